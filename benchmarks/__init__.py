@@ -1,0 +1,1 @@
+"""Timings of symrm beside its peers: ``python -m benchmarks``."""

@@ -1,0 +1,3 @@
+"""Partitions, lattices, cumulants, tables and Weingarten functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Checked steps from a model to its equation."""
+
+__all__: list[str] = []

@@ -1,0 +1,123 @@
+"""Rational functions of users' symbols and constants, as FLINT polynomials."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import sympy
+from flint import fmpq_mpoly, fmpq_mpoly_ctx
+from sympy import Expr
+
+from symrm.exact.numbers import from_fmpq, to_fmpq
+
+
+def _split_power(value: Expr) -> tuple[Expr, int]:
+    """Write a symbol, constant or power as generator**exponent."""
+    base, exponent = value.as_base_exp()
+    coefficient, rest = exponent.as_coeff_Mul(rational=True)
+    if coefficient.p == 1:
+        return value, 1
+    generator = base ** (rest / coefficient.q)
+    return generator, coefficient.p
+
+
+def _generators(value: Expr) -> Iterator[Expr]:
+    if value.is_Rational:
+        return
+    if value.is_Add or value.is_Mul:
+        for argument in value.args:
+            yield from _generators(argument)
+        return
+    generator, exponent = _split_power(value)
+    if exponent == 1:
+        yield generator
+    else:
+        yield from _generators(generator)
+
+
+class Ring:
+    """Polynomials over Q in some leading variables and whatever the given values are built from.
+
+    Symbols, constants (π), radicals (√2) and function values all become independent
+    generators, so an identity in the ring is true, though not every true one holds in it.
+
+    Examples
+    --------
+    >>> ring = Ring([1 / sympy.pi], variables=[rm.z])
+    >>> numerator, denominator = ring.fraction(rm.z + 1 / sympy.pi)
+    >>> ring.to_expr(numerator), ring.to_expr(denominator)
+    (pi*z + 1, pi)
+    """
+
+    def __init__(self, values: Iterable[Expr] = (), variables: Sequence[Expr] = ()) -> None:
+        found = {generator for value in values for generator in _generators(value)}
+        self.parameters = tuple(sorted(found - set(variables), key=sympy.default_sort_key))
+        self.generators = (*variables, *self.parameters)
+        # FLINT takes ASCII names only, so the generators go by position.
+        self.context = fmpq_mpoly_ctx.get(("x", len(self.generators)), "lex")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Ring, (self.parameters, self.generators[: -len(self.parameters) or None])
+
+    @cached_property
+    def _index(self) -> dict[Expr, int]:
+        return {generator: index for index, generator in enumerate(self.generators)}
+
+    def index(self, generator: Expr) -> int:
+        return self._index[generator]
+
+    def gen(self, generator: Expr) -> fmpq_mpoly:
+        return self.context.gen(self._index[generator])
+
+    def fraction(self, value: Expr) -> tuple[fmpq_mpoly, fmpq_mpoly]:
+        """Return the coprime numerator and denominator of a rational function of the generators."""
+        one = self.context.constant(1)
+        if value.is_Rational:
+            return self.context.constant(to_fmpq(value)), one
+        if value in self._index:
+            return self.gen(value), one
+        if not (value.is_Add or value.is_Mul):
+            generator, exponent = _split_power(value)
+            if exponent == 1:
+                raise KeyError(value)
+            top, bottom = self.fraction(generator)[:: 1 if exponent > 0 else -1]
+            return top ** abs(exponent), bottom ** abs(exponent)
+        top, bottom = one * int(value.is_Mul), one
+        for other_top, other_bottom in map(self.fraction, value.args):
+            if value.is_Mul:
+                top, bottom = top * other_top, bottom * other_bottom
+            else:
+                shared = bottom.gcd(other_bottom)
+                top = top * (other_bottom / shared) + other_top * (bottom / shared)
+                bottom = bottom * (other_bottom / shared)
+        common = top.gcd(bottom) * bottom.leading_coefficient()
+        return top / common, bottom / common
+
+    def to_expr(self, polynomial: fmpq_mpoly) -> Expr:
+        """Return the expanded SymPy expression; this is slow, so do it once, at the end."""
+        return sympy.Add(
+            *(
+                sympy.Mul(
+                    from_fmpq(coefficient),
+                    *(g ** int(e) for g, e in zip(self.generators, exponents, strict=True) if e),
+                )
+                for exponents, coefficient in polynomial.terms()
+            )
+        )
+
+    def convert(self, polynomial: fmpq_mpoly, source: "Ring") -> fmpq_mpoly:
+        """Bring over a polynomial of a ring whose generators that occur are all here too."""
+        used = zip(source.generators, polynomial.degrees(), strict=True)
+        images = [self.gen(g) if degree > 0 else self.context.constant(0) for g, degree in used]
+        if not images:
+            return self.context.constant(polynomial.leading_coefficient())
+        return polynomial.compose(*images, ctx=self.context)
+
+
+def coefficients_in(polynomial: fmpq_mpoly, index: int) -> list[fmpq_mpoly]:
+    """Return the coefficients of the powers of one generator, from the constant term up."""
+    terms: list[dict[tuple[int, ...], object]] = [
+        {} for _ in range(polynomial.degrees()[index] + 1)
+    ]
+    for exponents, coefficient in polynomial.terms():
+        terms[exponents[index]][(*exponents[:index], 0, *exponents[index + 1 :])] = coefficient
+    return [polynomial.context().from_dict(part) for part in terms]

@@ -1,0 +1,60 @@
+"""Stated limits on work that can blow up, and the one way to raise them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+
+from symrm.errors import InputError, SizeLimitError
+
+LIMITS: dict[str, "Limit"] = {}
+_overrides: ContextVar[Mapping[str, float]] = ContextVar("limits", default=MappingProxyType({}))
+
+
+class Limit:
+    """A bound on one kind of size, declared once beside the code that it guards."""
+
+    def __init__(self, name: str, default: int, meaning: str) -> None:
+        self.name, self.default, self.meaning = name, default, meaning
+        LIMITS[name] = self
+
+    @property
+    def value(self) -> float:
+        return _overrides.get().get(self.name, self.default)
+
+    def require(self, size: float, advice: str = "") -> None:
+        """Refuse a size past the limit; `advice` is a sentence on what to do instead."""
+        if size > self.value:
+            shown = f"{size:,.0f}" if size < 10**18 else "more than 10^18"
+            raise SizeLimitError(
+                f"This needs {shown} as the {self.meaning}, past the limit of {self.value:,}. "
+                f"{advice + ' ' if advice else ''}"
+                f"To raise the limit, work inside `with rm.size_limits({self.name}=...):`."
+            )
+
+
+@contextmanager
+def size_limits(**limits: float) -> Iterator[None]:
+    """Change the named limits inside a ``with`` block, for this thread alone.
+
+    Examples
+    --------
+    >>> with rm.size_limits(digits=100_000):
+    ...     pass
+    """
+    for name, value in limits.items():
+        if name not in LIMITS:
+            raise InputError(
+                f"There is no limit {name!r}. The limits: {', '.join(sorted(LIMITS))}."
+            )
+        if not isinstance(value, int | float) or not value >= 0:
+            raise InputError(f"The limit {name} must be a number, at least 0, but got {value!r}.")
+    token = _overrides.set({**_overrides.get(), **limits})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)
+
+
+DIGITS = Limit("digits", 10_000, "number of digits")
+MEMORY = Limit("memory", 4 * 10**9, "number of bytes in one result or work array")

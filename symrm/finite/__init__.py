@@ -1,0 +1,3 @@
+"""Exact expectations at finite size."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Random features, regression, kernels and training."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""From an expression to its limit: linearization, Dyson equations, laws and traces."""
+
+__all__: list[str] = []

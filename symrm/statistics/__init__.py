@@ -1,0 +1,3 @@
+"""Concentration, spikes and Tracy–Widom laws."""
+
+__all__: list[str] = []

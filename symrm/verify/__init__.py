@@ -1,0 +1,3 @@
+"""Monte Carlo checks of claims about random matrices."""
+
+__all__: list[str] = []
