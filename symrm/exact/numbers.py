@@ -39,11 +39,17 @@ def float_to_fraction(value: float | np.floating[Any]) -> Fraction:
 
 
 def as_exact(
-    value: ExactLike, name: str = "value", *, real: bool = True, allow_size: bool = False
+    value: ExactLike,
+    name: str = "value",
+    *,
+    real: bool = True,
+    allow_size: bool = False,
+    allow_reserved: bool = False,
 ) -> Expr:
     """Return a parameter as a finite SymPy expression without floats.
 
-    `name` is for messages. With ``allow_size`` the expression may hold ``rm.n``.
+    `name` is for messages. With ``allow_size`` the expression may hold ``rm.n``, and with
+    ``allow_reserved`` a symbol of any name.
     """
     exact = _convert(value, name)
     if exact.is_Rational:
@@ -52,7 +58,7 @@ def as_exact(
         raise InputError(f"{name} must be finite, but got {value}.")
     if real and exact.is_extended_real is False:
         raise InputError(f"{name} must be real, but got {value}.")
-    for symbol in exact.free_symbols:
+    for symbol in () if allow_reserved else exact.free_symbols:
         if symbol.name in RESERVED and not symbol.is_Dummy and not (allow_size and symbol == n):
             remedy = "Use rm.n itself" if allow_size and symbol.name == "n" else "Rename it"
             raise InputError(

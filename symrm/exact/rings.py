@@ -7,7 +7,8 @@ import sympy
 from flint import fmpq_mpoly, fmpq_mpoly_ctx
 from sympy import Expr
 
-from symrm.exact.numbers import from_fmpq, to_fmpq
+from symrm.exact.expressions import polynomial_expr
+from symrm.exact.numbers import to_fmpq
 
 
 def _split_power(value: Expr) -> tuple[Expr, int]:
@@ -94,15 +95,7 @@ class Ring:
 
     def to_expr(self, polynomial: fmpq_mpoly) -> Expr:
         """Return the expanded SymPy expression; this is slow, so do it once, at the end."""
-        return sympy.Add(
-            *(
-                sympy.Mul(
-                    from_fmpq(coefficient),
-                    *(g ** int(e) for g, e in zip(self.generators, exponents, strict=True) if e),
-                )
-                for exponents, coefficient in polynomial.terms()
-            )
-        )
+        return polynomial_expr(self.generators, polynomial.terms())
 
     def convert(self, polynomial: fmpq_mpoly, source: "Ring") -> fmpq_mpoly:
         """Bring over a polynomial of a ring whose generators that occur are all here too."""

@@ -1,0 +1,97 @@
+"""Conversions between the moments of one variable and its four kinds of cumulants."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from symrm.combinatorics import recurrences, series
+from symrm.combinatorics.values import TERMS, as_kind, as_list, as_value, rounding_like
+from symrm.exact.numbers import ExactLike
+from symrm.exact.scalars import Scalar, Scalars
+from symrm.exact.size_limits import Limit
+
+KINDS = ("classical", "free", "boolean", "monotone")
+
+ORDER = Limit("cumulant_order", 2_000, "order of moments or cumulants")
+SYMBOLIC_ORDER = Limit("symbolic_order", 200, "order of moments or cumulants that are not rational")
+
+
+def moments_to_cumulants(seq: Iterable[ExactLike], *, kind: str) -> list[Any]:
+    """Return the cumulants of orders 1, 2, … from the moments of the same orders.
+
+    Parameters
+    ----------
+    seq : list of numbers or SymPy expressions
+        The moments, from order 1: leave out the leading 1 of order 0.
+    kind : {"classical", "free", "boolean", "monotone"}
+
+    Returns
+    -------
+    list
+        Exact SymPy values. A list of floats or of mpmath numbers is made exact, converted
+        exactly, and rounded back to that type once, at the end.
+
+    Examples
+    --------
+    >>> rm.moments_to_cumulants([0, 1, 0, 3, 0, 15, 0, 105], kind="free")  # a Gaussian
+    [0, 1, 0, 1, 0, 4, 0, 27]
+    >>> rm.moments_to_cumulants([1e8, 1e16 + 2], kind="classical")
+    [100000000.0, 2.0]
+    """
+    return _convert(seq, None, as_kind(kind, KINDS))
+
+
+def cumulants_to_moments(seq: Iterable[ExactLike], *, kind: str) -> list[Any]:
+    """Return the moments of orders 1, 2, …; this undoes `moments_to_cumulants`.
+
+    Examples
+    --------
+    >>> from sympy import symbols
+    >>> rm.cumulants_to_moments([1, 1, 1, 1, 1], kind="classical")  # Poisson
+    [1, 2, 5, 15, 52]
+    >>> rm.cumulants_to_moments(symbols("k1:4"), kind="free")
+    [k1, k1**2 + k2, k1**3 + 3*k1*k2 + k3]
+    """
+    return _convert(seq, as_kind(kind, KINDS), None)
+
+
+def convert_cumulants(seq: Iterable[ExactLike], *, source: str, target: str) -> list[Any]:
+    """Return the cumulants of kind `target` from those of kind `source`.
+
+    Examples
+    --------
+    >>> rm.convert_cumulants([0, 1, 0, 0, 0, 0], source="free", target="classical")
+    [0, 1, 0, -1, 0, 5]
+    """
+    return _convert(seq, as_kind(source, KINDS, "source"), as_kind(target, KINDS, "target"))
+
+
+def _convert(seq: Iterable[ExactLike], source: str | None, target: str | None) -> list[Any]:
+    """Convert between two kinds, where None stands for the moments."""
+    given = as_list(seq, "The cumulants" if source else "The moments")
+    ORDER.require(len(given))
+    noun = "cumulant" if source else "moment"
+    exact = [as_value(value, f"The {noun} of order {j}") for j, value in enumerate(given, 1)]
+    scalars = Scalars(exact)
+    values = list(map(scalars.lift, exact))
+    if source and source != target:
+        values = convert_scalars(values, source, scalars, to_moments=True)
+    if target and source != target:
+        values = convert_scalars(values, target, scalars, to_moments=False)
+    rounded = rounding_like(given)
+    return [rounded(scalars.lower(value)) for value in values]
+
+
+def convert_scalars(
+    values: list[Scalar], kind: str, scalars: Scalars, *, to_moments: bool
+) -> list[Scalar]:
+    """Convert cumulants to moments, or back, without leaving FLINT."""
+    ORDER.require(len(values))
+    if scalars.is_rational:
+        return (series.to_moments if to_moments else series.to_cumulants)(values, kind)
+    SYMBOLIC_ORDER.require(len(values))
+    converted, terms = [], 0
+    for value in recurrences.convert(values, kind, scalars, to_moments=to_moments):
+        converted.append(value)
+        terms += len(value)
+        TERMS.require(terms, f"That is at order {len(converted)}.")
+    return converted

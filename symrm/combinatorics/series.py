@@ -1,0 +1,114 @@
+"""Moments and cumulants of rational numbers, through their generating series.
+
+M = 1 + Σ m_j z^j holds the moments and K = Σ κ_j z^j the cumulants. Lists start at order 1.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
+
+from flint import fmpq, fmpq_poly, fmpq_series, fmpz
+
+from symrm.exact.state import series_terms
+
+
+def to_moments(cumulants: Sequence[fmpq], kind: str) -> list[fmpq]:
+    order = len(cumulants)
+    with series_terms(order + 2):
+        if kind == "classical":  # with z^j/j! for z^j, M = exp K
+            factorials = _factorials(order)
+            series = fmpq_series([0, *(c / f for c, f in zip(cumulants, factorials, strict=True))])
+            return list(map(mul, _coefficients(series.exp(), 1, order), factorials))
+        if kind == "boolean":  # M = 1/(1 − K)
+            return _coefficients(1 / (1 - fmpq_series([0, *cumulants])), 1, order)
+        if kind == "free":  # zM is the inverse function of z/(1 + K)
+            inverse = fmpq_series([0, 1]) / fmpq_series([1, *cumulants])
+            return _coefficients(inverse.reversion(), 2, order)
+    return _monotone_moments(cumulants)
+
+
+def to_cumulants(moments: Sequence[fmpq], kind: str) -> list[fmpq]:
+    order = len(moments)
+    with series_terms(order + 2):
+        if kind == "classical":
+            factorials = _factorials(order)
+            series = fmpq_series([1, *(m / f for m, f in zip(moments, factorials, strict=True))])
+            return list(map(mul, _coefficients(series.log(), 1, order), factorials))
+        if kind == "boolean":
+            return _coefficients(-1 / fmpq_series([1, *moments]), 1, order)
+        if kind == "free":
+            inverse = fmpq_series([0, 1, *moments]).reversion()
+            return _coefficients(1 / fmpq_series(inverse.coeffs()[1:]), 1, order)
+    return _monotone_cumulants(moments)
+
+
+def _factorials(order: int) -> list[fmpz]:
+    return list(accumulate(map(fmpz, range(1, order + 1)), mul))
+
+
+def _coefficients(series: fmpq_series | fmpq_poly, start: int, count: int) -> list[fmpq]:
+    return [series[j] for j in range(start, start + count)]
+
+
+def _series(polynomial: fmpq_poly) -> fmpq_series:
+    return fmpq_series(polynomial.numer(), polynomial.denom())
+
+
+def _polynomial(series: fmpq_series) -> fmpq_poly:
+    return fmpq_poly(series.numer().coeffs(), series.denom())
+
+
+def _compose(outer: fmpq_poly, inner: fmpq_poly, terms: int) -> fmpq_poly:
+    with series_terms(terms):
+        return _polynomial(_series(outer)(_series(inner)))
+
+
+def _divide(top: fmpq_poly, bottom: fmpq_poly, terms: int) -> fmpq_poly:
+    with series_terms(terms):
+        return _polynomial(_series(top) / _series(bottom))
+
+
+# Monotone cumulants are the vector field v = zK whose flow at time 1 is f = zM, so that
+# v(f) = f'·v (Julia's equation). Below, both K and M − 1 start at z^p, and v = z^(p+1)·u.
+
+
+def _monotone_moments(cumulants: Sequence[fmpq]) -> list[fmpq]:
+    order = len(cumulants)
+    p = next((j for j, value in enumerate(cumulants, 1) if value), None)
+    if p is None:
+        return list(cumulants)
+    u = fmpq_poly(list(cumulants[p - 1 :]))
+    moments, known = 1 + u.truncate(p).left_shift(p), 2 * p  # M is right below z^known
+    while known <= order:
+        # Newton's step. The error e = v(f)/v − f' is cancelled by adding v(f)·∫ e/v(f) to f.
+        terms = known = min(2 * known - p, order + 1)
+        f = moments.left_shift(1)
+        image = moments.pow_trunc(p + 1, terms).mul_low(_compose(u, f, terms), terms)
+        error = (_divide(image, u, terms) - f.derivative()).truncate(terms)
+        integral = _divide(error.right_shift(p + 1), image, terms).integral()
+        moments += image.mul_low(integral, terms - p).left_shift(p)
+    return _coefficients(moments, 1, order)
+
+
+def _monotone_cumulants(moments: Sequence[fmpq]) -> list[fmpq]:
+    order = len(moments)
+    p = next((j for j, value in enumerate(moments, 1) if value), None)
+    if p is None:
+        return list(moments)
+    series = fmpq_poly([1, *moments])
+    f = series.left_shift(1)
+    slope = f.derivative()
+
+    def solve(start: int, count: int, weight: fmpq_poly, rest: fmpq_poly) -> fmpq_poly:
+        """Find the `count` terms w of u from z^start on: weight·w(f) − f'·w + rest = 0."""
+        if count == 1:  # the term z^j of u first shows at z^(j+p), times j·m_p
+            return fmpq_poly([-rest[p] / (start * moments[p - 1]) if start else moments[p - 1]])
+        half, terms = count // 2, count + p
+        low = solve(start, half, weight.truncate(half + p), rest.truncate(half + p))
+        rest += weight.mul_low(_compose(low, f.truncate(terms), terms), terms)
+        rest = (rest - slope.mul_low(low, terms)).right_shift(half)
+        weight = weight.mul_low(series.pow_trunc(half, terms - half), terms - half)
+        return low + solve(start + half, count - half, weight, rest).left_shift(half)
+
+    u = solve(0, order - p + 1, series.pow_trunc(p + 1, order + 1), fmpq_poly())
+    return _coefficients(u.left_shift(p), 1, order)

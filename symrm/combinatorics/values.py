@@ -1,0 +1,77 @@
+"""What moments and cumulants are made of: reading them, and giving results back in kind."""
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from typing import Any
+
+import mpmath
+import numpy as np
+from mpmath import libmp
+from sympy import Expr
+
+from symrm.errors import AccuracyError, InputError
+from symrm.exact.numbers import ExactLike, as_exact
+from symrm.exact.size_limits import Limit
+
+TERMS = Limit("formula_terms", 300_000, "number of terms in formulas for moments or cumulants")
+
+
+def as_kind(kind: Any, allowed: Collection[str], name: str = "kind") -> str:
+    """Return one of the allowed kinds; "Boolean" is as good as "boolean"."""
+    if isinstance(kind, str) and (clean := kind.strip().lower()) in allowed:
+        return clean
+    raise InputError(f"{name} must be one of {', '.join(map(repr, allowed))}, but got {kind!r}.")
+
+
+def as_list(values: Any, name: str) -> list[Any]:
+    """Return the items of an ordered collection."""
+    if not isinstance(values, str | bytes | Mapping | Set):
+        try:
+            items = iter(values)
+        except TypeError:
+            pass
+        else:
+            return list(items)
+    raise InputError(
+        f"{name} must be a list, but got the {type(values).__name__} {repr(values)[:80]}."
+    )
+
+
+def as_value(value: ExactLike, name: str) -> Expr:
+    """Return a moment or cumulant exactly. There is no equation here, so any symbol will do."""
+    return as_exact(value, name, real=False, allow_reserved=True)
+
+
+def rounding_like(given: Iterable[ExactLike]) -> Callable[[Expr], Any]:
+    """Return what rounds an exact result to the inexact type among the given numbers, if any."""
+    values = list(given)
+    if any(isinstance(value, Expr) and not value.is_Rational for value in values):
+        return lambda exact: exact
+    is_complex = any(isinstance(v, complex | np.complexfloating | mpmath.mpc) for v in values)
+    if precise := [value for value in values if isinstance(value, mpmath.mpf | mpmath.mpc)]:
+        parts = (part for value in precise for part in (value.real, value.imag))
+        bits = max(mpmath.mp.prec, *(part._mpf_[3] for part in parts))
+        return lambda exact: _to_mpmath(exact, bits, is_complex)
+    if is_complex:
+        return lambda x: complex(*map(_to_float, x.as_real_imag())) if x.is_number else x
+    if any(isinstance(value, float | np.floating) for value in values):
+        return lambda exact: _to_float(exact) if exact.is_Rational else exact
+    return lambda exact: exact
+
+
+def _to_mpmath(exact: Expr, bits: int, is_complex: bool) -> Any:
+    parts = exact.as_real_imag() if is_complex else (exact,)
+    if not all(part.is_Rational for part in parts):
+        return exact
+    raw = tuple(libmp.from_rational(part.p, part.q, bits, "n") for part in parts)
+    return mpmath.mp.make_mpc(raw) if is_complex else mpmath.mp.make_mpf(raw[0])
+
+
+def _to_float(exact: Expr) -> float:
+    bits = exact.p.bit_length() - exact.q.bit_length()
+    if exact.p and not sys.float_info.min_exp <= bits < sys.float_info.max_exp - 1:
+        raise AccuracyError(
+            f"A result is about 1e{bits * 0.30103:.0f}, outside the range of floats. "
+            f"Pass fractions or mpmath numbers instead."
+        )
+    return exact.p / exact.q

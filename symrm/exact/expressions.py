@@ -1,0 +1,60 @@
+"""Long SymPy polynomials, built without the cost of `Add` and `Mul`."""
+
+from collections.abc import Iterable, Sequence
+from functools import cmp_to_key
+from itertools import compress
+from operator import itemgetter
+
+import sympy
+from flint import fmpq
+from sympy import Add, Basic, Expr, Mul
+from sympy.core.function import AppliedUndef
+
+from symrm.exact.numbers import from_fmpq
+
+_canonical = cmp_to_key(Basic.compare)
+
+
+def polynomial_expr(
+    generators: Sequence[Expr], terms: Iterable[tuple[Sequence[int], fmpq]]
+) -> Expr:
+    """Return the sum of distinct non-zero terms, each a pair (exponents, coefficient)."""
+    positions = range(len(generators))
+    sparse = [
+        ([(i, int(exponents[i])) for i in compress(positions, exponents)], from_fmpq(coefficient))
+        for exponents, coefficient in terms
+    ]
+    powers = {(i, e): generators[i] ** e for i, e in {p for pairs, _ in sparse for p in pairs}}
+    if len(sparse) < 3 or not all(_is_inert(generators[i]) for i, _ in powers):
+        return Add(*(Mul(number, *(powers[p] for p in pairs)) for pairs, number in sparse))
+
+    # Nothing can combine, so all that `Add` and `Mul` would do is to sort their arguments.
+    ordered = sorted(powers, key=lambda pair: _canonical(powers[pair]))
+    rank = {pair: place for place, pair in enumerate(ordered)}
+    factors = [powers[pair] for pair in ordered]
+    kinds = sorted({type(number): number for _, number in sparse}.values(), key=_canonical)
+    kind_rank = {type(number): place - len(kinds) for place, number in enumerate(kinds)}
+    constant, singles, products = [], [], []
+    for pairs, number in sparse:
+        key = sorted([rank[pair] for pair in pairs])
+        arguments = [factors[place] for place in key]
+        if not key:
+            constant.append(number)
+            continue
+        if number is not sympy.S.One:
+            arguments.insert(0, number)
+            key[:0] = kind_rank[type(number)], number.p, number.q
+        if len(arguments) == 1:
+            singles.append(arguments[0])
+        else:
+            products.append(((len(arguments), key), Mul._from_args(arguments, True)))
+    products.sort(key=itemgetter(0))
+    singles.sort(key=_canonical)
+    # Arguments sort by class first, so the products stand together.
+    split = sum(single.compare(products[0][1]) < 0 for single in singles) if products else 0
+    middle = map(itemgetter(1), products)
+    return Add._from_args([*constant, *singles[:split], *middle, *singles[split:]], True)
+
+
+def _is_inert(generator: Expr) -> bool:
+    return isinstance(generator, sympy.Symbol | sympy.Indexed | AppliedUndef | type(sympy.pi))

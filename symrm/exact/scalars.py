@@ -1,0 +1,101 @@
+"""Fast sums and products of SymPy scalars: lift them to FLINT, work there, and lower the result."""
+
+from collections.abc import Iterable
+from operator import sub
+from typing import Any
+
+import sympy
+from flint import fmpq, fmpq_mpoly
+from sympy import Expr
+
+from symrm.exact.expressions import polynomial_expr
+from symrm.exact.numbers import from_fmpq, to_fmpq
+from symrm.exact.rings import Ring, coefficients_in
+
+Scalar = Any  # an `fmpq` or an `fmpq_mpoly`; integers mix with both
+
+
+class Scalars:
+    """The ring that some values generate over Q: fractions if it can be, else polynomials.
+
+    Each irreducible factor of a denominator gets a generator for its inverse, so that no sum or
+    product needs a gcd.
+
+    Examples
+    --------
+    >>> c = sympy.Symbol("c")
+    >>> scalars = Scalars([1 / (c + 1), c])
+    >>> scalars.lower(scalars.lift(1 / (c + 1)) * scalars.lift(c) - 1)
+    -1/(c + 1)
+    """
+
+    def __init__(self, values: Iterable[Expr]) -> None:
+        symbolic = {value for value in values if not value.is_Rational}
+        self.is_rational = not symbolic
+        self.zero: Scalar = fmpq(0)
+        self._lifted: dict[Expr, fmpq_mpoly] = {}
+        self._relations: list[fmpq_mpoly] = []
+        if symbolic:
+            self._adjoin(symbolic)
+        self.one: Scalar = self.zero + 1
+
+    def _adjoin(self, values: set[Expr]) -> None:
+        plain = Ring(values)
+        fractions = {value: plain.fraction(value) for value in values}
+        factored = {value: bottom.factor() for value, (_, bottom) in fractions.items()}
+        divisors = {str(f): f for _, factors in factored.values() for f, _ in factors}
+        inverses = {name: sympy.Dummy() for name in sorted(divisors)}
+        ring = self._ring = Ring(variables=[*inverses.values(), *plain.generators])
+        self._divisors = [ring.convert(divisors[name], plain) for name in inverses]
+        self.zero = ring.context.constant(0)
+        for value, (top, _) in fractions.items():
+            content, factors = factored[value]
+            lifted = (ring.convert(top, plain) if inverses else top) / content
+            for factor, power in factors:
+                lifted *= ring.gen(inverses[str(factor)]) ** power
+            self._lifted[value] = lifted
+        for generator in plain.generators:
+            base, exponent = generator.as_base_exp()
+            if base.is_Rational and exponent.is_Rational:  # a radical such as √2 or i
+                self._relations.append(ring.gen(generator) ** exponent.q - to_fmpq(base))
+
+    def lift(self, value: Expr) -> Scalar:
+        """Return a rational number, or one of the values given at the start, as an element."""
+        return self.zero + to_fmpq(value) if value.is_Rational else self._lifted[value]
+
+    def reduce(self, element: Scalar) -> Scalar:
+        """Shorten an element by (√2)² = 2 and the like."""
+        for relation in self._relations:
+            element %= relation
+        return element
+
+    def lower(self, element: Scalar) -> Expr:
+        """Return an element expanded, over a factored denominator unless that is a monomial."""
+        if self.is_rational:
+            return from_fmpq(fmpq(element))
+        top, ring = self.reduce(self.zero + element), self._ring
+        bottom = self.zero + 1  # the part of the denominator that is a monomial
+        factors = []
+        for index, divisor in enumerate(self._divisors):
+            if (power := top.degrees()[index]) <= 0:
+                continue
+            parts, top = coefficients_in(top, index), self.zero
+            for part in parts:
+                top = self.reduce(top * divisor + part)
+            while power and not (division := divmod(top, divisor))[1]:
+                top, power = division[0], power - 1
+            if len(divisor) == 1:
+                bottom *= divisor**power
+            elif power:
+                factors.append(ring.to_expr(divisor) ** -int(power))
+        if factors:
+            return sympy.Mul(ring.to_expr(top), 1 / ring.to_expr(bottom), *factors)
+        if bottom == 1:
+            return ring.to_expr(top)
+        shift = bottom.degrees()
+        terms = ((tuple(map(sub, exponents, shift)), number) for exponents, number in top.terms())
+        return polynomial_expr(ring.generators, terms)
+
+
+def term_count(element: Scalar) -> int:
+    return len(element) if isinstance(element, fmpq_mpoly) else 1
