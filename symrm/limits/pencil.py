@@ -1,0 +1,103 @@
+"""Block matrices that are affine in free letters: the form in which every limit is computed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sympy import Expr, Symbol
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+#: A sparse matrix: (row, column) to a SymPy scalar that is not zero, and may be complex.
+Entries = Mapping[tuple[int, int], Expr]
+
+
+@dataclass(frozen=True)
+class Letter:
+    """The limit of one random matrix. Letters with different names are free.
+
+    Sizes are in units of n. The kinds:
+
+    semicircular
+        Self-adjoint, with the semicircle on [-2, 2] as its law, whatever its size.
+    gaussian
+        Independent entries of variance 1/n, so that X X* has mean `cols`. Its adjoint is the
+        letter with the same name, the sizes exchanged and `starred` set.
+    law
+        Self-adjoint, with the given law.
+    """
+
+    name: str
+    kind: Literal["semicircular", "gaussian", "law"]
+    rows: Expr
+    cols: Expr
+    law: "Law | None" = None
+    starred: bool = False
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.starred))
+
+    @property
+    def adjoint(self) -> "Letter":
+        if self.kind != "gaussian":
+            return self
+        return replace(self, rows=self.cols, cols=self.rows, starred=not self.starred)
+
+
+@dataclass(frozen=True, eq=False)
+class Pencil:
+    """The block matrix L = constant + Σ coefficient ⊗ letter, with square diagonal blocks.
+
+    It stands for its Schur complement A onto the first `outputs` blocks. With Λ(z) equal to z on
+    those and 0 on the others, let G[i, j] be the normalised trace of block (i, j) of
+    (L - Λ(z))⁻¹, or 0 if that block is not square. The Stieltjes transform of A is the mean of
+    the first diagonal entries of G under `weights`, and G solves the Dyson equation
+
+        G⁻¹ = constant - Λ(z) + Σ self-energy of each letter.
+
+    A letter X with coefficient a has the self-energy -a G a if it is semicircular, and
+    -X.cols · a G b if it is Gaussian, where b is the coefficient of its adjoint (which adds a
+    term of its own). Any other has R(-a G) a, with R the R-transform of its law.
+
+    The pencil of a self-adjoint expression is self-adjoint: the coefficient of the adjoint of a
+    letter is the adjoint of its coefficient. The constant joins only blocks of equal size.
+    """
+
+    sizes: tuple[Expr, ...]
+    outputs: int
+    constant: Entries
+    coefficients: Mapping[Letter, Entries]
+
+    @property
+    def size(self) -> int:
+        """The number of block rows."""
+        return len(self.sizes)
+
+    @cached_property
+    def weights(self) -> tuple[Expr, ...]:
+        """The share of each output block in the size of A."""
+        total = sum(self.sizes[: self.outputs])
+        return tuple(size / total for size in self.sizes[: self.outputs])
+
+    @cached_property
+    def scalars(self) -> tuple[Expr, ...]:
+        """The sizes and all the entries."""
+        matrices = self.constant, *self.coefficients.values()
+        return (*self.sizes, *(value for entries in matrices for value in entries.values()))
+
+    @cached_property
+    def free_symbols(self) -> set[Symbol]:
+        laws = (letter.law for letter in self.coefficients if letter.law is not None)
+        return set().union(*(part.free_symbols for part in (*self.scalars, *laws)))
+
+    def array(self, letter: Letter | None = None) -> NDArray[np.complex128]:
+        """Return the coefficient of a letter, or the constant, in floats."""
+        entries = self.constant if letter is None else self.coefficients.get(letter, {})
+        matrix = np.zeros((self.size, self.size), complex)
+        for position, value in entries.items():
+            matrix[position] = value.p / value.q if value.is_Rational else complex(value)
+        return matrix
