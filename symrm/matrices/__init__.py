@@ -1,3 +1,7 @@
 """Matrix expressions, ensembles, activations, the parser and sampling."""
 
-__all__: list[str] = []
+from symrm.matrices.blocks import block
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
+from symrm.matrices.expression import Matrix
+
+__all__ = ["Gaussian", "Haar", "Invariant", "Matrix", "Wigner", "Wishart", "block"]

@@ -1,0 +1,227 @@
+"""The leaves of the expression tree: named random matrices and their transposes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from sympy import Expr
+
+from symrm.errors import InputError
+from symrm.exact.numbers import ExactLike, as_positive
+from symrm.exact.symbols import n
+from symrm.matrices.expression import Matrix, Substitution, walk
+from symrm.matrices.scalars import Shape, as_size
+
+
+class Letter(Matrix):
+    """A leaf: ``ensemble``, perhaps ``transposed``, perhaps ``conjugated`` entry by entry.
+
+    Each matrix has one form. A real ensemble is never conjugated, so there ``X.H == X.T``.
+    A self-adjoint one is never conjugated either, and is transposed only if it is complex.
+    """
+
+    ensemble: Ensemble
+    transposed: bool
+    conjugated: bool
+
+    def _flipped(self, adjoint: bool) -> Matrix:
+        ensemble = self.ensemble
+        transposed, conjugated = not self.transposed, self.conjugated != adjoint
+        if ensemble.self_adjoint:
+            transposed, conjugated = transposed != conjugated and ensemble.is_complex, False
+        conjugated = conjugated and ensemble.is_complex
+        return Flipped(ensemble, transposed, conjugated) if transposed or conjugated else ensemble
+
+    def inv(self) -> Matrix:
+        return self.H if isinstance(self.ensemble, Haar) else super().inv()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flipped(Letter):
+    """The transpose, the adjoint or the entrywise conjugate of an ensemble."""
+
+    ensemble: Ensemble
+    transposed: bool
+    conjugated: bool
+
+    def _shape(self) -> Shape:
+        rows, cols = self.ensemble.shape
+        return (cols, rows) if self.transposed else (rows, cols)
+
+    def _parameters(self) -> Iterable[Any]:
+        return (self.ensemble,)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return Flipped(self.ensemble._substituted((), values), self.transposed, self.conjugated)
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Ensemble(Letter):
+    """A named random matrix."""
+
+    name: str
+    field: str
+
+    self_adjoint: ClassVar[bool] = True
+    transposed = False
+    conjugated = False
+
+    def _define(self, name: str, field: str, **parameters: Any) -> None:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise InputError(
+                f'{type(self).__name__} needs a name first, such as "X", but got {name!r}.'
+            )
+        if not isinstance(field, str) or field not in ("real", "complex"):
+            raise InputError(f'field must be "real" or "complex", but got {field!r}.')
+        self.__dict__.update(name=name, field=field, **parameters)
+
+    @property
+    def ensemble(self) -> Ensemble:  # type: ignore[override]
+        return self
+
+    @property
+    def is_complex(self) -> bool:
+        return self.field == "complex"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The arguments of the constructor that lie between the name and the field."""
+        return {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+
+    def definition(self) -> str:
+        """Return the call that makes this matrix."""
+        arguments = "".join(f", {key}={value}" for key, value in self.parameters.items())
+        field = ", field='complex'" if self.is_complex else ""
+        return f"{type(self).__name__}({self.name!r}{arguments}{field})"
+
+    def _shape(self) -> Shape:
+        return self.parameters["size"], self.parameters["size"]
+
+    def _parameters(self) -> Iterable[Any]:
+        return self.parameters.values()
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Ensemble:
+        parameters = self.parameters
+        for key, value in parameters.items():
+            if own := {s: values[s] for s in value.free_symbols if s in values}:
+                parameters[key] = (
+                    value.xreplace(own) if isinstance(value, Expr) else value.subs(own)
+                )
+        return type(self)(name=self.name, field=self.field, **parameters)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Wigner(Ensemble):
+    """A GOE matrix, or a GUE matrix for ``field="complex"``, with off-diagonal variance 1/size.
+
+    Its limit is the semicircle on [-2, 2].
+
+    Examples
+    --------
+    >>> X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    >>> X*Y + Y*X + X*X
+    X*Y + Y*X + X**2
+    """
+
+    size: Expr
+
+    def __init__(self, name: str, size: ExactLike = n, *, field: str = "real") -> None:
+        self._define(name, field, size=as_size(size, "size"))
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Gaussian(Ensemble):
+    """Independent centred Gaussian entries of variance 1, not normalised.
+
+    Examples
+    --------
+    >>> X = rm.Gaussian("X", rm.n / 2, rm.n)
+    >>> (X * X.T / rm.n).shape
+    (n/2, n/2)
+    """
+
+    rows: Expr
+    cols: Expr
+
+    self_adjoint = False
+
+    def __init__(
+        self, name: str, rows: ExactLike = n, cols: ExactLike = n, *, field: str = "real"
+    ) -> None:
+        self._define(name, field, rows=as_size(rows, "rows"), cols=as_size(cols, "cols"))
+
+    def _shape(self) -> Shape:
+        return self.rows, self.cols
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Wishart(Ensemble):
+    """The sample covariance matrix of size/ratio white samples. Its mean is the identity.
+
+    Examples
+    --------
+    >>> rm.Wishart("W", 0.5).samples
+    2*n
+    """
+
+    ratio: Expr
+    size: Expr
+
+    def __init__(
+        self, name: str, ratio: ExactLike, size: ExactLike = n, *, field: str = "real"
+    ) -> None:
+        self._define(name, field, ratio=as_positive(ratio, "ratio"), size=as_size(size, "size"))
+
+    @property
+    def samples(self) -> Expr:
+        return self.size / self.ratio
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Invariant(Ensemble):
+    """A self-adjoint matrix with a given spectrum, in uniformly random position.
+
+    `law` is a law or an array of eigenvalues.
+    """
+
+    law: Any
+    size: Expr
+
+    def __init__(self, name: str, law: Any, size: ExactLike = n, *, field: str = "real") -> None:
+        from symrm.laws import as_law
+
+        self._define(name, field, law=as_law(law), size=as_size(size, "size"))
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Haar(Ensemble):
+    """A uniformly random orthogonal matrix, or unitary matrix for ``field="complex"``.
+
+    Examples
+    --------
+    >>> rm.Haar("U").inv(), rm.Haar("U", field="complex").inv()
+    (U.T, U.H)
+    """
+
+    size: Expr
+
+    self_adjoint = False
+
+    def __init__(self, name: str, size: ExactLike = n, *, field: str = "real") -> None:
+        self._define(name, field, size=as_size(size, "size"))
+
+
+def leaves(*matrices: Matrix) -> dict[str, Ensemble]:
+    """Return the ensembles in the expressions, sorted by name; refuse a name with two meanings."""
+    found: dict[str, Ensemble] = {}
+    for node in walk(*matrices):
+        if isinstance(node, Letter):
+            ensemble = node.ensemble
+            if (first := found.setdefault(ensemble.name, ensemble)) != ensemble:
+                raise InputError(
+                    f"Equal names are the same matrix, but {ensemble.name} is both "
+                    f"{first.definition()} and {ensemble.definition()}. Rename one of them."
+                )
+    return dict(sorted(found.items()))

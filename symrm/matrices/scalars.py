@@ -1,0 +1,51 @@
+"""The scalars inside matrix expressions: coefficients and sizes."""
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import InputError
+from symrm.exact.numbers import ExactLike, as_exact, sign
+from symrm.exact.symbols import n
+
+Shape = tuple[Expr, Expr]
+
+
+def as_coefficient(value: ExactLike) -> Expr:
+    """Return a coefficient, which may be complex and may hold ``rm.n``. Symbols are real."""
+    exact = as_exact(value, "A scalar in a matrix expression", real=False, allow_size=True)
+    for symbol in exact.free_symbols:
+        if symbol.is_real is False:
+            raise InputError(
+                f"Symbols in a matrix expression stand for real numbers, but {symbol} is declared "
+                f"not to be real. Write it as a + I*b."
+            )
+    return exact
+
+
+def conjugate(coefficient: Expr) -> Expr:
+    """Return the complex conjugate, with every symbol taken as real."""
+    if not coefficient.has(sympy.I) and not any(
+        power.base.is_number and not power.exp.is_Integer and not power.base.is_positive
+        for power in coefficient.atoms(sympy.Pow)
+    ):
+        return coefficient
+    real = {s: sympy.Dummy(positive=True) for s in coefficient.free_symbols if not s.is_real}
+    return coefficient.xreplace(real).conjugate().xreplace({d: s for s, d in real.items()})
+
+
+def as_size(value: ExactLike, name: str) -> Expr:
+    """Return a size in its one form: c*n with c free of n, or a whole number, or a symbol."""
+    if value is n:
+        return n
+    size = as_exact(value, name, allow_size=True)
+    ratio = sympy.expand(size / n if size.has(n) else size)
+    if ratio.has(n) or sign(ratio) in (-1, 0) or (size.is_number and not size.is_Integer):
+        raise InputError(
+            f"{name} must be a positive multiple of rm.n, such as rm.n/2, or a whole number from "
+            f"1 up, but got {value}."
+        )
+    return ratio * n if size.has(n) else ratio
+
+
+def shape_text(shape: Shape) -> str:
+    return f"{shape[0]} × {shape[1]}"

@@ -1,0 +1,226 @@
+"""Identities between expressions, and with them the test of self-adjointness.
+
+Two expressions are compared by their values on generic matrices over a large prime field. That
+is exact, needs no expansion, and sees rational identities such as A(A + B)⁻¹B = B(A + B)⁻¹A.
+Relations that only a particular spectrum gives (P² = P) are not used.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cache, reduce
+from math import prod
+from operator import add, mul
+from typing import Any, NoReturn
+
+import sympy
+from flint import fmpz, nmod, nmod_mat
+from sympy import Expr
+
+from symrm.errors import InputError, NotALawError, UnsupportedError
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Letter, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    fold,
+    multiply,
+    require_square,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
+
+# A polynomial that vanishes on all matrices of this size without being 0 has thousands of words.
+_DIMENSION = 12
+_SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
+
+
+def identical(left: Matrix, right: Matrix) -> bool:
+    """Tell whether two expressions are the same matrix, however they are written."""
+    if left == right or left.shape != right.shape:
+        return left == right
+    point = _GenericPoint(left, right)
+    return bool(fold(left, point.value) == fold(right, point.value))
+
+
+def is_self_adjoint(matrix: Matrix) -> bool:
+    """Tell whether an expression equals its conjugate transpose.
+
+    Examples
+    --------
+    >>> X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    >>> is_self_adjoint(X * (X + Y).inv() * Y), is_self_adjoint(X * Y)
+    (True, False)
+    """
+    return identical(matrix, matrix.H)
+
+
+def commute(left: Matrix, right: Matrix) -> bool:
+    return left.is_square and left.shape == right.shape and identical(left * right, right * left)
+
+
+def self_adjoint_pairs(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    """Yield self-adjoint (A, B) such that A*B is `matrix` up to a rotation of its factors.
+
+    A*B then has the same eigenvalues as `matrix`, and they are real if A or B is positive or
+    negative semidefinite, which is for the caller to find out. The coefficient goes with B.
+    """
+    coefficient, rest = split_coefficient(matrix)
+    factors: list[Matrix] = []
+    for factor in rest.factors if isinstance(rest, Product) else ():
+        base, exponent = split_exponent(factor)
+        # Powers are cut in the middle too: A²BA²C has the eigenvalues of ABA·ACA.
+        half = exponent // 2
+        factors += [base**half, base ** (exponent - half)] if half else [base]
+    for start, factor in enumerate(factors):
+        if factor.shape[0] == matrix.shape[0]:
+            rotated = factors[start:] + factors[:start]
+            for cut in range(1, len(factors) - start):
+                if is_self_adjoint(left := multiply(*rotated[:cut])) and is_self_adjoint(
+                    right := coefficient * multiply(*rotated[cut:])
+                ):
+                    yield left, right
+
+
+def require_self_adjoint(matrix: Matrix) -> None:
+    """Refuse a matrix that is not square or not self-adjoint."""
+    require_square(matrix, "A spectrum")
+    if not is_self_adjoint(matrix):
+        refuse_spectrum(matrix)
+
+
+def refuse_spectrum(matrix: Matrix) -> NoReturn:
+    """Raise the error for a square matrix whose eigenvalues are not known to be real."""
+    hint = f"Try {matrix + matrix.H} (A + A.H), or A*A.H for the squared singular values."
+    if is_self_adjoint(sympy.I * matrix):
+        hint = f"It is skew-adjoint, so try {sympy.I * matrix}."
+    elif any(leaf.is_complex for leaf in leaves(matrix).values()):
+        hint += " The adjoint of a complex matrix is .H, not .T."
+    else:
+        hint = hint.replace(".H", ".T") if matrix.H == matrix.T else hint
+    raise NotALawError(
+        f"A real spectrum needs a self-adjoint matrix, or a positive times a self-adjoint one, "
+        f"but {matrix} is neither. {hint}"
+    )
+
+
+@cache
+def _prime() -> int:
+    """Return a prime modulo which -1 and the small primes are squares (quadratic reciprocity)."""
+    step = 4 * prod(_SMALL_PRIMES)
+    return next(p for p in range(2**62 // step * step + 1, 2**63, step) if fmpz(p).is_prime())
+
+
+class _GenericPoint:
+    """One random value for each letter, symbol and function in some expressions."""
+
+    def __init__(self, *matrices: Matrix) -> None:
+        leaves(*matrices)
+        self._prime = _prime()
+        self._random = random.Random(0)
+        self._numbers: dict[Hashable, nmod] = defaultdict(self._draw)
+        self._letters: dict[Hashable, nmod_mat] = {}
+        self._splits: dict[Expr, set[tuple[Expr, ...]]] = defaultdict(set)
+        for node in walk(*matrices):
+            if isinstance(node, Block):
+                for size, parts in zip(node.shape, (node.heights, node.widths), strict=True):
+                    if len(parts) > 1:
+                        self._splits[size].add(parts)
+
+    def _draw(self) -> nmod:
+        return nmod(self._random.getrandbits(62), self._prime)
+
+    def _dimension(self, size: Expr) -> int:
+        options = {sum(map(self._dimension, parts)) for parts in self._splits.get(size, ())}
+        if len(options) > 1:
+            raise UnsupportedError(
+                f"Block matrices in one expression need the same number of blocks along a side "
+                f"of the same size, but the size {size} is cut in different ways."
+            )
+        return options.pop() if options else _DIMENSION
+
+    def _scalar(self, value: Expr) -> nmod:
+        """Map a coefficient to the field. What has no known relations is an indeterminate."""
+        if value.is_Rational:
+            return nmod(value.p, self._prime) / value.q
+        if value is sympy.I:
+            return nmod(-1, self._prime).sqrt()
+        if value.is_Add or value.is_Mul:
+            return reduce(add if value.is_Add else mul, map(self._scalar, value.args))
+        base, exponent = value.as_base_exp()
+        if value.is_Pow and exponent.is_Integer:
+            return self._scalar(base) ** int(exponent)
+        if not (2 * exponent).is_Integer:
+            return self._numbers[value]
+        root = nmod(1, self._prime)
+        for prime in _SMALL_PRIMES if base.is_Integer else ():
+            if base % prime == 0:
+                base, root = base // prime, root * nmod(prime, self._prime).sqrt()
+        return (root if base == 1 else root * self._numbers[base]) ** int(2 * exponent)
+
+    def _diagonal(self, rows: int, cols: int, value: Any) -> nmod_mat:
+        matrix = nmod_mat(rows, cols, self._prime)
+        for index in range(min(rows, cols)):
+            matrix[index, index] = value
+        return matrix
+
+    def _letter(self, letter: Letter) -> nmod_mat:
+        ensemble, is_haar = letter.ensemble, isinstance(letter.ensemble, Haar)
+        # The conjugate of a complex Gaussian matrix is algebraically independent of it.
+        key = ensemble.name, letter.conjugated and not is_haar
+        if key not in self._letters:
+            rows, cols = map(self._dimension, ensemble.shape)
+            entries = [self._random.getrandbits(62) for _ in range(rows * cols)]
+            value = nmod_mat(rows, cols, entries, self._prime)
+            if ensemble.self_adjoint and not ensemble.is_complex:
+                value += value.transpose()
+            elif is_haar and not ensemble.is_complex:  # Cayley's transform is orthogonal
+                skew, one = value - value.transpose(), self._diagonal(rows, rows, 1)
+                value = (one + skew) * (one - skew).inv()
+            self._letters[key] = value
+        value = self._letters[key]
+        if is_haar and letter.conjugated:
+            value = value.inv().transpose()
+        return value.transpose() if letter.transposed else value
+
+    def value(self, node: Matrix, children: list[nmod_mat]) -> nmod_mat:
+        try:
+            return self._value(node, children)
+        except ZeroDivisionError:
+            raise InputError(f"{node} divides by something that is always singular.") from None
+
+    def _value(self, node: Matrix, children: list[nmod_mat]) -> nmod_mat:
+        rows, cols = map(self._dimension, node.shape)
+        match node:
+            case Letter():
+                return self._letter(node)
+            case Sum() | Product():
+                return reduce(add if isinstance(node, Sum) else mul, children)
+            case Scaled():
+                return children[0] * self._scalar(node.coefficient)
+            case Power(SquareRoot(square), exponent):
+                return fold(square, self.value) ** (exponent // 2) * children[0] ** (exponent % 2)
+            case Power():
+                return children[0] ** node.exponent
+            case Inverse():
+                return children[0].inv()
+            case SquareRoot():  # stands for any function of its argument
+                shifts = (self._diagonal(rows, cols, self._numbers["root", k]) for k in range(3))
+                return reduce(add, ((children[0] + shift).inv() for shift in shifts))
+            case Entrywise():
+                shift = self._numbers["entrywise", node.function]
+                entries = [1 / (entry + shift) for entry in children[0].entries()]
+                return nmod_mat(rows, cols, entries, self._prime)
+            case Block():
+                grid = node.grid([child.tolist() for child in children])
+                lines = (reduce(add, line) for row in grid for line in zip(*row, strict=True))
+                return nmod_mat(list(lines), self._prime)
+        return self._diagonal(rows, cols, int(isinstance(node, Identity)))
