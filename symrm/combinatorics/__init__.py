@@ -5,9 +5,11 @@ from symrm.combinatorics.cumulants import (
     cumulants_to_moments,
     moments_to_cumulants,
 )
+from symrm.combinatorics.weingarten import weingarten
 
 __all__ = [
     "convert_cumulants",
     "cumulants_to_moments",
     "moments_to_cumulants",
+    "weingarten",
 ]
