@@ -1,3 +1,6 @@
 """Checked steps from a model to its equation."""
 
-__all__: list[str] = []
+from symrm.derivations.derivation import Derivation, Step
+from symrm.derivations.dispatch import derive
+
+__all__ = ["Derivation", "Step", "derive"]

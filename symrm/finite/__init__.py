@@ -1,3 +1,5 @@
-"""Exact expectations at finite size."""
+"""Wick and Stein calculus, and exact expectations at finite size."""
 
-__all__: list[str] = []
+from symrm.finite.identities import schur_complement, sherman_morrison, sylvester, woodbury
+
+__all__ = ["schur_complement", "sherman_morrison", "sylvester", "woodbury"]

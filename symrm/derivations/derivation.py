@@ -1,0 +1,160 @@
+"""A derivation: steps that can be shown and re-checked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from textwrap import fill
+from typing import Any, Literal
+
+from sympy import Eq, Expr
+
+from symrm.finite.printing import equation_to_latex, prose_to_latex, to_latex, to_text
+from symrm.matrices.expression import Matrix
+
+Kind = Literal["definition", "identity", "limit", "checked"]
+
+#: Tests an equation, given the steps before it. It must read the equation, and must pickle.
+Check = Callable[[Eq, Sequence["Step"]], bool]
+
+_MARKDOWN = {ord(c): f"&#{ord(c)};" for c in "\\`*_[]<>&$|#!"}
+
+
+class Reason(str):
+    """Words with formulas in them: ``Reason("Leave out the column {}.", x)``."""
+
+    parts: tuple[tuple[str, str], ...]  # the words, and the LaTeX of the formula after them
+
+    def __new__(cls, template: str, *formulas: Any) -> "Reason":
+        words = template.split("{}") if formulas else [template]
+        shown = [*map(_both_ways, formulas), ("", "")]
+        reason = super().__new__(
+            cls, "".join(w + text for w, (text, _) in zip(words, shown, strict=True))
+        )
+        reason.parts = tuple((w, latex) for w, (_, latex) in zip(words, shown, strict=True))
+        return reason
+
+
+def _both_ways(formula: Any) -> tuple[str, str]:
+    if isinstance(formula, Eq):
+        return f"{to_text(formula.lhs)} = {to_text(formula.rhs)}", to_latex(formula)
+    return repr(formula) if isinstance(formula, Matrix) else to_text(formula), to_latex(formula)
+
+
+def _typeset(reason: str, escape: Callable[[str], str]) -> str:
+    parts = reason.parts if isinstance(reason, Reason) else ((reason, ""),)
+    return "".join(escape(words) + (f"${latex}$" if latex else "") for words, latex in parts)
+
+
+def _escape_markdown(words: str) -> str:
+    return words.translate(_MARKDOWN)
+
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One step: a `reason` in words and a SymPy `equation`.
+
+    Its `kind` is one of
+
+    definition
+        It names something.
+    identity
+        It is exact: at every size, or as a consequence of the steps that it cites.
+    limit
+        It holds as the sizes grow, and rests on concentration.
+    checked
+        It agrees with a series as far as the reason says, but is not proved.
+    """
+
+    reason: str
+    equation: Eq
+    kind: Kind
+    check: Check | None = field(default=None, compare=False)
+
+    def _text(self, label: str = "") -> str:
+        indent = " " * len(label)
+        words = fill(
+            f"{label}[{self.kind}] {self.reason}",
+            96,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        relation = "≈" if self.kind == "limit" else "="
+        left, right = map(to_text, self.equation.args)
+        return f"{words}\n{indent}    {left} {relation} {right}"
+
+    def _formula(self) -> str:
+        relation = r"\approx" if self.kind == "limit" else "="
+        return equation_to_latex(self.equation.lhs, relation, self.equation.rhs)
+
+    def _markdown(self) -> str:
+        reason = _typeset(self.reason, _escape_markdown)
+        return f"(*{self.kind}*) {reason}\n\n$${self._formula()}$$"
+
+    def to_latex(self) -> str:
+        """Return the step as a paragraph of LaTeX."""
+        return f"({self.kind}) {_typeset(self.reason, prose_to_latex)}\n\\[ {self._formula()} \\]"
+
+    def __repr__(self) -> str:
+        return self._text()
+
+    _repr_markdown_ = _markdown
+
+
+@dataclass(frozen=True, repr=False)
+class Derivation:
+    """The `steps` from a model to its `equation`, by some `method`. See `derive`."""
+
+    title: str
+    method: str
+    steps: tuple[Step, ...]
+    equation: Expr | Eq
+
+    @property
+    def proved(self) -> bool:
+        """False if some step was only checked against a series."""
+        return all(step.kind != "checked" for step in self.steps)
+
+    def failures(self) -> list[int]:
+        """Return the numbers, from 1 as printed, of the steps that fail their check."""
+        return [
+            index + 1
+            for index, step in enumerate(self.steps)
+            if not self._holds(step, self.steps[:index])
+        ]
+
+    @staticmethod
+    def _holds(step: Step, earlier: Sequence[Step]) -> bool:
+        if not isinstance(step.equation, Eq):
+            return False
+        if step.check is None:
+            return step.kind in ("definition", "limit")
+        return step.check(step.equation, earlier)
+
+    def verify(self) -> bool:
+        """Re-check each identity by another route than the one that found it.
+
+        `failures` says which steps fail.
+        """
+        return not self.failures()
+
+    def to_latex(self, *, document: bool = False) -> str:
+        """Return paragraphs to paste into a paper, which need amsmath, or a whole document."""
+        steps = (f"{k}.~{step.to_latex()}" for k, step in enumerate(self.steps, 1))
+        body = "\n\n".join([_typeset(self.title, prose_to_latex), *steps])
+        if not document:
+            return body
+        return (
+            "\\documentclass{article}\n\\usepackage{amsmath}\n\\setlength{\\parindent}{0pt}\n"
+            f"\\begin{{document}}\n{body}\n\\end{{document}}\n"
+        )
+
+    def __repr__(self) -> str:
+        steps = (step._text(f"{k:>2}. ") for k, step in enumerate(self.steps, 1))
+        return "\n".join([self.title, "", *steps])
+
+    def _repr_markdown_(self) -> str:
+        steps = (f"**{k}.** {step._markdown()}" for k, step in enumerate(self.steps, 1))
+        return "\n\n".join([_typeset(self.title, _escape_markdown), *steps])
+
+    def _repr_latex_(self) -> str:
+        return self.to_latex()

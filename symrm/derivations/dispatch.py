@@ -1,0 +1,30 @@
+"""`derive`, which other packages extend to their own results with ``@derive.register``."""
+
+from functools import singledispatch
+from typing import Any
+
+from symrm.derivations.derivation import Derivation
+from symrm.errors import InputError
+
+
+@singledispatch
+def derive(model: Any, method: str | None = None) -> Derivation:
+    """Derive the equation of a matrix's limiting spectrum, step by step."""
+    remedy = " Read text with rm.parse." if isinstance(model, str) else ""
+    raise InputError(
+        f"derive needs a matrix expression, a spike or a risk, but got the "
+        f"{type(model).__name__} {repr(model)[:80]}.{remedy}"
+    )
+
+
+def choose_method(method: Any, applicable: list[str], subject: object) -> str:
+    """Return the method asked for, or else the first; refuse one that does not apply."""
+    if method is None:
+        return applicable[0]
+    name = "-".join(str(method).lower().replace("_", " ").replace("-", " ").split())
+    if name not in applicable:
+        raise InputError(
+            f"The method {method!r} does not apply to {subject}. The methods that do: "
+            f"{', '.join(map(repr, applicable))}."
+        )
+    return name

@@ -1,0 +1,137 @@
+"""The matrix identities of the proofs, on explicit or symbolic SymPy matrices.
+
+Each returns an equation. On explicit matrices, each side is worked out by its own formula.
+"""
+
+from typing import Any
+
+import sympy
+from sympy import BlockMatrix, Eq, ImmutableMatrix, Inverse, MatrixExpr
+
+from symrm.errors import InputError
+from symrm.exact.numbers import as_count
+from symrm.finite.notation import Scalar, equation, product, total
+
+
+def sherman_morrison(A: Any, x: Any, y: Any = None) -> Eq:
+    """Return the inverse of A + xyᵀ in terms of that of A. The default `y` is `x`.
+
+    Examples
+    --------
+    >>> A, x = sympy.MatrixSymbol("A", 3, 3), sympy.MatrixSymbol("x", 3, 1)
+    >>> rm.sherman_morrison(A, x).rhs
+    (-1/((x.T*A**(-1)*x) + 1))*A**(-1)*x*x.T*A**(-1) + A**(-1)
+    >>> rm.sherman_morrison(sympy.eye(2), sympy.Matrix([1, 2])).rhs.tolist()
+    [[5/6, -1/3], [-1/3, 1/3]]
+    """
+    A, x, y = _matrices(A=A, x=x, y=x if y is None else y)
+    size = A.shape[0]
+    _require_shapes(A=(A, (size, size)), x=(x, (size, 1)), y=(y, (size, 1)))
+    inverse = _inverse(A, "A")
+    denominator = _tidy(1 + Scalar(product(y.T, inverse, x)), A, x, y)
+    if denominator == 0:
+        raise InputError("A + x*y.T is not invertible, since 1 + y.T*A**-1*x is 0.")
+    right = total(inverse, product(-1 / denominator, inverse, x, y.T, inverse))
+    left = Inverse(total(A, product(x, y.T)))
+    return equation(_tidy(left, A, x, y), _tidy(right, A, x, y))
+
+
+def woodbury(A: Any, U: Any, V: Any = None) -> Eq:
+    """Return the inverse of A + UVᵀ in terms of that of A. The default `V` is `U`.
+
+    Examples
+    --------
+    >>> A, U = sympy.MatrixSymbol("A", 5, 5), sympy.MatrixSymbol("U", 5, 2)
+    >>> rm.woodbury(A, U).rhs
+    A**(-1) - A**(-1)*U*(I + U.T*A**(-1)*U)**(-1)*U.T*A**(-1)
+    """
+    A, U, V = _matrices(A=A, U=U, V=U if V is None else V)
+    size, rank = A.shape[0], U.shape[1]
+    _require_shapes(A=(A, (size, size)), U=(U, (size, rank)), V=(V, (size, rank)))
+    inverse = _inverse(A, "A")
+    small = _tidy(total(sympy.Identity(rank), product(V.T, inverse, U)), A, U, V)
+    right = total(inverse, product(-1, inverse, U, _inverse(small, "A + U*V.T"), V.T, inverse))
+    left = Inverse(total(A, product(U, V.T)))
+    return equation(_tidy(left, A, U, V), _tidy(right, A, U, V))
+
+
+def schur_complement(M: Any, size: int = 1) -> Eq:
+    """Return the top left block of the inverse of M = [[A, B], [C, D]]: (A − BD⁻¹C)⁻¹.
+
+    `M` is a 2 × 2 `sympy.BlockMatrix`, or another square matrix, which is then cut after `size`
+    rows and columns.
+
+    Examples
+    --------
+    >>> rm.schur_complement(sympy.Matrix([[2, 1], [1, 3]])).rhs
+    Matrix([[3/5]])
+    """
+    (M,) = _matrices(M=M)
+    _require_shapes(M=(M, (M.shape[0], M.shape[0])))
+    if isinstance(M, BlockMatrix) and M.blockshape == (2, 2):
+        A, B, C, D = M.blocks
+        _require_shapes(A=(A, (A.shape[0], A.shape[0])))
+    else:
+        cut = as_count(size, "size", minimum=1)
+        if (sympy.S(M.shape[0]) - cut).is_nonpositive:
+            raise InputError(f"size must be below {M.shape[0]}, the size of M, but got {size}.")
+        A, B, C, D = M[:cut, :cut], M[:cut, cut:], M[cut:, :cut], M[cut:, cut:]
+    complement = _tidy(total(A, product(-1, B, _inverse(D, "The lower block"), C)), A, B, C, D)
+    corner = (0, A.shape[0], 1)
+    right = _inverse(complement, "M")
+    return equation(_tidy(sympy.MatrixSlice(Inverse(M), corner, corner), M), right)
+
+
+def sylvester(A: Any, B: Any) -> Eq:
+    """Return det(I + AB) = det(I + BA), which trades a large determinant for a small one.
+
+    Examples
+    --------
+    >>> u = sympy.Matrix([1, 2, 3])
+    >>> rm.sylvester(u, u.T).rhs
+    15
+    """
+    A, B = _matrices(A=A, B=B)
+    _require_shapes(B=(B, A.shape[::-1]))
+    sums = (total(sympy.Identity(P.shape[0]), product(P, Q)) for P, Q in ((A, B), (B, A)))
+    return equation(*(_determinant(_tidy(matrix, A, B)) for matrix in sums))
+
+
+def _determinant(matrix: Any) -> sympy.Expr:
+    return matrix.det() if isinstance(matrix, ImmutableMatrix) else sympy.Determinant(matrix)
+
+
+def _matrices(**arguments: Any) -> list[Any]:
+    for name, value in arguments.items():
+        if not isinstance(value, MatrixExpr | sympy.MatrixBase):
+            raise InputError(
+                f"{name} must be a sympy.Matrix or a SymPy matrix expression, such as a "
+                f"MatrixSymbol, but got the {type(value).__name__} {repr(value)[:80]}."
+            )
+    return [
+        ImmutableMatrix(value) if isinstance(value, sympy.MatrixBase) else value
+        for value in arguments.values()
+    ]
+
+
+def _require_shapes(**arguments: tuple[Any, tuple[Any, Any]]) -> None:
+    for name, (matrix, shape) in arguments.items():
+        if tuple(matrix.shape) != tuple(shape):
+            raise InputError(f"{name} must have the shape {shape}, but has {matrix.shape}.")
+
+
+def _tidy(value: Any, *sources: Any) -> Any:
+    """Work a formula out if it was made from explicit matrices alone."""
+    if not all(isinstance(source, ImmutableMatrix) for source in sources):
+        return value
+    value = value.doit()
+    return value.as_explicit().applyfunc(sympy.cancel) if value.is_Matrix else sympy.cancel(value)
+
+
+def _inverse(matrix: Any, name: str) -> Any:
+    if not isinstance(matrix, ImmutableMatrix):
+        return Inverse(matrix)
+    try:
+        return matrix.inv()
+    except ValueError:
+        raise InputError(f"{name} must be invertible for this identity, but is not.") from None

@@ -1,0 +1,180 @@
+"""SymPy formulas as text and as LaTeX, with matrix terms in their own order and names escaped."""
+
+import re
+import unicodedata
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr
+from sympy.printing.latex import LatexPrinter
+from sympy.printing.str import StrPrinter
+
+from symrm.exact.symbols import S
+from symrm.matrices.printing import latex_name
+
+_LINE = 62  # about how many printed characters fit on a line of a paper
+_GREEK = re.compile("[α-ξπ-ωΓΔΘΛΞΠΣΦΨΩ]")
+_SIGNS = {"−": "-", "×": r"\times", "≈": r"\approx", "→": r"\to", "∞": r"\infty", "≤": r"\le"}
+_SIGNS |= {
+    "≥": r"\ge",
+    "·": r"\cdot",
+    "√": r"\surd",
+    "∫": r"\int",
+    "ᵀ": r"{}^{\top}",
+    "…": r"\dots",
+}
+_SIGNS |= {c: f"{{}}_{k}" for k, c in enumerate("₀₁₂₃₄₅₆₇₈₉")} | {"²": "{}^2", "³": "{}^3"}
+
+
+def to_text(formula: Any) -> str:
+    """Return a SymPy object as one would type it."""
+    return str(_Text().doprint(formula))
+
+
+def to_latex(formula: Any) -> str:
+    """Return a SymPy object as LaTeX that needs only amsmath."""
+    latex = _Latex().doprint(formula)
+    return _GREEK.sub(lambda match: rf"\text{{${_greek(match[0])}$}}", latex)
+
+
+def prose_to_latex(words: str) -> str:
+    """Escape plain words, and set the Greek letters and signs among them as mathematics."""
+    escaped = latex_name(f" {words}").removeprefix(r"\text{ ")[:-1].replace("–", "--")
+    escaped = _GREEK.sub(lambda match: f"${_greek(match[0])}$", escaped)
+    return "".join(f"${_SIGNS[c]}$" if c in _SIGNS else c for c in escaped).replace("$$", "")
+
+
+def equation_to_latex(left: Basic, relation: str, right: Basic) -> str:
+    """Return an equation, broken into lines between its terms if it is long."""
+    pieces = [*_pieces(left), relation, *_pieces(right)]
+    lines = [""]
+    for piece in pieces:
+        if _width(lines[-1]) > 12 and _width(lines[-1] + piece) > _LINE:
+            lines.append("")
+        lines[-1] += f" {piece}"
+    if len(lines) == 1:
+        return lines[0].strip()
+    return r"\begin{aligned} &" + " \\\\\n&\\quad {}".join(lines) + r" \end{aligned}"
+
+
+def _width(latex: str) -> int:
+    rows = latex.count(r"\\") + 1
+    return len(re.sub(r"\\(left|right|frac|operatorname)|[{}^_ ]|(?<=\\)[a-z]+", "", latex)) // rows
+
+
+def _pieces(side: Basic) -> list[str]:
+    """Return the terms of a side; a long bracket among them is opened, so that it can break."""
+    if not side.is_Add:
+        return [to_latex(side)]
+    pieces = []
+    for term in _terms(side):
+        text = to_latex(term)
+        opened = _width(text) > _LINE and term.is_Mul and not term.is_Matrix
+        parts = _terms(sympy.expand_mul(term, deep=False)) if opened else [term]
+        pieces += [text] if len(parts) == 1 else map(to_latex, parts)
+    return [p if k == 0 or p.startswith("-") else f"+ {p}" for k, p in enumerate(pieces)]
+
+
+def _terms(expression: Expr) -> list[Expr]:
+    if not expression.is_Add:
+        return [expression]
+    if expression.is_Matrix:
+        return list(expression.args)
+    terms = expression.as_ordered_terms()
+    return sorted(terms, key=lambda term: -_power_of_transform(term))
+
+
+def _power_of_transform(term: Expr) -> int:
+    exponent = term.as_powers_dict().get(S, sympy.S.Zero) if term.has(S) else sympy.S.Zero
+    return int(exponent) if sympy.S(exponent).is_Integer else 0
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return "\\" + (name.capitalize() if letter.isupper() else name)
+
+
+class _MatrixTerms:
+    """What the two printers share."""
+
+    _print: Any
+    times, brackets = "*", "({})"
+
+    def _as_ordered_terms(self, expression: Expr, order: Any = None) -> list[Expr]:
+        return _terms(expression)
+
+    def _print_MatAdd(self, matrix: sympy.MatAdd) -> str:
+        first, *rest = map(self._print, matrix.args)
+        return first + "".join(f" - {t[1:].lstrip()}" if t[0] == "-" else f" + {t}" for t in rest)
+
+    def _print_MatMul(self, matrix: sympy.MatMul) -> str:
+        coefficient = sympy.Mul(*(part for part in matrix.args if not part.is_Matrix))
+        negative = coefficient.could_extract_minus_sign()
+        top, bottom = sympy.fraction(-coefficient if negative else coefficient)
+        factors = [part for part in matrix.args if part.is_Matrix]
+        text = self.times.join(
+            self.brackets.format(self._print(part)) if part.is_Add else self._print(part)
+            for part in (factors if top == 1 else [top, *factors])
+        )
+        return "-" * negative + (text if bottom == 1 else self._over(text, bottom))
+
+    def _over(self, text: str, bottom: Expr) -> str:
+        below = self._print(bottom)
+        return f"{text}/({below})" if bottom.is_Add or bottom.is_Mul else f"{text}/{below}"
+
+
+class _Text(_MatrixTerms, StrPrinter):
+    def _print_Dummy(self, symbol: sympy.Dummy) -> str:
+        return str(symbol.name)
+
+    def _print_Adjoint(self, matrix: sympy.Adjoint) -> str:
+        inner = self._print(matrix.arg)
+        return f"({inner}).H" if matrix.arg.is_Add or matrix.arg.is_Mul else f"{inner}.H"
+
+    def _print_Inverse(self, matrix: sympy.Inverse) -> str:
+        inner = self._print(matrix.arg)
+        return f"{inner}**-1" if matrix.arg.is_symbol else f"({inner})**-1"
+
+    def _print_MatrixBase(self, matrix: Any) -> str:
+        rows = (", ".join(map(self._print, row)) for row in matrix.tolist())
+        return "[" + ", ".join(f"[{row}]" for row in rows) + "]"
+
+    def _print_BlockMatrix(self, matrix: sympy.BlockMatrix) -> str:
+        return self._print_MatrixBase(matrix.blocks)
+
+    def _print_Determinant(self, determinant: sympy.Determinant) -> str:
+        return f"det({self._print(determinant.arg)})"
+
+
+class _Latex(_MatrixTerms, LatexPrinter):
+    times, brackets = " ", r"\left({}\right)"
+
+    def _over(self, text: str, bottom: Expr) -> str:
+        return rf"\frac{{{text}}}{{{self._print(bottom)}}}"
+
+    def _print_Symbol(self, symbol: Any, style: str = "plain") -> str:
+        if re.fullmatch(r"[A-Za-z]+(_[A-Za-z0-9]+)+", symbol.name):
+            return str(super()._print_Symbol(symbol))
+        return latex_name(symbol.name)
+
+    _print_MatrixSymbol = _print_Dummy = _print_Symbol
+
+    def _print_Identity(self, matrix: sympy.Identity) -> str:
+        return "I"
+
+    def _print_ZeroMatrix(self, matrix: sympy.ZeroMatrix) -> str:
+        return "0"
+
+    def _print_Adjoint(self, matrix: sympy.Adjoint) -> str:
+        return str(super()._print_Adjoint(matrix)).removesuffix(r"^{\dagger}") + "^{*}"
+
+    def _print_Transpose(self, matrix: sympy.Transpose) -> str:
+        return str(super()._print_Transpose(matrix)).removesuffix("^{T}") + r"^{\top}"
+
+    def _print_Determinant(self, determinant: sympy.Determinant) -> str:
+        return rf"\det\left({self._print(determinant.arg)}\right)"
+
+    def _print_MatrixBase(self, matrix: Any) -> str:
+        # The matrix environments of amsmath stop at ten columns.
+        rows = r" \\ ".join(" & ".join(map(self._print, row)) for row in matrix.tolist())
+        return rf"\left(\begin{{array}}{{{'c' * matrix.cols}}} {rows} \end{{array}}\right)"
