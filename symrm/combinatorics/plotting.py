@@ -1,0 +1,60 @@
+"""The picture of a Hasse diagram, with each partition drawn in its node."""
+
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from symrm.combinatorics.drawing import strokes
+from symrm.combinatorics.partition import Partition
+from symrm.exact.size_limits import Limit
+
+if TYPE_CHECKING:
+    import networkx
+    from matplotlib.axes import Axes
+
+DRAWN = Limit("lattice_drawing", 500, "number of partitions in the picture of a lattice")
+
+_HALF_WIDTH, _HALF_HEIGHT = 0.33, 0.09  # of a node; nodes and rows stand 1 apart
+
+
+def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
+    DRAWN.require(len(lattice), "Draw a subgraph instead.")
+    import matplotlib.pyplot as plt
+    from matplotlib.collections import LineCollection
+
+    ranks = dict(lattice.nodes(data="rank"))
+    rows = [[p for p in ranks if ranks[p] == rank] for rank in sorted(set(ranks.values()))]
+    places: dict[Partition, tuple[float, int]] = {}
+    for y, row in enumerate(rows):
+        # Each node stands over the middle of those that it covers, which untangles the edges.
+        row.sort(key=lambda p: fmean([places[q][0] for q in lattice.predecessors(p)] or [0]))
+        places |= {p: (index - (len(row) - 1) / 2, y) for index, p in enumerate(row)}
+
+    gap = 1.5 * _HALF_HEIGHT
+    edges = [
+        [(places[lower][0], places[lower][1] + gap), (places[upper][0], places[upper][1] - gap)]
+        for lower, upper in lattice.edges
+    ]
+    figures = [line for p, place in places.items() for line in _figure(p, *place)]
+    width = max(map(len, rows), default=1)
+    if ax is None:
+        size = min(max(0.7 * width, 3), 36), 1.3 * max(len(rows), 1)
+        _, ax = plt.subplots(figsize=size, layout="constrained")
+    ax.add_collection(LineCollection(edges, colors="0.7", linewidths=0.6))
+    ax.add_collection(LineCollection(figures, colors="black", linewidths=1.2))
+    ax.set(xlim=(-width / 2 - 0.1, width / 2 + 0.1), ylim=(-0.3, max(len(rows), 1) - 0.7))
+    ax.set_axis_off()
+    return ax
+
+
+def _figure(partition: Partition, x: float, y: float) -> list[list[tuple[float, float]]]:
+    lines = list(strokes(partition.blocks))
+    middle = (partition.n + 1) / 2
+    across = _HALF_WIDTH / max(middle - 1, 1)
+    down = 2 * _HALF_HEIGHT / max((depth for line in lines for _, depth in line), default=1)
+    return [
+        [
+            (x + (element - middle) * across, y + _HALF_HEIGHT - depth * down)
+            for element, depth in line
+        ]
+        for line in lines
+    ]
