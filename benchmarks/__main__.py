@@ -5,25 +5,16 @@ process, after the imports, with one BLAS thread; the table has the best of a fe
 """
 
 import argparse
-import gc
 import importlib
 import multiprocessing
 import os
 import pkgutil
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import benchmarks
+from benchmarks.job import time_once
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-
-def time_once(module: str, index: int, side: str) -> float:
-    call = getattr(importlib.import_module(module).JOBS[index], side)()
-    gc.collect()
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def best_time(module: str, index: int, side: str, repeats: int) -> float:

@@ -1,5 +1,8 @@
 """One row of the speed table."""
 
+import gc
+import importlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,3 +17,12 @@ class Job:
     peer: Side | None = None
     peer_name: str = ""
     target: float | None = None  # the peer's time over ours should be at least this
+
+
+def time_once(module: str, index: int, side: str) -> float:
+    """Time one side. This is not in ``__main__``, which a spawned process cannot import."""
+    call = getattr(importlib.import_module(module).JOBS[index], side)()
+    gc.collect()
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
