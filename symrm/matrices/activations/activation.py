@@ -1,0 +1,175 @@
+"""What every activation offers, whether it is a formula or a black box."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Expr, Symbol
+
+from symrm.errors import InputError
+from symrm.exact.numbers import (
+    ExactLike,
+    as_count,
+    as_nonnegative,
+    as_substitution,
+    require_numeric,
+)
+from symrm.exact.size_limits import Limit
+from symrm.matrices.activations.formulas import t
+from symrm.matrices.activations.panels import Floats, find_kinks, gaussian_rule
+
+HERMITE_ORDER = Limit("hermite_order", 200, "order of a Hermite coefficient")
+KINK_REACH = 64.0
+
+
+class Activation(ABC):
+    """A real function of one variable, with its expectations under a Gaussian input.
+
+    `as_activation` makes one. In each method the input is normal with mean 0 and the given
+    ``variance``. Results are exact SymPy values for a name or a formula; one without a closed
+    form prints as ``E[…]``, the mean over a standard normal t, and evaluates to any precision.
+    For a callable that only takes floats they are SymPy floats, good to 1e-12.
+
+    Attributes
+    ----------
+    name : str
+        How it prints.
+    expression : SymPy expression or None
+        The formula, in the symbol ``variable``, if there is one.
+    """
+
+    name: str
+    expression: Expr | None
+    variable = t
+
+    def __call__(self, x: ArrayLike) -> Any:
+        """Apply the function to each entry."""
+        require_numeric(self.free_symbols, f"Evaluating the activation {self.name}")
+        if np.iscomplexobj(x):
+            raise InputError(f"The activation {self.name} needs real input, but got complex.")
+        points = np.asarray(x, dtype=np.float64)
+        with np.errstate(all="ignore"):
+            values = np.asarray(self._evaluate(points))
+        if np.iscomplexobj(values):
+            values = np.where(values.imag == 0, values.real, np.nan)
+        if values.shape != points.shape or values is points:
+            values = np.broadcast_to(values, points.shape).copy()
+        return values.astype(np.float64, copy=False)[()]
+
+    def __repr__(self) -> str:
+        return f"Activation({self.name})"
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        """The symbolic parameters."""
+        return set() if self.expression is None else self.expression.free_symbols - {t}
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Activation":
+        """Return the activation with values for its parameters."""
+        return self._substitute(as_substitution(values, self.free_symbols))
+
+    def scaled(self, variance: ExactLike) -> "Activation":
+        """Return t ↦ σ(√variance · t), which turns that input into a standard normal one."""
+        exact = as_nonnegative(variance, "variance")
+        return self if exact == 1 else self._scaled(exact)
+
+    def mean(self, variance: ExactLike = 1) -> Expr:
+        """Return E[σ]."""
+        return self.hermite_coefficients(0, variance)[0]
+
+    def second_moment(self, variance: ExactLike = 1) -> Expr:
+        """Return E[σ²]."""
+        with self._needing_finite_variance():
+            return self.scaled(variance)._second_moment()
+
+    def theta(self, variance: ExactLike = 1) -> tuple[Expr, Expr]:
+        """Return θ₁, the variance of σ, and θ₂, the part of it that is linear in the input."""
+        with self._needing_finite_variance():
+            return self.scaled(variance)._theta()
+
+    def hermite_coefficients(self, order: int, variance: ExactLike = 1) -> list[Expr]:
+        """Return c₀, …, c_order in σ(√variance · t) = Σ c_k He_k(t)/√k!.
+
+        The basis is orthonormal, so c₀ is the mean, c₁² is θ₂ and Σ c_k² is E[σ²].
+        """
+        HERMITE_ORDER.require(order := as_count(order, "order"))
+        self.second_moment(variance)
+        with self._needing_finite_variance():
+            return self.scaled(variance)._hermite_coefficients(order)
+
+    def quadrature(self, variance: ExactLike = 1) -> tuple[Floats, Floats]:
+        """Return standard normal nodes t and weights, fitted to the kinks of σ(√variance · t).
+
+        ``weights @ g(nodes)`` is E[g(t)] to 1e-13 if g is that function, its square, or its
+        product with something smooth.
+        """
+        scaled = self.scaled(variance)
+        require_numeric(scaled.free_symbols, f"Quadrature for the activation {self.name}")
+        with self._needing_finite_variance():
+            return _rule(scaled)
+
+    @property
+    def kinks(self) -> tuple[float, ...]:
+        """The points where the function is not smooth; without a formula for them, up to ±64."""
+        return self._kinks()[0]
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether the function itself jumps, so that `derivative` misses a point mass."""
+        return self._kinks()[1]
+
+    @property
+    @abstractmethod
+    def derivative(self) -> "Activation":
+        """The derivative away from the kinks; for a black box, to about 1e-11."""
+
+    @contextmanager
+    def _needing_finite_variance(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if type(error) is not InputError or str(error).startswith(("variance", "The activ")):
+                raise
+            raise InputError(
+                f"The activation must be real, with a finite variance under a Gaussian input, but "
+                f"{self.name} is not. {error} Clip it, or define it on the whole line."
+            ) from None
+
+    def _kinks(self) -> tuple[tuple[float, ...], bool]:
+        require_numeric(self.free_symbols, f"Finding the kinks of {self.name}")
+        with self._needing_finite_variance():
+            return _found_kinks(self)
+
+    def _substitute(self, values: dict[Symbol, Expr]) -> "Activation":
+        return self
+
+    @abstractmethod
+    def _evaluate(self, points: Floats) -> ArrayLike: ...
+
+    @abstractmethod
+    def _scaled(self, variance: Expr) -> "Activation": ...
+
+    @abstractmethod
+    def _second_moment(self) -> Expr: ...
+
+    @abstractmethod
+    def _theta(self) -> tuple[Expr, Expr]: ...
+
+    @abstractmethod
+    def _hermite_coefficients(self, order: int) -> list[Expr]: ...
+
+
+@lru_cache(maxsize=64)
+def _rule(activation: Activation) -> tuple[Floats, Floats]:
+    nodes, weights = gaussian_rule(activation)
+    nodes.flags.writeable = weights.flags.writeable = False
+    return nodes, weights
+
+
+@lru_cache(maxsize=64)
+def _found_kinks(activation: Activation) -> tuple[tuple[float, ...], bool]:
+    return find_kinks(activation, KINK_REACH)

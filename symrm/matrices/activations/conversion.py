@@ -1,0 +1,167 @@
+"""From what users pass as an activation to an `Activation`."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+from sympy.core.function import AppliedUndef
+
+from symrm.errors import InputError
+from symrm.exact.numbers import ExactLike, as_exact
+from symrm.matrices.activations.activation import Activation
+from symrm.matrices.activations.black_box import BlackBoxActivation
+from symrm.matrices.activations.formulas import NAMED, t
+from symrm.matrices.activations.symbolic import SymbolicActivation
+
+ActivationLike = Activation | str | Expr | Callable[[Any], Any]
+
+_SYNONYMS = {
+    "identity": "linear",
+    "swish": "silu",
+    "logistic": "sigmoid",
+    "expit": "sigmoid",
+    "absolute": "abs",
+    "fabs": "abs",
+    "heaviside": "step",
+}
+
+
+def as_activation(activation: ActivationLike) -> Activation:
+    """Return an activation as an object that can be applied to arrays and averaged.
+
+    Parameters
+    ----------
+    activation : str, SymPy expression or callable
+        The names are relu, leaky_relu (slope 1/100), abs, sign, step, linear, tanh, erf, sin,
+        cos, sigmoid, softplus, gelu, silu and elu. In an expression with parameters the variable
+        is the symbol named t or x; ``sympy.Lambda`` names any other. A callable that also takes
+        a SymPy symbol, such as ``lambda t: t**2 - 1``, counts as that formula.
+
+    Examples
+    --------
+    >>> relu = rm.as_activation("ReLU")
+    >>> relu([-1, 2])
+    array([0., 2.])
+    >>> relu.hermite_coefficients(3)
+    [sqrt(2)/(2*sqrt(pi)), 1/2, 1/(2*sqrt(pi)), 0]
+    """
+    if isinstance(activation, Activation):
+        return activation
+    if isinstance(activation, str):
+        if (name := _known_name(activation)) is None:
+            raise InputError(
+                f"There is no activation named {activation[:80]!r}. Use one of "
+                f"{', '.join(NAMED)}, or pass a SymPy expression or a callable."
+            )
+        return _named(name)
+    if isinstance(activation, sympy.Lambda) and len(activation.variables) == 1:
+        return _from_formula(activation.expr, activation.variables[0])
+    if isinstance(activation, sympy.Poly):
+        activation = activation.as_expr()
+    if isinstance(activation, Expr):
+        return _from_formula(activation, _variable(activation))
+    if callable(activation):
+        return _from_callable(activation)
+    raise InputError(
+        f"An activation must be a name, a SymPy expression or a callable, but got the "
+        f"{type(activation).__name__} {repr(activation)[:80]}."
+    )
+
+
+def theta(activation: ActivationLike, variance: ExactLike = 1) -> tuple[Expr, Expr]:
+    """Return (θ₁, θ₂) of the centred activation: Var σ(x) and E[tσ(x)]², for x = √variance · t.
+
+    Here t is standard normal. θ₂ ≤ θ₁, with equality only for a linear σ. A value without a
+    closed form prints as ``E[…]`` and evaluates to any number of digits.
+
+    Examples
+    --------
+    >>> rm.theta("relu")
+    (1/2 - 1/(2*pi), 1/4)
+    >>> rm.theta(lambda t: t**3 - 3*t)
+    (6, 0)
+    >>> first, second = rm.theta("tanh")
+    >>> first, second.evalf(25)
+    (E[tanh(t)**2], 0.3668791643624109172604362)
+    """
+    return as_activation(activation).theta(variance)
+
+
+def _known_name(text: str) -> str | None:
+    letters = re.sub(r"[\s_-]", "", text).lower()
+    return {**{name.replace("_", ""): name for name in NAMED}, **_SYNONYMS}.get(letters)
+
+
+@cache
+def _named(name: str) -> Activation:
+    return SymbolicActivation(NAMED[name](), name)
+
+
+def _variable(formula: Expr) -> sympy.Symbol:
+    symbols = formula.free_symbols
+    if t in symbols or not symbols:
+        return t
+    candidates = [s for s in symbols if len(symbols) == 1 or s.name in ("t", "x")]
+    if len(candidates) != 1:
+        raise InputError(
+            f"An activation needs one variable, but {formula} has the symbols "
+            f"{', '.join(sorted(map(str, symbols)))}. Say which it is with "
+            f"sympy.Lambda(variable, expression); the others are then parameters."
+        )
+    return candidates[0]
+
+
+def _from_formula(formula: Expr, variable: sympy.Symbol) -> Activation:
+    if not isinstance(formula, Expr) or formula.atoms(AppliedUndef, sympy.DiracDelta):
+        raise InputError(f"An activation must have a value at each point, but got {formula}.")
+    formula = formula.xreplace({variable: t})
+    formula = formula.xreplace({x: as_exact(x) for x in formula.atoms(sympy.Float)})
+    for symbol in formula.free_symbols:
+        as_exact(symbol, "The activation")
+    if formula.has(sympy.nan, sympy.zoo, sympy.I):
+        raise InputError(f"An activation must be real and finite, but got {formula}.")
+    return SymbolicActivation(formula)
+
+
+def _from_callable(function: Callable[[Any], Any]) -> Activation:
+    name = getattr(function, "__name__", type(function).__name__)
+    is_builtin = isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "math"
+    if is_builtin and getattr(function, "nin", 1) == 1 and (known := _known_name(name)):
+        return _named(known)
+    # Users' code may fail in any way on a kind of argument that it was not written for.
+    traced = None
+    with suppress(Exception):
+        traced = _from_formula(sympy.sympify(function(t), strict=True), t)
+    probe = np.sinh(np.linspace(-3.1, 3.3, 24))
+    failure = None
+    for takes_arrays in (True, False):
+        box = BlackBoxActivation(function, name, takes_arrays)
+        try:
+            values = box(probe)
+        except Exception as error:
+            failure = error
+            continue
+        if not _agree(values[5:12], box(probe[5:12])):
+            raise InputError(
+                f"An activation must act on each entry alone and always alike, but {name} gave "
+                f"different values for the same input. Leave out randomness and normalisation."
+            )
+        if traced is not None and (traced.free_symbols or _agree(values, traced(probe))):
+            return traced
+        return box
+    if traced is None:
+        raise InputError(
+            f"An activation must take one real number or array and return the same, but {name} "
+            f"raised {type(failure).__name__}: {failure}"
+        ) from failure
+    return traced
+
+
+def _agree(first: Any, second: Any) -> bool:
+    size = np.median(np.abs(np.nan_to_num(first, posinf=0, neginf=0)))
+    return np.allclose(first, second, rtol=1e-6, atol=1e-12 * size, equal_nan=True)

@@ -1,0 +1,181 @@
+"""Functions known only by their float values: Gaussian quadrature, kinks and derivatives.
+
+The line is cut into panels, halved until a Chebyshev interpolant fits the function on each. The
+nodes include both ends of a panel, so a kink or a jump cannot hide between two of them.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+from numpy.typing import NDArray
+
+from symrm.errors import AccuracyError, InputError
+
+Floats = NDArray[np.float64]
+ArrayFunction = Callable[[Floats], Floats]
+
+_DEGREE = 16
+_ROUNDING = 2.0**-50
+_NARROWEST = 2.0**-140
+_MOST_PANELS = 200_000
+_REACH = 38.0  # the Gaussian density underflows just beyond
+
+
+@cache
+def _interpolation() -> tuple[Floats, Floats]:
+    """Return the nodes on [0, 1] and the matrix from values to Chebyshev coefficients."""
+    nodes = chebyshev.chebpts2(_DEGREE + 1)
+    return (nodes + 1) / 2, np.linalg.inv(chebyshev.chebvander(nodes, _DEGREE)).T
+
+
+class _Fit(NamedTuple):
+    left: Floats
+    right: Floats
+    coefficients: Floats
+    size: Floats
+    error: Floats  # beyond what the rounding of arguments and values explains
+
+    @property
+    def width(self) -> Floats:
+        return self.right - self.left
+
+    @property
+    def indivisible(self) -> NDArray[np.bool_]:
+        return self.width <= np.maximum(4 * np.spacing(np.abs(self.left)), _NARROWEST)
+
+    def where(self, index: NDArray[np.generic]) -> "_Fit":
+        return _Fit(*(field[index] for field in self))
+
+
+def _fit(function: ArrayFunction, left: Floats, right: Floats) -> _Fit:
+    nodes, to_coefficients = _interpolation()
+    points = left[:, None] + (right - left)[:, None] * nodes
+    # The ends move in by one ulp, so that a jump just there belongs to neither side.
+    points[:, 0] = np.maximum(np.nextafter(left, right), left + _NARROWEST / 256)
+    points[:, -1] = np.minimum(np.nextafter(right, left), right - _NARROWEST / 256)
+    values = function(points)
+    if not (finite := np.isfinite(values)).all():
+        raise InputError(f"It is {values[~finite][0]} at t = {points[~finite][0]:.6g}.")
+    coefficients = values @ to_coefficients
+    size = np.abs(values).max(axis=1)
+    # The median slope, since a jump must not pass for a steep slope.
+    slope = np.median(np.abs(np.diff(values)) / np.diff(nodes), axis=1) / (right - left)
+    noise = _ROUNDING * (size + slope * np.maximum(-left, right))
+    error = np.abs(coefficients[:, -3:]).max(axis=1)
+    return _Fit(left, right, coefficients, size, np.where(error > noise, error, 0))
+
+
+def _refine(
+    function: ArrayFunction, edges: Floats, too_rough: Callable[[_Fit], NDArray[np.bool_]]
+) -> _Fit:
+    fit, done, count = _fit(function, edges[:-1], edges[1:]), [], 0
+    while (split := too_rough(fit) & ~fit.indivisible).any():
+        done.append(fit.where(~split))
+        if (count := count + int(split.sum())) > _MOST_PANELS:
+            raise AccuracyError(
+                "The activation must be piecewise smooth to double precision, but its values look "
+                "like noise. Compute it in float64, or pass a SymPy expression."
+            )
+        left, right = fit.left[split], fit.right[split]
+        middle = (left + right) / 2
+        fit = _fit(function, np.concatenate([left, middle]), np.concatenate([middle, right]))
+    whole = _Fit(*map(np.concatenate, zip(*done, fit, strict=True)))
+    return whole.where(np.argsort(whole.left))
+
+
+def gaussian_rule(function: ArrayFunction) -> tuple[Floats, Floats]:
+    """Return nodes and weights for means over a standard normal t of σ, σ² and σ·polynomial."""
+    norm = 0.0
+
+    def root_weight(fit: _Fit) -> Floats:
+        return np.exp(-(np.clip(0, fit.left, fit.right) ** 2) / 4)
+
+    def too_rough(fit: _Fit) -> NDArray[np.bool_]:
+        nonlocal norm
+        size, error = fit.size * root_weight(fit), fit.error * root_weight(fit)
+        typical = np.abs(fit.coefficients[:, 0]) * root_weight(fit) * np.sqrt(fit.width)
+        # A rough panel may owe its size to one point near a singularity.
+        trusted = typical[fit.error <= 0.01 * fit.size]
+        norm = max(norm, trusted.max(initial=0.0))
+        if not norm:
+            return error > 0
+        return error / norm * fit.width * np.maximum(1, size / norm) > 2e-16
+
+    # Panels shrink towards 0, where an activation of a wide input has all its features.
+    half = np.concatenate([2.0 ** np.arange(-40, -1, 2), np.arange(0.5, _REACH + 0.25, 0.5)])
+    with np.errstate(over="ignore"):
+        fit = _refine(function, np.concatenate([-half[::-1], [0.0], half]), too_rough)
+        share = (fit.size * root_weight(fit) / (norm or 1)) ** 2 * fit.width
+    if not max(share[0], share[-1]) <= 1e-14:
+        raise InputError("It grows about as fast as exp(t²/4), or faster.")
+    misfit = np.abs(fit.coefficients[:, -3:]).max(axis=1) / np.where(fit.size, fit.size, 1)
+    if not (singular := share * misfit).max() <= 1e-13:
+        raise InputError(f"It is too singular near t = {fit.left[singular.argmax()]:.6g}.")
+    nodes, weights = legendre.leggauss(_DEGREE + 4)
+    points = (fit.left[:, None] + fit.width[:, None] * (nodes + 1) / 2).ravel()
+    weights = (fit.width[:, None] * weights / 2).ravel()
+    return points, weights * np.exp(-(points**2) / 2) / np.sqrt(2 * np.pi)
+
+
+def _resolve(function: ArrayFunction, edges: Floats) -> _Fit:
+    """Fit the function to rounding error, relative to its size on the starting panel or near 0."""
+    start = _fit(function, edges[:-1], edges[1:])
+    floor = np.maximum(start.size, start.size[(start.right > -1) & (start.left < 1)].max())
+
+    def too_rough(fit: _Fit) -> NDArray[np.bool_]:
+        return fit.error > _ROUNDING * floor[np.searchsorted(edges, fit.left, side="right") - 1]
+
+    return _refine(function, edges, too_rough)
+
+
+def _grid(reach: float) -> Floats:
+    """Return edges that avoid round numbers, where a kink on an edge would go unseen."""
+    half = 1.3 ** np.arange(np.ceil(np.log(reach + 1) / np.log(1.3)) + 2) - 0.7
+    return np.concatenate([-half[::-1], half]) + np.pi / 50
+
+
+def find_kinks(function: ArrayFunction, reach: float) -> tuple[tuple[float, ...], bool]:
+    """Return where a function or its first two derivatives jump, and whether it does itself."""
+    fit = _resolve(function, _grid(reach))
+    narrow = np.flatnonzero(fit.width < 1e-4 * np.maximum(1, np.abs(fit.left)))
+    if not narrow.size:
+        return (), False
+    width = np.concatenate([[np.inf], fit.width, [np.inf]])
+    kinks: list[float] = []
+    jumps = False
+    for index in sorted(narrow, key=lambda i: fit.width[i]):
+        if fit.width[index] > 1.5 * min(width[index], width[index + 2]):
+            continue
+        middle, radius = (fit.left[index] + fit.right[index]) / 2, 4 * fit.width[index]
+        if all(abs(middle - kink) > 2 * radius for kink in kinks):
+            candidates = (round(float(middle), digits) for digits in range(18))
+            kinks.append(next((x for x in candidates if abs(x - middle) <= radius), middle) + 0.0)
+            below, above = function(np.array([middle - radius, middle + radius]))
+            nearby = np.abs(function(middle + np.linspace(-0.5, 0.5, 8))).max()
+            jumps |= bool(fit.indivisible[index] and abs(above - below) > 1e-9 * nearby)
+    return tuple(sorted(map(float, kinks))), jumps
+
+
+def differentiate(function: ArrayFunction, reach: float) -> ArrayFunction:
+    """Return the derivative on [−reach, reach], from interpolants between the kinks."""
+    kinks, grid = np.array(find_kinks(function, reach)[0]), _grid(reach)
+    if kinks.size:  # a sliver of a panel would magnify rounding errors
+        clear = np.abs(grid[:, None] - kinks).min(axis=1) > 0.02
+        clear[[0, -1]] = True
+        grid = np.union1d(grid[clear], kinks)
+    fit = _resolve(function, grid)
+    significant = np.abs(fit.coefficients) > _ROUNDING / 4 * fit.size[:, None]
+    slopes = (chebyshev.chebder(fit.coefficients * significant, axis=1).T * 2 / fit.width).copy()
+
+    def derivative(x: Floats) -> Floats:
+        panel = np.clip(np.searchsorted(fit.left, x, side="right") - 1, 0, None)
+        local = 2 * (x - fit.left[panel]) / fit.width[panel] - 1
+        current = previous = np.zeros_like(local)
+        for row in slopes[:0:-1]:  # Clenshaw's recurrence, without a copy of all coefficients
+            current, previous = row[panel] + 2 * local * current - previous, current
+        return slopes[0][panel] + local * current - previous
+
+    return derivative

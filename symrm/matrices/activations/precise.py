@@ -1,0 +1,236 @@
+"""Gaussian means to any number of digits, by Arb's integration in ball arithmetic."""
+
+import math
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import reduce
+from itertools import compress, pairwise
+
+import mpmath
+import sympy
+from flint import acb, arb
+from sympy import Expr, oo
+from sympy.core.relational import Relational
+
+from symrm.errors import AccuracyError, InputError
+from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.state import current_bits, mpmath_digits, working_bits
+from symrm.matrices.activations.formulas import (
+    Sigmoid,
+    Softplus,
+    plain_form,
+    stable_form,
+    t,
+    with_float_constants,
+)
+from symrm.matrices.activations.pieces import Piece, pieces
+
+# With its flag set, such a function is not finite on a ball on which it is not analytic.
+_BallFunction = Callable[[acb, bool], acb]
+
+
+def _softplus(u: acb, analytic: bool) -> acb:
+    if u.real.mid() > 0:
+        return u + (1 + (-u).exp()).log(analytic=analytic)
+    return (1 + u.exp()).log(analytic=analytic)
+
+
+def _sigmoid(u: acb, analytic: bool) -> acb:
+    return 1 / (1 + (-u).exp()) if u.real.mid() > 0 else 1 - 1 / (1 + u.exp())
+
+
+def _atan(u: acb, analytic: bool) -> acb:
+    return acb("nan") if analytic and u.real.contains(0) and not abs(u.imag) < 1 else u.atan()
+
+
+_MEROMORPHIC = {"exp", "sin", "cos", "tan", "sinh", "cosh", "sech", "erf", "erfc", "sinc", "gamma"}
+_BRANCHED: dict[type, _BallFunction] = {
+    Softplus: _softplus,
+    Sigmoid: _sigmoid,
+    sympy.tanh: lambda u, analytic: (
+        2 * _sigmoid(2 * u, analytic) - 1 if abs(u.real) > 1 else u.tanh()
+    ),
+    sympy.atan: _atan,
+    sympy.asinh: lambda u, analytic: u.asinh() if _atan(u, analytic).is_finite() else acb("nan"),
+    sympy.log: lambda u, analytic: u.log(analytic=analytic),
+    sympy.Abs: lambda u, analytic: u.real_abs(analytic=analytic),
+    sympy.sign: lambda u, analytic: u.real_sgn(analytic=analytic),
+    sympy.Heaviside: lambda u, analytic: u.real_heaviside(analytic=analytic),
+    sympy.floor: lambda u, analytic: u.real_floor(analytic=analytic),
+    sympy.ceiling: lambda u, analytic: u.real_ceil(analytic=analytic),
+}
+
+
+def _compile(node: Expr) -> _BallFunction:
+    """Return an expression as a function on balls; a KeyError names what Arb does not have."""
+    if node == t:
+        return lambda x, analytic: x
+    if not node.has(t):
+        constant = to_acb(node)
+        return lambda x, analytic: constant
+    if isinstance(node, sympy.Piecewise):
+        return _compile_cases(node)
+    if isinstance(node, sympy.frac):
+        return _compile(node.args[0] - sympy.floor(node.args[0]))
+    if isinstance(node, sympy.Mod):
+        return _compile(node.args[0] - node.args[1] * sympy.floor(node.args[0] / node.args[1]))
+    first, *others = parts = [_compile(argument) for argument in node.args]
+    if node.is_Add or node.is_Mul:
+        combine = operator.add if node.is_Add else operator.mul
+        return lambda x, analytic: reduce(combine, [part(x, analytic) for part in parts])
+    if isinstance(node, sympy.Max | sympy.Min):
+        choose = acb.real_max if isinstance(node, sympy.Max) else acb.real_min
+        return lambda x, analytic: reduce(
+            lambda a, b: choose(a, b, analytic=analytic), [part(x, analytic) for part in parts]
+        )
+    if node.is_Pow:
+        return lambda x, analytic: first(x, analytic).pow(others[0](x, analytic), analytic=analytic)
+    if (name := type(node).__name__) in _MEROMORPHIC:
+        method = getattr(acb, name)
+        return lambda x, analytic: method(first(x, analytic))
+    outer = _BRANCHED[type(node)]
+    return lambda x, analytic: outer(first(x, analytic), analytic)
+
+
+def _indicator(condition: sympy.Basic) -> Expr:
+    """Return a function that is 1 where a condition holds, else 0, but for single points."""
+    if isinstance(condition, sympy.Eq | sympy.Ne):
+        return sympy.Integer(isinstance(condition, sympy.Ne))
+    if isinstance(condition, Relational):
+        return sympy.Heaviside(condition.gts - condition.lts, evaluate=False)
+    if isinstance(condition, sympy.And):
+        return sympy.Mul(*map(_indicator, condition.args))
+    if isinstance(condition, sympy.Or):
+        return 1 - sympy.Mul(*(1 - _indicator(part) for part in condition.args))
+    return {sympy.true: sympy.S.One, sympy.false: sympy.S.Zero}[condition]
+
+
+def _compile_cases(node: sympy.Piecewise) -> _BallFunction:
+    cases = [(_compile(case.expr), _compile(_indicator(case.cond.to_nnf()))) for case in node.args]
+
+    def evaluate(x: acb, analytic: bool) -> acb:
+        total, remaining = acb(0), acb(1)
+        for formula, indicator in cases:
+            if not (holds := indicator(x, analytic)).is_zero():
+                total += remaining * holds * formula(x, analytic)
+                if (remaining := remaining * (1 - holds)).is_zero():
+                    return total
+        return total if remaining.contains(0) else acb("nan")
+
+    return evaluate
+
+
+def _weighted(formula: Expr) -> _BallFunction:
+    function = _compile(formula)
+    return lambda x, analytic: function(x, analytic) * (-x * x / 2).exp()
+
+
+def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, arb]:
+    """Return finite ends beyond which the integrand is negligible, and its size between them."""
+
+    def largest(start: arb, stop: arb) -> arb:
+        points = (start + (stop - start) * ((k + 0.382) / 12) for k in range(12))
+        values = [function(acb(x.mid()), False) for x in points]
+        if any(not value.imag.contains(0) for value in values):
+            raise InputError("The integrand is not real on the whole line.")
+        return max((abs(value).upper() for value in values if value.is_finite()), default=arb(0))
+
+    bits = current_bits()
+    reach = math.sqrt(2 * math.log(2) * bits) + 2
+    ends = [None if end in (oo, -oo) else to_arb(end) for end in (left, right)]
+    for _ in range(12):
+        start = ends[0] if ends[0] is not None else arb(0).min(ends[1] or arb(0)).mid() - reach
+        stop = ends[1] if ends[1] is not None else arb(0).max(ends[0] or arb(0)).mid() + reach
+        peak = arb(0).max(start).min(stop)
+        size = max(largest(start, stop), largest(start.max(peak - 2), stop.min(peak + 2)))
+        tails = [(start - 1, start)] * (left == -oo) + [(stop, stop + 1)] * (right == oo)
+        if all(largest(*tail) <= size * arb(2) ** -bits for tail in tails):
+            return start, stop, size * (stop - start).min(arb(1)).upper()
+        reach *= 1.5
+    raise InputError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
+
+
+def _by_arb(piece: Piece) -> arb:
+    function, bits = _weighted(piece.formula), current_bits()
+    start, stop, size = _window(function, piece.left, piece.right)
+    tolerance = arb(2) ** -bits
+    value = acb.integral(
+        function,
+        start,
+        stop,
+        rel_tol=tolerance,
+        abs_tol=(size if size > 0 else arb(2) ** -bits) * tolerance,
+        eval_limit=30 * bits**2,
+        depth_limit=4 * bits,
+    )
+    if not value.imag.contains(0):
+        raise InputError("The integrand is not real on the whole line.")
+    return value.real
+
+
+def _by_mpmath(piece: Piece) -> arb:
+    """Integrate what Arb cannot: other special functions, and singular points at 0 or the ends."""
+    digits = mpmath.libmp.prec_to_dps(current_bits())
+    values, least_size = [], mpmath.inf
+    for working in (digits + 8, digits + 20):
+        with mpmath_digits(working):
+            formula = with_float_constants(plain_form(piece.formula), working)
+            function = sympy.lambdify(t, formula * sympy.exp(-(t**2) / 2), "mpmath")
+            left, right = (end._to_mpmath(mpmath.mp.prec) for end in piece[:2])
+            far = 4 * math.sqrt(digits) + 4
+            unbounded = mpmath.isinf(left), mpmath.isinf(right)
+            left, right = max(left, min(0, right) - far), min(right, max(0, left) + far)
+            cuts = [left, *(x for x in (-2, 0, 2) if left < x < right), right]
+            try:
+                parts = [mpmath.quad(function, ends, error=True) for ends in pairwise(cuts)]
+                beyond = sum(abs(function(end)) for end in compress((left, right), unbounded))
+            except (ZeroDivisionError, OverflowError, TypeError, NameError):
+                return arb("nan")
+            total, size = sum(part for part, _ in parts), sum(abs(part) for part, _ in parts)
+            if mpmath.im(total):
+                raise InputError("The integrand is not real on the whole line.")
+            error = beyond + sum(error for _, error in parts)
+            if not error <= size * mpmath.mpf(10) ** (-digits // 2):
+                return arb("nan")
+            least_size = min(least_size, size)
+            values.append(arb(mpmath.re(total), error + size * mpmath.mpf(10) ** -digits))
+    both = values[0].union(values[1])
+    return both if both.rad() <= 1e-5 * float(least_size) else arb("nan")
+
+
+def _piece_integral(piece: Piece) -> arb:
+    if piece.formula == 0:
+        return arb(0)
+    for method in (_by_arb, _by_mpmath):
+        with suppress(KeyError):
+            with working_bits(32):  # a rough pass finds out cheaply whether the method applies
+                value = method(piece)
+            if value.is_finite() and (value := method(piece)).is_finite():
+                return value
+    raise InputError("The integrand is undefined somewhere, or has a pole.")
+
+
+def precise_mean(integrand: Expr, bits: int) -> arb:
+    """Return E[integrand] for a standard normal t, with this many correct bits.
+
+    A mean that stays below 2^-(bits + 400) of the integrand's size is returned as exactly 0.
+    """
+    integrand = stable_form(integrand)
+    parts = pieces(integrand) or (Piece(-oo, oo, integrand),)
+    radii = []
+    for spare in (24, 120, 424):
+        with working_bits(bits + spare):
+            total = sum(map(_piece_integral, parts), arb(0)) / (2 * arb.pi()).sqrt()
+            if total.rel_accuracy_bits() >= bits:
+                return total
+            radii.append(total.rad())
+            if len(radii) > 1 and not radii[-1] < radii[-2] * 2.0**-48:
+                break
+    else:
+        if total.contains(0):
+            return arb(0)
+    raise AccuracyError(
+        f"The Gaussian mean of {plain_form(integrand)} was needed to {bits} bits, but integration "
+        f"gave only {total.str(10)}. Pass the activation as a NumPy callable to work in floats."
+    )
