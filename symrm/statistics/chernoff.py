@@ -1,0 +1,187 @@
+"""Chernoff's bound: the least of exp(−λt)·E exp(λX) over λ > 0."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import arb
+from sympy import Dummy, Expr, Piecewise, Symbol, oo
+
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.arrays import as_floats
+from symrm.exact.numbers import ExactLike, as_exact
+from symrm.statistics.formula import accurate, evaluate, on_balls, wants_formula
+from symrm.statistics.tail_bounds import TailBound, positive, t, whole
+
+_rate = Dummy("λ", positive=True)
+_ENTIRE = (sympy.exp, sympy.cosh, sympy.sinh, sympy.cos, sympy.sin, sympy.erf, sympy.erfc)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ChernoffBound(TailBound):
+    """Here the stored formula is the moment generating function of one term."""
+
+    terms: Expr
+    below: Expr  # the generating function is finite for 0 < λ < below
+
+    def _evaluate(self, deviation: Any, dps: int | None) -> Any:
+        symbols = (self._formula.free_symbols | self.terms.free_symbols) - {_rate}
+        parameters = {symbol: symbol for symbol in symbols}
+        if dps is not None or wants_formula(deviation, parameters):
+            return evaluate(self._closed_form, parameters, t, deviation, dps, "t")
+        points = as_floats(deviation, "t", finite=False)
+        return np.reshape([self._minimum(x) for x in points.ravel().tolist()], points.shape)[()]
+
+    @cached_property
+    def _tilted_mean(self) -> Expr:
+        """The derivative of log E exp(λX). It increases, and equals t/terms at the best λ."""
+        return self._formula.diff(_rate) / self._formula
+
+    def _minimum(self, point: float) -> float:
+        from scipy.optimize import brentq
+
+        if not math.isfinite(point):
+            return 0.0 if point > 0 else point
+        if point <= float(self.range[0]):
+            return 1.0
+        level = as_exact(point) / self.terms
+        end = float(self.below)
+
+        def rate_at(position: float) -> float:
+            # Maps the line onto (0, below), so that one search serves every scale.
+            return 1 / (math.exp(-position) + 1 / end) * (1 - 2**-52)
+
+        def value(formula: Expr, position: float) -> float:
+            return accurate(lambda: on_balls(formula, {_rate: arb(rate_at(position))}), None)
+
+        slope = self._tilted_mean - level
+        step = -4.0 if value(slope, 0) > 0 else 4.0
+        position = 0.0
+        while abs(position) < 200 and value(slope, position + step) * step < 0:
+            position += step
+        if abs(position) < 200:
+            position = brentq(lambda x: value(slope, x), position, position + step, xtol=1e-13)
+        # Every λ gives a true bound; with no zero of the slope, the last one gives the limit.
+        exponent = self.terms * (sympy.log(self._formula) - _rate * level)
+        return value(sympy.exp(exponent, evaluate=False), position)
+
+    @cached_property
+    def _closed_form(self) -> Expr:
+        (generating, slope, below), restore = sympy.posify(
+            [self._formula, self._tilted_mean, self.below]
+        )
+        level = Dummy("level", real=True)
+        mean = sympy.limit(slope, _rate, 0)
+        try:
+            top = sympy.limit(slope, _rate, below, "-")
+            free = Dummy()
+            equation = sympy.together((slope - level).rewrite(sympy.exp).xreplace({_rate: free}))
+            roots = sympy.solve(sympy.numer(equation), free, check=False)
+            # The minimum is on the branch that starts from λ = 0 at the mean.
+            (best,) = {root for root in roots if sympy.limit(root, level, mean) == 0}
+        except (NotImplementedError, ValueError) as error:
+            raise NoEquationError(
+                "This Chernoff bound has no closed form that symrm can find. Give every "
+                "parameter a value, and call the bound with floats."
+            ) from error
+        at_best = sympy.simplify(generating.subs(_rate, best))
+        formula = at_best**self.terms * sympy.exp(sympy.expand_mul(-best * level * self.terms))
+        formula = formula.subs(level, t / self.terms)
+        if top.is_finite:
+            # X stops at `top`, or its generating function does at `below`.
+            tilted = generating * sympy.exp(-_rate * top)
+            at_top = sympy.limit(tilted, _rate, below, "-") ** self.terms
+            edge = self.terms * top
+            beyond = 0 if below == oo else at_top * sympy.exp(-below * (t - edge))
+            formula = Piecewise((formula, t < edge), (at_top, t <= edge), (beyond, True))
+        at_mean = Piecewise((1, t <= self.terms * mean), (formula, True))
+        return (at_mean if best.subs(level, mean) is sympy.nan else formula).xreplace(restore)
+
+    def _formula_text(self) -> str:
+        rate, point = Symbol("λ"), Symbol("t")
+        product = self._formula.xreplace({_rate: rate}) ** self.terms * sympy.exp(-rate * point)
+        return f"the least {product} over 0 < λ < {self.below}"
+
+
+def chernoff_bound(
+    mgf: Expr, variable: Symbol | None = None, *, terms: ExactLike = 1, below: ExactLike = None
+) -> TailBound:
+    """Bound the upper tail of a sum of independent copies by its best exponential moment.
+
+    Parameters
+    ----------
+    mgf : SymPy expression
+        E exp(λX) for one term, or an upper bound on it that is 1 at λ = 0.
+    variable : symbol
+        λ; needed if `mgf` holds other symbols too.
+    terms : int or symbol
+    below : number, optional
+        Use only λ below this. The default is the first singularity of `mgf`.
+
+    Examples
+    --------
+    >>> from sympy import exp, symbols
+    >>> lam, t, v = symbols("lambda t v", positive=True)
+    >>> rm.chernoff_bound(exp(v * lam**2 / 2), lam)(t)
+    exp(-t**2/(2*v))
+    >>> rm.chernoff_bound(1 / (1 - lam))(t)  # an exponential variable
+    t*exp(1 - t)
+    """
+    mgf = as_exact(mgf, "mgf", allow_size=True)
+    if variable is None and len(mgf.free_symbols) == 1:
+        (variable,) = mgf.free_symbols
+    if not isinstance(variable, Symbol) or variable not in mgf.free_symbols:
+        raise InputError(
+            f"chernoff_bound needs to know which symbol of {mgf} is λ, but got {variable}. "
+            "Pass that symbol as the second argument."
+        )
+    mgf = mgf.xreplace({variable: _rate})
+    if sympy.simplify((start := _at_zero(mgf)) - 1) != 0:
+        raise InputError(f"A moment generating function is 1 at 0, but this one is {start}.")
+    if _at_zero(sympy.log(mgf).diff(_rate, 2)).is_nonpositive:
+        raise InputError("mgf must be that of a variable with a positive variance, but is not.")
+    terms = whole(terms, "terms")
+    end = _first_singularity(mgf, trusted=below is not None)
+    if below is not None and below != oo:
+        end = sympy.Min(end, positive(below, "below"))
+    mean = terms * _at_zero(mgf.diff(_rate))
+    return ChernoffBound("Chernoff", "X ≥ t", mgf, (mean, oo), terms=terms, below=end)
+
+
+def _at_zero(formula: Expr) -> Expr:
+    value = formula.xreplace({_rate: sympy.S.Zero})
+    return sympy.limit(formula, _rate, 0) if value.has(sympy.nan, sympy.zoo) else value
+
+
+def _first_singularity(mgf: Expr, trusted: bool) -> Expr:
+    """Return the least positive pole or branch point; other symbols count as positive.
+
+    Past it a formula such as 1/(1 − λ)² is finite again, but is no expectation.
+    """
+    mgf, restore = sympy.posify(mgf)
+    points = [oo]
+    for node in sympy.preorder_traversal(mgf):
+        if (
+            not node.has(_rate)
+            or node.is_Atom
+            or isinstance(node, (sympy.Add, sympy.Mul, *_ENTIRE))
+        ):
+            continue
+        try:
+            if not isinstance(node, sympy.Pow | sympy.log):
+                raise NotImplementedError
+            base = node.args[0]
+            if base.is_positive or (node.is_Pow and node.exp.is_Integer and node.exp > 0):
+                continue
+            # A zero such as log(1 − 1/p) counts only for the values that make it positive.
+            points += [root for root in sympy.solve(base, _rate) if root.is_positive]
+        except NotImplementedError as error:
+            if not trusted:
+                raise InputError(
+                    f"symrm cannot tell up to which λ the factor {node.func.__name__}(…) of mgf "
+                    "is finite. Pass that λ as below=, or sympy.oo if there is none."
+                ) from error
+    return sympy.Min(*points).xreplace(restore)
