@@ -4,6 +4,7 @@ from symrm.matrices.activations import Activation, as_activation, theta
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
 from symrm.matrices.expression import Matrix
+from symrm.matrices.sampling import eigenvalues, largest_eigenvalue, sample
 
 __all__ = [
     "Activation",
@@ -15,5 +16,8 @@ __all__ = [
     "Wishart",
     "as_activation",
     "block",
+    "eigenvalues",
+    "largest_eigenvalue",
+    "sample",
     "theta",
 ]

@@ -1,7 +1,9 @@
 """Block matrices."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import sympy
@@ -9,7 +11,7 @@ from sympy import Expr
 
 from symrm.errors import InputError
 from symrm.exact.symbols import n
-from symrm.matrices.expression import Identity, Matrix, Zero, scale
+from symrm.matrices.expression import Identity, Matrix, Zero, scale, walk
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, shape_text
 
 
@@ -121,3 +123,29 @@ def _sizes(grid: list[list[Any]]) -> tuple[list[Expr], list[Expr]]:
                 )
             (sizes[index],) = known
     return [heights[i] for i in sorted(heights)], [widths[j] for j in sorted(widths)]
+
+
+def dimension_function(
+    matrices: Sequence[Matrix], uncut: Callable[[Expr], int]
+) -> Callable[[Expr], int]:
+    """Return a map from sizes to whole numbers in which blocks add up; `uncut` gives the rest."""
+    cuts: dict[Expr, set[tuple[Expr, ...]]] = defaultdict(set)
+    for node in walk(*matrices):
+        if isinstance(node, Block):
+            for size, parts in zip(node.shape, (node.heights, node.widths), strict=True):
+                if len(parts) > 1:
+                    cuts[size].add(parts)
+
+    @cache
+    def dimension(size: Expr) -> int:
+        totals = {sum(map(dimension, parts)) for parts in cuts.get(size, ())}
+        if len(totals) > 1:
+            raise InputError(
+                f"The block matrices with a side of {size} no longer fit once their parts are "
+                f"rounded. Take an n at which the sizes are whole numbers."
+            )
+        return totals.pop() if totals else uncut(size)
+
+    for size in cuts:
+        dimension(size)
+    return dimension

@@ -11,7 +11,7 @@ from sympy import Expr
 from symrm.errors import InputError
 from symrm.exact.numbers import ExactLike, as_positive
 from symrm.exact.symbols import n
-from symrm.matrices.expression import Matrix, Substitution, walk
+from symrm.matrices.expression import Matrix, Substitution, substitute, walk
 from symrm.matrices.scalars import Shape, as_size
 
 
@@ -103,12 +103,7 @@ class Ensemble(Letter):
         return self.parameters.values()
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Ensemble:
-        parameters = self.parameters
-        for key, value in parameters.items():
-            if own := {s: values[s] for s in value.free_symbols if s in values}:
-                parameters[key] = (
-                    value.xreplace(own) if isinstance(value, Expr) else value.subs(own)
-                )
+        parameters = {key: substitute(value, values) for key, value in self.parameters.items()}
         return type(self)(name=self.name, field=self.field, **parameters)  # type: ignore[call-arg]
 
 

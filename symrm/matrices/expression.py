@@ -20,6 +20,7 @@ from sympy import Expr, Symbol
 from symrm.errors import InputError
 from symrm.exact.numbers import ExactLike, as_exact, as_substitution, sign
 from symrm.exact.size_limits import Limit
+from symrm.matrices.activations import Activation, ActivationLike, as_activation
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, conjugate, shape_text
 
 DEPTH = Limit("expression_depth", 150, "depth of a matrix expression")
@@ -123,10 +124,8 @@ class Matrix:
             return scale(sympy.sqrt(coefficient), rest)
         return SquareRoot(self)
 
-    def apply(self, function: Any) -> Matrix:
+    def apply(self, function: ActivationLike) -> Matrix:
         """Apply a function to each entry: a name such as "relu", an expression, or a callable."""
-        from symrm.matrices.activations import as_activation
-
         return Entrywise(as_activation(function), self)
 
     def __add__(self, other: Matrix | ExactLike) -> Matrix:
@@ -384,7 +383,7 @@ class SquareRoot(Matrix):
 class Entrywise(Matrix):
     """A real function of each entry."""
 
-    function: Any
+    function: Activation
     matrix: Matrix
 
     @property
@@ -393,6 +392,12 @@ class Entrywise(Matrix):
 
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
         return Entrywise(self.function, children[0])
+
+    def _parameters(self) -> Iterable[Any]:
+        return (self.function,)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return Entrywise(substitute(self.function, values), children[0])
 
 
 def add(*terms: Matrix) -> Matrix:
@@ -474,6 +479,14 @@ def split_coefficient(matrix: Matrix) -> tuple[Expr, Matrix]:
 def split_exponent(matrix: Matrix) -> tuple[Matrix, int]:
     """Return A, not a power, and k with ``matrix == A**k``."""
     return (matrix.matrix, matrix.exponent) if isinstance(matrix, Power) else (matrix, 1)
+
+
+def substitute(holder: Any, values: Substitution) -> Any:
+    """Give a scalar, a law or an activation the values of the symbols that it has."""
+    own = {symbol: values[symbol] for symbol in holder.free_symbols if symbol in values}
+    if isinstance(holder, Expr):
+        return holder.xreplace(own)
+    return holder.subs(own) if own else holder
 
 
 def walk(*matrices: Matrix) -> Iterator[Matrix]:

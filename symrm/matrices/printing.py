@@ -49,6 +49,11 @@ def latex_name(name: str) -> str:
     return r"\text{" + "".join(_LATEX_ESCAPES.get(c, c) for c in name) + "}"
 
 
+class _ScalarPrinter(sympy.StrPrinter):
+    def _print_ImaginaryUnit(self, expr: Expr) -> str:
+        return "i"  # beside matrices, I would be read as the identity
+
+
 class _Text:
     times, dots = "*", "…"
     marks = (".T", ".H", ".H.T")
@@ -109,7 +114,7 @@ class _Text:
         return name
 
     def scalar(self, value: Expr) -> str:
-        return str(value)
+        return str(_ScalarPrinter().doprint(value))
 
     def group(self, text: str) -> str:
         return f"({text})"
@@ -124,7 +129,7 @@ class _Text:
         return f"{base}.sqrt()"
 
     def entrywise(self, node: Entrywise, text: str) -> str:
-        return f"{self.base(node.matrix, text)}.apply({node.function})"
+        return f"{self.base(node.matrix, text)}.apply({node.function.name})"
 
     def block(self, grid: list[list[str]]) -> str:
         return "block([" + ", ".join(f"[{', '.join(row)}]" for row in grid) + "])"
@@ -158,8 +163,13 @@ class _Latex(_Text):
         return base + "^{1/2}"
 
     def entrywise(self, node: Entrywise, text: str) -> str:
-        name = str(node.function)
-        function = rf"\operatorname{{{name}}}" if name.isalpha() else f"[{latex_name(name)}]"
+        name, formula = node.function.name, node.function.expression
+        if name.isalpha():
+            function = rf"\operatorname{{{name}}}"
+        elif formula is None or name.isidentifier():
+            function = latex_name(name)
+        else:
+            function = rf"\left[t \mapsto {self.scalar(formula)}\right]"
         return function + self.group(text)
 
     def block(self, grid: list[list[str]]) -> str:

@@ -7,7 +7,7 @@ Relations that only a particular spectrum gives (P² = P) are not used.
 
 import random
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, reduce
 from math import prod
 from operator import add, mul
@@ -18,7 +18,7 @@ from flint import fmpz, nmod, nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError, NotALawError, UnsupportedError
-from symrm.matrices.blocks import Block
+from symrm.matrices.blocks import Block, dimension_function
 from symrm.matrices.ensembles import Haar, Letter, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -119,6 +119,21 @@ def _prime() -> int:
     return next(p for p in range(2**62 // step * step + 1, 2**63, step) if fmpz(p).is_prime())
 
 
+def _proportional_dimensions(matrices: Sequence[Matrix]) -> dict[Expr, int]:
+    sizes = {size for node in walk(*matrices) for size in node.shape}
+    for value in (sympy.S.Half, sympy.Integer(2)):
+        numbers = {size: size.xreplace(dict.fromkeys(size.free_symbols, value)) for size in sizes}
+        if all(number.is_Rational and number > 0 for number in numbers.values()):
+            unit = sympy.gcd_list(list(numbers.values()))
+            unit /= sympy.ceiling(_DIMENSION * unit / min(numbers.values()))
+            if max(numbers.values()) <= 50 * _DIMENSION * unit:
+                return {size: int(number / unit) for size, number in numbers.items()}
+    raise UnsupportedError(
+        "Block matrices that cut one side in different ways need simple ratios of sizes, but the "
+        f"sizes here are {', '.join(sorted(map(str, sizes)))}."
+    )
+
+
 class _GenericPoint:
     """One random value for each letter, symbol and function in some expressions."""
 
@@ -128,24 +143,13 @@ class _GenericPoint:
         self._random = random.Random(0)
         self._numbers: dict[Hashable, nmod] = defaultdict(self._draw)
         self._letters: dict[Hashable, nmod_mat] = {}
-        self._splits: dict[Expr, set[tuple[Expr, ...]]] = defaultdict(set)
-        for node in walk(*matrices):
-            if isinstance(node, Block):
-                for size, parts in zip(node.shape, (node.heights, node.widths), strict=True):
-                    if len(parts) > 1:
-                        self._splits[size].add(parts)
+        try:
+            self._dimension = dimension_function(matrices, lambda size: _DIMENSION)
+        except InputError:  # one side is cut in several ways, so the proportions matter
+            self._dimension = _proportional_dimensions(matrices).__getitem__
 
     def _draw(self) -> nmod:
         return nmod(self._random.getrandbits(62), self._prime)
-
-    def _dimension(self, size: Expr) -> int:
-        options = {sum(map(self._dimension, parts)) for parts in self._splits.get(size, ())}
-        if len(options) > 1:
-            raise UnsupportedError(
-                f"Block matrices in one expression need the same number of blocks along a side "
-                f"of the same size, but the size {size} is cut in different ways."
-            )
-        return options.pop() if options else _DIMENSION
 
     def _scalar(self, value: Expr) -> nmod:
         """Map a coefficient to the field. What has no known relations is an indeterminate."""

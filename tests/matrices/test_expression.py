@@ -43,7 +43,7 @@ def test_normal_form():
 @pytest.mark.parametrize(
     ("matrix", "text"),
     [
-        (i * (X * Y - Y * X), "I*(X*Y - Y*X)"),
+        (i * (X * Y - Y * X), "i*(X*Y - Y*X)"),
         (lam + W, "lambda + W"),
         (W * (W + lam) ** -2, "W*(W + lambda)**-2"),
         (-3 * G * G.T / (2 * n) - 1, "-3*G*G.T/(2*n) - 1"),
@@ -133,6 +133,9 @@ root2 = sympy.sqrt(2)
         Q * K * Q.inv() * Q * Q.H,
         C * C.H + K.T,
         (X + i * Y) * (X - i * Y),
+        (X * (Y + 1)).apply("relu") * (Y * X + X).apply("relu"),
+        rm.block([[X, 0, 0], [0, Y, 0], [0, 0, Z * U * U.T * X + X * Z]])
+        + rm.block([[rm.Wigner("B", 2 * n), 0], [0, X]]),
         rm.block([[0, G], [G.T, X]]),
         rm.block([[X, Y]]) * rm.block([[X], [Y]]),
         rm.block([[0, X * (Y + 1)], [Y * X + X, 0]]) + rm.Wigner("B", 2 * n),
@@ -157,6 +160,7 @@ def test_self_adjoint(matrix):
         K * K.T,
         Q * K * Q.T,
         W.sqrt() * V,
+        X.apply("relu") * X,
         (X * Y).sqrt(),
         rm.block([[0, X * Y], [X * Y, 0]]),
     ],
