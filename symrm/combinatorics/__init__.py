@@ -6,6 +6,7 @@ from symrm.combinatorics.cumulants import (
     cumulants_to_moments,
     moments_to_cumulants,
 )
+from symrm.combinatorics.expansion import cumulant_expansion
 from symrm.combinatorics.generators import (
     interval_partitions,
     noncrossing_partitions,
@@ -13,22 +14,33 @@ from symrm.combinatorics.generators import (
     partition_array,
     set_partitions,
 )
+from symrm.combinatorics.joint import joint_cumulant, joint_moment, product_cumulant, wick
 from symrm.combinatorics.lattice import partition_lattice
+from symrm.combinatorics.mixed import mixed_cumulant, mixed_moment
 from symrm.combinatorics.partition import Partition
+from symrm.combinatorics.table import cumulant_table
 from symrm.combinatorics.weingarten import weingarten
 
 __all__ = [
     "Partition",
     "convert_cumulants",
     "count_partitions",
+    "cumulant_expansion",
+    "cumulant_table",
     "cumulants_to_moments",
     "interval_partitions",
+    "joint_cumulant",
+    "joint_moment",
+    "mixed_cumulant",
+    "mixed_moment",
     "moments_to_cumulants",
     "noncrossing_partitions",
     "pairings",
     "partition_array",
     "partition_lattice",
+    "product_cumulant",
     "random_partition",
     "set_partitions",
     "weingarten",
+    "wick",
 ]

@@ -1,6 +1,7 @@
 """Fast sums and products of SymPy scalars: lift them to FLINT, work there, and lower the result."""
 
 from collections.abc import Iterable
+from math import lcm
 from operator import sub
 from typing import Any
 
@@ -40,8 +41,7 @@ class Scalars:
         self.one: Scalar = self.zero + 1
 
     def _adjoin(self, values: set[Expr]) -> None:
-        plain = Ring(values)
-        fractions = {value: plain.fraction(value) for value in values}
+        plain, fractions = _as_fractions(values)
         factored = {value: bottom.factor() for value, (_, bottom) in fractions.items()}
         divisors = {str(f): f for _, factors in factored.values() for f, _ in factors}
         inverses = {name: sympy.Dummy() for name in sorted(divisors)}
@@ -95,6 +95,36 @@ class Scalars:
         shift = bottom.degrees()
         terms = ((tuple(map(sub, exponents, shift)), number) for exponents, number in top.terms())
         return polynomial_expr(ring.generators, terms)
+
+
+def _as_fractions(values: set[Expr]) -> tuple[Ring, dict[Expr, tuple[fmpq_mpoly, fmpq_mpoly]]]:
+    """Write the values in a ring where c and √c are powers of one generator, so they cancel."""
+    ring = Ring(values)
+    fractions = {value: ring.fraction(value) for value in values}
+    wholes, degrees = [], []  # each generator is a root of some whole
+    for generator in ring.generators:
+        base, exponent = generator.as_base_exp()
+        share, rest = exponent.as_coeff_Mul(rational=True)
+        wholes.append((generator, sympy.S.One) if base.is_Rational else (base, rest))
+        degrees.append(1 if base.is_Rational else share.q)
+    finest = dict.fromkeys(wholes, 1)
+    if len(finest) == len(wholes):
+        return ring, fractions
+    for whole, degree in zip(wholes, degrees, strict=True):
+        finest[whole] = lcm(finest[whole], degree)
+    roots = {(base, rest): base ** (rest / degree) for (base, rest), degree in finest.items()}
+    merged = Ring(variables=list(roots.values()))
+    images = [
+        merged.gen(roots[whole]) ** (finest[whole] // degree)
+        for whole, degree in zip(wholes, degrees, strict=True)
+    ]
+    return merged, {
+        value: (
+            top.compose(*images, ctx=merged.context),
+            bottom.compose(*images, ctx=merged.context),
+        )
+        for value, (top, bottom) in fractions.items()
+    }
 
 
 def term_count(element: Scalar) -> int:

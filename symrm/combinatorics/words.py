@@ -1,0 +1,116 @@
+"""The moment–cumulant formulas on words, by recursion on the block of the first letter.
+
+A word is a tuple of integers, one for each variable, and each word is worked out once. Classical
+variables commute, so their words are kept sorted.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
+from math import comb, inf, prod
+
+from symrm.combinatorics.values import TERMS
+from symrm.exact.scalars import Scalar, term_count
+from symrm.exact.size_limits import Limit
+
+Word = tuple[int, ...]
+Functional = Callable[[Word], Scalar]
+
+JOINT_KINDS = ("classical", "free", "boolean")
+
+LETTERS = Limit("word_length", 200, "number of variables in a joint moment or cumulant")
+STEPS = Limit("word_steps", 5_000_000, "number of steps for a joint moment or cumulant")
+
+
+class Budget:
+    """Counts the steps of one computation, and stops it at the limit."""
+
+    def __init__(self) -> None:
+        self._spent, self._allowed = 0, STEPS.value
+
+    def spend(self, steps: int) -> None:
+        self._spent += steps
+        if self._spent > self._allowed:
+            STEPS.require(self._spent, "The work was stopped there.")
+
+
+def require_feasible(word: Word, kind: str) -> None:
+    """Refuse at once a word that has too many distinct blocks."""
+    if kind == "classical":
+        STEPS.require(prod(comb(count + 2, 2) for count in Counter(word).values()) // 3)
+    elif kind == "free":
+        ending_in: dict[int, int] = {}
+        for letter in word:
+            ending_in[letter] = 1 + sum(ending_in.values())
+        STEPS.require(sum(ending_in.values()) * len(word))
+
+
+def moments_of_words(cumulant: Functional, kind: str, longest: float = inf) -> Functional:
+    """Return the moments, given cumulants that vanish on words of more than `longest` letters."""
+    budget = Budget()
+
+    @cache
+    def moment(word: Word) -> Scalar:
+        total: Scalar = 0 if word else 1
+        for block, weight, rest in _first_blocks(word, kind, moment, longest, budget):
+            if value := cumulant(block):
+                total += value * weight * moment(rest)
+        TERMS.require(term_count(total))
+        return total
+
+    return moment
+
+
+def cumulants_of_words(moment: Functional, kind: str) -> Functional:
+    """Return the cumulants, given the moments of words that are not empty."""
+    budget = Budget()
+
+    @cache
+    def cumulant(word: Word) -> Scalar:
+        total = moment(word)
+        for block, weight, rest in _first_blocks(word, kind, moment, len(word) - 1, budget):
+            if value := weight * moment(rest) if rest else weight:
+                total = total - value * cumulant(block)
+        TERMS.require(term_count(total))
+        return total
+
+    return cumulant
+
+
+def _first_blocks(
+    word: Word, kind: str, moment: Functional, longest: float, budget: Budget
+) -> Iterator[tuple[Word, Scalar, Word]]:
+    """Yield the terms of m(word) = Σ κ(block)·weight·m(rest) for blocks up to `longest`."""
+    if not word or longest < 1:
+        return
+    if kind == "boolean":
+        for cut in range(1, int(min(len(word), longest)) + 1):
+            yield word[:cut], 1, word[cut:]
+    elif kind == "classical":
+        splits: list[tuple[Word, int, Word]] = [(word[:1], 1, ())]
+        for letter, count in Counter(word[1:]).items():
+            ways = [
+                ((letter,) * j, comb(count, j), (letter,) * (count - j)) for j in range(count + 1)
+            ]
+            splits = [
+                (block + taken, weight * choices, rest + left)
+                for block, weight, rest in splits
+                for taken, choices, left in ways
+                if len(block) + len(taken) <= longest
+            ]
+        budget.spend(len(splits))
+        yield from splits
+    else:
+        # reached[i] holds the blocks that end at position i, weighted by the moments of their gaps.
+        reached: list[dict[Word, Scalar]] = [{word[:1]: 1}, *({} for _ in word[1:])]
+        for start, blocks in enumerate(reached, 1):
+            rest = word[start:]
+            yield from ((block, weight, rest) for block, weight in blocks.items())
+            growing = [(block, weight) for block, weight in blocks.items() if len(block) < longest]
+            for stop in range(start, len(word)) if growing else ():
+                if gap := moment(word[start:stop]) if stop > start else 1:
+                    budget.spend(len(growing))
+                    target, letter = reached[stop], word[stop : stop + 1]
+                    for block, weight in growing:
+                        longer = block + letter
+                        target[longer] = target.get(longer, 0) + weight * gap
