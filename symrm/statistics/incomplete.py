@@ -59,7 +59,7 @@ def lower_gamma(a: arb, x: arb) -> arb:
 
 
 def upper_gamma(a: arb, x: arb) -> arb:
-    if a < _LARGE:
+    if a < _LARGE and x < a + 50:
         return x.gamma_upper(a)
     if not x.mid() > a.mid():
         return a.gamma() - lower_gamma(a, x)

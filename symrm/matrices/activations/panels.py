@@ -131,6 +131,11 @@ def _resolve(function: ArrayFunction, edges: Floats) -> _Fit:
     return _refine(function, edges, too_rough)
 
 
+def smooth_edges(function: ArrayFunction, edges: Floats) -> Floats:
+    """Add edges until a polynomial of degree 16 fits the function between each two."""
+    return np.append(_resolve(function, edges).left, edges[-1])
+
+
 def _grid(reach: float) -> Floats:
     """Return edges that avoid round numbers, where a kink on an edge would go unseen."""
     half = 1.3 ** np.arange(np.ceil(np.log(reach + 1) / np.log(1.3)) + 2) - 0.7
