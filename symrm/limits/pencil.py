@@ -83,11 +83,15 @@ class Pencil:
         total = sum(self.sizes[: self.outputs])
         return tuple(size / total for size in self.sizes[: self.outputs])
 
+    @property
+    def matrices(self) -> tuple[Entries, ...]:
+        """The constant and the coefficients."""
+        return self.constant, *self.coefficients.values()
+
     @cached_property
     def scalars(self) -> tuple[Expr, ...]:
         """The sizes and all the entries."""
-        matrices = self.constant, *self.coefficients.values()
-        return (*self.sizes, *(value for entries in matrices for value in entries.values()))
+        return (*self.sizes, *(value for entries in self.matrices for value in entries.values()))
 
     @cached_property
     def free_symbols(self) -> set[Symbol]:

@@ -1,0 +1,161 @@
+"""Rational functions that can be divided and tested for zero, also when they hold √2 or i."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import add, mul
+from typing import Any
+
+import sympy
+from flint import fmpq, fmpq_mpoly
+from sympy import Expr
+
+from symrm.exact.numbers import from_fmpq, to_fmpq
+from symrm.exact.rings import Ring, _split_power, coefficients_in
+
+Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
+
+
+def _radical(generator: Expr) -> tuple[Expr, int] | None:
+    """Return b and k if the generator is the k-th root of b."""
+    base, exponent = generator.as_base_exp()
+    return (base, exponent.q) if exponent.is_Rational and exponent.q > 1 else None
+
+
+def _prime_roots(generator: Expr) -> list[Expr]:
+    """Write √6 as √2·√3, so that the generators are independent."""
+    radical = _radical(generator)
+    if radical is None or not radical[0].is_Integer or radical[0] < 2:
+        return [generator]
+    factors = sympy.factorint(radical[0], limit=10**4, multiple=True)
+    return [sympy.root(factor, radical[1]) for factor in factors]
+
+
+class Field:
+    """The field that some variables and values generate over Q.
+
+    Examples
+    --------
+    >>> root = sympy.sqrt(2)
+    >>> field = Field([root])
+    >>> field.to_expr(1 / field(1 + root)), bool(field(root) * field(root) - 2)
+    (-1 + sqrt(2), False)
+    """
+
+    def __init__(self, values: Iterable[Expr] = (), variables: Sequence[Expr] = ()) -> None:
+        generators: set[Expr] = set()
+        pending = [value for value in set(values) if not value.is_Rational]
+        while pending:
+            found = {root for g in Ring(pending).generators for root in _prime_roots(g)}
+            pending = [radical[0] for g in found - generators if (radical := _radical(g))]
+            generators |= found
+        # A radical comes before what is under it, so that its relation leads with its power.
+        radicals = sorted(filter(_radical, generators), key=lambda g: (-sympy.count_ops(g), str(g)))
+        self.ring = Ring(generators, [*variables, *radicals])
+        self.is_rational = not self.ring.generators
+        self._unit = self.ring.context.constant(1)
+        self._relations: list[fmpq_mpoly] = []
+        self._square_roots: list[int] = []
+        for generator in reversed(radicals):
+            base, exponent = generator.as_base_exp()
+            under = self(base)
+            self._relations.insert(0, under.bottom * self.ring.gen(generator) ** exponent.q - under.top)
+            if exponent.q == 2 and under.bottom.is_constant():
+                self._square_roots.insert(0, self.ring.index(generator))
+        self.zero, self.one = self(sympy.S.Zero), self(sympy.S.One)
+
+    def __call__(self, value: Expr) -> Element:
+        if value.is_Rational:
+            number = to_fmpq(value)
+            return number if self.is_rational else Quotient(self, self._unit * number, self._unit)
+        if value.is_Add or value.is_Mul:
+            return reduce(add if value.is_Add else mul, map(self, value.args))
+        generator, exponent = _split_power(value)
+        if exponent != 1:
+            return self(generator) ** exponent
+        return self.quotient(reduce(mul, map(self.ring.gen, _prime_roots(generator))))
+
+    def reduced(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
+        """Shorten a polynomial by (√2)² = 2 and the like."""
+        for relation in self._relations:
+            polynomial %= relation
+        return polynomial
+
+    def quotient(self, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> "Quotient":
+        """Return top/bottom in lowest terms, with no square root left in the denominator."""
+        if bottom is None or bottom.is_one():
+            return Quotient(self, self.reduced(top), self._unit)
+        top, bottom = self.reduced(top), self.reduced(bottom)
+        for index in self._square_roots:
+            if bottom.degrees()[index] == 1:
+                conjugate = 2 * coefficients_in(bottom, index)[0] - bottom
+                if norm := self.reduced(bottom * conjugate):
+                    top, bottom = self.reduced(top * conjugate), norm
+        if not bottom:
+            raise ZeroDivisionError
+        common = top.gcd(bottom) * bottom.leading_coefficient()
+        return Quotient(self, top / common, bottom / common)
+
+    def to_expr(self, element: Element) -> Expr:
+        if not isinstance(element, Quotient):
+            return from_fmpq(fmpq(element))
+        return self.ring.to_expr(element.top) / self.ring.to_expr(element.bottom)
+
+    def to_factored(self, element: Element) -> Expr:
+        """Like `to_expr`, with the numerator and the denominator factored."""
+        if not isinstance(element, Quotient) or not element:
+            return self.to_expr(element)
+        (above, tops), (below, bottoms) = element.top.factor(), element.bottom.factor()
+        powers = [*tops, *((factor, -power) for factor, power in bottoms)]
+        factors = (self.ring.to_expr(factor) ** int(power) for factor, power in powers)
+        return sympy.Mul(from_fmpq(above / below), *factors)
+
+
+class Quotient:
+    """An element of a `Field`. Integers and `fmpq` mix with it."""
+
+    __slots__ = ("bottom", "field", "top")
+
+    def __init__(self, field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly) -> None:
+        self.field, self.top, self.bottom = field, top, bottom
+
+    def __bool__(self) -> bool:
+        return not self.top.is_zero()
+
+    def __neg__(self) -> "Quotient":
+        return Quotient(self.field, -self.top, self.bottom)
+
+    def __add__(self, other: Element) -> "Quotient":
+        if not isinstance(other, Quotient):
+            return Quotient(self.field, self.top + self.bottom * other, self.bottom)
+        if self.bottom == other.bottom:
+            return self.field.quotient(self.top + other.top, self.bottom)
+        shared = self.bottom.gcd(other.bottom)
+        own, others = self.bottom / shared, other.bottom / shared
+        return self.field.quotient(self.top * others + other.top * own, self.bottom * others)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Element) -> "Quotient":
+        return self + -other
+
+    def __rsub__(self, other: Element) -> "Quotient":
+        return -self + other
+
+    def __mul__(self, other: Element) -> "Quotient":
+        if not isinstance(other, Quotient):
+            return self.field.quotient(self.top * other, self.bottom)
+        return self.field.quotient(self.top * other.top, self.bottom * other.bottom)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Element) -> "Quotient":
+        if not isinstance(other, Quotient):
+            return self * (1 / fmpq(other))
+        return self.field.quotient(self.top * other.bottom, self.bottom * other.top)
+
+    def __rtruediv__(self, other: Element) -> "Quotient":
+        return self.field.quotient(self.bottom * other, self.top)
+
+    def __pow__(self, exponent: int) -> "Quotient":
+        base = self if exponent >= 0 else 1 / self
+        return self.field.quotient(base.top ** abs(exponent), base.bottom ** abs(exponent))

@@ -1,0 +1,120 @@
+"""Sparse linear algebra over any exact field. Zeros are never stored."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from symrm.exact.fields import Element
+
+Vector = dict[Any, Element]
+Rows = dict[Any, Vector]  # a matrix, by rows
+
+
+def accumulate(target: Vector, source: Mapping[Any, Element], factor: Element = None) -> Vector:
+    """Add a multiple of `source` to `target`, in place."""
+    for key, value in source.items():
+        term = value if factor is None else value * factor
+        if total := target[key] + term if key in target else term:
+            target[key] = total
+        else:
+            target.pop(key, None)
+    return target
+
+
+def dot(left: Vector, right: Vector) -> Element:
+    return sum(value * right[key] for key, value in left.items() if key in right)
+
+
+def times(vector: Vector, matrix: Rows) -> Vector:
+    """Return a row vector times a matrix."""
+    product: Vector = {}
+    for key, value in vector.items():
+        if key in matrix:
+            accumulate(product, matrix[key], value)
+    return product
+
+
+def product(left: Rows, *others: Rows) -> Rows:
+    for right in others:
+        left = {key: new for key, row in left.items() if (new := times(row, right))}
+    return left
+
+
+def add_to(target: Rows, source: Rows, factor: Element = None) -> Rows:
+    """Add a multiple of the matrix `source` to `target`, in place."""
+    for key, row in source.items():
+        if not accumulate(target.setdefault(key, {}), row, factor):
+            del target[key]
+    return target
+
+
+def transposed(matrix: Rows) -> Rows:
+    columns: Rows = {}
+    for i, row in matrix.items():
+        for j, value in row.items():
+            columns.setdefault(j, {})[i] = value
+    return columns
+
+
+def submatrix(matrix: Rows, rows: Iterable[Any], cols: Iterable[Any]) -> Rows:
+    kept = set(cols)
+    parts = ((i, {j: v for j, v in matrix.get(i, {}).items() if j in kept}) for i in rows)
+    return {i: row for i, row in parts if row}
+
+
+def inverse(
+    matrix: Rows, indices: Iterable[Any], usable: Callable[[Element], bool] = bool
+) -> Rows:
+    """Invert a matrix on these rows and columns with `usable` pivots, or raise ZeroDivisionError."""
+    pending = {i: (dict(matrix.get(i, {})), {i: 1}) for i in indices}
+    done: dict[Any, tuple[Vector, Vector]] = {}
+    while pending:
+        row, record = pending.pop(min(pending, key=lambda i: len(pending[i][0])))
+        column = next((j for j, value in row.items() if usable(value)), None)
+        if column is None:
+            raise ZeroDivisionError
+        scale = 1 / row.pop(column)
+        row, record = accumulate({}, row, scale), accumulate({}, record, scale)
+        for other, other_record in (*pending.values(), *done.values()):
+            if column in other:
+                factor = -other.pop(column)
+                accumulate(other, row, factor)
+                accumulate(other_record, record, factor)
+        done[column] = row, record
+    return {column: record for column, (_, record) in done.items()}
+
+
+class Span:
+    """A subspace that grows one vector at a time, with a basis in echelon form."""
+
+    def __init__(self) -> None:
+        self.basis: Rows = {}
+
+    def split(self, vector: Vector) -> tuple[Vector, Vector]:
+        """Return the coordinates of a vector in the basis, and what is left over."""
+        rest, coordinates = dict(vector), {}
+        for pivot, row in self.basis.items():
+            if pivot in rest:
+                coordinates[pivot] = rest[pivot]
+                accumulate(rest, row, -rest[pivot])
+        return coordinates, rest
+
+    def add(self, vector: Vector) -> Vector:
+        """Take in a vector, and return its coordinates in the basis."""
+        coordinates, rest = self.split(vector)
+        if rest:
+            pivot = min(rest)
+            coordinates[pivot] = rest[pivot]
+            self.basis[pivot] = accumulate({}, rest, 1 / rest[pivot])
+        return coordinates
+
+    def extends(self, vector: Vector) -> bool:
+        """Take in a vector, and tell whether it was new."""
+        dimension = len(self.basis)
+        self.add(vector)
+        return len(self.basis) > dimension
+
+
+def rank_factors(matrix: Rows) -> tuple[Rows, Rows]:
+    """Return U and V with `matrix` = U·V, where V has independent rows."""
+    span = Span()
+    return {i: span.add(row) for i, row in matrix.items()}, span.basis

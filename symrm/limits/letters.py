@@ -1,0 +1,105 @@
+"""From a limit expression to pencils in free letters."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import UnsupportedError
+from symrm.exact.symbols import n
+from symrm.limits.assembly import LeafReader, assemble
+from symrm.limits.pencil import Letter, Pencil
+from symrm.limits.reduction import reduce_pencil
+from symrm.matrices import ensembles
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart, leaves
+from symrm.matrices.expression import Inverse, Matrix, fold, walk
+from symrm.matrices.symmetry import is_self_adjoint
+
+
+def small_pencil(matrix: Matrix) -> Pencil:
+    """Return a small pencil of a limit expression, self-adjoint if the expression is."""
+    return reduced(in_basic_ensembles(matrix), _read_leaf)
+
+
+def plain_pencil(matrix: Matrix) -> Pencil:
+    """Return the pencil that follows the text of a limit expression."""
+    return assemble(in_basic_ensembles(matrix), _read_leaf)[0]
+
+
+def reduced(matrix: Matrix, read_leaf: LeafReader) -> Pencil:
+    """Assemble and reduce a pencil, self-adjoint if the expression is."""
+    self_adjoint = is_self_adjoint(matrix)
+    if self_adjoint and matrix != matrix.H and any(isinstance(x, Inverse) for x in walk(matrix)):
+        matrix = (matrix + matrix.H) / 2
+    return reduce_pencil(*assemble(matrix, read_leaf), self_adjoint)
+
+
+def fresh_names(matrix: Matrix, stem: str) -> Iterator[str]:
+    """Yield names like `stem` that no ensemble of the expression has."""
+    taken = leaves(matrix)
+    return (name for k in count(1) if (name := stem + "′" * k) not in taken)
+
+
+def free_name(letter: ensembles.Letter) -> str:
+    """Name the free letter behind a leaf: a complex matrix and its conjugate are free."""
+    conjugate = letter.ensemble.is_complex and letter.transposed != letter.conjugated
+    return letter.ensemble.name + "\0" * conjugate
+
+
+def in_basic_ensembles(matrix: Matrix) -> Matrix:
+    """Write Wishart matrices with Gaussian ones, and Haar matrices with invariant ones."""
+    if not any(isinstance(leaf, Wishart | Haar) for leaf in leaves(matrix).values()):
+        return matrix
+    stand_ins: dict[str, Matrix] = {}
+    names = fresh_names(matrix, "R")
+
+    def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
+        if not isinstance(node, ensembles.Letter):
+            return node.rebuild(children)
+        leaf, name = node.ensemble, free_name(node)
+        if isinstance(leaf, Wishart):
+            if name not in stand_ins:
+                own = leaf.name if name == leaf.name else next(names)
+                data = Gaussian(own, leaf.size, leaf.samples)
+                stand_ins[name] = data * data.T * (n / leaf.samples)
+            return stand_ins[name]
+        if isinstance(leaf, Haar):
+            from symrm.laws import Discrete
+
+            if name not in stand_ins:  # two free reflections of trace 0 multiply to a Haar unitary
+                left, right = (Invariant(next(names), Discrete([-1, 1]), leaf.size) for _ in "lr")
+                stand_ins[name] = left * right
+            return stand_ins[name].T if node.transposed else stand_ins[name]
+        return node
+
+    basic: Matrix = fold(matrix, rewrite)
+    return basic
+
+
+def _read_leaf(
+    node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]
+) -> dict[tuple[int, int], tuple[Expr, Letter]]:
+    leaf, name, one = node.ensemble, free_name(node), sympy.S.One
+    is_whole = len(heights) == len(widths) == 1
+    if isinstance(leaf, Invariant):
+        if not is_whole:
+            raise UnsupportedError(
+                f"An invariant or Haar matrix of size {leaf.size} meets a block matrix with a "
+                f"side of that size, and cannot be cut to fit its blocks. Wigner, Gaussian and "
+                f"Wishart matrices can."
+            )
+        return {(0, 0): (one, Letter(name, "law", heights[0], widths[0], leaf.law))}
+    blocks = {}
+    for i, rows in enumerate(heights):
+        for j, cols in enumerate(widths):
+            is_wigner = isinstance(leaf, Wigner)
+            starred = i > j if is_wigner else node.transposed
+            own = name if is_whole else f"{name}\0{(j, i) if starred else (i, j)}"
+            if is_wigner and i == j:
+                share = one if is_whole else sympy.sqrt(rows / sum(heights))
+                blocks[i, j] = share, Letter(own, "semicircular", rows, cols)
+            else:
+                share = 1 / sympy.sqrt(sum(heights)) if is_wigner else one
+                blocks[i, j] = share, Letter(own, "gaussian", rows, cols, starred=starred)
+    return blocks

@@ -1,0 +1,137 @@
+"""The leading order in n of an expression.
+
+A *limit expression* is what this module returns, and what the rest of the package works on: its
+coefficients are free of n, its sizes are multiples of n, and each Gaussian in it stands for that
+matrix divided by √n. Plain integer sizes are read with n = 1.
+"""
+
+from typing import Any
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.symbols import n
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Flipped, Gaussian, Letter, leaves
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    Zero,
+    scale,
+    walk,
+)
+from symrm.matrices.symmetry import identical
+
+_SIZES = ("size", "rows", "cols")
+
+
+def limit_expressions(matrix: Matrix) -> dict[Matrix, Matrix]:
+    """Return the limit expression of the matrix, and the leading part of each piece of it."""
+    grows = _sizes_grow(matrix)
+    orders: dict[Matrix, Expr] = {}
+    parts: dict[Matrix, Matrix] = {}
+    for node in walk(matrix):
+        own = [orders[child] for child in node.children]
+        orders[node], parts[node] = _leading(node, own, [parts[c] for c in node.children], grows)
+    order, part = orders[matrix], parts[matrix]
+    if order < 0:
+        parts[matrix] = Zero(*part.shape)
+    elif order > 0 and not isinstance(matrix, Zero):
+        if identical(part, Zero(*part.shape)):
+            raise UnsupportedError(
+                f"The terms of order {n**order} in {matrix} cancel, and the limit is taken term "
+                f"by term. Cancel them in the expression."
+            )
+        terms = matrix.terms if isinstance(matrix, Sum) else (matrix,)
+        term = next(term for term in terms if orders[term] == order)
+        raise InputError(
+            f"A limit needs a matrix that stays bounded, but {term} grows like {n**order}. "
+            f"Divide it by {n**order}, or by a multiple of that."
+        )
+    return parts
+
+
+def redefined(letter: Letter, **changes: Any) -> Matrix:
+    """Return a letter with some arguments of its ensemble changed."""
+    old = letter.ensemble
+    new = type(old)(**{"name": old.name, "field": old.field, **old.parameters, **changes})
+    return Flipped(new, letter.transposed, letter.conjugated) if letter is not old else new
+
+
+def _sizes_grow(matrix: Matrix) -> bool:
+    ensembles = leaves(matrix).values()
+    sizes = [(size, node) for node in (*ensembles, matrix) for size in node.shape]
+    growing = [node for size, node in sizes if size.has(n)]
+    fixed = [(size, node) for size, node in sizes if not size.has(n)]
+    if growing and fixed:
+        raise InputError(
+            f"A limit needs all sizes to grow together, but {fixed[0][1]} has the fixed size "
+            f"{fixed[0][0]} while a size of {growing[0]} is a multiple of n. Write every size "
+            f"as a multiple of rm.n, or every one as a whole number."
+        )
+    return bool(growing)
+
+
+def _leading(
+    node: Matrix, orders: list[Expr], children: list[Matrix], grows: bool
+) -> tuple[Expr, Matrix]:
+    """Return k and a limit expression A such that the node is n**k (A + o(1))."""
+    zero = sympy.S.Zero
+    match node:
+        case Letter():
+            ensemble = node.ensemble
+            if grows:
+                return sympy.S.Half if isinstance(ensemble, Gaussian) else zero, node
+            grown = {k: v * n if k in _SIZES else v for k, v in ensemble.parameters.items()}
+            return zero, redefined(node, **grown)
+        case Identity():
+            return zero, node if grows else Identity(node.size * n)
+        case Zero():
+            return -sympy.oo, node if grows else Zero(node.rows * n, node.cols * n)
+        case Scaled():
+            order, coefficient = _leading_coefficient(node, grows)
+            return orders[0] + order, scale(coefficient, children[0])
+        case Sum() | Block():
+            top = max(orders)
+            kept = [c if k == top else Zero(*c.shape) for k, c in zip(orders, children, strict=True)]
+            return top, node.rebuild(kept)
+        case Product():
+            return sum(orders), node.rebuild(children)
+        case Power():
+            return orders[0] * node.exponent, node.rebuild(children)
+        case SquareRoot():
+            return orders[0] / 2, node.rebuild(children)
+        case Inverse():
+            return -orders[0], node.rebuild(children)
+    raise UnsupportedError(f"There is no method for the limit of {node}.")
+
+
+def _leading_coefficient(node: Scaled, grows: bool) -> tuple[Expr, Expr]:
+    coefficient = node.coefficient
+    if not coefficient.has(n):
+        return sympy.S.Zero, coefficient
+    if not grows:
+        raise InputError(
+            f"{node} holds n, but no size is a multiple of n. Divide by the size itself."
+        )
+    factor, order = coefficient.as_coeff_exponent(n)
+    if factor.has(n):
+        small = sympy.Dummy(positive=True)
+        try:
+            factor, order = coefficient.xreplace({n: 1 / small}).leadterm(small)
+        except (ValueError, NotImplementedError, sympy.PoleError):
+            factor = small
+        factor, order = factor.xreplace({small: n}), -order
+    if factor.has(n) or not order.is_Rational:
+        raise UnsupportedError(
+            f"A limit needs coefficients that grow like a fixed power of n, but {node} has "
+            f"{coefficient}."
+        )
+    return order, factor
