@@ -21,7 +21,7 @@ def _radical(generator: Expr) -> tuple[Expr, int] | None:
     return (base, exponent.q) if exponent.is_Rational and exponent.q > 1 else None
 
 
-def _prime_roots(generator: Expr) -> list[Expr]:
+def prime_roots(generator: Expr) -> list[Expr]:
     """Write √6 as √2·√3, so that the generators are independent."""
     radical = _radical(generator)
     if radical is None or not radical[0].is_Integer or radical[0] < 2:
@@ -45,7 +45,7 @@ class Field:
         generators: set[Expr] = set()
         pending = [value for value in set(values) if not value.is_Rational]
         while pending:
-            found = {root for g in Ring(pending).generators for root in _prime_roots(g)}
+            found = {root for g in Ring(pending).generators for root in prime_roots(g)}
             pending = [radical[0] for g in found - generators if (radical := _radical(g))]
             generators |= found
         # A radical comes before what is under it, so that its relation leads with its power.
@@ -58,7 +58,9 @@ class Field:
         for generator in reversed(radicals):
             base, exponent = generator.as_base_exp()
             under = self(base)
-            self._relations.insert(0, under.bottom * self.ring.gen(generator) ** exponent.q - under.top)
+            self._relations.insert(
+                0, under.bottom * self.ring.gen(generator) ** exponent.q - under.top
+            )
             if exponent.q == 2 and under.bottom.is_constant():
                 self._square_roots.insert(0, self.ring.index(generator))
         self.zero, self.one = self(sympy.S.Zero), self(sympy.S.One)
@@ -72,7 +74,7 @@ class Field:
         generator, exponent = _split_power(value)
         if exponent != 1:
             return self(generator) ** exponent
-        return self.quotient(reduce(mul, map(self.ring.gen, _prime_roots(generator))))
+        return self.quotient(reduce(mul, map(self.ring.gen, prime_roots(generator))))
 
     def reduced(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
         """Shorten a polynomial by (√2)² = 2 and the like."""

@@ -1,6 +1,6 @@
 """Sparse linear algebra over any exact field. Zeros are never stored."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from symrm.exact.fields import Element
@@ -61,17 +61,15 @@ def submatrix(matrix: Rows, rows: Iterable[Any], cols: Iterable[Any]) -> Rows:
     return {i: row for i, row in parts if row}
 
 
-def inverse(
-    matrix: Rows, indices: Iterable[Any], usable: Callable[[Element], bool] = bool
-) -> Rows:
-    """Invert a matrix on these rows and columns with `usable` pivots, or raise ZeroDivisionError."""
+def inverse(matrix: Rows, indices: Iterable[Any]) -> Rows:
+    """Invert a matrix on these rows and columns, or raise ZeroDivisionError."""
     pending = {i: (dict(matrix.get(i, {})), {i: 1}) for i in indices}
     done: dict[Any, tuple[Vector, Vector]] = {}
     while pending:
         row, record = pending.pop(min(pending, key=lambda i: len(pending[i][0])))
-        column = next((j for j, value in row.items() if usable(value)), None)
-        if column is None:
+        if not row:
             raise ZeroDivisionError
+        column = next(iter(row))
         scale = 1 / row.pop(column)
         row, record = accumulate({}, row, scale), accumulate({}, record, scale)
         for other, other_record in (*pending.values(), *done.values()):

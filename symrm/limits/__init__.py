@@ -1,3 +1,5 @@
-"""From an expression to its limit: linearization, Dyson equations, laws and traces."""
+"""The limits of matrix expressions: pencils, laws and traces."""
 
-__all__: list[str] = []
+from symrm.limits.linearization import linearize
+
+__all__ = ["linearize"]

@@ -53,7 +53,9 @@ def reduce_pencil(pencil: Pencil, inverted: Sequence[int], self_adjoint: bool) -
     for row in inverted:
         size = pencil.sizes[row]
         extra[Letter(f"\0{size}", "semicircular", size, size)][row, row] = sympy.S.NegativeOne
-    widened = Pencil(pencil.sizes, pencil.outputs, pencil.constant, {**pencil.coefficients, **extra})
+    widened = Pencil(
+        pencil.sizes, pencil.outputs, pencil.constant, {**pencil.coefficients, **extra}
+    )
     square = [letter for letter in pencil.coefficients if letter.rows == letter.cols]
     names = sorted({letter.name for letter in square})
     candidates = []
@@ -127,12 +129,14 @@ class _Realization:
         for letter, value in self._point.items():
             sparse.add_to(constant, letters[letter], -value)
         outputs = self._pencil.outputs
-        adjoints = [sparse.transposed(letters.get(letter.adjoint, {})) for letter in letters]
         top, rest = range(outputs), range(outputs, outputs + len(sizes))
-        left = _clearing(list(letters.values()), top, rest)
-        right = sparse.transposed(_clearing(adjoints, top, rest))
-        constant = sparse.product(left, constant, right)
-        letters = {x: sparse.product(left, rows, right) for x, rows in letters.items()}
+        for operations in (_clearing, _unit_scaling):
+            adjoints = [letters.get(letter.adjoint, {}) for letter in letters]
+            left = operations([*letters.values(), constant], top, rest)
+            right = operations(list(map(sparse.transposed, [*adjoints, constant])), top, rest)
+            right = sparse.transposed(right)
+            constant = sparse.product(left, constant, right)
+            letters = {x: sparse.product(left, rows, right) for x, rows in letters.items()}
         return Pencil(
             (*self._pencil.sizes[:outputs], *sizes),
             outputs,
@@ -177,7 +181,7 @@ def _clearing(matrices: list[Rows], top: range, rest: range) -> Rows:
     """Return row operations that clear letters from the top rows: X⁻¹ is [[0, 1], [1, -X]]."""
 
     def stacked(i: int) -> Vector:
-        rows = enumerate(matrix.get(i, {}) for matrix in matrices)
+        rows = enumerate(matrix.get(i, {}) for matrix in matrices[:-1])
         entries = {(0, k, j): value for k, row in rows for j, value in row.items() if j in rest}
         return entries | {(1, i, 0): fmpq(1)}
 
@@ -187,6 +191,15 @@ def _clearing(matrices: list[Rows], top: range, rest: range) -> Rows:
     tracked = {i: span.split(stacked(i))[1] for i in top}
     operations = {i: {j: v for (tag, j, _), v in row.items() if tag} for i, row in tracked.items()}
     return operations | {i: {i: 1} for i in rest}
+
+
+def _unit_scaling(matrices: list[Rows], top: range, rest: range) -> Rows:
+    """Return row scalings that put a 1 among the entries of each lower row in the top columns."""
+    scales = {i: fmpq(1) for i in top}
+    for i in rest:
+        entries = [v for m in matrices for j in top if (v := m.get(i, {}).get(j))]
+        scales[i] = 1 / entries[0] if entries and all(v - 1 for v in entries) else fmpq(1)
+    return {i: {i: scale} for i, scale in scales.items()}
 
 
 def _closure(starts: Mapping[Letter, Rows], steps: Mapping[Letter, Rows]) -> list[Vector]:

@@ -34,7 +34,7 @@ _SIZES = ("size", "rows", "cols")
 
 def limit_expressions(matrix: Matrix) -> dict[Matrix, Matrix]:
     """Return the limit expression of the matrix, and the leading part of each piece of it."""
-    grows = _sizes_grow(matrix)
+    grows = sizes_grow(matrix)
     orders: dict[Matrix, Expr] = {}
     parts: dict[Matrix, Matrix] = {}
     for node in walk(matrix):
@@ -65,7 +65,8 @@ def redefined(letter: Letter, **changes: Any) -> Matrix:
     return Flipped(new, letter.transposed, letter.conjugated) if letter is not old else new
 
 
-def _sizes_grow(matrix: Matrix) -> bool:
+def sizes_grow(matrix: Matrix) -> bool:
+    """Tell whether the sizes are multiples of n or fixed; refuse a mixture."""
     ensembles = leaves(matrix).values()
     sizes = [(size, node) for node in (*ensembles, matrix) for size in node.shape]
     growing = [node for size, node in sizes if size.has(n)]
@@ -100,7 +101,9 @@ def _leading(
             return orders[0] + order, scale(coefficient, children[0])
         case Sum() | Block():
             top = max(orders)
-            kept = [c if k == top else Zero(*c.shape) for k, c in zip(orders, children, strict=True)]
+            kept = [
+                c if k == top else Zero(*c.shape) for k, c in zip(orders, children, strict=True)
+            ]
             return top, node.rebuild(kept)
         case Product():
             return sum(orders), node.rebuild(children)

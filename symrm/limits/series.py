@@ -1,0 +1,223 @@
+"""The solution of the Dyson equation of a polynomial, as a power series in 1/z.
+
+The pencil of a polynomial has a lower block that is a constant plus something nilpotent. So each
+order of the equation is solved by a few rounds of substitution, and costs one convolution.
+The same code runs on exact numbers, and on a batch of residues modulo primes.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Protocol
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+from sympy import Expr
+
+from symrm.errors import UnsupportedError
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.limits.pencil import Entries, Letter, Pencil
+from symrm.limits.reduction import as_entries, as_rows
+
+Array = NDArray[Any]
+
+
+class Arithmetic(Protocol):
+    """Arrays over a ring. The first axis runs through independent copies of the problem."""
+
+    #: Which copies divided by zero, and so mean nothing.
+    failed: NDArray[np.bool_]
+
+    def zeros(self, *shape: int) -> Array: ...
+
+    def lift(self, value: Expr) -> Array: ...
+
+    def reduce(self, array: Array) -> Array: ...
+
+    def matmul(self, left: Array, right: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """An R-transform as mean + s, where s = Σ terms[i, j] sⁱ wʲ has no term 1 and no term s."""
+
+    mean: Expr
+    terms: Entries
+
+
+class DysonSeries:
+    """The Dyson equation of a polynomial, in the form (K - Λ + U σ V) G = 1.
+
+    The coefficient of each letter is U V with as few columns in U as can be, and σ is a function
+    of w = -V G U. `recurrence` is given a letter with a law and the rank of its coefficient.
+    """
+
+    def __init__(self, pencil: Pencil, recurrence: Callable[[Letter, int], Recurrence]) -> None:
+        self.pencil = pencil
+        field = Field(value for entries in pencil.matrices for value in entries.values())
+        constant, rest = as_rows(pencil.constant, field), range(pencil.outputs, pencil.size)
+        normaliser = sparse.inverse(sparse.submatrix(constant, rest, rest), rest)
+        normaliser |= {i: {i: field.one} for i in range(pencil.outputs)}
+        u: sparse.Rows = {}
+        v: sparse.Rows = {}
+        places: dict[Letter, range] = {}
+        for letter, entries in pencil.coefficients.items():
+            left, right = sparse.rank_factors(as_rows(entries, field))
+            places[letter] = range(len(v), len(v) + len(right))
+            number = dict(zip(right, places[letter], strict=True))
+            v |= {number[key]: row for key, row in right.items()}
+            sparse.add_to(u, sparse.product(left, {key: {k: 1} for key, k in number.items()}))
+        self.rank = len(v)
+        self.constant = as_entries(sparse.product(normaliser, constant), field)
+        self.normalised_u = as_entries(sparse.product(normaliser, u), field)
+        self.u, self.v = as_entries(u, field), as_entries(v, field)
+        self.normaliser = as_entries(sparse.submatrix(normaliser, rest, rest), field)
+        self.variances = {
+            (i, j): letter.cols if letter.kind == "gaussian" else sympy.S.One
+            for letter, own in places.items()
+            if letter.kind != "law"
+            for i in own
+            for j in places.get(letter.adjoint, ())
+        }
+        self.recurrences = [
+            (slice(own.start, own.stop), recurrence(letter, len(own)))
+            for letter, own in places.items()
+            if letter.kind == "law"
+        ]
+
+    @property
+    def scalars(self) -> list[Expr]:
+        """Every value that `terms` lifts to the arithmetic."""
+        matrices = [self.constant, self.normalised_u, self.u, self.v, self.normaliser]
+        matrices += [self.variances, *(recurrence.terms for _, recurrence in self.recurrences)]
+        means = (recurrence.mean for _, recurrence in self.recurrences)
+        return [*self.pencil.weights, *means, *(x for m in matrices for x in m.values())]
+
+    def terms(self, ring: Arithmetic) -> Iterator[Array]:
+        """Yield the coefficients of 1, 1/z, 1/z², … in G."""
+        size, rank, top = self.pencil.size, self.rank, self.pencil.outputs
+        u, v = _dense(ring, self.u, size, rank), _dense(ring, self.v, rank, size)
+        normalised_u = _dense(ring, self.normalised_u, size, rank)
+        minus_u, variances = -u, _dense(ring, self.variances, rank, rank)
+        constant = _dense(ring, self.constant, size, size)
+        target = _dense(ring, {(i, i): sympy.S.One for i in range(top)}, size, size)
+        target += _dense(ring, self.normaliser, size, size)
+        laws = [(place, _Transform(ring, recurrence)) for place, recurrence in self.recurrences]
+        product = _Product(ring)
+        g = ring.zeros(size, size)
+        for order in count():
+            for _ in range(4 * (size + rank) ** 2):
+                seen = ring.matmul(v, g)
+                w = ring.matmul(seen, minus_u)
+                sigma = ring.reduce(w * variances)
+                for place, law in laws:
+                    sigma[:, place, place] = law.guess(w[:, place, place])
+                residual = ring.matmul(constant, g) + ring.matmul(
+                    normalised_u, product.guess(sigma, seen)
+                )
+                residual = ring.reduce(residual if order else residual - target)
+                residual[ring.failed] = ring.zeros()[0]
+                if not residual[:, top:].any() and all(law.is_settled for _, law in laws):
+                    break
+                g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
+            else:
+                raise UnsupportedError(
+                    "The coefficients hold roots with relations among them that the exact "
+                    "arithmetic does not know. Use symbols in their place."
+                )
+            yield g
+            for part in (product, *(law for _, law in laws)):
+                part.advance()
+            g = residual  # the top rows of the equation give those of the next order
+
+    def moments(self, ring: Arithmetic) -> Iterator[Array]:
+        """Yield the moments from order 0 on, as arrays with one entry for each copy."""
+        weights = [ring.lift(-weight) for weight in self.pencil.weights]
+        terms = self.terms(ring)
+        next(terms)
+        for g in terms:
+            yield ring.reduce(sum(ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights)))
+
+
+def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:
+    array = ring.zeros(rows, cols)
+    for (i, j), value in entries.items():
+        array[:, i, j] = ring.lift(value)
+    return array
+
+
+class _Product:
+    """The product of two matrix series whose coefficients arrive one order at a time."""
+
+    def __init__(self, ring: Arithmetic) -> None:
+        self._ring, self._order = ring, 0
+
+    def guess(self, left: Array, right: Array) -> Array:
+        """Return the coefficient of the current order, if these are those of the factors."""
+        self._last = left, right
+        matmul = self._ring.matmul
+        if not self._order:
+            return matmul(left, right)
+        first_left, first_right = self._first
+        return self._ring.reduce(
+            self._middle + matmul(first_left, right) + matmul(left, first_right)
+        )
+
+    def advance(self) -> None:
+        """Accept the last guess, and go on to the next order."""
+        ring, (left, right) = self._ring, self._last
+        rows, inner, cols = *left.shape[1:], right.shape[2]
+        if not self._order:
+            self._first = self._last
+            self._lefts, self._rights = ring.zeros(rows, 0), ring.zeros(0, cols)
+            self._middle = ring.zeros(rows, cols)
+        elif used := self._order * inner:
+            # One factor is stored backwards, so that the convolution is one matrix product.
+            if used > self._lefts.shape[2]:
+                self._lefts = np.concatenate([self._lefts, ring.zeros(rows, used)], axis=2)
+                self._rights = np.concatenate([ring.zeros(used, cols), self._rights], axis=1)
+            rights = self._rights[:, -used:]
+            self._lefts[:, :, used - inner : used], rights[:, :inner] = left, right
+            self._middle = ring.matmul(self._lefts[:, :, :used], rights)
+        self._order += 1
+
+
+class _Transform:
+    """The R-transform of a matrix series whose coefficients arrive one order at a time."""
+
+    def __init__(self, ring: Arithmetic, recurrence: Recurrence) -> None:
+        self._ring, self._order = ring, 0
+        self._mean = ring.lift(recurrence.mean)[:, None, None]
+        self._rows: dict[int, dict[int, Array]] = {}
+        for (i, j), value in recurrence.terms.items():
+            self._rows.setdefault(i, {})[j] = ring.lift(value)[:, None, None]
+        degree_in_s, degree_in_w = map(max, zip((0, 1), *recurrence.terms, strict=True))
+        self._powers = [_Product(ring) for _ in range(degree_in_w - 1)]
+        self._horner = [_Product(ring) for _ in range(degree_in_s)]
+        self._s: Array | None = None
+        self.is_settled = False
+
+    def guess(self, w: Array) -> Array:
+        ring, zero = self._ring, self._ring.zeros(*w.shape[1:])
+        one = zero if self._order else zero + np.eye(w.shape[1], dtype=int).astype(zero.dtype)
+        powers = [one, w]
+        for product in self._powers:
+            powers.append(product.guess(powers[-1], w))
+
+        def row(i: int) -> Array:
+            terms: Mapping[int, Array] = self._rows.get(i, {})
+            return sum((ring.reduce(value * powers[j]) for j, value in terms.items()), zero)
+
+        old = zero if self._s is None else self._s
+        s = ring.reduce(row(len(self._horner)))
+        for i, product in reversed(list(enumerate(self._horner))):
+            s = ring.reduce(product.guess(s, old) + row(i))
+        self._s, self.is_settled = s, not ring.reduce(s - old)[~ring.failed].any()
+        return ring.reduce(s + self._mean * one)
+
+    def advance(self) -> None:
+        for product in (*self._powers, *self._horner):
+            product.advance()
+        self._order, self._s = self._order + 1, None
