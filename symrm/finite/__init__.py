@@ -1,5 +1,16 @@
 """Wick and Stein calculus, and exact expectations at finite size."""
 
+from symrm.finite.entries import cyclic_cumulant, entry_cumulant
 from symrm.finite.identities import schur_complement, sherman_morrison, sylvester, woodbury
+from symrm.finite.traces import expected_trace, trace_cumulant
 
-__all__ = ["schur_complement", "sherman_morrison", "sylvester", "woodbury"]
+__all__ = [
+    "cyclic_cumulant",
+    "entry_cumulant",
+    "expected_trace",
+    "schur_complement",
+    "sherman_morrison",
+    "sylvester",
+    "trace_cumulant",
+    "woodbury",
+]

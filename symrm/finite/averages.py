@@ -1,0 +1,229 @@
+"""The average of a sum of products of traces, one random matrix at a time.
+
+Each recursion removes letters and merges equal states as it goes, so its cost is the number of
+distinct products of traces on the way, not the number of pairings.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+from math import prod
+
+import sympy
+from sympy import Expr
+
+from symrm.combinatorics.weingarten import weingarten_fraction, weingarten_value
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.scalars import Scalar, Scalars
+from symrm.exact.size_limits import Limit
+from symrm.finite.joins import Alphabet, Traces
+from symrm.matrices.ensembles import Ensemble, Haar, Letter, Wigner
+
+STATES = Limit("wick_states", 200_000, "number of distinct terms in a Wick recursion")
+
+Terms = dict[Traces, Scalar]
+
+
+def jack_parameter(ensemble: Ensemble) -> int:
+    return 1 if ensemble.is_complex else 2
+
+
+def spare_samples(data: Letter) -> Expr:
+    """Return the q in E[(X·X*)⁻¹] = 1/q."""
+    rows, cols = data.shape
+    return cols - rows - jack_parameter(data.ensemble) + 1
+
+
+class Averager:
+    """Averages over the ensembles, given with the most letters that each has in one term.
+
+    `inverses` maps the letter that stands for (X·X*)⁻¹ to its X.
+    """
+
+    def __init__(
+        self,
+        degrees: Mapping[Ensemble, int],
+        inverses: Mapping[Ensemble, Letter],
+        coefficients: Iterable[Expr],
+    ) -> None:
+        self._inverses = inverses
+        inverted = {data.ensemble for data in inverses.values()}
+        self._plain = [e for e in degrees if e not in inverses and e not in inverted]
+        self.alphabet = Alphabet([*degrees, *inverted])
+        sizes = {size for letter in self.alphabet.letter.values() for size in letter.shape}
+        values = [*coefficients, *sizes, *(1 / size for size in sizes)]
+        self._dimensions = {e: e.shape[0] for e in degrees if isinstance(e, Haar)}
+        self._dimensions |= {e: -spare_samples(data) for e, data in inverses.items()}
+        for ensemble, d in self._dimensions.items():
+            k = degrees[ensemble] if ensemble in inverses else degrees[ensemble] // 2
+            poles = (d + shift for shift in range(1 - k, jack_parameter(ensemble) * k))
+            values += [d, *(1 / pole for pole in poles if pole != 0)]
+        self.scalars = Scalars(values)
+        self._states = 0
+
+    def average(self, terms: Terms) -> Scalar:
+        for ensemble in sorted(self._plain, key=lambda e: isinstance(e, Haar)):
+            if isinstance(ensemble, Haar):
+                terms = self._cancelled(terms, self._unitary_pairs(ensemble))
+                terms = self._follow_loops(terms, ensemble, (ensemble, ensemble.H))
+            else:
+                terms = self._wick(terms, ensemble)
+        for inverse, data in self._inverses.items():
+            terms = self._cancelled(terms, self._inverse_pairs(inverse, data))
+            self._require_finite(terms, inverse, data)
+            terms = self._follow_loops(
+                self._wick(terms, data.ensemble, inverse), inverse, (inverse,)
+            )
+        return terms.get((), self.scalars.zero)
+
+    def _count(self, states: int) -> None:
+        self._states += states
+        STATES.require(self._states, "Ask for a lower power, or use rm.trace for the limit.")
+
+    def _sizes(self, letter: Letter) -> tuple[Scalar, Scalar]:
+        return self.scalars.lift(letter.shape[0]), self.scalars.lift(letter.shape[1])
+
+    def _wick(self, terms: Terms, ensemble: Ensemble, inverse: Ensemble | None = None) -> Terms:
+        """Remove a Gaussian matrix by Stein's identity, two letters at a time."""
+        alphabet, codes = self.alphabet, self.alphabet.codes(ensemble)
+        variance = self.scalars.lift(1 / ensemble.size) if isinstance(ensemble, Wigner) else 1
+        levels: dict[int, Terms] = defaultdict(dict)
+        for traces, weight in terms.items():
+            levels[sum(map("".join(traces).count, codes))][traces] = weight
+        for degree in range(max(levels, default=0) // 2 * 2, 0, -2):
+            below = levels[degree - 2]
+            for traces, weight in levels.pop(degree, {}).items():
+                if inverse is None:
+                    opened = alphabet.open_at(traces, codes)
+                    assert opened is not None
+                    moves = self._pairings(*opened)
+                else:
+                    moves = self._pairings_beside(inverse, traces)
+                known, scaled = len(below), weight * variance
+                for state, factor in moves.items():
+                    below[state] = below.get(state, 0) + scaled * factor
+                self._count(len(below) - known)
+        return levels[0]
+
+    def _pairings(self, word: str, others: Traces) -> Terms:
+        """Return the terms from pairing the first letter of a word with each other letter."""
+        alphabet, letter = self.alphabet, self.alphabet.letter[word[0]]
+        return self._closed(alphabet.joins(word[1:], others, alphabet.partners(letter)), letter)
+
+    def _closed(self, joins: Iterable[tuple[str, Traces, bool]], letter: Letter) -> Terms:
+        rows, cols = self._sizes(letter)
+        counts = Counter(
+            (self.alphabet.traces((head, *rest)), not head, split) for head, rest, split in joins
+        )
+        moves: Terms = {}
+        for (state, empty, split), count in counts.items():
+            factor = count * (rows if empty else 1) * (cols if split else 1)
+            moves[state] = moves.get(state, 0) + factor
+        return moves
+
+    def _pairings_beside(self, inverse: Ensemble, traces: Traces) -> Terms:
+        """Remove one X·X* = W where V = W⁻¹ occurs too: ∂V = −V·∂W·V uses up the X* of W."""
+        alphabet, data = self.alphabet, self._inverses[inverse]
+        first, second = alphabet.code[data], alphabet.code[data.H]
+        flipped = tuple(w if first in w else alphabet.transposed(w) for w in traces)
+        opened = alphabet.open_at(flipped, first)
+        if opened is None or opened[0][1:2] != second:
+            raise UnsupportedError(
+                f"With the inverse of {data * data.H}, the factor {data} may occur only next to "
+                f"{data.H}. Use rm.trace for the limit, or rm.sample to simulate."
+            )
+        word, others = opened[0], alphabet.traces(opened[1])
+        moves = self._pairings(word, others)
+        joins = alphabet.joins(word[2:], others, alphabet.partners(inverse), kept=True)
+        for state, factor in self._closed(joins, inverse).items():
+            moves[state] = moves.get(state, 0) - factor
+        return moves
+
+    def _follow_loops(self, terms: Terms, ensemble: Ensemble, cycle: tuple[Letter, ...]) -> Terms:
+        """Sum Weingarten's formula by building its loops of indices one letter at a time.
+
+        A loop runs through the letters of `cycle` in turn, and may close after each full round.
+        """
+        alphabet, codes = self.alphabet, self.alphabet.codes(ensemble)
+        partners = [alphabet.partners(letter) for letter in cycle]
+        size, start = self._sizes(ensemble)[0], alphabet.code[ensemble]
+        weingarten = cache(lambda loops: self._weingarten(ensemble, loops))
+        done: Terms = {}
+
+        def begin(level: dict, traces: Traces, loops: tuple[int, ...], weight: Scalar) -> None:
+            turned = tuple(w if start in w else alphabet.transposed(w) for w in traces)
+            if opened := alphabet.open_at(turned, start):
+                state = opened[0][1:], alphabet.traces(opened[1]), 1, loops
+                level[state] = level.get(state, 0) + weight
+            elif not any(code in word for word in traces for code in codes):
+                done[traces] = done.get(traces, 0) + weight * weingarten(loops)
+
+        level: dict[tuple[str, Traces, int, tuple[int, ...]], Scalar] = {}
+        for traces, weight in terms.items():
+            if sum(map("".join(traces).count, codes)) % len(cycle) == 0:
+                begin(level, traces, (), weight)
+        while level:
+            current, level = level, {}
+            for (head, others, length, loops), weight in current.items():
+                known = len(level)
+                rounds, phase = divmod(length, len(cycle))
+                if not phase:
+                    traces, longer = alphabet.traces((head, *others)), sorted((*loops, rounds))
+                    begin(level, traces, tuple(longer), weight if head else weight * size)
+                joins = Counter(alphabet.joins(head, others, partners[phase - 1]))
+                for (word, rest, split), count in joins.items():
+                    state = word, rest, length + 1, loops
+                    level[state] = level.get(state, 0) + weight * (count * size if split else count)
+                self._count(len(level) - known)
+        return done
+
+    def _weingarten(self, ensemble: Ensemble, loops: tuple[int, ...]) -> Scalar:
+        """Return Wg(size) for a Haar matrix, and (−1)^k Wg(−q) for an inverse Wishart matrix."""
+        d, alpha, lift = self._dimensions[ensemble], jack_parameter(ensemble), self.scalars.lift
+        if isinstance(ensemble, Haar) and d.is_Integer:
+            return weingarten_value(loops, int(d), alpha)
+        numerator, poles = weingarten_fraction(loops, alpha)
+        value = self.scalars.zero
+        for coefficient in reversed(numerator.coeffs()):
+            value = value * lift(d) + coefficient
+        value *= prod(lift(1 / (d + shift)) ** power for shift, power in poles.items())
+        return -value if ensemble in self._inverses and sum(loops) % 2 else value
+
+    def _unitary_pairs(self, ensemble: Ensemble) -> dict[str, Letter]:
+        code, letters = self.alphabet.code, self.alphabet.letter
+        return {c + code[letters[c].H]: letters[c] for c in self.alphabet.codes(ensemble)}
+
+    def _inverse_pairs(self, inverse: Ensemble, data: Letter) -> dict[str, Letter]:
+        code = self.alphabet.code
+        square = code[data] + code[data.H]
+        pairs = square + code[inverse], code[inverse] + square
+        return dict.fromkeys((*pairs, *map(self.alphabet.transposed, pairs)), inverse)
+
+    def _cancelled(self, terms: Terms, identities: dict[str, Letter]) -> Terms:
+        """Strike out the strings that are the identity, each given with a letter of its size."""
+        size = self._sizes(next(iter(identities.values())))[0]
+
+        def shortened(word: str) -> str:
+            for identity in identities:
+                if len(word) >= len(identity) and (start := (word * 2).find(identity)) >= 0:
+                    return shortened((word * 2)[start + len(identity) : start + len(word)])
+            return word
+
+        result: Terms = {}
+        for traces, weight in terms.items():
+            words = list(map(shortened, traces))
+            state = self.alphabet.traces(words)
+            result[state] = result.get(state, 0) + weight * size ** words.count("")
+        return {state: weight for state, weight in result.items() if weight != 0}
+
+    def _require_finite(self, terms: Terms, inverse: Ensemble, data: Letter) -> None:
+        codes = self.alphabet.codes(inverse)
+        order = max((sum(map("".join(traces).count, codes)) for traces in terms), default=0)
+        needed = jack_parameter(inverse) * order
+        rows, cols = data.shape
+        if order and sympy.S(cols - rows - needed).is_negative:
+            raise InputError(
+                f"A moment of order {order} of an inverse Wishart matrix is finite only if the "
+                f"samples exceed the dimension by at least {needed}, but the dimension is {rows} "
+                f"and the samples are {cols}. Use more samples."
+            )

@@ -1,0 +1,246 @@
+"""Expectations of products of traces, exact in the sizes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.numbers import as_count, sign
+from symrm.exact.scalars import Scalars
+from symrm.exact.size_limits import Limit
+from symrm.exact.symbols import n
+from symrm.finite.averages import Averager, Terms
+from symrm.finite.entries import network_trace
+from symrm.finite.expansion import expand_in_size
+from symrm.finite.rewriting import multiply_out, with_gaussian_factors
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    SquareRoot,
+    as_matrix,
+    fold,
+    multiply,
+    require_square,
+    scale,
+    walk,
+)
+from symrm.matrices.words import WORDS, expand, is_polynomial
+
+GAUSSIAN_DEGREE = Limit("gaussian_degree", 48, "number of Gaussian factors in one expectation")
+HAAR_DEGREE = Limit("haar_degree", 20, "degree in one Haar or inverse Wishart matrix")
+TRACES = Limit("trace_cumulant_order", 10, "order of a cumulant of traces")
+
+
+def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
+    """Return E[tr A · tr B ⋯], with normalised traces, exactly in the sizes.
+
+    The matrices are polynomials in Wigner, Gaussian, Wishart and Haar matrices, real or complex,
+    and in inverses of Wishart matrices; blocks are allowed. Without Haar matrices, inverses and
+    blocks, they may hold polynomial entrywise functions.
+
+    With a symbolic size, a result of degree 2k in a Haar matrix holds for sizes from k up, and
+    one with inverses wherever the moment is finite. Integer sizes have no such condition.
+
+    Parameters
+    ----------
+    order : int, optional
+        Return the expansion in 1/n up to this power. Its first term is `trace`.
+
+    Examples
+    --------
+    >>> X = rm.Wigner("X")
+    >>> rm.expected_trace(X**4)
+    2 + 5/n + 5/n**2
+    >>> rm.expected_trace(X, X)
+    2/n**2
+    >>> W = rm.Wishart("W", 0.5)
+    >>> rm.expected_trace(W.inv())
+    2*n/(n - 1)
+    >>> rm.expected_trace(W.inv(), order=2)
+    2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
+    """
+    checked = _arguments(matrices, order, "expected_trace")
+    value = _expectation(checked)
+    return value if order is None else expand_in_size(value, order)
+
+
+def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
+    """Return the joint cumulant of normalised traces: for two of them, their covariance.
+
+    The arguments are those of `expected_trace`.
+
+    Examples
+    --------
+    >>> X = rm.Wigner("X", field="complex")
+    >>> rm.trace_cumulant(X**2, X**2)
+    2/n**2
+    """
+    checked = _arguments(matrices, order, "trace_cumulant")
+    TRACES.require(len(checked))
+    moment = cache(_expectation)
+    checked = tuple(sorted(checked, key=checked.index))
+    groups = {g for k in range(len(checked)) for g in combinations(checked, k + 1)}
+    scalars = Scalars(moment(group) for group in sorted(groups, key=len, reverse=True))
+
+    @cache
+    def cumulant(group: tuple[Matrix, ...]) -> Any:
+        # The moment is the sum, over the block of the first argument, of cumulant times moment.
+        value, places = scalars.lift(moment(group)), range(1, len(group))
+        for block in (b for size in range(len(places)) for b in combinations(places, size)):
+            rest = tuple(group[k] for k in places if k not in block)
+            value -= cumulant(tuple(group[k] for k in (0, *block))) * scalars.lift(moment(rest))
+        return value
+
+    value = _tidy(scalars.lower(cumulant(checked)))
+    return value if order is None else expand_in_size(value, order)
+
+
+def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix, ...]:
+    if not matrices:
+        raise InputError(f"{action} needs at least one matrix, but got none.")
+    for matrix in matrices:
+        require_square(as_matrix(matrix, action), action)
+    leaves(*matrices)
+    if order is not None:
+        as_count(order, "order")
+        sizes = {size for node in walk(*matrices) for size in node.shape}
+        if not any(size.has(n) for size in sizes):
+            raise InputError(
+                f"An expansion in 1/n needs sizes that are multiples of rm.n, but these are "
+                f"{', '.join(sorted(map(str, sizes)))}. Leave out order for the exact value."
+            )
+    return tuple(matrices)
+
+
+def _expectation(matrices: tuple[Matrix, ...]) -> Expr:
+    matrices = tuple(map(with_gaussian_factors, matrices))
+    if any(isinstance(node, Entrywise) for node in walk(*matrices)):
+        return _tidy(network_trace(matrices))
+    inverses: dict[Ensemble, Letter] = {}
+    matrices = tuple(_with_inverse_letters(matrix, inverses) for matrix in matrices)
+    degrees = _degrees(matrices, inverses)
+    # Each trace is a sum over diagonal blocks, whose identities have traces of their own sizes.
+    factors = [
+        [
+            (word, coefficient * (1 if word else block.shape[0]) / matrix.shape[0])
+            for block in _diagonal(multiply_out(matrix))
+            for word, coefficient in expand(block).items()
+        ]
+        for matrix in matrices
+    ]
+    averager = Averager(degrees, inverses, {c for factor in factors for _, c in factor})
+    alphabet, scalars = averager.alphabet, averager.scalars
+    terms: Terms = {(): scalars.one}
+    for factor in factors:
+        single: Terms = {}
+        for word, coefficient in factor:
+            state = alphabet.traces(["".join(alphabet.code[letter] for letter in word)])
+            single[state] = single.get(state, 0) + scalars.lift(coefficient)
+        WORDS.require(len(terms) * len(single))
+        earlier, terms = terms, {}
+        for traces, weight in earlier.items():
+            for trace, value in single.items():
+                state = tuple(sorted(traces + trace))
+                terms[state] = terms.get(state, 0) + weight * value
+    return _tidy(scalars.lower(averager.average(terms)))
+
+
+def _tidy(value: Expr) -> Expr:
+    return sympy.factor_terms(value) if value.is_Mul else value
+
+
+def _diagonal(matrix: Matrix) -> list[Matrix]:
+    if not isinstance(matrix, Block):
+        return [matrix]
+    if matrix.heights != matrix.widths:
+        raise UnsupportedError(
+            f"A trace needs square blocks on the diagonal, but {matrix} has others."
+        )
+    return [entry for k, row in enumerate(matrix.rows) for entry in _diagonal(row[k])]
+
+
+def _degrees(matrices: Sequence[Matrix], inverses: dict[Ensemble, Letter]) -> dict[Ensemble, int]:
+    """Return the degree in each ensemble; refuse one past the limits, before any expansion."""
+
+    def combine(node: Matrix, children: list[Counter[Any]]) -> Counter[Any]:
+        if isinstance(node, Letter):
+            gaussian = not (isinstance(node.ensemble, Haar) or node.ensemble in inverses)
+            return Counter({node.ensemble: 1, "gaussian": int(gaussian)})
+        result: Counter[Any] = Counter()
+        for child in children:
+            result = result + child if isinstance(node, Product) else result | child
+        power = node.exponent if isinstance(node, Power) else 1
+        return Counter({key: power * degree for key, degree in result.items()})
+
+    degrees = sum((fold(matrix, combine) for matrix in matrices), Counter[Any]())
+    advice = "rm.trace gives the limit."
+    GAUSSIAN_DEGREE.require(degrees.pop("gaussian", 0), advice)
+    for ensemble, degree in degrees.items():
+        if isinstance(ensemble, Haar) or ensemble in inverses:
+            HAAR_DEGREE.require(degree, advice)
+    return {ensemble: degrees[ensemble] for ensemble in (*leaves(*matrices).values(), *inverses)}
+
+
+def _with_inverse_letters(matrix: Matrix, inverses: dict[Ensemble, Letter]) -> Matrix:
+    """Replace each (X·X*)⁻¹ by a self-adjoint letter, which is recorded with its X."""
+
+    def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
+        if isinstance(node, SquareRoot) or (
+            isinstance(node, Letter) and isinstance(node.ensemble, Invariant)
+        ):
+            raise _unsupported(node)
+        if not isinstance(node, Inverse):
+            return node.rebuild(children)
+        if not is_polynomial(children[0]) or len(words := expand(children[0])) != 1:
+            raise _unsupported(node)
+        ((word, coefficient),) = words.items()
+        factors, letters = [node.matrix**0], list(word)
+        while letters:
+            last = letters.pop()
+            if isinstance(last.ensemble, Haar):
+                factors.append(last.H)
+            elif last.ensemble in inverses:
+                data = inverses[last.ensemble]
+                factors.append((data * data.H).T if last.transposed else data * data.H)
+            elif isinstance(last.ensemble, Gaussian) and letters and letters.pop() == last.H:
+                factors.append(_inverse_letter(last.H, inverses))
+            else:
+                raise _unsupported(node)
+        return scale(1 / coefficient, multiply(*factors))
+
+    rewritten: Matrix = fold(matrix, rewrite)
+    return rewritten
+
+
+def _inverse_letter(data: Any, inverses: dict[Ensemble, Letter]) -> Matrix:
+    conjugated = data.conjugated != data.transposed and data.ensemble.is_complex
+    data = data.H.T if conjugated else data
+    rows, cols = data.shape
+    letter = Wigner(f"({data * data.H})**-1", rows, field=data.ensemble.field)
+    if sign(sympy.factor(cols - rows)) == -1:
+        raise InputError(
+            f"An inverse needs an invertible matrix, but this Wishart matrix has {cols} samples in "
+            f"dimension {rows}, so it is singular. Use a ratio below 1."
+        )
+    if any(known.ensemble == data.ensemble and known != data for known in inverses.values()):
+        raise InputError(f"{data * data.H} and {data.H * data} cannot both have an inverse moment.")
+    inverses[letter] = data
+    return letter.T if conjugated else letter
+
+
+def _unsupported(node: Matrix) -> UnsupportedError:
+    return UnsupportedError(
+        f"An exact average at finite size needs a polynomial in Wigner, Gaussian, Wishart and "
+        f"Haar matrices and inverse Wishart matrices, but this holds {node}. Use rm.trace for the "
+        f"limit, or rm.sample to simulate."
+    )
