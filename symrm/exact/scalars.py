@@ -28,6 +28,9 @@ class Scalars:
     >>> scalars = Scalars([1 / (c + 1), c])
     >>> scalars.lower(scalars.lift(1 / (c + 1)) * scalars.lift(c) - 1)
     -1/(c + 1)
+    >>> scalars = Scalars([1 / c, 1 / (c + 1), c])
+    >>> scalars.lower(scalars.lift(1 / c) * (scalars.lift(1 / (c + 1)) - 1))
+    -1/(c + 1)
     """
 
     def __init__(self, values: Iterable[Expr]) -> None:
@@ -76,12 +79,15 @@ class Scalars:
         top, ring = self.reduce(self.zero + element), self._ring
         bottom = self.zero + 1  # the part of the denominator that is a monomial
         factors = []
+        cleared = []
         for index, divisor in enumerate(self._divisors):
             if (power := top.degrees()[index]) <= 0:
                 continue
             parts, top = coefficients_in(top, index), self.zero
             for part in parts:
                 top = self.reduce(top * divisor + part)
+            cleared.append((divisor, power))
+        for divisor, power in cleared:  # a common factor shows only once all inverses are gone
             while power and not (division := divmod(top, divisor))[1]:
                 top, power = division[0], power - 1
             if len(divisor) == 1:
