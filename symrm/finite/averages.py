@@ -6,13 +6,15 @@ distinct products of traces on the way, not the number of pairings.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import reduce
 from math import prod
+from operator import or_
 
 import sympy
+from flint import fmpq_poly
 from sympy import Expr
 
-from symrm.combinatorics.weingarten import weingarten_fraction, weingarten_value
+from symrm.combinatorics.weingarten import Shape, weingarten_fraction, weingarten_value
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
@@ -147,18 +149,17 @@ class Averager:
         alphabet, codes = self.alphabet, self.alphabet.codes(ensemble)
         partners = [alphabet.partners(letter) for letter in cycle]
         size, start = self._sizes(ensemble)[0], alphabet.code[ensemble]
-        weingarten = cache(lambda loops: self._weingarten(ensemble, loops))
-        done: Terms = {}
+        done: dict[tuple[Traces, Shape], Scalar] = {}
 
-        def begin(level: dict, traces: Traces, loops: tuple[int, ...], weight: Scalar) -> None:
+        def begin(level: dict, traces: Traces, loops: Shape, weight: Scalar) -> None:
             turned = tuple(w if start in w else alphabet.transposed(w) for w in traces)
             if opened := alphabet.open_at(turned, start):
                 state = opened[0][1:], alphabet.traces(opened[1]), 1, loops
                 level[state] = level.get(state, 0) + weight
             elif not any(code in word for word in traces for code in codes):
-                done[traces] = done.get(traces, 0) + weight * weingarten(loops)
+                done[traces, loops] = done.get((traces, loops), 0) + weight
 
-        level: dict[tuple[str, Traces, int, tuple[int, ...]], Scalar] = {}
+        level: dict[tuple[str, Traces, int, Shape], Scalar] = {}
         for traces, weight in terms.items():
             if sum(map("".join(traces).count, codes)) % len(cycle) == 0:
                 begin(level, traces, (), weight)
@@ -175,19 +176,30 @@ class Averager:
                     state = word, rest, length + 1, loops
                     level[state] = level.get(state, 0) + weight * (count * size if split else count)
                 self._count(len(level) - known)
-        return done
+        weights = self._weingarten(ensemble, {loops for _, loops in done})
+        result: Terms = {}
+        for (traces, loops), weight in done.items():
+            result[traces] = result.get(traces, 0) + weight * weights[loops]
+        return result
 
-    def _weingarten(self, ensemble: Ensemble, loops: tuple[int, ...]) -> Scalar:
+    def _weingarten(self, ensemble: Ensemble, types: set[Shape]) -> dict[Shape, Scalar]:
         """Return Wg(size) for a Haar matrix, and (−1)^k Wg(−q) for an inverse Wishart matrix."""
         d, alpha, lift = self._dimensions[ensemble], jack_parameter(ensemble), self.scalars.lift
         if isinstance(ensemble, Haar) and d.is_Integer:
-            return weingarten_value(loops, int(d), alpha)
-        numerator, poles = weingarten_fraction(loops, alpha)
-        value = self.scalars.zero
-        for coefficient in reversed(numerator.coeffs()):
-            value = value * lift(d) + coefficient
-        value *= prod(lift(1 / (d + shift)) ** power for shift, power in poles.items())
-        return -value if ensemble in self._inverses and sum(loops) % 2 else value
+            return {loops: weingarten_value(loops, int(d), alpha) for loops in types}
+        # Over one denominator, the sum of the terms stays a short polynomial.
+        fractions = {loops: weingarten_fraction(loops, alpha) for loops in types}
+        common = reduce(or_, (poles for _, poles in fractions.values()), Counter[int]())
+        denominator = prod(lift(1 / (d + shift)) for shift in common.elements())
+        weights = {}
+        for loops, (numerator, poles) in fractions.items():
+            numerator *= prod(fmpq_poly([shift, 1]) for shift in (common - poles).elements())
+            value = self.scalars.zero
+            for coefficient in reversed(numerator.coeffs()):
+                value = value * lift(d) + coefficient
+            odd = ensemble in self._inverses and sum(loops) % 2
+            weights[loops] = (-value if odd else value) * denominator
+        return weights
 
     def _unitary_pairs(self, ensemble: Ensemble) -> dict[str, Letter]:
         code, letters = self.alphabet.code, self.alphabet.letter

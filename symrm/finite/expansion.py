@@ -1,5 +1,6 @@
 """Expansions for large sizes."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import sympy
@@ -25,6 +26,17 @@ def _fraction(value: Expr, sizes: Iterable[Expr]) -> tuple[list[Expr], list[Expr
         )
     top, bottom = (list(map(ring.to_expr, coefficients_in(p, 0))) for p in ring.fraction(scaled))
     return top, bottom
+
+
+def by_powers(value: Expr) -> Expr:
+    """Gather a sum by powers of n, and take the numeric content out of a fraction."""
+    if not value.is_Add:
+        return sympy.factor_terms(value) if value.is_Mul else value
+    groups = defaultdict(list)
+    for term in value.args:
+        coefficient, power = term.as_independent(n, as_Add=False)
+        groups[power].append(coefficient)
+    return sympy.Add(*(sympy.Add(*terms) * power for power, terms in groups.items()))
 
 
 def growth(value: Expr, sizes: Iterable[Expr] = (n,)) -> sympy.Rational:

@@ -26,14 +26,14 @@ class Alphabet:
         return "".join(code for code, v in self.letter.items() if v.ensemble == ensemble)
 
     def partners(self, letter: Matrix) -> tuple[str, str]:
-        """Return the letters that join this one's column index by their row, and by their column."""
+        """Return the letters that join this one's column by their row, and by their column."""
         return self.code[letter.H], self.code[letter.H.T]
 
     def transposed(self, word: str) -> str:
         return word[::-1].translate(self._transposes)
 
     def cyclic(self, word: str) -> str:
-        """Return the first of the words that have this trace: the rotations and their transposes."""
+        """Return the first word with this trace, among the rotations and their transposes."""
         if (known := self._cyclic.get(word)) is None:
             length, doubled = len(word), word * 2
             known = self._cyclic[word] = min(
@@ -47,7 +47,7 @@ class Alphabet:
         return tuple(sorted(map(self.cyclic, filter(None, words))))
 
     def open_at(self, traces: Traces, codes: str) -> tuple[str, Traces] | None:
-        """Rotate the shortest word with one of the letters to begin with it; return the rest too."""
+        """Return the shortest word with one of the letters, rotated to it, and the others."""
         found = [
             (len(word), index, start)
             for index, word in enumerate(traces)

@@ -16,7 +16,7 @@ from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.finite.averages import Averager, Terms
 from symrm.finite.entries import network_trace
-from symrm.finite.expansion import expand_in_size
+from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
@@ -36,8 +36,9 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.words import WORDS, expand, is_polynomial
 
-GAUSSIAN_DEGREE = Limit("gaussian_degree", 48, "number of Gaussian factors in one expectation")
-HAAR_DEGREE = Limit("haar_degree", 20, "degree in one Haar or inverse Wishart matrix")
+GAUSSIAN_DEGREE = Limit("gaussian_degree", 64, "number of Gaussian factors in one expectation")
+HAAR_DEGREE = Limit("haar_degree", 20, "degree in one Haar matrix")
+INVERSE_DEGREE = Limit("inverse_degree", 12, "degree in one inverse Wishart matrix")
 TRACES = Limit("trace_cumulant_order", 10, "order of a cumulant of traces")
 
 
@@ -101,7 +102,7 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
             value -= cumulant(tuple(group[k] for k in (0, *block))) * scalars.lift(moment(rest))
         return value
 
-    value = _tidy(scalars.lower(cumulant(checked)))
+    value = by_powers(scalars.lower(cumulant(checked)))
     return value if order is None else expand_in_size(value, order)
 
 
@@ -125,7 +126,7 @@ def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix
 def _expectation(matrices: tuple[Matrix, ...]) -> Expr:
     matrices = tuple(map(with_gaussian_factors, matrices))
     if any(isinstance(node, Entrywise) for node in walk(*matrices)):
-        return _tidy(network_trace(matrices))
+        return by_powers(network_trace(matrices))
     inverses: dict[Ensemble, Letter] = {}
     matrices = tuple(_with_inverse_letters(matrix, inverses) for matrix in matrices)
     degrees = _degrees(matrices, inverses)
@@ -152,11 +153,7 @@ def _expectation(matrices: tuple[Matrix, ...]) -> Expr:
             for trace, value in single.items():
                 state = tuple(sorted(traces + trace))
                 terms[state] = terms.get(state, 0) + weight * value
-    return _tidy(scalars.lower(averager.average(terms)))
-
-
-def _tidy(value: Expr) -> Expr:
-    return sympy.factor_terms(value) if value.is_Mul else value
+    return by_powers(scalars.lower(averager.average(terms)))
 
 
 def _diagonal(matrix: Matrix) -> list[Matrix]:
@@ -187,7 +184,7 @@ def _degrees(matrices: Sequence[Matrix], inverses: dict[Ensemble, Letter]) -> di
     GAUSSIAN_DEGREE.require(degrees.pop("gaussian", 0), advice)
     for ensemble, degree in degrees.items():
         if isinstance(ensemble, Haar) or ensemble in inverses:
-            HAAR_DEGREE.require(degree, advice)
+            (INVERSE_DEGREE if ensemble in inverses else HAAR_DEGREE).require(degree, advice)
     return {ensemble: degrees[ensemble] for ensemble in (*leaves(*matrices).values(), *inverses)}
 
 
