@@ -1,0 +1,227 @@
+"""Gradient descent for linear and ridge regression, in closed form (section 8.1)."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, ImmutableMatrix, oo
+
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive
+from symrm.exact.size_limits import Limit
+from symrm.learning.data import any_exact, as_steps, as_training_set, nonnegative_floats, one_float
+from symrm.learning.relaxation import divergence, relaxation, require_stable
+
+FEATURES = Limit("exact_features", 12, "number of features in exact gradient descent")
+STEPS = Limit("exact_steps", 10_000, "number of steps of exact gradient descent")
+
+
+class _FloatPath:
+    """The iterates from the singular vectors of the data."""
+
+    def __init__(self, x: Any, y: Any, step: Any, ridge: Any, start: Any) -> None:
+        self.x, self.y = as_training_set(x, y)
+        count, features = self.x.shape
+        self.ridge = one_float(ridge, "ridge")
+        self.start = np.zeros(features) if start is None else as_floats(start, "start").flatten()
+        _require_length(len(self.start), features)
+        left, singular, right = np.linalg.svd(self.x, full_matrices=False)
+        kept = singular > singular[0] * max(count, features) * np.finfo(float).eps
+        self.directions = right[kept]
+        self.rates = 2 * (singular[kept] ** 2 / count + self.ridge)
+        self.pull = 2 * singular[kept] * (self.y @ left[:, kept]) / count
+        fastest = float(self.rates.max(initial=2 * self.ridge))
+        self.largest_step = 2 / fastest if fastest else math.inf
+        self.step = None if step is None else one_float(step, "step", positive=True)
+        if self.step is not None:
+            require_stable(self.step, fastest)
+
+    def at(self, when: Any, discrete: bool) -> Floats:
+        time = (
+            as_steps(when, "count") if discrete else nonnegative_floats(when, "time", finite=False)
+        )
+        step = self.step if discrete else None
+        remaining, gain = relaxation(self.rates, time, step)
+        inside = self.directions @ self.start
+        weights = (remaining * inside + gain * self.pull) @ self.directions
+        if len(self.directions) < len(self.start):  # only the ridge acts on what the data miss
+            fading = relaxation(np.array([2 * self.ridge]), time, step)[0]
+            weights += fading * (self.start - inside @ self.directions)
+        return weights
+
+    def loss(self, weights: Floats) -> Any:
+        errors = weights @ self.x.T - self.y
+        return (errors**2).mean(axis=-1) + self.ridge * (weights**2).sum(axis=-1)
+
+
+class _ExactPath:
+    """The iterates from the spectral projections of the sample covariance."""
+
+    def __init__(self, x: Any, y: Any, step: Any, ridge: Any, start: Any) -> None:
+        shape = as_training_set(*(np.zeros(_entries(v).shape) for v in (x, y)))[0].shape
+        FEATURES.require(shape[1], "Pass floats only, for a float result.")
+        self.x, self.y = _column(x, "x").reshape(*shape), _column(y, "y")
+        self.start = _column([0] * shape[1] if start is None else start, "start")
+        _require_length(len(self.start), shape[1])
+        self.ridge = as_nonnegative(ridge, "ridge")
+        self.covariance = (self.x.T * self.x / shape[0]).expand()
+        self.pull = self.x.T * self.y / shape[0]
+        self.step = None if step is None else as_positive(step, "step")
+        if self.step is not None and self.covariance.free_symbols == set():
+            least = self.step * (self.ridge + sympy.Max(*self.variances))
+            if (least - 1).is_nonnegative:
+                raise divergence(self.step, self.largest_step)
+
+    @cached_property
+    def variances(self) -> list[Expr]:
+        """The distinct eigenvalues of the covariance."""
+        polynomial = self.covariance.charpoly(sympy.Dummy())
+        if polynomial.domain.is_ZZ or polynomial.domain.is_QQ:
+            return list(dict.fromkeys(polynomial.real_roots()))
+        roots = sympy.roots(polynomial, cubics=False, quartics=False)
+        if sum(roots.values()) < polynomial.degree():
+            raise NoEquationError(
+                "This needs the eigenvalues of XᵀX, which have no closed form for these data. "
+                "Give the data rational values."
+            )
+        return list(roots)
+
+    @property
+    def largest_step(self) -> Expr:
+        fastest = self.ridge + sympy.Max(*self.variances)
+        return oo if fastest == 0 else 1 / fastest
+
+    def at(self, when: Any, discrete: bool) -> ImmutableMatrix:
+        hessian = self.covariance + self.ridge * sympy.eye(len(self.start))
+        if when is oo or (isinstance(when, float) and when == math.inf):
+            shift = (self.pull - hessian * self.start).expand()
+            return (self.start + _shortest_solution(hessian, shift)).applyfunc(sympy.factor)
+        time = as_nonnegative(when, "count" if discrete else "time")
+        if discrete and time.is_number:
+            STEPS.require(count := as_count(time, "count"), "Pass a symbol, or floats only.")
+            weights = self.start
+            if not (hessian.free_symbols or self.step.free_symbols):
+                for _ in range(count):
+                    weights = (weights - 2 * self.step * (hessian * weights - self.pull)).expand()
+                return weights
+        total = sympy.zeros(len(self.start), 1)
+        for variance in self.variances:
+            start, rate = self._project(self.start, variance), variance + self.ridge
+            end = start if rate == 0 else self._project(self.pull, variance) / rate
+            remaining = (
+                (1 - 2 * self.step * rate) ** time if discrete else sympy.exp(-2 * rate * time)
+            )
+            total += end + (start - end) * remaining
+        return ImmutableMatrix(total)
+
+    def _project(self, vector: ImmutableMatrix, variance: Expr) -> ImmutableMatrix:
+        divisor = sympy.S.One
+        for other in self.variances:
+            if other != variance:
+                vector = (self.covariance * vector - other * vector).expand()
+                divisor *= variance - other
+        return vector / sympy.expand(divisor)
+
+    def loss(self, weights: ImmutableMatrix) -> Expr:
+        errors = self.x * weights - self.y
+        return errors.dot(errors) / len(errors) + self.ridge * weights.dot(weights)
+
+
+def _shortest_solution(matrix: ImmutableMatrix, target: ImmutableMatrix) -> ImmutableMatrix:
+    """Solve a symmetric system within the range of its matrix."""
+    columns = matrix.columnspace(simplify=True)
+    if not columns:
+        return 0 * target
+    basis = sympy.eye(len(target)) if len(columns) == len(target) else sympy.Matrix.hstack(*columns)
+    return basis * (basis.T * matrix * basis).inv() * basis.T * target
+
+
+def _entries(values: Any) -> Any:
+    return np.asarray(values, dtype=object)
+
+
+def _column(values: Any, name: str) -> ImmutableMatrix:
+    return ImmutableMatrix([as_exact(entry, name) for entry in _entries(values).flat])
+
+
+def _require_length(length: int, features: int) -> None:
+    if length != features:
+        raise InputError(
+            f"start must have one entry for each of {features} features, not {length}."
+        )
+
+
+class GradientDescent:
+    """The path of gradient descent on ‖y − Xw‖²/samples + ridge·‖w‖²; see `gradient_descent`."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = tuple(np.array(a) if isinstance(a, np.ndarray) else a for a in arguments)
+        self._path = (_ExactPath if any_exact(*arguments) else _FloatPath)(*arguments)
+
+    @cached_property
+    def _exact_path(self) -> _ExactPath:
+        return self._path if isinstance(self._path, _ExactPath) else _ExactPath(*self._arguments)
+
+    def _path_for(self, when: Any) -> Any:
+        return self._exact_path if any_exact(when) else self._path
+
+    def iterate(self, count: Any) -> Any:
+        """Return the weights after `count` steps: a number, an array of them, or a symbol."""
+        if self._path.step is None:
+            raise InputError("iterate needs a step size. Pass step= to gradient_descent.")
+        return self._at(count, discrete=True)
+
+    def flow(self, time: Any) -> Any:
+        """Return the weights along gradient flow, whose time is step × count for small steps."""
+        return self._at(time, discrete=False)
+
+    def _at(self, when: Any, discrete: bool) -> Any:
+        path = self._path_for(when)
+        if isinstance(path, _ExactPath) and np.ndim(when):
+            return [self._at(one, discrete) for one in when]
+        return path.at(when, discrete)
+
+    def loss(self, count: Any) -> Any:
+        """Return the loss after `count` steps."""
+        weights, path = self.iterate(count), self._path_for(count)
+        return [path.loss(w) for w in weights] if isinstance(weights, list) else path.loss(weights)
+
+    @property
+    def limit(self) -> Any:
+        """Where the path ends. At ridge 0, the part of `start` that the data miss stays."""
+        return self._path.at(math.inf, False)
+
+    @property
+    def stable_steps(self) -> tuple[Any, Any]:
+        """The ends of the open interval of step sizes for which the path converges."""
+        return 0, self._path.largest_step
+
+    def __repr__(self) -> str:
+        path = self._path
+        sizes = f"{path.x.shape[0]} samples, {path.x.shape[1]} features"
+        return f"GradientDescent({sizes}, step={path.step}, ridge={path.ridge})"
+
+
+def gradient_descent(
+    x: Any, y: Any, step: Any = None, *, ridge: Any = 0, start: Any = None
+) -> GradientDescent:
+    """Solve gradient descent on ‖y − Xw‖²/samples + ridge·‖w‖², from `start` or from 0.
+
+    The result has ``iterate(count)``, ``flow(time)``, ``loss(count)``, ``limit`` and
+    ``stable_steps``. They are SymPy objects if any argument is one or is a `Fraction`, and floats
+    otherwise. A step for which the iterates diverge is refused.
+
+    Examples
+    --------
+    >>> from sympy import symbols
+    >>> eta, a, b, k = symbols("eta a b k")
+    >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
+    >>> list(path.iterate(k))
+    [a, (1 - 2*eta)**k*(b - 1) + 1]
+    >>> list(path.limit), path.stable_steps
+    ([a, 1], (0, 1))
+    """
+    return GradientDescent(x, y, step, ridge, start)

@@ -1,0 +1,1 @@
+"""Dual activations, and the tangent and Gaussian-process kernels built from them."""

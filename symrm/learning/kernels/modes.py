@@ -1,0 +1,38 @@
+"""The eigenvalues of a kernel matrix, told apart from the error in its entries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from symrm.exact.arrays import Floats
+
+_RESOLUTION = 1e-12  # eigenvalues below this share of the largest may be rounding error
+
+
+class Modes(NamedTuple):
+    """Eigenvalues in ascending order; those up to `floor` cannot be told from 0."""
+
+    values: Floats
+    vectors: Floats
+    floor: float
+
+    @property
+    def smallest(self) -> float:
+        return float(self.values[0]) if self.values[0] > self.floor else 0.0
+
+
+def kernel_modes(matrix: Floats) -> Modes:
+    lengths = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    if lengths.max() <= 100 * lengths.min(initial=np.inf, where=lengths > 0):
+        values, vectors = np.linalg.eigh(matrix)
+        return Modes(np.maximum(values, 0), vectors, _RESOLUTION * max(values[-1], 0))
+    # An entry is accurate relative to its row and column, so short samples beside long ones are
+    # not noise: find the rank at unit length, then the eigenvalues from a square root.
+    divisor = np.where(lengths > 0, lengths, 1)
+    scaled = kernel_modes(matrix / np.outer(divisor, divisor))
+    kept = scaled.values > scaled.floor
+    root = lengths[:, None] * scaled.vectors[:, kept] * np.sqrt(scaled.values[kept])
+    order = np.argsort(-lengths)  # the decomposition is accurate for rows that shrink downwards
+    vectors, singular, _ = np.linalg.svd(root[order])
+    values = np.append(singular**2, np.zeros(len(matrix) - len(singular)))
+    return Modes(values[::-1], vectors[np.argsort(order), ::-1], 0.0)

@@ -1,0 +1,157 @@
+"""Gaussian integrals of any activation, on panels that follow its kinks."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+
+from symrm.errors import InputError
+from symrm.exact.arrays import Floats
+from symrm.matrices.activations import Activation
+from symrm.matrices.activations.panels import smooth_edges
+
+_DEGREE = 20  # of the interpolants in `interpolated`
+_AROUND_A_KINK = np.array([-8, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
+_WIDEST = 37.0  # the Gaussian density underflows just beyond
+
+
+@cache
+def _gauss() -> tuple[Floats, Floats]:
+    nodes, weights = legendre.leggauss(16)
+    return (nodes + 1) / 2, weights / (2 * np.sqrt(2 * np.pi))
+
+
+def _rule(edges: Floats) -> tuple[Floats, Floats]:
+    """Return standard normal nodes and weights for the panels between edges, on the last axis."""
+    nodes, weights = _gauss()
+    width = np.diff(edges)[..., None]
+    points = edges[..., :-1, None] + width * nodes
+    shape = (*edges.shape[:-1], -1)
+    return points.reshape(shape), (width * weights * np.exp(-(points**2) / 2)).reshape(shape)
+
+
+def _within(points: Floats, scale: Floats, reach: float, centre: Floats | float = 0.0) -> Floats:
+    """Return (points − centre)/scale as far as it is within ±reach; rows are padded by ±reach."""
+    start = np.searchsorted(points, centre - reach * scale)
+    count = (np.searchsorted(points, centre + reach * scale) - start).max()
+    chosen = points.take(start[:, None] + np.arange(count), mode="clip")
+    with np.errstate(over="ignore"):
+        scaled = (chosen - np.reshape(centre, (-1, 1))) / np.maximum(scale, 1e-300)[:, None]
+    return np.clip(scaled, -reach, reach)
+
+
+def _grid(reach: float, step: float) -> Floats:
+    return np.linspace(-reach, reach, 2 * int(np.ceil(reach / step)) + 1)
+
+
+def _merged(grid: Floats, extra: Floats) -> Floats:
+    return np.sort(np.hstack([np.broadcast_to(grid, (len(extra), grid.size)), extra]))
+
+
+class Quadrature:
+    """Integrals of an activation, or of its derivative, at deviations up to a largest one."""
+
+    def __init__(self, activation: Activation, derivative: bool, norms: Floats) -> None:
+        self.name = activation.name
+        self.function = activation.derivative if derivative else activation
+        self.kinks = np.array(activation.kinks)
+        largest = float(norms.max())
+        self.reach = max(map(self._reach, {largest, norms.min(initial=largest, where=norms > 0)}))
+        top = int(np.ceil(np.log2(max(largest * self.reach * 1.5, 1e-300))))
+        half = 2.0 ** np.arange(min(top - 1, 0), top + 1)
+        edges = np.concatenate([-half, [0], half, self.kinks[np.abs(self.kinks) < half[-1]]])
+        try:
+            # The panels of a function serve its derivative, which may be known only roughly.
+            self.edges = smooth_edges(activation, np.unique(edges))
+        except InputError as error:
+            raise InputError(
+                f"The kernel needs a finite activation, but got {self.name}. {error}"
+            ) from None
+
+    def _reach(self, norm: float) -> float:
+        """Return how many deviations out the function still adds to its second moment."""
+        points = _grid(_WIDEST, 0.247)
+        size = np.abs(self.function(norm * points)) * np.exp(-(points**2) / 4)
+        if not np.isfinite(size).all() or max(size[0], size[-1]) > 1e-9 * size.max() > 1e-100:
+            raise InputError(
+                f"The kernel needs an activation with a finite variance, but {self.name} is "
+                f"undefined or grows too fast for inputs of norm {norm:.3g}. Scale the inputs down."
+            )
+        return float(np.abs(points[size > 1e-15 * size.max()]).max(initial=9)) + 0.5
+
+    def hermite(self, norms: Floats, count: int) -> Floats:
+        """Return a column for each norm: `count` orthonormal Hermite coefficients, then √E[σ²]."""
+        grid = _grid(self.reach, min(1.5, 10 / np.sqrt(count + 1)))
+        nodes, weights = _rule(_merged(grid, _within(self.edges, norms, self.reach)))
+        previous, current = np.zeros_like(nodes), np.sqrt(weights)
+        values = self.function(norms[:, None] * nodes) * current
+        table = np.empty((count + 1, len(norms)))
+        for k in range(count):
+            table[k] = np.vecdot(values, current)
+            previous *= -np.sqrt(k)
+            previous += nodes * current
+            previous /= np.sqrt(k + 1)
+            previous, current = current, previous
+        table[count] = np.linalg.norm(values, axis=1)
+        return table
+
+    def parallel(self, first: Floats, second: Floats) -> Floats:
+        """Return E σ(first·s)·σ(second·s) for arrays of deviations; `second` may be negative."""
+        reach, values = self.reach * 0.75, np.empty(len(first))
+        for start in range(0, len(first), 64):
+            a, b = first[start : start + 64], second[start : start + 64]
+            cuts = np.where(b < 0, -1, 1)[:, None] * _within(self.edges, np.abs(b), reach)
+            cuts = np.hstack([cuts, _within(self.edges, a, reach)])
+            nodes, weights = _rule(_merged(_grid(reach, 3), cuts))
+            product = self.function(a[:, None] * nodes) * self.function(b[:, None] * nodes)
+            values[start : start + 64] = np.vecdot(weights, product)
+        return values
+
+    def pair(
+        self,
+        first: float,
+        second: float,
+        cosine: float,
+        sine: float,
+        combine: Callable[[Floats, Floats], Floats] = np.multiply,
+    ) -> float:
+        """Return E combine(σ(first·s), σ(second·(cosine·s + sine·w))) over standard s and w."""
+        reach = self.reach * 0.75  # a product falls as fast as a square
+        slope, blur = second * cosine, second * sine
+        cuts = [_grid(reach, 2), _within(self.edges, np.array([first]), reach)[0]]
+        if slope:
+            # The integral over w blurs each kink to the width `blur`, and hides finer detail.
+            blurred = (self.kinks[:, None] + blur * _AROUND_A_KINK).ravel()
+            features = np.unique(np.append(self.edges, blurred))
+            cuts.append(np.sign(slope) * _within(features, np.array([abs(slope)]), reach)[0])
+        outer, weights = _rule(np.unique(np.concatenate(cuts)))
+        left, centres = self.function(first * outer), slope * outer
+        if not blur:
+            return float(weights @ combine(left, self.function(centres)))
+        total = 0.0
+        for start in range(0, len(outer), 256):
+            rows = slice(start, start + 256)
+            extra = _within(self.edges, np.full_like(centres[rows], blur), reach, centres[rows])
+            inner, inner_weights = _rule(_merged(_grid(reach, 3), extra))
+            right = self.function(centres[rows, None] + blur * inner)
+            total += weights[rows] @ np.vecdot(inner_weights, combine(left[rows, None], right))
+        return float(total)
+
+
+def interpolated(function: Callable[[Floats], Floats], points: Floats) -> Floats:
+    """Return a smooth function at many sorted points, from its values at few.
+
+    The function gives one column for each point, and its last row is the scale of the errors.
+    An interval is halved until a Chebyshev interpolant fits, or it holds few of the points.
+    """
+    if len(points) <= 2 * _DEGREE:
+        return function(points)
+    middle, radius = (points[-1] + points[0]) / 2, (points[-1] - points[0]) / 2
+    nodes = chebyshev.chebpts1(_DEGREE + 1)
+    values = function(middle + radius * nodes)
+    series = np.linalg.solve(chebyshev.chebvander(nodes, _DEGREE), values.T)
+    if np.abs(series[-2:]).max() <= 2e-14 * values[-1].min():
+        return series.T @ chebyshev.chebvander((points - middle) / radius, _DEGREE).T
+    cut = int(np.clip(np.searchsorted(points, middle), 1, len(points) - 1))
+    return np.hstack([interpolated(function, part) for part in (points[:cut], points[cut:])])
