@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from math import prod
+from operator import mul
+from typing import NamedTuple
 
 from symrm.combinatorics.cumulants import convert_scalars
 from symrm.combinatorics.polynomials import Factor, Monomial
@@ -40,85 +42,95 @@ class IndependentMoments:
         )
 
 
-# A step of a path: the variable read (None for a constant term), its weight, and where it leads.
-_Step = tuple[str | None, Scalar, int]
-# Of all the paths between two states: their moment, and for each variable x and each j ≥ 1 the
-# sum over the ways to mark j letters x, with the moments of the gaps around the marks multiplied.
-_Span = tuple[Scalar, dict[str, list[Scalar]]]
+# A step of a path: the variable read ("" for a constant term), its weight, and how far it leads.
+_Step = tuple[str, Scalar, int]
+_END = "the end"  # stands for the variable that follows the whole product
+
+
+class _Span(NamedTuple):
+    """Sums over the paths between two states, each by a variable x."""
+
+    chains: dict[str, list[Scalar]]  # by j: the ways to mark j letters x, first and last included
+    pieces: dict[str, Scalar]  # the Boolean cumulant of the paths that start with x
+    gaps: dict[str, Scalar]  # the ways to cut the paths into pieces, none of which starts with x
 
 
 class FreeMoments:
     """The same for free variables, in polynomial time.
 
-    The monomials of the product are the paths through a chain of states. Mixed free cumulants
-    vanish, so the block of a path's first letter x holds only letters x, and it cuts the rest of
-    the path into gaps, which are shorter paths. Spans that read the same are worked out once.
+    The monomials of the product are the paths through a chain of states. A moment is a sum over
+    the ways to cut a path into pieces, of products of their Boolean cumulants. By subordination,
+    that of a piece which starts with x is Σ_j β_j(x)·(its chains of j letters x), where a chain
+    weighs the product of the gaps between its letters. Spans that read the same are done once.
     """
 
     def __init__(self, factors: Sequence[Factor], marginals: Marginals, scalars: Scalars) -> None:
         self._scalars, self._budget = scalars, Budget()
-        self._states = [self._chain(factor) for factor in factors]
-        self._cumulants = {}
-        for name, moments in marginals.items():
-            cumulants = convert_scalars(moments, "free", scalars, to_moments=False)
-            while cumulants and not cumulants[-1]:
-                cumulants.pop()
-            self._cumulants[name] = cumulants
-        self._spans: dict[tuple[int, Word, int], _Span] = {}
+        self._states = [self._steps(factor) for factor in factors]
+        self._cumulants = {
+            name: convert_scalars(moments, "boolean", scalars, to_moments=False)
+            for name, moments in marginals.items()
+        }
+        self._spans: dict[tuple[int, Word, int, bool], _Span] = {}
 
-    def _chain(self, factor: Factor) -> list[list[_Step]]:
-        """Return the steps out of each state of a factor; a step leads that many states on."""
+    def _steps(self, factor: Factor) -> list[list[_Step]]:
+        """Return the steps out of each state of a factor; a state is what is left to read."""
         endings = {word[i:]: None for word, _ in factor for i in range(1, len(word))}
         place = {word: i for i, word in enumerate([*sorted(endings, key=len, reverse=True), ()], 1)}
-        first: list[_Step] = [
-            (word[0] if word else None, self._scalars.lift(c), place[word[1:]])
-            for word, c in factor
-        ]
+        first = [("".join(word[:1]), self._scalars.lift(c), place[word[1:]]) for word, c in factor]
         return [first, *([(w[0], 1, place[w[1:]] - i)] for w, i in place.items() if w)]
 
     def __call__(self, word: Word) -> Scalar:
         # A state is the position of a factor and an index within it.
         states = [(i, q) for i, factor in enumerate(word) for q in range(len(self._states[factor]))]
-        steps = [self._states[word[i]][q] for i, q in states]
+        steps = [*(self._states[word[i]][q] for i, q in states), [(_END, 1, 0)]]
         states.append((len(word), 0))
-        if known := self._spans.get((0, word, 0)):
-            return known[0]
-        self._budget.spend(len(states) ** 2 // 8)
-        entries: dict[tuple[int, int], _Span] = {}
+        self._budget.spend(len(states) ** 2 // 2)
+        spans: list[dict[int, _Span]] = [{} for _ in states]  # by start, then stop
         for stop, (j, last) in enumerate(states):
-            entries[stop, stop] = (1, {})
+            spans[stop][stop] = _Span({}, {}, {letter: 1 for letter, _, _ in steps[stop] if letter})
             for start in reversed(range(stop)):
                 i, first = states[start]
-                key = (first, word[i : j + bool(last)], last)
+                key = (first, word[i : j + 1], last, j == len(word))
                 if key not in self._spans:
-                    self._spans[key] = self._span(start, stop, steps, entries)
-                entries[start, stop] = self._spans[key]
-        return entries[0, len(steps)][0]
+                    self._spans[key] = self._span(start, stop, steps[start], spans)
+                spans[start][stop] = self._spans[key]
+        return spans[0][len(steps) - 1].gaps.get(_END, 0)
 
     def _span(
-        self, start: int, stop: int, steps: list[list[_Step]], entries: dict[tuple[int, int], _Span]
+        self, start: int, stop: int, steps: list[_Step], spans: list[dict[int, _Span]]
     ) -> _Span:
-        moment: Scalar = 0
-        marked: dict[str, list[Scalar]] = defaultdict(list)
-        for here in range(start, stop):
-            if not (gap := entries[start, here][0]):
-                continue
-            for letter, weight, jump in steps[here]:
-                if here + jump > stop:
-                    continue
-                rest_moment, rest_marked = entries[here + jump, stop]
-                if letter is None:
-                    moment += weight * rest_moment if here == start else 0
-                    continue
-                cumulants = self._cumulants[letter]
-                rests = [rest_moment, *rest_marked.get(letter, ())]
-                self._budget.spend(len(rests))
-                if here == start:
-                    moment += weight * sum(k * r for k, r in zip(cumulants, rests, strict=False))
-                sums, lead = marked[letter], gap * weight
-                sums += [0] * (min(len(rests), len(cumulants) - 1) - len(sums))
-                for count, rest in enumerate(rests[: len(sums)]):
-                    if rest:
-                        sums[count] += lead * rest
-        TERMS.require(term_count(moment))
-        return moment, marked
+        chains: dict[str, list[Scalar]] = defaultdict(list)
+        pieces: dict[str, Scalar] = {}
+        work = stop - start
+        for letter, weight, jump in steps:
+            after = start + jump
+            if after == stop and letter:
+                _add_multiple(chains[letter], 0, weight, [1])
+            elif after == stop:
+                pieces[letter] = weight
+            for mark in range(after, stop):
+                gap = spans[after][mark].gaps.get(letter)
+                if gap and (rest := spans[mark][stop].chains.get(letter)):
+                    _add_multiple(chains[letter], 1, weight * gap, rest)
+                    work += len(rest)
+        for letter, chain in chains.items():
+            if piece := sum(map(mul, self._cumulants[letter], chain)):
+                pieces[letter] = self._scalars.reduce(piece)
+
+        gaps: dict[str, Scalar] = defaultdict(int)
+        for cut in range(start + 1, stop + 1):
+            for first, piece in (pieces if cut == stop else spans[start][cut].pieces).items():
+                for letter, rest in spans[cut][stop].gaps.items():
+                    if letter != first:
+                        gaps[letter] += piece * rest
+        self._budget.spend(work)
+        TERMS.require(sum(map(term_count, gaps.values())))
+        return _Span(chains, pieces, gaps)
+
+
+def _add_multiple(sums: list[Scalar], shift: int, factor: Scalar, terms: list[Scalar]) -> None:
+    sums += [0] * (shift + len(terms) - len(sums))
+    for index, term in enumerate(terms, shift):
+        if term:
+            sums[index] += factor * term

@@ -27,7 +27,7 @@ from symrm.exact.size_limits import Limit
 
 Multilinear = Callable[..., ExactLike]
 
-UNKNOWNS = Limit("joint_unknowns", 1_100, "number of unknown moments or cumulants in one formula")
+UNKNOWNS = Limit("joint_unknowns", 600, "number of unknown moments or cumulants in one formula")
 
 
 def joint_moment(

@@ -19,7 +19,7 @@ Functional = Callable[[Word], Scalar]
 JOINT_KINDS = ("classical", "free", "boolean")
 
 LETTERS = Limit("word_length", 200, "number of variables in a joint moment or cumulant")
-STEPS = Limit("word_steps", 5_000_000, "number of steps for a joint moment or cumulant")
+STEPS = Limit("word_steps", 3_000_000, "number of steps for a joint moment or cumulant")
 
 
 class Budget:
@@ -88,17 +88,19 @@ def _first_blocks(
             yield word[:cut], 1, word[cut:]
     elif kind == "classical":
         splits: list[tuple[Word, int, Word]] = [(word[:1], 1, ())]
+        done = 1
         for letter, count in Counter(word[1:]).items():
-            ways = [
-                ((letter,) * j, comb(count, j), (letter,) * (count - j)) for j in range(count + 1)
-            ]
-            splits = [
-                (block + taken, weight * choices, rest + left)
-                for block, weight, rest in splits
-                for taken, choices, left in ways
-                if len(block) + len(taken) <= longest
-            ]
-        budget.spend(len(splits))
+            later, shorter, splits = word[done:], splits, []
+            for block, weight, rest in shorter:
+                if len(block) == longest:
+                    yield block, weight, rest + later
+                    continue
+                for j in range(int(min(count, longest - len(block))) + 1):
+                    splits.append(
+                        (block + later[:j], weight * comb(count, j), rest + later[j:count])
+                    )
+            done += count
+            budget.spend(len(splits))
         yield from splits
     else:
         # reached[i] holds the blocks that end at position i, weighted by the moments of their gaps.

@@ -1,6 +1,6 @@
 """Fast sums and products of SymPy scalars: lift them to FLINT, work there, and lower the result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import lcm
 from operator import sub
 from typing import Any
@@ -44,16 +44,26 @@ class Scalars:
         self.one: Scalar = self.zero + 1
 
     def _adjoin(self, values: set[Expr]) -> None:
-        plain, fractions = _as_fractions(values)
+        plain = Ring(values)
+        fractions = {value: plain.fraction(value) for value in values}
         factored = {value: bottom.factor() for value, (_, bottom) in fractions.items()}
         divisors = {str(f): f for _, factors in factored.values() for f, _ in factors}
         inverses = {name: sympy.Dummy() for name in sorted(divisors)}
-        ring = self._ring = Ring(variables=[*inverses.values(), *plain.generators])
-        self._divisors = [ring.convert(divisors[name], plain) for name in inverses]
+        roots = _finest_roots(plain.generators)
+        variables = [*inverses.values(), *dict.fromkeys(root for root, _ in roots)]
+        ring = self._ring = Ring(variables=variables)
+        images = [ring.gen(root) ** power for root, power in roots]
+
+        def move(polynomial: fmpq_mpoly) -> fmpq_mpoly:
+            if ring.generators == plain.generators:
+                return polynomial
+            return polynomial.compose(*images, ctx=ring.context)
+
+        self._divisors = [move(divisors[name]) for name in inverses]
         self.zero = ring.context.constant(0)
         for value, (top, _) in fractions.items():
             content, factors = factored[value]
-            lifted = (ring.convert(top, plain) if inverses else top) / content
+            lifted = move(top) / content
             for factor, power in factors:
                 lifted *= ring.gen(inverses[str(factor)]) ** power
             self._lifted[value] = lifted
@@ -103,34 +113,19 @@ class Scalars:
         return polynomial_expr(ring.generators, terms)
 
 
-def _as_fractions(values: set[Expr]) -> tuple[Ring, dict[Expr, tuple[fmpq_mpoly, fmpq_mpoly]]]:
-    """Write the values in a ring where c and √c are powers of one generator, so they cancel."""
-    ring = Ring(values)
-    fractions = {value: ring.fraction(value) for value in values}
-    wholes, degrees = [], []  # each generator is a root of some whole
-    for generator in ring.generators:
+def _finest_roots(generators: Sequence[Expr]) -> list[tuple[Expr, int]]:
+    """Write each generator as (root, power), so that c and √c are powers of one and can cancel."""
+    parts = []  # as (base, exponent, q) for the q-th root of base**exponent
+    for generator in generators:
         base, exponent = generator.as_base_exp()
         share, rest = exponent.as_coeff_Mul(rational=True)
-        wholes.append((generator, sympy.S.One) if base.is_Rational else (base, rest))
-        degrees.append(1 if base.is_Rational else share.q)
-    finest = dict.fromkeys(wholes, 1)
-    if len(finest) == len(wholes):
-        return ring, fractions
-    for whole, degree in zip(wholes, degrees, strict=True):
-        finest[whole] = lcm(finest[whole], degree)
-    roots = {(base, rest): base ** (rest / degree) for (base, rest), degree in finest.items()}
-    merged = Ring(variables=list(roots.values()))
-    images = [
-        merged.gen(roots[whole]) ** (finest[whole] // degree)
-        for whole, degree in zip(wholes, degrees, strict=True)
+        parts.append((generator, sympy.S.One, 1) if base.is_Rational else (base, rest, share.q))
+    finest: dict[tuple[Expr, Expr], int] = {}
+    for base, rest, q in parts:
+        finest[base, rest] = lcm(finest.get((base, rest), 1), q)
+    return [
+        (base ** (rest / finest[base, rest]), finest[base, rest] // q) for base, rest, q in parts
     ]
-    return merged, {
-        value: (
-            top.compose(*images, ctx=merged.context),
-            bottom.compose(*images, ctx=merged.context),
-        )
-        for value, (top, bottom) in fractions.items()
-    }
 
 
 def term_count(element: Scalar) -> int:
