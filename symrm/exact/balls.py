@@ -8,6 +8,7 @@ from mpmath import libmp
 from sympy import Expr
 
 from symrm.exact.numbers import to_fmpq
+from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits
 
 
@@ -20,6 +21,8 @@ def to_arb(value: Expr) -> arb:
     """Return a real SymPy number at the current precision."""
     if value.is_Rational:
         return arb(to_fmpq(value))
+    if isinstance(value, PreciseReal):
+        return value.ball()
     bits = current_bits()
     digits = libmp.prec_to_dps(bits) + 5
     approximation = value.evalf(digits, maxn=4 * digits + 100)

@@ -52,12 +52,13 @@ class Ring:
     def __init__(self, values: Iterable[Expr] = (), variables: Sequence[Expr] = ()) -> None:
         found = {generator for value in values for generator in _generators(value)}
         self.parameters = tuple(sorted(found - set(variables), key=sympy.default_sort_key))
+        self.variables = tuple(variables)
         self.generators = (*variables, *self.parameters)
         # FLINT takes ASCII names only, so the generators go by position.
         self.context = fmpq_mpoly_ctx.get(("x", len(self.generators)), "lex")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Ring, (self.parameters, self.generators[: -len(self.parameters) or None])
+        return Ring, (self.parameters, self.variables)
 
     @cached_property
     def _index(self) -> dict[Expr, int]:

@@ -12,6 +12,7 @@ from sympy import Expr
 from symrm.exact.expressions import polynomial_expr
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.roots import RealRoot
 
 Scalar = Any  # an `fmpq` or an `fmpq_mpoly`; integers mix with both
 
@@ -71,6 +72,9 @@ class Scalars:
             base, exponent = generator.as_base_exp()
             if base.is_Rational and exponent.is_Rational:  # a radical such as √2 or i
                 self._relations.append(ring.gen(generator) ** exponent.q - to_fmpq(base))
+            elif isinstance(generator, RealRoot) and generator.is_AlgebraicNumber:
+                terms = enumerate(generator.coefficients)
+                self._relations.append(sum(c * ring.gen(generator) ** k for k, c in terms))
 
     def lift(self, value: Expr) -> Scalar:
         """Return a rational number, or one of the values given at the start, as an element."""

@@ -1,3 +1,46 @@
 """Probability laws on the line, and the free operations on them."""
 
-__all__: list[str] = []
+from symrm.laws.catalogue import (
+    Arcsine,
+    Cauchy,
+    FussCatalan,
+    KestenMcKay,
+    SeparableCovariance,
+    Wachter,
+)
+from symrm.laws.covariance import (
+    FreePoisson,
+    InformationPlusNoise,
+    MarchenkoPastur,
+    SampleCovariance,
+)
+from symrm.laws.discrete import Discrete
+from symrm.laws.equations import from_equation, from_r_transform
+from symrm.laws.free_operations import free_add, free_multiply
+from symrm.laws.free_powers import compress, free_power
+from symrm.laws.law import Law
+from symrm.laws.mixtures import mixture
+from symrm.laws.semicircle import Semicircle
+
+__all__ = [
+    "Arcsine",
+    "Cauchy",
+    "Discrete",
+    "FreePoisson",
+    "FussCatalan",
+    "InformationPlusNoise",
+    "KestenMcKay",
+    "Law",
+    "MarchenkoPastur",
+    "SampleCovariance",
+    "Semicircle",
+    "SeparableCovariance",
+    "Wachter",
+    "compress",
+    "free_add",
+    "free_multiply",
+    "free_power",
+    "from_equation",
+    "from_r_transform",
+    "mixture",
+]

@@ -1,34 +1,63 @@
 """What an engine must supply about a law with numeric parameters; all else follows from it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from flint import acb, arb
 from numpy.typing import NDArray
-from sympy import Expr
+from sympy import Expr, oo
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.roots import in_radicals
+from symrm.exact.state import current_bits, working_bits
 
 FloatArray = NDArray[np.float64]
 ComplexArray = NDArray[np.complex128]
 
 
-class Point(ABC):
-    """A point of the extended real line, known to any precision."""
+class Point:
+    """A point of the extended real line: any real SymPy number, or ±oo."""
 
-    @abstractmethod
+    def __init__(self, value: Expr) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"Point({self.value})"
+
     def ball(self) -> arb:
         """Return a finite point at the current precision."""
+        return to_arb(self.value)
 
-    @abstractmethod
     def expr(self) -> Expr:
         """Return the SymPy number that users see."""
+        return in_radicals(self.value)
 
-    @property
-    @abstractmethod
+    @cached_property
     def floats(self) -> tuple[float, float]:
         """The nearest float and the remainder, so that distances to the point keep their digits."""
+        if self.value in (oo, -oo):
+            return float(self.value), 0.0
+        with working_bits(110):
+            ball = self.ball()
+            nearest = float(ball)
+            return nearest, float(ball - nearest)
+
+    @property
+    def is_finite(self) -> bool:
+        return self.value not in (oo, -oo)
+
+    def plus(self, offset: float) -> acb:
+        """Return this point plus an offset, as an exact number that keeps the offset's digits."""
+        nearest = self.floats[0]
+        lost = math.frexp(nearest)[1] - math.frexp(offset)[1] if nearest and offset else 0
+        with working_bits(max(current_bits(), 72) + max(lost, 0)):
+            return acb((self.ball() + offset).mid())
 
 
 @dataclass(frozen=True)
@@ -79,3 +108,27 @@ class Spectrum(ABC):
     @abstractmethod
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         """Return the density at origin + offsets, a sum that is not rounded, inside one stretch."""
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        """Return S at an exact point with Im z >= 0, to this many bits.
+
+        On the real axis the imaginary part has that many bits by itself.
+        """
+        previous = None
+        for guard in (16, 48, 128, 384, 1152):
+            with working_bits(bits + guard):
+                value = self.precise_transform(to_acb(z).mid()).mid()
+                if previous is not None:
+                    change, tolerance = value - previous, arb(2) ** -bits
+                    size = abs(value.imag if z.is_real and not value.imag.is_zero() else value)
+                    if abs(change) <= tolerance * size:
+                        return value
+            previous = value
+        raise AccuracyError(f"The transform at {z} could not be found to {bits} bits.")
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        """Return offsets to points where the density may be singular, if any are known.
+
+        A table does not trust a panel that has one of them very near.
+        """
+        return np.empty(0, dtype=complex)

@@ -1,0 +1,151 @@
+"""Scaled and shifted laws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb
+from sympy import Expr, Symbol
+
+from symrm.exact.balls import to_arb
+from symrm.exact.elimination import substitute
+from symrm.exact.numbers import sign
+from symrm.exact.scalars import Scalars
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import S, z
+from symrm.laws.components import ring_of, true_component
+from symrm.laws.curve import Curve
+from symrm.laws.discrete import Discrete
+from symrm.laws.law import Law
+from symrm.laws.power_series import polynomial_moments
+from symrm.laws.semicircle import Semicircle
+from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.value import VARIABLE, substituted
+
+
+def affine(law: Law, scale: Expr, shift: Expr = sympy.S.Zero) -> Law:
+    """Return the law of scale·t + shift."""
+    if scale == 1 and shift == 0:
+        return law
+    if sign(scale) == 0:
+        return Discrete([shift])
+    if isinstance(law, Discrete):
+        return Discrete([scale * point + shift for point in law.points], law.weights)
+    if isinstance(law, Semicircle):
+        return Semicircle(scale**2 * law.variance, scale * law.centre + shift)
+    if isinstance(law, Affine):
+        return affine(law.law, scale * law.scale, scale * law.shift + shift)
+    return Affine(law, scale, shift)
+
+
+def changed_variables(law: Law, base: Law, argument: Expr, value: Expr) -> Curve:
+    """Return the law's curve, given that the base's transform at `argument` is `value`."""
+    ring, (polynomial,) = ring_of([base], [argument, value])
+    images = {0: ring.fraction(argument), 1: ring.fraction(value)}
+    return true_component(law, ring, substitute(polynomial, images))
+
+
+class Affine(Law):
+    def __init__(self, law: Law, scale: Expr, shift: Expr) -> None:
+        self.law, self.scale, self.shift = law, scale, shift
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.law, self.scale, self.shift
+
+    @property
+    def _method(self) -> tuple[Any, ...]:
+        return self.law, "pushforward", sympy.Lambda(VARIABLE, self.scale * VARIABLE + self.shift)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return affine(*substituted(self._arguments, values))
+
+    def _curve_is_cheap(self) -> bool:
+        return self.law._curve_is_cheap()
+
+    def _find_curve(self) -> Curve:
+        return changed_variables(self, self.law, (z - self.shift) / self.scale, self.scale * S)
+
+    def _numerical(self) -> Spectrum:
+        return _Moved(self.law._spectrum, self.scale, self.shift)
+
+    def _moments(self, count: int) -> list[Expr]:
+        return polynomial_moments(self.law._moments(count), [self.shift, self.scale], count)
+
+    def _free_cumulants(self, count: int) -> list[Expr]:
+        cumulants = self.law._free_cumulants(count)
+        scalars = Scalars([self.scale, self.shift, *cumulants])
+        scaled = [
+            scalars.lift(c) * scalars.lift(self.scale) ** k for k, c in enumerate(cumulants, 1)
+        ]
+        return list(map(scalars.lower, [scaled[0] + scalars.lift(self.shift), *scaled[1:]]))
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        return {sympy.expand(self.scale * p + self.shift): m for p, m in self.law._atoms.items()}
+
+    def _is_nonnegative(self) -> bool | None:
+        keeps = sign(self.scale) == 1 and sign(self.shift) in (0, 1)
+        return (keeps and self.law._is_nonnegative()) or super()._is_nonnegative()
+
+
+class _Moved(Spectrum):
+    """The engine of scale·t + shift, on top of that of t."""
+
+    def __init__(self, base: Spectrum, scale: Expr, shift: Expr) -> None:
+        self._base, self._scale, self._shift = base, scale, Point(shift)
+        self._factor = float(scale)
+        self.accuracy = base.accuracy
+        self._before: dict[Point, Point] = {}
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        nearest, remainder = self._shift.floats
+        points = (z.real - nearest - remainder) / self._factor + 1j * (z.imag / abs(self._factor))
+        values, slopes = self._base.transform(points)
+        if self._factor < 0:
+            values, slopes = values.conj(), slopes.conj()
+        return values / self._factor, slopes / self._factor**2
+
+    def precise_transform(self, z: acb) -> acb:
+        with working_bits(2 * current_bits() + 64):
+            scale = to_arb(self._scale)
+            point = acb(
+                (z.real.mid() - self._shift.ball()) / scale, z.imag.mid() / abs(scale)
+            ).mid()
+        value = self._base.precise_transform(point)
+        return (value.conjugate() if self._factor < 0 else value) / scale
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        after: dict[Point, Point] = {}
+
+        def moved(end: End) -> End:
+            if end.point not in after:
+                value = end.point.expr()
+                after[end.point] = Point(
+                    self._scale * value + self._shift.value
+                    if value.is_finite
+                    else sign(self._scale) * value
+                )
+                self._before[after[end.point]] = end.point
+            return replace(end, point=after[end.point])
+
+        order = 1 if self._factor > 0 else -1
+        return [
+            Stretch(*[moved(s.left), moved(s.right)][::order])
+            for s in self._base.stretches()[::order]
+        ]
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
+
+    def _origin(self, point: Point) -> Point:
+        return self._before.get(point) or Point((point.value - self._shift.value) / self._scale)
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._base.density(self._origin(origin), offsets / self._factor) / abs(self._factor)
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        return np.asarray(self._base.singularities(self._origin(origin)) * self._factor)

@@ -1,0 +1,209 @@
+"""The spectra of sample covariance matrices, and free Poisson laws."""
+
+from typing import Any
+
+import sympy
+from sympy import Expr
+
+from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
+from symrm.errors import NotALawError
+from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
+from symrm.exact.symbols import S, z
+from symrm.laws.affine import changed_variables
+from symrm.laws.curve import Curve
+from symrm.laws.discrete import Discrete, as_law, as_population, point_of
+from symrm.laws.law import Law
+from symrm.laws.power_series import polynomial_moments, weighted_sum
+
+_QUICK_DEGREE = 24
+
+
+class _FromOneLaw(Law):
+    """A law whose equation is that of another in new variables, and whose one atom is at 0."""
+
+    @property
+    def _base(self) -> Law:
+        return self._arguments[0]
+
+    def _curve_is_cheap(self) -> bool:
+        base = self._base
+        return base._curve_is_cheap() and base._curve.degree + base._curve.z_degree <= _QUICK_DEGREE
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        return {sympy.S.Zero: self._mass_at_zero()}
+
+    def _is_nonnegative(self) -> bool | None:
+        return True
+
+
+class FreePoisson(_FromOneLaw):
+    """The law whose free cumulants are `rate` times the moments of `jump`, a number or a law.
+
+    It is the spectrum of X·J·Xᵀ/n, where X is n by rate·n and J has the spectrum `jump`.
+
+    Examples
+    --------
+    >>> rm.FreePoisson(0.25).atoms(), rm.FreePoisson(2, 3).free_cumulants(3)
+    ({0: 3/4}, [6, 18, 54])
+    """
+
+    def __init__(self, rate: ExactLike, jump: Any = 1) -> None:
+        self.rate, self.jump = as_positive(rate, "rate"), as_law(jump, "jump")
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.rate, self.jump
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        point = point_of(self.jump)
+        return (
+            self._arguments if point is None else (self.rate,) if point == 1 else (self.rate, point)
+        )
+
+    @property
+    def _base(self) -> Law:
+        return self.jump
+
+    def _find_curve(self) -> Curve:
+        # z = −1/S + rate·∫ t/(1 + tS) d jump(t)
+        return changed_variables(self, self.jump, -1 / S, -S * (z * S + 1 - self.rate) / self.rate)
+
+    def _free_cumulants(self, count: int) -> list[Expr]:
+        return weighted_sum([self.jump._moments(count)], [self.rate])
+
+    def _moments(self, count: int) -> list[Expr]:
+        return cumulants_to_moments(self._free_cumulants(count), kind="free")
+
+    def _mass_at_zero(self) -> Expr:
+        return sympy.Max(0, 1 - self.rate * (1 - self.jump._mass_at_zero()))
+
+    def _is_nonnegative(self) -> bool | None:
+        return self.jump._is_nonnegative()
+
+
+def _covariance_moments(population: list[Expr], ratio: Expr) -> list[Expr]:
+    """The companion has `ratio` times these moments, and times those as its free cumulants."""
+    companion = cumulants_to_moments(weighted_sum([population], [ratio]), kind="free")
+    return weighted_sum([companion], [1 / ratio])
+
+
+class SampleCovariance(_FromOneLaw):
+    """The spectrum of the sample covariance of n draws in p dimensions.
+
+    Parameters
+    ----------
+    population : law or array of eigenvalues
+        The spectrum of the true covariance.
+    ratio : number or SymPy expression
+        The limit of p/n.
+
+    Examples
+    --------
+    >>> rm.SampleCovariance([3, 15], 0.2).support()
+    [(1.1695378944007020…, 4.6523431173912299…), (7.4375457676988290…, 26.340573220509238…)]
+    """
+
+    def __init__(self, population: Any, ratio: ExactLike) -> None:
+        self.population, self.ratio = as_population(population), as_positive(ratio, "ratio")
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.population, self.ratio
+
+    @property
+    def _base(self) -> Law:
+        return self.population
+
+    def companion(self) -> Law:
+        """Return the spectrum of the n × n Gram matrix, which has the same non-zero eigenvalues."""
+        return FreePoisson(self.ratio, self.population)
+
+    def _find_curve(self) -> Curve:
+        # S = ∫ dH(t)/(t·b − z), where b = 1 − ratio·(1 + zS)
+        b = 1 - self.ratio * (1 + z * S)
+        return changed_variables(self, self.population, z / b, b * S)
+
+    def _moments(self, count: int) -> list[Expr]:
+        return _covariance_moments(self.population._moments(count), self.ratio)
+
+    def _mass_at_zero(self) -> Expr:
+        return sympy.Max(self.population._mass_at_zero(), 1 - 1 / self.ratio)
+
+
+class MarchenkoPastur(SampleCovariance):
+    """The spectrum of white sample covariance, with ratio p/n and mean `variance`.
+
+    For a ratio above 1 there is an atom at 0.
+
+    Examples
+    --------
+    >>> from sympy import Symbol
+    >>> mu = rm.MarchenkoPastur(Symbol("gamma"))
+    >>> mu.equation()
+    S**2*gamma*z + S*(gamma + z - 1) + 1
+    >>> mu.support(), mu.atoms()
+    ([((sqrt(gamma) - 1)**2, (sqrt(gamma) + 1)**2)], {0: Max(0, 1 - 1/gamma)})
+    """
+
+    def __init__(self, ratio: ExactLike, variance: ExactLike = 1) -> None:
+        self.variance = as_nonnegative(variance, "variance")
+        super().__init__(Discrete([self.variance]), ratio)
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.ratio, self.variance
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return self._arguments[: 1 + (self.variance != 1)]
+
+
+class InformationPlusNoise(_FromOneLaw):
+    """The spectrum of (R + X)(R + X)ᵀ/n, for a fixed p × n matrix R and white noise X.
+
+    Parameters
+    ----------
+    signal : law or array of eigenvalues
+        The spectrum of R·Rᵀ/n.
+    ratio : number or SymPy expression
+        The limit of p/n.
+    variance : number or SymPy expression
+        That of the entries of X.
+
+    Examples
+    --------
+    >>> rm.InformationPlusNoise([0, 4], 0.5).moments(2)
+    [3, 31/2]
+    """
+
+    def __init__(self, signal: Any, ratio: ExactLike, variance: ExactLike = 1) -> None:
+        self.signal = as_population(signal, "signal")
+        self.ratio, self.variance = as_positive(ratio, "ratio"), as_positive(variance, "variance")
+        if sign(self.signal._mass_at_zero() - 1 + 1 / self.ratio) == -1:
+            raise NotALawError(
+                f"At ratio {self.ratio} the signal has rank at most n, so it needs mass "
+                f"{1 - 1 / self.ratio} at 0, but it has {self.signal._mass_at_zero()}."
+            )
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.signal, self.ratio, self.variance
+
+    def _find_curve(self) -> Curve:
+        # Dozier and Silverstein's equation.
+        b = 1 + self.variance * self.ratio * S
+        return changed_variables(
+            self, self.signal, b**2 * z - self.variance * (1 - self.ratio) * b, S / b
+        )
+
+    def _moments(self, count: int) -> list[Expr]:
+        # Formally the signal is a sample covariance, and the noise shifts its population.
+        companion = weighted_sum([self.signal._moments(count)], [self.ratio])
+        population = weighted_sum([moments_to_cumulants(companion, kind="free")], [1 / self.ratio])
+        return _covariance_moments(
+            polynomial_moments(population, [self.variance, sympy.S.One], count), self.ratio
+        )
+
+    def _mass_at_zero(self) -> Expr:
+        return sympy.Max(0, 1 - 1 / self.ratio)

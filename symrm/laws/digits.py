@@ -1,0 +1,277 @@
+"""Transform, density, distribution function and quantiles to any number of digits."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Rational
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
+from symrm.exact.numbers import as_digits
+from symrm.exact.state import working_bits
+from symrm.laws.spectrum import End
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+
+def _compare(first: Expr, second: Expr, bits: int) -> int:
+    """Order two exact numbers; those that agree far beyond the wanted digits count as equal."""
+    if first != second:
+        for precision in (64, 2 * bits + 256):
+            with working_bits(precision):
+                difference = to_arb(first) - to_arb(second)
+            if not difference.contains(0):
+                return 1 if difference > 0 else -1
+        if first.is_Rational and second.is_Rational:
+            return 1 if first > second else -1
+    return 0
+
+
+def _rational(ball: arb) -> Rational:
+    mantissa, exponent = ball.mid().man_exp()
+    return int(mantissa) * Rational(2) ** int(exponent)
+
+
+class Digits:
+    """One law's functions of an exact point, as mpmath numbers with `dps` correct digits."""
+
+    def __init__(self, law: "Law", dps: Any) -> None:
+        self._digits = as_digits(dps)
+        self._bits = bits_for(self._digits)
+        self._law, self._spectrum = law, law._spectrum
+
+    @cached_property
+    def _ends(self) -> dict[float, list[End]]:
+        ends: dict[float, list[End]] = {}
+        for stretch in self._spectrum.stretches():
+            for end in (stretch.left, stretch.right):
+                ends.setdefault(end.point.floats[0], []).append(end)
+        return ends
+
+    def _ends_at(self, x: Expr) -> list[End]:
+        near = self._ends.get(_to_float(x), [])
+        return [end for end in near if _compare(x, end.point.value, self._bits) == 0]
+
+    def _mass_at(self, x: Expr) -> Expr:
+        positions = self._law._atom_arrays[0]
+        nearest = _to_float(x)
+        index = int(positions.searchsorted(nearest))
+        if index < len(positions) and positions[index] == nearest:
+            for position, mass in self._law._atoms.items():
+                if _compare(x, position, self._bits) == 0:
+                    return mass
+        return sympy.S.Zero
+
+    def _is_unbounded(self, x: Expr) -> bool:
+        """Tell whether the density is unbounded at x."""
+        return any(
+            math.isinf(self._law._table.density(_to_float(x)))
+            if end.exponent is None
+            else end.exponent < 0
+            for end in self._ends_at(x)
+        )
+
+    def transform(self, z: Expr, factor: int = 1) -> Any:
+        height = sympy.S.Zero if z.is_Rational else sympy.im(z)
+        if height == 0 and (self._mass_at(z) != 0 or self._is_unbounded(z)):
+            return mpmath.mpc(mpmath.inf, mpmath.inf)
+        below = height.is_negative
+        value = self._spectrum.enclosure(sympy.conjugate(z) if below else z, self._bits)
+        value = value.neg(exact=True) if factor < 0 else value
+        if height == 0 and (value.imag.is_zero() or self._vanishes_at(z)):
+            return to_mpf(value.real, self._digits)
+        return to_mpc(value.conjugate(exact=True) if below else value, self._digits)
+
+    def _vanishes_at(self, x: Expr) -> bool:
+        ends = self._ends_at(x)
+        return bool(ends) and all(end.exponent is not None and end.exponent > 0 for end in ends)
+
+    def _side(self, x: Expr) -> tuple[int, bool]:
+        """Return the number of stretches wholly below x, and whether x is in the next one."""
+        nearest = _to_float(x)
+
+        def order(end: End) -> int:
+            if nearest != end.point.floats[0] or not end.point.is_finite:
+                return 1 if nearest > end.point.floats[0] or end.point.value == -sympy.oo else -1
+            return _compare(x, end.point.value, self._bits)
+
+        for index, stretch in enumerate(self._spectrum.stretches()):
+            if order(stretch.right) < 0:
+                return index, order(stretch.left) > 0
+        return len(self._spectrum.stretches()), False
+
+    def density(self, x: Expr) -> mpmath.mpf:
+        if self._is_unbounded(x):
+            return mpmath.inf
+        ends = self._ends_at(x)
+        if self._vanishes_at(x) or not (ends or self._side(x)[1]):
+            return mpmath.mpf(0)
+        if ends or self._mass_at(x) != 0:
+            # The density is continuous on one side at least: step to that side.
+            stretches = self._spectrum.stretches()
+            direction = -1 if ends and not any(s.left in ends for s in stretches) else 1
+            depth = 2 * self._bits * max([1, *(end.root for end in ends)])
+            x += direction * Rational(self._law._table.centre_and_width[1]) / 2**depth
+        value = self._spectrum.enclosure(x, self._bits)
+        with working_bits(self._bits):
+            return to_mpf(value.imag / arb.pi(), self._digits)
+
+    def mass_beside(self, x: Expr, *, above: bool) -> mpmath.mpf:
+        """Return the mass up to and including x, or above x."""
+        return to_mpf(self._mass_beside(x, self._bits, above=above), self._digits)
+
+    def _mass_beside(self, x: Expr, bits: int, *, above: bool) -> arb:
+        passed, inside = self._side(x)
+        if not inside and passed in (0, len(self._spectrum.stretches())):
+            atoms = self._law._atoms.items()
+            # All the continuous mass is on one side, so the atoms on the other say everything.
+            far_side = [m for p, m in atoms if (_compare(p, x, bits) > 0) == bool(passed)]
+            mass = sympy.Add(*far_side)
+            with working_bits(bits):
+                return to_arb(mass if above == bool(passed) else 1 - mass)
+        # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
+        estimate = self._law._table.mass_beside(_to_float(x), above=above)
+        lost = math.ceil(-math.log2(estimate)) if estimate > 0 else 64
+        for _ in range(6):
+            with working_bits(bits + lost + 24):
+                below = (
+                    0.5
+                    + to_arb(self._mass_at(x)) / 2
+                    - self._vertical_integral(x, bits + lost) / arb.pi()
+                )
+                mass = 1 - below if above else below
+                if mass * 2 ** (lost + 4) > 1:
+                    return mass
+            lost = 2 * lost + 32
+        raise AccuracyError(f"The mass beside {x} is too small to be found to these digits.")
+
+    def _vertical_integral(self, x: Expr, bits: int) -> arb:
+        """The trapezoid rule in u, where y = width·exp(2·sinh(u/2)), halving until it settles."""
+        centre, width = self._law._table.centre_and_width
+        scale = max(width, abs(_to_float(x) - centre)) / 2
+        tolerance = arb(2) ** -bits
+
+        def term(u: float) -> arb:
+            height = (2 * arb(u / 2).sinh()).exp() * scale
+            # Near the axis, x must be known to a small part of the height.
+            with working_bits(bits + 24 + max(0, int(-3 * math.sinh(u / 2)))):
+                point = acb(to_arb(x), height).mid()
+            return self._spectrum.precise_transform(point).real.mid() * height * arb(u / 2).cosh()
+
+        def half_line(start: float, stride: float) -> Iterator[arb]:
+            negligible = 0
+            for index in count():
+                value = term(start + index * stride)
+                yield value
+                negligible = negligible + 1 if abs(value) < tolerance / 64 else 0
+                if negligible >= 2 and abs(start + index * stride) > 4:
+                    return
+                if abs(start + index * stride) > 2 * math.log(200 * bits):
+                    raise AccuracyError("The distribution function's integral does not converge.")
+
+        step = 0.5
+        total = step * (sum(half_line(0, step)) + sum(half_line(-step, -step)))
+        for _ in range(14):
+            between = sum(half_line(step / 2, step)) + sum(half_line(-step / 2, -step))
+            previous, total = total, (total + step * between) / 2
+            step /= 2
+            if abs(total - previous) < tolerance * 64:
+                return total
+        raise AccuracyError(f"The distribution function at {x} did not reach the digits asked for.")
+
+    def quantile(self, level: Expr) -> mpmath.mpf:
+        """Return the least x whose mass up to x reaches a level in [0, 1]."""
+        above = bool(level > Rational(1, 2))
+        with working_bits(self._bits + 32):
+            wanted = to_arb(1 - level if above else level)
+
+        def excess(x: Expr, bits: int) -> arb:
+            """Return the mass up to x, less the level."""
+            mass = self._mass_beside(x, bits, above=above)
+            with working_bits(bits + 32):
+                return (wanted - mass if above else mass - wanted).mid()
+
+        # The atoms and the ends cut the line into parts where the function is smooth or flat.
+        ends = [end.point.value for group in self._ends.values() for end in group]
+        marks = sorted({*ends, *self._law._atoms}, key=_to_float)
+        if level in (0, 1):
+            return self._shown(marks[-int(level)])
+        marks = [mark for mark in marks if mark.is_finite]
+        slack = wanted / 2 ** (self._bits - 4)
+        low, high = 0, len(marks)
+        while low < high:
+            middle = (low + high) // 2
+            rough = self._law._table.mass_beside(_to_float(marks[middle]), above=False) - float(
+                level
+            )
+            reached = (
+                rough > 0 if abs(rough) > 1e-9 else excess(marks[middle], self._bits) >= -slack
+            )
+            low, high = (low, middle) if reached else (middle + 1, high)
+        if low < len(marks):
+            rough = self._law._table.mass_beside(_to_float(marks[low]), above=False) - float(level)
+            jump = self._mass_at(marks[low])
+            if rough - float(jump) < 1e-9:
+                with working_bits(self._bits + 32):
+                    if (
+                        rough - float(jump) < -1e-9
+                        or excess(marks[low], self._bits) - to_arb(jump) <= slack
+                    ):
+                        return self._shown(marks[low])
+        return self._invert(
+            level, excess, wanted, marks[max(low - 1, 0) : low], marks[low : low + 1]
+        )
+
+    def _invert(
+        self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
+    ) -> mpmath.mpf:
+        """Newton's method from the float quantile, kept between the marks, if any, on either side."""
+        chart, distance = self._law._table.locate(float(level))
+        with working_bits(2 * self._bits + 1200):
+            if isinstance(chart, int) or distance == 0:
+                mark, direction = (lower[0], 1) if lower else (upper[0], -1)
+                x = to_arb(mark) + direction * self._law._table.centre_and_width[1] * 1e-12
+            else:
+                x = chart.origin.plus(float(chart.offset(distance))).real
+            bits, goal = 64, self._bits + 16
+            for _ in range(200):
+                point = _rational(x)
+                density = self._spectrum.enclosure(point, bits).imag / arb.pi()
+                step = (excess(point, bits) / density).mid()
+                x = (x - step).mid()
+                for marks, direction in ((lower, 1), (upper, -1)):
+                    if marks and not direction * (x - to_arb(marks[0])) > 0:
+                        x = ((to_arb(point) + 7 * to_arb(marks[0])) / 8).mid()
+                noise = wanted / density / 2 ** (bits - 12)
+                if bits >= goal and abs(step) < max(
+                    (abs(x) / 2 ** (self._bits)).mid(), noise.mid()
+                ):
+                    if noise < abs(x) / 2 ** (self._bits - 4):
+                        return to_mpf(x, self._digits)
+                    if bits > 2 * self._bits + 200:
+                        return to_mpf(x if abs(x) > 2**32 * noise else arb(0), self._digits)
+                    goal = bits + 64 + self._bits // 2
+                if abs(step) * density < wanted / 2 ** (bits // 2 - 8):
+                    bits = min(2 * bits, goal)
+        raise AccuracyError(f"The quantile at {level} did not reach the digits asked for.")
+
+    def _shown(self, x: Expr) -> mpmath.mpf:
+        if not x.is_finite:
+            return mpmath.mpf(float(x))
+        with working_bits(self._bits):
+            return to_mpf(to_arb(x), self._digits)
+
+
+def _to_float(x: Expr) -> float:
+    if x in (sympy.oo, -sympy.oo):
+        return float(x)
+    with working_bits(110):
+        return float(np.clip(float(to_arb(x)), -1.7e308, 1.7e308))

@@ -1,0 +1,363 @@
+"""Laws with atoms only, from a few exact points or from many floats."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Rational, Symbol
+
+from symrm.errors import InputError, NotALawError
+from symrm.exact.arrays import as_floats
+from symrm.exact.balls import to_arb
+from symrm.exact.numbers import as_exact, require_numeric, sign
+from symrm.exact.scalars import Scalars
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import S, z
+from symrm.laws.curve import EQUATION_TERMS, Curve, components, curve_ring
+from symrm.laws.law import Law
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.value import substituted
+
+_FEW = 64  # more floats than this are made exact only when an exact result needs them
+_QUICK_CURVE = 12
+
+
+def merged(pairs: Iterable[tuple[Expr, Expr]]) -> dict[Expr, Expr]:
+    """Add up the masses at equal positions, however those are written."""
+    masses: dict[Expr, Expr] = {}
+    for position, mass in pairs:
+        masses[position] = masses[position] + mass if position in masses else mass
+    numbers = [position for position in masses if position.is_number]
+    if all(position.is_Rational for position in numbers):
+        return masses
+    with working_bits(1024):
+        balls = sorted(((to_arb(p), p) for p in numbers), key=lambda pair: pair[0].mid())
+        kept_ball, kept = balls[0]
+        for ball, position in balls[1:]:
+            if ball.overlaps(kept_ball):
+                kept, dropped = sorted([kept, position], key=sympy.count_ops)
+                masses[kept] += masses.pop(dropped)
+            else:
+                kept_ball, kept = ball, position
+    return masses
+
+
+def _as_items(values: Any, name: str) -> Any:
+    if isinstance(values, np.ndarray | sympy.MatrixBase) and np.squeeze(values).ndim > 1:
+        raise InputError(
+            f"{name} must be a flat list, but got the shape {values.shape}. For the spectrum of "
+            f"a matrix, pass its eigenvalues."
+        )
+    if isinstance(values, str | bytes) or not (
+        np.iterable(values) or isinstance(values, np.ndarray)
+    ):
+        raise InputError(f"{name} must be a list of numbers, but got {repr(values)[:80]}.")
+    return np.ravel(values) if isinstance(values, np.ndarray) else list(values)
+
+
+def _many_floats(items: Any, name: str) -> FloatArray | None:
+    if (
+        len(items) <= _FEW
+        or (
+            array := np.asarray(items, dtype=object if isinstance(items[0], Expr) else None)
+        ).dtype.kind
+        != "f"
+    ):
+        return None
+    if array.ndim > 1:
+        raise InputError(f"{name} must be a flat list, but got the shape {array.shape}.")
+    return as_floats(array if array.dtype == np.float64 else array.astype(str).astype(float), name)
+
+
+def as_weights(weights: Any, count: int) -> list[Expr]:
+    """Return exact weights that sum to 1. Floats may miss 1 by their rounding."""
+    if weights is None:
+        return [Rational(1, count)] * count
+    items = _as_items(weights, "weights")
+    _require_length(items, count)
+    exact = [as_exact(weight, "A weight") for weight in items]
+    for weight in exact:
+        if sign(weight) == -1:
+            raise NotALawError(f"Weights must not be negative, but got {weight}.")
+    total = sympy.Add(*exact)
+    if total == 1 or sign(sympy.cancel(total - 1)) == 0:
+        return exact
+    floats = [np.finfo(type(w)).eps for w in items if isinstance(w, float | np.floating)]
+    if total.is_number and floats and abs(float(total) - 1) <= (8 + count) * max(floats):
+        return [weight / total for weight in exact]
+    raise _wrong_total(total)
+
+
+def _require_length(weights: Sequence[Any], count: int) -> None:
+    if len(weights) != count:
+        raise InputError(f"There must be {count} weights, one for each, but got {len(weights)}.")
+
+
+def _wrong_total(total: Any) -> NotALawError:
+    shown = f"{float(total):.15g}" if not getattr(total, "free_symbols", None) else total
+    return NotALawError(
+        f"Weights must sum to 1, but they sum to {shown}. Divide them by their sum."
+    )
+
+
+class Discrete(Law):
+    """The law with atoms at the given points; equal points are merged.
+
+    Parameters
+    ----------
+    points : list or array, or a dict from point to weight
+    weights : list or array, optional
+        They sum to 1. By default they are equal.
+
+    Examples
+    --------
+    >>> rm.Discrete([3, 15, 3, 0.5]).atoms()
+    {1/2: 1/4, 3: 1/2, 15: 1/4}
+    """
+
+    def __init__(self, points: Any, weights: Any = None) -> None:
+        if isinstance(points, Mapping) and weights is None:
+            points, weights = list(points), list(points.values())
+        items = _as_items(points, "points")
+        if not len(items):
+            raise InputError("A law needs at least one point, but got none.")
+        floats = _many_floats(items, "points")
+        shares = (
+            None
+            if floats is None or weights is None
+            else _many_floats(_as_items(weights, "weights"), "weights")
+        )
+        if floats is not None and (weights is None or shares is not None):
+            self._floats: tuple[FloatArray, FloatArray] | None = _merged_floats(floats, shares)
+            return
+        pairs = zip(
+            (as_exact(p, "A point") for p in items), as_weights(weights, len(items)), strict=True
+        )
+        masses = merged((point, weight) for point, weight in pairs if weight != 0)
+        numeric = all(point.is_number for point in masses)
+        order = sorted(masses, key=_position_key if numeric else sympy.default_sort_key)
+        self._floats, self._exact = None, (tuple(order), tuple(masses[point] for point in order))
+
+    @cached_property
+    def _arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        if self._floats is None:
+            return self._exact
+        points, shares = self._floats
+        exact = {share: as_exact(share) for share in set(shares.tolist())}
+        total = sympy.Add(*map(exact.__getitem__, shares.tolist()))
+        weights = {share: value / total for share, value in exact.items()}
+        return tuple(map(as_exact, points.tolist())), tuple(
+            map(weights.__getitem__, shares.tolist())
+        )
+
+    @property
+    def points(self) -> tuple[Expr, ...]:
+        return self._arguments[0]
+
+    @property
+    def weights(self) -> tuple[Expr, ...]:
+        return self._arguments[1]
+
+    @cached_property
+    def _atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
+        if self._floats is not None:
+            return self._floats[0], self._floats[1] / self._floats[1].sum(), 0.0
+        require_numeric(self.free_symbols, "Evaluating a law")
+        points, weights = (np.array([_position_key(x)[0] for x in part]) for part in self._exact)
+        return points, weights, 0.0
+
+    @property
+    def point_array(self) -> FloatArray:
+        return self._atom_arrays[0]
+
+    @property
+    def weight_array(self) -> FloatArray:
+        return self._atom_arrays[1]
+
+    @cached_property
+    def size(self) -> int:
+        """The number of distinct points."""
+        return len((self._exact if self._floats is None else self._floats)[0])
+
+    @cached_property
+    def free_symbols(self) -> frozenset[Symbol]:
+        exact = self._exact if self._floats is None else ()
+        return frozenset(s for part in exact for value in part for s in value.free_symbols)
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return (
+            self._exact if self._floats is None else tuple(part.tobytes() for part in self._floats)
+        )
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        lists = (
+            self._exact
+            if self._floats is None
+            else [tuple(part.tolist()) for part in self._atom_arrays[:2]]
+        )
+        return tuple(lists[:1] if len(set(lists[1])) == 1 else lists)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return Discrete(*substituted(self._arguments, values))
+
+    def _curve_is_cheap(self) -> bool:
+        return self.size <= _QUICK_CURVE
+
+    def _find_curve(self) -> Curve:
+        EQUATION_TERMS.require(
+            self.size**2 // 2,
+            f"A population of {self.size:,} values has no equation of a useful size; everything else works without one.",
+        )
+        ring = curve_ring([*self.points, *self.weights])
+        terms = (w / (t - z) for t, w in zip(self.points, self.weights, strict=True))
+        return components(ring, ring.fraction(sympy.Add(-S, *terms, evaluate=False))[0])[0]
+
+    def _moments(self, count: int) -> list[Expr]:
+        scalars = Scalars([*self.points, *self.weights])
+        points, terms = (list(map(scalars.lift, part)) for part in self._arguments)
+        moments = []
+        for _ in range(count):
+            terms = [
+                scalars.reduce(term * point) for term, point in zip(terms, points, strict=True)
+            ]
+            moments.append(scalars.lower(_sum_in_pairs(terms)))
+        return moments
+
+    @cached_property
+    def _atoms(self) -> dict[Expr, Expr]:
+        return dict(zip(self.points, self.weights, strict=True))
+
+    def _heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
+        if (
+            self._floats is not None
+            and least.is_number
+            and self.weight_array.max() < float(least) * (1 - 1e-9)
+        ):
+            return {}
+        return super()._heavy_atoms(least)
+
+    def _mass_at_zero(self) -> Expr:
+        if self._floats is None:
+            return super()._mass_at_zero()
+        points, shares = self._floats
+        if not (points == 0).any():
+            return sympy.S.Zero
+        if (shares == shares.round()).all():
+            return Rational(int(shares[points == 0][0]), int(shares.sum()))
+        return super()._mass_at_zero()
+
+    def _is_nonnegative(self) -> bool | None:
+        if self._floats is not None:
+            return bool(self._floats[0][0] >= 0)
+        signs = {sign(point) for point in self.points}
+        return False if -1 in signs else None if None in signs else True
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        require_numeric(self.free_symbols, "Evaluating a law")
+        return _AtomsOnly(self)
+
+    def _numerical(self) -> Spectrum:
+        return self._spectrum
+
+    def support(self) -> list[tuple[Expr, Expr]]:
+        return []
+
+
+def _position_key(point: Expr) -> tuple[float, float]:
+    return Point(point).floats
+
+
+def _sum_in_pairs(terms: list[Any]) -> Any:
+    """Add neighbours first, so that few sums have long denominators."""
+    while len(terms) > 1:
+        terms = [a + b for a, b in zip(terms[::2], terms[1::2], strict=False)] + terms[
+            len(terms) // 2 * 2 :
+        ]
+    return terms[0]
+
+
+def _merged_floats(points: FloatArray, shares: FloatArray | None) -> tuple[FloatArray, FloatArray]:
+    """Return the distinct points in order, and numbers in proportion to their weights."""
+    if shares is not None:
+        _require_length(shares, len(points))
+        if shares.min() < 0:
+            raise NotALawError(f"Weights must not be negative, but got {shares.min()}.")
+        if abs(shares.sum() - 1) > 1e-12:
+            raise _wrong_total(shares.sum())
+    distinct, places = np.unique(points + 0.0, return_inverse=True)
+    totals = np.bincount(places, shares).astype(float)
+    return distinct[totals > 0], totals[totals > 0]
+
+
+class _AtomsOnly(Spectrum):
+    accuracy = 1e-12
+
+    def __init__(self, law: Discrete) -> None:
+        self._law = law
+        self._balls: dict[int, list[tuple[arb, arb]]] = {}
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        points, weights = self._law.point_array, self._law.weight_array
+        values, slopes = np.empty_like(z), np.empty_like(z)
+        rows = max(1, 2**16 // len(points))
+        for start in range(0, len(z), rows):
+            inverse = 1 / (points - z[start : start + rows, None])
+            values[start : start + rows] = inverse @ weights
+            with np.errstate(over="ignore", invalid="ignore"):
+                slopes[start : start + rows] = inverse**2 @ weights
+        return values, slopes
+
+    def precise_transform(self, z: acb) -> acb:
+        bits = (current_bits() + 95) // 64 * 64
+        with working_bits(bits):
+            if bits not in self._balls:
+                self._balls = {bits: [(to_arb(t), to_arb(w)) for t, w in self._law._atoms.items()]}
+            point = z.mid()
+            value = sum(weight / (position - point) for position, weight in self._balls[bits])
+        return acb(0) if value.is_finite() and value.contains(0) else value
+
+    def stretches(self) -> Sequence[Stretch]:
+        return []
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return np.zeros_like(offsets)
+
+
+def as_law(value: Any, name: str = "law") -> Law:
+    """Return a law as it is, a list or array as its empirical law, and a number as one atom."""
+    if isinstance(value, Law):
+        return value
+    if hasattr(value, "cdf") or hasattr(value, "rebuild"):
+        call = "rm.from_scipy" if hasattr(value, "cdf") else "rm.law"
+        raise InputError(
+            f"{name} must be a symrm law; pass this {type(value).__name__} through {call}() first."
+        )
+    if isinstance(value, str | None):
+        raise InputError(f"{name} must be a law or an array of eigenvalues, but got {value!r}.")
+    return Discrete(value if np.iterable(value) else [value])
+
+
+def as_population(value: Any, name: str = "population") -> Law:
+    """Like `as_law`, for the spectrum of a covariance matrix."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim == 1 and value.size:
+        # The zero eigenvalues of a singular matrix come out of LAPACK with either sign.
+        noise = 4 * value.size * np.finfo(value.dtype).eps * value.max()
+        if -noise <= value.min() < 0:
+            value = value * (value > min(noise, -100 * value.min()))
+    law = as_law(value, name)
+    if law._is_nonnegative() is False:
+        raise NotALawError(
+            f"{name} is the spectrum of a covariance, so it must not be negative, but got {law!r}."
+        )
+    return law
+
+
+def point_of(law: Law) -> Expr | None:
+    """Return the position of a law that is plainly one atom."""
+    return law.points[0] if isinstance(law, Discrete) and law.size == 1 else None

@@ -1,0 +1,346 @@
+"""The interface that every law has, wherever it came from."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+from flint import acb
+from sympy import Expr, Symbol
+
+from symrm.combinatorics.cumulants import ORDER, moments_to_cumulants
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.arrays import as_floats
+from symrm.exact.numbers import (
+    ExactLike,
+    as_count,
+    as_generator,
+    as_substitution,
+    require_numeric,
+    sign,
+)
+from symrm.exact.roots import in_order
+from symrm.exact.size_limits import MEMORY
+from symrm.laws import closed_forms, inverse_transforms, parameters
+from symrm.laws.curve import Curve
+from symrm.laws.curve_spectrum import CurveSpectrum
+from symrm.laws.digits import Digits
+from symrm.laws.evaluation import is_symbolic, on_line, on_plane, to_digits
+from symrm.laws.expectation import expectation
+from symrm.laws.series import moments_from_curve
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum
+from symrm.laws.table import DensityTable
+from symrm.laws.value import Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Past this degree, finding the discriminant's roots takes longer than Newton's method does.
+_QUICK_DISCRIMINANT = 900
+
+
+class Law(Value):
+    """A probability law on the real line.
+
+    Numbers and arrays give floats of the same shape, ``dps=k`` gives mpmath numbers with k
+    correct digits, and a SymPy symbol gives a closed form where there is one.
+
+    Examples
+    --------
+    >>> mu = rm.MarchenkoPastur(4)
+    >>> mu.equation()
+    4*S**2*z + S*(z + 3) + 1
+    >>> mu.support(), mu.atoms(), mu.moments(3)
+    ([(1, 9)], {0: 3/4}, [1, 5, 29])
+    >>> print(mu.pdf(3, dps=30))
+    0.0459440746184826714702361523698
+    """
+
+    # A subclass says what the law is by overriding some of the methods up to `_anchor`.
+
+    def _find_curve(self) -> Curve:
+        """Return the irreducible equation."""
+        raise NoEquationError(
+            f"{self!r} has no polynomial equation. Its density, support and transforms still "
+            f"work, by numerical methods."
+        )
+
+    def _curve_is_cheap(self) -> bool:
+        """Tell, without much work, whether there is an equation that is quickly found."""
+        return True
+
+    def _numerical(self) -> Spectrum:
+        """Return the engine to use when the equation is missing or large."""
+        return self._curve_spectrum
+
+    def _moments(self, count: int) -> list[Expr]:
+        return moments_from_curve(self, count)
+
+    def _free_cumulants(self, count: int) -> list[Expr]:
+        return moments_to_cumulants(self._moments(count), kind="free")
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        """Return the atoms in any order. With symbols, a mass may be 0 for some of their values."""
+        return (
+            parameters.atoms_from_curve(self) if self.free_symbols else self._curve_spectrum.atoms()
+        )
+
+    def _mass_at_zero(self) -> Expr:
+        return self._atoms.get(sympy.S.Zero, sympy.S.Zero)
+
+    def _heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
+        """Return the atoms, perhaps without those whose mass is below `least`."""
+        return {p: mass for p, mass in self._atoms.items() if sign(mass - least) != -1}
+
+    def _is_nonnegative(self) -> bool | None:
+        """Tell whether the law lives on [0, ∞); None if that depends on a symbol."""
+        if self.free_symbols:
+            return None
+        lowest = [*self._atoms, *(s.left.point.value for s in self._spectrum.stretches()[:1])]
+        return all(sign(point) != -1 and point != -sympy.oo for point in lowest)
+
+    def _anchor(self, point: acb) -> acb:
+        """Return S above the axis without the equation, to tell its factors and sheets apart."""
+        return self._numerical().precise_transform(point)
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return self._find_curve()
+
+    @cached_property
+    def _curve_spectrum(self) -> CurveSpectrum:
+        return CurveSpectrum(self._curve, self._anchor)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        require_numeric(self.free_symbols, "Evaluating a law")
+        if self._curve_is_cheap() and self._curve.discriminant_degree <= _QUICK_DISCRIMINANT:
+            return self._curve_spectrum
+        return self._numerical()
+
+    @cached_property
+    def _table(self) -> DensityTable:
+        return DensityTable(self._spectrum, lambda: self._atom_arrays)
+
+    @cached_property
+    def _atoms(self) -> dict[Expr, Expr]:
+        atoms = {position: mass for position, mass in self._find_atoms().items() if mass != 0}
+        if all(position.is_number for position in atoms):
+            return {position: atoms[position] for position in in_order(atoms)}
+        return atoms
+
+    @cached_property
+    def _atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
+        """The atoms' positions and masses, and the mass that they leave."""
+        positions = [Point(position).floats[0] for position in self._atoms]
+        masses = [float(mass) for mass in self._atoms.values()]
+        continuous = (
+            float(1 - sympy.Add(*self._atoms.values())) if self._spectrum.stretches() else 0.0
+        )
+        return np.array(positions), np.array(masses), continuous
+
+    def equation(self, transform: str = "stieltjes") -> Expr:
+        """Return the irreducible polynomial in ``rm.z`` and ``rm.S`` that a transform solves.
+
+        Parameters
+        ----------
+        transform : {"stieltjes", "cauchy", "r", "s"}
+            Whichever it is, ``rm.z`` stands for its argument and ``rm.S`` for its value.
+
+        Examples
+        --------
+        >>> rm.Semicircle().equation(), rm.Semicircle().equation("r")
+        (S**2 + S*z + 1, S - z)
+        """
+        return inverse_transforms.curve_of(self, transform).expr
+
+    def series(self, transform: str = "stieltjes", terms: int = 6) -> Expr:
+        """Return the first terms of a transform: in 1/z for "stieltjes" and "cauchy", else in z.
+
+        Examples
+        --------
+        >>> rm.MarchenkoPastur(2).series("s", 3)
+        1 - 2*z + 4*z**2 + O(z**3)
+        """
+        return inverse_transforms.series_of(self, transform, self._order(terms, "terms", 1))
+
+    def stieltjes(self, z: Any, *, dps: int | None = None) -> Any:
+        """Return S(z) = ∫ dμ(t)/(t − z); on the support, its limit from above.
+
+        Real points outside the support give real values. At an atom or a hard edge it is infinite.
+        """
+        if is_symbolic(z):
+            return closed_forms.stieltjes(self, z)
+        if dps is not None:
+            return to_digits(z, Digits(self, dps).transform, (0, 0), real=False)
+        return on_plane(z, partial(self._transform, self._spectrum))
+
+    def _transform(self, spectrum: Spectrum, points: ComplexArray) -> ComplexArray:
+        values = np.full_like(points, complex(math.inf, math.inf))
+        finite = points.imag != 0
+        if not finite.all():
+            finite[~finite] = ~np.isin(points.real[~finite], self._poles)
+        upper = points.real[finite] + 1j * np.abs(points.imag[finite])
+        values[finite] = spectrum.transform(upper)[0] if upper.size else upper
+        return np.where(points.imag < 0, values.conj(), values)
+
+    @cached_property
+    def _poles(self) -> FloatArray:
+        ends = [end for s in self._spectrum.stretches() for end in (s.left, s.right)]
+        hard = [
+            end.point.floats[0] for end in ends if end.exponent is not None and end.exponent < 0
+        ]
+        return np.concatenate([self._atom_arrays[0], hard])
+
+    def cauchy(self, z: Any, *, dps: int | None = None) -> Any:
+        """Return G(z) = −S(z)."""
+        if dps is None or is_symbolic(z):
+            return -self.stieltjes(z)
+        return to_digits(z, partial(Digits(self, dps).transform, factor=-1), (0, 0), real=False)
+
+    def r_transform(self, z: Any, *, dps: int | None = None) -> Any:
+        """Return R(z) = κ₁ + κ₂z + …, continued along the segment from 0; G(R(z) + 1/z) = z."""
+        return inverse_transforms.evaluate(self, "r", z, dps)
+
+    def s_transform(self, z: Any, *, dps: int | None = None) -> Any:
+        """Return Voiculescu's S-transform, 1/mean at 0, continued along the segment from 0."""
+        return inverse_transforms.evaluate(self, "s", z, dps)
+
+    def pdf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the density of the continuous part."""
+        if is_symbolic(x):
+            return closed_forms.density(self, x)
+        if dps is not None:
+            return to_digits(x, Digits(self, dps).density, (0, 0))
+        return on_line(x, self._table.density, (0, 0))
+
+    def cdf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the mass up to and including x."""
+        return self._mass_beside(x, dps, above=False)
+
+    def sf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the mass above x, with full relative accuracy when it is small."""
+        return self._mass_beside(x, dps, above=True)
+
+    def _mass_beside(self, x: Any, dps: int | None, *, above: bool) -> Any:
+        closed_forms.refuse_symbol(x, "The distribution function")
+        limits = (1, 0) if above else (0, 1)
+        if dps is not None:
+            return to_digits(x, partial(Digits(self, dps).mass_beside, above=above), limits)
+        return on_line(x, partial(self._table.mass_beside, above=above), limits)
+
+    def ppf(self, q: Any, *, dps: int | None = None) -> Any:
+        """Return the least x with ``cdf(x) >= q``; at q = 0, the lowest point of the law."""
+        closed_forms.refuse_symbol(q, "The quantile function")
+        levels = q if isinstance(q, float) else as_floats(q, "q", finite=False)
+        if np.count_nonzero(outside := (levels < 0) | (levels > 1)):
+            raise InputError(f"q must lie in [0, 1], but got {np.extract(outside, levels)[0]}.")
+        if dps is not None:
+            return to_digits(q, Digits(self, dps).quantile, (math.nan, math.nan))
+        return on_line(levels, self._table.quantile, (math.nan, math.nan))
+
+    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+        """Return independent draws: one number, or an array of shape `size`."""
+        if size is not None:
+            size = tuple(as_count(side, "size") for side in (size if np.iterable(size) else [size]))
+            MEMORY.require(16 * math.prod(size))
+        table = self._table
+        # The shift keeps the level off 0, where an unbounded law has no quantile.
+        return on_line(as_generator(rng).random(size) + 2.0**-55, table.quantile, (0, 0))
+
+    def expect(self, f: Callable[..., Any] | Expr) -> Any:
+        """Return ∫ f dμ as a float, for a function or a SymPy expression in one symbol.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> print(round(rm.MarchenkoPastur(1).expect(np.log), 12))
+        -1.0
+        """
+        return expectation(self._table, *self._atom_arrays[:2], f, self._spectrum.accuracy)
+
+    def mean(self) -> Any:
+        """Return the mean as a float, or as an expression while there are symbols."""
+        return _float_if_number(self.moments(1)[0])
+
+    def var(self) -> Any:
+        """Return the variance as a float, or as an expression while there are symbols."""
+        return _float_if_number(self.free_cumulants(2)[1])
+
+    def support(self) -> list[tuple[Expr, Expr]]:
+        """Return the maximal intervals of the continuous part, in order, with exact ends."""
+        if self.free_symbols:
+            return parameters.support(self)
+        intervals: list[tuple[Point, Point]] = []
+        for stretch in self._spectrum.stretches():
+            touching = intervals and intervals[-1][1] is stretch.left.point
+            intervals.append(
+                (intervals.pop()[0] if touching else stretch.left.point, stretch.right.point)
+            )
+        return [(left.expr(), right.expr()) for left, right in intervals]
+
+    def atoms(self) -> dict[Expr, Expr]:
+        """Return the atoms, as a dict from position to mass."""
+        return dict(self._atoms)
+
+    @staticmethod
+    def _order(count: Any, name: str = "The order", minimum: int = 0) -> int:
+        order = as_count(count, name, minimum=minimum)
+        ORDER.require(order)
+        return order
+
+    def moments(self, k: int) -> list[Expr]:
+        """Return the exact moments of orders 1 to k."""
+        return list(self._moments(order)) if (order := self._order(k)) else []
+
+    def free_cumulants(self, k: int) -> list[Expr]:
+        """Return the exact free cumulants of orders 1 to k."""
+        return list(self._free_cumulants(order)) if (order := self._order(k)) else []
+
+    def cumulants(self, k: int) -> list[Expr]:
+        """Return the exact classical cumulants of orders 1 to k."""
+        return moments_to_cumulants(self.moments(k), kind="classical")
+
+    def edge_polynomial(self) -> Expr:
+        """Return a polynomial in ``rm.z`` that has every edge among its real roots."""
+        return parameters.edge_polynomial(self)
+
+    def transitions(self) -> list["parameters.Transition"]:
+        """Return the values of the law's one symbol at which a gap or an atom comes or goes.
+
+        Examples
+        --------
+        >>> from sympy import Symbol
+        >>> rm.MarchenkoPastur(Symbol("gamma")).transitions()
+        [Transition(value=1, intervals=(1, 1), atoms=(0, 1))]
+        """
+        return parameters.transitions(self)
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Law":
+        """Return the law with values put in for some of its symbols."""
+        substitution = as_substitution(values, self.free_symbols)
+        return self._substitute(substitution) if substitution else self
+
+    def pushforward(self, f: Callable[[Expr], ExactLike] | Expr) -> "Law":
+        """Return the law of f(t), for a rational function f.
+
+        Examples
+        --------
+        >>> rm.MarchenkoPastur(0.5).pushforward(lambda t: 1 / t).moments(3)
+        [2, 8, 48]
+        """
+        from symrm.laws.pushforward import pushforward
+
+        return pushforward(self, f)
+
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Draw the density, with the atoms as stems. `style` goes to matplotlib's ``plot``."""
+        from symrm.laws.plotting import plot_law
+
+        return plot_law(self, ax, **style)
+
+
+def _float_if_number(value: Expr) -> Any:
+    return value if value.free_symbols else np.float64(Point(value).floats[0])

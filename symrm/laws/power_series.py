@@ -1,0 +1,83 @@
+"""Arithmetic on sequences of moments, which start at order 1."""
+
+from flint import fmpq_series
+from sympy import Expr
+
+from symrm.combinatorics.cumulants import convert_scalars
+from symrm.exact.scalars import Scalar, Scalars
+from symrm.exact.state import series_terms
+
+
+def _convolve(first: list[Scalar], second: list[Scalar], order: int, scalars: Scalars) -> Scalar:
+    return scalars.reduce(
+        sum((first[k] * second[order - k] for k in range(order + 1)), scalars.zero)
+    )
+
+
+def s_series(moments: list[Scalar], inverse_mean: Scalar, scalars: Scalars) -> list[Scalar]:
+    """Return the S-transform's coefficients. With C = Σ κ_k y^k, it solves C(z·S(z)) = z."""
+    cumulants = convert_scalars(moments, "free", scalars, to_moments=False)
+    series = [inverse_mean]
+    powers = [series]  # powers[j] holds the coefficients of S**(j + 1) found so far
+    for order in range(1, len(moments)):
+        powers.append([])
+        total = scalars.zero
+        for j in range(1, order + 1):
+            powers[j].append(_convolve(powers[j - 1], series, order - j, scalars))
+            total += cumulants[j] * powers[j][-1]
+        series.append(scalars.reduce(-total * inverse_mean))
+    return series
+
+
+def product_moments(first: list[Scalar], second: list[Scalar], scalars: Scalars) -> list[Scalar]:
+    """Return the moments of the product of two free variables; the first has a mean that is not 0."""
+    count = len(first)
+    if scalars.is_rational:
+        # ψ(x) = Σ m_k x^k of the product is ψ₂(ω), where x = ω·S₁(ψ₂(ω)).
+        with series_terms(count + 1):
+            inverse, psi = fmpq_series([0, *first]).reversion(), fmpq_series([0, *second])
+            transform = fmpq_series(inverse.coeffs()[1:]) * fmpq_series([1, 1])
+            product = psi((fmpq_series([0, 1]) * transform(psi)).reversion())
+        return [product[k] for k in range(1, count + 1)]
+    # Without division: with Boolean cumulants h(w) = Σ β_(k+1) w^k, the subordination functions
+    # x·v₁ and x·v₂ solve v₂ = h₁(x·v₁), v₁ = h₂(x·v₂), and the product has h = v₁·v₂.
+    booleans = [convert_scalars(m, "boolean", scalars, to_moments=False) for m in (first, second)]
+    series = [[booleans[1][0]], [booleans[0][0]]]
+    powers = [[series[0]], [series[1]]]
+    for order in range(1, count):
+        totals = []
+        for cumulants, table, own in zip(booleans, powers, series, strict=True):
+            table += [[]] * (order > 1)
+            for j in range(1, order):
+                table[j].append(_convolve(table[j - 1], own, order - 1 - j, scalars))
+            totals.append(sum(cumulants[j + 1] * table[j][order - 1 - j] for j in range(order)))
+        series[1].append(scalars.reduce(totals[0]))
+        series[0].append(scalars.reduce(totals[1]))
+    boolean = [_convolve(series[0], series[1], order, scalars) for order in range(count)]
+    return convert_scalars(boolean, "boolean", scalars, to_moments=True)
+
+
+def weighted_sum(sequences: list[list[Expr]], weights: list[Expr]) -> list[Expr]:
+    """Return the sum of the sequences, term by term, each times its weight."""
+    scalars = Scalars([*weights, *(term for sequence in sequences for term in sequence)])
+    lifted = list(map(scalars.lift, weights))
+    return [
+        scalars.lower(sum(w * scalars.lift(term) for w, term in zip(lifted, terms, strict=True)))
+        for terms in zip(*sequences, strict=True)
+    ]
+
+
+def polynomial_moments(moments: list[Expr], coefficients: list[Expr], count: int) -> list[Expr]:
+    """Return the moments of a polynomial, lowest coefficient first, of a variable."""
+    scalars = Scalars([*moments, *coefficients])
+    known = [scalars.one, *map(scalars.lift, moments)]
+    terms = [(power, scalars.lift(c)) for power, c in enumerate(coefficients) if c != 0]
+    result = []
+    for _ in range(count):
+        # known[j] is the mean of t**j times the polynomial's latest power.
+        known = [
+            scalars.reduce(sum(c * known[j + power] for power, c in terms))
+            for j in range(len(known) - len(coefficients) + 1)
+        ]
+        result.append(scalars.lower(known[0]))
+    return result

@@ -1,0 +1,175 @@
+"""Moments from an equation: the series of its branch at infinity, u = −zS = 1 + m₁x + m₂x² + …"""
+
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.errors import AccuracyError, InputError, UnsupportedError
+from symrm.exact.balls import to_arb
+from symrm.exact.elimination import factors_with, norm
+from symrm.exact.precise import ComputedReal
+from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.roots import RealRoot, in_radicals, irreducible_roots, quadratic_roots, univariate
+from symrm.exact.scalars import Scalars
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import z
+from symrm.laws.regions import representatives
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+Terms = dict[tuple[int, int], Expr]  # {(power of x, power of u): coefficient}
+
+
+def moments_from_curve(law: "Law", count: int) -> list[Expr]:
+    curve = law._curve
+    if curve.sheets_of_mass_one > 1:
+        for example in [law] if not law.free_symbols else [e for _, e in representatives(law, [])]:
+            require_moments(example, count)
+    terms = {powers: curve.ring.to_expr(part) for powers, part in curve.at_infinity.items()}
+    known = [sympy.S.One]
+    # While several sheets share the terms so far, each new term is a root of a polynomial.
+    while len(known) <= count:
+        terms = _after(terms, known[-1])
+        leading = {j: c for (i, j), c in terms.items() if i == 0}
+        if max(leading) == 1:
+            return known[1:] + _unique_solution(terms, count + 1 - len(known))
+        known.append(_next_term(law, leading, known))
+    return known[1:]
+
+
+def require_moments(law: "Law", count: int) -> None:
+    """Refuse moments that a tail of the density makes infinite."""
+    for stretch in law._spectrum.stretches():
+        for end in (stretch.left, stretch.right):
+            if not end.point.is_finite and end.exponent is not None and count + 1 >= end.exponent:
+                raise InputError(
+                    f"{law!r} has no moment of order {math.ceil(end.exponent - 1)} or above: its "
+                    f"density falls only as |x|^(-{end.exponent})."
+                )
+
+
+def _after(terms: Terms, value: Expr) -> Terms:
+    """Put value + x·u in for u, and divide by the highest possible power of x."""
+    scalars = Scalars([value, *terms.values()])
+    lifted = scalars.lift(value)
+    sums: dict[tuple[int, int], object] = defaultdict(lambda: scalars.zero)
+    for (i, j), coefficient in terms.items():
+        term = scalars.lift(coefficient)
+        for power in range(j, -1, -1):
+            sums[i + power, power] += term * math.comb(j, power)
+            term = scalars.reduce(term * lifted)
+    shifted = {key: c for key, total in sums.items() if (c := scalars.lower(total)) != 0}
+    lowest = min(i for i, _ in shifted)
+    return {(i - lowest, j): c for (i, j), c in shifted.items()}
+
+
+def _reciprocal(value: Expr) -> Expr:
+    """Return 1/value with no algebraic number left in the denominator, where that is easy."""
+    roots = value.atoms(RealRoot)
+    if len(roots) == 1 and (root := roots.pop()).is_AlgebraicNumber and not value.free_symbols:
+        return sympy.invert(value.xreplace({root: z}), root.polynomial, z).xreplace({z: root})
+    return sympy.radsimp(1 / value) if value.is_number and not value.is_Rational else 1 / value
+
+
+def _unique_solution(terms: Terms, count: int) -> list[Expr]:
+    """Return the first terms of u(x), when the equation is linear in u at x = 0."""
+    factor = -_reciprocal(terms[0, 1])
+    scalars = Scalars([factor, *terms.values()])
+    rest = [(i, j, scalars.lift(c)) for (i, j), c in terms.items() if (i, j) != (0, 1)]
+    # powers[j][k] is the coefficient of x**k in u**j.
+    powers = [[scalars.one] + [scalars.zero] * count] + [
+        [] for _ in range(max(j for _, j in terms))
+    ]
+    for k in range(count):
+        total = sum((c * powers[j][k - i] for i, j, c in rest if i <= k), scalars.zero)
+        powers[1].append(scalars.reduce(total * scalars.lift(factor)))
+        for j in range(2, len(powers)):
+            products = (a * b for a, b in zip(powers[j - 1], powers[1][::-1], strict=True))
+            powers[j].append(scalars.reduce(sum(products)))
+    return [scalars.lower(term) for term in powers[1]]
+
+
+def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:
+    """Return the root of a polynomial that is the next moment."""
+    expression = sympy.Add(*(c * z**j for j, c in leading.items()))
+    ring = Ring([expression], [z])
+    polynomial, ring = norm(ring.fraction(expression)[0], ring)
+    candidates = []
+    for factor in factors_with(polynomial, 0):
+        coefficients = [ring.to_expr(part) for part in coefficients_in(factor, 0)]
+        if not any(c.free_symbols for c in coefficients):
+            candidates += map(in_radicals, irreducible_roots(univariate(factor, ring))[0])
+        elif len(coefficients) <= 3:
+            linear = len(coefficients) == 2
+            candidates += (
+                [-coefficients[0] / coefficients[1]] if linear else quadratic_roots(coefficients)
+            )
+        else:
+            candidates.append(sympy.nan)  # no closed form
+    if len(candidates) == 1 and candidates[0] is not sympy.nan:
+        return candidates[0]
+    if not law.free_symbols:
+        chosen = candidates[_nearest(law, known, candidates)]
+        if isinstance(chosen, RealRoot) and any(m.atoms(RealRoot) - {chosen} for m in known):
+            raise UnsupportedError(f"The moments of {law!r} lie in no one simple number field.")
+        return chosen
+    if sympy.nan not in candidates:
+        walls = [a - b for index, a in enumerate(candidates) for b in candidates[:index]]
+        choices = {
+            _nearest(example, [m.subs(values) for m in known], [c.subs(values) for c in candidates])
+            for values, example in representatives(law, walls)
+        }
+        if len(choices) == 1:
+            return candidates[choices.pop()]
+    raise UnsupportedError(
+        f"The moment of order {len(known)} has no one closed form for all values of "
+        f"{', '.join(sorted(map(str, law.free_symbols)))}. Give them values first."
+    )
+
+
+def _nearest(law: "Law", known: list[Expr], candidates: list[Expr]) -> int:
+    """Return the index of the candidate that the transform approaches far from the axis."""
+    real = {index: c for index, c in enumerate(candidates) if c.is_real is not False}
+    for height_bits in (64, 256, 1024):
+        with working_bits((len(known) + 2) * height_bits + 128):
+            point = acb(0, 2**height_bits)
+            rest = -point * law._spectrum.precise_transform(point)
+            for moment in known:
+                rest = (rest - to_arb(moment)) * point
+            errors = sorted((abs(rest - to_arb(c)).mid(), index) for index, c in real.items())
+        if len(errors) == 1 or errors[0][0] * 2**20 < errors[1][0]:
+            return errors[0][1]
+    raise AccuracyError(f"The moment of order {len(known)} could not be identified.")
+
+
+def moments_from_transform(law: "Law", count: int) -> list[Expr]:
+    """Return the moments of a bounded law without an equation, as numbers of any precision."""
+    if not all(end.is_finite for interval in law.support() for end in interval):
+        require_moments(law, count)
+        raise UnsupportedError(f"The moments of {law!r} are not known exactly; use expect().")
+    moments = []
+    for order in range(1, count + 1):
+        with working_bits(256):
+            vanishes = _moment_on_circle(law, order).contains(0)
+        moments.append(sympy.S.Zero if vanishes else ComputedReal(_moment_on_circle, law, order))
+    return moments
+
+
+def _moment_on_circle(law: "Law", order: int) -> arb:
+    """The trapezoid rule for −∮ z**order·S dz/(2πi), on a circle 256 times the support's size."""
+    bits = current_bits()
+    radius = max(abs(float(law.ppf(0))), abs(float(law.ppf(1))))
+    pairs = (bits // 8 + order) // 2 + 2
+    with working_bits(bits + 8 * order + 32):
+        points = [
+            ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() * (256 * radius)).mid() for k in range(pairs)
+        ]
+        total = sum(
+            (-(p ** (order + 1)) * law._spectrum.precise_transform(p).mid()).real for p in points
+        )
+        return arb((total / pairs).mid(), arb(radius) ** order / 2**bits)

@@ -1,0 +1,121 @@
+"""Laws as values: immutable, equal when built alike, picklable and readable."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr, Symbol
+
+_MOST_SHOWN = 12
+VARIABLE = sympy.Dummy("t", real=True, dummy_index=1)  # of the functions that laws hold
+
+
+class Value:
+    """What follows from the arguments that an object was built from."""
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        """Calling the class on these gives an equal object."""
+        raise NotImplementedError
+
+    @property
+    def _name(self) -> str:
+        """The public call that takes `_shown`."""
+        return type(self).__name__
+
+    @property
+    def _method(self) -> tuple[Any, ...] | None:
+        """The object, the name and the argument, if it is a method that makes this."""
+        return None
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return self._arguments
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Any:
+        return type(self)(*substituted(self._arguments, values))
+
+    @cached_property
+    def free_symbols(self) -> frozenset[Symbol]:
+        """The symbols that are still to be given values."""
+        return frozenset(_symbols(self._arguments))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__ or hasattr(type(self), name):
+            raise AttributeError(f"A law cannot be changed; build a new one with another {name}.")
+        self.__dict__[name] = value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what was computed: it holds FLINT's objects, which do not pickle."""
+        kind = type(self)
+        return {
+            name: value
+            for name, value in list(self.__dict__.items())
+            if not isinstance(getattr(kind, name, None), cached_property)
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is type(self) and self._key == other._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return self._arguments
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((type(self).__name__, self._key))
+
+    def __repr__(self) -> str:
+        if self._method:
+            owner, name, argument = self._method
+            return f"{owner!r}.{name}({_text(argument, latex=False)})"
+        return (
+            f"{self._name}({', '.join(_text(argument, latex=False) for argument in self._shown)})"
+        )
+
+    def _latex(self, printer: Any = None) -> str:
+        name = (self._method[1] if self._method else self._name).replace("_", r"\_")
+        arguments = self._method[::2] if self._method else self._shown
+        shown = ", ".join(_text(argument, latex=True) for argument in arguments)
+        return rf"\operatorname{{{name}}}\left({shown}\right)"
+
+    def _repr_latex_(self) -> str:
+        return f"${self._latex()}$"
+
+
+def _symbols(argument: Any) -> Iterator[Symbol]:
+    if isinstance(argument, tuple):
+        for item in argument:
+            yield from _symbols(item)
+    else:
+        yield from getattr(argument, "free_symbols", ())
+
+
+def substituted(argument: Any, values: Mapping[Symbol, Expr]) -> Any:
+    """Put values into an expression, a law, anything with ``subs``, or a tuple of them."""
+    if isinstance(argument, tuple):
+        return tuple(substituted(item, values) for item in argument)
+    present = {symbol: values[symbol] for symbol in _symbols(argument) if symbol in values}
+    if not present:
+        return argument
+    return (
+        argument.subs(present, simultaneous=True)
+        if isinstance(argument, Basic)
+        else argument.subs(present)
+    )
+
+
+def _text(argument: Any, *, latex: bool) -> str:
+    if isinstance(argument, tuple):
+        shown = argument if len(argument) <= _MOST_SHOWN else (*argument[:3], ..., *argument[-2:])
+        return f"[{', '.join(_text(item, latex=latex) for item in shown)}]"
+    if argument is ...:
+        return r"\ldots" if latex else "..."
+    if isinstance(argument, sympy.Lambda) and not latex:
+        name = next(name for name in "txuv_" if name not in map(str, argument.free_symbols))
+        return f"lambda {name}: {argument(Symbol(name))}"
+    return sympy.latex(argument) if latex else repr(argument)
