@@ -77,7 +77,8 @@ def _grow(n: int, fewest: int, most: int, family: str) -> Iterator[Partition]:
     blocks: list[Block] = []
     last = (n,)
     allocate = object.__new__  # `from_canonical` is written out below: a call would cost a third
-    stack = [_place(1, blocks, (), fewest - n, most, family)] if n > 1 else [iter([()])]
+    first = _place(1, blocks, (), fewest - n, most, family) if n > 1 else iter([()])
+    stack: list[Iterator[Sequence[int]]] = [first]
     while stack:
         for open_blocks in stack[-1]:
             if len(stack) < n - 1:

@@ -1,7 +1,7 @@
 """Moments and cumulants of polynomials in independent or in free variables."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, reduce
 from itertools import chain, product
 from operator import or_
@@ -15,11 +15,20 @@ from symrm.combinatorics.marginals import moments_of
 from symrm.combinatorics.notation import unknown_moment
 from symrm.combinatorics.polynomials import Factor, PolynomialReader, Product
 from symrm.combinatorics.values import as_kind, as_list, as_value, rounding_like
-from symrm.combinatorics.words import LETTERS, Word, cumulants_of_words, require_feasible
+from symrm.combinatorics.words import (
+    LETTERS,
+    Functional,
+    Word,
+    cumulants_of_words,
+    require_feasible,
+)
 from symrm.errors import InputError
 from symrm.exact.scalars import Scalar, Scalars
 
-_EXPECTATIONS = {"classical": IndependentMoments, "free": FreeMoments}
+_EXPECTATIONS: dict[str, Callable[..., Functional]] = {
+    "classical": IndependentMoments,
+    "free": FreeMoments,
+}
 
 
 def mixed_moment(polynomial: Any, marginals: Mapping[Any, Any] | None = None, *, kind: str) -> Any:

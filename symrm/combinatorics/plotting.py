@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 
 DRAWN = Limit("lattice_drawing", 500, "number of partitions in the picture of a lattice")
 
-_HALF_WIDTH, _HALF_HEIGHT = 0.33, 0.09  # of a node; nodes and rows stand 1 apart
+_HALF_WIDTH, _HALF_HEIGHT = 0.27, 0.09  # of a node; nodes and rows stand 1 apart
 
 
 def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
     DRAWN.require(len(lattice), "Draw a subgraph instead.")
     import matplotlib.pyplot as plt
-    from matplotlib.collections import LineCollection
+    from matplotlib.collections import LineCollection, PolyCollection
 
     ranks = dict(lattice.nodes(data="rank"))
     rows = [[p for p in ranks if ranks[p] == rank] for rank in sorted(set(ranks.values()))]
@@ -35,10 +35,15 @@ def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
         for lower, upper in lattice.edges
     ]
     figures = [line for p, place in places.items() for line in _figure(p, *place)]
+    corners = [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+    tiles = [
+        [(x + i * 1.4 * _HALF_WIDTH, y + j * gap) for i, j in corners] for x, y in places.values()
+    ]
     width = max(map(len, rows), default=1)
     if ax is None:
-        size = min(max(0.7 * width, 3), 36), 1.3 * max(len(rows), 1)
+        size = min(max(0.8 * width, 3), 36), 1.3 * max(len(rows), 1)
         _, ax = plt.subplots(figsize=size, layout="constrained")
+    ax.add_collection(PolyCollection(tiles, facecolors="#e8eef6"))
     ax.add_collection(LineCollection(edges, colors="0.7", linewidths=0.6))
     ax.add_collection(LineCollection(figures, colors="black", linewidths=1.2))
     ax.set(xlim=(-width / 2 - 0.1, width / 2 + 0.1), ylim=(-0.3, max(len(rows), 1) - 0.7))

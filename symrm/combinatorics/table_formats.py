@@ -131,7 +131,7 @@ def as_latex(columns: Sequence[Column], document: bool) -> str:
             r"\end{tabular}}",
         ]
     else:  # paragraphs, which TeX breaks across lines and pages
-        lines = [r"\begin{flushleft}"]
+        lines = [r"\begin{flushleft}\setlength{\lineskiplimit}{3pt}\setlength{\lineskip}{3pt}"]
         for column, texts in zip(columns, cells, strict=True):
             lines.append(rf"\medskip\textbf{{{column.title.capitalize()}s}}\par\nobreak")
             stem = "m" if column.noun == "moment" else r"\kappa"

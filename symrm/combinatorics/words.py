@@ -89,7 +89,7 @@ def _first_blocks(
     elif kind == "classical":
         splits: list[tuple[Word, int, Word]] = [(word[:1], 1, ())]
         done = 1
-        for letter, count in Counter(word[1:]).items():
+        for count in Counter(word[1:]).values():
             later, shorter, splits = word[done:], splits, []
             for block, weight, rest in shorter:
                 if len(block) == longest:

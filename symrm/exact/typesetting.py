@@ -153,5 +153,6 @@ class _Latex(LatexPrinter):
     def _term(self, coefficient: Rational, powers: Powers) -> str:
         factors = [latex_name(s.name) + (f"^{{{e}}}" if e > 1 else "") for s, e in powers]
         if coefficient != 1 or not factors:
-            factors.insert(0, self._print_Rational(coefficient))
+            number = self._print_Rational(coefficient)
+            factors.insert(0, f"({number})" if factors and "/" in number else number)
         return " ".join(factors)

@@ -130,7 +130,7 @@ def test_pictures(compile_latex):
     p = Partition([[1, 4], [2, 3], [5]])
     assert str(p) == "1 2 3 4 5\n│ └─┘ │ │\n└─────┘"
     assert "".join(ElementTree.fromstring(p._repr_svg_()).itertext()) == "12345"
-    edges, figures = rm.partition_lattice(3).plot().collections
+    _, edges, figures = rm.partition_lattice(3).plot().collections
     assert (len(edges.get_paths()), len(figures.get_paths())) == (6, 11)
     compile_latex(p.to_tikz(), "tikz")
 
