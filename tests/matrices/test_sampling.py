@@ -4,10 +4,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 import sympy
+from scipy.linalg import eigvalsh_tridiagonal
 from scipy.stats import ks_2samp
 
 import symrm as rm
 from symrm.matrices.sampling.dense import Program
+from symrm.matrices.sampling.hermite_roots import characteristic_roots
 from symrm.matrices.sampling.sizes import Sizes
 
 n = rm.n
@@ -140,14 +142,27 @@ def test_largest_is_the_last_column(matrix):
     np.testing.assert_allclose(largest, rm.eigenvalues(matrix, 120, 3, rng=5)[:, -1], atol=1e-12)
 
 
+@pytest.mark.parametrize(("size", "beta"), [(1000, 1), (1003, 2), (1500, 4), (1001, 1e6)])
+def test_characteristic_roots_agree_with_lapack(size, beta):
+    rng = np.random.default_rng(0)
+    diagonal = rng.normal(0, np.sqrt(2 / beta / size), size)
+    off_diagonal = np.sqrt(rng.chisquare(beta * np.arange(size - 1, 0, -1)) / beta / size)
+    expected = eigvalsh_tridiagonal(diagonal, off_diagonal)
+    found = characteristic_roots(diagonal, off_diagonal)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=5e-13)
+    diagonal[0] = 5  # an outlier, which the panels do not reach
+    assert characteristic_roots(diagonal, off_diagonal) is None
+
+
 def test_models_need_little_memory():
     rm.eigenvalues(W, 20)
     tracemalloc.start()
     rm.largest_eigenvalue(W, 20_000, rng=0)
     rm.eigenvalues(G * G.T, 3000, rng=0)
+    rm.eigenvalues(X, 2000, rng=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5e6
+    assert peak < 2e7
 
 
 def test_seeds():

@@ -18,6 +18,7 @@ from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishar
 from symrm.matrices.expression import Identity, Matrix, Product, Sum, split_coefficient
 from symrm.matrices.sampling.diagonal import DiagonalFunction
 from symrm.matrices.sampling.draws import spectrum_of
+from symrm.matrices.sampling.hermite_roots import characteristic_roots, kth_eigenvalue
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.trials import Batch
 
@@ -73,17 +74,19 @@ def _all(diagonal: Floats, off_diagonal: Floats) -> Floats:
     return np.array([eigvalsh_tridiagonal(d, e, lapack_driver="sterf") for d, e in rows])
 
 
-def _extremes(diagonal: Floats, off_diagonal: Floats) -> Floats:
-    from scipy.linalg import eigvalsh_tridiagonal
+def _all_in_semicircle(diagonal: Floats, off_diagonal: Floats) -> Floats:
+    rows = []
+    for d, e in zip(diagonal, off_diagonal, strict=True):
+        roots = characteristic_roots(d, e)
+        rows.append(_all(d[None], e[None])[0] if roots is None else roots)
+    return np.array(rows)
 
+
+def _extremes(diagonal: Floats, off_diagonal: Floats) -> Floats:
     if (size := diagonal.shape[1]) <= 50:
         return _all(diagonal, off_diagonal)[:, [0, -1]]
-    return np.array(
-        [
-            [eigvalsh_tridiagonal(d, e, "i", (k, k))[0] for k in (0, size - 1)]
-            for d, e in zip(diagonal, off_diagonal, strict=True)
-        ]
-    )
+    rows = zip(diagonal, off_diagonal, strict=True)
+    return np.array([[kth_eigenvalue(d, e, k) for k in (0, size - 1)] for d, e in rows])
 
 
 def _chi_squared(beta: float, top: int, shape: tuple[int, int], rng: Generator) -> Floats:
@@ -94,7 +97,9 @@ def _chi_squared(beta: float, top: int, shape: tuple[int, int], rng: Generator) 
 def _hermite(solve: Solver, beta: float, size: int, count: int, rng: Generator) -> Floats:
     diagonal = rng.standard_normal((count, size)) * np.sqrt(2 / beta)
     off_diagonal = np.sqrt(_chi_squared(beta, size - 1, (count, size - 1), rng))
-    return np.asarray(solve(diagonal, off_diagonal) / np.sqrt(size))
+    if solve is _all and size >= 1000 and beta >= 1:  # below β = 1, close pairs are too common
+        solve = _all_in_semicircle
+    return solve(diagonal / np.sqrt(size), off_diagonal / np.sqrt(size))
 
 
 def _laguerre(

@@ -1,0 +1,115 @@
+"""All eigenvalues of a large tridiagonal Wigner model, as roots of its characteristic polynomial.
+
+LAPACK's QR sweeps are serial, one division after another. The polynomial instead can be evaluated
+at many points at once, and between quantiles of the semicircle that hold a few roots it is
+an exponential times a gentle wave, which a short Chebyshev series gives to full accuracy.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from symrm.exact.arrays import Floats
+
+_ROOTS_PER_PANEL = 16
+_NODES = 56
+_STRIDE = 8  # steps of the recurrence taken as one polynomial; each costs about a bit
+_POINTS_AT_ONCE = 4096
+
+
+@np.errstate(all="ignore")  # what goes wrong fails the tests at the end
+def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | None:
+    """Return the eigenvalues of a model that fills [-2, 2], or None if any is in doubt."""
+    size = len(diagonal)
+    centres, radii = _panels(size)
+    nodes = chebyshev.chebpts1(_NODES)
+    points = (centres + radii * nodes[:, None]).ravel()
+    values, logs = _characteristic(diagonal, off_diagonal, points)
+    values, logs = values.reshape(_NODES, -1), logs.reshape(_NODES, -1)
+    slopes = nodes @ (logs + np.log(np.abs(values) + 1e-300)) / (nodes @ nodes)
+    logs = logs - logs[0] - slopes * nodes[:, None]
+    waves = values * np.exp(logs - logs.max(axis=0))
+    series = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
+
+    # The chance that two roots share a cell is then a few per cent for β = 1, at any size.
+    grid = np.linspace(-1, 1, int(50 * np.sqrt(size)))
+    sampled = series.T @ chebyshev.chebvander(grid, _NODES - 1).T
+    panel, cell = np.nonzero(np.diff(sampled > 0, axis=1))
+    if len(panel) != size:  # two roots in one cell, or one far outside
+        return None
+    left, right = sampled[panel, cell], sampled[panel, cell + 1]
+    t = grid[cell] + (grid[cell + 1] - grid[cell]) * left / (left - right)
+    own, derivative = series[:, panel], chebyshev.chebder(series)[:, panel]
+    for _ in range(8):
+        basis = chebyshev.chebvander(t, _NODES - 1).T
+        slope = np.einsum("kr,kr->r", derivative, basis[:-1])
+        t -= (step := np.einsum("kr,kr->r", own, basis) / slope)
+        if np.abs(step).max() < 1e-9:
+            break
+    errors = radii[panel] * (np.abs(own[-3:]).sum(axis=0) / np.abs(slope) + 1e3 * step**2)
+    roots = np.asarray(centres[panel] + radii[panel] * t)
+    # Close pairs lose digits. The count of sign changes fixes their indices, for bisection.
+    doubtful = np.flatnonzero(~((grid[cell] <= t) & (t <= grid[cell + 1]) & (errors < 2e-13)))
+    if len(doubtful) > size / 50:
+        return None
+    roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful]
+    return roots
+
+
+def kth_eigenvalue(diagonal: Floats, off_diagonal: Floats, k: int) -> float:
+    """Return one eigenvalue by bisection, in linear time."""
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    return float(eigvalsh_tridiagonal(diagonal, off_diagonal, "i", (k, k))[0])
+
+
+def _panels(size: int) -> tuple[Floats, Floats]:
+    """Return the centres and radii of intervals of equal mass, and some more beyond the edges."""
+    angles = np.linspace(0, np.pi, 4 * size)
+    mass = (angles - np.sin(2 * angles) / 2) / np.pi
+    levels = np.linspace(0, 1, size // _ROOTS_PER_PANEL + 1)
+    # The outermost interval is long for its mass, so it is cut further, on the edge's own scale.
+    inner = -2 * np.cos(np.interp(levels[1:-1], mass, angles))
+    outer = 2 + size ** (-2 / 3) * np.array([-10, -5, -1, 3, 6])
+    borders = np.concatenate([-outer[::-1], inner, outer])
+    return (borders[1:] + borders[:-1]) / 2, np.diff(borders) / 2
+
+
+def _characteristic(
+    diagonal: Floats, off_diagonal: Floats, points: Floats
+) -> tuple[Floats, Floats]:
+    """Return v and s with det(x - T) = v·exp(s) at each point."""
+    transfers = _transfer_polynomials(diagonal, off_diagonal)
+    values, exponents = np.empty_like(points), np.zeros(len(points), dtype=int)
+    for start in range(0, len(points), _POINTS_AT_ONCE):
+        part = slice(start, start + _POINTS_AT_ONCE)
+        powers = np.vander(points[part], _STRIDE + 1, increasing=True).T.copy()
+        state = np.zeros((2, powers.shape[1]))
+        state[0] = 1
+        for index, transfer in enumerate(transfers):
+            entries = (transfer @ powers).reshape(2, 2, -1)
+            entries *= state
+            state = entries[:, 0] + entries[:, 1]
+            if index % 16 == 0:
+                exponents[part] += (shift := np.frexp(np.abs(state).max(axis=0))[1])
+                state = np.ldexp(state, -shift)
+        values[part] = state[0]
+    return values, (exponents - exponents[0]) * np.log(2)
+
+
+def _transfer_polynomials(diagonal: Floats, off_diagonal: Floats) -> Floats:
+    """Return the 2 × 2 matrices that take (pₖ, pₖ₋₁) a stride further, by powers of x."""
+    # pₖ₊₁ = (x - dₖ)pₖ - eₖ₋₁²pₖ₋₁. Steps with pₖ₊₁ = pₖ fill up the first stride.
+    filler = -len(diagonal) % _STRIDE
+    leading, constant, previous = (
+        np.concatenate([np.full(filler, fill), steps]).reshape(-1, _STRIDE).T[:, :, None, None]
+        for fill, steps in (
+            (0.0, np.ones_like(diagonal)),
+            (1.0, -diagonal),
+            (0.0, np.append(0, -(off_diagonal**2))),
+        )
+    )
+    top, bottom = np.zeros((2, leading.shape[1], 2, _STRIDE + 1))
+    top[:, 0, 0] = bottom[:, 1, 0] = 1
+    for a, b, c in zip(leading, constant, previous, strict=True):
+        top, bottom = a * np.roll(top, 1, axis=2) + b * top + c * bottom, top
+    return np.concatenate([top, bottom], axis=1)
