@@ -4,6 +4,7 @@ from symrm.matrices.activations import Activation, as_activation, theta
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
 from symrm.matrices.expression import Matrix
+from symrm.matrices.parser import parse
 from symrm.matrices.sampling import eigenvalues, largest_eigenvalue, sample
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "block",
     "eigenvalues",
     "largest_eigenvalue",
+    "parse",
     "sample",
     "theta",
 ]

@@ -11,6 +11,8 @@ from sympy import Expr
 from symrm.errors import InputError
 from symrm.exact.numbers import ExactLike, as_positive
 from symrm.exact.symbols import n
+from symrm.laws import Law
+from symrm.laws.discrete import as_law
 from symrm.matrices.expression import Matrix, Substitution, substitute, walk
 from symrm.matrices.scalars import Shape, as_size
 
@@ -179,14 +181,17 @@ class Invariant(Ensemble):
     """A self-adjoint matrix with a given spectrum, in uniformly random position.
 
     `law` is a law or an array of eigenvalues.
+
+    Examples
+    --------
+    >>> rm.eigenvalues(rm.Invariant("B", [-1, 1]), n=4)
+    array([[-1., -1.,  1.,  1.]])
     """
 
-    law: Any
+    law: Law
     size: Expr
 
     def __init__(self, name: str, law: Any, size: ExactLike = n, *, field: str = "real") -> None:
-        from symrm.laws import as_law
-
         self._define(name, field, law=as_law(law), size=as_size(size, "size"))
 
 
