@@ -1,3 +1,5 @@
 """Monte Carlo checks of claims about random matrices."""
 
-__all__: list[str] = []
+from symrm.verify.checking import check
+
+__all__ = ["check"]

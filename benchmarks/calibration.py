@@ -1,0 +1,108 @@
+"""How often `check`, with its defaults, fails a true claim and passes a slightly wrong one.
+
+Run it as ``python -m benchmarks.calibration [--seeds K] [words]``.
+"""
+
+import argparse
+import time
+
+import numpy as np
+import sympy
+
+import symrm as rm
+from symrm import S, n, z
+
+MP = rm.MarchenkoPastur
+
+
+def covariance(ratio):
+    def sampler(n, rng):
+        data = rng.standard_normal((n, int(n / ratio)))
+        return data @ data.T / data.shape[1]
+
+    return sampler
+
+
+def true_claims():
+    X, Y, K = rm.Wigner("X"), rm.Wigner("Y"), rm.Wigner("K", field="complex")
+    W, V, square = rm.Wishart("W", 0.5), rm.Wishart("V", 3), rm.Wishart("Q", 1)
+    U, G, u = rm.Haar("U"), rm.Gaussian("G", 0.37 * n, n), rm.Gaussian("u", n, 1)
+    P, R = (rm.Invariant(name, rm.Discrete([0, 1], [0.7, 0.3])) for name in "PR")
+    T = rm.Invariant("T", rm.Discrete([1, 100, 10_000], [0.5, 0.25, 0.25]))
+    F = (rm.Gaussian("A") * rm.Gaussian("B", n, 2 * n) / sympy.sqrt(n)).apply("relu")
+    return {
+        "GOE": (X, rm.Semicircle()),
+        "GUE": (K, rm.Semicircle()),
+        "Wishart, ratio 1/2": (W, MP(0.5)),
+        "Wishart, ratio 1 (hard edge)": (square, MP(1)),
+        "Wishart, ratio 3 (atom)": (V, MP(3)),
+        "Wishart, ratio π/7 (rounded sizes)": (rm.Wishart("W", sympy.pi / 7), MP(sympy.pi / 7)),
+        "GᵀG/n (atom)": (G.T * G / n, None),
+        "Inverse of a square Wishart (no moments)": (square.inv(), None),
+        "XY + YX + X²": (X * Y + Y * X + X**2, None),
+        "U + Uᵀ (two hard edges)": (U + U.T, rm.Arcsine()),
+        "PRP, projections (atom)": (P * R * P, None),
+        "Population {1, 100, 10000} (three scales)": (T * rm.Wishart("W", 0.1), None),
+        "Cauchy ⊞ semicircle (no moments)": (rm.Invariant("C", rm.Cauchy()) + X, None),
+        "Wigner with a spike (outlier)": (X + 3 * u * u.T / n, rm.Semicircle()),
+        "ReLU features (outlier of order n)": (
+            F * F.T / (2 * n),
+            rm.RandomFeatures("relu", 0.5, 1),
+        ),
+        "Own sampler, ratio 0.7": (covariance(0.7), MP(0.7)),
+        "Own sampler, independent Cauchy values": (
+            lambda n, rng: rng.standard_cauchy(n),
+            rm.Cauchy(),
+        ),
+        "An equation": (X, S**2 + z * S + 1),
+        "Six moments": (W, MP(0.5).moments(6)),
+        "A density": (X, lambda x: np.sqrt(4 - x**2) / (2 * np.pi)),
+        "A limit trace": (W * (W + 1) ** -2, 0.2126781251817),
+        "An expected trace": (X**4, 2 + 5 / n + 5 / n**2),
+    }
+
+
+def false_claims():
+    sources = {f"Wishart, ratio {c}": (rm.Wishart("W", c), c) for c in (0.1, 0.5, 1, 2, 10)}
+    sources |= {f"Own sampler, ratio {c}": (covariance(c), c) for c in (0.5, 4)}
+    return {
+        f"{name}: {error}": (source, claim)
+        for name, (source, c) in sources.items()
+        for error, claim in {
+            "variance +2%": MP(c, 1.02),
+            "variance −2%": MP(c, 0.98),
+            "ratio +5%": MP(1.05 * c),
+            "ratio −5%": MP(0.95 * c),
+        }.items()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only claims with these in their line")
+    parser.add_argument("--seeds", type=int, default=30, help="for each true claim")
+    parser.add_argument("--false-seeds", type=int, default=5, help="for each false claim")
+    options = parser.parse_args()
+    print("| Claim | Wrong verdicts | Deviations over the threshold | Seconds each |")
+    print("|---|---|---|---|")
+    groups = {True: (true_claims(), options.seeds), False: (false_claims(), options.false_seeds)}
+    for truth, (claims, seeds) in groups.items():
+        wrong = total = 0
+        for index, (name, (source, claim)) in enumerate(claims.items()):
+            if not seeds or not all(word in f"{truth}: {name}" for word in options.words):
+                continue
+            claim, start = rm.law(source) if claim is None else claim, time.process_time()
+            reports = (rm.check(source, claim, rng=[index, seed]) for seed in range(seeds))
+            ratios = np.array([report.deviation / report.threshold for report in reports])
+            errors = np.count_nonzero((ratios <= 1) != truth)
+            wrong, total = wrong + errors, total + seeds
+            print(
+                f"| {truth}: {name} | {errors} of {seeds} | {ratios.min():.2f} to "
+                f"{ratios.max():.2f} | {(time.process_time() - start) / seeds:.2f} |",
+                flush=True,
+            )
+        print(f"| **All {str(truth).lower()} claims** | **{wrong} of {total}** | | |")
+
+
+if __name__ == "__main__":
+    main()

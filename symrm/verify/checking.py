@@ -1,0 +1,193 @@
+"""`check`: draw trials, compare them with a claim, and draw more while the verdict is close."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from symrm import limits
+from symrm.errors import AccuracyError, InputError
+from symrm.exact.arrays import Floats
+from symrm.exact.numbers import as_count, as_generator
+from symrm.exact.symbols import n as size_symbol
+from symrm.matrices.expression import Matrix
+from symrm.matrices.sampling.draws import Entries
+from symrm.verify.claims import as_claim, statistics_of, subject_of, trace_statistics
+from symrm.verify.comparison import FEW_TRIALS, Comparison, at_finite_size, in_the_limit, threshold
+from symrm.verify.expressions import Expressions
+from symrm.verify.report import Report
+from symrm.verify.samplers import Sampler
+
+_TRIALS = 24
+# With the default trials, a deviation between these gets four times as many before the verdict.
+_DOUBTFUL = 1.0, 10.0
+
+Source = Expressions | Sampler
+
+
+def check(
+    matrix: Any,
+    claim: Any = None,
+    *,
+    n: int | None = None,
+    trials: int | None = None,
+    rng: Any = None,
+    entries: Entries = "gaussian",
+    executor: Executor | None = None,
+) -> Report:
+    """Test a claim about a random matrix against simulation.
+
+    A claim about the limit is sampled at the sizes n and n/2, which removes the bias of finite
+    size; the noise is estimated from the trials. At most 1 true claim in 200 fails.
+
+    Parameters
+    ----------
+    matrix : Matrix, list of Matrix, or callable
+        An expression, or your own function from ``(n, rng)`` to a self-adjoint matrix or to its
+        eigenvalues. A list stands for the product of the normalised traces.
+    claim : optional
+        A law (by default ``law(matrix)``), an equation in ``rm.z`` and ``rm.S``, the moments from
+        order 1 on, a density function, or a value of `trace` or `expected_trace`.
+    n, trials : int, optional
+        By default, enough to notice an error of about 1%.
+    rng, entries, executor
+        As in `eigenvalues`.
+
+    Returns
+    -------
+    Report
+        With ``.passed``, ``.comparisons`` and ``.plot()``.
+
+    Examples
+    --------
+    >>> W = rm.Wishart("W", 0.5)
+    >>> rm.check(W, rng=0).passed
+    True
+    >>> rm.check(W, rm.MarchenkoPastur(0.5, variance=1.02), rng=0).passed
+    False
+    """
+    n = None if n is None else as_count(n, "n", minimum=1)
+    trials = None if trials is None else as_count(trials, "trials", minimum=1)
+    rng = as_generator(rng)
+    claim = None if claim is None else as_claim(claim)
+    is_trace = isinstance(claim, Expr) and not isinstance(claim, sympy.Lambda)
+    source = _as_source(matrix, claim, entries, is_trace)
+    if claim is None:
+        claim = limits.law(matrix)
+    if is_trace and (source.is_fixed or claim.has(size_symbol)):
+        report = _check_finite_size(source, claim, n, trials, rng, executor)
+        # With fixed sizes, a number may be the value of expected_trace or of trace.
+        if report.passed or not source.is_fixed:
+            return report
+        return _check_limit(source.growing(), claim, True, None, None, rng, executor) or report
+    return _check_limit(source.growing(), claim, is_trace, n, trials, rng, executor)
+
+
+def _as_source(matrix: Any, claim: Any, entries: Entries, is_trace: bool) -> Source:
+    matrices = matrix if isinstance(matrix, list | tuple) and is_trace else [matrix]
+    if matrices and all(isinstance(item, Matrix) for item in matrices):
+        return Expressions(matrices, entries, is_trace)
+    if not callable(matrix):
+        raise InputError(
+            f"check needs a matrix expression, a function of (n, rng), or a list of expressions "
+            f"with the value of their expected_trace, but got {repr(matrix)[:80]}."
+        )
+    if claim is None or entries != "gaussian":
+        raise InputError("A check of your own sampler needs a claim, and takes no entries=.")
+    return Sampler(matrix, is_trace)
+
+
+def _check_limit(
+    source: Source,
+    claim: Any,
+    is_trace: bool,
+    n: int | None,
+    trials: int | None,
+    rng: np.random.Generator,
+    executor: Executor | None,
+) -> Report:
+    n = n or source.limit_size()
+    half = as_count(n, "To check a limit, n", minimum=2) // 2
+    slack = source.slack(n, half)
+
+    def draw(count: int) -> list[Floats]:
+        full = source.draw(n, count, rng, executor)
+        return [full, source.draw(half, 2 * max(count, FEW_TRIALS), rng, executor)]
+
+    def judge(full: Floats, small: Floats) -> Report:
+        if is_trace:
+            statistics = trace_statistics(complex(claim), full)
+        else:
+            statistics = statistics_of(claim, full, small, source.is_complete(n, half))
+        rows = n if is_trace else full.shape[1]
+        allowed = slack + 3 / rows**2  # the next order of the bias
+        found = [in_the_limit(s, full, small, half / (n - half), allowed) for s in statistics]
+        if is_trace or isinstance(claim, tuple):
+            _require_settled(found[0], statistics[0].spread, len(full))
+        return Report(
+            claim,
+            "the limit of the trace" if is_trace else subject_of(claim),
+            _worst_first(found),
+            threshold(len(found), len(full if len(full) >= FEW_TRIALS else small)),
+            n,
+            len(full),
+            None if is_trace else full,
+        )
+
+    return _decide(draw, judge, trials or _TRIALS, may_repeat=trials is None)
+
+
+def _check_finite_size(
+    source: Source,
+    claim: Expr,
+    n: int | None,
+    trials: int | None,
+    rng: np.random.Generator,
+    executor: Executor | None,
+) -> Report:
+    if source.is_fixed and claim.has(size_symbol):
+        raise InputError(f"The claim {claim} depends on n, but the matrix has fixed sizes.")
+    n = source.exact_size(n)
+    size = source.rows() if isinstance(source, Expressions) and source.is_fixed else n
+    if (
+        value := claim.xreplace({size_symbol: sympy.Integer(size)})
+    ).is_finite is False or value.has(sympy.nan):
+        raise InputError(f"The claim {claim} has no value at n={n}. Take a larger n.")
+    count = as_count(trials or source.exact_trials(n), "For a trace, trials", minimum=2)
+
+    def judge(rows: Floats) -> Report:
+        statistics = trace_statistics(complex(value), rows)
+        found = [at_finite_size(statistic, rows) for statistic in statistics]
+        _require_settled(found[0], statistics[0].spread, len(rows))
+        bound = threshold(5 * len(found), len(rows))  # traces of small matrices are skewed
+        subject = "the expected trace"
+        return Report(claim, subject, _worst_first(found), bound, size or 0, len(rows), None)
+
+    return _decide(lambda k: [source.draw(n, k, rng, executor)], judge, count, trials is None)
+
+
+def _decide(
+    draw: Callable[[int], list[Floats]], judge: Callable[..., Report], trials: int, may_repeat: bool
+) -> Report:
+    first = draw(trials)
+    report = judge(*first)
+    if may_repeat and _DOUBTFUL[0] < report.deviation < _DOUBTFUL[1]:
+        return judge(*map(np.concatenate, zip(first, draw(3 * trials), strict=True)))
+    return report
+
+
+def _worst_first(comparisons: list[Comparison]) -> tuple[Comparison, ...]:
+    return tuple(sorted(comparisons, key=lambda comparison: -comparison.deviation))
+
+
+def _require_settled(comparison: Comparison, spread: float, trials: int) -> None:
+    """Refuse to pass a claim only because a few huge values drown everything in noise."""
+    if trials >= _TRIALS and comparison.standard_error > spread / 10 > 0:
+        raise AccuracyError(
+            f"The {comparison.name} varies too much between trials to be checked: it is "
+            f"{comparison.sampled:.3g} ± {comparison.standard_error:.2g}, and may have no mean. "
+            f"Take more trials, or claim a law, which needs no moments."
+        )

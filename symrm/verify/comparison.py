@@ -1,0 +1,101 @@
+"""One sampled mean against its claimed value, with its noise and its finite-size bias."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from symrm.exact.arrays import Floats
+
+# The chance that noise alone carries any statistic of a true claim past the threshold.
+_FALSE_ALARMS = 1e-3
+#: Below this many trials, the noise at the full size is bounded by that at the half size.
+FEW_TRIALS = 8
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One statistic of a check.
+
+    Attributes
+    ----------
+    name : str
+    sampled : float
+        The mean over the trials; for a claim about a limit, extrapolated to infinite size.
+    claimed : float
+    standard_error : float
+        Of `sampled`, estimated from the trials.
+    allowance : float
+        How much of the difference finite size and rounding can explain.
+    """
+
+    name: str
+    sampled: float
+    claimed: float
+    standard_error: float
+    allowance: float
+
+    @property
+    def deviation(self) -> float:
+        """The number of standard errors by which the difference exceeds the allowance."""
+        excess = abs(self.sampled - self.claimed) - self.allowance
+        if excess <= 0:
+            return 0.0
+        return excess / self.standard_error if self.standard_error else math.inf
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A function of one trial, and the mean that a claim gives it."""
+
+    name: str
+    evaluate: Callable[[Floats], Floats]  # from one row for each trial to one number for each
+    claimed: float
+    #: The change that moving every eigenvalue across the spectrum would make.
+    spread: float
+    #: What floats, and the computation of the claimed value, may be off by.
+    error: float
+
+
+def at_finite_size(statistic: Statistic, rows: Floats) -> Comparison:
+    values = statistic.evaluate(rows)
+    noise = _deviation(values) / math.sqrt(len(values))
+    return Comparison(
+        statistic.name, float(values.mean()), statistic.claimed, noise, statistic.error
+    )
+
+
+def in_the_limit(
+    statistic: Statistic, full: Floats, half: Floats, weight: float, slack: float
+) -> Comparison:
+    """Extrapolate in 1/n from two sizes; `weight` is 1 if one is exactly half of the other.
+
+    A bias c/n is removed. One of the form c/nᵃ with any a ≥ 1/2 is left within 3/2 of the step
+    between the sizes, which is allowed, up to a fifth of the spread: a larger step means that the
+    samples have no limit. `slack` is the share of eigenvalues that rounding may misplace.
+    """
+    large, small = statistic.evaluate(full), statistic.evaluate(half)
+    step = weight * float(large.mean() - small.mean())
+    noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
+    standard_error = math.hypot(
+        (1 + weight) * noise / math.sqrt(len(large)),
+        weight * _deviation(small) / math.sqrt(len(small)),
+    )
+    bias = min(1.5 * abs(step), statistic.spread / 5) + slack * statistic.spread
+    sampled = float(large.mean()) + step
+    return Comparison(
+        statistic.name, sampled, statistic.claimed, standard_error, bias + statistic.error
+    )
+
+
+def _deviation(values: Floats) -> float:
+    scale = float(np.abs(values).max()) or 1.0  # squares must neither overflow nor underflow
+    return scale * float((values / scale).std(ddof=1))
+
+
+def threshold(statistics: int, trials: int) -> float:
+    """Return the deviation that fails a claim: Student's quantile, with Bonferroni's correction."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(trials - 1, _FALSE_ALARMS / (2 * statistics)))

@@ -1,0 +1,179 @@
+"""Trials of matrix expressions: which size to take, and what rounding the sizes may cost."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from symrm.errors import InputError
+from symrm.exact.arrays import Floats
+from symrm.exact.numbers import require_numeric
+from symrm.exact.size_limits import MEMORY
+from symrm.exact.symbols import n as size_symbol
+from symrm.limits.scaling import redefined
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Identity,
+    Inverse,
+    Matrix,
+    Zero,
+    fold,
+    require_square,
+    walk,
+)
+from symrm.matrices.sampling.dense import Program
+from symrm.matrices.sampling.draws import Entries
+from symrm.matrices.sampling.sizes import Sizes, grows
+from symrm.matrices.sampling.spectra import eigenvalues, uses_model
+from symrm.matrices.sampling.trials import Batch, batches, run
+
+
+class Expressions:
+    """One matrix whose eigenvalues are drawn, or several, for the product of their traces."""
+
+    def __init__(self, matrices: Sequence[Matrix], entries: Entries, traces: bool) -> None:
+        for matrix in matrices:
+            require_square(matrix, "A trace" if traces else "A spectrum")
+            require_numeric(matrix.free_symbols, "A check")
+        self._matrices, self._entries, self._traces = matrices, entries, traces
+        self._ensembles = leaves(*matrices).values()
+        self.is_fixed = not grows(*matrices)
+        sides = [size for node in (*self._ensembles, matrices[0]) for size in node.shape]
+        self._sides = [size for size in sides if size.has(size_symbol)]
+        self._samples = [e.samples for e in self._ensembles if isinstance(e, Wishart)]
+        self._samples = [size for size in self._samples if size.has(size_symbol)]
+        self._ratios = np.array([_ratio(size) for size in (*self._sides, *self._samples)])
+
+    def growing(self) -> "Expressions":
+        """Return the source whose limit is meant: for fixed sizes, n is the number of rows."""
+        if self.is_fixed:
+            factor = size_symbol / self._matrices[0].shape[0]
+            matrices = [fold(matrix, partial(_grown, factor)) for matrix in self._matrices]
+            return Expressions(matrices, self._entries, self._traces)
+        if not self._matrices[0].shape[0].has(size_symbol):
+            raise InputError(
+                f"A limit needs all sizes to grow together, but {self._matrices[0]} holds n and "
+                f"has a fixed size. Write every size as a multiple of rm.n."
+            )
+        return self
+
+    def draw(self, n: int | None, trials: int, rng: Any, executor: Executor | None) -> Floats:
+        if not self._traces:
+            options = {"rng": rng, "entries": self._entries, "executor": executor}
+            return eigenvalues(self._matrices[0], n, trials, **options)  # type: ignore[arg-type]
+        MEMORY.require(24 * trials, "Take fewer trials.")
+        program = Program(self._matrices, Sizes(n, *self._matrices), self._entries)
+        work = batches(trials, program.entries, rng)
+        return np.concatenate(run(partial(_trace_rows, program), work, executor))
+
+    def limit_size(self) -> int:
+        """Return an even n, large enough for the limit and cheap, at which little is rounded."""
+        matrix, sides = self._matrices[0], self._ratios[: len(self._sides)]
+        if not self._traces and uses_model(matrix, Sizes(None, matrix), self._entries):
+            start = min(600 / self._ratios.min(), 20_000 / _ratio(matrix.shape[0]))
+        else:
+            rows = _ratio(matrix.shape[0])
+            wanted = max(300 / rows, min(120 / self._ratios.min(), 1000 / rows))
+            largest = max(_area(node) for node in walk(*self._matrices))
+            start = min(wanted, 1500 / np.sqrt(largest), 20_000 / sides.max())
+        start = 2 * int(max(start, 8 / self._ratios.min(), 2) / 2 + 0.5)
+        candidates = start + 2 * np.arange(min(start // 2 + 1, 2000))
+        misplaced = (self._rounding(candidates) + self._rounding(candidates // 2) / 2) * candidates
+        score = misplaced * _ratio(matrix.shape[0]) + 0.3 * candidates / start
+        return int(candidates[np.argmin(score)])
+
+    def slack(self, n: int, half: int) -> float:
+        """Return the share of the eigenvalues that rounding may misplace."""
+        full_error, half_error = self._rounding(np.array([n, half]))
+        rows = n * _ratio(self._matrices[0].shape[0])
+        if full_error + half_error / 2 > max(0.05, 3 / rows):
+            raise InputError(
+                f"At n={n} the sizes are too small for their ratios. Take a larger n, or leave "
+                f"it out."
+            )
+        return float(full_error + half_error / 2 + 0.05 / rows)
+
+    def is_complete(self, n: int, half: int) -> bool:
+        """Tell whether each part of each given spectrum gets just its share of eigenvalues."""
+        return not self._quantile_error(np.array([n, half])).any()
+
+    def _rounding(self, n: Any) -> Floats:
+        sizes = np.outer(n, np.unique(self._ratios))
+        return np.asarray(abs(np.round(sizes) / sizes - 1).sum(axis=1) + self._quantile_error(n))
+
+    def _quantile_error(self, n: Any) -> Floats:
+        error = np.zeros(len(n))
+        for ensemble in self._ensembles:
+            if isinstance(ensemble, Invariant) and ensemble.size.has(size_symbol):
+                size = np.maximum(np.round(n * _ratio(ensemble.size)), 1)
+                masses = np.array([float(mass) for mass in set(ensemble.law.atoms().values())])
+                counts = np.outer(size, masses)
+                is_uneven = (abs(counts - np.round(counts)) > 1e-9 * counts).any(axis=1)
+                error += (is_uneven | (len(ensemble.law.support()) > 1)) * 0.5 / size
+        return error
+
+    def exact_size(self, n: int | None) -> int | None:
+        """Return an n at which every size is whole; by default a small one, where 1/n shows."""
+        if self.is_fixed:
+            return n
+        ratios = [size / size_symbol for size in (*self._sides, *self._samples)]
+        step = sympy.ilcm(1, 1, *(r.q for r in ratios)) if all(r.is_Rational for r in ratios) else 0
+        if not step or (n and n % step):
+            remedy = f"Take a multiple of {step} as n." if step else "Give rational ratios."
+            raise InputError(f"A claim that is exact in n needs whole sizes. {remedy}")
+        least = 6 / self._ratios.min() if ratios else 6
+        if any(isinstance(node, Inverse) for node in walk(*self._matrices)):
+            # An inverse has about as many moments as the sides of its data differ.
+            gaps = np.diff(np.unique(self._ratios))
+            least = max(4 * least, 30 / gaps.min()) if len(gaps) else 4 * least
+        return n or int(step) * int(np.ceil(least / int(step)))
+
+    def exact_trials(self, n: int | None) -> int:
+        entries = Program(self._matrices, Sizes(n, *self._matrices), self._entries).entries
+        return int(np.clip(2e6 // entries, 24, 20_000))
+
+    def rows(self) -> int:
+        """Return the number of rows of a matrix of fixed size."""
+        return int(self._matrices[0].shape[0])
+
+
+def _ratio(size: Expr) -> float:
+    return float(size.xreplace({size_symbol: sympy.S.One}))
+
+
+def _area(node: Matrix) -> float:
+    rows, cols = (_ratio(size) if size.has(size_symbol) else 1e-3 for size in node.shape)
+    return rows * cols
+
+
+def _grown(factor: Expr, node: Matrix, children: list[Matrix]) -> Matrix:
+    """Multiply sizes by a factor. Entries are divided by its root, so that spectra stay put."""
+    root = sympy.sqrt(factor)
+    match node:
+        case Letter():
+            sizes = node.ensemble.parameters.keys() & {"size", "rows", "cols"}
+            letter = redefined(node, **{key: getattr(node.ensemble, key) * factor for key in sizes})
+            return letter / root if isinstance(node.ensemble, Gaussian) else letter
+        case Identity():
+            return Identity(node.size * factor)
+        case Zero():
+            return Zero(node.rows * factor, node.cols * factor)
+        case Entrywise():
+            return node.rebuild([children[0] * root]) / root
+    return node.rebuild(children)
+
+
+def trace_rows(stacks: Sequence[Any]) -> Floats:
+    """Return for each trial the product of normalised traces, in two parts, and a bound on it."""
+    value = np.prod([np.einsum("tii->t", stack) / stack.shape[1] for stack in stacks], axis=0)
+    norms = [np.linalg.norm(stack, axis=(1, 2)) / np.sqrt(stack.shape[1]) for stack in stacks]
+    return np.column_stack([value.real, value.imag, np.prod(norms, axis=0)])
+
+
+def _trace_rows(program: Program, batch: Batch) -> Floats:
+    return trace_rows(program(batch))

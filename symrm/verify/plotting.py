@@ -1,0 +1,56 @@
+"""Pictures of a check."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import sympy
+from matplotlib.axes import Axes
+
+from symrm.exact.arrays import Floats
+from symrm.laws import Law
+from symrm.verify.report import Report
+from symrm.verify.transforms import density_on
+from symrm.verify.windows import atoms_of, on_atoms
+
+
+def plot_report(report: Report, ax: Axes | None) -> Axes:
+    ax = ax or plt.subplots(layout="constrained")[1]
+    if report.eigenvalues is None or isinstance(report.claim, sympy.Poly | tuple):
+        _deviations(report, ax)
+    else:
+        _spectrum(report, report.eigenvalues, ax)
+    verdict = "passed" if report.passed else "failed"
+    ax.set_title(f"Check {verdict}: {report.trials} trials at n = {report.n}")
+    return ax
+
+
+def _deviations(report: Report, ax: Axes) -> None:
+    shown = report.comparisons[::-1]
+    lengths = np.minimum([c.deviation for c in shown], 100 * report.threshold)
+    ax.barh(range(len(shown)), lengths, tick_label=[c.name for c in shown])
+    ax.axvline(report.threshold, color="black", linestyle="--", label="threshold")
+    ax.set_xlabel("standard errors beyond the allowance for finite size")
+    ax.legend()
+
+
+def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
+    """Draw bars whose area is the continuous mass; atoms are not bars."""
+    is_law = isinstance(report.claim, Law)
+    atoms = np.array([float(x) for x in report.claim.atoms()]) if is_law else atoms_of(rows)
+    values = rows[~on_atoms(rows, atoms)]
+    if is_law:
+        report.claim.plot(ax=ax)
+    if not len(values):
+        return
+    # Outliers and heavy tails are left outside the picture.
+    low, left, right, high = np.quantile(values, [0, 0.05, 0.95, 1])
+    low, high = max(low, 2 * left - right), min(high, 2 * right - left)
+    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 80)), (low, high))
+    heights = counts / (rows.size * np.diff(edges))
+    top = ax.get_ylim()[1] if is_law else 1.3 * heights.max()
+    ax.stairs(heights, edges, fill=True, color="0.8", zorder=0, label="eigenvalues")
+    if not is_law:
+        points = np.linspace(1.05 * low - 0.05 * high, 1.05 * high - 0.05 * low, 600)
+        ax.plot(points, density_on(report.claim, points), label="claimed density")
+        ax.set(xlabel="x", ylabel="density")
+    ax.set_ylim(0, max(top, 1.05 * np.quantile(heights, 0.95)))
+    ax.legend()

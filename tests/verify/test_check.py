@@ -1,0 +1,147 @@
+import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import sympy
+
+import symrm as rm
+from symrm.testing import assert_agrees, assert_disagrees
+
+n, S, z = rm.n, rm.S, rm.z
+X, Y = rm.Wigner("X"), rm.Wigner("Y")
+W = rm.Wishart("W", 0.5)
+MP = rm.MarchenkoPastur
+SMALL = {"n": 120, "trials": 16}
+
+
+def covariance(n, rng):
+    data = rng.standard_normal((n // 2, n))
+    return data @ data.T / n
+
+
+@pytest.mark.parametrize("ratio", [0.1, 1, 4])
+def test_defaults_see_small_errors(ratio):
+    matrix = rm.Wishart("W", ratio)
+    assert_agrees(matrix, MP(ratio))
+    assert_disagrees(matrix, MP(ratio, variance=1.02))
+    assert_disagrees(matrix, MP(0.95 * ratio))
+
+
+ones = rm.Gaussian("u", n, 1)
+small = rm.Gaussian("G", 20, 40)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "right", "wrong"),
+    [
+        (1e-9 * X, lambda: rm.Semicircle(1e-18), lambda: rm.Semicircle(1.1e-18)),
+        (X + 1e9, lambda: rm.Semicircle(1, 1e9), lambda: rm.Semicircle(1, 1e9 + 0.1)),
+        (X + ones * ones.T, rm.Semicircle, lambda: rm.Semicircle(1.3)),
+        (small * small.T / 40, lambda: MP(0.5), lambda: MP(0.6)),
+        (X**2 / sympy.sqrt(n), lambda: rm.Discrete([0]), rm.Semicircle),
+        (X.inv(), lambda: rm.Semicircle().pushforward(lambda t: 1 / t), rm.Cauchy),
+        (W * rm.Wishart("V", 0.5), lambda: rm.free_multiply(MP(0.5), MP(0.5)), lambda: MP(1)),
+    ],
+)
+def test_scales_outliers_and_tails(matrix, right, wrong):
+    assert_agrees(matrix, right(), **SMALL)
+    assert_disagrees(matrix, wrong(), **SMALL)
+
+
+def test_the_default_claim_is_the_limit():
+    assert_agrees(X * Y + Y * X + X**2, entries="signs", **SMALL)
+
+
+def test_a_matrix_without_a_limit_fails():
+    assert_disagrees(n * W, MP(0.5), **SMALL)
+
+
+def density(ratio):
+    low, high = (1 - math.sqrt(ratio)) ** 2, (1 + math.sqrt(ratio)) ** 2
+    return lambda x: math.sqrt((high - x) * (x - low)) / (2 * math.pi * ratio * x)
+
+
+@pytest.mark.parametrize("ratio", [0.5, 1, 2])
+def test_each_kind_of_claim(ratio):
+    def claims(c):
+        equation = c * z * S**2 + (z + c - 1) * S + 1
+        return [equation, sympy.Eq(equation, 0), [1, 1 + c, 1 + 3 * c + c**2], density(c)]
+
+    for right, wrong in zip(claims(ratio), claims(1.1 * ratio), strict=True):
+        assert_agrees(rm.Wishart("W", ratio), right, n=200)
+        assert_disagrees(rm.Wishart("W", ratio), wrong, n=200)
+
+
+def test_own_sampler():
+    first = assert_agrees(covariance, MP(0.5), **SMALL)
+    assert_agrees(lambda n, rng: np.linalg.eigvals(covariance(n, rng)), MP(0.5), **SMALL)
+    assert_agrees(lambda n, rng: rng.standard_cauchy(n), rm.Cauchy(), **SMALL)
+    assert_disagrees(covariance, MP(0.5, 1.1), **SMALL)
+    with ThreadPoolExecutor(2) as executor:
+        again = assert_agrees(covariance, MP(0.5), executor=executor, **SMALL)
+    assert again.comparisons == first.comparisons
+
+
+def test_traces():
+    assert_agrees(W * (W + 1) ** -2, 0.2126781251817, **SMALL)
+    assert_disagrees(W * (W + 1) ** -2, 0.215, **SMALL)
+    assert_agrees(X**4, 2 + 5 / n + 5 / n**2)
+    assert_disagrees(X**4, 2 + 5 / n + 1 / n**2)
+    assert_agrees([X, X], 2 / n**2)
+    assert_disagrees([X, X], 1 / n**2)
+    assert_agrees(W.inv(), 2 * n / (n - 1), trials=100)
+    assert_agrees(rm.Wigner("X", 3) ** 2, 4 / 3)
+    assert_agrees(1j * X**2 + Y, 1j, **SMALL)
+    assert_disagrees(1j * X**2 + Y, 0, **SMALL)
+    assert_agrees(covariance, 1, **SMALL)
+
+
+def test_a_failure_explains_itself():
+    with pytest.raises(AssertionError, match=r"in the samples but .* standard errors"):
+        assert_agrees(W, MP(0.5, 1.2), **SMALL)
+    with pytest.raises(AssertionError, match="expected to fail"):
+        assert_disagrees(W, MP(0.5), **SMALL)
+
+
+def test_bars_have_the_continuous_mass():
+    report = pickle.loads(pickle.dumps(rm.check(rm.Wishart("W", 4), MP(4), rng=0, **SMALL)))
+    (bars,) = (patch for patch in report.plot().patches if patch.get_label() == "eigenvalues")
+    heights, edges, _ = bars.get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1 / 4)
+    assert len(rm.check(X, [0, 1], rng=0, **SMALL).plot().patches) == 2
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "claim", "options", "message"),
+    [
+        (lambda n, rng: rng.normal(size=(n, n)), [0], {}, "symmetric"),
+        (lambda n, rng: np.ones((n, n - 1)), [0], {}, "square"),
+        (lambda n, rng: np.eye(50), [0], {}, "size n"),
+        (lambda n, rng: np.eye(n + 1), [0], {}, "size n"),
+        (lambda n, rng: np.full(n, np.nan), [0], {}, "NaN"),
+        (lambda n, rng: None, [0], {}, "None"),
+        (lambda n: np.eye(n), [0], {}, "two arguments"),
+        (covariance, None, {}, "needs a claim"),
+        (covariance, [0], {"n": 10**6}, "bytes"),
+        (X + Y, [0], {"n": 10**6}, "bytes"),
+        (X, [sympy.Symbol("a")], {}, "depends on a"),
+        (X, sympy.Symbol("a") * S**2 + z, {}, "depends on a"),
+        (X, sympy.sqrt(S) + z, {}, "polynomial"),
+        (X, "semicircle", {}, "not evaluated"),
+        (X * Y, [0], {}, "self-adjoint"),
+        (rm.Wishart("W", 0.3), 1 + 1 / n, {"n": 10}, "multiple of 3"),
+        (np.eye(3), [0], {}, "matrix expression"),
+    ],
+)
+def test_refusals(matrix, claim, options, message):
+    with pytest.raises(rm.SymrmError, match=message):
+        rm.check(matrix, claim, rng=0, **options)
+
+
+def test_a_law_with_symbols_is_refused():
+    with pytest.raises(rm.UnboundParameterError, match="gamma"):
+        rm.check(W, MP(sympy.Symbol("gamma")))
