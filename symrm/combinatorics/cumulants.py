@@ -12,6 +12,7 @@ from symrm.exact.size_limits import Limit
 KINDS = ("classical", "free", "boolean", "monotone")
 
 ORDER = Limit("cumulant_order", 2_000, "order of moments or cumulants")
+BITS = Limit("cumulant_bits", 10**8, "number of bits in a series of moments or cumulants")
 SYMBOLIC_ORDER = Limit("symbolic_order", 200, "order of moments or cumulants that are not rational")
 
 
@@ -87,6 +88,9 @@ def convert_scalars(
     """Convert cumulants to moments, or back, without leaving FLINT."""
     ORDER.require(len(values))
     if scalars.is_rational:
+        # The value of order j has about j times the bits that the input gains with each order.
+        growth = max((value.height_bits() / j for j, value in enumerate(values, 1)), default=0)
+        BITS.require(growth * len(values) ** 2, "Use a lower order, or shorter fractions.")
         return (series.to_moments if to_moments else series.to_cumulants)(values, kind)
     SYMBOLIC_ORDER.require(len(values))
     converted, terms = [], 0

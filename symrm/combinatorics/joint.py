@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from sympy import Expr, Indexed
+from sympy import Expr, Indexed, Mul
 from sympy.core.function import AppliedUndef
 
 from symrm.combinatorics.notation import unknown_cumulant, unknown_moment
@@ -38,7 +38,7 @@ def joint_moment(
     Parameters
     ----------
     variables : list
-        Any objects, with repeats; a string is a list of letters.
+        Any objects, with repeats; a string of letters or a product of symbols will do too.
     cumulant : callable, optional
         ``cumulant(t1, t3)`` gives the joint cumulant of its arguments, as a number or a SymPy
         expression. Without it, the result is a formula in ``kappa(t1, t3)``.
@@ -50,7 +50,7 @@ def joint_moment(
     --------
     >>> rm.joint_moment(["s", "t"], kind="classical")
     kappa(s)*kappa(t) + kappa(s, t)
-    >>> rm.joint_moment("abab", lambda *block: int(len(set(block)) == 1), kind="free")
+    >>> rm.joint_moment("abab", lambda *block: len(set(block)) == 1, kind="free")
     3
     """
     kind = as_kind(kind, JOINT_KINDS)
@@ -93,12 +93,12 @@ def product_cumulant(
     --------
     >>> rm.product_cumulant([["r", "s"], ["t"]], kind="classical")
     kappa(r)*kappa(s, t) + kappa(s)*kappa(r, t) + kappa(r, s, t)
-    >>> gaussian = lambda *block: int(len(block) == 2)
+    >>> gaussian = lambda *block: len(block) == 2
     >>> [rm.product_cumulant(["xx"] * k, gaussian, kind="classical") for k in range(1, 6)]
     [1, 2, 8, 48, 384]
     """
     kind = as_kind(kind, JOINT_KINDS)
-    groups = [_as_variables(group) for group in as_list(products, "The products")]
+    groups = [_as_variables(group, kind) for group in as_list(products, "The products")]
     alphabet, letters = as_word(chain.from_iterable(groups), "free")
     remaining = iter(letters)
     arguments = [tuple(islice(remaining, len(group))) for group in groups]
@@ -175,7 +175,10 @@ def _entries(covariance: Any, indices: list[Any], symmetric: bool) -> Multilinea
     return lambda i, j: matrix[i, j]
 
 
-def _as_variables(variables: Any) -> list[Any]:
+def _as_variables(variables: Any, kind: str) -> list[Any]:
+    """Read a list of variables, a string of letters, or a SymPy product such as x*y**2."""
+    if isinstance(variables, Expr):
+        return _factors(variables, kind)
     if not isinstance(variables, str):
         return as_list(variables, "The variables")
     letters = list("".join(variables.split()))
@@ -187,9 +190,25 @@ def _as_variables(variables: Any) -> list[Any]:
     return letters
 
 
+def _factors(monomial: Expr, kind: str) -> list[Expr]:
+    powers = [factor.as_base_exp() for factor in Mul.make_args(monomial)]
+    if not all(base.is_symbol and power.is_Integer and power > 0 for base, power in powers):
+        raise InputError(
+            f"This needs a list or a product of variables, but got {monomial}. For polynomials in "
+            f"independent or free variables, use mixed_moment and mixed_cumulant."
+        )
+    if kind != "classical" and len(powers) > 1 and any(base.is_commutative for base, _ in powers):
+        raise InputError(
+            f"The order of the factors matters here, but SymPy may have reordered {monomial}. "
+            f"Pass a list, or use symbols with commutative=False."
+        )
+    LETTERS.require(int(sum(power for _, power in powers)))
+    return [base for base, power in powers for _ in range(power)]
+
+
 def as_word(variables: Any, kind: str, allow_empty: bool = True) -> tuple[list[Any], Word]:
     """Return the distinct variables, and the word of their indices."""
-    items = _as_variables(variables)
+    items = _as_variables(variables, kind)
     LETTERS.require(len(items))
     if not (items or allow_empty):
         raise InputError("A cumulant needs at least one argument, but got none.")
@@ -231,7 +250,8 @@ def _evaluate(
 
     @cache
     def fraction(word: Word) -> Scalar:
-        given.append(function(*(alphabet[letter] for letter in word)))
+        found = function(*(alphabet[letter] for letter in word))
+        given.append(int(found) if isinstance(found, bool | np.bool) else found)
         value = exact[word] = as_value(given[-1], "Each value of the given function")
         if not value.is_Rational:
             unknowns.update(value.atoms(AppliedUndef, Indexed) or value.free_symbols)

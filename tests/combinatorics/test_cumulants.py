@@ -125,6 +125,7 @@ def test_mpmath_numbers_keep_their_digits():
         ({1, 2}, "free", "must be a list"),
         (3, "free", "must be a list"),
         ([1] * 10**5, "free", "cumulant_order"),
+        ([1e-300] * 1000, "free", "cumulant_bits"),
         ([c] * 1000, "free", "symbolic_order"),
     ],
 )

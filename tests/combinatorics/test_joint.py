@@ -74,6 +74,12 @@ def test_products_as_arguments(kind, products):
     assert rm.product_cumulant(products, function, kind=kind) == over(connecting, word, function)
 
 
+def test_products_as_sympy_expressions():
+    for kind, x, y in [("classical", s, t), ("free", a, b)]:
+        expected = rm.product_cumulant([[x, y, y], [x]], kind=kind)
+        assert rm.product_cumulant([x * y**2, x], kind=kind) == expected
+
+
 def test_chi_square_through_products():
     for order in (1, 2, 6, 25):
         one = rm.product_cumulant(["xx"] * order, lambda *w: int(len(w) == 2), kind="classical")
@@ -194,6 +200,8 @@ def test_cumulant_expansion():
         (lambda: rm.mixed_moment("a + b", kind="free"), "must be a word"),
         (lambda: rm.mixed_moment("a^100000000", kind="free"), "word_length"),
         (lambda: rm.mixed_moment("ab", kind="boolean"), "kind must be"),
+        (lambda: rm.joint_moment(s * t, kind="free"), "reordered"),
+        (lambda: rm.product_cumulant([s + t], kind="classical"), "mixed_cumulant"),
         (lambda: rm.joint_cumulant([], kind="free"), "at least one"),
         (lambda: rm.joint_moment("t1 t2", kind="free"), "pass a list"),
         (lambda: rm.joint_moment("ab", {"a": 1}, kind="free"), "function"),
