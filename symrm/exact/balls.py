@@ -40,13 +40,49 @@ def to_acb(value: Expr) -> acb:
     return acb(*map(to_arb, value.as_real_imag()))
 
 
+class _Real(mpmath.mpf):
+    """An ``mpf`` that prints all its digits, whatever mpmath's global precision is."""
+
+    def __new__(cls, raw: tuple[int, ...], digits: int) -> "_Real":
+        number = object.__new__(cls)
+        number._mpf_, number.digits = raw, digits
+        return number
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._mpf_, self.digits)
+
+    def __str__(self) -> str:
+        return libmp.to_str(self._mpf_, self.digits)
+
+    def __repr__(self) -> str:
+        return f"mpf('{self}')"
+
+
+class _Complex(mpmath.mpc):
+    def __new__(cls, real: _Real, imag: _Real) -> "_Complex":
+        number = object.__new__(cls)
+        number._mpc_, number._parts = (real._mpf_, imag._mpf_), (real, imag)
+        return number
+
+    real = property(lambda self: self._parts[0])
+    imag = property(lambda self: self._parts[1])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._parts
+
+    def __str__(self) -> str:
+        return f"({libmp.mpc_to_str(self._mpc_, self.real.digits)})"
+
+    def __repr__(self) -> str:
+        return f"mpc(real='{self.real}', imag='{self.imag}')"
+
+
 def to_mpf(ball: arb, digits: int) -> mpmath.mpf:
     """Return the midpoint of a ball with this many digits, whatever mpmath's precision is."""
     mantissa, exponent = ball.mid().man_exp()
-    raw = libmp.from_man_exp(int(mantissa), int(exponent), libmp.dps_to_prec(digits), "n")
-    return mpmath.mp.make_mpf(raw)
+    bits = libmp.dps_to_prec(digits) + 8
+    return _Real(libmp.from_man_exp(int(mantissa), int(exponent), bits, "n"), digits)
 
 
 def to_mpc(ball: acb, digits: int) -> mpmath.mpc:
-    parts = to_mpf(ball.real, digits)._mpf_, to_mpf(ball.imag, digits)._mpf_
-    return mpmath.mp.make_mpc(parts)
+    return _Complex(to_mpf(ball.real, digits), to_mpf(ball.imag, digits))

@@ -1,9 +1,11 @@
 """Substitution and elimination in FLINT's polynomials, and the relations among constants."""
 
+import math
 from collections.abc import Callable, Mapping
+from itertools import count
 
 import sympy
-from flint import fmpq_mpoly, fmpq_mpoly_ctx
+from flint import fmpq_mpoly, fmpq_mpoly_ctx, fmpz_poly
 from sympy import Expr
 
 from symrm.exact.rings import Ring
@@ -24,6 +26,34 @@ def substitute(polynomial: fmpq_mpoly, images: Mapping[int, Fraction]) -> fmpq_m
     )
     tops = [images[i][0] if i in images else gen for i, gen in enumerate(context.gens())]
     return homogeneous.compose(*tops, *(bottom for _, bottom in images.values()), ctx=context)
+
+
+def discriminant(polynomial: fmpq_mpoly) -> fmpq_mpoly:
+    """Return the discriminant in the second generator."""
+    context = polynomial.context()
+    degrees = [int(degree) for degree in polynomial.degrees()]
+    if degrees[1] < 2:
+        return context.constant(1)
+    if degrees[1] < 7 or len(degrees) > 2:
+        return polynomial.discriminant(1)
+    # FLINT's subresultants swell; values at integers, interpolated, are ten times as quick.
+    scale = math.lcm(*(int(c.q) for c in polynomial.coeffs()))
+    table = [[0] * (degrees[0] + 1) for _ in range(degrees[1] + 1)]
+    for (i, j), coefficient in (polynomial * scale).terms():
+        table[j][i] = coefficient.p
+    rows = list(map(fmpz_poly, table))
+    last = (2 * degrees[1] - 2) * degrees[0]
+    start = next(k for k in count(-last // 2) if all(map(rows[-1], range(k, k + last + 1))))
+    fractions = []  # Lagrange's formula is the numerator of a sum of simple fractions
+    for index, point in enumerate(range(start, start + last + 1)):
+        value = fmpz_poly([row(point) for row in rows]).discriminant()
+        weight = (-1) ** (last - index) * math.comb(last, index)
+        fractions.append((fmpz_poly([value * weight]), fmpz_poly([-point, 1])))
+    while len(fractions) > 1:
+        (a, b), (c, d), *rest = fractions
+        fractions = [*rest, (a * d + c * b, b * d)]
+    divisor = math.factorial(last) * scale ** (2 * degrees[1] - 2)
+    return context.from_dict({(k, 0): c for k, c in enumerate(fractions[0][0].coeffs())}) / divisor
 
 
 def factors_with(polynomial: fmpq_mpoly, index: int) -> list[fmpq_mpoly]:

@@ -10,16 +10,33 @@ import mpmath
 _lock = threading.RLock()
 
 
-@contextmanager
-def working_bits(bits: int) -> Iterator[None]:
-    """Let `arb` and `acb` work with this many bits."""
-    with _lock:
-        saved = flint.ctx.prec
+class _Setting:
+    """Holds the lock and one of FLINT's settings. It is entered in hot loops, so it is lean."""
+
+    __slots__ = ("_name", "_saved", "_value")
+
+    def __init__(self, name: str, value: int) -> None:
+        self._name, self._value = name, value
+
+    def __enter__(self) -> None:
+        _lock.acquire()
         try:
-            flint.ctx.prec = bits
-            yield
+            self._saved = getattr(flint.ctx, self._name)
+            setattr(flint.ctx, self._name, self._value)
+        except BaseException:
+            _lock.release()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            setattr(flint.ctx, self._name, self._saved)
         finally:
-            flint.ctx.prec = saved
+            _lock.release()
+
+
+def working_bits(bits: int) -> _Setting:
+    """Let `arb` and `acb` work with this many bits inside a ``with`` block."""
+    return _Setting("prec", bits)
 
 
 def current_bits() -> int:
@@ -27,16 +44,9 @@ def current_bits() -> int:
     return flint.ctx.prec
 
 
-@contextmanager
-def series_terms(terms: int) -> Iterator[None]:
+def series_terms(terms: int) -> _Setting:
     """Let FLINT's series keep this many terms; by default they are silently cut to ten."""
-    with _lock:
-        saved = flint.ctx.cap
-        try:
-            flint.ctx.cap = terms
-            yield
-        finally:
-            flint.ctx.cap = saved
+    return _Setting("cap", terms)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from flint import acb_poly, fmpq_mpoly
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
-from symrm.exact.elimination import factors_with, norm, relation
+from symrm.exact.elimination import discriminant, factors_with, norm, relation
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
@@ -95,7 +95,7 @@ class Curve:
 
     @cached_property
     def discriminant(self) -> fmpq_mpoly:
-        return self.polynomial.discriminant(1) if self.degree > 1 else self.ring.context.constant(1)
+        return discriminant(self.polynomial)
 
     @property
     def discriminant_degree(self) -> int:

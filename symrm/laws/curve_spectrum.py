@@ -294,14 +294,30 @@ class CurveSpectrum(Spectrum):
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         density = np.empty_like(offsets)
-        with working_bits(_BITS):
-            for index in np.argsort(-np.abs(offsets)).tolist():
-                value = self.germ_at(origin.plus(float(offsets[index]))).value
-                density[index] = float(value.imag)
+        if not offsets.size:
+            return density
+        order = np.argsort(-np.abs(offsets)).tolist()
+        # Enough bits to hold the smallest offset beside the origin.
+        lost = math.frexp(origin.floats[0])[1] - math.frexp(offsets[order[-1]])[1]
+        with working_bits(_BITS + max(lost, 0)):
+            centre, germ = acb(origin.ball()), None
+            for index in order:
+                point = (centre + float(offsets[index])).mid()
+                germ = (germ and self.tracker.step_beside(germ, point)) or self.germ_at(point)
+                density[index] = germ.value.imag
+            self._starts[0] = germ
+        if density.min() < 0:
+            raise WrongSheetError("The density is negative in places.")
         return density / math.pi
 
     def singularities(self, origin: Point) -> ComplexArray:
-        ends = {end.point for s in self.stretches() for end in (s.left, s.right)} - {origin}
+        stretches = [(s.left.point, s.right.point) for s in self.stretches()]
+        ends = {end for stretch in stretches for end in stretch}
+        # Where the sheet below the axis has a pole in a gap, so has the density's continuation.
+        for cut in self.tracker.cuts:
+            if cut.pole and not any(a.floats < cut.floats < b.floats for a, b in stretches):
+                ends.add(cut)
+        ends.discard(origin)
         with working_bits(_BITS):
             points = [acb(_difference(end, origin)) for end in ends if end.is_finite]
             points += [point - origin.ball() for point in self.tracker.upper]

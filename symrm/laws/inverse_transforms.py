@@ -120,7 +120,11 @@ def _closed_form(law: "Law", kind: str) -> Expr:
     # Its constant factor is the lowest term of 2aT + b.
     known = series_of(law, kind, order // 2 + 1).removeO()
     root *= sympy.factor(sympy.expand(2 * a * known + b).coeff(z, order // 2)) * z ** (order // 2)
-    return 2 * c / (-b - root) if a.subs(z, 0) == 0 else (root - b) / (2 * a)
+    return (
+        2 * c / (-b - root)
+        if a.subs(z, 0) == 0 and len(curve.coefficients[0]) == 1
+        else (root - b) / (2 * a)
+    )
 
 
 class _Continuation:

@@ -19,6 +19,7 @@ from symrm.exact.state import current_bits, working_bits
 
 FloatArray = NDArray[np.float64]
 ComplexArray = NDArray[np.complex128]
+_MINUS_INFINITY = -oo
 
 
 class Point:
@@ -41,7 +42,7 @@ class Point:
     @cached_property
     def floats(self) -> tuple[float, float]:
         """The nearest float and the remainder, so that distances to the point keep their digits."""
-        if self.value in (oo, -oo):
+        if not self.is_finite:
             return float(self.value), 0.0
         with working_bits(110):
             ball = self.ball()
@@ -50,7 +51,7 @@ class Point:
 
     @property
     def is_finite(self) -> bool:
-        return self.value not in (oo, -oo)
+        return self.value is not oo and self.value is not _MINUS_INFINITY
 
     def plus(self, offset: float) -> acb:
         """Return this point plus an offset, as an exact number that keeps the offset's digits."""

@@ -7,7 +7,7 @@ than the distance to any other solution, so the path cannot change sheets.
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from flint import acb, acb_poly, acb_series, arb
@@ -22,6 +22,8 @@ from symrm.laws.spectrum import Point
 
 FLOAT_BITS = 56
 _MOST_LOSS = 2**16
+# Shares of the distance to the next solution.
+_NOISE, _CLOSE, _MIRROR = arb(0.001), arb(0.08), arb(0.2)
 
 
 class Cut(Point):
@@ -74,32 +76,31 @@ class Tracker:
         self.curve, self._analytic_above = curve, analytic_above
         self.cuts, self.upper = _find_singular_points(curve)
         self._obstacles = list(self.cuts)
+        self._set_floats()
 
     def ignore(self, cuts: Iterable[Cut]) -> None:
         """Let steps pass these points, where only other sheets are singular."""
         ignored = set(cuts)
         self._obstacles = [cut for cut in self._obstacles if cut not in ignored]
-        self.__dict__.pop("obstacle_floats", None)
+        self._set_floats()
 
-    @cached_property
-    def obstacle_floats(self) -> np.ndarray:
-        points = [cut.floats[0] for cut in self._obstacles] + [complex(p) for p in self.upper]
-        return np.array(points, dtype=complex)
+    def _set_floats(self) -> None:
+        self._floats = [cut.floats[0] for cut in self._obstacles] + list(map(complex, self.upper))
+        self.obstacle_floats = np.array(self._floats, dtype=complex)
 
-    def distance(self, z: acb, skip: Cut | None = None) -> arb:
-        """Return about the distance to the nearest singular point, other than `skip`."""
+    def distance(self, z: acb) -> arb:
+        """Return about the distance to the nearest singular point."""
         near = complex(z)
-        gaps = np.abs(self.obstacle_floats - complex(near.real, abs(near.imag)))
-        if skip is not None:
-            gaps[self._obstacles.index(skip)] = math.inf
-        nearest, blur = float(gaps.min(initial=math.inf)), 1e-9 * abs(near) + 1e-300
+        near = near if near.imag >= 0 else near.conjugate()
+        gaps = [abs(obstacle - near) for obstacle in self._floats]
+        nearest, blur = min(gaps, default=math.inf), 1e-9 * abs(near) + 1e-300
         if nearest == math.inf:
             return (abs(z) + (near == 0)).mid()
         if nearest > blur:
             return arb(nearest)
-        mirrored = z if near.imag >= 0 else z.conjugate(exact=True)
+        mirrored = z if z.imag >= 0 else z.conjugate(exact=True)
         distances = []
-        for index in np.flatnonzero(gaps <= 2 * blur).tolist():
+        for index in (index for index, gap in enumerate(gaps) if gap <= 2 * blur):
             if index >= len(self._obstacles):
                 distances.append((self.upper[index - len(self._obstacles)] - mirrored).abs_lower())
                 continue
@@ -129,31 +130,31 @@ class Tracker:
                     return None
                 step = residual / taylor[0]
                 crowding = acb_poly(taylor[::-1]).root_bound() if taylor[1:] else arb(0)
-                noise = step.rad() * crowding
-                if taylor[0].rel_accuracy_bits() < 16 or not noise < 1e-3:
+                if taylor[0].rel_accuracy_bits() < 16 or not step.rad() * crowding < _NOISE:
                     if loss > 8 * accuracy + 4096:
                         return None  # a multiple root
                     loss = 2 * loss + 64
                     continue
                 # Smale's test: Newton's method converges quadratically from here.
-                if not step.abs_upper() * crowding < 0.08:
+                if not step.abs_upper() * crowding < _CLOSE:
                     return None
                 value = (guess - step).mid()
-                if polynomial[0].contains(0) and value.abs_upper() * crowding < 0.08:
+                isolation = value.abs_upper() * crowding
+                if isolation < _CLOSE and polynomial[0].contains(0):
                     return Germ(z, acb(0), crowding, bits, loss)
                 # A solution that is this near the axis is its own mirror image.
-                if z.imag.is_zero() and abs(value.imag) * crowding < 0.2:
+                if z.imag.is_zero() and abs(value.imag) * crowding < _MIRROR:
                     value = acb(value.real)
-                slope = polynomial.derivative()
+                slope, relative = polynomial.derivative(), _power_of_two(-accuracy)
+                tolerance = relative / crowding if isolation > 1 else None
                 for _ in range(40):
-                    size = value.abs_upper()
-                    scale = size if size * crowding < 1 else 1 / crowding
-                    tolerance = scale * _power_of_two(-accuracy)
-                    if not step.rad() < tolerance:
+                    allowed = value.abs_upper() * relative if tolerance is None else tolerance
+                    length = step.abs_upper()
+                    if not (noise := step.rad()) < allowed:
                         break
-                    if step.abs_upper() ** 2 * crowding < tolerance:
-                        excess = _log2(step.rad() / tolerance) if tolerance > 0 else 0
-                        return Germ(z, value, crowding, bits, max(0, bits - accuracy + excess - 8))
+                    if length * length * crowding < allowed:
+                        spare = loss and noise < allowed * _power_of_two(-80)
+                        return Germ(z, value, crowding, bits, loss - 64 if spare else loss)
                     step = polynomial(value) / slope(value)
                     value = (value - step).mid()
                 guess, loss = value, 2 * loss + 64
@@ -179,32 +180,42 @@ class Tracker:
             germ.base = None
         return germ.series
 
+    def _predict(self, base: Germ, z: acb, terms: int) -> tuple[acb, arb]:
+        """Return the value that the series gives at z, and about its error."""
+        series = self.expand(base, terms)
+        with working_bits(base.bits):
+            offset = z - base.z
+            guess, error = _sum_and_tail(series, terms, offset)
+            if error * base.crowding < _CLOSE or base.value.is_zero():
+                return guess, error
+            # Far out, and near an atom, 1/S is much closer to a polynomial than S is.
+            with series_terms(terms):
+                inverse = acb_poly(acb_series(series, prec=terms).inv().coeffs())
+            reciprocal, other = _sum_and_tail(inverse, terms, offset)
+            other = other / reciprocal.abs_lower() ** 2
+            return ((1 / reciprocal).mid(), other) if other < error else (guess, error)
+
     def _step(self, base: Germ, z: acb, accuracy: int) -> Germ | None:
-        offset = z - base.z
-        length, terms = offset.abs_upper(), max(base.terms, 8)
-        while True:
-            series = self.expand(base, terms)
-            tail = (abs(series[terms - 2]) + abs(series[terms - 1]) * length) * length ** (
-                terms - 2
-            )
-            if tail * base.crowding < 0.1:
-                with working_bits(base.bits):
-                    guess = series(z - base.z).mid()
+        terms = max(base.terms, 8)
+        while terms <= 64:
+            guess, error = self._predict(base, z, terms)
+            if error * base.crowding < _CLOSE:
                 germ = self.settle(z, guess, accuracy, base.loss)
-                if germ is not None and tail * germ.crowding < 0.2:
+                if germ is not None and error * germ.crowding < _MIRROR:
                     germ.base = base
                     return germ
-            if terms >= 64:
-                return None
             terms *= 2
+        return None
+
+    def step_beside(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ | None:
+        """Return the germ at z if the series that led to this germ reaches there too."""
+        base = germ.base
+        if base is not None and (z - base.z).abs_upper() * 2 <= self.clearance(base):
+            return self._step(base, z, accuracy)
+        return None
 
     def march(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Continue along the straight line to z, which must miss the singular points."""
-        base = germ.base
-        if base is not None and (z - base.z).abs_upper() * 2 <= self.clearance(base):
-            found = self._step(base, z, accuracy)
-            if found is not None:
-                return found
         share = 0.5
         while share > 1e-4:
             remaining, clearance = (z - germ.z).abs_upper(), self.clearance(germ)
@@ -228,6 +239,8 @@ class Tracker:
 
     def reach(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Continue to z through the closed upper half-plane."""
+        if found := self.step_beside(germ, z, accuracy):
+            return found
         span = (z - germ.z).abs_upper()
         if span * 2 > self.clearance(germ) and max(z.imag, germ.z.imag) * 8 < span:
             low, high = sorted([float(z.real), float(germ.z.real)])
@@ -258,6 +271,13 @@ class Tracker:
         raise AccuracyError("The sheets of the equation could not be followed around a point.")
 
 
+def _sum_and_tail(series: acb_poly, terms: int, offset: acb) -> tuple[acb, arb]:
+    length = offset.abs_upper()
+    last = series[terms - 2].abs_upper() + series[terms - 1].abs_upper() * length
+    return series(offset).mid(), last * length ** (terms - 2)
+
+
+@cache
 def _power_of_two(exponent: int) -> arb:
     return arb((1, exponent))
 
