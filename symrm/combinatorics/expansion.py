@@ -35,7 +35,7 @@ def cumulant_expansion(
     Parameters
     ----------
     t : Symbol
-    h : SymPy expression
+    h : SymPy expression or callable
         A function of the variables.
     cumulants : optional
         For one variable, the list of its classical cumulants (later ones are 0), a law or a
@@ -62,6 +62,8 @@ def cumulant_expansion(
     if wrong := [variable for variable in (t, *given) if not isinstance(variable, Symbol)]:
         raise InputError(f"t and the variables must be SymPy symbols, but got {wrong[0]!r}.")
     random = list(dict.fromkeys([t, *given]))
+    if callable(h) and (isinstance(h, sympy.Lambda) or not isinstance(h, Expr)):
+        h = h(*given or [t])
     h = as_value(h, "h")
     if twins := {s for s in h.free_symbols - set(random) if str(s) in map(str, random)}:
         raise InputError(

@@ -21,7 +21,7 @@ from symrm.combinatorics.words import (
     require_feasible,
 )
 from symrm.errors import InputError
-from symrm.exact.numbers import ExactLike, from_fmpq, to_fmpq
+from symrm.exact.numbers import ExactLike, as_count, from_fmpq, to_fmpq
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
 
@@ -31,7 +31,11 @@ UNKNOWNS = Limit("joint_unknowns", 600, "number of unknown moments or cumulants 
 
 
 def joint_moment(
-    variables: Iterable[Any], cumulant: Multilinear | None = None, *, kind: str
+    variables: Iterable[Any],
+    cumulant: Multilinear | None = None,
+    *,
+    kind: str,
+    max_order: int | None = None,
 ) -> Any:
     """Return E[t1·t2⋯tn] as the sum over partitions of products of joint cumulants.
 
@@ -45,6 +49,8 @@ def joint_moment(
     kind : {"classical", "free", "boolean"}
         Sum over all partitions, the non-crossing ones, or those into intervals. Classical
         variables commute, so their function may get its arguments in any order.
+    max_order : int, optional
+        The cumulants of higher orders are 0 (2 for Gaussians), which makes long words possible.
 
     Examples
     --------
@@ -55,9 +61,9 @@ def joint_moment(
     """
     kind = as_kind(kind, JOINT_KINDS)
     alphabet, word = as_word(variables, kind)
-    require_feasible(word, kind)
+    longest = _longest_block(word, kind, max_order)
     function = unknown_cumulant if cumulant is None else cumulant
-    return _evaluate(lambda given: moments_of_words(given, kind)(word), function, alphabet)
+    return _evaluate(lambda given: moments_of_words(given, kind, longest)(word), function, alphabet)
 
 
 def joint_cumulant(
@@ -81,7 +87,11 @@ def joint_cumulant(
 
 
 def product_cumulant(
-    products: Iterable[Iterable[Any]], cumulant: Multilinear | None = None, *, kind: str
+    products: Iterable[Iterable[Any]],
+    cumulant: Multilinear | None = None,
+    *,
+    kind: str,
+    max_order: int | None = None,
 ) -> Any:
     """Return the joint cumulant of products, in terms of the cumulants of their factors.
 
@@ -103,12 +113,12 @@ def product_cumulant(
     remaining = iter(letters)
     arguments = [tuple(islice(remaining, len(group))) for group in groups]
     distinct, word = as_word(arguments, kind, allow_empty=False)
-    require_feasible(letters, kind)
+    longest = _longest_block(letters, kind, max_order)
     require_feasible(word, kind)
     arrange = sorted if kind == "classical" else iter
 
     def compute(given: Functional) -> Scalar:
-        moment = moments_of_words(given, kind)
+        moment = moments_of_words(given, kind, longest)
 
         @cache
         def moment_of_products(chosen: Word) -> Scalar:
@@ -150,6 +160,13 @@ def wick(variables: Iterable[Any], covariance: Any = None, *, kind: str = "class
         return moments_of_words(lambda b: given(b) if len(b) == 2 else 0, kind, longest=2)(word)
 
     return _evaluate(compute, covariance, alphabet)
+
+
+def _longest_block(word: Word, kind: str, max_order: int | None) -> int:
+    if max_order is not None:
+        return as_count(max_order, "max_order", minimum=1)
+    require_feasible(word, kind)
+    return len(word)
 
 
 def _entries(covariance: Any, indices: list[Any], symmetric: bool) -> Multilinear:

@@ -7,13 +7,13 @@ from itertools import chain, product
 from operator import or_
 from typing import Any
 
-from sympy import S, Symbol
+from sympy import Expr, S, Symbol
 
 from symrm.combinatorics.independence import FreeMoments, IndependentMoments
 from symrm.combinatorics.joint import as_word
 from symrm.combinatorics.marginals import moments_of
 from symrm.combinatorics.notation import unknown_moment
-from symrm.combinatorics.polynomials import Factor, PolynomialReader, Product
+from symrm.combinatorics.polynomials import Factor, PolynomialReader, Product, factors_of
 from symrm.combinatorics.values import as_kind, as_list, as_value, rounding_like
 from symrm.combinatorics.words import (
     LETTERS,
@@ -42,7 +42,8 @@ def mixed_moment(polynomial: Any, marginals: Mapping[Any, Any] | None = None, *,
     marginals : dict, optional
         For each variable or its name: a law, a ``sympy.stats`` variable, a list of moments from
         order 1, or None. Moments that are not given stay unknown, as ``phi(a**2)`` or ``E(x**2)``.
-        Commuting symbols that the dict leaves out are parameters.
+        Commuting symbols that the dict leaves out are parameters; without a dict, they are so
+        only beside symbols that do not commute.
     kind : {"classical", "free"}
         Whether the variables are independent or free.
 
@@ -75,10 +76,13 @@ def mixed_cumulant(
     """
     kind = as_kind(kind, _EXPECTATIONS)
     sources = _by_name(marginals)
-    reader = PolynomialReader(None if marginals is None else sources, kind == "classical")
     items = as_list(polynomials, "The polynomials")
-    is_ordered = any(getattr(x, "is_commutative", None) is False for x in marginals or ())
-    if kind == "free" and not is_ordered and any(item is S.Zero for item in items):
+    parts = (part for item in items for part in factors_of(item))
+    ordered = any(isinstance(part, Expr) and not part.is_commutative for part in parts)
+    names = None if marginals is None and not ordered else sources
+    reader = PolynomialReader(names, kind == "classical")
+    ordered |= any(getattr(x, "is_commutative", None) is False for x in marginals or ())
+    if kind == "free" and not ordered and any(item is S.Zero for item in items):
         raise InputError(
             "The polynomial is 0, as a*b - b*a is for symbols that commute. Make free variables "
             'with symbols("a b", commutative=False), and use those as the keys of the marginals.'

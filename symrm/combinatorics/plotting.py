@@ -26,7 +26,8 @@ def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
     places: dict[Partition, tuple[float, int]] = {}
     for y, row in enumerate(rows):
         # Each node stands over the middle of those that it covers, which untangles the edges.
-        row.sort(key=lambda p: fmean([places[q][0] for q in lattice.predecessors(p)] or [0]))
+        covered = {p: [places[q][0] for q in lattice.pred[p] if q in places] for p in row}
+        row.sort(key={p: fmean(xs or [0]) for p, xs in covered.items()}.__getitem__)
         places |= {p: (index - (len(row) - 1) / 2, y) for index, p in enumerate(row)}
 
     gap = 1.5 * _HALF_HEIGHT

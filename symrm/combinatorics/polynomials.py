@@ -22,6 +22,10 @@ Factor = tuple[tuple[Monomial, Expr], ...]  # distinct monomials with their coef
 Product = tuple[Factor, ...]
 
 
+def factors_of(polynomial: Any) -> Sequence[Any]:
+    return polynomial if isinstance(polynomial, list | tuple) else [polynomial]
+
+
 class PolynomialReader:
     """Reads polynomials, and remembers the variables that it meets.
 
@@ -36,8 +40,7 @@ class PolynomialReader:
 
     def read(self, polynomial: Any) -> list[Product]:
         """Return the products that add up to an expression, a word, or a list of factors."""
-        parts = polynomial if isinstance(polynomial, list | tuple) else [polynomial]
-        expressions = list(chain.from_iterable(map(self._expressions, parts)))
+        expressions = list(chain.from_iterable(map(self._expressions, factors_of(polynomial))))
         if len(expressions) == 1:
             return [self._factors(term) for term in sympy.Add.make_args(expressions[0])]
         return [tuple(chain.from_iterable(map(self._factors, expressions)))]
@@ -54,6 +57,11 @@ class PolynomialReader:
         if not isinstance(part, Expr):
             self.numbers.append(part)
             return [as_value(part, "Each factor that is not a SymPy expression or a word")]
+        if random := [symbol for symbol in part.free_symbols if hasattr(symbol, "pspace")]:
+            raise InputError(
+                f"This needs a polynomial in symbols, but {random[0]} is a sympy.stats variable. "
+                f"Put a symbol in its place, and give the variable as that symbol's marginal."
+            )
         found = {symbol for symbol in part.free_symbols if self._is_variable(symbol)}
         commuting = sorted(symbol.name for symbol in found if symbol.is_commutative)
         if commuting and len(found) > 1 and not self._commuting and not _is_linear(part, found):

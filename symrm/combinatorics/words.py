@@ -7,7 +7,7 @@ variables commute, so their words are kept sorted.
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
-from math import comb, inf, prod
+from math import comb, prod
 
 from symrm.combinatorics.values import TERMS
 from symrm.exact.scalars import Scalar, term_count
@@ -37,15 +37,16 @@ class Budget:
 def require_feasible(word: Word, kind: str) -> None:
     """Refuse at once a word that has too many distinct blocks."""
     if kind == "classical":
-        STEPS.require(prod(comb(count + 2, 2) for count in Counter(word).values()) // 3)
-    elif kind == "free":
+        blocks = prod(count + 1 for count in Counter(word).values())
+    else:
         ending_in: dict[int, int] = {}
         for letter in word:
             ending_in[letter] = 1 + sum(ending_in.values())
-        STEPS.require(sum(ending_in.values()) * len(word))
+        blocks = sum(ending_in.values()) if kind == "free" else len(word)
+    STEPS.require(blocks * len(word), "Where most cumulants vanish, use max_order or mixed_moment.")
 
 
-def moments_of_words(cumulant: Functional, kind: str, longest: float = inf) -> Functional:
+def moments_of_words(cumulant: Functional, kind: str, longest: int) -> Functional:
     """Return the moments, given cumulants that vanish on words of more than `longest` letters."""
     budget = Budget()
 
@@ -78,13 +79,13 @@ def cumulants_of_words(moment: Functional, kind: str) -> Functional:
 
 
 def _first_blocks(
-    word: Word, kind: str, moment: Functional, longest: float, budget: Budget
+    word: Word, kind: str, moment: Functional, longest: int, budget: Budget
 ) -> Iterator[tuple[Word, Scalar, Word]]:
     """Yield the terms of m(word) = Σ κ(block)·weight·m(rest) for blocks up to `longest`."""
     if not word or longest < 1:
         return
     if kind == "boolean":
-        for cut in range(1, int(min(len(word), longest)) + 1):
+        for cut in range(1, min(len(word), longest) + 1):
             yield word[:cut], 1, word[cut:]
     elif kind == "classical":
         splits: list[tuple[Word, int, Word]] = [(word[:1], 1, ())]
@@ -95,7 +96,7 @@ def _first_blocks(
                 if len(block) == longest:
                     yield block, weight, rest + later
                     continue
-                for j in range(int(min(count, longest - len(block))) + 1):
+                for j in range(min(count, longest - len(block)) + 1):
                     splits.append(
                         (block + later[:j], weight * comb(count, j), rest + later[j:count])
                     )

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 import sympy
-from sympy import Add, Function, Mul, Rational, Symbol, symbols
+from sympy import Add, Function, Mul, Rational, Symbol, stats, symbols
 
 import symrm as rm
 
@@ -80,6 +80,14 @@ def test_products_as_sympy_expressions():
         assert rm.product_cumulant([x * y**2, x], kind=kind) == expected
 
 
+def test_max_order_allows_long_words():
+    found = rm.joint_moment("xy" * 20, lambda *w: len(w) == 2, kind="free", max_order=2)
+    assert found == sympy.catalan(20)
+    short = [p for p in rm.set_partitions(5) if p.block_type()[0] <= 3]
+    word = [r, s, s, t, u]
+    assert rm.joint_moment(word, kind="classical", max_order=3) == over(short, word, kappa)
+
+
 def test_chi_square_through_products():
     for order in (1, 2, 6, 25):
         one = rm.product_cumulant(["xx"] * order, lambda *w: int(len(w) == 2), kind="classical")
@@ -137,6 +145,7 @@ def test_symbolic_marginals():
     phi = Function("phi", commutative=True)
     formula = pickle.loads(pickle.dumps(rm.mixed_moment("a b a*b", kind="free")))
     assert formula.subs({phi(a): a1, phi(a**2): a2, phi(b): b1, phi(b**2): b2}) == expected
+    assert rm.mixed_moment(t * a * b, kind="free") == t * phi(a) * phi(b)
     assert rm.mixed_moment([s, t, s], kind="classical") == E(s**2) * E(t)
     assert rm.mixed_moment(r * s**2, {s: None}, kind="classical") == r * E(s**2)
 
@@ -195,6 +204,7 @@ def test_cumulant_expansion():
         (lambda: rm.mixed_moment(s * t * s * t, kind="free"), "already reordered"),
         (lambda: rm.mixed_moment((s * t - t * s) ** 2, kind="free"), "commute"),
         (lambda: rm.mixed_moment("a^3", {"a": [0, 1]}, kind="free"), "up to order 3"),
+        (lambda: rm.mixed_moment(stats.Normal("x", 0, 1) ** 2, kind="classical"), "marginal"),
         (lambda: rm.mixed_moment(1 / a, kind="free"), "polynomial"),
         (lambda: rm.mixed_moment(sympy.sin(s), kind="classical"), "polynomial"),
         (lambda: rm.mixed_moment("a + b", kind="free"), "must be a word"),
