@@ -63,6 +63,7 @@ class Field:
             )
             if exponent.q == 2 and under.bottom.is_constant():
                 self._square_roots.insert(0, self.ring.index(generator))
+        self.has_relations = bool(self._relations)
         self.zero, self.one = self(sympy.S.Zero), self(sympy.S.One)
 
     def __call__(self, value: Expr) -> Element:

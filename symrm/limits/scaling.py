@@ -24,6 +24,7 @@ from symrm.matrices.expression import (
     SquareRoot,
     Sum,
     Zero,
+    fold,
     scale,
     walk,
 )
@@ -56,6 +57,17 @@ def limit_expressions(matrix: Matrix) -> dict[Matrix, Matrix]:
             f"Divide it by {n**order}, or by a multiple of that."
         )
     return parts
+
+
+def displayed(matrix: Matrix) -> Matrix:
+    """Return a limit expression as users write it, with each Gaussian divided by √n."""
+
+    def restore(node: Matrix, children: list[Matrix]) -> Matrix:
+        is_gaussian = isinstance(node, Letter) and isinstance(node.ensemble, Gaussian)
+        return scale(1 / sympy.sqrt(n), node) if is_gaussian else node.rebuild(children)
+
+    shown: Matrix = fold(matrix, restore)
+    return shown
 
 
 def redefined(letter: Letter, **changes: Any) -> Matrix:

@@ -5,21 +5,26 @@ order of the equation is solved by a few rounds of substitution, and costs one c
 The same code runs on exact numbers, and on a batch of residues modulo primes.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import count
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping
+from itertools import count, islice, product
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import sympy
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symrm.errors import UnsupportedError
+from symrm.errors import NoEquationError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
-from symrm.limits.pencil import Entries, Letter, Pencil
+from symrm.exact.size_limits import Limit
+from symrm.laws.law import Law
+from symrm.limits.channels import cumulant_relation, curve_relation, find_channels, solved_relation
+from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.reduction import as_entries, as_rows
+from symrm.progress import progress
+
+WORK = Limit("moment_work", 3_000, "number of exact moments times the size of the pencil")
 
 Array = NDArray[Any]
 
@@ -39,52 +44,89 @@ class Arithmetic(Protocol):
     def matmul(self, left: Array, right: Array) -> Array: ...
 
 
-@dataclass(frozen=True)
-class Recurrence:
+class ExactArithmetic:
+    """One copy of the problem, over the field that some values generate."""
+
+    def __init__(self, values: list[Expr]) -> None:
+        self._field = field = Field(values)
+        # Without denominators FLINT's own polynomials will do, and are much quicker.
+        self._is_plain = not field.is_rational and all(field(v).bottom.is_one() for v in values)
+        self._zero = self.lift(sympy.S.Zero)[0]
+        self.failed = np.zeros(1, bool)
+
+    def zeros(self, *shape: int) -> Array:
+        array = np.empty((1, *shape), object)
+        array.fill(self._zero)
+        return array
+
+    def lift(self, value: Expr) -> Array:
+        array = np.empty(1, object)
+        array[0] = self._field(value).top if self._is_plain else self._field(value)
+        return array
+
+    def lower(self, array: Array) -> Expr:
+        (element,) = array
+        return self._field.to_expr(self._field.quotient(element) if self._is_plain else element)
+
+    def reduce(self, array: Array) -> Array:
+        if self._is_plain and self._field.has_relations:
+            return np.frompyfunc(self._field.reduced, 1, 1)(array)
+        return array
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        result = self.zeros(left.shape[1], right.shape[2])
+        filled = right[0].astype(bool)
+        for i, row in enumerate(left[0].astype(bool) & filled.any(axis=1)):
+            if len(inner := row.nonzero()[0]):
+                cols = filled[inner].any(axis=0).nonzero()[0]
+                result[0, i, cols] = left[0, i, inner] @ right[0, inner[:, None], cols]
+        return self.reduce(result)
+
+
+class _Recurrence(NamedTuple):
     """An R-transform as mean + s, where s = Σ terms[i, j] sⁱ wʲ has no term 1 and no term s."""
 
     mean: Expr
     terms: Entries
 
 
+def _recurrence(law: Law, rank: int, order: int | None) -> _Recurrence:
+    """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
+    mean = law.moments(1)[0]
+    if order is None or (order > 8 and law._curve_is_cheap() and law._curve.degree < 8):
+        if (terms := solved_relation(curve_relation(law), mean)) is not None:
+            return _Recurrence(mean, terms)
+        if order is None:
+            raise NoEquationError(f"The R-transform of {law} is singular at 0 on its curve.")
+    cumulants = cumulant_relation(law, rank * order)
+    return _Recurrence(mean, {(i, j): c for (i, j), c in cumulants.items() if j})
+
+
 class DysonSeries:
-    """The Dyson equation of a polynomial, in the form (K - Λ + U σ V) G = 1.
+    """The Dyson equation (K - Λ + U σ V) G = 1 of a polynomial, good up to an order or for all."""
 
-    The coefficient of each letter is U V with as few columns in U as can be, and σ is a function
-    of w = -V G U. `recurrence` is given a letter with a law and the rank of its coefficient.
-    """
-
-    def __init__(self, pencil: Pencil, recurrence: Callable[[Letter, int], Recurrence]) -> None:
+    def __init__(self, pencil: Pencil, order: int | None = None) -> None:
         self.pencil = pencil
-        field = Field(value for entries in pencil.matrices for value in entries.values())
+        groups, self.u, self.v = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
+        self.rank = sum(len(group.channels) for group in groups)
+        field = Field([*pencil.constant.values(), *self.u.values()])
         constant, rest = as_rows(pencil.constant, field), range(pencil.outputs, pencil.size)
+        # The lower rows are multiplied by the inverse of their constant block.
         normaliser = sparse.inverse(sparse.submatrix(constant, rest, rest), rest)
+        self.normaliser = as_entries(normaliser, field)
         normaliser |= {i: {i: field.one} for i in range(pencil.outputs)}
-        u: sparse.Rows = {}
-        v: sparse.Rows = {}
-        places: dict[Letter, range] = {}
-        for letter, entries in pencil.coefficients.items():
-            left, right = sparse.rank_factors(as_rows(entries, field))
-            places[letter] = range(len(v), len(v) + len(right))
-            number = dict(zip(right, places[letter], strict=True))
-            v |= {number[key]: row for key, row in right.items()}
-            sparse.add_to(u, sparse.product(left, {key: {k: 1} for key, k in number.items()}))
-        self.rank = len(v)
         self.constant = as_entries(sparse.product(normaliser, constant), field)
-        self.normalised_u = as_entries(sparse.product(normaliser, u), field)
-        self.u, self.v = as_entries(u, field), as_entries(v, field)
-        self.normaliser = as_entries(sparse.submatrix(normaliser, rest, rest), field)
+        self.normalised_u = as_entries(sparse.product(normaliser, as_rows(self.u, field)), field)
         self.variances = {
-            (i, j): letter.cols if letter.kind == "gaussian" else sympy.S.One
-            for letter, own in places.items()
-            if letter.kind != "law"
-            for i in own
-            for j in places.get(letter.adjoint, ())
+            (i, j): group.variance
+            for group, other in product(groups, groups)
+            if group.letter.law is None and other.letter == group.letter.adjoint
+            for i, j in product(group.channels, other.channels)
         }
         self.recurrences = [
-            (slice(own.start, own.stop), recurrence(letter, len(own)))
-            for letter, own in places.items()
-            if letter.kind == "law"
+            (slice(own.start, own.stop), _recurrence(law, len(own), order))
+            for law, own in ((group.letter.law, group.channels) for group in groups)
+            if law is not None
         ]
 
     @property
@@ -105,7 +147,7 @@ class DysonSeries:
         target = _dense(ring, {(i, i): sympy.S.One for i in range(top)}, size, size)
         target += _dense(ring, self.normaliser, size, size)
         laws = [(place, _Transform(ring, recurrence)) for place, recurrence in self.recurrences]
-        product = _Product(ring)
+        energy = _Product(ring)
         g = ring.zeros(size, size)
         for order in count():
             for _ in range(4 * (size + rank) ** 2):
@@ -115,11 +157,10 @@ class DysonSeries:
                 for place, law in laws:
                     sigma[:, place, place] = law.guess(w[:, place, place])
                 residual = ring.matmul(constant, g) + ring.matmul(
-                    normalised_u, product.guess(sigma, seen)
+                    normalised_u, energy.guess(sigma, seen)
                 )
                 residual = ring.reduce(residual if order else residual - target)
-                residual[ring.failed] = ring.zeros()[0]
-                if not residual[:, top:].any() and all(law.is_settled for _, law in laws):
+                if not residual[~ring.failed, top:].any() and all(law.is_settled for _, law in laws):
                     break
                 g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
             else:
@@ -128,7 +169,7 @@ class DysonSeries:
                     "arithmetic does not know. Use symbols in their place."
                 )
             yield g
-            for part in (product, *(law for _, law in laws)):
+            for part in (energy, *(law for _, law in laws)):
                 part.advance()
             g = residual  # the top rows of the equation give those of the next order
 
@@ -139,6 +180,15 @@ class DysonSeries:
         next(terms)
         for g in terms:
             yield ring.reduce(sum(ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights)))
+
+
+def exact_moments(pencil: Pencil, count: int) -> list[Expr]:
+    """Return the moments of orders 1 to `count` of a polynomial's pencil."""
+    WORK.require(count * pencil.size)
+    series = DysonSeries(pencil, count)
+    ring = ExactArithmetic(series.scalars)
+    moments = islice(series.moments(ring), 1, count + 1)
+    return [ring.lower(moment) for moment in progress(moments, "Moments", count)]
 
 
 def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:
@@ -187,7 +237,7 @@ class _Product:
 class _Transform:
     """The R-transform of a matrix series whose coefficients arrive one order at a time."""
 
-    def __init__(self, ring: Arithmetic, recurrence: Recurrence) -> None:
+    def __init__(self, ring: Arithmetic, recurrence: _Recurrence) -> None:
         self._ring, self._order = ring, 0
         self._mean = ring.lift(recurrence.mean)[:, None, None]
         self._rows: dict[int, dict[int, Array]] = {}
@@ -203,8 +253,8 @@ class _Transform:
         ring, zero = self._ring, self._ring.zeros(*w.shape[1:])
         one = zero if self._order else zero + np.eye(w.shape[1], dtype=int).astype(zero.dtype)
         powers = [one, w]
-        for product in self._powers:
-            powers.append(product.guess(powers[-1], w))
+        for factor in self._powers:
+            powers.append(factor.guess(powers[-1], w))
 
         def row(i: int) -> Array:
             terms: Mapping[int, Array] = self._rows.get(i, {})
@@ -212,12 +262,12 @@ class _Transform:
 
         old = zero if self._s is None else self._s
         s = ring.reduce(row(len(self._horner)))
-        for i, product in reversed(list(enumerate(self._horner))):
-            s = ring.reduce(product.guess(s, old) + row(i))
+        for i, step in reversed(list(enumerate(self._horner))):
+            s = ring.reduce(step.guess(s, old) + row(i))
         self._s, self.is_settled = s, not ring.reduce(s - old)[~ring.failed].any()
         return ring.reduce(s + self._mean * one)
 
     def advance(self) -> None:
-        for product in (*self._powers, *self._horner):
-            product.advance()
+        for part in (*self._powers, *self._horner):
+            part.advance()
         self._order, self._s = self._order + 1, None

@@ -1,0 +1,177 @@
+"""The atoms of the law of an expression.
+
+Free matrices are in general position, so their atoms are the eigenvalues that no choice of
+matrices with the same ranks and multiplicities can avoid (Arizmendi, Cébron, Speicher and Yin,
+"Universality of free random variables"). These are read off random matrices over prime fields.
+"""
+
+import random
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import reduce
+from itertools import count
+from math import gcd, lcm
+from operator import add, mul
+
+import sympy
+from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
+from sympy import Expr, Rational
+
+from symrm.exact.precise import ComputedReal
+from symrm.exact.residues import rational_reconstruction
+from symrm.exact.roots import real_roots
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import n
+from symrm.laws.law import Law
+from symrm.limits.letters import free_name, in_basic_ensembles
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    Sum,
+    fold,
+    walk,
+)
+from symrm.matrices.words import is_polynomial
+
+_LARGEST_MODEL = 320
+
+
+def has_no_atoms(matrix: Matrix) -> bool:
+    """Tell whether this is a polynomial in square matrices without atoms, and so has none itself.
+
+    It must not be constant.
+    """
+    for leaf in leaves(matrix).values():
+        if isinstance(leaf, Wishart) and (leaf.ratio - 1).is_nonpositive is not True:
+            return False
+        if not leaf.is_square or (isinstance(leaf, Invariant) and leaf.law.atoms()):
+            return False
+    return is_polynomial(matrix)
+
+
+def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
+    """Return the atoms, or None unless all data are fractions that small matrices can realise."""
+    matrix = in_basic_ensembles(matrix)
+    nodes = list(walk(matrix))
+    sizes = {size / n for node in nodes for size in node.shape}
+    laws = [(x.size / n, x.law.atoms()) for x in leaves(matrix).values() if isinstance(x, Invariant)]
+    shares = [*sizes, *(size * mass for size, atoms in laws for mass in atoms.values())]
+    numbers = [x for node in nodes if isinstance(node, Scaled) for x in node.coefficient.as_real_imag()]
+    if not all(x.is_Rational for x in (*shares, *numbers, *(p for _, own in laws for p in own))):
+        return None
+    unit = Rational(lcm(*(x.q for x in shares)), gcd(*(x.p for x in shares)))
+    # Small matrices satisfy identities that large ones do not.
+    unit *= max(2, sympy.ceiling(least_size / (unit * min(sizes))))
+    if unit * max(sizes) > _LARGEST_MODEL:
+        return None
+    residues: dict[tuple[int, int], int] = {}
+    modulus = 1
+    for prime in _large_primes():
+        first, second = (fold(matrix, _Model(unit, prime, seed).value).charpoly() for seed in (0, 1))
+        for factor, power in first.gcd(second).factor_squarefree()[1]:
+            for k, coefficient in enumerate(factor.coeffs()):
+                old = residues.get((power, k), 0)
+                step = (int(coefficient) - old) * pow(modulus, -1, prime) % prime
+                residues[power, k] = old + modulus * step
+        modulus *= prime
+        lifted = {key: rational_reconstruction(x, modulus, 40) for key, x in residues.items()}
+        if None not in lifted.values():
+            break
+    return {
+        position: power * n / (unit * matrix.shape[0])
+        for power in {power for power, _ in lifted}
+        for position in real_roots(fmpq_poly([c for (own, _), c in lifted.items() if own == power]))
+    }
+
+
+def _large_primes() -> Iterator[int]:
+    return (p for p in count(2**62 + 1, 4) if fmpz(p).is_prime())
+
+
+class _Model:
+    """Random matrices over a prime field, with `unit` in the place of n."""
+
+    def __init__(self, unit: Expr, prime: int, seed: int) -> None:
+        self._unit, self._prime = unit, prime
+        self._random = random.Random(2 * prime + seed)
+        self._letters: dict[tuple[str, bool], nmod_mat] = {}
+
+    def _scalar(self, value: Expr) -> nmod:
+        real, imaginary = (nmod(x.p, self._prime) / x.q for x in value.as_real_imag())
+        return real + imaginary * nmod(-1, self._prime).sqrt()
+
+    def _diagonal(self, rows: int, cols: int, entries: list[object]) -> nmod_mat:
+        matrix = nmod_mat(rows, cols, self._prime)
+        for index, entry in enumerate(entries):
+            matrix[index, index] = entry
+        return matrix
+
+    def _letter(self, letter: Letter, rows: int, cols: int) -> nmod_mat:
+        leaf = letter.ensemble
+        draws = [self._random.getrandbits(62) for _ in range(rows * cols + rows)]
+        generic = nmod_mat(rows, cols, draws[rows:], self._prime)
+        if not isinstance(leaf, Invariant):
+            return generic
+        fixed = [self._scalar(x) for x, mass in leaf.law.atoms().items() for _ in range(mass * rows)]
+        return generic * self._diagonal(rows, rows, [*fixed, *draws][:rows]) * generic.inv()
+
+    def value(self, node: Matrix, children: list[nmod_mat]) -> nmod_mat:
+        rows, cols = (int(size / n * self._unit) for size in node.shape)
+        match node:
+            case Letter():
+                key = free_name(node), isinstance(node.ensemble, Gaussian) and node.transposed
+                if key not in self._letters:
+                    self._letters[key] = self._letter(node, rows, cols)
+                return self._letters[key]
+            case Sum() | Product():
+                return reduce(add if isinstance(node, Sum) else mul, children)
+            case Scaled():
+                return children[0] * self._scalar(node.coefficient)
+            case Power():
+                return children[0] ** node.exponent
+            case Inverse():
+                return children[0].inv()
+            case Block():
+                grid = node.grid([child.tolist() for child in children])
+                lines = (reduce(add, line) for row in grid for line in zip(*row, strict=True))
+                return nmod_mat(list(lines), self._prime)
+        return self._diagonal(rows, cols, [1] * rows * isinstance(node, Identity))
+
+
+def sharpened_atom(law: Law, position: float, width: float) -> tuple[Expr, Expr]:
+    """Return the position and mass of an atom that was found in floats, as fractions if they are.
+
+    `width` is the scale of the law.
+    """
+    found = []
+    with working_bits(256):
+        for part, ball in enumerate(_atom_near(law, position, width)):
+            mantissa, exponent = ball.mid().man_exp()
+            fraction = (int(mantissa) * Fraction(2) ** int(exponent)).limit_denominator(2**90)
+            is_exact = ball.contains(arb(fraction.numerator) / fraction.denominator)
+            found.append(Rational(fraction) if is_exact else ComputedReal(_atom_part, law, position, width, part))
+    return found[0], found[1]
+
+
+def _atom_part(law: Law, position: float, width: float, part: int) -> arb:
+    return _atom_near(law, position, width)[part]
+
+
+def _atom_near(law: Law, position: float, width: float) -> tuple[arb, arb]:
+    """Close in on the pole of S: there 1/S is (position - z)/mass, up to a small error."""
+    bits, centre, mass = current_bits(), arb(position), arb(0)
+    for depth in range(36, 8 * bits, 24):
+        with working_bits(2 * depth + 64):
+            height = arb(width) / 2**depth
+            reciprocal = 1 / law._spectrum.precise_transform(acb(centre, height))
+            previous, mass = mass, (-height / reciprocal.imag).mid()
+            centre = (centre + mass * reciprocal.real).mid()
+            if abs(mass - previous) < mass / 2**bits:
+                break
+    return arb(centre, height), arb(mass, 2 * abs(mass - previous) + mass / 2**bits)

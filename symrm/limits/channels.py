@@ -1,0 +1,86 @@
+"""The self-energy of a pencil in its fewest unknowns.
+
+Write the coefficients of the letters as Σ u vᵀ, and call each term a channel. With the u's as
+the columns of U and the v's as the rows of V, the self-energy is U σ V, where σ is a function of
+w = -V G U. For Gaussian and semicircular letters σ is a variance times w, entry by entry. For a
+letter with a law, its block of σ is the R-transform of its block of w.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sympy
+from sympy import Expr
+
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.exact.symbols import S, z
+from symrm.laws.inverse_transforms import curve_of
+from symrm.laws.law import Law
+from symrm.limits.pencil import Entries, Letter, Pencil
+from symrm.limits.reduction import as_entries, as_rows
+
+
+@dataclass(frozen=True)
+class Group:
+    """The channels of one letter that lead from one diagonal block to another, or to the same."""
+
+    letter: Letter
+    head: int
+    tail: int
+    channels: range
+
+    @property
+    def variance(self) -> Expr:
+        return self.letter.cols if self.letter.kind == "gaussian" else sympy.S.One
+
+
+def find_channels(
+    pencil: Pencil, block_of: Mapping[int, int]
+) -> tuple[list[Group], Entries, Entries]:
+    """Return the groups, U and V. `block_of` gives the diagonal block of each row."""
+    field = Field(value for entries in pencil.coefficients.values() for value in entries.values())
+    groups: list[Group] = []
+    u: sparse.Rows = {}
+    v: sparse.Rows = {}
+    for letter, entries in pencil.coefficients.items():
+        parts: dict[tuple[int, int], dict[tuple[int, int], Expr]] = defaultdict(dict)
+        for (i, j), value in sorted(entries.items()):
+            parts[block_of[i], block_of[j]][i, j] = value
+        for (head, tail), part in parts.items():
+            left, right = sparse.rank_factors(as_rows(part, field))
+            groups.append(Group(letter, head, tail, range(len(v), len(v) + len(right))))
+            number = dict(zip(right, groups[-1].channels, strict=True))
+            v |= {number[key]: row for key, row in right.items()}
+            sparse.add_to(u, sparse.product(left, {key: {k: 1} for key, k in number.items()}))
+    return groups, as_entries(u, field), as_entries(v, field)
+
+
+def curve_relation(law: Law) -> Entries:
+    """Return the equation of the R-transform σ at w, as {(power of σ, of w): coefficient}."""
+    curve = curve_of(law, "r")
+    terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
+    for (j, i, *rest), coefficient in curve.polynomial.terms():
+        terms[int(i), int(j)][0, 0, *rest] = coefficient
+    return {key: curve.ring.to_expr(curve.ring.context.from_dict(t)) for key, t in terms.items()}
+
+
+def cumulant_relation(law: Law, count: int) -> Entries:
+    """Return a relation like `curve_relation` that holds when w to the power `count` is 0."""
+    cumulants = enumerate(law.free_cumulants(count))
+    return {(1, 0): sympy.S.NegativeOne} | {(0, j): c for j, c in cumulants if c != 0}
+
+
+def solved_relation(relation: Entries, mean: Expr) -> Entries | None:
+    """Rewrite a relation for s = σ - mean as s = Σ c sⁱ wʲ with no term s, if that can be done."""
+    field = Field([mean, *relation.values()], [S, z])
+    shifted = sum(field(c) * field(S + mean) ** i * field(z) ** j for (i, j), c in relation.items())
+    terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
+    for (i, j, *rest), coefficient in shifted.top.terms():
+        terms[int(i), int(j)][0, 0, *rest] = coefficient
+    if (1, 0) not in terms or (0, 0) in terms:
+        return None
+    build = field.ring.context.from_dict
+    slope = -build(terms.pop((1, 0)))
+    return {key: field.to_expr(field.quotient(build(t), slope)) for key, t in terms.items()}

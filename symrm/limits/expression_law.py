@@ -1,0 +1,168 @@
+"""The law of an expression that is no sum or product of free parts."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import sympy
+from sympy import Expr, Rational, Symbol
+
+from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
+from symrm.exact.size_limits import size_limits
+from symrm.exact.symbols import S, z
+from symrm.laws.curve import Curve, components, curve_ring
+from symrm.laws.law import Law
+from symrm.laws.series import moments_from_curve, moments_from_transform
+from symrm.laws.spectrum import Spectrum
+from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom
+from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.guessing import Guess, guess_equation
+from symrm.limits.letters import small_pencil
+from symrm.limits.pencil import Pencil
+from symrm.limits.rewriting import holds
+from symrm.limits.scalar_system import ScalarSystem
+from symrm.limits.scaling import displayed
+from symrm.limits.series import DysonSeries, exact_moments
+from symrm.limits.trace_values import UnboundedInverseError, limit_trace
+from symrm.limits.witness import samples
+from symrm.matrices.expression import Inverse, Matrix
+from symrm.matrices.symmetry import is_self_adjoint
+
+# An equation is sought on the way to a density only this far: for about a tenth of a second.
+_QUICK_SEARCH = 1_000
+_QUICK_LIMITS = {"equation_values": 20_000, "elimination": 20_000, "unknowns": 8}
+
+
+class ExpressionLaw(Law):
+    """The law of a rational limit expression with a real spectrum.
+
+    If the expression is not self-adjoint, only its equation gives a density.
+    """
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.matrix,)
+
+    @property
+    def _name(self) -> str:
+        return "law"
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return (displayed(self.matrix),)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        from symrm.limits.dispatch import law
+
+        return law(displayed(self.matrix).subs(values))
+
+    @cached_property
+    def pencil(self) -> Pencil:
+        return small_pencil(self.matrix)
+
+    @cached_property
+    def _is_polynomial(self) -> bool:
+        return not holds(self.matrix, Inverse)
+
+    @cached_property
+    def _quick_curve(self) -> Curve | None:
+        laws = [letter.law for letter in self.pencil.coefficients if letter.law is not None]
+        with suppress(SizeLimitError, NoEquationError, AccuracyError), size_limits(**_QUICK_LIMITS):
+            if all(law._curve_is_cheap() and law._curve.degree < 8 for law in laws):
+                return self._search(_QUICK_SEARCH)
+        return None
+
+    def _curve_is_cheap(self) -> bool:
+        return self._quick_curve is not None
+
+    def _find_curve(self) -> Curve:
+        curve = self.__dict__.get("_quick_curve") or self._search(None)
+        assert curve is not None
+        return curve
+
+    def _search(self, effort: int | None) -> Curve | None:
+        if "_curve" in self.__dict__:
+            return self._curve
+        if not self._is_polynomial:
+            return eliminated_curve(self.matrix, self.pencil)
+        guess = guess_equation(DysonSeries(self.pencil), effort)
+        return guess and _as_curve(guess)
+
+    def _numerical(self) -> Spectrum:
+        return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum
+
+    @cached_property
+    def _dyson(self) -> DysonSpectrum:
+        return DysonSpectrum(self.pencil, self._exact_atoms)
+
+    def _moments(self, count: int) -> list[Expr]:
+        if self._is_polynomial:
+            if count > 24 and not self.free_symbols and self._curve_is_cheap():
+                return moments_from_curve(self, count)
+            return exact_moments(self.pencil, count)
+        if not self.free_symbols and self._curve_is_cheap():
+            with suppress(UnsupportedError):
+                return moments_from_curve(self, count)
+        try:
+            return [limit_trace(self.matrix**order) for order in range(1, count + 1)]
+        except UnboundedInverseError:
+            with suppress(SizeLimitError, NoEquationError):
+                return moments_from_curve(self, count)
+            return moments_from_transform(self, count)
+
+    @cached_property
+    def _exact_atoms(self) -> dict[Expr, Expr] | None:
+        """The atoms, if they can be had without the equation and without the density."""
+        if self.pencil.coefficients and has_no_atoms(self.matrix):
+            return {}
+        return None if self.free_symbols else generic_atoms(self.matrix, self.pencil.size)
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        if self._exact_atoms is not None:
+            return self._exact_atoms
+        if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
+            return super()._find_atoms()
+        found = [point.floats[0] for point, _ in self._dyson._scan.found_atoms]
+        ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
+        width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
+        return dict(sharpened_atom(self, position, width) for position in found)
+
+
+def _as_curve(guess: Guess) -> Curve:
+    ring = curve_ring(guess.ring.generators[2:])
+    return Curve(ring, ring.convert(guess.polynomial, guess.ring))
+
+
+def eliminated_curve(matrix: Matrix, pencil: Pencil) -> Curve:
+    """Return the equation of the Stieltjes transform, by elimination from the Dyson equation."""
+    constant = dict(pencil.constant)
+    for i in range(pencil.outputs):
+        constant[i, i] = constant.get((i, i), 0) - z
+    shifted = Pencil(pencil.sizes, pencil.outputs, constant, pencil.coefficients)
+    target = {(i, i): weight for i, weight in enumerate(pencil.weights)}
+    failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
+    for sample in samples(matrix, 6):
+        try:
+            point = Rational(30_011, 65_537) + sympy.I * Rational(90_001, 65_537)
+            system = ScalarSystem(shifted, target, {**sample, z: point})
+        except AccuracyError as error:
+            failure = error
+            continue
+        field = system.field
+        expression = field.ring.to_expr(system.eliminant()).xreplace({system.result: S})
+        # The equation is real, so it divides the real and the imaginary part of any multiple.
+        real, imaginary = expression.as_independent(sympy.I, as_Add=True)
+        ring = curve_ring([expression])
+        polynomial = ring.fraction(real)[0].gcd(ring.fraction(imaginary.xreplace({sympy.I: 1}))[0])
+        curves = components(ring, polynomial)
+        return min(curves, key=lambda curve: _smallness(curve, system))
+    raise failure
+
+
+def _smallness(curve: Curve, system: ScalarSystem) -> Any:
+    expression = curve.ring.to_expr(curve.polynomial).xreplace({S: system.result})
+    return system.witness.smallness(system.field(expression).top)

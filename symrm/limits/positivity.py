@@ -1,0 +1,83 @@
+"""Expressions that are positive by their form, and their factors P = F·F*."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import sympy
+
+from symrm.errors import InputError
+from symrm.exact.numbers import sign
+from symrm.limits.rewriting import split_constant
+from symrm.matrices.blocks import block
+from symrm.matrices.ensembles import Invariant, Letter, Wishart
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    multiply,
+    walk,
+)
+from symrm.matrices.symmetry import self_adjoint_pairs
+
+
+def gram_factor(
+    matrix: Matrix, of_piece: Callable[[Matrix], Matrix | None] = lambda piece: None
+) -> Matrix | None:
+    """Return F with matrix = F·F*, if the form shows one; `of_piece` is asked where it does not."""
+    match matrix:
+        case Identity():
+            return matrix
+        case Scaled(coefficient, rest) if sign(coefficient) == 1:
+            factor = gram_factor(rest, of_piece)
+            return factor and factor * sympy.sqrt(coefficient)
+        case Sum(terms):
+            parts = [gram_factor(term, of_piece) for term in terms]
+            return None if None in parts else block([parts])
+        case Inverse(rest):
+            factor = gram_factor(rest, of_piece)
+            return factor and matrix * factor
+        case Power(base, exponent) if base == base.H and exponent % 2 == 0:
+            return base ** (exponent // 2)
+        case Power(base, exponent):
+            factor = gram_factor(base, of_piece) if exponent % 2 else None
+            return factor and base ** (exponent // 2) * factor
+        case Product(factors) if factors[0] == factors[-1].H:
+            middle = multiply(Identity(factors[0].shape[1]), *factors[1:-1])
+            factor = gram_factor(middle, of_piece)
+            return factor and factors[0] * factor
+    return of_piece(matrix)
+
+
+def is_plainly_positive(matrix: Matrix) -> bool:
+    """Tell whether the form of an expression makes it positive semidefinite."""
+
+    def stand_in(piece: Matrix) -> Matrix | None:
+        leaf = piece.ensemble if isinstance(piece, Letter) else piece
+        if isinstance(leaf, Invariant):
+            return piece if leaf.law._is_nonnegative() else None
+        return piece if isinstance(leaf, Wishart | SquareRoot) else None
+
+    return gram_factor(matrix, stand_in) is not None
+
+
+def has_ridge(matrix: Matrix) -> bool:
+    """Tell whether an expression is a positive constant plus a product of two positive matrices."""
+    constant, rest = split_constant(matrix)
+    if sign(constant) != 1:
+        return False
+    pairs = self_adjoint_pairs(rest)
+    return is_plainly_positive(rest) or any(all(map(is_plainly_positive, p)) for p in pairs)
+
+
+def inverses_have_ridges(matrix: Matrix) -> bool:
+    """Tell whether every inverse is bounded for all positive values of the symbols."""
+    unsigned = (symbol for symbol in matrix.free_symbols if sign(symbol) is None)
+    with suppress(InputError):
+        positive = matrix.subs({symbol: sympy.Dummy(positive=True) for symbol in unsigned})
+        return all(has_ridge(x.matrix) for x in walk(positive) if isinstance(x, Inverse))
+    return False

@@ -1,0 +1,215 @@
+"""Rewritings of limit expressions that keep the spectrum and lay its structure bare."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+import sympy
+from sympy import Expr
+
+from symrm.exact.symbols import n
+from symrm.limits.letters import fresh_names
+from symrm.limits.scaling import redefined
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Gaussian, Haar, Letter, Wishart, leaves
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    Zero,
+    add,
+    fold,
+    multiply,
+    scale,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.symmetry import commute
+
+
+def holds(matrix: Matrix, kind: type) -> bool:
+    return any(isinstance(node, kind) for node in walk(matrix))
+
+
+def rewritten(matrix: Matrix, rule: Callable[[Matrix], Matrix]) -> Matrix:
+    """Apply a rule to each subexpression, from the leaves up."""
+    result: Matrix = fold(matrix, lambda node, children: rule(node.rebuild(children)))
+    return result
+
+
+def split_constant(matrix: Matrix) -> tuple[Expr, Matrix]:
+    """Return c and A, with no term that is a multiple of the identity, such that matrix = c + A."""
+    factor, rest = split_coefficient(matrix)
+    for term in rest.terms if isinstance(rest, Sum) else (rest,):
+        coefficient, base = split_coefficient(term)
+        if isinstance(base, Identity):
+            return factor * coefficient, matrix - scale(factor, term)
+    return sympy.S.Zero, matrix
+
+
+def as_function(matrix: Matrix, variable: Expr) -> tuple[Matrix | None, Expr]:
+    """Return the innermost B and a rational f with matrix = f(B); B is None for a constant."""
+
+    def combine(node: Matrix, parts: list[tuple[Matrix | None, Expr]]) -> tuple[Matrix | None, Expr]:
+        if isinstance(node, Identity | Zero):
+            return None, sympy.Integer(isinstance(node, Identity))
+        bases = {base for base, _ in parts} - {None}
+        if not isinstance(node, Sum | Product | Scaled | Power | Inverse):
+            return node, variable
+        if len(bases) > 1:
+            constant, rest = split_constant(node)
+            return rest, variable + constant
+        base, values = next(iter(bases), None), [value for _, value in parts]
+        if isinstance(node, Sum | Product):
+            return base, sympy.Add(*values) if isinstance(node, Sum) else sympy.Mul(*values)
+        if isinstance(node, Scaled):
+            return base, node.coefficient * values[0]
+        return base, values[0] ** (node.exponent if isinstance(node, Power) else -1)
+
+    found: tuple[Matrix | None, Expr] = fold(matrix, combine)
+    return found
+
+
+def with_wisharts(matrix: Matrix) -> Matrix:
+    """Write X·X* as a Wishart matrix wherever the Gaussian X occurs in no other way."""
+    for leaf in leaves(matrix).values():
+        for data in (leaf, leaf.H) if isinstance(leaf, Gaussian) else ():
+            rows, cols = data.shape
+            wishart = Wishart(leaf.name, rows / cols, rows) * (cols / n)
+            joined = _with_brackets(matrix, data, lambda inner, w=wishart: None if inner else w)
+            if not any(isinstance(x, Letter) and x.ensemble == leaf for x in walk(joined)):
+                matrix = joined
+                break
+    return matrix
+
+
+def without_conjugations(matrix: Matrix) -> Matrix:
+    """Write U·K·U* as a free copy of K wherever the Haar matrix U occurs in no other way."""
+    for leaf in leaves(matrix).values():
+        for rotation in (leaf, leaf.H) if isinstance(leaf, Haar) else ():
+            names = fresh_names(matrix, "R")
+            copies = {name: name + next(names)[1:] for name in leaves(matrix)}
+            if set(copies.values()) & set(copies) or len(set(copies.values())) < len(copies):
+                continue
+
+            def copy(inner: list[Matrix], haar: Haar = leaf, copies: dict[str, str] = copies) -> Matrix | None:
+                inside = multiply(Identity(haar.size), *inner)
+                if holds(inside, Block) or haar.name in leaves(inside):
+                    return None
+                return rewritten(inside, lambda x: redefined(x, name=copies[x.ensemble.name]) if isinstance(x, Letter) else x)
+
+            moved = _with_brackets(matrix, rotation, copy)
+            if leaf.name not in leaves(moved):
+                matrix = moved
+                break
+    return matrix
+
+
+def _with_brackets(
+    matrix: Matrix, letter: Matrix, replace: Callable[[list[Matrix]], Matrix | None]
+) -> Matrix:
+    """Replace each letter·…·letter* in a product by what `replace` makes of the factors inside."""
+
+    def rule(node: Matrix) -> Matrix:
+        if not isinstance(node, Product):
+            return node
+        factors: list[Matrix] = []
+        opened = None
+        for factor in node.factors:
+            if opened is not None and factor == letter.H:
+                if (joined := replace(factors[opened + 1 :])) is not None:
+                    factors[opened:], opened = [joined], None
+                    continue
+            if factor == letter:
+                opened = len(factors)
+            factors.append(factor)
+        return multiply(*factors)
+
+    return rewritten(matrix, rule)
+
+
+def without_roots(matrix: Matrix) -> Matrix:
+    """Return a similar matrix with fewer square roots: √A·W·√A + 1 becomes A·W + 1."""
+    kept: set[Matrix] = set()
+    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
+        mover = _RootMover(roots[-1])
+        for start in (0, 1):
+            if (moved := mover.move(matrix, start)) is not None and moved[1] == start:
+                matrix = moved[0]
+                break
+        else:
+            kept.add(roots[-1])
+    return matrix
+
+
+_Moved = tuple[Matrix, int] | None
+
+
+class _RootMover:
+    """Moves a square root B to the right through an expression, joining it with the next B."""
+
+    def __init__(self, root: SquareRoot) -> None:
+        self._root = root
+        self._done: dict[tuple[Matrix, int], _Moved] = {}
+
+    def move(self, node: Matrix, power: int) -> _Moved:
+        """Return M, free of B, and k such that B**power · node = M · B**k; each power is 0 or 1."""
+        if (node, power) not in self._done:
+            self._done[node, power] = self._move(node, power)
+        return self._done[node, power]
+
+    def _has_root(self, node: Matrix) -> bool:
+        return self._root in walk(node)
+
+    def _move(self, node: Matrix, power: int) -> _Moved:
+        square = self._root.matrix
+        if node == self._root:
+            return (square, 0) if power else (Identity(node.shape[0]), 1)
+        if not self._has_root(node):
+            return (node, power) if not power or commute(node, square) else None
+        if isinstance(node, Product):
+            runs = groupby(node.factors, self._has_root)
+            return self._chain([x for has, run in runs for x in (run if has else [multiply(*run)])], power)
+        if isinstance(node, Power):
+            return self._chain([node.matrix] * node.exponent, power)
+        if isinstance(node, Inverse):
+            found = ((self.move(node.matrix, after), after) for after in (0, 1))
+            return next(((m[0].inv(), after) for m, after in found if m and m[1] == power), None)
+        parts = [self.move(child, power) for child in node.children]
+        afters = {part and part[1] for part in parts}
+        if len(afters) > 1 or None in afters:
+            return None
+        (after,) = afters
+        if not isinstance(node, Sum | Scaled) and (power or after):
+            return None
+        return node.rebuild([part[0] for part in parts if part]), int(bool(after))
+
+    def _chain(self, factors: list[Matrix], power: int) -> _Moved:
+        moved = []
+        for factor in factors:
+            if (step := self.move(factor, power)) is None:
+                return None
+            moved.append(step[0])
+            power = step[1]
+        return multiply(*moved), power
+
+
+def free_parts(matrix: Sum) -> list[Matrix]:
+    """Split a sum into parts that share no matrix; those with blocks, not invariant, stay one."""
+    parts: list[tuple[set[str], list[Matrix]]] = []
+    for term in matrix.terms:
+        names, terms = ties(term), [term]
+        for other in [part for part in parts if part[0] & names]:
+            parts.remove(other)
+            names, terms = names | other[0], other[1] + terms
+        parts.append((names, terms))
+    return [add(*terms) for _, terms in parts]
+
+
+def ties(matrix: Matrix) -> set[str]:
+    """Return labels such that two expressions with none in common are free."""
+    return {*leaves(matrix), *(["\0"] if holds(matrix, Block) else [])}

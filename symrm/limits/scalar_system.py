@@ -1,0 +1,274 @@
+"""The Dyson equation as a few scalar equations, and entries of G as rational functions in them.
+
+The strongly connected components of a pencil make it block triangular. Only the diagonal blocks
+(the cores) have nonlinear equations, each its own. A numerical solution of each shows which
+unknowns are zero or equal, and any that an equation gives outright is substituted.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from functools import reduce
+from itertools import count, product
+
+import sympy
+from flint import acb, acb_mat, arb, fmpq_mpoly
+from sympy import Expr, Symbol
+
+from symrm.errors import NoEquationError
+from symrm.exact import sparse
+from symrm.exact.balls import to_acb
+from symrm.exact.fields import Field, Quotient
+from symrm.exact.rings import coefficients_in
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import working_bits
+from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
+from symrm.limits.elimination import eliminate, without
+from symrm.limits.pencil import Entries, Letter, Pencil
+from symrm.limits.reduction import as_rows
+from symrm.limits.triangular import BackSubstitution, diagonal_blocks, residual
+from symrm.limits.witness import Sample, Witness, at_sample, bits_to_decide, letter_at, solve_inverse
+
+UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
+DEGREE = Limit("letter_degree", 12, "degree of the equation of a law inside an inverse")
+ROWS = Limit("trace_rows", 400, "number of rows in the pencil of a trace")
+_ADVICE = "Numerical values do not need this."
+
+# Which matrix ("w" or "σ"), and the row and the column of the entry.
+_Place = tuple[str, int, int]
+
+
+class ScalarSystem:
+    """The value Σ target[i, j]·G[i, j] for the inverse of a pencil.
+
+    The branch is that at the `sample` of the symbols, where the inverse must be bounded.
+
+    Attributes
+    ----------
+    unknowns : list of Symbol
+        Those that are left. The first generator of `field` is `result`, and all unknowns follow.
+    equations : dict
+        From an unknown or a label, to a polynomial that vanishes.
+    value : element of `field`
+    """
+
+    def __init__(self, pencil: Pencil, target: Entries, sample: Sample) -> None:
+        ROWS.require(pencil.size)
+        self._pencil = pencil
+        self._blocks = diagonal_blocks(pencil)
+        block_of = {row: k for k, rows in enumerate(self._blocks) for row in rows}
+        self._groups, self._u, self._v = find_channels(pencil, block_of)
+        self._relations = dict(self._law_relations())
+        coefficients = [c for relation in self._relations.values() for c in relation.values()]
+        means = {g.letter: g.letter.law.moments(1)[0] for g in self._groups if g.letter.law is not None and g.head != g.tail}
+        scalars = [*pencil.scalars, *self._u.values(), *self._v.values(), *target.values()]
+        scalars += [*coefficients, *means.values()]
+        self._cores = {block: self._core(block) for block in range(len(self._blocks))}
+        self.bits = bits_to_decide([*scalars, *sample.values()])
+        self._origins: dict[Symbol, tuple[_Place, int]] = {}
+        solution = self._solve(sample, self.bits)
+        named = self._name_unknowns(solution)
+        self.result = sympy.Dummy("t")
+        self.field = field = Field(scalars, [self.result, *self._origins])
+        self.witness = self._witness(sample, solution, self.bits)
+        relations = {x: {k: field(c) for k, c in r.items()} for x, r in self._relations.items()}
+        matrices = (as_rows(entries, field) for entries in (pencil.constant, self._u, self._v))
+        solver = BackSubstitution(field, self._blocks, self._groups, relations, *matrices)
+
+        self.equations: dict[Hashable, fmpq_mpoly] = {}
+        self.definitions: dict[Symbol, Quotient] = {}
+        self._known = {symbol: field(symbol) for symbol in self._origins}
+        inner = [group for group in self._groups if group.head == group.tail]
+        seen: set[Hashable] = set()
+        for block, (key, _) in self._cores.items():
+            if key not in seen:
+                seen.add(key)
+                self._add_equations(solver, block, [g for g in inner if g.head == block], named)
+        self._substitute_linear()
+        self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
+
+        entries = {place: self._known[u] * sign for place, (u, sign) in named.items()}
+        try:
+            g = solver.solve(*_split(entries), {x: field(mean) for x, mean in means.items()})
+            terms = (g.get(i, {}).get(j, 0) * field(weight) for (i, j), weight in target.items())
+            self.value: Quotient = sum(terms, field.zero)
+            if self.witness.vanishes(self.value.bottom):
+                raise ZeroDivisionError
+        except ZeroDivisionError:
+            raise NoEquationError("The scalar equations are singular at their solution.") from None
+        self.witness.point[0] = self.witness.value(self.value)
+
+    def eliminant(self) -> fmpq_mpoly:
+        """Return the irreducible equation of the value, in which `result` stands for it."""
+        own = self.field.ring.gen(self.result) * self.value.bottom - self.value.top
+        unknowns = map(self.field.ring.index, self.unknowns)
+        return eliminate([own, *self.equations.values()], unknowns, self.field, self.witness)
+
+    def witness_at(self, sample: Sample, bits: int) -> Witness:
+        """Return the solution at other values of the symbols, or to another precision."""
+        return self._witness(sample, self._solve(sample, bits), bits)
+
+    def fits(self, witness: Witness) -> bool:
+        """Tell whether another solution lies on the same component of the equations."""
+        substituted = ((self.field(u) - value).top for u, value in self._known.items())
+        return all(map(witness.vanishes, [*self.equations.values(), *substituted]))
+
+    def display_names(self) -> dict[Symbol, Symbol]:
+        """Return symbols g1, g2, … for the unknowns, clear of the names of the parameters."""
+        taken = {str(symbol) for symbol in self._pencil.free_symbols}
+        names = (name for k in count(1) if (name := f"g{k}") not in taken)
+        return {unknown: Symbol(next(names)) for unknown in self.unknowns}
+
+    def _law_relations(self) -> Iterator[tuple[Letter, Entries]]:
+        for letter in self._pencil.coefficients:
+            if letter.law is not None:
+                own = [group for group in self._groups if group.letter == letter]
+                if any(group.head == group.tail for group in own):
+                    DEGREE.require(letter.law._curve.degree, _ADVICE)
+                    yield letter, curve_relation(letter.law)
+                else:
+                    yield letter, cumulant_relation(letter.law, len(own))
+
+    def _core(self, block: int) -> tuple[Hashable, Pencil]:
+        """Return a diagonal block, and a key that equal blocks share."""
+        number = {row: k for k, row in enumerate(self._blocks[block])}
+
+        def inside(entries: Entries) -> Entries:
+            pairs = product(number, number)
+            return {(number[i], number[j]): entries[i, j] for i, j in pairs if (i, j) in entries}
+
+        letters = {x: own for x, a in self._pencil.coefficients.items() if (own := inside(a))}
+        sizes = tuple(self._pencil.sizes[row] for row in number)
+        core = Pencil(sizes, 0, inside(self._pencil.constant), letters)
+        return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
+
+    def _solve(self, sample: Sample, bits: int) -> dict[_Place, acb]:
+        """Return the entries of w and σ inside the cores."""
+        solved, values = {}, {}
+        with working_bits(bits):
+            for block, (key, core) in self._cores.items():
+                if not core.coefficients:
+                    continue
+                if key not in solved:
+                    solved[key] = solve_inverse(at_sample(core, sample))
+                (g, energies), rows = solved[key], self._blocks[block]
+                groups = [group for group in self._groups if group.head == group.tail == block]
+                for left, right in product(groups, groups):
+                    if right.letter == left.letter.adjoint:
+                        v = _balls(self._v, left.channels, rows, sample)
+                        u = _balls(self._u, rows, right.channels, sample)
+                        found = {"w": -v * g * u}
+                        if left.letter.law is not None:
+                            energy = energies[letter_at(left.letter, sample)]
+                            found["σ"] = _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
+                        for name, matrix in found.items():
+                            places = product([name], left.channels, right.channels)
+                            values |= dict(zip(places, matrix.mid().entries(), strict=True))
+        return values
+
+    def _name_unknowns(self, solution: Mapping[_Place, acb]) -> dict[_Place, tuple[Symbol, int]]:
+        """Give each entry that is not zero a symbol and a sign; equal entries share them."""
+        named = {}
+        with working_bits(self.bits):
+            tiny = arb(2) ** -(self.bits // 2)
+            for place, value in solution.items():
+                if abs(value) < tiny:
+                    continue
+                for (symbol, (origin, own)), sign in product(self._origins.items(), (1, -1)):
+                    if abs(value - sign * own * solution[origin]) < tiny * abs(value):
+                        named[place] = symbol, sign
+                        break
+                else:
+                    named[place] = symbol, sign = sympy.Dummy(), -1 if value.real < 0 else 1
+                    self._origins[symbol] = place, sign
+        return named
+
+    def _witness(self, sample: Sample, solution: Mapping[_Place, acb], bits: int) -> Witness:
+        with working_bits(bits):
+            unknowns = {u: solution[place] * sign for u, (place, sign) in self._origins.items()}
+        return Witness(self.field, sample, {self.result: acb(0), **unknowns}, bits)
+
+    def _add_equations(
+        self,
+        solver: BackSubstitution,
+        block: int,
+        groups: list[Group],
+        named: Mapping[_Place, tuple[Symbol, int]],
+    ) -> None:
+        channels = {channel for group in groups for channel in group.channels}
+        own = {place: name for place, name in named.items() if place[1] in channels}
+        UNKNOWNS.require(len({u for u, _ in own.values()}), _ADVICE)
+        w, sigma = _split({place: self.field(u) * sign for place, (u, sign) in own.items()})
+        image = solver.core_image(block, w, sigma)
+        for left, right in product(groups, groups):
+            if right.letter != left.letter.adjoint:
+                continue
+            errors = {"w": sparse.add_to(sparse.add_to({}, w), image, -1)}
+            if left.letter.law is not None:
+                errors["σ"] = residual(solver.relations[left.letter], left, right, sigma, w)
+            for name, i, j in product(errors, left.channels, right.channels):
+                if error := errors[name].get(i, {}).get(j):
+                    equation = self.witness.own_factor(error.top)
+                    symbol, sign = own.get((name, i, j), (None, 1))
+                    if equation in self.equations.values():
+                        continue
+                    if symbol is None or symbol in self.equations:
+                        self.equations[name, i, j] = equation
+                        continue
+                    self.equations[symbol] = equation
+                    if name == "w":
+                        self.definitions[symbol] = image[i][j] * sign
+
+    def _substitute_linear(self) -> None:
+        """Solve equations of degree one, and each for its own unknown if it can be."""
+        field, witness = self.field, self.witness
+        while True:
+            choices = [
+                (owner != symbol, len(equation), symbol in self.definitions, -index, owner, symbol)
+                for owner, equation in self.equations.items()
+                for index, symbol in enumerate(self._origins, 1)
+                if equation.degrees()[index] == 1
+                and not witness.vanishes(equation.derivative(index))
+            ]
+            if not choices:
+                return
+            *_, owner, symbol = min(choices, key=lambda choice: choice[:4])
+            pivot, index = self.equations.pop(owner), field.ring.index(symbol)
+            constant, slope = coefficients_in(pivot, index)
+            value = field.quotient(-constant, slope)
+            remaining: dict[Hashable, fmpq_mpoly] = {}
+            for key, equation in self.equations.items():
+                reduced = without(equation, pivot, index, field, witness)
+                if reduced is not None and reduced not in remaining.values():
+                    remaining[key] = reduced
+            self.equations = remaining
+            self._known = {u: _put(x, index, value) for u, x in self._known.items()}
+            kept = ((u, x) for u, x in self.definitions.items() if u in remaining and u != symbol)
+            self.definitions = {u: _put(x, index, value) for u, x in kept}
+
+
+def _put(element: Quotient, index: int, value: Quotient) -> Quotient:
+    """Put a value in for one generator."""
+
+    def horner(polynomial: fmpq_mpoly) -> Quotient:
+        parts = map(element.field.quotient, reversed(coefficients_in(polynomial, index)))
+        return reduce(lambda total, part: total * value + part, parts, element.field.zero)
+
+    if max(element.top.degrees()[index], element.bottom.degrees()[index]) <= 0:
+        return element
+    return horner(element.top) / horner(element.bottom)
+
+
+def _split(entries: Mapping[_Place, Quotient]) -> tuple[sparse.Rows, sparse.Rows]:
+    matrices: dict[str, sparse.Rows] = {"w": {}, "σ": {}}
+    for (name, i, j), value in entries.items():
+        matrices[name].setdefault(i, {})[j] = value
+    return matrices["w"], matrices["σ"]
+
+
+def _balls(entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample) -> acb_mat:
+    zero = sympy.S.Zero
+    return acb_mat([[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows])
+
+
+def _left_inverse(matrix: acb_mat) -> acb_mat:
+    adjoint = matrix.conjugate().transpose()
+    return (adjoint * matrix).solve(adjoint, algorithm="approx")
