@@ -1,5 +1,8 @@
 """The limits of matrix expressions: pencils, laws and traces."""
 
+from symrm.limits.dispatch import law
 from symrm.limits.linearization import linearize
+from symrm.limits.trace_values import LimitTrace
+from symrm.limits.traces import fixed_point_system, trace
 
-__all__ = ["linearize"]
+__all__ = ["LimitTrace", "fixed_point_system", "law", "linearize", "trace"]

@@ -11,7 +11,7 @@ from itertools import count, product
 
 import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
-from sympy import Expr, Symbol
+from sympy import Symbol
 
 from symrm.errors import NoEquationError
 from symrm.exact import sparse
@@ -25,7 +25,14 @@ from symrm.limits.elimination import eliminate, without
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
 from symrm.limits.triangular import BackSubstitution, diagonal_blocks, residual
-from symrm.limits.witness import Sample, Witness, at_sample, bits_to_decide, letter_at, solve_inverse
+from symrm.limits.witness import (
+    Sample,
+    Witness,
+    at_sample,
+    bits_to_decide,
+    letter_at,
+    solve_inverse,
+)
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 DEGREE = Limit("letter_degree", 12, "degree of the equation of a law inside an inverse")

@@ -1,0 +1,256 @@
+"""From an expression to its law: by the calculus of laws where parts are free, else by a pencil."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import product
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import NotALawError, UnsupportedError
+from symrm.exact.symbols import n
+from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
+from symrm.laws.value import VARIABLE
+from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.letters import fresh_names
+from symrm.limits.padding import padded
+from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
+from symrm.limits.rewriting import (
+    as_function,
+    free_parts,
+    holds,
+    rewritten,
+    split_constant,
+    ties,
+    with_wisharts,
+    without_conjugations,
+    without_roots,
+)
+from symrm.limits.scaling import displayed, limit_expressions
+from symrm.limits.square_roots import root_law
+from symrm.limits.witness import samples
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    Product,
+    SquareRoot,
+    Sum,
+    Zero,
+    as_matrix,
+    multiply,
+    require_square,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
+
+
+def law(matrix: Matrix) -> Law:
+    """Return the limiting distribution of the eigenvalues of a matrix expression.
+
+    The matrix must be self-adjoint, or a product of a positive and a self-adjoint matrix, or a
+    real function of such a product.
+
+    Examples
+    --------
+    >>> X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    >>> mu = rm.law(X*Y + Y*X + X**2)
+    >>> mu.equation()
+    S**3*z - S**2*(z + 1) - S*z - 1
+    >>> mu.moments(6)
+    [1, 4, 14, 60, 267, 1254]
+    >>> mu.support()
+    [(-1.7538885828934648…, 5.9529403070635950…)]
+    """
+    matrix = as_matrix(matrix, "law")
+    require_square(matrix, "A spectrum")
+    parts = limit_expressions(matrix)
+    require_defined(parts)
+    return limit_law(parts[matrix]) or refuse_spectrum(matrix)
+
+
+def require_defined(parts: dict[Matrix, Matrix]) -> None:
+    """Refuse a square root or an inverse that does not exist; `parts` has their leading parts."""
+    for node in parts:
+        if isinstance(node, SquareRoot):
+            _require_positive(node, parts[node.matrix])
+        elif isinstance(node, Inverse) and not has_ridge(inner := parts[node.matrix]):
+            # With symbols, refuse only what is singular for all of their values.
+            masses = (_kernel(inner.subs(sample)) for sample in samples(inner, 12))
+            if (least := next(masses, 0)) != 0 and all(mass != 0 for mass in masses):
+                amount = "" if inner.free_symbols else f" of mass {least}"
+                raise NotALawError(
+                    f"An inverse needs a matrix without a kernel, but the law of {node.matrix} has "
+                    f"an atom{amount} at 0. Add a ridge, as in (A + 0.1).inv()."
+                )
+
+
+def _kernel(matrix: Matrix) -> Expr:
+    if isinstance(matrix, SquareRoot):
+        return _kernel(matrix.matrix)
+    square = matrix if is_self_adjoint(matrix) else matrix * matrix.H
+    return _self_adjoint_law(square)._mass_at_zero()
+
+
+def _require_positive(root: SquareRoot, inner: Matrix) -> None:
+    if not is_self_adjoint(inner):
+        found = "is not self-adjoint"
+    elif is_plainly_positive(inner) or _self_adjoint_law(inner)._is_nonnegative() is not False:
+        return
+    else:
+        found = "has negative eigenvalues"
+    raise NotALawError(f"A square root needs a positive matrix, but {root.matrix} {found}.")
+
+
+def _self_adjoint_law(matrix: Matrix) -> Law:
+    return limit_law(matrix) or refuse_spectrum(displayed(matrix))
+
+
+@lru_cache(maxsize=32)
+def limit_law(matrix: Matrix) -> Law | None:
+    """Return the law of a limit expression, or None if its spectrum is not known to be real."""
+    matrix = without_conjugations(matrix)
+    if found := _by_calculus(with_wisharts(matrix)):
+        return found
+    self_adjoint = is_self_adjoint(matrix)
+    if holds(matrix, SquareRoot):
+        plain = without_roots(matrix)
+        if is_even := not holds(plain, SquareRoot):
+            if is_self_adjoint(plain) or not self_adjoint:
+                return limit_law(plain)
+            if found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain):
+                return found
+        try:
+            return limit_law(with_root_letters(matrix, signed=is_even))
+        except UnsupportedError:
+            if is_even:
+                return ExpressionLaw(plain)
+            raise
+    if self_adjoint:
+        return ExpressionLaw(matrix)
+    if found := _by_factoring(matrix):
+        return found
+    halves = (half for pair in self_adjoint_pairs(matrix) for half in pair)
+    return ExpressionLaw(matrix) if any(map(_is_definite, halves)) else None
+
+
+def _is_definite(matrix: Matrix) -> bool:
+    return any(_self_adjoint_law(side)._is_nonnegative() for side in (matrix, -matrix))
+
+
+def _by_calculus(matrix: Matrix) -> Law | None:
+    base, function = as_function(matrix, VARIABLE)
+    if function.has(sympy.I) and (function := sympy.cancel(function)).has(sympy.I):
+        return None
+    if base is None:
+        return Discrete([function])
+    if base != matrix:
+        inner = limit_law(base)
+        return inner and inner.pushforward(sympy.Lambda(VARIABLE, function))
+    match matrix:
+        case Letter(ensemble=Wigner()):
+            return Semicircle()
+        case Letter(ensemble=Wishart(ratio=ratio)):
+            return MarchenkoPastur(ratio)
+        case Letter(ensemble=Invariant(law=own)):
+            return own
+        case SquareRoot():
+            return root_law(_self_adjoint_law(matrix.matrix))
+        case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
+            return free_add(*map(_self_adjoint_law, parts))
+        case Product():
+            return _free_product(matrix)
+        case Block():
+            return _block_diagonal(matrix)
+    return None
+
+
+def _free_product(matrix: Product) -> Law | None:
+    """Cut the cycle of factors into two self-adjoint arcs that are free."""
+    factors, names = matrix.factors, [ties(factor) for factor in matrix.factors]
+    for start, stop in product(range(len(factors)), range(1, len(factors) + 1)):
+        rest = [*range(stop, len(factors)), *range(start)]
+        if start >= stop or not rest:
+            continue
+        if set().union(*names[start:stop]) & set().union(*(names[k] for k in rest)):
+            continue
+        arcs = multiply(*factors[start:stop]), multiply(*(factors[k] for k in rest))
+        if arcs[0].is_square and all(map(is_self_adjoint, arcs)):
+            with suppress(NotALawError):
+                found = free_multiply(*map(_self_adjoint_law, arcs))
+                return padded(found, arcs[0].shape[0] / matrix.shape[0])
+    return None
+
+
+def _block_diagonal(matrix: Block) -> Law | None:
+    places = product(range(len(matrix.heights)), range(len(matrix.widths)))
+    if matrix.heights != matrix.widths or not all(
+        i == j or isinstance(matrix.rows[i][j], Zero) for i, j in places
+    ):
+        return None
+    laws = [limit_law(row[i]) for i, row in enumerate(matrix.rows)]
+    weights = [sympy.cancel(height / matrix.shape[0]) for height in matrix.heights]
+    return None if None in laws else mixture(laws, weights)
+
+
+def _by_factoring(matrix: Matrix) -> Law | None:
+    """Find the law of P·H, with P positive, from that of F*·H·F, where P = F·F*."""
+    for positive, other in _simplest_first(matrix):
+        pieces: list[Matrix] = []
+        if gram_factor(positive, lambda piece, seen=pieces: seen.append(piece) or piece) is None:
+            continue
+        if not all(_is_positive_letter(piece) for piece in pieces):
+            continue
+        squares = {piece: _as_square(piece, matrix) for piece in pieces}
+        positive, other = (rewritten(x, lambda y, s=squares: s.get(y, y)) for x in (positive, other))
+        if (factor := gram_factor(positive)) is not None:
+            inner = factor.H * other * factor
+            return padded(_self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
+    return None
+
+
+def _simplest_first(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    pairs = [(s * p, s * h) for x in self_adjoint_pairs(matrix) for p, h in (x, x[::-1]) for s in (1, -1)]
+    return iter(sorted(pairs, key=lambda pair: len(list(walk(pair[0])))))
+
+
+def _is_positive_letter(piece: Matrix) -> bool:
+    return isinstance(piece, Wishart | Invariant) and is_plainly_positive(piece)
+
+
+def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
+    if isinstance(letter, Wishart):
+        data = Gaussian(letter.name, letter.size, letter.samples, field=letter.field)
+        return data * data.H * (n / letter.samples)
+    assert isinstance(letter, Invariant)
+    return Invariant(letter.name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
+
+
+def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
+    """Replace each √K by a new invariant matrix B, and K by B².
+
+    With `signed`, B takes both signs; that is for expressions that do not depend on them.
+    """
+    matrix = with_wisharts(matrix)
+    while root := next((x for x in walk(matrix) if isinstance(x, SquareRoot)), None):
+        square = root.matrix
+        own = root_law(_self_adjoint_law(square), signed=signed)
+        new = Invariant(next(fresh_names(matrix, "R")), own, square.shape[0])
+        constant, rest = split_constant(square)
+        slope, base = split_coefficient(rest)
+        images = {root: new, base: (new**2 - constant) / slope}
+
+        def replaced(node: Matrix, images: dict[Matrix, Matrix] = images) -> Matrix:
+            return images[node] if node in images else node.rebuild([replaced(c) for c in node.children])
+
+        moved = replaced(matrix)
+        if ties(square) & ties(moved):
+            raise UnsupportedError(
+                f"{displayed(root)} is taken of matrices that also occur outside it, and does not "
+                f"pair off with another such root. There is no method for that."
+            )
+        matrix = moved
+    return matrix

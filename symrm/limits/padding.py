@@ -1,0 +1,107 @@
+"""A·B and B·A have the same eigenvalues apart from zeros, even when their sizes differ."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.exact.balls import to_arb
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import S, z
+from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
+from symrm.laws.affine import Affine, affine, changed_variables
+from symrm.laws.curve import Curve
+from symrm.laws.power_series import weighted_sum
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
+
+
+def padded(law: Law, share: Expr) -> Law:
+    """Return the law with zeros added or removed, so that the old size is `share` of the new."""
+    if (share := sympy.cancel(share)) == 1:
+        return law
+    if isinstance(law, Affine) and law.shift == 0:
+        return affine(padded(law.law, share), law.scale)
+    if isinstance(law, SampleCovariance) and sympy.cancel(law.ratio - share) == 0:
+        return FreePoisson(share, law.population)
+    result = Padded(law, share)
+    return Discrete(result._atoms) if isinstance(law, Discrete) else result
+
+
+class Padded(Law):
+    _name = "padded"
+
+    def __init__(self, law: Law, share: Expr) -> None:
+        self.law, self.share = law, share
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.law, self.share
+
+    def _curve_is_cheap(self) -> bool:
+        return self.law._curve_is_cheap()
+
+    def _find_curve(self) -> Curve:
+        return changed_variables(self, self.law, z, (S + (1 - self.share) / z) / self.share)
+
+    def _numerical(self) -> Spectrum:
+        return _PaddedSpectrum(self.law._spectrum, self.share)
+
+    def _moments(self, count: int) -> list[Expr]:
+        return weighted_sum([self.law._moments(count)], [self.share])
+
+    def _mass_at_zero(self) -> Expr:
+        own = self.law._mass_at_zero()
+        masses = own.args if isinstance(own, sympy.Max) else (own,)
+        return sympy.Max(*(sympy.expand(1 - self.share * (1 - mass)) for mass in masses))
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        atoms = {position: self.share * mass for position, mass in self.law._atoms.items()}
+        return atoms | {sympy.S.Zero: self._mass_at_zero()}
+
+    def _is_nonnegative(self) -> bool | None:
+        return self.law._is_nonnegative()
+
+
+class _PaddedSpectrum(Spectrum):
+    def __init__(self, base: Spectrum, share: Expr) -> None:
+        self._base, self._share, self._factor = base, share, float(share)
+        self.accuracy = base.accuracy
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        away = z != 0
+        values, slopes = np.zeros_like(z), np.zeros_like(z)
+        pole = float(1 - self._share) / z[away]
+        own, own_slopes = self._base.transform(z[away])
+        values[away] = self._factor * own - pole
+        slopes[away] = self._factor * own_slopes + pole / z[away]
+        # Where zeros are removed, two poles cancel.
+        lost = ~away
+        lost[away] = np.abs(values[away]) < np.abs(pole) / 10
+        for index in np.flatnonzero(lost):
+            with working_bits(160):
+                point = acb(z[index])
+                step = arb(abs(z[index]) or 1) / 2**64
+                value = self.precise_transform(point)
+                values[index] = complex(value)
+                slopes[index] = complex((self.precise_transform(point + step) - value) / step)
+        return values, slopes
+
+    def precise_transform(self, z: acb) -> acb:
+        bits = current_bits()
+        point = z.mid() if z.mid() != 0 else acb(arb(2) ** (-2 * bits))
+        lost = -float(abs(point).log_base(2))
+        with working_bits(bits + 64 + max(0, int(lost))):
+            share = to_arb(self._share)
+            return share * self._base.precise_transform(point) - (1 - share) / point
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._base.stretches()
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._factor * self._base.density(origin, offsets)
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        return self._base.singularities(origin)

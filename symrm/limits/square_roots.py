@@ -1,0 +1,207 @@
+"""The law of the square root of a positive variable."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Symbol
+
+from symrm.errors import NoEquationError, NotALawError
+from symrm.exact.balls import to_arb
+from symrm.exact.numbers import require_numeric
+from symrm.exact.precise import ComputedReal
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import S, z
+from symrm.laws import Discrete, Law
+from symrm.laws.affine import changed_variables
+from symrm.laws.curve import Curve
+from symrm.laws.discrete import merged
+from symrm.laws.series import require_moments
+from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.value import substituted
+
+
+def root_law(law: Law, *, signed: bool = False) -> Law:
+    """Return the law of √t; or, if `signed`, that of ±√t, which has an equation if t has."""
+    if law._is_nonnegative() is False:
+        raise NotALawError(f"A square root needs a law on [0, ∞), but got {law!r}.")
+    root = RootLaw(law, signed)
+    return Discrete(root._find_atoms()) if isinstance(law, Discrete) else root
+
+
+class RootLaw(Law):
+    def __init__(self, law: Law, signed: bool) -> None:
+        self.law, self.signed = law, signed
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.law, self.signed
+
+    @property
+    def _name(self) -> str:
+        return "signed_sqrt" if self.signed else "sqrt"
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return (self.law,)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return root_law(substituted(self.law, values), signed=self.signed)
+
+    def _curve_is_cheap(self) -> bool:
+        return self.signed and self.law._curve_is_cheap()
+
+    def _find_curve(self) -> Curve:
+        if not self.signed:
+            raise NoEquationError(
+                f"The transform of {self!r} is not algebraic, though its density may be. Its "
+                f"density, support and transforms work all the same."
+            )
+        return changed_variables(self, self.law, z**2, S / z)
+
+    def _numerical(self) -> Spectrum:
+        return _RootSpectrum(self.law, self.signed)
+
+    def _moments(self, count: int) -> list[Expr]:
+        even = self.law.moments(count // 2)
+        if self.signed:
+            return [sympy.S.Zero if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
+        require_numeric(self.free_symbols, "An odd moment of a square root")
+        require_moments(self, count)
+        return [
+            ComputedReal(_odd_moment, self, k) if k % 2 else even[k // 2 - 1]
+            for k in range(1, count + 1)
+        ]
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        signs = (1, -1) if self.signed else (1,)
+        atoms = self.law._atoms.items()
+        return merged((s * sympy.sqrt(t), mass / len(signs)) for t, mass in atoms for s in signs)
+
+    def _is_nonnegative(self) -> bool | None:
+        return not self.signed
+
+
+def _odd_moment(root: RootLaw, order: int) -> arb:
+    """Integrate t^(k + 1/2) = (2/π) ∫ t^(k + 1)/(t + s²) ds over s > 0, against the law."""
+    law, bits, power = root.law, current_bits(), order // 2 + 1
+    moments = [sympy.S.One, *law.moments(power - 1)]
+    centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
+    total = arb(0)
+    # The trapezoid rule in log s.
+    for k in range(-int(0.7 * bits / step), int(0.7 * bits / step) + 1):
+        with working_bits(bits + 32 + int(3 * power * max(k, 0) * step)):
+            s = centre * (k * arb(step)).exp()
+            point = (-s * s).mid()
+            value = law._spectrum.precise_transform(acb(point)).real.mid()
+            for moment in moments:  # ∫ t^(j + 1)/(t − z) = m_j + z ∫ t^j/(t − z)
+                value = to_arb(moment) + point * value
+            total += value * s
+    return (2 * total * step / arb.pi()).mid() * arb(1, arb(2) ** (12 - bits))
+
+
+def _typical_root(law: Law) -> float:
+    return math.sqrt(law.ppf((1 + float(law._mass_at_zero())) / 2))
+
+
+class _RootSpectrum(Spectrum):
+    """The signed root has the transform z·S(z²), and the positive root has S_+.
+
+    S_+(z) − S_+(−z) is 2z·S(z²).
+    For Re z >= 0, S_+(−z) = (2/π) ∫ S(−s²) s²/(s² + z²) ds along a ray.
+    """
+
+    def __init__(self, law: Law, signed: bool) -> None:
+        self._law, self._base, self._signed = law, law._spectrum, signed
+        self.accuracy = 1e-10
+        self._squares: dict[Point, Point] = {}
+        self._nodes: dict[tuple[int, int], tuple[acb, acb]] = {}
+
+    @cached_property
+    def _centre(self) -> float:
+        return _typical_root(self._law)
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        # By symmetry, work in the first quadrant.
+        left = z.real < 0
+        w = np.abs(z.real) + 1j * z.imag
+        values, slopes = np.zeros_like(z), np.zeros_like(z)
+        if (wanted := ~left | self._signed).any():
+            own = w[wanted]
+            square, slope = self._base.transform(own * own)
+            weight = 1 if self._signed else 2
+            values[wanted], slopes[wanted] = weight * own * square, weight * (square + 2 * own**2 * slope)
+        if self._signed:
+            return np.where(left, -values.conj(), values), np.where(left, slopes.conj(), slopes)
+        nodes, weights = self._ray
+        for start in range(0, len(z), 256):
+            part = slice(start, start + 256)
+            kernel = 1 / (nodes**2 + w[part, None] ** 2)
+            values[part] += kernel @ weights
+            slopes[part] -= 2 * w[part] * (kernel**2 @ weights)
+        values = np.where(left, values.conj(), values)
+        return values, np.where(left, -slopes.conj(), slopes)
+
+    @cached_property
+    def _ray(self) -> tuple[ComplexArray, ComplexArray]:
+        """The trapezoid rule in log s, on the ray that is furthest from the cut and the poles."""
+        step = 0.125
+        nodes = self._centre * np.exp(np.arange(-70, 70, step) + 0.25j * math.pi)
+        values = self._base.transform((-(nodes**2)).conj())[0].conj()
+        return nodes, 2 / math.pi * step * values * nodes**3
+
+    def precise_transform(self, z: acb) -> acb:
+        bits, left = current_bits(), z.real.mid() < 0
+        with working_bits(2 * bits + 32):
+            w = acb(abs(z.real.mid()), z.imag.mid())
+            square = (w * w).mid()
+        value = acb(0) if left and not self._signed else w * self._base.precise_transform(square)
+        if self._signed:
+            return -value.conjugate() if left else value
+        total, step = acb(0), 4.5 / (0.7 * bits + 8)
+        distance = abs(math.log(float(abs(w)) / self._centre)) if w != 0 else 0
+        reach = int((0.7 * bits + 8 + distance) / step)
+        for node, weight in map(partial(self._precise_node, bits, step), range(-reach, reach + 1)):
+            total += weight / (node + square)
+        total = acb(total.real) if w.imag == 0 else total
+        return total.conjugate() if left else 2 * value + total
+
+    def _precise_node(self, bits: int, step: float, index: int) -> tuple[acb, acb]:
+        if (bits, index) not in self._nodes:
+            node = acb(index * arb(step), arb.pi() / 4).exp() * self._centre
+            value = self._base.precise_transform((-node * node).conjugate().mid()).conjugate()
+            self._nodes[bits, index] = node * node, 2 / arb.pi() * step * value.mid() * node**3
+        return self._nodes[bits, index]
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        points: dict[Any, Point] = {}
+
+        def moved(end: End, side: int) -> End:
+            value, exponent = end.point.expr(), end.exponent
+            key = end.point, side if value != 0 else 0
+            if key not in points:
+                root = sympy.sqrtdenest(sympy.sqrt(value)) if value.is_finite else value
+                points[key] = Point(side * root)
+                self._squares[points[key]] = end.point
+            if exponent is not None and (value == 0 or not value.is_finite):
+                exponent = 2 * exponent + Fraction(1 if value == 0 else -1)
+            return replace(end, point=points[key], exponent=exponent)
+
+        own = self._base.stretches()
+        mirrored = [Stretch(moved(s.right, -1), moved(s.left, -1)) for s in own[::-1]]
+        return mirrored * self._signed + [Stretch(moved(s.left, 1), moved(s.right, 1)) for s in own]
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        square, centre = self._squares.get(origin) or Point(origin.value**2), origin.floats[0]
+        values = self._base.density(square, offsets * (2 * centre + offsets))
+        return values * np.abs(centre + offsets) * (1 if self._signed else 2)

@@ -1,0 +1,102 @@
+"""The limit of the normalised trace of any square expression."""
+
+from sympy import Expr
+
+from symrm.errors import InputError, UnsupportedError
+from symrm.limits.dispatch import limit_law, require_defined, with_root_letters
+from symrm.limits.rewriting import holds, without_conjugations, without_roots
+from symrm.limits.scaling import limit_expressions
+from symrm.limits.trace_values import (
+    FixedPointSystem,
+    UnboundedInverseError,
+    fixed_points,
+    limit_trace,
+)
+from symrm.limits.witness import samples
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    SquareRoot,
+    Sum,
+    add,
+    as_matrix,
+    require_square,
+    split_coefficient,
+)
+
+
+def trace(matrix: Matrix) -> Expr:
+    """Return the limit of the trace of a square matrix divided by its size, exactly.
+
+    The result is a number or a closed form where there is one, and else a `LimitTrace`. A closed
+    form in symbols holds where the inverses in the expression exist.
+
+    Examples
+    --------
+    >>> gamma = sympy.Symbol("gamma", positive=True)
+    >>> rm.trace(rm.Wishart("W", gamma).inv())
+    -1/(gamma - 1)
+    >>> W = rm.Wishart("W", 0.5)
+    >>> rm.trace(W * (W + 1)**-2)
+    -1 + 5*sqrt(17)/17
+    """
+    parts, rational = _prepared(matrix, "trace")
+    try:
+        return limit_trace(rational)
+    except UnboundedInverseError:
+        require_defined(parts)
+        unbounded = _unbounded_inverse(parts)
+        if unbounded is None:
+            raise
+    # The whole may be integrable all the same, as 1/(X + 2) is.
+    own = limit_law(list(parts.values())[-1])
+    message = f"0 lies in the spectrum of {unbounded.matrix}, so its inverse is unbounded."
+    if own is None:
+        raise UnsupportedError(f"There is no method for this trace: {message} Add a ridge.")
+    try:
+        return own.moments(1)[0]
+    except InputError as error:
+        raise InputError(f"The trace of {matrix} has no limit: {message} Add a ridge.") from error
+
+
+def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
+    """Return the trace of a matrix in terms of as few scalar unknowns as possible.
+
+    The result has the `unknowns`, their fixed-point `equations`, and the `value` of the trace.
+
+    Examples
+    --------
+    >>> gamma, ridge = sympy.symbols("gamma lambda", positive=True)
+    >>> rm.fixed_point_system((rm.Wishart("W", gamma) + ridge).inv())
+    """
+    parts, rational = _prepared(matrix, "fixed_point_system")
+    try:
+        return fixed_points(rational)
+    except UnboundedInverseError:
+        require_defined(parts)
+        raise
+
+
+def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix]:
+    """Return the leading parts, and a limit expression without roots that has the same trace."""
+    matrix = as_matrix(matrix, action)
+    require_square(matrix, "A trace")
+    parts = limit_expressions(matrix)
+    whole = without_conjugations(parts[matrix])
+    if holds(matrix, SquareRoot):
+        require_defined(parts)
+        coefficient, rest = split_coefficient(whole)
+        terms = rest.terms if isinstance(rest, Sum) else (rest,)
+        whole = with_root_letters(coefficient * add(*map(without_roots, terms)))
+    return parts, whole
+
+
+def _unbounded_inverse(parts: dict[Matrix, Matrix]) -> Inverse | None:
+    for node in parts:
+        if isinstance(node, Inverse):
+            inner = parts[node.matrix]
+            inner = inner.subs(next(samples(inner, 1), {}))
+            own = limit_law(inner) or limit_law(inner * inner.H)
+            if own and any(left <= 0 <= right for left, right in own.support()):
+                return node
+    return None
