@@ -35,6 +35,7 @@ class Field:
 
     Examples
     --------
+    >>> import sympy
     >>> root = sympy.sqrt(2)
     >>> field = Field([root])
     >>> field.to_expr(1 / field(1 + root)), bool(field(root) * field(root) - 2)

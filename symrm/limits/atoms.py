@@ -60,9 +60,13 @@ def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
     matrix = in_basic_ensembles(matrix)
     nodes = list(walk(matrix))
     sizes = {size / n for node in nodes for size in node.shape}
-    laws = [(x.size / n, x.law.atoms()) for x in leaves(matrix).values() if isinstance(x, Invariant)]
+    laws = [
+        (x.size / n, x.law.atoms()) for x in leaves(matrix).values() if isinstance(x, Invariant)
+    ]
     shares = [*sizes, *(size * mass for size, atoms in laws for mass in atoms.values())]
-    numbers = [x for node in nodes if isinstance(node, Scaled) for x in node.coefficient.as_real_imag()]
+    numbers = [
+        x for node in nodes if isinstance(node, Scaled) for x in node.coefficient.as_real_imag()
+    ]
     if not all(x.is_Rational for x in (*shares, *numbers, *(p for _, own in laws for p in own))):
         return None
     unit = Rational(lcm(*(x.q for x in shares)), gcd(*(x.p for x in shares)))
@@ -73,7 +77,9 @@ def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
     residues: dict[tuple[int, int], int] = {}
     modulus = 1
     for prime in _large_primes():
-        first, second = (fold(matrix, _Model(unit, prime, seed).value).charpoly() for seed in (0, 1))
+        first, second = (
+            fold(matrix, _Model(unit, prime, seed).value).charpoly() for seed in (0, 1)
+        )
         for factor, power in first.gcd(second).factor_squarefree()[1]:
             for k, coefficient in enumerate(factor.coeffs()):
                 old = residues.get((power, k), 0)
@@ -118,7 +124,9 @@ class _Model:
         generic = nmod_mat(rows, cols, draws[rows:], self._prime)
         if not isinstance(leaf, Invariant):
             return generic
-        fixed = [self._scalar(x) for x, mass in leaf.law.atoms().items() for _ in range(mass * rows)]
+        fixed = [
+            self._scalar(x) for x, mass in leaf.law.atoms().items() for _ in range(mass * rows)
+        ]
         return generic * self._diagonal(rows, rows, [*fixed, *draws][:rows]) * generic.inv()
 
     def value(self, node: Matrix, children: list[nmod_mat]) -> nmod_mat:
@@ -155,7 +163,11 @@ def sharpened_atom(law: Law, position: float, width: float) -> tuple[Expr, Expr]
             mantissa, exponent = ball.mid().man_exp()
             fraction = (int(mantissa) * Fraction(2) ** int(exponent)).limit_denominator(2**90)
             is_exact = ball.contains(arb(fraction.numerator) / fraction.denominator)
-            found.append(Rational(fraction) if is_exact else ComputedReal(_atom_part, law, position, width, part))
+            found.append(
+                Rational(fraction)
+                if is_exact
+                else ComputedReal(_atom_part, law, position, width, part)
+            )
     return found[0], found[1]
 
 

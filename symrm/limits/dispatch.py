@@ -205,7 +205,9 @@ def _by_factoring(matrix: Matrix) -> Law | None:
         if not all(_is_positive_letter(piece) for piece in pieces):
             continue
         squares = {piece: _as_square(piece, matrix) for piece in pieces}
-        positive, other = (rewritten(x, lambda y, s=squares: s.get(y, y)) for x in (positive, other))
+        positive, other = (
+            rewritten(x, lambda y, s=squares: s.get(y, y)) for x in (positive, other)
+        )
         if (factor := gram_factor(positive)) is not None:
             inner = factor.H * other * factor
             return padded(_self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
@@ -213,7 +215,9 @@ def _by_factoring(matrix: Matrix) -> Law | None:
 
 
 def _simplest_first(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
-    pairs = [(s * p, s * h) for x in self_adjoint_pairs(matrix) for p, h in (x, x[::-1]) for s in (1, -1)]
+    pairs = [
+        (s * p, s * h) for x in self_adjoint_pairs(matrix) for p, h in (x, x[::-1]) for s in (1, -1)
+    ]
     return iter(sorted(pairs, key=lambda pair: len(list(walk(pair[0])))))
 
 
@@ -226,7 +230,10 @@ def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
         data = Gaussian(letter.name, letter.size, letter.samples, field=letter.field)
         return data * data.H * (n / letter.samples)
     assert isinstance(letter, Invariant)
-    return Invariant(letter.name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
+    return (
+        Invariant(letter.name, root_law(letter.law, signed=True), letter.size, field=letter.field)
+        ** 2
+    )
 
 
 def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
@@ -244,7 +251,11 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
         images = {root: new, base: (new**2 - constant) / slope}
 
         def replaced(node: Matrix, images: dict[Matrix, Matrix] = images) -> Matrix:
-            return images[node] if node in images else node.rebuild([replaced(c) for c in node.children])
+            return (
+                images[node]
+                if node in images
+                else node.rebuild([replaced(c) for c in node.children])
+            )
 
         moved = replaced(matrix)
         if ties(square) & ties(moved):

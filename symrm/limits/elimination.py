@@ -47,7 +47,9 @@ def eliminate(
             others = (p for p in equations if p is not pivot and p.degrees()[index] > 0)
             return sum(resultant_work(p, pivot, index) for p in others)
 
-        choices = [(k, j) for k in sorted(pending) for j, p in enumerate(left) if p.degrees()[k] > 0]
+        choices = [
+            (k, j) for k in sorted(pending) for j, p in enumerate(left) if p.degrees()[k] > 0
+        ]
         index, position = min(choices, key=work)
         pivot = left.pop(position)
         found = [without(p, pivot, index, field, witness) for p in left]

@@ -54,7 +54,9 @@ def split_constant(matrix: Matrix) -> tuple[Expr, Matrix]:
 def as_function(matrix: Matrix, variable: Expr) -> tuple[Matrix | None, Expr]:
     """Return the innermost B and a rational f with matrix = f(B); B is None for a constant."""
 
-    def combine(node: Matrix, parts: list[tuple[Matrix | None, Expr]]) -> tuple[Matrix | None, Expr]:
+    def combine(
+        node: Matrix, parts: list[tuple[Matrix | None, Expr]]
+    ) -> tuple[Matrix | None, Expr]:
         if isinstance(node, Identity | Zero):
             return None, sympy.Integer(isinstance(node, Identity))
         bases = {base for base, _ in parts} - {None}
@@ -96,11 +98,18 @@ def without_conjugations(matrix: Matrix) -> Matrix:
             if set(copies.values()) & set(copies) or len(set(copies.values())) < len(copies):
                 continue
 
-            def copy(inner: list[Matrix], haar: Haar = leaf, copies: dict[str, str] = copies) -> Matrix | None:
+            def copy(
+                inner: list[Matrix], haar: Haar = leaf, copies: dict[str, str] = copies
+            ) -> Matrix | None:
                 inside = multiply(Identity(haar.size), *inner)
                 if holds(inside, Block) or haar.name in leaves(inside):
                     return None
-                return rewritten(inside, lambda x: redefined(x, name=copies[x.ensemble.name]) if isinstance(x, Letter) else x)
+                return rewritten(
+                    inside,
+                    lambda x: (
+                        redefined(x, name=copies[x.ensemble.name]) if isinstance(x, Letter) else x
+                    ),
+                )
 
             moved = _with_brackets(matrix, rotation, copy)
             if leaf.name not in leaves(moved):
@@ -173,7 +182,9 @@ class _RootMover:
             return (node, power) if not power or commute(node, square) else None
         if isinstance(node, Product):
             runs = groupby(node.factors, self._has_root)
-            return self._chain([x for has, run in runs for x in (run if has else [multiply(*run)])], power)
+            return self._chain(
+                [x for has, run in runs for x in (run if has else [multiply(*run)])], power
+            )
         if isinstance(node, Power):
             return self._chain([node.matrix] * node.exponent, power)
         if isinstance(node, Inverse):

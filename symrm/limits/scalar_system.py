@@ -65,7 +65,11 @@ class ScalarSystem:
         self._groups, self._u, self._v = find_channels(pencil, block_of)
         self._relations = dict(self._law_relations())
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
-        means = {g.letter: g.letter.law.moments(1)[0] for g in self._groups if g.letter.law is not None and g.head != g.tail}
+        means = {
+            g.letter: g.letter.law.moments(1)[0]
+            for g in self._groups
+            if g.letter.law is not None and g.head != g.tail
+        }
         scalars = [*pencil.scalars, *self._u.values(), *self._v.values(), *target.values()]
         scalars += [*coefficients, *means.values()]
         self._cores = {block: self._core(block) for block in range(len(self._blocks))}
@@ -165,7 +169,9 @@ class ScalarSystem:
                         found = {"w": -v * g * u}
                         if left.letter.law is not None:
                             energy = energies[letter_at(left.letter, sample)]
-                            found["σ"] = _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
+                            found["σ"] = (
+                                _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
+                            )
                         for name, matrix in found.items():
                             places = product([name], left.channels, right.channels)
                             values |= dict(zip(places, matrix.mid().entries(), strict=True))
@@ -271,9 +277,13 @@ def _split(entries: Mapping[_Place, Quotient]) -> tuple[sparse.Rows, sparse.Rows
     return matrices["w"], matrices["σ"]
 
 
-def _balls(entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample) -> acb_mat:
+def _balls(
+    entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample
+) -> acb_mat:
     zero = sympy.S.Zero
-    return acb_mat([[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows])
+    return acb_mat(
+        [[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows]
+    )
 
 
 def _left_inverse(matrix: acb_mat) -> acb_mat:

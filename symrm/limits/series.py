@@ -160,7 +160,9 @@ class DysonSeries:
                     normalised_u, energy.guess(sigma, seen)
                 )
                 residual = ring.reduce(residual if order else residual - target)
-                if not residual[~ring.failed, top:].any() and all(law.is_settled for _, law in laws):
+                if not residual[~ring.failed, top:].any() and all(
+                    law.is_settled for _, law in laws
+                ):
                     break
                 g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
             else:

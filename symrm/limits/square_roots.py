@@ -136,7 +136,10 @@ class _RootSpectrum(Spectrum):
             own = w[wanted]
             square, slope = self._base.transform(own * own)
             weight = 1 if self._signed else 2
-            values[wanted], slopes[wanted] = weight * own * square, weight * (square + 2 * own**2 * slope)
+            values[wanted], slopes[wanted] = (
+                weight * own * square,
+                weight * (square + 2 * own**2 * slope),
+            )
         if self._signed:
             return np.where(left, -values.conj(), values), np.where(left, slopes.conj(), slopes)
         nodes, weights = self._ray

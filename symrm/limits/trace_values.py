@@ -136,7 +136,9 @@ def _closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
     if all(indices[k] in roots for k in needed):
         return _tidy(field.to_expr(value).xreplace(roots))
     # The degree of the value shows at the sample already, where elimination is quick.
-    numbers = {field.ring.index(s): to_fmpq(x) for s, x in sample.items() if s in field.ring.generators}
+    numbers = {
+        field.ring.index(s): to_fmpq(x) for s, x in sample.items() if s in field.ring.generators
+    }
     own = field.ring.gen(system.result) * value.bottom - value.top
     special = [p.subs(numbers) if numbers else p for p in (own, *system.equations.values())]
     if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
@@ -175,7 +177,9 @@ def _tidy(value: Expr) -> Expr:
     for index, generator in enumerate(field.ring.variables):
         split = ((root, enumerate(coefficients_in(top, index))) for root, top in terms)
         terms = [(root * generator**k, part) for root, parts in split for k, part in parts if part]
-    return sympy.Add(*(root * field.to_factored(field.quotient(top, element.bottom)) for root, top in terms))
+    return sympy.Add(
+        *(root * field.to_factored(field.quotient(top, element.bottom)) for root, top in terms)
+    )
 
 
 def _holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: Sample) -> bool:
@@ -219,10 +223,14 @@ def fixed_points(matrix: Matrix) -> FixedPointSystem:
     equations = []
     for owner, polynomial in system.equations.items():
         if owner in system.definitions and system.definitions[owner] - field(owner):
-            equations.append((owner, _shortest(field.to_factored(system.definitions[owner]), owner)))
+            equations.append(
+                (owner, _shortest(field.to_factored(system.definitions[owner]), owner))
+            )
             continue
         # u·q(u) + p = 0 is u = -p/q(u).
-        present = (u for u in [*spare, *system.unknowns] if polynomial.degrees()[field.ring.index(u)] > 0)
+        present = (
+            u for u in [*spare, *system.unknowns] if polynomial.degrees()[field.ring.index(u)] > 0
+        )
         unknown = next(present)
         spare = [u for u in spare if u != unknown]
         constant = coefficients_in(polynomial, field.ring.index(unknown))[0]
@@ -305,8 +313,12 @@ class LimitTrace(Expr):
         ball = _evaluate(self._matrix, prec)
         with working_bits(prec + 16):
             floor = abs(ball) / 2 ** (prec + 8)
-            parts = (x.mid().man_exp() if abs(x) > floor else (0, 0) for x in (ball.real, ball.imag))
-            real, imaginary = (sympy.Float(int(m) * sympy.S(2) ** int(e), precision=prec) for m, e in parts)
+            parts = (
+                x.mid().man_exp() if abs(x) > floor else (0, 0) for x in (ball.real, ball.imag)
+            )
+            real, imaginary = (
+                sympy.Float(int(m) * sympy.S(2) ** int(e), precision=prec) for m, e in parts
+            )
         return real + sympy.I * imaginary if imaginary else real
 
     def _described(self, show: Any, dots: str) -> list[str]:

@@ -33,6 +33,7 @@ def trace(matrix: Matrix) -> Expr:
 
     Examples
     --------
+    >>> import sympy
     >>> gamma = sympy.Symbol("gamma", positive=True)
     >>> rm.trace(rm.Wishart("W", gamma).inv())
     -1/(gamma - 1)
@@ -66,8 +67,11 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
 
     Examples
     --------
+    >>> import sympy
     >>> gamma, ridge = sympy.symbols("gamma lambda", positive=True)
     >>> rm.fixed_point_system((rm.Wishart("W", gamma) + ridge).inv())
+    1/(g1 + lambda), where
+      g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
     parts, rational = _prepared(matrix, "fixed_point_system")
     try:

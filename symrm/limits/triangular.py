@@ -117,7 +117,9 @@ class BackSubstitution:
 
         def current() -> Rows:
             rows = {i: self._matrix[i] for i in self._blocks[first] if i in self._matrix}
-            return sparse.add_to({}, sparse.product(self._cores[first], sparse.product(rows, column)), -1)
+            return sparse.add_to(
+                {}, sparse.product(self._cores[first], sparse.product(rows, column)), -1
+            )
 
         # Only a pair with both groups inside cores sees this very block, and it needs the others.
         rounds: list[list[_Pair]] = [[], [], []]
@@ -145,7 +147,9 @@ class BackSubstitution:
         for i, j in places:
             unit, change = {i: {j: self._one}}, {}
             if feeds_back:
-                moved = sparse.product(self._cores[left.head], self._energy(unit), self._cores[right.tail])
+                moved = sparse.product(
+                    self._cores[left.head], self._energy(unit), self._cores[right.tail]
+                )
                 change = sparse.add_to({}, self._seen(pairs, moved), -1)
             jacobian[i, j] = self._errors(pairs, unit, change, whole=False)
         found: Rows = {}
@@ -169,7 +173,10 @@ class BackSubstitution:
                 between = (
                     g.channels
                     for g in self._groups
-                    if whole and g.letter == left.letter and left.tail <= g.head and g.tail <= right.head
+                    if whole
+                    and g.letter == left.letter
+                    and left.tail <= g.head
+                    and g.tail <= right.head
                 )
                 kept = {*left.channels, *right.channels}.union(*between)
                 sparse.add_to(own_sigma, sparse.submatrix(self._sigma, kept, kept))

@@ -13,7 +13,6 @@ from symrm.errors import AccuracyError, InputError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Quotient
 from symrm.exact.state import working_bits
-from symrm.limits.dyson import solve_dyson
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
 from symrm.matrices.scalars import conjugate
@@ -52,7 +51,9 @@ def at_sample(pencil: Pencil, sample: Sample) -> Pencil:
 
     constant = entries(pencil.constant)
     letters = {letter_at(x, sample): entries(a) for x, a in pencil.coefficients.items()}
-    return Pencil(tuple(s.xreplace(sample) for s in pencil.sizes), pencil.outputs, constant, letters)
+    return Pencil(
+        tuple(s.xreplace(sample) for s in pencil.sizes), pencil.outputs, constant, letters
+    )
 
 
 def letter_at(letter: Letter, sample: Sample) -> Letter:
@@ -69,6 +70,8 @@ def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
     L need not be self-adjoint. It has a bounded inverse just when 0 lies in a gap of the spectrum
     of [[0, L], [L*, 0]], where the Dyson equation has one solution that is a limit from above.
     """
+    from symrm.limits.dyson import solve_dyson
+
     size = pencil.size
 
     def doubled(entries: Entries, adjoint: Entries) -> Entries:
@@ -97,7 +100,9 @@ def bits_to_decide(values: list[Expr]) -> int:
 class Witness:
     """Values for the generators of a field."""
 
-    def __init__(self, field: Field, sample: Sample, unknowns: Mapping[Expr, acb], bits: int) -> None:
+    def __init__(
+        self, field: Field, sample: Sample, unknowns: Mapping[Expr, acb], bits: int
+    ) -> None:
         self.bits = bits
         with working_bits(bits):
             self.point = [
