@@ -53,6 +53,9 @@ class _ScalarPrinter(sympy.StrPrinter):
     def _print_ImaginaryUnit(self, expr: Expr) -> str:
         return "i"  # beside matrices, I would be read as the identity
 
+    def _print_Exp1(self, expr: Expr) -> str:
+        return "e"
+
 
 class _Text:
     times, dots = "*", "…"

@@ -83,6 +83,7 @@ def test_latex_reads_back(matrix):
         ("9^9^9^9 X", "limit"),
         ("pi^pi^pi^pi^pi X", "limit"),
         ("exp(exp(exp(exp(9)))) X", "limit"),
+        ("exp(-" * 25 + "2" + ")" * 25 + "X", "limit"),
         ("1e999999999 X", "limit"),
         ("(10^400 X)^9999", "limit"),
         ("((X^9999)^9999)", "limit"),

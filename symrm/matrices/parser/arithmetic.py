@@ -17,6 +17,8 @@ from symrm.matrices.expression import EXPONENT, Matrix, Sum, split_coefficient
 
 NUMBER_DIGITS = Limit("text_digits", 500, "number of digits of a number in parsed text")
 SCALAR_TERMS = Limit("text_terms", 2000, "number of terms of an expanded scalar in parsed text")
+# SymPy's work on a number can double with each level.
+SCALAR_DEPTH = Limit("text_scalar_depth", 5, "depth of powers and functions in a parsed scalar")
 
 # A lone I is the identity, which counts as the scalar 1 once it is added to a matrix.
 IDENTITY = sympy.Dummy("I", positive=True)
@@ -118,12 +120,17 @@ def checked(value: Any) -> Any:
         for term in (value, *(rest.terms if isinstance(rest, Sum) else ())):
             checked(split_coefficient(term)[0])
         return value
+    SCALAR_DEPTH.require(_depth(value))
     NUMBER_DIGITS.require(_digits(value))
     if not value.is_Rational:
         if value.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo):
             raise InputError("This has no finite value: look for a division by zero.")
         SCALAR_TERMS.require(_terms(value))
     return value
+
+
+def _depth(scalar: Expr) -> int:
+    return max(map(_depth, scalar.args), default=0) + (scalar.is_Pow or scalar.is_Function)
 
 
 def _digits(scalar: Expr) -> float:
