@@ -1,0 +1,1 @@
+"""Laws that are evaluated without a polynomial equation."""

@@ -1,0 +1,264 @@
+"""Newton's method, batched over points and continued from high above the axis down to them.
+
+The same code runs on floats and, through `precise.py`, on arrays of balls.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from flint import acb
+from numpy.typing import NDArray
+
+from symrm.laws.numerical.system import ROUNDING, BoolArray, Equations, System, parts
+from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.progress import progress
+
+#: Complex floats, or `acb` objects.
+Numbers = NDArray[Any]
+
+_WORK_BYTES = 2**22  # of one stack of Jacobians
+
+
+@dataclass
+class Step:
+    """The outcome of one Newton step at each of n points."""
+
+    u: Numbers  # after the correction
+    value: Numbers  # S, after the correction
+    correction: ComplexArray
+    slope: ComplexArray  # du/dz
+    derivative: ComplexArray  # dS/dz
+    u_error: FloatArray  # what rounding alone does to u
+    error: ComplexArray  # of the two parts of S, the last correction included
+    weights: FloatArray  # units in which the unknowns can be compared
+
+    def __getitem__(self, index: Any) -> "Step":
+        return Step(*(field[index] for field in vars(self).values()))
+
+    def __setitem__(self, index: Any, other: "Step") -> None:
+        for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True):
+            mine[index] = theirs
+
+    @staticmethod
+    def join(steps: list["Step"]) -> "Step":
+        fields = zip(*(vars(step).values() for step in steps), strict=True)
+        return steps[0] if len(steps) == 1 else Step(*map(np.concatenate, fields))
+
+    def norm(self, vectors: ComplexArray | FloatArray) -> FloatArray:
+        return (np.abs(vectors) / self.weights).max(axis=1)
+
+
+Stepper = Callable[[Numbers, Numbers], Step]
+
+
+def rough(numbers: Numbers) -> ComplexArray:
+    return np.asarray(numbers, complex)
+
+
+def _real_part(numbers: Numbers) -> Numbers:
+    if numbers.dtype == object:
+        return np.frompyfunc(lambda ball: acb(ball.real), 1, 1)(numbers)
+    return numbers.real.astype(complex)
+
+
+def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
+    """Solve a stack of linear systems, with NaN for the singular ones."""
+    if matrices.shape[-1] == 1:
+        return sides / matrices
+    try:
+        return np.linalg.solve(matrices, sides)  # type: ignore[return-value]
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full(sides.shape, np.nan, complex)
+        pairs = zip(matrices[:, None], sides[:, None], strict=True)
+        return np.concatenate([solve_each(*pair) for pair in pairs])
+
+
+@cache
+def _probes(unknowns: int) -> FloatArray:
+    """Return patterns of rounding errors: each alone if there are few, else fixed random ones."""
+    if unknowns <= 3:
+        return np.eye(unknowns)
+    return np.random.default_rng(0).choice([-0.4, 0.4], size=(unknowns, 3))
+
+
+def float_step(equations: Equations, u: ComplexArray, z: ComplexArray) -> Step:
+    """Take one Newton step in floats, and carry the rounding errors of F over to u and S."""
+    batch = max(1, _WORK_BYTES // (16 * equations.unknowns**2))
+    if len(z) > batch:
+        starts = progress(range(0, len(z), batch), "Newton steps")
+        return Step.join(
+            [float_step(equations, u[at : at + batch], z[at : at + batch]) for at in starts]
+        )
+    local = equations.linearize(u, z)
+    probes = _probes(equations.unknowns)
+    count = probes.shape[1]
+    weights = np.abs(local.noise) + ROUNDING * np.abs(u) + 1e-300
+    sides = np.concatenate(
+        [
+            local.residual[..., None],
+            local.drift[..., None],
+            local.noise.real[..., None] * probes,
+            local.noise.imag[..., None] * (1j * probes),
+        ],
+        axis=2,
+    )
+    rows = weights.max(axis=1)[:, None, None] / weights[..., None]  # guides the pivoting
+    moves = solve_each(local.jacobian * rows, sides * rows)
+    changes = (local.gradient[..., None] * moves).sum(axis=1)
+    u_error = np.abs(moves[..., 2 : 2 + 2 * count]).sum(axis=2) + 2 * ROUNDING * np.abs(u)
+    return Step(
+        u=u - moves[..., 0],
+        value=local.value - changes[:, 0],
+        correction=moves[..., 0],
+        slope=-moves[..., 1],
+        derivative=local.value_drift - changes[:, 1],
+        u_error=np.maximum(u_error, weights / 4) if equations.unknowns > 3 else u_error,
+        error=local.value_noise + parts(changes[:, 2:]).sum(axis=1) + parts(changes[:, 0]) / 4,
+        weights=weights,
+    )
+
+
+def correct(
+    stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None, steps: int = 9
+) -> tuple[Step, BoolArray]:
+    """Iterate while the corrections shrink, and tell where they converged.
+
+    That is, down to the rounding errors, or to what moving z by `slack` would do.
+    """
+    result = step = stepper(u, z)
+    converged = np.zeros(len(z), bool)
+    active = np.arange(len(z))
+    previous = np.full(len(z), np.inf)
+    weights = step.weights.copy()
+    for remaining in range(steps - 1, -1, -1):
+        moved = np.abs(step.correction)
+        size = (moved / weights[active]).max(axis=1)
+        excess = (moved / step.u_error).max(axis=1)
+        stalled = ~(size < 0.8 * previous)
+        done = excess <= np.where(stalled, 1000, 4)
+        if slack is not None:
+            done |= step.norm(moved) <= slack[active] * step.norm(step.slope)
+        converged[active] = done & np.isfinite(step.derivative)
+        going = ~(done | stalled)
+        if not (remaining and going.any()):
+            break
+        active, previous, u = active[going], size[going], step.u[going]
+        result[active] = step = stepper(u, z[active])
+    return result, converged
+
+
+def _is_flat(step: Step) -> BoolArray:
+    """Tell where the solution cannot be told from a real one."""
+    return np.all(np.abs(rough(step.u).imag) <= 8 * step.u_error, axis=1)
+
+
+def _on_true_branch(system: System, step: Step) -> BoolArray:
+    """Apply the half-plane conditions; a real solution must enter the half-plane when z does."""
+    flat = _is_flat(step)[:, None]
+    direction = np.where(flat, step.slope.real, rough(step.u).imag)
+    slope_error = 1e-7 * step.norm(step.slope)[:, None] * step.weights
+    tolerance = np.where(flat, slope_error, 8 * step.u_error + np.abs(step.correction) / 2)
+    return system.is_positive(direction, tolerance)
+
+
+def _settle_on_axis(stepper: Stepper, step: Step, z: Numbers, converged: BoolArray) -> None:
+    """Make solutions in gaps exactly real, and give tiny imaginary parts their own digits."""
+    on_axis = converged & (rough(z).imag == 0)
+    if (mirrored := on_axis & (rough(step.value).imag < 0)).any():
+        for field in step.u, step.value, step.slope, step.derivative:
+            field[mirrored] = 2 * _real_part(field[mirrored]) - field[mirrored]
+    inexact = rough(step.u).imag.any(axis=1) | (rough(step.value).imag != 0)
+    index = np.flatnonzero(on_axis & inexact & _is_flat(step))
+    if not index.size:
+        return
+    trial, good = correct(stepper, _real_part(step.u[index]), z[index], steps=1)
+    step[index[good]] = trial[good]
+    index = index[good & (rough(trial.value).imag != 0)]  # far out in the tail of a bulk
+    for _ in range(2 if index.size else 0):
+        u = step.u[index]
+        u = np.where(rough(u).imag.sum(axis=1, keepdims=True) < 0, 2 * _real_part(u) - u, u)
+        step[index] = stepper(u, z[index])
+
+
+def land(
+    system: System, stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None
+) -> tuple[Step, BoolArray]:
+    """Correct a guess, and tell where that gave the true solution."""
+    step, converged = correct(stepper, u, z, slack)
+    _settle_on_axis(stepper, step, z, converged)
+    return step, converged & _on_true_branch(system, step)
+
+
+def descend(
+    system: System, stepper: Stepper, u: Numbers, top: ComplexArray, z: Numbers, depth: float
+) -> tuple[Step, ComplexArray]:
+    """Follow the solutions u at `top` along straight lines to z.
+
+    Return the last solutions reached and their offsets from z, which are 0 on arrival. A point
+    where the solution is singular is approached to within `depth` times its own size.
+    """
+    offset = top - rough(z)
+    state, alive = land(system, stepper, u, z + offset, 0.05 * top.imag)
+    floor = depth * np.where(rough(z) == 0, system.scale, np.abs(rough(z)))
+    ratio = np.full(len(z), 0.3)
+    power = np.zeros(u.shape)  # the slope goes like offset**power
+    ready = np.abs(offset) < 0.1 * rough(z).imag
+    for _ in range(600):
+        index = np.flatnonzero(alive & (offset != 0))
+        if not index.size:
+            break
+        last, distance = state[index], np.abs(offset[index])
+        drowned = last.norm(last.u_error) > distance * last.norm(last.slope)
+        final = drowned | (distance < floor[index])
+        landing = ready[index] | final
+        shrink = np.where(landing, 0, ratio[index])
+        order = np.where(landing[:, None], 1, power[index] + 1.000001)
+        move = last.slope * offset[index, None] * (shrink[:, None] ** order - 1) / order
+        target = offset[index] * shrink
+        slack = 0.1 * np.abs(target)
+        step, good = land(system, stepper, last.u + move, z[index] + target, slack)
+        miss = step.norm(rough(step.u - last.u) - move) / step.norm(move)
+        good &= (miss < 1.5) | drowned
+
+        bend = step.norm(step.slope - last.slope) / step.norm(last.slope)
+        ready[index] = good & (bend < 0.5) & (bend * shrink < 0.25 * (1 - shrink))
+        fitted = np.log(np.abs(step.slope / last.slope)) / np.log(shrink)[:, None]
+        power[index] = np.where(good[:, None], np.nan_to_num(fitted).clip(-3, 1), power[index] / 2)
+        surprise = step.norm(rough(step.u - last.u) - move) / step.norm(step.slope) / np.abs(target)
+        boldness = np.where(good, np.where(surprise < 0.3, 2, np.where(surprise < 1, 1.3, 1)), 0.4)
+        ratio[index] = np.maximum(ratio[index] ** np.where(landing, 1, boldness), 1e-5)
+        alive[index] = good | (~final & (ratio[index] < 0.995))
+        state[index[good]], offset[index[good]] = step[good], target[good]
+    return state, offset
+
+
+def solve(
+    system: System, z: ComplexArray, guess: ComplexArray | None = None
+) -> tuple[Step, BoolArray]:
+    """Solve in floats, from the guess where that works, and tell where a solution was found."""
+    stepper = partial(float_step, system)
+    with np.errstate(all="ignore"):
+        if guess is None:
+            top, u = system.start(z)
+            step, offset = descend(system, stepper, u, top, z, 1e-20)
+            return step, offset == 0
+        step, found = land(system, stepper, guess, z)
+    if not found.all():
+        missing = ~found
+        step[missing], found[missing] = solve(system, z[missing])
+    return step, found
+
+
+def iterate(system: System, u: ComplexArray, z: ComplexArray) -> ComplexArray:
+    """Apply u ← u - F, which converges from anywhere in the half-plane, until Newton can go on."""
+    for _ in range(200):
+        local = system.linearize(u, z)
+        u = u - local.residual
+        reach = np.abs(local.drift).max(axis=1) * z.imag / 5 + 4 * np.abs(local.noise).max(axis=1)
+        if not (np.abs(local.residual).max(axis=1) > reach).any():
+            break
+    return u

@@ -1,0 +1,175 @@
+"""A law as an ingredient of a system: its transforms on the whole plane, in floats or balls."""
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import acb, arb
+
+from symrm.errors import AccuracyError
+from symrm.exact.state import current_bits
+from symrm.laws.numerical.dual import Dual
+from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.sums import CauchySums
+from symrm.laws.numerical.system import ROUNDING, parts
+from symrm.laws.spectrum import ComplexArray, FloatArray, Spectrum
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+
+def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tuple[float, float]:
+    """Find where a law lies by moving z until -1/S(z) - z, about -mean - variance/z, agrees."""
+    for _ in range(100):
+        shift = -1 / transform(z) - z
+        width = math.sqrt(z.imag * max(shift.imag, 1e-15 * abs(shift + z) + 1e-15 * abs(z)))
+        if not cmath.isfinite(shift) or width < 1e-14 * abs(z):
+            break
+        if z.imag / 8 < width < z.imag and abs(z.real + shift.real) < z.imag:
+            return -shift.real, width
+        height = max(2.5 * width, z.imag / 1000)
+        # From inside a gap the mean is not seen, so the centre moves only from above the law.
+        z = complex(-shift.real if width < z.imag else z.real, height)
+    raise AccuracyError(
+        "The law is too narrow beside its distance from 0, or too wide, to be handled in floats. "
+        "Shift or rescale it, and undo that on the result."
+    )
+
+
+def transform_noise(value: ComplexArray, derivative: ComplexArray) -> ComplexArray:
+    """Bound the rounding errors of a transform; its real part is a sum of terms of both signs."""
+    return 2 * ROUNDING * (parts(value) + np.sqrt(np.abs(derivative)))
+
+
+def estimate(
+    spectrum: Spectrum, w: ComplexArray
+) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
+    """Return S, S' and the noise of S on the whole plane, without waiting for slow refinements."""
+    below, finite = w.imag < 0, np.abs(w) < 1e150
+    upper = (w.real + 1j * np.abs(w.imag))[finite]
+    results = np.full((3, len(w)), np.nan, complex)
+    if isinstance(spectrum, NewtonSpectrum) and upper.size:
+        results[:, finite] = spectrum.estimate(upper)
+    elif upper.size:
+        value, derivative = spectrum.transform(upper)
+        results[:, finite] = value, derivative, transform_noise(value, derivative)
+    results[:2, below] = results[:2, below].conj()
+    return results[0], results[1], results[2]
+
+
+def precise_transform(spectrum: Spectrum, w: acb) -> acb:
+    """Return S at the midpoint of w, on the whole plane."""
+    if not w.is_finite():
+        return acb("nan")
+    point = w.mid()
+    if point.imag < 0:
+        return precise_transform(spectrum, point.conjugate()).conjugate()
+    return spectrum.precise_transform(point).mid() * arb(1, (1, -current_bits()))
+
+
+class Part:
+    """The arguments of the transforms are `Dual` arrays or single balls."""
+
+    def __init__(self, law: "Law") -> None:
+        self.law = law
+        self.centre, self.scale = self._locate()
+        self.size = math.hypot(self.centre, self.scale)
+
+    def _locate(self) -> tuple[float, float]:
+        return centre_and_scale(lambda z: self.law._spectrum.transform(np.array([z]))[0][0], 1j)
+
+    def transforms(self, w: Any) -> tuple[Any, Any]:
+        """Return S(w) and M(w) = ∫ t/(t - w) dμ(t) = 1 + w S(w)."""
+        if isinstance(w, Dual):
+            return self._in_floats(w)
+        value = precise_transform(self.law._spectrum, w)
+        return value, 1 + w.mid() * value
+
+    def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:
+        value, derivative, noise = estimate(self.law._spectrum, w.value)
+        product = Dual(value, 0, noise) * Dual(w.value, 0)
+        moment = w.chain(1 + product.value, value + w.value * derivative, product.noise)
+        return w.chain(value, derivative, noise), moment
+
+    def shift(self, w: Any) -> Any:
+        """Return h(w) = -1/S(w) - w, which maps the upper half-plane to itself."""
+        return self.transform_and_shift(w)[1]
+
+    def transform_and_shift(self, w: Any) -> tuple[Any, Any]:
+        if not isinstance(w, Dual):
+            value, moment = self.transforms(w)
+            return value, -moment / value
+        # An error in w moves S and M together, so it is added only to their quotient.
+        value, moment = self.transforms(Dual.exact(w.value))
+        return w.compose(value), w.compose(-moment / value)
+
+    @cached_property
+    def _steps(self) -> tuple[FloatArray, FloatArray]:
+        """A point in each atom and stretch, and the mass to the left of each gap."""
+        pieces = [(float(x), float(x), float(mass)) for x, mass in self.law.atoms().items()]
+        stretches = self.law._spectrum.stretches()
+        continuous = 1 - sum(mass for _, _, mass in pieces)
+        pieces += [(s.left.point.floats[0], s.right.point.floats[0], continuous) for s in stretches]
+        pieces.sort()
+        if len(stretches) > 1:
+            ends = np.maximum.accumulate([right for _, right, _ in pieces])
+            gaps = [(end + after[0]) / 2 for end, after in zip(ends, pieces[1:], strict=False)]
+            masses = self.law.cdf(np.array(gaps))
+        else:
+            masses = np.cumsum([mass for _, _, mass in pieces[:-1]])
+        inside = [0 if low == -high else (low + high) / 2 for low, high, _ in pieces]
+        return np.maximum.accumulate(inside), np.array([0, *masses, 1])
+
+    def level(self, w: FloatArray) -> FloatArray:
+        """Return the distribution function at points in gaps."""
+        inside, masses = self._steps
+        return masses[inside.searchsorted(w)]
+
+    def signs(self) -> tuple[bool, bool]:
+        """Tell whether there is mass below 0, and above 0."""
+        ends = [end.point.floats[0] for s in self.law._spectrum.stretches() for end in (s.left, s.right)]
+        ends += [self._steps[0][0], self._steps[0][-1]]
+        return min(ends) < 0, max(ends) > 0
+
+    def unbounded(self) -> tuple[bool, bool]:
+        stretches = self.law._spectrum.stretches()
+        if not stretches:
+            return False, False
+        return not stretches[0].left.point.is_finite, not stretches[-1].right.point.is_finite
+
+
+class DiscretePart(Part):
+    """Sums over the points give M without the cancellation in 1 + w S(w)."""
+
+    def __init__(self, law: Any) -> None:
+        self.points, self.weights = law.point_array, law.weight_array
+        self._sums = CauchySums(self.points, np.column_stack([self.weights, self.weights * self.points]))
+        super().__init__(law)
+
+    def _locate(self) -> tuple[float, float]:
+        centre = float(self.weights @ self.points)
+        offsets = self.points - centre
+        unit = np.abs(offsets).max() or 1.0
+        return centre, float(unit * math.sqrt(self.weights @ (offsets / unit) ** 2))
+
+    def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:
+        (value, moment), (derivative, moment_slope) = self._sums(w.value, 2).transpose(0, 2, 1)
+        terms = np.minimum(np.sqrt(np.abs(w.value * moment_slope)), 1) + self.size * np.abs(value)
+        return (
+            w.chain(value, derivative, transform_noise(value, derivative)),
+            w.chain(moment, moment_slope, ROUNDING * (parts(moment) + terms * (self.points[0] < 0))),
+        )
+
+    @cached_property
+    def _steps(self) -> tuple[FloatArray, FloatArray]:
+        return self.points, np.concatenate([[0], np.cumsum(self.weights[:-1]), [1]])
+
+    def unbounded(self) -> tuple[bool, bool]:
+        return False, False
+
+
+def as_part(law: "Law") -> Part:
+    return DiscretePart(law) if hasattr(law, "point_array") else Part(law)

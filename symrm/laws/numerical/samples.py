@@ -1,0 +1,93 @@
+"""Solutions on the real axis, and the tests of whether anything can hide between two of them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from flint import acb
+
+from symrm.laws.numerical.newton import rough, solve
+from symrm.laws.numerical.precise import solve_roughly
+from symrm.laws.numerical.system import System
+from symrm.laws.spectrum import ComplexArray, FloatArray
+
+
+class Sample(NamedTuple):
+    x: float
+    u: ComplexArray
+    slope: ComplexArray  # du/dx
+    value: complex  # S
+    derivative: complex
+    level: float  # in a gap; NaN in a bulk
+
+    @property
+    def in_gap(self) -> bool:
+        return self.value.imag == 0
+
+    @property
+    def growth(self) -> float:
+        """The logarithmic derivative of the density, or in a gap of S."""
+        if self.in_gap:
+            return self.derivative.real / (self.value.real or math.nan)
+        return self.derivative.imag / self.value.imag
+
+
+def take_samples(
+    system: System, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
+) -> list[Sample]:
+    """Solve at real points. Where floats fail, use balls or else leave the point out."""
+    step, found = solve(system, x.astype(complex), guess)
+    with np.errstate(all="ignore"):
+        size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
+        good = found & (step.error.real <= 1e-6 * size)
+        good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + 1e-290)
+    for index in np.flatnonzero(~good) if insist else ():
+        exact = solve_roughly(system, acb(x[index]), step[[index]] if found[index] else None)
+        exact.u, exact.value = rough(exact.u), rough(exact.value)
+        step[[index]], good[index] = exact, True
+    step, x = step[good], x[good]
+    in_gap = step.value.imag == 0
+    levels = np.full(len(x), math.nan)
+    if in_gap.any():
+        levels[in_gap] = system.level(step.u[in_gap].real, x[in_gap])
+    numbers = step.value.tolist(), step.derivative.tolist(), levels.tolist()
+    return list(map(Sample, x.tolist(), step.u, step.slope, *numbers))
+
+
+def interpolate(lefts: Sequence[Sample], rights: Sequence[Sample], x: FloatArray) -> ComplexArray:
+    """Guess u at each point from the samples on its two sides, by a cubic.
+
+    Next to a fold, which has no slope, the guess is a quadratic in the root of the distance.
+    """
+    (x0, u0, s0), (x1, u1, s1) = (
+        [np.array(column) for column in list(zip(*side, strict=True))[:3]]
+        for side in (lefts, rights)
+    )
+    with np.errstate(all="ignore"):
+        width, rise = (x1 - x0)[:, None], u1 - u0
+        t = np.nan_to_num((x - x0)[:, None] / width, posinf=0, neginf=0).clip(0, 1)
+        s0, s1 = s0 * width, s1 * width
+        cubic = u0 + t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
+        after = u0 + np.sqrt(t) * 2 * (rise - s1) + t * (2 * s1 - rise)
+        before = u1 - np.sqrt(1 - t) * 2 * (rise - s0) - (1 - t) * (2 * s0 - rise)
+    return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))
+
+
+def is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool:
+    """Tell whether two samples in a bulk rule out a zero or a peak of the density between them.
+
+    The logarithm of the density must be nearly linear in x, or in log |x - origin|.
+    """
+    rise = math.log(right.value.imag / left.value.imag)
+    width = right.x - left.x
+    slopes = [(left.growth * width, right.growth * width)]
+    if origin is not None:
+        near, far = left.x - origin, right.x - origin
+        slopes.append(tuple(s.growth * (s.x - origin) * math.log(far / near) for s in (left, right)))  # type: ignore[arg-type]
+    # Far out in a thin tail, only bends that are large beside the fall itself mean anything.
+    allowed = max(1, abs(rise) / 4)
+    return any(
+        abs(first - last) < 0.5 * allowed and abs((first + last) / 2 - rise) < 0.03 * allowed
+        for first, last in slopes
+    )

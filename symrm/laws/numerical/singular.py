@@ -1,0 +1,57 @@
+"""Points at which S follows a power law other than a fold's: hard edges, cusps, atoms, tails."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from flint import acb, arb
+
+from symrm.errors import AccuracyError
+from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.newton import rough
+from symrm.laws.numerical.precise import solve_roughly
+from symrm.laws.numerical.samples import Sample
+from symrm.laws.numerical.system import System
+from symrm.laws.spectrum import End, Point
+
+
+def sample_exactly(system: System, x: acb) -> Sample:
+    """Return the sample at a real point that need not be a float."""
+    step = solve_roughly(system, x)
+    u, value, nearest = rough(step.u), complex(step.value[0]), float(x.real)
+    level = math.nan if value.imag else system.level(u.real, np.array([nearest]))[0]
+    return Sample(nearest, u[0], step.slope[0], value, complex(step.derivative[0]), level)
+
+
+def end_with_exponent(point: Point, exponent: float, tolerance: float) -> End:
+    """Return the end for a measured exponent, which is known if it is a simple fraction."""
+    if math.isfinite(exponent):
+        simple = Fraction(exponent).limit_denominator(12 if tolerance < 0.005 else 6)
+        if abs(simple - exponent) < tolerance:
+            return End(point, simple, simple.denominator)
+    return End(point, None)
+
+
+def locate(system: System, near: float, offset: float) -> arb:
+    """Return the singular point within a fraction of `offset` of `near`, at the current precision.
+
+    On the side of the offset, f/f' is linear in x and vanishes at the point, where f is the
+    density or, in a gap, S. Each round moves as much closer as three values agree on that line.
+    """
+    bits = current_bits()
+    with working_bits(bits + 100):
+        point = arb(near)
+        for _ in range(bits // 4):
+            steps = np.array([1.0, 2.0, 4.0])
+            samples = [sample_exactly(system, acb((point + offset * k).mid())) for k in steps]
+            with np.errstate(all="ignore"):
+                line = 1 / np.array([sample.growth * offset for sample in samples])
+                zeros = steps[:-1] - line[:-1] * np.diff(steps) / np.diff(line)
+            doubt = max(30 * abs(zeros[1] - zeros[0]), 1e-12)
+            if len({sample.in_gap for sample in samples}) > 1 or not doubt < 0.1:
+                break
+            point += arb(offset) * zeros[0]
+            offset *= 4 * doubt
+            if abs(offset) < abs(near) * 2.0**-bits:
+                return arb(point.mid(), abs(offset) / 4)
+    raise AccuracyError(f"The singular point near {near} could not be located to {bits} bits.")

@@ -1,0 +1,195 @@
+"""The free operations as equations ω = Φ(ω, z), where Φ maps the upper half-plane to itself.
+
+Such a map has at most one fixed point there, and its iterates converge to it. Throughout,
+h(w) = -1/S(w) - w and M(w) = 1 + w S(w) belong to an ingredient.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import acb
+from sympy import Expr
+
+from symrm.exact.balls import to_arb
+from symrm.laws.numerical.dual import Dual, sharper
+from symrm.laws.numerical.newton import iterate
+from symrm.laws.numerical.parts import as_part
+from symrm.laws.numerical.system import Linearization, System
+from symrm.laws.spectrum import ComplexArray, FloatArray
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+_OMEGA, _Z = np.eye(2)[:, :, None]
+
+
+class Constant:
+    """An exact number, to be used beside floats or balls."""
+
+    def __init__(self, exact: Expr) -> None:
+        self.exact, self.value = exact, float(exact)
+
+    def like(self, number: Any) -> Any:
+        return self.value if isinstance(number, Dual) else to_arb(self.exact)
+
+
+class ScalarSystem(System):
+    unknowns = 1
+
+    @abstractmethod
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        """Return ω - Φ(ω, z) and S, for `Dual` arrays or for balls."""
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+        residual, value = self.equation(Dual(u[:, 0], _OMEGA), Dual(z, _Z))
+        slopes, gradient = (np.broadcast_to(x.partials, (2, len(z))) for x in (residual, value))
+        return Linearization(
+            residual=residual.value[:, None],
+            jacobian=slopes[0][:, None, None],
+            drift=slopes[1][:, None],
+            noise=residual.noise[:, None],
+            value=value.value,
+            gradient=gradient[0][:, None],
+            value_drift=gradient[1],
+            value_noise=value.noise,
+        )
+
+    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
+        residual, value = self.equation(u[0], z)
+        return [residual], value
+
+    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        top = z + 1j * np.hypot(2 * self.scale, (z.real - self.centre) / 10)
+        return top, iterate(self, self._first_guess(top)[:, None], top)
+
+    @abstractmethod
+    def _first_guess(self, z: ComplexArray) -> ComplexArray: ...
+
+
+class SumSystem(ScalarSystem):
+    """S(z) = S₁(ω₁) = S₂(ω₂), with ω₁ = z + h₂(ω₂) and ω₂ = z + h₁(ω₁). The unknown is ω₁."""
+
+    def __init__(self, first: "Law", second: "Law") -> None:
+        self._first, self._second = as_part(first), as_part(second)
+        self.centre = self._first.centre + self._second.centre
+        self.scale = math.hypot(self._first.scale, self._second.scale)
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value, shift = self._first.transform_and_shift(omega)
+        return omega - z - self._second.shift(z + shift), value
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z - self._second.centre
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        value, shift = self._first.transform_and_shift(Dual.exact(u[:, 0] + 0j))
+        other = x + shift.value.real
+        return self._first.level(u[:, 0]) + self._second.level(other) - (value.value.real < 0)
+
+    def unbounded(self) -> tuple[bool, bool]:
+        (a, b), (c, d) = self._first.unbounded(), self._second.unbounded()
+        return a or c, b or d
+
+
+class ProductSystem(ScalarSystem):
+    """z S(z) = ω₁ S₁(ω₁) = ω₂ S₂(ω₂), with ω₁ = -z/h₂(ω₂) and ω₂ = -z/h₁(ω₁).
+
+    The unknown is ω₂, of the factor that may be signed; ω₁ may then lie in either half-plane.
+    """
+
+    def __init__(self, positive: "Law", other: "Law") -> None:
+        self._positive, self._other = first, second = as_part(positive), as_part(other)
+        self.centre = first.centre * second.centre
+        self.scale = math.hypot(first.size * second.scale, first.scale * second.centre)
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value, shift = self._other.transform_and_shift(omega)
+        factor = -1 / self._positive.shift(-z / shift)
+        return omega - z * factor, value * factor
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z / self._positive.size
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        # ∫ log(1 - t/z) dμ is the sum of the factors' at ω₁ and ω₂, and log(-z S). A term's
+        # imaginary part counts the mass beyond ω, with the sign of the side from which ω arrives.
+        z = Dual.exact(x + 0j)
+        local = self.linearize(u + 0j, x + 0j)
+        omega = Dual(u[:, 0] + 0j, -local.drift.T / local.jacobian[:, 0, 0])
+        first = -z / self._other.shift(omega)
+        beyond_first = self._positive.level(first.value.real) - (first.value.real > 0)
+        beyond_other = self._other.level(u[:, 0]) - (u[:, 0] > 0)
+        turn = np.sign(x) * (x * local.value.real > 0)
+        return (x > 0) + np.sign(first.partials[0].real) * beyond_first + beyond_other + turn
+
+    def unbounded(self) -> tuple[bool, bool]:
+        left, right = self._other.unbounded()
+        if self._positive.unbounded()[1]:
+            negative, positive = self._other.signs()
+            return left or negative, right or positive
+        return left, right
+
+
+class PowerSystem(ScalarSystem):
+    """S(z) = S₁(ω), with ω = z + (power - 1) h(ω)."""
+
+    def __init__(self, law: "Law", power: Expr) -> None:
+        self._part, self._extra = as_part(law), Constant(power - 1)
+        self.centre = float(power) * self._part.centre
+        self.scale = math.sqrt(power) * self._part.scale
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value, shift = self._part.transform_and_shift(omega)
+        return omega - z - self._extra.like(z) * shift, value
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z - self._extra.value * self._part.centre
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        below = self._part.level(u[:, 0])
+        falling = self._part.transforms(Dual.exact(u[:, 0] + 0j))[0].value.real < 0
+        return below + self._extra.value * (below - falling)
+
+    def unbounded(self) -> tuple[bool, bool]:
+        return self._part.unbounded()
+
+
+class PoissonSystem(ScalarSystem):
+    """z = ω (1 - rate·M(ω)), for the compound free Poisson law, whose transform is -1/ω.
+
+    A sample covariance matrix with the jumps as its population, and the rate as its ratio, has
+    the same eigenvalues apart from zeros. Its transform is ω S₁(ω)/z.
+    """
+
+    def __init__(self, jump: "Law", rate: Expr, *, covariance: bool) -> None:
+        self.part, self.covariance = as_part(jump), covariance
+        self.rate, self._rest = Constant(rate), Constant(1 - rate)
+        self.centre = self.part.centre * (1 if covariance else self.rate.value)
+        self.scale = math.hypot(math.sqrt(rate) * self.part.size, self.part.scale * covariance)
+
+    def factor(self, omega: Any, value: Any, moment: Any) -> Any:
+        """Return z/ω. The first form keeps its digits near ω = 0, the second for large ω."""
+        rate = self.rate.like(omega)
+        return sharper(self._rest.like(omega) - rate * (omega * value), 1 - rate * moment)
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value, moment = self.part.transforms(omega)
+        factor = self.factor(omega, value, moment)
+        if not self.covariance:
+            return omega * factor - z, -1 / omega
+        return omega * factor - z, sharper(value / factor, value * omega / z)
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z - self.rate.value * self.part.centre
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        omega, rate = u[:, 0], self.rate.value
+        if self.covariance:
+            return self.part.level(omega) + self._rest.value / rate * (1.0 * (omega > 0) - (x > 0))
+        return (omega > 0) + rate * (self.part.level(omega) - (omega > 0))
+
+    def unbounded(self) -> tuple[bool, bool]:
+        return self.part.unbounded()

@@ -1,0 +1,78 @@
+"""Sums of weight/(point - w)**k over many points, at a cost of about the root of their number."""
+
+import math
+
+import numpy as np
+
+from symrm.laws.spectrum import ComplexArray, FloatArray
+
+_DIRECT = 1500  # up to this many points, every term is summed
+_TERMS = 22  # of the expansion of a block, which is used from _REACH times its radius
+_REACH = 6
+_WORK = 2**16  # entries of a work array
+
+
+class CauchySums:
+    """For sorted points and one or more columns of weights."""
+
+    def __init__(self, points: FloatArray, weights: FloatArray) -> None:
+        self._points, self._weights = points, weights
+        if len(points) > _DIRECT:
+            self._expand_blocks(int(2.5 * math.sqrt(len(points))))
+
+    def _expand_blocks(self, size: int) -> None:
+        padding = -len(self._points) % size
+        self._blocks = np.pad(self._points, (0, padding), "edge").reshape(-1, size)
+        padded = np.pad(self._weights, ((0, padding), (0, 0)))
+        self._block_weights = padded.reshape(len(self._blocks), size, -1)
+        self._centres = (self._blocks[:, 0] + self._blocks[:, -1]) / 2
+        self._radii = (self._blocks[:, -1] - self._blocks[:, 0]) / 2 + 1e-300
+        scaled = (self._blocks - self._centres[:, None]) / self._radii[:, None]
+        power, moments = np.ones_like(scaled), []
+        for _ in range(_TERMS):
+            moments.append((power[:, None] @ self._block_weights)[:, 0])
+            power *= scaled
+        self._moments = np.array(moments)  # term, block, column
+
+    def __call__(self, w: ComplexArray | FloatArray, orders: int) -> ComplexArray:
+        """Return the sums for k = 1 to `orders`, indexed by k - 1, w and column."""
+        total = np.empty((orders, len(w), self._weights.shape[1]), w.dtype)
+        direct = len(self._points) <= _DIRECT
+        size = _WORK // (len(self._points) if direct else len(self._blocks))
+        for start in range(0, len(w), size):
+            part = w[start : start + size]
+            total[:, start : start + size] = (
+                _direct(self._points, self._weights, part, orders)
+                if direct
+                else self._by_blocks(part, orders)
+            )
+        return total  # type: ignore[return-value]
+
+    def _by_blocks(self, w: np.ndarray, orders: int) -> np.ndarray:
+        offsets = self._centres - w[:, None]
+        near = np.abs(offsets) < _REACH * self._radii
+        inverse = np.where(near, 0, 1 / offsets)
+        ratio = -self._radii * inverse
+        total = np.zeros((orders, len(w), self._weights.shape[1]), w.dtype)
+        for order in range(orders):
+            power = inverse ** (order + 1)
+            for term, moments in enumerate(self._moments):
+                total[order] += math.comb(term + order, order) * (power @ moments)
+                power *= ratio
+        size = max(1, _WORK // self._blocks.shape[1])
+        for block in np.flatnonzero(near.any(axis=0)):
+            close = np.flatnonzero(near[:, block])
+            for start in range(0, len(close), size):
+                rows = close[start : start + size]
+                weights = self._block_weights[block]
+                total[:, rows] += _direct(self._blocks[block], weights, w[rows], orders)
+        return total
+
+
+def _direct(points: FloatArray, weights: FloatArray, w: np.ndarray, orders: int) -> np.ndarray:
+    inverse = np.reciprocal(points - w[:, None])
+    sums, power = [inverse @ weights], inverse
+    for _ in range(orders - 1):
+        power = power * inverse
+        sums.append(power @ weights)
+    return np.array(sums)

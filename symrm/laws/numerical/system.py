@@ -1,0 +1,84 @@
+"""Equations F(u, z) = 0 whose solution gives a Stieltjes transform S(u, z)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from flint import acb
+from numpy.typing import NDArray
+
+from symrm.laws.spectrum import ComplexArray, FloatArray
+
+BoolArray = NDArray[np.bool_]
+
+#: The relative error of one rounding.
+ROUNDING = 2.0**-53
+
+
+class Linearization(NamedTuple):
+    """F and S to first order, for n points and d unknowns.
+
+    A noise is a complex number whose parts bound the rounding errors of the two parts of a value.
+    """
+
+    residual: ComplexArray  # F, (n, d)
+    jacobian: ComplexArray  # ∂F/∂u, (n, d, d)
+    drift: ComplexArray  # ∂F/∂z, (n, d)
+    noise: ComplexArray  # of F, (n, d)
+    value: ComplexArray  # S, (n,)
+    gradient: ComplexArray  # ∂S/∂u, (n, d)
+    value_drift: ComplexArray  # ∂S/∂z, (n,)
+    value_noise: ComplexArray  # of S, (n,)
+
+
+class Equations(ABC):
+    """F and S, in floats and in balls. F has the units of u, and is real where all else is."""
+
+    unknowns: int
+
+    @abstractmethod
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+        """Evaluate at n points; where that is not possible the entries are not finite."""
+
+    @abstractmethod
+    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
+        """Return F and S at one point, at the current precision."""
+
+
+class System(Equations):
+    """Equations of a law: for Im z > 0 just one solution has a positive imaginary part."""
+
+    #: Roughly where the law lies, and how wide it is.
+    centre: float
+    scale: float
+
+    @abstractmethod
+    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        """Return points high above z, and solutions there good enough for Newton's method."""
+
+    def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
+        """Tell which rows could be the imaginary part of a solution."""
+        return np.all(direction >= -tolerance, axis=1)
+
+    @abstractmethod
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        """Return the distribution function, up to a constant, from solutions in gaps.
+
+        It is the imaginary part of the logarithmic potential, which in a gap only counts signs.
+        So no bulk, however small, can hide between two points of the same level.
+        """
+
+    def unbounded(self) -> tuple[bool | None, bool | None]:
+        """Tell whether the support reaches -∞ and +∞, or None if that has to be found out."""
+        return None, None
+
+
+def parts(value: ComplexArray) -> ComplexArray:
+    """Return |Re| + i |Im|."""
+    return np.abs(np.ascontiguousarray(value, complex).view(float)).view(complex)
+
+
+def spread(noise: ComplexArray, factor: ComplexArray) -> ComplexArray:
+    """Return the noise of a noisy number times an exact factor."""
+    return noise * np.abs(factor.real) + 1j * noise.conjugate() * np.abs(factor.imag)

@@ -1,0 +1,48 @@
+"""The spectrum of a self-adjoint pencil, and its resolvent at one point, by Newton's method."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+from flint import acb, acb_mat
+from sympy import Expr
+
+from symrm.errors import AccuracyError
+from symrm.exact.state import current_bits
+from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.precise import solve_precisely
+from symrm.laws.spectrum import Point
+from symrm.limits.dyson_layout import submatrix
+from symrm.limits.dyson_letters import adjoint
+from symrm.limits.dyson_system import DysonSystem
+from symrm.limits.pencil import Letter, Pencil
+
+
+class DysonSpectrum(NewtonSpectrum):
+    """For a numeric, self-adjoint pencil. Atoms that are given spare the search for them."""
+
+    system: DysonSystem
+
+    def __init__(self, pencil: Pencil, atoms: Mapping[Expr, Expr] | None = None) -> None:
+        super().__init__(DysonSystem(pencil), partial(dict, atoms or {}))
+
+
+def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]:
+    """Return G, and the self-energy of each letter with a law, at the current precision.
+
+    A real z must lie outside the spectrum.
+    """
+    system = DysonSystem(pencil)
+    layout = system.layout
+    solution = solve_precisely(system, z.mid(), current_bits())
+    if z.imag == 0 and not (solution.regular and solution.value.imag == 0):
+        raise AccuracyError(f"The resolvent was needed at {float(z.real)}, which is in the spectrum.")
+    units = acb_mat(np.diag(layout.units).tolist())
+    frames = acb_mat(np.diag(1 / layout.units).tolist()) * layout.balls().frames
+    energy, energies = layout.ball_matrix(solution.u), {}
+    for term in layout.terms:
+        if term.letter.law is not None:
+            block = range(layout.width)[term.target]
+            frame = submatrix(frames, range(pencil.size), block)
+            energies[term.letter] = -frame * submatrix(energy, block, block) * adjoint(frame)
+    return units * system.resolvent(solution.u, z.mid()) * units, energies

@@ -1,0 +1,253 @@
+"""The unknowns of a pencil's Dyson equation: as few as its ranks, sparsity and symmetry allow.
+
+The pencil is balanced, and minus the sum of its self-energies is written V U V*. The columns of V
+are frames that span the letters' coefficients, U has one diagonal block for each frame, and the
+unknowns are the coordinates of U in a basis of Hermitian matrices.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from flint import acb, acb_mat
+from numpy.typing import NDArray
+
+from symrm.exact.balls import to_acb
+from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.parts import Part, as_part
+from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.pencil import Letter, Pencil
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One letter: block `target` of U depends on block `source` of V* G V, through its core."""
+
+    letter: Letter
+    target: slice
+    source: slice
+    rows: tuple[int, ...]
+    cols: tuple[int, ...]
+
+
+class Matrices(NamedTuple):
+    """In floats or in balls. A letter's coefficient is V[:, target] · core · V[:, source]*."""
+
+    constant: ComplexArray | acb_mat
+    frames: ComplexArray | acb_mat
+    cores: list
+
+
+def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
+    """Return powers of 2, equal on the outputs, by which a congruence brings entries near 1."""
+    equations, logs = [], []
+    group = np.maximum(np.arange(pencil.size) - pencil.outputs + 1, 0)
+    unit = np.eye(group[-1] + 1)
+    for letter in None, *pencil.coefficients:
+        size = 1.0
+        if letter is not None and letter.kind != "semicircular":
+            size = parts[letter].size if letter.law is not None else float(letter.rows * letter.cols) ** 0.25
+        matrix = np.abs(pencil.array(letter)) * size
+        rows, cols = np.nonzero(matrix)
+        equations.append(unit[group[rows]] + unit[group[cols]])
+        logs.append(-np.log2(matrix[rows, cols]))
+    powers = np.linalg.lstsq(np.concatenate(equations), np.concatenate(logs))[0]
+    return 2.0 ** np.round(powers[group])
+
+
+def _pivots(matrix: acb_mat) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the rows and columns of a largest invertible submatrix, by complete pivoting."""
+    rest = {
+        (i, j): entry
+        for i, row in enumerate(matrix.tolist())
+        for j, entry in enumerate(row)
+        if not entry.contains(0)
+    }
+    rows, cols = [], []
+    while rest:
+        i, j = max(rest, key=lambda position: abs(complex(rest[position])))
+        column = {k: entry / rest[i, j] for (k, at), entry in rest.items() if at == j}
+        row = {k: entry for (at, k), entry in rest.items() if at == i}
+        for k, factor in column.items():
+            for at, entry in row.items():
+                rest[k, at] = rest.get((k, at), 0) - factor * entry
+        rest = {position: entry for position, entry in rest.items() if not entry.contains(0)}
+        rows.append(i)
+        cols.append(j)
+    return tuple(sorted(rows)), tuple(sorted(cols))
+
+
+def _closure(links: Mask) -> Mask:
+    """Return where the inverse of a matrix with these entries can differ from 0."""
+    reach = links | np.eye(len(links), dtype=bool)
+    for _ in range(len(links).bit_length()):
+        reach = reach @ reach
+    return reach
+
+
+def submatrix(matrix: acb_mat, rows: range | tuple, cols: range | tuple) -> acb_mat:
+    return acb_mat(len(rows), len(cols), [matrix[i, j] for i in rows for j in cols])
+
+
+def _in_floats(matrix: acb_mat) -> ComplexArray:
+    entries = [0 if entry.contains(0) else complex(entry) for entry in matrix.entries()]
+    return np.array(entries, complex).reshape(matrix.nrows(), matrix.ncols())
+
+
+class Layout:
+    """Unknown p stands for phase[p]·E(row[p], col[p]) plus its adjoint, once on the diagonal."""
+
+    def __init__(self, pencil: Pencil) -> None:
+        self.pencil = pencil
+        self.parts = {x: as_part(x.law) for x in pencil.coefficients if x.law is not None}
+        self.units = _balance(pencil, self.parts)
+        with working_bits(400):
+            pivots = self._all_pivots()
+        # Gaussian letters of high rank share one frame if that leaves fewer unknowns.
+        gaussian = [letter for letter in pivots if letter.law is None]
+        support = sorted({i for letter in gaussian for i, _ in pencil.coefficients[letter]})
+        apart = sum(math.comb(len(pivots[letter][0]) + 1, 2) for letter in gaussian)
+        self._shared = tuple(support) if math.comb(len(support) + 1, 2) < apart else ()
+        blocks, self.width = {}, len(self._shared)
+        for letter, (_, cols) in pivots.items():
+            if self._shared and letter.law is None:
+                blocks[letter] = slice(0, len(self._shared))
+            else:
+                blocks[letter] = slice(self.width, self.width + len(cols))
+                self.width += len(cols)
+        self.terms = [Term(x, blocks[x], blocks[x.adjoint], *pivots[x]) for x in pivots]
+        with working_bits(128):
+            constant, frames, cores = self.balls()
+        self.floats = Matrices(_in_floats(constant), _in_floats(frames), list(map(_in_floats, cores)))
+        self.is_real = not any(m.imag.any() for m in (*self.floats[:2], *self.floats.cores))
+        self._choose_basis()
+
+    def _balanced(self, letter: Letter | None) -> acb_mat:
+        pencil = self.pencil
+        matrix = acb_mat(pencil.size, pencil.size)
+        entries = pencil.constant if letter is None else pencil.coefficients[letter]
+        for (i, j), value in entries.items():
+            matrix[i, j] = to_acb(value) * float(self.units[i] * self.units[j])
+        return matrix
+
+    def _all_pivots(self) -> dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]]:
+        pivots: dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+        for letter in self.pencil.coefficients:
+            if letter not in pivots:
+                rows, cols = _pivots(self._balanced(letter))
+                pivots[letter.adjoint] = cols, rows
+                pivots[letter] = (rows if letter.kind == "gaussian" else cols), cols
+        return {letter: both for letter, both in pivots.items() if both[0]}
+
+    def balls(self) -> Matrices:
+        return _balls(self, current_bits())
+
+    def _make_balls(self) -> Matrices:
+        size = self.pencil.size
+        frames, cores = acb_mat(size, self.width), []
+        for column, row in enumerate(self._shared):
+            frames[row, column] = 1
+        for term in self.terms:
+            matrix = self._balanced(term.letter)
+            if self._shared and term.letter.law is None:
+                cores.append(submatrix(matrix, self._shared, self._shared))
+                continue
+            for column, source in enumerate(term.cols, term.target.start):
+                for row in range(size):
+                    frames[row, column] = matrix[row, source]
+            cores.append(submatrix(matrix, term.rows, term.cols).inv())
+        return Matrices(self._balanced(None), frames, cores)
+
+    def _choose_basis(self) -> None:
+        """Keep the entries of U that the equation can make non-zero."""
+        constant, frames = self.floats.constant != 0, self.floats.frames != 0
+        pattern, grown = None, np.zeros((self.width, self.width), bool)
+        while not np.array_equal(pattern, grown):  # type: ignore[arg-type]
+            pattern = grown.copy()
+            inner = frames.T @ _closure(constant | frames @ pattern @ frames.T) @ frames
+            for term, core in zip(self.terms, self.floats.cores, strict=True):
+                links, block = core != 0, inner[term.source, term.source]
+                reach = block @ links.T
+                grown[term.target, term.target] |= links @ (_closure(reach) if term.letter.law is not None else reach)
+        row, col = np.nonzero(np.triu(grown | grown.T))
+        phase = np.ones(len(row), complex)
+        if not self.is_real:
+            twice = np.flatnonzero(row != col)
+            row, col = np.append(row, row[twice]), np.append(col, col[twice])
+            phase = np.append(phase, np.full(len(twice), 1j))
+        order = np.argsort(row, kind="stable")
+        self.row, self.col, self.phase = row[order], col[order], phase[order]
+
+    def unknowns_in(self, block: slice) -> slice:
+        return slice(*self.row.searchsorted([block.start, block.stop]).tolist())
+
+    def matrix(self, u: np.ndarray) -> np.ndarray:
+        """Return U for each row of unknowns."""
+        real = self.phase == 1
+        result = np.zeros((len(u), self.width, self.width), u.dtype if self.is_real else complex)
+        result[:, self.row[real], self.col[real]] = u[:, real]
+        result[:, self.col[real], self.row[real]] = u[:, real]
+        if not self.is_real:
+            result[:, self.row[~real], self.col[~real]] += 1j * u[:, ~real]
+            result[:, self.col[~real], self.row[~real]] -= 1j * u[:, ~real]
+        return result
+
+    def ball_matrix(self, u: list[acb]) -> acb_mat:
+        result = acb_mat(self.width, self.width)
+        for value, i, j, phase in zip(u, *self._basis(), strict=True):
+            result[i, j] += value * phase
+            if i != j:
+                result[j, i] += value * phase.conjugate()
+        return result
+
+    def coordinates(self, block: slice, matrices: ComplexArray) -> ComplexArray:
+        """Return the unknowns that belong to one diagonal block of U."""
+        part = self.unknowns_in(block)
+        row, col, phase = self.row[part] - block.start, self.col[part] - block.start, self.phase[part]
+        if self.is_real:
+            return matrices[:, row, col]
+        return (matrices[:, row, col] * phase.conj() + matrices[:, col, row] * phase) / 2
+
+    def ball_coordinates(self, block: slice, matrix: acb_mat) -> list[acb]:
+        entries, start = matrix.tolist(), block.start
+        basis = zip(*(column[self.unknowns_in(block)] for column in self._basis()), strict=True)
+        if self.is_real:
+            return [entries[i - start][j - start] for i, j, _ in basis]
+        return [
+            (entries[i - start][j - start] / phase + entries[j - start][i - start] * phase) / 2
+            for i, j, phase in basis
+        ]
+
+    def _basis(self) -> tuple[list[int], list[int], list[complex]]:
+        return self.row.tolist(), self.col.tolist(), self.phase.tolist()
+
+    def images(self, left: ComplexArray, right: ComplexArray, rows: Indices, cols: Indices) -> ComplexArray:
+        """Return entries (rows, cols) of left · B · right, for each matrix B of the basis."""
+        weight = np.where(self.row == self.col, 0.5, self.phase)
+        right = right.transpose(0, 2, 1)
+        result = (left[:, :, self.row] * weight).take(rows, axis=1)
+        result *= right[:, :, self.col].take(cols, axis=1)
+        other = (left[:, :, self.col] * weight.conj()).take(rows, axis=1)
+        other *= right[:, :, self.row].take(cols, axis=1)
+        result += other
+        return result
+
+    def derivatives(self, block: slice, left: ComplexArray, right: ComplexArray) -> ComplexArray:
+        """Return the coordinates in one block of left · B · right, for each B of the basis."""
+        part = self.unknowns_in(block)
+        row, col = self.row[part] - block.start, self.col[part] - block.start
+        upper = self.images(left, right, row, col)
+        if self.is_real:
+            return upper
+        phase = self.phase[part, None] / 2
+        return upper * phase.conj() + self.images(left, right, col, row) * phase
+
+
+@lru_cache(maxsize=12)
+def _balls(layout: Layout, bits: int) -> Matrices:
+    return layout._make_balls()

@@ -1,0 +1,179 @@
+"""Minus the self-energy of one letter, in its frame, as a function of a block H of a resolvent.
+
+A Gaussian letter sees the resolvent of the whole pencil. A letter with a law sees that of the
+pencil in which the letter is replaced by a number c, and gives W h(c - (H W)⁻¹), where W is its
+core and h(w) = -1/S(w) - w. This is operator-valued subordination.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from flint import acb, acb_mat, arb
+from sympy import Expr, Rational
+
+from symrm.exact.balls import to_arb
+from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.dual import Dual
+from symrm.laws.numerical.newton import solve_each
+from symrm.laws.numerical.parts import DiscretePart, Part
+from symrm.laws.numerical.system import ROUNDING, BoolArray
+from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.pencil import Letter
+
+
+class Response(NamedTuple):
+    """For a stack of blocks H. A change dH changes the value by the sum of left · dH · right."""
+
+    value: ComplexArray
+    sandwiches: list[tuple[ComplexArray, ComplexArray]]
+    noise: FloatArray | float = 0.0
+    in_gap: BoolArray | bool = True  # whether a Hermitian H gives a Hermitian value
+
+
+def invert(matrices: ComplexArray) -> ComplexArray:
+    return solve_each(matrices, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
+
+
+def adjoint(matrix: acb_mat) -> acb_mat:
+    return matrix.conjugate().transpose()
+
+
+class Rule(ABC):
+    #: The number c, or None if the letter sees the whole pencil.
+    stand_in: Expr | None = None
+
+    @abstractmethod
+    def respond(self, core: ComplexArray, block: ComplexArray) -> Response: ...
+
+    @abstractmethod
+    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+        """Return the value, and whether a Hermitian block gives a Hermitian value."""
+
+    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+        """Cut the letter's law where the pencil turns singular; return points and masses."""
+        return np.empty((2, len(block), 0))  # type: ignore[return-value]
+
+
+class _Linear(Rule):
+    """variance · W H W* - mean · W."""
+
+    def __init__(self, variance: Expr, mean: Expr = sympy.S.Zero) -> None:
+        self._variance, self._mean = variance, mean
+        self._floats = float(variance), float(mean)
+
+    def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
+        variance, mean = self._floats
+        left, right = variance * core, core.conj().T
+        constant = mean * core if mean else 0
+        return Response(left @ block @ right - constant, [(left, right)], ROUNDING * abs(constant))
+
+    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+        value = core * block * adjoint(core) * to_arb(self._variance)
+        return (value - core * to_arb(self._mean) if self._mean else value), True
+
+
+class _TwoAtoms(_Linear):
+    """Then h(w) = variance/(c - w) - mean, where c is the zero of S."""
+
+    def __init__(self, part: DiscretePart) -> None:
+        (s, p), (t, q) = part.law.atoms().items()
+        super().__init__(p * q * (s - t) ** 2, p * s + q * t)
+        self._part, self.stand_in = part, q * s + p * t
+
+    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+        return self._part.points[None], self._part.weights[None]
+
+
+class _Spectral(Rule):
+    """Any law, through the eigenvalues k of K = H W."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        # Any number will do at which the pencil is invertible, so an unremarkable one is taken.
+        self._number = part.centre + 0.3711 * part.scale
+        self.stand_in = Rational(self._number)
+
+    def _eigenvalues(self, core: ComplexArray, block: ComplexArray) -> tuple[ComplexArray, ...]:
+        """Return the points c - 1/k, the k and the eigenvectors."""
+        product = block @ core
+        finite = np.isfinite(product).all(axis=(1, 2))
+        real = ~product.imag.any(axis=(1, 2))
+        values, vectors = np.full(block.shape[:2], np.nan, complex), np.full_like(block, np.nan)
+        for rows, matrices in (finite & real, product.real), (finite & ~real, product):
+            values[rows], vectors[rows] = np.linalg.eig(matrices[rows])
+        least = ROUNDING * np.abs(values).max(axis=1, keepdims=True) + 1e-100 / self._part.scale
+        values = np.where(np.abs(values) < least, least, values)
+        return self._number - 1 / values, values, vectors
+
+    def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
+        points, values, vectors = self._eigenvalues(core, block)
+        inverse = invert(vectors)
+        shift = self._part.shift(Dual.exact(points.ravel()))
+        heights, noise = shift.value.reshape(points.shape), np.abs(shift.noise).reshape(points.shape)
+        slopes = shift.partials.reshape(points.shape) / values**2
+        apart = values[:, :, None] - values[:, None]
+        quotients = np.where(
+            np.abs(apart) > 1e-6 * np.abs(values[:, None]),
+            (heights[:, :, None] - heights[:, None]) / apart,
+            (slopes[:, :, None] + slopes[:, None]) / 2,
+        )
+        outer = core @ vectors
+        sandwiches = [
+            (outer[:, :, [i]] * inverse[:, [i]], (outer * quotients[:, [i]]) @ inverse)
+            for i in range(len(core))
+        ]
+        noise += 2 * ROUNDING * np.abs(slopes) * np.abs(values).max(axis=1, keepdims=True)
+        on_axis = np.abs(values.imag) <= 1e-9 * np.abs(values)
+        leaks = on_axis & (heights.imag != 0) & (points.imag == 0)
+        if (blurred := on_axis & (points.imag != 0)).any():
+            leaks[blurred] = self._part.shift(Dual.exact(points[blurred].real + 0j)).value.imag != 0
+        return Response(
+            value=(outer * heights[:, None]) @ inverse,
+            sandwiches=sandwiches,
+            noise=(np.abs(outer) * noise[:, None]) @ np.abs(inverse),
+            in_gap=~leaks.any(axis=1),
+        )
+
+    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+        bits, size = current_bits(), core.nrows()
+        product = (block * core).mid()
+        if not all(entry.is_finite() for entry in product.entries()):
+            return product, False
+        # Eigenvalues that coincide or vanish cost digits, and are moved apart by a negligible step.
+        with working_bits(3 * bits):
+            step = max(abs(entry).mid() for entry in product.entries()) * arb((1, -bits - 8))
+            for i in range(size):
+                product[i, i] += step * (i + 1)
+            values, vectors = product.eig(right=True, algorithm="approx")
+            heights, in_gap = acb_mat(size, size), True
+            for i, value in enumerate(values):
+                on_axis = abs(value.imag) < abs(value) * arb((1, -bits + 40))
+                point = acb(self._number) - 1 / (acb(value.real) if on_axis else value).mid()
+                lost = float((abs(point) / self._part.scale + 1).log()) * 3
+                with working_bits(bits + 16 + int(lost)):
+                    heights[i, i] = height = self._part.shift(point.mid()).mid()
+                in_gap &= not on_axis or height.imag == 0
+            inverse = vectors.mid().solve(identity(size), nonstop=True, algorithm="approx")
+            return core * vectors.mid() * heights * inverse, in_gap
+
+    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+        part = self._part
+        cuts = np.sort(self._eigenvalues(core, block)[0].real, axis=1)
+        masses = np.diff(part.level(cuts), prepend=0, append=1)
+        ends = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+        # The point of each piece is kept near the law, where the pencil is well scaled.
+        margin = np.minimum(np.diff(ends) / 2, part.scale)
+        return np.clip(part.centre, ends[:, :-1] + margin, ends[:, 1:] - margin), masses
+
+
+def identity(size: int) -> acb_mat:
+    return acb_mat(size, size, 1)
+
+
+def rule_for(letter: Letter, part: Part | None) -> Rule:
+    if part is None:
+        return _Linear(letter.cols if letter.kind == "gaussian" else Rational(1))
+    two_atoms = isinstance(part, DiscretePart) and len(part.points) == 2
+    return _TwoAtoms(part) if two_atoms else _Spectral(part)  # type: ignore[arg-type]

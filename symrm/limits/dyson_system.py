@@ -1,0 +1,228 @@
+"""The matrix Dyson equation of a self-adjoint pencil, as a system for Newton's method."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from flint import acb, acb_mat
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import to_arb
+from symrm.exact.size_limits import Limit
+from symrm.laws.numerical.newton import Step, descend, float_step, iterate
+from symrm.laws.numerical.parts import centre_and_scale
+from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, System
+from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.dyson_layout import Layout, Term, submatrix
+from symrm.limits.dyson_letters import adjoint, identity, invert, rule_for
+from symrm.limits.pencil import Pencil
+
+UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equation")
+
+_RUNG = 8  # solutions are kept at heights that grow by this factor
+
+
+class DysonSystem(System):
+    """U = Σ rule(V* G V) over the letters, where G⁻¹ = constant - z Λ - V U V*."""
+
+    def __init__(self, pencil: Pencil) -> None:
+        self.layout = layout = Layout(pencil)
+        self.unknowns = len(layout.row)
+        UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
+        self.rules = [rule_for(term.letter, layout.parts.get(term.letter)) for term in layout.terms]
+        self._constant = layout.floats.constant
+        self._unit = float(layout.units[0] ** 2)
+        self._direction = self._unit * (np.arange(pencil.size) < pencil.outputs)
+        self._weights = self._unit * np.array(pencil.weights, float)
+        self._sizes = np.array(pencil.sizes, float) / float(sum(pencil.sizes[: pencil.outputs]))
+        with np.errstate(all="ignore"):
+            self._anchor = self._first_solution(1j / self._unit)
+            self.centre, self.scale = centre_and_scale(self._move_anchor, self._anchor[0])
+        self._rungs = {0: self._anchor}
+
+    def _first_solution(self, z: complex) -> tuple[complex, Step]:
+        """Solve with a large imaginary number on the whole diagonal, and let that go to 0."""
+        self.scale = 1.0
+        damped = copy.copy(self)
+        damped._constant = self._constant - z * np.diag(self._direction)
+        damped._direction = np.ones_like(self._direction)
+        top = np.array([1j * (1 + np.abs(damped._constant).max())])
+        u = iterate(damped, np.zeros((1, self.unknowns), complex), top)
+        step = damped._walk(top[0], u, 0j)
+        return z, self._walk(z, step.u, z)
+
+    def _walk(self, start: complex, u: ComplexArray, z: complex) -> Step:
+        stepper = partial(float_step, self)
+        step, offset = descend(self, stepper, u, np.array([start]), np.array([z]), 1e-12)
+        if offset[0] or not np.isfinite(step.value[0]):
+            raise AccuracyError(
+                "The Dyson equation has no solution that Newton's method can follow. This happens "
+                "when the expression inverts a singular matrix, or mixes very different scales."
+            )
+        return step
+
+    def _move_anchor(self, z: complex) -> complex:
+        while self._anchor[0] != z:
+            start, step = self._anchor
+            near = max(abs(z.real - start.real), z.imag) <= _RUNG * start.imag
+            goal = z if near else complex(start.real, _RUNG * start.imag)
+            self._anchor = goal, self._walk(start, step.u, goal)
+        return self._anchor[1].value[0]
+
+    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        base = self._anchor[0]
+        reach = np.maximum(np.abs(z - base.real) / (2 * base.imag), 1)
+        needed = np.ceil(np.log(reach) / math.log(_RUNG)).astype(int)
+        for rung in range(len(self._rungs), needed.max() + 1):
+            below, step = self._rungs[rung - 1]
+            above = complex(below.real, _RUNG * below.imag)
+            self._rungs[rung] = above, self._walk(below, step.u, above)
+        rungs = [self._rungs[rung] for rung in range(needed.max() + 1)]
+        tops, u = np.array([top for top, _ in rungs]), np.array([step.u[0] for _, step in rungs])
+        return tops[needed], u[needed]
+
+    def _pencils(self, u: np.ndarray, z: np.ndarray) -> Iterator[tuple[ComplexArray, FloatArray]]:
+        """Yield G⁻¹, then the same for each letter with a stand-in, with the sizes of the terms."""
+        layout, frames = self.layout, self.layout.floats.frames
+        fixed = self._constant - z[:, None, None] * np.diag(self._direction)
+        energy = layout.matrix(u)
+        blocks = [energy]
+        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+            if rule.stand_in is not None:
+                blocks.append(energy.astype(complex))
+                blocks[-1][:, term.target, term.target] = -float(rule.stand_in) * core
+        for block in blocks:
+            total = frames @ block @ frames.conj().T
+            yield fixed - total, np.abs(self._constant) + np.abs(fixed - self._constant) + np.abs(total)
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+        layout, frames = self.layout, self.layout.floats.frames
+        resolvents = (_Resolvent(*pair, frames, self._direction) for pair in self._pencils(u, z))
+        whole = next(resolvents)
+        residual, drift, noise = u.copy(), np.zeros_like(u), ROUNDING * np.abs(u)
+        jacobian = np.zeros((len(z), self.unknowns, self.unknowns), complex)
+        in_gap = (z.imag == 0) & ~u.imag.any(axis=1) & (not self._constant.diagonal().imag.any())
+        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+            seen = whole if rule.stand_in is None else next(resolvents)
+            source, target, part = term.source, term.target, layout.unknowns_in(term.target)
+            response = rule.respond(core, seen.framed[:, source, source])
+            rate, error = 0, response.noise
+            for left, right in response.sandwiches:
+                sides = left @ seen.framed[:, source], seen.framed[:, :, source] @ right
+                jacobian[:, part] -= layout.derivatives(target, *sides)
+                rate = rate + left @ seen.rate[:, source, source] @ right
+                squares = np.abs(left) ** 2 @ seen.variance[:, source, source] @ np.abs(right) ** 2
+                error = error + ROUNDING * np.sqrt(squares)
+            if rule.stand_in is not None:
+                jacobian[:, part, part] = 0
+            residual[:, part] -= layout.coordinates(target, response.value)
+            drift[:, part] -= layout.coordinates(target, rate)
+            noise[:, part] += error[:, layout.row[part] - target.start, layout.col[part] - target.start]
+            in_gap &= response.in_gap
+        jacobian.reshape(len(z), -1)[:, :: self.unknowns + 1] += 1
+        outputs = np.arange(len(self._weights))
+        gradient = self._weights @ layout.images(whole.right, whole.left, outputs, outputs)
+        value = whole.inverse[:, outputs, outputs] @ self._weights
+        value_drift = whole.full_rate[:, outputs, outputs] @ self._weights
+        value_noise = ROUNDING * np.sqrt(whole.full_variance[:, outputs, outputs]) @ self._weights
+        if in_gap.any():
+            for array in residual, jacobian, drift, value, gradient, value_drift:
+                array.imag[in_gap] = 0
+        return Linearization(
+            residual, jacobian, drift, noise * (1 + 1j), value, gradient, value_drift, value_noise * (1 + 1j)
+        )
+
+    def _ball_resolvent(self, energy: acb_mat, z: acb) -> acb_mat:
+        constant, frames, _ = self.layout.balls()
+        matrix = constant - frames * energy * adjoint(frames)
+        for i in range(len(self._weights)):
+            matrix[i, i] -= z * self._unit
+        return matrix.mid().solve(identity(matrix.nrows()), nonstop=True, algorithm="approx")
+
+    def resolvent(self, u: Sequence[acb], z: acb) -> acb_mat:
+        """Return G of the balanced pencil."""
+        return self._ball_resolvent(self.layout.ball_matrix(list(u)), z)
+
+    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
+        layout = self.layout
+        _, frames, cores = layout.balls()
+        energy = layout.ball_matrix(list(u))
+        whole = self._ball_resolvent(energy, z)
+        residual = list(u)
+        in_gap = all(entry.imag == 0 for entry in (*u, z))
+        for term, rule, core in zip(layout.terms, self.rules, cores, strict=True):
+            seen = whole
+            if rule.stand_in is not None:
+                seen = self._ball_resolvent(_replaced(energy, term, -core * to_arb(rule.stand_in)), z)
+            frame = submatrix(frames, range(frames.nrows()), range(layout.width)[term.source])
+            value, hermitian = rule.precise(core, adjoint(frame) * seen * frame)
+            start = layout.unknowns_in(term.target).start
+            for index, entry in enumerate(layout.ball_coordinates(term.target, value), start):
+                residual[index] -= entry
+            in_gap &= hermitian
+        shares = enumerate(layout.pencil.weights)
+        value = sum(whole[i, i] * to_arb(share) for i, share in shares) * self._unit
+        if in_gap:
+            return [acb(entry.real) for entry in residual], acb(value.real)
+        return residual, value
+
+    def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
+        finite = np.isfinite(direction + tolerance).all(axis=1)
+        values = np.linalg.eigvalsh(self.layout.matrix(np.where(finite[:, None], direction, 0)))
+        slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
+        return finite & (values[:, 0] >= -slack)
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        # Each block of G⁻¹ with a negative eigenvalue adds its size. A letter with a law adds the
+        # mean change in that count when its self-energy gives way to a value of the letter.
+        layout = self.layout
+        pencils = (matrices for matrices, _ in self._pencils(u, x))
+        level = base = self._negative_share(next(pencils))
+        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+            if rule.stand_in is not None:
+                frame, pencil = layout.floats.frames[:, term.target], next(pencils)
+                values, masses = rule.pieces(core, frame.conj().T @ invert(pencil) @ frame)
+                coefficient = frame @ core @ frame.conj().T
+                for value, mass in zip(values.T - float(rule.stand_in), masses.T, strict=True):
+                    share = self._negative_share(pencil + value[:, None, None] * coefficient)
+                    level = level + mass * (share - base)
+        return level
+
+    def _negative_share(self, matrices: ComplexArray) -> FloatArray:
+        for _ in range(4):  # a congruence keeps the signs, and these keep small eigenvalues sharp
+            units = np.sqrt(np.abs(matrices).max(axis=2)) + 1e-150
+            matrices = matrices / units[:, :, None] / units[:, None]
+        total = np.zeros(len(matrices))
+        for size in np.unique(self._sizes):
+            rows = np.flatnonzero(self._sizes == size)
+            total += size * (np.linalg.eigvalsh(matrices[:, rows[:, None], rows]) < 0).sum(axis=1)
+        return total
+
+
+def _replaced(energy: acb_mat, term: Term, block: acb_mat) -> acb_mat:
+    result = acb_mat(energy)
+    for i, row in enumerate(block.tolist(), term.target.start):
+        for j, entry in enumerate(row, term.target.start):
+            result[i, j] = entry
+    return result
+
+
+class _Resolvent:
+    """A stack of inverses G, with V* G V, its rate of change in z and its squared noise."""
+
+    def __init__(
+        self, matrices: ComplexArray, sizes: FloatArray, frames: ComplexArray, direction: FloatArray
+    ) -> None:
+        self.inverse = inverse = invert(matrices)
+        self.right, self.left = inverse @ frames, frames.conj().T @ inverse
+        self.framed = self.left @ frames
+        self.rate = (self.left * direction) @ self.right
+        self.full_rate = (inverse * direction) @ inverse
+        # Elimination also spills errors into entries that are 0.
+        errors = 4 * sizes**2 + 1e-4 * np.eye(len(frames))
+        squares = np.abs(inverse) ** 2
+        self.full_variance = squares @ errors @ squares + squares
+        weights = np.abs(frames) ** 2
+        self.variance = weights.T @ self.full_variance @ weights
