@@ -10,6 +10,7 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
+from symrm.laws.numerical.estimates import Estimate, EstimatedSpectrum
 from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, solve_precisely
 from symrm.laws.numerical.scan import Scan
@@ -21,7 +22,7 @@ ACCURACY = 1e-10
 _CHUNK = 2**15  # points times unknowns in one batch
 
 
-class NewtonSpectrum(Spectrum):
+class NewtonSpectrum(EstimatedSpectrum):
     """Values come from floats where their error bound allows it, and else from balls."""
 
     accuracy = ACCURACY
@@ -36,8 +37,7 @@ class NewtonSpectrum(Spectrum):
     def stretches(self) -> Sequence[Stretch]:
         return self._scan.stretches
 
-    def estimate(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-        """Return S and S' in floats alone, and the noise of S; NaN where floats fail."""
+    def estimate(self, z: ComplexArray) -> Estimate:
         step, found = solve(self.system, z)
         return np.where(found, step.value, np.nan), step.derivative, step.error
 

@@ -12,7 +12,7 @@ from flint import acb, arb
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.estimates import ball_transform, estimate, transform_noise
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.numerical.system import ROUNDING, parts
 from symrm.laws.spectrum import ComplexArray, FloatArray, Spectrum
@@ -39,37 +39,6 @@ def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tup
     )
 
 
-def transform_noise(value: ComplexArray, derivative: ComplexArray) -> ComplexArray:
-    """Bound the rounding errors of a transform; its real part is a sum of terms of both signs."""
-    return 2 * ROUNDING * (parts(value) + np.sqrt(np.abs(derivative)))
-
-
-def estimate(
-    spectrum: Spectrum, w: ComplexArray
-) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-    """Return S, S' and the noise of S on the whole plane, without waiting for slow refinements."""
-    below, finite = w.imag < 0, np.abs(w) < 1e150
-    upper = (w.real + 1j * np.abs(w.imag))[finite]
-    results = np.full((3, len(w)), np.nan, complex)
-    if isinstance(spectrum, NewtonSpectrum) and upper.size:
-        results[:, finite] = spectrum.estimate(upper)
-    elif upper.size:
-        value, derivative = spectrum.transform(upper)
-        results[:, finite] = value, derivative, transform_noise(value, derivative)
-    results[:2, below] = results[:2, below].conj()
-    return results[0], results[1], results[2]
-
-
-def precise_transform(spectrum: Spectrum, w: acb) -> acb:
-    """Return S at the midpoint of w, on the whole plane."""
-    if not w.is_finite():
-        return acb("nan")
-    point = w.mid()
-    if point.imag < 0:
-        return precise_transform(spectrum, point.conjugate()).conjugate()
-    return spectrum.precise_transform(point).mid() * arb(1, (1, -current_bits()))
-
-
 class Part:
     """The arguments of the transforms are `Dual` arrays or single balls."""
 
@@ -85,7 +54,7 @@ class Part:
         """Return S(w) and M(w) = ∫ t/(t - w) dμ(t) = 1 + w S(w)."""
         if isinstance(w, Dual):
             return self._in_floats(w)
-        value = precise_transform(self.law._spectrum, w)
+        value = ball_transform(self.law._spectrum, w)
         return value, 1 + w.mid() * value
 
     def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:

@@ -18,7 +18,7 @@ from symrm.laws.numerical.critical import Critical, ExactLoad, critical_points, 
 from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.newton import solve
-from symrm.laws.numerical.parts import transform_noise
+from symrm.laws.numerical.estimates import transform_noise
 from symrm.laws.numerical.subordination import PoissonSystem, ScalarSystem
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch

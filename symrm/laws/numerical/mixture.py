@@ -1,0 +1,56 @@
+"""The spectrum of a mixture: the weighted sum of its parts'."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from flint import acb
+from sympy import Expr, Rational
+
+from symrm.exact.balls import to_arb
+from symrm.laws.numerical.cancellation import SummedSpectrum
+from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
+from symrm.laws.numerical.overlay import Overlay, landmarks
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Stretch
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+
+class MixtureSpectrum(SummedSpectrum):
+    def __init__(self, laws: Sequence["Law"], weights: Sequence[Expr]) -> None:
+        self._laws, self._weights = laws, weights
+        self._spectra = [law._spectrum for law in laws]
+        self.has_digits = all(spectrum.has_digits for spectrum in self._spectra)
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        terms = zip(self._spectra, self._weights, strict=True)
+        return tuple(sum(float(weight) * np.array(estimate(part, z)) for part, weight in terms))  # type: ignore[return-value, arg-type]
+
+    def _ball(self, z: acb) -> acb:
+        terms = zip(self._spectra, self._weights, strict=True)
+        return sum(to_arb(weight) * ball_transform(part, z) for part, weight in terms)
+
+    @cached_property
+    def _pieces(self) -> list[tuple[int, Stretch]]:
+        return [(at, piece) for at, part in enumerate(self._spectra) for piece in part.stretches()]
+
+    @cached_property
+    def _overlay(self) -> Overlay:
+        cuts = [Point(Rational(x)) for x in landmarks(self._laws)]
+        return Overlay([piece for _, piece in self._pieces], cuts)
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._overlay.stretches
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        total = np.zeros_like(offsets)
+        for piece in self._overlay.covering(origin, float(offsets[0])):
+            at = self._pieces[piece][0]
+            total += float(self._weights[at]) * self._spectra[at].density(origin, offsets)
+        return total
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        inherited = [part.singularities(origin) for part in self._spectra]
+        return np.concatenate([self._overlay.offsets_to_ends(origin), *inherited])

@@ -1,0 +1,245 @@
+"""The spectrum of f(t), for a rational function f = P/Q.
+
+By partial fractions, S(z) is a constant plus the sum of S₁(t)/f'(t) over the roots of P - z Q.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import sympy
+from flint import acb, acb_poly, arb, arb_poly
+from numpy.polynomial.polynomial import polyder, polyval
+from sympy import Expr, Lambda, Rational
+
+from symrm.exact.balls import to_arb
+from symrm.exact.precise import ComputedReal
+from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.roots import irreducible_roots, univariate
+from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.cancellation import SummedSpectrum
+from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
+from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
+from symrm.laws.numerical.system import ROUNDING
+from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+Coefficients = tuple[Expr, ...]  # from the constant term up
+
+
+class _Special(NamedTuple):
+    """A real zero, pole or critical point of f, near which f - value has this order."""
+
+    point: Point
+    value: Expr | None  # 0 or oo; None for any other
+    order: int
+
+
+def _quotient(top: Coefficients, bottom: Coefficients, t: Expr) -> arb:
+    numerator, denominator = (arb_poly(list(map(to_arb, side))) for side in (top, bottom))
+    return numerator(to_arb(t)) / denominator(to_arb(t))
+
+
+class PushforwardSpectrum(SummedSpectrum):
+    def __init__(self, law: "Law", function: Lambda) -> None:
+        self._law, self._source = law, law._spectrum
+        self.has_digits = self._source.has_digits
+        self._ring = ring = Ring([function.expr], function.variables)
+        self._fraction = ring.fraction(function.expr)
+        sides = [list(map(ring.to_expr, coefficients_in(side, 0))) for side in self._fraction]
+        self._degree = max(map(len, sides)) - 1
+        self._top, self._bottom = (
+            (*side, *[sympy.S.Zero] * (self._degree + 1 - len(side))) for side in sides
+        )
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        top, bottom = np.array(self._top, float), np.array(self._bottom, float)
+        moving = (top[:, None] - bottom[:, None] * z)[..., None]  # power, point, root
+        sizes = (np.abs(top)[:, None] + np.abs(bottom[:, None] * z))[..., None]
+        slopes, bends = polyder(moving), polyder(moving, 2)
+        t = _roots(moving[..., 0].T)
+        t -= polyval(t, moving, False) / polyval(t, slopes, False)
+        slope, bend = polyval(t, slopes, False), polyval(t, bends, False)
+        rate = polyval(t, bottom) / slope  # 1/f'(t)
+        rate_slope = (2 * polyval(t, polyder(bottom)) - bend * rate) / slope
+        value, derivative, noise = (part.reshape(t.shape) for part in estimate(self._source, t.ravel()))
+        # Where f falls, a point just above the axis comes from one just below it.
+        falling = (t.imag == 0) & (rate.real < 0)
+        value, derivative = (np.where(falling, part.conj(), part) for part in (value, derivative))
+        constant = bottom[-1] / moving[-1, :, 0]
+        change = derivative * rate + value * rate_slope  # of a term, in t
+        t_error = ROUNDING * polyval(np.abs(t), sizes, False) + np.abs(polyval(t, moving, False))
+        rate_error = ROUNDING * polyval(np.abs(t), np.abs(bottom))
+        errors = (t_error * np.abs(change) + rate_error * np.abs(value)) / np.abs(slope)
+        errors += np.abs(rate) * (np.abs(noise) + np.abs(value * bend / slope**2) * t_error)
+        error = errors.sum(axis=1) + ROUNDING * np.abs(constant * sizes[-1, :, 0] / moving[-1, :, 0])
+        total, total_slope = (value * rate).sum(axis=1) + constant, (change * rate).sum(axis=1)
+        in_gap = (z.imag == 0) & ~((t.imag == 0) & (value.imag != 0)).any(axis=1)
+        total.imag[in_gap] = total_slope.imag[in_gap] = 0
+        return total, total_slope + constant**2, error * (1 + 1j * ~in_gap)
+
+    def _preimages(self, z: acb) -> list[tuple[acb, acb]] | None:
+        """Return each t with f(t) = z and 1/f'(t), or None if two of them meet or one is lost."""
+        top, bottom = (acb_poly(list(map(to_arb, side))) for side in (self._top, self._bottom))
+        moving = top - bottom * z
+        if moving[self._degree].contains(0):
+            return None
+        try:
+            roots = moving.roots(maxprec=2 * current_bits())
+        except ValueError:
+            return None
+        slope, pairs = moving.derivative(), []
+        for root in roots:
+            t = acb(root.real) if z.imag == 0 and root.imag.contains(0) else root
+            for _ in range(current_bits().bit_length() + 2):
+                t = t.mid() - moving(t.mid()) / slope(t.mid())
+            pairs.append((t, bottom(t) / slope(t)))
+        return pairs
+
+    def _ball(self, z: acb) -> acb:
+        pairs, on_axis, blur = self._preimages(z), z.imag == 0, arb(1)
+        if pairs is None:
+            # The terms are singular but their sum need not be, so it is taken from just above.
+            size = (abs(z) or arb(1)) * arb((1, -current_bits() // 2))
+            z = (z + acb(0, size)).mid()
+            pairs, blur = self._preimages(z), arb(1, (1, -current_bits() // 5))
+        lead = to_arb(self._bottom[-1])
+        total, in_gap = lead / (to_arb(self._top[-1]) - lead * z), on_axis and blur == 1
+        for t, rate in pairs or [(acb("nan"), acb("nan"))]:
+            value = ball_transform(self._source, t)
+            if t.imag == 0:
+                in_gap &= value.imag == 0
+                value = value.conjugate() if rate.real < 0 else value
+            total += value * rate
+        total *= blur
+        return acb(total.real) if in_gap or (on_axis and blur != 1 and total.imag < abs(total) * blur.rad()) else total
+
+    @cached_property
+    def _specials(self) -> list[_Special]:
+        top, bottom = self._fraction
+        turning = top.derivative(0) * bottom - top * bottom.derivative(0)
+        found: dict[tuple, tuple[Expr | None, int]] = {}
+        for polynomial, value, extra in (turning, None, 1), (top, sympy.S.Zero, 0), (bottom, sympy.oo, 0):
+            for factor, power in polynomial.factor()[1]:
+                if factor.degrees()[0]:
+                    found[univariate(factor, self._ring)] = value, int(power) + extra
+        specials = [
+            _Special(Point(root), *found[factor])
+            for factor in found
+            for root in irreducible_roots(factor)[0]
+        ]
+        return sorted(specials, key=lambda special: special.point.floats)
+
+    def _at_infinity(self, point: Point) -> _Special:
+        top, bottom = self._fraction
+        if excess := top.degrees()[0] - bottom.degrees()[0]:
+            return _Special(point, sympy.oo if excess > 0 else sympy.S.Zero, abs(int(excess)))
+        rest = top * coefficients_in(bottom, 0)[-1] - bottom * coefficients_in(top, 0)[-1]
+        return _Special(point, self._top[-1] / self._bottom[-1], self._degree - int(rest.degrees()[0]))
+
+    def _value(self, t: Expr) -> Expr:
+        if t.is_Rational:
+            top, bottom = (sum(c * t**k for k, c in enumerate(side)) for side in (self._top, self._bottom))
+            return top / bottom
+        return ComputedReal(_quotient, self._top, self._bottom, t)
+
+    def _image(self, end: End, infinity: Expr) -> End:
+        """Return the image of an end; a pole goes to the given infinity."""
+        matches = [special for special in self._specials if not compare(special.point, end.point)]
+        if not end.point.is_finite:
+            matches = [self._at_infinity(end.point)]
+        _, value, order = matches[0] if matches else (None, None, 1)
+        value = self._value(end.point.value) if value is None else value
+        point = Point(infinity if value == sympy.oo else value)
+        if end.exponent is None:
+            return End(point, None)
+        growth = Fraction(end.exponent + (1 if end.point.is_finite else -1), order)  # of the mass
+        return End(point, growth + (-1 if point.is_finite else 1), end.root * order)
+
+    @cached_property
+    def _overlay(self) -> Overlay:
+        pieces = []
+        for stretch in self._source.stretches():
+            turns = [
+                End(point, SMOOTH)
+                for point, value, order in self._specials
+                if (order > 1 or value == sympy.oo)
+                and compare(stretch.left.point, point) < 0 < compare(stretch.right.point, point)
+            ]
+            for left, right in pairwise([stretch.left, *turns, stretch.right]):
+                if not self._rises(left.point, right.point):
+                    left, right = right, left
+                pieces.append(Stretch(self._image(left, -sympy.oo), self._image(right, sympy.oo)))
+        cuts = [self._value(Rational(t)) for t in landmarks([self._law])]
+        return Overlay(pieces, [Point(cut) for cut in cuts if cut.is_finite])
+
+    def _rises(self, left: Point, right: Point) -> bool:
+        with working_bits(400):
+            low, high = (point.ball() if point.is_finite else None for point in (left, right))
+            if low is None:
+                low = arb(-1) if high is None else high - 1 - abs(high)
+            t = (low + (1 + abs(low) if high is None else high - low) / arb.pi()).mid()
+            top, bottom = (arb_poly(list(map(to_arb, side))) for side in (self._top, self._bottom))
+            return bool(top.derivative()(t) * bottom(t) > top(t) * bottom.derivative()(t))
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._overlay.stretches
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        return self._overlay.offsets_to_ends(origin)
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        requests: dict[tuple[int, Point], list[tuple[int, float, float]]] = defaultdict(list)
+        for index, offset in enumerate(offsets.tolist()):
+            lost = abs(math.frexp(origin.floats[0] or 1)[1] - math.frexp(offset)[1])
+            for bits in 128 + lost, 512 + 4 * lost:
+                with working_bits(bits):
+                    pairs = self._preimages(origin.plus(offset))
+                    if pairs and all(rate.rel_accuracy_bits() > 60 for _, rate in pairs):
+                        break
+            if not pairs:  # f takes this very value at infinity, or at a critical point elsewhere
+                with working_bits(bits):
+                    pairs = self._preimages(origin.plus(offset * (1 + 2**-52))) or []
+            with working_bits(min(bits, 128 + lost)):
+                for t, rate in pairs:
+                    if t.imag == 0 and (place := self._place(t.real)):
+                        requests[place[:2]].append((index, place[2], abs(float(rate.real))))
+        total = np.zeros_like(offsets)
+        for (_, start), rows in requests.items():
+            indices, distances, rates = map(np.array, zip(*rows, strict=True))
+            np.add.at(total, indices, self._source.density(start, distances) * rates)
+        return total
+
+    def _place(self, t: arb) -> tuple[int, Point, float] | None:
+        """Return the source's stretch that holds t, a point near t, and the offset from it."""
+        rough = float(t)
+        for index, stretch in enumerate(self._source.stretches()):
+            ends = stretch.left.point, stretch.right.point
+            if ends[0].floats[0] <= rough <= ends[1].floats[0]:
+                offsets = [float(t - end.ball()) if end.is_finite else -end.floats[0] for end in ends]
+                if offsets[0] > 0 > offsets[1]:
+                    options = zip((*ends, _ZERO), (*offsets, rough), strict=True)
+                    return index, *min(options, key=lambda option: abs(option[1]))
+        return None
+
+
+_ZERO = Point(sympy.S.Zero)
+
+
+def _roots(coefficients: ComplexArray) -> ComplexArray:
+    """Return the roots of each row; a real polynomial has exactly real or paired ones."""
+    count, degree = len(coefficients), coefficients.shape[1] - 1
+    companions = np.zeros((count, degree, degree), complex) + np.eye(degree, k=-1)
+    companions[:, :, -1] = -coefficients[:, :-1] / coefficients[:, -1:]
+    finite, real = np.isfinite(companions).all(axis=(1, 2)), ~coefficients.imag.any(axis=1)
+    roots = np.full((count, degree), np.nan, complex)
+    roots[finite & real] = np.linalg.eigvals(companions[finite & real].real)
+    roots[finite & ~real] = np.linalg.eigvals(companions[finite & ~real])
+    return roots
