@@ -12,7 +12,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.newton import Step, descend, float_step, iterate
-from symrm.laws.numerical.parts import centre_and_scale
+from symrm.laws.numerical.parts import DiscretePart, centre_and_scale
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.limits.dyson_layout import Layout, Term, submatrix
@@ -41,6 +41,20 @@ class DysonSystem(System):
             self._anchor = self._first_solution(1j / self._unit)
             self.centre, self.scale = centre_and_scale(self._move_anchor, self._anchor[0])
         self._rungs = {0: self._anchor}
+        self.examine_closely = self.unknowns <= 30 and not self._is_plain()
+
+    def _is_plain(self) -> bool:
+        """Tell whether the numbers are too short and too alike to nearly cancel one another."""
+        numbers = list(self.layout.pencil.scalars)
+        for part in self.layout.parts.values():
+            if not isinstance(part, DiscretePart) or len(part.points) > 100:
+                return False
+            numbers += [number for atom in part.law.atoms().items() for number in atom]
+        digits = [abs(side) for x in numbers for side in abs(x).as_numer_denom()]
+        sizes = np.abs(np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)]))
+        sizes = sizes[sizes != 0]
+        short = all(x.is_Integer and len(str(x).strip("0")) <= 3 for x in digits)
+        return short and sizes.max() < 1000 * sizes.min()
 
     def _first_solution(self, z: complex) -> tuple[complex, Step]:
         """Solve with a large imaginary number on the whole diagonal, and let that go to 0."""

@@ -123,7 +123,7 @@ def float_step(equations: Equations, u: ComplexArray, z: ComplexArray) -> Step:
 
 
 def correct(
-    stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None, steps: int = 9
+    stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None, steps: int = 30
 ) -> tuple[Step, BoolArray]:
     """Iterate while the corrections shrink, and tell where they converged.
 
@@ -134,12 +134,17 @@ def correct(
     active = np.arange(len(z))
     previous = np.full(len(z), np.inf)
     weights = step.weights.copy()
+    # Near a hard edge several unknowns follow a narrow valley: a step along it is long, and is
+    # followed by short ones back into it. Only the long ones have to shrink.
+    longest = step.norm(rough(u)) * (u.shape[1] > 1)
     for remaining in range(steps - 1, -1, -1):
         moved = np.abs(step.correction)
         size = (moved / weights[active]).max(axis=1)
         excess = (moved / step.u_error).max(axis=1)
-        stalled = ~(size < 0.8 * previous)
-        done = excess <= np.where(stalled, 1000, 4)
+        setback = ~(size < 0.8 * previous)
+        done = excess <= np.where(setback, 1000, 4)
+        stalled = setback & ~(size < 0.4 * longest[active])
+        longest[active[setback]] = size[setback]
         if slack is not None:
             done |= step.norm(moved) <= slack[active] * step.norm(step.slope)
         converged[active] = done & np.isfinite(step.derivative)

@@ -55,10 +55,25 @@ def take_samples(
     return list(map(Sample, x.tolist(), step.u, step.slope, *numbers))
 
 
-def interpolate(lefts: Sequence[Sample], rights: Sequence[Sample], x: FloatArray) -> ComplexArray:
+def extrapolate(sample: Sample, origin: float, x: float) -> ComplexArray:
+    """Guess u at x, if each unknown is a power of the distance to the origin or else linear."""
+    with np.errstate(all="ignore"):
+        power = sample.slope * (sample.x - origin) / sample.u
+        scaled = sample.u * ((x - origin) / (sample.x - origin)) ** power.real
+        return np.where((np.abs(power) < 4) & (np.abs(power.imag) < 0.5), scaled, sample.u)[None]
+
+
+def _cubic(t: FloatArray, rise: ComplexArray, s0: ComplexArray, s1: ComplexArray) -> ComplexArray:
+    return t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
+
+
+def interpolate(
+    lefts: Sequence[Sample], rights: Sequence[Sample], x: FloatArray, origins: FloatArray
+) -> ComplexArray:
     """Guess u at each point from the samples on its two sides, by a cubic.
 
     Next to a fold, which has no slope, the guess is a quadratic in the root of the distance.
+    Towards an origin (which may be NaN), the cubic is in the logarithms of u and of the distance.
     """
     (x0, u0, s0), (x1, u1, s1) = (
         [np.array(column) for column in list(zip(*side, strict=True))[:3]]
@@ -67,8 +82,16 @@ def interpolate(lefts: Sequence[Sample], rights: Sequence[Sample], x: FloatArray
     with np.errstate(all="ignore"):
         width, rise = (x1 - x0)[:, None], u1 - u0
         t = np.nan_to_num((x - x0)[:, None] / width, posinf=0, neginf=0).clip(0, 1)
+        near, far = (x0 - origins)[:, None], (x1 - origins)[:, None]
+        span, growth = np.log(far / near), np.log(u1 / u0)
+        slopes = s0 / u0 * near * span, s1 / u1 * far * span
+        graded = (np.abs(span) > 0.7) & (np.abs(slopes[0] - growth) + np.abs(slopes[1] - growth) < 1)
+        share = (np.log((x - origins)[:, None] / near) / span).clip(-3, 4)
+        inside = share.clip(0, 1)
+        beyond = (share - inside) * np.where(share < 0, *slopes)
+        power_law = u0 * np.exp(_cubic(inside, growth, *slopes) + beyond)
         s0, s1 = s0 * width, s1 * width
-        cubic = u0 + t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
+        cubic = np.where(graded, power_law, u0 + _cubic(t, rise, s0, s1))
         after = u0 + np.sqrt(t) * 2 * (rise - s1) + t * (2 * s1 - rise)
         before = u1 - np.sqrt(1 - t) * 2 * (rise - s0) - (1 - t) * (2 * s0 - rise)
     return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))

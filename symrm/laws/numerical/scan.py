@@ -15,8 +15,8 @@ from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.folds import find_folds
-from symrm.laws.numerical.samples import Sample, interpolate, is_smooth, take_samples
-from symrm.laws.numerical.singular import end_with_exponent, locate, sample_exactly
+from symrm.laws.numerical.samples import Sample, extrapolate, interpolate, is_smooth, take_samples
+from symrm.laws.numerical.singular import extrapolated_end, locate, measured_end, sample_exactly
 from symrm.laws.numerical.system import System
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
 from symrm.progress import progress
@@ -24,8 +24,7 @@ from symrm.progress import progress
 SAMPLES = Limit("support_samples", 50_000, "number of points tried in the search for the support")
 
 _GRID = np.linspace(-3.3, 3.3, 25) + math.pi / 100  # in units of the scale, off all round numbers
-_DEPTH = 1e-36  # a singular point is examined at this distance, if there are few unknowns
-_FEW_UNKNOWNS = 24
+_DEPTH = 1e-36  # a singular point is examined at this distance, in units of the scale
 
 
 class _Pair(NamedTuple):
@@ -59,7 +58,7 @@ class Scan:
         self._system = system
         self._atoms = [(float(position), float(mass)) for position, mass in atoms.items()]
         self._candidates = {0.0: sympy.S.Zero} | {float(position): position for position in atoms}
-        self._tried: set[float] = set()
+        self._examined: list[float] = []
         self._marks: list[_Mark] = []
         self._samples: list[Sample] = []
         self.found_atoms: list[tuple[Point, float]] = []
@@ -78,7 +77,9 @@ class Scan:
         """Return approximate solutions at real points."""
         after = self._positions.searchsorted(x).clip(1, len(self._samples) - 1).tolist()
         lefts, rights = ([self._samples[at - back] for at in after] for back in (1, 0))
-        return interpolate(lefts, rights, x)
+        origins = np.array([*self._examined, self._system.centre])
+        nearest = origins[np.abs(x[:, None] - origins).argmin(axis=1)]
+        return interpolate(lefts, rights, x, nearest)
 
     def _take(
         self, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
@@ -115,23 +116,29 @@ class Scan:
             if last.in_gap and not unbounded:
                 return False
             if not last.in_gap and unbounded is not False:
-                far, tolerance = last, 0.02
-                if system.unknowns <= _FEW_UNKNOWNS and last.growth * reach > -20:
-                    far = sample_exactly(system, acb(reach / abs(reach) * system.scale / _DEPTH))
-                    tolerance = 0.002
-                if unbounded or not far.in_gap:
-                    exponent = -far.growth * (far.x - system.centre) if not far.in_gap else math.nan
-                    end = end_with_exponent(infinity, exponent, tolerance)
+                end = self._tail(infinity, ladder)
         if end is None:
-            x = system.centre + 3 * reach
+            x = system.centre + (3 if unbounded else 10) * reach
             fall = -last.growth * reach  # the density at x would be below the range of floats
             if unbounded and not last.in_gap and 4 * fall - math.log(last.value.imag / abs(last.value)) > 500:
                 end = End(infinity, None)
             else:
-                ladder += self._take(np.array([x]))
+                ladder += self._take(np.array([x]), extrapolate(last, system.centre, x))
                 return True
         self._marks.append(_Mark(math.inf, end, None) if side else _Mark(-math.inf, None, end))
         return False
+
+    def _tail(self, infinity: Point, ladder: list[Sample]) -> End | None:
+        """Return the end at infinity, or None if the bulk stops somewhere beyond the ladder."""
+        system = self._system
+        earlier, exponent = (-s.growth * (s.x - system.centre) for s in ladder[-2:])
+        if not system.examine_closely:
+            end = extrapolated_end(infinity, earlier, exponent)
+            return None if end.exponent is None else end
+        if exponent - earlier > 0.5 and any(system.unbounded()):
+            return End(infinity, None)
+        far = sample_exactly(system, acb(math.copysign(system.scale / _DEPTH, infinity.floats[0])))
+        return None if far.in_gap else measured_end(infinity, -far.growth * far.x)
 
     def _is_settled(self, pair: _Pair) -> bool:
         left, right = pair.left, pair.right
@@ -180,7 +187,8 @@ class Scan:
                 rows.append(origin + (left.x - origin) * ratio**shares)
         x = np.concatenate(rows)
         lefts, rights = ([pair[side] for pair in pairs for _ in shares] for side in (0, 1))
-        inner = iter(self._take(x, interpolate(lefts, rights, x)))  # type: ignore[arg-type]
+        origins = np.repeat(np.array([pair.origin for pair in pairs], float), len(shares))
+        inner = iter(self._take(x, interpolate(lefts, rights, x, origins)))  # type: ignore[arg-type]
         return [
             _Pair(*part, pair.origin, pair.splits + 1)
             for pair in pairs
@@ -199,8 +207,7 @@ class Scan:
             simple = unit * (Fraction(left.x + pair.width / 2) / unit).limit_denominator(most)
             options.setdefault(float(simple), sympy.Rational(simple))
         for x, exact in options.items():
-            if left.x < x < right.x and x not in self._tried:
-                self._tried.add(x)
+            if left.x < x < right.x and x not in self._examined:
                 return Point(exact)
         if pair.splits in (12, 17, 22) and pair.width < 1e-3 * abs(left.x):
             offset = 30 * pair.width * (-1 if right.in_gap else 1)
@@ -214,6 +221,7 @@ class Scan:
     def _examine(self, pair: _Pair, point: Point) -> list[_Pair]:
         """Approach a point from both sides, and mark it if it is singular."""
         x = point.floats[0]
+        self._examined.append(x)
         ladders = [self._approach(x, sample, 4) for sample in pair[:2]]  # type: ignore[arg-type]
         inner = _Pair(ladders[0][-1], ladders[1][-1], None, pair.splits + 6)
         if not self._is_settled(inner):
@@ -239,16 +247,23 @@ class Scan:
 
     def _approach(self, x: float, start: Sample, decades: int) -> list[Sample]:
         """Return the start and samples ever closer to x, for as long as floats can do that."""
-        offsets = (start.x - x) * 0.1 ** np.arange(1, decades + 1)
-        offsets = offsets[np.abs(offsets) > 1e-13 * abs(x)]
-        return [start, *(self._take(x + offsets, insist=False) if offsets.size else ())]
+        ladder = [start]
+        for _ in range(decades):
+            target = x + (ladder[-1].x - x) / 10
+            if abs(target - x) < 1e-13 * abs(x):
+                break
+            guess = extrapolate(ladder[-1], x, target)
+            if not (found := self._take(np.array([target]), guess, insist=False)):
+                break
+            ladder += found
+        return ladder
 
     def _end_at(self, point: Point, ladder: list[Sample]) -> End | None:
         """Return the end on the ladder's side, if any; the ladder grows until it shows that end."""
         x, last = point.floats[0], ladder[-1]
-        if self._system.unknowns > _FEW_UNKNOWNS:
-            exponent = last.growth * (last.x - x)
-            return None if last.in_gap else end_with_exponent(point, exponent, 0.02)
+        if not self._system.examine_closely and len(ladder) > 4:
+            exponents = [sample.growth * (sample.x - x) for sample in ladder[-2:]]
+            return None if last.in_gap else extrapolated_end(point, *exponents)
         offset = math.copysign(min(_DEPTH * self._system.scale, 1e-9 * abs(last.x - x)), last.x - x)
         deep = sample_exactly(self._system, point.plus(offset))
         exponent = deep.growth * offset
@@ -259,7 +274,7 @@ class Scan:
             last = ladder[-1]
         if last.in_gap != deep.in_gap:
             raise self._lost(x)
-        return None if deep.in_gap else end_with_exponent(point, exponent, 0.002)
+        return None if deep.in_gap else measured_end(point, exponent)
 
     def _join_marks(self) -> list[Stretch]:
         stretches, opened = [], None

@@ -23,11 +23,21 @@ def sample_exactly(system: System, x: acb) -> Sample:
     return Sample(nearest, u[0], step.slope[0], value, complex(step.derivative[0]), level)
 
 
-def end_with_exponent(point: Point, exponent: float, tolerance: float) -> End:
-    """Return the end for a measured exponent, which is known if it is a simple fraction."""
-    if math.isfinite(exponent):
-        simple = Fraction(exponent).limit_denominator(12 if tolerance < 0.005 else 6)
-        if abs(simple - exponent) < tolerance:
+def measured_end(point: Point, exponent: float) -> End:
+    """Return the end for an exponent measured very close to it, if that is a simple fraction."""
+    if abs(exponent) < 100:
+        simple = Fraction(exponent).limit_denominator(12)
+        if abs(simple - exponent) < 0.002:
+            return End(point, simple, simple.denominator)
+    return End(point, None)
+
+
+def extrapolated_end(point: Point, earlier: float, exponent: float) -> End:
+    """Return the end for two exponents on their way to a fraction, as they are for a pencil."""
+    drift = exponent - earlier
+    for denominator in range(1, 13) if abs(drift) < 0.1 else ():
+        simple = Fraction(round(exponent * denominator), denominator)
+        if abs(simple - exponent - drift) < 0.003 + 1.5 * abs(drift):
             return End(point, simple, simple.denominator)
     return End(point, None)
 

@@ -52,6 +52,8 @@ class System(Equations):
     #: Roughly where the law lies, and how wide it is.
     centre: float
     scale: float
+    #: Whether singular points are examined in balls, for detail that is too fine for floats.
+    examine_closely = True
 
     @abstractmethod
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
