@@ -97,7 +97,7 @@ class _Moved(Spectrum):
     def __init__(self, base: Spectrum, scale: Expr, shift: Expr) -> None:
         self._base, self._scale, self._shift = base, scale, Point(shift)
         self._factor = float(scale)
-        self.accuracy = base.accuracy
+        self.accuracy, self.has_digits = base.accuracy, base.has_digits
         self._before: dict[Point, Point] = {}
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:

@@ -13,7 +13,11 @@ from symrm.laws.affine import changed_variables
 from symrm.laws.curve import Curve
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
 from symrm.laws.law import Law
+from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.population import poisson_spectrum
+from symrm.laws.numerical.subordination import SignalSystem
 from symrm.laws.power_series import polynomial_moments, weighted_sum
+from symrm.laws.spectrum import Spectrum
 
 _QUICK_DEGREE = 24
 
@@ -69,6 +73,9 @@ class FreePoisson(_FromOneLaw):
         # z = −1/S + rate·∫ t/(1 + tS) d jump(t)
         return changed_variables(self, self.jump, -1 / S, -S * (z * S + 1 - self.rate) / self.rate)
 
+    def _numerical(self) -> Spectrum:
+        return poisson_spectrum(self, self.jump, self.rate, covariance=False)
+
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([self.jump._moments(count)], [self.rate])
 
@@ -123,6 +130,9 @@ class SampleCovariance(_FromOneLaw):
         # S = ∫ dH(t)/(t·b − z), where b = 1 − ratio·(1 + zS)
         b = 1 - self.ratio * (1 + z * S)
         return changed_variables(self, self.population, z / b, b * S)
+
+    def _numerical(self) -> Spectrum:
+        return poisson_spectrum(self, self.population, self.ratio, covariance=True)
 
     def _moments(self, count: int) -> list[Expr]:
         return _covariance_moments(self.population._moments(count), self.ratio)
@@ -196,6 +206,9 @@ class InformationPlusNoise(_FromOneLaw):
         return changed_variables(
             self, self.signal, b**2 * z - self.variance * (1 - self.ratio) * b, S / b
         )
+
+    def _numerical(self) -> Spectrum:
+        return NewtonSpectrum(SignalSystem(*self._arguments), self.atoms)
 
     def _moments(self, count: int) -> list[Expr]:
         # Formally the signal is a sample covariance, and the noise shifts its population.

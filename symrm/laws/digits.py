@@ -12,7 +12,7 @@ import sympy
 from flint import acb, arb
 from sympy import Expr, Rational
 
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits
 from symrm.exact.state import working_bits
@@ -40,6 +40,14 @@ def _rational(ball: arb) -> Rational:
     return int(mantissa) * Rational(2) ** int(exponent)
 
 
+def require_digits(law: "Law") -> None:
+    if not law._spectrum.has_digits:
+        raise UnsupportedError(
+            f"dps= needs a density in closed form, but {law!r} rests on one that SciPy gives in "
+            f"floats alone. Leave out dps=."
+        )
+
+
 class Digits:
     """One law's functions of an exact point, as mpmath numbers with `dps` correct digits."""
 
@@ -47,6 +55,7 @@ class Digits:
         self._digits = as_digits(dps)
         self._bits = bits_for(self._digits)
         self._law, self._spectrum = law, law._spectrum
+        require_digits(law)
 
     @cached_property
     def _ends(self) -> dict[float, list[End]]:

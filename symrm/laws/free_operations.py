@@ -19,8 +19,11 @@ from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
 from symrm.laws.discrete import Discrete, as_law, merged, point_of
 from symrm.laws.free_powers import free_power
 from symrm.laws.law import Law
+from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.subordination import ProductSystem, SumSystem
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
+from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import substituted
 
 
@@ -79,6 +82,9 @@ class FreeSum(Eliminated):
             substitute(second, {0: ((z - w) * S - 1, S)}),
         )
 
+    def _numerical(self) -> Spectrum:
+        return NewtonSpectrum(SumSystem(*self._parts), self.atoms)
+
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([law._free_cumulants(count) for law in self._parts], [sympy.S.One] * 2)
 
@@ -126,6 +132,9 @@ class FreeProduct(Eliminated):
             SYMBOLIC_ORDER.require(count)
         lifted = ([scalars.lift(m) for m in moments] for moments in (first, second))
         return [scalars.lower(moment) for moment in product_moments(*lifted, scalars)]
+
+    def _numerical(self) -> Spectrum:
+        return NewtonSpectrum(ProductSystem(*self._parts), self.atoms)
 
     def _mass_at_zero(self) -> Expr:
         return sympy.Max(*(law._mass_at_zero() for law in self._parts))

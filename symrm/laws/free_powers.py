@@ -20,9 +20,12 @@ from symrm.laws.curve import Curve
 from symrm.laws.curve_spectrum import CurveSpectrum
 from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.law import Law
+from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.subordination import PowerSystem
 from symrm.laws.power_series import weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.sheets import law_sheet
+from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import substituted
 
 
@@ -92,6 +95,9 @@ class FreePower(Law):
 
     def _find_curve(self) -> Curve:
         return changed_variables(self, self.law, (z - (self.power - 1) / S) / self.power, S)
+
+    def _numerical(self) -> Spectrum:
+        return NewtonSpectrum(PowerSystem(self.law, self.power), self.atoms)
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([self.law._free_cumulants(count)], [self.power])

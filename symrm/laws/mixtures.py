@@ -14,7 +14,9 @@ from symrm.exact.symbols import S
 from symrm.laws.components import Eliminated, ring_of
 from symrm.laws.discrete import Discrete, as_law, as_weights, merged
 from symrm.laws.law import Law
+from symrm.laws.numerical.mixture import MixtureSpectrum
 from symrm.laws.power_series import weighted_sum
+from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import substituted
 
 
@@ -79,6 +81,9 @@ class Mixture(Eliminated):
             substitute(first, {1: ring.fraction(w)}),
             substitute(second, {1: ring.fraction((S - a * w) / b)}),
         )
+
+    def _numerical(self) -> Spectrum:
+        return MixtureSpectrum(self.laws, self.weights)
 
     def _moments(self, count: int) -> list[Expr]:
         return weighted_sum([law._moments(count) for law in self.laws], list(self.weights))

@@ -19,8 +19,10 @@ from symrm.laws.components import WITHOUT_EQUATION, ring_of, true_component
 from symrm.laws.curve import EQUATION_TERMS, Curve
 from symrm.laws.discrete import Discrete, merged
 from symrm.laws.law import Law
+from symrm.laws.numerical.pushforward import PushforwardSpectrum
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.series import moments_from_transform
+from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import VARIABLE, substituted
 
 DEGREE = Limit("function_degree", 100, "degree of a function that a law is pushed through")
@@ -138,6 +140,9 @@ class Pushforward(Law):
         leading = coefficients_in(preimages, 2)[-1]
         constant = sum(coefficients_in(bottom, 2)[degree:])
         return true_component(self, ring, substitute(total, {1: (S * leading - constant, leading)}))
+
+    def _numerical(self) -> Spectrum:
+        return PushforwardSpectrum(self.law, self.value, VARIABLE)
 
     def _moments(self, count: int) -> list[Expr]:
         if len(self.denominator) == 1:

@@ -89,6 +89,8 @@ class Spectrum(ABC):
 
     #: Relative accuracy promised for floats. An engine's own values are ten times as good.
     accuracy: float
+    #: False if the law rests on a function in floats, so that no precision adds true digits.
+    has_digits = True
 
     @abstractmethod
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:

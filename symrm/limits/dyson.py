@@ -11,7 +11,6 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.precise import solve_precisely
-from symrm.laws.spectrum import Point
 from symrm.limits.dyson_layout import submatrix
 from symrm.limits.dyson_letters import adjoint
 from symrm.limits.dyson_system import DysonSystem
@@ -36,7 +35,9 @@ def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]
     layout = system.layout
     solution = solve_precisely(system, z.mid(), current_bits())
     if z.imag == 0 and not (solution.regular and solution.value.imag == 0):
-        raise AccuracyError(f"The resolvent was needed at {float(z.real)}, which is in the spectrum.")
+        raise AccuracyError(
+            f"The resolvent was needed at {float(z.real)}, which is in the spectrum."
+        )
     units = acb_mat(np.diag(layout.units).tolist())
     frames = acb_mat(np.diag(1 / layout.units).tolist()) * layout.balls().frames
     energy, energies = layout.ball_matrix(solution.u), {}

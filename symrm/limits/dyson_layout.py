@@ -51,7 +51,11 @@ def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
     for letter in None, *pencil.coefficients:
         size = 1.0
         if letter is not None and letter.kind != "semicircular":
-            size = parts[letter].size if letter.law is not None else float(letter.rows * letter.cols) ** 0.25
+            size = (
+                parts[letter].size
+                if letter.law is not None
+                else float(letter.rows * letter.cols) ** 0.25
+            )
         matrix = np.abs(pencil.array(letter)) * size
         rows, cols = np.nonzero(matrix)
         equations.append(unit[group[rows]] + unit[group[cols]])
@@ -123,7 +127,9 @@ class Layout:
         self.terms = [Term(x, blocks[x], blocks[x.adjoint], *pivots[x]) for x in pivots]
         with working_bits(128):
             constant, frames, cores = self.balls()
-        self.floats = Matrices(_in_floats(constant), _in_floats(frames), list(map(_in_floats, cores)))
+        self.floats = Matrices(
+            _in_floats(constant), _in_floats(frames), list(map(_in_floats, cores))
+        )
         self.is_real = not any(m.imag.any() for m in (*self.floats[:2], *self.floats.cores))
         self._choose_basis()
 
@@ -173,7 +179,9 @@ class Layout:
             for term, core in zip(self.terms, self.floats.cores, strict=True):
                 links, block = core != 0, inner[term.source, term.source]
                 reach = block @ links.T
-                grown[term.target, term.target] |= links @ (_closure(reach) if term.letter.law is not None else reach)
+                grown[term.target, term.target] |= links @ (
+                    _closure(reach) if term.letter.law is not None else reach
+                )
         row, col = np.nonzero(np.triu(grown | grown.T))
         phase = np.ones(len(row), complex)
         if not self.is_real:
@@ -208,7 +216,11 @@ class Layout:
     def coordinates(self, block: slice, matrices: ComplexArray) -> ComplexArray:
         """Return the unknowns that belong to one diagonal block of U."""
         part = self.unknowns_in(block)
-        row, col, phase = self.row[part] - block.start, self.col[part] - block.start, self.phase[part]
+        row, col, phase = (
+            self.row[part] - block.start,
+            self.col[part] - block.start,
+            self.phase[part],
+        )
         if self.is_real:
             return matrices[:, row, col]
         return (matrices[:, row, col] * phase.conj() + matrices[:, col, row] * phase) / 2
@@ -226,7 +238,9 @@ class Layout:
     def _basis(self) -> tuple[list[int], list[int], list[complex]]:
         return self.row.tolist(), self.col.tolist(), self.phase.tolist()
 
-    def images(self, left: ComplexArray, right: ComplexArray, rows: Indices, cols: Indices) -> ComplexArray:
+    def images(
+        self, left: ComplexArray, right: ComplexArray, rows: Indices, cols: Indices
+    ) -> ComplexArray:
         """Return entries (rows, cols) of left · B · right, for each matrix B of the basis."""
         weight = np.where(self.row == self.col, 0.5, self.phase)
         right = right.transpose(0, 2, 1)

@@ -111,7 +111,10 @@ class _Spectral(Rule):
         points, values, vectors = self._eigenvalues(core, block)
         inverse = invert(vectors)
         shift = self._part.shift(Dual.exact(points.ravel()))
-        heights, noise = shift.value.reshape(points.shape), np.abs(shift.noise).reshape(points.shape)
+        heights, noise = (
+            shift.value.reshape(points.shape),
+            np.abs(shift.noise).reshape(points.shape),
+        )
         slopes = shift.partials.reshape(points.shape) / values**2
         apart = values[:, :, None] - values[:, None]
         quotients = np.where(

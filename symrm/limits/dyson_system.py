@@ -29,6 +29,7 @@ class DysonSystem(System):
 
     def __init__(self, pencil: Pencil) -> None:
         self.layout = layout = Layout(pencil)
+        self.parts = tuple(layout.parts.values())
         self.unknowns = len(layout.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
         self.rules = [rule_for(term.letter, layout.parts.get(term.letter)) for term in layout.terms]
@@ -46,12 +47,14 @@ class DysonSystem(System):
     def _is_plain(self) -> bool:
         """Tell whether the numbers are too short and too alike to nearly cancel one another."""
         numbers = list(self.layout.pencil.scalars)
-        for part in self.layout.parts.values():
+        for part in self.parts:
             if not isinstance(part, DiscretePart) or len(part.points) > 100:
                 return False
             numbers += [number for atom in part.law.atoms().items() for number in atom]
         digits = [abs(side) for x in numbers for side in abs(x).as_numer_denom()]
-        sizes = np.abs(np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)]))
+        sizes = np.abs(
+            np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)])
+        )
         sizes = sizes[sizes != 0]
         short = all(x.is_Integer and len(str(x).strip("0")) <= 3 for x in digits)
         return short and sizes.max() < 1000 * sizes.min()
@@ -109,7 +112,10 @@ class DysonSystem(System):
                 blocks[-1][:, term.target, term.target] = -float(rule.stand_in) * core
         for block in blocks:
             total = frames @ block @ frames.conj().T
-            yield fixed - total, np.abs(self._constant) + np.abs(fixed - self._constant) + np.abs(total)
+            yield (
+                fixed - total,
+                np.abs(self._constant) + np.abs(fixed - self._constant) + np.abs(total),
+            )
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
         layout, frames = self.layout, self.layout.floats.frames
@@ -133,7 +139,9 @@ class DysonSystem(System):
                 jacobian[:, part, part] = 0
             residual[:, part] -= layout.coordinates(target, response.value)
             drift[:, part] -= layout.coordinates(target, rate)
-            noise[:, part] += error[:, layout.row[part] - target.start, layout.col[part] - target.start]
+            noise[:, part] += error[
+                :, layout.row[part] - target.start, layout.col[part] - target.start
+            ]
             in_gap &= response.in_gap
         jacobian.reshape(len(z), -1)[:, :: self.unknowns + 1] += 1
         outputs = np.arange(len(self._weights))
@@ -145,7 +153,14 @@ class DysonSystem(System):
             for array in residual, jacobian, drift, value, gradient, value_drift:
                 array.imag[in_gap] = 0
         return Linearization(
-            residual, jacobian, drift, noise * (1 + 1j), value, gradient, value_drift, value_noise * (1 + 1j)
+            residual,
+            jacobian,
+            drift,
+            noise * (1 + 1j),
+            value,
+            gradient,
+            value_drift,
+            value_noise * (1 + 1j),
         )
 
     def _ball_resolvent(self, energy: acb_mat, z: acb) -> acb_mat:
@@ -169,7 +184,9 @@ class DysonSystem(System):
         for term, rule, core in zip(layout.terms, self.rules, cores, strict=True):
             seen = whole
             if rule.stand_in is not None:
-                seen = self._ball_resolvent(_replaced(energy, term, -core * to_arb(rule.stand_in)), z)
+                seen = self._ball_resolvent(
+                    _replaced(energy, term, -core * to_arb(rule.stand_in)), z
+                )
             frame = submatrix(frames, range(frames.nrows()), range(layout.width)[term.source])
             value, hermitian = rule.precise(core, adjoint(frame) * seen * frame)
             start = layout.unknowns_in(term.target).start

@@ -72,7 +72,10 @@ class Contour:
             step = 2.0**-level
             starts, stride = ((step, -step), 2 * step) if level else ((0, -step), step)
             with working_bits(2 * bits + 32):
-                nodes = [*self._nodes(starts[0], stride, bits), *self._nodes(starts[1], -stride, bits)]
+                nodes = [
+                    *self._nodes(starts[0], stride, bits),
+                    *self._nodes(starts[1], -stride, bits),
+                ]
             self._levels[level, bits] = nodes
         return self._levels[level, bits]
 
@@ -85,7 +88,10 @@ class Contour:
             total += sum(weight / (t - z) for t, weight in nodes)
             value = total / 2**level
             change = abs(value - previous).upper()
-            if level > 3 and change < abs(value) * arb((1, -current_bits() * 3 // 4)) + 4 * value.rad():
+            if (
+                level > 3
+                and change < abs(value) * arb((1, -current_bits() * 3 // 4)) + 4 * value.rad()
+            ):
                 # The error falls by much more than this at each halving: it is nearly squared.
                 radius = arb(0, (change * arb((1, -current_bits() // 4))).upper())
                 return value + acb(radius, radius)

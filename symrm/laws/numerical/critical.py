@@ -5,7 +5,7 @@ convex, so it passes through 1 twice, or touches it, or stays above.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import arb
@@ -14,6 +14,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.discrete import Discrete
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.spectrum import FloatArray
 
@@ -91,7 +92,7 @@ def _march(
 class ExactLoad:
     """The same sums in balls, from the exact points of a `Discrete` law."""
 
-    def __init__(self, law: Any, rate: Expr) -> None:
+    def __init__(self, law: Discrete, rate: Expr) -> None:
         self._law, self._rate = law, rate
 
     def _terms(self) -> list[tuple[arb, arb]]:
@@ -114,7 +115,9 @@ class ExactLoad:
             fourth += term * inverse
         return omega * (1 - first), second, 2 * third, 6 * fourth
 
-    def _newton(self, terms: list[tuple[arb, arb]], omega: arb, *, minimum: bool) -> tuple[arb, ...]:
+    def _newton(
+        self, terms: list[tuple[arb, arb]], omega: arb, *, minimum: bool
+    ) -> tuple[arb, ...]:
         """Return ω at a root of load - 1 or at the minimum, the sums there, and the error of ψ."""
         for _ in range(60):
             edge, load, slope, bend = self._sums(terms, omega)

@@ -56,7 +56,9 @@ class DensitySpectrum(SummedSpectrum):
         nearest, remainder = origin.floats
         with np.errstate(all="ignore"):
             if not nearest or all(origin.value != point.value for point in self._breaks):
-                return np.nan_to_num(self._pdf(nearest + (remainder + offsets)), posinf=math.inf), 0.0
+                return np.nan_to_num(
+                    self._pdf(nearest + (remainder + offsets)), posinf=math.inf
+                ), 0.0
             # Floats are too coarse beside the origin, so the power law there bridges the rounding.
             x = nearest + np.copysign(np.maximum(np.abs(offsets), 2.0**-44 * abs(nearest)), offsets)
             exponent = self._exponent(origin, math.copysign(1, offsets.flat[0]))[0]
@@ -92,7 +94,9 @@ class DensitySpectrum(SummedSpectrum):
             origin, span = end, abs(junction - end.floats[0])
             cuts = [0, span, *(abs(x - end.floats[0]) for x in inside)]
             start = min(cuts[1:])
-            cuts += [start - self._scale * 3**k for k in range(40) if self._scale * 3**k < start / 2]
+            cuts += [
+                start - self._scale * 3**k for k in range(40) if self._scale * 3**k < start / 2
+            ]
             if self._exponent(end, side)[1] != 0:
                 cuts += (start * 0.25 ** np.arange(1, math.log(_NEAREST, 0.25))).tolist()
             offsets = side * np.unique(cuts)
@@ -105,9 +109,13 @@ class DensitySpectrum(SummedSpectrum):
         offsets = np.sort(offsets)
         innermost = None
         if end.is_finite and self._exponent(end, side)[1] != 0:
-            innermost, offsets = (offsets[:2], offsets[1:]) if side > 0 else (offsets[-2:], offsets[:-1])
-        panels, kinks = fit_panels(lambda _, d: self._at(origin, d), origin.floats[0], offsets.tolist())
-        if innermost is not None and -1 < (exponent := self._exponent(end, side)[0]):
+            innermost, offsets = (
+                (offsets[:2], offsets[1:]) if side > 0 else (offsets[-2:], offsets[:-1])
+            )
+        panels, kinks = fit_panels(
+            lambda _, d: self._at(origin, d), origin.floats[0], offsets.tolist()
+        )
+        if innermost is not None and (exponent := self._exponent(end, side)[0]) > -1:
             # What is left beside the end only has to carry the right mass.
             level = self._at(origin, np.array([innermost.sum()]))[0][0] / (1 + exponent)
             last = Panel(origin.floats[0], *innermost, np.full_like(panels[0].values, level))
@@ -126,7 +134,11 @@ class DensitySpectrum(SummedSpectrum):
         """The intervals between the ends, kinks and jumps, with their panels."""
         left, right = (end.floats[0] for end in self._ends)
         breaks = {}
-        if self._family is None and left < 0 < right and not 0 < self._at(_ZERO, np.zeros(1))[0] < math.inf:
+        if (
+            self._family is None
+            and left < 0 < right
+            and not 0 < self._at(_ZERO, np.zeros(1))[0] < math.inf
+        ):
             breaks[0.0] = _ZERO
         for _ in range(3):
             self._breaks = [self._ends[0], *(breaks[x] for x in sorted(breaks)), self._ends[1]]
@@ -149,7 +161,9 @@ class DensitySpectrum(SummedSpectrum):
 
     def _kinks_at_joints(self, panels: list[Panel]) -> list[tuple[float, float]]:
         """Return the joints at which the density or its slope jumps; no halving shows those."""
-        joints = [(b.anchor + b.low, min(a.high - a.low, b.high - b.low)) for a, b in pairwise(panels)]
+        joints = [
+            (b.anchor + b.low, min(a.high - a.low, b.high - b.low)) for a, b in pairwise(panels)
+        ]
         x, width = np.array(joints).T
         steps = width[:, None] * np.array([-2e-6, -1e-6, 1e-6, 2e-6])
         with np.errstate(all="ignore"):
@@ -200,7 +214,9 @@ class DensitySpectrum(SummedSpectrum):
     @cached_property
     def _exact_transform(self) -> Callable[[acb], acb]:
         assert self._family is not None
-        return self._family.transform or Contour(self._family.density, self._ends, self._octiles[1::2])
+        return self._family.transform or Contour(
+            self._family.density, self._ends, self._octiles[1::2]
+        )
 
     def _ball(self, z: acb) -> acb:
         if self._family is None:
@@ -208,7 +224,9 @@ class DensitySpectrum(SummedSpectrum):
         if z.imag != 0:
             return self._exact_transform(z)
         stretch = self._stretches[0]
-        left, right = (z.real - end.ball() if end.is_finite else arb(-end.floats[0]) for end in self._ends)
+        left, right = (
+            z.real - end.ball() if end.is_finite else arb(-end.floats[0]) for end in self._ends
+        )
         if left > 0 > right:
             height = arb.pi() * self._family.density()(z.real, left, -right)
             return acb(self._exact_transform(z).real, height)

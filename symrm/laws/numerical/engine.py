@@ -15,7 +15,7 @@ from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, solve_precisely
 from symrm.laws.numerical.scan import Scan
 from symrm.laws.numerical.system import System
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Stretch
 from symrm.progress import progress
 
 ACCURACY = 1e-10
@@ -29,10 +29,13 @@ class NewtonSpectrum(EstimatedSpectrum):
 
     def __init__(self, system: System, atoms: Callable[[], Mapping[Expr, Expr]] = dict) -> None:
         self.system, self._known_atoms = system, atoms
+        self.has_digits = all(part.law._spectrum.has_digits for part in system.parts)
 
     @cached_property
     def _scan(self) -> Scan:
-        return Scan(self.system, self._known_atoms())
+        atoms = self._known_atoms()
+        with np.errstate(all="ignore"):
+            return Scan(self.system, atoms)
 
     def stretches(self) -> Sequence[Stretch]:
         return self._scan.stretches

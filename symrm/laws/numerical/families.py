@@ -66,7 +66,9 @@ def _gamma(a: Expr, power: Expr = sympy.S.One, unit: Expr = sympy.S.One) -> Fami
         order = k / power
         if a + order <= 0:
             return sympy.oo
-        return unit**k * (rf(a, order) if order.is_Integer else sympy.gamma(a + order) / sympy.gamma(a))
+        return unit**k * (
+            rf(a, order) if order.is_Integer else sympy.gamma(a + order) / sympy.gamma(a)
+        )
 
     def transform(z: acb) -> acb:
         u = to_arb(unit)
@@ -85,11 +87,19 @@ def _beta(a: Expr, b: Expr, low: int = 0) -> Family:
         return lambda _x, left, right: factor * left**p * right**q
 
     def moment(k: int) -> Expr:
-        terms = (sympy.binomial(k, j) * low ** (k - j) * length**j * rf(a, j) / rf(a + b, j) for j in range(k + 1))
+        terms = (
+            sympy.binomial(k, j) * low ** (k - j) * length**j * rf(a, j) / rf(a + b, j)
+            for j in range(k + 1)
+        )
         return sympy.Add(*terms)
 
     def transform(z: acb) -> acb:
-        flags = {"ab": _is_whole(a), "ac": _is_whole(a + b), "bc": _is_whole(b), "abc": _is_whole(b)}
+        flags = {
+            "ab": _is_whole(a),
+            "ac": _is_whole(a + b),
+            "bc": _is_whole(b),
+            "abc": _is_whole(b),
+        }
         return (length / (z - low)).hypgeom_2f1(1, to_arb(a), to_arb(a + b), **flags) / (low - z)
 
     return Family(density, moment, transform)
@@ -108,7 +118,10 @@ def _beta_prime(a: Expr, b: Expr, unit: Expr = sympy.S.One, low: int = 0) -> Fam
     def moment(k: int) -> Expr:
         if k >= b:
             return sympy.oo
-        terms = (sympy.binomial(k, j) * low ** (k - j) * unit**j * rf(a, j) / rf(b - j, j) for j in range(k + 1))
+        terms = (
+            sympy.binomial(k, j) * low ** (k - j) * unit**j * rf(a, j) / rf(b - j, j)
+            for j in range(k + 1)
+        )
         return sympy.Add(*terms)
 
     return Family(density, moment)
@@ -131,7 +144,7 @@ def _student(df: Expr) -> Family:
 def _lognormal(s: Expr) -> Family:
     def density() -> Callable[..., acb]:
         width, factor = to_arb(2 * s**2), to_arb(1 / (s * sqrt(2 * pi)))
-        return lambda x, _left, _right: factor * (-x.log() ** 2 / width).exp() / x
+        return lambda x, _left, _right: factor * (-(x.log() ** 2) / width).exp() / x
 
     return Family(density, lambda k: sympy.exp(k**2 * s**2 / 2))
 

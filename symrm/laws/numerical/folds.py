@@ -81,20 +81,23 @@ def find_folds(
     share = 1 / (1 - ((derivative / inner_derivative) ** 2).real)
     move = 2 * share * (inner_x.real - x) * derivative
     state, tangent = np.column_stack([u, x]), np.column_stack([slope * rate[:, None], rate])
-    reach = np.abs(move)
+    reach, depth = np.abs(move), np.abs(move * rate) / 2
     active, done = np.arange(len(tried)), np.zeros(len(tried), bool)
     stepper = partial(float_step, _Inverted(system))
     with np.errstate(all="ignore"):
         for _ in range(16):
             s[active] += move
             guess = state[active] + tangent[active] * move[:, None]
-            step, good = correct(stepper, guess + 0j, s[active] + 0j, 1e-4 * move**2 / reach[active])
+            step, good = correct(
+                stepper, guess + 0j, s[active] + 0j, 1e-4 * move**2 / reach[active]
+            )
             state[active], tangent[active] = step.u.real, step.slope.real
             previous, last_move = rate[active], move
             rate[active] = step.derivative.real
             move = np.nan_to_num(last_move * rate[active] / (previous - rate[active]), posinf=0)
             good &= ~step.u.imag.any(axis=1) & (np.abs(move) < 2 * reach[active])
-            done[active] = good & (np.abs(move) <= 1e-9 * reach[active] + 1e-15 * np.abs(s[active]))
+            blur = step.error.real / depth[active]
+            done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
             going = good & ~done[active]
             active, move = active[going], move[going]
             if not active.size:

@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from flint import acb
 from sympy import Expr, Rational
 
 from symrm.exact.balls import to_arb
+from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
 from symrm.laws.numerical.overlay import Overlay, landmarks
 from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Stretch
 
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
-
 
 class MixtureSpectrum(SummedSpectrum):
-    def __init__(self, laws: Sequence["Law"], weights: Sequence[Expr]) -> None:
+    def __init__(self, laws: Sequence[Law], weights: Sequence[Expr]) -> None:
         self._laws, self._weights = laws, weights
         self._spectra = [law._spectrum for law in laws]
         self.has_digits = all(spectrum.has_digits for spectrum in self._spectra)

@@ -137,6 +137,7 @@ def correct(
     # Near a hard edge several unknowns follow a narrow valley: a step along it is long, and is
     # followed by short ones back into it. Only the long ones have to shrink.
     longest = step.norm(rough(u)) * (u.shape[1] > 1)
+    slope = np.zeros_like(step.slope)  # beside the valley it is meaningless, and never steady
     for remaining in range(steps - 1, -1, -1):
         moved = np.abs(step.correction)
         size = (moved / weights[active]).max(axis=1)
@@ -146,14 +147,26 @@ def correct(
         stalled = setback & ~(size < 0.4 * longest[active])
         longest[active[setback]] = size[setback]
         if slack is not None:
-            done |= step.norm(moved) <= slack[active] * step.norm(step.slope)
+            speed = step.norm(step.slope)
+            steady = u.shape[1] == 1 or step.norm(step.slope - slope) < 0.1 * speed
+            done |= (step.norm(moved) <= slack[active] * speed) & steady
         converged[active] = done & np.isfinite(step.derivative)
         going = ~(done | stalled)
         if not (remaining and going.any()):
             break
-        active, previous, u = active[going], size[going], step.u[going]
+        active, previous, slope = active[going], size[going], step.slope[going]
+        u = step.u[going] if u.shape[1] == 1 else _bent(step.u[going], step.correction[going])
         result[active] = step = stepper(u, z[active])
     return result, converged
+
+
+def _bent(u: Numbers, correction: ComplexArray) -> Numbers:
+    """Redo a correction in the logarithms of the unknowns, in which a valley is straight."""
+    before = rough(u) + correction
+    share = np.nan_to_num(correction / before)
+    return u + np.where(np.abs(share) < 0.5, before * (np.expm1(-share) + share), 0) * (
+        np.abs(share) > 1e-7
+    )
 
 
 def _is_flat(step: Step) -> BoolArray:
@@ -195,7 +208,8 @@ def land(
     """Correct a guess, and tell where that gave the true solution."""
     step, converged = correct(stepper, u, z, slack)
     _settle_on_axis(stepper, step, z, converged)
-    return step, converged & _on_true_branch(system, step)
+    converged &= _on_true_branch(system, step) & system.is_allowed(rough(step.value), rough(z))
+    return step, converged
 
 
 def descend(
@@ -223,6 +237,9 @@ def descend(
         shrink = np.where(landing, 0, ratio[index])
         order = np.where(landing[:, None], 1, power[index] + 1.000001)
         move = last.slope * offset[index, None] * (shrink[:, None] ** order - 1) / order
+        exponent = last.slope * offset[index, None] / rough(last.u)
+        graded = (np.abs(exponent - order) < 0.3 * np.abs(order)) & ~landing[:, None]
+        move = np.where(graded, rough(last.u) * (shrink[:, None] ** exponent - 1), move)
         target = offset[index] * shrink
         slack = 0.1 * np.abs(target)
         step, good = land(system, stepper, last.u + move, z[index] + target, slack)

@@ -4,16 +4,13 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 from flint import arb
 
 from symrm.exact.state import working_bits
+from symrm.laws.law import Law
 from symrm.laws.spectrum import End, Point, Stretch
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 SMOOTH = Fraction(0)
 
@@ -32,7 +29,7 @@ def compare(first: Point, second: Point) -> int:
     return 1 if difference > 0 else -1
 
 
-def landmarks(laws: Sequence["Law"]) -> list[float]:
+def landmarks(laws: Sequence[Law]) -> list[float]:
     """Return points that lead up to the bulk of each unbounded law, which no edge points to."""
     bulks = [(law, *law._table.centre_and_width) for law in laws if law._spectrum.stretches()]
     points = []
@@ -76,7 +73,9 @@ class Overlay:
                 rights = [
                     pieces[i].right if spans[i][1] == at + 1 else End(right, SMOOTH) for i in over
                 ]
-                self.stretches.append(Stretch(_sum_of_ends(left, lefts), _sum_of_ends(right, rights)))
+                self.stretches.append(
+                    Stretch(_sum_of_ends(left, lefts), _sum_of_ends(right, rights))
+                )
                 self._covering.append(over)
         self._ends = np.array([point.floats for point in points]).reshape(-1, 2)
         self._starts = np.array([stretch.left.point.floats for stretch in self.stretches])

@@ -38,7 +38,9 @@ class Panel(NamedTuple):
     values: FloatArray
 
 
-def fit_panels(density: Density, anchor: float, breaks: Sequence[float]) -> tuple[list[Panel], list[float]]:
+def fit_panels(
+    density: Density, anchor: float, breaks: Sequence[float]
+) -> tuple[list[Panel], list[float]]:
     """Halve panels until the density is resolved; return them, and the kinks and jumps met."""
     nodes, _, to_coefficients = _rule()
     pending, panels, kinks = np.array(list(pairwise(breaks))), [], []
@@ -57,11 +59,16 @@ def fit_panels(density: Density, anchor: float, breaks: Sequence[float]) -> tupl
         good = ((tail <= tolerance * peak) & (peak <= 1e3 * least)) | (peak < 1e-280)
         narrow = (high - low < 2e-15 * np.maximum(abs(anchor), np.abs(low))) | (depth == 59)
         done = good | narrow
-        panels += [Panel(anchor, *ends, row) for ends, row in zip(pending[done].tolist(), values[done], strict=True)]
+        panels += [
+            Panel(anchor, *ends, row)
+            for ends, row in zip(pending[done].tolist(), values[done], strict=True)
+        ]
         if depth > 26:
             kinks += [(depth, anchor + (a + b) / 2, b - a) for a, b in pending[done].tolist()]
         middle = (low + high) / 2
-        pending = np.concatenate([np.column_stack(half)[~done] for half in ((low, middle), (middle, high))])
+        pending = np.concatenate(
+            [np.column_stack(half)[~done] for half in ((low, middle), (middle, high))]
+        )
         if not len(pending):
             break
     # Each kink leaves a trail of ever narrower panels, the last of which marks it.
@@ -90,7 +97,10 @@ class PanelTransform:
         meet = np.isclose(self._ends[1, :-1], self._ends[0, 1:], rtol=1e-9, atol=0)
         meet &= np.isclose(self.points[:-1, -1], self.points[1:, 0], rtol=0, atol=self._halves[1:])
         self._joined = np.append(meet, False)
-        self._felt = np.flatnonzero(values.max(axis=1) * scale**2 > 1e-22 * np.minimum(self._halves, scale**2 / self._halves))
+        self._felt = np.flatnonzero(
+            values.max(axis=1) * scale**2
+            > 1e-22 * np.minimum(self._halves, scale**2 / self._halves)
+        )
 
     def _near(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray, np.ndarray]:
         """Return each panel's ends less z, and whether z is near it."""
@@ -150,5 +160,8 @@ class PanelTransform:
             following = 2 + s * current
             for k, coefficient in enumerate(self._series[0, panel].tolist(), 1):
                 total += coefficient * current
-                current, following = following, ((2 * k + 1) * s * following - k * current) / (k + 1)
+                current, following = (
+                    following,
+                    ((2 * k + 1) * s * following - k * current) / (k + 1),
+                )
         return total

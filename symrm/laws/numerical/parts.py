@@ -4,21 +4,18 @@ import cmath
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from flint import acb, arb
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits
+from symrm.laws.discrete import Discrete
+from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.estimates import ball_transform, estimate, transform_noise
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.numerical.system import ROUNDING, parts
-from symrm.laws.spectrum import ComplexArray, FloatArray, Spectrum
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
+from symrm.laws.spectrum import FloatArray
 
 
 def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tuple[float, float]:
@@ -42,7 +39,7 @@ def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tup
 class Part:
     """The arguments of the transforms are `Dual` arrays or single balls."""
 
-    def __init__(self, law: "Law") -> None:
+    def __init__(self, law: Law) -> None:
         self.law = law
         self.centre, self.scale = self._locate()
         self.size = math.hypot(self.centre, self.scale)
@@ -99,7 +96,9 @@ class Part:
 
     def signs(self) -> tuple[bool, bool]:
         """Tell whether there is mass below 0, and above 0."""
-        ends = [end.point.floats[0] for s in self.law._spectrum.stretches() for end in (s.left, s.right)]
+        ends = [
+            end.point.floats[0] for s in self.law._spectrum.stretches() for end in (s.left, s.right)
+        ]
         ends += [self._steps[0][0], self._steps[0][-1]]
         return min(ends) < 0, max(ends) > 0
 
@@ -113,9 +112,11 @@ class Part:
 class DiscretePart(Part):
     """Sums over the points give M without the cancellation in 1 + w S(w)."""
 
-    def __init__(self, law: Any) -> None:
+    def __init__(self, law: Discrete) -> None:
         self.points, self.weights = law.point_array, law.weight_array
-        self._sums = CauchySums(self.points, np.column_stack([self.weights, self.weights * self.points]))
+        self._sums = CauchySums(
+            self.points, np.column_stack([self.weights, self.weights * self.points])
+        )
         super().__init__(law)
 
     def _locate(self) -> tuple[float, float]:
@@ -129,7 +130,9 @@ class DiscretePart(Part):
         terms = np.minimum(np.sqrt(np.abs(w.value * moment_slope)), 1) + self.size * np.abs(value)
         return (
             w.chain(value, derivative, transform_noise(value, derivative)),
-            w.chain(moment, moment_slope, ROUNDING * (parts(moment) + terms * (self.points[0] < 0))),
+            w.chain(
+                moment, moment_slope, ROUNDING * (parts(moment) + terms * (self.points[0] < 0))
+            ),
         )
 
     @cached_property
@@ -140,5 +143,5 @@ class DiscretePart(Part):
         return False, False
 
 
-def as_part(law: "Law") -> Part:
-    return DiscretePart(law) if hasattr(law, "point_array") else Part(law)
+def as_part(law: Law) -> Part:
+    return DiscretePart(law) if isinstance(law, Discrete) else Part(law)

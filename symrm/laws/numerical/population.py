@@ -14,11 +14,13 @@ from sympy import Expr
 from symrm.exact.numbers import sign
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.discrete import Discrete
+from symrm.laws.law import Law
 from symrm.laws.numerical.critical import Critical, ExactLoad, critical_points, exact_edge
 from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.estimates import transform_noise
+from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.subordination import PoissonSystem, ScalarSystem
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
@@ -82,7 +84,7 @@ class PopulationSpectrum(NewtonSpectrum):
 
     system: PoissonSystem
 
-    def __init__(self, law: Any, rate: Expr, *, covariance: bool) -> None:
+    def __init__(self, law: Discrete, rate: Expr, *, covariance: bool) -> None:
         super().__init__(PoissonSystem(law, rate, covariance=covariance))
         self._law, self._rate, self._exact = law, rate, ExactLoad(law, rate)
         nonzero = law.point_array != 0
@@ -162,6 +164,13 @@ class PopulationSpectrum(NewtonSpectrum):
         for index in np.flatnonzero(~(found & self._is_sharp(step) & (density > 0))):
             density[index] = self._precise_density(origin.plus(float(offsets[index])), None)
         return density
+
+
+def poisson_spectrum(law: Law, jump: Law, rate: Expr, *, covariance: bool) -> NewtonSpectrum:
+    """Return the engine of a compound Poisson law, or of the sample covariance that matches it."""
+    if isinstance(jump, Discrete):
+        return PopulationSpectrum(jump, rate, covariance=covariance)
+    return NewtonSpectrum(PoissonSystem(jump, rate, covariance=covariance), law.atoms)
 
 
 # The exponent and root at an edge, by whether it is at ω = 0 and whether it is a cusp.

@@ -65,7 +65,9 @@ def _float_solver(jacobian: ComplexArray) -> Solver:
         # Each part is scaled into the range of floats on its own: one may be far the smaller.
         halves = [entry.real for entry in side], [entry.imag for entry in side]
         sizes = [_largest(half) or arb(1) for half in halves]
-        columns = [[float(x / size) for x in half] for half, size in zip(halves, sizes, strict=True)]
+        columns = [
+            [float(x / size) for x in half] for half, size in zip(halves, sizes, strict=True)
+        ]
         solved = solve_each(jacobian / rows, np.transpose(columns) / rows)[0].tolist()
         return [acb(re) * sizes[0] + acb(im) * acb(0, sizes[1]) for re, im in solved]
 

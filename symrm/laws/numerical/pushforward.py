@@ -9,27 +9,25 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 from flint import acb, acb_poly, arb, arb_poly
 from numpy.polynomial.polynomial import polyder, polyval
-from sympy import Expr, Lambda, Rational
+from sympy import Expr, Rational
 
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
 from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
 from symrm.laws.numerical.system import ROUNDING
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 Coefficients = tuple[Expr, ...]  # from the constant term up
 
@@ -48,11 +46,11 @@ def _quotient(top: Coefficients, bottom: Coefficients, t: Expr) -> arb:
 
 
 class PushforwardSpectrum(SummedSpectrum):
-    def __init__(self, law: "Law", function: Lambda) -> None:
+    def __init__(self, law: Law, function: Expr, variable: Expr) -> None:
         self._law, self._source = law, law._spectrum
         self.has_digits = self._source.has_digits
-        self._ring = ring = Ring([function.expr], function.variables)
-        self._fraction = ring.fraction(function.expr)
+        self._ring = ring = Ring([function], [variable])
+        self._fraction = ring.fraction(function)
         sides = [list(map(ring.to_expr, coefficients_in(side, 0))) for side in self._fraction]
         self._degree = max(map(len, sides)) - 1
         self._top, self._bottom = (
@@ -69,7 +67,9 @@ class PushforwardSpectrum(SummedSpectrum):
         slope, bend = polyval(t, slopes, False), polyval(t, bends, False)
         rate = polyval(t, bottom) / slope  # 1/f'(t)
         rate_slope = (2 * polyval(t, polyder(bottom)) - bend * rate) / slope
-        value, derivative, noise = (part.reshape(t.shape) for part in estimate(self._source, t.ravel()))
+        value, derivative, noise = (
+            part.reshape(t.shape) for part in estimate(self._source, t.ravel())
+        )
         # Where f falls, a point just above the axis comes from one just below it.
         falling = (t.imag == 0) & (rate.real < 0)
         value, derivative = (np.where(falling, part.conj(), part) for part in (value, derivative))
@@ -79,7 +79,9 @@ class PushforwardSpectrum(SummedSpectrum):
         rate_error = ROUNDING * polyval(np.abs(t), np.abs(bottom))
         errors = (t_error * np.abs(change) + rate_error * np.abs(value)) / np.abs(slope)
         errors += np.abs(rate) * (np.abs(noise) + np.abs(value * bend / slope**2) * t_error)
-        error = errors.sum(axis=1) + ROUNDING * np.abs(constant * sizes[-1, :, 0] / moving[-1, :, 0])
+        error = errors.sum(axis=1) + ROUNDING * np.abs(
+            constant * sizes[-1, :, 0] / moving[-1, :, 0]
+        )
         total, total_slope = (value * rate).sum(axis=1) + constant, (change * rate).sum(axis=1)
         in_gap = (z.imag == 0) & ~((t.imag == 0) & (value.imag != 0)).any(axis=1)
         total.imag[in_gap] = total_slope.imag[in_gap] = 0
@@ -119,14 +121,22 @@ class PushforwardSpectrum(SummedSpectrum):
                 value = value.conjugate() if rate.real < 0 else value
             total += value * rate
         total *= blur
-        return acb(total.real) if in_gap or (on_axis and blur != 1 and total.imag < abs(total) * blur.rad()) else total
+        return (
+            acb(total.real)
+            if in_gap or (on_axis and blur != 1 and total.imag < abs(total) * blur.rad())
+            else total
+        )
 
     @cached_property
     def _specials(self) -> list[_Special]:
         top, bottom = self._fraction
         turning = top.derivative(0) * bottom - top * bottom.derivative(0)
         found: dict[tuple, tuple[Expr | None, int]] = {}
-        for polynomial, value, extra in (turning, None, 1), (top, sympy.S.Zero, 0), (bottom, sympy.oo, 0):
+        for polynomial, value, extra in (
+            (turning, None, 1),
+            (top, sympy.S.Zero, 0),
+            (bottom, sympy.oo, 0),
+        ):
             for factor, power in polynomial.factor()[1]:
                 if factor.degrees()[0]:
                     found[univariate(factor, self._ring)] = value, int(power) + extra
@@ -142,11 +152,15 @@ class PushforwardSpectrum(SummedSpectrum):
         if excess := top.degrees()[0] - bottom.degrees()[0]:
             return _Special(point, sympy.oo if excess > 0 else sympy.S.Zero, abs(int(excess)))
         rest = top * coefficients_in(bottom, 0)[-1] - bottom * coefficients_in(top, 0)[-1]
-        return _Special(point, self._top[-1] / self._bottom[-1], self._degree - int(rest.degrees()[0]))
+        return _Special(
+            point, self._top[-1] / self._bottom[-1], self._degree - int(rest.degrees()[0])
+        )
 
     def _value(self, t: Expr) -> Expr:
         if t.is_Rational:
-            top, bottom = (sum(c * t**k for k, c in enumerate(side)) for side in (self._top, self._bottom))
+            top, bottom = (
+                sum(c * t**k for k, c in enumerate(side)) for side in (self._top, self._bottom)
+            )
             return top / bottom
         return ComputedReal(_quotient, self._top, self._bottom, t)
 
@@ -223,7 +237,9 @@ class PushforwardSpectrum(SummedSpectrum):
         for index, stretch in enumerate(self._source.stretches()):
             ends = stretch.left.point, stretch.right.point
             if ends[0].floats[0] <= rough <= ends[1].floats[0]:
-                offsets = [float(t - end.ball()) if end.is_finite else -end.floats[0] for end in ends]
+                offsets = [
+                    float(t - end.ball()) if end.is_finite else -end.floats[0] for end in ends
+                ]
                 if offsets[0] > 0 > offsets[1]:
                     options = zip((*ends, _ZERO), (*offsets, rough), strict=True)
                     return index, *min(options, key=lambda option: abs(option[1]))

@@ -85,7 +85,9 @@ def interpolate(
         near, far = (x0 - origins)[:, None], (x1 - origins)[:, None]
         span, growth = np.log(far / near), np.log(u1 / u0)
         slopes = s0 / u0 * near * span, s1 / u1 * far * span
-        graded = (np.abs(span) > 0.7) & (np.abs(slopes[0] - growth) + np.abs(slopes[1] - growth) < 1)
+        graded = (np.abs(span) > 0.7) & (
+            np.abs(slopes[0] - growth) + np.abs(slopes[1] - growth) < 1
+        )
         share = (np.log((x - origins)[:, None] / near) / span).clip(-3, 4)
         inside = share.clip(0, 1)
         beyond = (share - inside) * np.where(share < 0, *slopes)
@@ -107,7 +109,9 @@ def is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool:
     slopes = [(left.growth * width, right.growth * width)]
     if origin is not None:
         near, far = left.x - origin, right.x - origin
-        slopes.append(tuple(s.growth * (s.x - origin) * math.log(far / near) for s in (left, right)))  # type: ignore[arg-type]
+        slopes.append(
+            tuple(s.growth * (s.x - origin) * math.log(far / near) for s in (left, right))
+        )  # type: ignore[arg-type]
     # Far out in a thin tail, only bends that are large beside the fall itself mean anything.
     allowed = max(1, abs(rise) / 4)
     return any(

@@ -97,7 +97,9 @@ class Scan:
         going = [True, True]
         while any(going):
             total = outward[1][-1].level - outward[0][-1].level
-            if abs(total - 1) < 1e-14 * (1 + abs(grid[0].level if grid[0].in_gap else 0)) and not any(self._system.unbounded()):
+            if abs(total - 1) < 1e-14 * (
+                1 + abs(grid[0].level if grid[0].in_gap else 0)
+            ) and not any(self._system.unbounded()):
                 break
             for side in np.flatnonzero(going).tolist():
                 going[side] = self._extend(outward[side], side, missing=total < 1)
@@ -120,7 +122,11 @@ class Scan:
         if end is None:
             x = system.centre + (3 if unbounded else 10) * reach
             fall = -last.growth * reach  # the density at x would be below the range of floats
-            if unbounded and not last.in_gap and 4 * fall - math.log(last.value.imag / abs(last.value)) > 500:
+            if (
+                unbounded
+                and not last.in_gap
+                and 4 * fall - math.log(last.value.imag / abs(last.value)) > 500
+            ):
                 end = End(infinity, None)
             else:
                 ladder += self._take(np.array([x]), extrapolate(last, system.centre, x))
@@ -145,7 +151,9 @@ class Scan:
         if not (left.in_gap and right.in_gap):
             return not (left.in_gap or right.in_gap) and is_smooth(left, right, pair.origin)
         atoms = sum(mass for position, mass in self._atoms if left.x < position < right.x)
-        return abs(right.level - left.level - atoms) < (1e-10 if atoms else 1e-14 * (1 + abs(left.level)))
+        return abs(right.level - left.level - atoms) < (
+            1e-10 if atoms else 1e-14 * (1 + abs(left.level))
+        )
 
     def _refine(self, pairs: list[_Pair]) -> list[_Pair]:
         """Explain each pair that is not settled by a singular point, or split it."""

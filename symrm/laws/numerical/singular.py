@@ -16,11 +16,10 @@ from symrm.laws.spectrum import End, Point
 
 
 def sample_exactly(system: System, x: acb) -> Sample:
-    """Return the sample at a real point that need not be a float."""
+    """Return the sample, without its level, at a real point that need not be a float."""
     step = solve_roughly(system, x)
     u, value, nearest = rough(step.u), complex(step.value[0]), float(x.real)
-    level = math.nan if value.imag else system.level(u.real, np.array([nearest]))[0]
-    return Sample(nearest, u[0], step.slope[0], value, complex(step.derivative[0]), level)
+    return Sample(nearest, u[0], step.slope[0], value, complex(step.derivative[0]), math.nan)
 
 
 def measured_end(point: Point, exponent: float) -> End:

@@ -7,21 +7,19 @@ h(w) = -1/S(w) - w and M(w) = 1 + w S(w) belong to an ingredient.
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from flint import acb
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
+from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual, sharper
 from symrm.laws.numerical.newton import iterate
 from symrm.laws.numerical.parts import as_part
-from symrm.laws.numerical.system import Linearization, System
+from symrm.laws.numerical.system import BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
 
@@ -72,8 +70,8 @@ class ScalarSystem(System):
 class SumSystem(ScalarSystem):
     """S(z) = S₁(ω₁) = S₂(ω₂), with ω₁ = z + h₂(ω₂) and ω₂ = z + h₁(ω₁). The unknown is ω₁."""
 
-    def __init__(self, first: "Law", second: "Law") -> None:
-        self._first, self._second = as_part(first), as_part(second)
+    def __init__(self, first: Law, second: Law) -> None:
+        self.parts = self._first, self._second = as_part(first), as_part(second)
         self.centre = self._first.centre + self._second.centre
         self.scale = math.hypot(self._first.scale, self._second.scale)
 
@@ -100,8 +98,9 @@ class ProductSystem(ScalarSystem):
     The unknown is ω₂, of the factor that may be signed; ω₁ may then lie in either half-plane.
     """
 
-    def __init__(self, positive: "Law", other: "Law") -> None:
-        self._positive, self._other = first, second = as_part(positive), as_part(other)
+    def __init__(self, positive: Law, other: Law) -> None:
+        first, second = as_part(positive), as_part(other)
+        self.parts = self._positive, self._other = first, second
         self.centre = first.centre * second.centre
         self.scale = math.hypot(first.size * second.scale, first.scale * second.centre)
 
@@ -136,8 +135,9 @@ class ProductSystem(ScalarSystem):
 class PowerSystem(ScalarSystem):
     """S(z) = S₁(ω), with ω = z + (power - 1) h(ω)."""
 
-    def __init__(self, law: "Law", power: Expr) -> None:
+    def __init__(self, law: Law, power: Expr) -> None:
         self._part, self._extra = as_part(law), Constant(power - 1)
+        self.parts = (self._part,)
         self.centre = float(power) * self._part.centre
         self.scale = math.sqrt(power) * self._part.scale
 
@@ -164,8 +164,9 @@ class PoissonSystem(ScalarSystem):
     the same eigenvalues apart from zeros. Its transform is ω S₁(ω)/z.
     """
 
-    def __init__(self, jump: "Law", rate: Expr, *, covariance: bool) -> None:
+    def __init__(self, jump: Law, rate: Expr, *, covariance: bool) -> None:
         self.part, self.covariance = as_part(jump), covariance
+        self.parts = (self.part,)
         self.rate, self._rest = Constant(rate), Constant(1 - rate)
         self.centre = self.part.centre * (1 if covariance else self.rate.value)
         self.scale = math.hypot(math.sqrt(rate) * self.part.size, self.part.scale * covariance)
@@ -193,3 +194,38 @@ class PoissonSystem(ScalarSystem):
 
     def unbounded(self) -> tuple[bool, bool]:
         return self.part.unbounded()
+
+
+class SignalSystem(ScalarSystem):
+    """z = ω c² + variance·(1 - ratio)·c with c = 1 - variance·ratio·S₁(ω), and S(z) = S₁(ω)/c.
+
+    This is Dozier and Silverstein's equation for information plus noise.
+    """
+
+    def __init__(self, signal: Law, ratio: Expr, variance: Expr) -> None:
+        part = self._part = as_part(signal)
+        self.parts = (part,)
+        self._gain, self._rest = Constant(variance * ratio), Constant(variance * (1 - ratio))
+        self._zeros, noise = max(0.0, float(1 - 1 / ratio)), float(variance)
+        self.centre = part.centre + noise
+        self.scale = math.hypot(part.scale, math.sqrt(self._gain.value * (noise + 2 * part.size)))
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value = self._part.transforms(omega)[0]
+        factor = 1 - self._gain.like(z) * value
+        return omega * factor * factor + self._rest.like(z) * factor - z, value / factor
+
+    def is_allowed(self, value: ComplexArray, z: ComplexArray) -> BoolArray:
+        # Other solutions lie in the half-plane too; the true one has Re 1/c >= 1/2, where c is
+        # that of the matrix or of its transpose, whichever is smaller.
+        nonzero = value + self._zeros / z if self._zeros else value
+        return (1 + self._gain.value * nonzero).real > 0
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        return self._part.level(u[:, 0]) + self._zeros * (1.0 * (x > 0) - (u[:, 0] > 0))
+
+    def unbounded(self) -> tuple[bool, bool]:
+        return self._part.unbounded()

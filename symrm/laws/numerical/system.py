@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from flint import acb
 from numpy.typing import NDArray
 
 from symrm.laws.spectrum import ComplexArray, FloatArray
+
+if TYPE_CHECKING:
+    from symrm.laws.numerical.parts import Part
 
 BoolArray = NDArray[np.bool_]
 
@@ -52,6 +55,8 @@ class System(Equations):
     #: Roughly where the law lies, and how wide it is.
     centre: float
     scale: float
+    #: The laws that it is built from.
+    parts: Sequence["Part"] = ()
     #: Whether singular points are examined in balls, for detail that is too fine for floats.
     examine_closely = True
 
@@ -62,6 +67,10 @@ class System(Equations):
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
         """Tell which rows could be the imaginary part of a solution."""
         return np.all(direction >= -tolerance, axis=1)
+
+    def is_allowed(self, value: ComplexArray, z: ComplexArray) -> BoolArray | bool:
+        """Apply any further condition on S that the true solution meets."""
+        return True
 
     @abstractmethod
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
