@@ -1,6 +1,6 @@
 """Rational functions that can be divided and tested for zero, also when they hold √2 or i."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -52,6 +52,7 @@ class Field:
         # A radical comes before what is under it, so that its relation leads with its power.
         radicals = sorted(filter(_radical, generators), key=lambda g: (-sympy.count_ops(g), str(g)))
         self.ring = Ring(generators, [*variables, *radicals])
+        self._variables = len(variables)
         self.is_rational = not self.ring.generators
         self._unit = self.ring.context.constant(1)
         self._relations: list[fmpq_mpoly] = []
@@ -85,11 +86,13 @@ class Field:
         return polynomial
 
     def quotient(self, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> "Quotient":
-        """Return top/bottom in lowest terms, with no square root left in the denominator."""
+        """Return top/bottom in lowest terms."""
         if bottom is None or bottom.is_one():
             return Quotient(self, self.reduced(top), self._unit)
         top, bottom = self.reduced(top), self.reduced(bottom)
-        for index in self._square_roots:
+        # With a variable below, the conjugates would hide common factors.
+        is_scalar = not any(degree > 0 for degree in bottom.degrees()[: self._variables])
+        for index in self._square_roots if is_scalar else ():
             if bottom.degrees()[index] == 1:
                 conjugate = 2 * coefficients_in(bottom, index)[0] - bottom
                 if norm := self.reduced(bottom * conjugate):
@@ -104,14 +107,19 @@ class Field:
             return from_fmpq(fmpq(element))
         return self.ring.to_expr(element.top) / self.ring.to_expr(element.bottom)
 
-    def to_factored(self, element: Element) -> Expr:
-        """Like `to_expr`, with the numerator and the denominator factored."""
+    def to_factored(self, element: Element, at: Mapping[Expr, Expr] | None = None) -> Expr:
+        """Like `to_expr`, but factored; each factor is positive `at` these values, if it can be."""
         if not isinstance(element, Quotient) or not element:
             return self.to_expr(element)
         (above, tops), (below, bottoms) = element.top.factor(), element.bottom.factor()
         powers = [*tops, *((factor, -power) for factor, power in bottoms)]
-        factors = (self.ring.to_expr(factor) ** int(power) for factor, power in powers)
-        return sympy.Mul(from_fmpq(above / below), *factors)
+        number, factors = from_fmpq(above / below), []
+        for polynomial, power in powers:
+            factor = self.ring.to_expr(polynomial)
+            if at and (value := factor.xreplace(at)).is_Rational and value < 0 and factor.is_Add:
+                factor, number = -factor, number * (-1) ** int(power % 2)
+            factors.append(factor ** int(power))
+        return sympy.Mul(number, *factors)
 
 
 class Quotient:

@@ -88,6 +88,16 @@ def require_defined(parts: dict[Matrix, Matrix]) -> None:
                 )
 
 
+def touches_zero(matrix: Matrix, *, quickly: bool = False) -> bool:
+    """Tell whether 0 is in the spectrum of a numeric limit expression, or `quickly` shown to be."""
+    if has_ridge(matrix):
+        return False
+    own = limit_law(matrix) or _self_adjoint_law(matrix * matrix.H)
+    if quickly and not own._curve_is_cheap():
+        return False
+    return own._mass_at_zero() != 0 or any(left <= 0 <= right for left, right in own.support())
+
+
 def _kernel(matrix: Matrix) -> Expr:
     if isinstance(matrix, SquareRoot):
         return _kernel(matrix.matrix)

@@ -30,7 +30,9 @@ def without(
     if polynomial.degrees()[index] <= 0:
         return polynomial
     WORK.require(resultant_work(polynomial, pivot, index), "Numerical values do not need this.")
-    resultant = field.reduced(polynomial.resultant(pivot, index))
+    resultant = polynomial.resultant(pivot, index)
+    if resultant and field.has_relations:  # factors can appear, or vanish, when √2·√2 becomes 2
+        resultant = field.reduced(witness.own_factor(resultant))
     return witness.own_factor(resultant) if resultant else None
 
 

@@ -16,6 +16,7 @@ from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom
+from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
 from symrm.limits.pencil import Pencil
@@ -95,9 +96,7 @@ class ExpressionLaw(Law):
         return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum
 
     @cached_property
-    def _dyson(self) -> Any:
-        from symrm.limits.dyson import DysonSpectrum
-
+    def _dyson(self) -> DysonSpectrum:
         return DysonSpectrum(self.pencil, self._exact_atoms)
 
     def _moments(self, count: int) -> list[Expr]:
@@ -125,7 +124,7 @@ class ExpressionLaw(Law):
     def _find_atoms(self) -> dict[Expr, Expr]:
         if self._exact_atoms is not None:
             return self._exact_atoms
-        if self.free_symbols or self._spectrum is self.__dict__.get("_curve_spectrum"):
+        if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
             return super()._find_atoms()
         found = [point.floats[0] for point, _ in self._dyson._scan.found_atoms]
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import groupby
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -127,12 +128,12 @@ def _with_brackets(
         if not isinstance(node, Product):
             return node
         factors: list[Matrix] = []
-        opened = None
+        opened: Any = None
         for factor in node.factors:
-            if opened is not None and factor == letter.H:
-                if (joined := replace(factors[opened + 1 :])) is not None:
-                    factors[opened:], opened = [joined], None
-                    continue
+            closes = opened is not None and factor == letter.H
+            if closes and (joined := replace(factors[opened + 1 :])) is not None:
+                factors[opened:], opened = [joined], None
+                continue
             if factor == letter:
                 opened = len(factors)
             factors.append(factor)

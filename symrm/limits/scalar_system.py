@@ -113,6 +113,21 @@ class ScalarSystem:
         unknowns = map(self.field.ring.index, self.unknowns)
         return eliminate([own, *self.equations.values()], unknowns, self.field, self.witness)
 
+    def short_value(self) -> Quotient:
+        """Return the value, with a parameter traded for the unknowns if that makes it shorter."""
+        forms = [self.value]
+        parameters = range(1 + len(self._origins), len(self.field.ring.generators))
+        for equation, index in product(self.equations.values(), parameters):
+            if equation.degrees()[index] == 1 and not self.field.has_relations:
+                constant, slope = coefficients_in(equation, index)
+                forms.append(_put(self.value, index, self.field.quotient(-constant, slope)))
+
+        def length(form: Quotient) -> int:
+            return sum(len(f) for part in (form.top, form.bottom) for f, _ in part.factor()[1])
+
+        shortest = min(forms, key=length)
+        return shortest if 3 * length(shortest) < 2 * length(self.value) else self.value
+
     def witness_at(self, sample: Sample, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
         return self._witness(sample, self._solve(sample, bits), bits)

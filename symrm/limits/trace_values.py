@@ -1,9 +1,10 @@
-"""The normalised trace of a rational limit expression: in closed form, or else as a `LimitTrace`."""
+"""The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import sympy
 from flint import acb, arb, fmpq_mpoly
@@ -17,6 +18,8 @@ from symrm.exact.numbers import sign, to_fmpq
 from symrm.exact.precise import _Unordered
 from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
+from symrm.laws.law import Law
+from symrm.laws.regions import representatives
 from symrm.limits.elimination import eliminate
 from symrm.limits.letters import plain_pencil, small_pencil
 from symrm.limits.pencil import Entries, Pencil
@@ -27,9 +30,9 @@ from symrm.limits.scaling import displayed
 from symrm.limits.series import exact_moments
 from symrm.limits.witness import Sample, Witness, at_sample, samples, solve_inverse
 from symrm.matrices.ensembles import Wishart, leaves
-from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
+from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent, walk
 
-_SAMPLES = 12
+_SAMPLES = 24
 
 
 class UnboundedInverseError(AccuracyError):
@@ -101,13 +104,23 @@ def solved_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
     if not holds(matrix, Inverse):
         sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
         return ScalarSystem(pencil, target, sample), sample
-    reason = "No allowed values of the symbols were found."
-    for sample in samples(matrix, 2 * _SAMPLES):
+    reason = "0 lies in the spectrum of what is inverted."
+    for sample in _regular(matrix, samples(matrix, _SAMPLES)):
         try:
             return ScalarSystem(pencil, target, sample), sample
         except AccuracyError as error:
             reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
+
+
+def _regular(matrix: Matrix, candidates: Iterable[Sample]) -> Iterator[Sample]:
+    """Leave out the samples at which an inverse is quickly seen to be unbounded."""
+    from symrm.limits.dispatch import touches_zero
+
+    for sample in candidates:
+        inverted = (x.matrix for x in walk(matrix.subs(sample)) if isinstance(x, Inverse))
+        if not any(touches_zero(inner, quickly=True) for inner in inverted):
+            yield sample
 
 
 def _numerical_trace(matrix: Matrix, bits: int) -> acb:
@@ -127,7 +140,7 @@ def _closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
     indices = {field.ring.index(u): u for u in system.unknowns}
     needed = [k for k in indices if max(value.top.degrees()[k], value.bottom.degrees()[k]) > 0]
     if not needed:
-        return field.to_factored(value)
+        return field.to_factored(value, sample)
     roots = {}
     for equation in system.equations.values():
         present = [k for k in indices if equation.degrees()[k] > 0]
@@ -183,8 +196,11 @@ def _tidy(value: Expr) -> Expr:
 
 
 def _holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: Sample) -> bool:
-    """Tell whether a formula is right at all samples where the inverses exist."""
-    for sample in samples(matrix, _SAMPLES):
+    """Tell whether a formula is right, where the inverses exist, on all sides of its singularities."""
+    walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
+    regions = (values for values, _ in representatives(cast(Law, matrix), walls))
+    positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
+    for sample in _regular(matrix, [*positive, *samples(matrix, 4)]):
         with suppress(AccuracyError):
             if sample != first:
                 witness = system.witness_at(sample, 96)
@@ -239,7 +255,7 @@ def fixed_points(matrix: Matrix) -> FixedPointSystem:
     return FixedPointSystem(
         tuple(names.values()),
         tuple(sympy.Eq(names[u], side.xreplace(names), evaluate=False) for u, side in equations),
-        field.to_factored(system.value).xreplace(names),
+        field.to_factored(system.short_value()).xreplace(names),
     )
 
 
@@ -324,11 +340,13 @@ class LimitTrace(Expr):
     def _described(self, show: Any, dots: str) -> list[str]:
         """Return the value in digits, if it has one, then its definition."""
         parts = [] if self.free_symbols else [show(self.evalf(17)) + dots]
-        with suppress(SizeLimitError, NoEquationError):
+        source = f"tr({show(displayed(self._matrix))})"
+        with suppress(SizeLimitError, NoEquationError, AccuracyError):
             system = self.system()
             equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
-            return [*parts, show(system.value), *equations]
-        return [*parts, f"tr({show(displayed(self._matrix))})"]
+            is_short = sympy.count_ops(system.value) < 100
+            return [*parts, show(system.value) if is_short else source, *equations]
+        return [*parts, source]
 
     def _sympystr(self, printer: Any) -> str:
         return f"LimitTrace({'; '.join(self._described(str, '…'))})"

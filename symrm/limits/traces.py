@@ -3,7 +3,7 @@
 from sympy import Expr
 
 from symrm.errors import InputError, UnsupportedError
-from symrm.limits.dispatch import limit_law, require_defined, with_root_letters
+from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
 from symrm.limits.rewriting import holds, without_conjugations, without_roots
 from symrm.limits.scaling import limit_expressions
 from symrm.limits.trace_values import (
@@ -36,7 +36,7 @@ def trace(matrix: Matrix) -> Expr:
     >>> import sympy
     >>> gamma = sympy.Symbol("gamma", positive=True)
     >>> rm.trace(rm.Wishart("W", gamma).inv())
-    -1/(gamma - 1)
+    1/(1 - gamma)
     >>> W = rm.Wishart("W", 0.5)
     >>> rm.trace(W * (W + 1)**-2)
     -1 + 5*sqrt(17)/17
@@ -99,8 +99,6 @@ def _unbounded_inverse(parts: dict[Matrix, Matrix]) -> Inverse | None:
     for node in parts:
         if isinstance(node, Inverse):
             inner = parts[node.matrix]
-            inner = inner.subs(next(samples(inner, 1), {}))
-            own = limit_law(inner) or limit_law(inner * inner.H)
-            if own and any(left <= 0 <= right for left, right in own.support()):
+            if all(touches_zero(inner.subs(sample)) for sample in samples(inner, 4)):
                 return node
     return None

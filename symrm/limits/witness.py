@@ -13,6 +13,7 @@ from symrm.errors import AccuracyError, InputError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Quotient
 from symrm.exact.state import working_bits
+from symrm.limits.dyson import solve_dyson
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
 from symrm.matrices.scalars import conjugate
@@ -70,8 +71,6 @@ def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
     L need not be self-adjoint. It has a bounded inverse just when 0 lies in a gap of the spectrum
     of [[0, L], [L*, 0]], where the Dyson equation has one solution that is a limit from above.
     """
-    from symrm.limits.dyson import solve_dyson
-
     size = pencil.size
 
     def doubled(entries: Entries, adjoint: Entries) -> Entries:
