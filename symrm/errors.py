@@ -4,6 +4,7 @@ __all__ = [
     "AccuracyError",
     "InputError",
     "NoEquationError",
+    "NoMomentsError",
     "NotALawError",
     "SizeLimitError",
     "SymrmError",
@@ -22,6 +23,10 @@ class InputError(SymrmError, ValueError):
 
 class NotALawError(InputError):
     """What was asked for is no probability law on the real line."""
+
+
+class NoMomentsError(InputError):
+    """The tails of a law are too heavy for the moments that were asked for."""
 
 
 class UnboundParameterError(InputError):

@@ -27,7 +27,7 @@ class Limit:
         if size > self.value:
             shown = f"{size:,.0f}" if size < 10**18 else "more than 10^18"
             raise SizeLimitError(
-                f"This needs {shown} as the {self.meaning}, past the limit of {self.value:,}. "
+                f"This needs {shown} as the {self.meaning}, past the limit of {self.value:,.0f}. "
                 f"{advice + ' ' if advice else ''}"
                 f"To raise the limit, work inside `with rm.size_limits({self.name}=...):`."
             )

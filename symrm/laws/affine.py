@@ -57,7 +57,7 @@ class Affine(Law):
         return self.law, self.scale, self.shift
 
     @property
-    def _method(self) -> tuple[Any, ...]:
+    def _method(self) -> tuple[Any, ...] | None:
         return self.law, "pushforward", sympy.Lambda(VARIABLE, self.scale * VARIABLE + self.shift)
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:

@@ -7,7 +7,7 @@ import sympy
 from flint import acb
 from sympy import Expr
 
-from symrm.errors import InputError, NotALawError
+from symrm.errors import NoMomentsError, NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import ExactLike, as_count, as_exact, as_positive, sign
 from symrm.exact.size_limits import Limit
@@ -198,7 +198,7 @@ class Cauchy(Law):
         return 1 / (acb(to_arb(self.location), -to_arb(self.scale)) - point)
 
     def _moments(self, count: int) -> list[Expr]:
-        raise InputError(
+        raise NoMomentsError(
             f"{self!r} has no moments, not even a mean: its density falls only as 1/x²."
         )
 

@@ -66,7 +66,7 @@ class Eliminated(Law):
         raise NotImplementedError
 
     def _relations(self) -> tuple[Ring, fmpq_mpoly, fmpq_mpoly]:
-        """Return a ring from `ring_of`, and two polynomials that share a root in its third variable."""
+        """Return a `ring_of` ring, and two polynomials with a common root in its third variable."""
         raise NotImplementedError
 
     def _finish(self, resultant: fmpq_mpoly) -> fmpq_mpoly:

@@ -138,7 +138,7 @@ def _over_constants(curve: Curve) -> list[Curve]:
 def _over_number_field(curve: Curve) -> list[Curve]:
     ring = curve.ring
     numbers = [g for g in ring.parameters if g.is_number and g.is_algebraic]
-    if not numbers or curve.degree == 1 and curve.coefficients[0].degrees()[0] <= 0:
+    if not numbers or (curve.degree == 1 and curve.coefficients[0].degrees()[0] <= 0):
         return [curve]
     # A factorisation survives any substitution for z and any shift of S. So if the norm is then
     # irreducible there is none, and SymPy's slow search is spared.

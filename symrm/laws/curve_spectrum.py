@@ -46,7 +46,7 @@ class CurveSpectrum(Spectrum):
             # One sheet with mass 1 has a series in 1/z, so the support lies between the cuts.
             self._bounded = curve.sheets_of_mass_one == 1
             points += [] if self._bounded else tracker.upper
-            self._centre = (sum(p.real for p in points) / len(points)).mid() if points else arb(0)
+            self._centre = (sum((p.real for p in points), arb(0)) / max(len(points), 1)).mid()
             radius = max(((p - self._centre).abs_upper() for p in points), default=arb(0))
             self._radius = radius if radius > 0 else arb(1)
         self._ramification: dict[Cut, int] = {}
@@ -88,7 +88,8 @@ class CurveSpectrum(Spectrum):
         size = germ.value.abs_upper()
         if germ.value.imag + size * 1e-13 * (z.imag > 0) < z.imag * size**2 * 0.999:
             raise WrongSheetError(
-                f"At z = {complex(z):.6g} the transform is {complex(germ.value):.6g}, which no law's can be."
+                f"At z = {complex(z):.6g} the transform is {complex(germ.value):.6g}, "
+                f"which no law's can be."
             )
         return germ
 
@@ -128,12 +129,16 @@ class CurveSpectrum(Spectrum):
             return self._stretches
 
     def _ends(self, cut: Cut, before: Germ | None, after: Germ | None) -> list[End | None] | None:
-        """Return the ends to the left and right of a cut, or None if the density is smooth there."""
+        """Return the ends on both sides of a cut, or None if the density is smooth there."""
         if before is None and after is None:
             return None
         if cut.simple:
             self._ramification[cut] = 2
-            return None if before and after else [probe and End(cut) for probe in (before, after)]
+            return (
+                None
+                if before and after
+                else [End(cut) if probe else None for probe in (before, after)]
+            )
         room = self._room(cut) / 4
         ends: list[End | None] = []
         for probe, direction in ((before, -1), (after, 1)):
@@ -160,7 +165,7 @@ class CurveSpectrum(Spectrum):
         return End(Point(direction * oo), exponent, root)
 
     def _exponent(self, germ: Germ, places: Iterable[acb], root: int) -> Fraction:
-        """Return the power of the density, a multiple of 1/root, from points 16 times nearer each."""
+        """Return the density's power, a multiple of 1/root; each place is 16 times nearer."""
         last = None
         for depth, place in enumerate(places):
             nearer = self._reach(germ, place)
@@ -300,10 +305,10 @@ class CurveSpectrum(Spectrum):
         # Enough bits to hold the smallest offset beside the origin.
         lost = math.frexp(origin.floats[0])[1] - math.frexp(offsets[order[-1]])[1]
         with working_bits(_BITS + max(lost, 0)):
-            centre, germ = acb(origin.ball()), None
+            centre, germ = acb(origin.ball()), self._starts[0]
             for index in order:
                 point = (centre + float(offsets[index])).mid()
-                germ = (germ and self.tracker.step_beside(germ, point)) or self.germ_at(point)
+                germ = self.tracker.step_beside(germ, point) or self.germ_at(point)
                 density[index] = germ.value.imag
             self._starts[0] = germ
         if density.min() < 0:

@@ -242,7 +242,7 @@ class Digits:
     def _invert(
         self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
     ) -> mpmath.mpf:
-        """Newton's method from the float quantile, kept between the marks, if any, on either side."""
+        """Newton's method from the float quantile, kept between the marks on either side."""
         chart, distance = self._law._table.locate(float(level))
         with working_bits(2 * self._bits + 1200):
             if isinstance(chart, int) or distance == 0:

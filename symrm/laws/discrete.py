@@ -1,6 +1,6 @@
 """Laws with atoms only, from a few exact points or from many floats."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -91,7 +91,7 @@ def as_weights(weights: Any, count: int) -> list[Expr]:
     raise _wrong_total(total)
 
 
-def _require_length(weights: Sequence[Any], count: int) -> None:
+def _require_length(weights: Sized, count: int) -> None:
     if len(weights) != count:
         raise InputError(f"There must be {count} weights, one for each, but got {len(weights)}.")
 
@@ -211,7 +211,8 @@ class Discrete(Law):
     def _find_curve(self) -> Curve:
         EQUATION_TERMS.require(
             self.size**2 // 2,
-            f"A population of {self.size:,} values has no equation of a useful size; everything else works without one.",
+            f"A population of {self.size:,} values has no equation of a useful size; "
+            f"everything else works without one.",
         )
         ring = curve_ring([*self.points, *self.weights])
         terms = (w / (t - z) for t, w in zip(self.points, self.weights, strict=True))
@@ -319,7 +320,7 @@ class _AtomsOnly(Spectrum):
             if bits not in self._balls:
                 self._balls = {bits: [(to_arb(t), to_arb(w)) for t, w in self._law._atoms.items()]}
             point = z.mid()
-            value = sum(weight / (position - point) for position, weight in self._balls[bits])
+            value = sum((weight / (t - point) for t, weight in self._balls[bits]), acb(0))
         return acb(0) if value.is_finite() and value.contains(0) else value
 
     def stretches(self) -> Sequence[Stretch]:

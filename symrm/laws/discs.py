@@ -1,4 +1,4 @@
-"""The transform on large arrays, from Taylor series on cells that shrink towards singular points."""
+"""The transform on large arrays, from Taylor series on cells that shrink near singular points."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -35,7 +35,7 @@ def on_line(x: Any, function: Callable[[Any], Any], at_infinity: tuple[float, fl
 
 
 def on_plane(z: Any, function: Callable[[Any], Any], at_infinity: float = 0.0) -> Any:
-    """Apply a function of a flat, finite, complex array. Real points with real values give floats."""
+    """Apply a function of a flat, finite, complex array. Real values at real points are floats."""
     try:
         points = np.asarray(z)
         if points.dtype.kind not in "biufcO" or any(

@@ -61,7 +61,8 @@ def expectation(
             allowed := accuracy / 4 * (size + sum(part.sizes.sum() for part in parts))
         ) or not math.isfinite(error):
             panels = sum(len(part.errors) for part in parts)
-            if panels > _MOST_PANELS or not any([part.refine(allowed / panels) for part in parts]):
+            refined = [part.refine(float(allowed) / panels) for part in parts]
+            if panels > _MOST_PANELS or not any(refined):
                 raise AccuracyError(
                     "The expectation did not converge: it may be infinite, or the function may "
                     "be undefined or too wild on part of the support."

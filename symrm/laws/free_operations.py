@@ -130,8 +130,8 @@ class FreeProduct(Eliminated):
         scalars = Scalars([*first, *second])
         if not scalars.is_rational:
             SYMBOLIC_ORDER.require(count)
-        lifted = ([scalars.lift(m) for m in moments] for moments in (first, second))
-        return [scalars.lower(moment) for moment in product_moments(*lifted, scalars)]
+        first, second = ([scalars.lift(m) for m in moments] for moments in (first, second))
+        return [scalars.lower(moment) for moment in product_moments(first, second, scalars)]
 
     def _numerical(self) -> Spectrum:
         return NewtonSpectrum(ProductSystem(*self._parts), self.atoms)

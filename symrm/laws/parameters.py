@@ -207,7 +207,7 @@ def _no_atoms_message(law: "Law") -> str:
 def transitions(law: "Law") -> list[Transition]:
     if len(law.free_symbols) != 1:
         raise InputError(
-            f"transitions needs a law with exactly one symbol, but this has {_names(law) or 'none'}. "
+            f"transitions needs exactly one symbol, but this has {_names(law) or 'none'}. "
             f"Give the others values with subs()."
         )
     (symbol,) = law.free_symbols

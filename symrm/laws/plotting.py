@@ -77,7 +77,7 @@ def _draw_atoms(ax: "Axes", positions: FloatArray, masses: FloatArray, colour: A
     )
     ax.update_datalim(np.column_stack([positions, np.zeros_like(positions)]))
     ax.autoscale_view(scaley=False)
-    if not any(child.get_ylabel() == _MASS_AXIS for child in ax.child_axes):  # type: ignore[attr-defined]
+    if not any(child.get_ylabel() == _MASS_AXIS for child in ax.child_axes):
         to_mass, to_height = (
             (lambda y: y / ax.get_ylim()[1]),
             (lambda mass: mass * ax.get_ylim()[1]),

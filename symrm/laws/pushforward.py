@@ -47,19 +47,21 @@ def _as_function(f: Any) -> Expr:
     return as_exact(value, "The function's value", real=False)
 
 
+def _shown(value: Expr) -> Expr:
+    return value.xreplace({VARIABLE: Symbol("t")})
+
+
 def pushforward(law: Law, f: Any) -> Law:
     value = _as_function(f)
     if isinstance(law, Pushforward):
         _refuse_atoms_at_poles(law, value)
-        law, value = law.law, value.xreplace({VARIABLE: law.value})
+        value, law = value.xreplace({VARIABLE: law.value}), law.law
     for power in value.atoms(sympy.Pow):
         if power.exp.is_Integer and power.has(VARIABLE):
             DEGREE.require(abs(int(power.exp)))
     ring = Ring([value], [VARIABLE])
     if any(g.has(VARIABLE) or g.is_real is False for g in ring.parameters):
-        raise InputError(
-            f"pushforward needs a real rational function, but got {value.xreplace({VARIABLE: Symbol('t')})}."
-        )
+        raise InputError(f"pushforward needs a real rational function, but got {_shown(value)}.")
     top, bottom = (
         [ring.to_expr(c) for c in coefficients_in(part, 0)] for part in ring.fraction(value)
     )
@@ -77,7 +79,7 @@ def _refuse_atoms_at_poles(law: Law, value: Expr) -> None:
     for position, mass in law._atoms.items() if denominator.has(VARIABLE) else ():
         if sign(mass) == 1 and sign(sympy.expand(denominator.xreplace({VARIABLE: position}))) == 0:
             raise NotALawError(
-                f"pushforward by {value.xreplace({VARIABLE: Symbol('t')})} gives no law: the function "
+                f"pushforward by {_shown(value)} gives no law: the function "
                 f"is infinite at {position}, where {law!r} has an atom of mass {mass}."
             )
 
@@ -192,7 +194,7 @@ def _sums_over_roots(roots: fmpq_mpoly, terms: fmpq_mpoly) -> fmpq_mpoly:
     *lower, top = (reduced(c) for c in coefficients_in(substitute(terms, {2: (t, leading)}), 1))
     # By Cayley–Hamilton, top·cofactor is free of t.
     scale, *rest = coefficients_in(
-        sum(c * t**k for k, c in enumerate(modulus)).resultant(S - top, 2), 1
+        sum((c * t**k for k, c in enumerate(modulus)), t * 0).resultant(S - top, 2), 1
     )
     cofactor = t * 0
     for coefficient in rest[::-1]:

@@ -77,13 +77,13 @@ def points_between(low: Expr, high: Expr) -> Iterator[Rational]:
     if not (low.is_finite or high.is_finite):
         yield from (sign * Rational(37, 101) * 4**k for k in range(4) for sign in (1, -1))
         return
-    start, stop = (Rational(end.evalf(60)) if end.is_finite else None for end in (low, high))
+    start, stop = (Rational(end.evalf(60)) if end.is_finite else end for end in (low, high))
     for share in (
         Rational(37, 79),
         *(s for k in (1, 3, 6) for s in (Rational(1, 9**k), 1 - Rational(1, 9**k))),
     ):
-        if start is None or stop is None:
-            end, direction = (start, 1) if stop is None else (stop, -1)
+        if not (low.is_finite and high.is_finite):
+            end, direction = (start, 1) if low.is_finite else (stop, -1)
             room = (abs(end) or 1) * share / (1 - share)
             point = end + direction * room
         else:

@@ -8,7 +8,7 @@ import sympy
 from flint import acb, arb
 from sympy import Expr
 
-from symrm.errors import AccuracyError, InputError, UnsupportedError
+from symrm.errors import AccuracyError, NoMomentsError, UnsupportedError
 from symrm.exact.balls import to_arb
 from symrm.exact.elimination import factors_with, norm
 from symrm.exact.precise import ComputedReal
@@ -47,7 +47,7 @@ def require_moments(law: "Law", count: int) -> None:
     for stretch in law._spectrum.stretches():
         for end in (stretch.left, stretch.right):
             if not end.point.is_finite and end.exponent is not None and count + 1 >= end.exponent:
-                raise InputError(
+                raise NoMomentsError(
                     f"{law!r} has no moment of order {math.ceil(end.exponent - 1)} or above: its "
                     f"density falls only as |x|^(-{end.exponent})."
                 )
@@ -99,7 +99,7 @@ def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:
     expression = sympy.Add(*(c * z**j for j, c in leading.items()))
     ring = Ring([expression], [z])
     polynomial, ring = norm(ring.fraction(expression)[0], ring)
-    candidates = []
+    candidates: list[Expr] = []
     for factor in factors_with(polynomial, 0):
         coefficients = [ring.to_expr(part) for part in coefficients_in(factor, 0)]
         if not any(c.free_symbols for c in coefficients):
@@ -172,4 +172,4 @@ def _moment_on_circle(law: "Law", order: int) -> arb:
         total = sum(
             (-(p ** (order + 1)) * law._spectrum.precise_transform(p).mid()).real for p in points
         )
-        return arb((total / pairs).mid(), arb(radius) ** order / 2**bits)
+        return arb(arb(total / pairs).mid(), arb(radius) ** order / 2**bits)

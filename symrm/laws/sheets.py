@@ -74,8 +74,8 @@ def law_sheet(curves: Iterable[Curve], subject: str, is_meant: Test | None = Non
             if is_meant is None or is_meant(spectrum):
                 _require_law(spectrum)
                 laws.append(spectrum)
-        except (WrongSheetError, WrongMassError) as reason:
-            reasons.append(str(reason))
+        except (WrongSheetError, WrongMassError) as error:
+            reasons.append(str(error))
     if len(laws) > 1:
         raise NotALawError(
             f"{subject} describes {len(laws)} different probability laws, with the equations "

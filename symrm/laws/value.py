@@ -7,6 +7,8 @@ from typing import Any
 import sympy
 from sympy import Basic, Expr, Symbol
 
+from symrm.exact.typesetting import scalar_latex
+
 _MOST_SHOWN = 12
 VARIABLE = sympy.Dummy("t", real=True, dummy_index=1)  # of the functions that laws hold
 
@@ -118,4 +120,4 @@ def _text(argument: Any, *, latex: bool) -> str:
     if isinstance(argument, sympy.Lambda) and not latex:
         name = next(name for name in "txuv_" if name not in map(str, argument.free_symbols))
         return f"lambda {name}: {argument(Symbol(name))}"
-    return sympy.latex(argument) if latex else repr(argument)
+    return scalar_latex(argument) if latex else repr(argument)
