@@ -1,5 +1,6 @@
 """The picture of a Hasse diagram, with each partition drawn in its node."""
 
+from collections import Counter
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 DRAWN = Limit("lattice_drawing", 500, "number of partitions in the picture of a lattice")
 
 _HALF_WIDTH, _HALF_HEIGHT = 0.27, 0.09  # of a node; nodes and rows stand 1 apart
+
+
+def figure_size(lattice: "networkx.DiGraph") -> tuple[float, float]:
+    """Return a width and a height in inches that leave each node readable."""
+    rows = Counter(rank for _, rank in lattice.nodes(data="rank"))
+    return min(max(0.8 * max(rows.values(), default=1), 3), 36), 1.3 * max(len(rows), 1)
 
 
 def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
@@ -42,8 +49,7 @@ def plot_lattice(lattice: "networkx.DiGraph", ax: "Axes | None") -> "Axes":
     ]
     width = max(map(len, rows), default=1)
     if ax is None:
-        size = min(max(0.8 * width, 3), 36), 1.3 * max(len(rows), 1)
-        _, ax = plt.subplots(figsize=size, layout="constrained")
+        _, ax = plt.subplots(figsize=figure_size(lattice), layout="constrained")
     ax.add_collection(PolyCollection(tiles, facecolors="#e8eef6"))
     ax.add_collection(LineCollection(edges, colors="0.7", linewidths=0.6))
     ax.add_collection(LineCollection(figures, colors="black", linewidths=1.2))
