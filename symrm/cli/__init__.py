@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 import symrm
-from symrm.cli import law
+from symrm.cli import law, partitions, table
 from symrm.errors import InputError
 
-COMMANDS = [law]
+COMMANDS = [law, table, partitions]
 
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"

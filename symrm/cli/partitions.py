@@ -133,7 +133,7 @@ def _read_partition(text: str) -> rm.Partition:
     """Read 1,3|2 or {{1, 3}, {2}} or [[1, 3], [2]] or (1 3)(2)."""
     if not re.fullmatch(r"[0-9\s,|{}\[\]()]+", text) or re.search("[0-9]{10}", text):
         raise InputError(
-            f'This needs a number of elements, or a partition such as "1,3|2", but got {text[:80]!r}.'
+            f'N must be a number of elements or a partition like "1,3|2", not {text[:80]!r}.'
         )
     blocks = (re.findall("[0-9]+", part) for part in re.split(r"[|{}\[\]()]", text))
     return rm.Partition(map(int, block) for block in blocks if block)
