@@ -1,5 +1,7 @@
 """Kernels beside the bare formula in NumPy, and risk curves beside one simulated point."""
 
+import importlib
+
 import numpy as np
 
 from benchmarks.job import Job
@@ -14,6 +16,8 @@ def kernel(activation, count=1000, unit=False):
     def side():
         import symrm as rm
 
+        for module in ("sympy.tensor.tensor", "sympy.printing.numpy"):  # SymPy defers these
+            importlib.import_module(module)
         rows = inputs(count, unit)
         return lambda: rm.ntk(activation, rows)
 

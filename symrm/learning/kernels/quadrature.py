@@ -1,5 +1,6 @@
 """Gaussian integrals of any activation, on panels that follow its kinks."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -13,6 +14,7 @@ from symrm.matrices.activations.panels import smooth_edges
 
 _DEGREE = 20  # of the interpolants in `interpolated`
 _AROUND_A_KINK = np.array([-8, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
+_BATCH = 16  # Hermite functions at a time; it divides their number
 _WIDEST = 37.0  # the Gaussian density underflows just beyond
 
 
@@ -83,16 +85,18 @@ class Quadrature:
     def hermite(self, norms: Floats, count: int) -> Floats:
         """Return a column for each norm: `count` orthonormal Hermite coefficients, then √E[σ²]."""
         grid = _grid(self.reach, min(1.5, 10 / np.sqrt(count + 1)))
-        nodes, weights = _rule(_merged(grid, _within(self.edges, norms, self.reach)))
+        # One rule fits all the norms, so they share the Hermite functions.
+        nodes, weights = _rule(np.union1d(grid, _within(self.edges, norms, self.reach)))
         previous, current = np.zeros_like(nodes), np.sqrt(weights)
         values = self.function(norms[:, None] * nodes) * current
-        table = np.empty((count + 1, len(norms)))
-        for k in range(count):
-            table[k] = np.vecdot(values, current)
-            previous *= -np.sqrt(k)
-            previous += nodes * current
-            previous /= np.sqrt(k + 1)
-            previous, current = current, previous
+        table, basis = np.empty((count + 1, len(norms))), np.empty((_BATCH, len(nodes)))
+        for start in range(0, count, _BATCH):
+            for k, row in enumerate(basis, start):
+                row[:] = current
+                previous *= -math.sqrt(k / (k + 1))
+                previous += nodes * current * (1 / math.sqrt(k + 1))
+                previous, current = current, previous
+            table[start : start + _BATCH] = basis @ values.T
         table[count] = np.linalg.norm(values, axis=1)
         return table
 

@@ -12,9 +12,10 @@ from symrm.learning.kernels.pairs import Dual, Indices, Pairs
 from symrm.learning.kernels.quadrature import Quadrature, interpolated
 from symrm.matrices.activations import Activation
 
-INTEGRALS = Limit("kernel_integrals", 100_000, "number of double integrals for one kernel")
+INTEGRALS = Limit("kernel_integrals", 50_000, "number of double integrals for one kernel")
 
 _TOLERANCE = 1e-13
+_SINGLE = 0.02  # the cost of a single integral, in double ones
 _PARALLEL = 1e-30  # 1 − |cos| of two unit vectors that differ by rounding alone
 _FEWEST_TERMS, _MOST_TERMS, _LARGEST_TABLE = 48, 3072, 10**7
 
@@ -72,15 +73,18 @@ class SeriesDual(Dual):
         first, second = self.column[pairs.first], self.column[pairs.second]
         value = self.length[first] * self.length[second]  # right for two equal vectors
         left = (pairs.gap > _PARALLEL) | (pairs.cosine < 0) | (first != second)
-        parallel = left & (pairs.gap <= _PARALLEL) & (self.covered[-1] < 1)
+        parallel = pairs.gap <= _PARALLEL
+        # A single integral is far cheaper than a double one, and with a kink no series replaces it.
+        cost = left * np.where(parallel, 0 if self.rule.kinks.size else _SINGLE, 1) * blocks
+        while self._worth_more_terms(cost @ (1 - pairs.gap > self.covered[-1])):
+            self._tabulate(4 * len(self.table))
+        parallel &= left & (self.covered[-1] < 1)
         signed = pairs.cosine[parallel] * self.norms[second[parallel]]
-        INTEGRALS.require(signed.size * blocks / 50)
+        INTEGRALS.require(signed.size * blocks * _SINGLE)
         value[parallel] = self.rule.parallel(self.norms[first[parallel]], signed)
         waiting = np.flatnonzero(left & ~parallel)
         waiting = waiting[np.argsort(-pairs.gap[waiting])]
         size = 1 - pairs.gap[waiting]
-        while self._worth_more_terms(int((size > self.covered[-1]).sum()) * blocks):
-            self._tabulate(4 * len(self.table))
         start = 0
         for count in np.geomspace(8, len(self.table), 12).round().astype(int):
             stop = int(np.searchsorted(size, self.covered[count - 1], side="right"))
@@ -94,7 +98,7 @@ class SeriesDual(Dual):
     def _worth_more_terms(self, unserved: float) -> bool:
         count = 4 * len(self.table)
         fits = count <= _MOST_TERMS and count * len(self.norms) <= _LARGEST_TABLE
-        return fits and unserved > count * min(len(self.norms), 20) / 200
+        return fits and unserved > count * min(len(self.norms), 20) / 1000
 
     def _integrated(self, pairs: Pairs, blocks: float) -> Floats:
         """Integrate, and interpolate in the angle among pairs that have the same two norms."""
