@@ -19,6 +19,13 @@ FEATURES = Limit("exact_features", 12, "number of features in exact gradient des
 STEPS = Limit("exact_steps", 10_000, "number of steps of exact gradient descent")
 
 
+def singular_modes(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the singular value decomposition, without the values that are rounding error."""
+    left, singular, right = np.linalg.svd(x, full_matrices=False)
+    kept = singular > singular[0] * max(x.shape) * np.finfo(float).eps
+    return left[:, kept], singular[kept], right[kept]
+
+
 class _FloatPath:
     """The iterates from the singular vectors of the data."""
 
@@ -28,11 +35,9 @@ class _FloatPath:
         self.ridge = one_float(ridge, "ridge")
         self.start = np.zeros(features) if start is None else as_floats(start, "start").flatten()
         _require_length(len(self.start), features)
-        left, singular, right = np.linalg.svd(self.x, full_matrices=False)
-        kept = singular > singular[0] * max(count, features) * np.finfo(float).eps
-        self.directions = right[kept]
-        self.rates = 2 * (singular[kept] ** 2 / count + self.ridge)
-        self.pull = 2 * singular[kept] * (self.y @ left[:, kept]) / count
+        left, singular, self.directions = singular_modes(self.x)
+        self.rates = 2 * (singular**2 / count + self.ridge)
+        self.pull = 2 * singular * (self.y @ left) / count
         fastest = float(self.rates.max(initial=2 * self.ridge))
         self.largest_step = 2 / fastest if fastest else math.inf
         self.step = None if step is None else one_float(step, "step", positive=True)

@@ -1,0 +1,1 @@
+"""Test errors of regression: on the inputs, on random features, and along gradient flow."""

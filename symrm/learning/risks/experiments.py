@@ -1,0 +1,79 @@
+"""The regressions that the risks describe, run on random data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from symrm.exact.arrays import Floats
+from symrm.exact.size_limits import MEMORY
+from symrm.learning.descent import singular_modes
+from symrm.learning.relaxation import relaxation
+from symrm.learning.risks.population import Population
+from symrm.matrices.activations import Activation
+
+
+def _fit(
+    x: Floats, clean: Floats, errors: Floats, ridge: float, time: float
+) -> tuple[Floats, float]:
+    """Return the weights fitted to each part of the labels as columns, and the training error."""
+    left, singular, right = singular_modes(x)
+    gain = relaxation(2 * (singular**2 / len(x) + ridge), np.array(time))[1]
+    labels = np.column_stack([clean, errors])
+    weights = right.T @ ((2 * gain * singular / len(x))[:, None] * (left.T @ labels))
+    return weights, float(np.mean((labels - x @ weights).sum(axis=1) ** 2))
+
+
+def _direction(size: int, rng: Generator) -> Floats:
+    vector = rng.standard_normal(size)
+    return vector / np.linalg.norm(vector)
+
+
+@dataclass(frozen=True)
+class LinearExperiment:
+    population: Population
+
+    def __call__(
+        self,
+        samples: int,
+        rng: Generator,
+        *,
+        signal: float,
+        noise: float,
+        ratio: float = 0,
+        dimension: float = 0,
+        ridge: float = 0,
+        time: float = math.inf,
+    ) -> tuple[float, float, float]:
+        size = max(1, round(dimension or ratio * samples))
+        MEMORY.require(32 * size * samples)
+        variances = self.population.quantiles((np.arange(size) + rng.random()) / size)
+        x = rng.standard_normal((samples, size)) * np.sqrt(variances)
+        truth = math.sqrt(signal) * _direction(size, rng)
+        errors = math.sqrt(noise) * rng.standard_normal(samples)
+        weights, training = _fit(x, x @ truth, errors, ridge, time)
+        return variances @ (weights[:, 0] - truth) ** 2, variances @ weights[:, 1] ** 2, training
+
+
+@dataclass(frozen=True)
+class FeatureExperiment:
+    activation: Activation
+    teacher: Activation
+
+    def __call__(self, samples: int, rng: Generator, **values: Any) -> tuple[float, float, float]:
+        width = max(1, round(values["ratio"] * samples))
+        inputs = max(1, round(values["input_ratio"] * width))
+        tests = max(samples, 500)
+        MEMORY.require(16 * ((samples + tests) * (width + inputs) + width * inputs))
+        x = rng.standard_normal((samples + tests, inputs))
+        features = self.activation(x @ rng.standard_normal((inputs, width)) / math.sqrt(inputs))
+        taught = self.teacher(x @ _direction(inputs, rng)) - float(self.teacher.mean())
+        clean = math.sqrt(values["signal"]) * taught
+        errors = math.sqrt(values["noise"]) * rng.standard_normal(samples)
+        weights, training = _fit(
+            features[:samples], clean[:samples], errors, values["ridge"], math.inf
+        )
+        from_signal, from_noise = (features[samples:] @ weights).T
+        return np.mean((from_signal - clean[samples:]) ** 2), np.mean(from_noise**2), training

@@ -1,0 +1,226 @@
+"""Ridge regression on Gaussian inputs, and double descent (section 6 of Speicher's notes)."""
+
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Dummy, Eq, Expr, Piecewise, S, oo
+
+from symrm.errors import NoEquationError
+from symrm.exact.arrays import Floats
+from symrm.exact.numbers import as_count, as_nonnegative, as_positive
+from symrm.learning.data import any_exact
+from symrm.learning.risks.effective_ridge import (
+    Averages,
+    average_over,
+    quotient,
+    solve,
+    spare_share,
+    times,
+    unit_risks,
+)
+from symrm.learning.risks.experiments import LinearExperiment
+from symrm.learning.risks.population import Population
+from symrm.learning.risks.risk import Risk, broadcast_parameters
+from symrm.statistics.tail_bounds import whole
+
+_MOST_EXACT_ATOMS = 12
+
+
+def is_exact_call(*values: Any) -> bool:
+    """Tell whether single values, with a SymPy object or a `Fraction` among them, were given."""
+    return not any(np.ndim(value) for value in values) and any_exact(*values)
+
+
+def exact_parameters(**values: Any) -> dict[str, Expr]:
+    return {
+        name: (as_positive if name.endswith("ratio") else as_nonnegative)(value, name)
+        for name, value in values.items()
+    }
+
+
+def float_ridge_risks(population: Population, ratio: Floats, ridge: Floats) -> Floats:
+    """Return `unit_risks` for flat arrays."""
+    points, weights, mass = population.rule
+
+    def averages(kappa: Floats, index: Any = None) -> Averages:
+        pieces = np.array_split(kappa[:, None], 1 + kappa.size * points.size // 30_000)
+        return Averages(*np.hstack([average_over(points, weights, piece) for piece in pieces]))
+
+    spare = spare_share(ratio, mass)
+    kappa = solve(ratio, ridge, spare, points @ weights, averages)
+    return np.array(unit_risks(ratio, ridge, spare, kappa, averages(kappa)))
+
+
+def ridge_risk(
+    ratio: Any, ridge: Any = 0, *, signal: Any = 1, noise: Any = 1, population: Any = None
+) -> Risk:
+    """Return the limiting risk of the minimiser of ‖y − Xw‖²/samples + ridge·‖w‖².
+
+    The labels are y = wᵀx + noise, for true weights in a random direction. At ridge 0 the
+    estimate is the shortest least-squares solution, and the risk is infinite at ratio 1.
+    Numbers and arrays broadcast and give floats; a SymPy argument gives the formula.
+
+    Parameters
+    ----------
+    ratio
+        Dimension over samples.
+    signal, noise
+        ‖w‖² of the true weights, and the variance of the noise.
+    population : law or array, optional
+        The eigenvalues of the inputs' covariance; the default is the identity.
+
+    Examples
+    --------
+    >>> rm.ridge_risk([0.5, 1, 2]).total
+    array([1. , inf, 1.5])
+    >>> from sympy import Symbol
+    >>> rm.ridge_risk(Symbol("gamma")).variance
+    Piecewise((-gamma/(gamma - 1), gamma < 1), (oo, Eq(gamma, 1)), (1/(gamma - 1), True))
+    """
+    given = {"ratio": ratio, "ridge": ridge, "signal": signal, "noise": noise}
+    spectrum = Population(population)
+    if is_exact_call(*given.values(), *spectrum.law.free_symbols):
+        exact = exact_parameters(**given)
+        try:
+            return Risk(*_exact_risks(spectrum, **exact), exact, LinearExperiment(spectrum))
+        except NoEquationError:
+            if sympy.Tuple(*exact.values()).free_symbols or spectrum.law.free_symbols:
+                raise
+    values = broadcast_parameters(**given)
+    units = float_ridge_risks(spectrum, values["ratio"].ravel(), values["ridge"].ravel())
+    return weighted_risk(units, values, LinearExperiment(spectrum))
+
+
+def weighted_risk(units: Floats, values: dict[str, Floats], experiment: Any) -> Risk:
+    """Scale the four `unit_risks` by the signal and the noise."""
+    signal, noise = values["signal"], values["noise"]
+    bias, variance, signal_left, noise_left = np.reshape(units, (4, *noise.shape))
+    training = signal * signal_left + noise * noise_left
+    return Risk(
+        times(signal, bias)[()], times(noise, variance)[()], training[()], values, experiment
+    )
+
+
+def _exact_risks(
+    population: Population, ratio: Expr, ridge: Expr, signal: Expr, noise: Expr
+) -> tuple[Expr, ...]:
+    atoms = population.exact_atoms(_MOST_EXACT_ATOMS)
+    if atoms is None:
+        raise NoEquationError(
+            f"A symbolic risk needs a population of at most {_MOST_EXACT_ATOMS} distinct "
+            "eigenvalues. Give each symbol a value, or an array of values."
+        )
+    if not atoms:
+        return S.Zero, S.Zero, noise
+    kappa = Dummy("kappa", positive=True)
+    columns = (np.array(list(c), dtype=object) for c in (atoms, atoms.values(), [kappa]))
+    means = average_over(*columns)
+    share, slack = 1 - ratio * means.kept, 1 - ratio * means.kept_squared
+    equation = share if ridge == 0 else kappa * share - ridge
+    parts = means.missed, ratio * means.kept_squared, share**2 * means.missed, share**2
+
+    def at(root: Expr) -> tuple[Expr, ...]:
+        values = (sympy.factor(part / slack).xreplace({kappa: root}) for part in parts)
+        bias, variance, signal_left, noise_left = (tidy(value, root) for value in values)
+        return signal * bias, noise * variance, signal * signal_left + noise * noise_left
+
+    if ridge != 0:
+        return at(_largest_root(equation, kappa))
+    rank = ratio * sympy.Add(*atoms.values())
+    peak = S.Zero, infinite_unless_zero(noise), S.Zero
+    return by_regime(rank, lambda: at(S.Zero), peak, lambda: at(_largest_root(equation, kappa)))
+
+
+def tidy(value: Expr, root: Expr) -> Expr:
+    """Simplify a rational function of a root, where that is quick and helps."""
+    if root.has(sympy.CRootOf):
+        return value
+    if value.is_number:
+        return sympy.expand(sympy.radsimp(sympy.expand(value)))
+    return sympy.factor(value) if root.is_rational_function() else value
+
+
+def infinite_unless_zero(weight: Expr) -> Expr:
+    return Piecewise((0, Eq(weight, 0)), (oo, True))
+
+
+def by_regime(rank: Expr, below: Any, peak: tuple[Expr, ...], above: Any) -> tuple[Expr, ...]:
+    """Join the ridgeless formulas for a rank below, at and above the number of samples."""
+    conditions = rank < 1, Eq(rank, 1), rank > 1
+    cases = [
+        (case(), condition)
+        for case, condition in zip((below, lambda: peak, above), conditions, strict=True)
+        if condition is not sympy.false
+    ]
+    cases[-1] = cases[-1][0], sympy.true
+    return tuple(
+        sympy.piecewise_fold(Piecewise(*((values[k], when) for values, when in cases)))
+        for k in range(len(peak))
+    )
+
+
+def _largest_root(equation: Expr, kappa: Dummy) -> Expr:
+    polynomial = sympy.Poly(sympy.numer(sympy.together(equation)), kappa)
+    if polynomial.degree() <= 2:
+        *rest, constant = (polynomial * (1 / polynomial.LC())).all_coeffs()
+        if len(rest) == 1:
+            return -constant
+        return (sympy.sqrt(sympy.factor(rest[1] ** 2 - 4 * constant)) - rest[1]) / 2
+    if polynomial.domain.is_ZZ or polynomial.domain.is_QQ:
+        return polynomial.real_roots()[-1]
+    raise NoEquationError(
+        f"This risk rests on an equation of degree {polynomial.degree()}, which symrm solves only "
+        "for numbers. Give each symbol a value, or an array of values."
+    )
+
+
+def optimal_ridge(ratio: Any, *, signal: Any = 1, noise: Any = 1) -> Any:
+    """Return the ridge with the least `ridge_risk`: ratio·noise/signal, for every population.
+
+    With it, the estimate is the posterior mean for true weights in a random direction.
+
+    Examples
+    --------
+    >>> rm.optimal_ridge([1, 2], signal=4)
+    array([0.25, 0.5 ])
+    """
+    if is_exact_call(ratio, signal, noise):
+        ratio, signal, noise = exact_parameters(ratio=ratio, signal=signal, noise=noise).values()
+        return ratio * noise / signal if signal != 0 else oo if noise != 0 else S.Zero
+    ratio, signal, noise = broadcast_parameters(ratio=ratio, signal=signal, noise=noise).values()
+    return quotient(ratio * noise, signal)[()]
+
+
+def finite_size_risk(dimension: Any, samples: Any, *, signal: Any = 1, noise: Any = 1) -> Risk:
+    """Return the exact mean risk of the shortest least-squares solution, for white inputs.
+
+    It is infinite when `dimension` and `samples` differ by at most 1.
+
+    Examples
+    --------
+    >>> from sympy import Integer
+    >>> rm.finite_size_risk(Integer(10), 30)
+    Risk(total=10/19, bias=0, variance=10/19, training_error=2/3)
+    """
+    experiment = LinearExperiment(Population(None))
+    if is_exact_call(dimension, samples, signal, noise):
+        p, n = whole(dimension, "dimension"), whole(samples, "samples")
+        exact = {"dimension": p, "samples": n, **exact_parameters(signal=signal, noise=noise)}
+        signal, noise = exact["signal"], exact["noise"]
+        variance = Piecewise(
+            (noise * p / (n - p - 1), p < n - 1),
+            (noise * n / (p - n - 1), p > n + 1),
+            (infinite_unless_zero(noise), True),
+        )
+        bias = Piecewise((0, p <= n), (signal * (1 - n / p), True))
+        training = Piecewise((noise * (1 - p / n), p <= n), (0, True))
+        return Risk(bias, sympy.piecewise_fold(variance), training, exact, experiment)
+    values = broadcast_parameters(dimension=dimension, samples=samples, signal=signal, noise=noise)
+    for name in ("dimension", "samples"):
+        for size in np.unique(values[name]):
+            as_count(size, name, minimum=1)
+    p, n = values["dimension"], values["samples"]
+    variance = quotient(np.minimum(p, n), np.maximum(np.abs(n - p) - 1, 0))
+    units = np.maximum(p - n, 0) / p, variance, 0 * p, np.maximum(n - p, 0) / n
+    return weighted_risk(np.array(units), values, experiment)
