@@ -1,6 +1,10 @@
-"""Kernels beside the bare formula in NumPy, and risk curves beside one simulated point."""
+"""Kernels beside the bare formula in NumPy, and risk curves beside one simulated point.
+
+``python -m benchmarks.learning`` measures the memory of large kernels.
+"""
 
 import importlib
+import tracemalloc
 
 import numpy as np
 
@@ -41,10 +45,75 @@ def bare_relu(count=1000):
     return side
 
 
+def curve(name, *arguments, **options):
+    def side():
+        import symrm as rm
+
+        importlib.import_module("sympy.tensor.tensor")
+        before, after = arguments[: arguments.index(...)], arguments[arguments.index(...) + 1 :]
+        return lambda: getattr(rm, name)(*before, np.linspace(0.01, 4, 1000), *after, **options)
+
+    return side
+
+
+def simulated_point():
+    def call(samples=500, dimension=1000, ridge=0.1):
+        rng = np.random.default_rng(0)
+        x = rng.standard_normal((samples, dimension))
+        truth = rng.standard_normal(dimension) / dimension**0.5
+        y = x @ truth + rng.standard_normal(samples)
+        weights = x.T @ np.linalg.solve(x @ x.T + samples * ridge * np.eye(samples), y)
+        return np.sum((weights - truth) ** 2)
+
+    return call
+
+
+def peak_memory(activation, count=10_000):
+    """Return the most memory that a kernel takes, over the size of its result."""
+    call = kernel(activation, count)()
+    tracemalloc.start()
+    size = call().nbytes
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / size
+
+
+POINT = "one simulated ridge fit, 500 samples"
 BARE = "the ReLU formula in NumPy"
 JOBS = [
     Job("ReLU tangent kernel, 1,000 × 100 inputs", kernel("relu"), bare_relu(), BARE, 1),
     Job("tanh tangent kernel, 1,000 × 100 inputs", kernel("tanh"), bare_relu(), BARE, 1 / 3),
-    Job("The same at unit norm", kernel("tanh", unit=True), bare_relu(), BARE, 1 / 3),
+    Job(
+        "tanh tangent kernel, 1,000 × 100 inputs of unit norm",
+        kernel("tanh", unit=True),
+        bare_relu(),
+        BARE,
+        1 / 3,
+    ),
     Job("ReLU tangent kernel, 5,000 × 100 inputs", kernel("relu", 5000), bare_relu(5000), BARE, 1),
+    Job("Ridge risk, 1,000 ratios", curve("ridge_risk", ..., 0.1), simulated_point, POINT, 1),
+    Job(
+        "Random features risk, 1,000 ratios",
+        curve("random_features_risk", "relu", ..., 0.5, 0.1),
+        simulated_point,
+        POINT,
+        1,
+    ),
+    Job(
+        "Gradient flow risk, 1,000 ratios",
+        curve("gradient_flow_risk", ..., 3),
+        simulated_point,
+        POINT,
+        1,
+    ),
+    Job(
+        "Ridge risk, 1,000 ratios, 500 population eigenvalues",
+        curve("ridge_risk", ..., 0.1, population=np.linspace(1, 10, 500)),
+        simulated_point,
+        POINT,
+    ),
 ]
+
+if __name__ == "__main__":
+    for name in ("relu", "tanh"):
+        print(f"{name}, 10,000 × 10,000: {peak_memory(name):.2f} times the result (at most 1.5)")

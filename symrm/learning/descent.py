@@ -74,7 +74,7 @@ class _ExactPath:
         self.ridge = as_nonnegative(ridge, "ridge")
         self.covariance = (self.x.T * self.x / shape[0]).expand()
         self.pull = self.x.T * self.y / shape[0]
-        self.step = None if step is None else as_positive(step, "step")
+        self.step: Any = None if step is None else as_positive(step, "step")
         if self.step is not None and self.covariance.free_symbols == set():
             least = self.step * (self.ridge + sympy.Max(*self.variances))
             if (least - 1).is_nonnegative:

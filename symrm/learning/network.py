@@ -208,20 +208,21 @@ class Network:
             require_stable(rate, np.linalg.norm(self._scale * self.features(inputs), 2) ** 2)
         current = self._with(self.hidden.copy(), self.output.copy())
         record: dict[int, float] = {}
+        rounding = 1e-20 * float(labels @ labels)
         with np.errstate(over="ignore", invalid="ignore"):
             for done in progress(range(count + 1), "training"):
                 chosen = slice(None) if full else generator.choice(len(labels), size, replace=False)
                 loss, hidden, output = current._loss_and_gradient(inputs[chosen], labels[chosen])
                 if done % (len(labels) // size) == 0 or done == count:
                     record[done] = loss = loss if full else current.loss(inputs, labels)
-                    if not loss <= 1e8 * max(record[0], 1e-20 * (labels @ labels)):
+                    if not loss <= 1e8 * max(record[0], rounding):
                         raise self._divergence(inputs, rate, record)
                     if loss <= target or done == count:
                         break
                 current.hidden -= rate * hidden
                 current.output -= rate * output
         # A bounded activation keeps the loss finite, and noisy steps may raise it a little.
-        if loss > (1 + 1e-9 if full else 100) * max(record[0], 1e-20 * (labels @ labels)):
+        if loss > (1 + 1e-9 if full else 100) * max(record[0], rounding):
             raise self._divergence(inputs, rate, record)
         history = np.array(list(record)), np.array(list(record.values()))
         return TrainingRun(self, current, inputs, labels, rate, size, *history)

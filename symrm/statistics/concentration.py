@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import sympy
@@ -75,7 +76,7 @@ def _norm_deviation(dimension: Expr, power: float, trials: int, rng: Generator) 
 
 
 def _of_gaussians(
-    norm: Callable[[Floats], Floats], shape: tuple[Expr, ...], trials: int, rng: Generator
+    norm: Callable[[Floats], Any], shape: tuple[Expr, ...], trials: int, rng: Generator
 ) -> Floats:
     sizes = tuple(map(int, shape))
     entries = int(sympy.prod(shape))

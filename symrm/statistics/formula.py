@@ -132,7 +132,7 @@ def substitute(formula: Expr, values: Values) -> Expr:
 
 def _is_huge(function: Any, arguments: list[Expr]) -> bool:
     if function is _BETA:
-        return bool((total := sum(arguments[:2])).is_number and total > _LARGEST_EXPANDED)
+        return bool((total := arguments[0] + arguments[1]).is_number and total > _LARGEST_EXPANDED)
     if function is sympy.Pow and arguments[0].is_number and arguments[0] not in (0, 1, sympy.pi):
         return bool(arguments[1].is_Rational and abs(arguments[1]) > _LARGEST_EXPANDED)
     largest = _LARGEST_EXPANDED if function is sympy.gamma else 4  # the others become long sums

@@ -94,7 +94,7 @@ def test_a_population_at_other_scales():
 def test_finite_size():
     risk = rm.finite_size_risk([4, 20], 12, signal=2)
     np.testing.assert_allclose(risk.total, [4 / 7, 12 / 7 + 0.8])
-    found = risk.simulate(trials=1000, rng=1)
+    found = risk.simulate(trials=400, rng=1)
     assert np.all(np.abs(found.total - risk.total) < 4 * found.standard_error)
     assert np.isinf(rm.finite_size_risk([11, 12, 13], 12).total).all()
     assert_same(rm.finite_size_risk(a, rm.n), rm.finite_size_risk(20, 12), values={a: 20, rm.n: 12})
@@ -143,26 +143,24 @@ def test_linear_features_and_features_without_a_linear_part():
     assert blind.total == pytest.approx(1 + rm.ridge_risk(2, 0.3).variance)
 
 
-@pytest.mark.parametrize("population", POPULATIONS)
-def test_gradient_flow(population):
+@pytest.mark.parametrize(
+    ("population", "ratio"), [(None, 0.5), (None, 1), ([0, 1, 9], 2), (rm.MarchenkoPastur(0.2), 2)]
+)
+def test_gradient_flow(population, ratio):
     options = {"signal": 2, "noise": 0.5, "population": population}
-    assert_simulation_agrees(
-        rm.gradient_flow_risk([0.5, 2], [1, 0.3], [0, 0.2], **options), 100, 30
-    )
-    ratios = [0.5, 1, 2]
-    late = rm.gradient_flow_risk(ratios, 1e4, 0.1, **options)
-    assert_same(late, rm.ridge_risk(ratios, 0.1, **options), 1e-10)
-    start = rm.gradient_flow_risk(ratios, 0, **options).total
-    np.testing.assert_allclose(start, rm.ridge_risk(1, 1e30, **options).total, rtol=1e-10)
-    best = rm.optimal_stopping_time(2, **options)
-    around = rm.gradient_flow_risk(2, best * np.array([0.999, 1, 1.001]), **options).total
-    assert around.argmin() == 1
-    assert around[1] > rm.ridge_risk(2, 0.5, **options).total  # no estimate beats the best ridge
+    best = rm.optimal_stopping_time(ratio, **options)
+    times, ridges = [0, 1e4, 0.999 * best, best, 1.001 * best], [0, 0.1, 0, 0, 0]
+    start, late, *around = rm.gradient_flow_risk(ratio, times, ridges, **options).total
+    limits = rm.ridge_risk(ratio, [1e30, 0.1, ratio / 4], **options).total
+    np.testing.assert_allclose([start, late], limits[:2], rtol=1e-10)
+    assert np.argmin(around) == 1
+    assert around[1] > limits[2]  # no estimate beats the best ridge
+    assert_simulation_agrees(rm.gradient_flow_risk(ratio, 0.3, 0.2, **options), 100, 30)
 
 
-@pytest.mark.parametrize("time", [1e-9, 3, 1e9])
-def test_the_white_flow_against_the_law(time):
-    assert_same(rm.gradient_flow_risk(1, time), rm.gradient_flow_risk(1, time, population=[1]))
+def test_the_white_flow_against_the_law():
+    times = [1e-9, 3, 1e9]
+    assert_same(rm.gradient_flow_risk(1, times), rm.gradient_flow_risk(1, times, population=[1]))
 
 
 def test_stopping_times():

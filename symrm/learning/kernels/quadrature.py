@@ -5,14 +5,13 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import legendre
 
 from symrm.errors import InputError
 from symrm.exact.arrays import Floats
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.panels import smooth_edges
 
-_DEGREE = 20  # of the interpolants in `interpolated`
 _AROUND_A_KINK = np.array([-8, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
 _BATCH = 16  # Hermite functions at a time; it divides their number
 _WIDEST = 37.0  # the Gaussian density underflows just beyond
@@ -141,21 +140,3 @@ class Quadrature:
             right = self.function(centres[rows, None] + blur * inner)
             total += weights[rows] @ np.vecdot(inner_weights, combine(left[rows, None], right))
         return float(total)
-
-
-def interpolated(function: Callable[[Floats], Floats], points: Floats) -> Floats:
-    """Return a smooth function at many sorted points, from its values at few.
-
-    The function gives one column for each point, and its last row is the scale of the errors.
-    An interval is halved until a Chebyshev interpolant fits, or it holds few of the points.
-    """
-    if len(points) <= 2 * _DEGREE:
-        return function(points)
-    middle, radius = (points[-1] + points[0]) / 2, (points[-1] - points[0]) / 2
-    nodes = chebyshev.chebpts1(_DEGREE + 1)
-    values = function(middle + radius * nodes)
-    series = np.linalg.solve(chebyshev.chebvander(nodes, _DEGREE), values.T)
-    if np.abs(series[-2:]).max() <= 2e-14 * values[-1].min():
-        return series.T @ chebyshev.chebvander((points - middle) / radius, _DEGREE).T
-    cut = int(np.clip(np.searchsorted(points, middle), 1, len(points) - 1))
-    return np.hstack([interpolated(function, part) for part in (points[:cut], points[cut:])])

@@ -59,7 +59,7 @@ def _one_layer(activation: Activation, trained: str, variance: Expr) -> tuple[Ex
     )
 
 
-def _many_layers(kernel: LimitKernel, variance: float) -> tuple[Any, Any]:
+def _many_layers(kernel: LimitKernel, variance: float) -> tuple[Any, ...]:
     def profile(cosines: Any) -> Any:
         rows = np.sqrt(variance) * np.column_stack([cosines, np.sqrt(1 - cosines**2)])
         return kernel(rows, np.sqrt([[variance, 0]]))[:, 0]

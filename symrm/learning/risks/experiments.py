@@ -54,7 +54,9 @@ class LinearExperiment:
         truth = math.sqrt(signal) * _direction(size, rng)
         errors = math.sqrt(noise) * rng.standard_normal(samples)
         weights, training = _fit(x, x @ truth, errors, ridge, time)
-        return variances @ (weights[:, 0] - truth) ** 2, variances @ weights[:, 1] ** 2, training
+        weights[:, 0] -= truth
+        bias, variance = variances @ weights**2
+        return bias, variance, training
 
 
 @dataclass(frozen=True)

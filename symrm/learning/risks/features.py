@@ -4,11 +4,12 @@ By Gaussian equivalence this is ridge regression on a population θ₂·WWᵀ/in
 in which the labels are only partly linear.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
 import sympy
-from sympy import Expr, S, sqrt
+from sympy import Expr, S, oo, sqrt
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import Floats
@@ -21,13 +22,15 @@ from symrm.learning.risks.effective_ridge import (
     unit_risks,
 )
 from symrm.learning.risks.experiments import FeatureExperiment
-from symrm.learning.risks.ridge import (
-    by_regime,
+from symrm.learning.risks.formulas import (
+    Units,
+    around_the_peak,
+    at_largest_root,
     exact_parameters,
-    infinite_unless_zero,
+    exact_risk,
     is_exact_call,
-    weighted_risk,
 )
+from symrm.learning.risks.ridge import weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 
@@ -75,30 +78,45 @@ def _float_risks(
     return np.array(unit_risks(ratio, ridge, spare, kappa, averages(kappa)))
 
 
-def _ridgeless_formulas(linear: Expr, rest: Expr, ratio: Expr, width: Expr) -> tuple[Expr, ...]:
-    """Return the four `unit_risks`, each through the root of a quadratic."""
+def _ridgeless_cases(contrast: Expr, ratio: Expr, inputs: Expr) -> list[tuple[Units, Any]]:
+    """Return the `unit_risks` at ridge 0; they depend on σ only through θ₂/(θ₁ − θ₂)."""
+    if contrast == 0:
+        return around_the_peak(
+            ratio,
+            lambda: (1 / (1 - ratio), ratio / (1 - ratio), 1 - ratio, 1 - ratio),
+            (oo, oo, S.Zero, S.Zero),
+            lambda: (ratio / (ratio - 1), 1 / (ratio - 1), S.Zero, S.Zero),
+        )
+    # Plain symbols keep the algebra quick. The unit of variance is θ₁ − θ₂.
+    inner, linear, g, psi = sympy.symbols("inner linear g psi", cls=sympy.Dummy, positive=True)
+    kept, lost = linear / (linear + inner), inner / (linear + inner)
+    lost_squared, both, kept_squared = _bulk(kept, lost, 1 / psi, operator.truediv)
+    shift = inner * (1 - kept / psi)
 
-    def parts(inner: Expr, kappa: Expr) -> tuple[Expr, Expr]:
-        kept, lost = linear / (linear + inner), inner / (linear + inner)
-        lost_squared, both, kept_squared = _bulk(kept, lost, width, lambda a, b: a / b)
-        other = rest / (rest + kappa)
-        freedom = ratio * (kept_squared + 2 * other * both + other**2 * lost_squared)
-        return 1 - width * (kept + (1 - other) * both), freedom
+    def solved(kappa: Expr, units: Units) -> Units:
+        values = at_largest_root(units, shift - 1 - kappa, inner)
+        return [value.xreplace({linear: contrast, g: ratio, psi: inputs}) for value in values]
 
-    def below() -> tuple[Expr, ...]:
-        b = linear * (1 - width) - rest
-        missed = 1 - width * linear / (linear + (sqrt(b**2 + 4 * rest * linear) - b) / 2)
+    def below() -> Units:
+        (missed,) = solved(S.Zero, [1 - kept / psi])
         return missed / (1 - ratio), ratio / (1 - ratio), missed * (1 - ratio), 1 - ratio
 
-    def above() -> tuple[Expr, ...]:
-        # Here κ = (1 − 1/ratio)·(inner + linear·(1 − width)).
-        b = linear * (2 - ratio - width) - ratio * rest
-        constant = linear * (linear * (ratio - 1) * (1 - width) + ratio * rest)
-        inner = (sqrt(b**2 + 4 * constant) - b) / 2
-        missed, freedom = parts(inner, (1 - 1 / ratio) * (inner + linear * (1 - width)))
-        return missed / (1 - freedom), freedom / (1 - freedom), S.Zero, S.Zero
+    def above() -> Units:
+        kappa = (1 - 1 / g) * (inner + linear * (1 - 1 / psi))
+        other = 1 / (1 + kappa)
+        freedom = g * (kept_squared + 2 * other * both + other**2 * lost_squared)
+        missed = 1 - (kept + (1 - other) * both) / psi
+        return *solved(kappa, [missed / (1 - freedom), freedom / (1 - freedom)]), S.Zero, S.Zero
 
-    return by_regime(ratio, below, (S.Infinity, S.Infinity, S.Zero, S.Zero), above)
+    return around_the_peak(ratio, below, (oo, oo, S.Zero, S.Zero), above)
+
+
+def _taught(units: Any, learnable: Any, unlearnable: Any) -> Any:
+    """What the features cannot learn acts as noise in training, and is missed in the test too."""
+    bias, variance, signal_left, noise_left = units
+    parts = (learnable, bias), (unlearnable, variance + 1)
+    bias = sum((weight * part for weight, part in parts if weight != 0), 0 * noise_left)
+    return bias, variance, learnable * signal_left + unlearnable * noise_left, noise_left
 
 
 def _as_activation(given: Any) -> Activation:
@@ -157,8 +175,11 @@ def random_features_risk(
     if is_exact_call(*given.values(), *symbols):
         exact = exact_parameters(**given)
         if exact["ridge"] == 0 and rest != 0:
-            units = _ridgeless_formulas(linear, rest, exact["ratio"], 1 / exact["input_ratio"])
-            return _exact_risk(units, learnable, unlearnable, exact, experiment)
+            cases = _ridgeless_cases(
+                sympy.factor(linear / rest), exact["ratio"], exact["input_ratio"]
+            )
+            cases = [(_taught(units, learnable, unlearnable), when) for units, when in cases]
+            return exact_risk(cases, exact, experiment)
         if symbols or sympy.Tuple(*exact.values()).free_symbols:
             raise NoEquationError(
                 "symrm has a formula for this risk only at ridge 0 and for a non-linear "
@@ -168,40 +189,5 @@ def random_features_risk(
     values = broadcast_parameters(**given)
     flat = (values[name].ravel() for name in ("ratio", "input_ratio", "ridge"))
     floats = _float_risks(float(linear), float(rest), *flat)
-    # What the features cannot learn acts as noise in training, and is missed in the test too.
-    floats[::2] = float(learnable) * floats[::2] if learnable else 0
-    if unlearnable:
-        floats[::2] += float(unlearnable) * (floats[1::2] + np.array([[1], [0]]))
-    return weighted_risk(floats, values, experiment)
-
-
-def _exact_risk(
-    units: tuple[Expr, ...],
-    learnable: Expr,
-    unlearnable: Expr,
-    exact: dict[str, Expr],
-    experiment: Any,
-) -> Risk:
-    bias, variance, signal_left, noise_left = units
-    signal, noise = exact["signal"], exact["noise"]
-
-    def finite(weight: Expr, value: Expr) -> Expr:
-        folded = sympy.piecewise_fold(value)
-        cases = folded.args if isinstance(folded, sympy.Piecewise) else [(folded, True)]
-        scaled = [
-            (infinite_unless_zero(weight) if v.has(S.Infinity) else weight * v, c) for v, c in cases
-        ]
-        return sympy.piecewise_fold(sympy.Piecewise(*scaled))
-
-    def mix(from_signal: Expr, from_noise: Expr) -> Expr:
-        terms = (learnable, from_signal), (unlearnable, from_noise)
-        return sympy.Add(*(weight * value for weight, value in terms if weight != 0))
-
-    training = sympy.piecewise_fold(signal * mix(signal_left, noise_left) + noise * noise_left)
-    return Risk(
-        finite(signal, mix(bias, variance + 1)),
-        finite(noise, variance),
-        training,
-        exact,
-        experiment,
-    )
+    units = _taught(floats, float(learnable), float(unlearnable))
+    return weighted_risk(np.array(units), values, experiment)

@@ -7,10 +7,11 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.laws import SampleCovariance
+from symrm.learning.interpolation import interpolated
 from symrm.learning.relaxation import relaxation
 from symrm.learning.risks.effective_ridge import quotient, spare_share
 from symrm.learning.risks.experiments import LinearExperiment
-from symrm.learning.risks.population import Population, gauss_panels, graded_rule
+from symrm.learning.risks.population import Population, gauss_panels, graded_rules
 from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 
@@ -39,10 +40,19 @@ def _modes(population: Population, ratio: float, latest: float) -> _Modes:
     if population.is_white:
         return _Modes(*(part[0] for part in _white_modes(np.array([ratio]), latest)))
     law = SampleCovariance(population.law, ratio)
-    values, weights = graded_rule(law)
-    # Ledoit and Péché: the true variance along the sample eigenvector of eigenvalue s.
-    variances = values / np.abs(1 - ratio - ratio * values * law.stieltjes(values)) ** 2
-    return _Modes(values, weights, weights * variances)
+
+    def log_variance(logs: Floats) -> Floats:
+        # Ledoit and Péché: the true variance along the sample eigenvector of eigenvalue s.
+        s = np.exp(logs)
+        values = logs - 2 * np.log(np.abs(1 - ratio - ratio * s * law.stieltjes(s)))
+        return np.array([values, np.full_like(s, 200)])
+
+    pieces = [np.empty((3, 0))]
+    for values, weights in graded_rules(law):
+        logs, inverse = np.unique(np.log(values), return_inverse=True)
+        variances = np.exp(interpolated(log_variance, logs)[0])[inverse]
+        pieces.append(np.array([values, weights, weights * variances]))
+    return _Modes(*np.hstack(pieces))
 
 
 def _progress(modes: _Modes, ridge: Any, time: Any) -> tuple[Floats, Floats]:

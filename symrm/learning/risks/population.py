@@ -1,5 +1,6 @@
 """The spectrum of the inputs' covariance, as nodes and weights."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -21,16 +22,17 @@ def gauss_panels(breaks: Floats) -> tuple[Floats, Floats]:
     return (breaks[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
 
 
-def graded_rule(law: Law) -> tuple[Floats, Floats]:
-    """Return a rule for the continuous part of a law on [0, ∞) that serves every scale at once.
+def graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
+    """Yield nodes and weights for each piece of the continuous part of a law on [0, ∞).
 
-    No panel spans more than a factor 3, so 1/(t + κ) and exp(−τt) are smooth on each.
+    No panel spans more than a factor 3, so they integrate 1/(t + κ) and exp(−τt) at every scale.
     """
-    points, weights = [np.empty(0)], [np.empty(0)]
     for chart in law._table.charts:
         breaks = np.union1d(chart.cells, np.linspace(chart.start, chart.stop, 5))
         if chart.start == 0:
-            power = round(-np.log2(chart.distance(0.5)))  # the distance is this power of the variable
+            power = round(
+                -np.log2(chart.distance(0.5))
+            )  # the distance is this power of the variable
             levels = 140 if chart.tail or chart.origin.floats[0] == 0 else 36
             breaks = np.union1d(breaks, breaks[1] / 3.0 ** np.arange(levels // power))
         while True:
@@ -39,9 +41,8 @@ def graded_rule(law: Law) -> tuple[Floats, Floats]:
                 break
             breaks = np.union1d(breaks, (breaks[1:-1] + breaks[2:])[wide] / 2)
         nodes, lengths = gauss_panels(breaks)
-        points.append(chart.position(chart.distance(nodes)))
-        weights.append(chart.weight(nodes) * lengths * law._table.normaliser)
-    return np.concatenate(points), np.concatenate(weights)
+        weights = chart.weight(nodes) * lengths * law._table.normaliser
+        yield chart.position(chart.distance(nodes)), weights
 
 
 class Population:
@@ -58,10 +59,10 @@ class Population:
             return np.ones(1), np.ones(1), 1.0
         require_numeric(self.law.free_symbols, "A risk in floats")
         positions, masses, continuous = self.law._atom_arrays
-        points, weights = graded_rule(self.law) if continuous else (positions[:0], masses[:0])
         kept = positions > 0
-        mass = 1 - masses[~kept].sum()
-        return np.append(positions[kept], points), np.append(masses[kept], weights), mass
+        pieces = [(positions[kept], masses[kept]), *(graded_rules(self.law) if continuous else ())]
+        points, weights = np.hstack(pieces)
+        return points, weights, 1 - masses[~kept].sum()
 
     def exact_atoms(self, most: int) -> dict[Expr, Expr] | None:
         """Return the non-zero atoms, if they are few and there is nothing else."""

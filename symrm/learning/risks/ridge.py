@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy import Dummy, Eq, Expr, Piecewise, S, oo
+from sympy import Dummy, Expr, S, oo
 
 from symrm.errors import NoEquationError
 from symrm.exact.arrays import Floats
-from symrm.exact.numbers import as_count, as_nonnegative, as_positive
-from symrm.learning.data import any_exact
+from symrm.exact.numbers import as_count
 from symrm.learning.risks.effective_ridge import (
     Averages,
     average_over,
@@ -20,23 +19,19 @@ from symrm.learning.risks.effective_ridge import (
     unit_risks,
 )
 from symrm.learning.risks.experiments import LinearExperiment
+from symrm.learning.risks.formulas import (
+    Units,
+    around_the_peak,
+    at_largest_root,
+    exact_parameters,
+    exact_risk,
+    is_exact_call,
+)
 from symrm.learning.risks.population import Population
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.statistics.tail_bounds import whole
 
 _MOST_EXACT_ATOMS = 12
-
-
-def is_exact_call(*values: Any) -> bool:
-    """Tell whether single values, with a SymPy object or a `Fraction` among them, were given."""
-    return not any(np.ndim(value) for value in values) and any_exact(*values)
-
-
-def exact_parameters(**values: Any) -> dict[str, Expr]:
-    return {
-        name: (as_positive if name.endswith("ratio") else as_nonnegative)(value, name)
-        for name, value in values.items()
-    }
 
 
 def float_ridge_risks(population: Population, ratio: Floats, ridge: Floats) -> Floats:
@@ -83,7 +78,11 @@ def ridge_risk(
     if is_exact_call(*given.values(), *spectrum.law.free_symbols):
         exact = exact_parameters(**given)
         try:
-            return Risk(*_exact_risks(spectrum, **exact), exact, LinearExperiment(spectrum))
+            return exact_risk(
+                _exact_cases(spectrum, exact["ratio"], exact["ridge"]),
+                exact,
+                LinearExperiment(spectrum),
+            )
         except NoEquationError:
             if sympy.Tuple(*exact.values()).free_symbols or spectrum.law.free_symbols:
                 raise
@@ -97,14 +96,11 @@ def weighted_risk(units: Floats, values: dict[str, Floats], experiment: Any) -> 
     signal, noise = values["signal"], values["noise"]
     bias, variance, signal_left, noise_left = np.reshape(units, (4, *noise.shape))
     training = signal * signal_left + noise * noise_left
-    return Risk(
-        times(signal, bias)[()], times(noise, variance)[()], training[()], values, experiment
-    )
+    bias, variance = times(signal, bias)[()], times(noise, variance)[()]
+    return Risk(bias, variance, bias + variance, training[()], values, experiment)
 
 
-def _exact_risks(
-    population: Population, ratio: Expr, ridge: Expr, signal: Expr, noise: Expr
-) -> tuple[Expr, ...]:
+def _exact_cases(population: Population, ratio: Expr, ridge: Expr) -> list[tuple[Units, Any]]:
     atoms = population.exact_atoms(_MOST_EXACT_ATOMS)
     if atoms is None:
         raise NoEquationError(
@@ -112,66 +108,20 @@ def _exact_risks(
             "eigenvalues. Give each symbol a value, or an array of values."
         )
     if not atoms:
-        return S.Zero, S.Zero, noise
+        return [((S.Zero, S.Zero, S.Zero, S.One), True)]
     kappa = Dummy("kappa", positive=True)
     columns = (np.array(list(c), dtype=object) for c in (atoms, atoms.values(), [kappa]))
     means = average_over(*columns)
     share, slack = 1 - ratio * means.kept, 1 - ratio * means.kept_squared
-    equation = share if ridge == 0 else kappa * share - ridge
     parts = means.missed, ratio * means.kept_squared, share**2 * means.missed, share**2
-
-    def at(root: Expr) -> tuple[Expr, ...]:
-        values = (sympy.factor(part / slack).xreplace({kappa: root}) for part in parts)
-        bias, variance, signal_left, noise_left = (tidy(value, root) for value in values)
-        return signal * bias, noise * variance, signal * signal_left + noise * noise_left
-
+    units = [part / slack for part in parts]
     if ridge != 0:
-        return at(_largest_root(equation, kappa))
-    rank = ratio * sympy.Add(*atoms.values())
-    peak = S.Zero, infinite_unless_zero(noise), S.Zero
-    return by_regime(rank, lambda: at(S.Zero), peak, lambda: at(_largest_root(equation, kappa)))
-
-
-def tidy(value: Expr, root: Expr) -> Expr:
-    """Simplify a rational function of a root, where that is quick and helps."""
-    if root.has(sympy.CRootOf):
-        return value
-    if value.is_number:
-        return sympy.expand(sympy.radsimp(sympy.expand(value)))
-    return sympy.factor(value) if root.is_rational_function() else value
-
-
-def infinite_unless_zero(weight: Expr) -> Expr:
-    return Piecewise((0, Eq(weight, 0)), (oo, True))
-
-
-def by_regime(rank: Expr, below: Any, peak: tuple[Expr, ...], above: Any) -> tuple[Expr, ...]:
-    """Join the ridgeless formulas for a rank below, at and above the number of samples."""
-    conditions = rank < 1, Eq(rank, 1), rank > 1
-    cases = [
-        (case(), condition)
-        for case, condition in zip((below, lambda: peak, above), conditions, strict=True)
-        if condition is not sympy.false
-    ]
-    cases[-1] = cases[-1][0], sympy.true
-    return tuple(
-        sympy.piecewise_fold(Piecewise(*((values[k], when) for values, when in cases)))
-        for k in range(len(peak))
-    )
-
-
-def _largest_root(equation: Expr, kappa: Dummy) -> Expr:
-    polynomial = sympy.Poly(sympy.numer(sympy.together(equation)), kappa)
-    if polynomial.degree() <= 2:
-        *rest, constant = (polynomial * (1 / polynomial.LC())).all_coeffs()
-        if len(rest) == 1:
-            return -constant
-        return (sympy.sqrt(sympy.factor(rest[1] ** 2 - 4 * constant)) - rest[1]) / 2
-    if polynomial.domain.is_ZZ or polynomial.domain.is_QQ:
-        return polynomial.real_roots()[-1]
-    raise NoEquationError(
-        f"This risk rests on an equation of degree {polynomial.degree()}, which symrm solves only "
-        "for numbers. Give each symbol a value, or an array of values."
+        return [(at_largest_root(units, kappa * share - ridge, kappa), True)]
+    return around_the_peak(
+        ratio * sympy.Add(*atoms.values()),
+        lambda: at_largest_root(units, kappa, kappa),
+        (S.Zero, oo, S.Zero, S.Zero),
+        lambda: [*at_largest_root(units[:2], share, kappa), S.Zero, S.Zero],
     )
 
 
@@ -207,15 +157,12 @@ def finite_size_risk(dimension: Any, samples: Any, *, signal: Any = 1, noise: An
     if is_exact_call(dimension, samples, signal, noise):
         p, n = whole(dimension, "dimension"), whole(samples, "samples")
         exact = {"dimension": p, "samples": n, **exact_parameters(signal=signal, noise=noise)}
-        signal, noise = exact["signal"], exact["noise"]
-        variance = Piecewise(
-            (noise * p / (n - p - 1), p < n - 1),
-            (noise * n / (p - n - 1), p > n + 1),
-            (infinite_unless_zero(noise), True),
-        )
-        bias = Piecewise((0, p <= n), (signal * (1 - n / p), True))
-        training = Piecewise((noise * (1 - p / n), p <= n), (0, True))
-        return Risk(bias, sympy.piecewise_fold(variance), training, exact, experiment)
+        cases = [
+            ((S.Zero, p / (n - p - 1), S.Zero, 1 - p / n), p < n - 1),
+            ((1 - n / p, n / (p - n - 1), S.Zero, S.Zero), p > n + 1),
+            ((sympy.Max(0, 1 - n / p), oo, S.Zero, sympy.Max(0, 1 - p / n)), True),
+        ]
+        return exact_risk(cases, exact, experiment)
     values = broadcast_parameters(dimension=dimension, samples=samples, signal=signal, noise=noise)
     for name in ("dimension", "samples"):
         for size in np.unique(values[name]):

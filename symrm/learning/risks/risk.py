@@ -58,14 +58,10 @@ class Risk:
 
     bias: Any
     variance: Any
+    total: Any
     training_error: Any
     parameters: Mapping[str, Any]
     experiment: Experiment = field(repr=False)
-
-    @property
-    def total(self) -> Any:
-        total = self.bias + self.variance
-        return sympy.piecewise_fold(total) if isinstance(total, sympy.Expr) else total
 
     def float_parameters(self) -> dict[str, Floats]:
         """Return the parameters as arrays of one shape."""
