@@ -50,7 +50,7 @@ def random_law(generator, depth=1, positive=False):
         lambda: rm.compress(law, size / 3),
         lambda: rm.mixture([law, other], [size / 4, 1 - size / 4]),
         lambda: rm.FreePoisson(size, law),
-        lambda: law.pushforward(lambda t: t**2 + size * t * (not positive)),
+        lambda: law.pushforward(lambda t: t**2 + size * t * int(not positive)),
         lambda: rm.SampleCovariance(random_law(generator, depth - 1, True), size),
         lambda: random_law(generator, depth - 1, True).pushforward(lambda t: 1 / (t + size)),
     ]

@@ -43,7 +43,7 @@ def register(commands: Commands) -> None:
     add_definitions(parser)
     parser.add_argument("--moments", type=int, default=6, metavar="K", help="how many (default 6)")
     parser.add_argument(
-        "--at", action="append", default=[], metavar="X", help="print the density and cdf at X"
+        "--at", action="append", default=[], metavar="X", help="print the density at X"
     )
     parser.add_argument(
         "--digits", type=int, default=15, metavar="D", help="digits of decimals (default 15)"
@@ -72,7 +72,7 @@ def run(options: argparse.Namespace) -> int:
         "support": _found(law.support, UnsupportedError),
         "atoms": _found(law.atoms, UnsupportedError),
         "moments": moments,
-        "at": [(x, law.pdf(x, dps=digits), law.cdf(x, dps=digits)) for x in points],
+        "at": [(x, law.pdf(x, dps=digits)) for x in points],
     }
     report = None
     if options.check:
@@ -151,8 +151,8 @@ def _as_text(facts: dict[str, Any], report: Any, digits: int) -> str:
         rows.append(
             ("where", f"{values}\nsolve{'s' * (len(roots) == 1)} {scalar_text(polynomial)} = 0")
         )
-    for x, density, mass in facts["at"]:
-        rows += [(f"pdf({x})", str(density)), (f"cdf({x})", str(mass))]
+    for x, density in facts["at"]:
+        rows.append((f"pdf({x})", str(density)))
     rows += [] if report is None else [("check", report.verdict)]
     width = max(len(name) for name, _ in rows) + 2
     return "\n".join(
@@ -192,13 +192,11 @@ def _as_latex(facts: dict[str, Any], report: Any, digits: int) -> str:
     ]
     for polynomial, roots in _definitions(names).items():
         lines += [rf"{exact(root)} &\approx {scalar_latex(root.evalf(digits))}" for root in roots]
-        lines.append(
-            rf"0 &= {scalar_latex(polynomial)} \quad \text{{at }} z = {', '.join(map(exact, roots))}"
-        )
-    for x, *values in facts["at"]:
-        for function, value in zip((r"\rho", "F"), values, strict=True):
-            number = scalar_latex(sympy.Float(value, digits))
-            lines.append(rf"{function}\left({scalar_latex(x)}\right) &\approx {number}")
+        places = ", ".join(map(exact, roots))
+        lines.append(rf"0 &= {scalar_latex(polynomial)} \quad \text{{at }} z = {places}")
+    for x, density in facts["at"]:
+        number = scalar_latex(sympy.Float(density, digits))
+        lines.append(rf"\rho\left({scalar_latex(x)}\right) &\approx {number}")
     body = [r"\begin{align*}", " \\\\\n".join(lines), r"\end{align*}"]
     return "\n".join([*(f"% {' '.join(note.split())}" for note in notes), *body])
 
@@ -220,9 +218,9 @@ def _as_json(subject: Any, facts: dict[str, Any], report: Any, digits: int) -> d
         "moments": lambda moments: [exact(m) or _decimal(m, digits) for m in moments],
     }
     missing = {name: facts[name] for name in show if isinstance(facts[name], str)}
-    result = {"input": repr(subject)}
+    result: dict[str, Any] = {"input": repr(subject)}
     result |= {name: None if name in missing else form(facts[name]) for name, form in show.items()}
-    at = [{"x": scalar_text(x), "pdf": str(p), "cdf": str(c)} for x, p, c in facts["at"]]
+    at = [{"x": scalar_text(x), "pdf": str(p)} for x, p in facts["at"]]
     check = report is not None and {"passed": report.passed, "verdict": report.verdict}
     return result | {
         name: value

@@ -46,12 +46,16 @@ class Scalars:
 
     def _adjoin(self, values: set[Expr]) -> None:
         plain = Ring(values)
+        while radicands := {g.base for g in plain.generators if _is_root_of_sum(g)} - values:
+            plain = Ring(values := values | radicands)
         fractions = {value: plain.fraction(value) for value in values}
         factored = {value: bottom.factor() for value, (_, bottom) in fractions.items()}
         divisors = {str(f): f for _, factors in factored.values() for f, _ in factors}
         inverses = {name: sympy.Dummy() for name in sorted(divisors)}
         roots = _finest_roots(plain.generators)
-        variables = [*inverses.values(), *dict.fromkeys(root for root, _ in roots)]
+        # The root of a sum comes before what it holds, so that its power is what gets reduced.
+        distinct = sorted(dict.fromkeys(root for root, _ in roots), key=_depth, reverse=True)
+        variables = [*inverses.values(), *distinct]
         ring = self._ring = Ring(variables=variables)
         images = [ring.gen(root) ** power for root, power in roots]
 
@@ -68,9 +72,11 @@ class Scalars:
             for factor, power in factors:
                 lifted *= ring.gen(inverses[str(factor)]) ** power
             self._lifted[value] = lifted
-        for generator in plain.generators:
+        for generator in distinct:
             base, exponent = generator.as_base_exp()
-            if base.is_Rational and exponent.is_Rational:  # a radical such as √2 or i
+            if _is_root_of_sum(generator) and exponent.p == 1 and fractions[base][1] == 1:
+                self._relations.append(ring.gen(generator) ** exponent.q - self._lifted[base])
+            elif base.is_Rational and exponent.is_Rational:  # a radical such as √2 or i
                 self._relations.append(ring.gen(generator) ** exponent.q - to_fmpq(base))
             elif isinstance(generator, RealRoot) and generator.is_AlgebraicNumber:
                 terms = enumerate(generator.coefficients)
@@ -115,6 +121,14 @@ class Scalars:
         shift = bottom.degrees()
         terms = ((tuple(map(sub, exponents, shift)), number) for exponents, number in top.terms())
         return polynomial_expr(ring.generators, terms)
+
+
+def _is_root_of_sum(generator: Expr) -> bool:
+    return bool(generator.is_Pow and generator.base.is_Add and generator.exp.is_Rational)
+
+
+def _depth(generator: Expr) -> int:
+    return int(sympy.count_ops(generator)) if _is_root_of_sum(generator) else 0
 
 
 def _finest_roots(generators: Sequence[Expr]) -> list[tuple[Expr, int]]:

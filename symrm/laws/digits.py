@@ -94,7 +94,8 @@ class Digits:
             return mpmath.mpc(mpmath.inf, mpmath.inf)
         below = height.is_negative
         value = self._spectrum.enclosure(sympy.conjugate(z) if below else z, self._bits)
-        value = value.neg(exact=True) if factor < 0 else value
+        if factor < 0:  # python-flint's acb.neg returns its argument unchanged
+            value = acb(value.real.neg(exact=True), value.imag.neg(exact=True))
         if height == 0 and (value.imag.is_zero() or self._vanishes_at(z)):
             return to_mpf(value.real, self._digits)
         return to_mpc(value.conjugate(exact=True) if below else value, self._digits)

@@ -55,7 +55,7 @@ class Law(Value):
     >>> mu.support(), mu.atoms(), mu.moments(3)
     ([(1, 9)], {0: 3/4}, [1, 5, 29])
     >>> print(mu.pdf(3, dps=30))
-    0.0459440746184826714702361523698
+    0.0459440746184826707926105415261
     """
 
     # A subclass says what the law is by overriding some of the methods up to `_anchor`.

@@ -103,7 +103,8 @@ def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:
     for factor in factors_with(polynomial, 0):
         coefficients = [ring.to_expr(part) for part in coefficients_in(factor, 0)]
         if not any(c.free_symbols for c in coefficients):
-            candidates += map(in_radicals, irreducible_roots(univariate(factor, ring))[0])
+            roots = irreducible_roots(univariate(factor, ring))[0]
+            candidates += map(in_radicals, roots) if len(coefficients) == 3 else roots
         elif len(coefficients) <= 3:
             linear = len(coefficients) == 2
             candidates += (
