@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sympy import Expr
+
 from symrm.combinatorics import recurrences, series
-from symrm.combinatorics.values import TERMS, as_kind, as_list, as_value, rounding_like
+from symrm.combinatorics.values import TERMS, as_kind, as_list, as_value, compute_in_kind
 from symrm.exact.numbers import ExactLike
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
@@ -72,14 +74,17 @@ def _convert(seq: Iterable[ExactLike], source: str | None, target: str | None) -
     ORDER.require(len(given))
     noun = "cumulant" if source else "moment"
     exact = [as_value(value, f"The {noun} of order {j}") for j, value in enumerate(given, 1)]
-    scalars = Scalars(exact)
-    values = list(map(scalars.lift, exact))
-    if source and source != target:
-        values = convert_scalars(values, source, scalars, to_moments=True)
-    if target and source != target:
-        values = convert_scalars(values, target, scalars, to_moments=False)
-    rounded = rounding_like(given)
-    return [rounded(scalars.lower(value)) for value in values]
+
+    def compute(inputs: list[Expr]) -> list[Expr]:
+        scalars = Scalars(inputs)
+        values = list(map(scalars.lift, inputs))
+        if source and source != target:
+            values = convert_scalars(values, source, scalars, to_moments=True)
+        if target and source != target:
+            values = convert_scalars(values, target, scalars, to_moments=False)
+        return list(map(scalars.lower, values))
+
+    return compute_in_kind(compute, given, exact)
 
 
 def convert_scalars(

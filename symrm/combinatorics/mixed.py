@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, reduce
-from itertools import chain, product
+from itertools import chain, islice, product
 from operator import or_
 from typing import Any
 
@@ -14,7 +14,7 @@ from symrm.combinatorics.joint import as_word
 from symrm.combinatorics.marginals import moments_of
 from symrm.combinatorics.notation import unknown_moment
 from symrm.combinatorics.polynomials import Factor, PolynomialReader, Product, factors_of
-from symrm.combinatorics.values import as_kind, as_list, as_value, rounding_like
+from symrm.combinatorics.values import as_kind, as_list, as_value, compute_in_kind
 from symrm.combinatorics.words import (
     LETTERS,
     Functional,
@@ -95,27 +95,31 @@ def mixed_cumulant(
 
     degrees = sum((_degrees(terms) for terms in read), Counter[str]())
     LETTERS.require(sum(max(map(len, terms)) for terms in read))
-    given = {}
+    given = []
     for name, degree in degrees.items():
         if (source := sources.get(name)) is None:
             variable = reader.variables[name]
             source = [unknown_moment(*[variable] * j, kind=kind) for j in range(1, degree + 1)]
-        given[name] = moments_of(source, degree, f"The marginal of {name}")
-    exact = {x: [as_value(m, f"Each moment of {x}") for m in given[x]] for x in given}
-
+        given += moments_of(source, degree, f"The marginal of {name}")
+    given += reader.numbers  # these bear only on the type of the result
     factors: list[Factor] = list({f: None for terms in arguments for term in terms for f in term})
     index = {factor: i for i, factor in enumerate(factors)}
-    scalars = Scalars(chain((c for factor in factors for _, c in factor), *exact.values()))
-    lifted = {name: list(map(scalars.lift, moments)) for name, moments in exact.items()}
-    expectation = _EXPECTATIONS[kind](factors, lifted, scalars)
     words = [[tuple(index[f] for f in term) for term in terms] for terms in arguments]
 
-    @cache
-    def moment(chosen: Word) -> Scalar:
-        return sum(expectation(sum(parts, ())) for parts in product(*(words[i] for i in chosen)))
+    def compute(moments: list[Expr]) -> list[Expr]:
+        scalars = Scalars(chain((c for factor in factors for _, c in factor), moments))
+        lifted = map(scalars.lift, moments)
+        by_name = {name: list(islice(lifted, degree)) for name, degree in degrees.items()}
+        expectation = _EXPECTATIONS[kind](factors, by_name, scalars)
 
-    result = scalars.lower(cumulants_of_words(moment, kind)(word))
-    return rounding_like(chain(reader.numbers, *given.values()))(result)
+        @cache
+        def moment(chosen: Word) -> Scalar:
+            products = product(*(words[i] for i in chosen))
+            return sum(expectation(sum(parts, ())) for parts in products)
+
+        return [scalars.lower(cumulants_of_words(moment, kind)(word))]
+
+    return compute_in_kind(compute, given, [as_value(m, "Each moment") for m in given])[0]
 
 
 def _by_name(marginals: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from symrm.combinatorics.cumulants import (
 )
 from symrm.combinatorics.marginals import is_distribution, moments_of
 from symrm.combinatorics.table_formats import Column
-from symrm.combinatorics.values import as_kind, as_list, as_value
+from symrm.combinatorics.values import as_kind, as_list, as_value, is_estimate
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count
 
@@ -120,7 +120,10 @@ def cumulant_table(
         columns = []
     else:
         given = enumerate(moments_of(source, order, "The table"), 1)
-        values = tuple(as_value(value, f"The {given_noun} of order {j}") for j, value in given)
+        values = tuple(
+            value if is_estimate(value) else as_value(value, f"The {given_noun} of order {j}")
+            for j, value in given
+        )
         columns = [Column(None, given_noun, values)]
     convert = cumulants_to_moments if to_moments else moments_to_cumulants
     columns += [Column(name, noun, tuple(convert(values, kind=name))) for name in kinds]

@@ -1,5 +1,6 @@
 """What moments and cumulants are made of: reading them, and giving results back in kind."""
 
+import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import mpmath
 import numpy as np
 from mpmath import libmp
-from sympy import Expr
+from sympy import Expr, Float, Rational, S
 
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
+
+_FEWEST_DIGITS = 3
 
 TERMS = Limit("formula_terms", 300_000, "number of terms in formulas for moments or cumulants")
 
@@ -40,6 +43,41 @@ def as_list(values: Any, name: str) -> list[Any]:
 def as_value(value: ExactLike, name: str) -> Expr:
     """Return a moment or cumulant exactly. There is no equation here, so any symbol will do."""
     return as_exact(value, name, real=False, allow_reserved=True)
+
+
+def is_estimate(value: ExactLike) -> bool:
+    """Tell a SymPy Float of under 15 digits, as laws give for moments found by quadrature."""
+    return isinstance(value, Float) and value._prec < sys.float_info.mant_dig
+
+
+def compute_in_kind(
+    compute: Callable[[list[Expr]], list[Expr]], given: list[ExactLike], exact: list[Expr]
+) -> list[Any]:
+    """Run an exact computation, and give its results the type and the digits that they deserve."""
+    results = compute(exact)
+    estimates = [i for i, value in enumerate(given) if is_estimate(value)]
+    if not estimates:
+        return list(map(rounding_like(given), results))
+    errors = [S.Zero] * len(results)
+    for i in estimates:  # move each in its last digit, and add up what that does
+        moved = exact[i] * (1 + Rational(1, 10 ** libmp.prec_to_dps(given[i]._prec)))
+        shifted = compute([*exact[:i], moved, *exact[i + 1 :]])
+        errors = [e + abs(new - old) for e, new, old in zip(errors, shifted, results, strict=True)]
+    return list(map(_significant, results, errors))
+
+
+def _significant(value: Expr, error: Expr) -> Expr:
+    if error == 0:
+        return value
+    if not (value.is_number and error.is_number):
+        raise InputError("Approximate moments cannot be mixed with symbols. Give those values.")
+    ratio = float(abs(value) / error)
+    if ratio < 10**_FEWEST_DIGITS:
+        raise AccuracyError(
+            f"A result is {value.evalf(3)!s} ± {error.evalf(1)!s}: the moments are known to only a "
+            f"few digits, which cancel. Use a lower order, a centred law, or exact moments."
+        )
+    return value.evalf(int(math.log10(min(ratio * 1.01, 1e14))))
 
 
 def rounding_like(given: Iterable[ExactLike]) -> Callable[[Expr], Any]:

@@ -106,6 +106,18 @@ def test_floats_keep_their_digits():
         rm.cumulants_to_moments([1e200, 0], kind="free")
 
 
+def test_estimates_keep_only_the_digits_that_survive():
+    def moments(mean):
+        exact = rm.cumulants_to_moments([mean, Rational(1, 3)], kind="classical")
+        return [sympy.Float(moment, 12) for moment in exact]
+
+    assert str(rm.moments_to_cumulants(moments(1000), kind="free")[1]) == "0.33333"
+    assert str(rm.cumulant_table(moments(1000))["free"][1]) == "0.33333"
+    assert str(rm.mixed_cumulant(["x", "x"], {"x": moments(1000)}, kind="free")) == "0.33333"
+    with pytest.raises(rm.AccuracyError, match="cancel"):
+        rm.moments_to_cumulants(moments(10**9), kind="free")
+
+
 def test_mpmath_numbers_keep_their_digits():
     with mpmath.workdps(60):
         moments = [mpmath.pi + 0, mpmath.pi**2 + mpmath.mpf(10) ** -30]
