@@ -108,6 +108,8 @@ def search(seeds):
             print(seed, law, f"{type(error).__name__}: {error}"[:600], flush=True)
         if (spent := time.process_time() - start) > 10:
             print(seed, law, f"took {spent:.0f} s", flush=True)
+        if seed % 10 == 9:
+            print("reached seed", seed, flush=True)
 
 
 if __name__ == "__main__":
