@@ -8,11 +8,11 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm import limits
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.symbols import n as size_symbol
+from symrm.limits import law
 from symrm.matrices.expression import Matrix
 from symrm.matrices.sampling.draws import Entries
 from symrm.verify.claims import as_claim, statistics_of, subject_of, trace_statistics
@@ -21,7 +21,7 @@ from symrm.verify.expressions import Expressions
 from symrm.verify.report import Report
 from symrm.verify.samplers import Sampler
 
-_TRIALS = 24
+_TRIALS = 24  # for a spectrum; a trace is one statistic, and cheaper, so it gets more
 # With the default trials, a deviation between these gets four times as many before the verdict.
 _DOUBTFUL = 1.0, 10.0
 
@@ -76,7 +76,7 @@ def check(
     is_trace = isinstance(claim, Expr) and not isinstance(claim, sympy.Lambda)
     source = _as_source(matrix, claim, entries, is_trace)
     if claim is None:
-        claim = limits.law(matrix)
+        claim = law(matrix)
     if is_trace and (source.is_fixed or claim.has(size_symbol)):
         report = _check_finite_size(source, claim, n, trials, rng, executor)
         # With fixed sizes, a number may be the value of expected_trace or of trace.
@@ -137,7 +137,7 @@ def _check_limit(
             None if is_trace else full,
         )
 
-    return _decide(draw, judge, trials or _TRIALS, may_repeat=trials is None)
+    return _decide(draw, judge, trials or _TRIALS * (6 if is_trace else 1), may_repeat=trials is None)
 
 
 def _check_finite_size(

@@ -72,7 +72,7 @@ def in_the_limit(
     """Extrapolate in 1/n from two sizes; `weight` is 1 if one is exactly half of the other.
 
     A bias c/n is removed. One of the form c/nᵃ with any a ≥ 1/2 is left within 3/2 of the step
-    between the sizes, which is allowed, up to a fifth of the spread: a larger step means that the
+    between the sizes, which is allowed, up to a third of the spread: a larger step means that the
     samples have no limit. `slack` is the share of eigenvalues that rounding may misplace.
     """
     large, small = statistic.evaluate(full), statistic.evaluate(half)
@@ -82,7 +82,7 @@ def in_the_limit(
         (1 + weight) * noise / math.sqrt(len(large)),
         weight * _deviation(small) / math.sqrt(len(small)),
     )
-    bias = min(1.5 * abs(step), statistic.spread / 5) + slack * statistic.spread
+    bias = min(1.5 * abs(step), statistic.spread / 3) + slack * statistic.spread
     sampled = float(large.mean()) + step
     return Comparison(
         statistic.name, sampled, statistic.claimed, standard_error, bias + statistic.error

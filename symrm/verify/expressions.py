@@ -79,6 +79,7 @@ class Expressions:
         else:
             rows = _ratio(matrix.shape[0])
             wanted = max(300 / rows, min(120 / self._ratios.min(), 1000 / rows))
+            wanted *= 0.6 if self._traces else 1
             largest = max(_area(node) for node in walk(*self._matrices))
             start = min(wanted, 1500 / np.sqrt(largest), 20_000 / sides.max())
         start = 2 * int(max(start, 8 / self._ratios.min(), 2) / 2 + 0.5)
