@@ -124,7 +124,7 @@ def _check_limit(
             statistics = statistics_of(claim, full, small, source.is_complete(n, half))
         rows = n if is_trace else full.shape[1]
         allowed = slack + 3 / rows**2  # the next order of the bias
-        found = [in_the_limit(s, full, small, half / (n - half), allowed) for s in statistics]
+        found = in_the_limit(statistics, full, small, half / (n - half), allowed)
         if is_trace or isinstance(claim, tuple):
             _require_settled(found[0], statistics[0].spread, len(full))
         return Report(
@@ -137,7 +137,9 @@ def _check_limit(
             None if is_trace else full,
         )
 
-    return _decide(draw, judge, trials or _TRIALS * (6 if is_trace else 1), may_repeat=trials is None)
+    return _decide(
+        draw, judge, trials or _TRIALS * (6 if is_trace else 1), may_repeat=trials is None
+    )
 
 
 def _check_finite_size(

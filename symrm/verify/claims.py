@@ -129,10 +129,10 @@ def _mean_and_variance(law: Law, full: Floats) -> list[Statistic]:
     first, second = law.moments(2)
     extent, noise = float(np.ptp(full)), 1e3 * RESOLUTION * float(np.abs(full).max())
     return [
-        Statistic("mean", partial(np.mean, axis=1), float(first), extent, noise),
+        Statistic("mean", lambda rows: rows.mean(axis=1), float(first), extent, noise),
         Statistic(
             "variance",
-            partial(np.var, axis=1),
+            lambda rows: rows.var(axis=1),
             float(second - first**2),
             float(np.square(full - full.mean()).max()),
             noise * extent,

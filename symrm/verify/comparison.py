@@ -67,26 +67,30 @@ def at_finite_size(statistic: Statistic, rows: Floats) -> Comparison:
 
 
 def in_the_limit(
-    statistic: Statistic, full: Floats, half: Floats, weight: float, slack: float
-) -> Comparison:
+    statistics: list[Statistic], full: Floats, half: Floats, weight: float, slack: float
+) -> list[Comparison]:
     """Extrapolate in 1/n from two sizes; `weight` is 1 if one is exactly half of the other.
 
     A bias c/n is removed. One of the form c/nᵃ with any a ≥ 1/2 is left within 3/2 of the step
-    between the sizes, which is allowed, up to a third of the spread: a larger step means that the
-    samples have no limit. `slack` is the share of eigenvalues that rounding may misplace.
+    between the sizes, which is allowed, with a term of second order in the steps. The allowance
+    stops at a third of the spread: larger steps mean that the samples have no limit. `slack` is
+    the share of eigenvalues that rounding may misplace.
     """
-    large, small = statistic.evaluate(full), statistic.evaluate(half)
-    step = weight * float(large.mean() - small.mean())
-    noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
-    standard_error = math.hypot(
-        (1 + weight) * noise / math.sqrt(len(large)),
-        weight * _deviation(small) / math.sqrt(len(small)),
-    )
-    bias = min(1.5 * abs(step), statistic.spread / 3) + slack * statistic.spread
-    sampled = float(large.mean()) + step
-    return Comparison(
-        statistic.name, sampled, statistic.claimed, standard_error, bias + statistic.error
-    )
+    values = [(s, s.evaluate(full), s.evaluate(half)) for s in statistics]
+    steps = [weight * float(large.mean() - small.mean()) for _, large, small in values]
+    shares = [abs(step) / s.spread for s, step in zip(statistics, steps, strict=True) if s.spread]
+    second_order = 8 * float(np.median(shares or [0])) ** 2
+    comparisons = []
+    for (s, large, small), step in zip(values, steps, strict=True):
+        noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
+        standard_error = math.hypot(
+            (1 + weight) * noise / math.sqrt(len(large)),
+            weight * _deviation(small) / math.sqrt(len(small)),
+        )
+        bias = min(1.5 * abs(step) + second_order * s.spread, s.spread / 3) + slack * s.spread
+        sampled = float(large.mean()) + step
+        comparisons.append(Comparison(s.name, sampled, s.claimed, standard_error, bias + s.error))
+    return comparisons
 
 
 def _deviation(values: Floats) -> float:

@@ -15,12 +15,14 @@ from symrm.exact.numbers import require_numeric
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n as size_symbol
 from symrm.limits.scaling import redefined
-from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Identity,
     Inverse,
     Matrix,
+    Power,
+    Product,
     Zero,
     fold,
     require_square,
@@ -65,7 +67,7 @@ class Expressions:
     def draw(self, n: int | None, trials: int, rng: Any, executor: Executor | None) -> Floats:
         if not self._traces:
             options = {"rng": rng, "entries": self._entries, "executor": executor}
-            return eigenvalues(self._matrices[0], n, trials, **options)  # type: ignore[arg-type]
+            return eigenvalues(self._matrices[0], n, trials, **options)
         MEMORY.require(24 * trials, "Take fewer trials.")
         program = Program(self._matrices, Sizes(n, *self._matrices), self._entries)
         work = batches(trials, program.entries, rng)
@@ -127,7 +129,9 @@ class Expressions:
         if not step or (n and n % step):
             remedy = f"Take a multiple of {step} as n." if step else "Give rational ratios."
             raise InputError(f"A claim that is exact in n needs whole sizes. {remedy}")
-        least = 6 / self._ratios.min() if ratios else 6
+        # A formula for Haar matrices holds only at sizes past their degree.
+        least = max(6, sum(fold(matrix, _haar_degree) for matrix in self._matrices))
+        least = least / self._ratios.min() if ratios else least
         if any(isinstance(node, Inverse) for node in walk(*self._matrices)):
             # An inverse has about as many moments as the sides of its data differ.
             gaps = np.diff(np.unique(self._ratios))
@@ -136,7 +140,7 @@ class Expressions:
 
     def exact_trials(self, n: int | None) -> int:
         entries = Program(self._matrices, Sizes(n, *self._matrices), self._entries).entries
-        return int(np.clip(2e6 // entries, 24, 20_000))
+        return int(np.clip(2e6 // entries, 24, 50_000))
 
     def rows(self) -> int:
         """Return the number of rows of a matrix of fixed size."""
@@ -150,6 +154,13 @@ def _ratio(size: Expr) -> float:
 def _area(node: Matrix) -> float:
     rows, cols = (_ratio(size) if size.has(size_symbol) else 1e-3 for size in node.shape)
     return rows * cols
+
+
+def _haar_degree(node: Matrix, children: list[int]) -> int:
+    if isinstance(node, Letter):
+        return int(isinstance(node.ensemble, Haar))
+    degree = sum(children) if isinstance(node, Product) else max(children, default=0)
+    return degree * node.exponent if isinstance(node, Power) else degree
 
 
 def _grown(factor: Expr, node: Matrix, children: list[Matrix]) -> Matrix:

@@ -51,6 +51,6 @@ def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
     if not is_law:
         points = np.linspace(1.05 * low - 0.05 * high, 1.05 * high - 0.05 * low, 600)
         ax.plot(points, density_on(report.claim, points), label="claimed density")
-        ax.set(xlabel="x", ylabel="density")
+        ax.set(xlabel="eigenvalue", ylabel="density")
     ax.set_ylim(0, max(top, 1.05 * np.quantile(heights, 0.95)))
     ax.legend()

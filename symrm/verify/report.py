@@ -63,9 +63,11 @@ class Report:
         if self.passed:
             return (
                 f"Passed: {self.subject} agrees with {scope}. The largest deviation is "
-                f"{self.deviation:.1f} standard errors, and {self.threshold:.1f} would fail."
+                f"{self.deviation:.1f} standard errors ({self.threshold:.1f} are allowed)."
             )
-        worst = self.comparisons[0]
+        failed = [c for c in self.comparisons if c.deviation > self.threshold]
+        # A wrong mean or variance says more to a reader than a wrong transform.
+        worst = next((c for c in failed if c.name in ("mean", "variance")), failed[0])
         digits = _digits(worst)
         size = (
             f"{worst.deviation:,.1f} standard errors more than finite size explains "

@@ -61,7 +61,7 @@ def transform_of_density(
     left, right = cuts.min() - width, cuts.max() + width
 
     def kernel(x: float) -> ComplexArray:
-        return np.asarray(_density_at(density, x) * points.imag / (x - points))
+        return np.asarray(_density_at(density, x) * points.imag / (x - points), complex)
 
     def tails(u: float) -> ComplexArray:
         reach = width * (1 / u - 1)

@@ -90,6 +90,8 @@ def test_traces():
     assert_disagrees(W * (W + 1) ** -2, 0.215, **SMALL)
     assert_agrees(X**4, 2 + 5 / n + 5 / n**2)
     assert_disagrees(X**4, 2 + 5 / n + 1 / n**2)
+    U = rm.Haar("U", field="complex")
+    assert_agrees([U**8, U**-8], 8 / n**2, trials=2000)
     assert_agrees([X, X], 2 / n**2)
     assert_disagrees([X, X], 1 / n**2)
     assert_agrees(W.inv(), 2 * n / (n - 1), trials=100)

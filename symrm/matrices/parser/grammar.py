@@ -278,10 +278,8 @@ class Reader:
         if kind in functions.WORDS and not (has_arguments and kind in functions.OPERATIONS):
             return kind
         if kind in functions.OPERATIONS:
-            if kind == "sqrt" and self._peek().kind in ("number", "name"):
-                args, keywords = [self._primary()], {}
-            else:
-                args, keywords = self._arguments()
+            is_bare = kind == "sqrt" and self._peek().kind in ("number", "name")
+            args, keywords = ([self._primary()], {}) if is_bare else self._arguments()
             return self._do(token, functions.call, kind, functions.OPERATIONS[kind], args, keywords)
         outer = self._values
         self._values = {**outer, **functions.EQUATION_VARIABLES.get(kind, {})}

@@ -51,7 +51,7 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
     doubtful = np.flatnonzero(~((grid[cell] <= t) & (t <= grid[cell + 1]) & (errors < 2e-13)))
     if len(doubtful) > size / 50:
         return None
-    roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful]
+    roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful.tolist()]
     return roots
 
 

@@ -141,7 +141,7 @@ def uses_model(matrix: Matrix, sizes: Sizes, entries: Entries) -> bool:
 def _task(matrix: Matrix, sizes: Sizes, entries: Entries, beta: float | None, largest: bool) -> Any:
     self_adjoint = is_self_adjoint(matrix)
     is_fast = self_adjoint and uses_model(matrix, sizes, entries)
-    if beta and (not is_fast or isinstance(*sizes.ensembles.values(), Invariant)):
+    if beta and (not is_fast or any(isinstance(e, Invariant) for e in sizes.ensembles.values())):
         raise InputError(
             f"beta needs a function of one Wigner, Wishart or Gaussian matrix with Gaussian "
             f'entries, but got {matrix}. For β = 2, give the ensembles field="complex".'

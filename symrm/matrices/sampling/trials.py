@@ -5,7 +5,7 @@ it each name has its own stream, so the draws do not depend on who computes them
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +56,7 @@ def run(
 def _submitted(
     task: Callable[[Batch], NDArray[Any]], work: list[Batch], executor: Executor
 ) -> Iterator[NDArray[Any]]:
-    futures = []
+    futures: list[Future[NDArray[Any]]] = []
     try:
         futures.extend(executor.submit(task, batch) for batch in work)
         for future in futures:

@@ -69,7 +69,7 @@ def _all(diagonal: Floats, off_diagonal: Floats) -> Floats:
     if size <= 16:  # one call for the whole stack beats a call for each matrix
         stack, index = np.zeros((count, size, size)), np.arange(size)
         stack[:, index, index], stack[:, index[1:], index[:-1]] = diagonal, off_diagonal
-        return np.linalg.eigvalsh(stack)
+        return np.asarray(np.linalg.eigvalsh(stack), float)
     rows = zip(diagonal, off_diagonal, strict=True)
     return np.array([eigvalsh_tridiagonal(d, e, lapack_driver="sterf") for d, e in rows])
 
