@@ -42,7 +42,7 @@ class Comparison:
         excess = abs(self.sampled - self.claimed) - self.allowance
         if excess <= 0:
             return 0.0
-        return excess / self.standard_error if self.standard_error else math.inf
+        return float(excess / self.standard_error) if self.standard_error else math.inf
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def in_the_limit(
     values = [(s, s.evaluate(full), s.evaluate(half)) for s in statistics]
     steps = [weight * float(large.mean() - small.mean()) for _, large, small in values]
     shares = [abs(step) / s.spread for s, step in zip(statistics, steps, strict=True) if s.spread]
-    second_order = 8 * float(np.median(shares or [0])) ** 2
+    second_order = 2 * max(shares, default=0) ** 2  # two orders can cancel in one step
     comparisons = []
     for (s, large, small), step in zip(values, steps, strict=True):
         noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
@@ -89,7 +89,9 @@ def in_the_limit(
         )
         bias = min(1.5 * abs(step) + second_order * s.spread, s.spread / 3) + slack * s.spread
         sampled = float(large.mean()) + step
-        comparisons.append(Comparison(s.name, sampled, s.claimed, standard_error, bias + s.error))
+        comparisons.append(
+            Comparison(s.name, sampled, s.claimed, standard_error, float(bias + s.error))
+        )
     return comparisons
 
 
