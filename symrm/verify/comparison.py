@@ -72,27 +72,29 @@ def in_the_limit(
     """Extrapolate in 1/n from two sizes; `weight` is 1 if one is exactly half of the other.
 
     A bias c/n is removed. One of the form c/nᵃ with any a ≥ 1/2 is left within 3/2 of the step
-    between the sizes, which is allowed, with a term of second order in the steps. The allowance
-    stops at a third of the spread: larger steps mean that the samples have no limit. `slack` is
-    the share of eigenvalues that rounding may misplace.
+    between the sizes, which is allowed, up to a third of the spread: larger steps mean that the
+    samples have no limit. `slack` is the share of eigenvalues that rounding may misplace.
     """
-    values = [(s, s.evaluate(full), s.evaluate(half)) for s in statistics]
-    steps = [weight * float(large.mean() - small.mean()) for _, large, small in values]
-    shares = [abs(step) / s.spread for s, step in zip(statistics, steps, strict=True) if s.spread]
-    second_order = 2 * max(shares, default=0) ** 2  # two orders can cancel in one step
+    estimates = [(s, *_extrapolate(s.evaluate(full), s.evaluate(half), weight)) for s in statistics]
+    # Two orders of bias can cancel in one step, so the clearest step of all counts for each.
+    shares = [(abs(step) - 2 * noise) / s.spread for s, _, step, noise in estimates if s.spread]
+    shared = max([0, *shares]) / 2
     comparisons = []
-    for (s, large, small), step in zip(values, steps, strict=True):
-        noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
-        standard_error = math.hypot(
-            (1 + weight) * noise / math.sqrt(len(large)),
-            weight * _deviation(small) / math.sqrt(len(small)),
-        )
-        bias = min(1.5 * abs(step) + second_order * s.spread, s.spread / 3) + slack * s.spread
-        sampled = float(large.mean()) + step
-        comparisons.append(
-            Comparison(s.name, sampled, s.claimed, standard_error, float(bias + s.error))
-        )
+    for s, sampled, step, noise in estimates:
+        bias = min(1.5 * abs(step) + shared * s.spread, s.spread / 3) + slack * s.spread
+        comparisons.append(Comparison(s.name, sampled, s.claimed, noise, float(bias + s.error)))
     return comparisons
+
+
+def _extrapolate(large: Floats, small: Floats, weight: float) -> tuple[float, float, float]:
+    """Return the value at infinite size, the step that leads to it, and its standard error."""
+    step = weight * float(large.mean() - small.mean())
+    noise = _deviation(large) if len(large) >= FEW_TRIALS else _deviation(small) / math.sqrt(2)
+    standard_error = math.hypot(
+        (1 + weight) * noise / math.sqrt(len(large)),
+        weight * _deviation(small) / math.sqrt(len(small)),
+    )
+    return float(large.mean()) + step, step, standard_error
 
 
 def _deviation(values: Floats) -> float:

@@ -117,6 +117,13 @@ def test_haar_is_uniform(field):
     assert_mean(traces**2, 1 if field == "real" else 1 / 2)
 
 
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_invariant_matrices_have_their_spectrum_and_are_free(field):
+    P, Q = (rm.Invariant(name, [0, 0, 0, 1], field=field) for name in "PQ")
+    np.testing.assert_allclose(np.linalg.eigvalsh(rm.sample(P, 4)), [0, 0, 0, 1], atol=1e-14)
+    assert_mean(rm.eigenvalues(P * Q, 4, 2000, rng=0).mean(axis=1), 1 / 16)
+
+
 @pytest.mark.parametrize(
     "matrix",
     [
