@@ -11,6 +11,9 @@ from sympy import Expr
 
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, _split_power, coefficients_in
+from symrm.exact.size_limits import Limit
+
+TERMS = Limit("fraction_terms", 10_000, "number of terms in one rational function")
 
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
 
@@ -89,6 +92,7 @@ class Field:
         """Return top/bottom in lowest terms."""
         if bottom is None or bottom.is_one():
             return Quotient(self, self.reduced(top), self._unit)
+        TERMS.require(len(top) + len(bottom))
         top, bottom = self.reduced(top), self.reduced(bottom)
         # With a variable below, the conjugates would hide common factors.
         is_scalar = not any(degree > 0 for degree in bottom.degrees()[: self._variables])

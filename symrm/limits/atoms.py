@@ -7,7 +7,6 @@ matrices with the same ranks and multiplicities can avoid (Arizmendi, Cébron, S
 
 import random
 from collections.abc import Iterator
-from fractions import Fraction
 from functools import reduce
 from itertools import count
 from math import gcd, lcm
@@ -17,6 +16,7 @@ import sympy
 from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
 from sympy import Expr, Rational
 
+from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.residues import rational_reconstruction
 from symrm.exact.roots import real_roots
@@ -24,6 +24,7 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
 from symrm.limits.letters import free_name, in_basic_ensembles
+from symrm.limits.witness import nearby_fraction
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
@@ -160,14 +161,9 @@ def sharpened_atom(law: Law, position: float, width: float) -> tuple[Expr, Expr]
     found = []
     with working_bits(256):
         for part, ball in enumerate(_atom_near(law, position, width)):
-            mantissa, exponent = ball.mid().man_exp()
-            fraction = (int(mantissa) * Fraction(2) ** int(exponent)).limit_denominator(2**90)
-            is_exact = ball.contains(arb(fraction.numerator) / fraction.denominator)
-            found.append(
-                Rational(fraction)
-                if is_exact
-                else ComputedReal(_atom_part, law, position, width, part)
-            )
+            fraction = nearby_fraction(ball, 140)
+            is_exact = ball.contains(to_arb(fraction))
+            found.append(fraction if is_exact else ComputedReal(_atom_part, law, position, width, part))
     return found[0], found[1]
 
 

@@ -75,7 +75,7 @@ class ScalarSystem:
         self._cores = {block: self._core(block) for block in range(len(self._blocks))}
         self.bits = bits_to_decide([*scalars, *sample.values()])
         self._origins: dict[Symbol, tuple[_Place, int]] = {}
-        solution = self._solve(sample, self.bits)
+        solution, self._inverses = self._solve(sample, self.bits)
         named = self._name_unknowns(solution)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
@@ -89,22 +89,21 @@ class ScalarSystem:
         self._known = {symbol: field(symbol) for symbol in self._origins}
         inner = [group for group in self._groups if group.head == group.tail]
         seen: set[Hashable] = set()
-        for block, (key, _) in self._cores.items():
-            if key not in seen:
-                seen.add(key)
-                self._add_equations(solver, block, [g for g in inner if g.head == block], named)
-        self._substitute_linear()
-        self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
-
-        entries = {place: self._known[u] * sign for place, (u, sign) in named.items()}
         try:
+            for block, (key, _) in self._cores.items():
+                if key not in seen:
+                    seen.add(key)
+                    self._add_equations(solver, block, [g for g in inner if g.head == block], named)
+            self._substitute_linear()
+            entries = {place: self._known[u] * sign for place, (u, sign) in named.items()}
             g = solver.solve(*_split(entries), {x: field(mean) for x, mean in means.items()})
             terms = (g.get(i, {}).get(j, 0) * field(weight) for (i, j), weight in target.items())
             self.value: Quotient = sum(terms, field.zero)
-            if self.witness.vanishes(self.value.bottom):
+            if self.witness.vanishes(self.value.bottom) or not self._reproduces(g):
                 raise ZeroDivisionError
         except ZeroDivisionError:
             raise NoEquationError("The scalar equations are singular at their solution.") from None
+        self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
         self.witness.point[0] = self.witness.value(self.value)
 
     def eliminant(self) -> fmpq_mpoly:
@@ -130,7 +129,7 @@ class ScalarSystem:
 
     def witness_at(self, sample: Sample, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
-        return self._witness(sample, self._solve(sample, bits), bits)
+        return self._witness(sample, self._solve(sample, bits)[0], bits)
 
     def fits(self, witness: Witness) -> bool:
         """Tell whether another solution lies on the same component of the equations."""
@@ -142,6 +141,17 @@ class ScalarSystem:
         taken = {str(symbol) for symbol in self._pencil.free_symbols}
         names = (name for k in count(1) if (name := f"g{k}") not in taken)
         return {unknown: Symbol(next(names)) for unknown in self.unknowns}
+
+    def _reproduces(self, g: sparse.Rows) -> bool:
+        """Tell whether the exact cores are the numerical ones; they are not where σ is infinite."""
+        with working_bits(self.bits):
+            for rows, inverse in self._inverses:
+                floor = max(abs(x).mid() for x in inverse.entries()) + arb(2) ** -(self.bits // 4)
+                for (a, i), (b, j) in product(enumerate(rows), repeat=2):
+                    miss = self.witness.value(g.get(i, {}).get(j, 0)) - inverse[a, b]
+                    if not abs(miss).mid() < floor * arb(2) ** -(self.bits // 4):
+                        return False
+        return True
 
     def _law_relations(self) -> Iterator[tuple[Letter, Entries]]:
         for letter in self._pencil.coefficients:
@@ -166,15 +176,16 @@ class ScalarSystem:
         core = Pencil(sizes, 0, inside(self._pencil.constant), letters)
         return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
 
-    def _solve(self, sample: Sample, bits: int) -> dict[_Place, acb]:
-        """Return the entries of w and σ inside the cores."""
-        solved, values = {}, {}
+    def _solve(self, sample: Sample, bits: int) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
+        """Return the entries of w and σ inside the cores, and the rows and G of each kind of core."""
+        solved, values, inverses = {}, {}, []
         with working_bits(bits):
             for block, (key, core) in self._cores.items():
                 if not core.coefficients:
                     continue
                 if key not in solved:
                     solved[key] = solve_inverse(at_sample(core, sample))
+                    inverses.append((self._blocks[block], solved[key][0]))
                 (g, energies), rows = solved[key], self._blocks[block]
                 groups = [group for group in self._groups if group.head == group.tail == block]
                 for left, right in product(groups, groups):
@@ -190,7 +201,7 @@ class ScalarSystem:
                         for name, matrix in found.items():
                             places = product([name], left.channels, right.channels)
                             values |= dict(zip(places, matrix.mid().entries(), strict=True))
-        return values
+        return values, inverses
 
     def _name_unknowns(self, solution: Mapping[_Place, acb]) -> dict[_Place, tuple[Symbol, int]]:
         """Give each entry that is not zero a symbol and a sign; equal entries share them."""

@@ -28,7 +28,7 @@ from symrm.limits.rewriting import holds
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
 from symrm.limits.series import exact_moments
-from symrm.limits.witness import Sample, Witness, at_sample, samples, solve_inverse
+from symrm.limits.witness import Sample, Witness, at_sample, bits_to_decide, nearby_fraction, samples, solve_inverse
 from symrm.matrices.ensembles import Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent, walk
 
@@ -51,9 +51,9 @@ def limit_trace(matrix: Matrix) -> Expr:
     except (SizeLimitError, NoEquationError):
         if not holds(matrix, Inverse):
             raise
-        if not matrix.free_symbols:
-            _numerical_trace(matrix, 64)  # so that a trace that does not exist is refused now
-        return held
+        # Evaluating it refuses a trace that does not exist, and shows one that is a fraction.
+        found = None if matrix.free_symbols else _as_fraction(matrix)
+        return held if found is None else found
     formula = None
     with suppress(SizeLimitError, NoEquationError):
         formula = _closed_form(system, sample)
@@ -132,6 +132,16 @@ def _numerical_trace(matrix: Matrix, bits: int) -> acb:
         except AccuracyError as error:
             raise UnboundedInverseError(str(error)) from error
         return sum(g[position] * to_acb(weight) for position, weight in target.items())
+
+
+def _as_fraction(matrix: Matrix) -> Expr | None:
+    """Return the trace if it is a short fraction, on the evidence of 40 spare digits."""
+    bits = bits_to_decide([*_unfolded(matrix)[0].scalars])
+    value = _numerical_trace(matrix, bits)
+    with working_bits(bits):
+        fraction = nearby_fraction(value.real, bits - 140)
+        is_exact = abs(value - to_acb(fraction)).mid() < arb(2) ** -bits * (1 + abs(value))
+    return fraction if is_exact else None
 
 
 def _closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:

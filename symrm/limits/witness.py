@@ -9,10 +9,10 @@ import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import AccuracyError, InputError, SizeLimitError
+from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Quotient
-from symrm.exact.state import working_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.limits.dyson import solve_dyson
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
@@ -84,16 +84,57 @@ def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
         for x in (letter, letter.adjoint)
     }
     constant = doubled(pencil.constant, pencil.constant)
-    g, energies = solve_dyson(Pencil(pencil.sizes * 2, 2 * size, constant, letters), acb(0))
+    hermitised = Pencil(pencil.sizes * 2, 2 * size, constant, letters)
+    try:
+        g, energies = solve_dyson(hermitised, acb(0))
+    except AccuracyError:
+        if (found := _limit_from_above(hermitised)) is None:
+            raise
+        g, energies = found
     inverse = acb_mat([row[:size] for row in g.tolist()[size:]])
     return inverse, {x: acb_mat([r[size:] for r in e.tolist()[:size]]) for x, e in energies.items()}
 
 
+def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] | None:
+    """Extrapolate to z = 0, where all the solver's unknowns may vanish or some be infinite.
+
+    In a gap G(iη) is a power series in η, and elsewhere the extrapolation does not settle.
+    """
+    bits = current_bits()
+    top = -24 - 2 * _longest_number(list(pencil.scalars))
+    table: list[list[acb_mat]] = []
+    with working_bits(bits + 64):
+        for step in range(bits // 20 + 2):
+            g, energies = solve_dyson(pencil, acb(0, arb(2) ** (top - step)))
+            row = [[g, *energies.values()]]
+            for order, earlier in enumerate(table, 1):  # Richardson's scheme
+                pairs = zip(row[-1], earlier, strict=True)
+                row.append([((x * 2**order - y) / (2**order - 1)).mid() for x, y in pairs])
+            if table:
+                size = max(abs(x).mid() for x in g.entries())
+                change = max(abs(x).mid() for x in (row[-1][0] - table[-1][0]).entries()) / size
+                if change < arb(2) ** -bits:
+                    return row[-1][0], dict(zip(energies, row[-1][1:], strict=True))
+                if step > 2 and not change < arb(2) ** (-10 * step):
+                    break
+            table = row
+    return None
+
+
+def _longest_number(values: list[Expr]) -> int:
+    numbers = {number for value in values for number in value.atoms(Rational)}
+    return max((max(abs(x.p), x.q).bit_length() for x in numbers), default=0)
+
+
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    numbers = {number for value in values for number in value.atoms(Rational)}
-    longest = max((max(abs(x.p), x.q).bit_length() for x in numbers), default=0)
-    return 192 + 8 * longest
+    return 192 + 8 * _longest_number(values)
+
+
+def nearby_fraction(value: arb, bits: int) -> Rational:
+    """Return the nearest fraction whose denominator, squared, has at most this many bits."""
+    mantissa, exponent = map(int, value.mid().man_exp())
+    return (mantissa * Rational(2) ** exponent).limit_denominator(2 ** (bits // 2))
 
 
 class Witness:
@@ -139,5 +180,5 @@ class Witness:
         factors = [factor for factor, _ in polynomial.factor()[1]]
         best = min(factors, key=self.smallness, default=None)
         if best is None or not self.vanishes(best):
-            raise AccuracyError("The numerical solution does not satisfy the exact equations.")
+            raise NoEquationError("The scalar equations are singular at their solution.")
         return best
