@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 import symrm
-from symrm.cli import law, partitions, table
+from symrm.cli import law, partitions, table, trace
 from symrm.errors import InputError
 
-COMMANDS = [law, table, partitions]
+COMMANDS = [law, trace, table, partitions]
 
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"

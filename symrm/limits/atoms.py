@@ -163,7 +163,9 @@ def sharpened_atom(law: Law, position: float, width: float) -> tuple[Expr, Expr]
         for part, ball in enumerate(_atom_near(law, position, width)):
             fraction = nearby_fraction(ball, 140)
             is_exact = ball.contains(to_arb(fraction))
-            found.append(fraction if is_exact else ComputedReal(_atom_part, law, position, width, part))
+            found.append(
+                fraction if is_exact else ComputedReal(_atom_part, law, position, width, part)
+            )
     return found[0], found[1]
 
 

@@ -21,6 +21,7 @@ from symrm.limits.rewriting import (
     free_parts,
     holds,
     rewritten,
+    simplified,
     split_constant,
     ties,
     with_wisharts,
@@ -125,6 +126,8 @@ def limit_law(matrix: Matrix) -> Law | None:
     matrix = without_conjugations(matrix)
     if found := _by_calculus(with_wisharts(matrix)):
         return found
+    if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
+        return limit_law(shorter)
     self_adjoint = is_self_adjoint(matrix)
     if holds(matrix, SquareRoot):
         plain = without_roots(matrix)

@@ -24,14 +24,15 @@ from symrm.limits.rewriting import holds
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries, exact_moments
-from symrm.limits.trace_values import UnboundedInverseError, limit_trace
+from symrm.limits.trace_system import UnboundedInverseError
+from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
 from symrm.matrices.expression import Inverse, Matrix
 from symrm.matrices.symmetry import is_self_adjoint
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
-_QUICK_LIMITS = {"equation_values": 20_000, "elimination": 20_000, "unknowns": 8}
+_QUICK_LIMITS = {"equation_values": 20_000, "elimination": 20_000, "unknowns": 6}
 
 
 class ExpressionLaw(Law):

@@ -8,6 +8,7 @@ from sympy import Expr
 
 from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
+from symrm.laws import Discrete, MarchenkoPastur, Semicircle
 from symrm.limits.assembly import LeafReader, assemble
 from symrm.limits.pencil import Letter, Pencil
 from symrm.limits.reduction import reduce_pencil
@@ -48,8 +49,8 @@ def free_name(letter: ensembles.Letter) -> str:
 
 
 def in_basic_ensembles(matrix: Matrix) -> Matrix:
-    """Write Wishart matrices with Gaussian ones, and Haar matrices with invariant ones."""
-    if not any(isinstance(leaf, Wishart | Haar) for leaf in leaves(matrix).values()):
+    """Leave Wigner, Gaussian and invariant matrices only, and as few of the last as can be."""
+    if all(isinstance(leaf, Wigner | Gaussian) for leaf in leaves(matrix).values()):
         return matrix
     stand_ins: dict[str, Matrix] = {}
     names = fresh_names(matrix, "R")
@@ -58,15 +59,12 @@ def in_basic_ensembles(matrix: Matrix) -> Matrix:
         if not isinstance(node, ensembles.Letter):
             return node.rebuild(children)
         leaf, name = node.ensemble, free_name(node)
-        if isinstance(leaf, Wishart):
+        if isinstance(leaf, Wishart | Invariant):
             if name not in stand_ins:
-                own = leaf.name if name == leaf.name else next(names)
-                data = Gaussian(own, leaf.size, leaf.samples)
-                stand_ins[name] = data * data.T * (n / leaf.samples)
+                own = _from_gaussians(leaf, leaf.name if name == leaf.name else next(names))
+                stand_ins[name] = own or node
             return stand_ins[name]
         if isinstance(leaf, Haar):
-            from symrm.laws import Discrete
-
             if name not in stand_ins:  # two free reflections of trace 0 multiply to a Haar unitary
                 left, right = (Invariant(next(names), Discrete([-1, 1]), leaf.size) for _ in "lr")
                 stand_ins[name] = left * right
@@ -75,6 +73,20 @@ def in_basic_ensembles(matrix: Matrix) -> Matrix:
 
     basic: Matrix = fold(matrix, rewrite)
     return basic
+
+
+def _from_gaussians(leaf: Wishart | Invariant, name: str) -> Matrix | None:
+    law = MarchenkoPastur(leaf.ratio) if isinstance(leaf, Wishart) else leaf.law
+    if isinstance(law, MarchenkoPastur):
+        data = Gaussian(name, leaf.size, leaf.size / law.ratio)
+        return data * data.T * (law.variance * law.ratio * n / leaf.size)
+    if (
+        isinstance(law, Semicircle)
+        and law.variance.is_Rational
+        and sympy.sqrt(law.variance).is_Rational
+    ):
+        return sympy.sqrt(law.variance) * Wigner(name, leaf.size) + law.centre
+    return None
 
 
 def _read_leaf(

@@ -7,11 +7,14 @@ from typing import Any
 import sympy
 from sympy import Expr
 
+from symrm.exact.fields import Field
+from symrm.exact.sparse import accumulate, inverse, times
 from symrm.exact.symbols import n
+from symrm.laws import Discrete
 from symrm.limits.letters import fresh_names
 from symrm.limits.scaling import redefined
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Gaussian, Haar, Letter, Wishart, leaves
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
     Identity,
     Inverse,
@@ -27,9 +30,12 @@ from symrm.matrices.expression import (
     multiply,
     scale,
     split_coefficient,
+    split_exponent,
     walk,
 )
 from symrm.matrices.symmetry import commute
+
+_VARIABLE = sympy.Dummy("t")
 
 
 def holds(matrix: Matrix, kind: type) -> bool:
@@ -75,6 +81,71 @@ def as_function(matrix: Matrix, variable: Expr) -> tuple[Matrix | None, Expr]:
 
     found: tuple[Matrix | None, Expr] = fold(matrix, combine)
     return found
+
+
+def simplified(matrix: Matrix) -> Matrix:
+    """Use U·U* = 1, and write a function of a matrix with few eigenvalues as a short polynomial."""
+    ensembles = leaves(matrix).values()
+    few = [
+        leaf
+        for leaf in ensembles
+        if isinstance(leaf, Invariant)
+        and isinstance(leaf.law, Discrete)
+        and leaf.law._curve_is_cheap()
+        and len(leaf.law.points) <= 4
+    ]
+    if not few and not any(isinstance(leaf, Haar) for leaf in ensembles):
+        return matrix
+
+    def only_letter(node: Matrix) -> Matrix | None:
+        base = as_function(node, _VARIABLE)[0]
+        return base if base in few else None
+
+    def rule(node: Matrix) -> Matrix:
+        if not isinstance(node, Product):
+            return _interpolated(node) if only_letter(node) else node
+        runs = groupby(_cancelled(node), only_letter)
+        return multiply(
+            *(x for own, run in runs for x in ([_interpolated(multiply(*run))] if own else run))
+        )
+
+    return rewritten(matrix, rule)
+
+
+def _cancelled(product: Product) -> list[Matrix]:
+    kept: list[Matrix] = [Identity(product.shape[0])]
+    for factor in product.factors:
+        base, exponent = split_exponent(factor)
+        is_haar = isinstance(base, Letter) and isinstance(base.ensemble, Haar)
+        if is_haar and (last := split_exponent(kept[-1]))[0] == base.H:
+            kept.pop()
+            kept += [base ** (exponent - last[1])] * (exponent != last[1])
+        else:
+            kept.append(factor)
+    return kept
+
+
+def _interpolated(node: Matrix) -> Matrix:
+    """Return the polynomial of least degree that agrees with a function on a discrete spectrum."""
+    letter, function = as_function(node, _VARIABLE)
+    if not isinstance(letter, Invariant) or node == letter:
+        return node
+    points = letter.law.points
+    values = [function.xreplace({_VARIABLE: point}) for point in points]
+    if any(value.has(sympy.zoo, sympy.nan) for value in values):
+        return node
+    field = Field([*points, *values])
+    try:
+        vandermonde = {
+            k: accumulate({}, {i: field(p) ** k for i, p in enumerate(points)})
+            for k in range(len(points))
+        }
+        found = times(dict(enumerate(map(field, values))), inverse(vandermonde, range(len(points))))
+    except ZeroDivisionError:
+        return node
+    return add(
+        Zero(*node.shape), *(scale(field.to_expr(c), letter**k) for k, c in sorted(found.items()))
+    )
 
 
 def with_wisharts(matrix: Matrix) -> Matrix:

@@ -5,6 +5,7 @@ The strongly connected components of a pencil make it block triangular. Only the
 unknowns are zero or equal, and any that an equation gives outright is substituted.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from functools import reduce
 from itertools import count, product
@@ -74,6 +75,11 @@ class ScalarSystem:
         scalars += [*coefficients, *means.values()]
         self._cores = {block: self._core(block) for block in range(len(self._blocks))}
         self.bits = bits_to_decide([*scalars, *sample.values()])
+        # Symmetry and parity leave at least about a quarter of the entries as unknowns.
+        entries_in: Counter[int] = Counter()
+        for group in self._groups:
+            entries_in[group.head] += len(group.channels) ** 2 * (group.head == group.tail)
+        UNKNOWNS.require(max(entries_in.values(), default=0) / 4, _ADVICE)
         self._origins: dict[Symbol, tuple[_Place, int]] = {}
         solution, self._inverses = self._solve(sample, self.bits)
         named = self._name_unknowns(solution)
@@ -176,7 +182,9 @@ class ScalarSystem:
         core = Pencil(sizes, 0, inside(self._pencil.constant), letters)
         return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
 
-    def _solve(self, sample: Sample, bits: int) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
+    def _solve(
+        self, sample: Sample, bits: int
+    ) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
         """Return the entries of w and σ inside the cores, and the rows and G of each kind of core."""
         solved, values, inverses = {}, {}, []
         with working_bits(bits):

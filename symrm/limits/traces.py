@@ -2,16 +2,12 @@
 
 from sympy import Expr
 
-from symrm.errors import InputError, UnsupportedError
+from symrm.errors import NoMomentsError, UnsupportedError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
-from symrm.limits.rewriting import holds, without_conjugations, without_roots
+from symrm.limits.rewriting import holds, simplified, without_conjugations, without_roots
 from symrm.limits.scaling import limit_expressions
-from symrm.limits.trace_values import (
-    FixedPointSystem,
-    UnboundedInverseError,
-    fixed_points,
-    limit_trace,
-)
+from symrm.limits.trace_system import FixedPointSystem, UnboundedInverseError, fixed_points
+from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
 from symrm.matrices.expression import (
     Inverse,
@@ -56,8 +52,10 @@ def trace(matrix: Matrix) -> Expr:
         raise UnsupportedError(f"There is no method for this trace: {message} Add a ridge.")
     try:
         return own.moments(1)[0]
-    except InputError as error:
-        raise InputError(f"The trace of {matrix} has no limit: {message} Add a ridge.") from error
+    except NoMomentsError as error:
+        raise NoMomentsError(
+            f"The trace of {matrix} has no limit: {message} Add a ridge."
+        ) from error
 
 
 def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
@@ -92,7 +90,7 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
         coefficient, rest = split_coefficient(whole)
         terms = rest.terms if isinstance(rest, Sum) else (rest,)
         whole = with_root_letters(coefficient * add(*map(without_roots, terms)))
-    return parts, whole
+    return parts, simplified(whole)
 
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix]) -> Inverse | None:

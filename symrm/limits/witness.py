@@ -4,6 +4,8 @@ import math
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
@@ -71,20 +73,27 @@ def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
     L need not be self-adjoint. It has a bounded inverse just when 0 lies in a gap of the spectrum
     of [[0, L], [L*, 0]], where the Dyson equation has one solution that is a limit from above.
     """
-    size = pencil.size
+    entries = tuple(tuple(own.items()) for own in pencil.matrices)
+    return _solve_inverse(pencil.sizes, tuple(pencil.coefficients), entries, current_bits())
+
+
+@lru_cache(maxsize=32)
+def _solve_inverse(
+    sizes: tuple[Expr, ...], names: tuple[Letter, ...], matrices: tuple[Any, ...], bits: int
+) -> tuple[acb_mat, dict[Letter, acb_mat]]:
+    size, (own, *others) = len(sizes), map(dict, matrices)
 
     def doubled(entries: Entries, adjoint: Entries) -> Entries:
         upper = {(i, size + j): value for (i, j), value in entries.items()}
         return upper | {(size + j, i): conjugate(value) for (i, j), value in adjoint.items()}
 
-    given = pencil.coefficients
+    given = dict(zip(names, others, strict=True))
     letters = {
         x: doubled(given.get(x, {}), given.get(x.adjoint, {}))
         for letter in given
         for x in (letter, letter.adjoint)
     }
-    constant = doubled(pencil.constant, pencil.constant)
-    hermitised = Pencil(pencil.sizes * 2, 2 * size, constant, letters)
+    hermitised = Pencil(sizes * 2, 2 * size, doubled(own, own), letters)
     try:
         g, energies = solve_dyson(hermitised, acb(0))
     except AccuracyError:
@@ -128,7 +137,7 @@ def _longest_number(values: list[Expr]) -> int:
 
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    return 192 + 8 * _longest_number(values)
+    return 192 + 64 * math.ceil(_longest_number(values) / 8)
 
 
 def nearby_fraction(value: arb, bits: int) -> Rational:

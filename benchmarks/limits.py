@@ -1,0 +1,115 @@
+"""From a formula to its density, its equation or its trace."""
+
+import mpmath
+import numpy as np
+import sympy
+
+import symrm as rm
+from benchmarks.job import Job
+
+GRID = np.linspace(-2, 6.2, 1000)
+INSIDE = np.linspace(-1.7, 5.9, 200)
+
+
+def main_law():
+    X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    return rm.law(X * Y + Y * X + X**2)
+
+
+def density():
+    return lambda: main_law().pdf(GRID)
+
+
+def density_by_fixed_point():
+    """The averaged iteration of the matrix Dyson equation, with the pencil worked out by hand."""
+    constant = np.array([[0, 0, 0], [0, 0, -1], [0, -1, 0]], complex)
+    x = np.array([[0, 1, 0.5], [1, 0, 0], [0.5, 0, 0]], complex)
+    y = np.array([[0, 0, 1], [0, 0, 0], [1, 0, 0]], complex)
+
+    def solve():
+        shifted = np.tile(constant - 1e-6j * np.eye(3), (len(GRID), 1, 1))
+        shifted[:, 0, 0] -= GRID
+        g = np.tile(1j * np.eye(3), (len(GRID), 1, 1))
+        active = np.arange(len(GRID))
+        for _ in range(100_000):
+            old = g[active]
+            g[active] = (old + np.linalg.inv(shifted[active] - x @ old @ x - y @ old @ y)) / 2
+            active = active[np.abs(g[active] - old).max(axis=(1, 2)) > 1e-12]
+            if not len(active):
+                break
+        return g[:, 0, 0].imag / np.pi
+
+    return solve
+
+
+def digits():
+    law = main_law()
+    law.support()
+    return lambda: law.pdf(INSIDE, dps=100)
+
+
+def digits_by_polyroots():
+    def solve():
+        with mpmath.workdps(100):
+            roots = (mpmath.polyroots([x, -x - 1, -x, -1]) for x in map(mpmath.mpf, INSIDE))
+            return [max(mpmath.im(root) for root in own) / mpmath.pi for own in roots]
+
+    return solve
+
+
+def equation(text):
+    return lambda: lambda: rm.law(rm.parse(text)).equation()
+
+
+GAMMA, PSI, RIDGE = sympy.symbols("gamma psi lambda", positive=True)
+VALUES = {GAMMA: 0.5, PSI: 0.75, RIDGE: 0.3}
+
+
+def resolvent_square():
+    W = rm.Wishart("W", GAMMA)
+    return [W * (W + RIDGE) ** -2]
+
+
+def ridge_regression():
+    population = rm.Invariant("Sigma", [1, 4], GAMMA * rm.n)
+    X = population.sqrt() * rm.Gaussian("Z", GAMMA * rm.n, rm.n)
+    covariance = X * X.T / rm.n
+    R = (covariance + RIDGE).inv()
+    return [RIDGE**2 * R * population * R, GAMMA * population * R * covariance * R]
+
+
+def linear_random_features():
+    X = rm.Gaussian("X", GAMMA * rm.n, rm.n)
+    F = rm.Gaussian("F", PSI * rm.n, GAMMA * rm.n) / sympy.sqrt(GAMMA * rm.n)
+    fit = F.T * (F * X * X.T * F.T / rm.n + RIDGE).inv() * F * X
+    miss = fit * X.T / rm.n - 1
+    return [miss.T * miss + GAMMA * fit * fit.T / rm.n]
+
+
+def solved_traces(formulas):
+    """Find each trace with its symbols, then evaluate it at one set of values."""
+
+    def side():
+        import networkx  # noqa: F401
+
+        return lambda: [float(rm.trace(matrix).subs(VALUES)) for matrix in formulas()]
+
+    return side
+
+
+JOBS = [
+    Job(
+        "Density of XY + YX + X², 1,000 points",
+        density,
+        density_by_fixed_point,
+        "damped matrix fixed point",
+        20,
+    ),
+    Job("That density to 100 digits, 200 points", digits, digits_by_polyroots, "polyroots", 4),
+    Job("Equation of XY + YX + X² (degree 3)", equation("XY + YX + X^2")),
+    Job("Equation of XYZ + ZYX + X³ (degree 23)", equation("XYZ + ZYX + X^3")),
+    Job("Equation of X³ + 2XYX + 3YZY (degree 62)", equation("X^3 + 2XYX + 3YZY")),
+    Job("tr W(W + λ)⁻², symbolic", solved_traces(resolvent_square)),
+    Job("Ridge bias and variance, two-valued population", solved_traces(ridge_regression)),
+    Job("Test error of linear random features", solved_traces(linear_random_features)),
+]

@@ -1,0 +1,90 @@
+"""``symrm trace``: the limit of the normalised trace of an expression."""
+
+import argparse
+import json
+from contextlib import suppress
+
+import sympy
+
+import symrm as rm
+from symrm.cli.common import Commands, add_command, add_definitions, read_matrix_or_law
+from symrm.errors import InputError, NoEquationError, SizeLimitError
+from symrm.exact.numbers import as_digits
+from symrm.exact.precise import ComputedReal
+from symrm.exact.typesetting import scalar_latex, scalar_text
+
+_EXAMPLES = """examples:
+  symrm trace "X^2 Y^2 + XYXY"
+  symrm trace "W^-1" --let "W=wishart(gamma)"
+  symrm trace "W (W + lambda)^-2" --let "W=wishart(gamma)" --latex
+  symrm trace "(A W + 1)^-1" --let "A=discrete(1, 4)" --let "W=wishart(1/2)" --digits 50
+  symrm trace "(X^T X/n + lambda)^-1" --let "X=gaussian(n, gamma n)" --system
+
+The trace is divided by the size. In an expression with an inverse, symbols are taken as positive.
+"""
+
+
+def register(commands: Commands) -> None:
+    summary = "find the limit of the normalised trace of a matrix expression"
+    parser = add_command(commands, "trace", summary, _EXAMPLES, run)
+    parser.add_argument("expression", metavar="EXPR")
+    add_definitions(parser)
+    parser.add_argument(
+        "--digits", type=int, default=15, metavar="D", help="digits of decimals (default 15)"
+    )
+    parser.add_argument(
+        "--system", action="store_true", help="print the scalar fixed-point equations"
+    )
+    style = parser.add_mutually_exclusive_group()
+    style.add_argument("--latex", action="store_true", help="print LaTeX")
+    style.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(options: argparse.Namespace) -> None:
+    digits = as_digits(options.digits)
+    matrix = read_matrix_or_law(options.expression, options)
+    if isinstance(matrix, rm.Law):
+        raise InputError(
+            f"A trace needs a matrix expression, but {matrix} is a law. For its moments, use "
+            f"`symrm law`."
+        )
+    value, condition = rm.trace(matrix), None
+    if isinstance(value, sympy.Piecewise):
+        value, condition = value.args[0]
+    decimal = value.evalf(digits) if value.is_number else None
+    exact, equations = value, ()
+    if options.system:
+        system = rm.fixed_point_system(matrix)
+        exact, equations = system.value, system.equations
+    elif value.has(rm.LimitTrace, ComputedReal):
+        exact = None
+        with suppress(*([NoEquationError, SizeLimitError] if value.is_number else [])):
+            system = rm.fixed_point_system(matrix)
+            if not system.value.has(ComputedReal):
+                exact, equations = system.value, system.equations
+    show = scalar_latex if options.latex else scalar_text
+    sides = [(show(equation.lhs), show(equation.rhs)) for equation in equations]
+    if options.json:
+        facts = {
+            "input": repr(matrix),
+            "exact": None if exact is None else show(exact),
+            "decimal": None if decimal is None else str(decimal),
+            "equations": [f"{left} = {right}" for left, right in sides],
+            "condition": None if condition is None else show(condition),
+        }
+        print(json.dumps(facts, indent=2))
+        return
+    lines = [] if exact is None else [("trace", "=", show(exact))]
+    if decimal is not None and not (exact is not None and exact.is_Integer):
+        lines.append(("" if lines else "trace", "≈", show(decimal)))
+    lines += [(left, "=", right) for left, right in sides]
+    if options.latex:
+        words = {"trace": r"\operatorname{tr}", "≈": r"\approx"}
+        rows = [f"{words.get(a, a)} &{words.get(b, b)} {c}" for a, b, c in lines]
+        rows += [] if condition is None else [rf"&\text{{for }} {show(condition)}"]
+        print("\n".join([r"\begin{align*}", " \\\\\n".join(rows), r"\end{align*}"]))
+        return
+    for left, relation, right in lines:
+        print(f"{left:>5} {relation} {right}")
+    if condition is not None:
+        print(f"  for {show(condition)}")
