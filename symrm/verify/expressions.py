@@ -71,7 +71,7 @@ class Expressions:
         MEMORY.require(24 * trials, "Take fewer trials.")
         program = Program(self._matrices, Sizes(n, *self._matrices), self._entries)
         work = batches(trials, program.entries, rng)
-        return np.concatenate(run(partial(_trace_rows, program), work, executor))
+        return run(partial(_trace_rows, program), work, executor)
 
     def limit_size(self) -> int:
         """Return an even n, large enough for the limit and cheap, at which little is rounded."""

@@ -55,7 +55,7 @@ class Sampler:
         shape = self._shape(n)
         MEMORY.require(8 * trials * max((3, *shape)), "Lower n or trials.")
         task = partial(_rows, self._function, n, shape, self._traces)
-        return np.concatenate(run(task, batches(trials, max(n, *shape, 1) ** 2, rng), executor))
+        return run(task, batches(trials, max(n, *shape, 1) ** 2, rng), executor)
 
     def limit_size(self) -> int:
         if not (shape := self._shape(_UNIT)):

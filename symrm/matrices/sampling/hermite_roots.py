@@ -5,6 +5,8 @@ at many points at once, and between quantiles of the semicircle that hold a few 
 an exponential times a gentle wave, which a short Chebyshev series gives to full accuracy.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.polynomial import chebyshev
 
@@ -14,6 +16,7 @@ _ROOTS_PER_PANEL = 16
 _NODES = 56
 _STRIDE = 8  # steps of the recurrence taken as one polynomial; each costs about a bit
 _POINTS_AT_ONCE = 4096
+_PANELS_AT_ONCE = 32
 
 
 @np.errstate(all="ignore")  # what goes wrong fails the tests at the end
@@ -32,12 +35,14 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
 
     # The chance that two roots share a cell is then a few per cent for β = 1, at any size.
     grid = np.linspace(-1, 1, int(50 * np.sqrt(size)))
-    sampled = series.T @ chebyshev.chebvander(grid, _NODES - 1).T
-    panel, cell = np.nonzero(np.diff(sampled > 0, axis=1))
+    on_grid = chebyshev.chebvander(grid, _NODES - 1).T
+    found = [
+        _sign_changes(series, on_grid, start) for start in range(0, len(centres), _PANELS_AT_ONCE)
+    ]
+    panel, cell, share = map(np.concatenate, zip(*found, strict=True))
     if len(panel) != size:  # two roots in one cell, or one far outside
         return None
-    left, right = sampled[panel, cell], sampled[panel, cell + 1]
-    t = grid[cell] + (grid[cell + 1] - grid[cell]) * left / (left - right)
+    t = grid[cell] + (grid[cell + 1] - grid[cell]) * share
     own, derivative = series[:, panel], chebyshev.chebder(series)[:, panel]
     for _ in range(8):
         basis = chebyshev.chebvander(t, _NODES - 1).T
@@ -53,6 +58,14 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
         return None
     roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful.tolist()]
     return roots
+
+
+def _sign_changes(series: Floats, on_grid: Floats, start: int) -> tuple[Any, Any, Floats]:
+    """Return the panel and the cell of each sign change, and where in the cell a chord crosses."""
+    sampled = series[:, start : start + _PANELS_AT_ONCE].T @ on_grid
+    panel, cell = np.nonzero(np.diff(sampled > 0, axis=1))
+    left, right = sampled[panel, cell], sampled[panel, cell + 1]
+    return start + panel, cell, left / (left - right)
 
 
 def kth_eigenvalue(diagonal: Floats, off_diagonal: Floats, k: int) -> float:

@@ -122,7 +122,7 @@ def _draw(
     MEMORY.require(8 * max(trials, 4) * (1 if largest else dimension), "Lower n or trials.")
     task = _task(matrix, sizes, entries, _as_beta(beta), largest)
     work = batches(trials, task.entries, rng)
-    return np.concatenate(run(partial(_last, task) if largest else task, work, executor))
+    return run(partial(_last, task) if largest else task, work, executor)
 
 
 def _as_beta(beta: ExactLike) -> float | None:

@@ -42,15 +42,16 @@ def batches(trials: int, entries: int, rng: Any) -> list[Batch]:
 
 def run(
     task: Callable[[Batch], NDArray[Any]], work: list[Batch], executor: Executor | None
-) -> list[NDArray[Any]]:
-    """Return the result of each batch, in order. A failed batch raises its own error."""
+) -> NDArray[Any]:
+    """Return the row of each trial, in order. A failed batch raises its own error."""
     if executor is not None and not callable(getattr(executor, "submit", None)):
         raise InputError(
             f"executor must be a concurrent.futures.Executor, or client.get_executor() for Dask, "
             f"but got {repr(executor)[:80]}."
         )
     results = map(task, work) if executor is None else _submitted(task, work, executor)
-    return list(progress(results, "Sampling", len(work)))
+    rows = (row for result in results for row in result)
+    return np.array(list(progress(rows, "Trials", sum(batch.count for batch in work))))
 
 
 def _submitted(
