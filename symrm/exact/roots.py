@@ -66,7 +66,7 @@ class RealRoot(PreciseReal):
     def _compute(self) -> arb:
         if self._known is not None:
             # Interval Newton: the root stays inside, and the digits double.
-            polynomial = arb_poly(_balls(self.coefficients))
+            polynomial = ball_polynomial(self.coefficients)
             derivative, enclosure = polynomial.derivative(), self._known
             while not (slope := derivative(enclosure)).contains(0):
                 narrower = enclosure.mid() - polynomial(enclosure.mid()) / slope
@@ -78,8 +78,8 @@ class RealRoot(PreciseReal):
         return _isolate(self.coefficients)[0][self.index]
 
 
-def _balls(coefficients: Coefficients) -> list[arb]:
-    return [arb(c) if isinstance(c, int) else to_arb(c) for c in coefficients]
+def ball_polynomial(coefficients: Coefficients) -> arb_poly:
+    return arb_poly([arb(c) if isinstance(c, int) else to_arb(c) for c in coefficients])
 
 
 def _isolate(coefficients: Coefficients) -> tuple[list[arb], list[acb]]:
@@ -96,7 +96,7 @@ def _isolate_with_constants(coefficients: Coefficients) -> list[acb]:
     bits = current_bits()
     for extra in (64, 256, 1024, 4096):
         with working_bits(bits + 2 * extra):
-            polynomial = acb_poly(_balls(coefficients))
+            polynomial = acb_poly(ball_polynomial(coefficients))
             if polynomial[polynomial.degree()].contains(0) or polynomial[0].contains(0):
                 continue
             # The tolerance is absolute, so it is set by the smallest root.

@@ -19,6 +19,7 @@ _NODES = (1 + np.cos(_ANGLES)) / 2  # increasing, inside (0, 1)
 _TO_COEFFICIENTS = np.cos(np.outer(_ANGLES, np.arange(TERMS))) * (2 / TERMS)
 _TO_COEFFICIENTS[:, 0] /= 2
 _ROUNDING = 2.0**-52
+_GOAL = 1e-12
 _MOST_PANELS = 4000
 
 # Takes one row of points for each panel; returns the values and their tolerance (broadcast).
@@ -80,7 +81,9 @@ def fit(
             coefficients = (values - level[:, None]) @ _TO_COEFFICIENTS
             coefficients[:, 0] += level
             allowed = (tolerance + 2 * _ROUNDING * np.abs(values)).max(axis=1)
-            resolved = np.abs(coefficients[:, -2:]).max(axis=1) <= allowed
+            tail, before = (np.abs(coefficients[:, k : k + 2]).max(axis=1) for k in (TERMS - 2, 12))
+            # While the coefficients still fall, halving is a cheap way to more digits.
+            resolved = (tail <= allowed) & ((tail <= _GOAL) | (tail * 30 > before))
             for panel, column, good in zip(trusted, coefficients, resolved, strict=True):
                 if good:
                     accepted.append((panel[0], column))

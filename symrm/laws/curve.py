@@ -6,12 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import sympy
-from flint import acb_poly, fmpq_mpoly
+from flint import acb_poly, arb, fmpq_mpoly
 from sympy import Expr
 
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.elimination import discriminant, factors_with, norm, relation
 from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.roots import (
+    Coefficients,
+    ball_polynomial,
+    in_radicals,
+    irreducible_roots,
+    univariate,
+)
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import working_bits
@@ -35,6 +43,7 @@ class Curve:
             polynomial = self.ring.convert(polynomial, ring)
         self.polynomial = polynomial
         self.z_degree, self.degree = map(int, polynomial.degrees()[:2])
+        self._roots: dict[Coefficients, list[Expr]] = {}
         self._rows: dict[int, list[acb_poly]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -101,6 +110,37 @@ class Curve:
     def discriminant_degree(self) -> int:
         """A bound that needs no computation."""
         return (2 * self.degree - 2) * self.z_degree
+
+    @cached_property
+    def singular_factors(self) -> dict[Coefficients, dict[str, bool]]:
+        """The irreducible polynomials at whose roots sheets meet, or one is unbounded (a pole)."""
+        kinds = {}
+        for pole, polynomial in ((False, self.discriminant), (True, self.coefficients[-1])):
+            product, ring = norm(polynomial, self.ring)
+            if product == 0:
+                raise AccuracyError("The equation has a repeated factor at these parameter values.")
+            for factor, power in product.factor()[1]:
+                if factor.degrees()[0] > 0:
+                    simple = power == 1 and not pole
+                    kinds[univariate(factor, ring)] = {"simple": simple, "pole": pole}
+        return kinds
+
+    def singular_point_at(self, number: Expr) -> Expr:
+        """Return, exactly, the real singular point that a number of any precision is."""
+        for bits in (128, 512, 2048):
+            with working_bits(bits):
+                ball = to_arb(number) * arb(1, (1, 16 - bits))
+                factors = (f for f in self.singular_factors if ball_polynomial(f)(ball).contains(0))
+                roots = [root for factor in factors for root in self._real_roots(factor)]
+                matches = [root for root in roots if to_arb(root).overlaps(ball)]
+            if len(matches) == 1:
+                return in_radicals(matches[0])
+        raise AccuracyError(f"The edge {number} is no singular point of the equation.")
+
+    def _real_roots(self, factor: Coefficients) -> list[Expr]:
+        if factor not in self._roots:
+            self._roots[factor] = irreducible_roots(factor)[0]
+        return self._roots[factor]
 
     def over_rationals(self) -> tuple[fmpq_mpoly, Ring]:
         """Return a multiple of the polynomial without algebraic constants."""

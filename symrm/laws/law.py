@@ -21,7 +21,8 @@ from symrm.exact.numbers import (
     require_numeric,
     sign,
 )
-from symrm.exact.roots import in_order
+from symrm.exact.precise import PreciseReal
+from symrm.exact.roots import RealRoot, in_order
 from symrm.exact.size_limits import MEMORY
 from symrm.laws import closed_forms, inverse_transforms, parameters
 from symrm.laws.curve import Curve
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Past this degree, finding the discriminant's roots takes longer than Newton's method does.
-_QUICK_DISCRIMINANT = 900
+_QUICK_DISCRIMINANT = 100
+_EXACT_EDGES = 900  # up to this one, the edges are still identified as its roots
 
 
 class Law(Value):
@@ -279,7 +281,18 @@ class Law(Value):
             intervals.append(
                 (intervals.pop()[0] if touching else stretch.left.point, stretch.right.point)
             )
-        return [(left.expr(), right.expr()) for left, right in intervals]
+        return [(self._exact_edge(left), self._exact_edge(right)) for left, right in intervals]
+
+    def _exact_edge(self, point: Point) -> Expr:
+        edge = point.expr()
+        is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
+        if (
+            not is_exact
+            and self._curve_is_cheap()
+            and self._curve.discriminant_degree <= _EXACT_EDGES
+        ):
+            return self._curve.singular_point_at(edge)
+        return edge
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""

@@ -14,8 +14,7 @@ from flint import acb, acb_poly, acb_series, arb
 from sympy import Expr
 
 from symrm.errors import AccuracyError
-from symrm.exact.elimination import norm
-from symrm.exact.roots import Coefficients, in_order, irreducible_roots, univariate
+from symrm.exact.roots import Coefficients, in_order, irreducible_roots
 from symrm.exact.state import series_terms, working_bits
 from symrm.laws.curve import Curve
 from symrm.laws.spectrum import Point
@@ -51,17 +50,8 @@ class Germ:
 
 
 def _find_singular_points(curve: Curve) -> tuple[list[Cut], list[acb]]:
-    kinds: dict[Coefficients, dict[str, bool]] = {}
-    for pole, polynomial in ((False, curve.discriminant), (True, curve.coefficients[-1])):
-        product, ring = norm(polynomial, curve.ring)
-        if product == 0:
-            raise AccuracyError("The equation has a repeated factor at these parameter values.")
-        for factor, power in product.factor()[1]:
-            if factor.degrees()[0] > 0:
-                simple = power == 1 and not pole
-                kinds[univariate(factor, ring)] = {"simple": simple, "pole": pole}
     cuts, upper = {}, []
-    for factor, kind in kinds.items():
+    for factor, kind in curve.singular_factors.items():
         real, above = irreducible_roots(factor)
         cuts.update({value: Cut(value, factor, **kind) for value in real})
         upper += above

@@ -217,3 +217,12 @@ def test_plot():
     x, y = ax.lines[1].get_data()
     assert np.trapezoid(y[:-1], x[:-1]) == pytest.approx(0.5, abs=1e-3)
     ax.figure.canvas.draw()
+
+
+def test_edges_stay_exact_where_newtons_method_gives_the_density():
+    law = rm.free_add(rm.Discrete([1, 2, 4]), rm.Discrete([-3, 0, 1, 6]))
+    by_curve = [
+        end.point.expr() for s in law._curve_spectrum.stretches() for end in (s.left, s.right)
+    ]
+    assert law._spectrum is not law._curve_spectrum
+    assert [edge for interval in law.support() for edge in interval] == by_curve
