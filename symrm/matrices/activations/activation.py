@@ -48,7 +48,8 @@ class Activation(ABC):
 
     def __call__(self, x: ArrayLike) -> Any:
         """Apply the function to each entry."""
-        require_numeric(self.free_symbols, f"Evaluating the activation {self.name}")
+        if self.free_symbols:  # printing the name costs more than a small evaluation
+            require_numeric(self.free_symbols, f"Evaluating the activation {self.name}")
         if np.iscomplexobj(x):
             raise InputError(f"The activation {self.name} needs real input, but got complex.")
         points = np.asarray(x, dtype=np.float64)
