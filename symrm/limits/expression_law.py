@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import sympy
+from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
+from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, SymrmError, UnsupportedError
 from symrm.exact.size_limits import size_limits
 from symrm.exact.symbols import S, z
 from symrm.laws.curve import Curve, components, curve_ring
@@ -26,7 +27,7 @@ from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries, exact_moments
 from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
-from symrm.limits.witness import samples
+from symrm.limits.witness import Sample, samples
 from symrm.matrices.expression import Inverse, Matrix
 from symrm.matrices.symmetry import is_self_adjoint
 
@@ -91,7 +92,7 @@ class ExpressionLaw(Law):
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
         guess = guess_equation(DysonSeries(self.pencil), effort)
-        return guess and _as_curve(guess)
+        return guess and as_curve(guess)
 
     def _numerical(self) -> Spectrum:
         return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum
@@ -133,35 +134,53 @@ class ExpressionLaw(Law):
         return dict(sharpened_atom(self, position, width) for position in found)
 
 
-def _as_curve(guess: Guess) -> Curve:
+def as_curve(guess: Guess) -> Curve:
     ring = curve_ring(guess.ring.generators[2:])
     return Curve(ring, ring.convert(guess.polynomial, guess.ring))
 
 
 def eliminated_curve(matrix: Matrix, pencil: Pencil) -> Curve:
     """Return the equation of the Stieltjes transform, by elimination from the Dyson equation."""
-    constant = dict(pencil.constant)
-    for i in range(pencil.outputs):
-        constant[i, i] = constant.get((i, i), 0) - z
-    shifted = Pencil(pencil.sizes, pencil.outputs, constant, pencil.coefficients)
+    system = resolvent_system(matrix, pencil)
+    return curve_of_eliminant(system, system.eliminant())
+
+
+def shifted_pencil(pencil: Pencil) -> Pencil:
+    """Return the pencil with z subtracted from the blocks that it stands for."""
+    shift = {(i, i): pencil.constant.get((i, i), 0) - z for i in range(pencil.outputs)}
+    return Pencil(pencil.sizes, pencil.outputs, {**pencil.constant, **shift}, pencil.coefficients)
+
+
+def generic_point(matrix: Matrix, sample: Sample) -> Expr:
+    """Return a z above the axis, for a polynomial at the scale of its spectrum."""
+    point = Rational(30_011, 65_537) + sympy.I * Rational(90_001, 65_537)
+    if holds(matrix, Inverse):
+        return point
+    with suppress(SymrmError):
+        if square := abs(exact_moments(small_pencil(matrix.subs(sample)), 2)[1].evalf()):
+            return point * Rational(2) ** int(sympy.log(square, 4))
+    return point
+
+
+def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarSystem:
+    """Return the scalar equations whose value is the Stieltjes transform."""
     target = {(i, i): weight for i, weight in enumerate(pencil.weights)}
     failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
     for sample in samples(matrix, 6):
         try:
-            point = Rational(30_011, 65_537) + sympy.I * Rational(90_001, 65_537)
-            system = ScalarSystem(shifted, target, {**sample, z: point})
+            return ScalarSystem(shifted_pencil(pencil), target, {**sample, z: generic_point(matrix, sample)})
         except AccuracyError as error:
             failure = error
-            continue
-        field = system.field
-        expression = field.ring.to_expr(system.eliminant()).xreplace({system.result: S})
-        # The equation is real, so it divides the real and the imaginary part of any multiple.
-        real, imaginary = expression.as_independent(sympy.I, as_Add=True)
-        ring = curve_ring([expression])
-        polynomial = ring.fraction(real)[0].gcd(ring.fraction(imaginary.xreplace({sympy.I: 1}))[0])
-        curves = components(ring, polynomial)
-        return min(curves, key=lambda curve: _smallness(curve, system))
     raise failure
+
+
+def curve_of_eliminant(system: ScalarSystem, eliminant: fmpq_mpoly) -> Curve:
+    expression = system.field.ring.to_expr(eliminant).xreplace({system.result: S})
+    # The equation is real, so it divides the real and the imaginary part of any multiple.
+    real, imaginary = expression.as_independent(sympy.I, as_Add=True)
+    ring = curve_ring([expression])
+    polynomial = ring.fraction(real)[0].gcd(ring.fraction(imaginary.xreplace({sympy.I: 1}))[0])
+    return min(components(ring, polynomial), key=lambda curve: _smallness(curve, system))
 
 
 def _smallness(curve: Curve, system: ScalarSystem) -> Any:

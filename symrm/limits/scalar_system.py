@@ -133,6 +133,19 @@ class ScalarSystem:
         shortest = min(forms, key=length)
         return shortest if 3 * length(shortest) < 2 * length(self.value) else self.value
 
+    def meaning(self, unknown: Symbol) -> tuple[Letter | None, Entries]:
+        """Return an unknown as weights on the entries of G, or of a letter's self-energy."""
+        (name, row, col), sign = self._origins[unknown]
+        size, rank = self._pencil.size, self._groups[-1].channels.stop
+        u = sympy.Matrix(size, rank, lambda i, j: self._u.get((i, j), 0))
+        v = sympy.Matrix(rank, size, lambda i, j: self._v.get((i, j), 0))
+        group = next(group for group in self._groups if row in group.channels)
+        if name == "w":
+            return None, (-sign * v[row, :].T * u[:, col].T).todok()
+        own, first = list(group.channels), group.channels.start
+        left, right = ((m.H * m).inv() * m.H for m in (u[:, own], v[own, :].T))
+        return group.letter, (sign * left[row - first, :].T * right[col - first, :]).todok()
+
     def witness_at(self, sample: Sample, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
         return self._witness(sample, self._solve(sample, bits)[0], bits)
