@@ -31,9 +31,13 @@ def _largest(balls: Sequence[acb | arb]) -> arb:
     return max(abs(ball).mid() for ball in balls)
 
 
+def _size(balls: Sequence[acb | arb]) -> arb:
+    return arb(1) if (largest := _largest(balls)) == 0 else largest
+
+
 def _units(u: Sequence[acb]) -> list[arb]:
     """Return the size of each unknown, with a floor for those that happen to vanish."""
-    floor = (_largest(u) or arb(1)) * arb((1, -current_bits() // 4))
+    floor = _size(u) * arb((1, -current_bits() // 4))
     return [(abs(entry) + floor).mid() for entry in u]
 
 
@@ -64,7 +68,7 @@ def _float_solver(jacobian: ComplexArray) -> Solver:
     def apply(side: list[acb]) -> list[acb]:
         # Each part is scaled into the range of floats on its own: one may be far the smaller.
         halves = [entry.real for entry in side], [entry.imag for entry in side]
-        sizes = [_largest(half) or arb(1) for half in halves]
+        sizes = [_size(half) for half in halves]
         columns = [
             [float(x / size) for x in half] for half, size in zip(halves, sizes, strict=True)
         ]

@@ -109,7 +109,7 @@ class PushforwardSpectrum(SummedSpectrum):
         pairs, on_axis, blur = self._preimages(z), z.imag == 0, arb(1)
         if pairs is None:
             # The terms are singular but their sum need not be, so it is taken from just above.
-            size = (abs(z) or arb(1)) * arb((1, -current_bits() // 2))
+            size = (arb(1) if z == 0 else abs(z)) * arb((1, -current_bits() // 2))
             z = (z + acb(0, size)).mid()
             pairs, blur = self._preimages(z), arb(1, (1, -current_bits() // 5))
         lead = to_arb(self._bottom[-1])

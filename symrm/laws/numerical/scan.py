@@ -206,7 +206,7 @@ class Scan:
     def _candidate(self, pair: _Pair) -> Point | None:
         """Name a point that may be why a pair resists splitting: a known, round or computed one."""
         left, right = pair.left, pair.right
-        if pair.splits < 2:
+        if pair.splits < 2 and pair.width > 1e-13 * abs(left.x):
             return None
         options = dict(self._candidates)
         if pair.splits > 4:
@@ -217,7 +217,7 @@ class Scan:
         for x, exact in options.items():
             if left.x < x < right.x and x not in self._examined:
                 return Point(exact)
-        if pair.splits in (12, 17, 22) and pair.width < 1e-3 * abs(left.x):
+        if any(1 <= pair.width / (share * abs(left.x)) < 4.2 for share in (1e-9, 1e-12, 4e-15)):
             offset = 30 * pair.width * (-1 if right.in_gap else 1)
             point = Point(ComputedReal(locate, self._system, left.x, offset))
             try:

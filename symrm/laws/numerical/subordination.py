@@ -179,9 +179,7 @@ class PoissonSystem(ScalarSystem):
     def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
         value, moment = self.part.transforms(omega)
         factor = self.factor(omega, value, moment)
-        if not self.covariance:
-            return omega * factor - z, -1 / omega
-        return omega * factor - z, sharper(value / factor, value * omega / z)
+        return omega * factor - z, value / factor if self.covariance else -1 / omega
 
     def _first_guess(self, z: ComplexArray) -> ComplexArray:
         return z - self.rate.value * self.part.centre
