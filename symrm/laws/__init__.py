@@ -20,6 +20,7 @@ from symrm.laws.free_operations import free_add, free_multiply
 from symrm.laws.free_powers import compress, free_power
 from symrm.laws.law import Law
 from symrm.laws.mixtures import mixture
+from symrm.laws.numerical.from_scipy import from_scipy
 from symrm.laws.semicircle import Semicircle
 
 __all__ = [
@@ -42,5 +43,6 @@ __all__ = [
     "free_power",
     "from_equation",
     "from_r_transform",
+    "from_scipy",
     "mixture",
 ]

@@ -21,6 +21,7 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import z
 from symrm.laws.closed_forms import factored, no_closed_form
 from symrm.laws.curve import Curve, components
+from symrm.laws.digits import require_digits
 from symrm.laws.evaluation import is_symbolic, on_plane, to_digits
 from symrm.laws.power_series import s_series
 from symrm.laws.tracking import Germ, Tracker
@@ -250,6 +251,8 @@ def evaluate(law: "Law", kind: str, w: Any, dps: int | None) -> Any:
         return _closed_form(law, kind).xreplace({z: w})
     require_numeric(law.free_symbols, f"A value of the {kind.upper()}-transform")
     digits = 16 if dps is None else as_digits(dps)
+    if dps is not None:
+        require_digits(law)
     with working_bits(128):
         continuation = _Continuation(law, kind)
 

@@ -10,8 +10,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.numerical.precise import solve_precisely, solve_roughly
-from symrm.laws.spectrum import Point
+from symrm.laws.numerical.precise import solve_precisely
 from symrm.limits.dyson_layout import submatrix
 from symrm.limits.dyson_letters import adjoint
 from symrm.limits.dyson_system import DysonSystem
@@ -26,20 +25,9 @@ class DysonSpectrum(NewtonSpectrum):
     def __init__(self, pencil: Pencil, atoms: Mapping[Expr, Expr] | None = None) -> None:
         super().__init__(DysonSystem(pencil), partial(dict, atoms or {}))
 
-    def atoms(self) -> list[tuple[Expr, float]]:
-        """Return the positions and masses of the atoms that were not given."""
-        return [(point.value, self._mass_at(point)) for point, _ in self._scan.found_atoms]
-
-    def _mass_at(self, point: Point) -> float:
-        """The mass is the limit of y·Im S(x + iy), which is taken where it has settled."""
-        masses = []
-        for height in self.system.scale * 10.0 ** -np.arange(12, 100, 12):
-            z = point.plus(1e-6 * height)
-            value = solve_roughly(self.system, acb(z.real, height)).value[0]
-            masses.append(height * float(value.imag))
-            if len(masses) > 1 and abs(masses[-1] - masses[-2]) < 1e-11 * masses[-1]:
-                return masses[-1]
-        raise AccuracyError(f"The mass of the atom at {point.floats[0]} could not be measured.")
+    def atom_positions(self) -> list[float]:
+        """Return where there are atoms that were not given."""
+        return self._scan.found_atoms
 
 
 def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]:

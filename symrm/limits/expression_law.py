@@ -128,7 +128,7 @@ class ExpressionLaw(Law):
             return self._exact_atoms
         if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
             return super()._find_atoms()
-        found = [point.floats[0] for point, _ in self._dyson._scan.found_atoms]
+        found = self._dyson.atom_positions()
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
         width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
         return dict(sharpened_atom(self, position, width) for position in found)

@@ -195,6 +195,12 @@ class DensitySpectrum(SummedSpectrum):
             if any(panel.values.any() for panel in panels)
         ]
 
+    def tails(self) -> list[float]:
+        """Return the powers of 1/|x| with which the density falls, where it does so."""
+        ends = zip(self._ends, (1, -1), strict=True)
+        powers = [self._exponent(end, side)[0] for end, side in ends if not end.is_finite]
+        return [power for power in powers if math.isfinite(power)]
+
     def stretches(self) -> Sequence[Stretch]:
         return self._stretches
 

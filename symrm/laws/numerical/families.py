@@ -17,12 +17,11 @@ HALF = Rational(1, 2)
 class Family:
     """`density` takes x and its distances to the two ends, and is analytic near the support.
 
-    It is made by a call at the precision that it is to have. A moment is `oo` if it diverges,
-    and None if it has no closed form.
+    It is made by a call at the precision that it is to have. A moment is `oo` if it diverges.
     """
 
     density: Callable[[], Callable[[acb, acb, acb], acb]]
-    moment: Callable[[int], Expr | None]
+    moment: Callable[[int], Expr]
     transform: Callable[[acb], acb] | None = None
 
 

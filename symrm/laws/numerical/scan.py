@@ -61,7 +61,7 @@ class Scan:
         self._examined: list[float] = []
         self._marks: list[_Mark] = []
         self._samples: list[Sample] = []
-        self.found_atoms: list[tuple[Point, float]] = []
+        self.found_atoms: list[float] = []
         pairs = self._cover_line()
         for _ in progress(range(200), "Finding the support"):
             if not (pairs := self._refine(pairs)):
@@ -250,7 +250,7 @@ class Scan:
         # Beside an atom, (x - t)² S'(t) settles at its mass.
         masses = [((x - s.x) ** 2 * s.derivative).real for s in (*ladders[0][-2:], ladders[1][-1])]
         if min(masses) > 0.9 * max(masses) > 0:
-            self.found_atoms.append((point, masses[-1]))
+            self.found_atoms.append(x)
         return pairs
 
     def _approach(self, x: float, start: Sample, decades: int) -> list[Sample]:

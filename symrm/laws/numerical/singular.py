@@ -49,18 +49,20 @@ def locate(system: System, near: float, offset: float) -> arb:
     """
     bits = current_bits()
     with working_bits(bits + 100):
-        point = arb(near)
-        for _ in range(bits // 4):
-            steps = np.array([1.0, 2.0, 4.0])
+        point, steps, setbacks, in_gap = arb(near), np.array([1.0, 2.0, 4.0]), 0, None
+        while setbacks < 10:
             samples = [sample_exactly(system, acb((point + offset * k).mid())) for k in steps]
+            in_gap = samples[-1].in_gap if in_gap is None else in_gap
             with np.errstate(all="ignore"):
                 line = 1 / np.array([sample.growth * offset for sample in samples])
                 zeros = steps[:-1] - line[:-1] * np.diff(steps) / np.diff(line)
             doubt = max(30 * abs(zeros[1] - zeros[0]), 1e-12)
-            if len({sample.in_gap for sample in samples}) > 1 or not doubt < 0.1:
-                break
+            setbacks += not doubt < 0.05
+            if any(sample.in_gap != in_gap for sample in samples) or not abs(zeros[0]) < 10:
+                offset, setbacks = 8 * offset, setbacks + 1
+                continue
             point += arb(offset) * zeros[0]
-            offset *= 4 * doubt
-            if abs(offset) < abs(near) * 2.0**-bits:
+            offset *= 4 * min(doubt, 0.05)
+            if abs(offset) < abs(near) * 2.0**-bits and doubt < 0.05:
                 return arb(point.mid(), abs(offset) / 4)
     raise AccuracyError(f"The singular point near {near} could not be located to {bits} bits.")
