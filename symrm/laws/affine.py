@@ -22,7 +22,7 @@ from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import VARIABLE, substituted
 
 
@@ -101,9 +101,19 @@ class _Moved(Spectrum):
         self._before: dict[Point, Point] = {}
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return self._after(*self._base.transform(self._unmoved(z)))
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        values, slopes, noise = self._base.estimate(self._unmoved(z))
+        return *self._after(values, slopes), noise / abs(self._factor)
+
+    def _unmoved(self, z: ComplexArray) -> ComplexArray:
         nearest, remainder = self._shift.floats
-        points = (z.real - nearest - remainder) / self._factor + 1j * (z.imag / abs(self._factor))
-        values, slopes = self._base.transform(points)
+        return (z.real - nearest - remainder) / self._factor + 1j * (z.imag / abs(self._factor))
+
+    def _after(
+        self, values: ComplexArray, slopes: ComplexArray
+    ) -> tuple[ComplexArray, ComplexArray]:
         if self._factor < 0:
             values, slopes = values.conj(), slopes.conj()
         return values / self._factor, slopes / self._factor**2

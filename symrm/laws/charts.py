@@ -17,7 +17,7 @@ from symrm.errors import AccuracyError
 from symrm.laws.chebyshev import Piecewise, fit
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum
 
-_TINY = 1e-290
+_TINY = 1e-250
 
 
 class NeedsOrigin(Exception):
@@ -224,14 +224,19 @@ class LogChart(Chart):
     def __init__(self, spectrum: Spectrum, origin: Point, span: float, end: End) -> None:
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
         breaks, step = [0.0], 0.5
-        while step > 0.01 and breaks[-1] > -600:
+        while step > max(0.01, -breaks[-1] / 50) and breaks[-1] > -550:
             t = np.array([max(breaks[-1] - step, -600)])
             density = self._sample(np.exp(t))[0]
             if _TINY < density < 1 / _TINY and density * self._jacobian(t)[0] > _TINY:
                 breaks.append(t[0])
                 step = min(2 * step, -t[0])
-            elif len(breaks) > 1 and step < 0.05 * -breaks[-1] and step < 0.1:
-                break
+                # No float but the end itself is this close to it.
+                unseen = not self.tail and abs(span) * math.exp(t[0]) < 1e-26 * abs(
+                    origin.floats[0]
+                )
+                if unseen and density * self._jacobian(t)[0] < 1e-31:
+                    break
+                step = min(step, 12) if origin.floats[0] and not self.tail else step
             else:
                 step /= 4
         if len(breaks) == 1:

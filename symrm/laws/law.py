@@ -285,6 +285,8 @@ class Law(Value):
 
     def _exact_edge(self, point: Point) -> Expr:
         edge = point.expr()
+        if not self._spectrum.has_digits:
+            return edge if edge.is_Rational else edge.evalf(12)
         is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
         if (
             not is_exact

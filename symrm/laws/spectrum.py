@@ -19,6 +19,7 @@ from symrm.exact.state import current_bits, working_bits
 
 FloatArray = NDArray[np.float64]
 ComplexArray = NDArray[np.complex128]
+Estimate = tuple[ComplexArray, ComplexArray, ComplexArray]
 _MINUS_INFINITY = -oo
 
 
@@ -111,6 +112,14 @@ class Spectrum(ABC):
     @abstractmethod
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         """Return the density at origin + offsets, a sum that is not rounded, inside one stretch."""
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        """Return S, S' and the error of S beyond plain rounding, from floats alone.
+
+        The two parts of the error belong to the two parts of S, which is NaN where floats fail.
+        Newton's method calls this, so that it never waits for a slow refinement at a trial point.
+        """
+        return *self.transform(z), np.zeros_like(z)
 
     def enclosure(self, z: Expr, bits: int) -> acb:
         """Return S at an exact point with Im z >= 0, to this many bits.

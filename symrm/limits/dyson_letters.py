@@ -164,7 +164,7 @@ class _Spectral(Rule):
     def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
         part = self._part
         cuts = np.sort(self._eigenvalues(core, block)[0].real, axis=1)
-        masses = np.diff(part.level(cuts), prepend=0, append=1)
+        masses = np.diff(part.steps(cuts), prepend=0, append=1)
         ends = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         # The point of each piece is kept near the law, where the pencil is well scaled.
         margin = np.minimum(np.diff(ends) / 2, part.scale)

@@ -8,11 +8,10 @@ from flint import acb, arb
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.engine import ACCURACY
-from symrm.laws.numerical.estimates import EstimatedSpectrum
-from symrm.laws.spectrum import ComplexArray
+from symrm.laws.spectrum import ComplexArray, Spectrum
 
 
-class SummedSpectrum(EstimatedSpectrum):
+class SummedSpectrum(Spectrum):
     """Floats are used where their error bound allows it, and else balls of growing precision."""
 
     accuracy = ACCURACY

@@ -44,9 +44,12 @@ _FORMULAS: dict[str, Callable[..., _Formulas]] = {
         lambda k: binomial(good, k) * binomial(total - good, drawn - k) / binomial(total, drawn)
     ),
     "nbinom": lambda n, p: _Formulas(
-        lambda k: rf(n, k) / factorial(k) * p**n * (1 - p) ** k, lambda k: rf(n, k) * (1 / p - 1) ** k
+        lambda k: rf(n, k) / factorial(k) * p**n * (1 - p) ** k,
+        lambda k: rf(n, k) * (1 / p - 1) ** k,
     ),
-    "poisson": lambda mu: _Formulas(lambda k: sympy.exp(-mu) * mu**k / factorial(k), lambda k: mu**k),
+    "poisson": lambda mu: _Formulas(
+        lambda k: sympy.exp(-mu) * mu**k / factorial(k), lambda k: mu**k
+    ),
     "randint": lambda low, high: _Formulas(lambda k: 1 / (high - low)),
 }
 

@@ -15,11 +15,11 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.contour import Contour
-from symrm.laws.numerical.estimates import Estimate, transform_noise
+from symrm.laws.numerical.estimates import transform_noise
 from symrm.laws.numerical.families import Family
 from symrm.laws.numerical.panels import Panel, PanelTransform, fit_panels
 from symrm.laws.numerical.system import ROUNDING
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
+from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Stretch
 
 _NEAREST, _FARTHEST = 1e-60, 1e60  # how far panels follow a power law, in units of the scale
 
@@ -103,7 +103,7 @@ class DensitySpectrum(SummedSpectrum):
         else:
             origin = Point(Rational(junction))
             far = self._scale * 3.0 ** np.arange(math.log(_FARTHEST, 3))
-            felt = np.flatnonzero(self._at(origin, -side * far)[0] > 1e-290)
+            felt = np.flatnonzero(self._at(origin, -side * far)[0] > 1e-300)
             far = far[: felt.max(initial=0) + 2]
             offsets = -side * np.unique([0, *far, *(abs(x - junction) for x in inside)])
         offsets = np.sort(offsets)
@@ -214,7 +214,7 @@ class DensitySpectrum(SummedSpectrum):
             for end in stretch.left, stretch.right:
                 if end.exponent is not None and end.exponent < 1 and end.exponent != 0:
                     value[np.abs(z - end.point.floats[0]) < 1e14 * _NEAREST * self._scale] = np.nan
-        noise = 2 * transform_noise(value, derivative) + 8 * ROUNDING * 1j * np.abs(value.imag)
+        noise = transform_noise(value, derivative) + 8 * ROUNDING * 1j * np.abs(value.imag)
         return value, derivative, noise
 
     @cached_property

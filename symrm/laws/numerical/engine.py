@@ -10,19 +10,18 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
-from symrm.laws.numerical.estimates import Estimate, EstimatedSpectrum
 from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, solve_precisely
 from symrm.laws.numerical.scan import Scan
 from symrm.laws.numerical.system import System
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Stretch
+from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.progress import progress
 
 ACCURACY = 1e-10
 _CHUNK = 2**15  # points times unknowns in one batch
 
 
-class NewtonSpectrum(EstimatedSpectrum):
+class NewtonSpectrum(Spectrum):
     """Values come from floats where their error bound allows it, and else from balls."""
 
     accuracy = ACCURACY
@@ -60,7 +59,9 @@ class NewtonSpectrum(EstimatedSpectrum):
             point, near = acb(z[index]), _row(step, found, index)
             step.value[index] = complex(solve_precisely(self.system, point, 50, near).value)
             if not abs(step.error[index]) < 1e-8 * abs(step.value[index]) or near is None:
-                step.derivative[index] = follow(self.system, point, 256, near)[0].derivative[0]
+                step.derivative[index] = follow(self.system, point, 256, near and near.u[0])[
+                    0
+                ].derivative[0]
         return step.value, step.derivative
 
     def precise_transform(self, z: acb) -> acb:
@@ -71,31 +72,34 @@ class NewtonSpectrum(EstimatedSpectrum):
         x = nearest + (remainder + offsets)
         step, found = solve(self.system, x + 0j, self._scan.guess(x))
         density = step.value.imag / math.pi
-        good = found & self._is_sharp(step) & ((density > 0) | self._may_underflow(x))
-        for index in progress(np.flatnonzero(~good), "Refining"):
-            point = origin.plus(float(offsets[index]))
-            density[index] = self._precise_density(point, _row(step, found, index))
+        good = found & self._is_sharp(step)
+        if (real := good & (density == 0)).any():  # right only below the range of floats
+            with np.errstate(all="ignore"):
+                good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
+        near = [_row(step, found, index) for index in np.flatnonzero(~good)]
+        density[~good] = self._precise_density(origin, offsets[~good], near)
         return density
 
     @staticmethod
     def _is_sharp(step: Step) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-305
+            return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-295
 
-    def _precise_density(self, x: acb, near: Step | None) -> float:
-        height = solve_precisely(self.system, x, 44, near).value.imag
-        if not height > 0:
-            raise AccuracyError(
-                f"The density was expected to be positive at {float(x.real):.17g}, but it is not: "
-                "the support has a gap that was not found. Please report this law."
-            )
-        return float(height) / math.pi
-
-    def _may_underflow(self, x: FloatArray) -> np.ndarray:
-        """Tell which points lie so far out in a thin tail that a density of 0 is right."""
-        first, last = self.stretches()[0].left, self.stretches()[-1].right
-        low, high = self._scan.extent
-        return (x < low) & (first.exponent is None) | (x > high) & (last.exponent is None)
+    def _precise_density(
+        self, origin: Point, offsets: FloatArray, near: Sequence[Step | None]
+    ) -> FloatArray:
+        """Work towards the origin, so that each solution is a guess for the next."""
+        heights, hint = np.empty_like(offsets), None
+        for index in progress(np.argsort(-np.abs(offsets)), "Refining"):
+            x = origin.plus(float(offsets[index]))
+            hint, value, _ = solve_precisely(self.system, x, 44, near[index], hint)
+            if not value.imag > 0:
+                raise AccuracyError(
+                    f"The density was expected to be positive at {float(x.real):.17g}, but it is "
+                    "not: the support has a gap that was not found. Please report this law."
+                )
+            heights[index] = float(value.imag)
+        return heights / math.pi
 
 
 def _row(step: Step, found: np.ndarray, index: int) -> Step | None:

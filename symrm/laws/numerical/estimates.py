@@ -1,23 +1,13 @@
 """Any law's transform on the whole plane, with a bound on its rounding errors."""
 
-from abc import abstractmethod
+import math
 
 import numpy as np
 from flint import acb, arb
 
-from symrm.exact.state import current_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.system import ROUNDING, parts
-from symrm.laws.spectrum import ComplexArray, Spectrum
-
-Estimate = tuple[ComplexArray, ComplexArray, ComplexArray]
-
-
-class EstimatedSpectrum(Spectrum):
-    """An engine that can answer in floats alone, so that a caller need not wait for balls."""
-
-    @abstractmethod
-    def estimate(self, z: ComplexArray) -> Estimate:
-        """Return S, S' and the noise of S, for Im z >= 0; S is NaN where floats fail."""
+from symrm.laws.spectrum import ComplexArray, Estimate, Spectrum
 
 
 def transform_noise(value: ComplexArray, derivative: ComplexArray) -> ComplexArray:
@@ -29,11 +19,9 @@ def estimate(spectrum: Spectrum, w: ComplexArray) -> Estimate:
     below, finite = w.imag < 0, np.abs(w) < 1e300
     upper = (w.real + 1j * np.abs(w.imag))[finite]
     results = np.full((3, len(w)), np.nan, complex)
-    if isinstance(spectrum, EstimatedSpectrum) and upper.size:
-        results[:, finite] = spectrum.estimate(upper)
-    elif upper.size:
-        value, derivative = spectrum.transform(upper)
-        results[:, finite] = value, derivative, transform_noise(value, derivative)
+    if upper.size:
+        value, derivative, noise = spectrum.estimate(upper)
+        results[:, finite] = value, derivative, noise + transform_noise(value, derivative)
     results[:2, below] = results[:2, below].conj()
     return results[0], results[1], results[2]
 
@@ -45,4 +33,17 @@ def ball_transform(spectrum: Spectrum, w: acb) -> acb:
     point = w.mid()
     if point.imag < 0:
         return ball_transform(spectrum, point.conjugate(exact=True)).conjugate()
-    return spectrum.precise_transform(point).mid() * arb(1, (1, -current_bits()))
+    bits = current_bits()
+    step, value = (abs(point) * arb((1, -bits // 2))).mid(), None
+    if 0 < point.imag < step * 2.0**-24:
+        # So near the axis, a tiny imaginary part keeps its digits only in a Taylor step.
+        before, middle, after = (
+            spectrum.precise_transform(acb(point.real + k * step).mid()).mid() for k in (-1, 0, 1)
+        )
+        if abs(before + after - 2 * middle) < abs(after - before) * 2.0**-24:
+            value = middle + acb(0, point.imag) * (after - before) / (2 * step)
+    if value is None:
+        lost = 0 if point.imag == 0 else int(float((abs(point) / point.imag).log()) / math.log(2))
+        with working_bits(bits + min(max(lost - 24, 0), bits)):
+            value = spectrum.precise_transform(point)
+    return value.mid() * arb(1, (1, -bits))

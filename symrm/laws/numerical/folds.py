@@ -49,7 +49,9 @@ class _Inverted(Equations):
 
 def _may_be_fold(gap: Sample, bulk: Sample) -> bool:
     """Near a fold 1/S'² is linear, and the density grows away from it like a square root."""
-    return (bulk.derivative**2).real < 0 and bulk.growth * (bulk.x - gap.x) > 0.3
+    return (
+        not bulk.is_faded and (bulk.derivative**2).real < 0 and bulk.growth * (bulk.x - gap.x) > 0.3
+    )
 
 
 def _fits(fold: Sample, gap: Sample, bulk: Sample) -> bool:

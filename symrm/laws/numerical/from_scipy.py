@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from sympy import Expr, Rational
 
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, NoMomentsError
 from symrm.exact.numbers import as_exact
 from symrm.laws.affine import affine
 from symrm.laws.catalogue import Arcsine, Cauchy
@@ -20,7 +20,6 @@ from symrm.laws.numerical.density import DensitySpectrum
 from symrm.laws.numerical.families import FAMILIES, Family
 from symrm.laws.numerical.wrapped import Wrapped, read, rounded_moments
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.series import NoMomentsError
 
 
 def from_scipy(distribution: Any) -> Law:
@@ -66,7 +65,11 @@ def _mirrored(law: Law) -> Law:
 
 def _trapezoid(start: Expr, stop: Expr) -> Law:
     ramp, flat = _named("beta", 2, 1), _named("uniform")
-    parts = affine(ramp, start), affine(flat, stop - start, start), affine(ramp, stop - 1, sympy.S.One)
+    parts = (
+        affine(ramp, start),
+        affine(flat, stop - start, start),
+        affine(ramp, stop - 1, sympy.S.One),
+    )
     areas = start, 2 * (stop - start), 1 - stop
     return mixture(parts, [area / sum(areas) for area in areas])
 
@@ -92,9 +95,14 @@ class Continuous(Wrapped):
     @cached_property
     def _spectrum(self) -> DensitySpectrum:
         standard = self.source.standard
-        low, high = (as_exact(x) if np.isfinite(x) else x * sympy.oo for x in np.array(standard.support(), float))
+        low, high = (
+            as_exact(x) if np.isfinite(x) else x * sympy.oo
+            for x in np.array(standard.support(), float)
+        )
         quantile = standard.ppf if hasattr(standard, "ppf") else standard.icdf
-        return DensitySpectrum(standard.pdf, (low, high), quantile(np.arange(1, 8) / 8).tolist(), self._family)
+        return DensitySpectrum(
+            standard.pdf, (low, high), quantile(np.arange(1, 8) / 8).tolist(), self._family
+        )
 
     def _numerical(self) -> DensitySpectrum:
         return self._spectrum

@@ -10,9 +10,9 @@ from sympy import Expr, Rational
 from symrm.exact.balls import to_arb
 from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
-from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
+from symrm.laws.numerical.estimates import ball_transform, estimate
 from symrm.laws.numerical.overlay import Overlay, landmarks
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Stretch
+from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Stretch
 
 
 class MixtureSpectrum(SummedSpectrum):

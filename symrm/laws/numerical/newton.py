@@ -32,7 +32,7 @@ class Step:
     slope: ComplexArray  # du/dz
     derivative: ComplexArray  # dS/dz
     u_error: FloatArray  # what rounding alone does to u
-    error: ComplexArray  # of the two parts of S, the last correction included
+    error: ComplexArray  # of the two parts of S, from rounding alone
     weights: FloatArray  # units in which the unknowns can be compared
 
     def __getitem__(self, index: Any) -> "Step":
@@ -117,7 +117,7 @@ def float_step(equations: Equations, u: ComplexArray, z: ComplexArray) -> Step:
         slope=-moves[..., 1],
         derivative=local.value_drift - changes[:, 1],
         u_error=np.maximum(u_error, weights / 4) if equations.unknowns > 3 else u_error,
-        error=local.value_noise + parts(changes[:, 2:]).sum(axis=1) + parts(changes[:, 0]) / 4,
+        error=local.value_noise + parts(changes[:, 2:]).sum(axis=1),
         weights=weights,
     )
 
@@ -150,6 +150,8 @@ def correct(
             speed = step.norm(step.slope)
             steady = u.shape[1] == 1 or step.norm(step.slope - slope) < 0.1 * speed
             done |= (step.norm(moved) <= slack[active] * speed) & steady
+        if (noisy := done & setback & (excess > 4)).any():  # more so than the system says
+            result.error[active[noisy]] *= excess[noisy]
         converged[active] = done & np.isfinite(step.derivative)
         going = ~(done | stalled)
         if not (remaining and going.any()):
@@ -189,7 +191,7 @@ def _settle_on_axis(stepper: Stepper, step: Step, z: Numbers, converged: BoolArr
     if (mirrored := on_axis & (rough(step.value).imag < 0)).any():
         for field in step.u, step.value, step.slope, step.derivative:
             field[mirrored] = 2 * _real_part(field[mirrored]) - field[mirrored]
-    inexact = rough(step.u).imag.any(axis=1) | (rough(step.value).imag != 0)
+    inexact = rough(step.u).imag.any(axis=1) | step.correction.imag.any(axis=1)
     index = np.flatnonzero(on_axis & inexact & _is_flat(step))
     if not index.size:
         return

@@ -42,7 +42,8 @@ def landmarks(laws: Sequence[Law]) -> list[float]:
     return points
 
 
-def _sum_of_ends(point: Point, ends: list[End]) -> End:
+def sum_of_ends(point: Point, ends: list[End]) -> End:
+    """Return the form of a sum of densities at a point where they have these forms."""
     exponents = [end.exponent for end in ends if end.exponent is not None]
     if len(exponents) < len(ends):
         return End(point, None)
@@ -73,9 +74,7 @@ class Overlay:
                 rights = [
                     pieces[i].right if spans[i][1] == at + 1 else End(right, SMOOTH) for i in over
                 ]
-                self.stretches.append(
-                    Stretch(_sum_of_ends(left, lefts), _sum_of_ends(right, rights))
-                )
+                self.stretches.append(Stretch(sum_of_ends(left, lefts), sum_of_ends(right, rights)))
                 self._covering.append(over)
         self._ends = np.array([point.floats for point in points]).reshape(-1, 2)
         self._starts = np.array([stretch.left.point.floats for stretch in self.stretches])

@@ -56,9 +56,10 @@ def fit_panels(
         tolerance = 2e-15 * min(2**depth, 200) * (1 + np.abs(np.log(peak + 1e-300)) / 4)
         tolerance += 8 * np.broadcast_to(noise, values.shape).max(axis=1)
         # A small range keeps the error relative, which thin tails need.
-        good = ((tail <= tolerance * peak) & (peak <= 1e3 * least)) | (peak < 1e-280)
+        good = ((tail <= tolerance * peak) & (peak <= 1e3 * least)) | (peak < 1e-300)
         narrow = (high - low < 2e-15 * np.maximum(abs(anchor), np.abs(low))) | (depth == 59)
         done = good | narrow
+        values[peak < 1e-300] = 0
         panels += [
             Panel(anchor, *ends, row)
             for ends, row in zip(pending[done].tolist(), values[done], strict=True)

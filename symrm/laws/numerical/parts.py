@@ -14,8 +14,8 @@ from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.estimates import ball_transform, estimate, transform_noise
 from symrm.laws.numerical.sums import CauchySums
-from symrm.laws.numerical.system import ROUNDING, parts
-from symrm.laws.spectrum import FloatArray
+from symrm.laws.numerical.system import ROUNDING, Tails, parts
+from symrm.laws.spectrum import End, FloatArray
 
 
 def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tuple[float, float]:
@@ -89,24 +89,32 @@ class Part:
         inside = [0 if low == -high else (low + high) / 2 for low, high, _ in pieces]
         return np.maximum.accumulate(inside), np.array([0, *masses, 1])
 
-    def level(self, w: FloatArray) -> FloatArray:
-        """Return the distribution function at points in gaps."""
+    def steps(self, w: FloatArray) -> FloatArray:
+        """Return the distribution function in gaps, and some value in between elsewhere."""
         inside, masses = self._steps
         return masses[inside.searchsorted(w)]
 
+    @cached_property
+    def ends(self) -> list[End]:
+        return [end for s in self.law._spectrum.stretches() for end in (s.left, s.right)]
+
+    def level(self, w: FloatArray) -> FloatArray:
+        """Return the distribution function in gaps, and NaN well inside the stretches."""
+        bounds = np.array([end.point.floats[0] for end in self.ends])
+        inside = [bounds.searchsorted(w * (1 + margin)) % 2 for margin in (-1e-12, 1e-12)]
+        return np.where(inside[0] & inside[1], np.nan, self.steps(w))
+
     def signs(self) -> tuple[bool, bool]:
         """Tell whether there is mass below 0, and above 0."""
-        ends = [
-            end.point.floats[0] for s in self.law._spectrum.stretches() for end in (s.left, s.right)
-        ]
-        ends += [self._steps[0][0], self._steps[0][-1]]
-        return min(ends) < 0, max(ends) > 0
+        points = [*(end.point.floats[0] for end in self.ends), *self._steps[0][[0, -1]]]
+        return min(points) < 0, max(points) > 0
 
-    def unbounded(self) -> tuple[bool, bool]:
-        stretches = self.law._spectrum.stretches()
-        if not stretches:
-            return False, False
-        return not stretches[0].left.point.is_finite, not stretches[-1].right.point.is_finite
+    def tails(self) -> Tails:
+        left, right = (
+            end if end and not end.point.is_finite else None
+            for end in (self.ends or [None])[:1] + (self.ends or [None])[-1:]
+        )
+        return left, right
 
 
 class DiscretePart(Part):
@@ -138,9 +146,6 @@ class DiscretePart(Part):
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
         return self.points, np.concatenate([[0], np.cumsum(self.weights[:-1]), [1]])
-
-    def unbounded(self) -> tuple[bool, bool]:
-        return False, False
 
 
 def as_part(law: Law) -> Part:

@@ -21,7 +21,8 @@ from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.estimates import transform_noise
 from symrm.laws.numerical.newton import solve
-from symrm.laws.numerical.subordination import PoissonSystem, ScalarSystem
+from symrm.laws.numerical.scalar import ScalarSystem
+from symrm.laws.numerical.subordination import PoissonSystem
 from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
 
@@ -161,8 +162,8 @@ class PopulationSpectrum(NewtonSpectrum):
         step, found = solve(local, y + 0j, guess[:, None])
         factor = 1 / self.system.rate.value if self.system.covariance else 1
         density = step.value.imag * factor / math.pi
-        for index in np.flatnonzero(~(found & self._is_sharp(step) & (density > 0))):
-            density[index] = self._precise_density(origin.plus(float(offsets[index])), None)
+        unsure = ~(found & self._is_sharp(step) & (density > 0))
+        density[unsure] = self._precise_density(origin, offsets[unsure], [None] * unsure.sum())
         return density
 
 

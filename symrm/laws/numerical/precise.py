@@ -3,14 +3,23 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import acb, acb_mat, arb
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.numerical.newton import Numbers, Step, descend, land, rough, solve, solve_each
+from symrm.laws.numerical.newton import (
+    Numbers,
+    Step,
+    descend,
+    float_step,
+    land,
+    rough,
+    solve,
+    solve_each,
+)
 from symrm.laws.numerical.system import Equations, System
 from symrm.laws.spectrum import ComplexArray
 
@@ -178,16 +187,16 @@ def _balls(values: ComplexArray) -> Numbers:
     return np.frompyfunc(acb, 1, 1)(values)
 
 
-def follow(system: System, z: acb, precision: int, near: Step | None = None) -> tuple[Step, float]:
-    """Solve at one point in balls, from a solution nearby if that works.
+def follow(system: System, z: acb, precision: int, *guesses: Any) -> tuple[Step, float]:
+    """Solve at one point in balls, from the first of the guesses that works, if any.
 
     Return the last solution reached, and how far above z it is.
     """
     stepper = partial(_ball_step, system)
     point = np.array([z], object)
     with np.errstate(all="ignore"), working_bits(precision):
-        if near is not None:
-            step, found = land(system, stepper, _balls(near.u), point)
+        for guess in (guess for guess in guesses if guess is not None):
+            step, found = land(system, stepper, _balls(np.array([guess])), point)
             if found[0]:
                 return step, 0
         top, u = system.start(rough(point))
@@ -198,26 +207,29 @@ def follow(system: System, z: acb, precision: int, near: Step | None = None) -> 
 def solve_roughly(system: System, z: acb, near: Step | None = None) -> Step:
     """Return a solution and its derivatives to the precision of floats, however hard z is."""
     for precision in _PRECISIONS:
-        step, height = follow(system, z, precision, near)
+        step, height = follow(system, z, precision, near and near.u[0])
         value, error = complex(step.value[0]), step.error[0].real
         if not height and error < 1e-17 * (abs(value.imag) or abs(value) + 1e-30 / system.scale):
             return step
     raise _no_convergence(z)
 
 
-def solve_precisely(system: System, z: acb, bits: int, near: Step | None = None) -> Solution:
-    """Return the solution at z, for Im z >= 0; `near` is the one in floats, if it is at hand."""
-    if near is None:
+def solve_precisely(
+    system: System, z: acb, bits: int, near: Step | None = None, hint: list[acb] | None = None
+) -> Solution:
+    """Return the solution at z, for Im z >= 0.
+
+    `near` is the one in floats, if it is at hand, and `hint` is one at a point close by.
+    """
+    if near is None and hint is None:
         step, found = solve(system, np.array([complex(z)]))
         near = step if found[0] else None
-    # A float solution that has lost half of its digits may be on the wrong side of an edge.
-    trusted = near is not None and near.norm(near.u_error)[0] < 1e-10 * near.norm(near.u)[0]
-    if trusted and near is not None:
+    if near is not None and near.norm(near.u_error)[0] < 1e-5 * near.norm(near.u)[0]:
         solution = polish(system, list(_balls(near.u[0])), z, bits)
-        if solution is not None and solution.value.imag >= 0:
+        if solution is not None and _stayed_on_branch(system, solution, z, near):
             return solution
     for precision in _PRECISIONS:
-        step, height = follow(system, z, precision, near)
+        step, height = follow(system, z, precision, hint, near and near.u[0])
         u, value = list(step.u[0]), step.value[0]
         size, change = abs(complex(value)), height * abs(step.derivative[0])
         if not height and step.error[0].real < 1e-25 * size + 1e-100 / system.scale:
@@ -232,6 +244,16 @@ def solve_precisely(system: System, z: acb, bits: int, near: Step | None = None)
             limit = acb(0) if size * system.scale < 1 else _infinite(complex(value))
             return Solution(u, limit, regular=False)
     raise _no_convergence(z)
+
+
+def _stayed_on_branch(system: System, solution: Solution, z: acb, near: Step) -> bool:
+    """Beside a fold, a float solution can be refined into its unstable twin."""
+    if solution.value.imag != 0 or near.norm(near.u_error)[0] < 1e-12 * near.norm(near.u)[0]:
+        return bool(solution.value.imag >= 0)
+    with np.errstate(all="ignore"):
+        step = float_step(system, np.array([solution.u], complex), np.array([z], complex))
+        steady = step.norm(step.slope - near.slope) < 0.1 * step.norm(near.slope)
+    return bool(steady[0])
 
 
 def _no_convergence(z: acb) -> AccuracyError:

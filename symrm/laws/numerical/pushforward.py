@@ -24,10 +24,10 @@ from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
-from symrm.laws.numerical.estimates import Estimate, ball_transform, estimate
+from symrm.laws.numerical.estimates import ball_transform, estimate
 from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
 from symrm.laws.numerical.system import ROUNDING
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
+from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Stretch
 
 Coefficients = tuple[Expr, ...]  # from the constant term up
 

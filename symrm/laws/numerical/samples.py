@@ -7,10 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from flint import acb
 
+from symrm.errors import AccuracyError
+from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.newton import rough, solve
 from symrm.laws.numerical.precise import solve_roughly
 from symrm.laws.numerical.system import System
-from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.laws.spectrum import ComplexArray, End, FloatArray
+
+SAMPLES = Limit("support_samples", 50_000, "number of points tried in the search for the support")
+
+_FADED = 1e-200
 
 
 class Sample(NamedTuple):
@@ -23,25 +29,87 @@ class Sample(NamedTuple):
 
     @property
     def in_gap(self) -> bool:
-        return self.value.imag == 0
+        return not math.isnan(self.level)
+
+    @property
+    def is_faded(self) -> bool:
+        """Whether it lies in a bulk whose density is near or below the end of the floats."""
+        return not self.in_gap and self.value.imag < _FADED * abs(self.value)
 
     @property
     def growth(self) -> float:
         """The logarithmic derivative of the density, or in a gap of S."""
         if self.in_gap:
             return self.derivative.real / (self.value.real or math.nan)
-        return self.derivative.imag / self.value.imag
+        return self.derivative.imag / (self.value.imag or math.nan)
 
 
-def take_samples(
-    system: System, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
+class Pair(NamedTuple):
+    """Neighbouring samples. With an origin, what counts is the logarithm of the distance to it."""
+
+    left: Sample
+    right: Sample
+    origin: float | None = None
+    splits: int = 0
+
+    @property
+    def width(self) -> float:
+        return self.right.x - self.left.x
+
+
+class Mark(NamedTuple):
+    """A singular point, with the end of a stretch on each side that has one."""
+
+    x: float
+    before: End | None
+    after: End | None
+
+
+def lost(x: float) -> AccuracyError:
+    return AccuracyError(
+        f"The support was needed, but near {x:.17g} it has detail finer than floats resolve. "
+        "Moments and transforms are still available; a shift towards 0 may help."
+    )
+
+
+class Sampler:
+    """Keeps all the samples of one system; `atoms` are the known positions and masses."""
+
+    def __init__(self, system: System, atoms: list[tuple[float, float]]) -> None:
+        self.system, self._atoms = system, atoms
+        self.samples: list[Sample] = []
+
+    def take(
+        self, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
+    ) -> list[Sample]:
+        """Solve at real points. Where floats fail, use balls or else leave the point out."""
+        SAMPLES.require(len(self.samples) + len(x))
+        samples = _solve_on_axis(self.system, x, guess, insist=insist)
+        self.samples += samples
+        return samples
+
+    def is_settled(self, pair: Pair) -> bool:
+        """Tell whether the pair leaves no room for an edge, a cusp, a bulk or an unknown atom."""
+        left, right = pair.left, pair.right
+        if left.in_gap and right.in_gap:
+            atoms = sum(mass for position, mass in self._atoms if left.x < position < right.x)
+            tolerance = 1e-10 if atoms else 1e-14 * (1 + abs(left.level))
+            return abs(right.level - left.level - atoms) < tolerance
+        if left.in_gap or right.in_gap:
+            return False
+        if left.is_faded or right.is_faded:
+            return all(side.value.imag < 1e30 * _FADED * abs(side.value) for side in (left, right))
+        return _is_smooth(left, right, pair.origin)
+
+
+def _solve_on_axis(
+    system: System, x: FloatArray, guess: ComplexArray | None, *, insist: bool
 ) -> list[Sample]:
-    """Solve at real points. Where floats fail, use balls or else leave the point out."""
     step, found = solve(system, x.astype(complex), guess)
     with np.errstate(all="ignore"):
         size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
         good = found & (step.error.real <= 1e-6 * size)
-        good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + 1e-290)
+        good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + _FADED * size)
     for index in np.flatnonzero(~good) if insist else ():
         exact = solve_roughly(system, acb(x[index]), step[[index]] if found[index] else None)
         exact.u, exact.value = rough(exact.u), rough(exact.value)
@@ -99,7 +167,7 @@ def interpolate(
     return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))
 
 
-def is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool:
+def _is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool:
     """Tell whether two samples in a bulk rule out a zero or a peak of the density between them.
 
     The logarithm of the density must be nearly linear in x, or in log |x - origin|.

@@ -14,12 +14,22 @@ from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import System
 from symrm.laws.spectrum import End, Point
 
+#: A singular point is examined at this distance, in units of the law's scale.
+DEPTH = 1e-36
+
 
 def sample_exactly(system: System, x: acb) -> Sample:
-    """Return the sample, without its level, at a real point that need not be a float."""
+    """Return the sample at a real point that need not be a float; its level is not found."""
     step = solve_roughly(system, x)
     u, value, nearest = rough(step.u), complex(step.value[0]), float(x.real)
-    return Sample(nearest, u[0], step.slope[0], value, complex(step.derivative[0]), math.nan)
+    return Sample(
+        nearest,
+        u[0],
+        step.slope[0],
+        value,
+        complex(step.derivative[0]),
+        math.nan if value.imag else 0.0,
+    )
 
 
 def measured_end(point: Point, exponent: float) -> End:

@@ -4,67 +4,28 @@ Such a map has at most one fixed point there, and its iterates converge to it. T
 h(w) = -1/S(w) - w and M(w) = 1 + w S(w) belong to an ingredient.
 """
 
+import copy
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from flint import acb
+import sympy
 from sympy import Expr
 
-from symrm.exact.balls import to_arb
 from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual, sharper
-from symrm.laws.numerical.newton import iterate
-from symrm.laws.numerical.parts import as_part
-from symrm.laws.numerical.system import BoolArray, Linearization, System
-from symrm.laws.spectrum import ComplexArray, FloatArray
-
-_OMEGA, _Z = np.eye(2)[:, :, None]
-
-
-class Constant:
-    """An exact number, to be used beside floats or balls."""
-
-    def __init__(self, exact: Expr) -> None:
-        self.exact, self.value = exact, float(exact)
-
-    def like(self, number: Any) -> Any:
-        return self.value if isinstance(number, Dual) else to_arb(self.exact)
+from symrm.laws.numerical.overlay import sum_of_ends
+from symrm.laws.numerical.parts import Part, as_part
+from symrm.laws.numerical.scalar import Constant, ScalarSystem
+from symrm.laws.numerical.system import BoolArray, Tails
+from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point
 
 
-class ScalarSystem(System):
-    unknowns = 1
-
-    @abstractmethod
-    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
-        """Return ω - Φ(ω, z) and S, for `Dual` arrays or for balls."""
-
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
-        residual, value = self.equation(Dual(u[:, 0], _OMEGA), Dual(z, _Z))
-        slopes, gradient = (np.broadcast_to(x.partials, (2, len(z))) for x in (residual, value))
-        return Linearization(
-            residual=residual.value[:, None],
-            jacobian=slopes[0][:, None, None],
-            drift=slopes[1][:, None],
-            noise=residual.noise[:, None],
-            value=value.value,
-            gradient=gradient[0][:, None],
-            value_drift=gradient[1],
-            value_noise=value.noise,
-        )
-
-    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        residual, value = self.equation(u[0], z)
-        return [residual], value
-
-    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        top = z + 1j * np.hypot(2 * self.scale, (z.real - self.centre) / 10)
-        return top, iterate(self, self._first_guess(top)[:, None], top)
-
-    @abstractmethod
-    def _first_guess(self, z: ComplexArray) -> ComplexArray: ...
+def _heaviest(ends: Sequence[End | None], side: int) -> End | None:
+    """Return the tail that these tails of the ingredients give together."""
+    present = [end for end in ends if end is not None]
+    return sum_of_ends(Point(side * sympy.oo), present) if present else None
 
 
 class SumSystem(ScalarSystem):
@@ -87,9 +48,14 @@ class SumSystem(ScalarSystem):
         other = x + shift.value.real
         return self._first.level(u[:, 0]) + self._second.level(other) - (value.value.real < 0)
 
-    def unbounded(self) -> tuple[bool, bool]:
-        (a, b), (c, d) = self._first.unbounded(), self._second.unbounded()
-        return a or c, b or d
+    def tails(self) -> Tails:
+        left, right = zip(self._first.tails(), self._second.tails(), strict=True)
+        return _heaviest(left, -1), _heaviest(right, 1)
+
+    def views(self) -> list[tuple[Part, ScalarSystem]]:
+        swapped = copy.copy(self)
+        swapped._first, swapped._second = self._second, self._first
+        return [(self._first, self), (self._second, swapped)]
 
 
 class ProductSystem(ScalarSystem):
@@ -124,12 +90,22 @@ class ProductSystem(ScalarSystem):
         turn = np.sign(x) * (x * local.value.real > 0)
         return (x > 0) + np.sign(first.partials[0].real) * beyond_first + beyond_other + turn
 
-    def unbounded(self) -> tuple[bool, bool]:
-        left, right = self._other.unbounded()
-        if self._positive.unbounded()[1]:
-            negative, positive = self._other.signs()
-            return left or negative, right or positive
+    def tails(self) -> Tails:
+        shared = self._positive.tails()[1]
+        if shared is not None and any(self._other.tails()):
+            shared = End(shared.point, None)
+        left, right = (
+            _heaviest((own, shared if reaches else None), side)
+            for own, reaches, side in zip(
+                self._other.tails(), self._other.signs(), (-1, 1), strict=True
+            )
+        )
         return left, right
+
+    def views(self) -> list[tuple[Part, ScalarSystem]]:
+        swapped = copy.copy(self)
+        swapped._positive, swapped._other = self._other, self._positive
+        return [(self._other, self), (self._positive, swapped)]
 
 
 class PowerSystem(ScalarSystem):
@@ -152,9 +128,6 @@ class PowerSystem(ScalarSystem):
         below = self._part.level(u[:, 0])
         falling = self._part.transforms(Dual.exact(u[:, 0] + 0j))[0].value.real < 0
         return below + self._extra.value * (below - falling)
-
-    def unbounded(self) -> tuple[bool, bool]:
-        return self._part.unbounded()
 
 
 class PoissonSystem(ScalarSystem):
@@ -190,9 +163,6 @@ class PoissonSystem(ScalarSystem):
             return self.part.level(omega) + self._rest.value / rate * (1.0 * (omega > 0) - (x > 0))
         return (omega > 0) + rate * (self.part.level(omega) - (omega > 0))
 
-    def unbounded(self) -> tuple[bool, bool]:
-        return self.part.unbounded()
-
 
 class SignalSystem(ScalarSystem):
     """z = ω c² + variance·(1 - ratio)·c with c = 1 - variance·ratio·S₁(ω), and S(z) = S₁(ω)/c.
@@ -224,6 +194,3 @@ class SignalSystem(ScalarSystem):
 
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
         return self._part.level(u[:, 0]) + self._zeros * (1.0 * (x > 0) - (u[:, 0] > 0))
-
-    def unbounded(self) -> tuple[bool, bool]:
-        return self._part.unbounded()

@@ -8,11 +8,12 @@ import numpy as np
 from flint import acb
 from numpy.typing import NDArray
 
-from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.laws.spectrum import ComplexArray, End, FloatArray
 
 if TYPE_CHECKING:
     from symrm.laws.numerical.parts import Part
 
+Tails = tuple[End | None, End | None]
 BoolArray = NDArray[np.bool_]
 
 #: The relative error of one rounding.
@@ -77,12 +78,20 @@ class System(Equations):
         """Return the distribution function, up to a constant, from solutions in gaps.
 
         It is the imaginary part of the logarithmic potential, which in a gap only counts signs.
-        So no bulk, however small, can hide between two points of the same level.
+        So no bulk, however small, can hide between two points of the same level. It is NaN
+        where a solution is real only because the density is below the range of floats.
         """
 
-    def unbounded(self) -> tuple[bool | None, bool | None]:
-        """Tell whether the support reaches -∞ and +∞, or None if that has to be found out."""
-        return None, None
+    def tails(self) -> Tails | None:
+        """Return the ends at -∞ and +∞, if the support reaches them; None if that is not known.
+
+        A system that knows its tails also has the level 0 far to the left.
+        """
+        return None
+
+    def inherited_edges(self, low: float, high: float) -> list[End]:
+        """Return points between the two where an ingredient's argument meets one of its edges."""
+        return []
 
 
 def parts(value: ComplexArray) -> ComplexArray:

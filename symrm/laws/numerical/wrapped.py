@@ -40,7 +40,9 @@ class Source:
     @property
     def is_discrete(self) -> bool:
         kind = type(getattr(self.standard, "dist", self.standard))
-        return any(base.__name__ in ("rv_discrete", "DiscreteDistribution") for base in kind.__mro__)
+        return any(
+            base.__name__ in ("rv_discrete", "DiscreteDistribution") for base in kind.__mro__
+        )
 
 
 def read(distribution: Any) -> tuple[Source, Expr, Expr]:
@@ -50,11 +52,13 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
         if distribution.numargs:
             raise InputError(
-                f"from_scipy needs values for the parameters of {distribution.name}; call it first, "
-                f"as in scipy.stats.{distribution.name}({distribution.shapes})."
+                f"from_scipy needs values for the parameters of {distribution.name}; call it "
+                f"first, as in scipy.stats.{distribution.name}({distribution.shapes})."
             )
         distribution = distribution()
-    if isinstance(distribution, type) or not all(hasattr(distribution, x) for x in ("support", "cdf")):
+    if isinstance(distribution, type) or not all(
+        hasattr(distribution, x) for x in ("support", "cdf")
+    ):
         raise InputError(
             "from_scipy needs a SciPy distribution on the line, such as scipy.stats.norm(0, 1), "
             f"but got {repr(distribution)[:80]}."
@@ -76,7 +80,9 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         given = {"loc": 0, "scale": 1, **dict(zip(names, distribution.args, strict=False))}
         *shapes, location, scale = ((given | distribution.kwds)[name] for name in names)
     standard = family(*shapes)
-    if type(getattr(stats, str(family.name), None)) is not type(family) or any(map(np.ndim, shapes)):
+    if type(getattr(stats, str(family.name), None)) is not type(family) or any(
+        map(np.ndim, shapes)
+    ):
         return Source("", (), standard, standard), as_exact(location), as_exact(scale)
     exact = tuple(as_exact(x) if math.isfinite(x) else x * sympy.oo for x in shapes)
     return Source(family.name, exact, standard), as_exact(location), as_exact(scale)

@@ -1,0 +1,74 @@
+"""A close look at one point of the axis that may be singular."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolate, lost
+from symrm.laws.numerical.singular import DEPTH, extrapolated_end, measured_end, sample_exactly
+from symrm.laws.spectrum import End, Point
+
+
+class Examination:
+    """Ladders of samples lead up to the point from the two sides of a pair.
+
+    `pairs` are their steps, which are still to be settled, and `mark` is None if the point is
+    regular. `known` is the form that the point has if it is an edge.
+    """
+
+    def __init__(self, sampler: Sampler, pair: Pair, point: Point, known: End | None) -> None:
+        self._sampler, self._point, self._known = sampler, point, known
+        self._x = x = point.floats[0]
+        self.mark: Mark | None = None
+        self.is_atom = False
+        left, right = [pair.left], [pair.right]
+        for decades in 4, 7:
+            self._approach(left, decades)
+            self._approach(right, decades)
+            if sampler.is_settled(Pair(left[-1], right[-1])):
+                break
+        else:
+            self.mark = Mark(x, self._end(left, right[-1]), self._end(right, left[-1]))
+            # Beside an atom, (x - t)² S'(t) settles at its mass.
+            masses = [((x - s.x) ** 2 * s.derivative).real for s in (*left[-2:], right[-1])]
+            self.is_atom = min(masses) > 0.9 * max(masses) > 0
+        self.pairs = [Pair(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
+
+    def _approach(self, ladder: list[Sample], decades: int) -> None:
+        """Add samples ever closer to the point, for as long as floats can do that."""
+        x = self._x
+        for _ in range(decades):
+            target = x + (ladder[-1].x - x) / 10
+            if abs(target - x) < 1e-13 * abs(x) or ladder[-1].is_faded:
+                break
+            guess = extrapolate(ladder[-1], x, target)
+            if not (found := self._sampler.take(np.array([target]), guess, insist=False)):
+                break
+            ladder += found
+
+    def _end(self, ladder: list[Sample], opposite: Sample) -> End | None:
+        """Return the end on the ladder's side, if any; the ladder grows until it shows that end."""
+        system, point, x, last = self._sampler.system, self._point, self._x, ladder[-1]
+        if self._known is not None and last.in_gap != opposite.in_gap:
+            return None if last.in_gap else self._known
+        if last.is_faded:
+            return End(point, None)
+        if opposite.is_faded and last.in_gap:
+            return None
+        if not system.examine_closely and len(ladder) > 4:
+            exponents = [sample.growth * (sample.x - x) for sample in ladder[-2:]]
+            return None if last.in_gap else extrapolated_end(point, *exponents)
+        if not last.in_gap and last.growth * (last.x - x) > 6:  # it would fade before DEPTH
+            return End(point, None)
+        offset = math.copysign(min(DEPTH * system.scale, 1e-9 * abs(last.x - x)), last.x - x)
+        deep = sample_exactly(system, point.plus(offset))
+        exponent = deep.growth * offset
+        while abs(last.x - x) > max(100 * abs(offset), 1e-12 * abs(x)):
+            if last.in_gap == deep.in_gap and abs(last.growth * (last.x - x) - exponent) < 0.2:
+                break
+            ladder += self._sampler.take(np.array([x + (last.x - x) / 100]))
+            last = ladder[-1]
+        if last.in_gap != deep.in_gap:
+            raise lost(x)
+        return None if deep.in_gap else measured_end(point, exponent)

@@ -1,0 +1,81 @@
+"""Systems with one unknown ω, the argument of an ingredient's transform."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from flint import acb
+from sympy import Expr
+
+from symrm.exact.balls import to_arb
+from symrm.laws.numerical.dual import Dual
+from symrm.laws.numerical.inherited import inherited_edge
+from symrm.laws.numerical.newton import iterate
+from symrm.laws.numerical.parts import Part
+from symrm.laws.numerical.system import Linearization, System, Tails
+from symrm.laws.spectrum import ComplexArray, End
+
+_OMEGA, _Z = np.eye(2)[:, :, None]
+
+
+class Constant:
+    """An exact number, to be used beside floats or balls."""
+
+    def __init__(self, exact: Expr) -> None:
+        self.exact, self.value = exact, float(exact)
+
+    def like(self, number: Any) -> Any:
+        return self.value if isinstance(number, Dual) else to_arb(self.exact)
+
+
+class ScalarSystem(System):
+    unknowns = 1
+
+    @abstractmethod
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        """Return ω - Φ(ω, z) and S, for `Dual` arrays or for balls."""
+
+    @abstractmethod
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        """Return ω far above the axis."""
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+        residual, value = self.equation(Dual(u[:, 0], _OMEGA), Dual(z, _Z))
+        slopes, gradient = (np.broadcast_to(x.partials, (2, len(z))) for x in (residual, value))
+        return Linearization(
+            residual=residual.value[:, None],
+            jacobian=slopes[0][:, None, None],
+            drift=slopes[1][:, None],
+            noise=residual.noise[:, None],
+            value=value.value,
+            gradient=gradient[0][:, None],
+            value_drift=gradient[1],
+            value_noise=value.noise,
+        )
+
+    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
+        residual, value = self.equation(u[0], z)
+        return [residual], value
+
+    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        top = z + 1j * np.hypot(2 * self.scale, (z.real - self.centre) / 10)
+        return top, iterate(self, self._first_guess(top)[:, None], top)
+
+    def tails(self) -> Tails:
+        return self.parts[0].tails()
+
+    def views(self) -> list[tuple[Part, "ScalarSystem"]]:
+        """Return each ingredient, with the system whose unknown is its argument."""
+        return [(self.parts[0], self)]
+
+    def inherited_edges(self, low: float, high: float) -> list[End]:
+        # A fold that floats can resolve is found before the pair is this narrow.
+        least = 0 if high - low < 1e-6 * self.scale else 1
+        edges = (
+            inherited_edge(view.equation, end, part.scale * (1 if index % 2 else -1), low, high)
+            for part, view in self.views()
+            for index, end in enumerate(part.ends)
+            if end.point.is_finite and (end.exponent is None or end.exponent > least)
+        )
+        return [edge for edge in edges if edge is not None]
