@@ -73,12 +73,27 @@ def stieltjes(law: "Law", point: Expr) -> Expr:
         coefficients, _sign_of_root(law, coefficients, root, [inside, outside.subs(z, 0)]) * root
     )
     if curve.sheets_of_mass_one == 1 or inside.is_positive:
-        return upper.xreplace({z: point})
+        return _without_negative_radicands(upper.xreplace({z: point}))
     # An unbounded law: the formula holds above the axis, and S(z̄) is the conjugate of S(z).
     lower = _solution(coefficients, -_sign_of_root(law, coefficients, root, []) * root)
     return sympy.Piecewise(
         (upper.xreplace({z: point}), sympy.im(point) >= 0), (lower.xreplace({z: point}), True)
     )
+
+
+def _without_negative_radicands(value: Expr) -> Expr:
+    """Write √a·√b as −√(ab) where both are known to be negative, as they are at z = −λ."""
+
+    def merged(product: Expr) -> Expr:
+        negative = [
+            f for f in product.args if f.is_Pow and f.exp == sympy.S.Half and f.base.is_negative
+        ]
+        if len(negative) != 2:
+            return product
+        rest = sympy.Mul(*(factor for factor in product.args if factor not in negative))
+        return -rest * sympy.sqrt(sympy.expand(negative[0].base * negative[1].base))
+
+    return value.replace(lambda part: part.is_Mul, merged)
 
 
 def _solution(coefficients: list[Expr], root: Expr) -> Expr:

@@ -1,5 +1,6 @@
 """Polynomial equations P(z, S) = 0, and what algebra alone says about their solutions."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -142,6 +143,12 @@ class Curve:
             self._roots[factor] = irreducible_roots(factor)[0]
         return self._roots[factor]
 
+    @cached_property
+    def effort(self) -> int:
+        """The degree that a discriminant over Q would have to take as long as this one."""
+        relations = (relation(parameter) for parameter in self.ring.parameters)
+        return self.discriminant_degree * math.prod(len(r) - 1 if r else 2 for r in relations)
+
     def over_rationals(self) -> tuple[fmpq_mpoly, Ring]:
         """Return a multiple of the polynomial without algebraic constants."""
         return norm(self.polynomial, self.ring)
@@ -187,7 +194,8 @@ def _over_number_field(curve: Curve) -> list[Curve]:
     shift = sum((k + 1) * ring.gen(g) for k, g in enumerate(numbers))
     images = [gen + shift if k == 1 else gen for k, gen in enumerate(ring.context.gens())]
     product = norm(line.compose(*images), ring)[0]
-    if line.degrees()[1] == curve.degree and [p for _, p in product.factor()[1]] == [1]:
+    fields = len(norm(images[1], ring)[0].factor()[1])  # √2, √3 and √6 are two: √6 has two signs
+    if line.degrees()[1] == curve.degree and [p for _, p in product.factor()[1]] == [1] * fields:
         return [curve]
     names = {g: sympy.Dummy() for g in others if g != z}
     plain = {g: g.rewrite(sympy.CRootOf) if g.is_AlgebraicNumber else g for g in numbers}

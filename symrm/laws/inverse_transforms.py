@@ -164,12 +164,20 @@ class _Continuation:
         start = w if abs(w) < safe else (w / abs(w) * safe).mid()
         if self._tracker is None:
             return self._on_first_sheet(start, w)
-        tracker = self._tracker
+        tracker, corners = self._tracker, self._path(self._tracker, start, w)
+        if self._kind == "r" and not self._bounded:
+            # With heavy tails the inverse exists only in a cone about the imaginary axis.
+            nearest = np.abs(tracker.obstacle_floats[tracker.obstacle_floats != 0]).min(
+                initial=safe
+            )
+            size = min(abs(complex(start)), nearest / 4)
+            corners = self._path(tracker, turn := (w / abs(w) * size).mid(), w)
+            start, corners = acb(0, size if w.imag > 0 else -size), [turn, *corners]
         with working_bits(current_bits() + 64):
             germ = tracker.settle(start, self._on_first_sheet(start, start).mid(), current_bits())
         if germ is None:
             raise AccuracyError("The transform could not be told from the equation's other roots.")
-        for corner in self._path(tracker, start, w):
+        for corner in corners:
             germ = tracker.march(germ, corner, current_bits())
         return germ.value
 

@@ -118,7 +118,7 @@ class Law(Value):
     @cached_property
     def _spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
-        if self._curve_is_cheap() and self._curve.discriminant_degree <= _QUICK_DISCRIMINANT:
+        if self._curve_is_cheap() and self._curve.effort <= _QUICK_DISCRIMINANT:
             return self._curve_spectrum
         return self._numerical()
 
@@ -291,7 +291,7 @@ class Law(Value):
         if (
             not is_exact
             and self._curve_is_cheap()
-            and self._curve.discriminant_degree <= _EXACT_EDGES
+            and self._curve.effort * 2 ** len(self._curve.ring.parameters) <= _EXACT_EDGES
         ):
             return self._curve.singular_point_at(edge)
         return edge

@@ -9,6 +9,7 @@ from sympy import Expr, Symbol
 
 from symrm.errors import InputError
 from symrm.exact.elimination import substitute
+from symrm.exact.numbers import require_numeric
 from symrm.exact.rings import Ring
 from symrm.exact.symbols import S
 from symrm.laws.components import Eliminated, ring_of
@@ -84,6 +85,12 @@ class Mixture(Eliminated):
 
     def _numerical(self) -> Spectrum:
         return MixtureSpectrum(self.laws, self.weights)
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        # Adding up the parts is quicker than following the product of their sheets.
+        require_numeric(self.free_symbols, "Evaluating a law")
+        return self._numerical()
 
     def _moments(self, count: int) -> list[Expr]:
         return weighted_sum([law._moments(count) for law in self.laws], list(self.weights))

@@ -34,9 +34,9 @@ def density_curve(law: "Law") -> tuple[FloatArray, FloatArray, float]:
         density = law.pdf(x)
         visible = np.isfinite(density)
         if np.isinf(law.pdf(low)):
-            visible &= x >= max(inner[1], low + (high - low) * 1e-3)
+            visible &= x >= max(inner[1], low + (high - low) / 50)
         if np.isinf(law.pdf(high)):
-            visible &= x <= min(inner[2], high - (high - low) * 1e-3)
+            visible &= x <= min(inner[2], high - (high - low) / 50)
         top = max(top, density[visible].max(initial=0.0))
         xs += [x, np.array([high])]
         heights += [np.where(np.isfinite(density), density, np.nan), np.array([np.nan])]
