@@ -13,7 +13,7 @@ from flint import acb, arb
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, UnsupportedError
-from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
+from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits
 from symrm.exact.state import working_bits
 from symrm.laws.spectrum import End
@@ -70,14 +70,29 @@ class Digits:
         return [end for end in near if _compare(x, end.point.value, self._bits) == 0]
 
     def _mass_at(self, x: Expr) -> Expr:
-        positions = self._law._atom_arrays[0]
-        nearest = _to_float(x)
-        index = int(positions.searchsorted(nearest))
-        if index < len(positions) and positions[index] == nearest:
+        if _to_float(x) in self._atom_floats:
             for position, mass in self._law._atoms.items():
                 if _compare(x, position, self._bits) == 0:
                     return mass
         return sympy.S.Zero
+
+    def _enclosure(self, z: Expr, bits: int) -> acb:
+        """Return S(z), with more bits where z agrees with an edge or an atom to many digits."""
+        x = z if z.is_Rational else sympy.re(z)
+        nearest = _to_float(x)
+        marks = [end.point.value for end in self._ends.get(nearest, [])]
+        if nearest in self._atom_floats:
+            marks += [position for position in self._law._atoms if _to_float(position) == nearest]
+        lost = 0
+        for mark in marks:
+            with working_bits(4 * bits + 4096):
+                if not (gap := abs(to_acb(z) - to_arb(mark))).contains(0):
+                    lost = max(lost, int(float((1 + abs(nearest) / gap).log() / math.log(2))))
+        return self._spectrum.enclosure(z, bits + lost)
+
+    @cached_property
+    def _atom_floats(self) -> frozenset[float]:
+        return frozenset(self._law._atom_arrays[0].tolist())
 
     def _is_unbounded(self, x: Expr) -> bool:
         """Tell whether the density is unbounded at x."""
@@ -93,7 +108,7 @@ class Digits:
         if height == 0 and (self._mass_at(z) != 0 or self._is_unbounded(z)):
             return mpmath.mpc(mpmath.inf, mpmath.inf)
         below = height.is_negative
-        value = self._spectrum.enclosure(sympy.conjugate(z) if below else z, self._bits)
+        value = self._enclosure(sympy.conjugate(z) if below else z, self._bits)
         if factor < 0:  # python-flint's acb.neg returns its argument unchanged
             value = acb(value.real.neg(exact=True), value.imag.neg(exact=True))
         if height == 0 and (value.imag.is_zero() or self._vanishes_at(z)):
@@ -130,7 +145,7 @@ class Digits:
             direction = -1 if ends and not any(s.left in ends for s in stretches) else 1
             depth = 2 * self._bits * max([1, *(end.root for end in ends)])
             x += direction * Rational(self._law._table.centre_and_width[1]) / 2**depth
-        value = self._spectrum.enclosure(x, self._bits)
+        value = self._enclosure(x, self._bits)
         with working_bits(self._bits):
             return to_mpf(value.imag / arb.pi(), self._digits)
 
@@ -254,7 +269,7 @@ class Digits:
             bits, goal = 64, self._bits + 16
             for _ in range(200):
                 point = _rational(x)
-                density = self._spectrum.enclosure(point, bits).imag / arb.pi()
+                density = self._enclosure(point, bits).imag / arb.pi()
                 step = (excess(point, bits) / density).mid()
                 x = (x - step).mid()
                 for marks, direction in ((lower, 1), (upper, -1)):

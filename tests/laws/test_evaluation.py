@@ -183,3 +183,10 @@ def test_expect():
     for law, f in [(rm.Cauchy(), abs), (MP(1), lambda t: 1 / t), (MP(2), np.log), (SC, np.log)]:
         with pytest.raises(rm.SymrmError):
             law.expect(f)
+
+
+def test_digits_far_inside_one_float_of_an_edge():
+    law = rm.mixture([SC, rm.Discrete([5])])
+    expected = 1e-50 / (2 * math.pi)
+    assert law.pdf(2 - Rational(1, 10**100), dps=15) == close(expected)
+    assert law.stieltjes(5 - Rational(1, 10**100), dps=15) == close(0.5e100)
