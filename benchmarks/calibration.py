@@ -30,6 +30,8 @@ def true_claims():
     P, R = (rm.Invariant(name, rm.Discrete([0, 1], [0.7, 0.3])) for name in "PR")
     T = rm.Invariant("T", rm.Discrete([1, 100, 10_000], [0.5, 0.25, 0.25]))
     F = (rm.Gaussian("A") * rm.Gaussian("B", n, 2 * n) / sympy.sqrt(n)).apply("relu")
+    theta1, theta2 = rm.theta("relu")
+    features = MP(1).pushforward(lambda t: theta2 * t + theta1 - theta2)
     return {
         "GOE": (X, rm.Semicircle()),
         "GUE": (K, rm.Semicircle()),
@@ -47,7 +49,7 @@ def true_claims():
         "Wigner with a spike (outlier)": (X + 3 * u * u.T / n, rm.Semicircle()),
         "ReLU features (outlier of order n)": (
             F * F.T / (2 * n),
-            rm.RandomFeatures("relu", 0.5, 1),
+            rm.SampleCovariance(features, 0.5),
         ),
         "Own sampler, ratio 0.7": (covariance(0.7), MP(0.7)),
         "Own sampler, independent Cauchy values": (
