@@ -34,7 +34,7 @@ def density_by_fixed_point():
         for _ in range(100_000):
             old = g[active]
             g[active] = (old + np.linalg.inv(shifted[active] - x @ old @ x - y @ old @ y)) / 2
-            active = active[np.abs(g[active] - old).max(axis=(1, 2)) > 1e-12]
+            active = active[np.abs(g[active] - old).max(axis=(1, 2)) > 1e-9]
             if not len(active):
                 break
         return g[:, 0, 0].imag / np.pi

@@ -1,0 +1,169 @@
+import pickle
+import random
+
+import numpy as np
+import pytest
+import sympy
+from sympy import I, Rational, sqrt
+
+import symrm as rm
+from symrm import n
+from symrm.cli import main
+
+X, Y = map(rm.Wigner, "XY")
+W = rm.Wishart("W", 0.5)
+U = rm.Haar("U")
+A = rm.Invariant("A", [1, 3])
+a, gamma, psi, ridge = sympy.symbols("a gamma psi lambda", positive=True)
+WG = rm.Wishart("W", gamma)
+
+
+def sampled(matrix, size=300):
+    return np.mean(np.diag(rm.sample(matrix, n=size, rng=0)))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "value"),
+    [
+        (WG.inv(), 1 / (1 - gamma)),
+        (WG**-2, 1 / (1 - gamma) ** 3),
+        (WG**3, 1 + 3 * gamma + gamma**2),
+        (X**100, sympy.catalan(50)),
+        (U * A * U.T * A + U**3, 4),
+        ((U + U.T + 3).inv(), 1 / sqrt(5)),
+        ((X - I).inv(), I * (sqrt(5) - 1) / 2),
+        ((X + 2).inv(), 1),
+        ((A + a).inv() * X**2, (a + 2) / ((a + 1) * (a + 3))),
+        (A.sqrt() * X * A.sqrt() * X, (1 + sqrt(3)) ** 2 / 4),
+        (rm.block([[X**2, Y], [Y, 3]]) ** 2, Rational(13, 2)),
+    ],
+    ids=str,
+)
+def test_closed_forms(matrix, value):
+    assert sympy.simplify(rm.trace(matrix) - value) == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_words_against_mixed_free_moments(seed):
+    laws = {"x": rm.Semicircle(), "w": rm.MarchenkoPastur(0.5), "b": rm.Discrete([-1, 0, 4])}
+    laws["c"] = rm.Arcsine(0, 1)
+    matrices = {"x": X, "w": W, "b": rm.Invariant("B", laws["b"]), "c": rm.Invariant("C", laws["c"])}
+    word = random.Random(seed).choices("xwwbbc", k=8) + ["x"] * (seed % 2)
+    word += ["x"] * (word.count("x") % 2)
+    product = sympy.prod([matrices[letter] for letter in word], X**0)
+    assert rm.trace(product) == rm.mixed_moment(word, laws, kind="free")
+
+
+@pytest.mark.parametrize("value", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("ratio", [0.5, 2])
+def test_symbolic_resolvent_against_the_transform(ratio, value):
+    formula = rm.trace((WG + ridge).inv()).subs({gamma: Rational(ratio), ridge: Rational(str(value))})
+    wanted = rm.MarchenkoPastur(ratio).stieltjes(-value)
+    assert float(formula.evalf(30)) == pytest.approx(wanted, rel=1e-12)
+    assert float(rm.trace((rm.Wishart("W", ratio) + value).inv())) == pytest.approx(wanted, rel=1e-12)
+
+
+def test_published_value():
+    value = rm.trace(WG * (WG + ridge) ** -2).subs({gamma: Rational(1, 2), ridge: 1})
+    assert float(value) == pytest.approx(0.2126781251817, abs=1e-13)
+
+
+def test_branches_follow_the_values_of_symbols():
+    shift = sympy.Symbol("t")
+    law = rm.MarchenkoPastur(0.25)
+    for symbol, sign in ((shift, -1), (a, 1)):
+        value = rm.trace((rm.Wishart("W", 0.25) - sign * symbol).inv())
+        for point in (0.1, 5):
+            assert float(value.subs(symbol, sign * point)) == pytest.approx(law.stieltjes(point))
+
+
+def test_ridge_regression_against_the_formulas_in_kappa():
+    population = rm.Invariant("Sigma", [1, 4], gamma * n)
+    data = population.sqrt() * rm.Gaussian("Z", gamma * n, n)
+    covariance = data * data.T / n
+    R = (covariance + ridge).inv()
+    values = {gamma: 2, ridge: 0.3}
+    bias = rm.trace(ridge**2 * R * population * R).subs(values)
+    variance = rm.trace(gamma * population * R * covariance * R).subs(values)
+    t, kappa = np.array([1, 4]), 1.0
+    for _ in range(200):
+        kappa = 0.3 + 2 * np.mean(t * kappa / (t + kappa))
+    freedom = 2 * np.mean((t / (t + kappa)) ** 2)
+    assert float(variance) == pytest.approx(freedom / (1 - freedom), rel=1e-12)
+    wanted = kappa**2 * np.mean(t / (t + kappa) ** 2) / (1 - freedom)
+    assert float(bias) == pytest.approx(wanted, rel=1e-12)
+
+
+def test_linear_random_features_against_simulation_and_its_own_system():
+    data = rm.Gaussian("X", gamma * n, n)
+    F = rm.Gaussian("F", psi * n, gamma * n) / sqrt(gamma * n)
+    miss = F.T * (F * data * data.T * F.T / n + ridge).inv() * F * data * data.T / n - 1
+    values = {gamma: 0.5, psi: 0.75, ridge: 0.3}
+    error = rm.trace(miss.T * miss)
+    number = float(error.subs(values))
+    assert number == pytest.approx(sampled((miss.T * miss).subs(values), 400), rel=0.03)
+    system = error.system()
+    (unknown,), (equation,) = system.unknowns, system.equations
+    roots = sympy.nroots(sympy.numer(sympy.together((equation.lhs - equation.rhs).subs(values))))
+    assert min(abs(system.value.subs(values).subs(unknown, root) - number) for root in roots) < 1e-9
+
+
+def test_an_algebraic_trace_to_many_digits():
+    value = rm.trace((A * W + 1).inv())
+    wanted = rm.SampleCovariance([1, 3], 0.5).stieltjes(-1, dps=120)
+    assert abs(sympy.N(value, 120) - sympy.Float(wanted, 120)) < 1e-118
+    t = sympy.Symbol("t")
+    assert abs(value.equation(t).subs(t, sympy.N(value, 60))) < 1e-55
+    assert pickle.loads(pickle.dumps(value)) == value
+    assert "g1 = " in str(value)
+
+
+def test_a_population_without_a_short_equation():
+    population = np.linspace(1, 2, 100)
+    value = rm.trace((rm.Invariant("A", population) * W + 1).inv())
+    assert float(value) == pytest.approx(rm.SampleCovariance(population, 0.5).stieltjes(-1), 1e-10)
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        (W + 1).inv() * A * (W + X + 3).inv() * X,
+        ((W + 1).inv() + X + 3).inv(),
+        rm.Invariant("B", [1, 2, 5]) * (rm.Invariant("B", [1, 2, 5]) + W) ** -2 * W,
+        (X * Y + Y * X + 6).inv() * X * Y,
+    ],
+    ids=str,
+)
+def test_against_simulation(matrix):
+    assert float(rm.trace(matrix)) == pytest.approx(sampled(matrix), rel=0.03)
+
+
+def test_inside_the_unit_circle_the_series_about_infinity_is_wrong():
+    assert rm.trace((U - 0.5).inv()) == 0
+
+
+@pytest.mark.parametrize(
+    ("matrix", "words"),
+    [
+        (X.inv(), "no limit"),
+        (rm.Wishart("W", 1).inv(), "no limit"),
+        (rm.Wishart("W", 2).inv() * X, "atom of mass 1/2"),
+        (Y * X.inv(), "spectrum of X"),
+        (rm.Gaussian("G") * rm.Gaussian("G").T, "Divide it by n"),
+        (rm.Gaussian("G", n, 2 * n), "square"),
+        (X.sqrt() * Y * X.sqrt(), "positive"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_refusals(matrix, words):
+    with pytest.raises(rm.SymrmError, match=words):
+        rm.trace(matrix)
+
+
+def test_command(capsys):
+    assert main(["trace", "W (W + 1)^-2", "--let", "W=wishart(1/2)"]) == 0
+    assert capsys.readouterr().out == "trace = -1 + 5*sqrt(17)/17\n      ≈ 0.212678125181665\n"
+    assert main(["trace", "(W + t)^-1", "--let", "W=wishart(c)", "--system", "--json"]) == 0
+    assert '"g1 = ' in capsys.readouterr().out
+    assert main(["trace", "X^-1"]) == 2
+    assert "no limit" in capsys.readouterr().err
