@@ -15,11 +15,14 @@ from sympy import Expr
 
 from symrm.exact import sparse
 from symrm.exact.fields import Field
+from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, z
 from symrm.laws.inverse_transforms import curve_of
 from symrm.laws.law import Law
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_entries, as_rows
+
+DEGREE = Limit("letter_degree", 14, "degree of the equation of a matrix inside an expression")
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,14 @@ def find_channels(
     return groups, as_entries(u, field), as_entries(v, field)
 
 
+def has_short_curve(law: Law) -> bool:
+    """Tell whether a law has an equation that is worth carrying through a computation."""
+    return law._curve_is_cheap() and law._curve.degree + law._curve.z_degree <= 8
+
+
 def curve_relation(law: Law) -> Entries:
     """Return the equation of the R-transform σ at w, as {(power of σ, of w): coefficient}."""
+    DEGREE.require(law._curve.degree + law._curve.z_degree, "Numerical values do not need this.")
     curve = curve_of(law, "r")
     terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
     for (j, i, *rest), coefficient in curve.polynomial.terms():

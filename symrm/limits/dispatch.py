@@ -13,7 +13,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.value import VARIABLE
 from symrm.limits.expression_law import ExpressionLaw
-from symrm.limits.letters import fresh_names
+from symrm.limits.letters import fresh_names, plain_pencil
 from symrm.limits.padding import padded
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
 from symrm.limits.rewriting import (
@@ -32,7 +32,7 @@ from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -47,6 +47,7 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
+from symrm.matrices.words import is_polynomial
 
 
 def law(matrix: Matrix) -> Law:
@@ -173,12 +174,21 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case SquareRoot():
             return root_law(_self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            return free_add(*map(_self_adjoint_law, parts))
+            found = free_add(*map(_self_adjoint_law, parts))
+            # The series of a small pencil reaches equations that resultants do not.
+            if _is_small_in_wigners(matrix) and not found._curve_is_cheap():
+                return ExpressionLaw(matrix)
+            return found
         case Product():
             return _free_product(matrix)
         case Block():
             return _block_diagonal(matrix)
     return None
+
+
+def _is_small_in_wigners(matrix: Matrix) -> bool:
+    in_wigners = all(isinstance(leaf, Wigner) for leaf in leaves(matrix).values())
+    return in_wigners and is_polynomial(matrix) and plain_pencil(matrix).size <= 8
 
 
 def _free_product(matrix: Product) -> Law | None:

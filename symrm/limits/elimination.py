@@ -14,13 +14,14 @@ WORK = Limit("elimination", 3_000_000, "estimated work of a resultant")
 
 
 def resultant_work(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> float:
-    """Return a bound on the number of terms of a resultant, times the size of its determinant."""
+    """Return a bound on the number of words in a resultant, times the size of its determinant."""
     own, other = first.degrees(), second.degrees()
     a, b = int(own[index]), int(other[index])
     pairs = (pair for k, pair in enumerate(zip(own, other, strict=True)) if k != index)
     dense = math.prod(int(a * y + b * x + 1) for x, y in pairs)
     sparse = math.comb(len(first) + b - 1, b) * math.comb(len(second) + a - 1, a)
-    return min(dense, sparse) * min(a, b) ** 2
+    bits = [max(c.height_bits() for c in p.coeffs()) for p in (first, second)]
+    return min(dense, sparse) * (1 + (b * bits[0] + a * bits[1]) // 128) * min(a, b) ** 2
 
 
 def without(

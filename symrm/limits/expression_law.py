@@ -17,6 +17,7 @@ from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom
+from symrm.limits.channels import has_short_curve
 from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
@@ -74,7 +75,7 @@ class ExpressionLaw(Law):
     def _quick_curve(self) -> Curve | None:
         laws = [letter.law for letter in self.pencil.coefficients if letter.law is not None]
         with suppress(SizeLimitError, NoEquationError, AccuracyError), size_limits(**_QUICK_LIMITS):
-            if all(law._curve_is_cheap() and law._curve.degree < 8 for law in laws):
+            if all(map(has_short_curve, laws)):
                 return self._search(_QUICK_SEARCH)
         return None
 

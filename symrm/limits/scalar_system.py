@@ -36,7 +36,6 @@ from symrm.limits.witness import (
 )
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
-DEGREE = Limit("letter_degree", 12, "degree of the equation of a law inside an inverse")
 ROWS = Limit("trace_rows", 400, "number of rows in the pencil of a trace")
 _ADVICE = "Numerical values do not need this."
 
@@ -177,7 +176,6 @@ class ScalarSystem:
             if letter.law is not None:
                 own = [group for group in self._groups if group.letter == letter]
                 if any(group.head == group.tail for group in own):
-                    DEGREE.require(letter.law._curve.degree, _ADVICE)
                     yield letter, curve_relation(letter.law)
                 else:
                     yield letter, cumulant_relation(letter.law, len(own))

@@ -19,7 +19,13 @@ from symrm.exact import sparse
 from symrm.exact.fields import Field
 from symrm.exact.size_limits import Limit
 from symrm.laws.law import Law
-from symrm.limits.channels import cumulant_relation, curve_relation, find_channels, solved_relation
+from symrm.limits.channels import (
+    cumulant_relation,
+    curve_relation,
+    find_channels,
+    has_short_curve,
+    solved_relation,
+)
 from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.reduction import as_entries, as_rows
 from symrm.progress import progress
@@ -93,7 +99,7 @@ class _Recurrence(NamedTuple):
 def _recurrence(law: Law, rank: int, order: int | None) -> _Recurrence:
     """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
     mean = law.moments(1)[0]
-    if order is None or (order > 8 and law._curve_is_cheap() and law._curve.degree < 8):
+    if order is None or (order > 8 and has_short_curve(law)):
         if (terms := solved_relation(curve_relation(law), mean)) is not None:
             return _Recurrence(mean, terms)
         if order is None:

@@ -79,7 +79,9 @@ def test_a_large_equation_holds_on_exact_moments():
     assert abs(sum(terms)) < max(map(abs, terms)) / point**20
 
 
-@pytest.mark.parametrize("matrix", [X * Y + Y * X + a * X**2, X * A + A * X, X * Y * X + Y], ids=str)
+@pytest.mark.parametrize(
+    "matrix", [X * Y + Y * X + a * X**2, X * A + A * X, X * Y * X + Y], ids=str
+)
 def test_series_and_elimination_agree(matrix):
     law = ExpressionLaw(matrix)
     assert same(law.equation(), eliminated_curve(matrix, law.pencil).expr)

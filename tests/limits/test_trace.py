@@ -47,7 +47,12 @@ def test_closed_forms(matrix, value):
 def test_words_against_mixed_free_moments(seed):
     laws = {"x": rm.Semicircle(), "w": rm.MarchenkoPastur(0.5), "b": rm.Discrete([-1, 0, 4])}
     laws["c"] = rm.Arcsine(0, 1)
-    matrices = {"x": X, "w": W, "b": rm.Invariant("B", laws["b"]), "c": rm.Invariant("C", laws["c"])}
+    matrices = {
+        "x": X,
+        "w": W,
+        "b": rm.Invariant("B", laws["b"]),
+        "c": rm.Invariant("C", laws["c"]),
+    }
     word = random.Random(seed).choices("xwwbbc", k=8) + ["x"] * (seed % 2)
     word += ["x"] * (word.count("x") % 2)
     product = sympy.prod([matrices[letter] for letter in word], X**0)
@@ -57,10 +62,14 @@ def test_words_against_mixed_free_moments(seed):
 @pytest.mark.parametrize("value", [1e-9, 1, 1e9])
 @pytest.mark.parametrize("ratio", [0.5, 2])
 def test_symbolic_resolvent_against_the_transform(ratio, value):
-    formula = rm.trace((WG + ridge).inv()).subs({gamma: Rational(ratio), ridge: Rational(str(value))})
+    formula = rm.trace((WG + ridge).inv()).subs(
+        {gamma: Rational(ratio), ridge: Rational(str(value))}
+    )
     wanted = rm.MarchenkoPastur(ratio).stieltjes(-value)
     assert float(formula.evalf(30)) == pytest.approx(wanted, rel=1e-12)
-    assert float(rm.trace((rm.Wishart("W", ratio) + value).inv())) == pytest.approx(wanted, rel=1e-12)
+    assert float(rm.trace((rm.Wishart("W", ratio) + value).inv())) == pytest.approx(
+        wanted, rel=1e-12
+    )
 
 
 def test_published_value():
@@ -105,7 +114,8 @@ def test_linear_random_features_against_simulation_and_its_own_system():
     system = error.system()
     (unknown,), (equation,) = system.unknowns, system.equations
     roots = sympy.nroots(sympy.numer(sympy.together((equation.lhs - equation.rhs).subs(values))))
-    assert min(abs(system.value.subs(values).subs(unknown, root) - number) for root in roots) < 1e-9
+    value = sympy.lambdify(unknown, system.value.subs(values))
+    assert min(abs(value(complex(root)) - number) for root in roots) < 1e-9
 
 
 def test_an_algebraic_trace_to_many_digits():
