@@ -1,11 +1,12 @@
 """Between SymPy numbers, FLINT's balls and the mpmath numbers that users get."""
 
 import math
+from functools import lru_cache
 
 import mpmath
 from flint import acb, arb
 from mpmath import libmp
-from sympy import Expr
+from sympy import Expr, Rational
 
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import PreciseReal
@@ -23,7 +24,11 @@ def to_arb(value: Expr) -> arb:
         return arb(to_fmpq(value))
     if isinstance(value, PreciseReal):
         return value.ball()
-    bits = current_bits()
+    return _evaluated(value, current_bits())
+
+
+@lru_cache(maxsize=4096)
+def _evaluated(value: Expr, bits: int) -> arb:
     digits = libmp.prec_to_dps(bits) + 5
     approximation = value.evalf(digits, maxn=4 * digits + 100)
     if approximation.is_zero:
@@ -31,6 +36,12 @@ def to_arb(value: Expr) -> arb:
     negative, mantissa, exponent, _ = approximation.as_real_imag()[0]._mpf_
     centre = arb((-int(mantissa) if negative else int(mantissa), int(exponent)))
     return centre * arb(1, (1, -bits))
+
+
+def to_rational(ball: arb) -> Rational:
+    """Return the midpoint of a ball exactly."""
+    mantissa, exponent = ball.mid().man_exp()
+    return int(mantissa) * Rational(2) ** int(exponent)
 
 
 def to_acb(value: Expr) -> acb:

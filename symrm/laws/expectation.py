@@ -23,7 +23,7 @@ _WEIGHTS = _TO_COEFFICIENTS[:, ::2] @ (1 / (1 - np.arange(0, _DEGREE + 1, 2) ** 
 _MOST_PANELS = 20_000
 
 
-def _vectorised(f: Any) -> Callable[[FloatArray], Any]:
+def vectorised(f: Any) -> Callable[[FloatArray], Any]:
     if isinstance(f, sympy.Expr) and not isinstance(f, sympy.Lambda):
         if len(f.free_symbols) > 1:
             raise InputError(f"expect needs an expression in one symbol, but got {f}.")
@@ -46,7 +46,7 @@ def _vectorised(f: Any) -> Callable[[FloatArray], Any]:
 def expectation(
     table: DensityTable, positions: FloatArray, masses: FloatArray, f: Any, accuracy: float
 ) -> Any:
-    function = _vectorised(f)
+    function = vectorised(f)
     with np.errstate(all="ignore"):
         at_atoms = function(positions) if positions.size else positions
         if not np.isfinite(at_atoms).all():

@@ -68,7 +68,8 @@ class Dual:
 def sharper(first: Any, second: Any) -> Any:
     """Of two forms of one quantity, take at each point the one with less rounding error."""
     if not isinstance(first, Dual):
-        return second if second.is_finite() and not first.rad() <= second.rad() else first
+        # The forms may agree at a solution only, so a near tie must not flip between two steps.
+        return second if second.is_finite() and not first.rad() <= 2**16 * second.rad() else first
     wins = (np.abs(first.noise) <= np.abs(second.noise)) | ~np.isfinite(second.noise)
     return Dual(
         np.where(wins, first.value, second.value),
