@@ -13,6 +13,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.value import VARIABLE
 from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.gaussian_equivalence import gaussian_equivalent
 from symrm.limits.letters import fresh_names, plain_pencil
 from symrm.limits.padding import padded
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
@@ -69,9 +70,10 @@ def law(matrix: Matrix) -> Law:
     """
     matrix = as_matrix(matrix, "law")
     require_square(matrix, "A spectrum")
-    parts = limit_expressions(matrix)
+    equivalent = gaussian_equivalent(matrix)
+    parts = limit_expressions(equivalent)
     require_defined(parts)
-    return limit_law(parts[matrix]) or refuse_spectrum(matrix)
+    return limit_law(parts[equivalent]) or refuse_spectrum(matrix)
 
 
 def require_defined(parts: dict[Matrix, Matrix]) -> None:

@@ -4,6 +4,7 @@ from sympy import Expr
 
 from symrm.errors import NoMomentsError, UnsupportedError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
+from symrm.limits.gaussian_equivalence import equivalent_for_trace
 from symrm.limits.rewriting import holds, simplified, without_conjugations, without_roots
 from symrm.limits.scaling import limit_expressions
 from symrm.limits.trace_system import FixedPointSystem, UnboundedInverseError, fixed_points
@@ -83,6 +84,7 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
     """Return the leading parts, and a limit expression without roots that has the same trace."""
     matrix = as_matrix(matrix, action)
     require_square(matrix, "A trace")
+    matrix = equivalent_for_trace(matrix)
     parts = limit_expressions(matrix)
     whole = without_conjugations(parts[matrix])
     if holds(matrix, SquareRoot):

@@ -1,0 +1,264 @@
+"""Replace entrywise functions by their Gaussian equivalents (Speicher's notes, section 7.6)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import sympy
+from sympy import Expr, sqrt
+
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.numbers import as_exact, sign
+from symrm.matrices.activations import Activation, as_activation
+from symrm.matrices.activations.closed_forms import tidy
+from symrm.matrices.activations.formulas import t
+from symrm.matrices.activations.gaussian_mean import gaussian_mean
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Gaussian, Letter, Wigner, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    add,
+    as_matrix,
+    fold,
+    scale,
+    walk,
+)
+
+_COVERED = (
+    "It covers an activation of B*X or X*B, or of a sum of such terms, where the Gaussian matrix X "
+    "does not occur in any B, and of a sum of Wigner matrices. rm.sample takes any expression."
+)
+
+
+def gaussian_equivalent(matrix: Matrix) -> Matrix:
+    """Return the expression with each ``G.apply(σ)`` replaced by a·G + b·Z.
+
+    For entries of G of variance 1, a² = θ₂ and b² = θ₁ − θ₂. Z is a new Gaussian matrix, named
+    after what it replaces. Both expressions have the same limiting law, but not always the same
+    outliers: the mean of σ, for one, is left out. A use that the principle does not cover raises
+    an `UnsupportedError`.
+
+    Examples
+    --------
+    >>> W, X = rm.Gaussian("W"), rm.Gaussian("X")
+    >>> F = (W * X / rm.n**0.5).apply(lambda t: t**3)
+    >>> rm.gaussian_equivalent(F)
+    3*W*X/sqrt(n) + sqrt(6)*Z[...]
+    """
+    matrix = as_matrix(matrix, "gaussian_equivalent")
+    return _Replacer(matrix).replace(matrix)
+
+
+def equivalent_for_trace(matrix: Matrix) -> Matrix:
+    """Return an expression without activations that has the same limiting trace.
+
+    The mean of an activation adds a term of rank one and of huge norm. A law does not see it, nor
+    does the trace of an inverse, but the trace of a polynomial does.
+    """
+    replacer = _Replacer(matrix)
+    equivalent = replacer.replace(matrix)
+    if not replacer.means:
+        return equivalent
+    words = fold(matrix, _activations_in_words)
+    exposed = {word for word in words if any(node in replacer.means for node in word)}
+    if not exposed:
+        return equivalent
+    # In tr(A·F·B·Fᵀ), with no other activation, the mean μ counts as more noise of variance μ².
+    paired = all(len(word) == 2 and word[0] == word[1].T != word[1] for word in words if word)
+    hidden = any(isinstance(node, Inverse | SquareRoot) and _holds(node) for node in walk(matrix))
+    if paired and not hidden:
+        return _Replacer(matrix, mean_as_noise=True).replace(matrix)
+    node = next(node for word in exposed for node in word if node in replacer.means)
+    raise UnsupportedError(
+        f"This trace needs centred activations, but {node} has entries of mean "
+        f"{replacer.means[node]}, which gives a huge outlier that the trace would count. Subtract "
+        f"the mean inside apply, or use rm.law(...).moments for the bulk alone."
+    )
+
+
+def _holds(matrix: Matrix) -> bool:
+    return any(isinstance(node, Entrywise) for node in walk(matrix))
+
+
+def _activations_in_words(
+    node: Matrix, children: list[set[tuple[Matrix, ...]]]
+) -> set[tuple[Matrix, ...]]:
+    """Return the activations outside inverses in each word of the expansion, three at most."""
+    if isinstance(node, Entrywise):
+        return {(node,)}
+    if isinstance(node, Inverse) or not children:
+        return {()}
+    if not isinstance(node, Product | Power):
+        return set().union(*children)
+    factors = children * min(node.exponent, 3) if isinstance(node, Power) else children
+    long = {(entry,) * 3 for factor in factors for word in factor for entry in word}
+    words = reduce(lambda us, vs: {(u + v)[:3] for u in us for v in vs}, factors)
+    return {word for word in words if len(word) < 3} | (long if 3 in map(len, words) else set())
+
+
+@dataclass
+class _Source:
+    """One matrix to which activations are applied, and the noises that they have needed so far."""
+
+    matrix: Matrix
+    variance: Expr
+    rows: list[tuple[Activation, list[Expr]]] = field(default_factory=list)  # a Cholesky factor
+    noises: list[Matrix] = field(default_factory=list)
+
+
+class _Replacer:
+    def __init__(self, whole: Matrix, *, mean_as_noise: bool = False) -> None:
+        self._names = set(leaves(whole))
+        self._mean_as_noise = mean_as_noise
+        self._sources: list[_Source] = []
+        self._done: dict[Matrix, Matrix] = {}
+        self.means: dict[Matrix, Expr] = {}  # of the nodes that are not centred
+
+    def replace(self, whole: Matrix) -> Matrix:
+        return fold(whole, self._replace_node) if _holds(whole) else whole
+
+    def _replace_node(self, node: Matrix, children: Sequence[Matrix]) -> Matrix:
+        if not isinstance(node, Entrywise):
+            return node.rebuild(children)
+        # A node and its transpose share their noise, and this choice is the same in every call.
+        first = min(node, node.T, key=lambda side: (repr(side).count(".T"), repr(side)))
+        if first not in self._done:
+            self._done[first] = self._equivalent(
+                first, children[0] if first == node else children[0].T
+            )
+        if first in self.means:
+            self.means[node] = self.means[first]
+        return self._done[first] if first == node else self._done[first].T
+
+    def _equivalent(self, node: Entrywise, inner: Matrix) -> Matrix:
+        sigma: Activation = node.function
+        for part in walk(node.matrix):
+            if part in self.means:
+                raise UnsupportedError(
+                    f"The Gaussian equivalent of {node} needs centred inner layers, but {part} has "
+                    f"entries of mean {self.means[part]}. Subtract that mean inside apply."
+                )
+        if any(ensemble.is_complex for ensemble in leaves(inner).values()) or inner.H != inner.T:
+            raise UnsupportedError(f"An activation needs real entries, but {inner} is complex.")
+        formula = sigma.expression
+        if formula is not None and not (slope := formula / t).has(t):
+            return scale(slope, inner)
+        source, factor, flipped = self._source_of(node, inner)
+        variance = factor**2 * source.variance
+        mean, slope = map(as_exact, sigma.hermite_coefficients(1, variance))
+        if sign(mean) != 0:
+            self.means[node] = mean
+        noise = self._noise(source, node, factor, mean**2 if self._mean_as_noise else sympy.S.Zero)
+        terms = [term.T if flipped else term for term in noise]
+        return add(scale(slope / sqrt(variance), inner), *terms)
+
+    def _source_of(self, node: Entrywise, inner: Matrix) -> tuple[_Source, Expr, bool]:
+        """Return the source of which `inner` is a multiple, the factor, and if it is transposed."""
+        if not (_is_wigner_sum(inner) or _ends_in_gaussians(inner) or _ends_in_gaussians(inner.T)):
+            raise UnsupportedError(f"Gaussian equivalence does not hold for {node}. {_COVERED}")
+        try:
+            variance = _covariance(inner, inner)
+        except InputError as error:
+            if "grows like" not in str(error):
+                raise
+            variance = sympy.S.Zero
+        if sign(variance) == 0:
+            raise UnsupportedError(
+                f"Gaussian equivalence needs entries whose variance stays positive and bounded as "
+                f"n grows, but in {node} it does not. Divide a product of Gaussian matrices by the "
+                f"square root of the inner size."
+            )
+        for source in self._sources:
+            for flipped, other in enumerate((source.matrix, source.matrix.T)):
+                if other.shape != inner.shape or not leaves(other).keys() & leaves(inner).keys():
+                    continue
+                if sign(covariance := _covariance(inner, other)) == 0:
+                    continue
+                if sign(tidy(covariance**2 - variance * source.variance)) != 0:
+                    raise UnsupportedError(
+                        f"Gaussian equivalence needs the matrices under activations to be equal or "
+                        f"uncorrelated entry by entry, but {inner} and {other} are neither."
+                    )
+                return source, covariance / source.variance, bool(flipped)
+        self._sources.append(_Source(inner, variance))
+        return self._sources[-1], sympy.S.One, False
+
+    def _noise(self, source: _Source, node: Entrywise, factor: Expr, extra: Expr) -> list[Matrix]:
+        """Return what is not linear in σ; activations of one matrix have correlated noises."""
+        sigma = node.function.scaled(factor**2 * source.variance)
+        if sigma.expression is not None:
+            spread = factor * sqrt(source.variance)
+            sigma = as_activation(node.function.expression.xreplace({t: spread * t}))
+        row: list[Expr] = []
+        for index, (other, other_row) in enumerate(source.rows):
+            known = sum(a * b for a, b in zip(row, other_row[:index], strict=True))
+            row.append((_noise_covariance(node, sigma, other) - known) / other_row[index])
+        first, second = map(as_exact, sigma.theta())
+        if sign(rest := tidy(first - second + extra - sum(entry**2 for entry in row))) != 0:
+            row.append(sqrt(rest))
+            source.rows.append((sigma, row))
+            source.noises.append(self._new_noise(node, source.matrix))
+        return [scale(entry, noise) for entry, noise in zip(row, source.noises, strict=True)]
+
+    def _new_noise(self, node: Entrywise, like: Matrix) -> Matrix:
+        name = f"Z[{node.function.name}({node.matrix})]"
+        while name in self._names:
+            name += "'"
+        self._names.add(name)
+        rows, cols = like.shape
+        return (
+            sqrt(rows) * Wigner(name, rows) if _is_wigner_sum(like) else Gaussian(name, rows, cols)
+        )
+
+
+def _covariance(first: Matrix, second: Matrix) -> Expr:
+    """Return the limit of the average product of corresponding entries."""
+    from symrm.limits.traces import trace  # which calls this module first
+
+    return tidy(trace(first * second.T / first.shape[1]))
+
+
+def _noise_covariance(node: Entrywise, first: Activation, second: Activation) -> Expr:
+    if first.expression is None or second.expression is None:
+        raise UnsupportedError(
+            f"Two activations of one matrix have correlated noises, which needs a formula for "
+            f"each, but {node} meets a NumPy callable. Use names or SymPy expressions."
+        )
+    linear = zip(first.hermite_coefficients(1), second.hermite_coefficients(1), strict=True)
+    return gaussian_mean(first.expression * second.expression) - sum(a * b for a, b in linear)
+
+
+def _is_wigner_sum(matrix: Matrix) -> bool:
+    return all(isinstance(node, Sum | Scaled | Wigner) for node in walk(matrix))
+
+
+def _ends_in_gaussians(matrix: Matrix) -> bool:
+    """Tell whether the matrix is Σ B_i·X_i, with Gaussian X_i that occur in no B_j.
+
+    Given the B_i its columns are then independent and Gaussian. Every ensemble is rotation
+    invariant, so without blocks all entries have one variance and are nearly uncorrelated.
+    """
+    ends: set[Letter] = set()
+    before: list[Matrix] = []
+    pending = [matrix]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Sum | Scaled):
+            pending += node.children
+        elif isinstance(node, Product):
+            before += node.factors[:-1]
+            pending.append(node.factors[-1])
+        elif isinstance(node, Letter) and isinstance(node.ensemble, Gaussian):
+            ends.add(node)
+        else:
+            return False
+    names = {letter.ensemble.name for letter in ends}
+    has_blocks = any(isinstance(node, Block) for node in walk(*before))
+    return len(names) == len(ends) and not names & leaves(*before).keys() and not has_blocks

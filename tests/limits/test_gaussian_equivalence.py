@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import sympy
+from sympy import Rational, sqrt
+
+import symrm as rm
+from symrm import n
+
+t = sympy.Symbol("t")
+W, X, Y = rm.Gaussian("W", n / 2, n / 3), rm.Gaussian("X", n / 3, n), rm.Gaussian("Y", n / 3, n)
+G = W * X / sqrt(n / 3)
+
+
+def test_the_law_is_that_of_random_features():
+    F = G.apply("relu")
+    expected = rm.RandomFeatures("relu", 0.5, 2 / 3)
+    assert rm.law(F * F.T / n).pdf([0.1, 1]) == pytest.approx(expected.pdf([0.1, 1]), rel=1e-12)
+    assert rm.gaussian_equivalent(F.T) == rm.gaussian_equivalent(F).T
+    assert rm.gaussian_equivalent(G.apply(2 * t)) == 2 * G
+
+
+def test_traces_with_two_layers_and_a_population():
+    root = rm.Invariant("Sigma", [1, 3], n / 3).sqrt()
+    hidden = (W * root * X / sqrt(n / 3)).apply(t**3 / 8)
+    F = (rm.Gaussian("V", 2 * n, n / 2) * hidden / sqrt(n / 2)).apply(t**2 + t - Rational(15, 8))
+    law = rm.RandomFeatures([t**3 / 8, t**2 + t], [0.5, 2], 2 / 3, population=[1, 3])
+    assert [rm.trace((F * F.T / n) ** k) for k in (1, 2)] == law.moments(2)
+
+
+def cases():
+    odd, even, square = G.apply("tanh"), (-2 * G).apply(sympy.sin(t)), rm.Gaussian("A")
+    relu, other = G.apply("relu"), (W * Y / sqrt(n / 3)).apply("sign")
+    wigner = (sqrt(n) * rm.Wigner("B")).apply("sign") / sqrt(n)
+    plain = (square * rm.Gaussian("C") / sqrt(n)).apply("sign") / sqrt(n)
+    return [
+        odd * even.T / n,
+        (odd * even.T / n) ** 2,
+        (odd + other) * (odd + other).T * other * odd.T / n**2,
+        odd * X.T * W.T / n ** Rational(3, 2),
+        relu * relu.T / n,
+        (relu * relu.T / n + 1).inv(),
+        (wigner + rm.Wigner("B")) ** 4,
+        (plain + plain.T) ** 2,
+        square.apply("tanh") * square.T / n,
+    ]
+
+
+@pytest.mark.parametrize("index", range(9))
+def test_traces_against_the_real_function(index):
+    matrix = cases()[index]
+    samples = [rm.sample(matrix, n=480, rng=seed) for seed in range(3)]
+    found = np.mean([np.trace(sample) / len(sample) for sample in samples])
+    assert found == pytest.approx(float(rm.trace(matrix)), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        lambda: (X.T * X / sqrt(n)).apply("tanh"),
+        lambda: (W * X).apply("tanh"),
+        lambda: (W * X / n).apply("tanh"),
+        lambda: rm.Wishart("A", 1).apply("tanh"),
+        lambda: rm.Gaussian("A", field="complex").apply("tanh"),
+        lambda: (rm.Gaussian("V", n, n / 2) * G.apply("relu") / sqrt(n)).apply("tanh"),
+        lambda: G.apply("tanh") + (W * (X + Y) / sqrt(n)).apply("tanh"),
+        lambda: G.apply("tanh") + G.apply(np.arctan),
+        lambda: rm.block([[X], [2 * Y]]).apply("tanh"),
+    ],
+)
+def test_what_the_principle_does_not_cover(matrix):
+    with pytest.raises(rm.UnsupportedError):
+        rm.gaussian_equivalent(matrix())
+
+
+def test_a_trace_that_the_mean_would_dominate():
+    F = G.apply("relu")
+    with pytest.raises(rm.UnsupportedError, match="centred"):
+        rm.trace((F * F.T / n) ** 2)
