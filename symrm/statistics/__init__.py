@@ -1,5 +1,7 @@
 """Concentration, spikes and Tracy–Widom laws."""
 
+from symrm.statistics import spike_derivation  # noqa: F401  (it extends derive)
+from symrm.statistics.additive_spikes import additive_spike, additive_spike_from_outlier
 from symrm.statistics.chernoff import chernoff_bound
 from symrm.statistics.concentration import (
     angle_tail,
@@ -10,7 +12,10 @@ from symrm.statistics.concentration import (
     operator_norm_tail,
     shell_tail,
 )
+from symrm.statistics.detection import find_spikes
+from symrm.statistics.edge_scaling import largest_eigenvalue_law
 from symrm.statistics.geometry import ball_volume, expected_norm, gaussian_moment
+from symrm.statistics.spikes import spike, spike_from_outlier
 from symrm.statistics.tail_bounds import (
     TailBound,
     bernstein_bound,
@@ -22,10 +27,14 @@ from symrm.statistics.tail_bounds import (
     talagrand_bound,
 )
 from symrm.statistics.tails import Tail
+from symrm.statistics.tracy_widom import TracyWidom
 
 __all__ = [
     "Tail",
     "TailBound",
+    "TracyWidom",
+    "additive_spike",
+    "additive_spike_from_outlier",
     "angle_tail",
     "ball_volume",
     "bernstein_bound",
@@ -34,8 +43,10 @@ __all__ = [
     "chernoff_bound",
     "equator_tail",
     "expected_norm",
+    "find_spikes",
     "gaussian_moment",
     "hoeffding_bound",
+    "largest_eigenvalue_law",
     "lipschitz_bound",
     "markov_bound",
     "maximum_tail",
@@ -43,5 +54,7 @@ __all__ = [
     "norm_tail",
     "operator_norm_tail",
     "shell_tail",
+    "spike",
+    "spike_from_outlier",
     "talagrand_bound",
 ]

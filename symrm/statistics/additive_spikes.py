@@ -1,0 +1,242 @@
+"""A term θ·uuᵀ added to a matrix with any limiting law (Benaych-Georges and Nadakuditi 2011).
+
+Outliers lie where S(λ) = −1/θ, at most one in each gap, and have the overlap 1/(θ²·S'(λ)).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import mpmath
+import sympy
+from flint import arb
+from sympy import Dummy, Expr, Piecewise, Symbol, oo
+
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.balls import to_arb
+from symrm.exact.numbers import ExactLike, as_exact, require_numeric, sign
+from symrm.exact.precise import PreciseReal
+from symrm.exact.state import current_bits, working_bits
+from symrm.exact.symbols import S, z
+from symrm.laws.discrete import as_law
+from symrm.laws.law import Law
+from symrm.statistics.gaps import Gap, as_root, compare, computed, gaps, in_lowest_terms
+from symrm.statistics.spikes import SpikeResult, as_truth
+
+_SMALL_DEGREE = 8  # up to this degree of the equation, results are named as exact roots
+
+
+@dataclass(frozen=True, repr=False)
+class AdditiveSpike(SpikeResult):
+    """What a term of rank one with the eigenvalue `strength` does. See `additive_spike`."""
+
+    strength: Expr
+    law: Law
+
+    _strength_name = "strength"
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.strength, self.law
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> "AdditiveSpike":
+        """Return the spike with values put in for some of its symbols."""
+        return additive_spike(*self._values(values))
+
+    def _extreme(self, side: int) -> Expr:
+        """Return the end of the law on one side."""
+        points = [*self.law.atoms(), *(end for pair in self.law.support() for end in pair)]
+        if self.law.free_symbols:
+            atoms, intervals = self.law.atoms(), self.law.support()
+            below_all = set(atoms) == {0} and self.law._is_nonnegative()
+            if intervals and (not atoms or (below_all and side > 0)):
+                return intervals[-1][1] if side > 0 else intervals[0][0]
+            require_numeric(self.law.free_symbols, "A spike beside an atom")
+        return max(points, key=lambda point: side * float(point))
+
+    @property
+    def _side(self) -> int:
+        return -1 if sign(self.strength) == -1 else 1
+
+    def _threshold_at(self, side: int) -> Expr:
+        edge = self._extreme(side)
+        if self.law.free_symbols and edge.is_finite is not False:
+            x = Dummy(real=True)
+            return sympy.simplify((-1 / self.law.stieltjes(x)).subs(x, edge))
+        return _strength_at(self.law, edge) if edge not in (oo, -oo) else edge
+
+    @cached_property
+    def threshold(self) -> Expr:
+        """The strength past which the extreme eigenvalue detaches; for a symbol, the largest."""
+        return self._threshold_at(self._side)
+
+    @cached_property
+    def _sides(self) -> list[int]:
+        return [self._side] if sign(self.strength) is not None else [1, -1]
+
+    @cached_property
+    def detached(self) -> Any:
+        """Whether there is an outlier beyond the whole law: a bool, or a condition."""
+        if not self.free_symbols:
+            return self._side * compare(self.strength, self.threshold) > 0
+        beyond = (side * (self.strength - self._threshold_at(side)) > 0 for side in self._sides)
+        return as_truth(sympy.Or(*beyond))
+
+    @cached_property
+    def _outer_gap(self) -> Gap:
+        return gaps(self.law)[-1 if self._side > 0 else 0]
+
+    @cached_property
+    def _formulas(self) -> tuple[Expr, Expr]:
+        """G(λ) = 1/θ gives λ = θ + R(1/θ), and the overlap is its derivative."""
+        theta = Dummy()
+        position = theta + sympy.together(self.law.r_transform(1 / theta))
+        values = position, sympy.factor(position.diff(theta))
+        return tuple(value.xreplace({theta: self.strength}) for value in values)
+
+    @cached_property
+    def position(self) -> Expr:
+        """The largest eigenvalue, or for a negative strength the smallest."""
+        if self.detached is False and len(self._sides) == 1:
+            return self._extreme(self._side)
+        if not self.free_symbols:
+            return _outlier(self._outer_gap, self.strength)
+        edges = [(self._extreme(side), side * self.strength >= 0) for side in self._sides]
+        return Piecewise((self._formulas[0], self.detached), *edges[:-1], (edges[-1][0], True))
+
+    @cached_property
+    def overlap(self) -> Expr:
+        """The squared inner product of u and the eigenvector at `position`."""
+        if self.detached is False:
+            return sympy.S.Zero
+        if self.free_symbols:
+            return Piecewise((self._formulas[1], self.detached), (0, True))
+        return _overlap(self._outer_gap, self.strength, self.position)
+
+    @cached_property
+    def outliers(self) -> dict[Expr, Expr]:
+        """All outliers, those between two bulks included, as a dict from position to overlap."""
+        require_numeric(self.free_symbols, "Finding all outliers")
+        found = {}
+        for gap in gaps(self.law) if self.strength != 0 else ():
+            low, high = (_end_value(self.law, *end) for end in ((gap.left, -1), (gap.right, 1)))
+            if compare(low, -1 / self.strength) < 0 < compare(high, -1 / self.strength):
+                position = _outlier(gap, self.strength)
+                found[position] = _overlap(gap, self.strength, position)
+        return found
+
+
+def _small_equation(law: Law) -> Expr | None:
+    try:
+        small = (
+            law._curve_is_cheap() and law._curve.z_degree + law._curve.degree <= 2 * _SMALL_DEGREE
+        )
+        return law.equation() if small else None
+    except NoEquationError:
+        return None
+
+
+def _transform(law: Law, x: Expr) -> arb:
+    return arb(mpmath.re(law.stieltjes(x, dps=current_bits() // 3)))
+
+
+def _strength(law: Law, x: Expr) -> arb:
+    return -1 / _transform(law, x)
+
+
+def _strength_at(law: Law, x: Expr) -> Expr:
+    """Return −1/S(x) at an edge or in a gap."""
+    if mpmath.isinf(value := law.stieltjes(x, dps=20)):
+        return sympy.S.Zero
+    if value == 0 or abs(law.stieltjes(x, dps=80) / value - 1) > 1e-10:  # S(x) is 0
+        return oo
+    number = computed(_strength, law, x)
+    if (equation := _small_equation(law)) is None:
+        return number
+    if x.is_Rational:
+        relation = equation.xreplace({z: x})
+    elif any(x in pair for pair in law.support()):
+        relation = sympy.resultant(equation, equation.diff(S), z)
+    else:
+        return number
+    inverse = sympy.together(relation.xreplace({S: -1 / S})).as_numer_denom()[0]
+    return as_root(number, inverse, S)
+
+
+def _end_value(law: Law, end: Expr, direction: int) -> Expr:
+    """Return the limit of S at the end of a gap; it rises towards the right end."""
+    if end in (oo, -oo):
+        return sympy.S.Zero
+    strength = _strength_at(law, end)
+    return direction * oo if strength == 0 else -1 / strength
+
+
+def _crossing(gap: Gap, strength: Expr) -> arb:
+    return gap.crossing(lambda x: gap.transform(x)[0] + 1 / to_arb(strength))
+
+
+def _outlier(gap: Gap, strength: Expr) -> Expr:
+    if gap.holds(zero := sympy.S.Zero) and compare(_strength_at(gap.law, zero), strength) == 0:
+        return zero
+    number, equation = computed(_crossing, gap, strength), _small_equation(gap.law)
+    if equation is None:
+        return number
+    relation = sympy.Poly(equation.xreplace({S: -1 / strength}), z)
+    if relation.degree() == 1:
+        return in_lowest_terms(-relation.nth(0) / relation.nth(1))
+    return as_root(number, relation.as_expr(), z)
+
+
+def _overlap_ball(gap: Gap, strength: Expr, position: Expr) -> arb:
+    with working_bits(2 * current_bits()):  # the outlier may lie very near an edge
+        x = to_arb(position).mid()
+    return 1 / (to_arb(strength) ** 2 * gap.transform(x)[1])
+
+
+def _overlap(gap: Gap, strength: Expr, position: Expr) -> Expr:
+    equation, at = _small_equation(gap.law), {z: position, S: -1 / strength}
+    if equation is not None and not any(x.has(PreciseReal) for x in (position, strength)):
+        by_z, by_s = (sympy.expand(equation.diff(x).xreplace(at)) for x in (z, S))
+        if by_z != 0:
+            return in_lowest_terms(-by_s / (by_z * strength**2))
+    return computed(_overlap_ball, gap, strength, position)
+
+
+def additive_spike(strength: ExactLike, law: Any) -> AdditiveSpike:
+    """Return what becomes of ``strength·u·uᵀ`` added to a matrix whose spectrum tends to `law`.
+
+    The unit vector u is in generic position. The result has ``position``, ``overlap``,
+    ``threshold`` and ``detached`` for the extreme eigenvalue, and ``outliers`` for all gaps of the
+    law. A term of higher rank acts as its eigenvalues do, each on its own. Symbols need a law whose
+    R-transform has a closed form.
+
+    Examples
+    --------
+    >>> rm.additive_spike(2, rm.Semicircle())
+    AdditiveSpike(strength=2, position=5/2, overlap=3/4, threshold=1, detached=True)
+    """
+    return AdditiveSpike(as_exact(strength, "strength"), as_law(law))
+
+
+def additive_spike_from_outlier(position: ExactLike, law: Any) -> AdditiveSpike:
+    """Return the added term that gives an outlier at `position`; its ``strength`` is −1/S there.
+
+    Examples
+    --------
+    >>> rm.additive_spike_from_outlier(2.5, rm.Semicircle()).strength
+    2
+    """
+    place, law = as_exact(position, "position"), as_law(law)
+    if place.free_symbols or law.free_symbols:
+        x = Dummy(real=True)
+        return AdditiveSpike((-1 / law.stieltjes(x)).xreplace({x: place}), law)
+    if not any(gap.holds(place) for gap in gaps(law)) or (found := _strength_at(law, place)) == oo:
+        raise InputError(
+            f"An outlier lies outside the support, where S is not 0, but {position} does not, so "
+            f"no added term of rank one explains it. See law.support() and law.atoms()."
+        )
+    result = AdditiveSpike(found, law)
+    if result.detached and result._outer_gap.holds(place):
+        result.__dict__["position"] = place  # as given, rather than as a root
+    return result

@@ -1,0 +1,316 @@
+"""From a measured spectrum to its signals."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Rational
+
+from symrm.errors import InputError
+from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.numbers import as_count, require_numeric
+from symrm.laws import SampleCovariance
+from symrm.laws.law import Law
+from symrm.statistics.noise_model import TRACY_WIDOM_MOMENTS, Edge, NoiseModel
+from symrm.statistics.spikes import as_noise
+from symrm.statistics.tracy_widom import TracyWidom
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHARE_OF_GAPS = 0.1  # of the level, if there are gaps between bulks to search
+_CERTAIN = 1e-12  # outliers with smaller p-values are set aside together
+
+
+@dataclass(frozen=True, eq=False)
+class FoundSpikes:
+    """The signals in a spectrum; the arrays have one entry for each, from the largest down.
+
+    Attributes
+    ----------
+    count : int
+    noise_variance : float
+        With a given population, the factor by which the noise is larger than that.
+    positions : array
+        The outliers themselves.
+    p_values : array
+        The chance of so large an outlier from noise, once the clearer ones are set aside.
+    eigenvalues : array
+        The estimated eigenvalues of the population, in the units of the data.
+    strengths : array
+        Those over the mean eigenvalue of the noise, less 1: the μ of Σ = σ²(I + μuuᵀ).
+    overlaps : array
+        The estimated squared inner products of the sample's eigenvectors with the true ones.
+    edge : float
+        Where the noise ends in the limit.
+    """
+
+    count: int
+    noise_variance: float
+    positions: Floats
+    p_values: Floats
+    eigenvalues: Floats
+    strengths: Floats
+    overlaps: Floats = field(repr=False)
+    edge: float = field(repr=False)
+    _bulk: Floats = field(repr=False)
+    _bulk_law: Law = field(repr=False)
+    _bulk_scale: float = field(repr=False)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the eigenvalues of the noise under the fitted density, and mark the outliers."""
+        from symrm.statistics.plotting import plot_found_spikes
+
+        return plot_found_spikes(self, ax)
+
+
+def find_spikes(
+    eigenvalues: ArrayLike,
+    samples: int,
+    level: float = 0.05,
+    *,
+    population: Any = None,
+    dimension: int | None = None,
+    field: str = "real",
+    max_count: int | None = None,
+) -> FoundSpikes:
+    """Find the noise variance and the signals in the spectrum of a sample covariance matrix.
+
+    Outliers are set aside one by one while the Tracy–Widom test rejects noise. If what remains
+    does not look like the noise, an `InputError` says so, since no count would mean anything.
+
+    Parameters
+    ----------
+    eigenvalues : array
+        All of them, in any order and at any scale.
+    samples : int
+    level : float
+        The chance of reporting more signals than there are.
+    population : law or array of eigenvalues, optional
+        The spectrum of the noise's covariance, up to a factor. By default it is white.
+    dimension : int, optional
+        Needed if it exceeds `samples` and the zero eigenvalues were left out.
+    field : {"real", "complex"}
+    max_count : int, optional
+        More outliers than this count as a misfit. By default it is a quarter of the non-zero
+        eigenvalues, or half of them up to 10.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> data = np.random.default_rng(0).standard_normal((400, 100)) * np.sqrt([9, 4] + [1] * 98)
+    >>> found = rm.find_spikes(np.linalg.eigvalsh(data.T @ data / 400), samples=400)
+    >>> found.count, round(found.noise_variance, 1)
+    (2, 1.0)
+    """
+    samples = as_count(samples, "samples", minimum=3)
+    if not (np.ndim(level) == 0 and 0 < (level := float(as_floats(level, "level"))) < 1):
+        raise InputError(f"level must lie strictly between 0 and 1, but got {level}.")
+    if field not in ("real", "complex"):
+        raise InputError(f'field must be "real" or "complex", but got {field!r}.')
+    law = as_noise(population)
+    require_numeric(law.free_symbols, "find_spikes")
+    values, dimension, samples = _checked_spectrum(eigenvalues, samples, dimension)
+    points, weights, rank = _discretised(law, dimension)
+    values = values[: min(rank, samples)]
+    most = max(values.size // 4, min(values.size // 2, 10))
+    if max_count is not None:
+        most = min(as_count(max_count, "max_count"), values.size - 2)
+    unit = float(np.median(values)) or float(values[0])
+    search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, field)
+    while (found := search.next_outliers(level)).size:
+        if search.count + found.size > most:
+            raise _misfit(
+                f"more than {most} of the {values.size} eigenvalues stand out", values.size, samples
+            )
+        search.set_aside(found)
+    count, bulk = search.count, values[~search.is_outlier][::-1]
+    bulk_law = _bulk_law(law, Rational(dimension - count, samples - count))
+    bulk_scale = float(bulk.sum() / (rank - count) / (weights @ points))
+    _require_fit(bulk / bulk_scale, bulk_law, dimension - count, count, samples)
+    variance, behind, positions = search.variance * unit, search.behind, values[search.is_outlier]
+    return FoundSpikes(
+        count=count,
+        noise_variance=variance,
+        positions=positions,
+        p_values=search.p_values[search.is_outlier],
+        eigenvalues=behind * variance,
+        strengths=behind / (weights @ points) - 1,
+        overlaps=np.maximum(behind * search.model.slope(behind) * variance / positions, 0),
+        edge=float(search.model.top(samples).position * variance),
+        _bulk=bulk,
+        _bulk_law=bulk_law,
+        _bulk_scale=bulk_scale,
+    )
+
+
+def _checked_spectrum(
+    eigenvalues: ArrayLike, samples: int, dimension: int | None
+) -> tuple[Floats, int, int]:
+    """Return the eigenvalues from the largest down, the dimension and the degrees of freedom."""
+    if np.iscomplexobj(eigenvalues):  # as numpy.linalg.eigvals returns them
+        parts = np.asarray(eigenvalues)
+        if np.abs(parts.imag).max(initial=0) <= 1e-9 * np.abs(parts).max(initial=0):
+            eigenvalues = parts.real
+    values = as_floats(eigenvalues, "eigenvalues")
+    if values.size < 3 or values.size != max(values.shape):
+        raise InputError(
+            f"eigenvalues must be a flat array of at least 3 numbers, but has the shape "
+            f"{values.shape}. For data with samples in rows, pass "
+            f"numpy.linalg.eigvalsh(numpy.cov(data.T))."
+        )
+    values = np.sort(values.ravel())[::-1]
+    dimension = (
+        values.size if dimension is None else as_count(dimension, "dimension", minimum=values.size)
+    )
+    # Round-off is relative to the largest eigenvalue, and may come from single precision.
+    typical = np.median(values[:samples])
+    rounding = max(1e-15 * dimension * values[0], min(1e-6 * values[0], 1e-3 * typical))
+    if values[-1] < -rounding or values[0] <= 0:
+        raise InputError(
+            f"The eigenvalues of a covariance matrix are not negative and not all 0, but these run "
+            f"from {values[-1]:.6g} to {values[0]:.6g}. Check how the matrix was formed."
+        )
+    if (nonzero := np.count_nonzero(values > rounding)) > samples:
+        raise InputError(
+            f"{samples} samples give at most that many non-zero eigenvalues, but there are "
+            f"{nonzero}. Check the number of samples."
+        )
+    if dimension >= samples == nonzero + 1:
+        samples -= 1  # the data were centred
+    if values.size < min(dimension, samples):
+        raise InputError(
+            f"The noise is estimated from all {min(dimension, samples)} non-zero eigenvalues, but "
+            f"got only {values.size}. Pass the whole spectrum."
+        )
+    return np.maximum(values, 0), dimension, samples
+
+
+@lru_cache(maxsize=16)
+def _discretised(law: Law, dimension: int) -> tuple[Floats, Floats, int]:
+    """Return the positive eigenvalues of the population, their weights, and their number."""
+    if law.support():
+        points, counts = np.unique(
+            law.ppf((np.arange(dimension) + 0.5) / dimension), return_counts=True
+        )
+        weights = counts / dimension
+    else:
+        points, weights = np.array([[float(t), float(mass)] for t, mass in law.atoms().items()]).T
+    points, weights = points[points > 0], weights[points > 0]
+    if (rank := round(dimension * weights.sum())) < 3:
+        raise InputError(
+            f"The noise needs at least 3 dimensions, but the population leaves {rank}."
+        )
+    return points, weights / weights.sum(), rank
+
+
+_bulk_law = lru_cache(maxsize=64)(SampleCovariance)
+
+
+class _Search:
+    """The outliers that are set aside so far, and the noise that is fitted to the rest."""
+
+    def __init__(
+        self, values: Floats, model: NoiseModel, dimension: int, samples: int, field: str
+    ) -> None:
+        self._values, self._dimension, self._samples = values, dimension, samples
+        self._beta = 1 if field == "real" else 2
+        self.model = model
+        self.is_outlier = np.zeros(values.size, dtype=bool)
+        self.p_values = np.ones(values.size)
+        self.set_aside(np.empty(0, dtype=int))
+
+    @property
+    def count(self) -> int:
+        return int(self.is_outlier.sum())
+
+    def set_aside(self, indices: Any) -> None:
+        """Fit the noise again: each outlier took its lift, ψ(a) − a, from the trace of the rest."""
+        self.is_outlier[indices] = True
+        rest = self._dimension - self.count
+        model = self.model = replace(self.model, ratio=rest / self._samples)
+        expected, total = (
+            rest * (model.weights @ model.points),
+            self._values[~self.is_outlier].sum(),
+        )
+        if not total > 0:
+            raise _misfit("all but a few eigenvalues are 0", self._values.size, self._samples)
+        self.variance, self.behind = float(total / expected), np.empty(0)
+        openings = model.openings(self._samples) if self.count else []
+        for _ in range(100 if self.count else 0):
+            self.behind = model.eigenvalues_behind(
+                self._values[self.is_outlier] / self.variance, openings
+            )
+            lifts = model.lift(self.behind).sum()
+            previous, self.variance = (
+                self.variance,
+                float(total / max(expected - lifts, expected / 4)),
+            )
+            if abs(self.variance - previous) < 1e-9 * previous:
+                break
+
+    def next_outliers(self, level: float) -> Any:
+        """Return the indices of the clearest outliers among the rest, if they are significant."""
+        # Beside k signals the rest is noise with k fewer dimensions and samples.
+        shift = self.count + (0.5 if self._beta == 1 else 0)
+        dimension, samples = self._dimension - shift, self._samples - shift
+        model = replace(self.model, ratio=dimension / samples)
+        rest = np.flatnonzero(~self.is_outlier)
+        values = self._values[rest] / self.variance * self._samples / samples
+        mean = TRACY_WIDOM_MOMENTS[self._beta][0]
+
+        def beyond(edge: Edge, points: Floats) -> Floats:
+            narrowing = model.narrowing(edge, self._beta, dimension * samples)
+            standard = mean + ((points - edge.position) / edge.scale - mean) / narrowing
+            chances = np.ones(points.size)
+            chances[standard > -4] = TracyWidom(self._beta).sf(standard[standard > -4])
+            return chances
+
+        openings = model.openings(samples)
+        chances = beyond(model.top(samples), values) / (1 - _SHARE_OF_GAPS * bool(openings))
+        for below, above, _ in openings:
+            inside = (below.position < values) & (values < above.position)
+            nearer = np.maximum(beyond(below, values[inside]), beyond(above, values[inside]))
+            chances[inside] = nearer * 2 * len(openings) / _SHARE_OF_GAPS
+        chosen = (chances < level) & (chances <= max(chances.min(), _CERTAIN))
+        self.p_values[rest[chosen]] = chances[chosen]
+        return rest[chosen]
+
+
+def _require_fit(
+    bulk: Floats, law: SampleCovariance, dimension: int, count: int, samples: int
+) -> None:
+    """Refuse a bulk that noise cannot give, even with heavy tails or a few hidden signals."""
+    # Eigenvalues are rigid: the number below a point strays from its mean by about 0.45·log p.
+    ranks = np.arange(dimension - bulk.size, dimension) + 0.5
+    stray, allowed = (
+        np.abs(law.cdf(bulk) * dimension - ranks).max(),
+        2.5 + 0.6 * math.log(bulk.size),
+    )
+    finding = ""
+    if stray > allowed:
+        finding = (
+            f"the number of eigenvalues below a point is off by {stray:.1f}, where noise allows "
+            f"{allowed:.1f}"
+        )
+    elif len(law.population.atoms()) == 1 and not law.population.support():
+        # John's statistic has mean 1 and deviation 2. Each hidden signal adds up to 1, and the
+        # entries add their excess kurtosis.
+        spread = dimension * (bulk @ bulk) / bulk.sum() ** 2 - 1
+        if (statistic := (samples - count) * spread - dimension) > 16 + count / 4:
+            finding = f"it is too wide, by {(statistic - 1) / 2:.0f} standard deviations"
+    if finding:
+        raise _misfit(finding, dimension + count, samples)
+
+
+def _misfit(finding: str, size: int, samples: int) -> InputError:
+    wide = " If zero eigenvalues were left out, pass dimension=." if size >= samples - 1 else ""
+    return InputError(
+        f"The bulk does not fit the null model of noise with a few signals: {finding}. So no count "
+        f"of spikes can be trusted. Check the number of samples, which must be independent; if the "
+        f"noise is not white, pass its spectrum as population=; if there are that many signals, "
+        f"raise max_count.{wide}"
+    )

@@ -1,0 +1,91 @@
+"""The centring and scaling under which a largest eigenvalue follows a Tracy–Widom law."""
+
+from typing import Any
+
+import sympy
+from sympy import Expr, Rational
+
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact import symbols
+from symrm.exact.numbers import as_count, sign
+from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart
+from symrm.matrices.expression import Identity, Matrix, Product, Sum, as_matrix, split_coefficient
+from symrm.statistics.tracy_widom import TracyWidom
+
+
+def largest_eigenvalue_law(
+    matrix: Matrix, n: int | None = None, *, second_order: bool = False
+) -> TracyWidom:
+    """Return the Tracy–Widom law that approximates the largest eigenvalue at a finite size.
+
+    Its ``location`` and ``scale`` are exact, and hold ``rm.n`` unless `n` is given.
+
+    Parameters
+    ----------
+    matrix : matrix expression
+        A real or complex `Wigner` or `Wishart` matrix, or ``X*X.T`` or ``X*X.H`` for a `Gaussian`
+        X. It may be multiplied by a positive scalar and shifted.
+    second_order : bool
+        For real matrices, shift the sizes by 1/2, which takes the error from order n^(−1/3) to
+        n^(−2/3) (Ma 2012; Johnstone and Ma 2012). Otherwise a real Wishart matrix has Johnstone's
+        constants of 2001. The constants for complex matrices are of second order already.
+
+    Examples
+    --------
+    >>> rm.largest_eigenvalue_law(rm.Wigner("X", field="complex"))
+    TracyWidom(2, 2, n**(-2/3))
+    >>> top = rm.largest_eigenvalue_law(rm.Wishart("W", 1), n=100)
+    >>> round(float(top.location), 6), round(float(top.scale), 6)
+    (3.979975, 0.116765)
+    """
+    factor, core, shift = _affine_parts(as_matrix(matrix, "largest_eigenvalue_law"))
+    size = {} if n is None else {symbols.n: sympy.Integer(as_count(n, "n", minimum=1))}
+
+    def at_size(value: Expr) -> Expr:
+        return value.xreplace(size)
+
+    if isinstance(core, Wigner):
+        rows, is_complex = at_size(core.size), core.is_complex
+        centre = sympy.sqrt(4 - 2 / rows) if second_order and not is_complex else sympy.Integer(2)
+        width = rows ** Rational(-2, 3)
+    elif (sizes := _wishart_sizes(core)) is not None:
+        rows, cols, divisor = map(at_size, sizes[:3])
+        if not (is_complex := sizes[3]):
+            rows, cols = (
+                (rows - sympy.S.Half, cols - sympy.S.Half) if second_order else (rows, cols - 1)
+            )
+        if sign(cols) in (-1, 0):
+            raise InputError(f"The centring needs at least two samples, but {core} has fewer.")
+        edge = sympy.sqrt(rows) + sympy.sqrt(cols)
+        centre = edge**2 / divisor
+        width = edge * (1 / sympy.sqrt(rows) + 1 / sympy.sqrt(cols)) ** Rational(1, 3) / divisor
+    else:
+        raise UnsupportedError(
+            f"This needs a Wigner or a Wishart matrix, perhaps scaled and shifted, "
+            f"but got {matrix}. For other matrices, rm.law(A).support() gives the limit."
+        )
+    factor = at_size(factor)
+    if sign(factor) == -1 or factor.has(sympy.I):
+        raise InputError(f"The factor of {core} must be positive, but got {factor}.")
+    return TracyWidom(2 if is_complex else 1, at_size(shift) + factor * centre, factor * width)
+
+
+def _affine_parts(matrix: Matrix) -> tuple[Expr, Matrix, Expr]:
+    """Return a, B and b with ``matrix == a*B + b``."""
+    factor, rest = split_coefficient(matrix)
+    if isinstance(rest, Sum) and len(rest.terms) == 2:
+        parts = sorted(map(split_coefficient, rest.terms), key=lambda p: isinstance(p[1], Identity))
+        if isinstance(parts[1][1], Identity):
+            return factor * parts[0][0], parts[0][1], factor * parts[1][0]
+    return factor, rest, sympy.S.Zero
+
+
+def _wishart_sizes(matrix: Matrix) -> tuple[Any, ...] | None:
+    """Return the dimension, the number of samples, the divisor of X·Xᴴ, and if it is complex."""
+    if isinstance(matrix, Wishart):
+        return matrix.size, matrix.samples, matrix.samples, matrix.is_complex
+    if isinstance(matrix, Product) and len(matrix.factors) == 2:
+        data, adjoint = matrix.factors
+        if isinstance(data, Letter) and isinstance(data.ensemble, Gaussian) and adjoint == data.H:
+            return *data.shape, sympy.S.One, data.ensemble.is_complex
+    return None

@@ -1,0 +1,254 @@
+"""One eigenvalue of a population covariance that stands apart, and what a sample shows of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy
+from flint import arb
+from sympy import Expr, Piecewise, Symbol, oo, sqrt
+
+from symrm.errors import InputError, SymrmError, UnsupportedError
+from symrm.exact.numbers import ExactLike, as_positive, as_substitution, require_numeric, sign
+from symrm.exact.state import current_bits
+from symrm.laws import SampleCovariance
+from symrm.laws.discrete import as_population
+from symrm.laws.law import Law
+from symrm.laws.value import substituted
+from symrm.statistics.gaps import compare, computed, in_lowest_terms
+from symrm.statistics.outlier_map import OutlierMap, Window
+
+
+class SpikeResult:
+    """How both kinds of spike print and take values for their symbols."""
+
+    _strength_name: str
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    @property
+    def free_symbols(self) -> frozenset[Symbol]:
+        return frozenset().union(*(argument.free_symbols for argument in self._arguments))
+
+    def _values(self, values: Mapping[Symbol, ExactLike]) -> tuple[Any, ...]:
+        return substituted(self._arguments, as_substitution(values, self.free_symbols))
+
+    def __repr__(self) -> str:
+        parts = []
+        for name in (self._strength_name, "position", "overlap", "threshold", "detached"):
+            try:
+                parts.append(f"{name}={getattr(self, name)}")
+            except SymrmError:
+                continue  # it needs numbers, as the attribute itself will say
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def as_truth(condition: Any) -> Any:
+    """Return a bool, or the SymPy condition while symbols decide."""
+    return bool(condition) if condition in (sympy.true, sympy.false) else condition
+
+
+@dataclass(frozen=True, repr=False)
+class Spike(SpikeResult):
+    """What becomes of one `eigenvalue` of the population in the limit. See `spike`."""
+
+    eigenvalue: Expr
+    ratio: Expr
+    population: Law
+
+    _strength_name = "eigenvalue"
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.eigenvalue, self.ratio, self.population
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Spike":
+        """Return the spike with values put in for some of its symbols."""
+        return spike(*self._values(values))
+
+    @cached_property
+    def _map(self) -> OutlierMap:
+        return OutlierMap(self.population, self.ratio)
+
+    @cached_property
+    def _noise(self) -> Expr | None:
+        """The one eigenvalue of a white population."""
+        atoms = self.population.atoms()
+        return next(iter(atoms)) if list(atoms.values()) == [1] else None
+
+    @cached_property
+    def _window(self) -> Window | None:
+        """The window in the eigenvalue's own gap."""
+        a = self.eigenvalue
+        own = (g for g in self._map.gaps if compare(g.left, a) <= 0 < compare(g.right, a))
+        return None if (gap := next(own, None)) is None else self._map.window(gap)
+
+    @cached_property
+    def _cases(self) -> list[tuple[Any, Expr | None]]:
+        """With symbols: conditions in order, each with its edge, or with None for an outlier."""
+        a, root, t = self.eigenvalue, sqrt(self.ratio), self._noise
+        if t is not None:
+            excess = sympy.expand(a - t)
+            return [
+                (excess > t * root, None),
+                (excess >= 0, t * (1 + root) ** 2),
+                (-excess > t * root, None),
+                (self.ratio < 1, t * (1 - root) ** 2),
+                (sympy.true, sympy.S.Zero),
+            ]
+        if self.ratio.free_symbols or self.population.free_symbols:
+            off = (sympy.Or(a < left, a > right) for left, right in self.population.support())
+            return [(sympy.And(*off, self._map.formulas(a)[1] > 0), None)]
+        cases: list[tuple[Any, Expr | None]] = []
+        for gap, low, high in self._map.windows():
+            cases.append((sympy.And(low < a, a < high) if high != oo else low < a, None))
+            if low != 0:
+                cases.append(((gap.left <= a) & (a <= low), self._map.position(gap, low)))
+            if high != oo:
+                cases.append(((high <= a) & (a < gap.right), self._map.position(gap, high)))
+        return cases
+
+    @property
+    def _by_formula(self) -> bool:
+        return bool(self.free_symbols) or self._noise is not None
+
+    @cached_property
+    def detached(self) -> Any:
+        """Whether there is an outlier: a bool, or a condition on the symbols."""
+        if self._by_formula:
+            return as_truth(sympy.Or(*(when for when, edge in self._cases if edge is None)))
+        window, a = self._window, self.eigenvalue
+        return window is not None and compare(window.low, a) < 0 < compare(window.high, a)
+
+    @cached_property
+    def position(self) -> Expr:
+        """The limit of the sample's eigenvalue: the outlier, or else its place in the bulk.
+
+        With symbols it is a `Piecewise`, which leaves out the cases that have no closed form.
+        """
+        a = self.eigenvalue
+        if self._by_formula:
+            psi = in_lowest_terms(self._map.formulas(a)[0]) if self.detached is not False else a
+            return Piecewise(*((psi if edge is None else edge, when) for when, edge in self._cases))
+        if (window := self._window) is not None:
+            gap, low, high = window
+            a = low if compare(a, low) <= 0 else high if compare(a, high) >= 0 else a
+            return self._map.position(gap, a)
+        # It keeps its rank among the eigenvalues.
+        bulk = SampleCovariance(self.population, self.ratio)
+        if (level := self.population.cdf(float(a))) <= float(bulk.atoms().get(0, 0)):
+            return sympy.S.Zero
+        if level == 1 and not self._map.gaps[-1].right == oo:
+            raise UnsupportedError(f"The eigenvalue {a} lies too deep in the population's tail.")
+        if not self._map.is_simple:  # more digits of such a quantile take minutes
+            return sympy.Float(bulk.ppf(level), 10)
+        return computed(_same_rank, bulk, self.population, a)
+
+    @cached_property
+    def overlap(self) -> Expr:
+        """The squared inner product of the sample's and the population's unit eigenvectors."""
+        if self.detached is False:
+            return sympy.S.Zero
+        if not self._by_formula:
+            assert self._window is not None
+            return self._map.overlap(self._window.gap, self.eigenvalue)
+        psi, slope = self._map.formulas(self.eigenvalue)
+        return Piecewise((in_lowest_terms(self.eigenvalue * slope / psi), self.detached), (0, True))
+
+    @cached_property
+    def windows(self) -> list[tuple[Expr, Expr]]:
+        """All open intervals of population eigenvalues that give outliers."""
+        if (t := self._noise) is not None:
+            lower = sympy.Max(0, t * (1 - sqrt(self.ratio)))
+            return [(sympy.S.Zero, lower)] * (lower != 0) + [(t * (1 + sqrt(self.ratio)), oo)]
+        require_numeric(self.ratio.free_symbols | self.population.free_symbols, "A threshold")
+        return [(window.low, window.high) for window in self._map.windows()]
+
+    @cached_property
+    def threshold(self) -> Expr:
+        """The nearest eigenvalue at which an outlier appears; for a symbol, that above the bulk."""
+        a = self.eigenvalue
+        if (t := self._noise) is not None:
+            below = sign(sympy.expand(a - t)) == -1 and sign(self.ratio - 1) not in (0, 1)
+            return t * (1 + sqrt(self.ratio) * (-1 if below else 1))
+        own = None if self.free_symbols else self._window
+        windows = [own[1:]] if own else self.windows
+        ends = [end for window in windows for end in window if end not in (0, oo)]
+        if not ends or (a.free_symbols and windows[-1][1] != oo):
+            return oo
+        return ends[-1] if a.free_symbols else min(ends, key=lambda e: abs(float(e) - float(a)))
+
+
+def _same_rank(bulk: Law, population: Law, a: Expr) -> arb:
+    digits = current_bits() // 3
+    return arb(bulk.ppf(population.cdf(a, dps=digits + 5), dps=digits))
+
+
+def as_noise(population: Any) -> Law:
+    """Check a ``population=`` argument, which is white by default."""
+    law = as_population(1 if population is None else population)
+    if law.atoms() == {0: 1}:
+        raise InputError("The population must have some positive eigenvalues, but all are 0.")
+    return law
+
+
+def spike(eigenvalue: ExactLike, ratio: ExactLike, population: Any = None) -> Spike:
+    """Return what a sample covariance matrix shows of one eigenvalue of the population.
+
+    The result has the exact ``position``, ``overlap``, ``threshold`` and ``detached``, and
+    ``windows``, the intervals of all eigenvalues that detach. `derive` shows the argument.
+
+    Parameters
+    ----------
+    eigenvalue : number or SymPy expression
+        The population's own eigenvalue: 1 + μ for a signal of strength μ in white noise. It may
+        lie above, below or between the others.
+    ratio : number or SymPy expression
+        Dimension over samples.
+    population : law or array of eigenvalues, optional
+        The other eigenvalues. By default they are all 1.
+
+    Examples
+    --------
+    >>> rm.spike(3, 0.25)
+    Spike(eigenvalue=3, position=27/8, overlap=5/6, threshold=3/2, detached=True)
+    >>> rm.spike(7, 1, [1, 2]).position
+    539/60
+    >>> rm.spike(3, 1, [1, 2]).detached
+    False
+    """
+    exact = as_positive(eigenvalue, "eigenvalue"), as_positive(ratio, "ratio")
+    return Spike(*exact, as_noise(population))
+
+
+def spike_from_outlier(position: ExactLike, ratio: ExactLike, population: Any = None) -> Spike:
+    """Return the spike whose outlier is at `position`; its ``eigenvalue`` is the population's.
+
+    A symbol stands for an outlier above the bulk of a white population.
+
+    Examples
+    --------
+    >>> rm.spike_from_outlier(3.375, 0.25).eigenvalue
+    3
+    """
+    model = spike(as_positive(position, "position"), ratio, population)
+    place, ratio, psi = model.eigenvalue, model.ratio, model._map
+    if model.free_symbols and (t := model._noise) is not None:
+        middle = place + t * (1 - ratio)
+        eigenvalue = (middle + sqrt(middle**2 - 4 * t * place)) / 2
+        outside = place > t * (1 + sqrt(ratio)) ** 2
+        return Spike(Piecewise((eigenvalue, outside)), ratio, model.population)
+    require_numeric(model.free_symbols, "The spike behind an outlier in a non-white population")
+    for window in reversed(list(psi.windows())):
+        low, high = (e if e in (0, oo) else psi.position(window.gap, e) for e in window[1:])
+        if compare(low, place) < 0 < compare(high, place):
+            found = Spike(psi.preimage(window, place), ratio, model.population)
+            found.__dict__["position"] = place  # as given, rather than as ψ of a root
+            return found
+    raise InputError(
+        f"An outlier lies outside the bulk, but {position} does not, so it tells nothing of a "
+        f"spike. See rm.SampleCovariance(population, ratio).support() for the bulk."
+    )

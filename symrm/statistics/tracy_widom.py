@@ -1,0 +1,242 @@
+"""The Tracy–Widom laws of the largest eigenvalue."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+import numpy as np
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.combinatorics.cumulants import moments_to_cumulants
+from symrm.errors import AccuracyError, InputError
+from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.balls import bits_for, to_arb, to_mpf, to_rational
+from symrm.exact.numbers import (
+    ExactLike,
+    as_count,
+    as_digits,
+    as_exact,
+    as_generator,
+    as_positive,
+    as_substitution,
+    require_numeric,
+)
+from symrm.exact.size_limits import MEMORY, Limit
+from symrm.exact.state import working_bits
+from symrm.laws.closed_forms import refuse_symbol
+from symrm.laws.evaluation import on_line, to_digits
+from symrm.laws.expectation import vectorised
+from symrm.laws.value import Value
+from symrm.matrices.activations.panels import gaussian_rule
+from symrm.statistics import tracy_widom_digits as digits
+from symrm.statistics import tracy_widom_floats as floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOMENT_ORDER = Limit("tracy_widom_order", 50, "order of a moment of a Tracy–Widom law")
+_AT_INFINITY = {"cdf": (0, 1), "sf": (1, 0), "pdf": (0, 0)}
+
+
+class TracyWidom(Value):
+    """The law of ``location + scale·x``, for x the scaled largest eigenvalue of a large matrix.
+
+    β is 1 for real, 2 for complex and 4 for quaternion entries. The scaling is the classical one
+    of Tracy and Widom, with means −1.2065, −1.7711 and −2.3069; some authors stretch β = 4 by √2
+    or by 2^(−1/6). `largest_eigenvalue_law` finds the location and the scale for a matrix.
+
+    It is a law of one random number, not a spectrum, so it has no equation or free operations.
+    Its other methods are those of a `Law`. Floats have a relative error of 1e-12 in both tails.
+
+    Examples
+    --------
+    >>> tw = rm.TracyWidom(1)
+    >>> tw.cdf([0, 1, 2]).round(4)
+    array([0.8319, 0.9514, 0.9896])
+    >>> print(tw.cdf(0, dps=25))
+    0.8319080662029519274622194
+    """
+
+    def __init__(self, beta: int, location: ExactLike = 0, scale: ExactLike = 1) -> None:
+        if as_exact(beta, "beta") not in (1, 2, 4):
+            raise InputError(
+                f"beta must be 1 (real), 2 (complex) or 4 (quaternion), but got {beta}."
+            )
+        self.beta = int(beta)
+        self.location = as_exact(location, "location", allow_size=True)
+        self.scale = as_exact(scale, "scale", allow_size=True)
+        if self.scale.is_number:
+            as_positive(scale, "scale")
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.beta, self.location, self.scale
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return self._arguments[: 1 if (self.location, self.scale) == (0, 1) else 3]
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> "TracyWidom":
+        """Return the law with values put in for symbols, ``rm.n`` included."""
+        return self._substitute(as_substitution(values, self.free_symbols))
+
+    @cached_property
+    def _floats(self) -> tuple[float, float, float]:
+        """The location as a float and its remainder, and the scale."""
+        require_numeric(self.free_symbols, "Evaluating a Tracy–Widom law")
+        with working_bits(110):
+            location = to_arb(self.location)
+            return float(location), float(location - float(location)), float(self.scale)
+
+    def _evaluate(self, name: str, x: Any, dps: int | None) -> Any:
+        refuse_symbol(x, "The Tracy–Widom law")
+        location, remainder, scale = self._floats
+        if dps is not None:
+            bits = bits_for(as_digits(dps))
+
+            def precise(point: Expr) -> mpmath.mpf:
+                standard = (point - self.location) / self.scale
+                with working_bits(bits + 16):
+                    value = digits.precise_value(self.beta, name, standard, bits)
+                    return to_mpf(value / to_arb(self.scale) if name == "pdf" else value, dps)
+
+            return to_digits(x, precise, _AT_INFINITY[name])
+        table = floats.log_table(self.beta, name)
+
+        def rounded(points: Any) -> Any:
+            if (location, scale) == (0, 1):
+                return np.exp(table(points))
+            with np.errstate(over="ignore"):
+                values = np.exp(table((points - location - remainder) / scale))
+            return values / scale if name == "pdf" else values
+
+        return on_line(x, rounded, _AT_INFINITY[name])
+
+    def pdf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the density."""
+        return self._evaluate("pdf", x, dps)
+
+    def cdf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the mass up to x."""
+        return self._evaluate("cdf", x, dps)
+
+    def sf(self, x: Any, *, dps: int | None = None) -> Any:
+        """Return the mass above x: the p-value of a largest eigenvalue."""
+        return self._evaluate("sf", x, dps)
+
+    def ppf(self, q: Any, *, dps: int | None = None) -> Any:
+        """Return the x with ``cdf(x) == q``."""
+        refuse_symbol(q, "The quantile function")
+        location, _, scale = self._floats
+        levels = as_floats(q, "q", finite=False)
+        if (outside := (levels < 0) | (levels > 1)).any():
+            raise InputError(f"q must lie in [0, 1], but got {levels[outside].flat[0]}.")
+        if dps is None:
+            standard = on_line(levels, self._standard_quantile, (math.nan, math.nan))
+            return location + scale * standard
+        bits = bits_for(as_digits(dps)) + 16
+
+        def precise(level: Expr) -> mpmath.mpf:
+            if level in (0, 1):
+                return mpmath.inf if level == 1 else -mpmath.inf
+            with working_bits(bits):
+                standard = digits.precise_quantile(self.beta, level, bits)
+                return to_mpf(to_arb(self.location) + to_arb(self.scale) * standard, dps)
+
+        return to_digits(q, precise, (math.nan, math.nan))
+
+    def _standard_quantile(self, levels: Any) -> Any:
+        return floats.quantile(self.beta, np.atleast_1d(levels)).reshape(np.shape(levels))
+
+    def _from_normal(self, normal: Floats) -> Floats:
+        return self._floats[0] + self._floats[2] * floats.from_normal(self.beta, normal)
+
+    def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
+        """Return independent draws: one number, or an array of shape `size`."""
+        sides = () if size is None else size if np.iterable(size) else [size]
+        shape = tuple(as_count(side, "size") for side in sides)
+        MEMORY.require(64 * math.prod(shape))
+        normal = as_generator(rng).standard_normal(math.prod(shape))
+        return self._from_normal(normal).reshape(shape)[()]
+
+    def expect(self, f: Callable[..., Any] | Expr) -> Any:
+        """Return E[f] as a float, for a function or a SymPy expression in one symbol."""
+        function = vectorised(f)
+        require_numeric(self.free_symbols, "An expectation")
+
+        def mean_of(part: Callable[[Any], Floats]) -> float:
+            def of_normal(t: Floats) -> Floats:
+                return part(function(self._from_normal(t.ravel()))).reshape(t.shape)
+
+            nodes, weights = gaussian_rule(of_normal)
+            return math.fsum(weights * of_normal(nodes))
+
+        try:
+            with np.errstate(all="ignore"):
+                real, imaginary = mean_of(np.real), mean_of(np.imag)
+        except (InputError, AccuracyError):
+            raise AccuracyError(
+                "The expectation needs a piecewise smooth function of finite variance, but its "
+                "quadrature did not converge."
+            ) from None
+        return np.complex128(real, imaginary) if imaginary else np.float64(real)
+
+    def _sequence(self, k: int, kind: str | None, dps: int | None) -> list[Any]:
+        """Return moments, or cumulants of some kind, which lose a few bits at each order."""
+        MOMENT_ORDER.require(order := as_count(k, "The order"))
+        require_numeric(self.free_symbols, "A moment of a Tracy–Widom law")
+        bits = bits_for(as_digits(dps or 15))
+        lost = 4 * order if kind and order > 2 else 0
+        precision = floats.TABLE_BITS if dps is None and not lost else bits + 8 + lost
+        moments = list(map(to_rational, digits.standard_moments(self.beta, order, precision)[1:]))
+        if kind:
+            standard = moments_to_cumulants(moments, kind=kind)
+            values = [
+                self.scale**j * x + self.location * int(j == 1) for j, x in enumerate(standard, 1)
+            ]
+        else:
+            scaled = [self.scale**j * x for j, x in enumerate([1, *moments])]
+            values = [
+                sum(math.comb(j, i) * scaled[i] * self.location ** (j - i) for i in range(j + 1))
+                for j in range(1, order + 1)
+            ]
+        with working_bits(bits):
+            balls = map(to_arb, values)
+            return [np.float64(float(x)) if dps is None else to_mpf(x, dps) for x in balls]
+
+    def moments(self, k: int, *, dps: int | None = None) -> list[Any]:
+        """Return the moments of orders 1 to k."""
+        return self._sequence(k, None, dps)
+
+    def cumulants(self, k: int, *, dps: int | None = None) -> list[Any]:
+        """Return the classical cumulants of orders 1 to k."""
+        return self._sequence(k, "classical", dps)
+
+    def free_cumulants(self, k: int, *, dps: int | None = None) -> list[Any]:
+        """Return the free cumulants of orders 1 to k."""
+        return self._sequence(k, "free", dps)
+
+    def mean(self, *, dps: int | None = None) -> Any:
+        """Return the mean."""
+        return self.cumulants(2, dps=dps)[0]
+
+    def var(self, *, dps: int | None = None) -> Any:
+        """Return the variance."""
+        return self.cumulants(2, dps=dps)[1]
+
+    def support(self) -> list[tuple[Expr, Expr]]:
+        """Return the whole line, as a list of one interval."""
+        return [(-sympy.oo, sympy.oo)]
+
+    def atoms(self) -> dict[Expr, Expr]:
+        """Return an empty dict: there are none."""
+        return {}
+
+    def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
+        """Draw the density. `style` goes to matplotlib's ``plot``."""
+        from symrm.statistics.plotting import plot_tracy_widom
+
+        return plot_tracy_widom(self, ax, **style)
