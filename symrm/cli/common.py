@@ -39,7 +39,7 @@ def add_definitions(parser: argparse.ArgumentParser) -> None:
 
 
 def _later_laws() -> dict[str, Callable[..., Any]]:
-    return {}
+    return {"random_features": rm.RandomFeatures}
 
 
 def read_definitions(options: argparse.Namespace) -> dict[str, Any]:

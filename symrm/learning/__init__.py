@@ -4,6 +4,7 @@ from symrm.learning.descent import gradient_descent
 from symrm.learning.kernels.spectrum import ntk_law
 from symrm.learning.kernels.tangent import dual_activation, nngp, ntk, ntk_smallest_eigenvalue
 from symrm.learning.network import Network
+from symrm.learning.random_features import RandomFeatures
 from symrm.learning.risks import derivation as _derivation  # noqa: F401 (registers with derive)
 from symrm.learning.risks.features import random_features_risk
 from symrm.learning.risks.flow import gradient_flow_risk, optimal_stopping_time
@@ -13,6 +14,7 @@ from symrm.learning.training import kernel_training
 
 __all__ = [
     "Network",
+    "RandomFeatures",
     "Risk",
     "dual_activation",
     "finite_size_risk",
