@@ -18,6 +18,7 @@ from symrm.laws.chebyshev import Piecewise, fit
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum
 
 _TINY = 1e-250
+_NEGLIGIBLE = 1e-14  # a mass that a chart may leave to extrapolation
 
 
 class NeedsOrigin(Exception):
@@ -25,6 +26,13 @@ class NeedsOrigin(Exception):
 
     def __init__(self, offset: float) -> None:
         self.offset = offset
+
+
+class _Underflow(Exception):
+    """The density leaves the floats at this distance, away from the chart's end."""
+
+    def __init__(self, distance: float) -> None:
+        self.distance = distance
 
 
 @cache
@@ -85,6 +93,12 @@ class Chart(ABC):
 
     def _sample(self, d: FloatArray) -> FloatArray:
         return self.spectrum.density(self.origin, self.offset(d).ravel()).reshape(d.shape)
+
+    def _sample_inside(self, d: FloatArray) -> FloatArray:
+        density = self._sample(d)
+        if density.min() * abs(self.span) < 1e-280:
+            raise _Underflow(d.flat[density.argmin()])
+        return density
 
     @cached_property
     def _singular_variables(self) -> list[complex]:
@@ -165,7 +179,7 @@ class PowerChart(Chart):
 
     def _sample_smooth_part(self, t: FloatArray) -> tuple[FloatArray, float]:
         d = self.distance(t)
-        return np.log(self._sample(d) / self._unit / d**self._exponent), self._tolerance
+        return np.log(self._sample_inside(d) / self._unit / d**self._exponent), self._tolerance
 
     def variable(self, d: Any) -> Any:
         return d if self._root == 1 else d ** (1 / self._root)
@@ -231,19 +245,18 @@ class LogChart(Chart):
                 breaks.append(t[0])
                 step = min(2 * step, -t[0])
                 # No float but the end itself is this close to it.
-                unseen = not self.tail and abs(span) * math.exp(t[0]) < 1e-26 * abs(
-                    origin.floats[0]
-                )
-                if unseen and density * self._jacobian(t)[0] < 1e-31:
-                    break
-                step = min(step, 12) if origin.floats[0] and not self.tail else step
+                spare = math.log(abs(span) * 4) - math.log(math.ulp(origin.floats[0])) + t[0]
+                if origin.floats[0] and not self.tail:
+                    if spare < 0 and density * self._jacobian(t)[0] < _NEGLIGIBLE / 10:
+                        break
+                    step = min(step, max(spare, 0) + 2)
             else:
                 step /= 4
         if len(breaks) == 1:
-            raise AccuracyError("The density is below the range of floats inside its support.")
+            raise _Underflow(math.exp(-0.03))
         self.start = breaks[-1]
         self.log_density = fit(
-            lambda t: (np.log(self._sample(np.exp(t))), self._tolerance),
+            lambda t: (np.log(self._sample_inside(np.exp(t))), self._tolerance),
             breaks[::-1],
             self._suspect,
         )
@@ -279,7 +292,7 @@ class LogChart(Chart):
     def _decay(self) -> float:
         """Beyond the table the weight is taken to fall as exp(decay·t)."""
         inner, outer = self.weight(np.array([self.start, self.start + 1e-4]))
-        if not outer > inner or inner > 1e-30:
+        if not outer > inner or inner > _NEGLIGIBLE:
             raise AccuracyError("The law has too much mass beyond the range of floats.")
         return math.log(outer / inner) / 1e-4
 
@@ -317,5 +330,49 @@ class LogChart(Chart):
         return np.exp(self._inverse(np.maximum(logs, lowest)) + beyond)
 
 
+class FadedChart(Chart):
+    """For a half whose mass is too small for floats. Its density comes straight from the engine."""
+
+    start, stop, total, cells = 0.0, 1.0, 0.0, np.array([0.0, 1.0])
+
+    def __init__(
+        self, spectrum: Spectrum, origin: Point, span: float, end: End, thin: float
+    ) -> None:
+        """Unless all of it is like the distance `thin`, ask for a cut where the density fades."""
+        super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
+        probes = np.append(np.linspace(0.1, 0.999, 10), 0.1 ** np.arange(2, 10))
+        sizes = self._sample(probes) * abs(span)
+        if sizes.max() < 1e-235:
+            return
+        thick = probes[np.where(sizes < 1e-235, math.inf, np.abs(probes - thin)).argmin()]
+        for _ in range(100):
+            middle = math.sqrt(thin * thick)
+            size = self._sample(np.array([middle]))[0] * abs(span)
+            if 1e-248 < size < 1e-238:
+                raise NeedsOrigin(float(self.offset(middle)))
+            thin, thick = (middle, thick) if size < 1e-243 else (thin, middle)
+        raise AccuracyError("The density is below the range of floats inside its support.")
+
+    def variable(self, d: Any) -> Any:
+        return d
+
+    distance = variable
+
+    def density(self, d: Any) -> Any:
+        d = np.asarray(d)
+        density = np.zeros(d.shape)
+        if (d > 0).any():
+            density[d > 0] = self._sample(d[d > 0])
+        return density
+
+    def mass(self, d: Any) -> Any:
+        return d * 0.0
+
+    distance_for = weight = _innermost_mass = mass
+
+
 def make_chart(spectrum: Spectrum, end: End, origin: Point, span: float) -> Chart:
-    return (LogChart if end.exponent is None else PowerChart)(spectrum, origin, span, end)
+    try:
+        return (LogChart if end.exponent is None else PowerChart)(spectrum, origin, span, end)
+    except _Underflow as underflow:
+        return FadedChart(spectrum, origin, span, end, underflow.distance)

@@ -20,7 +20,7 @@ from symrm.laws.discrete import Discrete, as_law, merged, point_of
 from symrm.laws.free_powers import free_power
 from symrm.laws.law import Law
 from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.numerical.subordination import ProductSystem, SumSystem
+from symrm.laws.numerical.subordination import ProductSystem, sum_system
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.spectrum import Spectrum
@@ -83,7 +83,7 @@ class FreeSum(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(SumSystem(*self._parts), self.atoms)
+        return NewtonSpectrum(sum_system(*self._parts), self.atoms)
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([law._free_cumulants(count) for law in self._parts], [sympy.S.One] * 2)

@@ -119,7 +119,20 @@ class Spectrum(ABC):
         The two parts of the error belong to the two parts of S, which is NaN where floats fail.
         Newton's method calls this, so that it never waits for a slow refinement at a trial point.
         """
-        return *self.transform(z), np.zeros_like(z)
+        # A tiny Im S is lost in the rounding of Re S, unless it comes from a step off the axis.
+        value, slope = np.empty((2, len(z)), complex)
+        stepped = (z.imag > 0) & (z.imag < 1e-8 * np.abs(z.real))
+        if stepped.any():
+            x, y = z.real[stepped], z.imag[stepped]
+            height = 1e-7 * np.abs(x)
+            values, slopes = self.transform(np.concatenate([x, x + 1j * height]))
+            first, bend = slopes[: len(x)], slopes[len(x) :] - slopes[: len(x)]
+            value[stepped] = values[: len(x)] + 1j * y * (first + bend * (y / height / 2))
+            slope[stepped] = first + bend * (y / height)
+            stepped[stepped] = np.abs(bend) < np.minimum(1e-3, 1e-7 * height / y) * np.abs(first)
+        if not stepped.all():
+            value[~stepped], slope[~stepped] = self.transform(z[~stepped])
+        return value, slope, 1e-16j * np.abs(value) * (~stepped & (z.imag > 0))
 
     def enclosure(self, z: Expr, bits: int) -> acb:
         """Return S at an exact point with Im z >= 0, to this many bits.

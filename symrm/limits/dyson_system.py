@@ -205,6 +205,11 @@ class DysonSystem(System):
         slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
         return finite & (values[:, 0] >= -slack)
 
+    def ranks(self, direction: FloatArray) -> FloatArray:
+        # Where the spectra of two blocks overlap, Im U gains rank at the edge of the second.
+        values = np.linalg.eigvalsh(self.layout.matrix(direction))
+        return np.maximum(values / values[:, -1:], 1e-11)
+
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
         # Each block of G⁻¹ with a negative eigenvalue adds its size. A letter with a law adds the
         # mean change in that count when its self-energy gives way to a value of the letter.

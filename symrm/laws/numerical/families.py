@@ -70,8 +70,8 @@ def _gamma(a: Expr, power: Expr = sympy.S.One, unit: Expr = sympy.S.One) -> Fami
         )
 
     def transform(z: acb) -> acb:
-        u = to_arb(unit)
-        return (-z.conjugate() / u).hypgeom_u(1, to_arb(2 - a)).conjugate() / u
+        w = -z.conjugate() / to_arb(unit)  # FLINT takes its cut from above
+        return (w.exp() * w.expint(to_arb(a))).conjugate() / to_arb(unit)
 
     return Family(density, moment, transform if power == 1 else None)
 

@@ -1,8 +1,13 @@
-"""Square-root edges: where x, as a function of S along the real solutions, turns back."""
+"""Square-root points, where x as a function of S along the solutions turns back.
+
+Most are edges. One may also lie inside a bulk, where two spectra overlap, or be softened by the
+far tail of an ingredient.
+"""
 
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -15,23 +20,26 @@ from symrm.laws.numerical.newton import correct, float_step
 from symrm.laws.numerical.precise import polish
 from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import ROUNDING, Equations, Linearization, System
-from symrm.laws.spectrum import ComplexArray, Point
+from symrm.laws.spectrum import ComplexArray, FloatArray, Point
 
 
 class _Inverted(Equations):
-    """The same equations with x among the unknowns and S given, which is regular at a fold."""
+    """The same equations with x among the unknowns and S given, which is regular at a fold.
 
-    def __init__(self, system: System) -> None:
-        self._system, self.unknowns = system, system.unknowns + 1
+    With `real`, the imaginary part that a far tail leaks into them is dropped.
+    """
+
+    def __init__(self, system: System, *, real: bool) -> None:
+        self.system, self.unknowns, self.real = system, system.unknowns + 1, real
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
-        local = self._system.linearize(u[:, :-1], u[:, -1])
+        local = self.system.linearize(u[:, :-1], u[:, -1])
         jacobian = np.empty((len(z), self.unknowns, self.unknowns), complex)
         jacobian[:, :-1, :-1], jacobian[:, :-1, -1] = local.jacobian, local.drift
         jacobian[:, -1, :-1], jacobian[:, -1, -1] = local.gradient, local.value_drift
         last = np.zeros_like(u)
         last[:, -1] = 1
-        return Linearization(
+        inverted = Linearization(
             residual=np.column_stack([local.residual, local.value - z]),
             jacobian=jacobian,
             drift=-last,
@@ -41,78 +49,111 @@ class _Inverted(Equations):
             value_drift=np.zeros_like(z),
             value_noise=ROUNDING * np.abs(u[:, -1]) + 0j,
         )
+        return Linearization(*(field.real + 0j for field in inverted)) if self.real else inverted
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        residual, value = self._system.precise(u[:-1], u[-1])
-        return [*residual, value - z], u[-1]
+        residual, value = self.system.precise(u[:-1], u[-1])
+        residual = [*residual, value - z]
+        return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
 
 
-def _may_be_fold(gap: Sample, bulk: Sample) -> bool:
-    """Near a fold 1/S'² is linear, and the density grows away from it like a square root."""
-    return (
-        not bulk.is_faded and (bulk.derivative**2).real < 0 and bulk.growth * (bulk.x - gap.x) > 0.3
-    )
+class Fold(NamedTuple):
+    sample: Sample
+    point: Point
+    blur: float  # how far a tail moves it off the axis
 
 
-def _fits(fold: Sample, gap: Sample, bulk: Sample) -> bool:
-    """Tell whether S - S(edge) is the same square root on both sides."""
-    if not min(gap.x, bulk.x) < fold.x < max(gap.x, bulk.x):
+def _share(outer: Sample, inner: Sample) -> complex:
+    """Return where between the two the line through their values of 1/S'² vanishes."""
+    return inner.derivative**2 / (inner.derivative**2 - outer.derivative**2 or math.nan)
+
+
+def _may_be_fold(outer: Sample, inner: Sample, *, real: bool) -> bool:
+    share = _share(outer, inner)
+    if not real:
+        return 0 < share.real < 1 and abs(share.imag) < 0.3
+    return 0 < share.real < 1 and not inner.is_faded and inner.growth * (inner.x - outer.x) > 0.3
+
+
+def _fits(fold: Sample, *sides: Sample) -> bool:
+    """Tell whether S - S(fold) is the same square root on both sides."""
+    distances = [side.x - fold.x for side in sides]
+    if not distances[0] * distances[1] < 0:
         return False
-    inner, outer = (sample.value - fold.value for sample in (bulk, gap))
-    return (
-        abs(2 * (bulk.x - fold.x) * bulk.growth - 1) < 0.3
-        and abs(2 * (gap.x - fold.x) * gap.derivative - outer) < 0.3 * abs(outer)
-        and abs(inner**2 * (gap.x - fold.x) - outer**2 * (bulk.x - fold.x))
-        < 0.7 * abs(inner**2 * (gap.x - fold.x))
+    rises = [side.value - fold.value for side in sides]
+    first, second = (rise**2 / distance for rise, distance in zip(rises, distances, strict=True))
+    return abs(first - second) < 0.7 * max(abs(first), abs(second)) and all(
+        abs(2 * distance * side.derivative - rise) < 0.3 * abs(rise)
+        for side, distance, rise in zip(sides, distances, rises, strict=True)
     )
 
 
 def find_folds(
-    system: System, pairs: Sequence[tuple[Sample, Sample]]
-) -> list[tuple[Sample, Point] | None]:
-    """Return the fold between each sample in a gap and its neighbour in a bulk, if there is one."""
-    found: list[tuple[Sample, Point] | None] = [None] * len(pairs)
-    tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair)]
+    system: System, pairs: Sequence[tuple[Sample, Sample]], *, real: bool
+) -> list[Fold | None]:
+    """Return the fold between the samples of each pair, if there is one.
+
+    With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
+    """
+    found: list[Fold | None] = [None] * len(pairs)
+    tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair, real=real)]
     if not tried:
         return found
-    gaps, bulks = zip(*(pairs[index] for index in tried), strict=True)
-    x, u, slope, s, derivative, _ = (np.array(column).real for column in zip(*gaps, strict=True))
-    inner_x, inner_derivative = np.array([(b.x, b.derivative) for b in bulks]).T
-    # The secant method on dx/dS = 0, from the zero of the line through the values of 1/S'².
+    equations = _Inverted(system, real=real)
+    states, values, reaches = _converge(equations, [pairs[index] for index in tried])
+    for index, state, value, reach in zip(
+        tried, states, values.tolist(), reaches.tolist(), strict=True
+    ):
+        x, u = float(state[-1].real), state[:-1]
+        sample = Sample(x, u, u * math.nan, value, math.nan, math.nan)
+        if not (
+            _fits(sample, *pairs[index]) and abs(state[-1].imag) <= 1e-13 * (abs(x) + system.scale)
+        ):
+            continue
+        blur, outer = 0.0, pairs[index][0]
+        if outer.in_gap:
+            sample = sample._replace(level=system.level(u.real[None], np.array([x]))[0])
+        elif real:
+            local = system.linearize(u[None], np.array([x + 0j]))
+            blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
+        arguments = equations, tuple(state.tolist()), value, reach
+        point = _point(arguments, may_be_zero=abs(x) < 1e-12 * abs(x - outer.x))
+        found[index] = Fold(sample, point, blur)
+    return found
+
+
+def _converge(
+    equations: _Inverted, pairs: Sequence[tuple[Sample, Sample]]
+) -> tuple[ComplexArray, ComplexArray, FloatArray]:
+    """Apply the secant method to dx/dS = 0.
+
+    Return the unknowns and S at each fold (NaN on failure), and how far S had to move.
+    """
+    columns = list(zip(*(outer for outer, _ in pairs), strict=True))[:5]
+    x, u, slope, s, derivative = (
+        (np.real if equations.real else np.array)(c) + 0j for c in columns
+    )
     rate = 1 / derivative
-    share = 1 / (1 - ((derivative / inner_derivative) ** 2).real)
-    move = 2 * share * (inner_x.real - x) * derivative
+    move = 2 * derivative * np.array([_share(a, b).real * (b.x - a.x) for a, b in pairs])
     state, tangent = np.column_stack([u, x]), np.column_stack([slope * rate[:, None], rate])
     reach, depth = np.abs(move), np.abs(move * rate) / 2
-    active, done = np.arange(len(tried)), np.zeros(len(tried), bool)
-    stepper = partial(float_step, _Inverted(system))
-    with np.errstate(all="ignore"):
-        for _ in range(16):
-            s[active] += move
-            guess = state[active] + tangent[active] * move[:, None]
-            step, good = correct(
-                stepper, guess + 0j, s[active] + 0j, 1e-4 * move**2 / reach[active]
-            )
-            state[active], tangent[active] = step.u.real, step.slope.real
-            previous, last_move = rate[active], move
-            rate[active] = step.derivative.real
-            move = np.nan_to_num(last_move * rate[active] / (previous - rate[active]), posinf=0)
-            good &= ~step.u.imag.any(axis=1) & (np.abs(move) < 2 * reach[active])
-            blur = step.error.real / depth[active]
-            done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
-            going = good & ~done[active]
-            active, move = active[going], move[going]
-            if not active.size:
-                break
-    for row in np.flatnonzero(done):
-        edge, unknowns = float(state[row, -1]), state[row, :-1]
-        fold = Sample(edge, unknowns + 0j, unknowns * math.nan, complex(s[row]), math.nan, math.nan)
-        if _fits(fold, gaps[row], bulks[row]):
-            level = system.level(unknowns[None], state[row, -1:])[0]
-            arguments = system, tuple(state[row].tolist()), float(s[row]), float(reach[row])
-            point = _point(arguments, may_be_zero=abs(edge) < 1e-12 * abs(edge - gaps[row].x))
-            found[tried[row]] = fold._replace(level=level), point
-    return found
+    active, done = np.arange(len(pairs)), np.zeros(len(pairs), bool)
+    for _ in range(16):
+        s[active] += move
+        guess = state[active] + tangent[active] * move[:, None]
+        slack = 1e-3 * np.abs(move) ** 2 / reach[active]
+        step, good = correct(partial(float_step, equations), guess, s[active], slack, valleys=False)
+        state[active], tangent[active] = step.u, step.slope
+        move *= step.derivative / (rate[active] - step.derivative)
+        rate[active] = step.derivative
+        good &= np.abs(move) < 2 * reach[active]
+        blur = step.error.real / depth[active]
+        done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
+        going = good & ~done[active]
+        active, move = active[going], move[going]
+        if not active.size:
+            break
+    return np.where(done[:, None], state, np.nan), s, reach
 
 
 def _point(arguments: tuple, *, may_be_zero: bool) -> Point:
@@ -122,33 +163,29 @@ def _point(arguments: tuple, *, may_be_zero: bool) -> Point:
     return Point(ComputedReal(_refine, *arguments))
 
 
-def _refine(system: System, state: tuple[float, ...], value: float, reach: float) -> arb:
-    """Return the edge as the vertex of a parabola through three values of x(S).
+def _refine(equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float) -> arb:
+    """Return the fold as the vertex of a parabola through three values of x(S).
 
     `reach` is a change of S over which the parabola is known to be a fair picture.
     """
-    bits, equations = current_bits(), _Inverted(system)
-    u, s, shift = [acb(entry) for entry in state], arb(value), arb(reach * 1e-13)
-    size = arb(abs(state[-1]) or system.scale)
+    bits = current_bits()
+    u, s, shift = [acb(entry) for entry in state], acb(value), acb(reach * 1e-13)
+    tolerance = arb(abs(state[-1]) or equations.system.scale) * arb((1, -bits))
     with working_bits(bits + 128):
         for _ in range(bits.bit_length() + 6):
             half = max(abs(shift).mid(), reach * arb((1, -bits // 3 - 8)))
             heights = []
             for side in -1, 1, 0:
-                solution = polish(equations, u, acb((s + side * half).mid()), bits + 48)
+                solution = polish(equations, u, (s + side * half).mid(), bits + 48, imaginary=False)
                 if solution is None:
-                    break
+                    raise AccuracyError(f"The edge near {state[-1].real} could not be refined.")
                 u = solution.u
-                heights.append(solution.value.real)
-            else:
-                before, after, middle = heights
-                bend = before + after - 2 * middle
-                shift = (half * (before - after) / (2 * bend)).mid()
-                edge = middle + (after - before) * shift / (4 * half)
-                error = 8 * abs(bend) / half**2 * (abs(shift) + half) ** 3 / reach
-                if error < size * arb((1, -bits)):
-                    return arb(edge.mid(), (size * arb((1, -bits))).upper())
-                s, shift = (s + shift).mid(), (abs(shift) + half) ** 2 / reach
-                continue
-            break
-    raise AccuracyError(f"The edge near {state[-1]} could not be refined to {bits} bits.")
+                heights.append(solution.value)
+            before, after, middle = heights
+            bend = before + after - 2 * middle
+            shift = (half * (before - after) / (2 * bend)).mid()
+            edge = middle + (after - before) * shift / (4 * half)
+            if 8 * abs(bend) / half**2 * (abs(shift) + half) ** 3 / reach < tolerance:
+                return arb(edge.real.mid(), tolerance.upper())
+            s, shift = (s + shift).mid(), (abs(shift) + half) ** 2 / reach
+    raise AccuracyError(f"The edge near {state[-1].real} could not be refined to {bits} bits.")

@@ -123,12 +123,19 @@ def float_step(equations: Equations, u: ComplexArray, z: ComplexArray) -> Step:
 
 
 def correct(
-    stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None, steps: int = 30
+    stepper: Stepper,
+    u: Numbers,
+    z: Numbers,
+    slack: FloatArray | None = None,
+    steps: int = 30,
+    *,
+    valleys: bool = True,
 ) -> tuple[Step, BoolArray]:
     """Iterate while the corrections shrink, and tell where they converged.
 
     That is, down to the rounding errors, or to what moving z by `slack` would do.
     """
+    valleys &= u.shape[1] > 1
     result = step = stepper(u, z)
     converged = np.zeros(len(z), bool)
     active = np.arange(len(z))
@@ -136,7 +143,7 @@ def correct(
     weights = step.weights.copy()
     # Near a hard edge several unknowns follow a narrow valley: a step along it is long, and is
     # followed by short ones back into it. Only the long ones have to shrink.
-    longest = step.norm(rough(u)) * (u.shape[1] > 1)
+    longest = step.norm(rough(u)) * valleys
     slope = np.zeros_like(step.slope)  # beside the valley it is meaningless, and never steady
     for remaining in range(steps - 1, -1, -1):
         moved = np.abs(step.correction)
@@ -146,10 +153,14 @@ def correct(
         done = excess <= np.where(setback, 1000, 4)
         stalled = setback & ~(size < 0.4 * longest[active])
         longest[active[setback]] = size[setback]
+        speed = step.norm(step.slope)
+        change = step.norm(step.slope - slope) / speed if valleys else np.zeros(len(size))
+        if valleys:
+            done &= (
+                setback | (change < 1e-4) | (step.norm(step.u_error) < 1e-10 * step.norm(rough(u)))
+            )
         if slack is not None:
-            speed = step.norm(step.slope)
-            steady = u.shape[1] == 1 or step.norm(step.slope - slope) < 0.1 * speed
-            done |= (step.norm(moved) <= slack[active] * speed) & steady
+            done |= (step.norm(moved) <= slack[active] * speed) & (change < 0.1)
         if (noisy := done & setback & (excess > 4)).any():  # more so than the system says
             result.error[active[noisy]] *= excess[noisy]
         converged[active] = done & np.isfinite(step.derivative)
@@ -157,7 +168,7 @@ def correct(
         if not (remaining and going.any()):
             break
         active, previous, slope = active[going], size[going], step.slope[going]
-        u = step.u[going] if u.shape[1] == 1 else _bent(step.u[going], step.correction[going])
+        u = _bent(step.u[going], step.correction[going]) if valleys else step.u[going]
         result[active] = step = stepper(u, z[active])
     return result, converged
 
@@ -195,13 +206,17 @@ def _settle_on_axis(stepper: Stepper, step: Step, z: Numbers, converged: BoolArr
     index = np.flatnonzero(on_axis & inexact & _is_flat(step))
     if not index.size:
         return
-    trial, good = correct(stepper, _real_part(step.u[index]), z[index], steps=1)
+    trial, good = correct(stepper, _real_part(step.u[index]), z[index], steps=3, valleys=False)
     step[index[good]] = trial[good]
+    doubtful = index[~good]
+    step.error[doubtful] += 1j * np.abs(rough(step.value[doubtful]).imag)
     index = index[good & (rough(trial.value).imag != 0)]  # far out in the tail of a bulk
     for _ in range(2 if index.size else 0):
-        u = step.u[index]
+        u, before = step.u[index], rough(step.value[index])
         u = np.where(rough(u).imag.sum(axis=1, keepdims=True) < 0, 2 * _real_part(u) - u, u)
-        step[index] = stepper(u, z[index])
+        step[index] = trial = stepper(u, z[index])
+        step.error[index] += 1j * np.abs(np.abs(rough(trial.value).imag) - np.abs(before.imag)) / 4
+        converged[index] &= np.all(np.abs(trial.correction) <= 8 * trial.u_error, axis=1)
 
 
 def land(

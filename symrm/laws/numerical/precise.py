@@ -87,36 +87,43 @@ def _float_solver(jacobian: ComplexArray) -> Solver:
     return apply
 
 
-def _is_sharp(value: acb, error: acb, bits: int) -> bool:
-    """Tell whether the value, and its imaginary part on its own, have this many bits."""
+def _is_sharp(value: acb, error: acb, bits: int, imaginary: bool) -> bool:
     share = arb((1, -bits))
-    return bool(
-        abs(error).upper() <= share * abs(value.mid())
-        and abs(error.imag).upper() <= share * abs(value.imag.mid())
+    return bool(abs(error).upper() <= share * abs(value.mid())) and (
+        not imaginary or bool(abs(error.imag).upper() <= share * abs(value.imag.mid()))
     )
 
 
-def polish(equations: Equations, u: list[acb], z: acb, bits: int) -> Solution | None:
+def polish(
+    equations: Equations, u: list[acb], z: acb, bits: int, *, imaginary: bool = True
+) -> Solution | None:
     """Refine a solution until S has this many bits; None if it is no simple one close by.
 
-    The Jacobian in floats serves for as long as that is cheaper than a new one.
+    With `imaginary`, Im S must have them by itself. The Jacobian in floats serves for as long as
+    that is cheaper than a new one.
     """
+    is_sharp = partial(_is_sharp, bits=bits, imaginary=imaginary)
     with np.errstate(all="ignore"):
         local = equations.linearize(np.array([u], complex), np.array([z], complex))
         solver = _float_solver(local.jacobian)
         for guard in 64, 256, 1200:
             with working_bits(bits + guard):
-                u, value, error, solver = _iterate(equations, u, z, bits, solver)
+                u, value, error, solver = _iterate(equations, u, z, bits, solver, is_sharp)
                 if error is None:
                     return None
-                if _is_sharp(value, error, bits):
+                if is_sharp(value, error):
                     return Solution(u, value.mid())
     # What is still lost in the rounding here, as S(0) of a symmetric law is, is below all floats.
     return Solution(u, acb(0)) if abs(value) < arb((1, -bits - 1100)) else None
 
 
 def _iterate(
-    equations: Equations, u: list[acb], z: acb, bits: int, solver: Solver
+    equations: Equations,
+    u: list[acb],
+    z: acb,
+    bits: int,
+    solver: Solver,
+    is_sharp: Callable[[acb, acb], bool],
 ) -> tuple[list[acb], acb, acb | None, Solver]:
     """Iterate until S is sharp or the current precision is used up; no error means failure."""
     precision = current_bits()
@@ -132,7 +139,7 @@ def _iterate(
         rate = size / last_size if last_size is not None else None
         if rate is not None and size.is_finite():
             error += (value - last_value).mid() * (4 * rate).min(arb(1))
-            if size < arb((1, -bits)) and _is_sharp(value, error, bits):
+            if size < arb((1, -bits)) and is_sharp(value, error):
                 return u, value, error, solver
             if not rate < 0.5 and size < arb((1, -precision // 2)):
                 return u, value, error, solver

@@ -16,7 +16,7 @@ from symrm.laws.spectrum import ComplexArray, End, FloatArray
 
 SAMPLES = Limit("support_samples", 50_000, "number of points tried in the search for the support")
 
-_FADED = 1e-200
+_FADED = 1e-250
 
 
 class Sample(NamedTuple):
@@ -26,6 +26,7 @@ class Sample(NamedTuple):
     value: complex  # S
     derivative: complex
     level: float  # in a gap; NaN in a bulk
+    ranks: FloatArray = np.empty(0)  # in a bulk; see `System.ranks`
 
     @property
     def in_gap(self) -> bool:
@@ -99,7 +100,12 @@ class Sampler:
             return False
         if left.is_faded or right.is_faded:
             return all(side.value.imag < 1e30 * _FADED * abs(side.value) for side in (left, right))
-        return _is_smooth(left, right, pair.origin)
+        return _is_smooth(left, right, pair.origin) and not self.changes_rank(pair)
+
+    @staticmethod
+    def changes_rank(pair: Pair) -> bool:
+        before, after = pair.left.ranks, pair.right.ranks
+        return bool(before.size and np.abs(np.log(before / after)).max() > 12)
 
 
 def _solve_on_axis(
@@ -108,7 +114,7 @@ def _solve_on_axis(
     step, found = solve(system, x.astype(complex), guess)
     with np.errstate(all="ignore"):
         size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
-        good = found & (step.error.real <= 1e-6 * size)
+        good = found & (step.error.real <= (1e-6 if insist else 1e-8) * size)
         good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + _FADED * size)
     for index in np.flatnonzero(~good) if insist else ():
         exact = solve_roughly(system, acb(x[index]), step[[index]] if found[index] else None)
@@ -120,7 +126,7 @@ def _solve_on_axis(
     if in_gap.any():
         levels[in_gap] = system.level(step.u[in_gap].real, x[in_gap])
     numbers = step.value.tolist(), step.derivative.tolist(), levels.tolist()
-    return list(map(Sample, x.tolist(), step.u, step.slope, *numbers))
+    return list(map(Sample, x.tolist(), step.u, step.slope, *numbers, system.ranks(step.u.imag)))
 
 
 def extrapolate(sample: Sample, origin: float, x: float) -> ComplexArray:

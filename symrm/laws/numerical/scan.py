@@ -13,7 +13,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.laws.numerical.examination import Examination
 from symrm.laws.numerical.extent import cover_line
-from symrm.laws.numerical.folds import find_folds
+from symrm.laws.numerical.folds import Fold, find_folds
 from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, interpolate, lost
 from symrm.laws.numerical.singular import locate
 from symrm.laws.numerical.system import System
@@ -21,6 +21,13 @@ from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
 from symrm.progress import progress
 
 _SHARES = np.array([0.26, 0.51, 0.76])  # where a pair is split
+
+
+def _outer_first(pair: Pair) -> tuple[Sample, Sample] | None:
+    """Return the samples if one is in a bulk and the other outside it, or far out in its tail."""
+    outer, inner = sorted(pair[:2], key=lambda each: (not each.in_gap, each.value.imag))  # type: ignore[attr-defined, union-attr]
+    is_outside = outer.in_gap or outer.value.imag < 1e-5 * inner.value.imag
+    return (outer, inner) if is_outside and not inner.in_gap else None  # type: ignore[return-value]
 
 
 class Scan:
@@ -56,12 +63,23 @@ class Scan:
     def _refine(self, pairs: list[Pair]) -> list[Pair]:
         """Explain each pair that is not settled by a singular point, or split it."""
         unsettled = [pair for pair in pairs if not self._sampler.is_settled(pair)]
-        mixed = [pair for pair in unsettled if pair.left.in_gap != pair.right.in_gap]
-        rest = [pair for pair in unsettled if pair.left.in_gap == pair.right.in_gap]
-        sides = [pair[:2] if pair.left.in_gap else pair[1::-1] for pair in mixed]
-        for pair, found in zip(mixed, find_folds(self._system, sides), strict=True):
-            if found is None or not self._accept_fold(pair, *found):
-                rest.append(pair)
+        edges = [pair for pair in unsettled if _outer_first(pair) is not None]
+        inside = [pair for pair in unsettled if _outer_first(pair) is None]
+        overlaps = [
+            pair for pair in inside if not pair.left.in_gap and self._sampler.changes_rank(pair)
+        ]
+        folds = [
+            *find_folds(
+                self._system, [_outer_first(pair) or pair[:2] for pair in edges], real=True
+            ),
+            *find_folds(self._system, [pair[:2] for pair in overlaps], real=False),
+        ]
+        explained = {
+            id(pair)
+            for pair, fold in zip(edges + overlaps, folds, strict=True)
+            if fold is not None and self._accept_fold(pair, fold)
+        }
+        rest = [pair for pair in unsettled if id(pair) not in explained]
         refined, splitting = [], []
         for pair in rest:
             if (candidate := self._candidate(pair)) is None:
@@ -74,12 +92,23 @@ class Scan:
             self.found_atoms += self._examined[-1:] if examination.is_atom else []
         return refined + self._split(splitting)
 
-    def _accept_fold(self, pair: Pair, fold: Sample, point: Point) -> bool:
-        opens = pair.left.in_gap
-        if not self._sampler.is_settled(Pair(pair.left, fold) if opens else Pair(fold, pair.right)):
-            return False
-        self._sampler.samples.append(fold)
-        self._marks.append(Mark(fold.x, *((None, End(point)) if opens else (End(point), None))))
+    def _accept_fold(self, pair: Pair, fold: Fold) -> bool:
+        sample, point, sides = fold.sample, fold.point, _outer_first(pair)
+        outer: End | None
+        if sides is None:
+            outer = inner = End(point, Fraction(0), 2)
+        elif sides[0].in_gap:
+            between = sorted([sides[0], sample], key=lambda each: each.x)
+            if not self._sampler.is_settled(Pair(between[0], between[1])):
+                return False
+            outer, inner = None, End(point)
+        elif fold.blur < 1e-23 * abs(sample.x):
+            outer, inner = End(point, Fraction(-1, 2), 2), End(point)
+        else:
+            outer = inner = End(point, None)
+        opens = sides is None or sides[0] is pair.left
+        self._sampler.samples.append(sample)
+        self._marks.append(Mark(sample.x, *((outer, inner) if opens else (inner, outer))))
         return True
 
     def _split(self, pairs: list[Pair]) -> list[Pair]:
@@ -123,7 +152,8 @@ class Scan:
             if left.x < x < right.x and x not in self._examined:
                 return Point(exact), None
         if any(1 <= pair.width / (share * abs(left.x)) < 4.2 for share in (1e-9, 1e-12, 4e-15)):
-            offset = 30 * pair.width * (-1 if right.in_gap else 1)
+            leftward = not left.in_gap and (right.in_gap or abs(left.growth) > abs(right.growth))
+            offset = 30 * pair.width * (-1 if leftward else 1)
             point = Point(ComputedReal(locate, self._system, left.x, offset))
             try:
                 return (point, None) if left.x < point.floats[0] < right.x else None

@@ -19,6 +19,7 @@ from symrm.laws.numerical.overlay import sum_of_ends
 from symrm.laws.numerical.parts import Part, as_part
 from symrm.laws.numerical.scalar import Constant, ScalarSystem
 from symrm.laws.numerical.system import BoolArray, Tails
+from symrm.laws.semicircle import Semicircle
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point
 
 
@@ -56,6 +57,34 @@ class SumSystem(ScalarSystem):
         swapped = copy.copy(self)
         swapped._first, swapped._second = self._second, self._first
         return [(self._first, self), (self._second, swapped)]
+
+
+class NoiseSystem(ScalarSystem):
+    """A semicircle is added: S(z) = S₁(ω), with ω = z - mean + variance·S₁(ω)."""
+
+    def __init__(self, law: Law, noise: Semicircle) -> None:
+        part = self._part = as_part(law)
+        self.parts = (part,)
+        self._variance, self._mean = Constant(noise.variance), Constant(noise.centre)
+        self.centre = part.centre + self._mean.value
+        self.scale = math.hypot(part.scale, math.sqrt(self._variance.value))
+
+    def equation(self, omega: Any, z: Any) -> tuple[Any, Any]:
+        value = self._part.transforms(omega)[0]
+        return omega + (self._mean.like(z) - z) - self._variance.like(z) * value, value
+
+    def _first_guess(self, z: ComplexArray) -> ComplexArray:
+        return z - self._mean.value
+
+    def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
+        return self._part.level(u[:, 0])
+
+
+def sum_system(first: Law, second: Law) -> ScalarSystem:
+    for law, other in (first, second), (second, first):
+        if isinstance(other, Semicircle):
+            return NoiseSystem(law, other)
+    return SumSystem(first, second)
 
 
 class ProductSystem(ScalarSystem):

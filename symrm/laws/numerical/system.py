@@ -82,6 +82,10 @@ class System(Equations):
         where a solution is real only because the density is below the range of floats.
         """
 
+    def ranks(self, direction: FloatArray) -> FloatArray:
+        """Return positive numbers that jump between rows if an edge inside a bulk lies between."""
+        return np.empty((len(direction), 0))
+
     def tails(self) -> Tails | None:
         """Return the ends at -∞ and +∞, if the support reaches them; None if that is not known.
 
