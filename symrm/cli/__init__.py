@@ -11,6 +11,10 @@ from symrm.cli import law, partitions, table, trace
 from symrm.errors import InputError
 
 COMMANDS = [law, trace, table, partitions]
+from symrm.cli import derive, law, partitions, table
+from symrm.errors import InputError
+
+COMMANDS = [law, derive, table, partitions]
 
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"

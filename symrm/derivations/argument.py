@@ -46,15 +46,24 @@ class Argument:
         return self.add("limit", reason, left, right, check)
 
     def follows(
-        self, reason: str, left: Any, right: Any, *, given: Mapping[Step, Expr], limit: bool = False
+        self,
+        reason: str,
+        left: Any,
+        right: Any,
+        *,
+        given: Mapping[Step, Expr],
+        values: Mapping[Expr, Expr] | None = None,
+        limit: bool = False,
     ) -> Step:
         """State a scalar consequence of earlier steps, each with the unknown that it fixes.
 
         The check solves them in the order given, so a step may hold only the unknowns up to its
-        own. With `limit`, the result is shown as holding in the limit.
+        own. It first puts in the `values`, such as the sizes' ratios. With `limit`, the result is
+        shown as holding in the limit.
         """
         premises = tuple((self.number(step) - 1, unknown) for step, unknown in given.items())
-        return self.add("limit" if limit else "identity", reason, left, right, Follows(premises))
+        check = Follows(premises, tuple((values or {}).items()))
+        return self.add("limit" if limit else "identity", reason, left, right, check)
 
     def number(self, step: Step) -> int:
         """Return the number that a step is printed with."""

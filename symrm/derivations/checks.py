@@ -54,6 +54,7 @@ class OnExamples:
 
     is_complex: bool = False
     self_adjoint: tuple[MatrixSymbol, ...] = ()
+    real: tuple[MatrixSymbol, ...] = ()  # the exceptions to `is_complex`
 
     def example(self, equation: Eq, earlier: Sequence[Step], seed: int = 0) -> Example:
         return Example(
@@ -61,6 +62,7 @@ class OnExamples:
             definitions(earlier),
             is_complex=self.is_complex,
             self_adjoint=self.self_adjoint,
+            real=self.real,
             seed=seed,
         )
 
@@ -82,6 +84,7 @@ class Follows:
     """
 
     premises: tuple[tuple[int, Expr], ...]
+    values: tuple[tuple[Expr, Expr], ...] = ()  # put in for symbols first
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         cited = [earlier[index].equation for index, _ in self.premises]
@@ -93,6 +96,7 @@ class Follows:
         claim, *known = (
             e.lhs.xreplace(opaque) - e.rhs.xreplace(opaque) for e in (equation, *cited)
         )
+        claim, *known = (residual.xreplace(dict(self.values)) for residual in (claim, *known))
         unknowns = [opaque.get(unknown, unknown) for _, unknown in self.premises]
 
         def differences() -> Iterator[acb]:
@@ -101,7 +105,7 @@ class Follows:
                 solutions = [
                     {**values, unknown: root}
                     for values in solutions
-                    for root in _roots(residual, unknown, _example(values))
+                    for root in roots_at(residual, unknown, _example(values))
                 ]
             return (_example(values)(claim) for values in solutions)
 
@@ -114,7 +118,7 @@ def _example(values: dict[Basic, acb]) -> Example:
     return example
 
 
-def _roots(residual: Expr, unknown: Expr, at: Example) -> list[acb]:
+def roots_at(residual: Expr, unknown: Expr, at: Example) -> list[acb]:
     ring = Ring([residual], variables=[unknown])
     numerator = ring.fraction(residual)[0]
     if numerator.degrees()[0] < 1:
@@ -163,7 +167,7 @@ class ByParts(OnExamples):
 
     def _basis(self, symbol: MatrixSymbol, value: acb_mat) -> Iterator[acb_mat]:
         rows, cols = value.nrows(), value.ncols()
-        units = [acb(1), acb(0, 1)] if self.is_complex else [acb(1)]
+        units = [acb(1), acb(0, 1)] if self.is_complex and symbol not in self.real else [acb(1)]
         for i, j, unit in ((i, j, u) for i in range(rows) for j in range(cols) for u in units):
             direction = acb_mat(rows, cols)
             direction[i, j] = unit / arb(len(units)).sqrt()

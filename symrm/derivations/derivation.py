@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sympy import Eq, Expr
 
-from symrm.finite.printing import equation_to_latex, prose_to_latex, to_latex, to_text
+from symrm.finite.printing import equation_to_latex, prose_to_latex, text_lines, to_latex, to_text
 from symrm.matrices.expression import Matrix
 
 Kind = Literal["definition", "identity", "limit", "checked"]
@@ -19,29 +19,34 @@ _MARKDOWN = {ord(c): f"&#{ord(c)};" for c in "\\`*_[]<>&$|#!"}
 
 
 class Reason(str):
-    """Words with formulas in them: ``Reason("Leave out the column {}.", x)``."""
+    """Words with formulas in them: ``Reason("Leave out the column {}.", x)``.
 
-    parts: tuple[tuple[str, str], ...]  # the words, and the LaTeX of the formula after them
+    A formula is a SymPy object, a matrix expression, or another `Reason`.
+    """
+
+    parts: tuple[tuple[str, bool], ...]  # words, and LaTeX, which is marked True
 
     def __new__(cls, template: str, *formulas: Any) -> "Reason":
-        words = template.split("{}") if formulas else [template]
-        shown = [*map(_both_ways, formulas), ("", "")]
-        reason = super().__new__(
-            cls, "".join(w + text for w, (text, _) in zip(words, shown, strict=True))
-        )
-        reason.parts = tuple((w, latex) for w, (_, latex) in zip(words, shown, strict=True))
+        text, *rest = template.split("{}") if formulas else [template]
+        parts = [(text, False)]
+        for formula, words in zip(formulas, rest, strict=True):
+            text += _as_text(formula) + words
+            parts += formula.parts if isinstance(formula, Reason) else [(to_latex(formula), True)]
+            parts.append((words, False))
+        reason = super().__new__(cls, text)
+        reason.parts = tuple(parts)
         return reason
 
 
-def _both_ways(formula: Any) -> tuple[str, str]:
+def _as_text(formula: Any) -> str:
     if isinstance(formula, Eq):
-        return f"{to_text(formula.lhs)} = {to_text(formula.rhs)}", to_latex(formula)
-    return repr(formula) if isinstance(formula, Matrix) else to_text(formula), to_latex(formula)
+        return f"{to_text(formula.lhs)} = {to_text(formula.rhs)}"
+    return str(formula) if isinstance(formula, Matrix | Reason) else to_text(formula)
 
 
 def _typeset(reason: str, escape: Callable[[str], str]) -> str:
-    parts = reason.parts if isinstance(reason, Reason) else ((reason, ""),)
-    return "".join(escape(words) + (f"${latex}$" if latex else "") for words, latex in parts)
+    parts = reason.parts if isinstance(reason, Reason) else ((reason, False),)
+    return "".join(f"${text}$" if is_latex else escape(text) for text, is_latex in parts)
 
 
 def _escape_markdown(words: str) -> str:
@@ -79,8 +84,8 @@ class Step:
             break_on_hyphens=False,
         )
         relation = "≈" if self.kind == "limit" else "="
-        left, right = map(to_text, self.equation.args)
-        return f"{words}\n{indent}    {left} {relation} {right}"
+        left = f"{indent}    {to_text(self.equation.lhs)} {relation} "
+        return f"{words}\n{left}" + f"\n{' ' * len(left)}".join(text_lines(self.equation.rhs))
 
     def _formula(self) -> str:
         relation = r"\approx" if self.kind == "limit" else "="
@@ -138,13 +143,16 @@ class Derivation:
         return not self.failures()
 
     def to_latex(self, *, document: bool = False) -> str:
-        """Return paragraphs to paste into a paper, which need amsmath, or a whole document."""
+        """Return paragraphs to paste into a paper, or a whole document.
+
+        They need the packages amsmath and amssymb.
+        """
         steps = (f"{k}.~{step.to_latex()}" for k, step in enumerate(self.steps, 1))
         body = "\n\n".join([_typeset(self.title, prose_to_latex), *steps])
         if not document:
             return body
         return (
-            "\\documentclass{article}\n\\usepackage{amsmath}\n\\setlength{\\parindent}{0pt}\n"
+            "\\documentclass{article}\n\\usepackage{amsmath,amssymb}\n\\setlength{\\parindent}{0pt}\n"
             f"\\begin{{document}}\n{body}\n\\end{{document}}\n"
         )
 

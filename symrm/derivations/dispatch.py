@@ -9,7 +9,24 @@ from symrm.errors import InputError
 
 @singledispatch
 def derive(model: Any, method: str | None = None) -> Derivation:
-    """Derive the equation of a matrix's limiting spectrum, step by step."""
+    """Derive the equation of a matrix's limiting spectrum, step by step.
+
+    Parameters
+    ----------
+    model : matrix expression, spike or risk
+    method : str, optional
+        For a matrix, one of "gaussian-equivalence", "leave-one-out", "schur", "stein" and
+        "linearization". The default is the first of these that applies.
+
+    Examples
+    --------
+    >>> derivation = rm.derive(2 * rm.Wigner("X"))
+    >>> derivation.method, derivation.equation, derivation.verify()
+    ('schur', 4*S**2 + S*z + 1, True)
+    >>> derivation.steps[4]
+    [limit] Put both into the Schur complement.
+        [M**-1]_11 ≈ 1/(-4*S - z)
+    """
     remedy = " Read text with rm.parse." if isinstance(model, str) else ""
     raise InputError(
         f"derive needs a matrix expression, a spike or a risk, but got the "

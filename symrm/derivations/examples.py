@@ -16,10 +16,17 @@ from sympy import Basic, MatrixSymbol, Symbol
 from symrm.exact.balls import to_acb
 from symrm.exact.symbols import z
 from symrm.finite.notation import Corner, NormalisedTrace, Tr
+from symrm.matrices.activations.gaussian_mean import GaussianMean
 
 
 class NotEvaluable(Exception):
     """The formula holds something that has no value at one example, such as an expectation."""
+
+
+def rational_means(values: Iterable[Basic]) -> dict[Any, Any]:
+    """Round the Gaussian means that have no closed form; no identity rests on their digits."""
+    means = {mean for value in values for mean in value.atoms(GaussianMean) if mean.is_number}
+    return {mean: sympy.Rational(str(mean.evalf(15))) for mean in means}
 
 
 class Example:
@@ -36,10 +43,11 @@ class Example:
         *,
         is_complex: bool = False,
         self_adjoint: Iterable[Basic] = (),
+        real: Iterable[Basic] = (),
         seed: int = 0,
     ) -> None:
         self.values: dict[Basic, Any] = {}
-        self._definitions = dict(definitions)
+        self._definitions, self._real = dict(definitions), set(real)
         self._is_complex, self._self_adjoint, self._seed = is_complex, set(self_adjoint), seed
         matrices = set().union(
             *(f.atoms(MatrixSymbol, sympy.Identity) for f in (*formulas, *definitions.values()))
@@ -77,22 +85,29 @@ class Example:
             return self(formula.arg).det()
         if isinstance(formula, sympy.matrices.expressions.matexpr.MatrixElement):
             return self(formula.parent)[int(formula.i), int(formula.j)]
+        if isinstance(formula, GaussianMean):
+            return to_acb(self.number(formula))
         if isinstance(formula, Symbol):
             return to_acb(self.draw(formula))
         if formula.has(MatrixSymbol) or formula.free_symbols & set(self.values):
             return self._function(formula)
-        value = formula.xreplace({symbol: self.draw(symbol) for symbol in formula.free_symbols})
+        value = self.number(formula)
         if not value.is_number:
             raise NotEvaluable(formula)
         return to_acb(value)
 
     def _function(self, formula: Any) -> acb:
-        method = {"Abs": abs, "im": lambda x: x.imag, "re": lambda x: x.real}.get(
+        method = {"Abs": abs, "sign": acb.sgn, "im": lambda x: x.imag, "re": lambda x: x.real}.get(
             type(formula).__name__
         ) or getattr(acb, type(formula).__name__, None)
         if method is None or len(formula.args) != 1:
             raise NotEvaluable(formula)
         return acb(method(self(formula.args[0])))
+
+    def number(self, formula: Any) -> Any:
+        """Put the random values of its symbols into a scalar formula."""
+        value = formula.xreplace({symbol: self.draw(symbol) for symbol in formula.free_symbols})
+        return value.xreplace(rational_means([value]))
 
     def draw(self, unknown: Basic) -> sympy.Expr:
         """Return the random rational value that goes with a name."""
@@ -128,8 +143,9 @@ class Example:
         if not isinstance(matrix, MatrixSymbol):
             raise NotEvaluable(matrix)
         source = random.Random(f"{self._seed} {matrix}")
+        is_complex = self._is_complex and matrix not in self._real
         entries = [
-            acb(source.randint(-999, 999), source.randint(-999, 999) * self._is_complex) / 512
+            acb(source.randint(-999, 999), source.randint(-999, 999) * is_complex) / 512
             for _ in range(rows * cols)
         ]
         value = acb_mat(rows, cols, entries)

@@ -68,6 +68,7 @@ class Names:
 
     def __init__(self, taken: Iterable[Any] = ()) -> None:
         self._taken = {*map(str, taken), *RESERVED, "I", "E"}
+        self.issued: list[Symbol] = []  # the scalars
 
     def fresh(self, *wishes: str) -> str:
         """Return the first free name among the wishes, or else number the first."""
@@ -78,7 +79,8 @@ class Names:
         return name
 
     def scalar(self, *wishes: str) -> Symbol:
-        return Symbol(self.fresh(*wishes))
+        self.issued.append(Symbol(self.fresh(*wishes)))
+        return self.issued[-1]
 
     def size(self, *wishes: str) -> Symbol:
         return Symbol(self.fresh(*wishes), positive=True)
@@ -94,6 +96,8 @@ def equation(left: Any, right: Any) -> sympy.Eq:
 
 def adjoint(matrix: MatrixExpr, is_complex: bool) -> MatrixExpr:
     """Return the conjugate transpose, written as a transpose if the matrix is real."""
+    if isinstance(matrix, sympy.Adjoint | sympy.Transpose):
+        return matrix.arg
     return sympy.Adjoint(matrix) if is_complex else sympy.Transpose(matrix)
 
 

@@ -1,7 +1,6 @@
 """SymPy formulas as text and as LaTeX, with matrix terms in their own order and names escaped."""
 
 import re
-import unicodedata
 from typing import Any
 
 import sympy
@@ -10,10 +9,9 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symrm.exact.symbols import S
-from symrm.matrices.printing import latex_name
+from symrm.exact.typesetting import latex_name, scalar_latex, scalar_text
 
 _LINE = 62  # about how many printed characters fit on a line of a paper
-_GREEK = re.compile("[α-ξπ-ωΓΔΘΛΞΠΣΦΨΩ]")
 _SIGNS = {"−": "-", "×": r"\times", "≈": r"\approx", "→": r"\to", "∞": r"\infty", "≤": r"\le"}
 _SIGNS |= {
     "≥": r"\ge",
@@ -31,17 +29,26 @@ def to_text(formula: Any) -> str:
     return str(_Text().doprint(formula))
 
 
+def text_lines(formula: Any) -> list[str]:
+    """Return a formula as text; a matrix of entries has one line for each row."""
+    if not isinstance(formula, sympy.MatrixBase) or formula.rows < 2:
+        return [to_text(formula)]
+    return list(formula.table(_Text(), colsep="  ").splitlines())
+
+
 def to_latex(formula: Any) -> str:
-    """Return a SymPy object as LaTeX that needs only amsmath."""
-    latex = _Latex().doprint(formula)
-    return _GREEK.sub(lambda match: rf"\text{{${_greek(match[0])}$}}", latex)
+    """Return a SymPy object as LaTeX that needs only amsmath and amssymb."""
+    return str(_Latex().doprint(formula))
 
 
 def prose_to_latex(words: str) -> str:
     """Escape plain words, and set the Greek letters and signs among them as mathematics."""
-    escaped = latex_name(f" {words}").removeprefix(r"\text{ ")[:-1].replace("–", "--")
-    escaped = _GREEK.sub(lambda match: f"${_greek(match[0])}$", escaped)
-    return "".join(f"${_SIGNS[c]}$" if c in _SIGNS else c for c in escaped).replace("$$", "")
+    runs = re.split(f"([{''.join(_SIGNS)}])", words.replace("–", "--"))
+    escaped = (
+        f"${_SIGNS[run]}$" if run in _SIGNS else latex_name(f" {run}").removeprefix(r"\text{ ")[:-1]
+        for run in runs
+    )
+    return re.sub(r"(?<!\\)\$\$", "", "".join(escaped))
 
 
 def equation_to_latex(left: Basic, relation: str, right: Basic) -> str:
@@ -80,6 +87,12 @@ def _terms(expression: Expr) -> list[Expr]:
         return [expression]
     if expression.is_Matrix:
         return list(expression.args)
+    if (error := expression.getO()) is not None:  # a series at infinity
+        terms = sympy.Add.make_args(expression.removeO())
+        return [
+            *sorted(terms, key=lambda term: -term.as_coeff_exponent(*error.variables)[1]),
+            error,
+        ]
     terms = expression.as_ordered_terms()
     return sorted(terms, key=lambda term: -_power_of_transform(term))
 
@@ -87,11 +100,6 @@ def _terms(expression: Expr) -> list[Expr]:
 def _power_of_transform(term: Expr) -> int:
     exponent = term.as_powers_dict().get(S, sympy.S.Zero) if term.has(S) else sympy.S.Zero
     return int(exponent) if sympy.S(exponent).is_Integer else 0
-
-
-def _greek(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return "\\" + (name.capitalize() if letter.isupper() else name)
 
 
 class _MatrixTerms:
@@ -103,12 +111,17 @@ class _MatrixTerms:
     def _as_ordered_terms(self, expression: Expr, order: Any = None) -> list[Expr]:
         return _terms(expression)
 
+    def _print_Order(self, error: sympy.Order) -> str:
+        return "O" + self.brackets.format(self._print(error.expr))
+
     def _print_MatAdd(self, matrix: sympy.MatAdd) -> str:
         first, *rest = map(self._print, matrix.args)
         return first + "".join(f" - {t[1:].lstrip()}" if t[0] == "-" else f" + {t}" for t in rest)
 
     def _print_MatMul(self, matrix: sympy.MatMul) -> str:
         coefficient = sympy.Mul(*(part for part in matrix.args if not part.is_Matrix))
+        if matrix.args[1:] == (sympy.Identity(1),):
+            return str(self._print(coefficient))
         negative = coefficient.could_extract_minus_sign()
         top, bottom = sympy.fraction(-coefficient if negative else coefficient)
         factors = [part for part in matrix.args if part.is_Matrix]
@@ -124,6 +137,11 @@ class _MatrixTerms:
 
 
 class _Text(_MatrixTerms, StrPrinter):
+    def _print_Rational(self, number: sympy.Rational) -> str:
+        return scalar_text(number)
+
+    _print_Integer = _print_Rational
+
     def _print_Dummy(self, symbol: sympy.Dummy) -> str:
         return str(symbol.name)
 
@@ -158,6 +176,9 @@ class _Latex(_MatrixTerms, LatexPrinter):
         return latex_name(symbol.name)
 
     _print_MatrixSymbol = _print_Dummy = _print_Symbol
+
+    def _print_Rational(self, number: sympy.Rational) -> str:
+        return scalar_latex(number)
 
     def _print_Identity(self, matrix: sympy.Identity) -> str:
         return "I"

@@ -11,7 +11,7 @@ from sympy import Eq, Expr, MatrixExpr, MatrixSymbol, Symbol
 from symrm.errors import InputError
 from symrm.exact.symbols import n, z
 from symrm.finite.expansion import growth
-from symrm.finite.notation import Mean, Names, NormalisedTrace, adjoint, equation, product, total
+from symrm.finite.notation import Mean, Names, NormalisedTrace, equation, product, total
 from symrm.finite.printing import equation_to_latex, to_text
 from symrm.finite.rewriting import with_gaussian_factors
 from symrm.matrices.ensembles import Ensemble, Gaussian, Letter, Wigner, leaves
@@ -184,7 +184,7 @@ class Calculus:
             if letter.conjugated:
                 factor = sympy.Adjoint(factor)
             factors.append(
-                adjoint(factor, False) if letter.transposed != letter.conjugated else factor
+                sympy.Transpose(factor) if letter.transposed != letter.conjugated else factor
             )
         return product(*factors)
 

@@ -9,7 +9,13 @@ import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, SymrmError, UnsupportedError
+from symrm.errors import (
+    AccuracyError,
+    NoEquationError,
+    SizeLimitError,
+    SymrmError,
+    UnsupportedError,
+)
 from symrm.exact.size_limits import size_limits
 from symrm.exact.symbols import S, z
 from symrm.laws.curve import Curve, components, curve_ring
@@ -169,7 +175,9 @@ def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarSystem:
     failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
     for sample in samples(matrix, 6):
         try:
-            return ScalarSystem(shifted_pencil(pencil), target, {**sample, z: generic_point(matrix, sample)})
+            return ScalarSystem(
+                shifted_pencil(pencil), target, {**sample, z: generic_point(matrix, sample)}
+            )
         except AccuracyError as error:
             failure = error
     raise failure

@@ -1,0 +1,133 @@
+"""From scalar equations to the polynomial, its branch, and the density."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+from sympy import Expr, Pow
+
+from symrm.derivations.argument import Argument
+from symrm.derivations.derivation import Reason, Step
+from symrm.derivations.resolvents import System, listed
+from symrm.derivations.solutions import AgreesWithLaw, Expands, Inverts, Solves
+from symrm.errors import AccuracyError, SymrmError
+from symrm.exact.elimination import factors_with
+from symrm.exact.rings import Ring
+from symrm.exact.symbols import S, z
+from symrm.laws.curve import components_of
+from symrm.laws.law import Law
+
+_MOMENTS_SHOWN = 4
+_LONGEST_SERIES, _LONGEST_FORMULA = 45, 250  # in operations
+
+
+def eliminate(argument: Argument, system: System, limit: Law) -> Step:
+    """Add the irreducible polynomial in z and S that a system comes to."""
+    residuals = [step.equation.lhs - step.equation.rhs for step in system]
+    constants = {
+        unknown: step.equation.rhs
+        for step, unknown in system.items()
+        if step.kind == "definition" and not step.equation.rhs.has(z, S, *argument.names.issued)
+    }
+    residuals = [r for r, u in zip(residuals, system.values(), strict=True) if u not in constants]
+    present = set().union(*(residual.free_symbols for residual in residuals))
+    unknowns = [s for s in reversed(argument.names.issued) if s in present and s not in constants]
+    ring = Ring(residuals, variables=[z, S, *unknowns])
+    polynomials = [ring.fraction(residual)[0] for residual in residuals]
+    for index in map(ring.index, unknowns):
+        holding = [p for p in polynomials if p.degrees()[index] > 0]
+        pivot, *others = sorted(holding, key=lambda p: (p.degrees()[index], len(p)))
+        polynomials = [p for p in polynomials if p.degrees()[index] <= 0]
+        polynomials += [pivot.resultant(other, index) for other in others]
+    (eliminant,) = polynomials
+    factors = (ring.to_expr(factor).xreplace(constants) for factor in factors_with(eliminant, 1))
+    curves = {c.expr: None for factor in factors for c in components_of(factor) if c.z_degree}
+    words = Reason("Eliminate {} by resultants.", listed(unknowns[::-1]))
+    step = argument.follows(
+        Reason(
+            "{}{}",
+            words if unknowns else Reason("Clear the fractions."),
+            Reason(" Put in {}.", listed(constants, " and ")) if constants else Reason(""),
+        ),
+        sympy.Mul(*curves),
+        0,
+        given=system,
+    )
+    return step if len(curves) == 1 else choose_factor(argument, list(curves), limit)
+
+
+def choose_factor(argument: Argument, factors: list[Expr], limit: Law) -> Step:
+    chosen = [factor for factor in factors if AgreesWithLaw(limit).holds(factor)]
+    if len(chosen) != 1:
+        raise AccuracyError("No factor of the equation that was derived is solved by the limit.")
+    return argument.identity(
+        "The transform solves one irreducible factor. Its behaviour at infinity rules out others.",
+        chosen[0],
+        0,
+        AgreesWithLaw(limit),
+    )
+
+
+def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
+    """Add the branch, and the closed forms of the transform and the density if there are any."""
+    index = argument.number(polynomial) - 1
+    moments = _if_any(lambda: limit.moments(_MOMENTS_SHOWN))
+    if moments:
+        terms = [-(m / z ** (k + 1)) for k, m in enumerate([1, *moments])]
+        while len(terms) > 3 and sympy.count_ops(terms) > _LONGEST_SERIES:
+            terms.pop()
+        argument.identity(
+            "The branch is the solution that behaves like this at infinity, where its coefficients "
+            "are the moments. It continues analytically to the whole upper half-plane.",
+            S,
+            sympy.Add(*terms) + sympy.Order(z ** -(len(terms) + 1), (z, sympy.oo)),
+            Expands(index),
+        )
+    if sympy.degree(polynomial.equation.lhs, S) > 3:
+        return
+    if (transform := _if_any(lambda: limit.stieltjes(z))) is not None:
+        formula = _generic_piece(transform)
+        roots = any(power.base.has(z) and not power.exp.is_Integer for power in formula.atoms(Pow))
+        reason = "Solve for S, on that branch." + " Each square root is the principal one." * roots
+        argument.identity(reason, S, formula, Solves(index))
+    x = argument.names.scalar("x", "t", "y")
+    density = _if_any(lambda: limit.pdf(x))
+    if density is None or density == 0 or sympy.count_ops(density) > _LONGEST_FORMULA:
+        return
+    pieces = density.args if isinstance(density, sympy.Piecewise) else [(density, sympy.true)]
+    height, inside = next(piece for piece in pieces if piece[0].has(x))
+    atoms = _if_any(limit.atoms) or {}
+    masses = listed(Reason("mass {} at {}", mass, place) for place, mass in atoms.items())
+    argument.identity(
+        Reason(
+            "Stieltjes inversion: the density is the limit of Im S/π from above. It is this {}, "
+            "and 0 elsewhere.{}",
+            _where(inside, _if_any(limit.support)),
+            Reason(" The poles of S are atoms: {}.", masses) if atoms else masses,
+        ),
+        sympy.Function("rho")(x),
+        height,
+        Inverts(index, inside, tuple(moments[:2]) if moments else (sympy.S.Zero, sympy.S.One)),
+    )
+
+
+def _if_any(compute: Callable[[], Any]) -> Any:
+    try:
+        return compute()
+    except SymrmError:
+        return None
+
+
+def _generic_piece(formula: Expr) -> Expr:
+    """Return the formula that holds in the upper half-plane."""
+    if not isinstance(formula, sympy.Piecewise):
+        return formula
+    return next(
+        _generic_piece(value) for value, where in formula.args if not isinstance(where, sympy.Eq)
+    )
+
+
+def _where(condition: Any, support: list[tuple[Expr, Expr]] | None) -> Reason:
+    if not support:
+        return Reason("where {}", condition)
+    return Reason("on {}", listed((Reason("[{}, {}]", *ends) for ends in support), " and "))

@@ -1,0 +1,257 @@
+"""Any rational expression, by a pencil and its Dyson equation (Speicher's notes, section 9.2)."""
+
+from contextlib import suppress
+from typing import Any
+
+import sympy
+from flint import fmpq_mpoly
+from sympy import Expr, Inverse
+
+from symrm.derivations.algebra import tidy
+from symrm.derivations.argument import Argument
+from symrm.derivations.derivation import Kind, Reason, Step
+from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, as_block, dense
+from symrm.derivations.resolvents import listed
+from symrm.derivations.substitution import proved_by_substitution
+from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
+from symrm.exact.elimination import factors_with
+from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.symbols import S, n, z
+from symrm.finite.notation import product, total
+from symrm.laws.curve import Curve
+from symrm.limits.elimination import WORK, eliminate
+from symrm.limits.expression_law import (
+    as_curve,
+    curve_of_eliminant,
+    generic_point,
+    resolvent_system,
+)
+from symrm.limits.guessing import Guess, guess_equation
+from symrm.limits.letters import in_basic_ensembles, small_pencil
+from symrm.limits.pencil import Letter, Pencil
+from symrm.limits.rewriting import holds, without_roots
+from symrm.limits.scalar_system import ScalarSystem
+from symrm.limits.scaling import displayed, limit_expressions
+from symrm.limits.series import DysonSeries
+from symrm.limits.witness import Witness, samples
+from symrm.matrices import expression
+from symrm.matrices.ensembles import Haar, leaves
+from symrm.matrices.expression import Matrix
+
+PENCIL = Limit("derivation_pencil", 40, "size of the pencil in a derivation")
+
+_SMALL_ELIMINATION = 50_000
+_HIGHEST_ELIMINATED = 10  # the degree in S past which resultants take too long for a prompt
+_GIVING_UP = SizeLimitError, NoEquationError, AccuracyError
+_MOST_TERMS = 60  # in the intermediate polynomials that are worth printing
+
+
+def linearization(argument: Argument, matrix: Matrix) -> Step:
+    """Add the steps from a matrix to its irreducible equation, and return the last."""
+    limit = without_roots(limit_expressions(matrix)[matrix])
+    pencil = small_pencil(limit)
+    PENCIL.require(pencil.size, "rm.law gives the equation without the steps.")
+    _show_pencil(argument, limit, pencil)
+    sample = next(samples(limit, 1))
+    check = _dyson_equation(argument, pencil, {**sample, z: generic_point(limit, sample)})
+    if holds(limit, expression.Inverse):
+        return _by_elimination(argument, limit, check)
+    # A small elimination reads best. Past it, the series finds the equation, and a proof follows.
+    with suppress(*_GIVING_UP), size_limits(elimination=min(WORK.value, _SMALL_ELIMINATION)):
+        return _by_elimination(argument, limit, check)
+    guess = guess_equation(DysonSeries(pencil))
+    assert guess is not None
+    curve = as_curve(guess)
+    if proved_by_substitution(pencil, curve):
+        words = (
+            "It is proved by substitution. Each entry of G was written as a rational function of z "
+            "and S. Modulo this equation those solve the Dyson equation exactly, and they stay "
+            "bounded at infinity, as only one solution does."
+        )
+        return _from_the_series(argument, "identity", guess, words, check)
+    if curve.degree <= _HIGHEST_ELIMINATED:
+        with suppress(*_GIVING_UP):
+            return _by_elimination(argument, limit, check)
+    words = (
+        f"It was checked on {guess.moments_checked} coefficients, modulo a prime. It is not "
+        f"proved: a proof is past the size limits."
+    )
+    return _from_the_series(argument, "checked", guess, words, check)
+
+
+def _by_elimination(argument: Argument, limit: Matrix, check: AtDysonSolution) -> Step:
+    system = resolvent_system(limit, check.pencil)
+    curve, rivals = _eliminated(system)
+    unknowns = _scalar_equations(argument, system, check)
+    words = Reason(
+        "Eliminate {} by resultants, keeping after each the factor that holds the solution."
+        if unknowns
+        else "Clear the fractions.{}",
+        listed(unknowns),
+    )
+    if rivals:
+        argument.identity(
+            Reason("{} The last one has several.", words), curve.expr * rivals, 0, check
+        )
+        words = Reason("Only this factor vanishes at the solution of the Dyson equation.")
+    return argument.identity(words, curve.expr, 0, check)
+
+
+def _show_pencil(argument: Argument, limit: Matrix, pencil: Pencil) -> None:
+    shown = dense(pencil.constant, pencil.size, pencil.size)
+    for letter, entries in pencil.coefficients.items():
+        shown += as_block(letter) * dense(entries, pencil.size, pencil.size)
+    letters = listed((_describe(x) for x in pencil.coefficients if not x.starred), "; ")
+    corner = "block" if pencil.outputs == 1 else f"{pencil.outputs} blocks"
+    haar = any(isinstance(leaf, Haar) for leaf in leaves(limit).values())
+    reason = Reason(
+        f"Linearize {{}}. The pencil has it as its Schur complement onto the first {corner}, so "
+        f"the resolvent is a corner of the pencil's inverse once z is subtracted there. A scalar "
+        f"is a multiple of the identity. Here {{}}."
+        + " A Haar matrix has become a product of two free reflections."
+        * haar,
+        displayed(limit),
+        letters or Reason("nothing is random"),
+    )
+    L = argument.names.matrix("L", pencil.size)
+    check = HasSchurComplement(in_basic_ensembles(limit), pencil)
+    if check.letters() is None:
+        argument.define(reason, L, shown)
+    else:
+        argument.identity(reason, L, shown, check)
+
+
+def _describe(letter: Letter) -> Reason:
+    if letter.kind == "semicircular":
+        return Reason("{} is a Wigner matrix", as_block(letter))
+    if letter.kind == "law":
+        return Reason("{} has the law {}", as_block(letter), letter.law)
+    shape = letter.rows * n, letter.cols * n
+    return Reason(
+        "{} is {} × {} Gaussian, scaled to entries of variance {}", as_block(letter), *shape, 1 / n
+    )
+
+
+def _dyson_equation(argument: Argument, pencil: Pencil, sample: dict[Any, Expr]) -> AtDysonSolution:
+    """Add the equation for the block traces G, and the transform in terms of them."""
+    size, names = pencil.size, argument.names
+    G = names.matrix("G", size)
+    entries: dict[Any, Any] = {G: (None, None)}
+    shift = dense({(i, i): z for i in range(pencil.outputs)}, size, size)
+    K = names.matrix("K", size)
+    constant = dense(pencil.constant, size, size) - shift
+    argument.define("The constant part of the pencil, with z subtracted.", K, constant)
+    coefficients = {}
+    for number, (letter, own) in enumerate(pencil.coefficients.items(), 1):
+        a = coefficients[letter] = names.matrix(f"a_{number}", size)
+        argument.define(
+            Reason("The coefficient of {}.", as_block(letter)), a, dense(own, size, size)
+        )
+    terms, notes = [K], []
+    for letter, a in coefficients.items():
+        if letter.kind == "law":
+            terms.append(energy := names.matrix("Sigma", size))
+            entries[energy] = letter, None
+            words = " {} is R({})·{}, with R the R-transform of the law of {}."
+            notes.append(Reason(words, energy, product(-1, a, G), a, as_block(letter)))
+        elif letter.adjoint in coefficients:
+            variance = letter.cols if letter.kind == "gaussian" else 1
+            terms.append(product(-variance, a, G, coefficients[letter.adjoint]))
+    check = AtDysonSolution(pencil, sample, entries)
+    argument.limit(
+        Reason(
+            "The normalised traces {} of the blocks of the inverse concentrate, and solve the "
+            "matrix Dyson equation. In it, Stein's identity pairs each Gaussian matrix with its "
+            "adjoint.{}",
+            *(G, listed(notes, "")),
+        ),
+        Inverse(G),
+        total(*terms),
+        check,
+    )
+    return check
+
+
+def _entry(
+    argument: Argument, check: AtDysonSolution, letter: Letter | None, i: int, j: int
+) -> Expr:
+    """Return the symbol for an entry of G or of a self-energy, and let the check know it."""
+    known = {value: symbol for symbol, value in check.entries.items()}
+    if (letter, (i, j)) not in known:
+        stem, joint = known[letter, None].name, "_" * (check.pencil.size > 9)
+        known[letter, (i, j)] = symbol = argument.names.scalar(f"{stem}_{i + 1}{joint}{j + 1}")
+        check.entries[symbol] = letter, (i, j)
+    return known[letter, (i, j)]
+
+
+def _transform(argument: Argument, check: AtDysonSolution) -> Expr:
+    return sum(w * _entry(argument, check, None, i, i) for i, w in enumerate(check.pencil.weights))
+
+
+def _scalar_equations(
+    argument: Argument, system: ScalarSystem, check: AtDysonSolution
+) -> list[Expr]:
+    """Add the Dyson equation in its fewest unknowns, and return those."""
+    names = {u: argument.names.scalar(f"g_{k}") for k, u in enumerate(system.unknowns, 1)}
+    for position, unknown in enumerate(system.unknowns):
+        letter, weights = system.meaning(unknown)
+        value = sum(c * _entry(argument, check, letter, i, j) for (i, j), c in weights.items())
+        reason = "Few combinations of the entries feed back. Those that are not zero, equal to "
+        reason += "another, or given outright by one equation, are the unknowns."
+        argument.define("The next unknown." if position else reason, names[unknown], value)
+    ring, value = system.field.ring, system.value
+    polynomials = list(system.equations.values())
+    if (terms := sum(map(len, [*polynomials, value.top, value.bottom]))) > _MOST_TERMS:
+        argument.identity(
+            f"Inverting the right side of the Dyson equation gives {len(polynomials)} polynomial "
+            f"equations for the unknowns, and the transform as a rational function of them. They "
+            f"have {terms} terms in all, too many to print.",
+            S,
+            _transform(argument, check),
+            check,
+        )
+        return list(names.values())
+    for position, polynomial in enumerate(polynomials):
+        reason = "Invert the right side of the Dyson equation, and compare these combinations."
+        left = ring.to_expr(polynomial).xreplace(names)
+        argument.identity("Likewise." if position else reason, left, 0, check)
+    transform = _transform(argument, check)
+    reason = Reason("The Stieltjes transform is {}, which the same inverse gives.", transform)
+    argument.identity(reason, S, tidy(system.field.to_expr(value).xreplace(names)), check)
+    return list(names.values())
+
+
+class _Recorder:
+    """A witness that keeps the last polynomial of which it chose a factor."""
+
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+        self.chosen: list[tuple[fmpq_mpoly, fmpq_mpoly]] = []
+
+    def own_factor(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
+        self.chosen.append((self._witness.own_factor(polynomial), polynomial))
+        return self.chosen[-1][0]
+
+
+def _eliminated(system: ScalarSystem) -> tuple[Curve, Expr | None]:
+    """Return the equation, and the other factors of the last resultant if there are a few."""
+    field, recorder = system.field, _Recorder(system.witness)
+    own = field.ring.gen(system.result) * system.value.bottom - system.value.top
+    unknowns = map(field.ring.index, system.unknowns)
+    eliminant = eliminate([own, *system.equations.values()], unknowns, field, recorder)  # type: ignore[arg-type]
+    resultant = next((whole for factor, whole in recorder.chosen if factor == eliminant), eliminant)
+    others = [factor for factor in factors_with(resultant, 0) if factor != eliminant]
+    rivals = sympy.Mul(*map(field.ring.to_expr, others)).xreplace({system.result: S})
+    shown = 0 < sum(map(len, others)) <= _MOST_TERMS
+    return curve_of_eliminant(system, eliminant), rivals if shown else None
+
+
+def _from_the_series(
+    argument: Argument, kind: Kind, guess: Guess, words: str, check: AtDysonSolution
+) -> Step:
+    reason = Reason(
+        f"The Dyson equation gives the series of {{}} in 1/z, whose first {guess.moments_used} "
+        f"coefficients determine this equation. {words}",
+        sympy.Eq(S, _transform(argument, check)),
+    )
+    return argument.add(kind, reason, as_curve(guess).expr, 0, check)

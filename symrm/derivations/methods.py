@@ -1,0 +1,92 @@
+"""`derive` for matrix expressions: which methods apply, and how their parts are put together."""
+
+from collections.abc import Callable
+from functools import partial
+
+from symrm.derivations import stein
+from symrm.derivations.argument import Argument
+from symrm.derivations.conclusion import eliminate, solve
+from symrm.derivations.derivation import Derivation, Reason
+from symrm.derivations.dispatch import choose_method, derive
+from symrm.derivations.equivalence import equivalence
+from symrm.derivations.leave_one_out import leave_one_out
+from symrm.derivations.linearization import linearization
+from symrm.derivations.models import leading_form, recognise, recognise_features
+from symrm.derivations.resolvents import System
+from symrm.derivations.schur import schur
+from symrm.exact.symbols import S
+from symrm.finite.notation import Names
+from symrm.limits import law
+from symrm.limits.gaussian_equivalence import gaussian_equivalent
+from symrm.limits.rewriting import rewritten
+from symrm.limits.scaling import redefined
+from symrm.matrices.ensembles import Letter, leaves
+from symrm.matrices.expression import Matrix
+
+_TITLES = {
+    "gaussian-equivalence": "Gaussian equivalence",
+    "leave-one-out": "leaving one column out",
+    "schur": "the Schur complement",
+    "stein": "Stein's identity",
+    "linearization": "linearization",
+}
+
+
+@derive.register
+def _(model: Matrix, method: str | None = None) -> Derivation:
+    limit = law(equivalent := _with_short_names(gaussian_equivalent(model), model))
+    form = leading_form(equivalent)
+    methods = _methods(form, has_activations=equivalent != model)
+    name = choose_method(method, list(methods), model)
+    argument = Argument([*leaves(model, equivalent), *leaves(form), *model.free_symbols])
+    if equivalent != model:
+        argument.limit(
+            Reason(
+                "Gaussian equivalence: an activation acts as its linear part, of variance θ₂, plus "
+                "independent noise of variance θ₁ − θ₂; its mean moves one eigenvalue. So the "
+                "transform of the matrix has the limit {} of that of {}.",
+                *(S, equivalent),
+            ),
+            argument.names.scalar("S_n"),
+            S,
+        )
+    if (closed_system := methods[name]) is None:
+        polynomial = linearization(argument, form)
+    else:
+        polynomial = eliminate(argument, closed_system(argument), limit)
+    solve(argument, polynomial, limit)
+    title = Reason(f"The limiting spectrum of {{}}, by {_TITLES[name]}.", model)
+    return argument.finish(title, name, polynomial.equation.lhs)
+
+
+def _with_short_names(equivalent: Matrix, model: Matrix) -> Matrix:
+    """Call the new noise matrices Z, Z_1, … in place of their long names."""
+    known = leaves(model)
+    names = Names([*known, *model.free_symbols])
+    short = {name: names.fresh("Z") for name in leaves(equivalent) if name not in known}
+
+    def renamed(node: Matrix) -> Matrix:
+        is_noise = isinstance(node, Letter) and node.ensemble.name in short
+        return redefined(node, name=short[node.ensemble.name]) if is_noise else node
+
+    return rewritten(equivalent, renamed) if short else equivalent
+
+
+def _methods(
+    form: Matrix, *, has_activations: bool
+) -> dict[str, Callable[[Argument], System] | None]:
+    """Return the methods that apply, the default first. None stands for linearization."""
+    model, features = recognise(form), recognise_features(form)
+    methods: dict[str, Callable[[Argument], System] | None] = {}
+    if model.is_sample_covariance:
+        methods["leave-one-out"] = partial(leave_one_out, model=model)
+    if model.wigners:
+        methods["schur"] = partial(schur, model=model)
+    if stein.applies(model):
+        methods["stein"] = partial(stein.stein, model=model)
+    methods["linearization"] = None
+    if features and (has_activations or features.inputs is not None):
+        return {"gaussian-equivalence": partial(equivalence, model=features)} | methods
+    if has_activations:
+        return {"gaussian-equivalence": next(iter(methods.values()))} | methods
+    return methods

@@ -1,0 +1,122 @@
+"""Pencils and their Dyson equations as formulas, with independent tests of both."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from flint import acb, acb_mat, arb
+from sympy import Basic, Eq, ImmutableMatrix, MatrixSymbol, Symbol
+
+from symrm.derivations.checks import definitions, vanishes
+from symrm.derivations.derivation import Step
+from symrm.derivations.examples import Example, rational_means
+from symrm.exact.state import current_bits
+from symrm.exact.symbols import S, n
+from symrm.exact.typesetting import latex_name
+from symrm.finite.notation import Operator
+from symrm.limits.expression_law import shifted_pencil
+from symrm.limits.letters import free_name
+from symrm.limits.linearization import Linearization
+from symrm.limits.pencil import Entries, Letter, Pencil
+from symrm.limits.witness import Sample, at_sample, letter_at, solve_inverse
+from symrm.matrices import ensembles
+from symrm.matrices.expression import Matrix, walk
+
+
+class Block(Operator):
+    """A letter as an entry of a pencil: its name, and 1 if it is the adjoint."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{self.args[0].name}{'.H' if self.args[1] else ''}"
+
+    def _latex(self, printer: Any) -> str:
+        return f"{{{latex_name(self.args[0].name)}}}{'^{*}' if self.args[1] else ''}"
+
+
+def as_block(letter: Letter) -> Block:
+    """Name a letter; a mark in its name stands for a conjugate, or for a part of a matrix."""
+    name = letter.name.replace("\0(", "(").replace("\0", "bar").replace("′", "'")
+    return Block(Symbol(name), sympy.Integer(letter.starred))
+
+
+def dense(entries: Entries, rows: int, cols: int) -> ImmutableMatrix:
+    return ImmutableMatrix(rows, cols, lambda i, j: entries.get((i, j), 0))
+
+
+@dataclass(frozen=True)
+class HasSchurComplement:
+    """Test a displayed pencil by eliminating its lower blocks, as `Linearization.verify` does."""
+
+    matrix: Matrix
+    pencil: Pencil
+
+    def letters(self) -> dict[Block, Matrix] | None:
+        """Return the matrix for each letter, or None if some were cut into parts."""
+        nodes = (node for node in walk(self.matrix) if isinstance(node, ensembles.Letter))
+        known = {
+            (free_name(x), x.transposed and not x.ensemble.self_adjoint): x
+            for node in nodes
+            for x in (node, node.H)
+        }
+        found = {as_block(x): known.get((x.name, x.starred)) for x in self.pencil.coefficients}
+        return None if None in found.values() else found
+
+    def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
+        letters, shown = self.letters() or {}, equation.rhs
+        if not isinstance(equation.lhs, MatrixSymbol) or not isinstance(shown, ImmutableMatrix):
+            return False
+        zero = dict.fromkeys(letters, sympy.S.Zero)
+        constant = shown.xreplace(zero)
+        coefficients = {
+            repr(matrix): shown.xreplace(zero | {block: sympy.S.One}) - constant
+            for block, matrix in letters.items()
+        }
+        sizes = tuple(sympy.expand(size * n) for size in self.pencil.sizes)
+        return Linearization(
+            self.matrix, constant, coefficients, sizes, self.pencil.outputs
+        ).verify()
+
+
+@dataclass(frozen=True)
+class AtDysonSolution:
+    """Test an equation on a numerical solution of the Dyson equation, to hundreds of digits.
+
+    `entries` gives, for each symbol, the matrix (a letter's self-energy, or G for None) and the
+    place in it, or no place for the whole matrix.
+    """
+
+    pencil: Pencil
+    sample: Sample
+    entries: dict[Basic, tuple[Letter | None, tuple[int, int] | None]]
+
+    def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
+        def differences() -> Iterator[Any]:
+            sample = rational_means(self.pencil.scalars) | dict(self.sample)
+            g, energies = _solution(self.pencil, tuple(sample.items()), current_bits())
+            at = Example([], definitions(earlier) | sample)
+            for symbol, (letter, place) in self.entries.items():
+                matrix = _widened(g if letter is None else energies[letter_at(letter, sample)])
+                at.values[symbol] = matrix if place is None else matrix[place]
+            at.values[S] = sum(at(w) * _widened(g)[i, i] for i, w in enumerate(self.pencil.weights))
+            yield at(equation.lhs) - at(equation.rhs)
+
+        return vanishes(differences)
+
+
+@lru_cache(maxsize=2)
+def _solution(pencil: Pencil, sample: tuple[Any, ...], bits: int) -> Any:
+    numeric = at_sample(shifted_pencil(pencil), dict(sample))
+    if not pencil.coefficients:
+        return Example([], {})(dense(numeric.constant, pencil.size, pencil.size)).inv(), {}
+    return solve_inverse(numeric)
+
+
+def _widened(matrix: acb_mat) -> acb_mat:
+    """Allow for the error of Newton's method, which is far below half of the digits."""
+    radius = max(abs(entry).upper() for entry in matrix.entries()) * arb(2) ** -(
+        current_bits() // 2
+    )
+    error = acb(arb(0, radius), arb(0, radius))
+    return acb_mat([[entry + error for entry in row] for row in matrix.tolist()])
