@@ -1,10 +1,9 @@
 """Matrix expressions as text and as LaTeX."""
 
-import re
-
 import sympy
 from sympy import Expr
 
+from symrm.exact.typesetting import latex_name
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Letter
 from symrm.matrices.expression import (
@@ -24,14 +23,6 @@ from symrm.matrices.expression import (
 # A part longer than this is cut short: with shared parts the full text can be exponentially long.
 _LONGEST = 5000
 
-_LATEX_ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-}
-
 
 def to_text(matrix: Matrix) -> str:
     """Return the expression as one would type it in Python."""
@@ -40,13 +31,6 @@ def to_text(matrix: Matrix) -> str:
 
 def to_latex(matrix: Matrix) -> str:
     return str(fold(matrix, _Latex().show))
-
-
-def latex_name(name: str) -> str:
-    """Typeset a name: X1 gets a subscript, Sigma becomes Greek, and anything odd stays text."""
-    if re.fullmatch(r"[A-Za-z]+(_?[0-9]+|_[A-Za-z]+)?|[Α-ω]", name):
-        return str(sympy.latex(sympy.Symbol(name)))
-    return r"\text{" + "".join(_LATEX_ESCAPES.get(c, c) for c in name) + "}"
 
 
 class _ScalarPrinter(sympy.StrPrinter):
