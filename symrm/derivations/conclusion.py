@@ -96,6 +96,7 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
         return
     pieces = density.args if isinstance(density, sympy.Piecewise) else [(density, sympy.true)]
     height, inside = next(piece for piece in pieces if piece[0].has(x))
+    height = _with_named_radicands(argument, height)
     atoms = _if_any(limit.atoms) or {}
     masses = listed(Reason("mass {} at {}", mass, place) for place, mass in atoms.items())
     argument.identity(
@@ -109,6 +110,25 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
         height,
         Inverts(index, inside, tuple(moments[:2]) if moments else (sympy.S.Zero, sympy.S.One)),
     )
+
+
+def _with_named_radicands(argument: Argument, height: Expr) -> Expr:
+    """Shorten Cardano's formula, in which a real cube root reads sign(c)·|c|^(1/3)."""
+    radicands = {a.args[0] for a in height.atoms(sympy.sign)}
+    roots = {p for r in radicands for p in r.atoms(Pow) if 2 * p.exp == 1 and p.free_symbols}
+    values = {}
+    for root in sympy.ordered(roots):
+        values[root] = argument.names.scalar("r")
+        argument.define("For Cardano's formula: a root of the discriminant.", values[root], root)
+    height = height.xreplace(values)
+    for number, radicand in enumerate(sympy.ordered(height.atoms(sympy.sign)), 1):
+        name, value = argument.names.scalar(f"c_{number}"), radicand.args[0]
+        argument.define("A number whose real cube root it takes.", name, value)
+        for size in height.atoms(sympy.Abs):
+            if 0 in ((size.args[0] - value).expand(), (size.args[0] + value).expand()):
+                height = height.xreplace({size: abs(name)})
+        height = height.xreplace({radicand: sympy.sign(name)})
+    return height
 
 
 def _if_any(compute: Callable[[], Any]) -> Any:

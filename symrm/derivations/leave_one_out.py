@@ -153,7 +153,8 @@ def _define_matrix(argument: Argument, setting: Setting) -> tuple[MatrixSymbol, 
         M,
         total(*terms),
     )
-    argument.define("Its resolvent.", R, Inverse(shifted(M, setting.shift - z)))
+    reason = Reason("Its resolvent, whose normalised trace has the limit {}.", setting.transform)
+    argument.define(reason, R, Inverse(shifted(M, setting.shift - z)))
     return M, R
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from sympy import sqrt
+
 from symrm.derivations import stein
 from symrm.derivations.argument import Argument
 from symrm.derivations.conclusion import eliminate, solve
@@ -14,13 +16,15 @@ from symrm.derivations.linearization import linearization
 from symrm.derivations.models import leading_form, recognise, recognise_features
 from symrm.derivations.resolvents import System
 from symrm.derivations.schur import schur
+from symrm.errors import InputError
 from symrm.exact.symbols import S
 from symrm.finite.notation import Names
+from symrm.laws import Law, MarchenkoPastur, SampleCovariance, Semicircle
 from symrm.limits import law
 from symrm.limits.gaussian_equivalence import gaussian_equivalent
 from symrm.limits.rewriting import rewritten
 from symrm.limits.scaling import redefined
-from symrm.matrices.ensembles import Letter, leaves
+from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import Matrix
 
 _TITLES = {
@@ -57,6 +61,20 @@ def _(model: Matrix, method: str | None = None) -> Derivation:
     solve(argument, polynomial, limit)
     title = Reason(f"The limiting spectrum of {{}}, by {_TITLES[name]}.", model)
     return argument.finish(title, name, polynomial.equation.lhs)
+
+
+@derive.register
+def _(model: Law, method: str | None = None) -> Derivation:
+    if isinstance(model, Semicircle):
+        return derive(sqrt(model.variance) * Wigner("X") + model.centre, method)
+    if isinstance(model, MarchenkoPastur):
+        return derive(model.variance * Wishart("W", model.ratio), method)
+    if isinstance(model, SampleCovariance):
+        return derive(Invariant("T", model.population) * Wishart("W", model.ratio), method)
+    raise InputError(
+        f"derive needs a matrix, or a law that names one (Semicircle, MarchenkoPastur, "
+        f"SampleCovariance, RandomFeatures), but got {model}. Write the matrix that has this law."
+    )
 
 
 def _with_short_names(equivalent: Matrix, model: Matrix) -> Matrix:

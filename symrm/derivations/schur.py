@@ -52,8 +52,8 @@ def schur(argument: Argument, model: Model) -> System:
     concentrated = argument.limit(
         Reason(
             "By independence the quadratic form concentrates around the trace of {}, which the "
-            "missing row and column hardly change.",
-            Inverse(B),
+            "missing row and column hardly change. Normalised, it tends to the transform {}.",
+            *(Inverse(B), S),
         ),
         form / size,
         S,

@@ -11,7 +11,7 @@ import sympy
 from flint import acb, acb_poly, arb
 from sympy import Eq, Expr
 
-from symrm.derivations.checks import roots_at, vanishes
+from symrm.derivations.checks import definitions, roots_at, vanishes
 from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example
 from symrm.exact.rings import Ring, coefficients_in
@@ -110,7 +110,7 @@ class Inverts:
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         residual, (x,) = _residual(earlier[self.index]), equation.lhs.free_symbols or (z,)
-        draw = Example([], {}).draw
+        draw, named = Example([], {}).draw, definitions(earlier[self.index :])
         values = {symbol: draw(symbol) for symbol in residual.free_symbols - {z, S}}
         mean, second = (moment.xreplace(values).evalf(60) for moment in self.moments)
         spread = sympy.sqrt(abs(second - mean**2))
@@ -119,7 +119,7 @@ class Inverts:
 
         def differences() -> Iterator[acb]:
             for point in inside:
-                at = Example([], {})
+                at = Example([], named)
                 at.values[z] = at.values[x] = at(point)
                 height = max(roots_at(residual, S, at), key=lambda root: root.imag.mid()).imag
                 yield at(equation.rhs) - height / arb.pi()
