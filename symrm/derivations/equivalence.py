@@ -176,7 +176,7 @@ def _population(
         return Population(T, {first: sympy.S.One})
     group = Group(W, Population(W, {second: sympy.S.One}), is_complex=False)
     aside = Argument([*first.free_symbols, *second.free_symbols, *sizes.values, *W.free_symbols])
-    (step,) = fixed_point(aside, Setting([group], first - second, *W.shape, sizes))
+    (step,) = fixed_point(aside, Setting([group], first - second, W.shape[0], W.shape[1], sizes))
     origin = "from the same steps on its own columns, which all have one weight"
     return Population(T, equation=step.equation.lhs - step.equation.rhs, origin=origin)
 

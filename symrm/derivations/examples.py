@@ -89,7 +89,7 @@ class Example:
             return to_acb(self.number(formula))
         if isinstance(formula, Symbol):
             return to_acb(self.draw(formula))
-        if formula.has(MatrixSymbol) or formula.free_symbols & set(self.values):
+        if formula.has(MatrixSymbol) or formula.free_symbols & {*self.values, *self._definitions}:
             return self._function(formula)
         value = self.number(formula)
         if not value.is_number:

@@ -84,8 +84,9 @@ def _with_short_names(equivalent: Matrix, model: Matrix) -> Matrix:
     short = {name: names.fresh("Z") for name in leaves(equivalent) if name not in known}
 
     def renamed(node: Matrix) -> Matrix:
-        is_noise = isinstance(node, Letter) and node.ensemble.name in short
-        return redefined(node, name=short[node.ensemble.name]) if is_noise else node
+        if isinstance(node, Letter) and node.ensemble.name in short:
+            return redefined(node, name=short[node.ensemble.name])
+        return node
 
     return rewritten(equivalent, renamed) if short else equivalent
 

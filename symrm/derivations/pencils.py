@@ -55,13 +55,15 @@ class HasSchurComplement:
     def letters(self) -> dict[Block, Matrix] | None:
         """Return the matrix for each letter, or None if some were cut into parts."""
         nodes = (node for node in walk(self.matrix) if isinstance(node, ensembles.Letter))
-        known = {
+        known: dict[tuple[str, bool], Matrix] = {
             (free_name(x), x.transposed and not x.ensemble.self_adjoint): x
             for node in nodes
             for x in (node, node.H)
+            if isinstance(x, ensembles.Letter)
         }
-        found = {as_block(x): known.get((x.name, x.starred)) for x in self.pencil.coefficients}
-        return None if None in found.values() else found
+        if any((x.name, x.starred) not in known for x in self.pencil.coefficients):
+            return None
+        return {as_block(x): known[x.name, x.starred] for x in self.pencil.coefficients}
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         letters, shown = self.letters() or {}, equation.rhs

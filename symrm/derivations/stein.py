@@ -1,5 +1,7 @@
 """Sums of Wigner and Wishart matrices, by Stein's identity (Speicher's notes, section 7.2)."""
 
+from typing import Any
+
 import sympy
 from sympy import Expr
 
@@ -35,7 +37,7 @@ def stein(argument: Argument, model: Model) -> System:
     loops = [Calculus(term * resolvent(matrix), name).loop_equation() for term in terms]
     ((R, inverse),) = (definition.args for definition in loops[0].definitions)
     ensembles = leaves(matrix).values()
-    fields = {
+    fields: dict[str, Any] = {
         "is_complex": any(e.is_complex for e in ensembles),
         "self_adjoint": tuple(Calculus.symbol(e) for e in ensembles if e.self_adjoint),
         "real": tuple(Calculus.symbol(e) for e in ensembles if not e.is_complex),
@@ -99,7 +101,8 @@ def _close(
             "Stein's identity E[x·f(x)] = E[f'(x)] on each entry of the first factor, where the "
             "derivative of an inverse R is −R·(the derivative of its matrix)·R."
         ),
-        *loop.equation.args,
+        loop.equation.lhs,
+        loop.equation.rhs,
         check,
     )
     u = argument.names.scalar("u")

@@ -69,7 +69,7 @@ def _lifted(residues: dict[Any, int], modulus: int) -> dict[Any, Any] | None:
 def _images(
     pencil: Pencil, curve: Curve, monomials: list[Place]
 ) -> Iterator[tuple[int, dict[Any, int] | None]]:
-    """Yield primes, with the coefficients modulo each of N (by place) and of q in Δ = q(z)·∂P/∂S."""
+    """Yield primes, with the coefficients modulo each of N and of the q in Δ = q(z)·∂P/∂S."""
     series, length = DysonSeries(pencil), len(monomials) * 9 // 8 + 2 * curve.degree + 20
     usable = (p for p in primes() if all(value.q % p for value in series.scalars))
     for _ in range(_MOST_PRIMES // _BATCH):
@@ -86,18 +86,18 @@ def _image(
 ) -> dict[Any, int] | None:
     # All series are in x = 1/z, and all polynomials in z are multiplied by x to the power `top`.
     prime, degree, top = g[0, 0].modulus(), curve.z_degree, monomials[-1][0]
-    s = sum(g[i, i] * w.p * pow(w.q, -1, prime) for i, w in enumerate(pencil.weights))
+    s: Any = sum(g[i, i] * w.p * pow(w.q, -1, prime) for i, w in enumerate(pencil.weights))
     powers = [s**0]
     while len(powers) < curve.degree:
         powers.append(powers[-1].mul_low(s, length))
-    slope = sum(
+    slope: Any = sum(
         (powers[k] * c).left_shift(degree - j)
         for (j, k), c in curve.polynomial.derivative(1).terms()
     )
     basis = [powers[k].left_shift(top - j) for j, k in monomials]
     # The least q that serves a random combination of the entries serves them all.
     source = random.Random(prime)
-    mixed = sum(entry * source.randrange(prime) for entry in g.values()).mul_low(slope, length)
+    mixed = slope.mul_low(sum(entry * source.randrange(prime) for entry in g.values()), length)
     shifts = range(top - degree, -1, -1)
     reduced = _columns([*basis, *(mixed.left_shift(k) for k in shifts)], length).rref()[0]
     dependent = next((k for k in range(reduced.ncols()) if reduced[k, k] != 1), -1)
@@ -107,7 +107,7 @@ def _image(
     scale = sum((slope * c).left_shift(k) for c, k in zip(q, shifts, strict=False))
     targets = [entry.mul_low(scale, length) for entry in g.values()]
     reduced, rank = _columns([*basis, *targets], length).rref()
-    image = {(None, (j, 0)): c for j, c in enumerate(q)}
+    image: dict[Any, int] = {(None, (j, 0)): c for j, c in enumerate(q)}
     for column, place in enumerate(g, len(basis)):
         values = enumerate(monomials)
         image |= {(place, m): value for row, m in values if (value := int(reduced[row, column]))}
@@ -154,7 +154,7 @@ def solves_dyson(
 def _is_bounded(
     pencil: Pencil, curve: Curve, numerators: dict[Place, fmpq_mpoly], denominator: fmpq_mpoly
 ) -> bool:
-    """Tell whether P has a root near the true series, by Hensel's lemma, at which N/Δ is bounded."""
+    """Tell whether N/Δ is bounded at the root of P that Hensel's lemma puts by the series."""
     top = curve.z_degree + _SPARE_DEGREES
     for length in (2 * top + 8, 4 * top + 4 * curve.degree):
         s = -fmpq_poly([0, 1, *map(to_fmpq, exact_moments(pencil, length))])

@@ -20,6 +20,7 @@ from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
 from symrm.finite.joins import Alphabet, Traces
 from symrm.matrices.ensembles import Ensemble, Haar, Letter, Wigner
+from symrm.matrices.expression import Matrix
 
 STATES = Limit("wick_states", 200_000, "number of distinct terms in a Wick recursion")
 
@@ -54,6 +55,7 @@ class Averager:
         self.alphabet = Alphabet([*degrees, *inverted])
         sizes = {size for letter in self.alphabet.letter.values() for size in letter.shape}
         values = [*coefficients, *sizes, *(1 / size for size in sizes)]
+        self._dimensions: dict[Ensemble, Expr]
         self._dimensions = {e: e.shape[0] for e in degrees if isinstance(e, Haar)}
         self._dimensions |= {e: -spare_samples(data) for e, data in inverses.items()}
         for ensemble, d in self._dimensions.items():
@@ -141,7 +143,7 @@ class Averager:
             moves[state] = moves.get(state, 0) - factor
         return moves
 
-    def _follow_loops(self, terms: Terms, ensemble: Ensemble, cycle: tuple[Letter, ...]) -> Terms:
+    def _follow_loops(self, terms: Terms, ensemble: Ensemble, cycle: tuple[Matrix, ...]) -> Terms:
         """Sum Weingarten's formula by building its loops of indices one letter at a time.
 
         A loop runs through the letters of `cycle` in turn, and may close after each full round.

@@ -231,7 +231,7 @@ class _Algebra:
             case Entrywise():
                 result = {}
                 for coefficient in reversed(self._functions[node]):
-                    constant = {((), False): lift(coefficient)}
+                    constant: _Entry = {((), False): lift(coefficient)}
                     result = self._sum([self.hadamard(result, children[0]), constant])
                 return result
         return self._sum(children)

@@ -98,16 +98,17 @@ class Networks:
             return self._cumulants[network, waiting]
         STATES.require(len(self._cumulants), "Ask for fewer entries or a lower degree.")
         piece, others = network[0], network[1:]
+        choices: list[tuple[Network, tuple[int, ...], Scalar, Piece | None]]
         choices = [(others, waiting, self.scalars.one, None)]
         choices += [
             (_without(others, p), waiting, count, p) for p, count in Counter(others).items()
         ]
         for index, repeats in Counter(waiting).items():
             for term, coefficient in self._polynomials[index].items():
+                c = coefficient * repeats
                 choices += [
-                    (others + _without(term, p), _without(waiting, index), c, p)
+                    (others + _without(term, p), _without(waiting, index), c * count, p)
                     for p, count in Counter(term).items()
-                    for c in [coefficient * (count * repeats)]
                 ]
         total = self.scalars.zero
         for untouched, still_waiting, weight, partner in choices:

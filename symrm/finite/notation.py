@@ -103,7 +103,8 @@ def adjoint(matrix: MatrixExpr, is_complex: bool) -> MatrixExpr:
 
 def product(*factors: Any) -> MatrixExpr:
     """Multiply scalars and matrices in the order given, without SymPy's slow tidying."""
-    scalars, matrices = [], []
+    scalars: list[Expr] = []
+    matrices: list[MatrixExpr] = []
     for factor in map(sympy.S, factors):
         for part in factor.args if isinstance(factor, sympy.MatMul) else (factor,):
             (matrices if part.is_Matrix else scalars).append(part)

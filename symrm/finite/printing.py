@@ -73,7 +73,7 @@ def _pieces(side: Basic) -> list[str]:
     """Return the terms of a side; a long bracket among them is opened, so that it can break."""
     if not side.is_Add:
         return [to_latex(side)]
-    pieces = []
+    pieces: list[str] = []
     for term in _terms(side):
         text = to_latex(term)
         opened = _width(text) > _LINE and term.is_Mul and not term.is_Matrix
