@@ -12,10 +12,12 @@ from sympy import Basic, Eq, ImmutableMatrix, MatrixSymbol, Symbol
 from symrm.derivations.checks import definitions, vanishes
 from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example, rational_means
+from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
-from symrm.exact.symbols import S, n
+from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
+from symrm.limits.dyson import solve_dyson
 from symrm.limits.expression_law import shifted_pencil
 from symrm.limits.letters import free_name
 from symrm.limits.linearization import Linearization
@@ -23,6 +25,7 @@ from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.witness import Sample, at_sample, letter_at, solve_inverse
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk
+from symrm.matrices.scalars import conjugate
 
 
 class Block(Operator):
@@ -112,6 +115,10 @@ def _solution(pencil: Pencil, sample: tuple[Any, ...], bits: int) -> Any:
     numeric = at_sample(shifted_pencil(pencil), dict(sample))
     if not pencil.coefficients:
         return Example([], {})(dense(numeric.constant, pencil.size, pencil.size)).inv(), {}
+    given = pencil.coefficients
+    pairs = [(pencil.constant,) * 2, *((a, given.get(x.adjoint, {})) for x, a in given.items())]
+    if all({(j, i): conjugate(c) for (i, j), c in a.items()} == b for a, b in pairs):
+        return solve_dyson(at_sample(pencil, dict(sample)), to_acb(dict(sample)[z]))
     return solve_inverse(numeric)
 
 
