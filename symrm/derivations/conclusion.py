@@ -97,19 +97,28 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
     pieces = density.args if isinstance(density, sympy.Piecewise) else [(density, sympy.true)]
     height, inside = next(piece for piece in pieces if piece[0].has(x))
     height = _with_named_radicands(argument, height)
-    atoms = _if_any(limit.atoms) or {}
+    atoms, support = _if_any(limit.atoms) or {}, _if_any(limit.support)
     masses = listed(Reason("mass {} at {}", mass, place) for place, mass in atoms.items())
     argument.identity(
         Reason(
             "Stieltjes inversion: the density is the limit of Im S/π from above. It is this {}, "
             "and 0 elsewhere.{}",
-            _where(inside, _if_any(limit.support)),
+            _where(inside, support),
             Reason(" The poles of S are atoms: {}.", masses) if atoms else masses,
         ),
         sympy.Function("rho")(x),
         height,
-        Inverts(index, inside, tuple(moments[:2]) if moments else (sympy.S.Zero, sympy.S.One)),
+        Inverts(index, inside, _bulk(support, moments)),
     )
+
+
+def _bulk(support: Any, moments: Any) -> tuple[Expr, Expr]:
+    """Return a centre and a width that say where to look for the density."""
+    if support and not sympy.Tuple(*support[-1]).has(sympy.oo, -sympy.oo):
+        left, right = support[-1]
+        return (left + right) / 2, (right - left) / 3
+    mean, second = moments[:2] if moments else (sympy.S.Zero, sympy.S.One)
+    return mean, sympy.sqrt(second - mean**2)
 
 
 def _with_named_radicands(argument: Argument, height: Expr) -> Expr:

@@ -123,7 +123,7 @@ def equivalence(argument: Argument, model: Features) -> System:
     Y = names.matrix("Y", samples, m)
     root, Y_star = sympy.MatPow(T, sympy.S.Half), adjoint(Y, model.is_complex)
     factors = product(model.scale / samples, root, Y_star), product(Y, root)
-    what = Reason("{} in law, with {} standard Gaussian", listed(factors, " and "), Y)
+    what = Reason("{}, with {} standard Gaussian", listed(factors, " and "), Y)
     companion, relation = pass_to_companion(argument, model.shift, m, samples, what, sizes)
     population = _population(T, W, first, second, sizes)
     group = Group(Y, population, model.is_complex, model.scale)

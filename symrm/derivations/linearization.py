@@ -13,7 +13,7 @@ from symrm.derivations.derivation import Kind, Reason, Step
 from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, as_block, dense
 from symrm.derivations.resolvents import listed
 from symrm.derivations.substitution import proved_by_substitution
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
+from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
 from symrm.exact.elimination import factors_with
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
@@ -40,7 +40,7 @@ from symrm.matrices.expression import Matrix
 
 PENCIL = Limit("derivation_pencil", 40, "size of the pencil in a derivation")
 
-_SMALL_ELIMINATION = 50_000
+_SMALL_ELIMINATION, _LONG_NUMBER = 50_000, 10**5
 _HIGHEST_ELIMINATED = 10  # the degree in S past which resultants take too long for a prompt
 _GIVING_UP = SizeLimitError, NoEquationError, AccuracyError
 _MOST_TERMS = 60  # in the intermediate polynomials that are worth printing
@@ -49,6 +49,11 @@ _MOST_TERMS = 60  # in the intermediate polynomials that are worth printing
 def linearization(argument: Argument, matrix: Matrix) -> Step:
     """Add the steps from a matrix to its irreducible equation, and return the last."""
     limit = without_roots(limit_expressions(matrix)[matrix])
+    if holds(limit, expression.SquareRoot):
+        raise UnsupportedError(
+            "A derivation needs square roots that pair off, as in T.sqrt()*W*T.sqrt(), but one is "
+            "left over here. rm.law gives the density without the steps."
+        )
     pencil = small_pencil(limit)
     PENCIL.require(pencil.size, "rm.law gives the equation without the steps.")
     _show_pencil(argument, limit, pencil)
@@ -57,8 +62,10 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
     if holds(limit, expression.Inverse):
         return _by_elimination(argument, limit, check)
     # A small elimination reads best. Past it, the series finds the equation, and a proof follows.
-    with suppress(*_GIVING_UP), size_limits(elimination=min(WORK.value, _SMALL_ELIMINATION)):
-        return _by_elimination(argument, limit, check)
+    numbers = (x for value in pencil.scalars for x in value.atoms(sympy.Rational))
+    if all(max(abs(x.p), x.q) < _LONG_NUMBER for x in numbers):
+        with suppress(*_GIVING_UP), size_limits(elimination=min(WORK.value, _SMALL_ELIMINATION)):
+            return _by_elimination(argument, limit, check)
     guess = guess_equation(DysonSeries(pencil))
     assert guess is not None
     curve = as_curve(guess)

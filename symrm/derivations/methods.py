@@ -13,7 +13,7 @@ from symrm.derivations.dispatch import choose_method, derive
 from symrm.derivations.equivalence import equivalence
 from symrm.derivations.leave_one_out import leave_one_out
 from symrm.derivations.linearization import linearization
-from symrm.derivations.models import leading_form, recognise, recognise_features
+from symrm.derivations.models import leading_form, pooled, recognise, recognise_features
 from symrm.derivations.resolvents import System
 from symrm.derivations.schur import schur
 from symrm.errors import InputError
@@ -42,7 +42,9 @@ def _(model: Matrix, method: str | None = None) -> Derivation:
     form = leading_form(equivalent)
     methods = _methods(form, has_activations=equivalent != model)
     name = choose_method(method, list(methods), model)
-    argument = Argument([*leaves(model, equivalent), *leaves(form), *model.free_symbols])
+    argument = Argument(
+        [*leaves(model, equivalent), *leaves(form), *leaves(pooled(form)), *model.free_symbols]
+    )
     if equivalent != model:
         argument.limit(
             Reason(
@@ -95,7 +97,7 @@ def _methods(
     form: Matrix, *, has_activations: bool
 ) -> dict[str, Callable[[Argument], System] | None]:
     """Return the methods that apply, the default first. None stands for linearization."""
-    model, features = recognise(form), recognise_features(form)
+    model, features = recognise(pooled(form)), recognise_features(form)
     methods: dict[str, Callable[[Argument], System] | None] = {}
     if model.is_sample_covariance:
         methods["leave-one-out"] = partial(leave_one_out, model=model)

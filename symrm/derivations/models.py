@@ -112,6 +112,29 @@ def recognise(matrix: Matrix) -> Model:
     return model
 
 
+def pooled(matrix: Matrix) -> Matrix:
+    """Write F·F*, with F = Σ Bᵢ·Xᵢ, as √T·Y·Y*·√T, which has the same law for T = Σ Bᵢ·Bᵢ*."""
+    for left, right in _cuts(matrix):
+        coefficient, half = split_coefficient(left)
+        if right != half.H or not isinstance(half, Sum):
+            continue
+        starts, ends = [], []
+        for c, term in map(split_coefficient, half.terms):
+            *start, end = term.factors if isinstance(term, Product) else (term,)
+            starts.append(scale(c * sympy.sqrt(n), multiply(Identity(half.shape[0]), *start)))
+            ends.append(end)
+        if not all(map(_is_gaussian, ends)):
+            break
+        own = leaves(*ends)
+        fields = {ensemble.field for ensemble in own.values()}
+        if len(own) == len(ends) and len(fields) == 1 and not own.keys() & leaves(*starts).keys():
+            name = Names([*leaves(matrix), *matrix.free_symbols]).fresh("Y")
+            root = add(*(start * start.H for start in starts)).sqrt()
+            data = root * Gaussian(name, *half.shape, field=fields.pop())
+            return scale(coefficient / n, data * data.H) + _terms(matrix)[0]
+    return matrix
+
+
 def recognise_features(matrix: Matrix) -> Features | None:
     """Return a `leading_form` as a Gaussian-equivalent random features model, if it is one."""
     for left, right in _cuts(matrix):

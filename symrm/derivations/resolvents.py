@@ -67,7 +67,7 @@ def pass_to_companion(
     )
     exact = argument.identity(
         Reason(
-            "The matrix is {}, where {} and {} are {}. By Sylvester's determinant identity, {} and "
+            "The matrix is {} in law, where {} and {} are {}. By Sylvester's identity, {} and "
             "its companion {} have the same eigenvalues apart from zeros.",
             *(shifted(product(P, Q), shift), P, Q, what, product(P, Q), product(Q, P)),
         ),

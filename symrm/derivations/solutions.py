@@ -106,14 +106,13 @@ class Inverts:
 
     index: int
     inside: Any  # the condition under which the formula holds
-    moments: tuple[Expr, ...]  # the first two, which say where to look
+    bulk: tuple[Expr, Expr]  # a centre and a width that say where to look
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         residual, (x,) = _residual(earlier[self.index]), equation.lhs.free_symbols or (z,)
         draw, named = Example([], {}).draw, definitions(earlier[self.index :])
         values = {symbol: draw(symbol) for symbol in residual.free_symbols - {z, S}}
-        mean, second = (moment.xreplace(values).evalf(60) for moment in self.moments)
-        spread = sympy.sqrt(abs(second - mean**2))
+        mean, spread = (part.xreplace(values).evalf(60).as_real_imag()[0] for part in self.bulk)
         points = (sympy.Rational(mean + spread * k / 7) for k in (1, -3, 6, -7, 9, -11, 15))
         inside = [p for p in points if self.inside.xreplace({**values, x: p}) == sympy.true][:3]
 
