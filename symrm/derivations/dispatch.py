@@ -13,7 +13,7 @@ def derive(model: Any, method: str | None = None) -> Derivation:
 
     Parameters
     ----------
-    model : matrix expression, spike or risk
+    model : matrix expression, named law, spike or risk
     method : str, optional
         For a matrix, one of "gaussian-equivalence", "leave-one-out", "schur", "stein" and
         "linearization". The default is the first of these that applies.
@@ -29,7 +29,7 @@ def derive(model: Any, method: str | None = None) -> Derivation:
     """
     remedy = " Read text with rm.parse." if isinstance(model, str) else ""
     raise InputError(
-        f"derive needs a matrix expression, a spike or a risk, but got the "
+        f"derive needs a matrix expression, a named law, a spike or a risk, but got the "
         f"{type(model).__name__} {repr(model)[:80]}.{remedy}"
     )
 

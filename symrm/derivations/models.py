@@ -116,23 +116,31 @@ def pooled(matrix: Matrix) -> Matrix:
     """Write F·F*, with F = Σ Bᵢ·Xᵢ, as √T·Y·Y*·√T, which has the same law for T = Σ Bᵢ·Bᵢ*."""
     for left, right in _cuts(matrix):
         coefficient, half = split_coefficient(left)
-        if right != half.H or not isinstance(half, Sum):
+        if right != half.H:
             continue
-        starts, ends = [], []
-        for c, term in map(split_coefficient, half.terms):
-            *start, end = term.factors if isinstance(term, Product) else (term,)
-            starts.append(scale(c * sympy.sqrt(n), multiply(Identity(half.shape[0]), *start)))
-            ends.append(end)
-        if not all(map(_is_gaussian, ends)):
-            break
-        own = leaves(*ends)
+        starts: dict[Matrix, Matrix] = {}
+        for start, end in _by_last_factor(scale(sympy.sqrt(n), Identity(half.shape[0])), half):
+            starts[end] = add(starts[end], start) if end in starts else start
+        own = leaves(*starts)
         fields = {ensemble.field for ensemble in own.values()}
-        if len(own) == len(ends) and len(fields) == 1 and not own.keys() & leaves(*starts).keys():
+        if (
+            all(map(_is_gaussian, starts))
+            and len(own) == len(starts) > len(fields) == 1
+            and not own.keys() & leaves(*starts.values()).keys()
+        ):
             name = Names([*leaves(matrix), *matrix.free_symbols]).fresh("Y")
-            root = add(*(start * start.H for start in starts)).sqrt()
+            root = add(*(start * start.H for start in starts.values())).sqrt()
             data = root * Gaussian(name, *half.shape, field=fields.pop())
             return scale(coefficient / n, data * data.H) + _terms(matrix)[0]
     return matrix
+
+
+def _by_last_factor(before: Matrix, matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    """Yield pairs (B, X) whose products add up to before·matrix, opening sums on the right."""
+    for c, term in map(split_coefficient, _summands(matrix)):
+        *first, last = term.factors if isinstance(term, Product) else (term,)
+        start = scale(c, multiply(before, *first))
+        yield from _by_last_factor(start, last) if isinstance(last, Sum) else [(start, last)]
 
 
 def recognise_features(matrix: Matrix) -> Features | None:

@@ -1,5 +1,6 @@
 """Random features, regression, kernels and training."""
 
+from symrm.learning import random_features_derivation as _features  # noqa: F401 (for derive)
 from symrm.learning.descent import gradient_descent
 from symrm.learning.kernels.spectrum import ntk_law
 from symrm.learning.kernels.tangent import dual_activation, nngp, ntk, ntk_smallest_eigenvalue

@@ -86,6 +86,7 @@ def test_semicircle_however_it_is_written(model, method, variance, mean):
     [
         (X + 2 * H + 1, ["schur", "stein"]),
         (X + T, ["schur", "linearization"]),
+        (covariance(T * rm.Gaussian("A") + rm.Gaussian("B")), ["leave-one-out"]),
         (H * rm.Wishart("V", 3), ["leave-one-out"]),
         (H - rm.Wishart("V", 3, field="complex"), ["leave-one-out", "stein"]),
     ],
@@ -116,6 +117,20 @@ def test_activations(function, first, second):
     F = product(n / 2, n / 3).apply(function)
     expected = quartic(first, second, Rational(1, 2), Rational(2, 3))
     assert_derives(covariance(F), "gaussian equivalence", expected)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        rm.Semicircle(a, 1),
+        rm.MarchenkoPastur(gamma, 2),
+        rm.SampleCovariance([1, 2], 4),
+        rm.RandomFeatures((theta1, theta2), gamma, ratio, input_variance=2),
+        rm.RandomFeatures((2, 1), 0.5, 2, population=[1, 3]),
+    ],
+)
+def test_named_laws(law):
+    assert_derives(law, None, law.equation())
 
 
 def test_default_methods():
