@@ -25,7 +25,7 @@ def primes() -> Iterator[int]:
 
 
 class Modular:
-    """A batch of prime fields, each with values for the generators. Arrays have it as first axis."""
+    """A batch of prime fields, along the first axis, each with values for the generators."""
 
     def __init__(self, moduli: Sequence[int], values: Mapping[Expr, Sequence[int]] = {}) -> None:
         self.moduli = moduli

@@ -26,7 +26,7 @@ from symrm.exact.size_limits import Limit
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import S, z
 
-EQUATION_TERMS = Limit("equation_size", 12_000, "product of an equation's degrees in z and S")
+EQUATION_TERMS = Limit("equation_size", 25_000, "product of an equation's degrees in z and S")
 
 
 def curve_ring(values: Iterable[Expr] = ()) -> Ring:

@@ -14,7 +14,7 @@ from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, fre
 from symrm.laws.value import VARIABLE
 from symrm.limits.expression_law import ExpressionLaw
 from symrm.limits.gaussian_equivalence import gaussian_equivalent
-from symrm.limits.letters import fresh_names, plain_pencil
+from symrm.limits.letters import fresh_names
 from symrm.limits.padding import padded
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
 from symrm.limits.rewriting import (
@@ -33,7 +33,7 @@ from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart, leaves
+from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Letter, Wigner, Wishart
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -48,7 +48,6 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
-from symrm.matrices.words import is_polynomial
 
 
 def law(matrix: Matrix) -> Law:
@@ -159,6 +158,8 @@ def _is_definite(matrix: Matrix) -> bool:
 
 def _by_calculus(matrix: Matrix) -> Law | None:
     base, function = as_function(matrix, VARIABLE)
+    if function.has(sympy.I) and base is not None and is_self_adjoint(sympy.I * base):
+        base, function = sympy.I * base, function.xreplace({VARIABLE: -sympy.I * VARIABLE})
     if function.has(sympy.I) and (function := sympy.cancel(function)).has(sympy.I):
         return None
     if base is None:
@@ -176,21 +177,12 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case SquareRoot():
             return root_law(_self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            found = free_add(*map(_self_adjoint_law, parts))
-            # The series of a small pencil reaches equations that resultants do not.
-            if _is_small_in_wigners(matrix) and not found._curve_is_cheap():
-                return ExpressionLaw(matrix)
-            return found
+            return free_add(*map(_self_adjoint_law, parts))
         case Product():
             return _free_product(matrix)
         case Block():
             return _block_diagonal(matrix)
     return None
-
-
-def _is_small_in_wigners(matrix: Matrix) -> bool:
-    in_wigners = all(isinstance(leaf, Wigner) for leaf in leaves(matrix).values())
-    return in_wigners and is_polynomial(matrix) and plain_pencil(matrix).size <= 8
 
 
 def _free_product(matrix: Product) -> Law | None:
@@ -227,7 +219,8 @@ def _by_factoring(matrix: Matrix) -> Law | None:
         pieces: list[Matrix] = []
         if gram_factor(positive, lambda piece, seen=pieces: seen.append(piece) or piece) is None:
             continue
-        if not all(_is_positive_letter(piece) for piece in pieces):
+        flipped = {x.ensemble for x in walk(matrix) if isinstance(x, Flipped)}
+        if flipped & set(pieces) or not all(map(_is_positive_letter, pieces)):
             continue
         squares = {piece: _as_square(piece, matrix) for piece in pieces}
         positive, other = (
@@ -250,15 +243,17 @@ def _is_positive_letter(piece: Matrix) -> bool:
     return isinstance(piece, Wishart | Invariant) and is_plainly_positive(piece)
 
 
+def _root_name(square: Matrix) -> str:
+    return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
+
+
 def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
+    name = next(fresh_names(whole, _root_name(letter)))
     if isinstance(letter, Wishart):
-        data = Gaussian(letter.name, letter.size, letter.samples, field=letter.field)
+        data = Gaussian(name, letter.size, letter.samples, field=letter.field)
         return data * data.H * (n / letter.samples)
     assert isinstance(letter, Invariant)
-    return (
-        Invariant(letter.name, root_law(letter.law, signed=True), letter.size, field=letter.field)
-        ** 2
-    )
+    return Invariant(name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
 
 
 def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
@@ -270,7 +265,7 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
     while root := next((x for x in walk(matrix) if isinstance(x, SquareRoot)), None):
         square = root.matrix
         own = root_law(_self_adjoint_law(square), signed=signed)
-        new = Invariant(next(fresh_names(matrix, "R")), own, square.shape[0])
+        new = Invariant(next(fresh_names(matrix, _root_name(square))), own, square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
         images = {root: new, base: (new**2 - constant) / slope}

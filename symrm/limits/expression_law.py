@@ -27,11 +27,12 @@ from symrm.limits.channels import has_short_curve
 from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
+from symrm.limits.moments import exact_moments
 from symrm.limits.pencil import Pencil
 from symrm.limits.rewriting import holds
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
-from symrm.limits.series import DysonSeries, exact_moments
+from symrm.limits.series import DysonSeries
 from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import Sample, samples
@@ -40,7 +41,7 @@ from symrm.matrices.symmetry import is_self_adjoint
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
-_QUICK_LIMITS = {"equation_values": 20_000, "elimination": 20_000, "unknowns": 6}
+_QUICK_LIMITS = {"equation_values": 500_000, "elimination": 20_000, "unknowns": 6}
 
 
 class ExpressionLaw(Law):

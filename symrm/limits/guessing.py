@@ -30,8 +30,9 @@ from symrm.limits.series import DysonSeries
 from symrm.progress import progress
 
 WORK = Limit("equation_search", 30_000, "number of moments times the size of the pencil")
-VALUES = Limit("equation_values", 1_000_000, "number of values that rebuild an equation")
+VALUES = Limit("equation_values", 30_000_000, "number of matrix entries that rebuild an equation")
 _ADVICE = "Moments, density and support do not need the equation."
+_VALUES_ADVICE = f"Give any parameters values first. {_ADVICE}"
 
 Monomial = tuple[int, ...]
 
@@ -84,6 +85,7 @@ class _Search:
         self._random = random.Random(0)
         constant = [root for root in self._roots if root.base.is_Rational]
         self._primes = (p for p in primes() if self._site(p, {}, constant))
+        self._found: list[int] = []  # the moments at the first site
         self._spare = 10 + 2 * series.pencil.size
 
     def run(self, effort: float | None) -> Guess | None:
@@ -91,8 +93,8 @@ class _Search:
         if (relation := self._discover(first, effort)) is None:
             return None
         self._support = sorted(relation, reverse=True)
-        self._length = max(j for j, _ in relation) + len(relation) * self._step + 8
-        self._length = min(self._length, self._checked)
+        enough = max(j for j, _ in relation) + len(relation) * self._step + 8
+        self._length = min(enough, self._checked)
         while self._kernel(self._found[: self._length], first.prime) is None:
             if self._length == self._checked:
                 raise _Unlucky
@@ -139,8 +141,9 @@ class _Search:
 
     def _discover(self, site: _Site, effort: float | None) -> dict[tuple[int, int], int] | None:
         """Return the irreducible equation at one site, as {(power of z, power of S): residue}."""
-        ring, size, prime = self._arithmetic([site]), self._series.pencil.size, site.prime
-        stream, moments = self._series.moments(ring), self._reset()
+        ring, size, prime = self._arithmetic([site]), self._series.cost, site.prime
+        stream = self._series.moments(ring)
+        moments = self._found = []
         length = 16
         while True:
             count = length + self._spare
@@ -163,10 +166,6 @@ class _Search:
                 return _as_relation(rows, step, prime)
             room = int(WORK.value // size - self._spare) if WORK.value < 10**9 else 10**9
             length = room if 1.2 * length < room < 2.4 * length else 2 * length
-
-    def _reset(self) -> list[int]:
-        self._found: list[int] = []
-        return self._found
 
     def _powers(self, moments: list[int], count: int, prime: int) -> Residues:
         """Return the first powers of zS as rows, in the variable 1/z to the power of the step."""
@@ -197,8 +196,8 @@ class _Search:
         """Return at each site the coefficients, of each product of square roots and monomial."""
         choices = list(product((1, -1), repeat=len(self._roots)))
         copies = [self._conjugate(site, signs) for site in sites for signs in choices]
-        self._spent += len(copies) * len(self._support)
-        VALUES.require(self._spent, f"Give the parameters values first. {_ADVICE}")
+        self._spent += len(copies) * len(self._support) * self._length
+        VALUES.require(self._spent, _VALUES_ADVICE)
         kernels: list[list[int] | None] = []
         batch = max(1, 2**21 // (self._length * self._series.pencil.size**2))
         for start in range(0, len(copies), batch):
@@ -246,11 +245,16 @@ class _Search:
                         {m: int(v) for m, v in zip(monomials, values, strict=True) if v},
                     )
             batch += batch // 2
+        # An equation large enough for this to matter has some degree in each of its parameters.
+        VALUES.require(
+            4 ** (1 + len(self._parameters)) * len(monomials) * self._length, _VALUES_ADVICE
+        )
         # The parameters run along one curve, on which their monomials have different degrees.
         degrees = [self._degree(first, parameter) for parameter in self._parameters]
         strides = list(accumulate((degree + 1 for degree in degrees), mul, initial=1))
         VALUES.require(
-            4 * strides[-1] * len(monomials), f"Give the parameters values first. {_ADVICE}"
+            4 * strides[-1] * len(monomials) * self._length,
+            _VALUES_ADVICE,
         )
         count = strides[-1] + 4
         for prime in self._primes:

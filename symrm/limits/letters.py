@@ -39,7 +39,7 @@ def reduced(matrix: Matrix, read_leaf: LeafReader) -> Pencil:
 def fresh_names(matrix: Matrix, stem: str) -> Iterator[str]:
     """Yield names like `stem` that no ensemble of the expression has."""
     taken = leaves(matrix)
-    return (name for k in count(1) if (name := stem + "′" * k) not in taken)
+    return (name for k in count() if (name := stem + "′" * k) not in taken)
 
 
 def free_name(letter: ensembles.Letter) -> str:

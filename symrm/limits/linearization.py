@@ -9,6 +9,7 @@ from sympy import Expr, ImmutableMatrix
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
+from symrm.exact.typesetting import latex_name
 from symrm.limits.letters import reduced
 from symrm.limits.pencil import Entries, Letter
 from symrm.limits.scaling import sizes_grow
@@ -110,7 +111,8 @@ class Linearization:
         return block([[grid[i, j] for j in range(self.outputs)] for i in range(self.outputs)])
 
     def __repr__(self) -> str:
-        return f"Pencil of size {self.size} for {self.matrix}:\n{self.as_matrix().table(sympy.StrPrinter())}"
+        table = self.as_matrix().table(sympy.StrPrinter())
+        return f"Pencil of size {self.size} for {self.matrix}:\n{table}"
 
     def _repr_latex_(self) -> str:
         names = {
@@ -119,7 +121,8 @@ class Linearization:
             if isinstance(leaf, ensembles.Letter)
             for node in (leaf, leaf.H)
         }
-        return f"${sympy.latex(self.as_matrix(), symbol_names=names)}$"
+        parameters = {symbol: latex_name(symbol.name) for symbol in self.matrix.free_symbols}
+        return f"${sympy.latex(self.as_matrix(), symbol_names=names | parameters)}$"
 
 
 def linearize(matrix: Matrix | Expr) -> Linearization:

@@ -11,7 +11,6 @@ from symrm.exact.fields import Field
 from symrm.exact.sparse import accumulate, inverse, times
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
-from symrm.limits.letters import fresh_names
 from symrm.limits.scaling import redefined
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
@@ -165,10 +164,8 @@ def without_conjugations(matrix: Matrix) -> Matrix:
     """Write U·K·U* as a free copy of K wherever the Haar matrix U occurs in no other way."""
     for leaf in leaves(matrix).values():
         for rotation in (leaf, leaf.H) if isinstance(leaf, Haar) else ():
-            names = fresh_names(matrix, "R")
-            copies = {name: name + next(names)[1:] for name in leaves(matrix)}
-            if set(copies.values()) & set(copies) or len(set(copies.values())) < len(copies):
-                continue
+            primes = "′" * (1 + max(name.count("′") for name in leaves(matrix)))
+            copies = {name: name + primes for name in leaves(matrix)}
 
             def copy(
                 inner: list[Matrix], haar: Haar = leaf, copies: dict[str, str] = copies

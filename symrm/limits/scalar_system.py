@@ -36,7 +36,7 @@ from symrm.limits.witness import (
 )
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
-ROWS = Limit("trace_rows", 400, "number of rows in the pencil of a trace")
+ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 _ADVICE = "Numerical values do not need this."
 
 # Which matrix ("w" or "σ"), and the row and the column of the entry.
@@ -196,7 +196,7 @@ class ScalarSystem:
     def _solve(
         self, sample: Sample, bits: int
     ) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
-        """Return the entries of w and σ inside the cores, and the rows and G of each kind of core."""
+        """Return w and σ inside the cores, and the rows and G of each kind of core."""
         solved, values, inverses = {}, {}, []
         with working_bits(bits):
             for block, (key, core) in self._cores.items():

@@ -6,7 +6,7 @@ The same code runs on exact numbers, and on a batch of residues modulo primes.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import count, islice, product
+from itertools import count, product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +17,6 @@ from sympy import Expr
 from symrm.errors import NoEquationError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
-from symrm.exact.size_limits import Limit
 from symrm.laws.law import Law
 from symrm.limits.channels import (
     cumulant_relation,
@@ -28,9 +27,6 @@ from symrm.limits.channels import (
 )
 from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.reduction import as_entries, as_rows
-from symrm.progress import progress
-
-WORK = Limit("moment_work", 3_000, "number of exact moments times the size of the pencil")
 
 Array = NDArray[Any]
 
@@ -113,6 +109,8 @@ class DysonSeries:
 
     def __init__(self, pencil: Pencil, order: int | None = None) -> None:
         self.pencil = pencil
+        #: The work for one order, in units that are the size for a small pencil.
+        self.cost = pencil.size * max(1, pencil.size / 16)
         groups, self.u, self.v = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
         self.rank = sum(len(group.channels) for group in groups)
         field = Field([*pencil.constant.values(), *self.u.values()])
@@ -188,15 +186,6 @@ class DysonSeries:
         next(terms)
         for g in terms:
             yield ring.reduce(sum(ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights)))
-
-
-def exact_moments(pencil: Pencil, count: int) -> list[Expr]:
-    """Return the moments of orders 1 to `count` of a polynomial's pencil."""
-    WORK.require(count * pencil.size)
-    series = DysonSeries(pencil, count)
-    ring = ExactArithmetic(series.scalars)
-    moments = islice(series.moments(ring), 1, count + 1)
-    return [ring.lower(moment) for moment in progress(moments, "Moments", count)]
 
 
 def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -121,7 +121,7 @@ class _RootSpectrum(Spectrum):
         self._law, self._base, self._signed = law, law._spectrum, signed
         self.accuracy = 1e-10
         self._squares: dict[Point, Point] = {}
-        self._nodes: dict[tuple[int, int], tuple[acb, acb]] = {}
+        self._rules: dict[tuple[int, int], list[tuple[acb, acb]]] = {}
 
     @cached_property
     def _centre(self) -> float:
@@ -167,20 +167,44 @@ class _RootSpectrum(Spectrum):
         value = acb(0) if left and not self._signed else w * self._base.precise_transform(square)
         if self._signed:
             return -value.conjugate() if left else value
-        total, step = acb(0), 4.5 / (0.7 * bits + 8)
-        distance = abs(math.log(float(abs(w)) / self._centre)) if w != 0 else 0
-        reach = int((0.7 * bits + 8 + distance) / step)
-        for node, weight in map(partial(self._precise_node, bits, step), range(-reach, reach + 1)):
-            total += weight / (node + square)
+        distance = abs(float((abs(w) / self._centre).log())) if w != 0 else 0
+        reach = 8 * math.ceil((max(distance, self._spread) + 4) / 8)
+        rule = self._precise_rule(32 * math.ceil(bits / 32), reach)
+        total = sum(weight / (node + square) for node, weight in rule)
         total = acb(total.real) if w.imag == 0 else total
         return total.conjugate() if left else 2 * value + total
 
-    def _precise_node(self, bits: int, step: float, index: int) -> tuple[acb, acb]:
-        if (bits, index) not in self._nodes:
-            node = acb(index * arb(step), arb.pi() / 4).exp() * self._centre
-            value = self._base.precise_transform((-node * node).conjugate().mid()).conjugate()
-            self._nodes[bits, index] = node * node, 2 / arb.pi() * step * value.mid() * node**3
-        return self._nodes[bits, index]
+    @cached_property
+    def _spread(self) -> float:
+        """How far in log s the singular points of the law lie from its centre."""
+        ends = [end for stretch in self._base.stretches() for end in (stretch.left, stretch.right)]
+        points = [*map(float, self._law.atoms()), *(end.point.floats[0] for end in ends)]
+        return max(
+            (abs(math.log(x) / 2 - math.log(self._centre)) for x in points if 0 < x < math.inf),
+            default=0,
+        )
+
+    def _precise_rule(self, bits: int, reach: int) -> list[tuple[acb, acb]]:
+        """Return s² and the weight at each node of the trapezoid rule in u, with log s ≈ u.
+
+        Past `reach` the integrand follows a power law, so there log s may grow exponentially.
+        """
+        if (bits, reach) not in self._rules:
+            ends = (end for s in self._base.stretches() for end in (s.left, s.right))
+            depth = 0.7 * bits + 8
+            start = reach if all(end.exponent is not None for end in ends) else reach + depth
+            step, rule = 4.5 / depth, []
+            count = int((start + math.log(depth + reach)) / step) + 1
+            with working_bits(bits + 16):
+                for index in range(-count, count + 1):
+                    u = index * arb(step)
+                    up, down = (u - start).exp(), (-u - start).exp()
+                    s = acb(u + up - down, arb.pi() / 4).exp() * self._centre
+                    value = self._base.precise_transform((-s * s).conjugate().mid()).conjugate()
+                    weight = 2 / arb.pi() * step * (1 + up + down) * value.mid() * s**3
+                    rule.append((s * s, weight))
+            self._rules[bits, reach] = rule
+        return self._rules[bits, reach]
 
     @cached_property
     def _stretches(self) -> list[Stretch]:

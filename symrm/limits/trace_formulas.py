@@ -100,7 +100,7 @@ def _tidy(value: Expr) -> Expr:
 
 
 def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: Sample) -> bool:
-    """Tell whether a formula is right, where the inverses exist, on all sides of its singularities."""
+    """Tell whether a formula is right on each side of its singularities where inverses exist."""
     walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
     regions = (values for values, _ in representatives(cast(Law, matrix), walls))
     positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))

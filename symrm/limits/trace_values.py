@@ -14,10 +14,10 @@ from symrm.exact.precise import _Unordered
 from symrm.exact.state import working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.limits.letters import small_pencil
+from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed
-from symrm.limits.series import exact_moments
 from symrm.limits.trace_formulas import as_fraction, closed_form, holds_elsewhere
 from symrm.limits.trace_system import FixedPointSystem, evaluate, fixed_points, solved_system
 from symrm.matrices.ensembles import Wishart, leaves

@@ -9,13 +9,14 @@ from symrm.exact.fields import Element, Field
 from symrm.exact.sparse import Rows
 from symrm.limits.channels import Group
 from symrm.limits.pencil import Letter, Pencil
+from symrm.progress import progress
 
 Relation = Mapping[tuple[int, int], Element]  # Σ c σⁱ wʲ = 0, as {(i, j): c}
 _Pair = tuple[Group, Group]
 
 
 def diagonal_blocks(pencil: Pencil) -> list[list[int]]:
-    """Return the rows of each diagonal block, in an order that makes the pencil upper triangular."""
+    """Return the rows of each diagonal block, in an order that makes the pencil triangular."""
     import networkx
 
     graph = networkx.DiGraph()
@@ -103,7 +104,7 @@ class BackSubstitution:
         sparse.add_to(sigma, diagonal)
         self._matrix = sparse.add_to(self._energy(diagonal), self._constant)
         g: Rows = {}
-        for last, core in enumerate(self._cores):
+        for last, core in enumerate(progress(self._cores, "Trace")):
             outside = [p for p in self._seeing[last, last] if p not in self._giving[last, last]]
             sparse.add_to(w, self._seen(outside, core))
             column = dict(core)
@@ -160,7 +161,7 @@ class BackSubstitution:
         return found
 
     def _errors(self, pairs: list[_Pair], sigma: Rows, seen: Rows, *, whole: bool) -> sparse.Vector:
-        """Return the errors of the equations for σ: whole, or their part linear in the arguments."""
+        """Return the errors in the equations for σ, or their part that is linear in the arguments."""
         errors = {}
         for left, right in pairs:
             sides = left.channels, right.channels

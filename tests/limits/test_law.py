@@ -68,6 +68,15 @@ def test_random_polynomials_against_pairings(seed):
     assert np.allclose(integrated, [1, float(counted[1]), float(counted[3])], rtol=1e-10)
 
 
+def test_moments_from_residues_are_those_from_fractions():
+    law = rm.law(X * Y * Z + Z * Y * X + X**3 / 7 + 1e-9 * Y)
+    assert law.moments(22)[:6] == law.moments(6)
+
+
+def test_three_free_cubes_are_within_the_limits():
+    assert rm.law(X**3 + 2 * Y**3 + 3 * Z**3)._curve.degree == 176
+
+
 def test_a_large_equation_holds_on_exact_moments():
     law = rm.law(X * Y * Z + Z * Y * X + X**3)
     equation = sympy.Poly(law.equation(), S, z)
@@ -92,8 +101,7 @@ def test_parameters_and_constants_specialise():
     for values in ({a: 2, b: Rational(1, 3)}, {a: sqrt(2), b: sympy.pi}):
         special = general.subs(values)
         first, second = general.equation().subs(values), special.equation()
-        top = (S**7 * z).as_powers_dict()
-        ratio = sympy.Poly(first, *top).LC() / sympy.Poly(second, *top).LC()
+        ratio = sympy.Poly(first, S, z).LC() / sympy.Poly(second, S, z).LC()
         assert sympy.expand(first - ratio * second) == 0
         assert [m.subs(values).expand() for m in general.moments(3)] == special.moments(3)
 
@@ -214,4 +222,4 @@ def test_an_equation_past_the_limit_leaves_the_moments():
     law = rm.law(X**3 + 2 * X * Y * X + 3 * Y * Z * Y)
     with rm.size_limits(equation_search=500), pytest.raises(rm.SizeLimitError):
         law.equation()
-    assert law.moments(2) == [0, 18]
+    assert law.moments(2) == [0, rm.trace(law.matrix**2)]
