@@ -1,6 +1,7 @@
 """From scalar equations to the polynomial, its branch, and the density."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -9,8 +10,8 @@ from sympy import Expr, Pow
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.resolvents import System, listed
-from symrm.derivations.solutions import AgreesWithLaw, Expands, Inverts, Solves
-from symrm.errors import AccuracyError, SymrmError
+from symrm.derivations.solutions import AgreesWithLaw, Expands, Inverts, Solves, series_of
+from symrm.errors import AccuracyError, NoMomentsError, SymrmError, UnsupportedError
 from symrm.exact.elimination import factors_with
 from symrm.exact.rings import Ring
 from symrm.exact.symbols import S, z
@@ -57,15 +58,13 @@ def eliminate(argument: Argument, system: System, limit: Law) -> Step:
 
 
 def choose_factor(argument: Argument, factors: list[Expr], limit: Law) -> Step:
-    chosen = [factor for factor in factors if AgreesWithLaw(limit).holds(factor)]
-    if len(chosen) != 1:
-        raise AccuracyError("No factor of the equation that was derived is solved by the limit.")
-    return argument.identity(
-        "The transform solves one irreducible factor. Its behaviour at infinity rules out others.",
-        chosen[0],
-        0,
-        AgreesWithLaw(limit),
-    )
+    for moments in (_MOMENTS_SHOWN, 3 * _MOMENTS_SHOWN, 0):
+        check = AgreesWithLaw(limit, moments)
+        with suppress(NoMomentsError, UnsupportedError):
+            if len(chosen := list(filter(check.holds, factors))) == 1:
+                reason = "The transform solves one factor. Its behaviour at infinity says which."
+                return argument.identity(reason, chosen[0], 0, check)
+    raise AccuracyError("No factor of the equation that was derived is solved by the limit.")
 
 
 def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
@@ -73,7 +72,7 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
     index = argument.number(polynomial) - 1
     moments = _if_any(lambda: limit.moments(_MOMENTS_SHOWN))
     if moments:
-        terms = [-(m / z ** (k + 1)) for k, m in enumerate([1, *moments])]
+        terms = series_of(moments)
         while len(terms) > 3 and sympy.count_ops(terms) > _LONGEST_SERIES:
             terms.pop()
         argument.identity(

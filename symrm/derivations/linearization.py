@@ -10,7 +10,7 @@ from sympy import Expr, Inverse
 from symrm.derivations.algebra import tidy
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Kind, Reason, Step
-from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, as_block, dense
+from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, dense, shown_letter
 from symrm.derivations.resolvents import listed
 from symrm.derivations.substitution import proved_by_substitution
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
@@ -107,7 +107,7 @@ def _by_elimination(argument: Argument, limit: Matrix, check: AtDysonSolution) -
 def _show_pencil(argument: Argument, limit: Matrix, pencil: Pencil) -> None:
     shown = dense(pencil.constant, pencil.size, pencil.size)
     for letter, entries in pencil.coefficients.items():
-        shown += as_block(letter) * dense(entries, pencil.size, pencil.size)
+        shown += shown_letter(letter) * dense(entries, pencil.size, pencil.size)
     letters = listed((_describe(x) for x in pencil.coefficients if not x.starred), "; ")
     corner = "block" if pencil.outputs == 1 else f"{pencil.outputs} blocks"
     haar = any(isinstance(leaf, Haar) for leaf in leaves(limit).values())
@@ -130,12 +130,15 @@ def _show_pencil(argument: Argument, limit: Matrix, pencil: Pencil) -> None:
 
 def _describe(letter: Letter) -> Reason:
     if letter.kind == "semicircular":
-        return Reason("{} is a Wigner matrix", as_block(letter))
+        return Reason("{} is a Wigner matrix", shown_letter(letter))
     if letter.kind == "law":
-        return Reason("{} has the law {}", as_block(letter), letter.law)
+        return Reason("{} has the law {}", shown_letter(letter), letter.law)
     shape = letter.rows * n, letter.cols * n
     return Reason(
-        "{} is {} × {} Gaussian, scaled to entries of variance {}", as_block(letter), *shape, 1 / n
+        "{} is {} × {} Gaussian, scaled to entries of variance {}",
+        shown_letter(letter),
+        *shape,
+        1 / n,
     )
 
 
@@ -152,7 +155,7 @@ def _dyson_equation(argument: Argument, pencil: Pencil, sample: dict[Any, Expr])
     for number, (letter, own) in enumerate(pencil.coefficients.items(), 1):
         a = coefficients[letter] = names.matrix(f"a_{number}", size)
         argument.define(
-            Reason("The coefficient of {}.", as_block(letter)), a, dense(own, size, size)
+            Reason("The coefficient of {}.", shown_letter(letter)), a, dense(own, size, size)
         )
     terms, notes = [K], []
     for letter, a in coefficients.items():
@@ -160,7 +163,7 @@ def _dyson_equation(argument: Argument, pencil: Pencil, sample: dict[Any, Expr])
             terms.append(energy := names.matrix("Sigma", size))
             entries[energy] = letter, None
             words = " {} is R({})·{}, with R the R-transform of the law of {}."
-            notes.append(Reason(words, energy, product(-1, a, G), a, as_block(letter)))
+            notes.append(Reason(words, energy, product(-1, a, G), a, shown_letter(letter)))
         elif letter.adjoint in coefficients:
             variance = letter.cols if letter.kind == "gaussian" else 1
             terms.append(product(-variance, a, G, coefficients[letter.adjoint]))

@@ -28,7 +28,7 @@ from symrm.matrices.expression import Matrix, walk
 from symrm.matrices.scalars import conjugate
 
 
-class Block(Operator):
+class ShownLetter(Operator):
     """A letter as an entry of a pencil: its name, and 1 if it is the adjoint."""
 
     def _sympystr(self, printer: Any) -> str:
@@ -38,10 +38,10 @@ class Block(Operator):
         return f"{{{latex_name(self.args[0].name)}}}{'^{*}' if self.args[1] else ''}"
 
 
-def as_block(letter: Letter) -> Block:
+def shown_letter(letter: Letter) -> ShownLetter:
     """Name a letter; a mark in its name stands for a conjugate, or for a part of a matrix."""
     name = letter.name.replace("\0(", "(").replace("\0", "bar").replace("′", "'")
-    return Block(Symbol(name), sympy.Integer(letter.starred))
+    return ShownLetter(Symbol(name), sympy.Integer(letter.starred))
 
 
 def dense(entries: Entries, rows: int, cols: int) -> ImmutableMatrix:
@@ -55,7 +55,7 @@ class HasSchurComplement:
     matrix: Matrix
     pencil: Pencil
 
-    def letters(self) -> dict[Block, Matrix] | None:
+    def letters(self) -> dict[ShownLetter, Matrix] | None:
         """Return the matrix for each letter, or None if some were cut into parts."""
         nodes = (node for node in walk(self.matrix) if isinstance(node, ensembles.Letter))
         known: dict[tuple[str, bool], Matrix] = {
@@ -66,7 +66,7 @@ class HasSchurComplement:
         }
         if any((x.name, x.starred) not in known for x in self.pencil.coefficients):
             return None
-        return {as_block(x): known[x.name, x.starred] for x in self.pencil.coefficients}
+        return {shown_letter(x): known[x.name, x.starred] for x in self.pencil.coefficients}
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         letters, shown = self.letters() or {}, equation.rhs

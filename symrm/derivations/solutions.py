@@ -26,11 +26,18 @@ def _residual(step: Step) -> Expr:
 
 @dataclass(frozen=True)
 class AgreesWithLaw:
-    """Test a polynomial against the equation that `rm.law` finds by its own route."""
+    """Test a polynomial on some moments of a law, or with none on its equation.
+
+    `rm.law` finds both by its own route.
+    """
 
     law: Law
+    moments: int
 
     def holds(self, polynomial: Expr) -> bool:
+        if self.moments:
+            series = sympy.Add(*series_of(self.law.moments(self.moments)))
+            return starts_a_solution(polynomial, series, self.moments + 2)
         expected = self.law.equation()
         found = [curve.expr for curve in components_of(polynomial)]
         return len(found) == 1 and not sympy.cancel(found[0] / expected).has(z, S)
@@ -50,34 +57,44 @@ class Expands:
         if equation.lhs != S or error is None:
             return False
         terms = -int(error.expr.as_base_exp()[1])
-        scaled = sympy.expand_mul(equation.rhs.removeO().xreplace({z: 1 / z}))
-        ring = Ring([residual, scaled], variables=[S, z])
-        (polynomial, _), (series, bottom) = ring.fraction(residual), ring.fraction(scaled)
-        if max(bottom.degrees()[:2]) > 0:
-            return False
+        return starts_a_solution(residual, equation.rhs.removeO(), terms)
 
-        def differences() -> Iterator[acb]:
-            at, length = Example([], {}), polynomial.degrees()[1] + 1
 
-            def values(part: Any) -> list[acb]:
-                return [at(ring.to_expr(c)) for c in coefficients_in(part, 1)]
+def starts_a_solution(residual: Expr, known: Expr, terms: int) -> bool:
+    """Tell whether a series in 1/z solves P as far as an error of order 1/z**terms allows."""
+    scaled = sympy.expand_mul(known.xreplace({z: 1 / z}))
+    ring = Ring([residual, scaled], variables=[S, z])
+    (polynomial, _), (series, bottom) = ring.fraction(residual), ring.fraction(scaled)
+    if max(bottom.degrees()[:2]) > 0:
+        return False
 
-            # In the variable 1/z, P(z, series + δ) = Σ taylor[j]·δʲ; δ has the error's order.
-            rows = [values(part) for part in coefficients_in(polynomial, 0)]
-            taylor = [acb_poly([0] * (length - len(row)) + row[::-1]) for row in rows]
-            start = acb_poly(values(series)) * (1 / at(ring.to_expr(bottom)))
-            for low in range(len(taylor)):
-                for j in range(len(taylor) - 2, low - 1, -1):
-                    taylor[j] += start * taylor[j + 1]
-            reach = min(
-                k + j * terms
-                for j, part in enumerate(taylor)
-                for k, c in enumerate(part.coeffs())
-                if j and not c.contains(0)
-            )
-            yield from (taylor[0][k] for k in range(reach))
+    def differences() -> Iterator[acb]:
+        at, length = Example([], {}), polynomial.degrees()[1] + 1
 
-        return vanishes(differences)
+        def values(part: Any) -> list[acb]:
+            return [at(ring.to_expr(c)) for c in coefficients_in(part, 1)]
+
+        # In the variable 1/z, P(z, series + δ) = Σ taylor[j]·δʲ; δ has the error's order.
+        rows = [values(part) for part in coefficients_in(polynomial, 0)]
+        taylor = [acb_poly([0] * (length - len(row)) + row[::-1]) for row in rows]
+        start = acb_poly(values(series)) * (1 / at(ring.to_expr(bottom)))
+        for low in range(len(taylor)):
+            for j in range(len(taylor) - 2, low - 1, -1):
+                taylor[j] += start * taylor[j + 1]
+        reach = min(
+            k + j * terms
+            for j, part in enumerate(taylor)
+            for k, c in enumerate(part.coeffs())
+            if j and not c.contains(0)
+        )
+        yield from (taylor[0][k] for k in range(reach))
+
+    return vanishes(differences)
+
+
+def series_of(moments: Sequence[Expr]) -> list[Expr]:
+    """Return the terms of the Stieltjes transform at infinity."""
+    return [-(moment / z ** (k + 1)) for k, moment in enumerate([1, *moments])]
 
 
 @dataclass(frozen=True)
