@@ -18,8 +18,9 @@ from symrm.exact.residues import Modular, primes, rational_reconstruction
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.laws.curve import Curve
+from symrm.limits.moments import exact_moments
 from symrm.limits.pencil import Entries, Pencil
-from symrm.limits.series import DysonSeries, exact_moments
+from symrm.limits.series import DysonSeries
 
 UNKNOWNS = Limit("substitution", 500, "number of unknown coefficients in a proof by substitution")
 
