@@ -15,7 +15,7 @@ def interpolate_ratios(points: list[int], values: Residues, prime: int) -> list[
     """
     ring = Modular([prime])
     x = ring.reduce(np.array(points, float))
-    vanishing = prod(nmod_poly([-point, 1], prime) for point in points)
+    vanishing: nmod_poly = prod(nmod_poly([-point, 1], prime) for point in points)
     weights = np.array([pow(slope, -1, prime) for slope in _at(vanishing.derivative(), x, ring)])
     weighted = ring.reduce(values * ring.reduce(weights.astype(float))[:, None])
 

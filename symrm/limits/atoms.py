@@ -6,7 +6,7 @@ matrices with the same ranks and multiplicities can avoid (Arizmendi, Cébron, S
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import count
 from math import gcd, lcm
@@ -113,7 +113,7 @@ class _Model:
         real, imaginary = (nmod(x.p, self._prime) / x.q for x in value.as_real_imag())
         return real + imaginary * nmod(-1, self._prime).sqrt()
 
-    def _diagonal(self, rows: int, cols: int, entries: list[object]) -> nmod_mat:
+    def _diagonal(self, rows: int, cols: int, entries: Sequence[object]) -> nmod_mat:
         matrix = nmod_mat(rows, cols, self._prime)
         for index, entry in enumerate(entries):
             matrix[index, index] = entry

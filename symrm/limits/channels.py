@@ -84,7 +84,8 @@ def cumulant_relation(law: Law, count: int) -> Entries:
 def solved_relation(relation: Entries, mean: Expr) -> Entries | None:
     """Rewrite a relation for s = σ - mean as s = Σ c sⁱ wʲ with no term s, if that can be done."""
     field = Field([mean, *relation.values()], [S, z])
-    shifted = sum(field(c) * field(S + mean) ** i * field(z) ** j for (i, j), c in relation.items())
+    parts = (field(c) * field(S + mean) ** i * field(z) ** j for (i, j), c in relation.items())
+    shifted = sum(parts, field.zero)
     terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
     for (i, j, *rest), coefficient in shifted.top.terms():
         terms[int(i), int(j)][0, 0, *rest] = coefficient

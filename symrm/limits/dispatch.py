@@ -21,7 +21,7 @@ from symrm.limits.rewriting import (
     as_function,
     free_parts,
     holds,
-    rewritten,
+    replaced,
     simplified,
     split_constant,
     ties,
@@ -126,18 +126,17 @@ def _self_adjoint_law(matrix: Matrix) -> Law:
 def limit_law(matrix: Matrix) -> Law | None:
     """Return the law of a limit expression, or None if its spectrum is not known to be real."""
     matrix = without_conjugations(matrix)
+    plain, self_adjoint = without_roots(matrix), is_self_adjoint(matrix)
+    if plain != matrix and (not self_adjoint or is_self_adjoint(plain)):
+        return limit_law(plain)
     if found := _by_calculus(with_wisharts(matrix)):
         return found
     if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
         return limit_law(shorter)
-    self_adjoint = is_self_adjoint(matrix)
     if holds(matrix, SquareRoot):
-        plain = without_roots(matrix)
-        if is_even := not holds(plain, SquareRoot):
-            if is_self_adjoint(plain) or not self_adjoint:
-                return limit_law(plain)
-            if found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain):
-                return found
+        is_even = not holds(plain, SquareRoot)
+        if is_even and (found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain)):
+            return found
         try:
             return limit_law(with_root_letters(matrix, signed=is_even))
         except UnsupportedError:
@@ -216,20 +215,28 @@ def _block_diagonal(matrix: Block) -> Law | None:
 def _by_factoring(matrix: Matrix) -> Law | None:
     """Find the law of P·H, with P positive, from that of F*·H·F, where P = F·F*."""
     for positive, other in _simplest_first(matrix):
-        pieces: list[Matrix] = []
-        if gram_factor(positive, lambda piece, seen=pieces: seen.append(piece) or piece) is None:
-            continue
+        pieces = _pieces(positive)
         flipped = {x.ensemble for x in walk(matrix) if isinstance(x, Flipped)}
         if flipped & set(pieces) or not all(map(_is_positive_letter, pieces)):
             continue
         squares = {piece: _as_square(piece, matrix) for piece in pieces}
-        positive, other = (
-            rewritten(x, lambda y, s=squares: s.get(y, y)) for x in (positive, other)
-        )
+        positive, other = replaced(positive, squares), replaced(other, squares)
         if (factor := gram_factor(positive)) is not None:
             inner = factor.H * other * factor
             return padded(_self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
     return None
+
+
+def _pieces(matrix: Matrix) -> list[Matrix]:
+    """Return the parts of an expression that need a factor for the whole to have one."""
+    pieces: list[Matrix] = []
+
+    def note(piece: Matrix) -> Matrix:
+        pieces.append(piece)
+        return piece
+
+    gram_factor(matrix, note)
+    return pieces
 
 
 def _simplest_first(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
@@ -268,16 +275,7 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
         new = Invariant(next(fresh_names(matrix, _root_name(square))), own, square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
-        images = {root: new, base: (new**2 - constant) / slope}
-
-        def replaced(node: Matrix, images: dict[Matrix, Matrix] = images) -> Matrix:
-            return (
-                images[node]
-                if node in images
-                else node.rebuild([replaced(c) for c in node.children])
-            )
-
-        moved = replaced(matrix)
+        moved = replaced(matrix, {root: new, base: (new**2 - constant) / slope})
         if ties(square) & ties(moved):
             raise UnsupportedError(
                 f"{displayed(root)} is taken of matrices that also occur outside it, and does not "

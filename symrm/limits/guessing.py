@@ -288,7 +288,7 @@ class _Search:
         prime = origin.prime
         known: dict[int, Residues] = {}
         while True:
-            sites = {}
+            sites: dict[int, _Site] = {}
             for x in self._random.sample(
                 range(prime), (count - len(known) + 1) << len(self._roots)
             ):

@@ -1,6 +1,7 @@
 """Rewritings of limit expressions that keep the spectrum and lay its structure bare."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -44,6 +45,12 @@ def holds(matrix: Matrix, kind: type) -> bool:
 def rewritten(matrix: Matrix, rule: Callable[[Matrix], Matrix]) -> Matrix:
     """Apply a rule to each subexpression, from the leaves up."""
     result: Matrix = fold(matrix, lambda node, children: rule(node.rebuild(children)))
+    return result
+
+
+def replaced(matrix: Matrix, images: Mapping[Matrix, Matrix]) -> Matrix:
+    """Put images in for some subexpressions; an outer one wins over those inside it."""
+    result: Matrix = fold(matrix, lambda node, parts: images.get(node) or node.rebuild(parts))
     return result
 
 
@@ -127,7 +134,7 @@ def _cancelled(product: Product) -> list[Matrix]:
 def _interpolated(node: Matrix) -> Matrix:
     """Return the polynomial of least degree that agrees with a function on a discrete spectrum."""
     letter, function = as_function(node, _VARIABLE)
-    if not isinstance(letter, Invariant) or node == letter:
+    if node == letter or not (isinstance(letter, Invariant) and isinstance(letter.law, Discrete)):
         return node
     points = letter.law.points
     values = [function.xreplace({_VARIABLE: point}) for point in points]
@@ -153,7 +160,7 @@ def with_wisharts(matrix: Matrix) -> Matrix:
         for data in (leaf, leaf.H) if isinstance(leaf, Gaussian) else ():
             rows, cols = data.shape
             wishart = Wishart(leaf.name, rows / cols, rows) * (cols / n)
-            joined = _with_brackets(matrix, data, lambda inner, w=wishart: None if inner else w)
+            joined = _with_brackets(matrix, data, partial(_if_adjacent, wishart))
             if not any(isinstance(x, Letter) and x.ensemble == leaf for x in walk(joined)):
                 matrix = joined
                 break
@@ -165,26 +172,23 @@ def without_conjugations(matrix: Matrix) -> Matrix:
     for leaf in leaves(matrix).values():
         for rotation in (leaf, leaf.H) if isinstance(leaf, Haar) else ():
             primes = "′" * (1 + max(name.count("′") for name in leaves(matrix)))
-            copies = {name: name + primes for name in leaves(matrix)}
-
-            def copy(
-                inner: list[Matrix], haar: Haar = leaf, copies: dict[str, str] = copies
-            ) -> Matrix | None:
-                inside = multiply(Identity(haar.size), *inner)
-                if holds(inside, Block) or haar.name in leaves(inside):
-                    return None
-                return rewritten(
-                    inside,
-                    lambda x: (
-                        redefined(x, name=copies[x.ensemble.name]) if isinstance(x, Letter) else x
-                    ),
-                )
-
-            moved = _with_brackets(matrix, rotation, copy)
+            moved = _with_brackets(matrix, rotation, partial(_free_copy, leaf, primes))
             if leaf.name not in leaves(moved):
                 matrix = moved
                 break
     return matrix
+
+
+def _free_copy(haar: Matrix, suffix: str, factors: list[Matrix]) -> Matrix | None:
+    inside = multiply(Identity(haar.shape[0]), *factors)
+    if holds(inside, Block) or ties(haar) & ties(inside):
+        return None
+    letters = (node for node in walk(inside) if isinstance(node, Letter))
+    return replaced(inside, {x: redefined(x, name=x.ensemble.name + suffix) for x in letters})
+
+
+def _if_adjacent(joined: Matrix, factors: list[Matrix]) -> Matrix | None:
+    return None if factors else joined
 
 
 def _with_brackets(

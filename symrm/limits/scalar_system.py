@@ -197,7 +197,8 @@ class ScalarSystem:
         self, sample: Sample, bits: int
     ) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
         """Return w and σ inside the cores, and the rows and G of each kind of core."""
-        solved, values, inverses = {}, {}, []
+        values: dict[_Place, acb] = {}
+        solved, inverses = {}, []
         with working_bits(bits):
             for block, (key, core) in self._cores.items():
                 if not core.coefficients:

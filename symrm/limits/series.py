@@ -175,8 +175,9 @@ class DysonSeries:
                     "arithmetic does not know. Use symbols in their place."
                 )
             yield g
-            for part in (energy, *(law for _, law in laws)):
-                part.advance()
+            energy.advance()
+            for _, law in laws:
+                law.advance()
             g = residual  # the top rows of the equation give those of the next order
 
     def moments(self, ring: Arithmetic) -> Iterator[Array]:
@@ -185,7 +186,8 @@ class DysonSeries:
         terms = self.terms(ring)
         next(terms)
         for g in terms:
-            yield ring.reduce(sum(ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights)))
+            shares = (ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights))
+            yield ring.reduce(sum(shares, ring.zeros()))
 
 
 def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:

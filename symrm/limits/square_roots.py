@@ -155,7 +155,7 @@ class _RootSpectrum(Spectrum):
     def _ray(self) -> tuple[ComplexArray, ComplexArray]:
         """The trapezoid rule in log s, on the ray that is furthest from the cut and the poles."""
         step = 0.125
-        nodes = self._centre * np.exp(np.arange(-70, 70, step) + 0.25j * math.pi)
+        nodes = self._centre * np.exp(np.arange(-70, 70, step).astype(complex) + 0.25j * math.pi)
         values = self._base.transform((-(nodes**2)).conj())[0].conj()
         return nodes, 2 / math.pi * step * values * nodes**3
 

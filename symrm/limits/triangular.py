@@ -161,8 +161,8 @@ class BackSubstitution:
         return found
 
     def _errors(self, pairs: list[_Pair], sigma: Rows, seen: Rows, *, whole: bool) -> sparse.Vector:
-        """Return the errors in the equations for σ, or their part that is linear in the arguments."""
-        errors = {}
+        """Return the errors in the equations for σ, or their part linear in the arguments."""
+        errors: sparse.Vector = {}
         for left, right in pairs:
             sides = left.channels, right.channels
             own_sigma, own_w = sparse.submatrix(sigma, *sides), sparse.submatrix(seen, *sides)
