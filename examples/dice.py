@@ -17,6 +17,7 @@ def main(scale=1):
         thresholds = np.linspace(0.2, 0.7, max(3, int(51 * scale))) * throws
         sixes.compare(thresholds, trials=1000, rng=0).plot(ax)
         ax.set_title(f"n = {throws}", fontsize=10)
+        ax.get_legend().set_visible(throws == 100)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ def main(scale=1):
     for ax, (title, risk) in zip(panels("double_descent", 1, 3, 3), risks.items(), strict=True):
         risk.plot(ax, samples=max(10, int(200 * scale)), rng=0)
         ax.set_title(title, fontsize=10)
+        ax.legend(loc="lower right", fontsize="x-small").set_visible(title == "the best ridge")
 
 
 if __name__ == "__main__":

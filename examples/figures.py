@@ -4,10 +4,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 
-def panels(name, rows, columns, height=2.4, **options):
+def panels(name, rows, columns, height=2.4):
     """Start a named figure, and return its axes in reading order."""
     size = (max(2.9 * columns, 5.5), height * rows)
-    grid = plt.subplots(rows, columns, num=name, figsize=size, layout="constrained", **options)[1]
+    grid = plt.subplots(rows, columns, num=name, figsize=size, layout="constrained")[1]
     return np.ravel(grid)
 
 

@@ -1,7 +1,7 @@
 """Exercise 24: stochastic gradient descent on fifteen points, for eight widths.
 
 Without a bias, a network of sines is an odd function, and one of ReLUs is linear on each side of
-0, whatever its width. Each run stops at the loss 0.01 or after 50,000 steps.
+0, whatever its width. Each run stops at the loss 0.01 or after 30,000 steps.
 """
 
 import matplotlib.pyplot as plt
@@ -19,7 +19,7 @@ def target(x):
 def main(scale=1):
     rng = np.random.default_rng(0)
     x, grid = rng.uniform(-1, 1, 15), np.linspace(-1, 1, 2000)
-    schedule = {"step": 0.002, "steps": int(50_000 * scale**2), "batch": 1, "target_loss": 0.01}
+    schedule = {"step": 0.002, "steps": int(30_000 * scale**2), "batch": 1, "target_loss": 0.01}
     for name, activation in [("sine", sympy.sin(8 * sympy.Symbol("t"))), ("relu", "relu")]:
         axes = panels(f"training_{name}", 2, 4, 2)
         for ax, width in zip(axes, [1, 2, 5, 10, 15, 30, 100, 500], strict=True):

@@ -19,7 +19,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import bits_for, to_arb, to_mpf
-from symrm.exact.numbers import as_digits, as_exact, float_to_fraction, require_numeric
+from symrm.exact.numbers import as_digits, as_exact, float_to_fraction, require_numeric, sign
 from symrm.exact.state import working_bits
 from symrm.statistics.incomplete import lower_gamma, regularized_beta, upper_gamma
 
@@ -177,7 +177,12 @@ def evaluate(
     def with_digits(x: Any) -> Any:
         exact = as_exact(x, name)
         require_numeric(exact.free_symbols, "A value with dps=")
-        return at(lambda: to_arb(exact), as_digits(dps))
+        try:
+            return at(lambda: to_arb(exact), as_digits(dps))
+        except AccuracyError:  # no ball proves that a number is 0
+            if sign(substitute(formula, {**values, variable: exact})) != 0:
+                raise
+            return mpmath.mpf(0)
 
     if dps is not None:
         return np.frompyfunc(with_digits, 1, 1)(np.asarray(point, dtype=object))

@@ -8,7 +8,7 @@ from symrm.statistics.tails import TailComparison
 
 
 def plot_comparison(table: TailComparison, ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots()[1]
+    ax = ax or plt.gca()
     order = np.argsort(table.t)
     for name, values in table.bounds.items():
         if not np.isnan(values).all():
@@ -22,5 +22,5 @@ def plot_comparison(table: TailComparison, ax: Axes | None) -> Axes:
     ax.set_ylim(top=min(ax.get_ylim()[1], 3))
     ax.set_xlabel("t")
     ax.set_ylabel(f"P({table.quantity} ≥ t)", parse_math=False)
-    ax.legend()
+    ax.legend(fontsize="small")
     return ax

@@ -165,6 +165,7 @@ def test_smallest_eigenvalue():
         lambda: rm.ntk("relu", np.ones((10**5, 1))),
         lambda: rm.ntk("relu", [[1e200]]),
         lambda: rm.ntk("sign", [[1]]),
+        lambda: rm.ntk(sympy.sqrt(abs(x)), [[1]]),
         lambda: rm.ntk(sympy.exp(x**2), [[1]]),
         lambda: rm.dual_activation("relu", 1.1),
         lambda: rm.dual_activation("tanh", rho),

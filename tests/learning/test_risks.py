@@ -135,6 +135,30 @@ def test_random_features_on_both_sides_of_the_peak(activation, teacher):
     assert_simulation_agrees(risk, 150, trials=15)
 
 
+def test_random_features_against_the_traces_of_the_gaussian_equivalent():
+    n, m, p, ridge = rm.n, 2 * rm.n, rm.n, Rational(1, 2)
+    weights, x = rm.Gaussian("W", m, p) / sympy.sqrt(p), rm.Gaussian("X", p, n)
+    features = weights * x + 2 * rm.Gaussian("Z", m, n)  # θ₂ = 1, θ₁ = 5
+    covariance = weights * weights.T + 4
+    fit = (features * features.T / n + ridge).inv() * features / n
+    learnt = fit * x.T
+    bias = 1 - 2 * rm.trace(weights.T * learnt) + rm.trace(learnt.T * covariance * learnt)
+    variance = rm.trace(n * fit.T * covariance * fit)
+    risk = rm.random_features_risk((5, 1), 2, 0.5, 0.5)
+    np.testing.assert_allclose([risk.bias, risk.variance], [float(bias), float(variance)], 1e-10)
+
+
+def test_ridge_against_traces_and_the_transform_of_the_law():
+    covariance = rm.Invariant("Sigma", rm.Discrete([1, 4]))
+    resolvent = (covariance * rm.Wishart("W", 2) + Rational(1, 4)).inv()
+    risk = rm.ridge_risk(2, 0.25, population=[1, 4])
+    bias = rm.trace(covariance * resolvent**2) / 16
+    assert risk.bias == pytest.approx(float(bias), rel=1e-10)
+    # ridge·Š(−ridge) is the share of the samples that the fit leaves free.
+    share = 1 - 2 * (1 - 0.25 * rm.SampleCovariance([1, 4], 2).stieltjes(-0.25).real)
+    assert risk.training_error == pytest.approx(share**2 * (risk.total + 1), rel=1e-11)
+
+
 def test_linear_features_and_features_without_a_linear_part():
     # With more features than inputs, least squares on WX is least squares on X.
     assert_same(rm.random_features_risk("linear", [1, 1.5, 2], 0.5), rm.ridge_risk([0.5, 0.75, 1]))

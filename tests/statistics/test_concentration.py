@@ -17,6 +17,7 @@ def test_volumes_of_small_balls():
     known = {0: 1, 1: 2, 2: pi, 3: 4 * pi / 3, 10: pi**5 / 120, 15: 256 * pi**7 / 2027025}
     assert {p: rm.ball_volume(p) for p in known} == known
     np.testing.assert_allclose(rm.ball_volume([2, 3], 2), [4 * np.pi, 32 * np.pi / 3], rtol=1e-15)
+    assert rm.ball_volume(1, 0.5, log=True, dps=20) == 0
     assert sympy.simplify(rm.ball_volume(v + 2) / rm.ball_volume(v)) == 2 * pi / (v + 2)
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from symrm.errors import InputError
+from symrm.errors import InputError, UnsupportedError
 from symrm.exact.arrays import Floats
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.panels import smooth_edges
@@ -50,6 +50,19 @@ def _merged(grid: Floats, extra: Floats) -> Floats:
     return np.sort(np.hstack([np.broadcast_to(grid, (len(extra), grid.size)), extra]))
 
 
+def _require_bounded_slope(activation: Activation, kinks: Floats) -> None:
+    """Refuse a cusp such as √|t|: the mean square of its slope may be infinite."""
+    steps = np.maximum(1, np.abs(kinks)) * np.array([1e-9, 1e-12])[:, None] * [[[-1]], [[1]]]
+    values = activation(kinks + steps)
+    rises = np.abs(values - activation(kinks)) - 1e-15 * np.abs(values)
+    far, near = np.moveaxis(rises / np.abs(steps), 1, 0)
+    if (steep := (near > 1.05 * np.abs(far)).any(axis=0)).any():
+        raise UnsupportedError(
+            f"The tangent kernel needs an activation of bounded slope, but {activation.name} has "
+            f'none near {kinks[steep][0]:g}. Use trained="output", or round off that point.'
+        )
+
+
 class Quadrature:
     """Integrals of an activation, or of its derivative, at deviations up to a largest one."""
 
@@ -57,6 +70,8 @@ class Quadrature:
         self.name = activation.name
         self.function = activation.derivative if derivative else activation
         self.kinks = np.array(activation.kinks)
+        if derivative:
+            _require_bounded_slope(activation, self.kinks)
         largest = float(norms.max())
         self.reach = max(map(self._reach, {largest, norms.min(initial=largest, where=norms > 0)}))
         top = int(np.ceil(np.log2(max(largest * self.reach * 1.5, 1e-300))))

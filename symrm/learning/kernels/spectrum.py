@@ -1,5 +1,6 @@
 """The limiting spectrum of a kernel matrix on Gaussian data."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ def ntk_law(
     `ratio` is dimension over samples. Such samples are almost orthogonal, so a kernel f(cosine)
     acts as its linear part (El Karoui): the law is that of f′(0)·XXᵀ + f(1) − f(0) − f′(0), for
     unit rows. A few outliers, one of them near samples·f(0), are no part of the law.
-    It is exact for one hidden layer; for more, its two constants are floats.
+    It is exact for one hidden layer; for more, its two constants are rounded to 12 digits.
 
     Examples
     --------
@@ -67,4 +68,7 @@ def _many_layers(kernel: LimitKernel, variance: float) -> tuple[Any, ...]:
     # The profile is analytic in the unit disc, so an interpolant gives its slope.
     series = chebyshev.Chebyshev.interpolate(profile, 24, [-0.5, 0.5])
     top, slope = profile(np.ones(1))[0], series.deriv()(0)
-    return tuple(x if x > 1e-11 * top else 0 for x in (slope, top - series(0) - slope))
+    constants = slope, top - series(0) - slope
+    return tuple(
+        round(x, 11 - math.floor(math.log10(top))) if x > 1e-11 * top else 0 for x in constants
+    )

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy
 
-from symrm.errors import InputError
+from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.arrays import Floats, as_floats
-from symrm.exact.numbers import as_count, as_generator, require_numeric
+from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.size_limits import Limit
 from symrm.learning.data import nonnegative_floats, positive_floats
 from symrm.progress import progress
@@ -66,7 +66,11 @@ class Risk:
     def float_parameters(self) -> dict[str, Floats]:
         """Return the parameters as arrays of one shape."""
         exact = [value for value in self.parameters.values() if isinstance(value, sympy.Expr)]
-        require_numeric(sympy.Tuple(*exact).free_symbols, "A simulation or a plot")
+        if symbols := sorted(map(str, sympy.Tuple(*exact).free_symbols)):
+            raise UnboundParameterError(
+                f"A simulation or a plot needs numbers, but this risk depends on "
+                f"{', '.join(symbols)}. Ask for the risk again with a number or an array for each."
+            )
         values = (as_floats(value, name, finite=False) for name, value in self.parameters.items())
         return dict(zip(self.parameters, np.broadcast_arrays(*values), strict=True))
 
@@ -142,6 +146,13 @@ def broadcast_parameters(**values: Any) -> dict[str, Floats]:
         else nonnegative_floats(value, name, finite=name != "time")
         for name, value in values.items()
     ]
+    for name, array in zip(values, arrays, strict=True):
+        sizes = array[(array > 0) & np.isfinite(array)]
+        if (extreme := np.abs(np.log10(sizes)) > 100).any():  # products of them must fit a float
+            raise InputError(
+                f"{name} must be between 1e-100 and 1e100, but got {sizes[extreme][0]:g}. "
+                "Rescale the problem."
+            )
     try:
         return {
             name: a.copy() for name, a in zip(values, np.broadcast_arrays(*arrays), strict=True)
