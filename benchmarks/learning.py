@@ -10,6 +10,15 @@ import numpy as np
 
 from benchmarks.job import Job
 
+# Timings leave imports out, and SymPy and NumPy put these off until their first use.
+DEFERRED = [
+    "sympy.tensor.tensor",
+    "sympy.printing.numpy",
+    "sympy.codegen",
+    "sympy.sets.setexpr",
+    "numpy.ma",
+]
+
 
 def inputs(count, unit):
     rows = np.random.default_rng(0).standard_normal((count, 100))
@@ -20,7 +29,7 @@ def kernel(activation, count=1000, unit=False):
     def side():
         import symrm as rm
 
-        for module in ("sympy.tensor.tensor", "sympy.printing.numpy"):  # SymPy defers these
+        for module in DEFERRED:
             importlib.import_module(module)
         rows = inputs(count, unit)
         return lambda: rm.ntk(activation, rows)

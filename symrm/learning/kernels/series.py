@@ -51,7 +51,7 @@ class SeriesDual(Dual):
         size = np.abs(pairs.cosine)
         # One dense pass serves most pairs, and the others are gathered.
         sample = np.sort(size.ravel()[:: max(1, size.size // 499) | 1])
-        usual = np.searchsorted(self.covered, sample[int(0.95 * len(sample))])
+        usual = np.searchsorted(self.covered, sample[int(0.98 * len(sample))])
         count = min(int(usual) + 1, len(self.table))
         value = self._dense(first, second, pairs.cosine, count)
         if (others := np.flatnonzero(size > self.covered[count - 1])).size:
@@ -87,7 +87,7 @@ class SeriesDual(Dual):
         waiting = waiting[np.argsort(-pairs.gap[waiting])]
         size = 1 - pairs.gap[waiting]
         start = 0
-        for count in np.geomspace(8, len(self.table), 12).round().astype(int):
+        for count in (len(self.table) / 2.0 ** np.arange(8, -1, -1)).clip(12).astype(int):
             stop = int(np.searchsorted(size, self.covered[count - 1], side="right"))
             if (some := waiting[start:stop]).size:
                 value[some] = self._dense(first[some], second[some], pairs.cosine[some], count)
