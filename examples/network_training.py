@@ -1,7 +1,8 @@
 """Exercise 24: stochastic gradient descent on fifteen points, for eight widths.
 
 Without a bias, a network of sines is an odd function, and one of ReLUs is linear on each side of
-0, whatever its width. Each run stops at the loss 0.01 or after 30,000 steps.
+0, whatever its width. Each run stops at the loss 0.01 or after 30,000 steps. The ReLU networks
+are far from that loss by then; ``main(scale=10)`` allows a hundred times as many steps.
 """
 
 import matplotlib.pyplot as plt
