@@ -89,7 +89,8 @@ class ChernoffBound(TailBound):
             ) from error
         at_best = sympy.simplify(generating.subs(_rate, best))
         formula = at_best**self.terms * sympy.exp(sympy.expand_mul(-best * level * self.terms))
-        formula = formula.subs(level, t / self.terms)
+        formula = sympy.powsimp(formula.subs(level, t / self.terms), combine="exp")
+        formula = formula.replace(sympy.exp, lambda exponent: sympy.exp(sympy.factor(exponent)))
         if top.is_finite:
             # X stops at `top`, or its generating function does at `below`.
             tilted = generating * sympy.exp(-_rate * top)
@@ -176,12 +177,16 @@ def _first_singularity(mgf: Expr, trusted: bool) -> Expr:
             base = node.args[0]
             if base.is_positive or (node.is_Pow and node.exp.is_Integer and node.exp > 0):
                 continue
-            # A zero such as log(1 − 1/p) counts only for the values that make it positive.
-            points += [root for root in sympy.solve(base, _rate) if root.is_positive]
+            roots = sympy.solve(base, _rate)
+            points += [root for root in roots if root.is_positive]
+            # A generating function is never 0, so a factor of it has no positive zero to decide on.
+            is_factor = node in sympy.Mul.make_args(mgf) and node.is_Pow and node.exp.is_positive
+            if not is_factor and any(root.is_positive is None for root in roots):
+                raise NotImplementedError
         except NotImplementedError as error:
             if not trusted:
                 raise InputError(
-                    f"symrm cannot tell up to which λ the factor {node.func.__name__}(…) of mgf "
+                    f"symrm cannot tell up to which λ the part {node.xreplace({**restore, _rate: Symbol('λ')})} of mgf "
                     "is finite. Pass that λ as below=, or sympy.oo if there is none."
                 ) from error
     return sympy.Min(*points).xreplace(restore)

@@ -129,6 +129,16 @@ def test_chernoff_without_a_closed_form():
     assert rm.chernoff_bound(sympy.gamma(1 - lam), below=1)(3) > stats.gumbel_r.sf(3)
 
 
+def test_chernoff_with_a_pole_that_depends_on_a_symbol():
+    geometric = (1 - v) / (1 - v * exp(lam))
+    with pytest.raises(rm.InputError, match="below="):
+        rm.chernoff_bound(geometric, lam)
+    formula = rm.chernoff_bound(geometric, lam, below=-sympy.log(v))(5)
+    assert float(formula.subs(v, 0.5)) == pytest.approx(
+        rm.chernoff_bound(geometric.subs(v, 0.5))(5)
+    )
+
+
 def test_bounds_know_their_range():
     theorem = rm.norm_tail(1).bounds[1]
     with pytest.raises(rm.InputError, match="0 ≤ t ≤ 1"):
