@@ -16,6 +16,7 @@ def main(scale=1):
         samples = rm.eigenvalues(X, n=max(10, int(n * scale)), trials=2, rng=n)
         for ax, values in zip(column, samples, strict=True):
             histogram(ax, values, f"n = {n}", law, bins=np.linspace(-2.5, 2.5, 31))
+            ax.set_ylim(0, 0.7)
 
     print(rm.derive(X, method="schur"))
     print("Density:", law.pdf(sympy.Symbol("t", real=True)))

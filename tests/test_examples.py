@@ -44,6 +44,7 @@ def test_notebook():
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
     assert names["report"].passed
+    assert not names["wrong"].passed
 
 
 @pytest.mark.parametrize("page", [GALLERY, GUIDE], ids=["gallery", "notes"])

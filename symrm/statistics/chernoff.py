@@ -185,8 +185,9 @@ def _first_singularity(mgf: Expr, trusted: bool) -> Expr:
                 raise NotImplementedError
         except NotImplementedError as error:
             if not trusted:
+                part = node.xreplace({**restore, _rate: Symbol("λ")})
                 raise InputError(
-                    f"symrm cannot tell up to which λ the part {node.xreplace({**restore, _rate: Symbol('λ')})} of mgf "
-                    "is finite. Pass that λ as below=, or sympy.oo if there is none."
+                    f"symrm cannot tell up to which λ the part {part} of mgf is finite. "
+                    "Pass that λ as below=, or sympy.oo if there is none."
                 ) from error
     return sympy.Min(*points).xreplace(restore)
