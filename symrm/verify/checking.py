@@ -22,8 +22,9 @@ from symrm.verify.report import Report
 from symrm.verify.samplers import Sampler
 
 _TRIALS = 24  # for a spectrum; a trace is one statistic, and cheaper, so it gets more
-# With the default trials, a deviation between these gets four times as many before the verdict.
-_DOUBTFUL = 1.0, 10.0
+# With the default trials, a verdict waits for four times as many if some difference is this many
+# standard errors, whatever the allowance (which is noisy too), unless the deviation is clear.
+_SUSPICIOUS, _CLEAR = 3.0, 10.0
 
 Source = Expressions | Sampler
 
@@ -176,7 +177,11 @@ def _decide(
 ) -> Report:
     first = draw(trials)
     report = judge(*first)
-    if may_repeat and _DOUBTFUL[0] < report.deviation < _DOUBTFUL[1]:
+    is_suspicious = any(
+        abs(c.sampled - c.claimed) > _SUSPICIOUS * c.standard_error > 1e-3 * c.allowance
+        for c in report.comparisons
+    )
+    if may_repeat and is_suspicious and report.deviation < _CLEAR:
         return judge(*map(np.concatenate, zip(first, draw(3 * trials), strict=True)))
     return report
 

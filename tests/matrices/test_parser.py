@@ -165,6 +165,7 @@ def test_named_laws():
         "from_equation(S^2 + zS + 1)": sc,
         "from_r_transform(z)": sc,
     }
+    cases["from_scipy('binom', 1, 1/2)"] = rm.Discrete([0, 1])
     for text, law in cases.items():
         assert parse_matrix_or_law(text).moments(4) == law.moments(4), text
 
