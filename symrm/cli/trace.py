@@ -52,7 +52,8 @@ def run(options: argparse.Namespace) -> None:
     if isinstance(value, sympy.Piecewise):
         value, condition = value.args[0]
     decimal = value.evalf(digits) if value.is_number else None
-    exact, equations = value, ()
+    exact = value
+    equations: tuple[sympy.Eq, ...] = ()
     if options.system:
         system = rm.fixed_point_system(matrix)
         exact, equations = system.value, system.equations

@@ -92,7 +92,8 @@ class Field:
         """Return top/bottom in lowest terms."""
         if bottom is None or bottom.is_one():
             return Quotient(self, self.reduced(top), self._unit)
-        TERMS.require(len(top) + len(bottom))
+        # Beside roots some common factors go unseen, and then it is the degree that runs away.
+        TERMS.require(len(top) + len(bottom) + 100 * self.has_relations * bottom.total_degree())
         top, bottom = self.reduced(top), self.reduced(bottom)
         # With a variable below, the conjugates would hide common factors.
         is_scalar = not any(degree > 0 for degree in bottom.degrees()[: self._variables])

@@ -100,7 +100,7 @@ class ExpressionLaw(Law):
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
         guess = guess_equation(DysonSeries(self.pencil), effort)
-        return guess and as_curve(guess)
+        return None if guess is None else as_curve(guess)
 
     def _numerical(self) -> Spectrum:
         return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum

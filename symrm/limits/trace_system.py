@@ -43,6 +43,13 @@ def unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
 
     ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
     letters = {letter: moved(entries) for letter, entries in pencil.coefficients.items()}
+    for letter, entries in letters.items():
+        # The Dyson equation sees X and X* in pairs, so √3·X and √3·X* can be X and 3·X*.
+        factors = sympy.Mul.make_args(next(iter(entries.values())))
+        root = sympy.Mul(*(x for x in factors if x.is_Pow and not x.exp.is_Integer))
+        if letter.starred and letter.adjoint in letters and root != 1:
+            for own, factor in ((entries, 1 / root), (letters[letter.adjoint], root)):
+                own.update({position: value * factor for position, value in own.items()})
     sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
     target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
     return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target

@@ -101,7 +101,10 @@ class LimitTrace(Expr):
     def _matrix(self) -> Matrix:
         held = self.args[0].matrix
         pairs = zip(_symbols(held), self.args[1:], strict=True)
-        matrix: Matrix = held.subs({symbol: value for symbol, value in pairs if symbol != value})
+        changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
+        # As in any SymPy expression, a positive symbol may be given the value 0.
+        unbound = held.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
+        matrix: Matrix = unbound.subs(dict(changed.values()))
         return matrix
 
     def __getstate__(self) -> None:

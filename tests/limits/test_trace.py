@@ -118,6 +118,14 @@ def test_linear_random_features_against_simulation_and_its_own_system():
     assert min(abs(value(complex(root)) - number) for root in roots) < 1e-9
 
 
+def test_two_populations_from_their_block_matrix():
+    first, second = (rm.Gaussian(name, gamma * n, n) for name in "FG")
+    data = rm.block([[sqrt(3) * first], [sqrt(15) * second]])
+    value = rm.trace((data * data.T / n + ridge) ** -2).subs({gamma: 0.1, ridge: 0})
+    wanted = rm.SampleCovariance([3, 15], 0.2).pushforward(lambda t: t**-2).moments(1)[0]
+    assert value.doit() == wanted
+
+
 def test_an_algebraic_trace_to_many_digits():
     value = rm.trace((A * W + 1).inv())
     wanted = rm.SampleCovariance([1, 3], 0.5).stieltjes(-1, dps=120)
