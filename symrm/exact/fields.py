@@ -60,6 +60,7 @@ class Field:
         self._unit = self.ring.context.constant(1)
         self._relations: list[fmpq_mpoly] = []
         self._square_roots: list[int] = []
+        self.has_relations = bool(radicals)
         for generator in reversed(radicals):
             base, exponent = generator.as_base_exp()
             under = self(base)
@@ -68,7 +69,6 @@ class Field:
             )
             if exponent.q == 2 and under.bottom.is_constant():
                 self._square_roots.insert(0, self.ring.index(generator))
-        self.has_relations = bool(self._relations)
         self.zero, self.one = self(sympy.S.Zero), self(sympy.S.One)
 
     def __call__(self, value: Expr) -> Element:
@@ -90,14 +90,17 @@ class Field:
 
     def quotient(self, top: fmpq_mpoly, bottom: fmpq_mpoly | None = None) -> "Quotient":
         """Return top/bottom in lowest terms."""
-        if bottom is None or bottom.is_one():
-            return Quotient(self, self.reduced(top), self._unit)
-        # Beside roots some common factors go unseen, and then it is the degree that runs away.
-        TERMS.require(len(top) + len(bottom) + 100 * self.has_relations * bottom.total_degree())
-        top, bottom = self.reduced(top), self.reduced(bottom)
-        # With a variable below, the conjugates would hide common factors.
-        is_scalar = not any(degree > 0 for degree in bottom.degrees()[: self._variables])
-        for index in self._square_roots if is_scalar else ():
+        bottom = self._unit if bottom is None else bottom
+        # In a function of the variables, roots are left alone: else common factors go unseen.
+        is_reduced = self.has_relations and not any(
+            degree > 0 for part in (top, bottom) for degree in part.degrees()[: self._variables]
+        )
+        if is_reduced:
+            top, bottom = self.reduced(top), self.reduced(bottom)
+        if bottom.is_one():
+            return Quotient(self, top, bottom)
+        TERMS.require(len(top) + len(bottom))
+        for index in self._square_roots if is_reduced else ():
             if bottom.degrees()[index] == 1:
                 conjugate = 2 * coefficients_in(bottom, index)[0] - bottom
                 if norm := self.reduced(bottom * conjugate):

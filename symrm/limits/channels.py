@@ -87,7 +87,7 @@ def solved_relation(relation: Entries, mean: Expr) -> Entries | None:
     parts = (field(c) * field(S + mean) ** i * field(z) ** j for (i, j), c in relation.items())
     shifted = sum(parts, field.zero)
     terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
-    for (i, j, *rest), coefficient in shifted.top.terms():
+    for (i, j, *rest), coefficient in field.reduced(shifted.top).terms():
         terms[int(i), int(j)][0, 0, *rest] = coefficient
     if (1, 0) not in terms or (0, 0) in terms:
         return None

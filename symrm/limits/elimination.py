@@ -31,10 +31,16 @@ def without(
     if polynomial.degrees()[index] <= 0:
         return polynomial
     WORK.require(resultant_work(polynomial, pivot, index), "Numerical values do not need this.")
-    resultant = polynomial.resultant(pivot, index)
-    if resultant and field.has_relations:  # factors can appear, or vanish, when √2·√2 becomes 2
-        resultant = field.reduced(witness.own_factor(resultant))
-    return witness.own_factor(resultant) if resultant else None
+    return essential(polynomial.resultant(pivot, index), field, witness)
+
+
+def essential(polynomial: fmpq_mpoly, field: Field, witness: Witness) -> fmpq_mpoly | None:
+    """Return the factor of an equation that holds the solution, or None if it says 0 = 0."""
+    if field.has_relations and field.reduced(polynomial):
+        # Factors can appear, and vanish, when √2·√2 becomes 2.
+        polynomial = witness.own_factor(polynomial)
+    reduced = field.reduced(polynomial)
+    return witness.own_factor(reduced) if reduced else None
 
 
 def eliminate(

@@ -22,7 +22,7 @@ from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
-from symrm.limits.elimination import eliminate, without
+from symrm.limits.elimination import eliminate, essential, without
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
 from symrm.limits.triangular import BackSubstitution, diagonal_blocks, residual
@@ -265,9 +265,9 @@ class ScalarSystem:
                 errors["σ"] = residual(solver.relations[left.letter], left, right, sigma, w)
             for name, i, j in product(errors, left.channels, right.channels):
                 if error := errors[name].get(i, {}).get(j):
-                    equation = self.witness.own_factor(error.top)
+                    equation = essential(error.top, self.field, self.witness)
                     symbol, sign = own.get((name, i, j), (None, 1))
-                    if equation in self.equations.values():
+                    if equation is None or equation in self.equations.values():
                         continue
                     if symbol is None or symbol in self.equations:
                         self.equations[name, i, j] = equation

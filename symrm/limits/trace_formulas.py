@@ -44,7 +44,7 @@ def closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
     indices = {field.ring.index(u): u for u in system.unknowns}
     needed = [k for k in indices if max(value.top.degrees()[k], value.bottom.degrees()[k]) > 0]
     if not needed:
-        return field.to_factored(value, sample)
+        return field.to_factored(field.quotient(value.top, value.bottom), sample)
     roots = {}
     for equation in system.equations.values():
         present = [k for k in indices if equation.degrees()[k] > 0]
