@@ -7,14 +7,10 @@ import sys
 from collections.abc import Sequence
 
 import symrm
-from symrm.cli import law, partitions, table, trace
+from symrm.cli import derive, law, partitions, table, trace
 from symrm.errors import InputError
 
-COMMANDS = [law, trace, table, partitions]
-from symrm.cli import derive, law, partitions, table
-from symrm.errors import InputError
-
-COMMANDS = [law, derive, table, partitions]
+COMMANDS = [law, trace, derive, table, partitions]
 
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"
