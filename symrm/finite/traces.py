@@ -37,7 +37,7 @@ from symrm.matrices.expression import (
 from symrm.matrices.words import WORDS, expand, is_polynomial
 
 GAUSSIAN_DEGREE = Limit("gaussian_degree", 64, "number of Gaussian factors in one expectation")
-HAAR_DEGREE = Limit("haar_degree", 20, "degree in one Haar matrix")
+HAAR_DEGREE = Limit("haar_degree", 16, "degree in one Haar matrix")
 INVERSE_DEGREE = Limit("inverse_degree", 12, "degree in one inverse Wishart matrix")
 TRACES = Limit("trace_cumulant_order", 10, "order of a cumulant of traces")
 

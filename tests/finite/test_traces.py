@@ -159,3 +159,9 @@ def test_expansion():
 def test_bad_input(arguments, error, words):
     with pytest.raises(error, match=words):
         rm.expected_trace(*arguments)
+
+
+def test_the_first_term_is_the_limit():
+    X, W, U = rm.Wigner("X"), rm.Wishart("W", 0.25), rm.Haar("U", field="complex")
+    for A in (W.inv() * X * W * X, (U * W * U.H + X) ** 4, (X * W + W * X) ** 2):
+        assert rm.expected_trace(A, order=0).removeO() == rm.trace(A)
