@@ -10,7 +10,7 @@ from sympy import Expr, Rational
 
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import PreciseReal
-from symrm.exact.state import current_bits
+from symrm.exact.state import current_bits, working_bits
 
 
 def bits_for(digits: int) -> int:
@@ -29,6 +29,12 @@ def to_arb(value: Expr) -> arb:
 
 @lru_cache(maxsize=4096)
 def _evaluated(value: Expr, bits: int) -> arb:
+    if value.is_Add or value.is_Mul or (value.is_Pow and value.exp.is_Integer):
+        # Balls are far quicker than evalf, which is left with what cancels.
+        for guard in (24, 96):
+            with working_bits(bits + guard):
+                if (ball := _by_arithmetic(value)).rel_accuracy_bits() >= bits:
+                    return ball
     digits = libmp.prec_to_dps(bits) + 5
     approximation = value.evalf(digits, maxn=4 * digits + 100)
     if approximation.is_zero:
@@ -36,6 +42,17 @@ def _evaluated(value: Expr, bits: int) -> arb:
     negative, mantissa, exponent, _ = approximation.as_real_imag()[0]._mpf_
     centre = arb((-int(mantissa) if negative else int(mantissa), int(exponent)))
     return centre * arb(1, (1, -bits))
+
+
+def _by_arithmetic(value: Expr) -> arb:
+    if value.is_Add:
+        return sum(map(_by_arithmetic, value.args))
+    if value.is_Mul:
+        return math.prod(map(_by_arithmetic, value.args))
+    if value.is_Pow and value.exp.is_Integer:
+        return _by_arithmetic(value.base) ** int(value.exp)
+    # Parts of a real number need not be real.
+    return to_arb(value) if value.is_extended_real else arb("nan")
 
 
 def to_rational(ball: arb) -> Rational:

@@ -94,7 +94,7 @@ def _isolate(coefficients: Coefficients) -> tuple[list[arb], list[acb]]:
 
 def _isolate_with_constants(coefficients: Coefficients) -> list[acb]:
     bits = current_bits()
-    for extra in (64, 256, 1024, 4096):
+    for extra in (24, 96, 256, 1024, 4096):
         with working_bits(bits + 2 * extra):
             polynomial = acb_poly(ball_polynomial(coefficients))
             if polynomial[polynomial.degree()].contains(0) or polynomial[0].contains(0):

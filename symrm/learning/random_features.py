@@ -32,6 +32,7 @@ from symrm.laws.value import substituted
 from symrm.learning.deep_spectrum import NestedSystem
 from symrm.learning.layer_thetas import Layer, Thetas, layer_thetas
 from symrm.matrices.activations import Activation, as_activation
+from symrm.matrices.activations.gaussian_mean import GaussianMean
 
 LAYERS = Limit("feature_layers", 50, "number of layers of random features")
 EQUATION_LAYERS = Limit(
@@ -214,7 +215,8 @@ def _as_layer(activation: Any) -> _Layer:
 
 def _sealed(value: Expr) -> Expr:
     """Let a long constant stand as one, which keeps eliminations small."""
-    return ComputedReal(to_arb, value) if len(Ring([value]).parameters) > 1 else value
+    is_long = len(Ring([value]).parameters) > 1 or (value.is_Add and value.has(GaussianMean))
+    return ComputedReal(to_arb, value) if is_long else value
 
 
 def _law_of_layers(

@@ -13,9 +13,6 @@ from symrm.matrices.activations.closed_forms import closed_form
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
-# One integration to this many bits serves floats, and the guard digits of whoever wants floats.
-_LEAST_BITS = 160
-
 
 class _Integrand(AtomicExpr):
     """An expression in t, sealed so that nothing that walks an outer expression meets that t."""
@@ -83,8 +80,9 @@ def _ball(integrand: Expr, bits: int) -> arb:
     known = _known_balls(integrand)
     best = max(tuple(known), default=0)
     if best < bits:
-        # Callers raise their precision in small steps; going further at once spares most of them.
-        best = max(bits + 32, _LEAST_BITS, best * 3 // 2)
+        # Callers raise their precision in small steps, to about 200 bits for a law in floats;
+        # going further at once spares most of them.
+        best = max(bits + 16, best * 3 // 2, 224)
         known[best] = precise_mean(integrand, best)
     return known[best]
 
