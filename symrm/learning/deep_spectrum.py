@@ -46,13 +46,15 @@ class NestedSystem(System):
             rate = law.ratio if isinstance(law, SampleCovariance) else law.rate
             law, shift, scale = law._base, sympy.S.Zero, sympy.S.One
             if isinstance(law, Affine) and law.scale.is_positive:
-                law, shift, scale = law.law, law.shift, law.scale
+                shift, scale = law.shift, law.scale
+                law = law.law
             self._levels.append(
                 _Level(covariance, *map(Constant, (rate, 1 - rate, shift, 1 / scale)))
             )
         self.unknowns, self._core = len(self._levels), as_part(law)
         self.parts = (self._core,)
-        self.centre, self.scale, self._offsets = self._core.centre, self._core.scale, []
+        self.centre, self.scale = self._core.centre, self._core.scale
+        self._offsets: list[float] = []
         for level in reversed(self._levels):
             mean = level.shift.value + self.centre / level.shrink.value
             spread = self.scale / level.shrink.value
@@ -122,6 +124,3 @@ class NestedSystem(System):
             else:
                 mass = (omega > 0) + level.rate.value * (mass - (omega > 0))
         return mass
-
-    def unbounded(self) -> tuple[bool, bool]:
-        return self._core.unbounded()

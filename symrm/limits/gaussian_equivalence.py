@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import sympy
 from sympy import Expr, sqrt
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_exact, sign
+from symrm.limits.scaling import limit_expressions, sizes_grow
 from symrm.matrices.activations import Activation, as_activation
 from symrm.matrices.activations.closed_forms import tidy
 from symrm.matrices.activations.formulas import t
@@ -128,7 +130,7 @@ class _Replacer:
         if not isinstance(node, Entrywise):
             return node.rebuild(children)
         # A node and its transpose share their noise, and this choice is the same in every call.
-        first = min(node, node.T, key=lambda side: (repr(side).count(".T"), repr(side)))
+        first: Any = min(node, node.T, key=lambda side: (repr(side).count(".T"), repr(side)))
         if first not in self._done:
             self._done[first] = self._equivalent(
                 first, children[0] if first == node else children[0].T
@@ -161,14 +163,17 @@ class _Replacer:
 
     def _source_of(self, node: Entrywise, inner: Matrix) -> tuple[_Source, Expr, bool]:
         """Return the source of which `inner` is a multiple, the factor, and if it is transposed."""
-        if not (_is_wigner_sum(inner) or _ends_in_gaussians(inner) or _ends_in_gaussians(inner.T)):
+        # As written, since the entries of an inner activation are not Gaussian as its equivalent's.
+        given = node.matrix
+        if not (_is_wigner_sum(given) or _ends_in_gaussians(given) or _ends_in_gaussians(given.T)):
             raise UnsupportedError(f"Gaussian equivalence does not hold for {node}. {_COVERED}")
+        sizes_grow(inner)
         try:
-            variance = _covariance(inner, inner)
-        except InputError as error:
-            if "grows like" not in str(error):
-                raise
+            limit_expressions(inner * inner.T / inner.shape[1])
+        except InputError:  # with the sizes in order, that says that it is unbounded
             variance = sympy.S.Zero
+        else:
+            variance = _covariance(inner, inner)
         if sign(variance) == 0:
             raise UnsupportedError(
                 f"Gaussian equivalence needs entries whose variance stays positive and bounded as "
@@ -193,9 +198,9 @@ class _Replacer:
     def _noise(self, source: _Source, node: Entrywise, factor: Expr, extra: Expr) -> list[Matrix]:
         """Return what is not linear in σ; activations of one matrix have correlated noises."""
         sigma = node.function.scaled(factor**2 * source.variance)
-        if sigma.expression is not None:
+        if (formula := node.function.expression) is not None:
             spread = factor * sqrt(source.variance)
-            sigma = as_activation(node.function.expression.xreplace({t: spread * t}))
+            sigma = as_activation(formula.xreplace({t: spread * t}))
         row: list[Expr] = []
         for index, (other, other_row) in enumerate(source.rows):
             known = sum(a * b for a, b in zip(row, other_row[:index], strict=True))

@@ -3,12 +3,14 @@
 Outliers lie where S(λ) = −1/θ, at most one in each gap, and have the overlap 1/(θ²·S'(λ)).
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import mpmath
+import numpy as np
 import sympy
 from flint import arb
 from sympy import Dummy, Expr, Piecewise, Symbol, oo
@@ -16,7 +18,7 @@ from sympy import Dummy, Expr, Piecewise, Symbol, oo
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import ExactLike, as_exact, require_numeric, sign
-from symrm.exact.precise import PreciseReal
+from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import as_law
@@ -137,21 +139,28 @@ def _small_equation(law: Law) -> Expr | None:
         return None
 
 
-def _transform(law: Law, x: Expr) -> arb:
-    return arb(mpmath.re(law.stieltjes(x, dps=current_bits() // 3)))
-
-
 def _strength(law: Law, x: Expr) -> arb:
-    return -1 / _transform(law, x)
+    bits = current_bits()
+    value = arb(mpmath.re(law.stieltjes(x, dps=math.ceil(bits * math.log10(2)) + 1)))
+    return -1 / value * arb(1, (1, -bits))
+
+
+def _transform_vanishes(law: Law, x: Expr) -> bool:
+    """S can be 0 between two bulks; then its digits at two precisions have nothing in common."""
+    if abs(law.stieltjes(float(x))) * float(np.ptp(law.ppf([0.1, 0.9]))) > 1e-6:
+        return False
+    rough, fine = (law.stieltjes(x, dps=digits) for digits in (20, 80))
+    return bool(rough == 0 or abs(fine / rough - 1) > 1e-10)
 
 
 def _strength_at(law: Law, x: Expr) -> Expr:
     """Return −1/S(x) at an edge or in a gap."""
-    if mpmath.isinf(value := law.stieltjes(x, dps=20)):
+    is_end = any(x in (gap.left, gap.right) for gap in gaps(law))
+    if is_end and np.isinf(law.stieltjes(float(x))):
         return sympy.S.Zero
-    if value == 0 or abs(law.stieltjes(x, dps=80) / value - 1) > 1e-10:  # S(x) is 0
+    if _transform_vanishes(law, x):
         return oo
-    number = computed(_strength, law, x)
+    number = ComputedReal(_strength, law, x)
     if (equation := _small_equation(law)) is None:
         return number
     if x.is_Rational:

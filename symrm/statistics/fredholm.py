@@ -129,7 +129,8 @@ def _taylor_series(s: int, bits: int) -> tuple[arb_poly, ...]:
         state = _state(arb(s), bits)
         q = state.q
         # −u' = q'² − s·q² − q⁴ is the Hamiltonian of q'' = s·q + 2q³, and q decreases.
-        terms, squares = [q, -(s * q**2 + q**4 - state.u_slope).sqrt()], []
+        terms = [q, -(s * q**2 + q**4 - state.u_slope).sqrt()]
+        squares: list[arb] = []
         while max(abs(terms[-1]), abs(terms[-2])) > q * arb(2) ** (len(terms) - bits - 16):
             k = len(squares)
             squares.append(sum(terms[j] * terms[k - j] for j in range(k + 1)))

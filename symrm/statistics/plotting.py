@@ -23,7 +23,7 @@ def _axes(ax: "Axes | None") -> "Axes":
 
 
 def plot_tracy_widom(law: "TracyWidom", ax: "Axes | None", **style: Any) -> "Axes":
-    x = np.linspace(*law.ppf([1e-5, 1 - 1e-4]), 300)
+    x = np.linspace(law.ppf(1e-5), law.ppf(1 - 1e-4), 300)
     ax = _axes(ax)
     ax.plot(x, law.pdf(x), **{"label": f"Tracy–Widom, β = {law.beta}", **style})
     ax.set_xlabel(ax.get_xlabel() or "largest eigenvalue")

@@ -42,7 +42,7 @@ class SpikeResult:
             try:
                 parts.append(f"{name}={getattr(self, name)}")
             except SymrmError:
-                continue  # it needs numbers, as the attribute itself will say
+                parts.append(f"{name}=?")  # the attribute itself says why
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
@@ -169,17 +169,16 @@ class Spike(SpikeResult):
 
     @cached_property
     def threshold(self) -> Expr:
-        """The nearest eigenvalue at which an outlier appears; for a symbol, that above the bulk."""
+        """Where an outlier appears: the nearer end of this gap's window, or else the next above."""
         a = self.eigenvalue
         if (t := self._noise) is not None:
             below = sign(sympy.expand(a - t)) == -1 and sign(self.ratio - 1) not in (0, 1)
             return t * (1 + sqrt(self.ratio) * (-1 if below else 1))
-        own = None if self.free_symbols else self._window
-        windows = [own[1:]] if own else self.windows
-        ends = [end for window in windows for end in window if end not in (0, oo)]
-        if not ends or (a.free_symbols and windows[-1][1] != oo):
-            return oo
-        return ends[-1] if a.free_symbols else min(ends, key=lambda e: abs(float(e) - float(a)))
+        if not self.free_symbols and self._window is not None:
+            ends = [end for end in self._window[1:] if end not in (0, oo)]
+            return min(ends, key=lambda end: abs(float(end) - float(a)))
+        above = [low for low, high in self.windows if (high == oo if a.free_symbols else low > a)]
+        return above[0] if above else oo
 
 
 def _same_rank(bulk: Law, population: Law, a: Expr) -> arb:

@@ -29,6 +29,9 @@ def _confirmed(compute: Callable[[int], arb], bits: int) -> arb:
 
 
 def precise_value(beta: int, name: str, x: Expr, bits: int) -> arb:
+    if abs(x) > 10**100:
+        raise AccuracyError("With dps=, the Tracy–Widom laws need a point within ±1e100.")
+
     def compute(precision: int) -> arb:
         with working_bits(precision + 4 * max(math.frexp(float(x))[1], 0) + 20):
             return getattr(tracy_widom_values(beta, to_arb(x), precision), name)

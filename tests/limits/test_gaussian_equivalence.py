@@ -64,6 +64,8 @@ def test_traces_against_the_real_function(index):
         lambda: (rm.Gaussian("V", n, n / 2) * G.apply("relu") / sqrt(n)).apply("tanh"),
         lambda: G.apply("tanh") + (W * (X + Y) / sqrt(n)).apply("tanh"),
         lambda: G.apply("tanh") + G.apply(np.arctan),
+        lambda: G.apply("sign").apply("tanh"),
+        lambda: (rm.Wishart("A", 1, n / 2) * G.apply("sign")).apply("tanh"),
         lambda: rm.block([[X], [2 * Y]]).apply("tanh"),
     ],
 )

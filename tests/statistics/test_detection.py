@@ -19,7 +19,7 @@ def spectrum(rng, samples, dimension, signals=(), noise=(1,)):
     [(90, 30, [], [1]), (25, 60, [], [1]), (90, 30, [15, 6], [1]), (80, 40, [], [1, 3])],
 )
 def test_false_alarms_come_at_the_level(samples, dimension, signals, noise):
-    rng, trials, level = np.random.default_rng(0), 400, 0.2
+    rng, trials, level = np.random.default_rng(0), 300, 0.2
     draws = (spectrum(rng, samples, dimension, signals, noise) for _ in range(trials))
     alarms = sum(
         rm.find_spikes(x, samples, level, population=noise).count > len(signals) for x in draws

@@ -19,7 +19,7 @@ from symrm.exact.numbers import (
     require_numeric,
 )
 from symrm.exact.size_limits import Limit
-from symrm.matrices.activations.formulas import t
+from symrm.matrices.activations.formulas import NoMeanError, t
 from symrm.matrices.activations.panels import Floats, find_kinks, gaussian_rule
 
 HERMITE_ORDER = Limit("hermite_order", 200, "order of a Hermite coefficient")
@@ -132,9 +132,7 @@ class Activation(ABC):
     def _needing_finite_variance(self) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
-            if type(error) is not InputError or str(error).startswith(("variance", "The activ")):
-                raise
+        except NoMeanError as error:
             raise InputError(
                 f"The activation must be real, with a finite variance under a Gaussian input, but "
                 f"{self.name} is not. {error} Clip it, or define it on the whole line."

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr, I, Piecewise, S, erf, exp, oo, pi, sqrt
 
-from symrm.errors import InputError
 from symrm.exact.numbers import sign
-from symrm.matrices.activations.formulas import Sigmoid, Softplus, stable_form, t
+from symrm.matrices.activations.formulas import NoMeanError, Sigmoid, Softplus, stable_form, t
 from symrm.matrices.activations.pieces import Piece, pieces
 
 _MOST_TERMS = 2000
@@ -41,7 +40,7 @@ def closed_form(integrand: Expr) -> Expr | None:
         return None
     for left, right, formula in parts:
         if formula is S.NaN:
-            raise InputError(f"It is not defined between {left} and {right}.")
+            raise NoMeanError(f"It is not defined between {left} and {right}.")
     try:
         if len(parts) == 1 and any(term.other != 1 for term in _terms(parts[0].formula)):
             parts = (parts[0]._replace(formula=_even_part(parts[0].formula)),)
@@ -160,7 +159,7 @@ def _integral(term: _Term, left: Expr, right: Expr) -> Expr:
     power, linear, precision = term.power, term.linear, -2 * term.square
     if sign(precision) != 1:
         if sign(precision) == -1 and (left == -oo or right == oo):
-            raise InputError("The integrand grows faster than the Gaussian weight falls.")
+            raise NoMeanError("The integrand grows faster than the Gaussian weight falls.")
         if precision.is_number or (precision - 1).could_extract_minus_sign():
             raise _NoClosedFormError  # whether it converges is decided once there are numbers
     if (left, right, linear, term.erfs) == (0, oo, 0, ()) and sign(power + 1) == 1:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -18,7 +18,7 @@ from symrm.matrices.activations.black_box import BlackBoxActivation
 from symrm.matrices.activations.formulas import NAMED, t
 from symrm.matrices.activations.symbolic import SymbolicActivation
 
-ActivationLike = Activation | str | Expr | Callable[[Any], Any]
+ActivationLike: TypeAlias = Activation | str | Expr | Callable[[Any], Any]
 
 _SYNONYMS = {
     "identity": "linear",

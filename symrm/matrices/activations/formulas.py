@@ -8,6 +8,12 @@ import numpy as np
 import sympy
 from sympy import Expr, Max, erf, exp
 
+from symrm.errors import InputError
+
+
+class NoMeanError(InputError):
+    """An integrand has no Gaussian mean. The message says why, and `Activation` adds the rest."""
+
 
 class _Variable(sympy.Symbol):
     """A class of its own keeps this symbol apart from any t of the user's."""

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import NDArray
 
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import AccuracyError
+from symrm.matrices.activations.formulas import NoMeanError
 
 Floats = NDArray[np.float64]
 ArrayFunction = Callable[[Floats], Floats]
@@ -28,7 +29,7 @@ _REACH = 38.0  # the Gaussian density underflows just beyond
 def _interpolation() -> tuple[Floats, Floats]:
     """Return the nodes on [0, 1] and the matrix from values to Chebyshev coefficients."""
     nodes = chebyshev.chebpts2(_DEGREE + 1)
-    return (nodes + 1) / 2, np.linalg.inv(chebyshev.chebvander(nodes, _DEGREE)).T
+    return (nodes + 1) / 2, np.linalg.inv(chebyshev.chebvander(nodes, _DEGREE)).T.astype(float)
 
 
 class _Fit(NamedTuple):
@@ -46,7 +47,7 @@ class _Fit(NamedTuple):
     def indivisible(self) -> NDArray[np.bool_]:
         return self.width <= np.maximum(4 * np.spacing(np.abs(self.left)), _NARROWEST)
 
-    def where(self, index: NDArray[np.generic]) -> "_Fit":
+    def where(self, index: NDArray[np.intp | np.bool_]) -> "_Fit":
         return _Fit(*(field[index] for field in self))
 
 
@@ -58,7 +59,7 @@ def _fit(function: ArrayFunction, left: Floats, right: Floats) -> _Fit:
     points[:, -1] = np.minimum(np.nextafter(right, left), right - _NARROWEST / 256)
     values = function(points)
     if not (finite := np.isfinite(values)).all():
-        raise InputError(f"It is {values[~finite][0]} at t = {points[~finite][0]:.6g}.")
+        raise NoMeanError(f"It is {values[~finite][0]} at t = {points[~finite][0]:.6g}.")
     coefficients = values @ to_coefficients
     size = np.abs(values).max(axis=1)
     # The median slope, since a jump must not pass for a steep slope.
@@ -110,10 +111,10 @@ def gaussian_rule(function: ArrayFunction) -> tuple[Floats, Floats]:
         fit = _refine(function, np.concatenate([-half[::-1], [0.0], half]), too_rough)
         share = (fit.size * root_weight(fit) / (norm or 1)) ** 2 * fit.width
     if not max(share[0], share[-1]) <= 1e-14:
-        raise InputError("It grows about as fast as exp(t²/4), or faster.")
+        raise NoMeanError("It grows about as fast as exp(t²/4), or faster.")
     misfit = np.abs(fit.coefficients[:, -3:]).max(axis=1) / np.where(fit.size, fit.size, 1)
     if not (singular := share * misfit).max() <= 1e-13:
-        raise InputError(f"It is too singular near t = {fit.left[singular.argmax()]:.6g}.")
+        raise NoMeanError(f"It is too singular near t = {fit.left[singular.argmax()]:.6g}.")
     nodes, weights = legendre.leggauss(_DEGREE + 4)
     points = (fit.left[:, None] + fit.width[:, None] * (nodes + 1) / 2).ravel()
     weights = (fit.width[:, None] * weights / 2).ravel()

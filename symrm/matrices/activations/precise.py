@@ -13,10 +13,11 @@ from flint import acb, arb
 from sympy import Expr, oo
 from sympy.core.relational import Relational
 
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.matrices.activations.formulas import (
+    NoMeanError,
     Sigmoid,
     Softplus,
     plain_form,
@@ -133,7 +134,7 @@ def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb,
         points = (start + (stop - start) * ((k + 0.382) / 12) for k in range(12))
         values = [function(acb(x.mid()), False) for x in points]
         if any(not value.imag.contains(0) for value in values):
-            raise InputError("The integrand is not real on the whole line.")
+            raise NoMeanError("The integrand is not real on the whole line.")
         return max((abs(value).upper() for value in values if value.is_finite()), default=arb(0))
 
     bits = current_bits()
@@ -148,7 +149,7 @@ def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb,
         if all(largest(*tail) <= size * arb(2) ** -bits for tail in tails):
             return start, stop, size * (stop - start).min(arb(1)).upper()
         reach *= 1.5
-    raise InputError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
+    raise NoMeanError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
 
 
 def _by_arb(piece: Piece) -> arb:
@@ -165,7 +166,7 @@ def _by_arb(piece: Piece) -> arb:
         depth_limit=4 * bits,
     )
     if not value.imag.contains(0):
-        raise InputError("The integrand is not real on the whole line.")
+        raise NoMeanError("The integrand is not real on the whole line.")
     return value.real
 
 
@@ -189,7 +190,7 @@ def _by_mpmath(piece: Piece) -> arb:
                 return arb("nan")
             total, size = sum(part for part, _ in parts), sum(abs(part) for part, _ in parts)
             if mpmath.im(total):
-                raise InputError("The integrand is not real on the whole line.")
+                raise NoMeanError("The integrand is not real on the whole line.")
             error = beyond + sum(error for _, error in parts)
             if not error <= size * mpmath.mpf(10) ** (-digits // 2):
                 return arb("nan")
@@ -208,7 +209,7 @@ def _piece_integral(piece: Piece) -> arb:
                 value = method(piece)
             if value.is_finite() and (value := method(piece)).is_finite():
                 return value
-    raise InputError("The integrand is undefined somewhere, or has a pole.")
+    raise NoMeanError("The integrand is undefined somewhere, or has a pole.")
 
 
 def precise_mean(integrand: Expr, bits: int) -> arb:
