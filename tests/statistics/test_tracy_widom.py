@@ -46,7 +46,7 @@ def test_far_tails_follow_their_expansions():
 
 
 def test_the_left_series_meets_the_determinants():
-    # At 17 digits the point is taken from determinants, in floats from the series.
+    # With dps= the point is taken from determinants, in floats from the series.
     law = rm.TracyWidom(2)
     assert law.cdf(-14.2) == pytest.approx(float(law.cdf(-14.2, dps=15)), rel=1e-12, abs=0)
 
