@@ -1,15 +1,41 @@
 """Computer algebra for random matrices, free probability and machine learning."""
 
+import importlib as _importlib
+import typing as _typing
+
 from symrm.combinatorics import *
-from symrm.derivations import *
 from symrm.errors import *
 from symrm.exact import *
-from symrm.finite import *
 from symrm.laws import *
-from symrm.learning import *
 from symrm.limits import *
 from symrm.matrices import *
-from symrm.statistics import *
-from symrm.verify import *
 
 __version__ = "0.1.0"
+
+_AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices", "limits")
+# These are loaded when one of their names is first used, which keeps the import quick.
+_ON_DEMAND = ("finite", "derivations", "verify", "statistics", "learning")
+
+if _typing.TYPE_CHECKING:
+    from symrm.derivations import *
+    from symrm.finite import *
+    from symrm.learning import *
+    from symrm.statistics import *
+    from symrm.verify import *
+else:
+
+    def _names(package: str) -> list[str]:
+        return _importlib.import_module(f"symrm.{package}").__all__
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return __dir__()
+        if name in (*_ON_DEMAND, "testing"):
+            return _importlib.import_module(f"symrm.{name}")
+        for package in () if name.startswith("_") else _ON_DEMAND:
+            if name in _names(package):
+                return globals().setdefault(name, getattr(globals()[package], name))
+        raise AttributeError(f"module 'symrm' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(name for package in _AT_ONCE + _ON_DEMAND for name in _names(package))

@@ -1,5 +1,8 @@
 """Stated limits on work that can blow up, and the one way to raise them."""
 
+import difflib
+import importlib
+import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -33,6 +36,13 @@ class Limit:
             )
 
 
+def all_limits() -> dict[str, Limit]:
+    """Return every limit, also those of modules that have not been needed yet."""
+    for module in pkgutil.walk_packages(importlib.import_module("symrm").__path__, "symrm."):
+        importlib.import_module(module.name)
+    return LIMITS
+
+
 @contextmanager
 def size_limits(**limits: float) -> Iterator[None]:
     """Change the named limits inside a ``with`` block, for this thread alone.
@@ -43,10 +53,9 @@ def size_limits(**limits: float) -> Iterator[None]:
     ...     pass
     """
     for name, value in limits.items():
-        if name not in LIMITS:
-            raise InputError(
-                f"There is no limit {name!r}. The limits: {', '.join(sorted(LIMITS))}."
-            )
+        if name not in LIMITS and name not in all_limits():
+            nearest = difflib.get_close_matches(name, LIMITS, cutoff=0)
+            raise InputError(f"There is no limit {name!r}. The nearest: {', '.join(nearest)}.")
         if not isinstance(value, int | float) or not value >= 0:
             raise InputError(f"The limit {name} must be a number, at least 0, but got {value!r}.")
     token = _overrides.set({**_overrides.get(), **limits})

@@ -23,10 +23,10 @@ from symrm.laws.sheets import law_sheet
 
 # The argument and the value of each transform, in terms of z and S.
 _VARIABLES = {
-    "stieltjes": (z, S),
-    "cauchy": (z, -S),
-    "r": (-S, z + 1 / S),
-    "s": (-z * S - 1, S / (z * S + 1)),
+    "stieltjes": lambda: (z, S),
+    "cauchy": lambda: (z, -S),
+    "r": lambda: (-S, z + 1 / S),
+    "s": lambda: (-z * S - 1, S / (z * S + 1)),
 }
 
 
@@ -106,7 +106,7 @@ class EquationLaw(Law):
 
     @cached_property
     def _in_stieltjes(self) -> Expr:
-        return self.given.xreplace(dict(zip((z, S), _VARIABLES[self.transform], strict=True)))
+        return self.given.xreplace(dict(zip((z, S), _VARIABLES[self.transform](), strict=True)))
 
     @cached_property
     def _curves(self) -> list[Curve]:

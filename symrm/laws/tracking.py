@@ -211,7 +211,8 @@ class Tracker:
             remaining, clearance = (z - germ.z).abs_upper(), self.clearance(germ)
             if remaining <= clearance * _power_of_two(-accuracy - 8):
                 # As good as there; z itself may be a point where two sheets cross.
-                return self.settle(germ.z, germ.value, accuracy, germ.loss) or germ
+                settled = (self.settle(at, germ.value, accuracy, germ.loss) for at in (z, germ.z))
+                return next(filter(None, settled), germ)
             stride = (clearance * share).mid()
             if remaining <= stride and share == 0.5:
                 found = self._step(germ, z, accuracy)
