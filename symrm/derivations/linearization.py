@@ -29,7 +29,8 @@ from symrm.limits.expression_law import (
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import in_basic_ensembles, small_pencil
 from symrm.limits.pencil import Letter, Pencil
-from symrm.limits.rewriting import holds, without_roots
+from symrm.limits.rewriting import holds
+from symrm.limits.root_pairing import without_roots
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.series import DysonSeries

@@ -13,7 +13,7 @@ from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, _split_power, coefficients_in
 from symrm.exact.size_limits import Limit
 
-TERMS = Limit("fraction_terms", 10_000, "number of terms in one rational function")
+TERMS = Limit("fraction_terms", 4_000, "number of terms in one rational function")
 
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
 

@@ -27,8 +27,8 @@ from symrm.limits.rewriting import (
     ties,
     with_wisharts,
     without_conjugations,
-    without_roots,
 )
+from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
@@ -134,6 +134,7 @@ def limit_law(matrix: Matrix) -> Law | None:
     if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
         return limit_law(shorter)
     if holds(matrix, SquareRoot):
+        plain = with_roots_absorbed(plain) if self_adjoint else plain
         is_even = not holds(plain, SquareRoot)
         if is_even and (found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain)):
             return found
@@ -268,7 +269,7 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
 
     With `signed`, B takes both signs; that is for expressions that do not depend on them.
     """
-    matrix = with_wisharts(matrix)
+    matrix = with_wisharts(matrix) if holds(matrix, SquareRoot) else matrix
     while root := next((x for x in walk(matrix) if isinstance(x, SquareRoot)), None):
         square = root.matrix
         own = root_law(_self_adjoint_law(square), signed=signed)

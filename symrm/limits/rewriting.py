@@ -12,6 +12,7 @@ from symrm.exact.fields import Field
 from symrm.exact.sparse import accumulate, inverse, times
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
+from symrm.limits.letters import fresh_names
 from symrm.limits.scaling import redefined
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
@@ -22,7 +23,6 @@ from symrm.matrices.expression import (
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     Zero,
     add,
@@ -33,7 +33,6 @@ from symrm.matrices.expression import (
     split_exponent,
     walk,
 )
-from symrm.matrices.symmetry import commute
 
 _VARIABLE = sympy.Dummy("t")
 
@@ -134,9 +133,11 @@ def _cancelled(product: Product) -> list[Matrix]:
 def _interpolated(node: Matrix) -> Matrix:
     """Return the polynomial of least degree that agrees with a function on a discrete spectrum."""
     letter, function = as_function(node, _VARIABLE)
-    if node == letter or not (isinstance(letter, Invariant) and isinstance(letter.law, Discrete)):
+    if not (isinstance(letter, Invariant) and isinstance(letter.law, Discrete)):
         return node
     points = letter.law.points
+    if node == letter and len(points) > 1:
+        return node
     values = [function.xreplace({_VARIABLE: point}) for point in points]
     if any(value.has(sympy.zoo, sympy.nan) for value in values):
         return node
@@ -159,7 +160,8 @@ def with_wisharts(matrix: Matrix) -> Matrix:
     for leaf in leaves(matrix).values():
         for data in (leaf, leaf.H) if isinstance(leaf, Gaussian) else ():
             rows, cols = data.shape
-            wishart = Wishart(leaf.name, rows / cols, rows) * (cols / n)
+            name = next(fresh_names(matrix, f"({data * data.H})"))
+            wishart = Wishart(name, rows / cols, rows) * (cols / n)
             joined = _with_brackets(matrix, data, partial(_if_adjacent, wishart))
             if not any(isinstance(x, Letter) and x.ensemble == leaf for x in walk(joined)):
                 matrix = joined
@@ -212,74 +214,6 @@ def _with_brackets(
         return multiply(*factors)
 
     return rewritten(matrix, rule)
-
-
-def without_roots(matrix: Matrix) -> Matrix:
-    """Return a similar matrix with fewer square roots: √A·W·√A + 1 becomes A·W + 1."""
-    kept: set[Matrix] = set()
-    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
-        mover = _RootMover(roots[-1])
-        for start in (0, 1):
-            if (moved := mover.move(matrix, start)) is not None and moved[1] == start:
-                matrix = moved[0]
-                break
-        else:
-            kept.add(roots[-1])
-    return matrix
-
-
-_Moved = tuple[Matrix, int] | None
-
-
-class _RootMover:
-    """Moves a square root B to the right through an expression, joining it with the next B."""
-
-    def __init__(self, root: SquareRoot) -> None:
-        self._root = root
-        self._done: dict[tuple[Matrix, int], _Moved] = {}
-
-    def move(self, node: Matrix, power: int) -> _Moved:
-        """Return M, free of B, and k such that B**power · node = M · B**k; each power is 0 or 1."""
-        if (node, power) not in self._done:
-            self._done[node, power] = self._move(node, power)
-        return self._done[node, power]
-
-    def _has_root(self, node: Matrix) -> bool:
-        return self._root in walk(node)
-
-    def _move(self, node: Matrix, power: int) -> _Moved:
-        square = self._root.matrix
-        if node == self._root:
-            return (square, 0) if power else (Identity(node.shape[0]), 1)
-        if not self._has_root(node):
-            return (node, power) if not power or commute(node, square) else None
-        if isinstance(node, Product):
-            runs = groupby(node.factors, self._has_root)
-            return self._chain(
-                [x for has, run in runs for x in (run if has else [multiply(*run)])], power
-            )
-        if isinstance(node, Power):
-            return self._chain([node.matrix] * node.exponent, power)
-        if isinstance(node, Inverse):
-            found = ((self.move(node.matrix, after), after) for after in (0, 1))
-            return next(((m[0].inv(), after) for m, after in found if m and m[1] == power), None)
-        parts = [self.move(child, power) for child in node.children]
-        afters = {part and part[1] for part in parts}
-        if len(afters) > 1 or None in afters:
-            return None
-        (after,) = afters
-        if not isinstance(node, Sum | Scaled) and (power or after):
-            return None
-        return node.rebuild([part[0] for part in parts if part]), int(bool(after))
-
-    def _chain(self, factors: list[Matrix], power: int) -> _Moved:
-        moved = []
-        for factor in factors:
-            if (step := self.move(factor, power)) is None:
-                return None
-            moved.append(step[0])
-            power = step[1]
-        return multiply(*moved), power
 
 
 def free_parts(matrix: Sum) -> list[Matrix]:

@@ -5,7 +5,8 @@ from sympy import Expr
 from symrm.errors import NoMomentsError, UnsupportedError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
 from symrm.limits.gaussian_equivalence import equivalent_for_trace
-from symrm.limits.rewriting import holds, simplified, without_conjugations, without_roots
+from symrm.limits.rewriting import holds, simplified, without_conjugations
+from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.scaling import limit_expressions
 from symrm.limits.trace_system import FixedPointSystem, UnboundedInverseError, fixed_points
 from symrm.limits.trace_values import limit_trace
@@ -91,7 +92,9 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
         require_defined(parts)
         coefficient, rest = split_coefficient(whole)
         terms = rest.terms if isinstance(rest, Sum) else (rest,)
-        whole = with_root_letters(coefficient * add(*map(without_roots, terms)))
+        whole = with_root_letters(
+            coefficient * add(*(with_roots_absorbed(without_roots(term)) for term in terms))
+        )
     return parts, simplified(whole)
 
 

@@ -12,6 +12,7 @@ from symrm.cli import main
 
 X, Y = map(rm.Wigner, "XY")
 W = rm.Wishart("W", 0.5)
+V = rm.Wishart("V", 0.25) + 1
 U = rm.Haar("U")
 A = rm.Invariant("A", [1, 3])
 a, gamma, psi, ridge = sympy.symbols("a gamma psi lambda", positive=True)
@@ -149,6 +150,9 @@ def test_a_population_without_a_short_equation():
         ((W + 1).inv() + X + 3).inv(),
         rm.Invariant("B", [1, 2, 5]) * (rm.Invariant("B", [1, 2, 5]) + W) ** -2 * W,
         (X * Y + Y * X + 6).inv() * X * Y,
+        (Y * A.sqrt() * W * A.sqrt() * Y + 1).inv() * A,
+        (V.sqrt() * U * A * U.T * V.sqrt() + Y * Y).inv() * V,
+        (rm.Invariant("B", [2]).sqrt() * X + 5).inv(),
     ],
     ids=str,
 )
