@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> None:
         exact = None
         with suppress(*([NoEquationError, SizeLimitError] if value.is_number else [])):
             system = rm.fixed_point_system(matrix)
-            if not system.value.has(ComputedReal):
+            if system.value is None or not system.value.has(ComputedReal):
                 exact, equations = system.value, system.equations
     show = scalar_latex if options.latex else scalar_text
     sides = [(show(equation.lhs), show(equation.rhs)) for equation in equations]

@@ -1,6 +1,6 @@
 """Rational functions that can be divided and tested for zero, also when they hold √2 or i."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -16,6 +16,7 @@ from symrm.exact.size_limits import Limit
 TERMS = Limit("fraction_terms", 4_000, "number of terms in one rational function")
 
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
+Lift = Callable[[Expr], Element]  # a `Field` is one
 
 
 def _radical(generator: Expr) -> tuple[Expr, int] | None:

@@ -16,7 +16,7 @@ from flint import fmpq
 from sympy import Expr
 
 from symrm.exact import sparse
-from symrm.exact.fields import Element, Field
+from symrm.exact.fields import Element, Field, Lift
 from symrm.exact.size_limits import Limit
 from symrm.exact.sparse import Rows, Vector
 from symrm.limits.pencil import Entries, Letter, Pencil
@@ -24,10 +24,10 @@ from symrm.limits.pencil import Entries, Letter, Pencil
 SIZE = Limit("pencil_size", 200, "size of a pencil")
 
 
-def as_rows(entries: Entries, field: Field) -> Rows:
+def as_rows(entries: Entries, lift: Lift) -> Rows:
     rows: Rows = {}
     for (i, j), value in entries.items():
-        if element := field(value):
+        if element := lift(value):
             rows.setdefault(i, {})[j] = element
     return rows
 

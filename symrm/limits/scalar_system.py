@@ -7,19 +7,20 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
-from functools import reduce
-from itertools import count, product
+from contextlib import contextmanager, suppress
+from functools import cached_property, reduce
+from itertools import count, islice, product
 
 import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
-from sympy import Symbol
+from sympy import Expr, Symbol
 
-from symrm.errors import NoEquationError
+from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.balls import to_acb
-from symrm.exact.fields import Field, Quotient
-from symrm.exact.rings import coefficients_in
-from symrm.exact.size_limits import Limit
+from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
+from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
 from symrm.limits.elimination import eliminate, essential, without
@@ -32,12 +33,14 @@ from symrm.limits.witness import (
     at_sample,
     bits_to_decide,
     letter_at,
+    midpoint,
     solve_inverse,
 )
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 _ADVICE = "Numerical values do not need this."
+_SINGULAR = "The scalar equations are singular at their solution."
 
 # Which matrix ("w" or "σ"), and the row and the column of the entry.
 _Place = tuple[str, int, int]
@@ -54,7 +57,6 @@ class ScalarSystem:
         Those that are left. The first generator of `field` is `result`, and all unknowns follow.
     equations : dict
         From an unknown or a label, to a polynomial that vanishes.
-    value : element of `field`
     """
 
     def __init__(self, pencil: Pencil, target: Entries, sample: Sample) -> None:
@@ -80,36 +82,87 @@ class ScalarSystem:
             entries_in[group.head] += len(group.channels) ** 2 * (group.head == group.tail)
         UNKNOWNS.require(max(entries_in.values(), default=0) / 4, _ADVICE)
         self._origins: dict[Symbol, tuple[_Place, int]] = {}
-        solution, self._inverses = self._solve(sample, self.bits)
+        solution, inverses = self._solve(sample, self.bits)
         named = self._name_unknowns(solution)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
         self.witness = self._witness(sample, solution, self.bits)
-        relations = {x: {k: field(c) for k, c in r.items()} for x, r in self._relations.items()}
-        matrices = (as_rows(entries, field) for entries in (pencil.constant, self._u, self._v))
-        solver = BackSubstitution(field, self._blocks, self._groups, relations, *matrices)
-
+        self._means, self._named, self._target = means, named, target
         self.equations: dict[Hashable, fmpq_mpoly] = {}
         self.definitions: dict[Symbol, Quotient] = {}
         self._known = {symbol: field(symbol) for symbol in self._origins}
-        inner = [group for group in self._groups if group.head == group.tail]
-        seen: set[Hashable] = set()
-        try:
-            for block, (key, _) in self._cores.items():
-                if key not in seen:
-                    seen.add(key)
-                    self._add_equations(solver, block, [g for g in inner if g.head == block], named)
+        solver = self._solver(field)
+        distinct = {key: block for block, (key, _) in reversed(self._cores.items())}
+        with _regular():
+            for block in sorted(distinct.values()):
+                groups = [group for group in self._groups if group.head == group.tail == block]
+                self._add_equations(solver, block, groups, named)
             self._substitute_linear()
-            entries = {place: self._known[u] * sign for place, (u, sign) in named.items()}
-            g = solver.solve(*_split(entries), {x: field(mean) for x, mean in means.items()})
-            terms = (g.get(i, {}).get(j, 0) * field(weight) for (i, j), weight in target.items())
-            self.value: Quotient = sum(terms, field.zero)
-            if self.witness.vanishes(self.value.bottom) or not self._reproduces(g):
+            if inverses and not self._reproduces(inverses):
                 raise ZeroDivisionError
-        except ZeroDivisionError:
-            raise NoEquationError("The scalar equations are singular at their solution.") from None
         self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
-        self.witness.point[0] = self.witness.value(self.value)
+
+    def _solver(self, lift: Lift) -> BackSubstitution:
+        relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
+        matrices = (as_rows(entries, lift) for entries in (self._pencil.constant, self._u, self._v))
+        return BackSubstitution(lift, self._blocks, self._groups, relations, *matrices)
+
+    def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
+        entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
+        means = {letter: lift(mean) for letter, mean in self._means.items()}
+        with _regular():
+            g = self._solver(lift).solve(*_split(entries), means)
+        terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
+        return sum(terms, lift(sympy.S.Zero))
+
+    @cached_property
+    def value(self) -> Quotient:
+        """The value as an element of `field`; it can be too long when the equations are not."""
+        degrees = (p.degrees()[1 : 1 + len(self._origins)] for p in self.equations.values())
+        is_quadratic = all(sum(own) <= 2 for own in degrees)
+        trades = list(islice(self._trades(), 1))
+        try:
+            with size_limits(fraction_terms=TERMS.value / (1 if is_quadratic else 5)):
+                value: Quotient = self._value_in(self.field, self._known)
+        except SizeLimitError:
+            if not trades:
+                raise
+            # With a parameter written in the unknowns, all that can cancel does.
+            known = {u: _put(x, *trades[0]) for u, x in self._known.items()}
+            value = self._value_in(lambda x: _put(self.field(x), *trades[0]), known)
+        if self.witness.vanishes(value.bottom):
+            raise NoEquationError(_SINGULAR)
+        self.witness.point[0] = self.witness.value(value)
+        return value
+
+    def _trades(self) -> Iterator[tuple[int, Quotient]]:
+        """Yield parameters that an equation gives outright, ridges first, with their values."""
+        ring, outside = self.field.ring, Ring([*self._pencil.sizes, *self._u.values()]).generators
+        for parameter in sorted(ring.parameters, key=outside.__contains__):
+            for equation in self.equations.values():
+                index = ring.index(parameter)
+                if equation.degrees()[index] == 1:
+                    constant, slope = coefficients_in(equation, index)
+                    if not self.witness.vanishes(slope):
+                        yield index, self.field.quotient(-constant, slope)
+
+    def number(self, witness: Witness) -> acb:
+        """Return the value at a solution, to half of its bits, without finding its formula."""
+        lift, known, field = self._rounded(witness)
+        return Witness(field, {}, {}, witness.bits).value(self._value_in(lift, known))
+
+    def _rounded(self, witness: Witness) -> tuple[Lift, dict[Symbol, Element], Field]:
+        """Round a solution to fractions, on which elimination loses no digits."""
+        field = Field([sympy.I] * any(x.imag != 0 for x in witness.point))
+
+        def lift(value: Expr) -> Element:
+            if value.is_Rational:
+                return field(value)
+            ball = witness.value(self.field(value))
+            real, imaginary = map(midpoint, (ball.real, ball.imag))
+            return field(real + sympy.I * imaginary)
+
+        return lift, {unknown: lift(unknown) for unknown in self._origins}, field
 
     def eliminant(self) -> fmpq_mpoly:
         """Return the irreducible equation of the value, in which `result` stands for it."""
@@ -120,11 +173,9 @@ class ScalarSystem:
     def short_value(self) -> Quotient:
         """Return the value, with a parameter traded for the unknowns if that makes it shorter."""
         forms = [self.value]
-        parameters = range(1 + len(self._origins), len(self.field.ring.generators))
-        for equation, index in product(self.equations.values(), parameters):
-            if equation.degrees()[index] == 1 and not self.field.has_relations:
-                constant, slope = coefficients_in(equation, index)
-                forms.append(_put(self.value, index, self.field.quotient(-constant, slope)))
+        for trade in self._trades():
+            with suppress(SizeLimitError):
+                forms.append(_put(self.value, *trade))
 
         def length(form: Quotient) -> int:
             return sum(len(f) for part in (form.top, form.bottom) for f, _ in part.factor()[1])
@@ -160,14 +211,18 @@ class ScalarSystem:
         names = (name for k in count(1) if (name := f"g{k}") not in taken)
         return {unknown: Symbol(next(names)) for unknown in self.unknowns}
 
-    def _reproduces(self, g: sparse.Rows) -> bool:
-        """Tell whether the exact cores are the numerical ones; they are not where σ is infinite."""
+    def _reproduces(self, inverses: Mapping[int, acb_mat]) -> bool:
+        """Tell whether w and σ give back the numerical cores; they do not where σ is infinite."""
+        lift, known, field = self._rounded(self.witness)
+        solver, reader = self._solver(lift), Witness(field, {}, {}, self.bits)
+        w, sigma = _split({place: known[u] * sign for place, (u, sign) in self._named.items()})
         with working_bits(self.bits):
-            for rows, inverse in self._inverses:
-                floor = max(abs(x).mid() for x in inverse.entries()) + arb(2) ** -(self.bits // 4)
-                for (a, i), (b, j) in product(enumerate(rows), repeat=2):
-                    miss = self.witness.value(g.get(i, {}).get(j, 0)) - inverse[a, b]
-                    if not abs(miss).mid() < floor * arb(2) ** -(self.bits // 4):
+            for block, inverse in inverses.items():
+                g, tiny = solver.core_inverse(block, w, sigma), arb(2) ** -(self.bits // 4)
+                floor = max(abs(x).mid() for x in inverse.entries()) + tiny
+                for (a, i), (b, j) in product(enumerate(self._blocks[block]), repeat=2):
+                    miss = reader.value(g.get(i, {}).get(j, 0)) - inverse[a, b]
+                    if not abs(miss).mid() < floor * tiny:
                         return False
         return True
 
@@ -193,19 +248,17 @@ class ScalarSystem:
         core = Pencil(sizes, 0, inside(self._pencil.constant), letters)
         return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
 
-    def _solve(
-        self, sample: Sample, bits: int
-    ) -> tuple[dict[_Place, acb], list[tuple[list[int], acb_mat]]]:
-        """Return w and σ inside the cores, and the rows and G of each kind of core."""
+    def _solve(self, sample: Sample, bits: int) -> tuple[dict[_Place, acb], dict[int, acb_mat]]:
+        """Return w and σ inside the cores, and G for one core of each kind."""
         values: dict[_Place, acb] = {}
-        solved, inverses = {}, []
+        solved, inverses = {}, {}
         with working_bits(bits):
             for block, (key, core) in self._cores.items():
                 if not core.coefficients:
                     continue
                 if key not in solved:
                     solved[key] = solve_inverse(at_sample(core, sample))
-                    inverses.append((self._blocks[block], solved[key][0]))
+                    inverses[block] = solved[key][0]
                 (g, energies), rows = solved[key], self._blocks[block]
                 groups = [group for group in self._groups if group.head == group.tail == block]
                 for left, right in product(groups, groups):
@@ -302,6 +355,14 @@ class ScalarSystem:
             self._known = {u: _put(x, index, value) for u, x in self._known.items()}
             kept = ((u, x) for u, x in self.definitions.items() if u in remaining and u != symbol)
             self.definitions = {u: _put(x, index, value) for u, x in kept}
+
+
+@contextmanager
+def _regular() -> Iterator[None]:
+    try:
+        yield
+    except ZeroDivisionError:
+        raise NoEquationError(_SINGULAR) from None
 
 
 def _put(element: Quotient, index: int, value: Quotient) -> Quotient:

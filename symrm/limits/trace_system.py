@@ -1,6 +1,7 @@
 """The scalar equations of a trace, and its value to any precision."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -94,14 +95,16 @@ def numerical_trace(matrix: Matrix, bits: int) -> acb:
 
 @lru_cache(maxsize=64)
 def evaluate(matrix: Matrix, bits: int) -> acb:
-    try:
-        system, sample = solved_system(matrix)
-    except (SizeLimitError, NoEquationError):
-        return numerical_trace(matrix, 2 * bits)
+    with suppress(SizeLimitError, NoEquationError):
+        return _from_system(*solved_system(matrix), bits)
+    return numerical_trace(matrix, 2 * bits)
+
+
+def _from_system(system: ScalarSystem, sample: Sample, bits: int) -> acb:
     # Half of a witness's digits are enough for any cancellation among the terms.
     if 2 * bits <= system.bits:
-        return system.witness.point[0]
-    return system.witness_at(sample, system.bits // 2 + bits + 32).value(system.value)
+        return system.number(system.witness)
+    return system.number(system.witness_at(sample, system.bits // 2 + bits + 32))
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,14 +113,15 @@ class FixedPointSystem:
 
     unknowns: tuple[Symbol, ...]
     equations: tuple[sympy.Eq, ...]
-    value: Expr
+    value: Expr | None  # None if it is too long to write out
 
     def __repr__(self) -> str:
         lines = (f"  {equation.lhs} = {equation.rhs}" for equation in self.equations)
-        return "\n".join([f"{self.value}{', where' if self.equations else ''}", *lines])
+        value = "(too long to write out)" if self.value is None else self.value
+        return "\n".join([f"{value}{', where' if self.equations else ''}", *lines])
 
     def _repr_latex_(self) -> str:
-        lines = [scalar_latex(part) for part in (self.value, *self.equations)]
+        lines = [r"\ldots" if x is None else scalar_latex(x) for x in (self.value, *self.equations)]
         lines[0] += r",\quad\text{where}" * bool(self.equations)
         return r"$\begin{gathered}" + r" \\ ".join(lines) + r"\end{gathered}$"
 
@@ -143,10 +147,13 @@ def fixed_points(matrix: Matrix) -> FixedPointSystem:
         constant = coefficients_in(polynomial, field.ring.index(unknown))[0]
         slope = (polynomial - constant) / field.ring.gen(unknown)
         equations.append((unknown, field.to_factored(field.quotient(-constant, slope))))
+    value = None
+    with suppress(SizeLimitError):
+        value = field.to_factored(system.short_value()).xreplace(names)
     return FixedPointSystem(
         tuple(names.values()),
         tuple(sympy.Eq(names[u], side.xreplace(names), evaluate=False) for u, side in equations),
-        field.to_factored(system.short_value()).xreplace(names),
+        value,
     )
 
 

@@ -40,7 +40,7 @@ def limit_trace(matrix: Matrix) -> Expr:
         found = None if matrix.free_symbols else as_fraction(matrix)
         return held if found is None else found
     formula = None
-    with suppress(SizeLimitError, NoEquationError):
+    with suppress(*([SizeLimitError, NoEquationError] if holds(matrix, Inverse) else [])):
         formula = closed_form(system, sample)
     if formula is None:
         return held
@@ -148,7 +148,7 @@ class LimitTrace(Expr):
         with suppress(SizeLimitError, NoEquationError, AccuracyError):
             system = self.system()
             equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
-            is_short = sympy.count_ops(system.value) < 100
+            is_short = system.value is not None and sympy.count_ops(system.value) < 100
             return [*parts, show(system.value) if is_short else source, *equations]
         return [*parts, source]
 

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import product
 
+import sympy
+
 from symrm.exact import sparse
-from symrm.exact.fields import Element, Field
+from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
 from symrm.limits.channels import Group
 from symrm.limits.pencil import Letter, Pencil
@@ -46,7 +48,7 @@ class BackSubstitution:
 
     def __init__(
         self,
-        field: Field,
+        lift: Lift,
         blocks: list[list[int]],
         groups: list[Group],
         relations: Mapping[Letter, Relation],
@@ -54,10 +56,10 @@ class BackSubstitution:
         u: Rows,
         v: Rows,
     ) -> None:
-        self.relations, self._one = relations, field.one
+        self.relations, self._one = relations, lift(sympy.S.One)
         self._blocks, self._groups = blocks, groups
         self._constant, self._u, self._v = constant, u, v
-        self._variances = {group.letter: field(group.variance) for group in groups}
+        self._variances = {group.letter: lift(group.variance) for group in groups}
         self._u_columns = sparse.transposed(u)
         # Pairs of groups, by the block of the self-energy that they give and by that of G they see.
         self._giving: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
@@ -70,10 +72,11 @@ class BackSubstitution:
 
     def core_image(self, block: int, w: Rows, sigma: Rows) -> Rows:
         """Return the w that these values inside one diagonal block give back."""
-        inverse = self._core_inverse(block, w, sigma)
+        inverse = self.core_inverse(block, w, sigma)
         return self._seen(self._giving[block, block], inverse)
 
-    def _core_inverse(self, block: int, w: Rows, sigma: Rows) -> Rows:
+    def core_inverse(self, block: int, w: Rows, sigma: Rows) -> Rows:
+        """Return one diagonal block of G."""
         rows = self._blocks[block]
         own: Rows = {}
         for left, right in self._giving[block, block]:
@@ -97,7 +100,7 @@ class BackSubstitution:
 
     def solve(self, w: Rows, sigma: Rows, means: Mapping[Letter, Element]) -> Rows:
         """Return G; `means` has the mean of each law that occurs outside the diagonal blocks."""
-        self._cores = [self._core_inverse(block, w, sigma) for block in range(len(self._blocks))]
+        self._cores = [self.core_inverse(block, w, sigma) for block in range(len(self._blocks))]
         self._w, self._sigma = w, sigma
         loose = (g for g in self._groups if g.head != g.tail and means.get(g.letter))
         diagonal = {c: {c: means[group.letter]} for group in loose for c in group.channels}

@@ -140,10 +140,14 @@ def bits_to_decide(values: list[Expr]) -> int:
     return 192 + 64 * math.ceil(_longest_number(values) / 8)
 
 
+def midpoint(value: arb) -> Rational:
+    mantissa, exponent = map(int, value.mid().man_exp())
+    return mantissa * Rational(2) ** exponent
+
+
 def nearby_fraction(value: arb, bits: int) -> Rational:
     """Return the nearest fraction whose denominator, squared, has at most this many bits."""
-    mantissa, exponent = map(int, value.mid().man_exp())
-    return (mantissa * Rational(2) ** exponent).limit_denominator(2 ** (bits // 2))
+    return midpoint(value).limit_denominator(2 ** (bits // 2))
 
 
 class Witness:
