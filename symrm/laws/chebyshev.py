@@ -66,7 +66,7 @@ def fit(
     A panel for which `suspect` is true is halved without being sampled.
     """
     pending = list(pairwise(breaks))
-    accepted: list[tuple[float, FloatArray]] = []
+    accepted: list[tuple[float, FloatArray, float]] = []
     while pending:
         if len(pending) + len(accepted) > _MOST_PANELS:
             raise AccuracyError("The density is too rough to tabulate to the promised accuracy.")
@@ -84,14 +84,27 @@ def fit(
             tail, before = (np.abs(coefficients[:, k : k + 2]).max(axis=1) for k in (TERMS - 2, 12))
             # While the coefficients still fall, halving is a cheap way to more digits.
             resolved = (tail <= allowed) & ((tail <= _GOAL) | (tail * 30 > before))
-            for panel, column, good in zip(trusted, coefficients, resolved, strict=True):
+            for panel, column, good, error in zip(
+                trusted, coefficients, resolved, allowed, strict=True
+            ):
                 if good:
-                    accepted.append((panel[0], column))
+                    accepted.append((panel[0], column, error))
                 else:
                     rejected.append(panel)
+        accepted.sort(key=lambda item: item[0])
+        if suspect and not rejected:
+            # A kink beyond a panel's outermost node shows only as a jump to its neighbour.
+            stops = [*(start for start, _, _ in accepted[1:]), breaks[-1]]
+            torn = {
+                index + side
+                for index, ((_, a, error), (_, b, other)) in enumerate(pairwise(accepted))
+                if abs(a.sum() - b[::2].sum() + b[1::2].sum()) > 40 * max(error, other)
+                for side in (0, 1)
+            }
+            rejected = [(accepted[index][0], stops[index]) for index in torn]
+            accepted = [item for index, item in enumerate(accepted) if index not in torn]
         pending = sorted(half for a, b in rejected for half in ((a, (a + b) / 2), ((a + b) / 2, b)))
-    accepted.sort(key=lambda item: item[0])
     return Piecewise(
-        np.array([*(start for start, _ in accepted), breaks[-1]]),
-        np.array([column for _, column in accepted]).T.copy(),
+        np.array([*(start for start, _, _ in accepted), breaks[-1]]),
+        np.array([column for _, column, _ in accepted]).T.copy(),
     )

@@ -11,7 +11,8 @@ from flint import acb, acb_mat
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
-from symrm.laws.numerical.newton import Step, descend, float_step, iterate
+from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate, glide
+from symrm.laws.numerical.newton import Step, descend, float_step, iterate, land
 from symrm.laws.numerical.parts import DiscretePart, centre_and_scale
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray
@@ -65,14 +66,19 @@ class DysonSystem(System):
         damped = copy.copy(self)
         damped._constant = self._constant - z * np.diag(self._direction)
         damped._direction = np.ones_like(self._direction)
-        top = np.array([1j * (1 + np.abs(damped._constant).max())])
+        top = np.array([1j * (2 + np.abs(damped._constant).sum(axis=1).max())])
         u = iterate(damped, np.zeros((1, self.unknowns), complex), top)
         step = damped._walk(top[0], u, 0j)
         return z, self._walk(z, step.u, z)
 
     def _walk(self, start: complex, u: ComplexArray, z: complex) -> Step:
-        stepper = partial(float_step, self)
-        step, offset = descend(self, stepper, u, np.array([start]), np.array([z]), 1e-12)
+        stepper, top, point = partial(float_step, self), np.array([start]), np.array([z])
+        if self.unknowns >= MANY_UNKNOWNS:
+            guess = accelerate(self, glide(self, top, u, point), point)[0]
+            step, found = land(self, stepper, guess, point)
+            if found[0]:
+                return step
+        step, offset = descend(self, stepper, u, top, point, 1e-12)
         if offset[0] or not np.isfinite(step.value[0]):
             raise AccuracyError(
                 "The Dyson equation has no solution that Newton's method can follow. This happens "
@@ -100,8 +106,8 @@ class DysonSystem(System):
         tops, u = np.array([top for top, _ in rungs]), np.array([step.u[0] for _, step in rungs])
         return tops[needed], u[needed]
 
-    def _pencils(self, u: np.ndarray, z: np.ndarray) -> Iterator[tuple[ComplexArray, FloatArray]]:
-        """Yield G⁻¹, then the same for each letter with a stand-in, with the sizes of the terms."""
+    def _pencils(self, u: np.ndarray, z: np.ndarray) -> Iterator[ComplexArray]:
+        """Yield G⁻¹, then the same for each letter with a stand-in."""
         layout, frames = self.layout, self.layout.floats.frames
         fixed = self._constant - z[:, None, None] * np.diag(self._direction)
         energy = layout.matrix(u)
@@ -111,15 +117,28 @@ class DysonSystem(System):
                 blocks.append(energy.astype(complex))
                 blocks[-1][:, term.target, term.target] = -float(rule.stand_in) * core
         for block in blocks:
-            total = frames @ block @ frames.conj().T
-            yield (
-                fixed - total,
-                np.abs(self._constant) + np.abs(fixed - self._constant) + np.abs(total),
-            )
+            yield fixed - frames @ block @ frames.conj().T
+
+    def residual(self, u: ComplexArray, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        layout, frames = self.layout, self.layout.floats.frames
+        inverses = map(invert, self._pencils(u, z))
+        whole, residual = next(inverses), u.copy()
+        framed = frames.conj().T @ whole @ frames
+        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+            seen = framed if rule.stand_in is None else frames.conj().T @ next(inverses) @ frames
+            value = rule.respond(core, seen[:, term.source, term.source]).value
+            residual[:, layout.unknowns_in(term.target)] -= layout.coordinates(term.target, value)
+        outputs = np.arange(len(self._weights))
+        return residual, whole[:, outputs, outputs] @ self._weights
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
         layout, frames = self.layout, self.layout.floats.frames
-        resolvents = (_Resolvent(*pair, frames, self._direction) for pair in self._pencils(u, z))
+        moved = z[:, None, None] * np.diag(self._direction)
+        sizes = np.abs(self._constant) + np.abs(moved)
+        resolvents = (
+            _Resolvent(m, sizes + np.abs(self._constant - moved - m), frames, self._direction)
+            for m in self._pencils(u, z)
+        )
         whole = next(resolvents)
         residual, drift, noise = u.copy(), np.zeros_like(u), ROUNDING * np.abs(u)
         jacobian = np.zeros((len(z), self.unknowns, self.unknowns), complex)
@@ -214,7 +233,7 @@ class DysonSystem(System):
         # Each block of G⁻¹ with a negative eigenvalue adds its size. A letter with a law adds the
         # mean change in that count when its self-energy gives way to a value of the letter.
         layout = self.layout
-        pencils = (matrices for matrices, _ in self._pencils(u, x))
+        pencils = self._pencils(u, x)
         level = base = self._negative_share(next(pencils))
         for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
             if rule.stand_in is not None:

@@ -10,7 +10,8 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
-from symrm.laws.numerical.newton import Step, solve
+from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate
+from symrm.laws.numerical.newton import Step, float_step, solve
 from symrm.laws.numerical.precise import follow, solve_precisely
 from symrm.laws.numerical.scan import Scan
 from symrm.laws.numerical.system import System
@@ -18,6 +19,7 @@ from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spect
 from symrm.progress import progress
 
 ACCURACY = 1e-10
+_STRIDE = 10
 _CHUNK = 2**15  # points times unknowns in one batch
 
 
@@ -70,7 +72,30 @@ class NewtonSpectrum(Spectrum):
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         nearest, remainder = origin.floats
         x = nearest + (remainder + offsets)
-        step, found = solve(self.system, x + 0j, self._scan.guess(x))
+        guess = self._scan.guess(x)
+        if self.system.unknowns < MANY_UNKNOWNS or len(x) < _STRIDE:
+            return self._density(origin, offsets, x, guess)
+        with np.errstate(all="ignore"):
+            u, values, settled = accelerate(self.system, guess, x + 0j)
+            settled &= self.system.is_positive(u.imag, 1e-12 * np.abs(u)) & (values.imag > 0)
+            # How much F's rounding matters varies slowly along a stretch, so it is measured at a
+            # few of the points, and the others go by the worse of their two neighbours.
+            order = np.argsort(x)
+            places = np.unique([*range(0, len(x), _STRIDE), len(x) - 1])
+            step = float_step(self.system, u[order[places]], x[order[places]] + 0j)
+            error = step.error.imag + 4 * np.abs(step.value - values[order[places]])
+            sharp = error <= ACCURACY / 10 * step.value.imag
+        after = places.searchsorted(np.arange(len(x))).clip(1)
+        settled[order] &= sharp[after] & sharp[after - 1]
+        density, rest = values.imag / math.pi, ~settled
+        if rest.any():
+            density[rest] = self._density(origin, offsets[rest], x[rest], u[rest])
+        return density
+
+    def _density(
+        self, origin: Point, offsets: FloatArray, x: FloatArray, guess: ComplexArray
+    ) -> FloatArray:
+        step, found = solve(self.system, x + 0j, guess)
         density = step.value.imag / math.pi
         good = found & self._is_sharp(step)
         if (real := good & (density == 0)).any():  # right only below the range of floats

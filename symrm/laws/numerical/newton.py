@@ -12,6 +12,7 @@ import numpy as np
 from flint import acb
 from numpy.typing import NDArray
 
+from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate, glide
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Equations, System, parts
 from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.progress import progress
@@ -275,20 +276,28 @@ def descend(
     return state, offset
 
 
+def _solve_by_descent(system: System, z: ComplexArray) -> tuple[Step, BoolArray]:
+    with np.errstate(all="ignore"):
+        top, u = system.start(z)
+        step, offset = descend(system, partial(float_step, system), u, top, z, 1e-20)
+    return step, offset == 0
+
+
 def solve(
     system: System, z: ComplexArray, guess: ComplexArray | None = None
 ) -> tuple[Step, BoolArray]:
     """Solve in floats, from the guess where that works, and tell where a solution was found."""
     stepper = partial(float_step, system)
     with np.errstate(all="ignore"):
+        if system.unknowns >= MANY_UNKNOWNS:
+            guess = glide(system, *system.start(z), z) if guess is None else guess
+            guess = accelerate(system, guess, z)[0]
         if guess is None:
-            top, u = system.start(z)
-            step, offset = descend(system, stepper, u, top, z, 1e-20)
-            return step, offset == 0
+            return _solve_by_descent(system, z)
         step, found = land(system, stepper, guess, z)
     if not found.all():
         missing = ~found
-        step[missing], found[missing] = solve(system, z[missing])
+        step[missing], found[missing] = _solve_by_descent(system, z[missing])
     return step, found
 
 

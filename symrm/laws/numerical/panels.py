@@ -44,17 +44,25 @@ def fit_panels(
     """Halve panels until the density is resolved; return them, and the kinks and jumps met."""
     nodes, _, to_coefficients = _rule()
     pending, panels, kinks = np.array(list(pairwise(breaks))), [], []
+    # Two more points beside the ends show a kink that lies beyond the outermost nodes.
+    rims = np.array([-1 + 1e-9, 1 - 1e-9])
+    to_rims, shares = (
+        to_coefficients @ legendre.legvander(rims, _NODES - 1).T,
+        np.append(nodes, rims),
+    )
     for depth in range(60):
         if len(panels) + len(pending) > _MOST_PANELS:
             raise AccuracyError("SciPy's density is too noisy or too rough to integrate to 1e-10.")
         low, high = pending.T
-        values, noise = density(anchor, low[:, None] + (high - low)[:, None] * (nodes + 1) / 2)
+        values, noise = density(anchor, low[:, None] + (high - low)[:, None] * (shares + 1) / 2)
         if not np.isfinite(values).all():
             raise AccuracyError("SciPy's density is not finite everywhere inside its support.")
+        values, at_rims = values[:, :-2], values[:, -2:]
         peak, least = values.max(axis=1), values.min(axis=1)
         tail = np.abs(values @ to_coefficients[:, -3:]).max(axis=1)
+        tail = np.maximum(tail, np.abs(values @ to_rims - at_rims).max(axis=1) / 20)
         tolerance = 2e-15 * min(2**depth, 200) * (1 + np.abs(np.log(peak + 1e-300)) / 4)
-        tolerance += 8 * np.broadcast_to(noise, values.shape).max(axis=1)
+        tolerance += 8 * (noise[:, :-2].max(axis=1) if np.ndim(noise) else noise)
         # A small range keeps the error relative, which thin tails need.
         good = ((tail <= tolerance * peak) & (peak <= 1e3 * least)) | (peak < 1e-300)
         narrow = (high - low < 2e-15 * np.maximum(abs(anchor), np.abs(low))) | (depth == 59)

@@ -65,6 +65,11 @@ class System(Equations):
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         """Return points high above z, and solutions there good enough for Newton's method."""
 
+    def residual(self, u: ComplexArray, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        """Return F and S alone."""
+        local = self.linearize(u, z)
+        return local.residual, local.value
+
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
         """Tell which rows could be the imaginary part of a solution."""
         return np.all(direction >= -tolerance, axis=1)

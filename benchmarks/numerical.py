@@ -1,0 +1,99 @@
+"""Densities without an equation: large populations, and pencils of growing size."""
+
+from functools import partial
+
+import numpy as np
+
+import symrm as rm
+from benchmarks.job import Job
+
+HEIGHT = 1e-6  # the baselines' Im z
+SETTLED = 1e-9  # a baseline stops at a point once a step changes less than this
+
+
+def population(size):
+    return np.linspace(1, 10, size), np.linspace(0.5, 15.5, 1000)
+
+
+def population_density(size):
+    eigenvalues, grid = population(size)
+    return lambda: rm.SampleCovariance(eigenvalues, 0.2).pdf(grid)
+
+
+def population_by_fixed_point(size):
+    eigenvalues, grid = population(size)
+
+    def solve():
+        z = grid + 1j * HEIGHT
+        companion, active = -1 / z, np.arange(len(z))
+        while len(active):
+            old = companion[active]
+            pull = (eigenvalues / (1 + eigenvalues * old[:, None])).mean(axis=1)
+            companion[active] = 1 / (0.2 * pull - z[active])
+            active = active[np.abs(companion[active] - old) > SETTLED]
+        return companion.imag / (0.2 * np.pi)
+
+    return solve
+
+
+# By the size of the pencil: words drawn at random, each added to X together with its adjoint.
+WORDS = {3: "XY", 10: "ZYXYY XX", 30: "ZYXYY ZYZX XZZX ZZYYZ XXZX XZXYXZ ZYXXXX XZYXXZ ZZYYXX XYYY YXXXZX YZZY"}
+
+
+def polynomial(size):
+    return rm.parse("X + " + " + ".join(f"{word} + {word[::-1]}" for word in WORDS[size].split()))
+
+
+def pencil_case(size):
+    matrix = polynomial(size)
+    eigenvalues = rm.eigenvalues(matrix, n=200, rng=0)
+    return matrix, 1.1 * np.linspace(eigenvalues.min(), eigenvalues.max(), 1000)
+
+
+def pencil_density(size):
+    matrix, grid = pencil_case(size)
+    return lambda: rm.law(matrix).pdf(grid)
+
+
+def pencil_by_fixed_point(size):
+    matrix, grid = pencil_case(size)
+    pencil = rm.linearize(matrix)
+    constant = np.array(pencil.constant, complex)
+    letters = [np.array(a, complex) for a in pencil.coefficients.values()]
+
+    def solve():
+        shifted = np.tile(constant - 1j * HEIGHT * np.eye(size), (len(grid), 1, 1))
+        shifted[:, 0, 0] -= grid
+        g = np.tile(1j * np.eye(size), (len(grid), 1, 1))
+        active = np.arange(len(grid))
+        for _ in range(100_000):
+            old = g[active]
+            g[active] = (old + np.linalg.inv(shifted[active] - sum(a @ old @ a for a in letters))) / 2
+            active = active[np.abs(g[active] - old).max(axis=(1, 2)) > SETTLED]
+            if not len(active):
+                break
+        return g[:, 0, 0].imag / np.pi
+
+    return solve
+
+
+JOBS = [
+    Job(
+        "Density for 500 population eigenvalues, 1,000 points",
+        partial(population_density, 500),
+        partial(population_by_fixed_point, 500),
+        "scalar fixed point",
+        3,
+    ),
+    Job("Density for 100,000 population eigenvalues, 1,000 points", partial(population_density, 10**5)),
+    *(
+        Job(
+            f"Density from a pencil of size {size}, 1,000 points",
+            partial(pencil_density, size),
+            partial(pencil_by_fixed_point, size),
+            "damped matrix fixed point",
+            20,
+        )
+        for size in (3, 10, 30)
+    ),
+]

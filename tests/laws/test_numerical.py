@@ -1,0 +1,120 @@
+"""The numerical route, forced on laws that have an equation, and on those that have none."""
+
+import copy
+import pickle
+import tracemalloc
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+from numpy.testing import assert_allclose
+
+import symrm as rm
+from symrm import Arcsine, Discrete, MarchenkoPastur, SampleCovariance, Semicircle, free_add
+from symrm.laws.numerical.sums import CauchySums
+
+
+def forced(law, engine):
+    twin = copy.copy(law)
+    twin.__dict__["_spectrum"] = engine
+    return twin
+
+
+def numerical(law):
+    return forced(law, law._numerical())
+
+
+BOTH_ROUTES = {
+    "gap": lambda: free_add(Discrete([-3, 3]), Semicircle()),
+    "cusp": lambda: free_add(Discrete([-1, 1]), Semicircle()),
+    "tails": lambda: free_add(rm.Cauchy(), Semicircle()),
+    "atoms": lambda: free_add(Discrete([0, 1], [0.75, 0.25]), Discrete([0, 1], [2 / 3, 1 / 3])),
+    "tiny bulk": lambda: free_add(Discrete([0, 1000], [1 - 1e-9, 1e-9]), Semicircle()),
+    "shifted": lambda: free_add(Discrete([1e8, 1e8 + 3]), Semicircle()),
+    "small": lambda: free_add(Discrete([1e-12, 5e-12]), Semicircle(1e-24)),
+    "mean zero": lambda: rm.free_multiply(Discrete([1, 2]), Semicircle()),
+    "power": lambda: rm.free_power(Discrete([-1, 0, 4]), 1.2),
+    "hard edge": lambda: SampleCovariance(MarchenkoPastur(1), 1),
+    "square": lambda: SampleCovariance([1, 2], 1),
+    "nearly square": lambda: SampleCovariance([1, 2], 1 - 1e-13),
+    "narrow bulks": lambda: SampleCovariance([1, 2], 1e-10),
+    "signed jumps": lambda: rm.FreePoisson(1, [-1, 1]),
+    "signal": lambda: rm.InformationPlusNoise([0, 0, 4], 2, 0.1),
+    "mixture": lambda: rm.mixture([Semicircle(), MarchenkoPastur(1)]),
+    "image": lambda: MarchenkoPastur(0.5).pushforward(lambda t: t + 1 / t),
+    "inverse": lambda: Semicircle().pushforward(lambda t: 1 / t),
+}
+
+
+@pytest.mark.parametrize("name", BOTH_ROUTES)
+def test_both_routes_agree(name):
+    law = BOTH_ROUTES[name]()
+    exact, ours = forced(law, law._curve_spectrum), numerical(law)
+    ends = np.array(exact.support(), float)
+    assert_allclose(np.array(ours.support(), float), ends, rtol=1e-14)
+    bounded = ends[np.isfinite(ends).all(axis=1)]
+    x = np.concatenate([exact.ppf([0.51, 0.93]), *(bounded @ [1 - s, s] for s in (1e-9, 0.3, 0.9))])
+    assert_allclose(ours.pdf(x), exact.pdf(x), rtol=1e-10)
+    assert_allclose(ours.cdf(x), exact.cdf(x), rtol=1e-10)
+    z = np.array([x[1] + 0.3j * abs(x[1] - x[0]), x[-1], 1e9 * x[1], -7.3 * x[1] + 1e-9j * abs(x[1])])
+    assert_allclose(ours.stieltjes(z), exact.stieltjes(z), rtol=1e-10)
+    assert abs(ours.pdf(x[-1], dps=30) - exact.pdf(x[-1], dps=30)) <= 1e-28 * exact.pdf(x[-1])
+
+
+def test_a_narrow_gap_is_found():
+    law = numerical(free_add(Discrete([-1.0001, 1.0001]), Semicircle()))
+    assert float(law.support()[1][0]) == pytest.approx(1.088598608e-6, rel=1e-9)
+
+
+def test_the_transform_of_a_symmetric_law_vanishes_at_zero():
+    assert numerical(free_add(Discrete([-3, 3]), Semicircle())).stieltjes(0.0) == 0
+
+
+def test_edges_of_a_population_to_many_digits():
+    edges = [end for interval in numerical(SampleCovariance([3, 15], 0.2)).support() for end in interval]
+    known = "1.169537894400702006692250 4.652343117391229966817521 7.437545767698829082865084"
+    for edge, digits in zip(edges, known.split(), strict=False):
+        assert abs(sympy.N(edge, 30) - sympy.Float(digits, 30)) < 1e-23
+
+
+def test_500_eigenvalues():
+    law = SampleCovariance(np.linspace(1, 10, 500), 0.2)
+    assert_allclose(np.array(law.support(), float), [[0.65239986, 14.92065238]], atol=1e-8)
+    assert law.expect(lambda t: t**3) == pytest.approx(float(law.moments(3)[2]), rel=1e-11)
+    with pytest.raises(rm.SymrmError):
+        law.equation()
+
+
+def test_an_outlier_of_a_large_population_gets_its_own_bulk():
+    size = 100_000
+    population = np.append(np.linspace(1, 2, size - 1), 7.0)
+    tracemalloc.start()
+    law = SampleCovariance(population, 0.5)
+    law.pdf(np.linspace(0, 9, 1000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+    assert len(law.support()) == 2
+    assert law.sf(7.0) == pytest.approx(1 / size, rel=1e-10)
+    assert law.expect(lambda t: t) == pytest.approx(population.mean(), rel=1e-11)
+
+
+def test_sums_by_blocks_match_direct_sums():
+    rng = np.random.default_rng(1)
+    points, weights = np.sort(rng.lognormal(size=5000)), rng.random((5000, 1))
+    w = np.array([1 + 1e-4j, -3, 0.2 + 1j, 1e9, 30 + 0.01j])
+    direct = [1 / (points - w[:, None]) ** k @ weights for k in (1, 2, 3)]
+    assert_allclose(CauchySums(points, weights)(w, 3), direct, rtol=1e-11)
+
+
+def test_a_numerical_law_can_be_composed_further():
+    inner = SampleCovariance(np.linspace(1, 2, 80), 0.25)
+    law = free_add(inner, Arcsine())
+    assert law.expect(lambda t: t**4) == pytest.approx(float(law.moments(4)[3]), rel=1e-10)
+
+
+def test_edges_survive_pickling():
+    edge = free_add(Discrete(np.linspace(0, 1, 30)), Semicircle()).support()[0][1]
+    with mpmath.workdps(40):
+        assert sympy.N(pickle.loads(pickle.dumps(edge)), 40) == sympy.N(edge, 40)

@@ -1,0 +1,65 @@
+"""Densities straight from the Dyson equation, against equations and exact moments."""
+
+import numpy as np
+import pytest
+import sympy
+from numpy.testing import assert_allclose
+
+import symrm as rm
+from symrm.laws.numerical import engine, newton
+from symrm.limits.expression_law import ExpressionLaw
+
+X, Y = rm.Wigner("X"), rm.Wigner("Y")
+P = rm.Invariant("P", rm.Discrete([0, 1], [0.7, 0.3]))
+Q = rm.Invariant("Q", rm.Discrete([0, 1]))
+A = rm.Invariant("A", rm.Discrete([1, 2, 5]))
+W = rm.Wishart("W", 2)
+
+
+def by_dyson(matrix):
+    law = ExpressionLaw(matrix)
+    law.__dict__["_spectrum"] = law._dyson
+    return law
+
+
+def test_the_main_example():
+    law = by_dyson(X * Y + Y * X + X**2)
+    ends = np.array(law.support(), float)
+    assert_allclose(ends, [[-1.7538885828934648, 5.9529403070635950]], rtol=1e-15)
+    assert abs(law.pdf(1, dps=50) - rm.law(X * Y + Y * X + X**2).pdf(1, dps=50)) < 1e-49
+
+
+@pytest.mark.parametrize(
+    ("matrix", "known"),
+    [
+        (X * Y * Y * X, lambda: rm.FussCatalan(2)),
+        (X.inv(), lambda: rm.Semicircle().pushforward(lambda t: 1 / t)),
+        (1e-9 * W, lambda: rm.MarchenkoPastur(2, 1e-9)),
+    ],
+    ids=["hard edge", "tails", "atom"],
+)
+def test_known_laws(matrix, known):
+    law, known = by_dyson(matrix), known()
+    x = known.ppf([1e-6, 0.6, 0.9, 1 - 1e-9])
+    assert_allclose(law.pdf(x), known.pdf(x), rtol=1e-10)
+    assert_allclose(law.cdf(x), known.cdf(x), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [A * X * A + Y, sympy.I * (X * Y - Y * X) + X, 1e9 * (X * W * X + W), P * Q + Q * P],
+    ids=["three atoms", "complex", "rectangular", "edge inside a bulk"],
+)
+def test_moments_of_the_density(matrix):
+    law = by_dyson(matrix)
+    moments = np.array(law.moments(4), float)
+    for order in 2, 4:
+        assert law.expect(lambda t, k=order: t**k) == pytest.approx(moments[order - 1], rel=1e-10)
+
+
+def test_the_route_for_many_unknowns(monkeypatch):
+    matrix, x = X * Y + Y * X + X, np.linspace(-5, 5, 7)
+    expected = by_dyson(matrix).pdf(x)
+    for module in engine, newton:
+        monkeypatch.setattr(module, "MANY_UNKNOWNS", 1)
+    assert_allclose(by_dyson(matrix).pdf(x), expected, rtol=1e-10)
