@@ -29,7 +29,7 @@ from symrm.limits.rewriting import (
     without_conjugations,
 )
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
-from symrm.limits.scaling import displayed, limit_expressions
+from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
@@ -81,8 +81,15 @@ def require_defined(parts: dict[Matrix, Matrix]) -> None:
         if isinstance(node, SquareRoot):
             _require_positive(node, parts[node.matrix])
         elif isinstance(node, Inverse) and not has_ridge(inner := parts[node.matrix]):
-            # With symbols, refuse only what is singular for all of their values.
             masses = (_kernel(inner.subs(sample)) for sample in samples(inner, 12))
+            if loses_terms(node.matrix, parts) and any(mass != 0 for mass in masses):
+                raise NotALawError(
+                    f"An inverse needs a matrix without a kernel, but in {node.matrix} the terms "
+                    f"of lower order in n vanish in the limit, and what is left has an atom at 0"
+                    f"{' for some values of the symbols' * bool(inner.free_symbols)}. Give the "
+                    f"terms the same order, as in X*X.T/n + 0.1."
+                )
+            # With symbols, refuse only what is singular for all of their values.
             if (least := next(masses, 0)) != 0 and all(mass != 0 for mass in masses):
                 amount = "" if inner.free_symbols else f" of mass {least}"
                 raise NotALawError(

@@ -200,7 +200,7 @@ class _Search:
         VALUES.require(self._spent, _VALUES_ADVICE)
         kernels: list[list[int] | None] = []
         batch = max(1, 2**21 // (self._length * self._series.pencil.size**2))
-        for start in range(0, len(copies), batch):
+        for start in progress(range(0, len(copies), batch), "Coefficients"):
             ring = self._arithmetic(copies[start : start + batch])
             moments = np.array(list(islice(self._series.moments(ring), self._length)), int)
             kernels += [

@@ -5,7 +5,6 @@ The strongly connected components of a pencil make it block triangular. Only the
 unknowns are zero or equal, and any that an equation gives outright is substituted.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
@@ -17,33 +16,27 @@ from sympy import Expr, Symbol
 
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
-from symrm.exact.balls import to_acb
 from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import working_bits
-from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
+from symrm.limits.channels import Group, cumulant_relation, curve_relation
+from symrm.limits.cores import Cores, Place
 from symrm.limits.elimination import eliminate, essential, without
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
-from symrm.limits.triangular import BackSubstitution, diagonal_blocks, residual
+from symrm.limits.triangular import BackSubstitution, residual
 from symrm.limits.witness import (
     Sample,
     Witness,
-    at_sample,
     bits_to_decide,
-    letter_at,
     midpoint,
-    solve_inverse,
 )
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 _ADVICE = "Numerical values do not need this."
 _SINGULAR = "The scalar equations are singular at their solution."
-
-# Which matrix ("w" or "σ"), and the row and the column of the entry.
-_Place = tuple[str, int, int]
 
 
 class ScalarSystem:
@@ -61,10 +54,8 @@ class ScalarSystem:
 
     def __init__(self, pencil: Pencil, target: Entries, sample: Sample) -> None:
         ROWS.require(pencil.size)
-        self._pencil = pencil
-        self._blocks = diagonal_blocks(pencil)
-        block_of = {row: k for k, rows in enumerate(self._blocks) for row in rows}
-        self._groups, self._u, self._v = find_channels(pencil, block_of)
+        self._cores = cores = Cores(pencil)
+        self._pencil, self._groups, self._u, self._v = pencil, cores.groups, cores.u, cores.v
         self._relations = dict(self._law_relations())
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
         means = {
@@ -74,15 +65,12 @@ class ScalarSystem:
         }
         scalars = [*pencil.scalars, *self._u.values(), *self._v.values(), *target.values()]
         scalars += [*coefficients, *means.values()]
-        self._cores = {block: self._core(block) for block in range(len(self._blocks))}
         self.bits = bits_to_decide([*scalars, *sample.values()])
         # Symmetry and parity leave at least about a quarter of the entries as unknowns.
-        entries_in: Counter[int] = Counter()
-        for group in self._groups:
-            entries_in[group.head] += len(group.channels) ** 2 * (group.head == group.tail)
-        UNKNOWNS.require(max(entries_in.values(), default=0) / 4, _ADVICE)
-        self._origins: dict[Symbol, tuple[_Place, int]] = {}
-        solution, inverses = self._solve(sample, self.bits)
+        for block in cores.distinct:
+            UNKNOWNS.require(sum(len(g.channels) ** 2 for g in cores.groups_in(block)) / 4, _ADVICE)
+        self._origins: dict[Symbol, tuple[Place, int]] = {}
+        solution, inverses = self._cores.solve(sample, self.bits)
         named = self._name_unknowns(solution)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
@@ -92,11 +80,9 @@ class ScalarSystem:
         self.definitions: dict[Symbol, Quotient] = {}
         self._known = {symbol: field(symbol) for symbol in self._origins}
         solver = self._solver(field)
-        distinct = {key: block for block, (key, _) in reversed(self._cores.items())}
         with _regular():
-            for block in sorted(distinct.values()):
-                groups = [group for group in self._groups if group.head == group.tail == block]
-                self._add_equations(solver, block, groups, named)
+            for block in cores.distinct:
+                self._add_equations(solver, block, cores.groups_in(block), named)
             self._substitute_linear()
             if inverses and not self._reproduces(inverses):
                 raise ZeroDivisionError
@@ -105,7 +91,7 @@ class ScalarSystem:
     def _solver(self, lift: Lift) -> BackSubstitution:
         relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
         matrices = (as_rows(entries, lift) for entries in (self._pencil.constant, self._u, self._v))
-        return BackSubstitution(lift, self._blocks, self._groups, relations, *matrices)
+        return BackSubstitution(lift, self._cores.blocks, self._groups, relations, *matrices)
 
     def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
         entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
@@ -198,7 +184,7 @@ class ScalarSystem:
 
     def witness_at(self, sample: Sample, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
-        return self._witness(sample, self._solve(sample, bits)[0], bits)
+        return self._witness(sample, self._cores.solve(sample, bits)[0], bits)
 
     def fits(self, witness: Witness) -> bool:
         """Tell whether another solution lies on the same component of the equations."""
@@ -220,7 +206,7 @@ class ScalarSystem:
             for block, inverse in inverses.items():
                 g, tiny = solver.core_inverse(block, w, sigma), arb(2) ** -(self.bits // 4)
                 floor = max(abs(x).mid() for x in inverse.entries()) + tiny
-                for (a, i), (b, j) in product(enumerate(self._blocks[block]), repeat=2):
+                for (a, i), (b, j) in product(enumerate(self._cores.blocks[block]), repeat=2):
                     miss = reader.value(g.get(i, {}).get(j, 0)) - inverse[a, b]
                     if not abs(miss).mid() < floor * tiny:
                         return False
@@ -235,48 +221,7 @@ class ScalarSystem:
                 else:
                     yield letter, cumulant_relation(letter.law, len(own))
 
-    def _core(self, block: int) -> tuple[Hashable, Pencil]:
-        """Return a diagonal block, and a key that equal blocks share."""
-        number = {row: k for k, row in enumerate(self._blocks[block])}
-
-        def inside(entries: Entries) -> Entries:
-            pairs = product(number, number)
-            return {(number[i], number[j]): entries[i, j] for i, j in pairs if (i, j) in entries}
-
-        letters = {x: own for x, a in self._pencil.coefficients.items() if (own := inside(a))}
-        sizes = tuple(self._pencil.sizes[row] for row in number)
-        core = Pencil(sizes, 0, inside(self._pencil.constant), letters)
-        return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
-
-    def _solve(self, sample: Sample, bits: int) -> tuple[dict[_Place, acb], dict[int, acb_mat]]:
-        """Return w and σ inside the cores, and G for one core of each kind."""
-        values: dict[_Place, acb] = {}
-        solved, inverses = {}, {}
-        with working_bits(bits):
-            for block, (key, core) in self._cores.items():
-                if not core.coefficients:
-                    continue
-                if key not in solved:
-                    solved[key] = solve_inverse(at_sample(core, sample))
-                    inverses[block] = solved[key][0]
-                (g, energies), rows = solved[key], self._blocks[block]
-                groups = [group for group in self._groups if group.head == group.tail == block]
-                for left, right in product(groups, groups):
-                    if right.letter == left.letter.adjoint:
-                        v = _balls(self._v, left.channels, rows, sample)
-                        u = _balls(self._u, rows, right.channels, sample)
-                        found = {"w": -v * g * u}
-                        if left.letter.law is not None:
-                            energy = energies[letter_at(left.letter, sample)]
-                            found["σ"] = (
-                                _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
-                            )
-                        for name, matrix in found.items():
-                            places = product([name], left.channels, right.channels)
-                            values |= dict(zip(places, matrix.mid().entries(), strict=True))
-        return values, inverses
-
-    def _name_unknowns(self, solution: Mapping[_Place, acb]) -> dict[_Place, tuple[Symbol, int]]:
+    def _name_unknowns(self, solution: Mapping[Place, acb]) -> dict[Place, tuple[Symbol, int]]:
         """Give each entry that is not zero a symbol and a sign; equal entries share them."""
         named = {}
         with working_bits(self.bits):
@@ -293,7 +238,7 @@ class ScalarSystem:
                     self._origins[symbol] = place, sign
         return named
 
-    def _witness(self, sample: Sample, solution: Mapping[_Place, acb], bits: int) -> Witness:
+    def _witness(self, sample: Sample, solution: Mapping[Place, acb], bits: int) -> Witness:
         with working_bits(bits):
             unknowns = {u: solution[place] * sign for u, (place, sign) in self._origins.items()}
         return Witness(self.field, sample, {self.result: acb(0), **unknowns}, bits)
@@ -303,7 +248,7 @@ class ScalarSystem:
         solver: BackSubstitution,
         block: int,
         groups: list[Group],
-        named: Mapping[_Place, tuple[Symbol, int]],
+        named: Mapping[Place, tuple[Symbol, int]],
     ) -> None:
         channels = {channel for group in groups for channel in group.channels}
         own = {place: name for place, name in named.items() if place[1] in channels}
@@ -377,22 +322,8 @@ def _put(element: Quotient, index: int, value: Quotient) -> Quotient:
     return horner(element.top) / horner(element.bottom)
 
 
-def _split(entries: Mapping[_Place, Quotient]) -> tuple[sparse.Rows, sparse.Rows]:
+def _split(entries: Mapping[Place, Quotient]) -> tuple[sparse.Rows, sparse.Rows]:
     matrices: dict[str, sparse.Rows] = {"w": {}, "σ": {}}
     for (name, i, j), value in entries.items():
         matrices[name].setdefault(i, {})[j] = value
     return matrices["w"], matrices["σ"]
-
-
-def _balls(
-    entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample
-) -> acb_mat:
-    zero = sympy.S.Zero
-    return acb_mat(
-        [[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows]
-    )
-
-
-def _left_inverse(matrix: acb_mat) -> acb_mat:
-    adjoint = matrix.conjugate().transpose()
-    return (adjoint * matrix).solve(adjoint, algorithm="approx")

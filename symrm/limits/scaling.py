@@ -5,6 +5,7 @@ coefficients are free of n, its sizes are multiples of n, and each Gaussian in i
 matrix divided by √n. Plain integer sizes are read with n = 1.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import sympy
@@ -57,6 +58,15 @@ def limit_expressions(matrix: Matrix) -> dict[Matrix, Matrix]:
             f"Divide it by {n**order}, or by a multiple of that."
         )
     return parts
+
+
+def loses_terms(matrix: Matrix, parts: Mapping[Matrix, Matrix]) -> bool:
+    """Tell whether the leading parts leave out something of lower order in an expression."""
+    return any(
+        node.rebuild([parts[child] for child in node.children]) != parts[node]
+        for node in walk(matrix)
+        if isinstance(node, Sum | Block)
+    )
 
 
 def displayed(matrix: Matrix) -> Matrix:

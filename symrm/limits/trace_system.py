@@ -39,7 +39,7 @@ def unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
     pencil = plain_pencil(matrix)
     size, outputs = pencil.size, range(pencil.outputs)
 
-    def moved(entries: Entries) -> Entries:
+    def moved(entries: Entries) -> dict[tuple[int, int], Expr]:
         return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
 
     ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}

@@ -1,5 +1,7 @@
 """The limit of the normalised trace of any square expression."""
 
+from collections.abc import Iterable
+
 from sympy import Expr
 
 from symrm.errors import NoMomentsError, UnsupportedError
@@ -7,7 +9,7 @@ from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with
 from symrm.limits.gaussian_equivalence import equivalent_for_trace
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
-from symrm.limits.scaling import limit_expressions
+from symrm.limits.scaling import limit_expressions, loses_terms
 from symrm.limits.trace_system import FixedPointSystem, UnboundedInverseError, fixed_points
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
@@ -16,10 +18,12 @@ from symrm.matrices.expression import (
     Matrix,
     SquareRoot,
     Sum,
+    Zero,
     add,
     as_matrix,
     require_square,
     split_coefficient,
+    walk,
 )
 
 
@@ -44,7 +48,7 @@ def trace(matrix: Matrix) -> Expr:
         return limit_trace(rational)
     except UnboundedInverseError:
         require_defined(parts)
-        unbounded = _unbounded_inverse(parts)
+        unbounded = _unbounded_inverse(parts, parts)
         if unbounded is None:
             raise
     # The whole may be integrable all the same, as 1/(X + 2) is.
@@ -87,6 +91,16 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
     require_square(matrix, "A trace")
     matrix = equivalent_for_trace(matrix)
     parts = limit_expressions(matrix)
+    if isinstance(parts[matrix], Zero) or loses_terms(matrix, parts):
+        # What is of lower order can be left out only if its inverses are bounded.
+        require_defined(parts)
+        kept = set(walk(parts[matrix]))
+        dropped = [node for node, part in parts.items() if part not in kept]
+        if (unbounded := _unbounded_inverse(parts, dropped)) is not None:
+            raise UnsupportedError(
+                f"The order in n of {unbounded} is not known, since 0 lies in the spectrum of "
+                f"the leading part of {unbounded.matrix}. Add a ridge of the same order."
+            )
     whole = without_conjugations(parts[matrix])
     if holds(matrix, SquareRoot):
         require_defined(parts)
@@ -98,8 +112,8 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
     return parts, simplified(whole)
 
 
-def _unbounded_inverse(parts: dict[Matrix, Matrix]) -> Inverse | None:
-    for node in parts:
+def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:
+    for node in nodes:
         if isinstance(node, Inverse):
             inner = parts[node.matrix]
             if all(touches_zero(inner.subs(sample)) for sample in samples(inner, 4)):

@@ -1,0 +1,95 @@
+"""The diagonal blocks of a block triangular pencil, and the numerical solution in each."""
+
+from collections.abc import Hashable
+from itertools import product
+
+import sympy
+from flint import acb, acb_mat
+
+from symrm.exact.balls import to_acb
+from symrm.exact.state import working_bits
+from symrm.limits.channels import Group, find_channels
+from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.triangular import diagonal_blocks
+from symrm.limits.witness import (
+    Sample,
+    at_sample,
+    letter_at,
+    solve_inverse,
+)
+
+# Which matrix ("w" or "σ"), and the row and the column of the entry.
+Place = tuple[str, int, int]
+
+
+class Cores:
+    """A pencil with its diagonal blocks and its channels. Equal blocks are solved once."""
+
+    def __init__(self, pencil: Pencil) -> None:
+        self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
+        block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
+        self.groups, self.u, self.v = find_channels(pencil, block_of)
+        self._cores = {block: self._core(block) for block in range(len(self.blocks))}
+
+    @property
+    def distinct(self) -> list[int]:
+        """The first block of each kind."""
+        return sorted({key: block for block, (key, _) in reversed(self._cores.items())}.values())
+
+    def groups_in(self, block: int) -> list[Group]:
+        return [group for group in self.groups if group.head == group.tail == block]
+
+    def _core(self, block: int) -> tuple[Hashable, Pencil]:
+        """Return a diagonal block, and a key that equal blocks share."""
+        number = {row: k for k, row in enumerate(self.blocks[block])}
+
+        def inside(entries: Entries) -> Entries:
+            pairs = product(number, number)
+            return {(number[i], number[j]): entries[i, j] for i, j in pairs if (i, j) in entries}
+
+        letters = {x: own for x, a in self.pencil.coefficients.items() if (own := inside(a))}
+        sizes = tuple(self.pencil.sizes[row] for row in number)
+        core = Pencil(sizes, 0, inside(self.pencil.constant), letters)
+        return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
+
+    def solve(self, sample: Sample, bits: int) -> tuple[dict[Place, acb], dict[int, acb_mat]]:
+        """Return w and σ inside the cores, and G for one core of each kind."""
+        values: dict[Place, acb] = {}
+        solved, inverses = {}, {}
+        with working_bits(bits):
+            for block, (key, core) in self._cores.items():
+                if not core.coefficients:
+                    continue
+                if key not in solved:
+                    solved[key] = solve_inverse(at_sample(core, sample))
+                    inverses[block] = solved[key][0]
+                (g, energies), rows = solved[key], self.blocks[block]
+                groups = self.groups_in(block)
+                for left, right in product(groups, groups):
+                    if right.letter == left.letter.adjoint:
+                        v = _balls(self.v, left.channels, rows, sample)
+                        u = _balls(self.u, rows, right.channels, sample)
+                        found = {"w": -v * g * u}
+                        if left.letter.law is not None:
+                            energy = energies[letter_at(left.letter, sample)]
+                            found["σ"] = (
+                                _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
+                            )
+                        for name, matrix in found.items():
+                            places = product([name], left.channels, right.channels)
+                            values |= dict(zip(places, matrix.mid().entries(), strict=True))
+        return values, inverses
+
+
+def _balls(
+    entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample
+) -> acb_mat:
+    zero = sympy.S.Zero
+    return acb_mat(
+        [[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows]
+    )
+
+
+def _left_inverse(matrix: acb_mat) -> acb_mat:
+    adjoint = matrix.conjugate().transpose()
+    return (adjoint * matrix).solve(adjoint, algorithm="approx")
