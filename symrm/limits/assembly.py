@@ -62,7 +62,7 @@ class _Builder:
 
     def new_rows(self, size: Expr) -> range:
         start = len(self.sizes)
-        self.sizes += [part / n if part.has(n) else part for part in self._cut(size)]
+        self.sizes += [part.xreplace({n: sympy.S.One}) for part in self._cut(size)]
         ROWS.require(len(self.sizes))
         return range(start, len(self.sizes))
 
