@@ -53,7 +53,7 @@ def check(
         A law (by default ``law(matrix)``), an equation in ``rm.z`` and ``rm.S``, the moments from
         order 1 on, a density function, or a value of `trace` or `expected_trace`.
     n, trials : int, optional
-        By default, enough to notice an error of about 1%.
+        By default, enough to notice a variance that is off by 2%.
     rng, entries, executor
         As in `eigenvalues`.
 
