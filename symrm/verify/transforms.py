@@ -65,7 +65,7 @@ def transform_of_density(
 
     def tails(u: float) -> ComplexArray:
         reach = width * (1 / u - 1)
-        return (kernel(left - reach) + kernel(right + reach)) * width / u**2
+        return np.asarray((kernel(left - reach) + kernel(right + reach)) * width / u**2, complex)
 
     # Margins beside each cut catch the edges of the support, and 0 is the usual hard edge.
     margins = np.concatenate([cuts[1:] + np.diff(cuts) / 2, cuts[:-1] - np.diff(cuts) / 2])

@@ -31,7 +31,7 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
     slopes = nodes @ (logs + np.log(np.abs(values) + 1e-300)) / (nodes @ nodes)
     logs = logs - logs[0] - slopes * nodes[:, None]
     waves = values * np.exp(logs - logs.max(axis=0))
-    series = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
+    series: Any = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
 
     # The chance that two roots share a cell is then a few per cent for β = 1, at any size.
     grid = np.linspace(-1, 1, int(50 * np.sqrt(size)))
