@@ -31,7 +31,7 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
     slopes = nodes @ (logs + np.log(np.abs(values) + 1e-300)) / (nodes @ nodes)
     logs = logs - logs[0] - slopes * nodes[:, None]
     waves = values * np.exp(logs - logs.max(axis=0))
-    series: Any = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
+    series = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
 
     # The chance that two roots share a cell is then a few per cent for β = 1, at any size.
     grid = np.linspace(-1, 1, int(50 * np.sqrt(size)))
@@ -60,7 +60,7 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | Non
     return roots
 
 
-def _sign_changes(series: Floats, on_grid: Floats, start: int) -> tuple[Any, Any, Floats]:
+def _sign_changes(series: Floats, on_grid: Any, start: int) -> tuple[Any, Any, Floats]:
     """Return the panel and the cell of each sign change, and where in the cell a chord crosses."""
     sampled = series[:, start : start + _PANELS_AT_ONCE].T @ on_grid
     panel, cell = np.nonzero(np.diff(sampled > 0, axis=1))
