@@ -356,7 +356,8 @@ class FadedChart(Chart):
     def variable(self, d: Any) -> Any:
         return d
 
-    distance = variable
+    def distance(self, t: Any) -> Any:
+        return t
 
     def density(self, d: Any) -> Any:
         d = np.asarray(d)
@@ -368,7 +369,13 @@ class FadedChart(Chart):
     def mass(self, d: Any) -> Any:
         return d * 0.0
 
-    distance_for = weight = _innermost_mass = mass
+    def distance_for(self, mass: Any) -> Any:
+        return mass * 0.0
+
+    def weight(self, t: FloatArray) -> FloatArray:
+        return np.zeros_like(t)
+
+    _innermost_mass = weight
 
 
 def make_chart(spectrum: Spectrum, end: End, origin: Point, span: float) -> Chart:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from flint import acb, arb
@@ -18,7 +19,7 @@ from symrm.exact.roots import in_radicals
 from symrm.exact.state import current_bits, working_bits
 
 FloatArray = NDArray[np.float64]
-ComplexArray = NDArray[np.complex128]
+ComplexArray = NDArray[Any]  # complex128, which NumPy's stubs lose track of in arithmetic
 Estimate = tuple[ComplexArray, ComplexArray, ComplexArray]
 _MINUS_INFINITY = -oo
 

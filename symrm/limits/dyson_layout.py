@@ -8,7 +8,7 @@ unknowns are the coordinates of U in a basis of Hermitian matrices.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import acb, acb_mat
@@ -38,8 +38,8 @@ class Term:
 class Matrices(NamedTuple):
     """In floats or in balls. A letter's coefficient is V[:, target] · core · V[:, source]*."""
 
-    constant: ComplexArray | acb_mat
-    frames: ComplexArray | acb_mat
+    constant: Any
+    frames: Any
     cores: list
 
 

@@ -28,7 +28,7 @@ class Response(NamedTuple):
 
     value: ComplexArray
     sandwiches: list[tuple[ComplexArray, ComplexArray]]
-    noise: FloatArray | float = 0.0
+    noise: FloatArray
     in_gap: BoolArray | bool = True  # whether a Hermitian H gives a Hermitian value
 
 
@@ -66,8 +66,10 @@ class _Linear(Rule):
     def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
         variance, mean = self._floats
         left, right = variance * core, core.conj().T
-        constant = mean * core if mean else 0
-        return Response(left @ block @ right - constant, [(left, right)], ROUNDING * abs(constant))
+        constant = mean * core
+        return Response(
+            left @ block @ right - constant, [(left, right)], ROUNDING * np.abs(constant)
+        )
 
     def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
         value = core * block * adjoint(core) * to_arb(self._variance)

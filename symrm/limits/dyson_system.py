@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from flint import acb, acb_mat
+from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
@@ -47,11 +48,9 @@ class DysonSystem(System):
 
     def _is_plain(self) -> bool:
         """Tell whether the numbers are too short and too alike to nearly cancel one another."""
-        numbers = list(self.layout.pencil.scalars)
-        for part in self.parts:
-            if not isinstance(part, DiscretePart) or len(part.points) > 100:
-                return False
-            numbers += [number for atom in part.law.atoms().items() for number in atom]
+        if any(isinstance(part, DiscretePart) and len(part.points) > 100 for part in self.parts):
+            return False
+        numbers = [*self.layout.pencil.scalars, *_numbers(tuple(part.law for part in self.parts))]
         digits = [abs(side) for x in numbers for side in abs(x).as_numer_denom()]
         sizes = np.abs(
             np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)])
@@ -147,13 +146,18 @@ class DysonSystem(System):
             seen = whole if rule.stand_in is None else next(resolvents)
             source, target, part = term.source, term.target, layout.unknowns_in(term.target)
             response = rule.respond(core, seen.framed[:, source, source])
-            rate, error = 0, response.noise
+            rate, error = np.zeros_like(response.value), response.noise
             for left, right in response.sandwiches:
                 sides = left @ seen.framed[:, source], seen.framed[:, :, source] @ right
                 jacobian[:, part] -= layout.derivatives(target, *sides)
                 rate = rate + left @ seen.rate[:, source, source] @ right
                 squares = np.abs(left) ** 2 @ seen.variance[:, source, source] @ np.abs(right) ** 2
                 error = error + ROUNDING * np.sqrt(squares)
+            # An entry that vanishes by symmetry takes its unit from the diagonal.
+            units = np.sqrt(
+                np.diagonal(error + ROUNDING * np.abs(response.value), axis1=1, axis2=2)
+            )
+            error = np.maximum(error, 0.1 * units[:, :, None] * units[:, None])
             if rule.stand_in is not None:
                 jacobian[:, part, part] = 0
             residual[:, part] -= layout.coordinates(target, response.value)
@@ -206,7 +210,7 @@ class DysonSystem(System):
                 seen = self._ball_resolvent(
                     _replaced(energy, term, -core * to_arb(rule.stand_in)), z
                 )
-            frame = submatrix(frames, range(frames.nrows()), range(layout.width)[term.source])
+            frame = submatrix(frames, range(layout.pencil.size), range(layout.width)[term.source])
             value, hermitian = rule.precise(core, adjoint(frame) * seen * frame)
             start = layout.unknowns_in(term.target).start
             for index, entry in enumerate(layout.ball_coordinates(term.target, value), start):
@@ -219,7 +223,7 @@ class DysonSystem(System):
         return residual, value
 
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
-        finite = np.isfinite(direction + tolerance).all(axis=1)
+        finite = np.isfinite((direction + tolerance).sum(axis=1))
         values = np.linalg.eigvalsh(self.layout.matrix(np.where(finite[:, None], direction, 0)))
         slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
         return finite & (values[:, 0] >= -slack)
@@ -256,6 +260,14 @@ class DysonSystem(System):
         return total
 
 
+def _numbers(argument: object) -> Iterator[Expr]:
+    """Yield the parameters of laws, however they are nested."""
+    if isinstance(argument, Expr) and argument.is_number:
+        yield argument
+    for item in argument if isinstance(argument, tuple) else getattr(argument, "_arguments", ()):
+        yield from _numbers(item)
+
+
 def _replaced(energy: acb_mat, term: Term, block: acb_mat) -> acb_mat:
     result = acb_mat(energy)
     for i, row in enumerate(block.tolist(), term.target.start):
@@ -268,7 +280,7 @@ class _Resolvent:
     """A stack of inverses G, with V* G V, its rate of change in z and its squared noise."""
 
     def __init__(
-        self, matrices: ComplexArray, sizes: FloatArray, frames: ComplexArray, direction: FloatArray
+        self, matrices: ComplexArray, sizes: np.ndarray, frames: ComplexArray, direction: np.ndarray
     ) -> None:
         self.inverse = inverse = invert(matrices)
         self.right, self.left = inverse @ frames, frames.conj().T @ inverse

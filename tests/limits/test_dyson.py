@@ -57,6 +57,13 @@ def test_moments_of_the_density(matrix):
         assert law.expect(lambda t, k=order: t**k) == pytest.approx(moments[order - 1], rel=1e-10)
 
 
+def test_unknowns_that_vanish_by_symmetry():
+    H, B = rm.Haar("H"), rm.Invariant("B", rm.Arcsine())
+    law = by_dyson(B * H + H.T * B + H * B * B * H.T)
+    series = -sum(float(m) / 100j ** (k + 1) for k, m in enumerate([1, *law.moments(10)]))
+    assert law.stieltjes(100j) == pytest.approx(series, rel=1e-10)
+
+
 def test_the_route_for_many_unknowns(monkeypatch):
     matrix, x = X * Y + Y * X + X, np.linspace(-5, 5, 7)
     expected = by_dyson(matrix).pdf(x)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -51,8 +51,8 @@ class DensitySpectrum(SummedSpectrum):
                     x - end.ball() if end.is_finite and end.value != origin.value else arb(0)
                     for end in self._ends
                 )
-                values = [density(x + d, left + d, -right - d) for d in offsets.ravel().tolist()]
-            return np.array(values, float).reshape(offsets.shape), 0.0
+                balls = [density(x + d, left + d, -right - d) for d in offsets.ravel().tolist()]
+            return np.array(balls, float).reshape(offsets.shape), 0.0
         nearest, remainder = origin.floats
         with np.errstate(all="ignore"):
             if not nearest or all(origin.value != point.value for point in self._breaks):
@@ -112,13 +112,13 @@ class DensitySpectrum(SummedSpectrum):
             innermost, offsets = (
                 (offsets[:2], offsets[1:]) if side > 0 else (offsets[-2:], offsets[:-1])
             )
-        panels, kinks = fit_panels(
-            lambda _, d: self._at(origin, d), origin.floats[0], offsets.tolist()
-        )
+        panels, kinks = fit_panels(partial(self._at, origin), origin.floats[0], offsets.tolist())
         if innermost is not None and (exponent := self._exponent(end, side)[0]) > -1:
             # What is left beside the end only has to carry the right mass.
             level = self._at(origin, np.array([innermost.sum()]))[0][0] / (1 + exponent)
-            last = Panel(origin.floats[0], *innermost, np.full_like(panels[0].values, level))
+            last = Panel(
+                origin.floats[0], innermost[0], innermost[1], np.full_like(panels[0].values, level)
+            )
             panels.insert(0 if side > 0 else len(panels), last)
         return panels, kinks
 

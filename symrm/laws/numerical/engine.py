@@ -127,5 +127,5 @@ class NewtonSpectrum(Spectrum):
         return heights / math.pi
 
 
-def _row(step: Step, found: np.ndarray, index: int) -> Step | None:
+def _row(step: Step, found: np.ndarray, index: int | np.integer) -> Step | None:
     return step[[index]] if found[index] else None

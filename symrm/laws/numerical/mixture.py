@@ -23,7 +23,7 @@ class MixtureSpectrum(SummedSpectrum):
 
     def estimate(self, z: ComplexArray) -> Estimate:
         terms = zip(self._spectra, self._weights, strict=True)
-        return tuple(sum(float(weight) * np.array(estimate(part, z)) for part, weight in terms))  # type: ignore[return-value, arg-type]
+        return tuple(sum(float(weight) * np.array(estimate(part, z)) for part, weight in terms))  # type: ignore[arg-type]
 
     def _ball(self, z: acb) -> acb:
         terms = zip(self._spectra, self._weights, strict=True)

@@ -244,6 +244,7 @@ def descend(
     ratio = np.full(len(z), 0.3)
     power = np.zeros(u.shape)  # the slope goes like offset**power
     ready = np.abs(offset) < 0.1 * rough(z).imag
+    failures, patience = np.zeros(len(z)), 200 if u.dtype == object else 20
     for _ in range(600):
         index = np.flatnonzero(alive & (offset != 0))
         if not index.size:
@@ -271,7 +272,8 @@ def descend(
         surprise = step.norm(rough(step.u - last.u) - move) / step.norm(step.slope) / np.abs(target)
         boldness = np.where(good, np.where(surprise < 0.3, 2, np.where(surprise < 1, 1.3, 1)), 0.4)
         ratio[index] = np.maximum(ratio[index] ** np.where(landing, 1, boldness), 1e-5)
-        alive[index] = good | (~final & (ratio[index] < 0.995))
+        failures[index] += ~good
+        alive[index] = good | (~final & (ratio[index] < 0.995) & (failures[index] < patience))
         state[index[good]], offset[index[good]] = step[good], target[good]
     return state, offset
 

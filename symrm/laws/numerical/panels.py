@@ -17,8 +17,8 @@ _NEAR = 2.5  # |s - 1| + |s + 1| below which Gauss's rule for 1/(t - s) on [-1, 
 _MOST_PANELS = 5000
 _WORK = 2**16
 
-#: The density at anchor + offsets, and its relative noise.
-Density = Callable[[float, FloatArray], tuple[FloatArray, FloatArray | float]]
+#: The density at offsets from the anchor, and its relative noise.
+Density = Callable[[FloatArray], tuple[FloatArray, FloatArray | float]]
 
 
 @cache
@@ -26,7 +26,7 @@ def _rule() -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return Gauss's nodes and weights, and the map from values to Legendre coefficients."""
     roots = [arb.legendre_p_root(_NODES, k, weight=True) for k in reversed(range(_NODES))]
     nodes, weights = np.array(roots, float).T
-    return nodes, weights, np.linalg.inv(legendre.legvander(nodes, _NODES - 1)).T
+    return nodes, weights, np.linalg.inv(legendre.legvander(nodes, _NODES - 1)).T.astype(float)
 
 
 class Panel(NamedTuple):
@@ -40,10 +40,12 @@ class Panel(NamedTuple):
 
 def fit_panels(
     density: Density, anchor: float, breaks: Sequence[float]
-) -> tuple[list[Panel], list[float]]:
-    """Halve panels until the density is resolved; return them, and the kinks and jumps met."""
+) -> tuple[list[Panel], list[tuple[float, float]]]:
+    """Halve panels until the density is resolved; return them, and each kink with its error."""
     nodes, _, to_coefficients = _rule()
-    pending, panels, kinks = np.array(list(pairwise(breaks))), [], []
+    pending = np.array(list(pairwise(breaks)))
+    panels: list[Panel] = []
+    kinks: list[tuple[int, float, float]] = []
     # Two more points beside the ends show a kink that lies beyond the outermost nodes.
     rims = np.array([-1 + 1e-9, 1 - 1e-9])
     to_rims, shares = (
@@ -54,7 +56,7 @@ def fit_panels(
         if len(panels) + len(pending) > _MOST_PANELS:
             raise AccuracyError("SciPy's density is too noisy or too rough to integrate to 1e-10.")
         low, high = pending.T
-        values, noise = density(anchor, low[:, None] + (high - low)[:, None] * (shares + 1) / 2)
+        values, noise = density(low[:, None] + (high - low)[:, None] * (shares + 1) / 2)
         if not np.isfinite(values).all():
             raise AccuracyError("SciPy's density is not finite everywhere inside its support.")
         values, at_rims = values[:, :-2], values[:, -2:]
@@ -62,15 +64,15 @@ def fit_panels(
         tail = np.abs(values @ to_coefficients[:, -3:]).max(axis=1)
         tail = np.maximum(tail, np.abs(values @ to_rims - at_rims).max(axis=1) / 20)
         tolerance = 2e-15 * min(2**depth, 200) * (1 + np.abs(np.log(peak + 1e-300)) / 4)
-        tolerance += 8 * (noise[:, :-2].max(axis=1) if np.ndim(noise) else noise)
+        tolerance += 8 * (noise[:, :-2].max(axis=1) if isinstance(noise, np.ndarray) else noise)
         # A small range keeps the error relative, which thin tails need.
         good = ((tail <= tolerance * peak) & (peak <= 1e3 * least)) | (peak < 1e-300)
         narrow = (high - low < 2e-15 * np.maximum(abs(anchor), np.abs(low))) | (depth == 59)
         done = good | narrow
         values[peak < 1e-300] = 0
         panels += [
-            Panel(anchor, *ends, row)
-            for ends, row in zip(pending[done].tolist(), values[done], strict=True)
+            Panel(anchor, start, stop, row)
+            for (start, stop), row in zip(pending[done].tolist(), values[done], strict=True)
         ]
         if depth > 26:
             kinks += [(depth, anchor + (a + b) / 2, b - a) for a, b in pending[done].tolist()]
@@ -122,7 +124,7 @@ class PanelTransform:
         """Return S and S' for Im z >= 0."""
         size = max(1, 8 * _WORK // self._offsets.size)
         parts = [self._transform(z[start : start + size]) for start in range(0, len(z), size)]
-        return tuple(np.concatenate(parts, axis=1))  # type: ignore[return-value]
+        return tuple(np.concatenate(parts, axis=1))
 
     def _transform(self, z: ComplexArray) -> ComplexArray:
         low, high, near = self._near(z)
@@ -146,7 +148,7 @@ class PanelTransform:
         shared = near & np.roll(near, -1, axis=1) & self._joined
         terms[1] += np.where(shared[rows, panels - 1], 0, self._ends[0, panels] / low)
         terms[1] -= np.where(shared[rows, panels], 0, self._ends[1, panels] / high)
-        np.add.at(total, (slice(None), rows), terms)
+        np.add.at(total.T, rows, terms.T)
         return total
 
     def in_balls(self, z: acb) -> acb:

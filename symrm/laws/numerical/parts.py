@@ -110,9 +110,10 @@ class Part:
         return min(points) < 0, max(points) > 0
 
     def tails(self) -> Tails:
+        if not self.ends:
+            return None, None
         left, right = (
-            end if end and not end.point.is_finite else None
-            for end in (self.ends or [None])[:1] + (self.ends or [None])[-1:]
+            None if end.point.is_finite else end for end in (self.ends[0], self.ends[-1])
         )
         return left, right
 

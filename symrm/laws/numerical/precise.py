@@ -126,8 +126,8 @@ def _iterate(
     is_sharp: Callable[[acb, acb], bool],
 ) -> tuple[list[acb], acb, acb | None, Solver]:
     """Iterate until S is sharp or the current precision is used up; no error means failure."""
-    precision = current_bits()
-    units = _units(u)
+    precision, floor = current_bits(), _size(u) / 10_000
+    units = [(abs(entry) + floor).mid() for entry in u]
     last_size, last_value, setbacks = None, acb(0), 0
     for _ in range(60 + precision // 8):
         residual, value = equations.precise(u, z)

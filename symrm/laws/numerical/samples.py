@@ -183,9 +183,8 @@ def _is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool
     slopes = [(left.growth * width, right.growth * width)]
     if origin is not None:
         near, far = left.x - origin, right.x - origin
-        slopes.append(
-            tuple(s.growth * (s.x - origin) * math.log(far / near) for s in (left, right))
-        )  # type: ignore[arg-type]
+        span = math.log(far / near)
+        slopes.append((left.growth * near * span, right.growth * far * span))
     # Far out in a thin tail, only bends that are large beside the fall itself mean anything.
     allowed = max(1, abs(rise) / 4)
     return any(

@@ -25,9 +25,9 @@ _SHARES = np.array([0.26, 0.51, 0.76])  # where a pair is split
 
 def _outer_first(pair: Pair) -> tuple[Sample, Sample] | None:
     """Return the samples if one is in a bulk and the other outside it, or far out in its tail."""
-    outer, inner = sorted(pair[:2], key=lambda each: (not each.in_gap, each.value.imag))  # type: ignore[attr-defined, union-attr]
+    outer, inner = sorted(pair[:2], key=lambda each: (not each.in_gap, each.value.imag))
     is_outside = outer.in_gap or outer.value.imag < 1e-5 * inner.value.imag
-    return (outer, inner) if is_outside and not inner.in_gap else None  # type: ignore[return-value]
+    return (outer, inner) if is_outside and not inner.in_gap else None
 
 
 class Scan:

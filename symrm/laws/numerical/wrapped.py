@@ -68,6 +68,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     if ends.shape != (2,) or not ends[0] <= ends[1]:
         found = "arrays as parameters" if ends.shape != (2,) else "parameters that SciPy rejects"
         raise InputError(f"from_scipy needs one valid distribution, but this one has {found}.")
+    family: Any
     if not hasattr(distribution, "dist"):
         kind = type(distribution)
         if not (kind.__name__ in _NEW_STYLE and kind is getattr(stats, kind.__name__, kind)):
@@ -79,13 +80,11 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1, **dict(zip(names, distribution.args, strict=False))}
         *shapes, location, scale = ((given | distribution.kwds)[name] for name in names)
-    standard = family(*shapes)
-    if type(getattr(stats, str(family.name), None)) is not type(family) or any(
-        map(np.ndim, shapes)
-    ):
+    standard, family_name = family(*shapes), str(family.name)
+    if type(getattr(stats, family_name, None)) is not type(family) or any(map(np.ndim, shapes)):
         return Source("", (), standard, standard), as_exact(location), as_exact(scale)
     exact = tuple(as_exact(x) if math.isfinite(x) else x * sympy.oo for x in shapes)
-    return Source(family.name, exact, standard), as_exact(location), as_exact(scale)
+    return Source(family_name, exact, standard), as_exact(location), as_exact(scale)
 
 
 class Wrapped(Law):
