@@ -240,7 +240,12 @@ class LogChart(Chart):
         breaks, step = [0.0], 0.5
         while step > max(0.01, -breaks[-1] / 50) and breaks[-1] > -550:
             t = np.array([max(breaks[-1] - step, -600)])
-            density = self._sample(np.exp(t))[0]
+            try:
+                density = self._sample(np.exp(t))[0]
+            except AccuracyError:
+                if breaks[-1] > -200:
+                    raise
+                break  # so deep that derivatives overflow
             if _TINY < density < 1 / _TINY and density * self._jacobian(t)[0] > _TINY:
                 breaks.append(t[0])
                 step = min(2 * step, -t[0])

@@ -28,7 +28,7 @@ def numerical(law):
 BOTH_ROUTES = {
     "gap": lambda: free_add(Discrete([-3, 3]), Semicircle()),
     "cusp": lambda: free_add(Discrete([-1, 1]), Semicircle()),
-    "tails": lambda: free_add(rm.Cauchy(), Semicircle()),
+    "tails": lambda: rm.free_multiply(Discrete([1, 3]), rm.Cauchy()),
     "atoms": lambda: free_add(Discrete([0, 1], [0.75, 0.25]), Discrete([0, 1], [2 / 3, 1 / 3])),
     "tiny bulk": lambda: free_add(Discrete([0, 1000], [1 - 1e-9, 1e-9]), Semicircle()),
     "shifted": lambda: free_add(Discrete([1e8, 1e8 + 3]), Semicircle()),
@@ -57,7 +57,9 @@ def test_both_routes_agree(name):
     x = np.concatenate([exact.ppf([0.51, 0.93]), *(bounded @ [1 - s, s] for s in (1e-9, 0.3, 0.9))])
     assert_allclose(ours.pdf(x), exact.pdf(x), rtol=1e-10)
     assert_allclose(ours.cdf(x), exact.cdf(x), rtol=1e-10)
-    z = np.array([x[1] + 0.3j * abs(x[1] - x[0]), x[-1], 1e9 * x[1], -7.3 * x[1] + 1e-9j * abs(x[1])])
+    z = np.array(
+        [x[1] + 0.3j * abs(x[1] - x[0]), x[-1], 1e9 * x[1], -7.3 * x[1] + 1e-9j * abs(x[1])]
+    )
     assert_allclose(ours.stieltjes(z), exact.stieltjes(z), rtol=1e-10)
     assert abs(ours.pdf(x[-1], dps=30) - exact.pdf(x[-1], dps=30)) <= 1e-28 * exact.pdf(x[-1])
 
@@ -72,7 +74,9 @@ def test_the_transform_of_a_symmetric_law_vanishes_at_zero():
 
 
 def test_edges_of_a_population_to_many_digits():
-    edges = [end for interval in numerical(SampleCovariance([3, 15], 0.2)).support() for end in interval]
+    edges = [
+        end for interval in numerical(SampleCovariance([3, 15], 0.2)).support() for end in interval
+    ]
     known = "1.169537894400702006692250 4.652343117391229966817521 7.437545767698829082865084"
     for edge, digits in zip(edges, known.split(), strict=False):
         assert abs(sympy.N(edge, 30) - sympy.Float(digits, 30)) < 1e-23
@@ -110,8 +114,17 @@ def test_sums_by_blocks_match_direct_sums():
 
 def test_a_numerical_law_can_be_composed_further():
     inner = SampleCovariance(np.linspace(1, 2, 80), 0.25)
-    law = free_add(inner, Arcsine())
+    law = free_add(inner, Semicircle())
     assert law.expect(lambda t: t**4) == pytest.approx(float(law.moments(4)[3]), rel=1e-10)
+
+
+def test_an_image_beside_a_critical_value():
+    law = rm.mixture([Arcsine(0, 3), Semicircle()], [0.1, 0.9]).pushforward(
+        lambda t: t**2 + 2.75 * t
+    )
+    root = np.sqrt(2.0**-17)
+    expected = 0.9 * Semicircle().pdf([-1.375 - root, -1.375 + root]).sum() / (2 * root)
+    assert numerical(law).pdf(-121 / 64 + 2.0**-17) == pytest.approx(expected, rel=1e-10)
 
 
 def test_edges_survive_pickling():

@@ -93,6 +93,9 @@ def _beta(a: Expr, b: Expr, low: int = 0) -> Family:
         return sympy.Add(*terms)
 
     def transform(z: acb) -> acb:
+        if a == b == 1:
+            logarithm = (length / (low - z)).log1p()
+            return acb(logarithm.real, abs(logarithm.imag)) / length
         flags = {
             "ab": _is_whole(a),
             "ac": _is_whole(a + b),

@@ -100,7 +100,9 @@ class PanelTransform:
         self._offsets = self._lows[:, None] + self._halves[:, None] * (nodes + 1)
         self.points = self._anchors[:, None] + self._offsets
         self.masses = values * weights * self._halves[:, None]
-        series = values @ to_coefficients
+        levels = values[:, _NODES // 2]  # without them, the transform adds less rounding error
+        series = (values - levels[:, None]) @ to_coefficients
+        series[:, 0] += levels
         slopes = np.pad(legendre.legder(series, axis=1), ((0, 0), (0, 1))) / self._halves[:, None]
         self._series = np.array([series, slopes])
         self._ends = np.array([series @ (-1.0) ** np.arange(_NODES), series.sum(axis=1)])
@@ -136,7 +138,7 @@ class PanelTransform:
         rows, panels = np.nonzero(near)
         low, high = low[rows, panels], high[rows, panels]
         # On a joint the logarithms of the two panels cancel, so any small distance will do.
-        low, high = (np.where(end == 0, -1e-100j, end) for end in (low, high))
+        low, high = (np.where(end == 0, -1e-25j, end) for end in (low, high))
         s = -(low + high) / (2 * self._halves[panels])
         # q_k = ∫ P_k(t)/(t - s) dt follows the recurrence of the P_k.
         ratio = high / low

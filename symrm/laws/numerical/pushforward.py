@@ -17,6 +17,7 @@ from flint import acb, acb_poly, arb, arb_poly
 from numpy.polynomial.polynomial import polyder, polyval
 from sympy import Expr, Rational
 
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
@@ -26,6 +27,7 @@ from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.estimates import ball_transform, estimate
 from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
+from symrm.laws.numerical.roots import ball_roots, float_roots
 from symrm.laws.numerical.system import ROUNDING
 from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Stretch
 
@@ -62,7 +64,7 @@ class PushforwardSpectrum(SummedSpectrum):
         moving = (top[:, None] - bottom[:, None] * z)[..., None]  # power, point, root
         sizes = (np.abs(top)[:, None] + np.abs(bottom[:, None] * z))[..., None]
         slopes, bends = polyder(moving), polyder(moving, 2)
-        t = _roots(moving[..., 0].T)
+        t = float_roots(moving[..., 0].T)
         t -= polyval(t, moving, False) / polyval(t, slopes, False)
         slope, bend = polyval(t, slopes, False), polyval(t, bends, False)
         rate = polyval(t, bottom) / slope  # 1/f'(t)
@@ -91,19 +93,11 @@ class PushforwardSpectrum(SummedSpectrum):
         """Return each t with f(t) = z and 1/f'(t), or None if two of them meet or one is lost."""
         top, bottom = (acb_poly(list(map(to_arb, side))) for side in (self._top, self._bottom))
         moving = top - bottom * z
-        if moving[self._degree].contains(0):
+        roots = None if moving[self._degree].contains(0) else ball_roots(moving)
+        if roots is None:
             return None
-        try:
-            roots = moving.roots(maxprec=2 * current_bits())
-        except ValueError:
-            return None
-        slope, pairs = moving.derivative(), []
-        for root in roots:
-            t = acb(root.real) if z.imag == 0 and root.imag.contains(0) else root
-            for _ in range(current_bits().bit_length() + 2):
-                t = t.mid() - moving(t.mid()) / slope(t.mid())
-            pairs.append((t, bottom(t) / slope(t)))
-        return pairs
+        roots = [acb(t.real) if z.imag == 0 and t.imag.contains(0) else t for t in roots]
+        return [(t, bottom(t) / moving.derivative()(t)) for t in roots]
 
     def _ball(self, z: acb) -> acb:
         pairs, on_axis, blur = self._preimages(z), z.imag == 0, arb(1)
@@ -220,7 +214,11 @@ class PushforwardSpectrum(SummedSpectrum):
                         break
             if not pairs:  # f takes this very value at infinity, or at a critical point elsewhere
                 with working_bits(bits):
-                    pairs = self._preimages(origin.plus(offset * (1 + 2**-52))) or []
+                    pairs = self._preimages(origin.plus(offset * (1 + 2**-52)))
+            if not pairs:
+                raise AccuracyError(
+                    f"The preimages of {origin.plus(offset)} could not be told apart."
+                )
             with working_bits(min(bits, 128 + lost)):
                 for t, rate in pairs:
                     if t.imag == 0 and (place := self._place(t.real)):
@@ -247,15 +245,3 @@ class PushforwardSpectrum(SummedSpectrum):
 
 
 _ZERO = Point(sympy.S.Zero)
-
-
-def _roots(coefficients: ComplexArray) -> ComplexArray:
-    """Return the roots of each row; a real polynomial has exactly real or paired ones."""
-    count, degree = len(coefficients), coefficients.shape[1] - 1
-    companions = np.zeros((count, degree, degree), complex) + np.eye(degree, k=-1)
-    companions[:, :, -1] = -coefficients[:, :-1] / coefficients[:, -1:]
-    finite, real = np.isfinite(companions).all(axis=(1, 2)), ~coefficients.imag.any(axis=1)
-    roots = np.full((count, degree), np.nan, complex)
-    roots[finite & real] = np.linalg.eigvals(companions[finite & real].real)
-    roots[finite & ~real] = np.linalg.eigvals(companions[finite & ~real])
-    return roots
