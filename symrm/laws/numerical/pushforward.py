@@ -100,26 +100,27 @@ class PushforwardSpectrum(SummedSpectrum):
         return [(t, bottom(t) / moving.derivative()(t)) for t in roots]
 
     def _ball(self, z: acb) -> acb:
-        pairs, on_axis, blur = self._preimages(z), z.imag == 0, arb(1)
-        if pairs is None:
-            # The terms are singular but their sum need not be, so it is taken from just above.
-            size = (arb(1) if z == 0 else abs(z)) * arb((1, -current_bits() // 2))
-            z = (z + acb(0, size)).mid()
-            pairs, blur = self._preimages(z), arb(1, (1, -current_bits() // 5))
+        if (pairs := self._preimages(z)) is not None:
+            return self._sum(z, pairs)
+        # The terms are singular but their sum need not be, so it is taken from just above.
+        height = (arb(1) if z == 0 else abs(z)) * arb((1, -current_bits() // 2))
+        above = (z + acb(0, height)).mid()
+        if (pairs := self._preimages(above)) is None:
+            return acb("nan")
+        total, blur = self._sum(above, pairs), arb((1, -current_bits() // 5))
+        in_gap = z.imag == 0 and total.imag < abs(total) * blur
+        return (acb(total.real) if in_gap else total) * arb(1, blur)
+
+    def _sum(self, z: acb, pairs: list[tuple[acb, acb]]) -> acb:
         lead = to_arb(self._bottom[-1])
-        total, in_gap = lead / (to_arb(self._top[-1]) - lead * z), on_axis and blur == 1
-        for t, rate in pairs or [(acb("nan"), acb("nan"))]:
+        total, in_gap = lead / (to_arb(self._top[-1]) - lead * z), z.imag == 0
+        for t, rate in pairs:
             value = ball_transform(self._source, t)
             if t.imag == 0:
                 in_gap &= value.imag == 0
                 value = value.conjugate() if rate.real < 0 else value
             total += value * rate
-        total *= blur
-        return (
-            acb(total.real)
-            if in_gap or (on_axis and blur != 1 and total.imag < abs(total) * blur.rad())
-            else total
-        )
+        return acb(total.real) if in_gap else total
 
     @cached_property
     def _specials(self) -> list[_Special]:
