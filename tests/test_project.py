@@ -1,0 +1,51 @@
+"""Rules that hold for the package as a whole."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from docs.generate import PAGES
+
+ROOT = Path(__file__).parent.parent
+LAYERS = """errors progress exact combinatorics laws matrices limits finite derivations statistics
+learning verify testing cli __main__""".split()  # noqa: SIM905
+
+
+def imported_layers(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, layer, *_ = [*(prefix + alias.name).split("."), "cli"]
+                if package == "symrm":
+                    yield layer if layer in LAYERS else "cli"
+
+
+def test_imports_follow_the_layers():
+    for path in (ROOT / "symrm").rglob("*.py"):
+        own = path.relative_to(ROOT / "symrm").parts[0].removesuffix(".py")
+        for layer in imported_layers(path) if own != "__init__" else ():
+            assert LAYERS.index(layer) <= LAYERS.index(own), f"{path} imports {layer}"
+
+
+def test_the_import_leaves_out_the_heavy_libraries():
+    script = "import sys, symrm; print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert not {"scipy", "matplotlib", "networkx", "tqdm", "sympy.stats"} & set(run.stdout.split())
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_generated_pages_are_current(page):
+    found = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert found == PAGES[page](), "run: python docs/generate.py"
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+        for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
