@@ -176,3 +176,17 @@ def test_no_finite_variance(activation):
 def test_not_an_activation(activation):
     with pytest.raises(rm.InputError):
         rm.theta(activation)
+
+
+@pytest.mark.parametrize("left, width", [(0.31, 0.01), (-2.4567, 2e-4), (1e-3, 1e-4)])
+def test_a_narrow_bump_in_a_callable_is_found(left, width):
+    from scipy.stats import norm
+
+    sigma = rm.as_activation(lambda x: x + 100.0 * ((left < x) & (x < left + width)))
+    mass = norm.cdf(left + width) - norm.cdf(left)
+    assert float(sigma.mean()) == pytest.approx(100 * mass, rel=1e-10)
+
+
+def test_a_mean_without_a_closed_form_goes_through_lambdify():
+    x = sympy.Symbol("x")
+    assert sympy.lambdify(x, x * rm.theta("tanh")[0])(1.0) == pytest.approx(0.3942944903978412)

@@ -1,7 +1,8 @@
 """Functions known only by their float values: Gaussian quadrature, kinks and derivatives.
 
 The line is cut into panels, halved until a Chebyshev interpolant fits the function on each. The
-nodes include both ends of a panel, so a kink or a jump cannot hide between two of them.
+nodes include both ends of a panel, so a kink or a jump cannot hide between two of them. A narrow
+bump can, so the interpolants are then compared with the function on a far finer grid.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,12 @@ _ROUNDING = 2.0**-50
 _NARROWEST = 2.0**-140
 _MOST_PANELS = 200_000
 _REACH = 38.0  # the Gaussian density underflows just beyond
+_SCAN_REACH = 10.0  # and it is below 1e-22 beyond this
+_SCAN_STEP = 2.0**-14
+_NOISY = (
+    "The activation must be piecewise smooth to double precision, but its values look like "
+    "noise. Compute it in float64, or pass a SymPy expression."
+)
 
 
 @cache
@@ -51,15 +58,20 @@ class _Fit(NamedTuple):
         return _Fit(*(field[index] for field in self))
 
 
+def _finite_values(function: ArrayFunction, points: Floats) -> Floats:
+    values = function(points)
+    if not (finite := np.isfinite(values)).all():
+        raise NoMeanError(f"It is {values[~finite][0]} at t = {points[~finite][0]:.6g}.")
+    return values
+
+
 def _fit(function: ArrayFunction, left: Floats, right: Floats) -> _Fit:
     nodes, to_coefficients = _interpolation()
     points = left[:, None] + (right - left)[:, None] * nodes
     # The ends move in by one ulp, so that a jump just there belongs to neither side.
     points[:, 0] = np.maximum(np.nextafter(left, right), left + _NARROWEST / 256)
     points[:, -1] = np.minimum(np.nextafter(right, left), right - _NARROWEST / 256)
-    values = function(points)
-    if not (finite := np.isfinite(values)).all():
-        raise NoMeanError(f"It is {values[~finite][0]} at t = {points[~finite][0]:.6g}.")
+    values = _finite_values(function, points)
     coefficients = values @ to_coefficients
     size = np.abs(values).max(axis=1)
     # The median slope, since a jump must not pass for a steep slope.
@@ -76,15 +88,35 @@ def _refine(
     while (split := too_rough(fit) & ~fit.indivisible).any():
         done.append(fit.where(~split))
         if (count := count + int(split.sum())) > _MOST_PANELS:
-            raise AccuracyError(
-                "The activation must be piecewise smooth to double precision, but its values look "
-                "like noise. Compute it in float64, or pass a SymPy expression."
-            )
+            raise AccuracyError(_NOISY)
         left, right = fit.left[split], fit.right[split]
         middle = (left + right) / 2
         fit = _fit(function, np.concatenate([left, middle]), np.concatenate([middle, right]))
     whole = _Fit(*map(np.concatenate, zip(*done, fit, strict=True)))
     return whole.where(np.argsort(whole.left))
+
+
+@cache
+def _scan_grid(count: int) -> tuple[Floats, Floats]:
+    """Return evenly spread points in [0, 1], and the Chebyshev polynomials there."""
+    places = (np.arange(count) + 0.5) / count
+    return places, chebyshev.chebvander(2 * places - 1, _DEGREE).T.copy()
+
+
+def _missed_points(function: ArrayFunction, fit: _Fit, norm: float) -> Floats:
+    """Return the worst point of each panel on which the interpolant has missed something."""
+    counts = 2.0 ** np.ceil(np.log2(fit.width / _SCAN_STEP))
+    counts[(fit.right < -_SCAN_REACH) | (fit.left > _SCAN_REACH) | fit.indivisible] = 0
+    missed = [np.empty(0)]
+    for count in np.unique(counts[counts > 8]):
+        part, (places, basis) = fit.where(counts == count), _scan_grid(int(count))
+        points = part.left[:, None] + part.width[:, None] * places
+        misfit = np.abs(_finite_values(function, points) - part.coefficients @ basis)
+        worst = np.arange(len(points)), misfit.argmax(axis=1)
+        expected = 100 * np.abs(part.coefficients[:, -3:]).max(axis=1) + 1e-13 * part.size
+        matters = misfit[worst] * np.exp(-(points[worst] ** 2) / 4) > 1e-13 * norm
+        missed.append(points[worst][matters & (misfit[worst] > expected)])
+    return np.concatenate(missed)
 
 
 def gaussian_rule(function: ArrayFunction) -> tuple[Floats, Floats]:
@@ -108,7 +140,14 @@ def gaussian_rule(function: ArrayFunction) -> tuple[Floats, Floats]:
     # Panels shrink towards 0, where an activation of a wide input has all its features.
     half = np.concatenate([2.0 ** np.arange(-40, -1, 2), np.arange(0.5, _REACH + 0.25, 0.5)])
     with np.errstate(over="ignore"):
-        fit = _refine(function, np.concatenate([-half[::-1], [0.0], half]), too_rough)
+        edges = np.concatenate([-half[::-1], [0.0], half])
+        for _ in range(50):
+            fit = _refine(function, edges, too_rough)
+            if not (missed := _missed_points(function, fit, norm)).size:
+                break
+            edges = np.unique([*fit.left, _REACH, *missed])
+        else:
+            raise AccuracyError(_NOISY)
         share = (fit.size * root_weight(fit) / (norm or 1)) ** 2 * fit.width
     if not max(share[0], share[-1]) <= 1e-14:
         raise NoMeanError("It grows about as fast as exp(t²/4), or faster.")
