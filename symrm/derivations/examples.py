@@ -16,7 +16,7 @@ from sympy import Basic, MatrixSymbol, Symbol
 from symrm.exact.balls import to_acb
 from symrm.exact.symbols import z
 from symrm.finite.notation import Corner, NormalisedTrace, Tr
-from symrm.matrices.activations.gaussian_mean import GaussianMean
+from symrm.matrices.activations.gaussian_mean import GaussianMean, ParametricMean
 
 
 class NotEvaluable(Exception):
@@ -25,7 +25,7 @@ class NotEvaluable(Exception):
 
 def rational_means(values: Iterable[Basic]) -> dict[Any, Any]:
     """Round the Gaussian means that have no closed form; no identity rests on their digits."""
-    means = {mean for value in values for mean in value.atoms(GaussianMean) if mean.is_number}
+    means = {mean for value in values for mean in value.atoms(GaussianMean)}
     return {mean: sympy.Rational(str(mean.evalf(15))) for mean in means}
 
 
@@ -85,7 +85,7 @@ class Example:
             return self(formula.arg).det()
         if isinstance(formula, sympy.matrices.expressions.matexpr.MatrixElement):
             return self(formula.parent)[int(formula.i), int(formula.j)]
-        if isinstance(formula, GaussianMean):
+        if isinstance(formula, GaussianMean | ParametricMean):
             return to_acb(self.number(formula))
         if isinstance(formula, Symbol):
             return to_acb(self.draw(formula))

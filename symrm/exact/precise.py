@@ -110,23 +110,23 @@ class ComputedReal(PreciseReal):
         return self.function, *self.arguments
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (_Unordered(self.__getnewargs__()),)
+        return (Unordered(self.__getnewargs__()),)
 
     def _compute(self) -> arb:
         return self.function(*self.arguments)
 
 
-class _Unordered:
+class Unordered:
     """A key that SymPy can sort, though its content has no order."""
 
     def __init__(self, content: Hashable) -> None:
         self.content = content
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Unordered) and self.content == other.content
+        return isinstance(other, Unordered) and self.content == other.content
 
     def __hash__(self) -> int:
         return hash(self.content)
 
-    def __lt__(self, other: "_Unordered") -> bool:
+    def __lt__(self, other: "Unordered") -> bool:
         return hash(self) < hash(other)

@@ -10,7 +10,7 @@ from sympy.core.expr import AtomicExpr
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
 from symrm.exact.numbers import sign
-from symrm.exact.precise import _Unordered
+from symrm.exact.precise import Unordered
 from symrm.exact.state import working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.limits.letters import small_pencil
@@ -82,7 +82,7 @@ class _Held(AtomicExpr):
         return (self.matrix,)
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (_Unordered(self.matrix),)
+        return (Unordered(self.matrix),)
 
     def _sympystr(self, printer: Any) -> str:
         return repr(displayed(self.matrix))

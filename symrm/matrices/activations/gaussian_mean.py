@@ -6,85 +6,54 @@ from typing import Any
 import sympy
 from flint import arb
 from sympy import Expr, Symbol
-from sympy.core.expr import AtomicExpr
 
-from symrm.exact.balls import to_mpf
+from symrm.exact.deferred import Deferred
+from symrm.exact.precise import PreciseReal
+from symrm.exact.state import current_bits, working_bits
 from symrm.matrices.activations.closed_forms import closed_form
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
+# A law in floats asks for about this many bits, in small steps; going there at once is quicker.
+_LEAST_BITS = 208
 
-class _Integrand(AtomicExpr):
-    """An expression in t, sealed so that nothing that walks an outer expression meets that t."""
 
-    is_commutative = True
-    is_number = True
-    formula: Expr
-
-    def __new__(cls, formula: Expr) -> "_Integrand":
-        sealed = super().__new__(cls)
-        sealed.formula = formula
-        return sealed
-
-    def __getnewargs__(self) -> tuple[Expr]:
-        return (self.formula,)
-
-    def _hashable_content(self) -> tuple[Expr]:
-        return (self.formula,)
+class _PrintsAsMean:
+    subject: Any
 
     def _sympystr(self, printer: Any) -> str:
-        return printer._print(self.formula)
-
-    @property
-    def parameters(self) -> tuple[Symbol, ...]:
-        return tuple(sorted(self.formula.free_symbols - {t}, key=sympy.default_sort_key))
-
-
-class GaussianMean(Expr):
-    """A Gaussian mean without a closed form: a real constant like π, or a function of parameters.
-
-    Its arguments are the sealed integrand and the parameters, so substitution works as usual.
-    """
-
-    is_commutative = True
-    is_real = True
-
-    def __new__(cls, integrand: _Integrand, *values: Expr) -> Expr:
-        if values == integrand.parameters:
-            return super().__new__(cls, integrand, *values)
-        changes = dict(zip(integrand.parameters, map(sympy.S, values), strict=True))
-        return gaussian_mean(integrand.formula.xreplace(changes))
-
-    def _eval_evalf(self, prec: int) -> Expr | None:
-        if not self.is_number:
-            return None
-        value = to_mpf(_ball(self.args[0].formula, prec + 8), prec // 3 + 5)
-        return sympy.Float(value, precision=prec)
-
-    def _sympystr(self, printer: Any) -> str:
-        return f"E[{printer._print(self.args[0].formula)}]"
+        return f"E[{printer._print(self.subject)}]"
 
     def _latex(self, printer: Any) -> str:
-        return rf"\mathbb{{E}}\left[{printer._print(self.args[0].formula)}\right]"
-
-    def _pretty(self, printer: Any) -> Any:
-        return printer._print(Symbol(str(self)))
+        return rf"\mathbb{{E}}\left[{printer._print(self.subject)}\right]"
 
 
-@lru_cache(maxsize=1024)
-def _known_balls(integrand: Expr) -> dict[int, arb]:
-    return {}
+class GaussianMean(_PrintsAsMean, PreciseReal):
+    """The Gaussian mean of its `subject`, without a closed form: a real constant like π."""
+
+    def __new__(cls, subject: Expr) -> "GaussianMean":
+        mean = super().__new__(cls)
+        mean.subject = subject
+        return mean
+
+    def __getnewargs__(self) -> tuple[Expr]:
+        return (self.subject,)
+
+    _hashable_content = __getnewargs__
+
+    def _compute(self) -> arb:
+        known = 0 if self._known is None else self._known.rel_accuracy_bits()
+        return precise_mean(self.subject, max(current_bits(), known * 5 // 4, _LEAST_BITS))
 
 
-def _ball(integrand: Expr, bits: int) -> arb:
-    known = _known_balls(integrand)
-    best = max(tuple(known), default=0)
-    if best < bits:
-        # Callers raise their precision in small steps, to about 200 bits for a law in floats;
-        # going further at once spares most of them.
-        best = max(bits + 16, best * 3 // 2, 224)
-        known[best] = precise_mean(integrand, best)
-    return known[best]
+class ParametricMean(_PrintsAsMean, Deferred):
+    """The same while the integrand has parameters."""
+
+    is_real = True
+
+    @staticmethod
+    def _at(subject: Expr, values: dict[Symbol, Expr]) -> Expr:
+        return gaussian_mean(subject.xreplace(values))
 
 
 @lru_cache(maxsize=1024)
@@ -102,7 +71,8 @@ def gaussian_mean(integrand: Expr) -> Expr:
     if (value := closed_form(integrand)) is not None:
         return value
     factor, integrand = integrand.as_independent(t, as_Add=False)
-    sealed = _Integrand(integrand)
-    if not sealed.parameters and _ball(integrand, 53).is_zero():
-        return sympy.S.Zero
-    return factor * GaussianMean(sealed, *sealed.parameters)
+    if parameters := integrand.free_symbols - {t}:
+        return factor * ParametricMean.of(integrand, parameters)
+    mean = GaussianMean(integrand)
+    with working_bits(64):
+        return sympy.S.Zero if mean.ball().is_zero() else factor * mean

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
 from itertools import compress, pairwise
+from typing import Any
 
 import mpmath
 import sympy
@@ -85,6 +86,9 @@ def _compile(node: Expr) -> _BallFunction:
         return lambda x, analytic: reduce(
             lambda a, b: choose(a, b, analytic=analytic), [part(x, analytic) for part in parts]
         )
+    if node.is_Pow and node.exp.is_Integer:
+        power = int(node.exp)
+        return lambda x, analytic: first(x, analytic) ** power
     if node.is_Pow:
         return lambda x, analytic: first(x, analytic).pow(others[0](x, analytic), analytic=analytic)
     if (name := type(node).__name__) in _MEROMORPHIC:
@@ -123,8 +127,8 @@ def _compile_cases(node: sympy.Piecewise) -> _BallFunction:
 
 
 def _weighted(formula: Expr) -> _BallFunction:
-    function = _compile(formula)
-    return lambda x, analytic: function(x, analytic) * (-x * x / 2).exp()
+    function, half = _compile(formula), acb(-0.5)
+    return lambda x, analytic: function(x, analytic) * (x * x * half).exp()
 
 
 def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, arb]:
@@ -152,11 +156,18 @@ def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb,
     raise NoMeanError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
 
 
+def _integral(function: _BallFunction, start: arb, stop: arb, **options: Any) -> acb:
+    try:
+        return acb.integral(function, start, stop, **options)
+    except SystemError as error:  # how python-flint reports Ctrl-C in the integrand
+        raise error.__cause__ or error from None
+
+
 def _by_arb(piece: Piece) -> arb:
     function, bits = _weighted(piece.formula), current_bits()
     start, stop, size = _window(function, piece.left, piece.right)
     tolerance = arb(2) ** -bits
-    value = acb.integral(
+    value = _integral(
         function,
         start,
         stop,
