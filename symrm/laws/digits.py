@@ -13,7 +13,7 @@ from flint import acb, arb
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, UnsupportedError
-from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf
+from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf, to_rational
 from symrm.exact.numbers import as_digits
 from symrm.exact.state import working_bits
 from symrm.laws.spectrum import End
@@ -35,12 +35,12 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
     return 0
 
 
-def _rational(ball: arb) -> Rational:
-    mantissa, exponent = ball.mid().man_exp()
-    return int(mantissa) * Rational(2) ** int(exponent)
-
-
 def require_digits(law: "Law") -> None:
+    if law._rests_on_floats:
+        raise UnsupportedError(
+            f"More digits than a float's need a formula, but {law!r} rests on a callable that "
+            f"gives floats alone. Pass the activation by name or as a SymPy expression."
+        )
     if not law._spectrum.has_digits:
         raise UnsupportedError(
             f"dps= needs a density in closed form, but {law!r} rests on one that SciPy gives in "
@@ -268,7 +268,7 @@ class Digits:
                 x = chart.origin.plus(float(chart.offset(distance))).real
             bits, goal = 64, self._bits + 16
             for _ in range(200):
-                point = _rational(x)
+                point = to_rational(x)
                 density = self._enclosure(point, bits).imag / arb.pi()
                 step = (excess(point, bits) / density).mid()
                 x = (x - step).mid()

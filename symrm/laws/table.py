@@ -11,6 +11,7 @@ from flint import arb
 from sympy import Rational
 
 from symrm.errors import AccuracyError
+from symrm.exact.balls import to_rational
 from symrm.exact.state import working_bits
 from symrm.laws.charts import Chart, NeedsOrigin, make_chart
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum, Stretch
@@ -39,8 +40,7 @@ def _by_region(
 
 
 def _exact(ball: arb) -> Point:
-    mantissa, exponent = ball.mid().man_exp()
-    return Point(int(mantissa) * Rational(2) ** int(exponent))
+    return Point(to_rational(ball))
 
 
 def _float_above(point: Point, offset: float = 0.0) -> float:

@@ -43,6 +43,11 @@ class Value:
         """The symbols that are still to be given values."""
         return frozenset(_symbols(self._arguments))
 
+    @cached_property
+    def _rests_on_floats(self) -> bool:
+        """Whether some constant in it comes from a callable, and so has only a float's digits."""
+        return any(getattr(x, "_rests_on_floats", False) for x in _flattened(self._arguments))
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__ or hasattr(type(self), name):
             raise AttributeError(f"A law cannot be changed; build a new one with another {name}.")
@@ -89,12 +94,16 @@ class Value:
         return f"${self._latex()}$"
 
 
-def _symbols(argument: Any) -> Iterator[Symbol]:
+def _flattened(argument: Any) -> Iterator[Any]:
     if isinstance(argument, tuple):
         for item in argument:
-            yield from _symbols(item)
+            yield from _flattened(item)
     else:
-        yield from getattr(argument, "free_symbols", ())
+        yield argument
+
+
+def _symbols(argument: Any) -> Iterator[Symbol]:
+    return (x for item in _flattened(argument) for x in getattr(item, "free_symbols", ()))
 
 
 def substituted(argument: Any, values: Mapping[Symbol, Expr]) -> Any:

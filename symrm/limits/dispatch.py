@@ -1,16 +1,17 @@
 """From an expression to its law: by the calculus of laws where parts are free, else by a pencil."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 
 import sympy
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.errors import NotALawError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
+from symrm.laws.catalogue import Named
 from symrm.laws.value import VARIABLE
 from symrm.limits.expression_law import ExpressionLaw
 from symrm.limits.gaussian_equivalence import gaussian_equivalent
@@ -35,6 +36,7 @@ from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Letter, Wigner, Wishart
 from symrm.matrices.expression import (
+    Entrywise,
     Inverse,
     Matrix,
     Product,
@@ -72,7 +74,22 @@ def law(matrix: Matrix) -> Law:
     equivalent = gaussian_equivalent(matrix)
     parts = limit_expressions(equivalent)
     require_defined(parts)
-    return limit_law(parts[equivalent]) or refuse_spectrum(matrix)
+    found = limit_law(parts[equivalent]) or refuse_spectrum(matrix)
+    return _LawWithActivations(found, matrix) if holds(matrix, Entrywise) else found
+
+
+class _LawWithActivations(Named):
+    """The law of a Gaussian equivalent, under the name of the matrix that it stands for."""
+
+    _name = "law"
+
+    @cached_property
+    def _rests_on_floats(self) -> bool:
+        functions = (x.function for x in walk(*self._arguments) if isinstance(x, Entrywise))
+        return self.definition._rests_on_floats or any(f.expression is None for f in functions)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return law(self._arguments[0].subs(values))
 
 
 def require_defined(parts: dict[Matrix, Matrix]) -> None:

@@ -75,6 +75,10 @@ class ExpressionLaw(Law):
         return small_pencil(self.matrix)
 
     @cached_property
+    def _rests_on_floats(self) -> bool:
+        return any(x.law is not None and x.law._rests_on_floats for x in self.pencil.coefficients)
+
+    @cached_property
     def _is_polynomial(self) -> bool:
         return not holds(self.matrix, Inverse)
 

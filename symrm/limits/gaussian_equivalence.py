@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import sympy
@@ -10,6 +10,7 @@ from sympy import Expr, sqrt
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_exact, sign
+from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.scaling import limit_expressions, sizes_grow
 from symrm.matrices.activations import Activation, as_activation
 from symrm.matrices.activations.closed_forms import tidy
@@ -26,10 +27,12 @@ from symrm.matrices.expression import (
     Scaled,
     SquareRoot,
     Sum,
+    Zero,
     add,
     as_matrix,
     fold,
     scale,
+    split_coefficient,
     walk,
 )
 
@@ -62,13 +65,13 @@ def equivalent_for_trace(matrix: Matrix) -> Matrix:
     """Return an expression without activations that has the same limiting trace.
 
     The mean of an activation adds a term of rank one and of huge norm. A law does not see it, nor
-    does the trace of an inverse, but the trace of a polynomial does.
+    does the trace of anything that stays bounded, but the trace of a polynomial does.
     """
     replacer = _Replacer(matrix)
     equivalent = replacer.replace(matrix)
     if not replacer.means:
         return equivalent
-    words = fold(matrix, _activations_in_words)
+    words = fold(matrix, partial(_activations_in_words, replacer))
     exposed = {word for word in words if any(node in replacer.means for node in word)}
     if not exposed:
         return equivalent
@@ -90,19 +93,58 @@ def _holds(matrix: Matrix) -> bool:
 
 
 def _activations_in_words(
-    node: Matrix, children: list[set[tuple[Matrix, ...]]]
+    replacer: "_Replacer", node: Matrix, children: list[set[tuple[Matrix, ...]]]
 ) -> set[tuple[Matrix, ...]]:
-    """Return the activations outside inverses in each word of the expansion, three at most."""
+    """Return the activations that no inverse tames in each word of the expansion, three at most."""
     if isinstance(node, Entrywise):
         return {(node,)}
     if isinstance(node, Inverse) or not children:
         return {()}
     if not isinstance(node, Product | Power):
         return set().union(*children)
-    factors = children * min(node.exponent, 3) if isinstance(node, Power) else children
+    if isinstance(node, Power):
+        factors = children * min(node.exponent, 3)
+    else:
+        tamed = _tamed_places(replacer, node.factors)
+        factors = [{()} if place in tamed else child for place, child in enumerate(children)]
     long = {(entry,) * 3 for factor in factors for word in factor for entry in word}
     words = reduce(lambda us, vs: {(u + v)[:3] for u in us for v in vs}, factors)
     return {word for word in words if len(word) < 3} | (long if 3 in map(len, words) else set())
+
+
+def _tamed_places(replacer: "_Replacer", factors: Sequence[Matrix]) -> set[int]:
+    """With R = (F·Fᵀ + B)⁻¹, the products R·F, Fᵀ·R·F and R·F·Fᵀ are bounded even if F is not."""
+    tamed: set[int] = set()
+    for place, factor in enumerate(factors):
+        base, power = (factor.base, factor.exponent) if isinstance(factor, Power) else (factor, 1)
+        if isinstance(base, Inverse) and (features := _features_in(replacer, base.matrix)):
+            spare = 2 * power
+            for step, neighbours in ((-1, (features.T, features)), (1, (features, features.T))):
+                for other, wanted in zip((place + step, place + 2 * step), neighbours, strict=True):
+                    is_free = spare and other in range(len(factors)) and other not in tamed
+                    if not is_free or factors[other] != wanted:
+                        break
+                    tamed.add(other)
+                    spare -= 1
+    return tamed
+
+
+def _features_in(replacer: "_Replacer", matrix: Matrix) -> Matrix | None:
+    """Return F if the matrix is F·Fᵀ + B, up to factors, with B positive and free of means."""
+    matrix = split_coefficient(matrix)[1]
+    terms = matrix.terms if isinstance(matrix, Sum) else (matrix,)
+    grams = [term for term in terms if any(node in replacer.means for node in walk(term))]
+    gram = split_coefficient(grams[0])[1] if len(grams) == 1 else None
+    if not isinstance(gram, Product) or gram.factors[1:] != (gram.factors[0].T,):
+        return None
+    # A symbol is taken to be positive, as wherever a closed form holds an inverse.
+    for coefficient, term in map(split_coefficient, terms):
+        if sign(coefficient) == -1 or not is_plainly_positive(replacer.replace(term)):
+            return None
+    # F·Fᵀ must be of the leading order, or it does not outweigh the mean.
+    inverse = replacer.replace(matrix.inv() * grams[0])
+    vanishes = isinstance(limit_expressions(inverse)[inverse], Zero)
+    return gram.factors[0] if isinstance(gram.factors[0], Entrywise) and not vanishes else None
 
 
 @dataclass

@@ -78,3 +78,28 @@ def test_a_trace_that_the_mean_would_dominate():
     F = G.apply("relu")
     with pytest.raises(rm.UnsupportedError, match="centred"):
         rm.trace((F * F.T / n) ** 2)
+
+
+def test_an_inverse_tames_the_mean_of_its_own_features():
+    n = rm.n
+    features = (rm.Gaussian("W", n / 2, n) * rm.Gaussian("X") / sympy.sqrt(n)).apply("relu")
+    gram = features * features.T / n
+    resolvent = (gram + 1).inv()
+    smoother = features.T * resolvent * features / n
+    simulated = np.trace(rm.sample(smoother, n=600, rng=0)) / 600
+    assert float(rm.trace(smoother)) == pytest.approx(simulated, abs=4e-3)
+    for unbounded in (gram * resolvent * gram, gram * (gram / n + 1).inv()):
+        with pytest.raises(rm.UnsupportedError, match="centred"):
+            rm.trace(unbounded)
+    assert repr(rm.law(gram)) == f"law({gram!r})"
+
+
+def test_laws_that_rest_on_a_callable_refuse_digits():
+    def ramp(x):
+        return np.clip(x, -1, 1)
+
+    features = (rm.Gaussian("W") * rm.Gaussian("X") / sympy.sqrt(rm.n)).apply(ramp)
+    direct = rm.RandomFeatures(ramp, 1, 1)
+    for law in (rm.law(features * features.T / rm.n), direct, rm.free_add(direct, rm.Semicircle())):
+        with pytest.raises(rm.UnsupportedError, match="callable"):
+            law.pdf(0.3, dps=30)
