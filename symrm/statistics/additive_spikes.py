@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import mpmath
 import numpy as np
 import sympy
 from flint import arb
@@ -23,7 +22,16 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import as_law
 from symrm.laws.law import Law
-from symrm.statistics.gaps import Gap, as_root, compare, computed, gaps, in_lowest_terms
+from symrm.statistics.gaps import (
+    FLOAT_BITS,
+    Gap,
+    as_root,
+    compare,
+    estimated,
+    gaps,
+    in_lowest_terms,
+    is_numerical,
+)
 from symrm.statistics.spikes import SpikeResult, as_truth
 
 _SMALL_DEGREE = 8  # up to this degree of the equation, results are named as exact roots
@@ -46,27 +54,37 @@ class AdditiveSpike(SpikeResult):
         """Return the spike with values put in for some of its symbols."""
         return additive_spike(*self._values(values))
 
+    def _bulk_end(self, side: int) -> tuple[Expr, Any]:
+        """With symbols: an end of the bulk, and the condition for an atom at 0 beyond it."""
+        atoms, intervals = self.law.atoms(), self.law.support()
+        if not intervals or (atoms and not (set(atoms) == {0} and self.law._is_nonnegative())):
+            require_numeric(self.law.free_symbols, "A spike beside an atom")
+        if side > 0:
+            return intervals[-1][1], False
+        return intervals[0][0], atoms.get(0, 0) > 0
+
     def _extreme(self, side: int) -> Expr:
         """Return the end of the law on one side."""
-        points = [*self.law.atoms(), *(end for pair in self.law.support() for end in pair)]
         if self.law.free_symbols:
-            atoms, intervals = self.law.atoms(), self.law.support()
-            below_all = set(atoms) == {0} and self.law._is_nonnegative()
-            if intervals and (not atoms or (below_all and side > 0)):
-                return intervals[-1][1] if side > 0 else intervals[0][0]
-            require_numeric(self.law.free_symbols, "A spike beside an atom")
-        return max(points, key=lambda point: side * float(point))
+            edge, has_atom = self._bulk_end(side)
+            return Piecewise((0, has_atom), (edge, True))
+        outer = gaps(self.law)[-1 if side > 0 else 0] if gaps(self.law) else None
+        if outer is None or (outer.right if side > 0 else outer.left).is_finite:
+            return side * oo
+        return outer.left if side > 0 else outer.right
 
     @property
     def _side(self) -> int:
         return -1 if sign(self.strength) == -1 else 1
 
     def _threshold_at(self, side: int) -> Expr:
-        edge = self._extreme(side)
-        if self.law.free_symbols and edge.is_finite is not False:
-            x = Dummy(real=True)
-            return sympy.simplify((-1 / self.law.stieltjes(x)).subs(x, edge))
-        return _strength_at(self.law, edge) if edge not in (oo, -oo) else edge
+        if (edge := self._extreme(side)) in (oo, -oo):
+            return edge
+        if not self.law.free_symbols:
+            return _strength_at(gaps(self.law)[-1 if side > 0 else 0], edge)
+        (edge, has_atom), x = self._bulk_end(side), Dummy(real=True)
+        at_edge = sympy.simplify((-1 / self.law.stieltjes(x)).subs(x, edge))
+        return Piecewise((0, has_atom), (at_edge, True))
 
     @cached_property
     def threshold(self) -> Expr:
@@ -122,7 +140,7 @@ class AdditiveSpike(SpikeResult):
         require_numeric(self.free_symbols, "Finding all outliers")
         found = {}
         for gap in gaps(self.law) if self.strength != 0 else ():
-            low, high = (_end_value(self.law, *end) for end in ((gap.left, -1), (gap.right, 1)))
+            low, high = (_end_value(gap, *end) for end in ((gap.left, -1), (gap.right, 1)))
             if compare(low, -1 / self.strength) < 0 < compare(high, -1 / self.strength):
                 position = _outlier(gap, self.strength)
                 found[position] = _overlap(gap, self.strength, position)
@@ -131,41 +149,49 @@ class AdditiveSpike(SpikeResult):
 
 def _small_equation(law: Law) -> Expr | None:
     try:
-        small = (
-            law._curve_is_cheap() and law._curve.z_degree + law._curve.degree <= 2 * _SMALL_DEGREE
-        )
+        small = not is_numerical(law) and law._curve_is_cheap()
+        small = small and law._curve.z_degree + law._curve.degree <= 2 * _SMALL_DEGREE
         return law.equation() if small else None
     except NoEquationError:
         return None
 
 
-def _strength(law: Law, x: Expr) -> arb:
-    bits = current_bits()
-    value = arb(mpmath.re(law.stieltjes(x, dps=math.ceil(bits * math.log10(2)) + 1)))
-    return -1 / value * arb(1, (1, -bits))
+def _strength(gap: Gap, x: Expr, side: int) -> arb:
+    return -1 / (gap.transform_at_end(side) if side else gap.transform(to_arb(x).mid())[0])
 
 
-def _transform_vanishes(law: Law, x: Expr) -> bool:
+def _transform_vanishes(gap: Gap, x: Expr, side: int) -> bool:
     """S can be 0 between two bulks; then its digits at two precisions have nothing in common."""
-    if abs(law.stieltjes(float(x))) * float(np.ptp(law.ppf([0.1, 0.9]))) > 1e-6:
+    width = float(gap.right) - float(gap.left)
+    if width == math.inf or abs(gap.law.stieltjes(float(x))) * width > 1e-6:
         return False
-    rough, fine = (law.stieltjes(x, dps=digits) for digits in (20, 80))
-    return bool(rough == 0 or abs(fine / rough - 1) > 1e-10)
+    values = []
+    for bits in (64, 256):
+        with working_bits(bits):
+            values.append(_strength(gap, x, side).mid())
+    return not abs(values[1] / values[0] - 1) < 1e-10
 
 
-def _strength_at(law: Law, x: Expr) -> Expr:
-    """Return −1/S(x) at an edge or in a gap."""
-    is_end = any(x in (gap.left, gap.right) for gap in gaps(law))
-    if is_end and np.isinf(law.stieltjes(float(x))):
+def _is_pole(gap: Gap, x: Expr, side: int) -> bool:
+    """Tell whether S is unbounded at an end of a gap."""
+    if x in gap.law.atoms() or (end := gap.end(side)) is None:
+        return True
+    return np.isinf(gap.law.stieltjes(float(x))) if end.exponent is None else end.exponent <= 0
+
+
+def _strength_at(gap: Gap, x: Expr) -> Expr:
+    """Return −1/S(x) in a gap or at a finite end of it."""
+    side = -1 if x == gap.left else 1 if x == gap.right else 0
+    if side and _is_pole(gap, x, side):
         return sympy.S.Zero
-    if _transform_vanishes(law, x):
+    if _transform_vanishes(gap, x, side):
         return oo
-    number = ComputedReal(_strength, law, x)
-    if (equation := _small_equation(law)) is None:
+    number = estimated(gap.law, _strength, gap, x, side)
+    if (equation := _small_equation(gap.law)) is None:
         return number
     if x.is_Rational:
         relation = equation.xreplace({z: x})
-    elif any(x in pair for pair in law.support()):
+    elif side and all(atom.is_Rational for atom in equation.atoms() - {z, S}):
         relation = sympy.resultant(equation, equation.diff(S), z)
     else:
         return number
@@ -173,11 +199,11 @@ def _strength_at(law: Law, x: Expr) -> Expr:
     return as_root(number, inverse, S)
 
 
-def _end_value(law: Law, end: Expr, direction: int) -> Expr:
+def _end_value(gap: Gap, end: Expr, direction: int) -> Expr:
     """Return the limit of S at the end of a gap; it rises towards the right end."""
     if end in (oo, -oo):
         return sympy.S.Zero
-    strength = _strength_at(law, end)
+    strength = _strength_at(gap, end)
     return direction * oo if strength == 0 else -1 / strength
 
 
@@ -186,9 +212,9 @@ def _crossing(gap: Gap, strength: Expr) -> arb:
 
 
 def _outlier(gap: Gap, strength: Expr) -> Expr:
-    if gap.holds(zero := sympy.S.Zero) and compare(_strength_at(gap.law, zero), strength) == 0:
+    if gap.holds(zero := sympy.S.Zero) and compare(_strength_at(gap, zero), strength) == 0:
         return zero
-    number, equation = computed(_crossing, gap, strength), _small_equation(gap.law)
+    number, equation = estimated(gap.law, _crossing, gap, strength), _small_equation(gap.law)
     if equation is None:
         return number
     relation = sympy.Poly(equation.xreplace({S: -1 / strength}), z)
@@ -198,8 +224,11 @@ def _outlier(gap: Gap, strength: Expr) -> Expr:
 
 
 def _overlap_ball(gap: Gap, strength: Expr, position: Expr) -> arb:
-    with working_bits(2 * current_bits()):  # the outlier may lie very near an edge
-        x = to_arb(position).mid()
+    x = to_arb(position).mid()
+    is_near_edge = any(abs(x - float(end)) < 1e-3 * abs(x) for end in (gap.left, gap.right))
+    if current_bits() > FLOAT_BITS or is_near_edge:
+        with working_bits(2 * current_bits()):
+            x = _crossing(gap, strength) if position.has(ComputedReal) else to_arb(position).mid()
     return 1 / (to_arb(strength) ** 2 * gap.transform(x)[1])
 
 
@@ -209,7 +238,7 @@ def _overlap(gap: Gap, strength: Expr, position: Expr) -> Expr:
         by_z, by_s = (sympy.expand(equation.diff(x).xreplace(at)) for x in (z, S))
         if by_z != 0:
             return in_lowest_terms(-by_s / (by_z * strength**2))
-    return computed(_overlap_ball, gap, strength, position)
+    return estimated(gap.law, _overlap_ball, gap, strength, position)
 
 
 def additive_spike(strength: ExactLike, law: Any) -> AdditiveSpike:
@@ -240,7 +269,8 @@ def additive_spike_from_outlier(position: ExactLike, law: Any) -> AdditiveSpike:
     if place.free_symbols or law.free_symbols:
         x = Dummy(real=True)
         return AdditiveSpike((-1 / law.stieltjes(x)).xreplace({x: place}), law)
-    if not any(gap.holds(place) for gap in gaps(law)) or (found := _strength_at(law, place)) == oo:
+    gap = next((gap for gap in gaps(law) if gap.holds(place)), None)
+    if gap is None or (found := _strength_at(gap, place)) == oo:
         raise InputError(
             f"An outlier lies outside the support, where S is not 0, but {position} does not, so "
             f"no added term of rank one explains it. See law.support() and law.atoms()."

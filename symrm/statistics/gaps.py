@@ -1,20 +1,27 @@
 """The real transform of a law in the gaps of its support, and the numbers that it defines."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+import numpy as np
 import sympy
-from flint import arb, fmpq_poly
+from flint import acb, arb, fmpq_poly
+from mpmath import libmp
 from sympy import Expr, oo
 
 from symrm.errors import AccuracyError
-from symrm.exact.balls import to_arb, to_rational
+from symrm.exact.balls import to_arb
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import ComputedReal
 from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.digits import require_digits
 from symrm.laws.law import Law
+from symrm.laws.spectrum import End
+
+FLOAT_BITS = 53
 
 
 def compare(first: Expr, second: Expr) -> int:
@@ -23,7 +30,7 @@ def compare(first: Expr, second: Expr) -> int:
         return 0
     if {first, second} & {oo, -oo} or (first.is_Rational and second.is_Rational):
         return 1 if first == oo or second == -oo or (second != oo and first > second) else -1
-    for bits in (53, 340):
+    for bits in (FLOAT_BITS, 340):
         with working_bits(bits):
             if not (difference := to_arb(first) - to_arb(second)).contains(0):
                 return 1 if difference > 0 else -1
@@ -40,6 +47,43 @@ def _with_error(function: Callable[..., arb], *arguments: Hashable) -> arb:
 def computed(function: Callable[..., arb], *arguments: Hashable) -> Expr:
     """Return the non-zero number that a function approaches as the precision grows."""
     return ComputedReal(_with_error, function, *arguments)
+
+
+class _Estimated(ComputedReal):
+    """A number that floats give at once to ten digits; only more than those take long."""
+
+    @cached_property
+    def _estimate(self) -> arb:
+        with working_bits(FLOAT_BITS):
+            return self.arguments[1](*self.arguments[2:]).mid() * arb(1, 1e-10)
+
+    def ball(self) -> arb:
+        return self._estimate if current_bits() <= FLOAT_BITS else super().ball()
+
+    def __float__(self) -> float:
+        return float(self._estimate)
+
+    def _digits(self) -> tuple[str, str]:
+        text = libmp.to_str(libmp.from_float(float(self)), 13, strip_zeros=False, max_fixed=9)
+        digits, _, exponent = text.partition("e")
+        return digits[:-3], exponent
+
+
+def _with_digits(law: Law, function: Callable[..., arb], *arguments: Hashable) -> arb:
+    require_digits(law)
+    return _with_error(function, *arguments)
+
+
+def is_numerical(law: Law) -> bool:
+    """Tell whether a law's digits beyond a float's are slow to find, or are not there at all."""
+    return bool(law.support()) and (law._rests_on_floats or law._spectrum.accuracy > 1e-12)
+
+
+def estimated(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
+    """Like `computed`, for a function of a law that uses floats at `FLOAT_BITS` and below."""
+    if is_numerical(law):
+        return _Estimated(_with_digits, law, function, *arguments)
+    return computed(function, *arguments)
 
 
 def as_root(number: Expr, polynomial: Expr, variable: sympy.Symbol) -> Expr:
@@ -94,14 +138,61 @@ class Gap:
             with working_bits(2 * bits + 32):
                 terms = [(mass, 1 / (t - x)) for t, mass in _atom_balls(self.law, 2 * bits + 32)]
                 return sum(m * r for m, r in terms), sum(m * r * r for m, r in terms)
-        # S(x + ih) = S(x) + ih·S'(x) + O(h²).
+        distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)
+        if bits <= FLOAT_BITS and 1e-100 < distance < 1e100 and distance > 1e-6 * abs(x):
+            value, slope = self.law._spectrum.transform(np.array([complex(x)]))
+            return arb(value[0].real), arb(slope[0].real)
+        return self._precise_transform(x)
+
+    def _precise_transform(self, x: arb) -> tuple[arb, arb]:
+        """S(x + ih) = S(x) + ih·S'(x) + O(h²)."""
+        if not self.law._spectrum.has_digits:
+            require_digits(self.law)
+        bits = current_bits()
         with working_bits(2 * bits + 32):
             distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)
-            step = to_rational(
-                arb(2) ** (int(distance.log_base(2).mid().floor().unique_fmpz()) - bits // 2)
+            step = (distance / 2 ** (bits // 2)).mid()
+            value = self.law._spectrum.precise_transform(acb(x.mid(), step))
+            return value.real.mid(), value.imag.mid() / step
+
+    def end(self, side: int) -> End | None:
+        """Return the end of the density that bounds the gap on the left (−1) or on the right."""
+        x = self.left if side < 0 else self.right
+        stretches = self.law._spectrum.stretches() if self.law.support() else ()
+        ends = [stretch.right if side < 0 else stretch.left for stretch in stretches]
+        nearest = min(ends, key=lambda end: abs(end.point.floats[0] - float(x)), default=None)
+        is_there = nearest and abs(nearest.point.floats[0] - float(x)) <= 1e-11 * abs(float(x))
+        return nearest if is_there else None
+
+    def transform_at_end(self, side: int) -> arb:
+        """Return the limit of S at an end of the density where it is finite."""
+        bits, end = current_bits(), self.end(side)
+        assert end is not None
+        (near, remainder), spectrum = end.point.floats, self.law._spectrum
+        size = min(float(self.right) - float(self.left), self.law._table.centre_and_width[1])
+        if bits <= FLOAT_BITS and end.exponent == 0.5 and size > 1e-3 * abs(near):
+            from scipy.interpolate import KroghInterpolator
+
+            # S is analytic in the root of the distance, so cubics in that lead to the end.
+            x = near - side * size * 1e-8 * 4.0 ** np.arange(3)
+            root = np.sqrt(np.abs(x - near - remainder))
+            value, slope = (part.real for part in spectrum.transform(x + 0j))
+            fine, rough = (
+                KroghInterpolator(
+                    root[k].repeat(2), np.c_[value, -2 * side * root * slope][k].ravel()
+                )(0)
+                for k in ([0, 1], [1, 2])
             )
-            value = self.law.stieltjes(to_rational(x) + sympy.I * step, dps=bits // 2 + 3)
-            return arb(value.real), arb(value.imag) / to_arb(step)
+            if abs(fine - rough) < 1e-10 * abs(fine):
+                return arb(float(fine))
+        if not spectrum.has_digits:
+            return arb(spectrum.transform(np.array([near + 0j]))[0][0].real)
+        # On the end itself sheets meet; this near to it, S has the same digits.
+        depth = math.ceil((bits + 8) / min(end.exponent or 0.5, 1))
+        with working_bits(depth + 64 + max(math.frexp(near / size)[1], 0)):
+            point = acb(end.point.ball() - side * arb(size) / 2**depth).mid()
+        with working_bits(bits + 16):
+            return spectrum.precise_transform(point).real
 
     def crossing(self, function: Callable[[arb], arb]) -> arb:
         """Return where an increasing function passes 0, or the end that it comes nearest at."""

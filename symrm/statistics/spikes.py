@@ -10,13 +10,14 @@ from flint import arb
 from sympy import Expr, Piecewise, Symbol, oo, sqrt
 
 from symrm.errors import InputError, SymrmError, UnsupportedError
+from symrm.exact.deferred import Deferred
 from symrm.exact.numbers import ExactLike, as_positive, as_substitution, require_numeric, sign
 from symrm.exact.state import current_bits
 from symrm.laws import SampleCovariance
 from symrm.laws.discrete import as_population
 from symrm.laws.law import Law
 from symrm.laws.value import substituted
-from symrm.statistics.gaps import compare, computed, in_lowest_terms
+from symrm.statistics.gaps import FLOAT_BITS, compare, estimated, in_lowest_terms
 from symrm.statistics.outlier_map import OutlierMap, Window
 
 
@@ -143,9 +144,7 @@ class Spike(SpikeResult):
             return sympy.S.Zero
         if level == 1 and not self._map.gaps[-1].right == oo:
             raise UnsupportedError(f"The eigenvalue {a} lies too deep in the population's tail.")
-        if not self._map.is_simple:  # more digits of such a quantile take minutes
-            return sympy.Float(bulk.ppf(level), 10)
-        return computed(_same_rank, bulk, self.population, a)
+        return estimated(bulk, _same_rank, bulk, self.population, a)
 
     @cached_property
     def overlap(self) -> Expr:
@@ -174,6 +173,8 @@ class Spike(SpikeResult):
         if (t := self._noise) is not None:
             below = sign(sympy.expand(a - t)) == -1 and sign(self.ratio - 1) not in (0, 1)
             return t * (1 + sqrt(self.ratio) * (-1 if below else 1))
+        if self.ratio.free_symbols or self.population.free_symbols:
+            return _Threshold.of(self, self.free_symbols)
         if not self.free_symbols and self._window is not None:
             ends = [end for end in self._window[1:] if end not in (0, oo)]
             return min(ends, key=lambda end: abs(float(end) - float(a)))
@@ -181,7 +182,24 @@ class Spike(SpikeResult):
         return above[0] if above else oo
 
 
+class _Threshold(Deferred):
+    """A zero of ψ' without a closed form. It prints as a function of the spike's symbols."""
+
+    is_extended_positive = True
+
+    @staticmethod
+    def _at(subject: Spike, values: dict[Symbol, Expr]) -> Expr:
+        return subject.subs(values).threshold
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(sympy.Function("threshold")(*self.args[1:]))
+
+    _latex = _sympystr
+
+
 def _same_rank(bulk: Law, population: Law, a: Expr) -> arb:
+    if current_bits() <= FLOAT_BITS:
+        return arb(bulk.ppf(population.cdf(float(a))))
     digits = current_bits() // 3
     return arb(bulk.ppf(population.cdf(a, dps=digits + 5), dps=digits))
 

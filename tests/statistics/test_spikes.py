@@ -156,3 +156,30 @@ def test_derivations(model):
 def test_bad_input(arguments):
     with pytest.raises(rm.InputError):
         rm.spike(*arguments)
+
+
+def test_the_threshold_of_a_symbolic_ratio_takes_values():
+    ratio = sympy.Symbol("ratio", positive=True)
+    threshold = rm.spike(7, ratio, [1, 2]).threshold
+    assert str(threshold) == "threshold(ratio)"
+    assert float(threshold.subs(ratio, 1)) == pytest.approx(3.4756865177957207, rel=1e-14)
+
+
+def test_an_added_term_on_a_numerical_law_starts_from_floats():
+    # At the edge ψ(a) of a sample covariance, the companion's transform is −1/a.
+    population, ratio = np.linspace(1, 10, 40), 0.2
+    law = rm.SampleCovariance(population, ratio)
+    a, edge = float(rm.spike(20, ratio, population).threshold), float(law.support()[-1][1])
+    found = rm.additive_spike(30, law)
+    at_edge = (-1 / a + (1 - ratio) / edge) / ratio
+    assert float(found.threshold) == pytest.approx(-1 / at_edge, rel=1e-10)
+    assert abs(law.stieltjes(found.position.evalf(25), dps=25) * 30 + 1) < 1e-15
+    assert float(found.position) == pytest.approx(float(found.position.evalf(25)), rel=1e-11)
+
+
+def test_a_negative_term_beside_a_symbolic_atom():
+    strength, ratio = sympy.symbols("strength ratio")
+    position = rm.additive_spike(strength, rm.MarchenkoPastur(ratio)).position
+    for values in [(-1, 4), (sympy.Rational(-1, 9), sympy.Rational(1, 4)), (-1, sympy.S.Half)]:
+        numeric = rm.additive_spike(values[0], rm.MarchenkoPastur(values[1])).position
+        assert position.subs(dict(zip((strength, ratio), values, strict=True))) == numeric
