@@ -56,9 +56,10 @@ class Examination:
             return End(point, None)
         if opposite.is_faded and last.in_gap:
             return None
-        if not system.examine_closely and len(ladder) > 4:
-            exponents = [sample.growth * (sample.x - x) for sample in ladder[-2:]]
-            return None if last.in_gap else extrapolated_end(point, *exponents)
+        if not system.examine_closely and len(ladder) > 2:
+            end = extrapolated_end(point, *(s.growth * (s.x - x) for s in ladder[-2:]))
+            if last.in_gap or end.exponent is not None:
+                return None if last.in_gap else end
         if not last.in_gap and last.growth * (last.x - x) > 6:  # it would fade before DEPTH
             return End(point, None)
         offset = math.copysign(min(DEPTH * system.scale, 1e-9 * abs(last.x - x)), last.x - x)
