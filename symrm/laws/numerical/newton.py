@@ -244,7 +244,7 @@ def descend(
     ratio = np.full(len(z), 0.3)
     power = np.zeros(u.shape)  # the slope goes like offset**power
     ready = np.abs(offset) < 0.1 * rough(z).imag
-    failures, patience = np.zeros(len(z)), 200 if u.dtype == object else 20
+    failures, patience = np.zeros(len(z)), 50 if u.dtype == object else 20
     for _ in range(600):
         index = np.flatnonzero(alive & (offset != 0))
         if not index.size:
