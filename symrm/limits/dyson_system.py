@@ -44,7 +44,7 @@ class DysonSystem(System):
             self._anchor = self._first_solution(1j / self._unit)
             self.centre, self.scale = centre_and_scale(self._move_anchor, self._anchor[0])
         self._rungs = {0: self._anchor}
-        self.examine_closely = self.unknowns <= 30 and not self._is_plain()
+        self.examine_closely = self.unknowns <= 8 and not self._is_plain()
 
     def _is_plain(self) -> bool:
         """Tell whether the numbers are too short and too alike to nearly cancel one another."""
@@ -56,7 +56,7 @@ class DysonSystem(System):
             np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)])
         )
         sizes = sizes[sizes != 0]
-        short = all(x.is_Integer and len(str(x).strip("0")) <= 3 for x in digits)
+        short = all(x.is_Integer and len(str(x).strip("0")) <= 5 for x in digits)
         return short and sizes.max() < 1000 * sizes.min()
 
     def _first_solution(self, z: complex) -> tuple[complex, Step]:

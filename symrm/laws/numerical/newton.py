@@ -70,7 +70,7 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
     if matrices.shape[-1] == 1:
         return sides / matrices
     try:
-        return np.linalg.solve(matrices, sides)  # type: ignore[return-value]
+        return np.linalg.solve(matrices, sides)
     except np.linalg.LinAlgError:
         if len(matrices) == 1:
             return np.full(sides.shape, np.nan, complex)

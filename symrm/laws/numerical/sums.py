@@ -46,7 +46,7 @@ class CauchySums:
                 if direct
                 else self._by_blocks(part, orders)
             )
-        return total  # type: ignore[return-value]
+        return total
 
     def _by_blocks(self, w: np.ndarray, orders: int) -> np.ndarray:
         offsets = self._centres - w[:, None]
