@@ -37,7 +37,11 @@ def population_by_fixed_point(size):
 
 
 # By the size of the pencil: words drawn at random, each added to X together with its adjoint.
-WORDS = {3: "XY", 10: "ZYXYY XX", 30: "ZYXYY ZYZX XZZX ZZYYZ XXZX XZXYXZ ZYXXXX XZYXXZ ZZYYXX XYYY YXXXZX YZZY"}
+WORDS = {
+    3: "XY",
+    10: "ZYXYY XX",
+    30: "ZYXYY ZYZX XZZX ZZYYZ XXZX XZXYXZ ZYXXXX XZYXXZ ZZYYXX XYYY YXXXZX YZZY",
+}
 
 
 def polynomial(size):
@@ -68,7 +72,9 @@ def pencil_by_fixed_point(size):
         active = np.arange(len(grid))
         for _ in range(100_000):
             old = g[active]
-            g[active] = (old + np.linalg.inv(shifted[active] - sum(a @ old @ a for a in letters))) / 2
+            g[active] = (
+                old + np.linalg.inv(shifted[active] - sum(a @ old @ a for a in letters))
+            ) / 2
             active = active[np.abs(g[active] - old).max(axis=(1, 2)) > SETTLED]
             if not len(active):
                 break
@@ -85,7 +91,10 @@ JOBS = [
         "scalar fixed point",
         3,
     ),
-    Job("Density for 100,000 population eigenvalues, 1,000 points", partial(population_density, 10**5)),
+    Job(
+        "Density for 100,000 population eigenvalues, 1,000 points",
+        partial(population_density, 10**5),
+    ),
     *(
         Job(
             f"Density from a pencil of size {size}, 1,000 points",

@@ -68,7 +68,9 @@ def test_exact_moments():
 
 
 def test_counting_laws():
-    assert rm.from_scipy(stats.poisson(3)).sf(40) == pytest.approx(stats.poisson(3).sf(40), rel=1e-10, abs=0)
+    assert rm.from_scipy(stats.poisson(3)).sf(40) == pytest.approx(
+        stats.poisson(3).sf(40), rel=1e-10, abs=0
+    )
 
 
 def test_uniform_plus_semicircle():
@@ -80,7 +82,9 @@ def test_uniform_plus_semicircle():
 def test_a_normal_tail_keeps_its_digits():
     law = rm.free_add(rm.from_scipy(stats.norm()), rm.Semicircle())
     # Far out, x = ω - Re S(ω) and the density is that of the normal law times dω/dx.
-    omega = optimize.brentq(lambda w: w + 2**0.5 * special.dawsn(w / 2**0.5) - 20, 15, 20, xtol=1e-15)
+    omega = optimize.brentq(
+        lambda w: w + 2**0.5 * special.dawsn(w / 2**0.5) - 20, 15, 20, xtol=1e-15
+    )
     slope = 2 - 2**0.5 * omega * special.dawsn(omega / 2**0.5)
     assert law.pdf(20) == pytest.approx(stats.norm.pdf(omega) / slope, rel=1e-10, abs=0)
 
@@ -105,7 +109,8 @@ def test_a_density_in_floats_alone_has_no_more_digits():
 
 
 @pytest.mark.parametrize(
-    "bad", [3, "norm", stats.beta, stats.norm(0, -1), stats.norm([0, 1]), stats.multivariate_normal()]
+    "bad",
+    [3, "norm", stats.beta, stats.norm(0, -1), stats.norm([0, 1]), stats.multivariate_normal()],
 )
 def test_what_is_no_single_distribution_is_refused(bad):
     with pytest.raises(rm.InputError):
