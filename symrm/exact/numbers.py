@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -123,6 +124,10 @@ def sign(value: Expr) -> int | None:
     """Return the sign of a real expression, or None if it depends on a symbol's value."""
     if value.is_Rational:
         return (value.p > 0) - (value.p < 0)
+    if value.is_Add and value.is_number:  # the assumptions take far longer to say the same
+        with suppress(sympy.PrecisionExhausted):
+            if (rough := value.evalf(5, maxn=40, strict=True)).is_Float and rough:
+                return 1 if rough > 0 else -1
     if value.is_positive:
         return 1
     if value.is_negative:
