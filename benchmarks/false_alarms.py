@@ -24,7 +24,11 @@ CASES = [
 ]
 
 
-def rates(dimension, samples, noise, signals, field, trials):
+# Dimension, samples, and the relative deviation of noise eigenvalues that are taken to be equal.
+UNEVEN = [(100, 400, deviation) for deviation in (0.05, 0.1, 0.15, 0.2, 0.25)]
+
+
+def rates(dimension, samples, noise, signals, field, trials, *, known=True):
     """Return the share of trials with a false alarm at each level, and the share refused."""
     rng = np.random.default_rng(0)
     spectrum = np.resize(np.array(noise, float), dimension)
@@ -35,7 +39,7 @@ def rates(dimension, samples, noise, signals, field, trials):
         if field == "complex":
             data = (data + 1j * rng.standard_normal(data.shape)) / 2**0.5
         values = np.linalg.svdvals(data * spectrum**0.5) ** 2 / samples
-        options = {"population": noise, "dimension": dimension, "field": field}
+        options = {"population": noise if known else None, "dimension": dimension, "field": field}
         try:
             counts = [rm.find_spikes(values, samples, x, **options).count for x in LEVELS]
             alarms += np.array(counts) > len(signals)
@@ -49,3 +53,8 @@ if __name__ == "__main__":
     print("dimension | samples | noise | signals | field |", *LEVELS, "refused")
     for case in CASES:
         print(*case, *(f"{rate:.3f}" for rate in rates(*case, trials)), sep=" | ", flush=True)
+    print("dimension | samples | deviation of the noise |", *LEVELS, "refused")
+    for dimension, samples, deviation in UNEVEN:
+        noise = 1 + deviation * 3**0.5 * np.linspace(-1, 1, dimension)
+        found = rates(dimension, samples, noise, [], "real", trials, known=False)
+        print(dimension, samples, deviation, *(f"{x:.3f}" for x in found), sep=" | ", flush=True)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _SHARE_OF_GAPS = 0.1  # of the level, if there are gaps between bulks to search
 _CERTAIN = 1e-12  # outliers with smaller p-values are set aside together
+_NOTICEABLE, _MOST_EXCESS = 2, 15  # of `_excess_spread`
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,14 +121,19 @@ def find_spikes(
     if max_count is not None:
         most = min(as_count(max_count, "max_count"), values.size - 2)
     unit = float(np.median(values)) or float(values[0])
-    search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, field)
-    while (found := search.next_outliers(level)).size:
-        if search.count + found.size > most:
-            raise _misfit(
-                f"more than {most} of the {values.size} eigenvalues stand out", values.size, samples
-            )
-        search.set_aside(found)
-    count, bulk = search.count, values[~search.is_outlier][::-1]
+    is_white, widened = points.size == 1, 0.0
+    while True:
+        search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, field)
+        search.run(level, most, widened / samples)
+        count, bulk = search.count, values[~search.is_outlier][::-1]
+        excess = _excess_spread(bulk, rank - count, samples - count, field) if is_white else 0.0
+        if excess > _MOST_EXCESS + count / 4:
+            finding = f"it is too wide, by {excess / 2:.0f} standard deviations"
+            raise _misfit(finding, dimension, samples)
+        # Noise that is a little too wide also ends further out, so search again with that edge.
+        if not count or excess <= max(_NOTICEABLE, widened):
+            break
+        widened = excess
     bulk_law = _bulk_law(law, Rational(dimension - count, samples - count))
     bulk_scale = float(bulk.sum() / (rank - count) / (weights @ points))
     _require_fit(bulk / bulk_scale, bulk_law, dimension - count, count, samples)
@@ -252,7 +258,17 @@ class _Search:
             if abs(self.variance - previous) < 1e-9 * previous:
                 break
 
-    def next_outliers(self, level: float) -> Any:
+    def run(self, level: float, most: int, unevenness: float) -> None:
+        """Set outliers aside; the eigenvalues of white noise may have this relative variance."""
+        while (found := self._next_outliers(level, unevenness)).size:
+            if self.count + found.size > most:
+                size = self._values.size
+                raise _misfit(
+                    f"more than {most} of the {size} eigenvalues stand out", size, self._samples
+                )
+            self.set_aside(found)
+
+    def _next_outliers(self, level: float, unevenness: float) -> Any:
         """Return the indices of the clearest outliers among the rest, if they are significant."""
         # Beside k signals the rest is noise with k fewer dimensions and samples.
         shift = self.count + (0.5 if self._beta == 1 else 0)
@@ -270,6 +286,11 @@ class _Search:
             return chances
 
         openings = model.openings(samples)
+        if unevenness:  # two points with the mean and that variance
+            spread = min(unevenness**0.5, 0.9)
+            model = NoiseModel(
+                model.points * [1 - spread, 1 + spread], np.full(2, 0.5), model.ratio
+            )
         chances = beyond(model.top(samples), values) / (1 - _SHARE_OF_GAPS * bool(openings))
         for below, above, _ in openings:
             inside = (below.position < values) & (values < above.position)
@@ -278,6 +299,16 @@ class _Search:
         chosen = (chances < level) & (chances <= max(chances.min(), _CERTAIN))
         self.p_values[rest[chosen]] = chances[chosen]
         return rest[chosen]
+
+
+def _excess_spread(bulk: Floats, dimension: int, samples: int, field: str) -> float:
+    """Return John's statistic, which for white noise has mean 0 and deviation 2 (√2 if complex).
+
+    Uneven noise adds `samples` times its relative variance, each hidden signal up to 1, and the
+    entries their excess kurtosis.
+    """
+    spread = dimension * np.sum((bulk / bulk.sum()) ** 2) - 1
+    return float(samples * spread - dimension - (field == "real"))
 
 
 def _require_fit(
@@ -290,19 +321,11 @@ def _require_fit(
         np.abs(law.cdf(bulk) * dimension - ranks).max(),
         2.5 + 0.6 * math.log(bulk.size),
     )
-    finding = ""
     if stray > allowed:
         finding = (
             f"the number of eigenvalues below a point is off by {stray:.1f}, where noise allows "
             f"{allowed:.1f}"
         )
-    elif len(law.population.atoms()) == 1 and not law.population.support():
-        # John's statistic has mean 1 and deviation 2. Each hidden signal adds up to 1, and the
-        # entries add their excess kurtosis.
-        spread = dimension * (bulk @ bulk) / bulk.sum() ** 2 - 1
-        if (statistic := (samples - count) * spread - dimension) > 16 + count / 4:
-            finding = f"it is too wide, by {(statistic - 1) / 2:.0f} standard deviations"
-    if finding:
         raise _misfit(finding, dimension + count, samples)
 
 

@@ -1,4 +1,5 @@
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -121,3 +122,14 @@ def test_the_plot_marks_the_outliers_over_a_density():
     x, y = (values[np.isfinite(curve.get_ydata())] for values in curve.get_data())
     assert np.trapezoid(y, x) == pytest.approx(1, rel=1e-3)
     assert marks.get_xdata() == pytest.approx(found.positions)
+
+
+def test_slightly_uneven_noise_is_seldom_taken_for_signals():
+    # Against the edge of exactly white noise, two in three of these samples show a signal.
+    rng, alarms = np.random.default_rng(0), 0
+    deviations = np.sqrt(np.linspace(0.6, 1.4, 40))
+    for _ in range(60):
+        data = rng.standard_normal((160, 40)) * deviations
+        with suppress(rm.InputError):
+            alarms += rm.find_spikes(np.linalg.eigvalsh(data.T @ data / 160), 160).count > 0
+    assert alarms <= 20
