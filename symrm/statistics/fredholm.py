@@ -3,6 +3,7 @@
 Let K be the operator with kernel Ai(s + x + y) on L²(0, ∞), and D± = det(1 ± K). Then
 F₁(s) = D₋, F₂(s) = D₋·D₊ and F₄(s/√2) = (D₋ + D₊)/2. The determinants are taken at whole s.
 In between they follow from their Taylor series, since q = (log D₋/D₊)' solves Painlevé II.
+For many digits that equation also leads from one whole s to the next.
 
 The balls serve as floating-point numbers: their radii leave out the error of discretisation.
 """
@@ -13,10 +14,10 @@ from typing import NamedTuple
 
 from flint import arb, arb_mat, arb_poly
 
-from symrm.exact.size_limits import Limit
 from symrm.exact.state import working_bits
 
-NODES = Limit("fredholm_nodes", 350, "number of quadrature nodes of a Fredholm determinant")
+_DETERMINANT_BITS = 128  # past this, following Painlevé II from the right is quicker
+_BLOCK = 12
 _GUARD = 40
 
 
@@ -61,7 +62,6 @@ def _by_determinants(s: arb, bits: int) -> _State:
     # On the left an eigenvalue of K is within exp(−lost) of 1; on the right u is of order K².
     lost = math.sqrt(2) * _decay(-near)
     count, length = _quadrature(near, bits * math.log(2) + lost)
-    NODES.require(count, "Ask for fewer digits.")
     with working_bits(bits + _GUARD + math.ceil((lost + 2 * _decay(near)) / math.log(2))):
         rule = [(x, weight.sqrt()) for x, weight in _legendre(count, length)]
         kernel, identity = arb_mat(count, count), arb_mat(count, count)
@@ -116,30 +116,59 @@ def _by_left_series(s: arb, bits: int) -> _State | None:
     return None
 
 
+def _traces_suffice(s: float, bits: int) -> bool:
+    return 2 * _decay(s) > bits * math.log(2)
+
+
 def _state(s: arb, bits: int) -> _State:
-    if 2 * _decay(float(s)) > bits * math.log(2):
+    """Return the state at a whole s, or at any that is far out."""
+    if _traces_suffice(near := float(s), bits):
         return _by_traces(s, bits)
-    return _by_left_series(s, bits) or _by_determinants(s, bits)
+    if found := _by_left_series(s, bits):
+        return found
+    if bits <= _DETERMINANT_BITS:
+        return _by_determinants(s, bits)
+    # Errors grow on the way to the left; precisions are rounded up so that points share the way,
+    # but by less than callers raise them to confirm a value.
+    needed = bits + 16 + math.sqrt(2) * _decay(-near) / math.log(2)
+    return _continued(round(near), 16 * math.ceil(needed / 16))
+
+
+def _painleve_series(s: int, state: _State, bits: int, halvings: int) -> tuple[arb_poly, ...]:
+    """Return the series at s of the state's four parts, good within 2^(−halvings) of s."""
+    q = state.q
+    # −u' = q'² − s·q² − q⁴ is the Hamiltonian of q'' = s·q + 2q³, and q decreases.
+    terms = [q, -(s * q**2 + q**4 - state.u_slope).sqrt().mid()]
+    squares: list[arb] = []
+    while max(abs(terms[-1]), abs(terms[-2])) > q * arb(2) ** (halvings * len(terms) - bits - 16):
+        k = len(squares)
+        if k % _BLOCK == 0:  # FLINT multiplies the terms so far, and the sums add the new ones
+            old, known = k, arb_poly(terms[:k])
+            old_squares, old_cubes = known * known, known * arb_poly(squares)
+        new = [*range(old, k + 1), *range(min(old, k + 1 - old))]
+        squares.append((old_squares[k] + sum(terms[j] * terms[k - j] for j in new)).mid())
+        cube = old_cubes[k] + sum(squares[j] * terms[k - j] for j in new)
+        right = s * terms[k] + (terms[k - 1] if k else 0) + 2 * cube
+        terms.append((right / ((k + 1) * (k + 2))).mid())
+    series = arb_poly(terms)
+    u_slope = (series * series).integral() + state.u_slope
+    return u_slope.integral() + state.u, u_slope, state.m - series.integral(), series
+
+
+@lru_cache(maxsize=2048)
+def _continued(s: int, bits: int) -> _State:
+    """Return the state by unit steps from the right, where the traces give it."""
+    with working_bits(bits + 2 * _GUARD):
+        if _traces_suffice(s, bits):
+            return _by_traces(arb(s), bits)
+        series = _painleve_series(s + 1, _continued(s + 1, bits), bits, 0)
+        return _State(*(part(-1).mid() for part in series))
 
 
 @lru_cache(maxsize=1024)
 def _taylor_series(s: int, bits: int) -> tuple[arb_poly, ...]:
-    """Return the series of the state's four parts, good within 1/2 of s."""
     with working_bits(bits + 2 * _GUARD):
-        state = _state(arb(s), bits)
-        q = state.q
-        # −u' = q'² − s·q² − q⁴ is the Hamiltonian of q'' = s·q + 2q³, and q decreases.
-        terms = [q, -(s * q**2 + q**4 - state.u_slope).sqrt()]
-        squares: list[arb] = []
-        while max(abs(terms[-1]), abs(terms[-2])) > q * arb(2) ** (len(terms) - bits - 16):
-            k = len(squares)
-            squares.append(sum(terms[j] * terms[k - j] for j in range(k + 1)))
-            cube = sum(squares[j] * terms[k - j] for j in range(k + 1))
-            right = s * terms[k] + (terms[k - 1] if k else 0) + 2 * cube
-            terms.append((right / ((k + 1) * (k + 2))).mid())
-        series = arb_poly(terms)
-        u_slope = (series * series).integral() + state.u_slope
-        return u_slope.integral() + state.u, u_slope, state.m - series.integral(), series
+        return _painleve_series(s, _state(arb(s), bits), bits, 1)
 
 
 def tracy_widom_values(beta: int, x: arb, bits: int) -> Values:
@@ -147,7 +176,7 @@ def tracy_widom_values(beta: int, x: arb, bits: int) -> Values:
     with working_bits(bits + 2 * _GUARD + 4 * max(math.frexp(float(x))[1], 0)):
         stretch = arb(2).sqrt() if beta == 4 else arb(1)
         s = (x.mid() * stretch).mid()
-        if abs(s) < 128:
+        if abs(s) < max(128, bits):
             whole = round(float(s))
             u, u_slope, m, q = (series(s - whole) for series in _taylor_series(whole, bits))
         else:

@@ -38,7 +38,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOMENT_ORDER = Limit("tracy_widom_order", 50, "order of a moment of a Tracy–Widom law")
+DIGITS = Limit("tracy_widom_digits", 500, "number of digits of a Tracy–Widom law")
+MOMENT_DIGITS = Limit(
+    "tracy_widom_moment_digits", 120, "number of working digits of a Tracy–Widom moment"
+)
 _AT_INFINITY = {"cdf": (0, 1), "sf": (1, 0), "pdf": (0, 0)}
+
+
+def _bits(dps: Any) -> int:
+    DIGITS.require(count := as_digits(dps))
+    return bits_for(count)
 
 
 class TracyWidom(Value):
@@ -95,7 +104,7 @@ class TracyWidom(Value):
         refuse_symbol(x, "The Tracy–Widom law")
         location, remainder, scale = self._floats
         if dps is not None:
-            bits = bits_for(as_digits(dps))
+            bits = _bits(dps)
 
             def precise(point: Expr) -> mpmath.mpf:
                 standard = (point - self.location) / self.scale
@@ -137,7 +146,7 @@ class TracyWidom(Value):
         if dps is None:
             standard = on_line(levels, self._standard_quantile, (math.nan, math.nan))
             return location + scale * standard
-        bits = bits_for(as_digits(dps)) + 16
+        bits = _bits(dps) + 16
 
         def precise(level: Expr) -> mpmath.mpf:
             if level in (0, 1):
@@ -188,9 +197,10 @@ class TracyWidom(Value):
         """Return moments, or cumulants of some kind, which lose a few bits at each order."""
         MOMENT_ORDER.require(order := as_count(k, "The order"))
         require_numeric(self.free_symbols, "A moment of a Tracy–Widom law")
-        bits = bits_for(as_digits(dps or 15))
+        bits = bits_for(as_digits(15 if dps is None else dps))
         lost = 4 * order if kind and order > 2 else 0
         precision = floats.TABLE_BITS if dps is None and not lost else bits + 8 + lost
+        MOMENT_DIGITS.require(precision * math.log10(2))
         moments = list(map(to_rational, digits.standard_moments(self.beta, order, precision)[1:]))
         if kind:
             standard = moments_to_cumulants(moments, kind=kind)

@@ -4,10 +4,13 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
+from flint import arb
 from scipy.integrate import solve_ivp
 from scipy.special import airy
 
 import symrm as rm
+from symrm.exact.state import working_bits
+from symrm.statistics.fredholm import _by_determinants, _state
 from symrm.statistics.noise_model import TRACY_WIDOM_MOMENTS
 
 
@@ -108,3 +111,10 @@ def test_other_matrices_are_refused():
         rm.largest_eigenvalue_law(rm.Wigner("A") ** 2)
     with pytest.raises(rm.InputError):
         rm.largest_eigenvalue_law(-rm.Wishart("W", 0.5))
+
+
+@pytest.mark.parametrize("s", [-7, 3])
+def test_continuation_from_the_right_agrees_with_the_determinants(s):
+    with working_bits(400):
+        pairs = zip(_state(arb(s), 140), _by_determinants(arb(s), 150), strict=True)
+        assert all(abs(ours / theirs - 1).mid() < 2.0**-140 for ours, theirs in pairs)
