@@ -3,21 +3,34 @@
 from functools import partial
 
 import numpy as np
+import sympy
+from scipy.special import expit, ndtr
 
 import symrm as rm
 from benchmarks.job import Job
 
+t = sympy.Symbol("t")
 
-def density(activation):
-    x = np.linspace(0, 2, 1000)
-    return lambda: rm.RandomFeatures(activation, 0.5, 1).pdf(x)
+# What symrm is given, and the same function for arrays.
+ACTIVATIONS = {
+    "ReLU": ("relu", partial(np.maximum, 0)),
+    "tanh": ("tanh", np.tanh),
+    "softplus": ("softplus", partial(np.logaddexp, 0)),
+    "GELU": ("gelu", lambda x: x * ndtr(x)),
+    "SiLU": ("silu", lambda x: x * expit(x)),
+    # Building this sum also lets SymPy finish its imports.
+    "a SymPy formula": (t + sympy.atan(t), lambda x: x + np.arctan(x)),
+    "a callable": (lambda x: np.clip(x, -1, 2),) * 2,
+}
 
 
-def simulation(activation):
-    sigma, rng = (
-        {"relu": partial(np.maximum, 0), "tanh": np.tanh}[activation],
-        np.random.default_rng(0),
-    )
+def density(name):
+    x, law = np.linspace(0, 2, 1000), rm.RandomFeatures
+    return lambda: law(ACTIVATIONS[name][0], 0.5, 1).pdf(x)
+
+
+def simulation(name):
+    sigma, rng = ACTIVATIONS[name][1], np.random.default_rng(0)
 
     def run():
         weights, data = rng.standard_normal((2000, 2000)), rng.standard_normal((2000, 4000))
@@ -44,7 +57,8 @@ def tabulated_cdf():
 
 
 def first_cdf():
-    return lambda: rm.TracyWidom(1).cdf(np.linspace(-8, 5, 1000))
+    law = rm.TracyWidom
+    return lambda: law(1).cdf(np.linspace(-8, 5, 1000))
 
 
 JOBS = [
@@ -56,7 +70,7 @@ JOBS = [
             "one simulation with 2,000 features",
             20,
         )
-        for name in ("relu", "tanh")
+        for name in ACTIVATIONS
     ),
     Job("Tracy–Widom cdf, 10⁵ points, second call", our_cdf, tabulated_cdf, "tracywidom", 1),
     Job("Tracy–Widom cdf on [−8, 5], first call", first_cdf),

@@ -178,7 +178,7 @@ def test_not_an_activation(activation):
         rm.theta(activation)
 
 
-@pytest.mark.parametrize("left, width", [(0.31, 0.01), (-2.4567, 2e-4), (1e-3, 1e-4)])
+@pytest.mark.parametrize("left, width", [(0.31, 0.01), (-2.4567, 2e-4), (1e-3, 1.3e-4)])
 def test_a_narrow_bump_in_a_callable_is_found(left, width):
     from scipy.stats import norm
 

@@ -21,10 +21,10 @@ ArrayFunction = Callable[[Floats], Floats]
 
 _DEGREE = 16
 _ROUNDING = 2.0**-50
-_NARROWEST = 2.0**-140
+_NARROWEST = 2.0**-130
 _MOST_PANELS = 200_000
 _REACH = 38.0  # the Gaussian density underflows just beyond
-_SCAN_REACH = 10.0  # and it is below 1e-22 beyond this
+_SCAN_REACH = 8.0  # and it is below 1e-14 beyond this
 _SCAN_STEP = 2.0**-14
 _NOISY = (
     "The activation must be piecewise smooth to double precision, but its values look like "
@@ -108,7 +108,7 @@ def _missed_points(function: ArrayFunction, fit: _Fit, norm: float) -> Floats:
     counts = 2.0 ** np.ceil(np.log2(fit.width / _SCAN_STEP))
     counts[(fit.right < -_SCAN_REACH) | (fit.left > _SCAN_REACH) | fit.indivisible] = 0
     missed = [np.empty(0)]
-    for count in np.unique(counts[counts > 8]):
+    for count in np.unique(counts[counts > 4]):
         part, (places, basis) = fit.where(counts == count), _scan_grid(int(count))
         points = part.left[:, None] + part.width[:, None] * places
         misfit = np.abs(_finite_values(function, points) - part.coefficients @ basis)

@@ -1,7 +1,7 @@
 """Activations given by a formula."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import sympy
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 
 from symrm.exact.numbers import sign
 from symrm.matrices.activations.activation import Activation
-from symrm.matrices.activations.closed_forms import tidy
+from symrm.matrices.activations.closed_forms import closed_form, tidy
 from symrm.matrices.activations.formulas import array_function, plain_form, stable_form, t
 from symrm.matrices.activations.gaussian_mean import gaussian_mean
 from symrm.matrices.activations.panels import Floats
@@ -64,11 +64,16 @@ class SymbolicActivation(Activation):
         return tidy(total), gaussian_mean(t * varying) ** 2
 
     def _hermite_coefficients(self, order: int) -> list[Expr]:
-        return [
-            gaussian_mean(sympy.hermite_prob_poly(k, t) * self.expression)
-            / sympy.sqrt(sympy.factorial(k))
-            for k in range(order + 1)
-        ]
+        closed = (closed_form(t**power * self.expression) for power in range(order + 1))
+        moments = list(takewhile(lambda moment: moment is not None, closed))
+
+        def mean_with(k: int) -> Expr:
+            hermite = sympy.hermite_prob_poly(k, t, polys=True)
+            if k >= len(moments):
+                return gaussian_mean(hermite.as_expr() * self.expression)
+            return tidy(sympy.Add(*(c * moments[power] for (power,), c in hermite.terms())))
+
+        return [mean_with(k) / sympy.sqrt(sympy.factorial(k)) for k in range(order + 1)]
 
 
 def _slope_between_jumps(formula: Expr) -> Expr:
