@@ -6,6 +6,7 @@ The tests take a few seeds; ``python -m benchmarks.random_laws START STOP`` sear
 import random
 import sys
 import time
+from itertools import pairwise
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -69,7 +70,7 @@ def check_invariants(law):
     assert_allclose(1e13 * size * law.cauchy(1e13 * size), 1, rtol=1e-11)
     edges = [float(edge) for interval in law.support() for edge in interval]
     marks = sorted({*edges, *map(float, law.atoms())})
-    for low, high in zip(marks, marks[1:], strict=False):
+    for low, high in pairwise(marks):
         x = low + (high - low) * np.array([1e-4, 0.21, 0.57, 0.999])
         if law.pdf(x).any():
             assert_allclose(

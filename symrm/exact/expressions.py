@@ -15,6 +15,11 @@ from symrm.exact.numbers import from_fmpq
 _canonical = cmp_to_key(Basic.compare)
 
 
+def unevaluated_sum(*terms: Expr) -> Expr:
+    """Return a sum on its way to FLINT. A process's first evaluated sum costs a large import."""
+    return Add._from_args(terms, True)
+
+
 def polynomial_expr(
     generators: Sequence[Expr], terms: Iterable[tuple[Sequence[int], fmpq]]
 ) -> Expr:

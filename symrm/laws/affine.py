@@ -13,6 +13,8 @@ from sympy import Expr, Symbol
 from symrm.exact.balls import to_arb
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import sign
+from symrm.exact.precise import ComputedReal, PreciseReal
+from symrm.exact.roots import RealRoot
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
@@ -127,18 +129,20 @@ class _Moved(Spectrum):
         value = self._base.precise_transform(point)
         return (value.conjugate() if self._factor < 0 else value) / scale
 
+    def _image(self, value: Expr) -> Expr:
+        if not value.is_finite:
+            return sign(self._scale) * value
+        image = self._scale * value + self._shift.value
+        is_decimal = isinstance(value, PreciseReal) and not isinstance(value, RealRoot)
+        return ComputedReal(to_arb, image) if is_decimal else image
+
     @cached_property
     def _stretches(self) -> list[Stretch]:
         after: dict[Point, Point] = {}
 
         def moved(end: End) -> End:
             if end.point not in after:
-                value = end.point.expr()
-                after[end.point] = Point(
-                    self._scale * value + self._shift.value
-                    if value.is_finite
-                    else sign(self._scale) * value
-                )
+                after[end.point] = Point(self._image(end.point.expr()))
                 self._before[after[end.point]] = end.point
             return replace(end, point=after[end.point])
 

@@ -7,6 +7,7 @@ from sympy import Expr
 
 from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
 from symrm.errors import NotALawError
+from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
 from symrm.exact.symbols import S, z
 from symrm.laws.affine import changed_variables
@@ -128,7 +129,7 @@ class SampleCovariance(_FromOneLaw):
 
     def _find_curve(self) -> Curve:
         # S = ∫ dH(t)/(t·b − z), where b = 1 − ratio·(1 + zS)
-        b = 1 - self.ratio * (1 + z * S)
+        b = unevaluated_sum(1 - self.ratio, -self.ratio * z * S)
         return changed_variables(self, self.population, z / b, b * S)
 
     def _numerical(self) -> Spectrum:

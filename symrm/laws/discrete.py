@@ -1,5 +1,6 @@
 """Laws with atoms only, from a few exact points or from many floats."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from sympy import Expr, Rational, Symbol
 from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import to_arb
+from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import as_exact, require_numeric, sign
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, working_bits
@@ -82,7 +84,7 @@ def as_weights(weights: Any, count: int) -> list[Expr]:
     for weight in exact:
         if sign(weight) == -1:
             raise NotALawError(f"Weights must not be negative, but got {weight}.")
-    total = sympy.Add(*exact)
+    total = sum(exact, sympy.S.Zero)
     if total == 1 or sign(sympy.cancel(total - 1)) == 0:
         return exact
     floats = [np.finfo(type(w)).eps for w in items if isinstance(w, float | np.floating)]
@@ -147,7 +149,7 @@ class Discrete(Law):
             return self._exact
         points, shares = self._floats
         exact = {share: as_exact(share) for share in set(shares.tolist())}
-        total = sympy.Add(*map(exact.__getitem__, shares.tolist()))
+        total = sum(exact[share] * count for share, count in Counter(shares.tolist()).items())
         weights = {share: value / total for share, value in exact.items()}
         return tuple(map(as_exact, points.tolist())), tuple(
             map(weights.__getitem__, shares.tolist())
@@ -215,8 +217,9 @@ class Discrete(Law):
             f"everything else works without one.",
         )
         ring = curve_ring([*self.points, *self.weights])
-        terms = (w / (t - z) for t, w in zip(self.points, self.weights, strict=True))
-        return components(ring, ring.fraction(sympy.Add(-S, *terms, evaluate=False))[0])[0]
+        atoms = zip(self.points, self.weights, strict=True)
+        terms = (w * unevaluated_sum(t, -z) ** -1 for t, w in atoms)
+        return components(ring, ring.fraction(unevaluated_sum(-S, *terms))[0])[0]
 
     def _moments(self, count: int) -> list[Expr]:
         scalars = Scalars([*self.points, *self.weights])

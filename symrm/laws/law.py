@@ -138,9 +138,7 @@ class Law(Value):
         """The atoms' positions and masses, and the mass that they leave."""
         positions = [Point(position).floats[0] for position in self._atoms]
         masses = [float(mass) for mass in self._atoms.values()]
-        continuous = (
-            float(1 - sympy.Add(*self._atoms.values())) if self._spectrum.stretches() else 0.0
-        )
+        continuous = float(1 - sum(self._atoms.values())) if self._spectrum.stretches() else 0.0
         return np.array(positions), np.array(masses), continuous
 
     def equation(self, transform: str = "stieltjes") -> Expr:

@@ -207,7 +207,7 @@ class Tracker:
     def march(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Continue along the straight line to z, which must miss the singular points."""
         share = 0.5
-        while share > 1e-4:
+        while share > 1e-300:
             remaining, clearance = (z - germ.z).abs_upper(), self.clearance(germ)
             if remaining <= clearance * _power_of_two(-accuracy - 8):
                 # As good as there; z itself may be a point where two sheets cross.
@@ -223,7 +223,9 @@ class Tracker:
                 with working_bits(64 + max(0, _log2(germ.z.abs_upper() / stride))):
                     waypoint = (germ.z + (z - germ.z) * (stride / remaining)).mid()
                 found = self._step(germ, waypoint, FLOAT_BITS)
-            germ, share = (germ, share / 2) if found is None else (found, min(0.5, 2 * share))
+            # Beside a point where two sheets cross, the first steps have to be very short.
+            shorter = share * max(min(0.5, 16 * share), 1e-6)
+            germ, share = (germ, shorter) if found is None else (found, min(0.5, 2 * share))
             if not self.clearance(germ) > _power_of_two(-_MOST_LOSS // 4):
                 break
         raise AccuracyError(f"The solution could not be followed to z = {complex(z)}.")

@@ -226,3 +226,9 @@ def test_edges_stay_exact_where_newtons_method_gives_the_density():
     ]
     assert law._spectrum is not law._curve_spectrum
     assert [edge for interval in law.support() for edge in interval] == by_curve
+
+
+def test_a_point_where_two_sheets_cross_is_reached_and_left():
+    law, arcsine = rm.free_add(rm.Arcsine(0.5, 1), rm.Cauchy()), rm.Arcsine(0.5, 1)
+    for point in (0.75, 0.9 + 1e-6j):
+        assert law.stieltjes(point) == pytest.approx(arcsine.stieltjes(point + 1j), rel=1e-13)
