@@ -1,4 +1,4 @@
-"""Pictures of risks and of training. They set their own scales, so each starts a new figure."""
+"""Pictures of risks and of training."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from symrm.learning.training import KernelTraining
 
 
 def plot_kernel_training(training: KernelTraining, ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots()[1]
+    ax = ax or plt.gca()
     rates = training.eigenvalues[training.eigenvalues > 0]
     times = np.geomspace(0.01 / rates[-1], 3 / rates[0], 200) if rates.size else np.ones(1)
     if training.step is not None:
@@ -25,7 +25,7 @@ def plot_kernel_training(training: KernelTraining, ax: Axes | None) -> Axes:
 
 
 def plot_run(run: TrainingRun, ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots()[1]
+    ax = ax or plt.gca()
     network = run.initial
     ax.plot(run.steps, run.losses, label=f"width {network.width}")
     empirical = network.parametrization == "standard"
@@ -57,7 +57,7 @@ def plot_risk(
             "A plot needs a risk over a flat array of values, but this one has the shape "
             f"{np.shape(risk.total)}. Try rm.ridge_risk(np.linspace(0.1, 3, 200)).plot()."
         )
-    ax = ax or plt.subplots()[1]
+    ax = ax or plt.gca()
     order = np.argsort(parameters[varying[0]])
     order = order[np.isfinite(parameters[varying[0]][order])]
     x, total = parameters[varying[0]][order], risk.total[order]

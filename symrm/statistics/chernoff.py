@@ -1,8 +1,10 @@
 """Chernoff's bound: the least of exp(−λt)·E exp(λX) over λ > 0."""
 
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,11 @@ from sympy import Dummy, Expr, Piecewise, Symbol, oo
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import ExactLike, as_exact
+from symrm.exact.size_limits import Limit
 from symrm.statistics.formula import accurate, evaluate, on_balls, wants_formula
 from symrm.statistics.tail_bounds import TailBound, positive, t, whole
+
+SIGNS = Limit("chernoff_signs", 4, "number of symbols of unknown sign in a generating function")
 
 _rate = Dummy("λ", positive=True)
 _ENTIRE = (sympy.exp, sympy.cosh, sympy.sinh, sympy.cos, sympy.sin, sympy.erf, sympy.erfc)
@@ -70,13 +75,16 @@ class ChernoffBound(TailBound):
 
     @cached_property
     def _closed_form(self) -> Expr:
-        (generating, slope, below), restore = sympy.posify(
-            [self._formula, self._tilted_mean, self.below]
-        )
+        return _for_each_sign(self._optimised, self._formula, self.below)
+
+    def _optimised(self, generating: Expr, below: Expr) -> Expr:
+        slope = generating.diff(_rate) / generating
         level = Dummy("level", real=True)
         mean = sympy.limit(slope, _rate, 0)
         try:
             top = sympy.limit(slope, _rate, below, "-")
+            if top != oo and (top.is_finite is None or top.has(sympy.Limit, sympy.sign)):
+                raise NotImplementedError
             free = Dummy()
             equation = sympy.together((slope - level).rewrite(sympy.exp).xreplace({_rate: free}))
             roots = sympy.solve(sympy.numer(equation), free, check=False)
@@ -90,7 +98,6 @@ class ChernoffBound(TailBound):
         at_best = sympy.simplify(generating.subs(_rate, best))
         formula = at_best**self.terms * sympy.exp(sympy.expand_mul(-best * level * self.terms))
         formula = sympy.powsimp(formula.subs(level, t / self.terms), combine="exp")
-        formula = formula.replace(sympy.exp, lambda exponent: sympy.exp(sympy.factor(exponent)))
         if top.is_finite:
             # X stops at `top`, or its generating function does at `below`.
             tilted = generating * sympy.exp(-_rate * top)
@@ -99,7 +106,7 @@ class ChernoffBound(TailBound):
             beyond = 0 if below == oo else at_top * sympy.exp(-below * (t - edge))
             formula = Piecewise((formula, t < edge), (at_top, t <= edge), (beyond, True))
         at_mean = Piecewise((1, t <= self.terms * mean), (formula, True))
-        return (at_mean if best.subs(level, mean) is sympy.nan else formula).xreplace(restore)
+        return at_mean if best.subs(level, mean) is sympy.nan else formula
 
     def _formula_text(self) -> str:
         rate, point = Symbol("λ"), Symbol("t")
@@ -108,13 +115,13 @@ class ChernoffBound(TailBound):
 
 
 def chernoff_bound(
-    mgf: Expr, variable: Symbol | None = None, *, terms: ExactLike = 1, below: ExactLike = None
+    mgf: Any, variable: Symbol | None = None, *, terms: ExactLike = 1, below: ExactLike = None
 ) -> TailBound:
     """Bound the upper tail of a sum of independent copies by its best exponential moment.
 
     Parameters
     ----------
-    mgf : SymPy expression
+    mgf : SymPy expression, or a function that builds one from λ
         E exp(λX) for one term, or an upper bound on it that is 1 at λ = 0.
     variable : symbol
         λ; needed if `mgf` holds other symbols too.
@@ -129,8 +136,13 @@ def chernoff_bound(
     >>> rm.chernoff_bound(exp(v * lam**2 / 2), lam)(t)
     exp(-t**2/(2*v))
     >>> rm.chernoff_bound(1 / (1 - lam))(t)  # an exponential variable
-    t*exp(1 - t)
+    Piecewise((t*exp(1 - t), t >= 1), (1, True))
     """
+    if callable(mgf) and (isinstance(mgf, sympy.Lambda) or not isinstance(mgf, Expr)):
+        try:
+            mgf = mgf(variable := Dummy("λ"))
+        except (TypeError, AttributeError) as error:
+            raise InputError("mgf must accept a symbol: write it with SymPy's exp.") from error
     mgf = as_exact(mgf, "mgf", allow_size=True)
     if variable is None and len(mgf.free_symbols) == 1:
         (variable,) = mgf.free_symbols
@@ -142,10 +154,8 @@ def chernoff_bound(
     mgf = mgf.xreplace({variable: _rate})
     if sympy.simplify((start := _at_zero(mgf)) - 1) != 0:
         raise InputError(f"A moment generating function is 1 at 0, but this one is {start}.")
-    if _at_zero(sympy.log(mgf).diff(_rate, 2)).is_nonpositive:
-        raise InputError("mgf must be that of a variable with a positive variance, but is not.")
     terms = whole(terms, "terms")
-    end = _first_singularity(mgf, trusted=below is not None)
+    end = _for_each_sign(partial(_first_singularity, trusted=below is not None), mgf)
     if below is not None and below != oo:
         end = sympy.Min(end, positive(below, "below"))
     mean = terms * _at_zero(mgf.diff(_rate))
@@ -157,12 +167,35 @@ def _at_zero(formula: Expr) -> Expr:
     return sympy.limit(formula, _rate, 0) if value.has(sympy.nan, sympy.zoo) else value
 
 
+def _for_each_sign(compute: Callable[..., Expr], mgf: Expr, *others: Expr) -> Expr:
+    """Join the results for each choice of the symbols' signs that leaves a positive variance."""
+    symbols = sympy.Tuple(mgf, *others).free_symbols - {_rate}
+    unsigned = list(sympy.ordered(s for s in symbols if not (s.is_positive or s.is_negative)))
+    SIGNS.require(len(unsigned), "Declare them, as in Symbol('a', positive=True).")
+    options = [[1] if s.is_nonnegative else [-1] if s.is_nonpositive else [1, -1] for s in unsigned]
+    sizes = [Dummy(symbol.name, positive=True) for symbol in unsigned]
+    variance = _at_zero(sympy.log(mgf).diff(_rate, 2))
+    cases: dict[Expr, Any] = {}
+    for signs in itertools.product(*options):
+        choice = list(zip(unsigned, signs, sizes, strict=True))
+        signed = {symbol: sign * size for symbol, sign, size in choice}
+        if sympy.factor(variance.xreplace(signed)).is_nonpositive:
+            continue
+        value = compute(*(part.xreplace(signed) for part in (mgf, *others)))
+        value = value.xreplace({size: sign * symbol for symbol, sign, size in choice})
+        value = value.replace(sympy.exp, lambda exponent: sympy.exp(sympy.factor(exponent)))
+        when = sympy.And(*(sign * symbol >= 0 for symbol, sign, _ in choice))
+        cases[value] = cases.get(value, sympy.false) | when
+    if not cases:
+        raise InputError("mgf must be that of a variable with a positive variance, but is not.")
+    return Piecewise(*cases.items()) if len(cases) > 1 else next(iter(cases))
+
+
 def _first_singularity(mgf: Expr, trusted: bool) -> Expr:
-    """Return the least positive pole or branch point; other symbols count as positive.
+    """Return the least positive pole or branch point.
 
     Past it a formula such as 1/(1 − λ)² is finite again, but is no expectation.
     """
-    mgf, restore = sympy.posify(mgf)
     points = [oo]
     for node in sympy.preorder_traversal(mgf):
         if (
@@ -185,9 +218,9 @@ def _first_singularity(mgf: Expr, trusted: bool) -> Expr:
                 raise NotImplementedError
         except NotImplementedError as error:
             if not trusted:
-                part = node.xreplace({**restore, _rate: Symbol("λ")})
+                part = node.xreplace({_rate: Symbol("λ")})
                 raise InputError(
                     f"symrm cannot tell up to which λ the part {part} of mgf is finite. "
                     "Pass that λ as below=, or sympy.oo if there is none."
                 ) from error
-    return sympy.Min(*points).xreplace(restore)
+    return sympy.Min(*points)

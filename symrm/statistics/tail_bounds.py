@@ -20,7 +20,8 @@ class TailBound:
     """An upper bound on the probability that a quantity is at least t.
 
     Call it with a number or an array for floats, with ``dps=`` for digits, and with a SymPy
-    number or symbol for the formula. A t outside `range` is refused.
+    number or symbol for the formula. A t outside `range` is refused; where symbols leave that
+    open, the formula is 1 outside the range.
 
     Attributes
     ----------
@@ -48,7 +49,13 @@ class TailBound:
                 f"The bound '{self.name}' is proved only for {self._range_text()}, but got "
                 f"t = {repr(deviation)[:80]}. Use .applies(t) to pick the values in that range."
             )
-        return self._evaluate(deviation, dps)
+        value = self._evaluate(deviation, dps)
+        if not isinstance(value, Expr):
+            return value
+        point, (low, high) = as_exact(deviation, "t", allow_size=True), self.range
+        ends = [(low, point)] if high == oo else [(low, point), (point, high)]
+        inside = sympy.And(*(b >= a for a, b in ends if not (b - a).is_nonnegative))
+        return Piecewise((value, inside), (1, True))
 
     def applies(self, deviation: Any) -> Any:
         """Tell, for each t, whether it is in the range; True where symbols leave that open."""

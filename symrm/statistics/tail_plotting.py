@@ -8,7 +8,7 @@ from symrm.statistics.tails import TailComparison
 
 
 def plot_comparison(table: TailComparison, ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots()[1]
+    ax = ax or plt.gca()
     order = np.argsort(table.t)
     for name, values in table.bounds.items():
         if not np.isnan(values).all():

@@ -139,6 +139,22 @@ def test_chernoff_with_a_pole_that_depends_on_a_symbol():
     )
 
 
+@pytest.mark.parametrize("scale", [-2, 2])
+def test_chernoff_with_symbols_of_either_sign(scale):
+    a, m = sympy.symbols("a m")
+    for mgf in (1 / (1 - a * lam), exp(a * lam + m * lam**2), sympy.cosh(a * lam)):
+        values = {a: scale, m: 3}
+        formula, known = rm.chernoff_bound(mgf, lam)(t), rm.chernoff_bound(mgf.subs(values))
+        for point in (0.5, 3):
+            expected = known(point) if known.applies(point) else 1
+            assert float(formula.subs({**values, t: point})) == pytest.approx(expected, 1e-13, 0)
+
+
+def test_a_formula_stays_true_outside_the_range():
+    assert rm.net_bound(v, v)(1).subs(v, 100) == 1
+    assert rm.chernoff_bound(lambda x: exp(5 * x + x**2))(t).subs(t, 1) == 1
+
+
 def test_bounds_know_their_range():
     theorem = rm.norm_tail(1).bounds[1]
     with pytest.raises(rm.InputError, match="0 ≤ t ≤ 1"):
