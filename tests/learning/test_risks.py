@@ -72,6 +72,34 @@ def test_formulas_against_floats(ratio):
     assert_same(exact, rm.ridge_risk(ratio, 0.1, population=[0, 1, 2, 7]))
 
 
+@pytest.mark.parametrize("ridge", [0, lam])
+@pytest.mark.parametrize("population", [[0, 1, 2, 7], rm.MarchenkoPastur(0.5)])
+def test_formulas_for_any_population(population, ridge):
+    formula = pickle.loads(pickle.dumps(rm.ridge_risk(gamma, ridge, population=population)))
+    for ratio in (Rational(1, 2), 2.5):
+        floats = rm.ridge_risk(float(ratio), 0.25 if ridge else 0, population=population)
+        assert_same(formula, floats, values={gamma: ratio, lam: Rational(1, 4)})
+
+
+def test_a_formula_with_a_root_is_an_ordinary_expression():
+    risk = rm.ridge_risk(gamma, lam, population=[1, a])
+    assert "largest root" in repr(risk)
+    slope = risk.total.diff(lam).subs({gamma: 2, a: 3})
+    assert abs(slope.subs(lam, 2).evalf(40)) < 1e-35  # the optimal ridge
+    assert slope.subs(lam, 1) < 0
+    ratios = np.array([0.5, 3])
+    found = sympy.lambdify((gamma, lam, a), risk.total)(ratios, 0.1, 3)
+    np.testing.assert_allclose(found, rm.ridge_risk(ratios, 0.1, population=[1, 3]).total, 1e-12)
+
+
+@pytest.mark.parametrize("activation", ["relu", "linear", (2, 0)])
+def test_random_feature_formulas_with_a_ridge(activation):
+    formula = rm.random_features_risk(activation, gamma, psi, lam)
+    for ratio, inputs in [(Rational(1, 2), 3), (3, Rational(1, 5))]:
+        floats = rm.random_features_risk(activation, float(ratio), float(inputs), 0.1)
+        assert_same(formula, floats, values={gamma: ratio, psi: inputs, lam: Rational(1, 10)})
+
+
 @pytest.mark.parametrize("population", POPULATIONS)
 def test_ridge_against_simulation_and_scaling(population):
     risk = rm.ridge_risk([2.5, 0.5], [0, 0.2], signal=2, noise=0.5, population=population)
@@ -196,7 +224,7 @@ def test_stopping_times():
     )
 
 
-@pytest.mark.parametrize("population", [None, [1, 2]])
+@pytest.mark.parametrize("population", [None, [1, 2, a], rm.MarchenkoPastur(0.5)])
 def test_the_derivation_checks(population):
     assert rm.derive(rm.ridge_risk(gamma, population=population)).verify()
 
@@ -233,13 +261,12 @@ def test_the_spectrum_of_the_kernel(activation, trained, depth):
         lambda: rm.ridge_risk([1, 2], lam),
         lambda: rm.ridge_risk(1, population=[1, -1]),
         lambda: rm.ridge_risk(1, population=np.eye(2)),
-        lambda: rm.ridge_risk(gamma, lam, population=[1, 2]),
         lambda: rm.ridge_risk(gamma).simulate(),
         lambda: rm.ridge_risk(2).plot(),
         lambda: rm.finite_size_risk(2.5, 3),
         lambda: rm.random_features_risk("relu", 1, 1, -0.1),
         lambda: rm.random_features_risk((1, 2), 1, 1),
-        lambda: rm.random_features_risk("relu", gamma, 1, lam),
+        lambda: rm.random_features_risk("linear", gamma, 1),
         lambda: rm.gradient_flow_risk(1, -1),
     ],
 )

@@ -1,13 +1,16 @@
 """The argument that leads to `ridge_risk`."""
 
+import numpy as np
 import sympy
 
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Derivation, Reason
 from symrm.derivations.dispatch import choose_method, derive
 from symrm.errors import UnsupportedError
+from symrm.exact.numbers import as_exact
 from symrm.finite.notation import NormalisedTrace, equation, product, shifted, total
 from symrm.learning.risks.experiments import LinearExperiment
+from symrm.learning.risks.formulas import symbols_in
 from symrm.learning.risks.risk import Risk
 
 
@@ -18,11 +21,27 @@ def _(risk: Risk, method: str | None = None) -> Derivation:
     if not isinstance(experiment, LinearExperiment) or names_given & {"time", "samples"}:
         raise UnsupportedError("Of the risks, derive explains only ridge_risk.")
     method = choose_method(method, ["resolvent"], "a risk")
-    argument = Argument()
-    names, white = argument.names, experiment.population.is_white
+    law, white = experiment.population.law, experiment.population.is_white
+    exact = isinstance(risk.total, sympy.Expr)
+    argument = Argument(
+        [*symbols_in(*risk.parameters.values()), *law.free_symbols] if exact else ()
+    )
+    names, known_values = argument.names, {}
+
+    def parameter(name: str, key: str) -> sympy.Expr:
+        """Return the user's symbol, or a new one whose value is stated at the end."""
+        value = risk.parameters[key]
+        if isinstance(value, sympy.Symbol):
+            return value
+        symbol = names.scalar(name)
+        if np.ndim(value) == 0:
+            known_values[symbol] = key, as_exact(value)
+        return symbol
+
     p, m = names.size("p"), names.size("N")
-    gamma, ridge, kappa, slope = map(names.scalar, ("gamma", "lambda", "kappa", "kappa'"))
-    signal, noise, first, second = map(names.scalar, ("signal", "noise", "d_1", "d_2"))
+    gamma, ridge = parameter("gamma", "ratio"), parameter("lambda", "ridge")
+    signal, noise = parameter("signal", "signal"), parameter("noise", "noise")
+    kappa, slope, first, second = map(names.scalar, ("kappa", "kappa'", "d_1", "d_2"))
     bias, variance = names.scalar("bias"), names.scalar("variance")
     x, w, e = names.matrix("X", m, p), names.matrix("w", p, 1), names.matrix("e", m, 1)
     c, r, estimate = names.matrix("C", p), names.matrix("R", p), names.matrix("v", p, 1)
@@ -68,26 +87,30 @@ def _(risk: Risk, method: str | None = None) -> Derivation:
     split = argument.identity(
         "The resolvent identity removes the covariance.", between, once - ridge * twice
     )
-    means = "t/(t + κ) and its square, over the eigenvalues t of the covariance"
+    t = names.scalar("t")
     fixed = argument.limit(
         Reason(
-            "Let 1/{} be the Stieltjes transform of XXᵀ/N at −λ, and let {} and {} be γ times the "
-            f"means of {means}. The equation of the sample covariance law reads:",
-            kappa,
-            first,
-            second,
+            "Let {} be the Stieltjes transform of the Gram matrix {} at {}. Let {} and {} be {} "
+            "times the means of {} and of its square, over the eigenvalues {} of the covariance. "
+            "The equation of the sample covariance law reads:",
+            *(1 / kappa, product(1 / m, x, x.T), -ridge, first, second, gamma, t / (t + kappa), t),
         ),
         ridge,
         kappa * (1 - first),
     )
     trace = argument.limit(
-        "In the same terms, the resolvent is close to (κ/λ)(Σ + κ)⁻¹.",
+        Reason(
+            "In the same terms, the resolvent is close to {}.",
+            product(kappa / ridge, sympy.Inverse(shifted(sigma, kappa))),
+        ),
         gamma * ridge * once,
         kappa - ridge,
     )
-    derivative = argument.limit("Differentiate the equation in λ.", slope * (1 - second), 1)
+    derivative = argument.limit(
+        Reason("Differentiate the equation in {}.", ridge), slope * (1 - second), 1
+    )
     squared = argument.limit(
-        "Differentiate the trace in λ.", gamma * (once - ridge * twice), slope - 1
+        "Differentiate the trace likewise.", gamma * (once - ridge * twice), slope - 1
     )
     known = {fixed: ridge, derivative: slope, trace: once, squared: twice}
     results = [
@@ -99,7 +122,9 @@ def _(risk: Risk, method: str | None = None) -> Derivation:
             limit=True,
         ),
         argument.follows(
-            "Likewise. At ridge 0, κ is 0 below the peak, and above it d₁ = 1.",
+            Reason(
+                "Likewise. At ridge 0, {} is 0 below the peak, and above it {} is 1.", kappa, first
+            ),
             variance,
             noise * second / (1 - second),
             given={**known, split: between, second_part: variance},
@@ -107,11 +132,15 @@ def _(risk: Risk, method: str | None = None) -> Derivation:
         ),
     ]
     value = results[0].equation.rhs + results[1].equation.rhs
-    if white:
-        argument.define("Every eigenvalue of the covariance is 1.", first, gamma / (1 + kappa))
-        argument.define("So the second mean is:", second, gamma / (1 + kappa) ** 2)
-    if isinstance(risk.total, sympy.Expr):
-        value = risk.total
+    if atoms := experiment.population.exact_atoms(6):
+        shares = [(mass, point / (point + kappa)) for point, mass in atoms.items()]
+        for power, mean in enumerate((first, second), 1):
+            terms = sympy.Add(*(mass * share**power for mass, share in shares))
+            argument.define("For this population:", mean, gamma * terms)
+    for symbol, (key, given) in known_values.items():
+        argument.define(f"The {key} is given:", symbol, given)
+    if np.ndim(risk.total) == 0:
+        value = sympy.S(risk.total)
     return argument.finish(
         "The risk of ridge regression", method, equation(names.scalar("risk"), value)
     )

@@ -53,7 +53,7 @@ def _slack(ratio: Floats, spare: Floats, means: Averages) -> Floats:
     return np.where(spare > -1, near, 1 - ratio * means.kept_squared)
 
 
-def solve(
+def _solve(
     ratio: Floats,
     ridge: Floats,
     spare: Floats,
@@ -74,19 +74,30 @@ def solve(
     raise AccuracyError("The equation for the effective ridge did not converge.")
 
 
-def unit_risks(
-    ratio: Floats, ridge: Floats, spare: Floats, kappa: Floats, means: Averages
-) -> tuple[Floats, Floats, Floats, Floats]:
+def unit_risks(ratio: Any, means: Averages, share: Any, slack: Any, divide: Any) -> list[Any]:
     """Return the bias and the variance, then the training error that each of the two brings.
 
-    All four are for unit signal and unit noise.
+    All four are for unit signal and unit noise, in floats or in symbols.
+    `share` is 1 − ratio·E[kept], which equals ridge/κ, and `slack` is 1 − ratio·E[kept²].
     """
-    slack = _slack(ratio, spare, means)
     # Generalised cross-validation is exact in the limit: training = share²·(risk + noise).
+    parts = means.missed, ratio * means.kept_squared, share**2 * means.missed, share**2
+    return [divide(part, slack) for part in parts]
+
+
+def float_units(
+    ratio: Floats,
+    ridge: Floats,
+    mass: Any,
+    mean: Any,
+    averages: Callable[[Floats, Any], Averages],
+) -> Floats:
+    """Return `unit_risks` for flat arrays, and a population with that mean and mass above 0."""
+    spare = spare_share(ratio, mass)
+    kappa = _solve(ratio, ridge, spare, mean, averages)
+    means = averages(kappa, slice(None))
     share = np.where(kappa > 0, quotient(ridge, kappa), spare)
-    training = quotient(share**2, slack)
-    variance = quotient(ratio * means.kept_squared, slack)
-    return quotient(means.missed, slack), variance, training * means.missed, training
+    return np.array(unit_risks(ratio, means, share, _slack(ratio, spare, means), quotient))
 
 
 def times(weight: Any, risk: Floats) -> Floats:

@@ -9,37 +9,50 @@ from typing import Any
 
 import numpy as np
 import sympy
-from sympy import Expr, S, oo, sqrt
+from sympy import Dummy, Expr, S, oo, sqrt
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_nonnegative, require_numeric
 from symrm.learning.risks.effective_ridge import (
     Averages,
+    float_units,
     quotient,
-    solve,
-    spare_share,
-    unit_risks,
 )
 from symrm.learning.risks.experiments import FeatureExperiment
 from symrm.learning.risks.formulas import (
     Units,
     around_the_peak,
-    at_largest_root,
+    below_the_peak,
     exact_parameters,
     exact_risk,
+    exact_units,
     is_exact_call,
+    symbols_in,
 )
 from symrm.learning.risks.ridge import weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
+from symrm.learning.risks.roots import at_largest_root
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 
 
-def _bulk(kept: Any, lost: Any, ratio: Any, divide: Any) -> tuple[Any, Any, Any]:
-    """Return E[lost²], E[lost·kept] and E[kept²] over a Marchenko–Pastur law, from the means."""
+def _averages(kept: Any, lost: Any, ratio: Any, own: Any, other: Any, divide: Any) -> Averages:
+    """Return the averages over eigenvalues θ₁ − θ₂ + b, where b has a Marchenko–Pastur law.
+
+    `kept` and `lost` are the mean shares of b and of κ + θ₁ − θ₂ in the sum of the two. Of the
+    latter, κ has the part `own` and θ₁ − θ₂ the part `other`.
+    """
     slack = 1 - ratio + ratio * lost * (1 + kept)
     both = divide((1 - ratio + ratio * lost) * kept * lost, slack)
-    return divide(lost**2, slack), both, divide(kept**2 * (1 - ratio + 2 * ratio * lost), slack)
+    lost_squared = divide(lost**2, slack)
+    kept_squared = divide(kept**2 * (1 - ratio + 2 * ratio * lost), slack)
+    return Averages(
+        own * lost,
+        kept + other * lost,
+        own * (both + other * lost_squared),
+        kept_squared + 2 * other * both + other**2 * lost_squared,
+        lost_squared + other * both,
+    )
 
 
 def _float_averages(kappa: Floats, linear: float, rest: float, width: Floats) -> Averages:
@@ -50,65 +63,58 @@ def _float_averages(kappa: Floats, linear: float, rest: float, width: Floats) ->
     b = scale * (1 - ratio) - shift
     root = np.hypot(b, 2 * np.sqrt(shift) * np.sqrt(scale))
     inner = np.where(b > 0, quotient(2 * shift * scale, root + b), (root - b) / 2)
-    kept, lost = scale / (scale + inner), inner / (scale + inner)
-    lost_squared, both, kept_squared = _bulk(kept, lost, ratio, quotient)
-    kept_squared = np.where(lost > 0, kept_squared, 1)
-    # Of the share that `shift` takes from a direction, κ takes `own` and the rest is kept.
     own, other = (kappa / shift, rest / shift) if rest else (1.0, 0.0)
+    bulk = _averages(scale / (scale + inner), inner / (scale + inner), ratio, own, other, quotient)
     flat = 1 - mass if rest else 0.0
     return Averages(
-        own * (flat + mass * lost),
-        other * flat + mass * (kept + other * lost),
-        own * (other * flat + mass * (both + other * lost_squared)),
-        other**2 * flat + mass * (kept_squared + 2 * other * both + other**2 * lost_squared),
-        np.maximum(1 - width, 0) + np.minimum(width, 1) * (lost_squared + other * both),
+        mass * bulk.lost + flat * own,
+        mass * bulk.kept + flat * other,
+        mass * bulk.lost_kept + flat * own * other,
+        mass * np.where(inner > 0, bulk.kept_squared, 1) + flat * other**2,
+        np.maximum(1 - width, 0) + np.minimum(width, 1) * bulk.missed,
     )
 
 
 def _float_risks(
     linear: float, rest: float, ratio: Floats, inputs: Floats, ridge: Floats
 ) -> Floats:
-    width = 1 / inputs
+    def averages(kappa: Floats, index: Any) -> Averages:
+        return _float_averages(kappa, linear, rest, 1 / inputs[index])
 
-    def averages(kappa: Floats, index: Any = slice(None)) -> Averages:
-        return _float_averages(kappa, linear, rest, width[index])
-
-    spare = spare_share(ratio, 1 if rest else np.minimum(inputs, 1))
-    kappa = solve(ratio, ridge, spare, linear + rest, averages)
-    return np.array(unit_risks(ratio, ridge, spare, kappa, averages(kappa)))
+    return float_units(ratio, ridge, 1 if rest else np.minimum(inputs, 1), linear + rest, averages)
 
 
-def _ridgeless_cases(contrast: Expr, ratio: Expr, inputs: Expr) -> list[tuple[Units, Any]]:
-    """Return the `unit_risks` at ridge 0; they depend on σ only through θ₂/(θ₁ − θ₂)."""
-    if contrast == 0:
-        return around_the_peak(
-            ratio,
-            lambda: (1 / (1 - ratio), ratio / (1 - ratio), 1 - ratio, 1 - ratio),
-            (oo, oo, S.Zero, S.Zero),
-            lambda: (ratio / (ratio - 1), 1 / (ratio - 1), S.Zero, S.Zero),
-        )
-    # Plain symbols keep the algebra quick. The unit of variance is θ₁ − θ₂.
-    inner, linear, g, psi = sympy.symbols("inner linear g psi", cls=sympy.Dummy, positive=True)
-    kept, lost = linear / (linear + inner), inner / (linear + inner)
-    lost_squared, both, kept_squared = _bulk(kept, lost, 1 / psi, operator.truediv)
+def _exact_cases(
+    linear: Expr, rest: Expr, ratio: Expr, inputs: Expr, ridge: Expr
+) -> list[tuple[Units, Any]]:
+    """Return the `unit_risks` as functions of the bulk's own effective ridge, `inner`."""
+    # Plain symbols keep the algebra quick. The unit of variance is θ₁ − θ₂, unless that is 0.
+    inner, g, psi, scale, penalty = (Dummy() for _ in range(5))
+    unit, floor = (linear, 0) if rest == 0 else (rest, 1)
+    known = {g: ratio, psi: inputs, scale: sympy.factor(linear / unit), penalty: ridge / unit}
+    scale = scale if linear != 0 else S.Zero
+    kept, lost = scale / (scale + inner), inner / (scale + inner)
     shift = inner * (1 - kept / psi)
 
-    def solved(kappa: Expr, units: Units) -> Units:
-        values = at_largest_root(units, shift - 1 - kappa, inner)
-        return [value.xreplace({linear: contrast, g: ratio, psi: inputs}) for value in values]
+    def averages(kappa: Expr) -> Averages:
+        own, other = kappa / (kappa + floor), floor / (kappa + floor)
+        bulk = _averages(kept, lost, 1 / psi, own, other, operator.truediv)
+        return bulk._replace(missed=1 - (1 - bulk.missed) / psi)
+
+    def solved(units: Units, equation: Expr) -> Units:
+        return [value.xreplace(known) for value in at_largest_root(units, equation, inner)]
 
     def below() -> Units:
-        (missed,) = solved(S.Zero, [1 - kept / psi])
-        return missed / (1 - ratio), ratio / (1 - ratio), missed * (1 - ratio), 1 - ratio
+        return below_the_peak(ratio, *solved([averages(S.Zero).missed], shift - 1))
 
     def above() -> Units:
-        kappa = (1 - 1 / g) * (inner + linear * (1 - 1 / psi))
-        other = 1 / (1 + kappa)
-        freedom = g * (kept_squared + 2 * other * both + other**2 * lost_squared)
-        missed = 1 - (kept + (1 - other) * both) / psi
-        return *solved(kappa, [missed / (1 - freedom), freedom / (1 - freedom)]), S.Zero, S.Zero
+        kappa = (1 - 1 / g) * (inner + scale * (1 - 1 / psi))
+        return *solved(exact_units(g, averages(kappa))[:2], shift - 1 - kappa), S.Zero, S.Zero
 
-    return around_the_peak(ratio, below, (oo, oo, S.Zero, S.Zero), above)
+    if ridge == 0:
+        return around_the_peak(ratio, below, (oo, oo, S.Zero, S.Zero), above)
+    means = averages(shift - floor)
+    return [(solved(exact_units(g, means), (shift - floor) * (1 - g * means.kept) - penalty), True)]
 
 
 def _taught(units: Any, learnable: Any, unlearnable: Any) -> Any:
@@ -149,7 +155,7 @@ def random_features_risk(
     X and W are standard Gaussian, and the loss is ‖y − Fa‖²/samples + ridge·‖a‖². The labels are
     y = √signal·τ(uᵀx) + noise, for a unit vector u and the centred `teacher` τ. A wide teacher
     network with that activation and output weights of squared norm `signal` has the same risk.
-    Numbers and arrays broadcast and give floats; at ridge 0 a SymPy argument gives the formula.
+    Numbers and arrays broadcast and give floats; a SymPy argument gives the formula.
 
     Parameters
     ----------
@@ -174,16 +180,14 @@ def random_features_risk(
     symbols = student.free_symbols | taught.free_symbols
     if is_exact_call(*given.values(), *symbols):
         exact = exact_parameters(**given)
-        if exact["ridge"] == 0 and rest != 0:
-            cases = _ridgeless_cases(
-                sympy.factor(linear / rest), exact["ratio"], exact["input_ratio"]
-            )
+        if exact["ridge"] != 0 or rest != 0:
+            cases = _exact_cases(linear, rest, exact["ratio"], exact["input_ratio"], exact["ridge"])
             cases = [(_taught(units, learnable, unlearnable), when) for units, when in cases]
             return exact_risk(cases, exact, experiment)
-        if symbols or sympy.Tuple(*exact.values()).free_symbols:
+        if symbols or symbols_in(*exact.values()):
             raise NoEquationError(
-                "symrm has a formula for this risk only at ridge 0 and for a non-linear "
-                "activation. Give each symbol a value, or an array of values."
+                "With a linear activation, symrm has a formula for this risk only at a positive "
+                "ridge. Give each symbol a value, or an array of values."
             )
     require_numeric(symbols, "A risk curve")
     values = broadcast_parameters(**given)

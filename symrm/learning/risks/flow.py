@@ -7,11 +7,12 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.laws import SampleCovariance
+from symrm.laws.rules import gauss_panels, graded_rules
 from symrm.learning.interpolation import interpolated
 from symrm.learning.relaxation import relaxation
 from symrm.learning.risks.effective_ridge import quotient, spare_share
 from symrm.learning.risks.experiments import LinearExperiment
-from symrm.learning.risks.population import Population, gauss_panels, graded_rules
+from symrm.learning.risks.population import Population
 from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 

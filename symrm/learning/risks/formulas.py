@@ -1,16 +1,16 @@
-"""Risks as SymPy formulas: roots in closed form, and the cases on either side of the peak."""
+"""Risks as SymPy formulas: the cases on either side of the peak."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import sympy
-from sympy import Dummy, Eq, Expr, Piecewise, S, oo
+from sympy import Eq, Expr, Piecewise, S, oo
 
-from symrm.errors import NoEquationError
 from symrm.exact.numbers import as_nonnegative, as_positive
-from symrm.exact.rings import Ring, coefficients_in
 from symrm.learning.data import any_exact
+from symrm.learning.risks.effective_ridge import Averages, unit_risks
 from symrm.learning.risks.risk import Experiment, Risk
 
 # The bias, the variance, and the training error of each, at unit signal and unit noise.
@@ -23,6 +23,10 @@ def is_exact_call(*values: Any) -> bool:
     return not any(arrays) and any_exact(*values)
 
 
+def symbols_in(*values: Expr) -> set[Expr]:
+    return sympy.Tuple(*values).free_symbols
+
+
 def exact_parameters(**values: Any) -> dict[str, Expr]:
     return {
         name: (as_positive if name.endswith("ratio") else as_nonnegative)(value, name)
@@ -30,47 +34,14 @@ def exact_parameters(**values: Any) -> dict[str, Expr]:
     }
 
 
-def at_largest_root(values: Sequence[Expr], equation: Expr, unknown: Dummy) -> list[Expr]:
-    """Return rational functions of the unknown at the largest root of a rational equation."""
-    polynomial = sympy.Poly(sympy.numer(sympy.together(equation)), unknown, domain="EX").monic()
-    _, *rest = map(sympy.factor, polynomial.all_coeffs())
-    if len(rest) == 1:
-        return [sympy.factor(value.xreplace({unknown: -rest[0]})) for value in values]
-    if len(rest) == 2:
-        root, square = Dummy(), sympy.factor(rest[0] ** 2 - 4 * rest[1])
-        shifted = (value.xreplace({unknown: (root - rest[0]) / 2}) for value in values)
-        return [_with_one_root(value, root, square) for value in shifted]
-    if all(coefficient.is_Rational for coefficient in rest):
-        largest = polynomial.retract().real_roots()[-1]
-        return [sympy.factor(value).xreplace({unknown: largest}) for value in values]
-    raise NoEquationError(
-        f"This risk rests on an equation of degree {len(rest)}, which symrm solves only for "
-        "numbers. Give each symbol a value, or an array of values."
-    )
+def exact_units(ratio: Expr, means: Averages) -> Units:
+    share, slack = 1 - ratio * means.kept, 1 - ratio * means.kept_squared
+    return unit_risks(ratio, means, share, slack, operator.truediv)
 
 
-def _with_one_root(value: Expr, root: Dummy, square: Expr) -> Expr:
-    """Write a rational function of root = √square as a + b/√square."""
-    if (radical := sympy.sqrt(square)).is_Rational:
-        return sympy.factor(value.xreplace({root: radical}))
-    ring = Ring([value, square], variables=[root])
-    over, under = ring.fraction(square)
-    parts = [coefficients_in(part, 0) for part in ring.fraction(value)]
-    half = max(map(len, parts)) // 2
-    (a, b), (c, d) = (
-        [
-            sum((x * over**k * under ** (half - k) for k, x in enumerate(part[odd::2])), 0 * over)
-            for odd in (0, 1)
-        ]
-        for part in parts
-    )
-    norm = c * c * under - d * d * over
-
-    def reduced(top: Any) -> Expr:
-        common = top.gcd(norm)
-        return sympy.factor(ring.to_expr(top / common) / ring.to_expr(norm / common))
-
-    return reduced(a * c * under - b * d * over) + reduced((b * c - a * d) * over) / radical
+def below_the_peak(rank: Expr, missed: Expr = S.Zero) -> Units:
+    """At ridge 0 and with enough samples κ is 0, so every direction is kept."""
+    return exact_units(rank, Averages(S.Zero, S.One, S.Zero, S.One, missed))
 
 
 def around_the_peak(

@@ -1,50 +1,54 @@
 """Ridge regression on Gaussian inputs, and double descent (section 6 of Speicher's notes)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Dummy, Expr, S, oo
 
-from symrm.errors import NoEquationError
+from symrm.exact import symbols
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count
+from symrm.exact.size_limits import Limit
+from symrm.laws import Law
 from symrm.learning.risks.effective_ridge import (
     Averages,
     average_over,
+    float_units,
     quotient,
-    solve,
-    spare_share,
     times,
-    unit_risks,
 )
 from symrm.learning.risks.experiments import LinearExperiment
 from symrm.learning.risks.formulas import (
     Units,
     around_the_peak,
-    at_largest_root,
+    below_the_peak,
     exact_parameters,
     exact_risk,
+    exact_units,
     is_exact_call,
+    symbols_in,
 )
 from symrm.learning.risks.population import Population
 from symrm.learning.risks.risk import Risk, broadcast_parameters
+from symrm.learning.risks.roots import at_largest_root
+from symrm.limits import trace
+from symrm.matrices import Gaussian, Invariant
 from symrm.statistics.tail_bounds import whole
 
-_MOST_EXACT_ATOMS = 12
+EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
 
 
 def float_ridge_risks(population: Population, ratio: Floats, ridge: Floats) -> Floats:
     """Return `unit_risks` for flat arrays."""
     points, weights, mass = population.rule
 
-    def averages(kappa: Floats, index: Any = None) -> Averages:
+    def averages(kappa: Floats, index: Any) -> Averages:
         pieces = np.array_split(kappa[:, None], 1 + kappa.size * points.size // 30_000)
         return Averages(*np.hstack([average_over(points, weights, piece) for piece in pieces]))
 
-    spare = spare_share(ratio, mass)
-    kappa = solve(ratio, ridge, spare, points @ weights, averages)
-    return np.array(unit_risks(ratio, ridge, spare, kappa, averages(kappa)))
+    return float_units(ratio, ridge, mass, points @ weights, averages)
 
 
 def ridge_risk(
@@ -71,24 +75,21 @@ def ridge_risk(
     array([1. , inf, 1.5])
     >>> from sympy import Symbol
     >>> rm.ridge_risk(Symbol("gamma")).variance
-    Piecewise((-gamma/(gamma - 1), gamma < 1), (oo, Eq(gamma, 1)), (1/(gamma - 1), True))
+    Piecewise((gamma/(1 - gamma), gamma < 1), (oo, Eq(gamma, 1)), (1/(gamma - 1), True))
     """
     given = {"ratio": ratio, "ridge": ridge, "signal": signal, "noise": noise}
     spectrum = Population(population)
+    experiment = LinearExperiment(spectrum)
     if is_exact_call(*given.values(), *spectrum.law.free_symbols):
         exact = exact_parameters(**given)
-        try:
-            return exact_risk(
-                _exact_cases(spectrum, exact["ratio"], exact["ridge"]),
-                exact,
-                LinearExperiment(spectrum),
-            )
-        except NoEquationError:
-            if sympy.Tuple(*exact.values()).free_symbols or spectrum.law.free_symbols:
-                raise
+        if cases := _exact_cases(spectrum, exact["ratio"], exact["ridge"]):
+            return exact_risk(cases, exact, experiment)
+        if symbols_in(exact["signal"], exact["noise"]):
+            units = float_ridge_risks(spectrum, *np.array([[ratio], [ridge]], dtype=float))
+            return exact_risk([(list(map(sympy.S, units[:, 0])), True)], exact, experiment)
     values = broadcast_parameters(**given)
     units = float_ridge_risks(spectrum, values["ratio"].ravel(), values["ridge"].ravel())
-    return weighted_risk(units, values, LinearExperiment(spectrum))
+    return weighted_risk(units, values, experiment)
 
 
 def weighted_risk(units: Floats, values: dict[str, Floats], experiment: Any) -> Risk:
@@ -101,28 +102,42 @@ def weighted_risk(units: Floats, values: dict[str, Floats], experiment: Any) -> 
 
 
 def _exact_cases(population: Population, ratio: Expr, ridge: Expr) -> list[tuple[Units, Any]]:
-    atoms = population.exact_atoms(_MOST_EXACT_ATOMS)
+    """Return the formulas, or none if there is neither a short sum nor a symbol to keep."""
+    law, atoms = population.law, population.exact_atoms(EIGENVALUES.value)
+    if atoms == {}:
+        return [(below_the_peak(S.Zero), True)]
+    if atoms is None and not symbols_in(ratio, ridge) and not law.free_symbols:
+        return []
     if atoms is None:
-        raise NoEquationError(
-            f"A symbolic risk needs a population of at most {_MOST_EXACT_ATOMS} distinct "
-            "eigenvalues. Give each symbol a value, or an array of values."
-        )
-    if not atoms:
-        return [((S.Zero, S.Zero, S.Zero, S.One), True)]
-    kappa = Dummy("kappa", positive=True)
+        EIGENVALUES.require(len(law.atoms()), "Give each symbol a value, or an array of values.")
+    solved = partial(_by_traces, law) if atoms is None else partial(_by_sums, atoms)
+    if ridge != 0:
+        return [(solved(ratio, ridge), True)]
+    rank = ratio * (1 - law.atoms().get(S.Zero, 0))
+    peak = S.Zero, oo, S.Zero, S.Zero
+    return around_the_peak(rank, lambda: below_the_peak(rank), peak, lambda: solved(ratio, ridge))
+
+
+def _by_sums(atoms: dict[Expr, Expr], ratio: Expr, ridge: Expr) -> Units:
+    kappa = Dummy("kappa")
     columns = (np.array(list(c), dtype=object) for c in (atoms, atoms.values(), [kappa]))
     means = average_over(*columns)
-    share, slack = 1 - ratio * means.kept, 1 - ratio * means.kept_squared
-    parts = means.missed, ratio * means.kept_squared, share**2 * means.missed, share**2
-    units = [part / slack for part in parts]
-    if ridge != 0:
-        return [(at_largest_root(units, kappa * share - ridge, kappa), True)]
-    return around_the_peak(
-        ratio * sympy.Add(*atoms.values()),
-        lambda: at_largest_root(units, kappa, kappa),
-        (S.Zero, oo, S.Zero, S.Zero),
-        lambda: [*at_largest_root(units[:2], share, kappa), S.Zero, S.Zero],
-    )
+    units, share = exact_units(ratio, means), 1 - ratio * means.kept
+    if ridge == 0:
+        return [*at_largest_root(units[:2], share, kappa), S.Zero, S.Zero]
+    return at_largest_root(units, kappa * share - ridge, kappa)
+
+
+def _by_traces(law: Law, ratio: Expr, ridge: Expr) -> Units:
+    """The Gram matrix has the transform 1/κ at −ridge, and dκ/d(ridge) is 1/slack."""
+    n = symbols.n
+    data = Gaussian("X", n, ratio * n)
+    resolvent = (data * Invariant("Sigma", law, ratio * n) * data.T / n + ridge).inv()
+    once, twice = trace(resolvent), trace(resolvent**2)
+    slack, kept = once**2 / twice, (1 - ridge * once) / ratio
+    kept_squared = (1 - slack) / ratio
+    both = kept - kept_squared
+    return exact_units(ratio, Averages(1 - kept, kept, both, kept_squared, both / once))
 
 
 def optimal_ridge(ratio: Any, *, signal: Any = 1, noise: Any = 1) -> Any:

@@ -11,8 +11,11 @@ import sympy
 from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.numbers import as_count, as_generator
+from symrm.exact.roots import RealRoot
 from symrm.exact.size_limits import Limit
+from symrm.exact.typesetting import scalar_latex
 from symrm.learning.data import nonnegative_floats, positive_floats
+from symrm.learning.risks.roots import LargestRoot
 from symrm.progress import progress
 
 if TYPE_CHECKING:
@@ -99,12 +102,23 @@ class Risk:
         return plot_risk(self, ax, samples, points, trials, rng)
 
     def __repr__(self) -> str:
-        return _show(self, "total", "bias", "variance", "training_error")
+        shown = _show(self, "total", "bias", "variance", "training_error")
+        return shown + "".join(
+            f"\nwhere kappa is the largest root of {e.lhs}" for e in self._equations()
+        )
+
+    def _equations(self) -> list[sympy.Eq]:
+        roots = self.total.atoms(LargestRoot) if isinstance(self.total, sympy.Expr) else ()
+        return [root.equation() for root in roots]
 
     def _repr_latex_(self) -> str | None:
         if not isinstance(self.bias, sympy.Expr):
             return None
-        rows = (rf"\text{{{n}}} &= {sympy.latex(getattr(self, n))}" for n in ("bias", "variance"))
+        rows = [rf"\text{{{n}}} &= {scalar_latex(getattr(self, n))}" for n in ("bias", "variance")]
+        rows += [
+            rf"0 &= {scalar_latex(e.lhs)}" + r"\quad\text{(largest root)}"
+            for e in self._equations()
+        ]
         return r"$\begin{aligned}" + r" \\ ".join(rows) + r"\end{aligned}$"
 
 
@@ -112,6 +126,8 @@ def _show(result: Any, *names: str) -> str:
     def text(value: Any) -> str:
         if isinstance(value, np.ndarray):
             return np.array2string(value, precision=6, threshold=6, edgeitems=2, separator=", ")
+        if isinstance(value, sympy.Expr) and value.is_number and value.has(RealRoot):
+            return f"{value.evalf(15)}…"
         return f"{value:.6g}" if isinstance(value, float) else str(value)
 
     parts = (f"{name}={text(getattr(result, name))}" for name in names)

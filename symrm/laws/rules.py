@@ -1,0 +1,46 @@
+"""Fixed quadrature rules for a law on [0, ∞), which serve a whole family of integrands."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from symrm.exact.arrays import Floats
+from symrm.laws.law import Law
+
+
+def gauss_panels(breaks: Floats) -> tuple[Floats, Floats]:
+    """Return the nodes and weights of Gauss's rule on each panel between the breaks."""
+    nodes, weights = legendre.leggauss(16)
+    half = np.diff(breaks)[:, None] / 2
+    return (breaks[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
+
+
+def graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
+    """Yield nodes and weights for each piece of the continuous part of a law on [0, ∞).
+
+    No panel spans more than a factor 3, so they integrate 1/(t + κ) and exp(−τt) at every scale.
+    """
+    for chart in law._table.charts:
+        breaks = np.union1d(chart.cells, np.linspace(chart.start, chart.stop, 5))
+        if chart.start == 0:
+            power = round(-np.log2(chart.distance(0.5)))  # distance = variable**power
+            levels = 140 if chart.tail or chart.origin.floats[0] == 0 else 36
+            breaks = np.union1d(breaks, breaks[1] / 3.0 ** np.arange(levels // power))
+        while True:
+            logs = np.log(chart.position(chart.distance(breaks[1:])))
+            if not (wide := np.abs(np.diff(logs)) > 1.11).any():
+                break
+            breaks = np.union1d(breaks, (breaks[1:-1] + breaks[2:])[wide] / 2)
+        nodes, lengths = gauss_panels(breaks)
+        weights = chart.weight(nodes) * lengths * law._table.normaliser
+        yield chart.position(chart.distance(nodes)), weights
+
+
+def positive_rule(law: Law) -> tuple[Floats, Floats, float]:
+    """Return nodes and weights for all of the law above 0, atoms included, and its mass there."""
+    positions, masses, continuous = law._atom_arrays
+    kept = positions > 0
+    pieces = [(positions[kept], masses[kept]), *(graded_rules(law) if continuous else ())]
+    points, weights = np.hstack(pieces)
+    return points, weights, 1 - masses[~kept].sum()
