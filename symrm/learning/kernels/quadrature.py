@@ -70,12 +70,14 @@ class Quadrature:
         self.name = activation.name
         self.function = activation.derivative if derivative else activation
         self.kinks = np.array(activation.kinks)
+        self.scales_freely = not self.kinks.any()  # no kink moves with the norm
         if derivative:
             _require_bounded_slope(activation, self.kinks)
         largest = float(norms.max())
         self.reach = max(map(self._reach, {largest, norms.min(initial=largest, where=norms > 0)}))
         top = int(np.ceil(np.log2(max(largest * self.reach * 1.5, 1e-300))))
-        half = 2.0 ** np.arange(min(top - 1, 0), top + 1)
+        # Edges avoid round numbers, where a jump in a higher derivative would go unseen.
+        half = np.pi / 3 * 2.0 ** np.arange(min(top - 1, 0), top + 1)
         edges = np.concatenate([-half, [0], half, self.kinks[np.abs(self.kinks) < half[-1]]])
         try:
             # The panels of a function serve its derivative, which may be known only roughly.
@@ -96,13 +98,27 @@ class Quadrature:
             )
         return float(np.abs(points[size > 1e-15 * size.max()]).max(initial=9)) + 0.5
 
+    def _shared_cuts(self, norms: Floats, count: int) -> Floats:
+        """Return panels from 0 up that fit the function on both sides, at all the norms."""
+        grid = _grid(self.reach, min(1.5, 10 / np.sqrt(count + 1)))
+        cuts = np.unique(np.abs(np.append(grid, _within(self.edges, norms, self.reach))))
+        cuts[0] = 0
+        if not self.scales_freely:
+            return cuts
+        # No cut but 0 has to be met, so a panel need only be as narrow as each that it overlaps.
+        points = norms[:, None] * (cuts[1:] + cuts[:-1]) / 2
+        places = np.searchsorted(self.edges, [-points, points]) - 1
+        needed = (norms[:, None] / np.diff(self.edges).take(places, mode="clip")).max(axis=(0, 1))
+        spent = np.append(0, np.cumsum(np.maximum(needed, 1 / (grid[1] - grid[0])) * np.diff(cuts)))
+        return np.interp(np.linspace(0, spent[-1], math.ceil(spent[-1]) + 1), spent, cuts)
+
     def hermite(self, norms: Floats, count: int) -> Floats:
         """Return a column for each norm: `count` orthonormal Hermite coefficients, then √E[σ²]."""
-        grid = _grid(self.reach, min(1.5, 10 / np.sqrt(count + 1)))
-        # One rule fits all the norms, so they share the Hermite functions.
-        nodes, weights = _rule(np.union1d(grid, _within(self.edges, norms, self.reach)))
+        nodes, weights = _rule(self._shared_cuts(norms, count))
         previous, current = np.zeros_like(nodes), np.sqrt(weights)
-        values = self.function(norms[:, None] * nodes) * current
+        right, left = sides = self.function([[[1]], [[-1]]] * np.outer(nodes, norms))
+        sides *= current[:, None]
+        parts = right + left, right - left  # the Hermite functions are even and odd in turn
         table, basis = np.empty((count + 1, len(norms))), np.empty((_BATCH, len(nodes)))
         for start in range(0, count, _BATCH):
             for k, row in enumerate(basis, start):
@@ -110,8 +126,9 @@ class Quadrature:
                 previous *= -math.sqrt(k / (k + 1))
                 previous += nodes * current * (1 / math.sqrt(k + 1))
                 previous, current = current, previous
-            table[start : start + _BATCH] = basis @ values.T
-        table[count] = np.linalg.norm(values, axis=1)
+            for parity, part in enumerate(parts):
+                table[start + parity : start + _BATCH : 2] = basis[parity::2] @ part
+        table[count] = np.linalg.norm(sides, axis=(0, 1))
         return table
 
     def parallel(self, first: Floats, second: Floats) -> Floats:

@@ -32,11 +32,14 @@ class SeriesDual(Dual):
 
     def _tabulate(self, count: int) -> None:
         zeros = int(self.norms[0] == 0)
+        direct = count // 8 if self.rule.scales_freely else 0  # norms share the Hermite functions
         parts = [self.rule.hermite(self.norms[:1], count)] if zeros else []
         if len(self.norms) > zeros:
             top = self.norms[-1]
             logs = np.log(self.norms[zeros:] / top)
-            parts.append(interpolated(lambda x: self.rule.hermite(top * np.exp(x), count), logs))
+            parts.append(
+                interpolated(lambda x: self.rule.hermite(top * np.exp(x), count), logs, direct)
+            )
         table = np.hstack(parts)
         self.table, self.length = table[:-1], table[-1]
         shares = (self.table / np.where(self.length > 0, self.length, 1)) ** 2
