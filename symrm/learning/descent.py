@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import sympy
+from flint import fmpq_poly
 from sympy import Expr, ImmutableMatrix, oo
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import Floats, as_floats
-from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive
+from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive, to_fmpq
+from symrm.exact.roots import in_order, real_roots
 from symrm.exact.size_limits import Limit
 from symrm.learning.data import any_exact, as_steps, as_training_set, nonnegative_floats, one_float
 from symrm.learning.relaxation import divergence, relaxation, require_stable
@@ -75,17 +77,26 @@ class _ExactPath:
         self.covariance = (self.x.T * self.x / shape[0]).expand()
         self.pull = self.x.T * self.y / shape[0]
         self.step: Any = None if step is None else as_positive(step, "step")
-        if self.step is not None and self.covariance.free_symbols == set():
-            least = self.step * (self.ridge + sympy.Max(*self.variances))
+        if self.step is not None and not self.covariance.free_symbols:
+            least = self.step * (self.ridge + self.largest_variance)
             if (least - 1).is_nonnegative:
                 raise divergence(self.step, self.largest_step)
 
     @cached_property
+    def minimal_polynomial(self) -> sympy.Poly:
+        return sympy.Poly(self.covariance.charpoly(sympy.Dummy())).sqf_part()
+
+    @cached_property
+    def largest_variance(self) -> Expr:
+        symbolic = self.covariance.free_symbols
+        return sympy.Max(*self.variances) if symbolic else in_order(self.variances)[-1]
+
+    @cached_property
     def variances(self) -> list[Expr]:
         """The distinct eigenvalues of the covariance."""
-        polynomial = self.covariance.charpoly(sympy.Dummy())
+        polynomial = self.minimal_polynomial
         if polynomial.domain.is_ZZ or polynomial.domain.is_QQ:
-            return list(dict.fromkeys(polynomial.real_roots()))
+            return real_roots(fmpq_poly([to_fmpq(c) for c in polynomial.all_coeffs()[::-1]]))
         roots = sympy.roots(polynomial, cubics=False, quartics=False)
         if sum(roots.values()) < polynomial.degree():
             raise NoEquationError(
@@ -96,7 +107,7 @@ class _ExactPath:
 
     @property
     def largest_step(self) -> Expr:
-        fastest = self.ridge + sympy.Max(*self.variances)
+        fastest = self.ridge + self.largest_variance
         return oo if fastest == 0 else 1 / fastest
 
     def at(self, when: Any, discrete: bool) -> ImmutableMatrix:
@@ -123,12 +134,14 @@ class _ExactPath:
         return ImmutableMatrix(total)
 
     def _project(self, vector: ImmutableMatrix, variance: Expr) -> ImmutableMatrix:
-        divisor = sympy.S.One
-        for other in self.variances:
-            if other != variance:
-                vector = (self.covariance * vector - other * vector).expand()
-                divisor *= variance - other
-        return vector / sympy.expand(divisor)
+        """With the minimal polynomial m, the projection is m(C)/((C − v)·m′(v))."""
+        polynomial, powers = self.minimal_polynomial, []
+        partial_sum = 0 * vector
+        for coefficient in polynomial.all_coeffs()[:-1]:  # Horner's scheme divides by C − v
+            powers.append(partial_sum := self.covariance * partial_sum + coefficient * vector)
+        divisor = polynomial.diff().as_expr(variance).expand()
+        terms = (part * variance**k for k, part in enumerate(powers[::-1]))
+        return sum(terms, 0 * vector).expand() / divisor
 
     def loss(self, weights: ImmutableMatrix) -> Expr:
         errors = self.x * weights - self.y
@@ -215,18 +228,19 @@ def gradient_descent(
 ) -> GradientDescent:
     """Solve gradient descent on ‖y − Xw‖²/samples + ridge·‖w‖², from `start` or from 0.
 
-    The result has ``iterate(count)``, ``flow(time)``, ``loss(count)``, ``limit`` and
-    ``stable_steps``. They are SymPy objects if any argument is one or is a `Fraction`, and floats
-    otherwise. A step for which the iterates diverge is refused.
+        The result has ``iterate(count)``, ``flow(time)``, ``loss(count)``, ``limit`` and
+        ``stable_steps``. They are SymPy objects if any argument is one or is a `Fraction`, and floats
+        otherwise. A step for which the iterates diverge is refused.
 
-    Examples
-    --------
-    >>> from sympy import symbols
-    >>> eta, a, b, k = symbols("eta a b k")
-    >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
-    >>> list(path.iterate(k))
-    [a, (1 - 2*eta)**k*(b - 1) + 1]
-    >>> list(path.limit), path.stable_steps
-    ([a, 1], (0, 1))
+        Examples
+        --------
+        >>> from flint import fmpq_poly
+    from sympy import symbols
+        >>> eta, a, b, k = symbols("eta a b k")
+        >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
+        >>> list(path.iterate(k))
+        [a, (1 - 2*eta)**k*(b - 1) + 1]
+        >>> list(path.limit), path.stable_steps
+        ([a, 1], (0, 1))
     """
     return GradientDescent(x, y, step, ridge, start)

@@ -194,8 +194,8 @@ class Network:
     ) -> "TrainingRun":
         """Run gradient descent on ½Σ(f(x) − y)², until `steps` or until `target_loss` is reached.
 
-        With a `batch`, each step takes the sum over that many samples, drawn afresh without
-        repeats, and the loss is recorded about once for each pass through the data.
+        With a `batch`, each step takes the sum over that many samples. Each pass through the
+        data has a new random order, and the loss is recorded once for each pass.
         """
         inputs, labels = self._training_set(x, y)
         rate, target = one_float(step, "step", positive=True), one_float(target_loss, "target_loss")
@@ -211,9 +211,12 @@ class Network:
         rounding = 1e-20 * float(labels @ labels)
         with np.errstate(over="ignore", invalid="ignore"):
             for done in progress(range(count + 1), "training"):
-                chosen = slice(None) if full else generator.choice(len(labels), size, replace=False)
+                place = done % (len(labels) // size)
+                if not full and place == 0:
+                    order = generator.permutation(len(labels))
+                chosen = slice(None) if full else order[place * size : (place + 1) * size]
                 loss, hidden, output = current._loss_and_gradient(inputs[chosen], labels[chosen])
-                if done % (len(labels) // size) == 0 or done == count:
+                if place == 0 or done == count:
                     record[done] = loss = loss if full else current.loss(inputs, labels)
                     if not loss <= 1e8 * max(record[0], rounding):
                         raise self._divergence(inputs, rate, record)

@@ -1,9 +1,7 @@
 """The quantities that concentrate in sections 1 to 4.1 of Speicher's notes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import sympy
@@ -14,6 +12,7 @@ from symrm.errors import InputError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import ExactLike
 from symrm.exact.size_limits import Limit
+from symrm.matrices import Gaussian, largest_eigenvalue
 from symrm.progress import progress
 from symrm.statistics.tail_bounds import (
     TailBound,
@@ -75,18 +74,19 @@ def _norm_deviation(dimension: Expr, power: float, trials: int, rng: Generator) 
     return np.abs(_squares(dimension, trials, rng) ** power - float(dimension) ** power)
 
 
-def _of_gaussians(
-    norm: Callable[[Floats], Any], shape: tuple[Expr, ...], trials: int, rng: Generator
-) -> Floats:
-    sizes = tuple(map(int, shape))
-    entries = int(sympy.prod(shape))
-    DRAWS.require(entries * trials, "Use fewer trials.")
-    batch = max(1, 10**5 // entries)
+def _maximum(dimension: Expr, trials: int, rng: Generator) -> Floats:
+    DRAWS.require((size := int(dimension)) * trials, "Use fewer trials.")
+    batch = max(1, 10**5 // size)
     values = np.empty(trials)
     for start in progress(range(0, trials, batch), "trials"):
         part = values[start : start + batch]
-        part[:] = norm(rng.standard_normal((len(part), *sizes)))
+        part[:] = np.abs(rng.standard_normal((len(part), size))).max(axis=1)
     return values
+
+
+def _operator_norm(rows: Expr, cols: Expr, trials: int, rng: Generator) -> Floats:
+    matrix = Gaussian("X", *sorted([rows, cols]))
+    return np.sqrt(largest_eigenvalue(matrix * matrix.T, trials=trials, rng=rng))
 
 
 def _successes(count: Expr, chance: Expr, trials: int, rng: Generator) -> Floats:
@@ -178,7 +178,7 @@ def maximum_tail(dimension: ExactLike) -> Tail:
     size = whole(dimension, "dimension")
     bound = TailBound("Union", "‖x‖∞ ≥ t", sqrt(2 / pi) * size / t * exp(-(t**2) / 2))
     inside = sympy.erf(t / sqrt(2)) ** p
-    sampler = partial(_of_gaussians, partial(np.linalg.norm, ord=np.inf, axis=1), (size,))
+    sampler = partial(_maximum, size)
     return Tail(sampler, [bound], "‖x‖∞", *_from_zero(1 - inside, inside), {p: size})
 
 
@@ -196,7 +196,7 @@ def operator_norm_tail(rows: ExactLike, cols: ExactLike) -> Tail:
     shape = whole(rows, "rows"), whole(cols, "cols")
     start = sqrt(shape[0]) + sqrt(shape[1])
     sharp = TailBound("Lipschitz", "‖X‖ ≥ t", exp(-((t - start) ** 2) / 2), (start, oo))
-    sampler = partial(_of_gaussians, partial(np.linalg.norm, ord=2, axis=(1, 2)), shape)
+    sampler = partial(_operator_norm, *shape)
     values = dict(zip([Dummy("rows"), Dummy("cols")], shape, strict=True))
     return Tail(sampler, [net_bound(*shape), sharp], "‖X‖", _values=values)
 

@@ -59,7 +59,7 @@ def exact_risk(
     signal, noise = parameters["signal"], parameters["noise"]
 
     def field(signal_index: int | None, noise_index: int | None) -> Expr:
-        rows = []
+        rows: list[tuple[Expr, Any]] = []
         for number, (units, condition) in enumerate(cases, 1):
             pairs = (signal, signal_index), (noise, noise_index)
             terms = [(weight, units[index]) for weight, index in pairs if index is not None]
@@ -67,7 +67,10 @@ def exact_risk(
             value = sympy.Add(*(weight * unit for weight, unit in terms if not unit.has(oo)))
             # No noise brings no variance, even at the peak.
             pull = sympy.Add(*(weight for weight, unit in terms if unit.has(oo)))
-            rows.append((Piecewise((value, Eq(pull, S.Zero)), (oo, True)), when))
+            value = Piecewise((value, Eq(pull, S.Zero)), (oo, True))
+            if isinstance(when, Eq) and rows and rows[-1][0] == value:
+                when = sympy.Le(*rows.pop()[1].args)  # the peak is like the side below it
+            rows.append((value, when))
         return Piecewise(*rows)
 
     return Risk(field(0, None), field(None, 1), field(0, 1), field(2, 3), parameters, experiment)

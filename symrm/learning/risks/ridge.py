@@ -38,6 +38,7 @@ from symrm.matrices import Gaussian, Invariant
 from symrm.statistics.tail_bounds import whole
 
 EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
+_SHORT = 12  # for numbers alone, a longer sum would only be a slow way to the same floats
 
 
 def float_ridge_risks(population: Population, ratio: Floats, ridge: Floats) -> Floats:
@@ -106,7 +107,7 @@ def _exact_cases(population: Population, ratio: Expr, ridge: Expr) -> list[tuple
     law, atoms = population.law, population.exact_atoms(EIGENVALUES.value)
     if atoms == {}:
         return [(below_the_peak(S.Zero), True)]
-    if atoms is None and not symbols_in(ratio, ridge) and not law.free_symbols:
+    if not (atoms and len(atoms) <= _SHORT) and not symbols_in(ratio, ridge) | law.free_symbols:
         return []
     if atoms is None:
         EIGENVALUES.require(len(law.atoms()), "Give each symbol a value, or an array of values.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ class Activation(ABC):
     def __repr__(self) -> str:
         return f"Activation({self.name})"
 
-    @property
+    @cached_property
     def free_symbols(self) -> set[Symbol]:
         """The symbolic parameters."""
         return set() if self.expression is None else self.expression.free_symbols - {t}
