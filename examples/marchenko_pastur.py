@@ -15,6 +15,7 @@ def main(scale=1):
         histogram(ax, values, f"γ = {ratio}", rm.MarchenkoPastur(ratio))
 
     law = rm.MarchenkoPastur(sympy.Symbol("gamma", positive=True))
+    print(rm.derive(rm.Wishart("W", law.ratio), method="leave-one-out"))
     print("Equation:", law.equation())
     print("Support:", law.support(), "Atoms:", law.atoms())
 

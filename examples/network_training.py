@@ -19,17 +19,16 @@ def target(x):
 
 def train(network, x, steps, rounds, rng):
     step = min(0.01, 1 / network.width)  # the kernel grows with the width
-    lowest = np.inf
-    for done in range(1, rounds + 1):
-        run = network.train(
-            x, target(x), step=step, steps=steps, batch=1, target_loss=0.01, rng=rng
-        )
+    options = {"step": step, "steps": steps, "batch": 1, "target_loss": 0.01, "rng": rng}
+    lowest, taken = np.inf, 0
+    for _ in range(rounds):
+        run = network.train(x, target(x), **options)
         network, before, lowest = run.network, lowest, run.losses.min()
-        if lowest <= 0.01 or lowest > 0.99 * before or done == rounds:
-            print(
-                f"{network}: loss {run.losses[-1]:.4f}, {(done - 1) * steps + run.steps[-1]:,} steps"
-            )
-            return network
+        taken += run.steps[-1]
+        if lowest <= 0.01 or lowest > 0.99 * before:
+            break
+    print(f"{network}: loss {run.losses[-1]:.4f} after {taken:,} steps")
+    return network
 
 
 def main(scale=1):

@@ -24,6 +24,8 @@ def main(scale=1):
             ax.vlines(float(spike.position), 0, height / 2, color="black", lw=1)
         predicted = f"an outlier at {spike.position}" if spike.detached else "no outlier"
         print(f"{title}: {predicted}; the largest eigenvalue is {values[-1]:.3f}")
+        if noise == [1]:  # what a test can tell from the eigenvalues alone
+            print("  spikes found:", rm.find_spikes(values, len(x)).count)
 
     for ax, eigenvalue in zip(panels("signal_in_noise", 1, 4), [1, 7, 5, 3], strict=True):
         show(ax, eigenvalue, 1, [1, 2], f"μ = {eigenvalue}")
@@ -31,6 +33,8 @@ def main(scale=1):
     cases = [(beta, ratio) for beta in (1, 2) for ratio in (1 / 4, 1 / 2, 1)]
     for ax, (beta, ratio) in zip(panels("spikes", 2, 3), cases, strict=True):
         show(ax, 1 + beta, ratio, [1], f"β = {beta}, γ = {ratio}")
+
+    print(rm.derive(rm.spike(3, 1 / 4)))
 
 
 if __name__ == "__main__":

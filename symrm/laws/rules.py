@@ -16,7 +16,7 @@ def gauss_panels(breaks: Floats) -> tuple[Floats, Floats]:
     return (breaks[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
 
 
-def graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
+def _graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
     """Yield nodes and weights for each piece of the continuous part of a law on [0, ∞).
 
     No panel spans more than a factor 3, so they integrate 1/(t + κ) and exp(−τt) at every scale.
@@ -41,6 +41,6 @@ def positive_rule(law: Law) -> tuple[Floats, Floats, float]:
     """Return nodes and weights for all of the law above 0, atoms included, and its mass there."""
     positions, masses, continuous = law._atom_arrays
     kept = positions > 0
-    pieces = [(positions[kept], masses[kept]), *(graded_rules(law) if continuous else ())]
+    pieces = [(positions[kept], masses[kept]), *(_graded_rules(law) if continuous else ())]
     points, weights = np.hstack(pieces)
     return points, weights, 1 - masses[~kept].sum()

@@ -228,19 +228,18 @@ def gradient_descent(
 ) -> GradientDescent:
     """Solve gradient descent on ‖y − Xw‖²/samples + ridge·‖w‖², from `start` or from 0.
 
-        The result has ``iterate(count)``, ``flow(time)``, ``loss(count)``, ``limit`` and
-        ``stable_steps``. They are SymPy objects if any argument is one or is a `Fraction`, and floats
-        otherwise. A step for which the iterates diverge is refused.
+    The result has ``iterate(count)``, ``flow(time)``, ``loss(count)``, ``limit`` and
+    ``stable_steps``. They are SymPy objects if any argument is one or is a `Fraction`, and floats
+    otherwise. A step for which the iterates diverge is refused.
 
-        Examples
-        --------
-        >>> from flint import fmpq_poly
-    from sympy import symbols
-        >>> eta, a, b, k = symbols("eta a b k")
-        >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
-        >>> list(path.iterate(k))
-        [a, (1 - 2*eta)**k*(b - 1) + 1]
-        >>> list(path.limit), path.stable_steps
-        ([a, 1], (0, 1))
+    Examples
+    --------
+    >>> from sympy import symbols
+    >>> eta, a, b, k = symbols("eta a b k")
+    >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
+    >>> list(path.iterate(k))
+    [a, (1 - 2*eta)**k*(b - 1) + 1]
+    >>> list(path.limit), path.stable_steps
+    ([a, 1], (0, 1))
     """
     return GradientDescent(x, y, step, ridge, start)

@@ -85,6 +85,8 @@ def _maximum(dimension: Expr, trials: int, rng: Generator) -> Floats:
 
 
 def _operator_norm(rows: Expr, cols: Expr, trials: int, rng: Generator) -> Floats:
+    if not trials:
+        return np.empty(0)
     matrix = Gaussian("X", *sorted([rows, cols]))
     return np.sqrt(largest_eigenvalue(matrix * matrix.T, trials=trials, rng=rng))
 

@@ -1,6 +1,7 @@
 import pickle
 from fractions import Fraction
 
+import matplotlib.pyplot as plt
 import mpmath
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ def test_a_formula_with_a_root_is_an_ordinary_expression():
     np.testing.assert_allclose(found, rm.ridge_risk(ratios, 0.1, population=[1, 3]).total, 1e-12)
 
 
-@pytest.mark.parametrize("activation", ["relu", "linear", (2, 0)])
+@pytest.mark.parametrize("activation", [(3, 1), "linear", (2, 0)])
 def test_random_feature_formulas_with_a_ridge(activation):
     formula = rm.random_features_risk(activation, gamma, psi, lam)
     for ratio, inputs in [(Rational(1, 2), 3), (3, Rational(1, 5))]:
@@ -210,9 +211,21 @@ def test_gradient_flow(population, ratio):
     assert_simulation_agrees(rm.gradient_flow_risk(ratio, 0.3, 0.2, **options), 100, 30)
 
 
-def test_the_white_flow_against_the_law():
-    times = [1e-9, 3, 1e9]
-    assert_same(rm.gradient_flow_risk(1, times), rm.gradient_flow_risk(1, times, population=[1]))
+@pytest.mark.parametrize("ratio", [1e-9, 0.3, 1, 2.5, 1e9])
+def test_the_flow_by_its_contour_against_the_white_density(ratio):
+    times, ridges = np.array([[1e-12], [3], [200], [1e9]]), [0, 1e-9, 2]
+    white = rm.gradient_flow_risk(ratio, times, ridges)
+    assert_same(white, rm.gradient_flow_risk(ratio, times, ridges, population=[1]))
+    white, contour = (
+        rm.optimal_stopping_time(ratio, noise=[1e-9, 1], population=given) for given in (None, [1])
+    )
+    np.testing.assert_allclose(white, contour, rtol=1e-10)
+
+
+def test_the_flow_against_the_law():
+    law = rm.SampleCovariance([1, 4], 2)
+    risk = rm.gradient_flow_risk(2, 0.3, noise=0, population=[1, 4])
+    assert risk.training_error == pytest.approx(law.expect(lambda s: s * np.exp(-1.2 * s)), 1e-11)
 
 
 def test_stopping_times():
@@ -231,7 +244,9 @@ def test_the_derivation_checks(population):
 
 def test_plot_and_pickle():
     risk = pickle.loads(pickle.dumps(rm.ridge_risk(np.linspace(0.1, 3, 30))))
+    current = plt.subplots()[1]
     ax = risk.plot(samples=20, points=3, trials=2, rng=0)
+    assert ax is current
     assert ax.get_xlabel() == "ratio"
     assert len(ax.lines[-1].get_xdata()) == 3
 

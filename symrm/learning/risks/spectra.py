@@ -1,0 +1,101 @@
+"""Rules that integrate an entire function over the positive eigenvalues of a sample covariance."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symrm.errors import AccuracyError
+from symrm.exact.arrays import Floats
+from symrm.laws.rules import gauss_panels
+from symrm.learning.risks.population import Population
+
+# exp(−time·z) decays along every ray between 45° and 90°; the step follows from that width.
+_DIRECTION, _STEP = np.exp(3j * np.pi / 8), 0.065
+
+
+class Modes(NamedTuple):
+    """Nodes, which may be complex, and for each measure one or more sets of weights.
+
+    The sets give the same integral, but cancel at different times; see `integrate`.
+    """
+
+    values: Any
+    count: tuple[Any, ...]  # eigenvalues for each sample
+    power: tuple[Any, ...]  # their law, times the eigenvalue
+    test: tuple[Any, ...]  # their law, times the true variance along the eigenvector
+    test_power: tuple[Any, ...]  # times both
+    edge: Any  # the least of them
+
+
+def integrate(values: Any, choices: tuple[Any, ...]) -> Floats:
+    """Sum over the last axis, with the weights that cancel least."""
+    sums = [np.vecdot(weights.conj(), values).real for weights in choices]
+    if len(sums) == 1:
+        return sums[0]
+    first, second = (np.vecdot(np.abs(weights), np.abs(values)) for weights in choices)
+    return np.where(first < second, *sums)
+
+
+def white_modes(ratio: Floats, latest: float) -> Modes:
+    """Return one row of modes for each ratio, from the Marchenko–Pastur density by angle."""
+    root = np.sqrt(ratio)[..., None]
+    edge = ((1 - ratio[..., None]) / (1 + root)) ** 2
+    finest = min(edge.min(initial=1, where=edge > 0), 1 / (1 + latest * root.max())) ** 0.5
+    levels = np.arange(3 + math.ceil(-math.log2(finest)), -1, -1)
+    angles, lengths = gauss_panels(np.append(0, np.pi / 2.0**levels))
+    values = edge + 4 * root * np.sin(angles / 2) ** 2
+    power = 2 / np.pi * np.sin(angles) ** 2 * lengths
+    law = power / values
+    return Modes(values, (ratio[..., None] * law,), (power,), (law,), (power,), edge)
+
+
+def _gap_to_edge(offsets: Floats, loads: Floats) -> float:
+    """Solve Σ load/(offset + gap)² = 1, where the least offset is 0."""
+    gap = float((np.sqrt(loads) - offsets).max())
+    for _ in range(500):  # the sum to the power −1/2 is concave, so Newton's method climbs
+        shares = loads / (offsets + gap) ** 2
+        step = (math.sqrt(shares.sum()) - 1) * shares.sum() / (shares / (offsets + gap)).sum()
+        gap += step
+        if step < 1e-15 * gap:
+            return gap
+    raise AccuracyError("The lower edge of the sample spectrum was not found.")
+
+
+def contour_modes(
+    population: Population, ratio: float, earliest: float, latest: float, ridge: float
+) -> Modes:
+    """Return Cauchy's integral around the spectrum, for that range of times and largest ridge.
+
+    In ω = −κ the eigenvalue z = ω·(1 − ratio·E[t/(t − ω)]) and all the transforms are explicit,
+    so nothing is solved. The path is a ray from the saddle point of z, which is the lower edge.
+    """
+    points, weights, _ = population.rule
+    loads, offsets = ratio * weights * points**2, points - points.min()
+    gap = _gap_to_edge(offsets, loads)
+    saddle, offsets = points.min() - gap, offsets + gap
+    shares = loads / offsets**2
+    edge = saddle**2 * (shares / points).sum()
+    # The trapezoid rule in log(distance), stretched beyond the least and the largest scale.
+    least = min(gap, abs(saddle) or gap, max(1 / latest, math.sqrt(gap / latest)))
+    low, high = math.log(least) - 4, math.log(max(offsets.max(), 1 / earliest, ridge)) + 4
+    grid = low + _STEP * np.arange(-3.7 // _STEP, (high - low + 3.7) // _STEP)
+    before, after = np.exp(low - grid), np.exp(grid - high)
+    delta = _DIRECTION * np.exp(grid - before + after)
+    columns = np.column_stack([shares, weights * points, weights * points**2])
+    sums = []
+    for part in np.array_split(delta, 1 + delta.size * points.size // 30_000):
+        inverse = 1 / (offsets - part[:, None])
+        sums.append(np.column_stack([inverse @ columns, inverse**2 @ (shares * offsets)]))
+    bend, kept, power, more = np.vstack(sums).T
+    omega, z = saddle + delta, edge - delta * (delta * bend)
+    # Stieltjes inversion takes Im/π, which is the real part after this factor.
+    dz = 1j * delta * (bend + more) * delta * _STEP * (1 + before + after) / np.pi
+    return Modes(
+        z,
+        (-dz / omega,),
+        (kept * dz, -z / omega / ratio * dz),
+        (kept * omega / z * dz,),
+        (power * dz, kept * omega * dz),
+        edge,
+    )
