@@ -116,6 +116,12 @@ JOBS = [
         1,
     ),
     Job(
+        "Gradient flow risk, 1,000 ratios, population {1, 4}",
+        curve("gradient_flow_risk", ..., 3, population=[1, 4]),
+        simulated_point,
+        POINT,
+    ),
+    Job(
         "Ridge risk, 1,000 ratios, 500 population eigenvalues",
         curve("ridge_risk", ..., 0.1, population=np.linspace(1, 10, 500)),
         simulated_point,

@@ -17,13 +17,6 @@ GALLERY = (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
 GUIDE = (ROOT / "docs" / "notes.md").read_text(encoding="utf-8")
 
 
-@pytest.fixture(autouse=True)
-def _no_open_figures():
-    plt.close("all")
-    yield
-    plt.close("all")
-
-
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_example(script, monkeypatch, capsys):
     monkeypatch.syspath_prepend(script.parent)
@@ -43,6 +36,7 @@ def test_notebook():
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
+            plt.close("all")  # as Jupyter does
     assert names["report"].passed
     assert not names["wrong"].passed
 

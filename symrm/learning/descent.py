@@ -15,6 +15,7 @@ from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive,
 from symrm.exact.roots import in_order, real_roots
 from symrm.exact.size_limits import Limit
 from symrm.learning.data import any_exact, as_steps, as_training_set, nonnegative_floats, one_float
+from symrm.learning.kernels.modes import graded_svd
 from symrm.learning.relaxation import divergence, relaxation, require_stable
 
 FEATURES = Limit("exact_features", 12, "number of features in exact gradient descent")
@@ -24,7 +25,14 @@ STEPS = Limit("exact_steps", 10_000, "number of steps of exact gradient descent"
 def singular_modes(x: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the singular value decomposition, without the values that are rounding error."""
     left, singular, right = np.linalg.svd(x, full_matrices=False)
-    kept = singular > singular[0] * max(x.shape) * np.finfo(float).eps
+    lengths, resolution = np.linalg.norm(x, axis=0), max(x.shape) * np.finfo(float).eps
+    if lengths.min() > 0 and singular[-1] < 1e-4 * singular[0]:
+        # A feature in small units is not rounding error: look at columns of one length.
+        even = np.linalg.svdvals(scaled := x / lengths)
+        if even[-1] > 1e-6 * even[0]:
+            vectors, singular, turn = graded_svd(scaled.T, lengths, full_matrices=False)
+            return turn.T, singular, vectors.T
+    kept = singular > singular[0] * resolution
     return left[:, kept], singular[kept], right[kept]
 
 

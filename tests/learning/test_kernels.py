@@ -174,3 +174,18 @@ def test_smallest_eigenvalue():
 def test_bad_input(call):
     with pytest.raises(rm.SymrmError):
         call()
+
+
+def test_a_jump_in_a_high_derivative_at_unequal_norms():
+    from scipy.integrate import quad
+
+    def bend(x):
+        return np.maximum(x - 1, 0) ** 5
+
+    norms = np.linspace(0.6, 2, 5)
+    expected = [
+        quad(lambda x, a=a: bend(a * x) ** 2 * np.exp(-x * x / 2), 1 / a, 20, epsabs=0)[0]
+        for a in norms
+    ]
+    found = rm.nngp(bend, np.diag(norms)).diagonal()
+    np.testing.assert_allclose(found * np.sqrt(2 * np.pi), expected, rtol=1e-11)

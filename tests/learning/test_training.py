@@ -168,3 +168,28 @@ def test_regression_on_the_features():
 def test_bad_input(call):
     with pytest.raises(rm.InputError):
         call()
+
+
+def test_features_in_very_different_units():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((90, 40)), rng.standard_normal(90)
+    units = 10 ** rng.uniform(-9, 9, 40)
+    found = rm.gradient_descent(x * units, y).limit * units
+    np.testing.assert_allclose(found, np.linalg.lstsq(x, y)[0], rtol=1e-9)
+
+
+def test_samples_of_very_different_lengths():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((60, 30)), rng.standard_normal(60)
+    lengths, new = 10 ** rng.uniform(-9, 9, 60), rng.standard_normal((3, 30))
+    scaled = rm.kernel_training("relu", x * lengths[:, None], y * lengths)  # ReLU is homogeneous
+    expected = rm.kernel_training("relu", x, y).predict(new)
+    np.testing.assert_allclose(scaled.predict(new), expected, rtol=1e-9)
+
+
+def test_exact_iterates_with_eigenvalues_of_high_degree():
+    rng, k = np.random.default_rng(0), sympy.Symbol("k")
+    x, y = rng.integers(0, 5, (9, 5)), np.arange(9)
+    formula = rm.gradient_descent(x, y, sympy.Rational(1, 100)).iterate(k)[0]
+    expected = rm.gradient_descent(x, y, 0.01).iterate(7)[0]
+    assert float(formula.subs(k, 7)) == pytest.approx(expected, rel=1e-12)

@@ -21,6 +21,19 @@ class Modes(NamedTuple):
         return float(self.values[0]) if self.values[0] > self.floor else 0.0
 
 
+def graded_svd(
+    rows: Floats, lengths: Floats, *, full_matrices: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Decompose the rows times their lengths, which may differ by many orders of magnitude."""
+    from scipy.linalg import svd
+
+    # QR iteration is accurate for rows that shrink downwards; divide and conquer is not.
+    order = np.argsort(-lengths)
+    graded = (lengths[:, None] * rows)[order]
+    left, singular, right = svd(graded, full_matrices, lapack_driver="gesvd")
+    return left[np.argsort(order)], singular, right
+
+
 def kernel_modes(matrix: Floats) -> Modes:
     lengths = np.sqrt(np.maximum(matrix.diagonal(), 0))
     if lengths.max() <= 100 * lengths.min(initial=np.inf, where=lengths > 0):
@@ -31,8 +44,7 @@ def kernel_modes(matrix: Floats) -> Modes:
     divisor = np.where(lengths > 0, lengths, 1)
     scaled = kernel_modes(matrix / np.outer(divisor, divisor))
     kept = scaled.values > scaled.floor
-    root = lengths[:, None] * scaled.vectors[:, kept] * np.sqrt(scaled.values[kept])
-    order = np.argsort(-lengths)  # the decomposition is accurate for rows that shrink downwards
-    vectors, singular, _ = np.linalg.svd(root[order])
+    root = scaled.vectors[:, kept] * np.sqrt(scaled.values[kept])
+    vectors, singular, _ = graded_svd(root, lengths, full_matrices=True)
     values = np.append(singular**2, np.zeros(len(matrix) - len(singular)))
-    return Modes(values[::-1], vectors[np.argsort(order), ::-1], 0.0)
+    return Modes(values[::-1], vectors[:, ::-1], 0.0)
