@@ -1,6 +1,6 @@
 """How often `check`, with its defaults, fails a true claim and passes a slightly wrong one.
 
-Run it as ``python -m benchmarks.calibration [--seeds K] [words]``.
+Run it as ``python -m benchmarks.calibration [--seeds K] [--start K] [words]``.
 """
 
 import argparse
@@ -23,6 +23,22 @@ def covariance(ratio):
     return sampler
 
 
+def spiked(n, rng):
+    data = rng.standard_normal((n, 3 * n))
+    data[:2] *= [[3], [10]]
+    return data @ data.T / (3 * n)
+
+
+def complex_signs(n, rng):
+    upper = np.triu(rng.choice([1, -1, 1j, -1j], (n, n)), 1)
+    return (upper + upper.conj().T) / np.sqrt(n)
+
+
+def random_graph(n, rng):
+    upper = np.triu(rng.random((n, n)) < 0.3, 1)
+    return (upper + upper.T) / np.sqrt(0.21 * n)
+
+
 def true_claims():
     X, Y, K = rm.Wigner("X"), rm.Wigner("Y"), rm.Wigner("K", field="complex")
     W, V, square = rm.Wishart("W", 0.5), rm.Wishart("V", 3), rm.Wishart("Q", 1)
@@ -32,6 +48,10 @@ def true_claims():
     F = (rm.Gaussian("A") * rm.Gaussian("B", n, 2 * n) / sympy.sqrt(n)).apply("relu")
     theta1, theta2 = rm.theta("relu")
     features = MP(1).pushforward(lambda t: theta2 * t + theta1 - theta2)
+    C, Z = rm.Wishart("C", 1, field="complex"), rm.Haar("Z", field="complex")
+    D = rm.Invariant("D", rm.Discrete([-1, 2], [1 / 3, 2 / 3]), field="complex")
+    E = (rm.Gaussian("A", n / 2, n) * rm.Gaussian("B") / sympy.sqrt(n)).apply("softplus")
+    small = rm.Wigner("X", 10)
     return {
         "GOE": (X, rm.Semicircle()),
         "GUE": (K, rm.Semicircle()),
@@ -61,6 +81,20 @@ def true_claims():
         "A density": (X, lambda x: np.sqrt(4 - x**2) / (2 * np.pi)),
         "A limit trace": (W * (W + 1) ** -2, 0.2126781251817),
         "An expected trace": (X**4, 2 + 5 / n + 5 / n**2),
+        "Complex Wishart, ratio 1 (hard edge)": (C, MP(1)),
+        "Product of two square Wisharts (hard edge)": (square * rm.Wishart("R", 1), None),
+        "Complex Haar: D + ZDZ* (atom)": (D + Z * D * Z.H, None),
+        "i(XY − YX)": (sympy.I * (X * Y - Y * X), None),
+        "W(W + V)⁻¹ (Wachter, atom)": (W * (W + V).inv(), None),
+        "Inverse of GUE (no moments)": (K.inv(), None),
+        "Softplus features (outlier of order n)": (E * E.T / n, None),
+        "GUE at scale 1e-9, shifted": (1e-9 * K + 1e-6, None),
+        "Own sampler, two spikes (outliers)": (spiked, MP(1 / 3)),
+        "Own sampler, complex signs": (complex_signs, rm.Semicircle()),
+        "Own sampler, random graph (outlier)": (random_graph, rm.Semicircle()),
+        "A limit trace, complex": (K * C * K * C, 1),
+        "An expected trace, Haar": (U**2, 1 / n),
+        "An expected trace, fixed size": (small**4, 2.55),
     }
 
 
@@ -83,6 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only claims with these in their line")
     parser.add_argument("--seeds", type=int, default=30, help="for each true claim")
+    parser.add_argument("--start", type=int, default=1000, help="the first seed")
     parser.add_argument("--false-seeds", type=int, default=5, help="for each false claim")
     options = parser.parse_args()
     print("| Claim | Wrong verdicts | Deviations over the threshold | Seconds each |")
@@ -94,7 +129,9 @@ def main():
             if not seeds or not all(word in f"{truth}: {name}" for word in options.words):
                 continue
             claim, start = rm.law(source) if claim is None else claim, time.process_time()
-            reports = (rm.check(source, claim, rng=[index, seed]) for seed in range(seeds))
+            reports = (
+                rm.check(source, claim, rng=[index, options.start + seed]) for seed in range(seeds)
+            )
             ratios = np.array([report.deviation / report.threshold for report in reports])
             errors = np.count_nonzero((ratios <= 1) != truth)
             wrong, total = wrong + errors, total + seeds
