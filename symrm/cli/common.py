@@ -1,12 +1,14 @@
 """What the subcommands share: their set-up, the expression with its ``--let``, and pictures."""
 
 import argparse
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import symrm as rm
 from symrm.errors import InputError
-from symrm.matrices.parser import parse_definitions, parse_matrix_or_law
+from symrm.matrices.parser import parse_definitions, parse_matrix_or_law, undefined_letters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,6 +40,18 @@ def add_definitions(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_digits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--digits", type=int, default=15, metavar="D", help="digits of decimals (default 15)"
+    )
+
+
+def for_the_shell(error: Exception) -> str:
+    """Return a message with the option in place of the Python that raises a limit."""
+    advice = r"work inside `with rm\.size_limits\((\w+)=\.\.\.\):`"
+    return re.sub(advice, r"add --limit \1=SIZE", str(error))
+
+
 def _later_laws() -> dict[str, Callable[..., Any]]:
     return {"random_features": rm.RandomFeatures}
 
@@ -50,13 +64,27 @@ def read_matrix_or_law(text: str, options: argparse.Namespace) -> rm.Matrix | rm
     return parse_matrix_or_law(text, read_definitions(options), _later_laws())
 
 
+def wigner_letters(subject: rm.Matrix | rm.Law, options: argparse.Namespace) -> list[str]:
+    """Return the letters that were taken as Wigner matrices because no --let defines them."""
+    if isinstance(subject, rm.Law):
+        return []
+    return undefined_letters(subject, read_definitions(options))
+
+
+def wigner_note(letters: list[str]) -> str:
+    kind = "independent Wigner matrices" if letters[1:] else "a Wigner matrix"
+    return f"{', '.join(letters)} taken as {kind} (real symmetric, spectrum [-2, 2])"
+
+
 def save_figure(draw: Callable[["Axes"], object], path: str) -> None:
     """Draw on new axes and save them, in the format that the file's ending names."""
     from matplotlib.figure import Figure
 
     figure = Figure(layout="constrained")
+    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"A picture needs a name that ends in .png, .pdf or .svg, not {path!r}.")
     draw(figure.subplots())
     try:
         figure.savefig(path, dpi=130)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError) as error:  # the last: .pgf without TeX
         raise InputError(f"The picture could not be saved as {path!r}: {error}") from error

@@ -7,7 +7,15 @@ from contextlib import suppress
 import sympy
 
 import symrm as rm
-from symrm.cli.common import Commands, add_command, add_definitions, read_matrix_or_law
+from symrm.cli.common import (
+    Commands,
+    add_command,
+    add_definitions,
+    add_digits,
+    read_matrix_or_law,
+    wigner_letters,
+    wigner_note,
+)
 from symrm.errors import InputError, NoEquationError, SizeLimitError
 from symrm.exact.numbers import as_digits
 from symrm.exact.precise import ComputedReal
@@ -29,9 +37,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "trace", summary, _EXAMPLES, run)
     parser.add_argument("expression", metavar="EXPR")
     add_definitions(parser)
-    parser.add_argument(
-        "--digits", type=int, default=15, metavar="D", help="digits of decimals (default 15)"
-    )
+    add_digits(parser)
     parser.add_argument(
         "--system", action="store_true", help="print the scalar fixed-point equations"
     )
@@ -65,9 +71,11 @@ def run(options: argparse.Namespace) -> None:
                 exact, equations = system.value, system.equations
     show = scalar_latex if options.latex else scalar_text
     sides = [(show(equation.lhs), show(equation.rhs)) for equation in equations]
+    letters = wigner_letters(matrix, options)
     if options.json:
         facts = {
             "input": repr(matrix),
+            "wigner": letters,
             "exact": None if exact is None else show(exact),
             "decimal": None if decimal is None else str(decimal),
             "equations": [f"{left} = {right}" for left, right in sides],
@@ -89,3 +97,5 @@ def run(options: argparse.Namespace) -> None:
         print(f"{left:>5} {relation} {right}")
     if condition is not None:
         print(f"  for {show(condition)}")
+    if letters:
+        print(f" with {wigner_note(letters)}")

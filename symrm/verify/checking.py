@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import AccuracyError, InputError, SymrmError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.symbols import n as size_symbol
@@ -35,6 +35,7 @@ def check(
     *,
     n: int | None = None,
     trials: int | None = None,
+    limit: bool | None = None,
     rng: Any = None,
     entries: Entries = "gaussian",
     executor: Executor | None = None,
@@ -54,6 +55,9 @@ def check(
         order 1 on, a density function, or a value of `trace` or `expected_trace`.
     n, trials : int, optional
         By default, enough to notice a variance that is off by 2%.
+    limit : bool, optional
+        Whether a number claims the limit of the trace, or its expectation at finite size. By
+        default it is the limit if the sizes grow with ``rm.n``, and the expectation if not.
     rng, entries, executor
         As in `eigenvalues`.
 
@@ -78,13 +82,31 @@ def check(
     source = _as_source(matrix, claim, entries, is_trace)
     if claim is None:
         claim = law(matrix)
-    if is_trace and (source.is_fixed or claim.has(size_symbol)):
-        report = _check_finite_size(source, claim, n, trials, rng, executor)
-        # With fixed sizes, a number may be the value of expected_trace or of trace.
-        if report.passed or not source.is_fixed:
-            return report
-        return _check_limit(source.growing(), claim, True, None, None, rng, executor) or report
-    return _check_limit(source.growing(), claim, is_trace, n, trials, rng, executor)
+    has_size = is_trace and claim.has(size_symbol)
+    if limit not in (None, True, False) or (has_size if limit else limit is False and not is_trace):
+        raise InputError(
+            f"limit= takes True or False, to say what a claimed number means, but got {limit!r} "
+            f"with {f'the claim {claim}' if is_trace else subject_of(claim)}. Leave it out."
+        )
+    if limit or not is_trace or (limit is None and not has_size and not source.is_fixed):
+        return _check_limit(source.growing(), claim, is_trace, n, trials, rng, executor)
+    report = _check_finite_size(source, claim, n, trials, rng, executor)
+    if not report and limit is None and source.is_fixed and _fits_limit(source, claim, executor):
+        raise InputError(
+            f"With fixed sizes the claim {claim} is ambiguous: the expected trace is about "
+            f"{report.comparisons[0].sampled:.5g}, which differs, but the claim fits the limit at "
+            f"the same ratios. Pass limit=True to check the limit, or limit=False for these sizes."
+        )
+    return report
+
+
+def _fits_limit(source: Source, claim: Expr, executor: Executor | None) -> bool:
+    try:
+        return bool(
+            _check_limit(source.growing(), claim, True, None, None, as_generator(0), executor)
+        )
+    except SymrmError:  # there is no limit to mistake the claim for
+        return False
 
 
 def _as_source(matrix: Any, claim: Any, entries: Entries, is_trace: bool) -> Source:

@@ -129,10 +129,12 @@ class Expressions:
         if not step or (n and n % step):
             remedy = f"Take a multiple of {step} as n." if step else "Give rational ratios."
             raise InputError(f"A claim that is exact in n needs whole sizes. {remedy}")
-        # A formula for Haar matrices holds only at sizes past their degree.
-        least = max(6, sum(fold(matrix, _haar_degree) for matrix in self._matrices))
+        has_inverse = any(isinstance(node, Inverse) for node in walk(*self._matrices))
+        # A formula for rotated matrices holds only at sizes past their degree.
+        degree = sum(fold(matrix, _haar_degree) for matrix in self._matrices)
+        least = max(6 if has_inverse else 3, degree)
         least = least / self._ratios.min() if ratios else least
-        if any(isinstance(node, Inverse) for node in walk(*self._matrices)):
+        if has_inverse:
             # An inverse has about as many moments as the sides of its data differ.
             gaps = np.diff(np.unique(self._ratios))
             least = max(4 * least, 30 / gaps.min()) if len(gaps) else 4 * least
@@ -140,7 +142,7 @@ class Expressions:
 
     def exact_trials(self, n: int | None) -> int:
         entries = Program(self._matrices, Sizes(n, *self._matrices), self._entries).entries
-        return int(np.clip(2e6 // entries, 24, 50_000))
+        return int(np.clip(4e6 // entries, 24, 200_000))
 
     def rows(self) -> int:
         """Return the number of rows of a matrix of fixed size."""
@@ -158,7 +160,7 @@ def _area(node: Matrix) -> float:
 
 def _haar_degree(node: Matrix, children: list[int]) -> int:
     if isinstance(node, Letter):
-        return int(isinstance(node.ensemble, Haar))
+        return int(isinstance(node.ensemble, Haar | Invariant))
     degree = sum(children) if isinstance(node, Product) else max(children, default=0)
     return degree * node.exponent if isinstance(node, Power) else degree
 

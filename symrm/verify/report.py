@@ -61,10 +61,11 @@ class Report:
         """The result in one sentence."""
         scope = f"{self.trials} trials at n = {self.n}"
         if self.passed:
+            blind = max(c.allowance + self.threshold * c.standard_error for c in self.comparisons)
             return (
                 f"Passed: {self.subject} agrees with {scope}. The largest deviation is "
                 f"{self.deviation:.1f} standard errors ({self.threshold:.1f} are allowed)."
-            )
+            ) + f" An error below about {blind:.2g} would not show." * (self.eigenvalues is None)
         failed = [c for c in self.comparisons if c.deviation > self.threshold]
         # A wrong mean or variance says more to a reader than a wrong transform.
         worst = next((c for c in failed if c.name in ("mean", "variance")), failed[0])

@@ -161,6 +161,19 @@ def test_characteristic_roots_agree_with_lapack(size, beta):
     assert characteristic_roots(diagonal, off_diagonal) is None
 
 
+@pytest.mark.parametrize("gap", [0, 1e-10, 3e-5, 1e-4])
+def test_clustered_roots_are_right_or_left_to_lapack(gap):
+    rng, size = np.random.default_rng(0), 1000
+    diagonal = rng.normal(0, size**-0.5, size)
+    off_diagonal = np.sqrt(rng.chisquare(2 * np.arange(size - 1, 0, -1)) / 2 / size)
+    off_diagonal[-2:] = 0
+    inner = eigvalsh_tridiagonal(diagonal[:-2], off_diagonal[:-2])[400]
+    diagonal[-2:] = inner + gap, inner + 2 * gap
+    found = characteristic_roots(diagonal, off_diagonal)
+    assert found is not None or gap < 1e-4
+    assert found is None or np.ptp(found - eigvalsh_tridiagonal(diagonal, off_diagonal)) < 5e-13
+
+
 def test_models_need_little_memory():
     rm.eigenvalues(W, 20)
     tracemalloc.start()

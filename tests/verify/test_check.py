@@ -89,7 +89,7 @@ def test_traces():
     assert_agrees(W * (W + 1) ** -2, 0.2126781251817, **SMALL)
     assert_disagrees(W * (W + 1) ** -2, 0.215, **SMALL)
     assert_agrees(X**4, 2 + 5 / n + 5 / n**2)
-    assert_disagrees(X**4, 2 + 5 / n + 1 / n**2)
+    assert_disagrees(X**4, 2 + 5 / n + 4 / n**2)
     U = rm.Haar("U", field="complex")
     assert_agrees([U**8, U**-8], 8 / n**2, trials=2000)
     assert_agrees([X, X], 2 / n**2)
@@ -99,6 +99,18 @@ def test_traces():
     assert_agrees(1j * X**2 + Y, 1j, **SMALL)
     assert_disagrees(1j * X**2 + Y, 0, **SMALL)
     assert_agrees(covariance, 1, **SMALL)
+
+
+def test_a_number_never_passes_under_the_other_meaning():
+    fixed = rm.Wigner("X", 3) ** 2  # the expected trace is 4/3, and the limit 1
+    with pytest.raises(rm.InputError, match="limit=True"):
+        rm.check(fixed, 1, trials=2000, rng=0)
+    assert_agrees(fixed, 1, limit=True, **SMALL)
+    assert_disagrees(fixed, 1, limit=False, trials=2000)
+    assert_disagrees(X**2, 1, limit=False, trials=2000)
+    for claim, limit in [(1 + 1 / n, True), ([1], False), (1, "yes")]:
+        with pytest.raises(rm.InputError, match="limit="):
+            rm.check(X**2, claim, limit=limit)
 
 
 def test_a_failure_explains_itself():

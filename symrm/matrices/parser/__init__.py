@@ -1,5 +1,6 @@
 """Matrix expressions, scalars and laws from text, which is parsed and never evaluated."""
 
+from symrm.matrices.parser.grammar import undefined_letters
 from symrm.matrices.parser.reading import (
     parse,
     parse_definitions,
@@ -7,4 +8,4 @@ from symrm.matrices.parser.reading import (
     parse_scalar,
 )
 
-__all__ = ["parse", "parse_definitions", "parse_matrix_or_law", "parse_scalar"]
+__all__ = ["parse", "parse_definitions", "parse_matrix_or_law", "parse_scalar", "undefined_letters"]

@@ -8,7 +8,7 @@ primary  = number | name | function [arguments] | (…) | {…} | […] | \\frac
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -19,8 +19,8 @@ from symrm.exact.numbers import as_exact
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.matrices.activations import Activation
-from symrm.matrices.ensembles import Wigner
-from symrm.matrices.expression import Matrix
+from symrm.matrices.ensembles import Gaussian, Wigner, leaves
+from symrm.matrices.expression import Matrix, split_coefficient, walk
 from symrm.matrices.parser import arithmetic, functions
 from symrm.matrices.parser.arithmetic import operand, settled
 from symrm.matrices.parser.source import FRACTION_MARK, Source
@@ -32,6 +32,11 @@ CONSTANTS = {"i": sympy.I, "pi": sympy.pi, "e": sympy.E, "n": n, "I": arithmetic
 _OPENERS = ("name", "function", "(", "[", "{", "⟦", FRACTION_MARK)
 _MARKS = {"T": "T", "t": "T", "'": "'", "H": "H", "*": "H", "†": "H"}
 _FUNCTION_LETTERS = ("f", "g", "h", "sigma", "phi", "psi")
+
+
+def undefined_letters(matrix: Matrix, defined: Container[str | None]) -> list[str]:
+    """Return the names in parsed text that became Wigner matrices for want of a definition."""
+    return [name for name, e in leaves(matrix).items() if name not in defined and e == Wigner(name)]
 
 
 class Reader:
@@ -53,7 +58,26 @@ class Reader:
     def read(self) -> Any:
         value = self._free()
         self._expect("end", "an operator")
+        if isinstance(value, Matrix):
+            self._refuse_second_normalisation(value)
         return settled(value)
+
+    def _refuse_second_normalisation(self, matrix: Matrix) -> None:
+        """Refuse XX^T/n without a definition of X: its author had raw Gaussian entries in mind."""
+        for node in walk(matrix):
+            coefficient, rest = split_coefficient(node)
+            if not sympy.denom(coefficient).has(n):
+                continue
+            letters = undefined_letters(rest, {*self._values, self._owner})
+            if letters and not any(isinstance(e, Gaussian) for e in leaves(rest).values()):
+                name = letters[0]
+                self._fail(
+                    next((t for t in self._tokens if t.text == name), self._tokens[0]),
+                    f"{name} has no definition, so it is a Wigner matrix, which is normalised "
+                    f"already: {str(node)[:80]} divides it once more by a power of n. For entries "
+                    f"of variance 1, define {name}=gaussian(n, n), or gaussian(gamma n, n) for a "
+                    f"rectangle. For a Wigner matrix, leave out the n.",
+                )
 
     def _peek(self, ahead: int = 0) -> Token:
         return self._tokens[min(self._index + ahead, len(self._tokens) - 1)]
