@@ -51,7 +51,7 @@ def test_digits_without_a_closed_form():
     assert first.is_positive
     assert (first - second).is_positive
     assert pickle.loads(pickle.dumps(first)) == first
-    assert sympy.latex(first).startswith(r"\mathbb{E}")
+    assert sympy.latex(first).startswith(r"\operatorname{E}")
 
 
 def test_symmetry_gives_exact_values():

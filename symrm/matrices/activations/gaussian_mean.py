@@ -25,7 +25,7 @@ class _PrintsAsMean:
         return f"E[{printer._print(self.subject)}]"
 
     def _latex(self, printer: Any) -> str:
-        return rf"\mathbb{{E}}\left[{printer._print(self.subject)}\right]"
+        return rf"\operatorname{{E}}\left[{printer._print(self.subject)}\right]"
 
 
 class GaussianMean(_PrintsAsMean, PreciseReal):
