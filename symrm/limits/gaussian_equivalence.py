@@ -116,7 +116,7 @@ def _tamed_places(replacer: "_Replacer", factors: Sequence[Matrix]) -> set[int]:
     """With R = (F·Fᵀ + B)⁻¹, the products R·F, Fᵀ·R·F and R·F·Fᵀ are bounded even if F is not."""
     tamed: set[int] = set()
     for place, factor in enumerate(factors):
-        base, power = (factor.base, factor.exponent) if isinstance(factor, Power) else (factor, 1)
+        base, power = (factor.matrix, factor.exponent) if isinstance(factor, Power) else (factor, 1)
         if isinstance(base, Inverse) and (features := _features_in(replacer, base.matrix)):
             spare = 2 * power
             for step, neighbours in ((-1, (features.T, features)), (1, (features, features.T))):

@@ -6,7 +6,7 @@ Outliers lie where S(λ) = −1/θ, at most one in each gap, and have the overla
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -82,9 +82,8 @@ class AdditiveSpike(SpikeResult):
             return edge
         if not self.law.free_symbols:
             return _strength_at(gaps(self.law)[-1 if side > 0 else 0], edge)
-        (edge, has_atom), x = self._bulk_end(side), Dummy(real=True)
-        at_edge = sympy.simplify((-1 / self.law.stieltjes(x)).subs(x, edge))
-        return Piecewise((0, has_atom), (at_edge, True))
+        edge, has_atom = self._bulk_end(side)
+        return Piecewise((0, has_atom), (_formula_at_edge(self.law, edge), True))
 
     @cached_property
     def threshold(self) -> Expr:
@@ -147,6 +146,12 @@ class AdditiveSpike(SpikeResult):
         return found
 
 
+@lru_cache(maxsize=16)
+def _formula_at_edge(law: Law, edge: Expr) -> Expr:
+    x = Dummy(real=True)
+    return sympy.simplify((-1 / law.stieltjes(x)).subs(x, edge))
+
+
 def _small_equation(law: Law) -> Expr | None:
     try:
         small = not is_numerical(law) and law._curve_is_cheap()
@@ -204,6 +209,8 @@ def _end_value(gap: Gap, end: Expr, direction: int) -> Expr:
     if end in (oo, -oo):
         return sympy.S.Zero
     strength = _strength_at(gap, end)
+    if strength not in (0, oo) and is_numerical(gap.law):  # arithmetic would ask for more digits
+        return estimated(gap.law, Gap.transform_at_end, gap, direction)
     return direction * oo if strength == 0 else -1 / strength
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import sympy
@@ -55,7 +56,8 @@ class _Estimated(ComputedReal):
     @cached_property
     def _estimate(self) -> arb:
         with working_bits(FLOAT_BITS):
-            return self.arguments[1](*self.arguments[2:]).mid() * arb(1, 1e-10)
+            function: Any = self.arguments[1]
+            return function(*self.arguments[2:]).mid() * arb(1, 1e-10)
 
     def ball(self) -> arb:
         return self._estimate if current_bits() <= FLOAT_BITS else super().ball()
@@ -74,9 +76,13 @@ def _with_digits(law: Law, function: Callable[..., arb], *arguments: Hashable) -
     return _with_error(function, *arguments)
 
 
+def has_digits(law: Law) -> bool:
+    return not law.support() or (law._spectrum.has_digits and not law._rests_on_floats)
+
+
 def is_numerical(law: Law) -> bool:
     """Tell whether a law's digits beyond a float's are slow to find, or are not there at all."""
-    return bool(law.support()) and (law._rests_on_floats or law._spectrum.accuracy > 1e-12)
+    return not has_digits(law) or (bool(law.support()) and law._spectrum.accuracy > 1e-12)
 
 
 def estimated(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
@@ -124,11 +130,13 @@ class Gap:
 
     def point(self, u: arb) -> arb:
         """Map the real line onto the gap, so that distances to its ends keep their digits."""
-        with working_bits(2 * current_bits() + 32):
-            if self.left != -oo and self.right != oo:
-                left, right = to_arb(self.left), to_arb(self.right)
-                return (left + (right - left) / (1 + (-u).exp())).mid()
-            end, side = (to_arb(self.left), 1) if self.right == oo else (to_arb(self.right), -1)
+        bits = current_bits()
+        with working_bits(2 * bits + 32 if bits > FLOAT_BITS else FLOAT_BITS):
+            ends = [to_arb(end).mid() for end in (self.left, self.right) if end not in (oo, -oo)]
+        with working_bits(2 * bits + 32):
+            if len(ends) == 2:
+                return (ends[0] + (ends[1] - ends[0]) / (1 + (-u).exp())).mid()
+            end, side = ends[0], 1 if self.right == oo else -1
             return (end + side * (side * u).exp() * (1 if end == 0 else abs(end.mid()))).mid()
 
     def transform(self, x: arb) -> tuple[arb, arb]:
@@ -147,7 +155,11 @@ class Gap:
     def _precise_transform(self, x: arb) -> tuple[arb, arb]:
         """S(x + ih) = S(x) + ih·S'(x) + O(h²)."""
         if not self.law._spectrum.has_digits:
-            require_digits(self.law)
+            raise AccuracyError(
+                f"This spike needs the transform at {float(x):.12g} to more digits than floats "
+                f"give there, but {self.law!r} is known in floats alone. Use its quantiles, as an "
+                f"array of eigenvalues."
+            )
         bits = current_bits()
         with working_bits(2 * bits + 32):
             distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)

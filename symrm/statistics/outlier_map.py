@@ -4,7 +4,7 @@ An eigenvalue a off the support of H gives an outlier exactly where ψ'(a) > 0 (
 As ψ' = 1 − γ∫ t²/(a − t)² dH is concave in each gap of H, that is at most one window in each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -16,9 +16,18 @@ from sympy import Dummy, Expr, oo
 from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.roots import RealRoot
-from symrm.exact.state import working_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
-from symrm.statistics.gaps import Gap, as_root, computed, gaps, in_lowest_terms
+from symrm.statistics.gaps import (
+    FLOAT_BITS,
+    Gap,
+    as_root,
+    computed,
+    estimated,
+    gaps,
+    has_digits,
+    in_lowest_terms,
+)
 
 _FEW_ATOMS = 12  # past this, exact sums are too long to read
 _A = Dummy("a", positive=True)
@@ -52,13 +61,20 @@ class OutlierMap:
         psi = _A * (1 - self.ratio * (1 + _A * self.population.stieltjes(_A)))
         return psi.xreplace({_A: a}), psi.diff(_A).xreplace({_A: a})
 
+    def _number(self, function: Callable[..., arb], *arguments: Hashable) -> Expr:
+        if has_digits(self.population):
+            return computed(function, *arguments)
+        return estimated(self.population, function, *arguments)
+
     def _balls(self, gap: Gap, a: arb) -> tuple[arb, arb]:
-        value, slope = gap.transform(a)
         ratio = to_arb(self.ratio)
+        # About as many digits cancel as the ratio has, so floats serve only for a moderate one.
+        with working_bits(max(current_bits(), FLOAT_BITS + 32 * (ratio > 1000))):
+            value, slope = gap.transform(a)
         return a * (1 - ratio * (1 + a * value)), 1 - ratio * (1 + a * (2 * value + a * slope))
 
     def position(self, gap: Gap, a: Expr) -> Expr:
-        number = computed(_position, self, gap, a)
+        number = self._number(_position, self, gap, a)
         if not self.is_simple or a.has(ComputedReal):
             return number
         if not a.has(RealRoot):
@@ -71,12 +87,12 @@ class OutlierMap:
 
     def overlap(self, gap: Gap, a: Expr) -> Expr:
         if not self.is_simple or a.has(PreciseReal):
-            return computed(_overlap, self, gap, a)
+            return self._number(_overlap, self, gap, a)
         psi, slope = self.formulas(a)
         return in_lowest_terms(a * slope / psi)
 
     def preimage(self, window: Window, position: Expr) -> Expr:
-        number = computed(_preimage, self, window, position)
+        number = self._number(_preimage, self, window, position)
         if not self.is_simple:
             return number
         return as_root(number, self._numerator(self.formulas(_A)[0] - position), _A)
@@ -102,7 +118,7 @@ class OutlierMap:
 
     def threshold(self, gap: Gap, part: Gap, direction: int) -> Expr:
         """Return the zero of ψ' in a part of a gap, on which it rises or falls."""
-        number = computed(_critical_point, self, gap, part, direction)
+        number = self._number(_critical_point, self, gap, part, direction)
         if not self.is_simple:
             return number
         return as_root(number, self._numerator(self.formulas(_A)[1]), _A)

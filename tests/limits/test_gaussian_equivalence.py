@@ -88,6 +88,8 @@ def test_an_inverse_tames_the_mean_of_its_own_features():
     smoother = features.T * resolvent * features / n
     simulated = np.trace(rm.sample(smoother, n=600, rng=0)) / 600
     assert float(rm.trace(smoother)) == pytest.approx(simulated, abs=4e-3)
+    squared = float(rm.trace(resolvent - resolvent**2))
+    assert float(rm.trace(gram * resolvent**2)) == pytest.approx(squared, rel=1e-12)
     for unbounded in (gram * resolvent * gram, gram * (gram / n + 1).inv()):
         with pytest.raises(rm.UnsupportedError, match="centred"):
             rm.trace(unbounded)

@@ -183,3 +183,12 @@ def test_a_negative_term_beside_a_symbolic_atom():
     for values in [(-1, 4), (sympy.Rational(-1, 9), sympy.Rational(1, 4)), (-1, sympy.S.Half)]:
         numeric = rm.additive_spike(values[0], rm.MarchenkoPastur(values[1])).position
         assert position.subs(dict(zip((strength, ratio), values, strict=True))) == numeric
+
+
+def test_a_population_that_is_known_in_floats_alone():
+    from scipy.stats import bradford
+
+    population = rm.from_scipy(bradford(2))
+    position = 8 * (1 + 0.5 * bradford(2).expect(lambda t: t / (8 - t)))
+    assert float(rm.spike(8, 0.5, population).position) == pytest.approx(position, rel=1e-10)
+    assert float(rm.spike_from_outlier(position, 0.5, population).eigenvalue) == pytest.approx(8)
