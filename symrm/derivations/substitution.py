@@ -14,7 +14,7 @@ import numpy as np
 from flint import fmpq_mpoly, fmpq_poly, nmod_mat, nmod_poly
 
 from symrm.exact.numbers import to_fmpq
-from symrm.exact.residues import Modular, primes, rational_reconstruction
+from symrm.exact.residues import Modular, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.laws.curve import Curve
@@ -44,11 +44,7 @@ def proved_by_substitution(pencil: Pencil, curve: Curve) -> bool:
     for count, (prime, image) in enumerate(_images(pencil, curve, monomials), 1):
         if image is None:
             return False
-        unit = pow(modulus, -1, prime)
-        for key in {*residues, *image}:
-            old = residues.get(key, 0)
-            residues[key] = old + (image.get(key, 0) - old) * unit % prime * modulus
-        modulus *= prime
+        residues, modulus = chinese_remainder(residues, modulus, image, prime)
         if count % _BATCH == 0 and (terms := _lifted(residues, modulus)):
             denominator = context.from_dict(terms.pop(None)) * slope
             numerators = {place: context.from_dict(own) for place, own in terms.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 import sympy
@@ -13,6 +14,7 @@ from symrm.exact.fields import prime_roots
 from symrm.exact.rings import _split_power
 
 Residues = NDArray[np.float64]
+Key = TypeVar("Key")
 
 # Residues are at most 2²⁰ in size, so a sum of 2¹² products of two is still exact in a float.
 _LARGEST_PRIME = 2**21
@@ -79,6 +81,17 @@ class Modular:
 
     def _array(self, integers: Sequence[int]) -> Residues:
         return self.reduce(np.array(integers, float))
+
+
+def chinese_remainder(
+    residues: Mapping[Key, int], modulus: int, image: Mapping[Key, int], prime: int
+) -> tuple[dict[Key, int], int]:
+    """Return the residues modulo modulus·prime, and that product. A missing key stands for 0."""
+    unit, combined = pow(modulus, -1, prime), {}
+    for key in {**residues, **image}:
+        old = residues.get(key, 0)
+        combined[key] = old + (image.get(key, 0) - old) * unit % prime * modulus
+    return combined, modulus * prime
 
 
 def rational_reconstruction(residue: int, modulus: int, spare_bits: int) -> fmpq | None:

@@ -18,7 +18,7 @@ from sympy import Expr, Rational
 
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
-from symrm.exact.residues import rational_reconstruction
+from symrm.exact.residues import chinese_remainder, rational_reconstruction
 from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
@@ -81,12 +81,12 @@ def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
         first, second = (
             fold(matrix, _Model(unit, prime, seed).value).charpoly() for seed in (0, 1)
         )
-        for factor, power in first.gcd(second).factor_squarefree()[1]:
-            for k, coefficient in enumerate(factor.coeffs()):
-                old = residues.get((power, k), 0)
-                step = (int(coefficient) - old) * pow(modulus, -1, prime) % prime
-                residues[power, k] = old + modulus * step
-        modulus *= prime
+        image = {
+            (power, k): int(coefficient)
+            for factor, power in first.gcd(second).factor_squarefree()[1]
+            for k, coefficient in enumerate(factor.coeffs())
+        }
+        residues, modulus = chinese_remainder(residues, modulus, image, prime)
         lifted = {key: rational_reconstruction(x, modulus, 40) for key, x in residues.items()}
         if None not in lifted.values():
             break

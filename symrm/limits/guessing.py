@@ -22,7 +22,7 @@ from symrm.errors import AccuracyError, NoEquationError
 from symrm.exact.fields import Field
 from symrm.exact.hermite_pade import hermite_pade
 from symrm.exact.interpolation import interpolate_ratios
-from symrm.exact.residues import Modular, Residues, primes, rational_reconstruction
+from symrm.exact.residues import Modular, Residues, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, z
@@ -105,13 +105,7 @@ class _Search:
             if leading is None or max(image) > leading:
                 residues, modulus, leading = {}, 1, max(image)
             if max(image) == leading:
-                unit = pow(modulus, -1, prime)
-                for monomial in {*residues, *image}:
-                    old = residues.get(monomial, 0)
-                    residues[monomial] = (
-                        old + (image.get(monomial, 0) - old) * unit % prime * modulus
-                    )
-                modulus *= prime
+                residues, modulus = chinese_remainder(residues, modulus, image, prime)
                 polynomial = self._lift(residues, modulus)
                 if polynomial is not None and self._agrees(polynomial, first, relation):
                     used = min(self._length, self._checked - self._spare)
