@@ -22,7 +22,7 @@ Lift = Callable[[Expr], Element]  # a `Field` is one
 def _radical(generator: Expr) -> tuple[Expr, int] | None:
     """Return b and k if the generator is the k-th root of b."""
     base, exponent = generator.as_base_exp()
-    return (base, exponent.q) if exponent.is_Rational and exponent.q > 1 else None
+    return (base, exponent.q) if exponent.is_Rational and exponent.p == 1 < exponent.q else None
 
 
 def prime_roots(generator: Expr) -> list[Expr]:

@@ -17,6 +17,9 @@ def _split_power(value: Expr) -> tuple[Expr, int]:
     coefficient, rest = exponent.as_coeff_Mul(rational=True)
     if coefficient.p == 1:
         return value, 1
+    if base is sympy.E and min(abs(coefficient.p), coefficient.q) > 64:
+        # exp(0.12345) as a power of exp(1/20000) would have a degree that FLINT cannot factor.
+        return (value, 1) if coefficient > 0 else (1 / value, -1)
     generator = base ** (rest / coefficient.q)
     return generator, coefficient.p
 

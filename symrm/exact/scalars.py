@@ -137,7 +137,8 @@ def _finest_roots(generators: Sequence[Expr]) -> list[tuple[Expr, int]]:
     for generator in generators:
         base, exponent = generator.as_base_exp()
         share, rest = exponent.as_coeff_Mul(rational=True)
-        parts.append((generator, sympy.S.One, 1) if base.is_Rational else (base, rest, share.q))
+        is_own = base.is_Rational or share.p != 1
+        parts.append((generator, sympy.S.One, 1) if is_own else (base, rest, share.q))
     finest: dict[tuple[Expr, Expr], int] = {}
     for base, rest, q in parts:
         finest[base, rest] = lcm(finest.get((base, rest), 1), q)

@@ -22,7 +22,13 @@ from symrm.errors import AccuracyError, NoEquationError
 from symrm.exact.fields import Field
 from symrm.exact.hermite_pade import hermite_pade
 from symrm.exact.interpolation import interpolate_ratios
-from symrm.exact.residues import Modular, Residues, chinese_remainder, primes, rational_reconstruction
+from symrm.exact.residues import (
+    Modular,
+    Residues,
+    chinese_remainder,
+    primes,
+    rational_reconstruction,
+)
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, z
