@@ -114,5 +114,7 @@ def rounded_moments(points: FloatArray, masses: FloatArray, count: int) -> list[
         if not math.isfinite(size):
             raise AccuracyError(f"The moment of order {order} is beyond the range of floats.")
         total = terms.sum()
-        moments.append(sympy.Float(total, 12) if abs(total) > 1e-13 * size else sympy.S.Zero)
+        # The error goes with the terms, so a sum that cancels has fewer digits.
+        digits = min(12, int(14 + math.log10(abs(total) / size))) if total else 0
+        moments.append(sympy.Float(total, digits) if digits > 0 else sympy.S.Zero)
     return moments
