@@ -68,6 +68,29 @@ def test_sources():
         (stats.Rayleigh("t", 2), scipy.stats.rayleigh(scale=2)),
         (stats.StudentT("t", 7), scipy.stats.t(7)),
         (stats.Uniform("t", -1, 3), scipy.stats.uniform(-1, 4)),
+        (stats.BetaPrime("t", 2, 7), scipy.stats.betaprime(2, 7)),
+        (stats.BoundedPareto("t", 2, 1, 3), scipy.stats.truncpareto(2, 3)),
+        (stats.Chi("t", 5), scipy.stats.chi(5)),
+        (stats.Dagum("t", 2, 6, 3), scipy.stats.burr(6, 2, scale=3)),
+        (stats.ExGaussian("t", 1, 2, 4), scipy.stats.exponnorm(1 / 8, 1, 2)),
+        (stats.ExponentialPower("t", 1, 2, 3), scipy.stats.gennorm(3, 1, 2)),
+        (stats.FDistribution("t", 3, 11), scipy.stats.f(3, 11)),
+        (stats.Frechet("t", 5, 2, 1), scipy.stats.invweibull(5, 1, 2)),
+        (stats.Logistic("t", 1, 2), scipy.stats.logistic(1, 2)),
+        (stats.LogLogistic("t", 2, 6), scipy.stats.fisk(6, scale=2)),
+        (stats.Lomax("t", 6, 2), scipy.stats.lomax(6, scale=2)),
+        (stats.Maxwell("t", 2), scipy.stats.maxwell(scale=2)),
+        (stats.Nakagami("t", 2, 9), scipy.stats.nakagami(2, scale=3)),
+        (stats.NegativeBinomial("t", 3, THIRD), scipy.stats.nbinom(3, 1 / 3)),
+        (stats.PowerFunction("t", 3, 1, 3), scipy.stats.powerlaw(3, 1, 2)),
+        (stats.Reciprocal("t", 2, 7), scipy.stats.loguniform(2, 7)),
+        (stats.Skellam("t", 2, 5), scipy.stats.skellam(2, 5)),
+        (stats.Trapezoidal("t", 1, 2, 3, 5), scipy.stats.trapezoid(0.25, 0.5, 1, 4)),
+        (stats.Triangular("t", 1, 5, 2), scipy.stats.triang(0.25, 1, 4)),
+        (stats.Wald("t", 2, 4), scipy.stats.invgauss(0.5, scale=4)),
+        (stats.Weibull("t", 2, 3), scipy.stats.weibull_min(3, scale=2)),
+        (stats.WignerSemicircle("t", 3), scipy.stats.semicircular(scale=3)),
+        (stats.Zeta("t", 7), scipy.stats.zipf(7)),
     ],
 )
 def test_random_variables_match_scipy(variable, twin):
@@ -138,3 +161,40 @@ def test_latex_compiles_and_fits_the_page(compile_latex):
     log = compile_latex("\n\n\\noindent\n".join(table.to_latex() for table in tables), "amsmath")
     assert "Overfull" not in log
     compile_latex(rm.cumulant_table(ODD_NAMES, kind="boolean").to_latex(), "amsmath")
+
+
+def moments(variable):
+    return rm.cumulant_table(variable, 2)["moments"]
+
+
+def test_families_that_scipy_lacks():
+    assert moments(stats.QuadraticU("t", 1, 3)) == [2, Rational(23, 5)]
+    assert moments(stats.Kumaraswamy("t", 1, 3)) == moments(stats.Beta("t", 1, 3))
+    assert moments(stats.UniformSum("t", 2)) == moments(stats.Triangular("t", 0, 2, 1))
+    assert moments(stats.Hermite("t", 7, 9)) == [25, 668]
+    with pytest.raises(rm.UnsupportedError, match="VonMises"):
+        moments(stats.VonMises("t", 1, 2))
+
+
+def test_an_integral_of_sympy_is_checked(monkeypatch):
+    x = sympy.Symbol("x")
+    ramp = stats.ContinuousRV(x, 2 * x, sympy.Interval(0, 1))
+    assert moments(ramp) == [2 * THIRD, Rational(1, 2)]
+    assert moments(2 ** -stats.Geometric("t", Rational(1, 2))) == [THIRD, Rational(1, 7)]
+    monkeypatch.setattr(stats, "E", lambda _: THIRD)
+    with pytest.raises(rm.UnsupportedError, match="quadrature"):
+        moments(ramp)
+
+
+def test_exponentials_of_long_decimals():
+    twin = scipy.stats.truncnorm(-1, 1.23457)
+    variance = rm.cumulant_table(rm.from_scipy(twin), 3)["free"][1]
+    assert float(variance) == pytest.approx(twin.var(), 1e-12)
+    scale = sympy.exp(Rational(12345, 10**5))
+    assert rm.trace((scale * rm.Wigner("X") + 1 / scale) ** 2).expand() == scale**2 + scale**-2
+
+
+def test_a_moment_that_cancels_claims_fewer_digits():
+    mean = rm.from_scipy(scipy.stats.skewnorm(1e-6)).moments(1)[0]
+    digits = len(str(mean).partition("e")[0]) - 1
+    assert abs(mean / (1e-6 * (2 / sympy.pi) ** 0.5) - 1) < 10.0 ** (1 - digits)
