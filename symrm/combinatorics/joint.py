@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, combinations, islice
 from typing import Any
 
 import numpy as np
+from flint import fmpz
 from sympy import Expr, Indexed, Mul
 from sympy.core.function import AppliedUndef
 
@@ -14,6 +15,7 @@ from symrm.combinatorics.values import as_kind, as_list, as_value, rounding_like
 from symrm.combinatorics.words import (
     JOINT_KINDS,
     LETTERS,
+    STEPS,
     Functional,
     Word,
     cumulants_of_words,
@@ -157,6 +159,9 @@ def wick(variables: Iterable[Any], covariance: Any = None, *, kind: str = "class
     def compute(given: Functional) -> Scalar:
         if len(word) % 2:
             return 0
+        if kind == "classical" and all(map(given, combinations(range(len(alphabet)), 2))):
+            # Pairing the first of k distinct variables, again and again, leaves F(k + 1) words.
+            STEPS.require(int(fmpz.fib_ui(len(alphabet) + 1)) * len(alphabet))
         return moments_of_words(lambda b: given(b) if len(b) == 2 else 0, kind, longest=2)(word)
 
     return _evaluate(compute, covariance, alphabet)

@@ -4,12 +4,16 @@ M = 1 + Σ m_j z^j holds the moments and K = Σ κ_j z^j the cumulants. Lists st
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate
+from math import isqrt
 from operator import mul
 
-from flint import fmpq, fmpq_poly, fmpq_series, fmpz
+from flint import fmpq, fmpq_poly, fmpq_series, fmpz, fmpz_poly
 
 from symrm.exact.state import series_terms
+
+_LONG = 300  # the terms from which one call to FLINT can take seconds
 
 
 def to_moments(cumulants: Sequence[fmpq], kind: str) -> list[fmpq]:
@@ -21,6 +25,9 @@ def to_moments(cumulants: Sequence[fmpq], kind: str) -> list[fmpq]:
             return list(map(mul, _coefficients(series.exp(), 1, order), factorials))
         if kind == "boolean":  # M = 1/(1 − K)
             return _coefficients(1 / (1 - fmpq_series([0, *cumulants])), 1, order)
+        if kind == "free" and order >= _LONG:  # Lagrange: m_j = [z^j] (1 + K)^(j+1)/(j + 1)
+            found = _power_coefficients(fmpq_poly([1, *cumulants]), order + 1, -1)
+            return [value / k for k, value in enumerate(found[1:], 2)]
         if kind == "free":  # zM is the inverse function of z/(1 + K)
             inverse = fmpq_series([0, 1]) / fmpq_series([1, *cumulants])
             return _coefficients(inverse.reversion(), 2, order)
@@ -36,6 +43,9 @@ def to_cumulants(moments: Sequence[fmpq], kind: str) -> list[fmpq]:
             return list(map(mul, _coefficients(series.log(), 1, order), factorials))
         if kind == "boolean":
             return _coefficients(-1 / fmpq_series([1, *moments]), 1, order)
+        if kind == "free" and order >= _LONG:  # Lagrange: κ_j = [z^j] M^(1−j)/(1 − j)
+            found = _power_coefficients(_polynomial(1 / fmpq_series([1, *moments])), order - 1, 1)
+            return [moments[0], *(value / -k for k, value in enumerate(found, 1))]
         if kind == "free":
             inverse = fmpq_series([0, 1, *moments]).reversion()
             return _coefficients(1 / fmpq_series(inverse.coeffs()[1:]), 1, order)
@@ -58,9 +68,50 @@ def _polynomial(series: fmpq_series) -> fmpq_poly:
     return fmpq_poly(series.numer().coeffs(), series.denom())
 
 
+def _powers(base: fmpq_poly, terms: int) -> list[fmpq_poly]:
+    """Return the powers 0…√terms of a series: the baby steps, and last the giant step."""
+    powers = [fmpq_poly([1])]
+    for _ in range(isqrt(terms)):
+        powers.append(powers[-1].mul_low(base, terms))
+    return powers
+
+
+# FLINT composes and reverts in one call, which Ctrl-C must wait for. So long series go in pieces.
+
+
 def _compose(outer: fmpq_poly, inner: fmpq_poly, terms: int) -> fmpq_poly:
-    with series_terms(terms):
-        return _polynomial(_series(outer)(_series(inner)))
+    """Return outer(inner) for an inner series without a constant term (Brent and Kung)."""
+    if min(terms, outer.length()) < _LONG:
+        with series_terms(terms):
+            return _polynomial(_series(outer)(_series(inner)))
+    *babies, giant = _powers(inner, terms)
+    common = reduce(fmpz.lcm, (baby.denom() for baby in babies))
+    whole = [baby.numer() * (common // baby.denom()) for baby in babies]
+    total, step = fmpq_poly(), len(babies)
+    giant = giant.right_shift(step)
+    for start in reversed(range(0, min(terms, outer.length()), step)):
+        block, needed = outer.right_shift(start).truncate(step), terms - start
+        pairs = zip(block.numer().coeffs(), whole, strict=False)
+        part = sum((power.truncate(needed) * c for c, power in pairs), fmpz_poly())
+        total = total.mul_low(giant, max(needed - step, 0)).left_shift(step)
+        total += fmpq_poly(part, common * block.denom())
+    return total
+
+
+def _power_coefficients(series: fmpq_poly, count: int, shift: int) -> list[fmpq]:
+    """Return the coefficient of z^(k+shift) in the k-th power, for k = 1…count."""
+    terms = count + shift + 1
+    *babies, giant = _powers(series, terms)
+    rows = [(baby.numer().coeffs() + [0] * terms)[:terms] for baby in babies]
+    found, power = [], fmpq_poly([1])
+    for k in range(count + 1):
+        steps, rest = divmod(k, len(babies))
+        if not rest:
+            power = power.mul_low(giant, terms) if steps else power
+            top, bottom = power.numer().coeffs(), power.denom()
+        total = sum(map(mul, top, reversed(rows[rest][: k + shift + 1])), fmpz())
+        found.append(fmpq(total, bottom * babies[rest].denom()))
+    return found[1:]
 
 
 def _divide(top: fmpq_poly, bottom: fmpq_poly, terms: int) -> fmpq_poly:

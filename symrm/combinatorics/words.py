@@ -21,6 +21,8 @@ JOINT_KINDS = ("classical", "free", "boolean")
 LETTERS = Limit("word_length", 200, "number of variables in a joint moment or cumulant")
 STEPS = Limit("word_steps", 3_000_000, "number of steps for a joint moment or cumulant")
 
+_MANY_TERMS = 5_000
+
 
 class Budget:
     """Counts the steps of one computation, and stops it at the limit."""
@@ -34,16 +36,19 @@ class Budget:
             STEPS.require(self._spent, "The work was stopped there.")
 
 
+def _block_count(word: Word, kind: str) -> int:
+    if kind == "classical":
+        return prod(count + 1 for count in Counter(word).values())
+    ending_in: dict[int, int] = {}
+    for letter in word:
+        ending_in[letter] = 1 + sum(ending_in.values())
+    return sum(ending_in.values()) if kind == "free" else len(word)
+
+
 def require_feasible(word: Word, kind: str) -> None:
     """Refuse at once a word that has too many distinct blocks."""
-    if kind == "classical":
-        blocks = prod(count + 1 for count in Counter(word).values())
-    else:
-        ending_in: dict[int, int] = {}
-        for letter in word:
-            ending_in[letter] = 1 + sum(ending_in.values())
-        blocks = sum(ending_in.values()) if kind == "free" else len(word)
-    STEPS.require(blocks * len(word), "Where most cumulants vanish, use max_order or mixed_moment.")
+    advice = "Where most cumulants vanish, use max_order or mixed_moment."
+    STEPS.require(_block_count(word, kind) * len(word), advice)
 
 
 def moments_of_words(cumulant: Functional, kind: str, longest: int) -> Functional:
@@ -69,8 +74,14 @@ def cumulants_of_words(moment: Functional, kind: str) -> Functional:
     @cache
     def cumulant(word: Word) -> Scalar:
         total = moment(word)
-        for block, weight, rest in _first_blocks(word, kind, moment, len(word) - 1, budget):
-            if value := weight * moment(rest) if rest else weight:
+        splits = _first_blocks(word, kind, moment, len(word) - 1, budget)
+        terms = [
+            (block, weight * moment(rest) if rest else weight) for block, weight, rest in splits
+        ]
+        if len(terms) > _MANY_TERMS:  # each block is split in turn: see what that will cost
+            STEPS.require(sum(_block_count(block, kind) for block, value in terms if value))
+        for block, value in terms:
+            if value:
                 total = total - value * cumulant(block)
         TERMS.require(term_count(total))
         return total

@@ -149,3 +149,13 @@ def test_bad_input_is_named(values, kind, cause):
 def test_formulas_stop_at_the_limit():
     with rm.size_limits(formula_terms=1000), pytest.raises(rm.SizeLimitError, match="order 17"):
         rm.cumulants_to_moments(sympy.symbols("k1:100"), kind="free")
+
+
+@pytest.mark.parametrize("kind", ["free", "monotone"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_long_series_in_pieces(monkeypatch, kind, start):
+    given = [0] * start + [sympy.Rational((-1) ** j * j, j % 5 + 2) for j in range(1, 38)]
+    functions = rm.moments_to_cumulants, rm.cumulants_to_moments
+    whole = [function(given, kind=kind) for function in functions]
+    monkeypatch.setattr("symrm.combinatorics.series._LONG", 3)
+    assert [function(given, kind=kind) for function in functions] == whole

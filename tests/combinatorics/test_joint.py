@@ -226,3 +226,10 @@ def test_cumulant_expansion():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(rm.InputError, match=cause):
         call()
+
+
+def test_dense_words_are_refused_before_the_recursion():
+    with pytest.raises(rm.SizeLimitError, match=r"000\. To raise"):
+        rm.joint_cumulant(range(14), lambda *block: 1, kind="classical")
+    with pytest.raises(rm.SizeLimitError, match=r"000\. To raise"):
+        rm.wick(range(30), lambda s, t: 1)
