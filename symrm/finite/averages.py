@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from math import prod
 from operator import or_
+from typing import Any
 
 import sympy
 from flint import fmpq_poly
@@ -18,13 +19,16 @@ from symrm.combinatorics.weingarten import Shape, weingarten_fraction, weingarte
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
+from symrm.exact.symbols import n
 from symrm.finite.joins import Alphabet, Traces
+from symrm.finite.validity import at_least
 from symrm.matrices.ensembles import Ensemble, Haar, Letter, Wigner
 from symrm.matrices.expression import Matrix
 
-STATES = Limit("wick_states", 200_000, "number of distinct terms in a Wick recursion")
+STATES = Limit("wick_states", 200_000, "estimated number of terms in a Wick recursion")
 
 Terms = dict[Traces, Scalar]
+Loops = dict[tuple[Traces, Shape], Scalar]  # terms that still lack the weight of their loops
 
 
 def jack_parameter(ensemble: Ensemble) -> int:
@@ -35,6 +39,22 @@ def spare_samples(data: Letter) -> Expr:
     """Return the q in E[(X·X*)⁻¹] = 1/q."""
     rows, cols = data.shape
     return cols - rows - jack_parameter(data.ensemble) + 1
+
+
+def forecast(levels: list[int], remaining: int) -> float:
+    """Estimate the terms still to come in a recursion, from the sizes of its levels so far.
+
+    The factor by which a level grows falls from each to the next, and ever faster.
+    """
+    if len(levels) < 3 or not all(levels[-3:]):
+        return 0
+    size, growth = float(levels[-1]), levels[-1] / levels[-2]
+    decay, total = min(growth * levels[-3] / levels[-2], 0.7), 0.0
+    for step in range(1, remaining + 1):
+        growth *= decay**step
+        size *= growth
+        total += size
+    return total
 
 
 class Averager:
@@ -49,14 +69,15 @@ class Averager:
         inverses: Mapping[Ensemble, Letter],
         coefficients: Iterable[Expr],
     ) -> None:
-        self._inverses = inverses
+        self._degrees, self._inverses = degrees, inverses
         inverted = {data.ensemble for data in inverses.values()}
-        self._plain = [e for e in degrees if e not in inverses and e not in inverted]
+        self._haar = [e for e in degrees if isinstance(e, Haar)]
+        self._gaussian = [e for e in degrees if e not in {*inverses, *inverted, *self._haar}]
         self.alphabet = Alphabet([*degrees, *inverted])
         sizes = {size for letter in self.alphabet.letter.values() for size in letter.shape}
         values = [*coefficients, *sizes, *(1 / size for size in sizes)]
         self._dimensions: dict[Ensemble, Expr]
-        self._dimensions = {e: e.shape[0] for e in degrees if isinstance(e, Haar)}
+        self._dimensions = {e: e.shape[0] for e in self._haar}
         self._dimensions |= {e: -spare_samples(data) for e, data in inverses.items()}
         for ensemble, d in self._dimensions.items():
             k = degrees[ensemble] if ensemble in inverses else degrees[ensemble] // 2
@@ -65,24 +86,45 @@ class Averager:
         self.scalars = Scalars(values)
         self._states = 0
 
-    def average(self, terms: Terms) -> Scalar:
-        for ensemble in sorted(self._plain, key=lambda e: isinstance(e, Haar)):
-            if isinstance(ensemble, Haar):
-                terms = self._cancelled(terms, self._unitary_pairs(ensemble))
-                terms = self._follow_loops(terms, ensemble, (ensemble, ensemble.H))
-            else:
-                terms = self._wick(terms, ensemble)
-        for inverse, data in self._inverses.items():
-            terms = self._cancelled(terms, self._inverse_pairs(inverse, data))
-            self._require_finite(terms, inverse, data)
-            terms = self._follow_loops(
-                self._wick(terms, data.ensemble, inverse), inverse, (inverse,)
-            )
-        return terms.get((), self.scalars.zero)
+    def average(self, terms: Terms) -> tuple[Expr, list[Any]]:
+        """Return the average, and the conditions on symbolic sizes under which it holds."""
+        for ensemble in self._gaussian:
+            terms = self._wick(terms, ensemble)
+        first = self._haar_loops(terms, self._haar[0]) if self._haar else {}
 
-    def _count(self, states: int) -> None:
+        def finish(small: int | None) -> Expr:
+            rest = self._weighted(first, self._haar[0], small) if self._haar else terms
+            for ensemble in self._haar[1:]:
+                rest = self._weighted(self._haar_loops(rest, ensemble), ensemble, small)
+            for inverse, data in self._inverses.items():
+                rest = self._cancelled(rest, self._inverse_pairs(inverse, data))
+                conditions.append(self._finite_if(rest, inverse, data))
+                rest = self._wick(rest, data.ensemble, inverse)
+                rest = self._weighted(self._follow_loops(rest, inverse, (inverse,)), inverse)
+            return self.scalars.lower(rest.get((), self.scalars.zero))
+
+        conditions: list[Any] = []
+        value = finish(None)
+        # With 2k factors, Weingarten's rational function is right from size k on. Many averages
+        # are right below that too, which the exact value at each smaller size shows.
+        bounds = [(e.shape[0], self._degrees[e] // 2) for e in self._haar]
+        bounds = [(size, least) for size, least in bounds if not size.is_Integer]
+        if len({size for size, _ in bounds}) == 1:
+            size, least = max(bounds, key=lambda bound: bound[1])
+            symbol = n if size.has(n) else min(size.free_symbols, key=str)
+            while least > 1 and not (size / symbol).has(symbol):
+                self._states, at = 0, {symbol: (least - 1) * symbol / size}
+                if sympy.cancel(finish(least - 1).xreplace(at) - value.xreplace(at)) != 0:
+                    break
+                least -= 1
+            bounds = [(size, least)]
+        return value, conditions + [at_least(size, least) for size, least in bounds if least > 1]
+
+    def _count(self, states: int, expected: float = 0) -> None:
         self._states += states
-        STATES.require(self._states, "Ask for a lower power, or use rm.trace for the limit.")
+        STATES.require(
+            self._states + expected, "Ask for a lower power, or use rm.trace for the limit."
+        )
 
     def _sizes(self, letter: Letter) -> tuple[Scalar, Scalar]:
         return self.scalars.lift(letter.shape[0]), self.scalars.lift(letter.shape[1])
@@ -94,7 +136,10 @@ class Averager:
         levels: dict[int, Terms] = defaultdict(dict)
         for traces, weight in terms.items():
             levels[sum(map("".join(traces).count, codes))][traces] = weight
+        widths = []
         for degree in range(max(levels, default=0) // 2 * 2, 0, -2):
+            widths.append(len(levels[degree]))
+            self._count(0, forecast(widths, degree // 2))
             below = levels[degree - 2]
             for traces, weight in levels.pop(degree, {}).items():
                 if inverse is None:
@@ -143,7 +188,11 @@ class Averager:
             moves[state] = moves.get(state, 0) - factor
         return moves
 
-    def _follow_loops(self, terms: Terms, ensemble: Ensemble, cycle: tuple[Matrix, ...]) -> Terms:
+    def _haar_loops(self, terms: Terms, haar: Ensemble) -> Loops:
+        terms = self._cancelled(terms, self._unitary_pairs(haar))
+        return self._follow_loops(terms, haar, (haar, haar.H))
+
+    def _follow_loops(self, terms: Terms, ensemble: Ensemble, cycle: tuple[Matrix, ...]) -> Loops:
         """Sum Weingarten's formula by building its loops of indices one letter at a time.
 
         A loop runs through the letters of `cycle` in turn, and may close after each full round.
@@ -151,7 +200,7 @@ class Averager:
         alphabet, codes = self.alphabet, self.alphabet.codes(ensemble)
         partners = [alphabet.partners(letter) for letter in cycle]
         size, start = self._sizes(ensemble)[0], alphabet.code[ensemble]
-        done: dict[tuple[Traces, Shape], Scalar] = {}
+        done: Loops = {}
 
         def begin(level: dict, traces: Traces, loops: Shape, weight: Scalar) -> None:
             turned = tuple(w if start in w else alphabet.transposed(w) for w in traces)
@@ -165,7 +214,10 @@ class Averager:
         for traces, weight in terms.items():
             if sum(map("".join(traces).count, codes)) % len(cycle) == 0:
                 begin(level, traces, (), weight)
+        widths: list[int] = []
         while level:
+            widths.append(len(level))
+            self._count(0, forecast(widths, self._degrees[ensemble] - len(widths)))
             current, level = level, {}
             for (head, others, length, loops), weight in current.items():
                 known = len(level)
@@ -178,15 +230,21 @@ class Averager:
                     state = word, rest, length + 1, loops
                     level[state] = level.get(state, 0) + weight * (count * size if split else count)
                 self._count(len(level) - known)
-        weights = self._weingarten(ensemble, {loops for _, loops in done})
+        return done
+
+    def _weighted(self, done: Loops, ensemble: Ensemble, small: int | None = None) -> Terms:
+        """Put in the Weingarten function; for a symbolic Haar size, at `small` if that is given."""
+        d = self._dimensions[ensemble]
+        d = d if small is None or d.is_Integer else sympy.Integer(small)
+        weights = self._weingarten(ensemble, d, {loops for _, loops in done})
         result: Terms = {}
         for (traces, loops), weight in done.items():
             result[traces] = result.get(traces, 0) + weight * weights[loops]
         return result
 
-    def _weingarten(self, ensemble: Ensemble, types: set[Shape]) -> dict[Shape, Scalar]:
+    def _weingarten(self, ensemble: Ensemble, d: Expr, types: set[Shape]) -> dict[Shape, Scalar]:
         """Return Wg(size) for a Haar matrix, and (−1)^k Wg(−q) for an inverse Wishart matrix."""
-        d, alpha, lift = self._dimensions[ensemble], jack_parameter(ensemble), self.scalars.lift
+        alpha, lift = jack_parameter(ensemble), self.scalars.lift
         if isinstance(ensemble, Haar) and d.is_Integer:
             return {loops: weingarten_value(loops, int(d), alpha) for loops in types}
         # Over one denominator, the sum of the terms stays a short polynomial.
@@ -230,7 +288,7 @@ class Averager:
             result[state] = result.get(state, 0) + weight * size ** words.count("")
         return {state: weight for state, weight in result.items() if weight != 0}
 
-    def _require_finite(self, terms: Terms, inverse: Ensemble, data: Letter) -> None:
+    def _finite_if(self, terms: Terms, inverse: Ensemble, data: Letter) -> Any:
         codes = self.alphabet.codes(inverse)
         order = max((sum(map("".join(traces).count, codes)) for traces in terms), default=0)
         needed = jack_parameter(inverse) * order
@@ -241,3 +299,4 @@ class Averager:
                 f"samples exceed the dimension by at least {needed}, but the dimension is {rows} "
                 f"and the samples are {cols}. Use more samples."
             )
+        return at_least(cols - rows, needed) if order else sympy.true

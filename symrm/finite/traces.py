@@ -18,6 +18,7 @@ from symrm.finite.averages import Averager, Terms
 from symrm.finite.entries import network_trace
 from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
+from symrm.finite.validity import provided
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
@@ -49,8 +50,8 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     and in inverses of Wishart matrices; blocks are allowed. Without Haar matrices, inverses and
     blocks, they may hold polynomial entrywise functions.
 
-    With a symbolic size, a result of degree 2k in a Haar matrix holds for sizes from k up, and
-    one with inverses wherever the moment is finite. Integer sizes have no such condition.
+    With Haar matrices or inverses, a formula can fail at small sizes. It then carries its
+    condition, and `subs` refuses sizes outside it; ``.doit()`` gives the bare formula.
 
     Parameters
     ----------
@@ -66,13 +67,12 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     2/n**2
     >>> W = rm.Wishart("W", 0.5)
     >>> rm.expected_trace(W.inv())
-    2*n/(n - 1)
+    2*n/(n - 1) if n >= 2
     >>> rm.expected_trace(W.inv(), order=2)
     2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
     """
     checked = _arguments(matrices, order, "expected_trace")
-    value = _expectation(checked)
-    return value if order is None else expand_in_size(value, order)
+    return _result(*_expectation(checked), order)
 
 
 def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
@@ -88,7 +88,14 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
     """
     checked = _arguments(matrices, order, "trace_cumulant")
     TRACES.require(len(checked))
-    moment = cache(_expectation)
+    conditions: list[Any] = []
+
+    @cache
+    def moment(group: tuple[Matrix, ...]) -> Expr:
+        value, own = _expectation(group)
+        conditions.extend(own)
+        return value
+
     checked = tuple(sorted(checked, key=checked.index))
     groups = {g for k in range(len(checked)) for g in combinations(checked, k + 1)}
     scalars = Scalars(moment(group) for group in sorted(groups, key=len, reverse=True))
@@ -102,8 +109,14 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
             value -= cumulant(tuple(group[k] for k in (0, *block))) * scalars.lift(moment(rest))
         return value
 
-    value = by_powers(scalars.lower(cumulant(checked)))
-    return value if order is None else expand_in_size(value, order)
+    return _result(scalars.lower(cumulant(checked)), conditions, order)
+
+
+def _result(value: Expr, conditions: list[Any], order: int | None) -> Expr:
+    value = by_powers(value)
+    if order is None:
+        return provided(value, conditions)
+    return expand_in_size(value, order)
 
 
 def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix, ...]:
@@ -123,10 +136,10 @@ def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix
     return tuple(matrices)
 
 
-def _expectation(matrices: tuple[Matrix, ...]) -> Expr:
+def _expectation(matrices: tuple[Matrix, ...]) -> tuple[Expr, list[Any]]:
     matrices = tuple(map(with_gaussian_factors, matrices))
     if any(isinstance(node, Entrywise) for node in walk(*matrices)):
-        return by_powers(network_trace(matrices))
+        return network_trace(matrices), []
     inverses: dict[Ensemble, Letter] = {}
     matrices = tuple(_with_inverse_letters(matrix, inverses) for matrix in matrices)
     degrees = _degrees(matrices, inverses)
@@ -153,7 +166,7 @@ def _expectation(matrices: tuple[Matrix, ...]) -> Expr:
             for trace, value in single.items():
                 state = tuple(sorted(traces + trace))
                 terms[state] = terms.get(state, 0) + weight * value
-    return by_powers(scalars.lower(averager.average(terms)))
+    return averager.average(terms)
 
 
 def _diagonal(matrix: Matrix) -> list[Matrix]:

@@ -79,8 +79,8 @@ def test_traces_of_unitary_powers_also_below_the_degree(size):
 
 def test_haar_moments_of_diaconis_and_shahshahani():
     U, V = rm.Haar("U", field="complex"), rm.Haar("V")
-    assert rm.expected_trace(U, U, U**2, U.H, U.H, U.H**2) == 4 / n**6
-    assert rm.expected_trace(V**4, V**4) == 5 / n**2
+    assert rm.expected_trace(U, U, U**2, U.H, U.H, U.H**2).doit() == 4 / n**6
+    assert rm.expected_trace(V**4, V**4).doit() == 5 / n**2
     assert rm.expected_trace(U * U.H, U**2) == 0
 
 
@@ -113,7 +113,7 @@ def test_inverse_wishart_moments():
     p, m = sympy.symbols("p m", positive=True)
     X = rm.Gaussian("X", p, m)
     inverse = (X * X.T).inv()
-    assert rm.expected_trace(inverse) == 1 / (m - p - 1)
+    assert rm.expected_trace(inverse).doit() == 1 / (m - p - 1)
     assert same(rm.expected_trace(inverse**2), (m - 1) / ((m - p) * (m - p - 1) * (m - p - 3)))
     assert rm.expected_trace(X.T * inverse * X) == p / m
     # In dimension 1 it is a chi-square variable.
@@ -165,3 +165,43 @@ def test_the_first_term_is_the_limit():
     X, W, U = rm.Wigner("X"), rm.Wishart("W", 0.25), rm.Haar("U", field="complex")
     for A in (W.inv() * X * W * X, (U * W * U.H + X) ** 4, (X * W + W * X) ** 2):
         assert rm.expected_trace(A, order=0).removeO() == rm.trace(A)
+
+
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_a_symbolic_size_never_gives_a_wrong_number(field):
+    def cases(size):
+        U, V = rm.Haar("U", size, field=field), rm.Haar("V", size, field=field)
+        X, W = rm.Wigner("X", size, field=field), rm.Wishart("W", 0.5, size, field=field)
+        return [
+            (rm.expected_trace, U**3, U.H**3),
+            (rm.expected_trace, (U * V * U.H * V.H) ** 2),
+            (rm.expected_trace, (X * U * X * U.H) ** 2),
+            (rm.expected_trace, W**-2),
+            (rm.trace_cumulant, U**2, U.H**2),
+        ]
+
+    formulas = [function(*matrices) for function, *matrices in cases(n)]
+    assert formulas[0].args == (3 / n**2, n >= 3)
+    for size in range(1, 5):
+        for formula, (function, *matrices) in zip(formulas, cases(size), strict=True):
+            try:
+                value = (2 * formula).subs(n, size) / 2
+            except rm.InputError:
+                assert size < 4
+            else:
+                assert value == function(*matrices)
+
+
+def test_a_formula_with_a_condition_in_algebra():
+    ratio = sympy.Symbol("gamma")
+    value = rm.expected_trace(rm.Wishart("W", ratio).inv())
+    assert sympy.cancel(value - n / (n - ratio * n - ratio)) == 0
+    assert sympy.limit(value.subs(ratio, sympy.S.Half), n, sympy.oo) == 2
+    assert np.isnan(sympy.lambdify([n, ratio], value)(10, 2))
+    with pytest.raises(rm.InputError, match="holds only"):
+        value.subs({ratio: 2, n: 10})
+
+
+def test_a_long_recursion_is_refused_on_its_forecast():
+    with pytest.raises(rm.SizeLimitError, match="wick_states"):
+        rm.expected_trace((rm.Wigner("X") * rm.Wigner("Y") * rm.Wigner("V")) ** 20)
