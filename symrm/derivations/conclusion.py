@@ -67,6 +67,17 @@ def choose_factor(argument: Argument, factors: list[Expr], limit: Law) -> Step:
     raise AccuracyError("No factor of the equation that was derived is solved by the limit.")
 
 
+def normalised(argument: Argument, polynomial: Step, limit: Law) -> Step:
+    """Scale the polynomial as ``law.equation()`` does; with radicals no scale is canonical."""
+    found = polynomial.equation.lhs
+    if all(power.exp.is_Integer for power in found.atoms(Pow)):
+        return polynomial
+    wanted = _if_any(limit.equation)
+    if wanted is None or wanted == found:
+        return polynomial
+    return argument.follows("Multiply by a constant.", wanted, 0, given={polynomial: S})
+
+
 def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
     """Add the branch, and the closed forms of the transform and the density if there are any."""
     index = argument.number(polynomial) - 1
@@ -97,6 +108,8 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
     height, inside = next(piece for piece in pieces if piece[0].has(x))
     height = _with_named_radicands(argument, height)
     atoms, support = _if_any(limit.atoms) or {}, _if_any(limit.support)
+    if support and len(support) == 1:
+        height = _in_terms_of_edges(height, x, *support[0])
     masses = listed(Reason("mass {} at {}", mass, place) for place, mass in atoms.items())
     argument.identity(
         Reason(
@@ -109,6 +122,21 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
         height,
         Inverts(index, inside, _bulk(support, moments)),
     )
+
+
+def _in_terms_of_edges(height: Expr, x: Expr, left: Expr, right: Expr) -> Expr:
+    """Write a quadratic under a root as (right − x)(x − left), and drop |·| where x is positive."""
+    values = {abs(x): x} if left.is_nonnegative else {}
+    for root in height.atoms(Pow):
+        if (
+            2 * abs(root.exp) == 1
+            and root.base.is_polynomial(x)
+            and sympy.degree(root.base, x) == 2
+        ):
+            leading = -root.base.diff(x, 2) / 2
+            if (leading * (right - x) * (x - left) - root.base).expand() == 0:
+                values[root] = leading**root.exp * ((right - x) * (x - left)) ** root.exp
+    return height.xreplace(values)
 
 
 def _bulk(support: Any, moments: Any) -> tuple[Expr, Expr]:

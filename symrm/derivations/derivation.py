@@ -8,6 +8,7 @@ from typing import Any, Literal
 from sympy import Eq, Expr
 
 from symrm.finite.printing import equation_to_latex, prose_to_latex, text_lines, to_latex, to_text
+from symrm.laws.law import Law
 from symrm.matrices.expression import Matrix
 
 Kind = Literal["definition", "identity", "limit", "checked"]
@@ -41,12 +42,16 @@ class Reason(str):
 def _as_text(formula: Any) -> str:
     if isinstance(formula, Eq):
         return f"{to_text(formula.lhs)} = {to_text(formula.rhs)}"
-    return str(formula) if isinstance(formula, Matrix | Reason) else to_text(formula)
+    return str(formula) if isinstance(formula, Matrix | Law | Reason) else to_text(formula)
 
 
 def _typeset(reason: str, escape: Callable[[str], str]) -> str:
     parts = reason.parts if isinstance(reason, Reason) else ((reason, False),)
     return "".join(f"${text}$" if is_latex else escape(text) for text, is_latex in parts)
+
+
+def _filled(words: str, indent: str = "") -> str:
+    return fill(words, 96, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
 
 
 def _escape_markdown(words: str) -> str:
@@ -76,13 +81,7 @@ class Step:
 
     def _text(self, label: str = "") -> str:
         indent = " " * len(label)
-        words = fill(
-            f"{label}[{self.kind}] {self.reason}",
-            96,
-            subsequent_indent=indent,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+        words = _filled(f"{label}[{self.kind}] {self.reason}", indent)
         relation = "≈" if self.kind == "limit" else "="
         left = f"{indent}    {to_text(self.equation.lhs)} {relation} "
         return f"{words}\n{left}" + f"\n{' ' * len(left)}".join(text_lines(self.equation.rhs))
@@ -97,7 +96,8 @@ class Step:
 
     def to_latex(self) -> str:
         """Return the step as a paragraph of LaTeX."""
-        return f"({self.kind}) {_typeset(self.reason, prose_to_latex)}\n\\[ {self._formula()} \\]"
+        reason = _typeset(self.reason, prose_to_latex)
+        return f"\\emph{{{self.kind.capitalize()}.}} {reason}\n\\[ {self._formula()} \\]"
 
     def __repr__(self) -> str:
         return self._text()
@@ -107,7 +107,11 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Derivation:
-    """The `steps` from a model to its `equation`, by some `method`. See `derive`."""
+    """The `steps` from a model to its `equation`, by some `method`. See `derive`.
+
+    For a spectrum, `equation` is the polynomial of ``law.equation()``. Where that is out of reach,
+    it is the matrix Dyson equation, a SymPy `Eq`.
+    """
 
     title: str
     method: str
@@ -143,12 +147,13 @@ class Derivation:
         return not self.failures()
 
     def to_latex(self, *, document: bool = False) -> str:
-        """Return paragraphs to paste into a paper, or a whole document.
+        """Return a numbered list to paste into a paper, or a whole document.
 
-        They need the packages amsmath and amssymb.
+        It needs the packages amsmath and amssymb.
         """
-        steps = (f"{k}.~{step.to_latex()}" for k, step in enumerate(self.steps, 1))
-        body = "\n\n".join([_typeset(self.title, prose_to_latex), *steps])
+        steps = "\n".join(f"\\item {step.to_latex()}" for step in self.steps)
+        title = _typeset(self.title, prose_to_latex)
+        body = f"{title}\n\\begin{{enumerate}}\\sloppy\n{steps}\n\\end{{enumerate}}"
         if not document:
             return body
         return (
@@ -158,7 +163,7 @@ class Derivation:
 
     def __repr__(self) -> str:
         steps = (step._text(f"{k:>2}. ") for k, step in enumerate(self.steps, 1))
-        return "\n".join([self.title, "", *steps])
+        return "\n".join([_filled(self.title), "", *steps])
 
     def _repr_markdown_(self) -> str:
         steps = (f"**{k}.** {step._markdown()}" for k, step in enumerate(self.steps, 1))

@@ -7,20 +7,46 @@ from math import factorial, prod
 from typing import Any
 
 import sympy
-from sympy import BlockMatrix, Eq, Expr, Identity, MatrixExpr, MatrixSymbol, Symbol, sqrt
+from sympy import BlockMatrix, Eq, Expr, Identity, Inverse, MatrixSymbol, Symbol, sqrt
 
 from symrm.combinatorics import set_partitions
-from symrm.derivations.algebra import solved, tidy
+from symrm.derivations.algebra import tidy
 from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
-from symrm.derivations.leave_one_out import Group, Setting, fixed_point
-from symrm.derivations.models import Features, Population
-from symrm.derivations.resolvents import Sizes, System, letter_symbol, listed, pass_to_companion
+from symrm.derivations.models import Features
+from symrm.derivations.resolvents import Sizes, System, letter_symbol, resolvent_identity
 from symrm.exact.symbols import S, z
 from symrm.finite.entries import entry_cumulant
-from symrm.finite.notation import Operator, adjoint, product, shifted, total
+from symrm.finite.notation import NormalisedTrace, Operator, adjoint, product, shifted, total
 from symrm.matrices.ensembles import Gaussian
+
+
+class Series(Operator):
+    """The sum of a term, the first argument, over its index, the second, from 2 up."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return "Sum({}, ({}, 2, oo))".format(*map(printer._print, self.args))
+
+    def _latex(self, printer: Any) -> str:
+        return r"\sum_{{{1} \ge 2}} {0}".format(*map(printer._print, self.args))
+
+    def doit(self, **hints: Any) -> Expr:
+        return sympy.Sum(self.args[0], (self.args[1], 2, sympy.oo))
+
+
+@dataclass(frozen=True)
+class HasTaylorSeries:
+    """Test the sum of a `Series` in powers of a variable, on its first terms."""
+
+    variable: Symbol
+
+    def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
+        if not isinstance(equation.lhs, Series):
+            return False
+        term, index = equation.lhs.args
+        rest = tidy(equation.rhs - sum(term.subs(index, r) for r in range(2, 8)))
+        return bool(rest.as_powers_dict().get(self.variable, 0) >= 8)
 
 
 class Cumulant(Operator):
@@ -102,36 +128,89 @@ def equivalence(argument: Argument, model: Features) -> System:
         F,
         total(product(linear, W, X), product(noise, Z)),
     )
-    _cyclic_cumulants(argument, (first, second), (m, p, samples), model.is_complex)
+    cumulants = _cyclic_cumulants(argument, (first, second), (m, p, samples), model.is_complex)
+    u, A, definitions = _resolvents(argument, model, F, sizes)
+    # A cycle of length 2r visits r rows and r columns, and gives (−1)^(r−1)·m^(r−1)·κ·A^r.
+    terms = [
+        tidy(sizes.limit((-m) ** r * cumulant) * (model.scale * A) ** (r + 1))
+        for r, cumulant in enumerate(cumulants)
+    ]
+    return system | _summed(argument, u, A, terms) | definitions
 
-    one, W_star = Identity(m), adjoint(W, model.is_complex)
-    T, check = names.matrix("T", m), OnExamples(model.is_complex)
+
+def _resolvents(
+    argument: Argument, model: Features, F: MatrixSymbol, sizes: Sizes
+) -> tuple[Symbol, Symbol, System]:
+    """Add the resolvents on both sides of F; return u, A, and the steps that tie them to S."""
+    names, check, (m, samples) = argument.names, OnExamples(model.is_complex), F.shape
+    F_star, weight = adjoint(F, model.is_complex), model.scale / samples
+    R, Q, M = names.matrix("R", m), names.matrix("Q", samples), product(weight, F, F_star)
+    reason = Reason("The resolvent, whose normalised trace has the limit {}.", S)
+    argument.define(reason, R, Inverse(shifted(M, model.shift - z)))
+    whole = NormalisedTrace(product(M, R))
+    resolvent_identity(argument, R, model.shift, whole, check)
     argument.define(
-        Reason(
-            "Given {}, the columns of {} are independent and Gaussian, with this covariance.", W, F
-        ),
-        T,
-        total(product(second / p, W, W_star), product(first - second, one)),
+        "Its counterpart on the side of the columns.",
+        Q,
+        total(Identity(samples), product(-weight, F_star, R, F)),
     )
-    mixing = BlockMatrix([[product(linear, W), product(noise, one)]])
+    linear = [
+        [product(model.shift - z, Identity(m)), product(weight, F)],
+        [F_star, product(-1, Identity(samples))],
+    ]
     argument.identity(
-        Reason("Indeed {} is the first factor here times {} stacked on {}.", F, X, Z),
-        product(mixing, BlockMatrix([[product(linear, W_star)], [product(noise, one)]])),
-        T,
+        Reason(
+            "Both are blocks of the inverse of a matrix that is linear in {}. So the derivative of "
+            "an entry of this inverse by an entry of {} is made of products of two of its entries.",
+            *(F, F),
+        ),
+        Inverse(BlockMatrix(linear)),
+        BlockMatrix([[R, product(weight, R, F)], [product(F_star, R), product(-1, Q)]]),
         check,
     )
-    Y = names.matrix("Y", samples, m)
-    root, Y_star = sympy.MatPow(T, sympy.S.Half), adjoint(Y, model.is_complex)
-    factors = product(model.scale / samples, root, Y_star), product(Y, root)
-    what = Reason("{}, with {} standard Gaussian", listed(factors, " and "), Y)
-    companion, relation = pass_to_companion(argument, model.shift, m, samples, what, sizes)
-    population = _population(T, W, first, second, sizes)
-    group = Group(Y, population, model.is_complex, model.scale)
-    setting = Setting([group], model.shift, samples, samples, sizes, companion)
-    found = fixed_point(argument, setting) | {relation: S}
-    if population.atoms is None:
-        found = _in_the_form_of_the_theorem(argument, found, companion, model.shift)
-    return system | found
+    traced = argument.identity(
+        "A trace is cyclic.", NormalisedTrace(Q), 1 - m / samples * whole, check
+    )
+    u, A = names.scalar("u"), names.scalar("A")
+    named = argument.define(Reason("The limit of {}.", whole), u, 1 + (z - model.shift) * S)
+    pair = argument.define(
+        Reason(
+            "The diagonal entries of {} and of {} concentrate around their normalised traces. This "
+            "is the limit of a product of one of each.",
+            *(R, Q),
+        ),
+        A,
+        S * sizes.limit(traced.equation.rhs.xreplace({whole: u})),
+    )
+    return u, A, {pair: S, named: z}
+
+
+def _summed(argument: Argument, u: Symbol, A: Symbol, terms: list[Expr]) -> System:
+    """Add the cumulant expansion with these first terms, and its sum."""
+    reason = (
+        "The cumulant expansion writes the mean of that trace as a sum of cumulants times "
+        "derivatives. Differentiating once round a cycle of r rows and r columns leaves only "
+        "diagonal entries, r from each block, with a sign that alternates; all else is of lower "
+        "order. Sum over those rows and columns."
+    )
+    if terms[1] == 0:
+        return {argument.limit(f"{reason} Only r = 1 is left.", u, terms[0]): A}
+    r, ratio = argument.names.size("r"), tidy(terms[2] / terms[1])
+    series = Series(terms[1] / ratio * sympy.Pow(ratio, r - 1, evaluate=False), r)
+    expansion = argument.limit(reason, u, terms[0] + series)
+    geometric = argument.identity(
+        "The series is geometric. It converges for large z, and the rest follows by continuation.",
+        series,
+        tidy(terms[1] / (1 - ratio)),
+        HasTaylorSeries(A),
+    )
+    theorem = argument.follows(
+        "Put it in, and multiply by its denominator.",
+        u,
+        terms[0] + tidy(terms[1] - ratio * terms[0]) + ratio * u,
+        given={geometric: series, expansion: u},
+    )
+    return {theorem: A}
 
 
 def _name_constants(argument: Argument, model: Features) -> System:
@@ -147,7 +226,8 @@ def _name_constants(argument: Argument, model: Features) -> System:
 
 def _cyclic_cumulants(
     argument: Argument, theta: tuple[Expr, Expr], sizes: tuple[Symbol, ...], is_complex: bool
-) -> None:
+) -> list[Expr]:
+    """Add and return the cumulants along cycles of lengths 2, 4 and 6."""
     (first, second), (m, p, samples) = theta, sizes
     field = "complex" if is_complex else "real"
     shapes = {"W": (m, p), "X": (p, samples), "Z": (m, samples)}
@@ -155,71 +235,17 @@ def _cyclic_cumulants(
     F = sqrt(second) / sqrt(p) * W * X + sqrt(first - second) * Z
     reasons = (
         "The cumulants of the entries are sums over the Wick pairings that connect them. First the "
-        "variance, which is θ₁.",
+        "variance.",
         "In leading order only the cumulants along a cycle count. The noise adds nothing to them.",
-        "A cycle of length 2r gives θ₂ to the power r, over the inner size to the power r − 1. An "
-        "activation with the same θ₁ and θ₂ has the same cyclic cumulants in leading order, and "
-        "through the cumulant expansion the same limit.",
+        "One pairing connects a cycle, and it makes all inner indices equal. So each further pair "
+        "of entries multiplies the cumulant by the same factor. An activation with the same θ₁ and "
+        "θ₂ has the same cyclic cumulants in leading order.",
     )
+    values = []
     for r, reason in enumerate(reasons, 1):
         cycle = [(1 + (k + 1) // 2 % r, 1 + k // 2, k % 2 * is_complex) for k in range(2 * r)]
         value = entry_cumulant([F.H.T if bar else F for *_, bar in cycle], [c[:2] for c in cycle])
         left = Cumulant(*(sympy.Tuple(*entry) for entry in cycle))
         argument.identity(reason, left, value, OfIndependentTerms(theta, p, is_complex))
-
-
-def _population(
-    T: MatrixSymbol, W: MatrixExpr, first: Expr, second: Expr, sizes: Sizes
-) -> Population:
-    """Return the law of T, which is itself a shifted sample covariance matrix."""
-    if second == 0:
-        return Population(T, {first: sympy.S.One})
-    group = Group(W, Population(W, {second: sympy.S.One}), is_complex=False)
-    aside = Argument([*first.free_symbols, *second.free_symbols, *sizes.values, *W.free_symbols])
-    (step,) = fixed_point(aside, Setting([group], first - second, W.shape[0], W.shape[1], sizes))
-    origin = "from the same steps on its own columns, which all have one weight"
-    return Population(T, equation=step.equation.lhs - step.equation.rhs, origin=origin)
-
-
-def _in_the_form_of_the_theorem(
-    argument: Argument, system: System, companion: Symbol, shift: Expr
-) -> System:
-    """Express all through u = 1 + zS, which gives the form of Theorem 7.1."""
-    (place, w), (population, transform), (closed, _), (relation, _) = system.items()
-    u = argument.names.scalar("u")
-    named = argument.define("One more name makes the equations short.", u, 1 + (z - shift) * S)
-    given = system | {named: u}
-    values = {z: solved(named.equation, z)}
-    values[companion] = tidy(solved(relation.equation, companion).xreplace(values))
-    value = tidy(solved(closed.equation, transform).xreplace(values))
-    first = argument.follows(
-        f"Solve step {argument.number(closed)}, with the companion's transform taken from step "
-        f"{argument.number(relation)}.",
-        transform,
-        value,
-        given=given,
-    )
-    second = argument.follows(
-        Reason("Multiply by the pole {}.", w),
-        w * transform,
-        tidy(place.equation.rhs.xreplace(values) * first.equation.rhs),
-        given=given,
-    )
-    residual = population.equation.lhs.xreplace({w: second.equation.rhs / transform})
-    cleared = sympy.Poly(sympy.fraction(tidy(residual))[0], u, transform)
-    unit = cleared.coeff_monomial(u)
-    right = sympy.Add(
-        *(
-            tidy(-c / unit) * u**i * transform**j
-            for (i, j), c in cleared.terms()
-            if (i, j) != (1, 0)
-        )
-    )
-    theorem = argument.follows(
-        f"Put this into step {argument.number(population)}. With steps {argument.number(named)} "
-        f"and {argument.number(first)} it is one equation in S and z.",
-        u,
-        right,
-        given=given,
-    )
-    return {theorem: transform, first: S, named: z}
+        values.append(value)
+    return values

@@ -48,7 +48,10 @@ _MOST_TERMS = 60  # in the intermediate polynomials that are worth printing
 
 
 def linearization(argument: Argument, matrix: Matrix) -> Step:
-    """Add the steps from a matrix to its irreducible equation, and return the last."""
+    """Add the steps from a matrix to its irreducible equation, and return the one that has it.
+
+    If that is out of reach, the step returned is the Dyson equation.
+    """
     limit = without_roots(limit_expressions(matrix)[matrix])
     if holds(limit, expression.SquareRoot):
         raise UnsupportedError(
@@ -60,6 +63,26 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
     _show_pencil(argument, limit, pencil)
     sample = next(samples(limit, 1))
     check = _dyson_equation(argument, pencil, {**sample, z: generic_point(limit, sample)})
+    dyson = argument.steps[-1]
+    try:
+        return _polynomial(argument, limit, check)
+    except (SizeLimitError, NoEquationError) as error:
+        argument.identity(
+            "The transform is this corner of the solution, which can be found numerically. "
+            + (
+                "A polynomial equation for it is past the size limits."
+                if isinstance(error, SizeLimitError)
+                else "No polynomial equation is known for it."
+            ),
+            S,
+            _transform(argument, check),
+            check,
+        )
+        return dyson
+
+
+def _polynomial(argument: Argument, limit: Matrix, check: AtDysonSolution) -> Step:
+    pencil = check.pencil
     if holds(limit, expression.Inverse):
         return _by_elimination(argument, limit, check)
     # A small elimination reads best. Past it, the series finds the equation, and a proof follows.

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from sympy import sqrt
+from sympy import Symbol, sqrt
 
 from symrm.derivations import stein
 from symrm.derivations.argument import Argument
-from symrm.derivations.conclusion import eliminate, solve
+from symrm.derivations.conclusion import eliminate, normalised, solve
 from symrm.derivations.derivation import Derivation, Reason
 from symrm.derivations.dispatch import choose_method, derive
 from symrm.derivations.equivalence import equivalence
@@ -17,7 +17,7 @@ from symrm.derivations.models import leading_form, pooled, recognise, recognise_
 from symrm.derivations.resolvents import System
 from symrm.derivations.schur import schur
 from symrm.errors import InputError
-from symrm.exact.symbols import S
+from symrm.exact.symbols import S, z
 from symrm.finite.notation import Names
 from symrm.laws import Law, MarchenkoPastur, SampleCovariance, Semicircle
 from symrm.limits import law
@@ -60,9 +60,20 @@ def _(model: Matrix, method: str | None = None) -> Derivation:
         polynomial = linearization(argument, form)
     else:
         polynomial = eliminate(argument, closed_system(argument), limit)
-    solve(argument, polynomial, limit)
-    title = Reason(f"The limiting spectrum of {{}}, by {_TITLES[name]}.", model)
-    return argument.finish(title, name, polynomial.equation.lhs)
+    result = polynomial.equation
+    if not result.lhs.is_Matrix:
+        polynomial = normalised(argument, polynomial, limit)
+        solve(argument, polynomial, limit)
+        result = polynomial.equation.lhs
+    return argument.finish(title(model, name), name, result)
+
+
+def title(model: object, method: str) -> Reason:
+    return Reason(
+        f"The limiting spectrum of {{}}, by {_TITLES[method]}. Its Stieltjes transform is {{}}, "
+        f"the mean of {{}} over the eigenvalues {{}}.",
+        *(model, S, 1 / (Symbol("lambda") - z), Symbol("lambda")),
+    )
 
 
 @derive.register

@@ -42,13 +42,16 @@ def to_latex(formula: Any) -> str:
 
 
 def prose_to_latex(words: str) -> str:
-    """Escape plain words, and set the Greek letters and signs among them as mathematics."""
-    runs = re.split(f"([{''.join(_SIGNS)}])", words.replace("–", "--"))
-    escaped = (
-        f"${_SIGNS[run]}$" if run in _SIGNS else latex_name(f" {run}").removeprefix(r"\text{ ")[:-1]
-        for run in runs
-    )
-    return re.sub(r"(?<!\\)\$\$", "", "".join(escaped))
+    """Escape plain words, and set the single letters and the signs among them as mathematics."""
+    letter = r"(?<![A-Za-z0-9'_])[B-Zb-z](?![A-Za-z0-9_])"
+    runs = re.split(f"([{''.join(_SIGNS)}]|{letter})", words.replace("–", "--"))
+    text = ""
+    for k, run in enumerate(runs):
+        if k % 2 == 0:
+            text += latex_name(f" {run}").removeprefix(r"\text{ ")[:-1]
+        else:  # the space keeps a letter apart from a command before it
+            text += f"${_SIGNS[run]}$" if run in _SIGNS else f"${' ' * text.endswith('$')}{run}$"
+    return re.sub(r"(?<!\\)\$\$", "", text)
 
 
 def equation_to_latex(left: Basic, relation: str, right: Basic) -> str:
@@ -189,6 +192,11 @@ class _Latex(_MatrixTerms, LatexPrinter):
     def _print_Adjoint(self, matrix: sympy.Adjoint) -> str:
         return str(super()._print_Adjoint(matrix)).removesuffix(r"^{\dagger}") + "^{*}"
 
+    def _print_Inverse(self, matrix: sympy.Inverse) -> str:
+        inner = self._print(matrix.arg)
+        bare = isinstance(matrix.arg, sympy.MatrixSymbol | sympy.BlockMatrix)
+        return (inner if bare else self.brackets.format(inner)) + "^{-1}"
+
     def _print_Transpose(self, matrix: sympy.Transpose) -> str:
         return str(super()._print_Transpose(matrix)).removesuffix("^{T}") + r"^{\top}"
 
@@ -197,5 +205,6 @@ class _Latex(_MatrixTerms, LatexPrinter):
 
     def _print_MatrixBase(self, matrix: Any) -> str:
         # The matrix environments of amsmath stop at ten columns.
-        rows = r" \\ ".join(" & ".join(map(self._print, row)) for row in matrix.tolist())
+        lines = [" & ".join(map(self._print, row)) for row in matrix.tolist()]
+        rows = (r" \\[3pt] " if r"\frac" in "".join(lines) else r" \\ ").join(lines)
         return rf"\left(\begin{{array}}{{{'c' * matrix.cols}}} {rows} \end{{array}}\right)"

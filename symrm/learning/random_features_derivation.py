@@ -1,9 +1,12 @@
 """`derive` for the law of random features, through its Gaussian-equivalent matrix."""
 
+from dataclasses import replace
+
 from sympy import sqrt
 
 from symrm.derivations.derivation import Derivation
 from symrm.derivations.dispatch import derive
+from symrm.derivations.methods import title
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.learning.random_features import RandomFeatures
@@ -26,4 +29,5 @@ def _(model: RandomFeatures, method: str | None = None) -> Derivation:
         noise = sqrt(first - second) * Gaussian(f"Z{suffix}", ratio * n, n)
         linear = sqrt(second) / sqrt(inputs * variance) * weights * features
         features, inputs, variance = linear + noise, ratio * n, first
-    return derive(features * features.T / n, method)
+    derivation = derive(features * features.T / n, method)
+    return replace(derivation, title=title(model, derivation.method))

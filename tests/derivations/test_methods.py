@@ -183,3 +183,23 @@ def test_bad_input():
         rm.derive("X")
     with pytest.raises(rm.SizeLimitError):
         rm.derive(rm.Invariant("T", range(1, 500)) * H)
+
+
+def test_the_cumulant_expansion_with_a_scale_and_a_shift():
+    F = product(2 * n, n) + 2 * rm.Gaussian("Z", 2 * n, n)
+    model = 1 - sqrt(2) * covariance(F)
+    derivation = assert_derives(model, "gaussian-equivalence", rm.law(model).equation())
+    assert "Sum(" in str(derivation)
+
+
+def test_without_an_equation_it_ends_at_the_dyson_equation():
+    with rm.size_limits(elimination=10):
+        derivation = rm.derive((X * Y + Y * X + 3).inv() + X)
+    assert derivation.equation.lhs.is_Matrix and derivation.verify()
+    assert "past the size limits" in derivation.steps[-1].reason
+
+
+@pytest.mark.parametrize("method", ["schur", "stein", "linearization"])
+def test_radicals_give_the_very_equation_of_the_law(method):
+    model = sqrt(3) * X + sqrt(2) * H
+    assert rm.derive(model, method).equation == rm.law(model).equation()
