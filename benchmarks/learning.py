@@ -5,6 +5,7 @@
 
 import importlib
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -31,8 +32,7 @@ def kernel(activation, count=1000, unit=False):
 
         for module in DEFERRED:
             importlib.import_module(module)
-        rows = inputs(count, unit)
-        return lambda: rm.ntk(activation, rows)
+        return partial(rm.ntk, activation, inputs(count, unit))
 
     return side
 
@@ -60,7 +60,7 @@ def curve(name, *arguments, **options):
 
         importlib.import_module("sympy.tensor.tensor")
         before, after = arguments[: arguments.index(...)], arguments[arguments.index(...) + 1 :]
-        return lambda: getattr(rm, name)(*before, np.linspace(0.01, 4, 1000), *after, **options)
+        return partial(getattr(rm, name), *before, np.linspace(0.01, 4, 1000), *after, **options)
 
     return side
 

@@ -116,7 +116,7 @@ class Quadrature:
         """Return a column for each norm: `count` orthonormal Hermite coefficients, then √E[σ²]."""
         nodes, weights = _rule(self._shared_cuts(norms, count))
         previous, current = np.zeros_like(nodes), np.sqrt(weights)
-        right, left = sides = self.function([[[1]], [[-1]]] * np.outer(nodes, norms))
+        right, left = sides = self.function(np.multiply.outer([nodes, -nodes], norms))
         sides *= current[:, None]
         parts = right + left, right - left  # the Hermite functions are even and odd in turn
         table, basis = np.empty((count + 1, len(norms))), np.empty((_BATCH, len(nodes)))

@@ -27,7 +27,7 @@ def _unit_risks(modes: Modes, ratio: Any, ridge: Any, time: Floats) -> Floats:
     unlearnt, gain = _progress(modes, ridge, time)
     unlearnt *= unlearnt
     variance = ratio * integrate(gain * gain, modes.test_power)
-    bias, *training = (integrate(unlearnt, w) for w in (modes.test, modes.power, modes.count))
+    bias, *training = (integrate(unlearnt, w) for w in (modes.test, modes.power, modes.number))
     return np.array([bias, variance, *training])
 
 
@@ -68,7 +68,7 @@ def gradient_flow_risk(
     units[3, ongoing] = np.maximum(spare_share(ratios[ongoing], mass), 0)
     units[:, times == 0] = np.array([[points @ weights, 0, points @ weights, 1]]).T
     order = np.flatnonzero(ongoing)[np.argsort(ratios[ongoing], kind="stable")]
-    cuts = [] if spectrum.is_white else np.flatnonzero(np.diff(ratios[order])) + 1
+    cuts: Any = [] if spectrum.is_white else np.flatnonzero(np.diff(ratios[order])) + 1
     for group in progress(np.split(order, cuts), "ratios"):
         for start in range(0, len(group), 128):
             some = group[start : start + 128]

@@ -28,7 +28,7 @@ class Population:
         require_numeric(self.law.free_symbols, "A risk in floats")
         return positive_rule(self.law)
 
-    def exact_atoms(self, most: int) -> dict[Expr, Expr] | None:
+    def exact_atoms(self, most: float) -> dict[Expr, Expr] | None:
         """Return the non-zero atoms, if they are few and there is nothing else."""
         if not self.law.free_symbols and len(self.rule[0]) > most:
             return None

@@ -96,7 +96,8 @@ def _at_root(value: Expr, unknown: Dummy, root: Expr) -> Expr:
     if ring.parameters or not root.is_AlgebraicNumber:
         return plain
     (x, y), (top, bottom) = ring.context.gens(), ring.fraction(value)
-    norm = sum(c * x**k for k, c in enumerate(root.coefficients)).resultant(y * bottom - top, 0)
+    polynomial = sum((c * x**k for k, c in enumerate(root.coefficients)), 0 * x)
+    norm = polynomial.resultant(y * bottom - top, 0)
     near = sympy.N(plain, 100)
     candidates = real_roots(fmpz_poly(list(univariate(norm, ring, 1))))
     return min(candidates, key=lambda candidate: abs(sympy.N(candidate, 100) - near))

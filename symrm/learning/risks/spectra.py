@@ -21,7 +21,7 @@ class Modes(NamedTuple):
     """
 
     values: Any
-    count: tuple[Any, ...]  # eigenvalues for each sample
+    number: tuple[Any, ...]  # eigenvalues for each sample
     power: tuple[Any, ...]  # their law, times the eigenvalue
     test: tuple[Any, ...]  # their law, times the true variance along the eigenvector
     test_power: tuple[Any, ...]  # times both
