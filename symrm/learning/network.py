@@ -224,14 +224,19 @@ class Network:
                         break
                 current.hidden -= rate * hidden
                 current.output -= rate * output
-        # A bounded activation keeps the loss finite, and noisy steps may raise it a little.
-        if loss > (1 + 1e-9 if full else 100) * max(record[0], rounding):
+        # A bounded activation keeps the loss finite; noise and kinks raise it at a stable step too.
+        rise = loss / max(record[0], rounding, 1e-300)
+        unstable = full and rise > 1 + 1e-9 and rate * self._fastest_rate(inputs) >= 2
+        if unstable or rise > (2 if full else 100):
             raise self._divergence(inputs, rate, record)
         history = np.array(list(record)), np.array(list(record.values()))
         return TrainingRun(self, current, inputs, labels, rate, size, *history)
 
+    def _fastest_rate(self, x: Floats) -> float:
+        return float(np.linalg.eigvalsh(self.kernel(x))[-1])
+
     def _divergence(self, x: Floats, step: float, record: dict[int, float]) -> InputError:
-        last, fastest = max(record), np.linalg.eigvalsh(self.kernel(x))[-1]
+        last, fastest = max(record), self._fastest_rate(x)
         return InputError(
             f"Training diverges with the step {step:g}: the loss went from {record[0]:.3g} to "
             f"{record[last]:.3g} in {last} steps. Use a smaller step; at the start, steps below "

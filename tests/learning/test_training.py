@@ -193,3 +193,15 @@ def test_exact_iterates_with_eigenvalues_of_high_degree():
     formula = rm.gradient_descent(x, y, sympy.Rational(1, 100)).iterate(k)[0]
     expected = rm.gradient_descent(x, y, 0.01).iterate(7)[0]
     assert float(formula.subs(k, 7)) == pytest.approx(expected, rel=1e-12)
+
+
+def test_chatter_at_a_kink_is_no_divergence():
+    x = np.linspace(-1, 1, 9)
+    network = (
+        rm.Network("relu", 1, 3, bias=1, rng=0).train(x, np.sin(9 * x), step=0.1, steps=500).network
+    )
+    losses = []
+    for _ in range(30):
+        run = network.train(x, np.sin(9 * x), step=0.1, steps=1)
+        network, losses = run.network, [*losses, run.losses[-1]]
+    assert np.diff(losses).max() > 1e-8
