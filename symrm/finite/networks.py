@@ -8,8 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from symrm.exact.scalars import Scalar, Scalars
-from symrm.finite.averages import STATES
+from symrm.exact.size_limits import Limit
 from symrm.matrices.ensembles import Ensemble, Wigner
+
+STATES = Limit("entry_states", 20_000, "number of distinct terms in a cumulant of entries")
 
 Edge = tuple[int, int, int]
 Piece = tuple[Edge, ...]  # edges that hang together through summed indices
