@@ -14,6 +14,7 @@ from numpy.polynomial import chebyshev, legendre
 from numpy.typing import NDArray
 
 from symrm.errors import AccuracyError
+from symrm.laws.chebyshev import Piecewise
 from symrm.matrices.activations.formulas import NoMeanError
 
 Floats = NDArray[np.float64]
@@ -214,13 +215,4 @@ def differentiate(function: ArrayFunction, reach: float) -> ArrayFunction:
     fit = _resolve(function, grid)
     significant = np.abs(fit.coefficients) > _ROUNDING / 4 * fit.size[:, None]
     slopes = (chebyshev.chebder(fit.coefficients * significant, axis=1).T * 2 / fit.width).copy()
-
-    def derivative(x: Floats) -> Floats:
-        panel = np.clip(np.searchsorted(fit.left, x, side="right") - 1, 0, None)
-        local = 2 * (x - fit.left[panel]) / fit.width[panel] - 1
-        current = previous = np.zeros_like(local)
-        for row in slopes[:0:-1]:  # Clenshaw's recurrence, without a copy of all coefficients
-            current, previous = row[panel] + 2 * local * current - previous, current
-        return slopes[0][panel] + local * current - previous
-
-    return derivative
+    return Piecewise(np.append(fit.left, fit.right[-1]), slopes)
