@@ -230,7 +230,8 @@ def precise_mean(integrand: Expr, bits: int) -> arb:
     """
     integrand = stable_form(integrand)
     parts = pieces(integrand) or (Piece(-oo, oo, integrand),)
-    if len(parts) == 1 and integrand.xreplace({t: -t}) == integrand:
+    mirrored = integrand.xreplace({t: -t})
+    if len(parts) == 1 and sympy.signsimp(mirrored) == sympy.signsimp(integrand):
         parts = (Piece(sympy.S.Zero, oo, 2 * parts[0].formula),)
     radii = []
     for spare in (24, 120, 424):
