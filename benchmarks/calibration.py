@@ -93,6 +93,8 @@ def true_claims():
         "Own sampler, complex signs": (complex_signs, rm.Semicircle()),
         "Own sampler, random graph (outlier)": (random_graph, rm.Semicircle()),
         "A limit trace, complex": (K * C * K * C, 1),
+        "A limit trace, degree 12": (X**12, 132),
+        "A limit trace, Gaussian": ((G * G.T / n) ** 3, 1 + 3 * 0.37 + 0.37**2),
         "An expected trace, Haar": (U**2, 1 / n),
         "An expected trace, fixed size": (small**4, 2.55),
     }
@@ -101,7 +103,13 @@ def true_claims():
 def false_claims():
     sources = {f"Wishart, ratio {c}": (rm.Wishart("W", c), c) for c in (0.1, 0.5, 1, 2, 10)}
     sources |= {f"Own sampler, ratio {c}": (covariance(c), c) for c in (0.5, 4)}
-    return {
+    X, W = rm.Wigner("X"), rm.Wishart("W", 0.5)
+    traces = {
+        "A limit trace, X⁴ +2%": (X**4, 2.04),
+        "A limit trace, W(W + 1)⁻² +1%": (W * (W + 1) ** -2, 0.2148),
+        "An expected trace, X⁴ with 4/n² for 5/n²": (X**4, 2 + 5 / n + 4 / n**2),
+    }
+    spectra = {
         f"{name}: {error}": (source, claim)
         for name, (source, c) in sources.items()
         for error, claim in {
@@ -111,14 +119,15 @@ def false_claims():
             "ratio −5%": MP(0.95 * c),
         }.items()
     }
+    return spectra | traces
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only claims with these in their line")
-    parser.add_argument("--seeds", type=int, default=30, help="for each true claim")
+    parser.add_argument("--seeds", type=int, default=17, help="for each true claim")
     parser.add_argument("--start", type=int, default=1000, help="the first seed")
-    parser.add_argument("--false-seeds", type=int, default=5, help="for each false claim")
+    parser.add_argument("--false-seeds", type=int, default=4, help="for each false claim")
     options = parser.parse_args()
     print("| Claim | Wrong verdicts | Deviations over the threshold | Seconds each |")
     print("|---|---|---|---|")

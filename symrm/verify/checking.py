@@ -147,7 +147,8 @@ def _check_limit(
             statistics = statistics_of(claim, full, small, source.is_complete(n, half))
         rows = n if is_trace else full.shape[1]
         allowed = slack + 3 / rows**2  # the next order of the bias
-        found = in_the_limit(statistics, full, small, half / (n - half), allowed)
+        whole_powers = is_trace and source.has_whole_powers()
+        found = in_the_limit(statistics, full, small, half / (n - half), allowed, whole_powers)
         if is_trace or isinstance(claim, tuple):
             _require_settled(found[0], statistics[0].spread, len(full))
         return Report(

@@ -67,13 +67,19 @@ def at_finite_size(statistic: Statistic, rows: Floats) -> Comparison:
 
 
 def in_the_limit(
-    statistics: list[Statistic], full: Floats, half: Floats, weight: float, slack: float
+    statistics: list[Statistic],
+    full: Floats,
+    half: Floats,
+    weight: float,
+    slack: float,
+    whole_powers: bool,
 ) -> list[Comparison]:
     """Extrapolate in 1/n from two sizes; `weight` is 1 if one is exactly half of the other.
 
     A bias c/n is removed. One of the form c/nᵃ with any a ≥ 1/2 is left within 3/2 of the step
     between the sizes, which is allowed, up to a third of the spread: larger steps mean that the
     samples have no limit. `slack` is the share of eigenvalues that rounding may misplace.
+    A bias that is a series in `whole_powers` of 1/n leaves only about the square of the step.
     """
     estimates = [(s, *_extrapolate(s.evaluate(full), s.evaluate(half), weight)) for s in statistics]
     # Two orders of bias can cancel in one step, so the clearest step of all counts for each.
@@ -81,7 +87,10 @@ def in_the_limit(
     shared = max([0, *shares]) / 2
     comparisons = []
     for s, sampled, step, noise in estimates:
-        bias = min(1.5 * abs(step) + shared * s.spread, s.spread / 3) + slack * s.spread
+        left = 1.5 * abs(step) + shared * s.spread
+        if whole_powers:
+            left *= min(1.0, 0.1 + 3 * abs(step) / (abs(sampled) or 1e-300))
+        bias = min(left, s.spread / 3) + slack * s.spread
         comparisons.append(Comparison(s.name, sampled, s.claimed, noise, float(bias + s.error)))
     return comparisons
 

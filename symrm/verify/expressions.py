@@ -23,6 +23,8 @@ from symrm.matrices.expression import (
     Matrix,
     Power,
     Product,
+    Scaled,
+    SquareRoot,
     Zero,
     fold,
     require_square,
@@ -105,6 +107,11 @@ class Expressions:
         """Tell whether each part of each given spectrum gets just its share of eigenvalues."""
         return not self._quantile_error(np.array([n, half])).any()
 
+    def has_whole_powers(self) -> bool:
+        """Tell whether the expected traces are known to be rational functions of n."""
+        parities = (fold(matrix, _parity) for matrix in self._matrices)
+        return self._entries == "gaussian" and all(parity == 0 for parity in parities)
+
     def _rounding(self, n: Any) -> Floats:
         sizes = np.outer(n, np.unique(self._ratios))
         return np.asarray(abs(np.round(sizes) / sizes - 1).sum(axis=1) + self._quantile_error(n))
@@ -163,6 +170,32 @@ def _haar_degree(node: Matrix, children: list[int]) -> int:
         return int(isinstance(node.ensemble, Haar | Invariant))
     degree = sum(children) if isinstance(node, Product) else max(children, default=0)
     return degree * node.exponent if isinstance(node, Power) else degree
+
+
+def _parity(node: Matrix, children: list[int | None]) -> int | None:
+    """Count Gaussians and factors √n modulo 2; give None if terms differ, or for no polynomial."""
+    own = {
+        child
+        for child, part in zip(children, node.children, strict=True)
+        if not isinstance(part, Zero)
+    }
+    if None in own or isinstance(node, Inverse | SquareRoot | Entrywise):
+        return None
+    total = sum(child or 0 for child in children)
+    match node:
+        case Letter():
+            return (
+                None
+                if isinstance(node.ensemble, Invariant)
+                else int(isinstance(node.ensemble, Gaussian))
+            )
+        case Scaled():
+            rest, power = node.coefficient.as_coeff_exponent(size_symbol)
+            is_power = not rest.has(size_symbol) and (2 * power).is_Integer
+            return int(total + 2 * power) % 2 if is_power else None
+        case Product() | Power():
+            return total * (node.exponent if isinstance(node, Power) else 1) % 2
+    return None if len(own) > 1 else next(iter(own), 0)
 
 
 def _grown(factor: Expr, node: Matrix, children: list[Matrix]) -> Matrix:

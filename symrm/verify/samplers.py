@@ -85,6 +85,9 @@ class Sampler:
     def is_complete(self, n: int, half: int) -> bool:
         return True
 
+    def has_whole_powers(self) -> bool:
+        return False
+
     def exact_size(self, n: int | None) -> int:
         return n or 12
 

@@ -101,6 +101,12 @@ def test_traces():
     assert_agrees(covariance, 1, **SMALL)
 
 
+def test_a_polynomial_trace_gets_a_narrow_allowance_unless_it_holds_a_root_of_n():
+    assert_disagrees(X**4, 2.1, n=120, trials=100)
+    G = rm.Gaussian("G")
+    assert_agrees(X**2 + G * G.T / n**1.5, 1, n=60, trials=300)
+
+
 def test_a_number_never_passes_under_the_other_meaning():
     fixed = rm.Wigner("X", 3) ** 2  # the expected trace is 4/3, and the limit 1
     with pytest.raises(rm.InputError, match="limit=True"):
