@@ -16,10 +16,12 @@ from symrm.cli.common import (
     read_matrix_or_law,
     save_figure,
     wigner_letters,
+    wigner_note,
 )
 from symrm.cli.law_output import Facts, as_json, as_latex, as_text
 from symrm.errors import InputError, NoMomentsError, SizeLimitError, UnsupportedError
 from symrm.exact.numbers import as_count, as_digits
+from symrm.matrices.expression import split_coefficient, walk
 from symrm.matrices.parser import parse_scalar
 
 _EXAMPLES = """examples:
@@ -65,6 +67,12 @@ def run(options: argparse.Namespace) -> int:
     if options.check and isinstance(subject, rm.Law):
         raise InputError("--check samples matrices, so it needs an expression, not a named law.")
     law = subject if isinstance(subject, rm.Law) else rm.law(subject)
+    letters = wigner_letters(subject, options)
+    if letters and _vanishes_with_n(subject, law):
+        raise InputError(
+            f"Every eigenvalue tends to 0 with {wigner_note(letters)}, already normalised. For "
+            f'entries of variance 1, add --let "{letters[0]}=gaussian(n, n)".'
+        )
     if points or options.check or options.plot:
         symbols = law.free_symbols.union(*(point.free_symbols for point in points))
         if symbols:
@@ -72,11 +80,11 @@ def run(options: argparse.Namespace) -> int:
             raise InputError(f'--at, --check and --plot need numbers; add --let "{name}=1/2".')
     missing: dict[str, str] = {}
 
-    def found(name: str, compute: Callable[[], Any], *absent: type[Exception]) -> Any:
+    def found(name: str, compute: Callable[[], Any], absent: type[Exception]) -> Any:
         """Return a fact, or note why there is none: the other facts are still worth having."""
         try:
             return compute()
-        except (UnsupportedError, *absent) as reason:
+        except (UnsupportedError, absent) as reason:
             missing[name] = for_the_shell(reason)
             return None
 
@@ -87,7 +95,7 @@ def run(options: argparse.Namespace) -> int:
     edges = quickly if law.free_symbols else lambda compute: compute
     facts = Facts(
         subject=subject,
-        wigner=wigner_letters(subject, options),
+        wigner=letters,
         moments=found("moments", lambda: law.moments(order), NoMomentsError),
         densities=[(x, law.pdf(x, dps=digits)) for x in points],
         equation=found("equation", quickly(law.equation), SizeLimitError),
@@ -102,6 +110,11 @@ def run(options: argparse.Namespace) -> int:
         save_figure(law.plot if facts.report is None else facts.report.plot, options.plot)
     print((as_json if options.json else as_latex if options.latex else as_text)(facts))
     return int(facts.report is not None and not facts.report.passed)
+
+
+def _vanishes_with_n(matrix: Any, law: rm.Law) -> bool:
+    holds_n = any(split_coefficient(node)[0].has(rm.n) for node in walk(matrix))
+    return holds_n and law == rm.Discrete([0])
 
 
 def _quickly(compute: Callable[[], Any], own_limits: list[tuple[str, float]]) -> Any:

@@ -1,6 +1,8 @@
 """What ``symrm law`` found, as text, LaTeX or JSON."""
 
 import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -73,6 +75,11 @@ def _degree(polynomial: Expr, variable: Symbol) -> int:
     return int(max([1, *(p.exp for p in polynomial.atoms(sympy.Pow) if p.base == variable)]))
 
 
+def _by_terms(equation: Expr, show: Callable[[Expr], str] = scalar_text) -> str:
+    """Print an equation with its terms in the order that the Python prompt has."""
+    return re.sub(r"\+ - ?", "- ", " + ".join(map(show, equation.as_ordered_terms())))
+
+
 def as_text(facts: Facts) -> str:
     def exact(value: Expr) -> str:
         return scalar_text(facts.shown(value))
@@ -88,7 +95,7 @@ def as_text(facts: Facts) -> str:
 
     rows = [("letters", wigner_note(facts.wigner))] if facts.wigner else []
     for name, show in {
-        "equation": lambda equation: facts.summary(equation) or f"{scalar_text(equation)} = 0",
+        "equation": lambda equation: facts.summary(equation) or f"{_by_terms(equation)} = 0",
         "support": lambda support: listed(support, "[{}, {}]", " ∪ "),
         "atoms": lambda atoms: listed(atoms.items(), "{1} at {0}", ", "),
         "moments": lambda moments: ", ".join(map(exact, moments)),
@@ -130,7 +137,7 @@ def as_latex(facts: Facts) -> str:
         if summary := facts.summary(polynomial):
             notes.append(f"{name}: {summary}")
         else:
-            lines.append(f"0 {is_(polynomial)}{place}")
+            lines.append(f"0 &= {_in_rows(_by_terms(polynomial, scalar_latex))}{place}")
 
     if facts.equation is not None:
         add_zero(facts.equation, "equation")
@@ -179,17 +186,17 @@ def as_json(facts: Facts) -> str:
         }
 
     result: dict[str, Any] = {"input": repr(facts.subject)}
-    for name, show in {
-        "equation": scalar_text,
+    forms: dict[str, Callable[[Any], Any]] = {
+        "equation": _by_terms,
         "support": lambda support: [list(map(number, interval)) for interval in support],
         "atoms": lambda atoms: [
             {"position": number(x), "mass": number(mass)} for x, mass in atoms.items()
         ],
         "moments": lambda moments: [
-            forms["exact"] or forms["decimal"] or scalar_text(facts.shown(moment))
-            for moment, forms in zip(moments, map(number, moments), strict=True)
+            number(moment)["exact"] or str(facts.shown(moment)) for moment in moments
         ],
-    }.items():
+    }
+    for name, show in forms.items():
         result[name] = None if name in facts.missing else show(getattr(facts, name))
     ensembles = leaves(facts.subject) if isinstance(facts.subject, Matrix) else {}
     report = facts.report

@@ -40,6 +40,11 @@ def test_an_undefined_letter_is_not_normalised_twice(capsys, command, text):
     assert "X=gaussian(" in err
 
 
+def test_an_undefined_letter_that_makes_the_matrix_vanish_is_refused(capsys):
+    assert "X=gaussian(" in run(capsys, "law", "GXX^TG^T/n^2", "--let", "G=gaussian()")[2]
+    assert "S**2 + S*z + 1 = 0" in run(capsys, "law", "X")[1]
+
+
 def test_wigner_letters_are_named(capsys):
     assert "X, Y taken as independent Wigner" in run(capsys, "law", "X + Y")[1]
     assert "X taken as a Wigner" in run(capsys, "trace", "GXXG^T/n", "--let", "G=gaussian()")[1]
