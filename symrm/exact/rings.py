@@ -8,7 +8,7 @@ from flint import fmpq_mpoly, fmpq_mpoly_ctx
 from sympy import Expr
 
 from symrm.exact.expressions import polynomial_expr
-from symrm.exact.numbers import to_fmpq
+from symrm.exact.numbers import from_fmpq, to_fmpq
 
 
 def _split_power(value: Expr) -> tuple[Expr, int]:
@@ -108,6 +108,20 @@ class Ring:
         if not images:
             return self.context.constant(polynomial.leading_coefficient())
         return polynomial.compose(*images, ctx=self.context)
+
+
+def factors_of(value: Expr) -> tuple[Expr, list[tuple[Expr, int]]]:
+    """Return the content and the irreducible factors, with their powers, of a rational function."""
+    ring = Ring([value])
+    (top, above), (bottom, below) = (part.factor() for part in ring.fraction(value))
+    powers = [*above, *((factor, -power) for factor, power in below)]
+    return from_fmpq(top / bottom), [(ring.to_expr(factor), int(power)) for factor, power in powers]
+
+
+def factored(value: Expr) -> Expr:
+    """Like ``sympy.factor``, but quicker, and not lost in constants such as exp(0.12345)."""
+    content, factors = (value, []) if value.is_Rational else factors_of(value)
+    return sympy.Mul(content, *(factor**power for factor, power in factors))
 
 
 def coefficients_in(polynomial: fmpq_mpoly, index: int) -> list[fmpq_mpoly]:

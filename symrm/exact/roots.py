@@ -12,7 +12,7 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import PreciseReal
-from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.rings import Ring, coefficients_in, factored, factors_of
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import z
 
@@ -193,10 +193,17 @@ def quadratic_roots(coefficients: Sequence[Expr]) -> list[Expr]:
     if square.is_Rational:
         radius = sympy.sqrt(square)
         return [centre - radius, centre + radius]
-    outside, inside = sympy.S.One, sympy.S.One
-    for factor in sympy.Mul.make_args(sympy.factor(square)):
-        base, power = (factor, 1) if factor.is_Rational else factor.as_base_exp()
-        half = power // 2 if sympy.S(power).is_Rational else 0
-        outside, inside = outside * base**half, inside * base ** (power - 2 * half)
-    radius = outside * sympy.sqrt(inside)
-    return [sympy.factor(centre) - radius, sympy.factor(centre) + radius]
+    outside, inside = split_squares(square)
+    radius, centre = outside * sympy.sqrt(inside), factored(centre)
+    return [centre - radius, centre + radius]
+
+
+def split_squares(value: Expr) -> tuple[Expr, Expr]:
+    """Write a rational function as outside²·inside, with no square left inside."""
+    if value.is_Rational:
+        content, factors = value, []
+    else:
+        content, factors = factors_of(value)
+    outside = sympy.sqrt(abs(content)).as_coeff_Mul(rational=True)[0] or sympy.S.One
+    inside = sympy.Mul(content / outside**2, *(factor for factor, power in factors if power % 2))
+    return sympy.Mul(outside, *(factor ** (power // 2) for factor, power in factors)), inside

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 import sympy
-from flint import fmpq_mpoly
 from sympy import Expr
 
 from symrm.errors import AccuracyError, NoEquationError
-from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.rings import coefficients_in, factored
+from symrm.exact.roots import split_squares
 from symrm.exact.symbols import z
 from symrm.laws.curve import Curve
 from symrm.laws.evaluation import is_symbolic
@@ -33,15 +33,9 @@ def no_closed_form(subject: str, curve: Curve, call: str = "equation()") -> NoEq
     )
 
 
-def factored(polynomial: fmpq_mpoly, ring: Ring) -> Expr:
-    content, factors = polynomial.factor()
-    parts = [ring.to_expr(factor) ** int(power) for factor, power in factors]
-    return sympy.Mul(ring.to_expr(ring.context.constant(content)), *parts)
-
-
 def stieltjes(law: "Law", point: Expr) -> Expr:
     curve = law._curve
-    coefficients = [factored(part, curve.ring) for part in curve.coefficients]
+    coefficients = [factored(curve.ring.to_expr(part)) for part in curve.coefficients]
     if curve.degree == 1:
         return (-coefficients[0] / coefficients[1]).xreplace({z: point})
     if curve.degree > 2:
@@ -62,12 +56,8 @@ def stieltjes(law: "Law", point: Expr) -> Expr:
             if edges is None:
                 raise no_closed_form("The transform", curve)
             radicals *= sympy.Mul(*(sympy.sqrt(z - edge) for edge in edges))
-    for base, power in (f.as_base_exp() for f in sympy.Mul.make_args(sympy.factor(inside))):
-        if base.free_symbols and power.is_Integer:
-            outside, inside = (
-                outside * base ** (power // 2),
-                sympy.cancel(inside / base ** (power // 2 * 2)),
-            )
+    square, inside = split_squares(inside)
+    outside *= square
     root = outside * sympy.sqrt(inside) * radicals
     upper = _solution(
         coefficients, _sign_of_root(law, coefficients, root, [inside, outside.subs(z, 0)]) * root
@@ -127,14 +117,14 @@ def density(law: "Law", point: Expr) -> Expr:
         return sympy.S.Zero
     if curve.degree > 3 or (curve.degree == 3 and law.free_symbols):
         raise no_closed_form("The density", curve)
-    negative = factored(-curve.discriminant, curve.ring)
-    leading = factored(curve.coefficients[-1], curve.ring)
+    negative = factored(curve.ring.to_expr(-curve.discriminant))
+    leading = factored(curve.ring.to_expr(curve.coefficients[-1]))
     if curve.degree == 2:
         height, inside = sympy.sqrt(negative) / (2 * abs(leading)), negative > 0
     else:
         # Cardano: where the law has density, the equation has one pair of complex solutions.
         d, c, b, a = curve.coefficients
-        middle = factored(2 * b**3 - 9 * a * b * c + 27 * a**2 * d, curve.ring) / 2
+        middle = factored(curve.ring.to_expr(2 * b**3 - 9 * a * b * c + 27 * a**2 * d)) / 2
         spread = sympy.sqrt(27 * negative) * abs(leading) / 2
         first, second = (
             sympy.sign(x) * abs(x) ** sympy.Rational(1, 3)

@@ -15,6 +15,7 @@ from symrm.exact.arrays import as_floats
 from symrm.exact.balls import to_arb
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import as_exact, require_numeric, sign
+from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
@@ -85,7 +86,7 @@ def as_weights(weights: Any, count: int) -> list[Expr]:
         if sign(weight) == -1:
             raise NotALawError(f"Weights must not be negative, but got {weight}.")
     total = sum(exact, sympy.S.Zero)
-    if total == 1 or sign(sympy.cancel(total - 1)) == 0:
+    if total == 1 or sign(factored(total - 1)) == 0:
         return exact
     floats = [np.finfo(type(w)).eps for w in items if isinstance(w, float | np.floating)]
     if total.is_number and floats and abs(float(total) - 1) <= (8 + count) * max(floats):

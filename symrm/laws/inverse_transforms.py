@@ -16,10 +16,11 @@ from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import as_digits, require_numeric, sign
+from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import z
-from symrm.laws.closed_forms import factored, no_closed_form
+from symrm.laws.closed_forms import no_closed_form
 from symrm.laws.curve import Curve, components
 from symrm.laws.digits import require_digits
 from symrm.laws.evaluation import is_symbolic, on_plane, to_digits
@@ -102,7 +103,7 @@ def series_of(law: "Law", transform: Any, terms: int) -> Expr:
 
 def _closed_form(law: "Law", kind: str) -> Expr:
     curve = curve_of(law, kind)
-    coefficients = [factored(part, curve.ring) for part in curve.coefficients]
+    coefficients = [factored(curve.ring.to_expr(part)) for part in curve.coefficients]
     if curve.degree == 1:
         return -coefficients[0] / coefficients[1]
     if curve.degree > 2:
@@ -120,7 +121,7 @@ def _closed_form(law: "Law", kind: str) -> Expr:
             )
     # Its constant factor is the lowest term of 2aT + b.
     known = series_of(law, kind, order // 2 + 1).removeO()
-    root *= sympy.factor(sympy.expand(2 * a * known + b).coeff(z, order // 2)) * z ** (order // 2)
+    root *= factored(sympy.expand(2 * a * known + b).coeff(z, order // 2)) * z ** (order // 2)
     return (
         2 * c / (-b - root)
         if a.subs(z, 0) == 0 and len(curve.coefficients[0]) == 1

@@ -13,7 +13,7 @@ from sympy import Expr
 
 from symrm.errors import InputError, NoEquationError, UnsupportedError
 from symrm.exact.elimination import factors_with
-from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.roots import in_radicals, irreducible_roots, quadratic_roots, univariate
 from symrm.laws.curve import Curve, residue_polynomial
 from symrm.laws.regions import Values, first_law_between, representatives, zeros_of
@@ -37,7 +37,7 @@ def closed_roots(factor: fmpq_mpoly, ring: Ring, index: int = 0) -> list[Expr] |
     """
     coefficients = [ring.to_expr(part) for part in coefficients_in(factor, index)]
     if len(coefficients) == 2:
-        return [sympy.factor(-coefficients[0] / coefficients[1])]
+        return [factored(-coefficients[0] / coefficients[1])]
     if not any(coefficient.free_symbols for coefficient in coefficients):
         return [in_radicals(root) for root in irreducible_roots(univariate(factor, ring, index))[0]]
     if len(coefficients) == 3:
@@ -51,7 +51,7 @@ def closed_roots(factor: fmpq_mpoly, ring: Ring, index: int = 0) -> list[Expr] |
         if centred[3] == 0:
             squares = quadratic_roots(centred[::-2])
             return [
-                sympy.factor(centre) + s * sympy.sqrt(square) for square in squares for s in (-1, 1)
+                factored(centre) + s * sympy.sqrt(square) for square in squares for s in (-1, 1)
             ]
     return None
 
@@ -62,10 +62,8 @@ def _as_square(root: Expr) -> Expr:
     if len(radicals) != 1:
         return root
     dummy = sympy.Dummy(positive=True)
-    factored = sympy.factor(root.xreplace({radicals[0].base: dummy**2})).xreplace(
-        {dummy: radicals[0]}
-    )
-    return min(factored, root, key=sympy.count_ops)
+    product = factored(root.xreplace({radicals[0].base: dummy**2})).xreplace({dummy: radicals[0]})
+    return min(product, root, key=sympy.count_ops)
 
 
 def edge_factors(curve: Curve) -> list[fmpq_mpoly]:

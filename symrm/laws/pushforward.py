@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import as_exact, sign
-from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.size_limits import Limit
 from symrm.laws.affine import affine
 from symrm.laws.components import WITHOUT_EQUATION, ring_of, true_component
@@ -67,7 +67,7 @@ def pushforward(law: Law, f: Any) -> Law:
     )
     DEGREE.require(max(len(top), len(bottom)) - 1)
     if len(bottom) == 1 and len(top) <= 2:
-        shift, scale, *_ = (sympy.cancel(c / bottom[0]) for c in (*top, 0, 0))
+        shift, scale, *_ = (factored(c / bottom[0]) for c in (*top, 0, 0))
         return affine(law, scale, shift)
     pushed = Pushforward(law, tuple(top), tuple(bottom))
     _refuse_atoms_at_poles(law, pushed.value)
@@ -75,7 +75,8 @@ def pushforward(law: Law, f: Any) -> Law:
 
 
 def _refuse_atoms_at_poles(law: Law, value: Expr) -> None:
-    denominator = sympy.denom(sympy.cancel(value))
+    ring = Ring([value], [VARIABLE])
+    denominator = ring.to_expr(ring.fraction(value)[1])
     for position, mass in law._atoms.items() if denominator.has(VARIABLE) else ():
         if sign(mass) == 1 and sign(sympy.expand(denominator.xreplace({VARIABLE: position}))) == 0:
             raise NotALawError(

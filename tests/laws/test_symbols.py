@@ -104,7 +104,10 @@ def test_symbolic_results_specialise():
         assert {p: m for p, m in atoms.items() if m != 0} == numeric.atoms()
 
 
-@pytest.mark.parametrize("ratio", [sqrt(2), pi, 1 / sqrt(pi), sympy.E / 5, sqrt(2) / (1 + sqrt(3))])
+@pytest.mark.parametrize(
+    "ratio",
+    [sqrt(2), pi, 1 / sqrt(pi), sympy.exp(Rational(-12345, 10**5)), sqrt(2) / (1 + sqrt(3))],
+)
 def test_constants(ratio):
     law, c = MP(ratio), float(ratio)
     low, high = (1 - c**0.5) ** 2, (1 + c**0.5) ** 2
