@@ -6,9 +6,8 @@ from typing import Any
 import sympy
 from sympy import Eq, Expr, MatrixExpr
 
-from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.finite.notation import Scalar, product, total
-from symrm.laws.closed_forms import factored
 
 
 def substituted(formula: Any, values: Mapping[Any, Any]) -> Any:
@@ -49,7 +48,7 @@ def tidy(value: Expr) -> Expr:
     """Return a rational function in lowest terms, factored."""
     ring = Ring([value])
     top, bottom = ring.fraction(value)
-    return factored(top, ring) / factored(bottom, ring)
+    return factored(ring.to_expr(top)) / factored(ring.to_expr(bottom))
 
 
 def solved(equation: Eq | Expr, unknown: Expr) -> Expr:
@@ -58,4 +57,4 @@ def solved(equation: Eq | Expr, unknown: Expr) -> Expr:
     ring = Ring([residual], variables=[unknown])
     constant, slope = coefficients_in(ring.fraction(residual)[0], 0)
     shared = constant.gcd(slope)
-    return factored(-constant / shared, ring) / factored(slope / shared, ring)
+    return factored(ring.to_expr(-constant / shared)) / factored(ring.to_expr(slope / shared))
