@@ -20,13 +20,13 @@ def target(x):
 def train(network, x, batch, scale):
     y, lowest, taken = target(x), np.inf, 0
     for count in range(int(60 * scale)):
-        # Half of the largest stable step, which changes as the kernel moves.
-        step = min(0.01, network.kernel_training(x, y, empirical=True).largest_step / 2)
+        kernel = network.kernel(x)  # it sets the largest stable step, and moves in training
+        step = min(0.01, 1 / (1 + (kernel.max() if batch else np.linalg.norm(kernel, 2))))
         steps = int(10_000 * scale**2)
         run = network.train(x, y, step=step, steps=steps, batch=batch, target_loss=0.01, rng=count)
         network, before, lowest = run.network, lowest, run.losses.min()
         taken += run.steps[-1]
-        if lowest <= 0.01 or lowest > 0.998 * before:
+        if lowest <= 0.01 or lowest > (0.995 if network.width > 15 else 0.9) * before:
             break
     print(f"{network}: loss {run.losses[-1]:.4f} after {taken:,} steps")
     return network
