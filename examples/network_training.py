@@ -1,8 +1,8 @@
 """Exercise 24: stochastic and full gradient descent on fifteen points, for eight widths.
 
 Without a bias, a network of sines is an odd function, and one of ReLUs is linear on each side of
-0, whatever its width. Each run goes on until the loss is below 0.01 or has stopped falling. The
-wide ReLU networks need some hundred thousand steps, so the script takes some minutes.
+0, whatever its width. A run ends when the loss is below 0.01 or has stopped falling, or after
+600,000 steps, which leaves the ReLU network of width 30 at 0.03. The script takes some minutes.
 """
 
 import matplotlib.pyplot as plt
