@@ -64,8 +64,8 @@ def run(options: argparse.Namespace) -> None:
         system = rm.fixed_point_system(matrix)
         exact, equations = system.value, system.equations
     elif value.has(rm.LimitTrace, ComputedReal):
-        exact = None
-        with suppress(*([NoEquationError, SizeLimitError] if value.is_number else [])):
+        exact = None if value.is_number else value
+        with suppress(NoEquationError, SizeLimitError):
             system = rm.fixed_point_system(matrix)
             if system.value is None or not system.value.has(ComputedReal):
                 exact, equations = system.value, system.equations

@@ -113,16 +113,15 @@ def representatives(law: "Law", walls: Iterable[Expr]) -> list[tuple[Values, "La
     for _, (base, example) in zip(
         range(1 if len(symbols) == 1 else 3), examples(law), strict=False
     ):
-        candidates = [(base, example)]
+        # Equal signs do not make one region: a discriminant is positive on both sides of a bulk.
+        candidates = [((), (base, example))]
         for symbol in symbols:
             fixed = {other: value for other, value in base.items() if other != symbol}
             zeros = zeros_of([symbol, *(wall.xreplace(fixed) for wall in walls)], symbol)
-            for low, high in pairwise([-sympy.oo, *zeros, sympy.oo]):
+            for place, (low, high) in enumerate(pairwise([-sympy.oo, *zeros, sympy.oo])):
                 if between := first_law_between(law, fixed, symbol, low, high):
-                    candidates.append(between)
-        for values, candidate in candidates[len(symbols) == 1 and len(candidates) > 1 :]:
+                    candidates.append(((symbol, place), between))
+        for place, (values, candidate) in candidates[len(candidates) > 1 :]:
             signs = tuple(sympy.sign(wall.xreplace(values).evalf()) for wall in (*symbols, *walls))
-            found.setdefault(
-                values[symbols[0]] if len(symbols) == 1 else signs, (values, candidate)
-            )
+            found.setdefault((place, signs), (values, candidate))
     return list(found.values())

@@ -58,7 +58,7 @@ class _Builder:
         self.inverted: list[int] = []
         self.entries: dict[Letter | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
         self._read_leaf = read_leaf
-        self._parts = _common_parts(matrix)
+        self._parts = common_parts(matrix)
 
     def new_rows(self, size: Expr) -> range:
         start = len(self.sizes)
@@ -123,7 +123,7 @@ class _Builder:
         self.place(Identity(node.shape[1]) if entering is None else entering, rows, cols, factor)
 
 
-def _common_parts(matrix: Matrix) -> dict[Expr, Sequence[Expr]]:
+def common_parts(matrix: Matrix) -> dict[Expr, Sequence[Expr]]:
     """Cut each size that a block matrix divides, so finely that all the divisions agree."""
     blocks = (node for node in walk(matrix) if isinstance(node, Block))
     sides = {side for b in blocks for side in zip(b.shape, (b.heights, b.widths), strict=True)}

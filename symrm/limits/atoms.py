@@ -24,7 +24,7 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
 from symrm.limits.letters import free_name, in_basic_ensembles
-from symrm.limits.witness import nearby_fraction
+from symrm.limits.witness import midpoint
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
@@ -153,16 +153,17 @@ class _Model:
         return self._diagonal(rows, cols, [1] * rows * isinstance(node, Identity))
 
 
-def sharpened_atom(law: Law, position: float, width: float) -> tuple[Expr, Expr]:
+def sharpened_atom(law: Law, position: float, width: float, bits: int) -> tuple[Expr, Expr]:
     """Return the position and mass of an atom that was found in floats, as fractions if they are.
 
-    `width` is the scale of the law.
+    `width` is the scale of the law. A short fraction is accepted only if it agrees to `bits`,
+    which must exceed what any product of the data can hide in.
     """
     found = []
-    with working_bits(256):
+    with working_bits(bits):
         for part, ball in enumerate(_atom_near(law, position, width)):
-            fraction = nearby_fraction(ball, 140)
-            is_exact = ball.contains(to_arb(fraction))
+            fraction = midpoint(ball).limit_denominator(2 ** (bits // 4))
+            is_exact = ball.overlaps(to_arb(fraction))
             found.append(
                 fraction if is_exact else ComputedReal(_atom_part, law, position, width, part)
             )
@@ -176,7 +177,8 @@ def _atom_part(law: Law, position: float, width: float, part: int) -> arb:
 def _atom_near(law: Law, position: float, width: float) -> tuple[arb, arb]:
     """Close in on the pole of S: there 1/S is (position - z)/mass, up to a small error."""
     bits, centre, mass = current_bits(), arb(position), arb(0)
-    for depth in range(36, 8 * bits, 24):
+    depth = 12
+    while (depth := depth + max(24, depth // 5)) < 8 * bits:
         with working_bits(2 * depth + 64):
             height = arb(width) / 2**depth
             reciprocal = 1 / law._spectrum.precise_transform(acb(centre, height))

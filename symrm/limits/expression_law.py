@@ -18,6 +18,7 @@ from symrm.errors import (
 )
 from symrm.exact.size_limits import size_limits
 from symrm.exact.symbols import S, z
+from symrm.laws.components import true_component
 from symrm.laws.curve import Curve, components, curve_ring
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
@@ -29,14 +30,15 @@ from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
 from symrm.limits.pencil import Pencil
-from symrm.limits.rewriting import holds
+from symrm.limits.projections import with_projections
+from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries
 from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
-from symrm.limits.witness import Sample, samples
-from symrm.matrices.expression import Inverse, Matrix
+from symrm.limits.witness import Sample, longest_number, samples
+from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
 from symrm.matrices.symmetry import is_self_adjoint
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
@@ -51,11 +53,11 @@ class ExpressionLaw(Law):
     """
 
     def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
+        self._given, self.matrix = matrix, with_projections(matrix)
 
     @property
     def _arguments(self) -> tuple[Any, ...]:
-        return (self.matrix,)
+        return (self._given,)
 
     @property
     def _name(self) -> str:
@@ -63,12 +65,12 @@ class ExpressionLaw(Law):
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return (displayed(self.matrix),)
+        return (displayed(self._given),)
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         from symrm.limits.dispatch import law
 
-        return law(displayed(self.matrix).subs(values))
+        return law(displayed(self._given).subs(values))
 
     @cached_property
     def pencil(self) -> Pencil:
@@ -103,6 +105,15 @@ class ExpressionLaw(Law):
             return self._curve
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
+        # The search knows square roots only, so higher ones stand as parameters until its end.
+        scaled = (node for node in walk(self.matrix) if isinstance(node, Scaled))
+        powers = {x for node in scaled for x in node.coefficient.atoms(sympy.Pow)}
+        roots = {x: sympy.Dummy(positive=True) for x in powers if x.exp.is_Rational and x.exp.q > 2}
+        if roots and effort is None:
+            general = ExpressionLaw(_with_symbols(self.matrix, roots))
+            equation = general._curve.expr.xreplace({v: x for x, v in roots.items()})
+            ring = curve_ring([equation])
+            return true_component(self, ring, ring.fraction(equation)[0])
         guess = guess_equation(DysonSeries(self.pencil), effort)
         return None if guess is None else as_curve(guess)
 
@@ -143,7 +154,22 @@ class ExpressionLaw(Law):
         found = self._dyson.atom_positions()
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
         width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
-        return dict(sharpened_atom(self, position, width) for position in found)
+        data = [*self.pencil.scalars]
+        for letter in self.pencil.coefficients if found else ():
+            data += [x for atom in letter.law.atoms().items() for x in atom] if letter.law else []
+        bits = 256 + 2 * self.pencil.size * longest_number(data)
+        return dict(sharpened_atom(self, position, width, bits) for position in found)
+
+
+def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:
+    """Put symbols in for some constants in the coefficients."""
+
+    def rule(node: Matrix) -> Matrix:
+        if not isinstance(node, Scaled):
+            return node
+        return scale(node.coefficient.xreplace(symbols), node.matrix)
+
+    return rewritten(matrix, rule)
 
 
 def as_curve(guess: Guess) -> Curve:

@@ -97,9 +97,9 @@ def _read_leaf(
     if isinstance(leaf, Invariant):
         if not is_whole:
             raise UnsupportedError(
-                f"An invariant or Haar matrix of size {leaf.size} meets a block matrix with a "
-                f"side of that size, and cannot be cut to fit its blocks. Wigner, Gaussian and "
-                f"Wishart matrices can."
+                f"An invariant matrix of size {leaf.size} meets a block matrix with a "
+                f"side of that size, and cannot be cut to fit its blocks. Wigner, Gaussian, "
+                f"Wishart and Haar matrices can, and invariant ones with up to four eigenvalues."
             )
         return {(0, 0): (one, Letter(name, "law", heights[0], widths[0], leaf.law))}
     blocks = {}

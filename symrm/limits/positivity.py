@@ -22,7 +22,7 @@ from symrm.matrices.expression import (
     multiply,
     walk,
 )
-from symrm.matrices.symmetry import self_adjoint_pairs
+from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
 
 
 def gram_factor(
@@ -72,6 +72,20 @@ def has_ridge(matrix: Matrix) -> bool:
         return False
     pairs = self_adjoint_pairs(rest)
     return is_plainly_positive(rest) or any(all(map(is_plainly_positive, p)) for p in pairs)
+
+
+def inverses_are_resolvents(matrix: Matrix) -> bool:
+    """Tell whether each inverse with symbols is of a constant plus a matrix with a real spectrum.
+
+    Such an inverse is one algebraic function in all its gaps. Others are not: the trace of
+    (U - a)⁻¹ is 0 inside the unit circle and -1/a outside, and neither formula shows the circle.
+    """
+    inverted = (x.matrix for x in walk(matrix) if isinstance(x, Inverse) and x.free_symbols)
+    return all(
+        is_self_adjoint(rest)
+        or any(is_plainly_positive(half) for pair in self_adjoint_pairs(rest) for half in pair)
+        for _, rest in map(split_constant, inverted)
+    )
 
 
 def inverses_have_ridges(matrix: Matrix) -> bool:

@@ -25,6 +25,9 @@ from symrm.laws.discrete import merged
 from symrm.laws.series import require_moments
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted
+from symrm.progress import progress
+
+_FAR = 60  # past this distance in log z from the law, the rule in floats would overflow
 
 
 def root_law(law: Law, *, signed: bool = False) -> Law:
@@ -121,6 +124,7 @@ class _RootSpectrum(Spectrum):
         self._law, self._base, self._signed = law, law._spectrum, signed
         self.accuracy = 1e-10
         self._squares: dict[Point, Point] = {}
+        self._rays: dict[int, tuple[ComplexArray, ComplexArray]] = {}
         self._rules: dict[tuple[int, int], list[tuple[acb, acb]]] = {}
 
     @cached_property
@@ -142,22 +146,36 @@ class _RootSpectrum(Spectrum):
             )
         if self._signed:
             return np.where(left, -values.conj(), values), np.where(left, slopes.conj(), slopes)
-        nodes, weights = self._ray
+        with np.errstate(divide="ignore"):
+            distances = np.where(w == 0, 28, np.abs(np.log(np.abs(w) / self._centre)))
+        nodes, weights = self._ray(self._reach(distances[distances <= _FAR].max(initial=0)))
         for start in range(0, len(z), 256):
             part = slice(start, start + 256)
             kernel = 1 / (nodes**2 + w[part, None] ** 2)
-            values[part] += kernel @ weights
-            slopes[part] -= 2 * w[part] * (kernel**2 @ weights)
+            own, slope = kernel @ weights, -2 * w[part] * (kernel**2 @ weights)
+            on_axis = w[part].imag == 0
+            own.imag[on_axis] = slope.imag[on_axis] = 0
+            values[part] += own
+            slopes[part] += slope
         values = np.where(left, values.conj(), values)
-        return values, np.where(left, -slopes.conj(), slopes)
+        slopes = np.where(left, -slopes.conj(), slopes)
+        for index in np.flatnonzero(distances > _FAR):
+            with working_bits(120):
+                point = acb(z[index])
+                value, step = self.precise_transform(point), abs(point).mid() / 2**56
+                values[index] = complex(value)
+                slopes[index] = complex((self.precise_transform(point + step) - value) / step)
+        return values, slopes
 
-    @cached_property
-    def _ray(self) -> tuple[ComplexArray, ComplexArray]:
-        """The trapezoid rule in log s, on the ray that is furthest from the cut and the poles."""
-        step = 0.125
-        nodes = self._centre * np.exp(np.arange(-70, 70, step).astype(complex) + 0.25j * math.pi)
-        values = self._base.transform((-(nodes**2)).conj())[0].conj()
-        return nodes, 2 / math.pi * step * values * nodes**3
+    def _reach(self, distance: float) -> int:
+        return 4 * math.ceil((max(distance, self._spread) + 3) / 4)
+
+    def _ray(self, reach: int) -> tuple[ComplexArray, ComplexArray]:
+        if reach not in self._rays:
+            nodes, lengths = np.array(self._nodes(48, reach), complex).T
+            values = self._base.transform((-(nodes**2)).conj())[0].conj()
+            self._rays[reach] = nodes, values * lengths * nodes**2
+        return self._rays[reach]
 
     def precise_transform(self, z: acb) -> acb:
         bits, left = current_bits(), z.real.mid() < 0
@@ -167,9 +185,8 @@ class _RootSpectrum(Spectrum):
         value = acb(0) if left and not self._signed else w * self._base.precise_transform(square)
         if self._signed:
             return -value.conjugate() if left else value
-        distance = abs(float((abs(w) / self._centre).log())) if w != 0 else 0
-        reach = 8 * math.ceil((max(distance, self._spread) + 4) / 8)
-        rule = self._precise_rule(32 * math.ceil(bits / 32), reach)
+        distance = abs(float((abs(w) / self._centre).log())) if w != 0 else bits / 2
+        rule = self._precise_rule(64 * math.ceil(bits / 64), self._reach(distance))
         total = sum(weight / (node + square) for node, weight in rule)
         total = acb(total.real) if w.imag == 0 else total
         return total.conjugate() if left else 2 * value + total
@@ -184,27 +201,41 @@ class _RootSpectrum(Spectrum):
             default=0,
         )
 
-    def _precise_rule(self, bits: int, reach: int) -> list[tuple[acb, acb]]:
-        """Return s² and the weight at each node of the trapezoid rule in u, with log s ≈ u.
+    def _nodes(self, bits: int, reach: int) -> list[tuple[acb, acb]]:
+        """Return s and (2/π) ds for the trapezoid rule in u, with log s ≈ u, from far to near.
 
-        Past `reach` the integrand follows a power law, so there log s may grow exponentially.
+        The ray is the one furthest from the cut and the poles. Past `reach` the integrand follows a
+        power law, so there log s may grow exponentially.
         """
-        if (bits, reach) not in self._rules:
-            ends = (end for s in self._base.stretches() for end in (s.left, s.right))
-            depth = 0.7 * bits + 8
-            start = reach if all(end.exponent is not None for end in ends) else reach + depth
-            step, rule = 4.5 / depth, []
-            count = int((start + math.log(depth + reach)) / step) + 1
-            with working_bits(bits + 16):
-                for index in range(-count, count + 1):
-                    u = index * arb(step)
-                    up, down = (u - start).exp(), (-u - start).exp()
-                    s = acb(u + up - down, arb.pi() / 4).exp() * self._centre
-                    value = self._base.precise_transform((-s * s).conjugate().mid()).conjugate()
-                    weight = 2 / arb.pi() * step * (1 + up + down) * value.mid() * s**3
-                    rule.append((s * s, weight))
-            self._rules[bits, reach] = rule
-        return self._rules[bits, reach]
+        ends = [end for s in self._base.stretches() for end in (s.left, s.right)]
+        depth = 0.7 * bits + 8
+        start = reach if all(end.exponent is not None for end in ends) else reach + depth
+        # Towards 0 the integrand falls like s³ in a gap, and at least like s otherwise.
+        is_gap = self._law._mass_at_zero() == 0 and all(end.point.value != 0 for end in ends)
+        step, nodes = 4.5 / depth, []
+        count = int((start + math.log(depth + reach)) / step) + 1
+        with working_bits(bits + 16):
+            for index in range(count, -count - 1, -1):
+                u = index * arb(step)
+                up, down = (u - start).exp(), (-u - start).exp()
+                if down - u > reach + depth / (3 if is_gap else 1):
+                    break
+                s = acb(u + up - down, arb.pi() / 4).exp() * self._centre
+                nodes.append((s, 2 / arb.pi() * step * (1 + up + down) * s))
+        return nodes
+
+    def _precise_rule(self, bits: int, reach: int) -> list[tuple[acb, acb]]:
+        """Return s² and the weight at each node."""
+        for (own_bits, own_reach), rule in list(self._rules.items()):
+            if own_bits >= bits and own_reach >= reach:
+                return rule
+        rule = []
+        with working_bits(bits + 16):
+            for s, length in progress(self._nodes(bits, reach), "Square root"):
+                value = self._base.precise_transform((-s * s).conjugate().mid()).conjugate()
+                rule.append((s * s, value.mid() * length * s * s))
+        self._rules[bits, reach] = rule
+        return rule
 
     @cached_property
     def _stretches(self) -> list[Stretch]:

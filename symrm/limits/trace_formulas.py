@@ -8,7 +8,6 @@ from flint import acb, arb, fmpq_mpoly
 from sympy import Expr
 
 from symrm.errors import AccuracyError
-from symrm.exact.balls import to_acb
 from symrm.exact.fields import Field, Quotient
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.rings import coefficients_in
@@ -16,26 +15,15 @@ from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.regions import representatives
 from symrm.limits.elimination import eliminate
+from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.scalar_system import ScalarSystem
-from symrm.limits.trace_system import numerical_trace, regular_samples, unfolded
+from symrm.limits.trace_system import regular_samples
 from symrm.limits.witness import (
     Sample,
     Witness,
-    bits_to_decide,
-    nearby_fraction,
     samples,
 )
 from symrm.matrices.expression import Matrix
-
-
-def as_fraction(matrix: Matrix) -> Expr | None:
-    """Return the trace if it is a short fraction, on the evidence of 40 spare digits."""
-    bits = bits_to_decide([*unfolded(matrix)[0].scalars])
-    value = numerical_trace(matrix, bits)
-    with working_bits(bits):
-        fraction = nearby_fraction(value.real, bits - 140)
-        is_exact = abs(value - to_acb(fraction)).mid() < arb(2) ** -bits * (1 + abs(value))
-    return fraction if is_exact else None
 
 
 def closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
@@ -101,7 +89,11 @@ def _tidy(value: Expr) -> Expr:
 
 def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: Sample) -> bool:
     """Tell whether a formula is right on each side of its singularities where inverses exist."""
+    if not inverses_are_resolvents(matrix):
+        return False
     walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
+    # A principal root also jumps where its argument crosses the negative axis.
+    walls += [sympy.expand(wall).coeff(sympy.I) for wall in walls]
     regions = (values for values, _ in representatives(cast(Law, matrix), walls))
     positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
     for sample in regular_samples(matrix, [*positive, *samples(matrix, 4)]):

@@ -6,24 +6,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import sympy
-from flint import acb
 from sympy import Expr, Symbol
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
-from symrm.exact.balls import to_acb
 from symrm.exact.rings import coefficients_in
-from symrm.exact.state import working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.limits.letters import plain_pencil
 from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
 from symrm.limits.witness import (
     Sample,
-    at_sample,
     samples,
-    solve_inverse,
 )
 from symrm.matrices.expression import Inverse, Matrix, walk
 
@@ -82,31 +78,6 @@ def regular_samples(matrix: Matrix, candidates: Iterable[Sample]) -> Iterator[Sa
             yield sample
 
 
-def numerical_trace(matrix: Matrix, bits: int) -> acb:
-    """Return the trace from the Dyson equation of the whole pencil, without any algebra."""
-    pencil, target = unfolded(matrix)
-    with working_bits(bits + 32):
-        try:
-            g = solve_inverse(at_sample(pencil, {}))[0]
-        except AccuracyError as error:
-            raise UnboundedInverseError(str(error)) from error
-        return sum(g[position] * to_acb(weight) for position, weight in target.items())
-
-
-@lru_cache(maxsize=64)
-def evaluate(matrix: Matrix, bits: int) -> acb:
-    with suppress(SizeLimitError, NoEquationError):
-        return _from_system(*solved_system(matrix), bits)
-    return numerical_trace(matrix, 2 * bits)
-
-
-def _from_system(system: ScalarSystem, sample: Sample, bits: int) -> acb:
-    # Half of a witness's digits are enough for any cancellation among the terms.
-    if 2 * bits <= system.bits:
-        return system.number(system.witness)
-    return system.number(system.witness_at(sample, system.bits // 2 + bits + 32))
-
-
 @dataclass(frozen=True, repr=False)
 class FixedPointSystem:
     """A trace as a rational function `value` of `unknowns` that solve `equations`."""
@@ -128,6 +99,11 @@ class FixedPointSystem:
 
 def fixed_points(matrix: Matrix) -> FixedPointSystem:
     """Return the reduced equations of the trace of a rational limit expression."""
+    if not inverses_are_resolvents(matrix):
+        raise NoEquationError(
+            f"The equations of {displayed(matrix)} can change with the values of its symbols, "
+            f"since it inverts a matrix whose spectrum is not real. Give them values first."
+        )
     system = solved_system(matrix)[0]
     field, names = system.field, system.display_names()
     spare = [u for u in system.unknowns if u not in system.definitions]

@@ -1,26 +1,36 @@
 """The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
+import pickle
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
+from math import comb, prod
 from typing import Any
 
+import numpy as np
 import sympy
+from flint import acb
 from sympy import Expr, Symbol
 from sympy.core.expr import AtomicExpr
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
-from symrm.exact.numbers import sign
+from symrm.exact.balls import to_acb
+from symrm.exact.numbers import as_exact, sign
 from symrm.exact.precise import Unordered
 from symrm.exact.state import working_bits
 from symrm.exact.typesetting import scalar_latex
+from symrm.laws import Discrete
+from symrm.laws.value import VARIABLE
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_have_ridges
-from symrm.limits.rewriting import holds
+from symrm.limits.rewriting import as_function, holds
 from symrm.limits.scaling import displayed
-from symrm.limits.trace_formulas import as_fraction, closed_form, holds_elsewhere
-from symrm.limits.trace_system import FixedPointSystem, evaluate, fixed_points, solved_system
-from symrm.matrices.ensembles import Wishart, leaves
+from symrm.limits.trace_formulas import closed_form, holds_elsewhere
+from symrm.limits.trace_numbers import evaluate, settled
+from symrm.limits.trace_system import FixedPointSystem, fixed_points, solved_system
+from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
 
 
@@ -36,9 +46,7 @@ def limit_trace(matrix: Matrix) -> Expr:
     except (SizeLimitError, NoEquationError):
         if not holds(matrix, Inverse):
             raise
-        # Evaluating it refuses a trace that does not exist, and shows one that is a fraction.
-        found = None if matrix.free_symbols else as_fraction(matrix)
-        return held if found is None else found
+        return _without_system(matrix, held)
     formula = None
     with suppress(*([SizeLimitError, NoEquationError] if holds(matrix, Inverse) else [])):
         formula = closed_form(system, sample)
@@ -55,6 +63,21 @@ def limit_trace(matrix: Matrix) -> Expr:
     return formula
 
 
+def _without_system(matrix: Matrix, held: Expr) -> Expr:
+    base, function = as_function(matrix, VARIABLE)
+    if (
+        isinstance(base, Invariant)
+        and isinstance(base.law, Discrete)
+        and len(base.law.points) <= 64
+    ):
+        atoms = base.law.atoms().items()
+        total = sympy.Add(*(mass * function.xreplace({VARIABLE: t}) for t, mass in atoms))
+        if total.is_Rational:
+            return total
+    # Evaluating it refuses a trace that does not exist.
+    return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, 64) == 0 else held
+
+
 def _symbols(matrix: Matrix) -> list[Symbol]:
     return sorted(matrix.free_symbols, key=sympy.default_sort_key)
 
@@ -68,24 +91,63 @@ def _sizes(matrix: Matrix) -> set[Symbol]:
 
 
 class _Held(AtomicExpr):
-    """A matrix expression as an argument of a SymPy expression."""
+    """A matrix expression inside a SymPy one, with the order of a derivative for each symbol."""
 
     is_commutative = is_number = True
     matrix: Matrix
+    orders: tuple[int, ...]
 
-    def __new__(cls, matrix: Matrix) -> "_Held":
+    def __new__(cls, matrix: Matrix, orders: tuple[int, ...] = ()) -> "_Held":
         held = super().__new__(cls)
-        held.matrix = matrix
+        held.matrix, held.orders = matrix, orders or (0,) * len(matrix.free_symbols)
         return held
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return (self.matrix,)
+        return self.matrix, self.orders
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (Unordered(self.matrix),)
+        return Unordered(self.matrix), self.orders
 
     def _sympystr(self, printer: Any) -> str:
         return repr(displayed(self.matrix))
+
+    def at(self, values: Sequence[Expr]) -> Matrix:
+        pairs = zip(_symbols(self.matrix), values, strict=True)
+        changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
+        # As in any SymPy expression, a positive symbol may be given the value 0.
+        unbound = self.matrix.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
+        matrix: Matrix = unbound.subs(dict(changed.values()))
+        return matrix
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        if not any(self.orders):
+            return evaluate(self.at(values), bits)
+        exact = [as_exact(value, "A value") for value in values]
+        return settled(partial(self._difference, exact), bits)
+
+    def _difference(self, values: list[Expr], bits: int) -> acb:
+        """Return the central difference quotient, whose error is the square of its step."""
+        steps = [(abs(value) or sympy.S.One) / 2 ** (bits // 2) for value in values]
+        bits += sum(self.orders) * bits // 2
+        total = acb(0)
+        with working_bits(bits):
+            for places in product(*(range(order + 1) for order in self.orders)):
+                axes = list(zip(self.orders, places, steps, values, strict=True))
+                weight = prod(comb(k, j) * (-1) ** j / (2 * h) ** k for k, j, h, _ in axes)
+                moved = self.at([x + (k - 2 * j) * h for k, j, h, x in axes])
+                total += to_acb(weight) * evaluate(moved, bits)
+            return total.mid()
+
+
+def lambdified(held: bytes, *values: Any) -> Any:
+    """Evaluate a `LimitTrace` on numbers or arrays, in code that ``sympy.lambdify`` wrote."""
+    own = pickle.loads(held)
+
+    def one(*numbers: Any) -> complex:
+        return complex(LimitTrace(own, *(as_exact(x, "A value") for x in numbers)))
+
+    found = np.vectorize(one, [complex])(*values) if values else np.array(one())
+    return (found if found.imag.any() else found.real)[()]
 
 
 class LimitTrace(Expr):
@@ -99,12 +161,12 @@ class LimitTrace(Expr):
 
     @cached_property
     def _matrix(self) -> Matrix:
-        held = self.args[0].matrix
-        pairs = zip(_symbols(held), self.args[1:], strict=True)
-        changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
-        # As in any SymPy expression, a positive symbol may be given the value 0.
-        unbound = held.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
-        matrix: Matrix = unbound.subs(dict(changed.values()))
+        if any(self.args[0].orders):
+            raise NoEquationError(
+                "The derivative of a LimitTrace has values but no equations of its own. "
+                "Differentiate the system() of the trace."
+            )
+        matrix: Matrix = self.args[0].at(self.args[1:])
         return matrix
 
     def __getstate__(self) -> None:
@@ -122,7 +184,21 @@ class LimitTrace(Expr):
 
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
-        return limit_trace(self._matrix)
+        return self if any(self.args[0].orders) else limit_trace(self._matrix)
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        held, *values = self.args
+        terms = []
+        for index, value in enumerate(values):
+            orders = tuple(order + (k == index) for k, order in enumerate(held.orders))
+            terms.append(value.diff(symbol) * LimitTrace(_Held(held.matrix, orders), *values))
+        return sympy.Add(*terms)
+
+    def _pythoncode(self, printer: Any) -> str:
+        arguments = [repr(pickle.dumps(self.args[0])), *map(printer._print, self.args[1:])]
+        return f"{printer._module_format(f'{__name__}.lambdified')}({', '.join(arguments)})"
+
+    _numpycode = _pythoncode
 
     def _eval_simplify(self, **options: Any) -> Expr:
         return self
@@ -130,7 +206,7 @@ class LimitTrace(Expr):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        ball = evaluate(self._matrix, prec)
+        ball = self.args[0].value(self.args[1:], max(prec, 64))
         with working_bits(prec + 16):
             floor = abs(ball) / 2 ** (prec + 8)
             parts = (
@@ -141,23 +217,34 @@ class LimitTrace(Expr):
             )
         return real + sympy.I * imaginary if imaginary else real
 
-    def _described(self, show: Any, dots: str) -> list[str]:
-        """Return the value in digits, if it has one, then its definition."""
-        parts = [] if self.free_symbols else [show(self.evalf(17)) + dots]
-        source = f"tr({show(displayed(self._matrix))})"
+    def _described(self, show: Any, dots: str) -> tuple[str, list[str]]:
+        """Return what the trace is of and what it equals, and the equations of its unknowns."""
+        held, *values = self.args
+        digits = [] if self.free_symbols else [show(self.evalf(17)) + dots]
+        if any(held.orders):
+            symbols = _symbols(held.matrix)
+            wrt = [show(s) for s, k in zip(symbols, held.orders, strict=True) for _ in range(k)]
+            source = f"diff(tr({show(displayed(held.matrix))}), {', '.join(wrt)})"
+            given = (
+                f"{show(s)} = {show(x)}" for s, x in zip(symbols, values, strict=True) if s != x
+            )
+            return " = ".join([*digits, source]), list(given)
+        sides, equations = [*digits, f"tr({show(displayed(self._matrix))})"], []
         with suppress(SizeLimitError, NoEquationError, AccuracyError):
             system = self.system()
+            if system.value is not None and sympy.count_ops(system.value) < 100:
+                sides.append(show(system.value))
             equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
-            is_short = system.value is not None and sympy.count_ops(system.value) < 100
-            return [*parts, show(system.value) if is_short else source, *equations]
-        return [*parts, source]
+        return " = ".join(sides), equations
 
     def _sympystr(self, printer: Any) -> str:
-        return f"LimitTrace({'; '.join(self._described(str, '…'))})"
+        value, equations = self._described(str, "…")
+        return f"LimitTrace({value}{', where ' * bool(equations)}{' and '.join(equations)})"
 
     def _pretty(self, printer: Any) -> Any:
         return printer._print(Symbol(self._sympystr(printer)))
 
     def _latex(self, printer: Any) -> str:
-        parts = r";\quad ".join(self._described(scalar_latex, r"\ldots"))
-        return rf"\left[{parts}\right]"
+        value, equations = self._described(scalar_latex, r"\ldots")
+        lines = r",\ ".join(equations)
+        return r"\left[" + value + (rf"\ \middle|\ {lines}" if lines else "") + r"\right]"

@@ -110,7 +110,7 @@ def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] |
     In a gap G(iη) is a power series in η, and elsewhere the extrapolation does not settle.
     """
     bits = current_bits()
-    top = -24 - 2 * _longest_number(list(pencil.scalars))
+    top = -24 - 2 * longest_number(list(pencil.scalars))
     table: list[list[acb_mat]] = []
     with working_bits(bits + 64):
         for step in range(bits // 20 + 2):
@@ -130,24 +130,26 @@ def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] |
     return None
 
 
-def _longest_number(values: list[Expr]) -> int:
+def longest_number(values: list[Expr]) -> int:
+    """Return the most bits in a numerator, a denominator, or the order of size of a constant."""
     numbers = {number for value in values for number in value.atoms(Rational)}
-    return max((max(abs(x.p), x.q).bit_length() for x in numbers), default=0)
+    lengths = [max(abs(x.p), x.q).bit_length() for x in numbers]
+    constants = {
+        x for value in values for x in value.atoms(sympy.Function, sympy.Pow) if x.is_number
+    }
+    sizes = (abs(to_acb(constant)).mid() for constant in constants)
+    lengths += [abs(int(float(size.log_base(2)))) for size in sizes if size > 0]
+    return max(lengths, default=0)
 
 
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    return 192 + 64 * math.ceil(_longest_number(values) / 8)
+    return 192 + 64 * math.ceil(longest_number(values) / 8)
 
 
 def midpoint(value: arb) -> Rational:
     mantissa, exponent = map(int, value.mid().man_exp())
     return mantissa * Rational(2) ** exponent
-
-
-def nearby_fraction(value: arb, bits: int) -> Rational:
-    """Return the nearest fraction whose denominator, squared, has at most this many bits."""
-    return midpoint(value).limit_denominator(2 ** (bits // 2))
 
 
 class Witness:

@@ -185,6 +185,38 @@ def test_against_simulation(matrix):
     assert law.expect(lambda t: t**2) == pytest.approx(float(law.moments(2)[1]), rel=1e-9)
 
 
+def test_a_square_root_beside_a_free_matrix():
+    law, mean = rm.law(W.sqrt() + X), float(rm.trace(W.sqrt()))
+    assert law.expect(lambda t: t) == pytest.approx(mean, 1e-10)
+    assert law.expect(lambda t: t**2) == pytest.approx(2, 1e-10)
+    wanted = rm.MarchenkoPastur(0.5).expect(lambda t: t**-0.5)
+    assert rm.law(W.sqrt()).stieltjes(0) == pytest.approx(wanted, 1e-10)
+
+
+def test_a_cube_root_in_a_coefficient():
+    root = sympy.cbrt(2)
+    wanted = S**3 * z - S**2 * (root * z + 1) - S * z - 1
+    assert same(rm.law(X * Y + Y * X + root * X**2).equation(), wanted)
+
+
+def test_an_invariant_matrix_that_blocks_cut():
+    half = rm.Wigner("H", n / 2)
+    blocks, three = rm.block([[half, 1], [1, 0]]), rm.Invariant("T", [-1, 1, 4])
+    marginals = {"a": rm.law(blocks), "b": three.law}
+    assert rm.trace((blocks * three) ** 3) == rm.mixed_moment("ababab", marginals, kind="free")
+
+
+def test_an_atom_is_not_rounded_to_a_fraction_nearby():
+    tiny, mass = Rational(1, 10**80), Rational(801, 1001)
+    first = rm.Invariant("P", rm.Discrete([0, 1], [1 - mass, mass]))
+    second = rm.Invariant("Q", rm.Discrete([0, 1 + tiny], [Rational(1, 4), Rational(3, 4)]))
+    law = ExpressionLaw(first * second + second * first)
+    law.__dict__["_quick_curve"] = None
+    position, found = list(law.atoms().items())[-1]
+    assert found == mass - Rational(1, 4)
+    assert abs(sympy.N(position, 110) - 2 - 2 * tiny) < tiny / 10**9
+
+
 def test_laws_pickle_and_read_as_written():
     law = rm.law(G * G.T * rm.Wigner("X", n / 2) + rm.Wigner("X", n / 2) * G * G.T)
     law.pdf(0.0)

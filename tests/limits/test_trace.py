@@ -138,6 +138,37 @@ def test_an_algebraic_trace_to_many_digits():
     assert "g1 = " in str(value)
 
 
+def test_a_formula_is_not_carried_across_a_spectrum():
+    both_sides = rm.trace((WG - ridge).inv())
+    for point in 0.01, 10:
+        found = float(both_sides.subs({gamma: 0.5, ridge: point}))
+        assert found == pytest.approx(rm.MarchenkoPastur(0.5).stieltjes(point), 1e-12)
+    circle = rm.trace((U + 5 - ridge).inv())
+    assert isinstance(circle, rm.LimitTrace) and circle.subs(ridge, 3).doit() == Rational(1, 2)
+
+
+def test_derivatives_and_lambdify():
+    value = rm.trace((A * WG + ridge).inv())
+    slope = sympy.N(value.diff(ridge).subs({gamma: 0.5, ridge: 2}), 25)
+    assert abs(slope + sympy.N(rm.trace((A * W + 2) ** -2), 25)) < 1e-24
+    found = sympy.lambdify((gamma, ridge), value)(0.5, np.array([1e-9, 2]))
+    wanted = rm.SampleCovariance([1, 3], 0.5).stieltjes([-1e-9, -2])
+    assert found == pytest.approx(wanted, 1e-12)
+
+
+def test_a_tiny_trace_is_not_taken_for_a_fraction():
+    population = rm.Invariant("A", np.linspace(1, 2, 20))
+    assert float(rm.trace((population * W + 10**9) ** -12)) == pytest.approx(1e-108, 1e-7, 0)
+
+
+def test_a_large_population_in_several_places():
+    population = np.linspace(1, 2, 100)
+    large = rm.Invariant("A", population)
+    resolvent = (large * W + 1).inv()
+    wanted = rm.SampleCovariance(population, 0.5).expect(lambda t: t / (t + 1) ** 2)
+    assert float(rm.trace(resolvent * large * W * resolvent)) == pytest.approx(wanted, 1e-10)
+
+
 def test_a_population_without_a_short_equation():
     population = np.linspace(1, 2, 100)
     value = rm.trace((rm.Invariant("A", population) * W + 1).inv())
