@@ -148,7 +148,8 @@ class _Spectral(Rule):
             return product, False
         # Eigenvalues that coincide or vanish cost digits, and are moved apart by a negligible step.
         with working_bits(3 * bits):
-            step = max(abs(entry).mid() for entry in product.entries()) * arb((1, -bits - 8))
+            largest = max(abs(entry).mid() for entry in product.entries())
+            step = (largest if largest > 0 else 1 / arb(self._part.scale)) * arb((1, -bits - 8))
             for i in range(size):
                 product[i, i] += step * (i + 1)
             values, vectors = product.eig(right=True, algorithm="approx")

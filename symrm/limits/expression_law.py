@@ -37,7 +37,7 @@ from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries
 from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
-from symrm.limits.witness import Sample, longest_number, samples
+from symrm.limits.witness import Sample, deciding_bits, samples
 from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
 from symrm.matrices.symmetry import is_self_adjoint
 
@@ -154,10 +154,7 @@ class ExpressionLaw(Law):
         found = self._dyson.atom_positions()
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
         width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
-        data = [*self.pencil.scalars]
-        for letter in self.pencil.coefficients if found else ():
-            data += [x for atom in letter.law.atoms().items() for x in atom] if letter.law else []
-        bits = 256 + 2 * self.pencil.size * longest_number(data)
+        bits = 128 + deciding_bits(self.pencil) if found else 0
         return dict(sharpened_atom(self, position, width, bits) for position in found)
 
 

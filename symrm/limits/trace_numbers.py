@@ -14,12 +14,13 @@ from symrm.exact.sparse import Rows
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.estimates import ball_transform
+from symrm.limits.channels import has_short_curve
 from symrm.limits.cores import Cores, Place
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
 from symrm.limits.trace_system import UnboundedInverseError, solved_system, unfolded
 from symrm.limits.triangular import BackSubstitution
-from symrm.limits.witness import at_sample, solve_inverse
+from symrm.limits.witness import at_sample, deciding_bits, solve_inverse
 from symrm.matrices.expression import Matrix
 
 
@@ -34,9 +35,10 @@ def evaluate(matrix: Matrix, bits: int) -> acb:
         return system.number(system.witness_at(sample, system.bits // 2 + bits + 32))
     pencil, target = unfolded(matrix)
     try:
-        with suppress(NoEquationError, ZeroDivisionError):
-            return settled(partial(_by_layers, Cores(pencil), target), bits)
-        return settled(partial(_at_once, pencil, target), bits)
+        if any(x.law is not None and not has_short_curve(x.law) for x in pencil.coefficients):
+            with suppress(NoEquationError, ZeroDivisionError):
+                return settled(partial(_by_layers, Cores(pencil), target), bits)
+        return _at_once(pencil, target, bits)
     except AccuracyError as error:
         raise UnboundedInverseError(str(error)) from error
 
@@ -57,9 +59,20 @@ def settled(compute: Callable[[int], acb], bits: int) -> acb:
 
 def _at_once(pencil: Pencil, target: Entries, bits: int) -> acb:
     """Solve the Dyson equation of the whole pencil."""
-    with working_bits(bits):
-        g = solve_inverse(at_sample(pencil, {}))[0]
-        return sum(g[position] * to_acb(weight) for position, weight in target.items()).mid()
+
+    def solve(precision: int) -> tuple[acb, arb]:
+        with working_bits(precision):
+            g = solve_inverse(at_sample(pencil, {}))[0]
+            value = sum(g[position] * to_acb(weight) for position, weight in target.items())
+            return value.mid(), max(abs(x).mid() for x in g.entries())
+
+    value, largest = solve(bits + 48)
+    if abs(value) > largest / 2**32:
+        return value
+    depth = min(deciding_bits(pencil), 1100)
+    if value != 0:
+        value, largest = solve(bits + depth + 16)
+    return acb(0) if abs(value) < largest / 2**depth else value
 
 
 def _by_layers(cores: Cores, target: Entries, bits: int) -> acb:

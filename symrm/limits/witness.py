@@ -110,7 +110,7 @@ def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] |
     In a gap G(iη) is a power series in η, and elsewhere the extrapolation does not settle.
     """
     bits = current_bits()
-    top = -24 - 2 * longest_number(list(pencil.scalars))
+    top = -24 - 2 * _longest_number(list(pencil.scalars))
     table: list[list[acb_mat]] = []
     with working_bits(bits + 64):
         for step in range(bits // 20 + 2):
@@ -130,7 +130,7 @@ def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] |
     return None
 
 
-def longest_number(values: list[Expr]) -> int:
+def _longest_number(values: list[Expr]) -> int:
     """Return the most bits in a numerator, a denominator, or the order of size of a constant."""
     numbers = {number for value in values for number in value.atoms(Rational)}
     lengths = [max(abs(x.p), x.q).bit_length() for x in numbers]
@@ -144,7 +144,16 @@ def longest_number(values: list[Expr]) -> int:
 
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    return 192 + 64 * math.ceil(longest_number(values) / 8)
+    return 192 + 64 * math.ceil(_longest_number(values) / 8)
+
+
+def deciding_bits(pencil: Pencil) -> int:
+    """Return a number of bits that no product of a pencil's data along its rows can hide below."""
+    data = [*pencil.scalars]
+    for law in (letter.law for letter in pencil.coefficients if letter.law is not None):
+        data += [x for x in law._arguments if isinstance(x, Expr)]
+        data += [x for atom in law.atoms().items() for x in atom]
+    return 128 + 2 * pencil.size * _longest_number(data)
 
 
 def midpoint(value: arb) -> Rational:
