@@ -174,6 +174,21 @@ class _Spectral(Rule):
         return np.clip(part.centre, ends[:, :-1] + margin, ends[:, 1:] - margin), masses
 
 
+class _FewAtoms(_Spectral):
+    """In balls h = -(Σ p t R)(Σ p R)⁻¹ with R = (1 + (t - c) K)⁻¹, which needs no eigenvalues."""
+
+    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+        size = core.nrows()
+        product, one = (block * core).mid(), identity(size)
+        mass = moment = acb_mat(size, size)
+        with working_bits(current_bits() * 3 // 2):
+            for point, weight in self._part.law.atoms().items():
+                shifted = (one + product * (to_arb(point) - self._number)).mid()
+                term = shifted.solve(one, nonstop=True, algorithm="approx") * to_arb(weight)
+                mass, moment = mass + term, moment + term * to_arb(point)
+            return -core * mass.mid().solve(moment.mid(), nonstop=True, algorithm="approx"), True
+
+
 def identity(size: int) -> acb_mat:
     return acb_mat(size, size, 1)
 
@@ -181,5 +196,6 @@ def identity(size: int) -> acb_mat:
 def rule_for(letter: Letter, part: Part | None) -> Rule:
     if part is None:
         return _Linear(letter.cols if letter.kind == "gaussian" else Rational(1))
-    two_atoms = isinstance(part, DiscretePart) and len(part.points) == 2
-    return _TwoAtoms(part) if two_atoms else _Spectral(part)  # type: ignore[arg-type]
+    if not isinstance(part, DiscretePart) or len(part.points) > 12:
+        return _Spectral(part)
+    return _TwoAtoms(part) if len(part.points) == 2 else _FewAtoms(part)

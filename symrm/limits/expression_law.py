@@ -20,6 +20,7 @@ from symrm.exact.size_limits import size_limits
 from symrm.exact.symbols import S, z
 from symrm.laws.components import true_component
 from symrm.laws.curve import Curve, components, curve_ring
+from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
@@ -86,9 +87,12 @@ class ExpressionLaw(Law):
 
     @cached_property
     def _quick_curve(self) -> Curve | None:
-        laws = [letter.law for letter in self.pencil.coefficients if letter.law is not None]
+        letters = self.pencil.coefficients.items()
+        laws = [(x.law, len(entries)) for x, entries in letters if x.law is not None]
+        if not self._is_polynomial and any(k > 1 and not isinstance(x, Discrete) for x, k in laws):
+            return None  # elimination starts from many digits, which are slow for such a law
         with suppress(SizeLimitError, NoEquationError, AccuracyError), size_limits(**_QUICK_LIMITS):
-            if all(map(has_short_curve, laws)):
+            if all(has_short_curve(law) for law, _ in laws):
                 return self._search(_QUICK_SEARCH)
         return None
 

@@ -8,8 +8,9 @@ from functools import lru_cache
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
+from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, SymrmError
 from symrm.exact.rings import coefficients_in
+from symrm.exact.size_limits import LIMITS
 from symrm.exact.typesetting import scalar_latex
 from symrm.limits.letters import plain_pencil
 from symrm.limits.pencil import Entries, Pencil
@@ -52,9 +53,24 @@ def unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
     return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target
 
 
-@lru_cache(maxsize=16)
 def solved_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
     """Return the scalar equations of a trace, at the first sample where its inverses exist."""
+    found = _outcome(matrix, tuple(limit.value for limit in LIMITS.values()))
+    if isinstance(found, SymrmError):
+        raise type(found)(*found.args)
+    return found
+
+
+@lru_cache(maxsize=16)
+def _outcome(matrix: Matrix, limits: tuple[float, ...]) -> tuple[ScalarSystem, Sample] | SymrmError:
+    """A refusal can cost as much as a system, so it is kept too, while the limits stay the same."""
+    try:
+        return _find_system(matrix)
+    except (SizeLimitError, NoEquationError) as error:
+        return error.with_traceback(None)
+
+
+def _find_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
     pencil, target = unfolded(matrix)
     if not holds(matrix, Inverse):
         sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
