@@ -16,6 +16,7 @@ import sympy
 from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
 from sympy import Expr, Rational
 
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.residues import chinese_remainder, rational_reconstruction
@@ -41,6 +42,7 @@ from symrm.matrices.expression import (
 from symrm.matrices.words import is_polynomial
 
 _LARGEST_MODEL = 320
+_DEEPEST = 800  # the solver starts from floats, so heights must stay in their range
 
 
 def has_no_atoms(matrix: Matrix) -> bool:
@@ -153,20 +155,23 @@ class _Model:
         return self._diagonal(rows, cols, [1] * rows * isinstance(node, Identity))
 
 
-def sharpened_atom(law: Law, position: float, width: float, bits: int) -> tuple[Expr, Expr]:
+def sharpened_atom(law: Law, position: float, width: float, length: int) -> tuple[Expr, Expr]:
     """Return the position and mass of an atom that was found in floats, as fractions if they are.
 
-    `width` is the scale of the law. A short fraction is accepted only if it agrees to `bits`,
-    which must exceed what any product of the data can hide in.
+    `width` is the scale of the law, and `length` the most bits in any number that defines it. A
+    fraction must agree beyond that length, and be far too short to agree by chance.
     """
-    found = []
-    with working_bits(bits):
+    found, bits = [], 160 + length * 3 // 2
+    with working_bits(min(bits, _DEEPEST)):
         for part, ball in enumerate(_atom_near(law, position, width)):
             fraction = midpoint(ball).limit_denominator(2 ** (bits // 4))
-            is_exact = ball.overlaps(to_arb(fraction))
-            found.append(
-                fraction if is_exact else ComputedReal(_atom_part, law, position, width, part)
-            )
+            is_sharp = ball.rad() < arb((1, 8 - bits)) * (1 if part else width)
+            if is_sharp and ball.overlaps(to_arb(fraction)):
+                found.append(fraction)
+            elif ball.contains(0):
+                raise AccuracyError(f"An atom of {law!r} could not be told apart from 0.")
+            else:
+                found.append(ComputedReal(_atom_part, law, position, width, part))
     return found[0], found[1]
 
 
@@ -178,12 +183,12 @@ def _atom_near(law: Law, position: float, width: float) -> tuple[arb, arb]:
     """Close in on the pole of S: there 1/S is (position - z)/mass, up to a small error."""
     bits, centre, mass = current_bits(), arb(position), arb(0)
     depth = 12
-    while (depth := depth + max(24, depth // 5)) < 8 * bits:
+    while (depth := depth + max(24, depth // 5)) < _DEEPEST + 100:
         with working_bits(2 * depth + 64):
             height = arb(width) / 2**depth
             reciprocal = 1 / law._spectrum.precise_transform(acb(centre, height))
             previous, mass = mass, (-height / reciprocal.imag).mid()
             centre = (centre + mass * reciprocal.real).mid()
-            if abs(mass - previous) < mass / 2**bits:
+            if depth >= bits and abs(mass - previous) < mass / 2**bits:
                 break
     return arb(centre, height), arb(mass, 2 * abs(mass - previous) + mass / 2**bits)

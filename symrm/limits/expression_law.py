@@ -38,7 +38,7 @@ from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries
 from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
-from symrm.limits.witness import Sample, deciding_bits, samples
+from symrm.limits.witness import Sample, data_length, samples
 from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
 from symrm.matrices.symmetry import is_self_adjoint
 
@@ -158,8 +158,8 @@ class ExpressionLaw(Law):
         found = self._dyson.atom_positions()
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
         width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
-        bits = 128 + deciding_bits(self.pencil) if found else 0
-        return dict(sharpened_atom(self, position, width, bits) for position in found)
+        length = data_length(self.pencil) if found else 0
+        return dict(sharpened_atom(self, position, width, length) for position in found)
 
 
 def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:

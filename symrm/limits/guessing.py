@@ -35,7 +35,7 @@ from symrm.exact.symbols import S, z
 from symrm.limits.series import DysonSeries
 from symrm.progress import progress
 
-WORK = Limit("equation_search", 30_000, "number of moments times the size of the pencil")
+WORK = Limit("equation_search", 12_000, "number of moments times the size of the pencil")
 VALUES = Limit("equation_values", 30_000_000, "number of matrix entries that rebuild an equation")
 _ADVICE = "Moments, density and support do not need the equation."
 _VALUES_ADVICE = f"Give any parameters values first. {_ADVICE}"

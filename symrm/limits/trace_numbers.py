@@ -20,7 +20,7 @@ from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
 from symrm.limits.trace_system import UnboundedInverseError, solved_system, unfolded
 from symrm.limits.triangular import BackSubstitution
-from symrm.limits.witness import at_sample, deciding_bits, solve_inverse
+from symrm.limits.witness import at_sample, data_length, solve_inverse
 from symrm.matrices.expression import Matrix
 
 
@@ -69,7 +69,8 @@ def _at_once(pencil: Pencil, target: Entries, bits: int) -> acb:
     value, largest = solve(bits + 48)
     if abs(value) > largest / 2**32:
         return value
-    depth = min(deciding_bits(pencil), 1100)
+    # No product of the data along the rows is smaller than this, within the range of floats.
+    depth = min(128 + 2 * pencil.size * data_length(pencil), 1100)
     if value != 0:
         value, largest = solve(bits + depth + 16)
     return acb(0) if abs(value) < largest / 2**depth else value

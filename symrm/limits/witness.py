@@ -147,13 +147,13 @@ def bits_to_decide(values: list[Expr]) -> int:
     return 192 + 64 * math.ceil(_longest_number(values) / 8)
 
 
-def deciding_bits(pencil: Pencil) -> int:
-    """Return a number of bits that no product of a pencil's data along its rows can hide below."""
+def data_length(pencil: Pencil) -> int:
+    """Return the most bits in any number that defines a pencil or the laws of its letters."""
     data = [*pencil.scalars]
     for law in (letter.law for letter in pencil.coefficients if letter.law is not None):
         data += [x for x in law._arguments if isinstance(x, Expr)]
         data += [x for atom in law.atoms().items() for x in atom]
-    return 128 + 2 * pencil.size * _longest_number(data)
+    return _longest_number(data)
 
 
 def midpoint(value: arb) -> Rational:

@@ -8,6 +8,7 @@ import sympy
 from sympy import I, Rational, sqrt
 
 import symrm as rm
+from benchmarks.random_expressions import check_expression
 from symrm import S, n, z
 from symrm.limits.expression_law import ExpressionLaw, eliminated_curve
 from symrm.matrices.words import expand
@@ -193,6 +194,15 @@ def test_a_square_root_beside_a_free_matrix():
     assert rm.law(W.sqrt()).stieltjes(0) == pytest.approx(wanted, 1e-10)
 
 
+def test_an_irrational_atom_found_in_floats_is_no_fraction():
+    second = rm.Invariant("Q", rm.Discrete([0, sqrt(2)], [Rational(1, 4), Rational(3, 4)]))
+    law = ExpressionLaw(P * second + second * P)
+    law.__dict__["_quick_curve"] = None
+    position, mass = list(law.atoms().items())[-1]
+    assert mass == Rational(1, 2) and not position.is_Rational
+    assert abs(sympy.N(position, 40) - sympy.N(2 * sqrt(2), 40)) < 1e-30
+
+
 def test_a_cube_root_in_a_coefficient():
     root = sympy.cbrt(2)
     wanted = S**3 * z - S**2 * (root * z + 1) - S * z - 1
@@ -207,14 +217,19 @@ def test_an_invariant_matrix_that_blocks_cut():
 
 
 def test_an_atom_is_not_rounded_to_a_fraction_nearby():
-    tiny, mass = Rational(1, 10**80), Rational(801, 1001)
+    tiny, mass = Rational(1, 10**78), Rational(801, 1001)
     first = rm.Invariant("P", rm.Discrete([0, 1], [1 - mass, mass]))
     second = rm.Invariant("Q", rm.Discrete([0, 1 + tiny], [Rational(1, 4), Rational(3, 4)]))
     law = ExpressionLaw(first * second + second * first)
     law.__dict__["_quick_curve"] = None
     position, found = list(law.atoms().items())[-1]
     assert found == mass - Rational(1, 4)
-    assert abs(sympy.N(position, 110) - 2 - 2 * tiny) < tiny / 10**9
+    assert abs(sympy.N(position, 90) - 2 - 2 * tiny) < tiny / 10**9
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_random_expressions(seed):
+    check_expression(seed)
 
 
 def test_laws_pickle_and_read_as_written():
