@@ -12,6 +12,7 @@ from itertools import count
 from math import gcd, lcm
 from operator import add, mul
 
+import numpy as np
 import sympy
 from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
 from sympy import Expr, Rational
@@ -58,21 +59,25 @@ def has_no_atoms(matrix: Matrix) -> bool:
     return is_polynomial(matrix)
 
 
-def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
-    """Return the atoms, or None unless all data are fractions that small matrices can realise."""
+def generic_atoms(
+    matrix: Matrix, least_size: int, least: Expr = sympy.S.Zero
+) -> dict[Expr, Expr] | None:
+    """Return the atoms, or None unless all data are fractions that small matrices can realise.
+
+    Atoms of invariant matrices with a mass below `least` are spread out, which can only take mass
+    from the atoms of the whole.
+    """
     matrix = in_basic_ensembles(matrix)
-    nodes = list(walk(matrix))
-    sizes = {size / n for node in nodes for size in node.shape}
-    laws = [
-        (x.size / n, x.law.atoms()) for x in leaves(matrix).values() if isinstance(x, Invariant)
-    ]
-    shares = [*sizes, *(size * mass for size, atoms in laws for mass in atoms.values())]
     numbers = [
-        x for node in nodes if isinstance(node, Scaled) for x in node.coefficient.as_real_imag()
+        x
+        for node in walk(matrix)
+        if isinstance(node, Scaled)
+        for x in node.coefficient.as_real_imag()
     ]
-    if not all(x.is_Rational for x in (*shares, *numbers, *(p for _, own in laws for p in own))):
+    numbers += [p for x in _invariants(matrix) for p in x.law._heavy_atoms(least)]
+    if (unit := _least_unit(matrix, least)) is None or not all(x.is_Rational for x in numbers):
         return None
-    unit = Rational(lcm(*(x.q for x in shares)), gcd(*(x.p for x in shares)))
+    sizes = {size / n for node in walk(matrix) for size in node.shape}
     # Small matrices satisfy identities that large ones do not.
     unit *= max(2, sympy.ceiling(least_size / (unit * min(sizes))))
     if unit * max(sizes) > _LARGEST_MODEL:
@@ -81,7 +86,7 @@ def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
     modulus = 1
     for prime in _large_primes():
         first, second = (
-            fold(matrix, _Model(unit, prime, seed).value).charpoly() for seed in (0, 1)
+            fold(matrix, _Model(unit, least, prime, seed).value).charpoly() for seed in (0, 1)
         )
         image = {
             (power, k): int(coefficient)
@@ -99,6 +104,42 @@ def generic_atoms(matrix: Matrix, least_size: int) -> dict[Expr, Expr] | None:
     }
 
 
+def _invariants(matrix: Matrix) -> list[Invariant]:
+    return [leaf for leaf in leaves(matrix).values() if isinstance(leaf, Invariant)]
+
+
+def _least_unit(matrix: Matrix, least: Expr) -> Expr | None:
+    """Return the least n at which all sizes and multiplicities are whole numbers, if any."""
+    shares = [size / n for node in walk(matrix) for size in node.shape]
+    shares += [
+        x.size / n * m for x in _invariants(matrix) for m in x.law._heavy_atoms(least).values()
+    ]
+    if not all(x.is_Rational for x in shares):
+        return None
+    return Rational(lcm(*(x.q for x in shares)), gcd(*(x.p for x in shares)))
+
+
+def structural_atom(
+    law: Law, matrix: Matrix, least_size: int, position: float, width: float
+) -> tuple[Expr, Expr] | None:
+    """Identify an atom that was found in floats with one that owes nothing to light eigenvalues.
+
+    Masses are whole numbers of eigenvalues at the least n, so floats can tell if they are equal.
+    """
+    if (unit := _least_unit(in_basic_ensembles(matrix), sympy.S.Zero)) is None:
+        return None
+    for point, mass in (generic_atoms(matrix, least_size, Rational(1, 20)) or {}).items():
+        if abs(float(point) - position) < 1e-9 * width:
+            # y·Im S(x + iy) is at least the mass at x.
+            height = 1e-6 * width
+            bound = (
+                height * law._spectrum.transform(np.array([float(point) + 1j * height]))[0][0].imag
+            )
+            if bound + 1e-9 < mass + n / (unit * matrix.shape[0]):
+                return point, mass
+    return None
+
+
 def _large_primes() -> Iterator[int]:
     return (p for p in count(2**62 + 1, 4) if fmpz(p).is_prime())
 
@@ -106,8 +147,8 @@ def _large_primes() -> Iterator[int]:
 class _Model:
     """Random matrices over a prime field, with `unit` in the place of n."""
 
-    def __init__(self, unit: Expr, prime: int, seed: int) -> None:
-        self._unit, self._prime = unit, prime
+    def __init__(self, unit: Expr, least: Expr, prime: int, seed: int) -> None:
+        self._unit, self._least, self._prime = unit, least, prime
         self._random = random.Random(2 * prime + seed)
         self._letters: dict[tuple[str, bool], nmod_mat] = {}
 
@@ -128,7 +169,9 @@ class _Model:
         if not isinstance(leaf, Invariant):
             return generic
         fixed = [
-            self._scalar(x) for x, mass in leaf.law.atoms().items() for _ in range(mass * rows)
+            self._scalar(x)
+            for x, mass in leaf.law._heavy_atoms(self._least).items()
+            for _ in range(mass * rows)
         ]
         return generic * self._diagonal(rows, rows, [*fixed, *draws][:rows]) * generic.inv()
 

@@ -24,7 +24,7 @@ from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
-from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom
+from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.channels import has_short_curve
 from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.guessing import Guess, guess_equation
@@ -158,8 +158,11 @@ class ExpressionLaw(Law):
         found = self._dyson.atom_positions()
         ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
         width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
-        length = data_length(self.pencil) if found else 0
-        return dict(sharpened_atom(self, position, width, length) for position in found)
+        return dict(
+            structural_atom(self, self.matrix, self.pencil.size, position, width)
+            or sharpened_atom(self, position, width, data_length(self.pencil))
+            for position in found
+        )
 
 
 def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:

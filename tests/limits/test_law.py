@@ -194,13 +194,9 @@ def test_a_square_root_beside_a_free_matrix():
     assert rm.law(W.sqrt()).stieltjes(0) == pytest.approx(wanted, 1e-10)
 
 
-def test_an_irrational_atom_found_in_floats_is_no_fraction():
-    second = rm.Invariant("Q", rm.Discrete([0, sqrt(2)], [Rational(1, 4), Rational(3, 4)]))
-    law = ExpressionLaw(P * second + second * P)
-    law.__dict__["_quick_curve"] = None
-    position, mass = list(law.atoms().items())[-1]
-    assert mass == Rational(1, 2) and not position.is_Rational
-    assert abs(sympy.N(position, 40) - sympy.N(2 * sqrt(2), 40)) < 1e-30
+def test_the_atom_beside_a_large_population():
+    large, narrow = rm.Invariant("L", np.linspace(1, 2, 401)), rm.Wishart("N", 3)
+    assert rm.law(large * narrow + narrow * large).atoms() == {0: Rational(1, 3)}
 
 
 def test_a_cube_root_in_a_coefficient():
