@@ -1,11 +1,13 @@
 """The diagonal blocks of a block triangular pencil, and the numerical solution in each."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from itertools import product
+from typing import Any
 
 import sympy
 from flint import acb, acb_mat
 
+from symrm.exact import sparse
 from symrm.exact.balls import to_acb
 from symrm.exact.state import working_bits
 from symrm.limits.channels import Group, find_channels
@@ -79,6 +81,14 @@ class Cores:
                             places = product([name], left.channels, right.channels)
                             values |= dict(zip(places, matrix.mid().entries(), strict=True))
         return values, inverses
+
+
+def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows]:
+    """Return w and σ as sparse matrices."""
+    matrices: dict[str, sparse.Rows] = {"w": {}, "σ": {}}
+    for (name, i, j), value in entries.items():
+        matrices[name].setdefault(i, {})[j] = value
+    return matrices["w"], matrices["σ"]
 
 
 def _balls(

@@ -21,7 +21,7 @@ from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation
-from symrm.limits.cores import Cores, Place
+from symrm.limits.cores import Cores, Place, split_places
 from symrm.limits.elimination import eliminate, essential, without
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_rows
@@ -97,7 +97,7 @@ class ScalarSystem:
         entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
         means = {letter: lift(mean) for letter, mean in self._means.items()}
         with _regular():
-            g = self._solver(lift).solve(*_split(entries), means)
+            g = self._solver(lift).solve(*split_places(entries), means)
         terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
         return sum(terms, lift(sympy.S.Zero))
 
@@ -201,7 +201,9 @@ class ScalarSystem:
         """Tell whether w and σ give back the numerical cores; they do not where σ is infinite."""
         lift, known, field = self._rounded(self.witness)
         solver, reader = self._solver(lift), Witness(field, {}, {}, self.bits)
-        w, sigma = _split({place: known[u] * sign for place, (u, sign) in self._named.items()})
+        w, sigma = split_places(
+            {place: known[u] * sign for place, (u, sign) in self._named.items()}
+        )
         with working_bits(self.bits):
             for block, inverse in inverses.items():
                 g, tiny = solver.core_inverse(block, w, sigma), arb(2) ** -(self.bits // 4)
@@ -253,7 +255,7 @@ class ScalarSystem:
         channels = {channel for group in groups for channel in group.channels}
         own = {place: name for place, name in named.items() if place[1] in channels}
         UNKNOWNS.require(len({u for u, _ in own.values()}), _ADVICE)
-        w, sigma = _split({place: self.field(u) * sign for place, (u, sign) in own.items()})
+        w, sigma = split_places({place: self.field(u) * sign for place, (u, sign) in own.items()})
         image = solver.core_image(block, w, sigma)
         for left, right in product(groups, groups):
             if right.letter != left.letter.adjoint:
@@ -320,10 +322,3 @@ def _put(element: Quotient, index: int, value: Quotient) -> Quotient:
     if max(element.top.degrees()[index], element.bottom.degrees()[index]) <= 0:
         return element
     return horner(element.top) / horner(element.bottom)
-
-
-def _split(entries: Mapping[Place, Quotient]) -> tuple[sparse.Rows, sparse.Rows]:
-    matrices: dict[str, sparse.Rows] = {"w": {}, "σ": {}}
-    for (name, i, j), value in entries.items():
-        matrices[name].setdefault(i, {})[j] = value
-    return matrices["w"], matrices["σ"]

@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 import sympy
+from scipy.optimize import brentq
 from sympy import I, Rational, sqrt
 
 import symrm as rm
@@ -167,6 +168,18 @@ def test_a_large_population_in_several_places():
     resolvent = (large * W + 1).inv()
     wanted = rm.SampleCovariance(population, 0.5).expect(lambda t: t / (t + 1) ** 2)
     assert float(rm.trace(resolvent * large * W * resolvent)) == pytest.approx(wanted, 1e-10)
+
+
+def test_a_power_law_population_with_a_tiny_ridge():
+    population = np.arange(1, 61.0) ** -1.5
+    large = rm.Invariant("A", population)
+    value = rm.trace(large * (large * rm.Wishart("W", 2) + 1e-12).inv())
+    kappa = brentq(
+        lambda k: 2 * np.mean(population / (population + k)) + 1e-12 / k - 1, 1e-9, 1, xtol=1e-18
+    )
+    assert float(value) == pytest.approx(
+        np.mean(population / (population + kappa)) * kappa * 1e12, 1e-10
+    )
 
 
 def test_a_population_without_a_short_equation():
