@@ -82,7 +82,7 @@ def _at_once(pencil: Pencil, target: Entries, bits: int) -> acb:
     def solve(precision: int) -> tuple[acb, arb]:
         with working_bits(precision):
             g = solve_inverse(at_sample(pencil, {}))[0]
-            value = sum(g[position] * to_acb(weight) for position, weight in target.items())
+            value = sum((g[at] * to_acb(weight) for at, weight in target.items()), acb(0))
             return value.mid(), max(abs(x).mid() for x in g.entries())
 
     value, largest = solve(bits + 48)
