@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from docs.generate import PAGES
+from symrm.cli import main
 
 ROOT = Path(__file__).parent.parent
 LAYERS = """errors progress exact combinatorics laws matrices limits finite derivations statistics
@@ -49,3 +50,8 @@ def test_links_in_the_manual_lead_somewhere():
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         for target in re.findall(r"\]\((?!http)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_readme_shows_what_the_first_command_prints(capsys):
+    main(["law", "XY + YX + X^2"])
+    assert capsys.readouterr().out in (ROOT / "README.md").read_text(encoding="utf-8")
