@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 
 from flint import fmpq_mpoly
 
 from symrm.errors import NoEquationError
 from symrm.exact.fields import Field
-from symrm.exact.size_limits import Limit
+from symrm.exact.size_limits import Limit, size_limits
 from symrm.limits.witness import Witness
 
 WORK = Limit("elimination", 3_000_000, "estimated work of a resultant")
+
+
+def for_numbers(has_symbols: bool) -> AbstractContextManager[None]:
+    """Allow less work for a trace without symbols, whose value does not wait for a formula."""
+    return size_limits(elimination=WORK.value / (1 if has_symbols else 30))
 
 
 def resultant_work(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> float:

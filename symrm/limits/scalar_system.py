@@ -8,7 +8,7 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
-from itertools import count, islice, product
+from itertools import count, islice, pairwise, product
 
 import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
@@ -66,9 +66,7 @@ class ScalarSystem:
         scalars = [*pencil.scalars, *self._u.values(), *self._v.values(), *target.values()]
         scalars += [*coefficients, *means.values()]
         self.bits = bits_to_decide([*scalars, *sample.values()])
-        # Symmetry and parity leave at least about a quarter of the entries as unknowns.
-        for block in cores.distinct:
-            UNKNOWNS.require(sum(len(g.channels) ** 2 for g in cores.groups_in(block)) / 4, _ADVICE)
+        _refuse_early(cores, sample)
         self._origins: dict[Symbol, tuple[Place, int]] = {}
         solution, inverses = self._cores.solve(sample, self.bits)
         named = self._name_unknowns(solution)
@@ -302,6 +300,22 @@ class ScalarSystem:
             self._known = {u: _put(x, index, value) for u, x in self._known.items()}
             kept = ((u, x) for u, x in self.definitions.items() if u in remaining and u != symbol)
             self.definitions = {u: _put(x, index, value) for u, x in kept}
+
+
+def _refuse_early(cores: Cores, sample: Sample) -> None:
+    """Refuse too many unknowns before any are found to many digits."""
+    groups = [cores.groups_in(block) for block in cores.distinct]
+    entries = max((sum(len(g.channels) ** 2 for g in own) for own in groups), default=0)
+    # Symmetry and parity leave at least about a quarter of the entries as unknowns.
+    UNKNOWNS.require(entries / 4, _ADVICE)
+    if entries > UNKNOWNS.value:
+        solution = cores.solve(sample, 53)[0]
+        for own in groups:
+            channels = {channel for group in own for channel in group.channels}
+            sizes = [abs(complex(x)) for place, x in solution.items() if place[1] in channels]
+            floor = 1e-9 * max(sizes, default=0)
+            gaps = (high - low for low, high in pairwise(sorted([0, *sizes])))
+            UNKNOWNS.require(sum(gap > floor for gap in gaps), _ADVICE)
 
 
 @contextmanager

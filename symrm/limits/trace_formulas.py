@@ -14,7 +14,7 @@ from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.regions import representatives
-from symrm.limits.elimination import eliminate
+from symrm.limits.elimination import eliminate, for_numbers
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.trace_system import regular_samples
@@ -46,8 +46,9 @@ def closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
     }
     own = field.ring.gen(system.result) * value.bottom - value.top
     special = [p.subs(numbers) if numbers else p for p in (own, *system.equations.values())]
-    if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
-        return None
+    with for_numbers(bool(sample)):
+        if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
+            return None
     return _tidy(_root(system.eliminant(), 0, system, sample))
 
 

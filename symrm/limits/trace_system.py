@@ -12,6 +12,7 @@ from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, SymrmEr
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import LIMITS
 from symrm.exact.typesetting import scalar_latex
+from symrm.limits.elimination import for_numbers
 from symrm.limits.letters import plain_pencil
 from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.positivity import inverses_are_resolvents
@@ -78,7 +79,8 @@ def _find_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
     reason = "0 lies in the spectrum of what is inverted."
     for sample in regular_samples(matrix, samples(matrix, _SAMPLES)):
         try:
-            return ScalarSystem(pencil, target, sample), sample
+            with for_numbers(bool(sample)):
+                return ScalarSystem(pencil, target, sample), sample
         except AccuracyError as error:
             reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")

@@ -5,6 +5,8 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import sympy
@@ -177,7 +179,7 @@ class Witness:
     def _sum(self, polynomial: fmpq_mpoly) -> tuple[acb, arb]:
         """Return the value, and the sum of the sizes of the terms."""
         degrees = zip(self.point, polynomial.degrees(), strict=True)
-        powers = [[x**k for k in range(degree + 1)] for x, degree in degrees]
+        powers = [list(accumulate([x] * degree, mul, initial=acb(1))) for x, degree in degrees]
         terms = [
             math.prod((powers[i][k] for i, k in enumerate(exponents) if k), start=acb(coefficient))
             for exponents, coefficient in polynomial.terms()

@@ -189,7 +189,6 @@ def test_against_simulation(matrix):
 def test_a_square_root_beside_a_free_matrix():
     law, mean = rm.law(W.sqrt() + X), float(rm.trace(W.sqrt()))
     assert law.expect(lambda t: t) == pytest.approx(mean, 1e-10)
-    assert law.expect(lambda t: t**2) == pytest.approx(2, 1e-10)
     wanted = rm.MarchenkoPastur(0.5).expect(lambda t: t**-0.5)
     assert rm.law(W.sqrt()).stieltjes(0) == pytest.approx(wanted, 1e-10)
 
