@@ -13,7 +13,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.catalogue import Named
 from symrm.laws.value import VARIABLE
-from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
 from symrm.limits.gaussian_equivalence import gaussian_equivalent
 from symrm.limits.letters import fresh_names
 from symrm.limits.padding import padded
@@ -34,7 +34,7 @@ from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Letter, Wigner, Wishart
+from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,
@@ -201,12 +201,21 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case SquareRoot():
             return root_law(_self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            return free_add(*map(_self_adjoint_law, parts))
+            return _free_sum(matrix, list(map(_self_adjoint_law, parts)))
         case Product():
             return _free_product(matrix)
         case Block():
             return _block_diagonal(matrix)
     return None
+
+
+def _free_sum(matrix: Sum, laws: list[Law]) -> Law:
+    total = free_add(*laws)
+    if matrix.free_symbols or holds(matrix, Block) or holds(matrix, SquareRoot):
+        return total
+    invariants = (leaf for leaf in leaves(matrix).values() if isinstance(leaf, Invariant))
+    is_plain = all(isinstance(leaf.law, Discrete) for leaf in invariants)
+    return JoinedLaw(matrix, total) if is_plain and any(map(has_pencil, laws)) else total
 
 
 def _free_product(matrix: Product) -> Law | None:

@@ -165,6 +165,37 @@ class ExpressionLaw(Law):
         )
 
 
+class JoinedLaw(ExpressionLaw):
+    """A free sum with a part that is the law of a pencil.
+
+    Its algebra comes from the parts. Unless its equation is small, its numbers come from one
+    pencil, since subordination would solve that part anew at each of its own steps.
+    """
+
+    def __init__(self, matrix: Matrix, by_parts: Law) -> None:
+        super().__init__(matrix)
+        self._by_parts = by_parts
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._given, self._by_parts
+
+    def _curve_is_cheap(self) -> bool:
+        return self._by_parts._curve_is_cheap()
+
+    def _find_curve(self) -> Curve:
+        return self._by_parts._curve
+
+    def _moments(self, count: int) -> list[Expr]:
+        return self._by_parts._moments(count)
+
+
+def has_pencil(law: Law) -> bool:
+    """Tell whether a law, or one that it is made from, is that of a pencil."""
+    parts = (part for part in law._arguments if isinstance(part, Law))
+    return isinstance(law, ExpressionLaw) or any(map(has_pencil, parts))
+
+
 def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:
     """Put symbols in for some constants in the coefficients."""
 

@@ -198,6 +198,12 @@ def test_the_atom_beside_a_large_population():
     assert rm.law(large * narrow + narrow * large).atoms() == {0: Rational(1, 3)}
 
 
+def test_a_free_sum_with_a_part_that_has_no_equation():
+    large = rm.Invariant("L", np.linspace(1, 3, 40))
+    law = pickle.loads(pickle.dumps(rm.law(large * X + X * large + W)))
+    assert law.expect(lambda t: t**3) == pytest.approx(float(law.moments(3)[2]), 1e-10)
+
+
 def test_a_cube_root_in_a_coefficient():
     root = sympy.cbrt(2)
     wanted = S**3 * z - S**2 * (root * z + 1) - S * z - 1
