@@ -157,10 +157,23 @@ def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb,
 
 
 def _integral(function: _BallFunction, start: arb, stop: arb, **options: Any) -> acb:
+    raised: list[BaseException] = []
+
+    def guarded(x: acb, analytic: bool) -> acb:
+        # Arb goes on after an exception, Ctrl-C included; an integrand of 0 ends its work.
+        try:
+            return acb(0) if raised else function(x, analytic)
+        except BaseException as error:
+            raised.append(error)
+            return acb(0)
+
     try:
-        return acb.integral(function, start, stop, **options)
-    except SystemError as error:  # how python-flint reports Ctrl-C in the integrand
-        raise error.__cause__ or error from None
+        value = acb.integral(guarded, start, stop, **options)
+    except SystemError as error:
+        raised.append(error)
+    if raised:  # a Ctrl-C during Arb's own work arrives as the cause of a SystemError
+        raise raised[0].__cause__ or raised[0] from None
+    return value
 
 
 def _by_arb(piece: Piece) -> arb:
