@@ -118,12 +118,15 @@ class DensityTable:
 
     def _halves(self, left: End, right: End) -> list[tuple[End, Point, float]]:
         if left.point.is_finite and right.point.is_finite:
-            for bits in (110, 1200):
-                with working_bits(bits):
-                    length = right.point.ball() - left.point.ball()
-                if length.rel_accuracy_bits() > 55:
-                    break
-            span = float(length) / 2
+            low, high = left.point.floats, right.point.floats
+            span = math.fsum([high[0] / 2, high[1] / 2, -low[0] / 2, -low[1] / 2])
+            if not span > 1e-3 * abs(low[0]):
+                for bits in (110, 1200):
+                    with working_bits(bits):
+                        length = right.point.ball() - left.point.ball()
+                    if length.rel_accuracy_bits() > 55:
+                        break
+                span = float(length) / 2
             if not 1e-300 < span < 1e300:
                 raise AccuracyError("The support is beyond the range of floats; use dps=.")
             return [(left, left.point, span), (right, right.point, -span)]

@@ -33,7 +33,10 @@ class Response(NamedTuple):
 
 
 def invert(matrices: ComplexArray) -> ComplexArray:
-    return solve_each(matrices, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return solve_each(matrices, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
 
 
 def adjoint(matrix: acb_mat) -> acb_mat:
@@ -56,7 +59,7 @@ class Rule(ABC):
         return np.empty((2, len(block), 0))  # type: ignore[return-value]
 
 
-class _Linear(Rule):
+class Linear(Rule):
     """variance · W H W* - mean · W."""
 
     def __init__(self, variance: Expr, mean: Expr = sympy.S.Zero) -> None:
@@ -76,7 +79,7 @@ class _Linear(Rule):
         return (value - core * to_arb(self._mean) if self._mean else value), True
 
 
-class _TwoAtoms(_Linear):
+class _TwoAtoms(Linear):
     """Then h(w) = variance/(c - w) - mean, where c is the zero of S."""
 
     def __init__(self, part: DiscretePart) -> None:
@@ -193,9 +196,13 @@ def identity(size: int) -> acb_mat:
     return acb_mat(size, size, 1)
 
 
+def gaussian_variance(letter: Letter) -> Expr:
+    return letter.cols if letter.kind == "gaussian" else Rational(1)
+
+
 def rule_for(letter: Letter, part: Part | None) -> Rule:
     if part is None:
-        return _Linear(letter.cols if letter.kind == "gaussian" else Rational(1))
+        return Linear(gaussian_variance(letter))
     if not isinstance(part, DiscretePart) or len(part.points) > 12:
         return _Spectral(part)
     return _TwoAtoms(part) if len(part.points) == 2 else _FewAtoms(part)

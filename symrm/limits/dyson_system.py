@@ -3,11 +3,12 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from flint import acb, acb_mat
-from sympy import Expr
+from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
@@ -17,8 +18,17 @@ from symrm.laws.numerical.newton import Step, descend, float_step, iterate, land
 from symrm.laws.numerical.parts import DiscretePart, centre_and_scale
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.dyson_gaussian import GaussianMaps
 from symrm.limits.dyson_layout import Layout, Term, submatrix
-from symrm.limits.dyson_letters import adjoint, identity, invert, rule_for
+from symrm.limits.dyson_letters import (
+    Linear,
+    Rule,
+    adjoint,
+    gaussian_variance,
+    identity,
+    invert,
+    rule_for,
+)
 from symrm.limits.pencil import Pencil
 
 UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equation")
@@ -35,6 +45,8 @@ class DysonSystem(System):
         self.unknowns = len(layout.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
         self.rules = [rule_for(term.letter, layout.parts.get(term.letter)) for term in layout.terms]
+        self._groups = _grouped(layout, self.rules)
+        self._maps = GaussianMaps.if_quicker(layout)
         self._constant = layout.floats.constant
         self._unit = float(layout.units[0] ** 2)
         self._direction = self._unit * (np.arange(pencil.size) < pencil.outputs)
@@ -73,8 +85,8 @@ class DysonSystem(System):
     def _walk(self, start: complex, u: ComplexArray, z: complex) -> Step:
         stepper, top, point = partial(float_step, self), np.array([start]), np.array([z])
         if self.unknowns >= MANY_UNKNOWNS:
-            guess = accelerate(self, glide(self, top, u, point), point)[0]
-            step, found = land(self, stepper, guess, point)
+            guess = accelerate(self, glide(self, top, u, point), point, 1e-12)[0]
+            step, found = land(self, stepper, guess, point, brisk=True)
             if found[0]:
                 return step
         step, offset = descend(self, stepper, u, top, point, 1e-12)
@@ -120,14 +132,17 @@ class DysonSystem(System):
 
     def residual(self, u: ComplexArray, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         layout, frames = self.layout, self.layout.floats.frames
+        outputs = np.arange(len(self._weights))
+        if self._maps is not None:
+            residual, whole = self._maps.residual(u, self._constant, z[:, None] * self._direction)
+            return residual, whole[:, outputs, outputs] @ self._weights
         inverses = map(invert, self._pencils(u, z))
         whole, residual = next(inverses), u.copy()
         framed = frames.conj().T @ whole @ frames
-        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+        for term, rule, core in self._groups:
             seen = framed if rule.stand_in is None else frames.conj().T @ next(inverses) @ frames
             value = rule.respond(core, seen[:, term.source, term.source]).value
             residual[:, layout.unknowns_in(term.target)] -= layout.coordinates(term.target, value)
-        outputs = np.arange(len(self._weights))
         return residual, whole[:, outputs, outputs] @ self._weights
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
@@ -142,7 +157,7 @@ class DysonSystem(System):
         residual, drift, noise = u.copy(), np.zeros_like(u), ROUNDING * np.abs(u)
         jacobian = np.zeros((len(z), self.unknowns, self.unknowns), complex)
         in_gap = (z.imag == 0) & ~u.imag.any(axis=1) & (not self._constant.diagonal().imag.any())
-        for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
+        for term, rule, core in self._groups:
             seen = whole if rule.stand_in is None else next(resolvents)
             source, target, part = term.source, term.target, layout.unknowns_in(term.target)
             response = rule.respond(core, seen.framed[:, source, source])
@@ -258,6 +273,18 @@ class DysonSystem(System):
             rows = np.flatnonzero(self._sizes == size)
             total += size * (np.linalg.eigvalsh(matrices[:, rows[:, None], rows]) < 0).sum(axis=1)
         return total
+
+
+def _grouped(layout: Layout, rules: list[Rule]) -> list[tuple[Term, Rule, ComplexArray]]:
+    """Return the letters' terms; a small pencil's Gaussian letters act as one, in fewer calls."""
+    groups = list(zip(layout.terms, rules, layout.floats.cores, strict=True))
+    blocks = {term.target.start for term in layout.terms}
+    if layout.parts or len(blocks) < len(groups) or layout.width > 24 or len(groups) < 2:
+        return groups
+    joint, whole = np.zeros((layout.width, layout.width), complex), slice(0, layout.width)
+    for term, _, core in groups:
+        joint[term.target, term.source] = core * math.sqrt(gaussian_variance(term.letter))
+    return [(replace(groups[0][0], target=whole, source=whole), Linear(Rational(1)), joint)]
 
 
 def _numbers(argument: object) -> Iterator[Expr]:

@@ -121,6 +121,16 @@ class ExpressionLaw(Law):
         guess = guess_equation(DysonSeries(self.pencil), effort)
         return None if guess is None else as_curve(guess)
 
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        # So many unknowns leave no hope of a small equation, so none is sought.
+        letters = self.pencil.coefficients
+        if self.pencil.size > 6 and not self.free_symbols and all(x.law is None for x in letters):
+            with suppress(SymrmError):
+                if is_self_adjoint(self.matrix) and self._dyson.system.unknowns > 16:
+                    return self._dyson
+        return super()._spectrum
+
     def _numerical(self) -> Spectrum:
         return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum
 

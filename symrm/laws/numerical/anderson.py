@@ -9,24 +9,26 @@ from symrm.progress import progress
 #: From this many unknowns on, Newton's method only confirms what is found here.
 MANY_UNKNOWNS = 90
 
-_STEPS = 120
-_MEMORY = 24  # what was learnt far from the solution misleads near it
-_BATCH = 24
+_STEPS = 80
+_NOISE = 2e-14  # below this share of u, an F that stops falling is taken to be rounding
+_MEMORY = 40  # what was learnt far from the solution misleads near it
+_BATCH = 2**13  # points times unknowns
 
 
 def accelerate(
-    system: System, u: ComplexArray, z: ComplexArray, goal: float = 2e-16
+    system: System, u: ComplexArray, z: ComplexArray, goal: float
 ) -> tuple[ComplexArray, ComplexArray, BoolArray]:
     """Return better unknowns, S there, and where F fell to `goal` times u or to its rounding."""
-    starts = progress(range(0, len(z), _BATCH), "Solving")
-    parts = [_accelerate(system, u[at : at + _BATCH], z[at : at + _BATCH], goal) for at in starts]
+    size = max(8, _BATCH // system.unknowns)
+    starts = progress(range(0, len(z), size), "Solving")
+    parts = [_accelerate(system, u[at : at + size], z[at : at + size], goal) for at in starts]
     return tuple(map(np.concatenate, zip(*parts, strict=True)))  # type: ignore[return-value]
 
 
 def glide(system: System, top: ComplexArray, u: ComplexArray, z: ComplexArray) -> ComplexArray:
     """Carry solutions at `top` roughly to z, through a few points on the way."""
-    for share in 0.3, 0.1, 0.03, 0.01, 0.002:
-        u = accelerate(system, u, z + share * (top - z), 1e-4)[0]
+    for share in 0.3, 0.08, 0.02, 0.004:
+        u = accelerate(system, u, z + share * (top - z), 3e-4)[0]
     return u
 
 
@@ -36,13 +38,13 @@ def _accelerate(
     best, values, least = u.copy(), np.full(len(z), np.nan, complex), np.full(len(z), np.inf)
     active = np.arange(len(z))
     # Orthonormal changes of F, and the changes of u - F that go with them.
-    basis, images = np.zeros((2, len(z), _MEMORY, u.shape[1]), complex)
+    basis, images = np.empty((2, len(z), _MEMORY, u.shape[1]), complex)
     last, known = None, 0
     for _ in range(_STEPS):
         residual, value = system.residual(u, z[active])
         size = np.linalg.norm(residual, axis=1) / np.linalg.norm(u, axis=1)
         better = size < least[active]
-        going = (size > goal) & (better | (least[active] > 4e-15))
+        going = (size > goal) & (better | (least[active] > _NOISE))
         rows = active[better]
         best[rows], values[rows], least[rows] = u[better], value[better], size[better]
         image = u - residual
@@ -57,11 +59,13 @@ def _accelerate(
             break
         if not going.all():
             active, u, residual, image = (part[going] for part in (active, u, residual, image))
-            basis, images = basis[going], images[going]
+            basis[: len(u), :known] = basis[going, :known]
+            images[: len(u), :known] = images[going, :known]
+            basis, images = basis[: len(u)], images[: len(u)]
         last = residual, image
         if known == _MEMORY:
             last, known = None, 0
-    return best, values, least <= max(goal, 4e-15)
+    return best, values, least <= max(goal, _NOISE)
 
 
 def _project(

@@ -9,12 +9,13 @@ from flint import acb
 from sympy import Expr
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate
 from symrm.laws.numerical.newton import Step, float_step, solve
-from symrm.laws.numerical.precise import follow, solve_precisely
+from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
 from symrm.laws.numerical.scan import Scan
-from symrm.laws.numerical.system import System
+from symrm.laws.numerical.system import BoolArray, System
+from symrm.laws.numerical.warm_start import Solutions
 from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.progress import progress
 
@@ -31,6 +32,7 @@ class NewtonSpectrum(Spectrum):
     def __init__(self, system: System, atoms: Callable[[], Mapping[Expr, Expr]] = dict) -> None:
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law._spectrum.has_digits for part in system.parts)
+        self._solutions: dict[tuple[Point, bool], Solutions] = {}
 
     @cached_property
     def _scan(self) -> Scan:
@@ -73,37 +75,80 @@ class NewtonSpectrum(Spectrum):
         nearest, remainder = origin.floats
         x = nearest + (remainder + offsets)
         guess = self._scan.guess(x)
-        if self.system.unknowns < MANY_UNKNOWNS or len(x) < _STRIDE:
-            return self._density(origin, offsets, x, guess)
+        if len(x) < _STRIDE:
+            return self._density(origin, offsets, x, guess)[0]
+        known = self._known(origin, offsets)
         with np.errstate(all="ignore"):
-            u, values, settled = accelerate(self.system, guess, x + 0j)
-            settled &= self.system.is_positive(u.imag, 1e-12 * np.abs(u)) & (values.imag > 0)
-            # How much F's rounding matters varies slowly along a stretch, so it is measured at a
-            # few of the points, and the others go by the worse of their two neighbours.
-            order = np.argsort(x)
-            places = np.unique([*range(0, len(x), _STRIDE), len(x) - 1])
+            if self.system.unknowns < MANY_UNKNOWNS:
+                guess = self._better(guess, known, offsets, x)
+                density, rest = np.empty_like(x), np.ones(len(x), bool)
+            else:
+                guess, density, rest = self._accelerated(guess, known, offsets, x)
+        if rest.any():
+            density[rest], u = self._density(origin, offsets[rest], x[rest], guess[rest])
+            known.add(offsets[rest], u)
+        return density
+
+    def _known(self, origin: Point, offsets: FloatArray) -> Solutions:
+        side = origin, bool(offsets[0] > 0)
+        return self._solutions.setdefault(side, Solutions(self.system.unknowns))
+
+    def _better(
+        self, guess: ComplexArray, known: Solutions, offsets: FloatArray, x: FloatArray
+    ) -> ComplexArray:
+        """Return for each point the better of a guess and of one from the known solutions."""
+        if not known or self.system.unknowns == 1:
+            return guess
+        other = known.guess(offsets)
+        old, new = (np.abs(self.system.residual(u, x + 0j)[0]).max(axis=1) for u in (guess, other))
+        return np.where((new < old)[:, None], other, guess)
+
+    def _accelerated(
+        self, u: ComplexArray, known: Solutions, offsets: FloatArray, x: FloatArray
+    ) -> tuple[ComplexArray, FloatArray, BoolArray]:
+        """Solve with few Jacobians; return the unknowns, the density, and where it is in doubt."""
+        order, values = np.argsort(x), np.empty(len(x), complex)
+        settled = np.empty(len(x), bool)
+        for rows in (order[::2], order[1::2]) if self.system.unknowns > 100 else (order,):
+            guess = self._better(u[rows], known, offsets[rows], x[rows])
+            u[rows], values[rows], good = accelerate(self.system, guess, x[rows] + 0j, 5e-15)
+            good &= self.system.is_positive(u[rows].imag, 1e-12 * np.abs(u[rows]))
+            settled[rows] = good = good & (values[rows].imag > 0)
+            known.add(offsets[rows[good]], u[rows[good]])
+        # How much F's rounding matters varies slowly along a stretch, so it is measured at a few
+        # of the points, and the others go by the worse of their two neighbours.
+        for stride in 6 * _STRIDE, _STRIDE // 2:
+            places = np.unique([*range(0, len(order), stride), len(order) - 1])
             step = float_step(self.system, u[order[places]], x[order[places]] + 0j)
             error = step.error.imag + 4 * np.abs(step.value - values[order[places]])
             sharp = error <= ACCURACY / 10 * step.value.imag
-        after = places.searchsorted(np.arange(len(x))).clip(1)
-        settled[order] &= sharp[after] & sharp[after - 1]
-        density, rest = values.imag / math.pi, ~settled
-        if rest.any():
-            density[rest] = self._density(origin, offsets[rest], x[rest], u[rest])
-        return density
+            after = places.searchsorted(np.arange(len(order))).clip(1)
+            if not (order := order[~(sharp[after] & sharp[after - 1])]).size:
+                break
+        settled[order] = False
+        return u, values.imag / math.pi, ~settled
 
     def _density(
         self, origin: Point, offsets: FloatArray, x: FloatArray, guess: ComplexArray
-    ) -> FloatArray:
+    ) -> tuple[FloatArray, ComplexArray]:
         step, found = solve(self.system, x + 0j, guess)
         density = step.value.imag / math.pi
         good = found & self._is_sharp(step)
         if (real := good & (density == 0)).any():  # right only below the range of floats
             with np.errstate(all="ignore"):
                 good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
+        if self.system.unknowns > 3:
+            # Where floats lack only a few digits, one step with F in balls restores them.
+            close = found & ~good & (step.error.imag < 1e-8 * step.value.imag)
+            for index in np.flatnonzero(close & (np.abs(offsets) > 1e-4 * np.abs(x))):
+                with working_bits(128):
+                    point = sum(map(acb, origin.floats)) + float(offsets[index])
+                value = complex(sharpen(self.system, step.u[index], point.mid())[2])
+                if abs(value - step.value[index]) < 1e-8 * value.imag:
+                    density[index], good[index] = value.imag / math.pi, True
         near = [_row(step, found, index) for index in np.flatnonzero(~good)]
         density[~good] = self._precise_density(origin, offsets[~good], near)
-        return density
+        return density, step.u
 
     @staticmethod
     def _is_sharp(step: Step) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A close look at one point of the axis that may be singular."""
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -29,7 +30,10 @@ class Examination:
             if sampler.is_settled(Pair(left[-1], right[-1])):
                 break
         else:
-            self.mark = Mark(x, self._end(left, right[-1]), self._end(right, left[-1]))
+            ends = self._end(left, right[-1]), self._end(right, left[-1])
+            # A root that leads on one side is among the later terms on the other.
+            root = math.lcm(*(end.root for end in ends if end))
+            self.mark = Mark(x, *(end and replace(end, root=root) for end in ends))
             # Beside an atom, (x - t)² S'(t) settles at its mass.
             masses = [((x - s.x) ** 2 * s.derivative).real for s in (*left[-2:], right[-1])]
             self.is_atom = min(masses) > 0.9 * max(masses) > 0

@@ -17,7 +17,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.newton import correct, float_step
-from symrm.laws.numerical.precise import polish
+from symrm.laws.numerical.precise import polish, sharpen
 from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import ROUNDING, Equations, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray, Point
@@ -117,7 +117,7 @@ def find_folds(
             local = system.linearize(u[None], np.array([x + 0j]))
             blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
         arguments = equations, tuple(state.tolist()), value, reach
-        point = _point(arguments, may_be_zero=abs(x) < 1e-12 * abs(x - outer.x))
+        point = _point(arguments, depth=abs(x - outer.x))
         found[index] = Fold(sample, point, blur)
     return found
 
@@ -142,25 +142,52 @@ def _converge(
         s[active] += move
         guess = state[active] + tangent[active] * move[:, None]
         slack = 1e-3 * np.abs(move) ** 2 / reach[active]
-        step, good = correct(partial(float_step, equations), guess, s[active], slack, valleys=False)
+        step, good = correct(
+            partial(float_step, equations), guess, s[active], slack, valleys=False, brisk=True
+        )
         state[active], tangent[active] = step.u, step.slope
         move *= step.derivative / (rate[active] - step.derivative)
         rate[active] = step.derivative
         good &= np.abs(move) < 2 * reach[active]
         blur = step.error.real / depth[active]
         done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
-        going = good & ~done[active]
+        ended = active[last := done[active]]
+        s[ended] += move[last]
+        state[ended] += tangent[ended] * move[last, None]
+        going = good & ~last
         active, move = active[going], move[going]
         if not active.size:
             break
     return np.where(done[:, None], state, np.nan), s, reach
 
 
-def _point(arguments: tuple, *, may_be_zero: bool) -> Point:
+def _point(arguments: tuple, depth: float) -> Point:
+    """`depth` is the change of x that goes with the reach."""
+    may_be_zero = abs(arguments[1][-1].real) < 1e-12 * depth
     with working_bits(600):
         if may_be_zero and _refine(*arguments).contains(0):
             return Point(sympy.S.Zero)
-    return Point(ComputedReal(_refine, *arguments))
+    point = Point(ComputedReal(_refine, *arguments))
+    if (floats := _quick_floats(depth, *arguments)) is not None:
+        point.floats = floats
+    return point
+
+
+def _quick_floats(
+    depth: float, equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float
+) -> tuple[float, float] | None:
+    """Return the fold to well below an ulp, if one residual in balls gives that.
+
+    x is stationary in S there, so the rounding of S hardly matters.
+    """
+    u = np.array(state)
+    move, slope, _ = sharpen(equations, u, acb(value))
+    x, rest = state[-1].real, -float(move[-1].real)
+    # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
+    doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-7 * abs(rest)
+    if not (doubt < 1e-20 * min(abs(x), depth) and np.abs(move).max() < 1e-12 * np.abs(u).max()):
+        return None
+    return x + rest, math.fsum([x, rest, -(x + rest)])
 
 
 def _refine(equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float) -> arb:

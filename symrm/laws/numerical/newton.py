@@ -69,11 +69,14 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
     """Solve a stack of linear systems, with NaN for the singular ones."""
     if matrices.shape[-1] == 1:
         return sides / matrices
+    if matrices.shape[-1] > 40 and matrices.dtype == complex and not matrices.imag.any():
+        halves = np.ascontiguousarray(sides, complex).view(float)
+        return solve_each(matrices.real, halves).view(complex)
     try:
         return np.linalg.solve(matrices, sides)
     except np.linalg.LinAlgError:
         if len(matrices) == 1:
-            return np.full(sides.shape, np.nan, complex)
+            return np.full(sides.shape, np.nan, np.result_type(matrices, sides))
         pairs = zip(matrices[:, None], sides[:, None], strict=True)
         return np.concatenate([solve_each(*pair) for pair in pairs])
 
@@ -131,10 +134,12 @@ def correct(
     steps: int = 30,
     *,
     valleys: bool = True,
+    brisk: bool = False,
 ) -> tuple[Step, BoolArray]:
     """Iterate while the corrections shrink, and tell where they converged.
 
-    That is, down to the rounding errors, or to what moving z by `slack` would do.
+    That is, down to the rounding errors, or to what moving z by `slack` would do. With
+    `brisk`, a short step is not confirmed by another, which leaves the slopes with fewer digits.
     """
     valleys &= u.shape[1] > 1
     result = step = stepper(u, z)
@@ -160,6 +165,9 @@ def correct(
             done &= (
                 setback | (change < 1e-4) | (step.norm(step.u_error) < 1e-10 * step.norm(rough(u)))
             )
+        if brisk and u.shape[1] > 3:  # what a short step leaves is its square
+            length = step.norm(step.u)
+            done |= (step.norm(moved) < 3e-9 * length) & (step.norm(step.u_error) < 1e-10 * length)
         if slack is not None:
             done |= (step.norm(moved) <= slack[active] * speed) & (change < 0.1)
         if (noisy := done & setback & (excess > 4)).any():  # more so than the system says
@@ -221,10 +229,16 @@ def _settle_on_axis(stepper: Stepper, step: Step, z: Numbers, converged: BoolArr
 
 
 def land(
-    system: System, stepper: Stepper, u: Numbers, z: Numbers, slack: FloatArray | None = None
+    system: System,
+    stepper: Stepper,
+    u: Numbers,
+    z: Numbers,
+    slack: FloatArray | None = None,
+    *,
+    brisk: bool = False,
 ) -> tuple[Step, BoolArray]:
     """Correct a guess, and tell where that gave the true solution."""
-    step, converged = correct(stepper, u, z, slack)
+    step, converged = correct(stepper, u, z, slack, brisk=brisk)
     _settle_on_axis(stepper, step, z, converged)
     converged &= _on_true_branch(system, step) & system.is_allowed(rough(step.value), rough(z))
     return step, converged
@@ -289,14 +303,16 @@ def solve(
     system: System, z: ComplexArray, guess: ComplexArray | None = None
 ) -> tuple[Step, BoolArray]:
     """Solve in floats, from the guess where that works, and tell where a solution was found."""
-    stepper = partial(float_step, system)
+    stepper, brisk = partial(float_step, system), guess is not None
     with np.errstate(all="ignore"):
         if system.unknowns >= MANY_UNKNOWNS:
             guess = glide(system, *system.start(z), z) if guess is None else guess
-            guess = accelerate(system, guess, z)[0]
+            guess = accelerate(system, guess, z, 1e-12 if brisk else 5e-15)[0]
+            flat = (z.imag == 0) & (np.abs(guess.imag).max(1) < 1e-8 * np.abs(guess).max(1))
+            guess.imag[flat] = 0
         if guess is None:
             return _solve_by_descent(system, z)
-        step, found = land(system, stepper, guess, z)
+        step, found = land(system, stepper, guess, z, brisk=brisk)
     if not found.all():
         missing = ~found
         step[missing], found[missing] = _solve_by_descent(system, z[missing])

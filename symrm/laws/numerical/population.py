@@ -159,7 +159,11 @@ class PopulationSpectrum(NewtonSpectrum):
         with np.errstate(all="ignore"):
             height = np.fmin(np.sqrt(np.abs(y) * (1 - share) / local.curvature), local.scale)
             guess = (other.omega - edge.omega) * share + 1j * height
+            known = self._known(origin, offsets)
+            closer = known.guess(offsets)[:, 0] - edge.omega
+            guess = np.where(closer.imag > 0, closer, guess)
         step, found = solve(local, y + 0j, guess[:, None])
+        known.add(offsets[found], step.u[found] + edge.omega)
         factor = 1 / self.system.rate.value if self.system.covariance else 1
         density = step.value.imag * factor / math.pi
         unsure = ~(found & self._is_sharp(step) & (density > 0))

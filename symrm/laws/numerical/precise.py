@@ -117,6 +117,21 @@ def polish(
     return Solution(u, acb(0)) if abs(value) < arb((1, -bits - 1100)) else None
 
 
+def sharpen(
+    equations: Equations, u: ComplexArray, z: acb
+) -> tuple[ComplexArray, ComplexArray, acb]:
+    """Take a Newton step from floats with F in balls.
+
+    Return the correction, -du/dz and the corrected S.
+    """
+    local = equations.linearize(u[None], np.array([complex(z)]))
+    with working_bits(128):
+        residual, value = equations.precise(list(_balls(u)), z)
+        sides = np.stack([np.array([residual], complex), local.drift], axis=2)
+        move, slope = solve_each(local.jacobian, sides)[0].T
+        return move, slope, value - complex(local.gradient[0] @ move)
+
+
 def _iterate(
     equations: Equations,
     u: list[acb],
