@@ -30,6 +30,7 @@ class Response(NamedTuple):
     sandwiches: list[tuple[ComplexArray, ComplexArray]]
     noise: FloatArray
     in_gap: BoolArray | bool = True  # whether a Hermitian H gives a Hermitian value
+    keeps_tilt: BoolArray | bool = True  # whether a tiny imaginary part has digits of its own
 
 
 def invert(matrices: ComplexArray) -> ComplexArray:
@@ -101,19 +102,25 @@ class _Spectral(Rule):
         self.stand_in = Rational(self._number)
 
     def _eigenvalues(self, core: ComplexArray, block: ComplexArray) -> tuple[ComplexArray, ...]:
-        """Return the points c - 1/k, the k and the eigenvectors."""
+        """Return the points c - 1/k, the k, the eigenvectors, and where they keep the tilt."""
         product = block @ core
         finite = np.isfinite(product).all(axis=(1, 2))
         real = ~product.imag.any(axis=(1, 2))
         values, vectors = np.full(block.shape[:2], np.nan, complex), np.full_like(block, np.nan)
         for rows, matrices in (finite & real, product.real), (finite & ~real, product):
             values[rows], vectors[rows] = np.linalg.eig(matrices[rows])
+        keeps_tilt = real & ~values.imag.any(axis=1)
+        tilt = np.abs(product.imag).max(axis=(1, 2)) / np.abs(product).max(axis=(1, 2))
+        if (rows := np.flatnonzero(finite & ~real & (tilt < 1e-6))).size:
+            *tilted, good = _tilted_eigenvalues(product[rows])
+            values[rows[good]], vectors[rows[good]] = (field[good] for field in tilted)
+            keeps_tilt[rows] = good
         least = ROUNDING * np.abs(values).max(axis=1, keepdims=True) + 1e-100 / self._part.scale
         values = np.where(np.abs(values) < least, least, values)
-        return self._number - 1 / values, values, vectors
+        return self._number - 1 / values, values, vectors, keeps_tilt
 
     def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
-        points, values, vectors = self._eigenvalues(core, block)
+        points, values, vectors, keeps_tilt = self._eigenvalues(core, block)
         inverse = invert(vectors)
         shift = self._part.shift(Dual.exact(points.ravel()))
         heights, noise = (
@@ -142,6 +149,7 @@ class _Spectral(Rule):
             sandwiches=sandwiches,
             noise=(np.abs(outer) * noise[:, None]) @ np.abs(inverse),
             in_gap=~leaks.any(axis=1),
+            keeps_tilt=keeps_tilt,
         )
 
     def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
@@ -169,8 +177,12 @@ class _Spectral(Rule):
 
     def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
         part = self._part
-        cuts = np.sort(self._eigenvalues(core, block)[0].real, axis=1)
+        points = self._eigenvalues(core, block)[0]
+        cuts = np.sort(points.real, axis=1)
         masses = np.diff(part.steps(cuts), prepend=0, append=1)
+        if any(part.tails()):  # far out in a thin one, only underflow makes the solution real
+            inside = np.isnan(part.level(points.real)) & (np.abs(points) < 1e12 * part.size)
+            masses = np.where((inside & (points.imag == 0)).any(axis=1)[:, None], np.nan, masses)
         ends = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
         # The point of each piece is kept near the law, where the pencil is well scaled.
         margin = np.minimum(np.diff(ends) / 2, part.scale)
@@ -190,6 +202,21 @@ class _FewAtoms(_Spectral):
                 term = shifted.solve(one, nonstop=True, algorithm="approx") * to_arb(weight)
                 mass, moment = mass + term, moment + term * to_arb(point)
             return -core * mass.mid().solve(moment.mid(), nonstop=True, algorithm="approx"), True
+
+
+def _tilted_eigenvalues(matrices: ComplexArray) -> tuple[ComplexArray, ComplexArray, BoolArray]:
+    """Diagonalise nearly real matrices by perturbation, so tiny imaginary parts keep their digits.
+
+    Also tell where that is exact in floats; it needs distinct real eigenvalues.
+    """
+    values, vectors = np.linalg.eig(matrices.real)
+    good, one = ~values.imag.any(axis=1), np.eye(values.shape[1])
+    for _ in range(2):
+        inner = invert(vectors + 0j) @ matrices @ vectors
+        values = np.diagonal(inner, axis1=1, axis2=2)
+        turns = inner * (1 - one) / (values[:, None] - values[:, :, None] + one)
+        vectors = vectors + vectors @ turns
+    return values, vectors, good & (np.abs(turns).max(axis=(1, 2)) < 1e-9)
 
 
 def identity(size: int) -> acb_mat:

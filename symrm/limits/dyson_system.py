@@ -8,16 +8,17 @@ from functools import partial
 
 import numpy as np
 from flint import acb, acb_mat
-from sympy import Expr, Rational
+from sympy import Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate, glide
 from symrm.laws.numerical.newton import Step, descend, float_step, iterate, land
-from symrm.laws.numerical.parts import DiscretePart, centre_and_scale
+from symrm.laws.numerical.parts import centre_and_scale
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.dyson_degeneracy import may_hide_detail
 from symrm.limits.dyson_gaussian import GaussianMaps
 from symrm.limits.dyson_layout import Layout, Term, submatrix
 from symrm.limits.dyson_letters import (
@@ -45,6 +46,7 @@ class DysonSystem(System):
         self.unknowns = len(layout.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
         self.rules = [rule_for(term.letter, layout.parts.get(term.letter)) for term in layout.terms]
+        self._has_tails = any(any(part.tails()) for part in self.parts)
         self._groups = _grouped(layout, self.rules)
         self._maps = GaussianMaps.if_quicker(layout)
         self._constant = layout.floats.constant
@@ -56,20 +58,7 @@ class DysonSystem(System):
             self._anchor = self._first_solution(1j / self._unit)
             self.centre, self.scale = centre_and_scale(self._move_anchor, self._anchor[0])
         self._rungs = {0: self._anchor}
-        self.examine_closely = self.unknowns <= 8 and not self._is_plain()
-
-    def _is_plain(self) -> bool:
-        """Tell whether the numbers are too short and too alike to nearly cancel one another."""
-        if any(isinstance(part, DiscretePart) and len(part.points) > 100 for part in self.parts):
-            return False
-        numbers = [*self.layout.pencil.scalars, *_numbers(tuple(part.law for part in self.parts))]
-        digits = [abs(side) for x in numbers for side in abs(x).as_numer_denom()]
-        sizes = np.abs(
-            np.concatenate([m.ravel() for m in (self._constant, *self.layout.floats.cores)])
-        )
-        sizes = sizes[sizes != 0]
-        short = all(x.is_Integer and len(str(x).strip("0")) <= 5 for x in digits)
-        return short and sizes.max() < 1000 * sizes.min()
+        self.examine_closely = may_hide_detail(layout)
 
     def _first_solution(self, z: complex) -> tuple[complex, Step]:
         """Solve with a large imaginary number on the whole diagonal, and let that go to 0."""
@@ -157,6 +146,7 @@ class DysonSystem(System):
         residual, drift, noise = u.copy(), np.zeros_like(u), ROUNDING * np.abs(u)
         jacobian = np.zeros((len(z), self.unknowns, self.unknowns), complex)
         in_gap = (z.imag == 0) & ~u.imag.any(axis=1) & (not self._constant.diagonal().imag.any())
+        keeps_tilt = np.full(len(z), layout.is_real and self._has_tails)
         for term, rule, core in self._groups:
             seen = whole if rule.stand_in is None else next(resolvents)
             source, target, part = term.source, term.target, layout.unknowns_in(term.target)
@@ -181,6 +171,7 @@ class DysonSystem(System):
                 :, layout.row[part] - target.start, layout.col[part] - target.start
             ]
             in_gap &= response.in_gap
+            keeps_tilt &= response.keeps_tilt
         jacobian.reshape(len(z), -1)[:, :: self.unknowns + 1] += 1
         outputs = np.arange(len(self._weights))
         gradient = self._weights @ layout.images(whole.right, whole.left, outputs, outputs)
@@ -190,15 +181,21 @@ class DysonSystem(System):
         if in_gap.any():
             for array in residual, jacobian, drift, value, gradient, value_drift:
                 array.imag[in_gap] = 0
+        units = np.full(len(z), 1 + 1j)
+        if keeps_tilt.any():
+            # In a thin tail all imaginary parts are tiny, and their errors are in proportion.
+            tilt = (np.abs(u.imag) + np.abs(residual.imag)).max(axis=1) / np.abs(u).max(axis=1)
+            share = np.fmin(tilt * (10 + np.abs(np.log(tilt + 1e-320))), 1)
+            units.imag = np.where(keeps_tilt & (z.imag == 0), share, 1)
         return Linearization(
             residual,
             jacobian,
             drift,
-            noise * (1 + 1j),
+            noise * units[:, None],
             value,
             gradient,
             value_drift,
-            value_noise * (1 + 1j),
+            value_noise * units,
         )
 
     def _ball_resolvent(self, energy: acb_mat, z: acb) -> acb_mat:
@@ -285,14 +282,6 @@ def _grouped(layout: Layout, rules: list[Rule]) -> list[tuple[Term, Rule, Comple
     for term, _, core in groups:
         joint[term.target, term.source] = core * math.sqrt(gaussian_variance(term.letter))
     return [(replace(groups[0][0], target=whole, source=whole), Linear(Rational(1)), joint)]
-
-
-def _numbers(argument: object) -> Iterator[Expr]:
-    """Yield the parameters of laws, however they are nested."""
-    if isinstance(argument, Expr) and argument.is_number:
-        yield argument
-    for item in argument if isinstance(argument, tuple) else getattr(argument, "_arguments", ()):
-        yield from _numbers(item)
 
 
 def _replaced(energy: acb_mat, term: Term, block: acb_mat) -> acb_mat:

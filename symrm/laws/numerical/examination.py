@@ -10,6 +10,8 @@ from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolat
 from symrm.laws.numerical.singular import DEPTH, extrapolated_end, measured_end, sample_exactly
 from symrm.laws.spectrum import End, Point
 
+_MOST_UNKNOWNS = 100  # beyond this, Newton's method in balls takes many minutes
+
 
 class Examination:
     """Ladders of samples lead up to the point from the two sides of a pair.
@@ -66,6 +68,8 @@ class Examination:
                 return None if last.in_gap else end
         if not last.in_gap and last.growth * (last.x - x) > 6:  # it would fade before DEPTH
             return End(point, None)
+        if system.unknowns > _MOST_UNKNOWNS:
+            raise lost(x)
         offset = math.copysign(min(DEPTH * system.scale, 1e-9 * abs(last.x - x)), last.x - x)
         deep = sample_exactly(system, point.plus(offset))
         exponent = deep.growth * offset

@@ -39,6 +39,8 @@ def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
             elif far and last.in_gap:
                 if math.isnan(high - low):
                     tails[side] = None
+            elif far and last.is_faded:
+                tails[side] = End(Point((2 * side - 1) * sympy.oo), None)
             elif far and (tail := _measured_tail(system, ladders[side])) is not None:
                 tails[side] = tail
             if side not in tails:

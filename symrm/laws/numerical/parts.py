@@ -18,6 +18,22 @@ from symrm.laws.numerical.system import ROUNDING, Tails, parts
 from symrm.laws.spectrum import End, FloatArray
 
 
+_LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
+_FAINT = 1e-18
+
+
+def _conspicuous(masses: FloatArray) -> FloatArray:
+    """Return the mass to the left of each gap, with light pieces made heavier.
+
+    A long run of pieces below `_FAINT`, the tail of a Poisson or binomial law, stays as it is: the
+    bulks that it gives are narrower than floats resolve.
+    """
+    light, faint = masses < _LIGHT, masses < _FAINT
+    raised = np.where(light & ~(faint & (np.count_nonzero(faint) > 4)), _LIGHT, masses)
+    raised[raised.argmax()] -= (raised - masses).sum()
+    return np.concatenate([[0], np.cumsum(raised[:-1]), [1]])
+
+
 def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tuple[float, float]:
     """Find where a law lies by moving z until -1/S(z) - z, about -mean - variance/z, agrees."""
     for _ in range(100):
@@ -87,7 +103,7 @@ class Part:
         else:
             masses = np.cumsum([mass for _, _, mass in pieces[:-1]])
         inside = [0 if low == -high else (low + high) / 2 for low, high, _ in pieces]
-        return np.maximum.accumulate(inside), np.array([0, *masses, 1])
+        return np.maximum.accumulate(inside), _conspicuous(np.diff([0.0, *masses, 1.0]))
 
     def steps(self, w: FloatArray) -> FloatArray:
         """Return the distribution function in gaps, and some value in between elsewhere."""
@@ -146,7 +162,7 @@ class DiscretePart(Part):
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
-        return self.points, np.concatenate([[0], np.cumsum(self.weights[:-1]), [1]])
+        return self.points, _conspicuous(self.weights)
 
 
 def as_part(law: Law) -> Part:

@@ -23,7 +23,7 @@ from symrm.laws.numerical.estimates import transform_noise
 from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.scalar import ScalarSystem
 from symrm.laws.numerical.subordination import PoissonSystem
-from symrm.laws.numerical.sums import CauchySums
+from symrm.laws.numerical.sums import CauchySums, Proxies
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls
@@ -91,6 +91,7 @@ class PopulationSpectrum(NewtonSpectrum):
         nonzero = law.point_array != 0
         self._points, self._weights = law.point_array[nonzero], law.weight_array[nonzero]
         self._loads = float(rate) * self._weights * self._points**2
+        self._proxies = Proxies(self._points, self._loads)
 
     @cached_property
     def _is_square(self) -> bool:
@@ -152,7 +153,8 @@ class PopulationSpectrum(NewtonSpectrum):
         first = 2 * max(int(np.count_nonzero(from_edges[::2] + offsets[0] > 0)) - 1, 0)
         nearer = int(abs(from_edges[first + 1]) < abs(from_edges[first]))
         edge, other = self._edges[first + nearer], self._edges[first + 1 - nearer]
-        local = _FromEdge(self.system, self._points, self._loads, edge)
+        low, high = sorted([edge.omega, other.omega])  # Re ω rises through a bulk
+        local = _FromEdge(self.system, *self._proxies.seen_from(low, high), edge)
         y = from_edges[first + nearer] + offsets
         # As for Marchenko-Pastur, ω runs through half an ellipse.
         share = np.abs(y / (from_edges[first] - from_edges[first + 1])).clip(0, 1)
@@ -166,6 +168,7 @@ class PopulationSpectrum(NewtonSpectrum):
         known.add(offsets[found], step.u[found] + edge.omega)
         factor = 1 / self.system.rate.value if self.system.covariance else 1
         density = step.value.imag * factor / math.pi
+        found &= np.abs(edge.omega + step.u[:, 0].real - (low + high) / 2) < high - low
         unsure = ~(found & self._is_sharp(step) & (density > 0))
         density[unsure] = self._precise_density(origin, offsets[unsure], [None] * unsure.sum())
         return density

@@ -94,7 +94,7 @@ class Sampler:
         left, right = pair.left, pair.right
         if left.in_gap and right.in_gap:
             atoms = sum(mass for position, mass in self._atoms if left.x < position < right.x)
-            tolerance = 1e-10 if atoms else 1e-14 * (1 + abs(left.level))
+            tolerance = (1e-13 if atoms else 1e-14) * (1 + abs(left.level))
             return abs(right.level - left.level - atoms) < tolerance
         if left.in_gap or right.in_gap:
             return False

@@ -51,6 +51,8 @@ class Scan:
         self._samples = sorted(self._sampler.samples, key=lambda sample: sample.x)
         self._positions = np.array([sample.x for sample in self._samples])
         self.stretches = self._join_marks()
+        if not (self.stretches or self.found_atoms or sympy.Add(*atoms.values()) == 1):
+            raise lost(system.centre)
 
     def guess(self, x: FloatArray) -> ComplexArray:
         """Return approximate solutions at real points."""

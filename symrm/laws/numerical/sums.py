@@ -1,8 +1,10 @@
 """Sums of weight/(point - w)**k over many points, at a cost of about the root of their number."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from symrm.laws.spectrum import ComplexArray, FloatArray
 
@@ -76,3 +78,41 @@ def _direct(points: FloatArray, weights: FloatArray, w: np.ndarray, orders: int)
         power = power * inverse
         sums.append(power @ weights)
     return np.array(sums)
+
+
+class Proxies:
+    """Stands in for sorted weighted points, as seen from an interval, with far fewer of them.
+
+    A far block gives way to its Chebyshev nodes, weighted to integrate smooth functions as it does.
+    """
+
+    def __init__(self, points: FloatArray, weights: FloatArray) -> None:
+        self._points, self._weights = points, weights
+        self._blocks: dict[tuple[int, int], tuple[FloatArray, FloatArray]] = {}
+
+    def seen_from(self, low: float, high: float) -> tuple[FloatArray, FloatArray]:
+        if len(self._points) <= _DIRECT:
+            return self._points, self._weights
+        pieces = list(self._pieces(0, len(self._points), low, high))
+        return np.concatenate([p for p, _ in pieces]), np.concatenate([w for _, w in pieces])
+
+    def _pieces(
+        self, start: int, stop: int, low: float, high: float
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
+        first, last = self._points[start], self._points[stop - 1]
+        if stop - start <= 2 * _TERMS or low <= first <= last <= high:
+            yield self._points[start:stop], self._weights[start:stop]
+        elif max(low - last, first - high) > last - first > 1e-6 * abs(first):
+            if (start, stop) not in self._blocks:
+                self._blocks[start, stop] = self._condensed(slice(start, stop))
+            yield self._blocks[start, stop]
+        else:
+            yield from self._pieces(start, (start + stop) // 2, low, high)
+            yield from self._pieces((start + stop) // 2, stop, low, high)
+
+    def _condensed(self, block: slice) -> tuple[FloatArray, FloatArray]:
+        points = self._points[block]
+        centre, radius = (points[0] + points[-1]) / 2, (points[-1] - points[0]) / 2
+        nodes = centre + radius * chebpts1(_TERMS + 2)
+        basis, at_nodes = (chebvander((x - centre) / radius, _TERMS + 1) for x in (points, nodes))
+        return nodes, np.linalg.solve(at_nodes.T, self._weights[block] @ basis)
