@@ -114,6 +114,10 @@ class Spectrum(ABC):
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         """Return the density at origin + offsets, a sum that is not rounded, inside one stretch."""
 
+    def stretch_masses(self) -> FloatArray | None:
+        """Return the masses of the stretches, if they are known without their density."""
+        return None
+
     def estimate(self, z: ComplexArray) -> Estimate:
         """Return S, S' and the error of S beyond plain rounding, from floats alone.
 

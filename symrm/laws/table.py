@@ -18,6 +18,9 @@ from symrm.laws.spectrum import End, FloatArray, Point, Spectrum, Stretch
 
 _CHUNK = 16384  # work arrays of this length stay in the cache
 
+# The index of a chart's group, its charts, and the factor that gives them the group's mass.
+_Place = tuple[int, list[Chart], float]
+
 
 class WrongMassError(AccuracyError):
     """The density and the atoms do not add up to 1."""
@@ -171,7 +174,9 @@ class DensityTable:
     @cached_property
     def normaliser(self) -> float:
         """The factor, 1 within the accuracy, that makes the total mass 1."""
-        found, wanted = math.fsum(chart.total for chart in self.charts), self._atoms[2]
+        return self._checked(math.fsum(chart.total for chart in self.charts), self._atoms[2])
+
+    def _checked(self, found: float, wanted: float) -> float:
         if not abs(found - wanted) <= self._spectrum.accuracy * wanted:
             raise WrongMassError(
                 f"The density has mass {found!r} where the atoms leave {wanted!r}."
@@ -180,11 +185,16 @@ class DensityTable:
 
     @cached_property
     def _from_left(self) -> "_Sweep":
-        return _Sweep(self, self._atoms, leftward=False)
+        return self._sweep(leftward=False)
 
     @cached_property
     def _from_right(self) -> "_Sweep":
-        return _Sweep(self, self._atoms, leftward=True)
+        return self._sweep(leftward=True)
+
+    def _sweep(self, *, leftward: bool) -> "_Sweep":
+        masses = np.array([chart.total * self.normaliser for chart in self.charts])
+        places = {chart: (i, [chart], self.normaliser) for i, chart in enumerate(self.charts)}
+        return _Sweep(masses, self._atoms, places.__getitem__, leftward=leftward)
 
     @cached_property
     def _charts_before(self) -> list[int]:
@@ -193,11 +203,29 @@ class DensityTable:
 
     def mass_beside(self, x: Any, *, above: bool) -> Any:
         """Return the mass up to and including x, or above x."""
-        sweep = self._from_right if above else self._from_left
-        continuous = self._by_chart(
-            x, lambda count: sweep.between[self._charts_before[count]], sweep.inside
-        )
+        if self._counted is None:
+            sweep = self._from_right if above else self._from_left
+            continuous = self._by_chart(
+                x, lambda count: sweep.between[self._charts_before[count]], sweep.inside
+            )
+        else:
+            sweep = self._counted[above]
+            continuous = self._by_chart(x, sweep.between.__getitem__, sweep.inside)
         return np.minimum(continuous + sweep.atoms[self._atoms[0].searchsorted(x, "right")], 1.0)
+
+    @cached_property
+    def _counted(self) -> "list[_Sweep] | None":
+        """Sweeps over whole stretches, if there are many and their masses are known."""
+        masses = self._spectrum.stretch_masses() if len(self._stretches) > 4 else None
+        if masses is None:
+            return None
+        self._checked(math.fsum(masses), self._atoms[2])
+        place = partial(self._in_stretch, masses)
+        return [_Sweep(masses, self._atoms, place, leftward=side) for side in (False, True)]
+
+    def _in_stretch(self, masses: FloatArray, chart: Chart) -> "_Place":
+        index, charts = next((i, c) for i, (_, c) in self._built.copy().items() if chart in c)
+        return index, charts, self._checked(sum(c.total for c in charts), masses[index])
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray, list[Chart | int], FloatArray]:
@@ -295,21 +323,35 @@ def _running_sums(masses: Sequence[float] | FloatArray) -> FloatArray:
 class _Sweep:
     """Masses summed from one end of the line, so that those near that end keep their digits."""
 
-    def __init__(self, table: DensityTable, atoms: tuple[Any, ...], *, leftward: bool) -> None:
+    def __init__(
+        self,
+        masses: FloatArray,
+        atoms: tuple[Any, ...],
+        place: Callable[[Chart], _Place],
+        *,
+        leftward: bool,
+    ) -> None:
+        """Each of the masses is that of a group of charts."""
         order = -1 if leftward else 1
-        self._leftward, self._normaliser = leftward, table.normaliser
-        totals = [chart.total * table.normaliser for chart in table.charts]
-        self.between = _running_sums(totals[::order])[::order]
+        self._leftward, self._place = leftward, place
+        self._at_end: dict[Chart, tuple[float, float]] = {}
+        self.between = _running_sums(masses[::order])[::order]
         self.atoms = _running_sums(atoms[1][::order])[::order]
         # The sums are 1 within the accuracy; make them 1.
         last = 0 if leftward else -1
         self.atoms[last] = 1 - atoms[2] if atoms[2] < 0.5 else self.atoms[last]
         self.between[last] = atoms[2] if atoms[2] < 0.5 else 1 - self.atoms[last]
-        self._at_end = {
-            chart: float(self.between[index + (not chart.from_left)])
-            for index, chart in enumerate(table.charts)
-        }
 
     def inside(self, chart: Chart, d: Any) -> Any:
-        sign = 1 if chart.from_left != self._leftward else -1
-        return self._at_end[chart] + sign * self._normaliser * chart.mass(d)
+        if chart not in self._at_end:
+            index, group, factor = self._place(chart)
+            cut = group.index(chart) + (not chart.from_left)
+            passed = group[cut:] if self._leftward else group[:cut]
+            if len(passed) == len(group):
+                level = self.between[index + (not self._leftward)]
+            else:
+                level = self.between[index + self._leftward] + factor * sum(c.total for c in passed)
+            sign = 1 if chart.from_left != self._leftward else -1
+            self._at_end[chart] = float(level), sign * factor
+        level, factor = self._at_end[chart]
+        return level + factor * chart.mass(d)

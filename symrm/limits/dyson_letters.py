@@ -111,7 +111,7 @@ class _Spectral(Rule):
             values[rows], vectors[rows] = np.linalg.eig(matrices[rows])
         keeps_tilt = real & ~values.imag.any(axis=1)
         tilt = np.abs(product.imag).max(axis=(1, 2)) / np.abs(product).max(axis=(1, 2))
-        if (rows := np.flatnonzero(finite & ~real & (tilt < 1e-6))).size:
+        if (rows := np.flatnonzero(finite & ~real & (tilt < 1e-3))).size:
             *tilted, good = _tilted_eigenvalues(product[rows])
             values[rows[good]], vectors[rows[good]] = (field[good] for field in tilted)
             keeps_tilt[rows] = good
@@ -128,6 +128,9 @@ class _Spectral(Rule):
             np.abs(shift.noise).reshape(points.shape),
         )
         slopes = shift.partials.reshape(points.shape) / values**2
+        # Where W is negative on an eigenvector, its point reaches the axis from below.
+        below = (points.imag == 0) & ((vectors.conj() * (core @ vectors)).sum(axis=1).real < 0)
+        heights, slopes = (np.where(below, field.conj(), field) for field in (heights, slopes))
         apart = values[:, :, None] - values[:, None]
         quotients = np.where(
             np.abs(apart) > 1e-6 * np.abs(values[:, None]),
@@ -170,7 +173,14 @@ class _Spectral(Rule):
                 point = acb(self._number) - 1 / (acb(value.real) if on_axis else value).mid()
                 lost = float((abs(point) / self._part.scale + 1).log()) * 3
                 with working_bits(bits + 16 + int(lost)):
-                    heights[i, i] = height = self._part.shift(point.mid()).mid()
+                    height = self._part.shift(point.mid()).mid()
+                    if on_axis and height.imag != 0:  # in a thin tail, so the tilt is no noise
+                        tilt = abs((1 / value).imag)
+                        height = self._part.shift(acb(point.real, tilt).mid()).mid()
+                        vector = acb_mat([[vectors[k, i]] for k in range(size)])
+                        if (adjoint(vector) * core * vector)[0, 0].real < 0:
+                            height = height.conjugate()
+                heights[i, i] = height
                 in_gap &= not on_axis or height.imag == 0
             inverse = vectors.mid().solve(identity(size), nonstop=True, algorithm="approx")
             return core * vectors.mid() * heights * inverse, in_gap
@@ -211,7 +221,7 @@ def _tilted_eigenvalues(matrices: ComplexArray) -> tuple[ComplexArray, ComplexAr
     """
     values, vectors = np.linalg.eig(matrices.real)
     good, one = ~values.imag.any(axis=1), np.eye(values.shape[1])
-    for _ in range(2):
+    for _ in range(4):
         inner = invert(vectors + 0j) @ matrices @ vectors
         values = np.diagonal(inner, axis1=1, axis2=2)
         turns = inner * (1 - one) / (values[:, None] - values[:, :, None] + one)

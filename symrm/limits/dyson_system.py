@@ -185,7 +185,7 @@ class DysonSystem(System):
         if keeps_tilt.any():
             # In a thin tail all imaginary parts are tiny, and their errors are in proportion.
             tilt = (np.abs(u.imag) + np.abs(residual.imag)).max(axis=1) / np.abs(u).max(axis=1)
-            share = np.fmin(tilt * (10 + np.abs(np.log(tilt + 1e-320))), 1)
+            share = np.fmin(tilt * (4 + np.abs(np.log(tilt + 1e-320)) / 16), 1)
             units.imag = np.where(keeps_tilt & (z.imag == 0), share, 1)
         return Linearization(
             residual,

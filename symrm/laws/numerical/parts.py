@@ -19,14 +19,14 @@ from symrm.laws.spectrum import End, FloatArray
 
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
-_FAINT = 1e-18
+_FAINT = 1e-14
 
 
 def _conspicuous(masses: FloatArray) -> FloatArray:
     """Return the mass to the left of each gap, with light pieces made heavier.
 
     A long run of pieces below `_FAINT`, the tail of a Poisson or binomial law, stays as it is: the
-    bulks that it gives are narrower than floats resolve.
+    bulks that it gives soon get narrower than floats resolve.
     """
     light, faint = masses < _LIGHT, masses < _FAINT
     raised = np.where(light & ~(faint & (np.count_nonzero(faint) > 4)), _LIGHT, masses)

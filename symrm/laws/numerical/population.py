@@ -144,6 +144,16 @@ class PopulationSpectrum(NewtonSpectrum):
         ends = [edge.end for edge in self._edges]
         return list(map(Stretch, ends[::2], ends[1::2]))
 
+    def stretch_masses(self) -> FloatArray:
+        """A bulk holds the points that its ω passes, and one that passes 0 holds the rest."""
+        omegas, rate = np.array([edge.omega for edge in self._edges]), float(self._rate)
+        cuts = self._points.searchsorted(omegas)
+        masses = np.array([rate * self._weights[a:b].sum() for a, b in cuts.reshape(-1, 2)])
+        for index in np.flatnonzero((omegas[::2] < 0) & (omegas[1::2] > 0)):
+            others = np.delete(self._weights, slice(cuts[2 * index], cuts[2 * index + 1]))
+            masses[index] = 1 - rate * others.sum()
+        return masses / rate if self.system.covariance else masses
+
     @cached_property
     def _positions(self) -> FloatArray:
         return np.array([edge.end.point.floats for edge in self._edges])

@@ -124,8 +124,8 @@ def sharpen(
 
     Return the correction, -du/dz and the corrected S.
     """
-    local = equations.linearize(u[None], np.array([complex(z)]))
-    with working_bits(128):
+    with np.errstate(all="ignore"), working_bits(128):
+        local = equations.linearize(u[None], np.array([complex(z)]))
         residual, value = equations.precise(list(_balls(u)), z)
         sides = np.stack([np.array([residual], complex), local.drift], axis=2)
         move, slope = solve_each(local.jacobian, sides)[0].T
