@@ -36,11 +36,13 @@ def population_by_fixed_point(size):
     return solve
 
 
-# By the size of the pencil: words drawn at random, each added to X together with its adjoint.
+# Words drawn at random, each added to X together with its adjoint.
 WORDS = {
-    3: "XY",
-    10: "ZYXYY XX",
-    30: "ZYXYY ZYZX XZZX ZZYYZ XXZX XZXYXZ ZYXXXX XZYXXZ ZZYYXX XYYY YXXXZX YZZY",
+    "3": "XY",
+    "10": "ZYXYY XX",
+    "10 (second draw)": "ZYYZ YZXZZ",
+    "30": "ZYXYY ZYZX XZZX ZZYYZ XXZX XZXYXZ ZYXXXX XZYXXZ ZZYYXX XYYY YXXXZX YZZY",
+    "30 (second draw)": "XZYYZ XYYZZX YZZX ZY YY XZXYX YYZYYX ZZX XZY YZX XZXZ ZXXZXX ZXZZZ ZZXXZ YZZZZZ YXY YYZY YZZZX ZZXXZZ",
 }
 
 
@@ -60,8 +62,13 @@ def pencil_density(size):
 
 
 def pencil_by_fixed_point(size):
+    """G ← (G + (constant - z - Σ a G a)⁻¹)/2 from G = i, for all points at once.
+
+    A point leaves the batch once no entry of its G moves by more than SETTLED in a step.
+    """
     matrix, grid = pencil_case(size)
     pencil = rm.linearize(matrix)
+    size = pencil.size
     constant = np.array(pencil.constant, complex)
     letters = [np.array(a, complex) for a in pencil.coefficients.values()]
 
@@ -103,6 +110,6 @@ JOBS = [
             "damped matrix fixed point",
             20,
         )
-        for size in (3, 10, 30)
+        for size in WORDS
     ),
 ]

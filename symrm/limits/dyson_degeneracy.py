@@ -24,7 +24,7 @@ def may_hide_detail(layout: Layout) -> bool:
             numbers += _numbers(part.law)
     matrices = layout.floats.constant, *layout.floats.cores
     entries = np.abs(np.concatenate([matrix.ravel() for matrix in matrices]))
-    closeness = min(entries[entries != 0].min() / entries.max(), _closeness(numbers))
+    closeness = min(3 * entries[entries != 0].min() / entries.max(), _closeness(numbers))
     if len(layout.row) <= 8:
         sides = [abs(side) for x in numbers for side in abs(x).as_numer_denom()]
         if not all(side.is_Integer and len(str(side).strip("0")) <= 5 for side in sides):
@@ -33,11 +33,11 @@ def may_hide_detail(layout: Layout) -> bool:
 
 
 def _closeness(numbers: list[Expr]) -> float:
-    """Return the least relative distance, other than 0, between two of x, 2x, |1 - x| and 1."""
+    """Return the least relative distance, other than 0, between two of x, 2x, 1 - x and 1."""
     exact = {abs(x) for x in numbers if x.is_Rational} | {
         abs(x).evalf(40) for x in numbers if not x.is_Rational
     }
-    exact |= {abs(1 - x) for x in exact if x < 1} | {2 * x for x in exact} | {1}
+    exact |= {1 - x for x in exact if 0.01 < x < 0.99} | {2 * x for x in exact} | {1}
     values = sorted(filter(None, exact), key=float)
     gaps = (abs(float(1 - a / b)) for a, b in zip(values, values[1:], strict=False))
     return min((gap for gap in gaps if gap > 1e-35), default=1.0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from flint import acb
@@ -115,18 +115,31 @@ class NewtonSpectrum(Spectrum):
             good &= self.system.is_positive(u[rows].imag, 1e-12 * np.abs(u[rows]))
             settled[rows] = good = good & (values[rows].imag > 0)
             known.add(offsets[rows[good]], u[rows[good]])
-        # How much F's rounding matters varies slowly along a stretch, so it is measured at a few
-        # of the points, and the others go by the worse of their two neighbours.
-        for stride in 6 * _STRIDE, _STRIDE // 2:
-            places = np.unique([*range(0, len(order), stride), len(order) - 1])
-            step = float_step(self.system, u[order[places]], x[order[places]] + 0j)
-            error = step.error.imag + 4 * np.abs(step.value - values[order[places]])
-            sharp = error <= ACCURACY / 10 * step.value.imag
-            after = places.searchsorted(np.arange(len(order))).clip(1)
-            if not (order := order[~(sharp[after] & sharp[after - 1])]).size:
-                break
-        settled[order] = False
+        doubtful = self._doubtful(u[order], x[order], values[order])
+        settled[order[doubtful]] = False
         return u, values.imag / math.pi, ~settled
+
+    def _doubtful(self, u: ComplexArray, x: FloatArray, values: ComplexArray) -> BoolArray:
+        """Tell where F's rounding matters, at sorted points.
+
+        That varies slowly along a stretch, so a run of points goes by its two ends.
+        """
+
+        @cache
+        def is_sharp(at: int) -> bool:
+            step = float_step(self.system, u[[at]], x[[at]] + 0j)
+            error = step.error.imag + 4 * np.abs(step.value - values[at])
+            return bool(error[0] <= ACCURACY / 10 * step.value.imag[0])
+
+        doubtful, runs = np.zeros(len(x), bool), [(0, len(x) - 1)]
+        while runs:
+            first, last = runs.pop()
+            ends, length = is_sharp(first) + is_sharp(last), last - first
+            if length > 6 * _STRIDE or (ends < 2 and length > 1 + 4 * (ends == 0)):
+                runs += (first, first + length // 2), (first + length // 2, last)
+            elif ends < 2:
+                doubtful[first + is_sharp(first) : last + 1 - is_sharp(last)] = True
+        return doubtful
 
     def _density(
         self, origin: Point, offsets: FloatArray, x: FloatArray, guess: ComplexArray
