@@ -78,6 +78,12 @@ class RealRoot(PreciseReal):
         return _isolate(self.coefficients)[0][self.index]
 
 
+def roots_near(roots: list[Expr], ball: arb) -> list[Expr]:
+    """Drop the roots that are already known to lie outside a ball; none is refined for it."""
+    known = (root._known if isinstance(root, RealRoot) else to_arb(root) for root in roots)
+    return [root for root, at in zip(roots, known, strict=True) if at is None or at.overlaps(ball)]
+
+
 def ball_polynomial(coefficients: Coefficients) -> arb_poly:
     return arb_poly([arb(c) if isinstance(c, int) else to_arb(c) for c in coefficients])
 

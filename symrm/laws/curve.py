@@ -19,6 +19,7 @@ from symrm.exact.roots import (
     ball_polynomial,
     in_radicals,
     irreducible_roots,
+    roots_near,
     univariate,
 )
 from symrm.exact.scalars import Scalars
@@ -133,7 +134,8 @@ class Curve:
                 ball = to_arb(number) * arb(1, (1, 16 - bits))
                 factors = (f for f in self.singular_factors if ball_polynomial(f)(ball).contains(0))
                 roots = [root for factor in factors for root in self._real_roots(factor)]
-                matches = [root for root in roots if to_arb(root).overlaps(ball)]
+                if len(matches := roots_near(roots, ball)) > 1:
+                    matches = [root for root in matches if to_arb(root).overlaps(ball)]
             if len(matches) == 1:
                 return in_radicals(matches[0])
         raise AccuracyError(f"The edge {number} is no singular point of the equation.")

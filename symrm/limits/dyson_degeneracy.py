@@ -5,6 +5,7 @@ A gap between an edge and a hard edge is a power of the distance to such a coinc
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from sympy import Expr
@@ -39,7 +40,7 @@ def _closeness(numbers: list[Expr]) -> float:
     }
     exact |= {1 - x for x in exact if 0.01 < x < 0.99} | {2 * x for x in exact} | {1}
     values = sorted(filter(None, exact), key=float)
-    gaps = (abs(float(1 - a / b)) for a, b in zip(values, values[1:], strict=False))
+    gaps = (abs(float(1 - a / b)) for a, b in pairwise(values))
     return min((gap for gap in gaps if gap > 1e-35), default=1.0)
 
 

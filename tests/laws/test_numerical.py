@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import sympy
 from numpy.testing import assert_allclose
+from scipy.integrate import quad
 
 import symrm as rm
 from symrm import Arcsine, Discrete, MarchenkoPastur, SampleCovariance, Semicircle, free_add
@@ -131,3 +132,26 @@ def test_edges_survive_pickling():
     edge = free_add(Discrete(np.linspace(0, 1, 30)), Semicircle()).support()[0][1]
     with mpmath.workdps(40):
         assert sympy.N(pickle.loads(pickle.dumps(edge)), 40) == sympy.N(edge, 40)
+
+
+def test_a_bulk_lighter_than_rounding_is_found_or_refused():
+    def with_outlier(mass):
+        half = sympy.Rational(1, 2)
+        atoms = rm.Discrete([0, 1, 10], [half - mass, half, mass])
+        return numerical(rm.free_add(atoms, rm.Semicircle()))
+
+    assert with_outlier(sympy.Rational(1, 10**16)).sf(7) == pytest.approx(1e-16, rel=1e-10, abs=0)
+    with pytest.raises(rm.AccuracyError):
+        with_outlier(sympy.Rational(1, 10**40)).sf(7)
+
+
+@pytest.mark.parametrize("ratio", [0.01, 3])
+def test_cdf_tabulates_only_the_bulks_that_it_needs(ratio):
+    outliers = 10.0 * 3 ** np.arange(6)
+    law = rm.SampleCovariance(np.append(np.linspace(1, 2, 2000), outliers), ratio)
+    low, high = map(float, law.support()[-3])
+    x = (low + high) / 2
+    below, above = law.cdf(x), law.sf(x)
+    assert len(law._table._built) == 1 and below + above == pytest.approx(1, abs=1e-14)
+    assert above == pytest.approx(2 / 2006 + quad(law.pdf, x, high, epsabs=1e-14)[0], rel=1e-9)
+    assert law.ppf(below) == pytest.approx(x, rel=1e-9)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import sympy
+from flint import acb
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import symrm as rm
 from symrm.laws.numerical import engine, newton
@@ -70,3 +72,27 @@ def test_the_route_for_many_unknowns(monkeypatch):
     for module in engine, newton:
         monkeypatch.setattr(module, "MANY_UNKNOWNS", 1)
     assert_allclose(by_dyson(matrix).pdf(x), expected, rtol=1e-10)
+
+
+def test_a_thin_tail_inside_an_expression():
+    N = rm.Invariant("N", rm.from_scipy(stats.norm()))
+    law = rm.law(N * X + X * N + X)
+    assert law.expect(lambda t: t**4) == pytest.approx(float(law.moments(4)[3]), rel=1e-10)
+    in_balls = law._dyson.precise_transform(acb(20)).imag  # about 1e-78
+    assert law.pdf(20) == pytest.approx(float(in_balls) / np.pi, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize(("ratio", "suspect"), [(1, False), (0.7310585, False), (0.9999999, True)])
+def test_a_near_coincidence_is_not_taken_for_a_hard_edge(ratio, suspect):
+    U, V = rm.Wishart("U", ratio), rm.Wishart("V", 0.5)
+    system = rm.law(U * V * U + U * W * U + U * V * W * V * U)._dyson.system
+    assert system.unknowns > 8 and system.examine_closely == suspect
+
+
+def test_sparse_maps_agree_with_the_general_equation():
+    system = by_dyson(sympy.I * (X * Y - Y * X) + X * W * X)._dyson.system
+    u = np.random.default_rng(0).random((3, system.unknowns)) * (1 + 1j)
+    z = np.array([1j, 2 + 1j, -1 + 3j])
+    local = system.linearize(u, z)
+    assert system._maps is not None
+    assert_allclose(system.residual(u, z)[0], local.residual, rtol=1e-11)

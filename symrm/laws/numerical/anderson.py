@@ -10,7 +10,8 @@ from symrm.progress import progress
 MANY_UNKNOWNS = 90
 
 _STEPS = 80
-_NOISE = 2e-14  # below this share of u, an F that stops falling is taken to be rounding
+# An F that has not fallen for 0, 1, … steps is taken to be rounding below these shares of u.
+_NOISE = np.array([0, 4e-14, 1e-13, 2e-13, 4e-13])
 _MEMORY = 40  # what was learnt far from the solution misleads near it
 _BATCH = 2**13  # points times unknowns
 
@@ -36,7 +37,7 @@ def _accelerate(
     system: System, u: ComplexArray, z: ComplexArray, goal: float
 ) -> tuple[ComplexArray, ComplexArray, BoolArray]:
     best, values, least = u.copy(), np.full(len(z), np.nan, complex), np.full(len(z), np.inf)
-    active = np.arange(len(z))
+    active, idle = np.arange(len(z)), np.zeros(len(z), int)
     # Orthonormal changes of F, and the changes of u - F that go with them.
     basis, images = np.empty((2, len(z), _MEMORY, u.shape[1]), complex)
     last, known = None, 0
@@ -44,7 +45,8 @@ def _accelerate(
         residual, value = system.residual(u, z[active])
         size = np.linalg.norm(residual, axis=1) / np.linalg.norm(u, axis=1)
         better = size < least[active]
-        going = (size > goal) & (better | (least[active] > _NOISE))
+        idle[active] = np.where(better, 0, idle[active] + 1)
+        going = (size > goal) & (least[active] > _NOISE.take(idle[active], mode="clip"))
         rows = active[better]
         best[rows], values[rows], least[rows] = u[better], value[better], size[better]
         image = u - residual
@@ -65,7 +67,7 @@ def _accelerate(
         last = residual, image
         if known == _MEMORY:
             last, known = None, 0
-    return best, values, least <= max(goal, _NOISE)
+    return best, values, least <= max(goal, _NOISE[-1])
 
 
 def _project(

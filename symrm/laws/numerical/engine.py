@@ -11,9 +11,10 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate
-from symrm.laws.numerical.newton import Step, float_step, solve
+from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
 from symrm.laws.numerical.scan import Scan
+from symrm.laws.numerical.spot_checks import doubtful_points
 from symrm.laws.numerical.system import BoolArray, System
 from symrm.laws.numerical.warm_start import Solutions
 from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
@@ -83,7 +84,7 @@ class NewtonSpectrum(Spectrum):
                 guess = self._better(guess, known, offsets, x)
                 density, rest = np.empty_like(x), np.ones(len(x), bool)
             else:
-                guess, density, rest = self._accelerated(guess, known, offsets, x)
+                guess, density, rest = self._accelerated(guess, origin, offsets, x)
         if rest.any():
             density[rest], u = self._density(origin, offsets[rest], x[rest], guess[rest])
             known.add(offsets[rest], u)
@@ -104,42 +105,31 @@ class NewtonSpectrum(Spectrum):
         return np.where((new < old)[:, None], other, guess)
 
     def _accelerated(
-        self, u: ComplexArray, known: Solutions, offsets: FloatArray, x: FloatArray
+        self, u: ComplexArray, origin: Point, offsets: FloatArray, x: FloatArray
     ) -> tuple[ComplexArray, FloatArray, BoolArray]:
         """Solve with few Jacobians; return the unknowns, the density, and where it is in doubt."""
         order, values = np.argsort(x), np.empty(len(x), complex)
-        settled = np.empty(len(x), bool)
+        settled, known = np.empty(len(x), bool), self._known(origin, offsets)
         for rows in (order[::2], order[1::2]) if self.system.unknowns > 100 else (order,):
             guess = self._better(u[rows], known, offsets[rows], x[rows])
-            u[rows], values[rows], good = accelerate(self.system, guess, x[rows] + 0j, 5e-15)
+            u[rows], values[rows], good = accelerate(self.system, guess, x[rows] + 0j, 1e-14)
             good &= self.system.is_positive(u[rows].imag, 1e-12 * np.abs(u[rows]))
             settled[rows] = good = good & (values[rows].imag > 0)
             known.add(offsets[rows[good]], u[rows[good]])
-        doubtful = self._doubtful(u[order], x[order], values[order])
-        settled[order[doubtful]] = False
+
+        def is_sharp(place: int) -> bool:
+            at = order[place]
+            value = self._sharpened(origin, offsets[at], u[at]) if settled[at] else math.nan
+            return _agree(value, values[at])
+
+        settled[order[doubtful_points(len(x), is_sharp)]] = False
         return u, values.imag / math.pi, ~settled
 
-    def _doubtful(self, u: ComplexArray, x: FloatArray, values: ComplexArray) -> BoolArray:
-        """Tell where F's rounding matters, at sorted points.
-
-        That varies slowly along a stretch, so a run of points goes by its two ends.
-        """
-
-        @cache
-        def is_sharp(at: int) -> bool:
-            step = float_step(self.system, u[[at]], x[[at]] + 0j)
-            error = step.error.imag + 4 * np.abs(step.value - values[at])
-            return bool(error[0] <= ACCURACY / 10 * step.value.imag[0])
-
-        doubtful, runs = np.zeros(len(x), bool), [(0, len(x) - 1)]
-        while runs:
-            first, last = runs.pop()
-            ends, length = is_sharp(first) + is_sharp(last), last - first
-            if length > 6 * _STRIDE or (ends < 2 and length > 1 + 4 * (ends == 0)):
-                runs += (first, first + length // 2), (first + length // 2, last)
-            elif ends < 2:
-                doubtful[first + is_sharp(first) : last + 1 - is_sharp(last)] = True
-        return doubtful
+    def _sharpened(self, origin: Point, offset: float, u: ComplexArray) -> complex:
+        """Return S after one step with F in balls, which shows the true error of floats."""
+        with working_bits(128):
+            point = (sum(map(acb, origin.floats)) + float(offset)).mid()
+        return complex(sharpen(self.system, u, point)[2])
 
     def _density(
         self, origin: Point, offsets: FloatArray, x: FloatArray, guess: ComplexArray
@@ -151,14 +141,19 @@ class NewtonSpectrum(Spectrum):
             with np.errstate(all="ignore"):
                 good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
         if self.system.unknowns > 3:
-            # Where floats lack only a few digits, one step with F in balls restores them.
+            # With many unknowns the bound is far too wide, so the error is measured. Where floats
+            # do lack a few digits, the measurement restores them.
             close = found & ~good & (step.error.imag < 1e-8 * step.value.imag)
-            for index in np.flatnonzero(close & (np.abs(offsets) > 1e-4 * np.abs(x))):
-                with working_bits(128):
-                    point = sum(map(acb, origin.floats)) + float(offsets[index])
-                value = complex(sharpen(self.system, step.u[index], point.mid())[2])
-                if abs(value - step.value[index]) < 1e-8 * value.imag:
-                    density[index], good[index] = value.imag / math.pi, True
+            rows = np.flatnonzero(close & (np.abs(offsets) > 1e-4 * np.abs(x)))
+            rows = rows[np.argsort(x[rows])]
+            better = cache(lambda at: self._sharpened(origin, offsets[at], step.u[at]))
+            doubtful = doubtful_points(
+                len(rows), lambda place: _agree(better(rows[place]), step.value[rows[place]])
+            )
+            good[rows[~doubtful]] = True
+            for at in rows[doubtful]:
+                if _agree(better(at), step.value[at], 1e-8):
+                    density[at], good[at] = better(at).imag / math.pi, True
         near = [_row(step, found, index) for index in np.flatnonzero(~good)]
         density[~good] = self._precise_density(origin, offsets[~good], near)
         return density, step.u
@@ -183,6 +178,10 @@ class NewtonSpectrum(Spectrum):
                 )
             heights[index] = float(value.imag)
         return heights / math.pi
+
+
+def _agree(value: complex, other: complex, share: float = ACCURACY / 50) -> bool:
+    return bool(abs(value.imag - other.imag) < share * value.imag)
 
 
 def _row(step: Step, found: np.ndarray, index: int | np.integer) -> Step | None:

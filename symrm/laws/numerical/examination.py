@@ -10,7 +10,9 @@ from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolat
 from symrm.laws.numerical.singular import DEPTH, extrapolated_end, measured_end, sample_exactly
 from symrm.laws.spectrum import End, Point
 
-_MOST_UNKNOWNS = 100  # beyond this, Newton's method in balls takes many minutes
+# Newton's method in balls takes minutes beyond so many unknowns: for one point, and for a table.
+_MOST_UNKNOWNS = 100
+_MOST_IN_DETAIL = 8
 
 
 class Examination:
@@ -76,6 +78,8 @@ class Examination:
         while abs(last.x - x) > max(100 * abs(offset), 1e-12 * abs(x)):
             if last.in_gap == deep.in_gap and abs(last.growth * (last.x - x) - exponent) < 0.2:
                 break
+            if system.unknowns > _MOST_IN_DETAIL:
+                raise lost(x)
             ladder += self._sampler.take(np.array([x + (last.x - x) / 100]))
             last = ladder[-1]
         if last.in_gap != deep.in_gap:

@@ -185,7 +185,7 @@ def _quick_floats(
     x, rest = state[-1].real, -float(move[-1].real)
     # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
     doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-10 * abs(rest)
-    if not (doubt < 1e-20 * min(abs(x), depth) and np.abs(move).max() < 1e-12 * np.abs(u).max()):
+    if not (doubt < 1e-20 * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
         return None
     return x + rest, math.fsum([x, rest, -(x + rest)])
 

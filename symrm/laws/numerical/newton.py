@@ -167,7 +167,7 @@ def correct(
             )
         if brisk and u.shape[1] > 3:  # what a short step leaves is its square
             length = step.norm(step.u)
-            done |= (step.norm(moved) < 3e-9 * length) & (step.norm(step.u_error) < 1e-10 * length)
+            done |= (step.norm(moved) < 3e-9 * length) & (step.norm(step.u_error) < 1e-9 * length)
         if slack is not None:
             done |= (step.norm(moved) <= slack[active] * speed) & (change < 0.1)
         if (noisy := done & setback & (excess > 4)).any():  # more so than the system says

@@ -17,7 +17,6 @@ from symrm.laws.numerical.sums import CauchySums
 from symrm.laws.numerical.system import ROUNDING, Tails, parts
 from symrm.laws.spectrum import End, FloatArray
 
-
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
 _FAINT = 1e-14
 
