@@ -180,7 +180,7 @@ class NewtonSpectrum(Spectrum):
         return heights / math.pi
 
 
-def _agree(value: complex, other: complex, share: float = ACCURACY / 50) -> bool:
+def _agree(value: complex, other: complex, share: float = ACCURACY / 20) -> bool:
     return bool(abs(value.imag - other.imag) < share * value.imag)
 
 

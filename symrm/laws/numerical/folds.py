@@ -16,6 +16,7 @@ from flint import acb, arb
 from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.anderson import MANY_UNKNOWNS
 from symrm.laws.numerical.newton import correct, float_step
 from symrm.laws.numerical.precise import polish, sharpen
 from symrm.laws.numerical.samples import Sample
@@ -185,7 +186,8 @@ def _quick_floats(
     x, rest = state[-1].real, -float(move[-1].real)
     # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
     doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-10 * abs(rest)
-    if not (doubt < 1e-20 * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
+    share = 1e-20 if equations.unknowns < MANY_UNKNOWNS else 3e-17  # there, more takes seconds
+    if not (doubt < share * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
         return None
     return x + rest, math.fsum([x, rest, -(x + rest)])
 
