@@ -159,6 +159,8 @@ class _RootSpectrum(Spectrum):
             slopes[part] += slope
         values = np.where(left, values.conj(), values)
         slopes = np.where(left, -slopes.conj(), slopes)
+        if not z.all() and any(s.left.point.value == 0 == s.left.exponent for s in self._stretches):
+            values[z == 0] = complex(math.inf, math.inf)  # a jump of the density gives a logarithm
         for index in np.flatnonzero(distances > _FAR):
             with working_bits(120):
                 point = acb(z[index])

@@ -204,6 +204,10 @@ def test_a_free_sum_with_a_part_that_has_no_equation():
     assert law.expect(lambda t: t**3) == pytest.approx(float(law.moments(3)[2]), 1e-10)
 
 
+def test_the_transform_of_the_quarter_circle_is_infinite_at_zero():
+    assert np.isinf(rm.law(rm.Wishart("W", 1).sqrt()).stieltjes(0))
+
+
 def test_a_cube_root_in_a_coefficient():
     root = sympy.cbrt(2)
     wanted = S**3 * z - S**2 * (root * z + 1) - S * z - 1
