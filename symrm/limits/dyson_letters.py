@@ -101,7 +101,7 @@ class _Spectral(Rule):
         self._number = part.centre + 0.3711 * part.scale
         self.stand_in = Rational(self._number)
 
-    def _eigenvalues(self, core: ComplexArray, block: ComplexArray) -> tuple[ComplexArray, ...]:
+    def _eigenvalues(self, core: ComplexArray, block: ComplexArray) -> tuple[np.ndarray, ...]:
         """Return the points c - 1/k, the k, the eigenvectors, and where they keep the tilt."""
         product = block @ core
         finite = np.isfinite(product).all(axis=(1, 2))
@@ -109,7 +109,7 @@ class _Spectral(Rule):
         values, vectors = np.full(block.shape[:2], np.nan, complex), np.full_like(block, np.nan)
         for rows, matrices in (finite & real, product.real), (finite & ~real, product):
             values[rows], vectors[rows] = np.linalg.eig(matrices[rows])
-        keeps_tilt = real & ~values.imag.any(axis=1)
+        keeps_tilt = np.array(real & ~values.imag.any(axis=1))
         tilt = np.abs(product.imag).max(axis=(1, 2)) / np.abs(product).max(axis=(1, 2))
         if (rows := np.flatnonzero(finite & ~real & (tilt < 1e-3))).size:
             *tilted, good = _tilted_eigenvalues(product[rows])

@@ -128,7 +128,7 @@ class NewtonSpectrum(Spectrum):
     def _sharpened(self, origin: Point, offset: float, u: ComplexArray) -> complex:
         """Return S after one step with F in balls, which shows the true error of floats."""
         with working_bits(128):
-            point = (sum(map(acb, origin.floats)) + float(offset)).mid()
+            point = sum(map(acb, origin.floats), acb(offset)).mid()
         return complex(sharpen(self.system, u, point)[2])
 
     def _density(
@@ -146,7 +146,7 @@ class NewtonSpectrum(Spectrum):
             close = found & ~good & (step.error.imag < 1e-8 * step.value.imag)
             rows = np.flatnonzero(close & (np.abs(offsets) > 1e-4 * np.abs(x)))
             rows = rows[np.argsort(x[rows])]
-            better = cache(lambda at: self._sharpened(origin, offsets[at], step.u[at]))
+            better = cache(lambda at: self._sharpened(origin, float(offsets[at]), step.u[at]))
             doubtful = doubtful_points(
                 len(rows), lambda place: _agree(better(rows[place]), step.value[rows[place]])
             )

@@ -115,4 +115,4 @@ class Proxies:
         centre, radius = (points[0] + points[-1]) / 2, (points[-1] - points[0]) / 2
         nodes = centre + radius * chebpts1(_TERMS + 2)
         basis, at_nodes = (chebvander((x - centre) / radius, _TERMS + 1) for x in (points, nodes))
-        return nodes, np.linalg.solve(at_nodes.T, self._weights[block] @ basis)
+        return nodes, np.linalg.solve(at_nodes.T, self._weights[block] @ basis).astype(float)
