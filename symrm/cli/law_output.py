@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -13,6 +12,7 @@ from sympy import Expr, Symbol
 from symrm.cli.common import wigner_note
 from symrm.exact.precise import ComputedReal
 from symrm.exact.roots import RealRoot
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.exact.typesetting import scalar_latex, scalar_text
 from symrm.matrices.ensembles import leaves

@@ -1,7 +1,6 @@
 """Rational functions of users' symbols and constants, as FLINT polynomials."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import sympy
 from flint import fmpq_mpoly, fmpq_mpoly_ctx
@@ -9,6 +8,7 @@ from sympy import Expr
 
 from symrm.exact.expressions import polynomial_expr
 from symrm.exact.numbers import from_fmpq, to_fmpq
+from symrm.exact.state import cached_property
 
 
 def _split_power(value: Expr) -> tuple[Expr, int]:

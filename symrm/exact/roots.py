@@ -206,10 +206,7 @@ def quadratic_roots(coefficients: Sequence[Expr]) -> list[Expr]:
 
 def split_squares(value: Expr) -> tuple[Expr, Expr]:
     """Write a rational function as outside²·inside, with no square left inside."""
-    if value.is_Rational:
-        content, factors = value, []
-    else:
-        content, factors = factors_of(value)
+    content, factors = (value, []) if value.is_Rational else factors_of(value)
     outside = sympy.sqrt(abs(content)).as_coeff_Mul(rational=True)[0] or sympy.S.One
     inside = sympy.Mul(content / outside**2, *(factor for factor, power in factors if power % 2))
     return sympy.Mul(outside, *(factor ** (power // 2) for factor, power in factors)), inside

@@ -1,13 +1,31 @@
 """The only place that touches the precision of FLINT and mpmath, which all threads share."""
 
+import functools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import flint
 import mpmath
 
-_lock = threading.RLock()
+# The one lock: with two, threads could each hold one and wait for the other.
+lock = threading.RLock()
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Computed once, under that lock. Python's has its own lock in 3.11, and later none."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            with lock:
+                if self.attrname not in instance.__dict__:
+                    instance.__dict__[self.attrname] = self.func(instance)
+                return instance.__dict__[self.attrname]
 
 
 class _Setting:
@@ -19,19 +37,19 @@ class _Setting:
         self._name, self._value = name, value
 
     def __enter__(self) -> None:
-        _lock.acquire()
+        lock.acquire()
         try:
             self._saved = getattr(flint.ctx, self._name)
             setattr(flint.ctx, self._name, self._value)
         except BaseException:
-            _lock.release()
+            lock.release()
             raise
 
     def __exit__(self, *_: object) -> None:
         try:
             setattr(flint.ctx, self._name, self._saved)
         finally:
-            _lock.release()
+            lock.release()
 
 
 def working_bits(bits: int) -> _Setting:
@@ -52,5 +70,5 @@ def series_terms(terms: int) -> _Setting:
 @contextmanager
 def mpmath_digits(digits: int) -> Iterator[None]:
     """Let mpmath work with this many digits."""
-    with _lock, mpmath.workdps(digits):
+    with lock, mpmath.workdps(digits):
         yield

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from symrm.exact.numbers import sign
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.roots import RealRoot
 from symrm.exact.scalars import Scalars
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.components import ring_of, true_component
 from symrm.laws.curve import Curve

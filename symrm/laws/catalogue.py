@@ -1,6 +1,5 @@
 """Named laws that come from the free operations, and the Cauchy law."""
 
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -11,6 +10,7 @@ from symrm.errors import NoMomentsError, NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import ExactLike, as_count, as_exact, as_positive, sign
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.affine import affine
 from symrm.laws.covariance import FreePoisson

@@ -7,13 +7,14 @@ as a logarithm, with the power of d taken out, so errors are relative however ne
 import math
 from abc import ABC, abstractmethod
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from symrm.errors import AccuracyError
+from symrm.exact.state import cached_property, lock
 from symrm.laws.chebyshev import Piecewise, fit
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum
 
@@ -92,7 +93,8 @@ class Chart(ABC):
         return 1 / (1 + scaled) if self.tail else scaled
 
     def _sample(self, d: FloatArray) -> FloatArray:
-        return self.spectrum.density(self.origin, self.offset(d).ravel()).reshape(d.shape)
+        with lock:
+            return self.spectrum.density(self.origin, self.offset(d).ravel()).reshape(d.shape)
 
     def _sample_inside(self, d: FloatArray) -> FloatArray:
         density = self._sample(d)

@@ -4,13 +4,13 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from symrm.errors import AccuracyError
+from symrm.exact.state import cached_property
 from symrm.laws.spectrum import FloatArray
 
 TERMS = 20

@@ -1,14 +1,13 @@
 """From the polynomial that an operation gives to the one factor that belongs to the law."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from flint import acb, acb_poly, arb, fmpq_mpoly
 from sympy import Dummy, Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.rings import Ring
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.curve import EQUATION_TERMS, Curve, components, components_of
 from symrm.laws.law import Law

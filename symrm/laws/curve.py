@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -24,9 +23,12 @@ from symrm.exact.roots import (
 )
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
 
+DISCRIMINANT = Limit(
+    "discriminant_degree", 2_000, "degree of a discriminant, tripled for each symbol"
+)
 EQUATION_TERMS = Limit("equation_size", 25_000, "product of an equation's degrees in z and S")
 
 
@@ -106,6 +108,9 @@ class Curve:
 
     @cached_property
     def discriminant(self) -> fmpq_mpoly:
+        DISCRIMINANT.require(
+            self.discriminant_degree * 3 ** sum(bool(g.free_symbols) for g in self.ring.parameters)
+        )
         return discriminant(self.polynomial)
 
     @property

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,15 +14,12 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
 from symrm.exact.elimination import factors_with
 from symrm.exact.roots import in_radicals, irreducible_roots, univariate
-from symrm.exact.size_limits import Limit
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import z as z_symbol
 from symrm.laws.curve import Curve, curve_ring, residue_polynomial
 from symrm.laws.discs import Discs
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.tracking import FLOAT_BITS, Cut, Germ, Tracker
-
-DISCRIMINANT = Limit("discriminant_degree", 2_000, "degree of an equation's discriminant")
 
 _BITS = 128
 _GUARD = 8
@@ -38,7 +34,6 @@ class CurveSpectrum(Spectrum):
 
     def __init__(self, curve: Curve, far_value: Callable[[acb], acb]) -> None:
         """`far_value` gives S far above the axis. It is called only if several sheets fit there."""
-        DISCRIMINANT.require(curve.discriminant_degree)
         self.curve, self._far_value = curve, far_value
         with working_bits(_BITS):
             self.tracker = tracker = Tracker(curve, analytic_above=True)

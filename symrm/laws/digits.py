@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +14,16 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf, to_rational
 from symrm.exact.numbers import as_digits
-from symrm.exact.state import working_bits
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property, working_bits
 from symrm.laws.spectrum import End
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
+
+INTEGRAL_DIGITS = Limit(
+    "cdf_digits", 1_000, "number of digits of a distribution function or quantile"
+)
 
 
 def _compare(first: Expr, second: Expr, bits: int) -> int:
@@ -151,6 +155,7 @@ class Digits:
 
     def mass_beside(self, x: Expr, *, above: bool) -> mpmath.mpf:
         """Return the mass up to and including x, or above x."""
+        INTEGRAL_DIGITS.require(self._digits)
         return to_mpf(self._mass_beside(x, self._bits, above=above), self._digits)
 
     def _mass_beside(self, x: Expr, bits: int, *, above: bool) -> arb:
@@ -214,6 +219,7 @@ class Digits:
 
     def quantile(self, level: Expr) -> mpmath.mpf:
         """Return the least x whose mass up to x reaches a level in [0, 1]."""
+        INTEGRAL_DIGITS.require(self._digits)
         above = bool(level > Rational(1, 2))
         with working_bits(self._bits + 32):
             wanted = to_arb(1 - level if above else level)

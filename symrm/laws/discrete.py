@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import as_exact, require_numeric, sign
 from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.curve import EQUATION_TERMS, Curve, components, curve_ring
 from symrm.laws.law import Law
@@ -218,6 +217,8 @@ class Discrete(Law):
             f"everything else works without one.",
         )
         ring = curve_ring([*self.points, *self.weights])
+        # Each symbolic point doubles the number of terms.
+        EQUATION_TERMS.require(self.size**2 // 2 * 2 ** sum(not p.is_Rational for p in self.points))
         atoms = zip(self.points, self.weights, strict=True)
         terms = (w * unevaluated_sum(t, -z) ** -1 for t, w in atoms)
         return components(ring, ring.fraction(unevaluated_sum(-S, *terms))[0])[0]

@@ -1,7 +1,6 @@
 """Laws given by an equation for one of their transforms."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -12,9 +11,16 @@ from symrm.errors import InputError, NotALawError
 from symrm.exact.balls import to_mpc
 from symrm.exact.elimination import norm
 from symrm.exact.numbers import as_exact
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import EQUATION_TERMS, Curve, components, components_of, curve_ring
+from symrm.laws.curve import (
+    DISCRIMINANT,
+    EQUATION_TERMS,
+    Curve,
+    components,
+    components_of,
+    curve_ring,
+)
 from symrm.laws.curve_spectrum import CurveSpectrum
 from symrm.laws.inverse_transforms import as_transform
 from symrm.laws.law import Law
@@ -122,7 +128,7 @@ class EquationLaw(Law):
                 raise InputError(
                     f"The equation must be algebraic in rm.z and rm.S, but it holds {parameter}."
                 )
-        EQUATION_TERMS.require(int(polynomial.degrees()[0] * polynomial.degrees()[1]))
+        DISCRIMINANT.require(int(2 * polynomial.degrees()[0] * (polynomial.degrees()[1] - 1)))
         return components(ring, polynomial)
 
     @cached_property

@@ -1,7 +1,6 @@
 """Free convolution powers, and compressions to a random subspace."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -12,7 +11,7 @@ from symrm.combinatorics.cumulants import cumulants_to_moments
 from symrm.errors import NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import ExactLike, as_exact, sign
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.affine import Affine, affine, changed_variables
 from symrm.laws.covariance import FreePoisson

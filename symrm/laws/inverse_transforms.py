@@ -18,6 +18,7 @@ from symrm.exact.elimination import substitute
 from symrm.exact.numbers import as_digits, require_numeric, sign
 from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
+from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import z
 from symrm.laws.closed_forms import no_closed_form
@@ -30,6 +31,7 @@ from symrm.laws.tracking import Germ, Tracker
 if TYPE_CHECKING:
     from symrm.laws.law import Law
 
+S_TERMS = Limit("s_series_terms", 200, "number of terms of an S-transform's series")
 _TRANSFORMS = ("stieltjes", "cauchy", "r", "s")
 
 
@@ -94,6 +96,7 @@ def series_of(law: "Law", transform: Any, terms: int) -> Expr:
     if kind == "r":
         coefficients = law._free_cumulants(terms)
     else:
+        S_TERMS.require(terms)
         inverse, moments = 1 / _mean_for_s(law), law._moments(terms)
         scalars = Scalars([inverse, *moments])
         lifted = s_series(list(map(scalars.lift, moments)), scalars.lift(inverse), scalars)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from symrm.exact.numbers import (
 from symrm.exact.precise import PreciseReal
 from symrm.exact.roots import RealRoot, in_order
 from symrm.exact.size_limits import MEMORY
+from symrm.exact.state import cached_property, lock
 from symrm.laws import closed_forms, inverse_transforms, parameters
 from symrm.laws.curve import Curve
 from symrm.laws.curve_spectrum import CurveSpectrum
@@ -183,7 +184,8 @@ class Law(Value):
         if not finite.all():
             finite[~finite] = ~np.isin(points.real[~finite], self._poles)
         upper = points.real[finite] + 1j * np.abs(points.imag[finite])
-        values[finite] = spectrum.transform(upper)[0] if upper.size else upper
+        with lock:  # an engine remembers its solutions
+            values[finite] = spectrum.transform(upper)[0] if upper.size else upper
         return np.where(points.imag < 0, values.conj(), values)
 
     @cached_property

@@ -1,7 +1,6 @@
 """Mixtures of laws: the spectra of block-diagonal matrices."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from flint import fmpq_mpoly
@@ -11,6 +10,7 @@ from symrm.errors import InputError
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import require_numeric
 from symrm.exact.rings import Ring
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S
 from symrm.laws.components import Eliminated, ring_of
 from symrm.laws.discrete import Discrete, as_law, as_weights, merged

@@ -1,7 +1,6 @@
 """The law of a rational function of a variable."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from math import comb
 from typing import Any
 
@@ -14,6 +13,7 @@ from symrm.exact.elimination import substitute
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.laws.affine import affine
 from symrm.laws.components import WITHOUT_EQUATION, ring_of, true_component
 from symrm.laws.curve import EQUATION_TERMS, Curve

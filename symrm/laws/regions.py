@@ -114,13 +114,13 @@ def representatives(law: "Law", walls: Iterable[Expr]) -> list[tuple[Values, "La
         range(1 if len(symbols) == 1 else 3), examples(law), strict=False
     ):
         # Equal signs do not make one region: a discriminant is positive on both sides of a bulk.
-        candidates = [((), (base, example))]
+        candidates: list[tuple[object, tuple[Values, Law]]] = [(None, (base, example))]
         for symbol in symbols:
             fixed = {other: value for other, value in base.items() if other != symbol}
             zeros = zeros_of([symbol, *(wall.xreplace(fixed) for wall in walls)], symbol)
-            for place, (low, high) in enumerate(pairwise([-sympy.oo, *zeros, sympy.oo])):
+            for index, (low, high) in enumerate(pairwise([-sympy.oo, *zeros, sympy.oo])):
                 if between := first_law_between(law, fixed, symbol, low, high):
-                    candidates.append(((symbol, place), between))
+                    candidates.append(((symbol, index), between))
         for place, (values, candidate) in candidates[len(candidates) > 1 :]:
             signs = tuple(sympy.sign(wall.xreplace(values).evalf()) for wall in (*symbols, *walls))
             found.setdefault((place, signs), (values, candidate))

@@ -8,6 +8,7 @@ import sympy
 from flint import acb, arb
 from sympy import Expr
 
+from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
 from symrm.errors import AccuracyError, NoMomentsError, UnsupportedError
 from symrm.exact.balls import to_arb
 from symrm.exact.elimination import factors_with, norm
@@ -80,6 +81,8 @@ def _unique_solution(terms: Terms, count: int) -> list[Expr]:
     """Return the first terms of u(x), when the equation is linear in u at x = 0."""
     factor = -_reciprocal(terms[0, 1])
     scalars = Scalars([factor, *terms.values()])
+    if not scalars.is_rational:
+        SYMBOLIC_ORDER.require(count)
     rest = [(i, j, scalars.lift(c)) for (i, j), c in terms.items() if (i, j) != (0, 1)]
     # powers[j][k] is the coefficient of x**k in u**j.
     powers = [[scalars.one] + [scalars.zero] * count] + [

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sympy import Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_rational
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, lock, working_bits
 from symrm.laws.charts import Chart, NeedsOrigin, make_chart
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum, Stretch
 
@@ -99,8 +99,10 @@ class DensityTable:
     def _charts_of(self, index: int) -> tuple[FloatArray, list[Chart]]:
         """Return a stretch's charts from left to right, and the floats at which they change."""
         if index not in self._built:
-            thresholds, charts = self._tabulate(self._stretches[index], depth=0)
-            self._built[index] = np.array(thresholds), charts
+            with lock:
+                if index not in self._built:
+                    thresholds, charts = self._tabulate(self._stretches[index], depth=0)
+                    self._built[index] = np.array(thresholds), charts
         return self._built[index]
 
     def _tabulate(self, stretch: Stretch, depth: int) -> tuple[list[float], list[Chart]]:

@@ -1,12 +1,12 @@
 """Laws as values: immutable, equal when built alike, picklable and readable."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import sympy
 from sympy import Basic, Expr, Symbol
 
+from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 
 _MOST_SHOWN = 12

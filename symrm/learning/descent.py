@@ -1,7 +1,6 @@
 """Gradient descent for linear and ridge regression, in closed form (section 8.1)."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive, to_fmpq
 from symrm.exact.roots import in_order, real_roots
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.learning.data import any_exact, as_steps, as_training_set, nonnegative_floats, one_float
 from symrm.learning.kernels.modes import graded_svd
 from symrm.learning.relaxation import divergence, relaxation, require_stable

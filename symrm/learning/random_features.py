@@ -1,7 +1,6 @@
 """The spectrum of random features (Speicher's notes, section 7), from the calculus of laws."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from symrm.exact.numbers import (
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
 from symrm.laws.affine import affine
 from symrm.laws.catalogue import Named

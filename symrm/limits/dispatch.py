@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 
 import sympy
 from sympy import Expr, Symbol
 
 from symrm.errors import NotALawError, UnsupportedError
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.catalogue import Named

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -17,6 +16,7 @@ from symrm.errors import (
     UnsupportedError,
 )
 from symrm.exact.size_limits import size_limits
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.components import true_component
 from symrm.laws.curve import Curve, components, curve_ring

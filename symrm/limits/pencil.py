@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from sympy import Expr, Symbol
+
+from symrm.exact.state import cached_property
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law

@@ -7,7 +7,7 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import count, islice, pairwise, product
 
 import sympy
@@ -19,7 +19,7 @@ from symrm.exact import sparse
 from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit, size_limits
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation
 from symrm.limits.cores import Cores, Place, split_places
 from symrm.limits.elimination import eliminate, essential, without

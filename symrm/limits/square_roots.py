@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from symrm.errors import NoEquationError, NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, Law
 from symrm.laws.affine import changed_variables

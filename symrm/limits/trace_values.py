@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from math import comb, prod
 from typing import Any
@@ -18,7 +18,7 @@ from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.precise import Unordered
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +19,7 @@ from sympy import Expr, Symbol
 from symrm.errors import InputError
 from symrm.exact.numbers import ExactLike, as_exact, as_substitution, sign
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, conjugate, shape_text
 

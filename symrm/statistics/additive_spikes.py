@@ -6,7 +6,7 @@ Outliers lie where S(λ) = −1/θ, at most one in each gap, and have the overla
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from symrm.errors import InputError, NoEquationError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import ExactLike, as_exact, require_numeric, sign
 from symrm.exact.precise import ComputedReal, PreciseReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import as_law
 from symrm.laws.law import Law

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.statistics.formula import accurate, evaluate, on_balls, wants_formula
 from symrm.statistics.tail_bounds import TailBound, positive, t, whole
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import ComputedReal
 from symrm.exact.roots import real_roots
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.digits import require_digits
 from symrm.laws.law import Law
 from symrm.laws.spectrum import End

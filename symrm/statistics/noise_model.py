@@ -5,12 +5,12 @@ The edges are the critical values of the map ψ of `outlier_map`; the scales are
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symrm.exact.arrays import Floats
+from symrm.exact.state import cached_property
 
 # The mean and the variance of the Tracy–Widom laws; tests compare them with the laws' own.
 TRACY_WIDOM_MOMENTS = {1: (-1.2065, 1.6078), 2: (-1.7711, 0.8132)}

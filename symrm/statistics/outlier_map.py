@@ -6,7 +6,7 @@ As ψ' = 1 − γ∫ t²/(a − t)² dH is concave in each gap of H, that is at 
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy
@@ -16,7 +16,7 @@ from sympy import Dummy, Expr, oo
 from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.roots import RealRoot
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.statistics.gaps import (
     FLOAT_BITS,

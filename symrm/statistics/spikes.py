@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import sympy
@@ -12,7 +11,7 @@ from sympy import Expr, Piecewise, Symbol, oo, sqrt
 from symrm.errors import InputError, SymrmError, UnsupportedError
 from symrm.exact.deferred import Deferred
 from symrm.exact.numbers import ExactLike, as_positive, as_substitution, require_numeric, sign
-from symrm.exact.state import current_bits
+from symrm.exact.state import cached_property, current_bits
 from symrm.laws import SampleCovariance
 from symrm.laws.discrete import as_population
 from symrm.laws.law import Law

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -25,7 +24,7 @@ from symrm.exact.numbers import (
     require_numeric,
 )
 from symrm.exact.size_limits import MEMORY, Limit
-from symrm.exact.state import working_bits
+from symrm.exact.state import cached_property, working_bits
 from symrm.laws.closed_forms import refuse_symbol
 from symrm.laws.evaluation import on_line, to_digits
 from symrm.laws.expectation import vectorised

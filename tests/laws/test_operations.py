@@ -232,3 +232,31 @@ def test_a_point_where_two_sheets_cross_is_reached_and_left():
     law, arcsine = rm.free_add(rm.Arcsine(0.5, 1), rm.Cauchy()), rm.Arcsine(0.5, 1)
     for point in (0.75, 0.9 + 1e-6j):
         assert law.stieltjes(point) == pytest.approx(arcsine.stieltjes(point + 1j), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: SC.cdf(1, dps=5000),
+        lambda: rm.from_equation((S + z + 1) ** 100 + S),
+        lambda: rm.from_equation(MP(sympy.Symbol("c")).equation()).moments(1000),
+        lambda: rm.SampleCovariance(sympy.symbols("a:12"), 0.5).equation(),
+        lambda: rm.SampleCovariance(sympy.symbols("a:6"), 0.5).edge_polynomial(),
+        lambda: MP(0.5).series("s", 1000),
+    ],
+)
+def test_work_that_would_blow_up_is_refused(work):
+    with pytest.raises(rm.SizeLimitError):
+        work()
+
+
+def test_threads_build_laws_side_by_side():
+    shared = rm.SampleCovariance(np.linspace(1, 3, 80), 0.3)
+
+    def work(k):
+        own = rm.free_add(rm.MarchenkoPastur(1 + k % 2), SIGNS)
+        return own.cdf(0.5), float(own.support()[0][0]), shared.cdf(2), shared.stieltjes(2 + k % 2)
+
+    with ThreadPoolExecutor(6) as pool:
+        found = np.array(list(pool.map(work, range(6), timeout=300)))
+    assert found == pytest.approx(np.array([work(0), work(1)] * 3), rel=1e-10)

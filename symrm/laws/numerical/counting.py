@@ -1,7 +1,6 @@
 """SciPy's distributions on the integers."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from sympy import Expr, binomial, factorial, ff, rf
 from sympy.functions.combinatorial.numbers import stirling
 
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete
 from symrm.laws.numerical.wrapped import Source, Wrapped, rounded_moments
 from symrm.laws.spectrum import FloatArray, Spectrum

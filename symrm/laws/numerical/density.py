@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +12,7 @@ from flint import acb, arb
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.contour import Contour
 from symrm.laws.numerical.estimates import transform_noise

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from flint import acb
 from sympy import Expr
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate
 from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, sharpen, solve_precisely

@@ -1,7 +1,6 @@
 """Laws from SciPy's distributions."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, NoMomentsError
 from symrm.exact.numbers import as_exact
+from symrm.exact.state import cached_property
 from symrm.laws.affine import affine
 from symrm.laws.catalogue import Arcsine, Cauchy
 from symrm.laws.discrete import Discrete

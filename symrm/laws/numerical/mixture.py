@@ -1,13 +1,13 @@
 """The spectrum of a mixture: the weighted sum of its parts'."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from flint import acb
 from sympy import Expr, Rational
 
 from symrm.exact.balls import to_arb
+from symrm.exact.state import cached_property
 from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.estimates import ball_transform, estimate

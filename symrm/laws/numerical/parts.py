@@ -3,12 +3,12 @@
 import cmath
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from symrm.errors import AccuracyError
+from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual

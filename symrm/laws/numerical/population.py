@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from sympy import Expr
 
 from symrm.exact.numbers import sign
 from symrm.exact.precise import ComputedReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.numerical.critical import Critical, ExactLoad, critical_points, exact_edge

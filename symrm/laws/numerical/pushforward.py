@@ -7,7 +7,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import irreducible_roots, univariate
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.cancellation import SummedSpectrum
 from symrm.laws.numerical.estimates import ball_transform, estimate

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import sympy
 from sympy import Expr, S, acos, pi, sqrt
 
 from symrm.exact.arrays import Floats
+from symrm.exact.state import cached_property
 from symrm.learning.kernels.pairs import Dual, Pairs
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.formulas import t

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symrm.exact.arrays import Floats
+from symrm.exact.state import cached_property
 
 Indices = NDArray[np.intp]
 

@@ -1,6 +1,5 @@
 """The spectrum of the inputs' covariance, as nodes and weights."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sympy import Expr
 
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
+from symrm.exact.state import cached_property
 from symrm.laws.discrete import as_population
 from symrm.laws.rules import positive_rule
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from symrm.exact.numbers import (
     require_numeric,
 )
 from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
 from symrm.matrices.activations.formulas import NoMeanError, t
 from symrm.matrices.activations.panels import Floats, find_kinks, gaussian_rule
 
