@@ -6,7 +6,6 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import mpmath
-import numpy as np
 import sympy
 from flint import acb, arb
 from sympy import Expr, Rational
@@ -16,7 +15,7 @@ from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf, to_ratio
 from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.spectrum import End
+from symrm.laws.spectrum import End, Point
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -302,7 +301,8 @@ class Digits:
 
 
 def _to_float(x: Expr) -> float:
-    if x in (sympy.oo, -sympy.oo):
-        return float(x)
-    with working_bits(110):
-        return float(np.clip(float(to_arb(x)), -1.7e308, 1.7e308))
+    """Return the nearest float; a finite number stays finite."""
+    if x.is_Rational and x.p.bit_length() < 1000:
+        return x.p / x.q
+    point = Point(x)
+    return min(max(point.floats[0], -1.7e308), 1.7e308) if point.is_finite else float(x)
