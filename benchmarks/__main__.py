@@ -39,7 +39,9 @@ def row(module: str, index: int, repeats: int) -> list[str]:
     except ImportError:
         return [job.name, show(ours), job.peer_name, "not installed", "", ""]
     ratio = peer / ours
-    target = "" if job.target is None else f"{job.target:g}×" + " **missed**" * (ratio < job.target)
+    target = (
+        "" if job.target is None else f"{job.target:.3g}×" + " **missed**" * (ratio < job.target)
+    )
     shown = f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
     return [job.name, show(ours), job.peer_name, show(peer), shown, target]
 

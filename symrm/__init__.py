@@ -7,19 +7,19 @@ from symrm.combinatorics import *
 from symrm.errors import *
 from symrm.exact import *
 from symrm.laws import *
-from symrm.limits import *
 from symrm.matrices import *
 
 __version__ = "0.1.0"
 
-_AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices", "limits")
+_AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices")
 # These are loaded when one of their names is first used, which keeps the import quick.
-_ON_DEMAND = ("finite", "derivations", "verify", "statistics", "learning")
+_ON_DEMAND = ("limits", "finite", "derivations", "verify", "statistics", "learning")
 
 if _typing.TYPE_CHECKING:
     from symrm.derivations import *
     from symrm.finite import *
     from symrm.learning import *
+    from symrm.limits import *
     from symrm.statistics import *
     from symrm.verify import *
 else:

@@ -1,6 +1,5 @@
 """Stated limits on work that can blow up, and the one way to raise them."""
 
-import difflib
 import importlib
 import pkgutil
 from collections.abc import Iterator, Mapping
@@ -54,7 +53,9 @@ def size_limits(**limits: float) -> Iterator[None]:
     """
     for name, value in limits.items():
         if name not in LIMITS and name not in all_limits():
-            nearest = difflib.get_close_matches(name, LIMITS, cutoff=0)
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(name, LIMITS, cutoff=0)
             raise InputError(f"There is no limit {name!r}. The nearest: {', '.join(nearest)}.")
         if not isinstance(value, int | float) or not value >= 0:
             raise InputError(f"The limit {name} must be a number, at least 0, but got {value!r}.")
