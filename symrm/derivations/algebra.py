@@ -44,13 +44,6 @@ def as_scalar(matrix: MatrixExpr) -> Expr:
     return value
 
 
-def tidy(value: Expr) -> Expr:
-    """Return a rational function in lowest terms, factored."""
-    ring = Ring([value])
-    top, bottom = ring.fraction(value)
-    return factored(ring.to_expr(top)) / factored(ring.to_expr(bottom))
-
-
 def solved(equation: Eq | Expr, unknown: Expr) -> Expr:
     """Solve an equation that is linear in the unknown once its fractions are cleared."""
     residual = equation.lhs - equation.rhs if isinstance(equation, Eq) else equation

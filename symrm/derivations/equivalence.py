@@ -10,12 +10,12 @@ import sympy
 from sympy import BlockMatrix, Eq, Expr, Identity, Inverse, MatrixSymbol, Symbol, sqrt
 
 from symrm.combinatorics import set_partitions
-from symrm.derivations.algebra import tidy
 from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.models import Features
 from symrm.derivations.resolvents import Sizes, System, letter_symbol, resolvent_identity
+from symrm.exact.rings import factored
 from symrm.exact.symbols import S, z
 from symrm.finite.entries import entry_cumulant
 from symrm.finite.notation import NormalisedTrace, Operator, adjoint, product, shifted, total
@@ -45,7 +45,7 @@ class HasTaylorSeries:
         if not isinstance(equation.lhs, Series):
             return False
         term, index = equation.lhs.args
-        rest = tidy(equation.rhs - sum(term.subs(index, r) for r in range(2, 8)))
+        rest = factored(equation.rhs - sum(term.subs(index, r) for r in range(2, 8)))
         return bool(rest.as_powers_dict().get(self.variable, 0) >= 8)
 
 
@@ -80,7 +80,7 @@ class OfIndependentTerms:
         noise_term = self._cumulant([[((i, j), bar)] for i, j, bar in entries])
         (first, second), half = self.theta, sympy.Rational(len(entries), 2)
         value = self.inputs * (second / self.inputs) ** half * product_term
-        return bool(tidy(value + (first - second) ** half * noise_term - equation.rhs) == 0)
+        return bool(factored(value + (first - second) ** half * noise_term - equation.rhs) == 0)
 
     def _cumulant(self, arguments: list[list[Any]]) -> int:
         return sum(
@@ -132,7 +132,7 @@ def equivalence(argument: Argument, model: Features) -> System:
     u, A, definitions = _resolvents(argument, model, F, sizes)
     # A cycle of length 2r visits r rows and r columns, and gives (−1)^(r−1)·m^(r−1)·κ·A^r.
     terms = [
-        tidy(sizes.limit((-m) ** r * cumulant) * (model.scale * A) ** (r + 1))
+        factored(sizes.limit((-m) ** r * cumulant) * (model.scale * A) ** (r + 1))
         for r, cumulant in enumerate(cumulants)
     ]
     return system | _summed(argument, u, A, terms) | definitions
@@ -195,19 +195,19 @@ def _summed(argument: Argument, u: Symbol, A: Symbol, terms: list[Expr]) -> Syst
     )
     if terms[1] == 0:
         return {argument.limit(f"{reason} Only r = 1 is left.", u, terms[0]): A}
-    r, ratio = argument.names.size("r"), tidy(terms[2] / terms[1])
+    r, ratio = argument.names.size("r"), factored(terms[2] / terms[1])
     series = Series(terms[1] / ratio * sympy.Pow(ratio, r - 1, evaluate=False), r)
     expansion = argument.limit(reason, u, terms[0] + series)
     geometric = argument.identity(
         "The series is geometric. It converges for large z, and the rest follows by continuation.",
         series,
-        tidy(terms[1] / (1 - ratio)),
+        factored(terms[1] / (1 - ratio)),
         HasTaylorSeries(A),
     )
     theorem = argument.follows(
         "Put it in, and multiply by its denominator.",
         u,
-        terms[0] + tidy(terms[1] - ratio * terms[0]) + ratio * u,
+        terms[0] + factored(terms[1] - ratio * terms[0]) + ratio * u,
         given={geometric: series, expansion: u},
     )
     return {theorem: A}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr, Inverse, MatrixExpr, MatrixSymbol, Symbol
 
-from symrm.derivations.algebra import as_scalar, substituted, tidy
+from symrm.derivations.algebra import as_scalar, substituted
 from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
@@ -20,6 +20,7 @@ from symrm.derivations.resolvents import (
     pass_to_companion,
     resolvent_identity,
 )
+from symrm.exact.rings import factored
 from symrm.exact.symbols import S, z
 from symrm.finite.identities import sherman_morrison
 from symrm.finite.notation import NormalisedTrace, Scalar, adjoint, product, shifted, total
@@ -191,7 +192,7 @@ def _column_share(
     quadratic = argument.identity(
         Reason("Multiply by {} on the left and by {} on the right.", row, x),
         inside,
-        tidy(as_scalar(multiplied)),
+        factored(as_scalar(multiplied)),
         check,
     )
     concentrated = argument.limit(
@@ -216,8 +217,8 @@ def _column_share(
 
 def _in_ratios(value: Expr, setting: Setting) -> Expr:
     """Write a·S/(b + c·S) over a denominator that begins with 1."""
-    top, bottom = sympy.fraction(tidy(setting.sizes.limit(value)))
+    top, bottom = sympy.fraction(factored(setting.sizes.limit(value)))
     constant = bottom.xreplace({setting.transform: 0})
-    return tidy(top / constant) / (
-        1 + tidy(bottom.diff(setting.transform) / constant) * setting.transform
+    return factored(top / constant) / (
+        1 + factored(bottom.diff(setting.transform) / constant) * setting.transform
     )

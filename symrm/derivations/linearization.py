@@ -7,7 +7,6 @@ import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Inverse
 
-from symrm.derivations.algebra import tidy
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Kind, Reason, Step
 from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, dense, shown_letter
@@ -15,6 +14,7 @@ from symrm.derivations.resolvents import listed
 from symrm.derivations.substitution import proved_by_substitution
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
 from symrm.exact.elimination import factors_with
+from symrm.exact.rings import factored
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
@@ -251,7 +251,7 @@ def _scalar_equations(
         argument.identity("Likewise." if position else reason, left, 0, check)
     transform = _transform(argument, check)
     reason = Reason("The Stieltjes transform is {}, which the same inverse gives.", transform)
-    argument.identity(reason, S, tidy(system.field.to_expr(value).xreplace(names)), check)
+    argument.identity(reason, S, factored(system.field.to_expr(value).xreplace(names)), check)
     return list(names.values())
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import sympy
 from sympy import Expr, Inverse, MatrixExpr, MatrixSymbol, Symbol
 
-from symrm.derivations.algebra import solved, tidy
+from symrm.derivations.algebra import solved
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Check, Reason, Step
 from symrm.derivations.models import Population
+from symrm.exact.rings import factored
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import Names, NormalisedTrace, adjoint, product, shifted
 from symrm.laws.curve import EQUATION_TERMS
@@ -107,7 +108,7 @@ def average(
         EQUATION_TERMS.require(len(population.atoms) ** 2, "rm.law gives the density without it.")
         return sympy.Add(*(mass * value.xreplace({t: x}) for x, mass in population.atoms.items()))
     assert population.equation is not None
-    top, bottom = sympy.fraction(tidy(value))
+    top, bottom = sympy.fraction(factored(value))
     pole, slope = solved(bottom, t), bottom.diff(t)
     w, transform = argument.names.scalar("w"), argument.names.scalar("S_T")
     place = argument.define(
@@ -125,5 +126,5 @@ def average(
         0,
     )
     system |= {place: w, equation: transform}
-    residue = tidy(top.xreplace({t: pole}) / slope)
-    return tidy(top.diff(t) / slope) + residue * transform
+    residue = factored(top.xreplace({t: pole}) / slope)
+    return factored(top.diff(t) / slope) + residue * transform
