@@ -17,7 +17,7 @@ from symrm.matrices.activations.closed_forms import tidy
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.gaussian_mean import gaussian_mean
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Gaussian, Letter, Wigner, leaves
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,
@@ -85,6 +85,15 @@ def equivalent_for_trace(matrix: Matrix) -> Matrix:
         f"This trace needs centred activations, but {node} has entries of mean "
         f"{replacer.means[node]}, which gives a huge outlier that the trace would count. Subtract "
         f"the mean inside apply, or use rm.law(...).moments for the bulk alone."
+    )
+
+
+def rests_on_floats(matrix: Matrix) -> bool:
+    """Tell whether a constant in the limit comes from a callable, and has only a float's digits."""
+    return any(
+        (isinstance(node, Entrywise) and node.function.expression is None)
+        or (isinstance(node, Invariant) and node.law._rests_on_floats)
+        for node in walk(matrix)
     )
 
 
