@@ -16,6 +16,7 @@ from symrm.exact.elimination import factors_with
 from symrm.exact.roots import in_radicals, irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import z as z_symbol
+from symrm.laws.axis import Axis
 from symrm.laws.curve import Curve, curve_ring, residue_polynomial
 from symrm.laws.discs import Discs
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
@@ -45,6 +46,7 @@ class CurveSpectrum(Spectrum):
             radius = max(((p - self._centre).abs_upper() for p in points), default=arb(0))
             self._radius = radius if radius > 0 else arb(1)
         self._ramification: dict[Cut, int] = {}
+        self._axis: Axis | None = None
 
     def _far_germ(self, z: acb, accuracy: int) -> Germ | None:
         """Return the germ of a bounded law at a point that is far enough to tell it from −1/z."""
@@ -293,22 +295,23 @@ class CurveSpectrum(Spectrum):
             return self._discs(z)
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
-        density = np.empty_like(offsets)
         if not offsets.size:
-            return density
-        order = np.argsort(-np.abs(offsets)).tolist()
+            return np.empty_like(offsets)
+
+        def track(offset: float) -> complex:
+            point, starts = (centre + offset).mid(), self._starts
+            starts[0] = self.tracker.step_beside(starts[0], point) or self.germ_at(point)
+            if starts[0].value.imag < 0:
+                raise WrongSheetError("The density is negative in places.")
+            return complex(starts[0].value)
+
         # Enough bits to hold the smallest offset beside the origin.
-        lost = math.frexp(origin.floats[0])[1] - math.frexp(offsets[order[-1]])[1]
-        with working_bits(_BITS + max(lost, 0)):
-            centre, germ = acb(origin.ball()), self._starts[0]
-            for index in order:
-                point = (centre + float(offsets[index])).mid()
-                germ = self.tracker.step_beside(germ, point) or self.germ_at(point)
-                density[index] = germ.value.imag
-            self._starts[0] = germ
-        if density.min() < 0:
-            raise WrongSheetError("The density is negative in places.")
-        return density / math.pi
+        lost = math.frexp(origin.floats[0])[1] - math.frexp(np.abs(offsets).min())[1]
+        with working_bits(_BITS + (max(lost, 0) + 63) // 64 * 64):
+            centre = acb(origin.ball())
+            if self._axis is None or self._axis.origin.value != origin.value:
+                self._axis = Axis(self.tracker, origin)
+            return self._axis.heights(offsets, track) / math.pi
 
     def singularities(self, origin: Point) -> ComplexArray:
         stretches = [(s.left.point, s.right.point) for s in self.stretches()]
