@@ -6,12 +6,13 @@ product being over the boxes of λ, and the box in row i and column j having con
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import comb, factorial, prod
+from typing import Any
 
 import sympy
 from flint import fmpq, fmpq_poly, fmpz_poly
-from sympy import Expr
+from sympy import Expr, Mul
 
 from symrm.errors import InputError
 from symrm.exact.numbers import ExactLike, as_count, as_exact, from_fmpq, sign
@@ -37,9 +38,9 @@ def weingarten(cycle_type: Iterable[int], d: ExactLike, group: str = "unitary") 
         The lengths of the cycles, fixed points included, in any order. For the orthogonal group
         it is the coset type: half the lengths of the loops that the two pairings form.
     d : int or SymPy expression
-        The dimension. With a symbol the result holds for every d from the degree k up. An
-        integer below k gives the pseudo-inverse of the Gram matrix, for which the sum above
-        still holds.
+        The dimension. A symbol gives the rational function. An integer below the degree k, also
+        one put in later by ``subs``, gives the pseudo-inverse of the Gram matrix, for which the
+        sum above still holds.
     group : "unitary" or "orthogonal"
 
     Examples
@@ -49,6 +50,8 @@ def weingarten(cycle_type: Iterable[int], d: ExactLike, group: str = "unitary") 
     >>> rm.weingarten([1, 1], rm.n, group="orthogonal")
     (n + 1)/(n*(n - 1)*(n + 2))
     >>> rm.weingarten([2, 1], 2)  # a dimension below the degree
+    1/144
+    >>> rm.weingarten([2, 1], rm.n).subs(rm.n, 2)
     1/144
     """
     if not isinstance(group, str) or group not in JACK_PARAMETER:
@@ -67,11 +70,63 @@ def weingarten(cycle_type: Iterable[int], d: ExactLike, group: str = "unitary") 
         return from_fmpq(weingarten_value(lengths, int(dimension), alpha))
     numerator, poles = weingarten_fraction(lengths, alpha)
     content, factors = numerator.factor()
-    return sympy.Mul(
+    formula = Mul(
         from_fmpq(content),
         *(_at(factor, dimension) ** power for factor, power in factors),
         *((dimension + shift) ** -power for shift, power in poles.items()),
     )
+    return _in_every_dimension(formula, lengths, dimension, alpha)
+
+
+def _in_every_dimension(formula: Expr, lengths: Shape, dimension: Expr, alpha: int) -> Expr:
+    """Return the rational function at a dimension, mended at the integers below the degree."""
+    if dimension.is_Number and 0 < dimension < sum(lengths) and (dimension % 1).is_zero:
+        return from_fmpq(weingarten_value(lengths, int(dimension), alpha))
+    if dimension.is_number or not formula.is_Mul:
+        return formula
+    mended = Expr.__new__(_Formula, *formula.args)
+    mended.is_commutative, mended._plain, mended._call = True, formula, (lengths, dimension, alpha)
+    return mended
+
+
+class _Formula(Mul):
+    """The rational function, equal to the plain product, which knows its small dimensions.
+
+    Arithmetic gives plain expressions. That is safe for the moments of entries: the shapes that
+    the pseudo-inverse leaves out cancel from their sums, at every d.
+    """
+
+    __slots__ = ("_call", "_plain")
+
+    func = property(lambda _: Mul)
+    _from_args = Mul._from_args
+    __hash__ = Mul.__hash__
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self._plain == (other._plain if isinstance(other, _Formula) else other))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _in_every_dimension, (self._plain, *self._call)
+
+    def as_coeff_Mul(self, rational: bool = False) -> tuple[Expr, Expr]:  # sums take it apart so
+        return self._plain.as_coeff_Mul(rational)
+
+    def _changed(self, change: Callable[[Expr], Expr]) -> Expr:
+        lengths, dimension, alpha = self._call
+        return _in_every_dimension(change(self._plain), lengths, change(dimension), alpha)
+
+    def _eval_subs(self, old: Expr, new: Expr) -> Expr:
+        if not self._call[1].has(old):
+            return self._plain._subs(old, new) if self.has(old) else self
+        return self._changed(lambda part: part._subs(old, new))
+
+    def _xreplace(self, rule: Any) -> tuple[Expr, bool]:
+        if not self._call[1]._xreplace(rule)[1]:
+            return self._plain._xreplace(rule)
+        return self._changed(lambda part: sympy.S(part.xreplace(rule))), True
+
+
+_Formula.__name__ = "Mul"  # SymPy hashes and sorts by the name of the class
 
 
 def weingarten_value(lengths: Shape, d: int, alpha: int) -> fmpq:

@@ -18,7 +18,7 @@ from symrm.finite.averages import Averager, Terms
 from symrm.finite.entries import network_trace
 from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
-from symrm.finite.validity import provided
+from symrm.finite.validity import for_large_n, provided
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
@@ -56,7 +56,8 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     Parameters
     ----------
     order : int, optional
-        Return the expansion in 1/n up to this power. Its first term is `trace`.
+        Return the expansion in 1/n up to this power. Its first term is `trace`. With a symbolic
+        ratio it keeps the condition that the inverses exist.
 
     Examples
     --------
@@ -116,7 +117,7 @@ def _result(value: Expr, conditions: list[Any], order: int | None) -> Expr:
     value = by_powers(value)
     if order is None:
         return provided(value, conditions)
-    return expand_in_size(value, order)
+    return for_large_n(expand_in_size(value, order), conditions)
 
 
 def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix, ...]:

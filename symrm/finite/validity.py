@@ -30,7 +30,7 @@ class Provided(Expr):
     def __new__(cls, formula: Any, condition: Any) -> Any:
         if condition == sympy.false:
             raise InputError(
-                "This formula holds only for the sizes that it names, and these are outside them. "
+                "This formula holds only under its condition, and these values do not meet it. "
                 "Give the matrices whole-number sizes, as in size=2: then the result is the exact "
                 "value, or says that the moment is infinite."
             )
@@ -41,6 +41,15 @@ class Provided(Expr):
         return self.args[0].doit(**hints)
 
     _eval_simplify = _eval_expand_basic = doit
+
+    def getO(self) -> Expr | None:
+        return self.args[0].getO()
+
+    def removeO(self) -> Expr:
+        return Provided(self.args[0].removeO(), self.args[1])
+
+    def coeff(self, *arguments: Any, **options: Any) -> Expr:
+        return Provided(self.args[0].coeff(*arguments, **options), self.args[1])
 
     def as_numer_denom(self) -> tuple[Expr, Expr]:
         top, bottom = self.args[0].as_numer_denom()
@@ -73,6 +82,28 @@ def provided(formula: Expr, conditions: Iterable[Any]) -> Expr:
     for size, least in (c.args for c in conditions if c != sympy.true):
         bounds[size] = max(least, bounds.get(size, least))
     return Provided(formula, sympy.And(*(size >= least for size, least in bounds.items())))
+
+
+def for_large_n(formula: Expr, conditions: Iterable[Any]) -> Expr:
+    """Return a formula with what is left of the conditions from `at_least` as n grows."""
+    left = []
+    for condition in conditions:
+        if not condition.has(n):
+            left.append(condition)
+            continue
+        # Sizes and ratios are positive, so only a difference of them can fail to grow.
+        slope = sympy.factor(condition.lhs.diff(n))
+        gap = sympy.Mul(*(part for part in sympy.Mul.make_args(slope) if not _is_ratio(part)))
+        larger, smaller = sympy.S.Zero, sympy.S.Zero
+        for term in sympy.Add.make_args(gap.expand()):
+            is_negative = term.could_extract_minus_sign()
+            larger, smaller = (larger, smaller - term) if is_negative else (larger + term, smaller)
+        left.append(smaller < larger if smaller else sympy.true)
+    return Provided(formula, sympy.And(*left))
+
+
+def _is_ratio(factor: Expr) -> bool:
+    return bool(factor.as_base_exp()[0].is_Symbol)
 
 
 def at_least(size: Expr, least: int) -> Any:

@@ -1,3 +1,4 @@
+import pickle
 from itertools import permutations
 from math import comb, prod
 
@@ -54,6 +55,29 @@ def test_symbolic_dimension_agrees_with_integers_from_the_degree_up(group):
     formula = rm.weingarten([3, 1, 4], rm.n, group)
     for d in (8, 9, 1000):
         assert formula.subs(rm.n, d) == rm.weingarten([4, 3, 1], d, group)
+
+
+@pytest.mark.parametrize("group", ["unitary", "orthogonal"])
+@pytest.mark.parametrize("lengths", [[2], [2, 1, 1], [3, 2, 1]])
+def test_a_small_dimension_put_in_later(group, lengths):
+    d, m = sympy.symbols("d m")
+    formula = pickle.loads(pickle.dumps(rm.weingarten(lengths, d, group)))
+    for size in range(1, 7):
+        value = rm.weingarten(lengths, size, group)
+        assert formula.subs(d, size) == formula.xreplace({d: size}) == value
+        assert formula.subs(d, m + 1).subs(m, size - 1) == value
+        assert float(formula.evalf(subs={d: size})) == pytest.approx(float(value))
+
+
+def test_the_formula_is_the_rational_function_to_sympy():
+    d = sympy.Symbol("d")
+    formula = rm.weingarten([2, 1, 1], d)
+    textbook = -1 / (d * (d - 3) * (d - 1) * (d + 1) * (d + 3))
+    assert formula == textbook == formula and hash(formula) == hash(textbook)
+    assert formula - textbook == 0 == sympy.simplify(formula - 1 / (10 * d**3 - d**5 - 9 * d))
+    assert sympy.srepr(formula) == sympy.srepr(textbook)
+    assert formula.subs(d, -2) == textbook.subs(d, -2)
+    assert sympy.limit(formula * d**5, d, sympy.oo) == -1
 
 
 def test_full_cycle_is_a_catalan_number_over_a_product():

@@ -139,6 +139,17 @@ def test_expansion():
     assert rm.expected_trace(rm.Wigner("X") ** 3, order=1).removeO() == 0
 
 
+def test_an_expansion_keeps_the_condition_on_the_ratio():
+    expansion = rm.expected_trace(rm.Wishart("W", gamma).inv(), order=1)
+    assert expansion.removeO().subs(gamma, sympy.S.Half) == 2 + 2 / n
+    assert expansion.coeff(n, -1).subs(gamma, sympy.S.Half) == 2
+    for part in (expansion, expansion.removeO(), expansion.coeff(n, -1)):
+        with pytest.raises(rm.InputError, match="condition"):
+            part.subs(gamma, 2)
+    U = rm.Haar("U", gamma * n, field="complex")
+    assert rm.expected_trace(U**3, U.H**3, order=2).removeO() == 3 / (gamma * n) ** 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
