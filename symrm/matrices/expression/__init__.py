@@ -1,0 +1,53 @@
+"""The expression tree.
+
+Build nodes with the operators, or with `add`, `multiply` and `scale`; these check shapes and keep
+the normal form that each node's docstring states. Products of sums are never expanded.
+Transposes and adjoints sit on the leaves alone (see `ensembles.Letter`).
+"""
+
+# The nodes come first: they derive from Matrix, whose operators look them up only when called.
+from symrm.matrices.expression.nodes import (  # noqa: I001
+    EXPONENT,
+    Entrywise,
+    Identity,
+    Inverse,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    Zero,
+    add,
+    multiply,
+    scale,
+    split_coefficient,
+    split_exponent,
+    substitute,
+)
+from symrm.matrices.expression.matrix import Matrix, Substitution, as_matrix, require_square
+from symrm.matrices.expression.tree import fold, walk
+
+__all__ = [
+    "EXPONENT",
+    "Entrywise",
+    "Identity",
+    "Inverse",
+    "Matrix",
+    "Power",
+    "Product",
+    "Scaled",
+    "SquareRoot",
+    "Substitution",
+    "Sum",
+    "Zero",
+    "add",
+    "as_matrix",
+    "fold",
+    "multiply",
+    "require_square",
+    "scale",
+    "split_coefficient",
+    "split_exponent",
+    "substitute",
+    "walk",
+]

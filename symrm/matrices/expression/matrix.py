@@ -1,0 +1,231 @@
+"""`Matrix`: what users can do with an expression, and the checks on their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.errors import InputError
+from symrm.exact.numbers import ExactLike, as_exact, as_substitution, sign
+from symrm.exact.state import cached_property
+from symrm.matrices.activations import ActivationLike, as_activation
+from symrm.matrices.expression import nodes
+from symrm.matrices.expression.tree import Tree, fold
+from symrm.matrices.scalars import Shape, as_coefficient, shape_text
+
+Substitution = Mapping[Symbol, Expr]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matrix(Tree):
+    """A random matrix, written as on paper.
+
+    ``*`` and ``@`` both multiply, and a scalar term is a multiple of the identity. Equal names
+    are the same matrix, and different names are independent. Symbols stand for real numbers.
+
+    Examples
+    --------
+    >>> X = rm.Gaussian("X", rm.n / 2, rm.n)
+    >>> A = (X * X.T / rm.n + 1).inv()
+    >>> A, A.shape
+    ((X*X.T/n + 1)**-1, (n/2, n/2))
+    """
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods here
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        """The matrices that this one is made of."""
+        return ()
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        """Return the same operation on other children, in normal form."""
+        return self
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The numbers of rows and of columns, as SymPy expressions."""
+        return self._shape()
+
+    def _shape(self) -> Shape:
+        return self.children[0].shape
+
+    @property
+    def is_square(self) -> bool:
+        return bool(self.shape[0] == self.shape[1])
+
+    @cached_property
+    def free_symbols(self) -> frozenset[Symbol]:
+        """The parameters in coefficients, sizes and laws; ``rm.n`` is not one of them."""
+        own = (symbol for value in self._parameters() for symbol in value.free_symbols)
+        inner = (child.free_symbols for child in self.children)
+        return frozenset(s for s in own if s.name != "n").union(*inner)
+
+    def _parameters(self) -> Iterable[Any]:
+        return () if self.children else self.shape
+
+    def subs(self, values: Mapping[Symbol, ExactLike]) -> Matrix:
+        """Give real values to symbols."""
+        substitution = as_substitution(values, self.free_symbols)
+        for symbol, value in substitution.items():
+            as_exact(value, str(symbol))
+        return fold(self, lambda node, children: node._substituted(children, substitution))
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return self.rebuild(children)
+
+    @cached_property
+    def T(self) -> Matrix:
+        """The transpose."""
+        return self._flipped(adjoint=False)
+
+    @cached_property
+    def H(self) -> Matrix:
+        """The conjugate transpose."""
+        return self._flipped(adjoint=True)
+
+    def _flipped(self, adjoint: bool) -> Matrix:
+        return self.rebuild([child.H if adjoint else child.T for child in self.children])
+
+    def inv(self) -> Matrix:
+        """Return the inverse."""
+        require_square(self, "An inverse")
+        if isinstance(self, nodes.Zero):
+            raise InputError("An inverse needs an invertible matrix, but this one is zero.")
+        coefficient, rest = nodes.split_coefficient(self)
+        return (
+            nodes.scale(1 / coefficient, rest)
+            if isinstance(rest, nodes.Identity)
+            else nodes.Inverse(self)
+        )
+
+    def sqrt(self) -> Matrix:
+        """Return the positive square root of a positive matrix."""
+        require_square(self, "A square root")
+        coefficient, rest = nodes.split_coefficient(self)
+        if isinstance(rest, nodes.Identity | nodes.Zero) and sign(coefficient) == 1:
+            return nodes.scale(sympy.sqrt(coefficient), rest)
+        return nodes.SquareRoot(self)
+
+    def apply(self, function: ActivationLike) -> Matrix:
+        """Apply a function to each entry: a name such as "relu", an expression, or a callable."""
+        return nodes.Entrywise(as_activation(function), self)
+
+    def __add__(self, other: Matrix | ExactLike) -> Matrix:
+        return nodes.add(self, self._as_term(other))
+
+    def __radd__(self, other: ExactLike) -> Matrix:
+        return nodes.add(self._as_term(other), self)
+
+    def __sub__(self, other: Matrix | ExactLike) -> Matrix:
+        return nodes.add(self, -self._as_term(other))
+
+    def __rsub__(self, other: ExactLike) -> Matrix:
+        return nodes.add(self._as_term(other), -self)
+
+    def _as_term(self, other: Matrix | ExactLike) -> Matrix:
+        if isinstance(other, Matrix):
+            return other
+        if (coefficient := _as_scalar(other)) == 0:
+            return nodes.Zero(*self.shape)
+        require_square(self, f"Adding the scalar {coefficient}, a multiple of the identity,")
+        return nodes.scale(coefficient, nodes.Identity(self.shape[0]))
+
+    def __neg__(self) -> Matrix:
+        return nodes.scale(sympy.S.NegativeOne, self)
+
+    def __pos__(self) -> Matrix:
+        return self
+
+    def __mul__(self, other: Matrix | ExactLike) -> Matrix:
+        if isinstance(other, Matrix):
+            return nodes.multiply(self, other)
+        return nodes.scale(_as_scalar(other), self)
+
+    def __rmul__(self, other: ExactLike) -> Matrix:
+        return nodes.scale(_as_scalar(other), self)
+
+    __matmul__ = __mul__
+    __rmatmul__ = __rmul__
+
+    def __truediv__(self, other: Matrix | ExactLike) -> Matrix:
+        if not isinstance(other, Matrix):
+            if (divisor := _as_scalar(other)) == 0:
+                raise InputError(f"{self} is divided by zero.")
+            return nodes.scale(1 / divisor, self)
+        from symrm.matrices.symmetry import commute
+
+        quotient = self * other.inv()
+        if not commute(self, other):
+            raise InputError(
+                f"A quotient needs matrices that commute, but {self} and {other} do not. Put the "
+                f"inverse on the side that you mean: {quotient}, or the other way round."
+            )
+        return quotient
+
+    def __rtruediv__(self, other: ExactLike) -> Matrix:
+        return nodes.scale(_as_scalar(other), self.inv())
+
+    def __pow__(self, exponent: ExactLike) -> Matrix:
+        exact = None if isinstance(exponent, Matrix) else as_exact(exponent, "An exponent")
+        if exact is None or not exact.is_Rational or exact.q > 2:
+            raise InputError(
+                f"The exponent of a matrix must be a whole number or half of one, but got "
+                f"{exponent} on {self}."
+            )
+        if exact == 1:
+            return self
+        require_square(self, "A power")
+        base = self.sqrt() if exact.q == 2 else self
+        return nodes.whole_power(base.inv() if exact.p < 0 else base, abs(exact.p))
+
+    def __repr__(self) -> str:
+        from symrm.matrices.printing import to_text
+
+        return to_text(self)
+
+    def to_latex(self) -> str:
+        """Return the expression as LaTeX, without dollar signs."""
+        from symrm.matrices.printing import to_latex
+
+        return to_latex(self)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.to_latex()}$"
+
+    def _latex(self, printer: Any) -> str:  # the hook of sympy.latex
+        return self.to_latex()
+
+
+def as_matrix(value: Any, action: str) -> Matrix:
+    """Check the argument of an action, which is named as the subject of a sentence."""
+    if not isinstance(value, Matrix):
+        remedy = "Read text with rm.parse." if isinstance(value, str) else "Start from rm.Wigner."
+        raise InputError(
+            f"{action} needs a matrix expression, but got the {type(value).__name__} "
+            f"{repr(value)[:80]}. {remedy}"
+        )
+    return value
+
+
+def require_square(matrix: Matrix, action: str) -> None:
+    """Refuse an action, named as the subject of a sentence, on a rectangular matrix."""
+    if not matrix.is_square:
+        raise InputError(
+            f"{action} needs a square matrix, but {matrix} is {shape_text(matrix.shape)}. "
+            f"A product such as A*A.T is square."
+        )
+
+
+def _as_scalar(value: ExactLike) -> Expr:
+    if isinstance(value, np.ndarray | list | sympy.MatrixBase) and np.ndim(value):
+        raise InputError(
+            "A matrix expression holds random matrices and scalars, but got an array. For a "
+            "matrix with given eigenvalues, use rm.Invariant(name, eigenvalues)."
+        )
+    return as_coefficient(value)

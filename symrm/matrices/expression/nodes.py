@@ -1,0 +1,254 @@
+"""The kinds of node, and the constructors that keep them in normal form."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import InputError
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
+from symrm.matrices.activations import Activation
+from symrm.matrices.expression.matrix import Matrix, Substitution
+from symrm.matrices.scalars import Shape, as_coefficient, as_size, conjugate, shape_text
+
+EXPONENT = Limit("exponent", 10_000, "size of an exponent")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identity(Matrix):
+    """The identity matrix."""
+
+    size: Expr
+
+    def _shape(self) -> Shape:
+        return self.size, self.size
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return Identity(as_size(self.size.xreplace(values), "A size"))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Zero(Matrix):
+    """The zero matrix. It is never a term, a factor, or the base of a power."""
+
+    rows: Expr
+    cols: Expr
+
+    def _shape(self) -> Shape:
+        return self.rows, self.cols
+
+    def _flipped(self, adjoint: bool) -> Matrix:
+        return Zero(self.cols, self.rows)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return Zero(*(as_size(size.xreplace(values), "A size") for size in self.shape))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Matrix):
+    """Two or more terms, none a (scaled) sum, with like terms collected. Order is for display."""
+
+    terms: tuple[Matrix, ...]
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        return self.terms
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return add(*children)
+
+    @cached_property
+    def _key(self) -> Hashable:
+        return frozenset(self.terms)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Product(Matrix):
+    """Two or more factors, none a product, scaled or the identity; equal neighbours are powers."""
+
+    factors: tuple[Matrix, ...]
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        return self.factors
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return multiply(*children)
+
+    def _shape(self) -> Shape:
+        return self.factors[0].shape[0], self.factors[-1].shape[1]
+
+    def _flipped(self, adjoint: bool) -> Matrix:
+        return multiply(*(factor.H if adjoint else factor.T for factor in reversed(self.factors)))
+
+
+class _OfOneMatrix(Matrix):
+    matrix: Matrix
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        return (self.matrix,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scaled(_OfOneMatrix):
+    """A coefficient other than 0 and 1, times a matrix that is not itself scaled."""
+
+    coefficient: Expr
+    matrix: Matrix
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return scale(self.coefficient, children[0])
+
+    def _parameters(self) -> Iterable[Any]:
+        return (self.coefficient,)
+
+    def _flipped(self, adjoint: bool) -> Matrix:
+        if adjoint:
+            return scale(conjugate(self.coefficient), self.matrix.H)
+        return scale(self.coefficient, self.matrix.T)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return scale(as_coefficient(self.coefficient.xreplace(values)), children[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Power(_OfOneMatrix):
+    """A power from 2 up of a matrix that is not scaled. ``A**-2`` is ``Power(Inverse(A), 2)``."""
+
+    matrix: Matrix
+    exponent: int
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return whole_power(children[0], self.exponent)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inverse(_OfOneMatrix):
+    """An inverse. Nothing cancels against it, since the matrix may turn out to be singular."""
+
+    matrix: Matrix
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return children[0].inv()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SquareRoot(_OfOneMatrix):
+    """The positive square root. Whoever evaluates it checks that the matrix is positive."""
+
+    matrix: Matrix
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return children[0].sqrt()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Entrywise(_OfOneMatrix):
+    """A real function of each entry."""
+
+    function: Activation
+    matrix: Matrix
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return Entrywise(self.function, children[0])
+
+    def _parameters(self) -> Iterable[Any]:
+        return (self.function,)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return Entrywise(substitute(self.function, values), children[0])
+
+
+def add(*terms: Matrix) -> Matrix:
+    """Return the sum of one or more matrices."""
+    collected: dict[Matrix, Expr] = {}
+    for term in terms:
+        if term.shape != terms[0].shape:
+            raise InputError(
+                f"The terms of a sum need one shape, but {terms[0]} is "
+                f"{shape_text(terms[0].shape)} and {term} is {shape_text(term.shape)}."
+            )
+        outer, rest = split_coefficient(term)
+        for part in rest.terms if isinstance(rest, Sum) else (rest,):
+            coefficient, matrix = split_coefficient(part)
+            if outer is not sympy.S.One:
+                coefficient = outer * coefficient
+            collected[matrix] = (
+                collected[matrix] + coefficient if matrix in collected else coefficient
+            )
+    scaled = (scale(coefficient, matrix) for matrix, coefficient in collected.items())
+    kept = tuple(term for term in scaled if not isinstance(term, Zero))
+    return Sum(kept) if len(kept) > 1 else kept[0] if kept else Zero(*terms[0].shape)
+
+
+def multiply(*factors: Matrix) -> Matrix:
+    """Return the product of one or more matrices."""
+    for left, right in pairwise(factors):
+        if left.shape[1] != right.shape[0]:
+            raise InputError(
+                f"A product needs as many columns on the left as rows on the right, but {left} is "
+                f"{shape_text(left.shape)} and {right} is {shape_text(right.shape)}. "
+                f"Check the sizes and the transposes."
+            )
+    total = sympy.S.One
+    merged: list[Matrix] = []
+    for factor in factors:
+        coefficient, rest = split_coefficient(factor)
+        if isinstance(rest, Zero):
+            return Zero(factors[0].shape[0], factors[-1].shape[1])
+        total *= coefficient
+        for part in rest.factors if isinstance(rest, Product) else (rest,):
+            base, exponent = split_exponent(part)
+            if merged and (last := split_exponent(merged[-1]))[0] == base:
+                merged[-1] = whole_power(base, last[1] + exponent)
+            elif not isinstance(part, Identity):
+                merged.append(part)
+    if not merged:
+        return scale(total, Identity(factors[0].shape[0]))
+    return scale(total, Product(tuple(merged)) if len(merged) > 1 else merged[0])
+
+
+def scale(coefficient: Expr, matrix: Matrix) -> Matrix:
+    """Return an exact coefficient times a matrix."""
+    if isinstance(matrix, Scaled):
+        coefficient, matrix = coefficient * matrix.coefficient, matrix.matrix
+    if coefficient == 0 or isinstance(matrix, Zero):
+        return Zero(*matrix.shape)
+    return matrix if coefficient == 1 else Scaled(coefficient, matrix)
+
+
+def whole_power(matrix: Matrix, exponent: int) -> Matrix:
+    """Return a power, from 0 up, of a square matrix."""
+    if exponent == 0:
+        return Identity(matrix.shape[0])
+    coefficient, rest = split_coefficient(matrix)
+    base, inner = split_exponent(rest)
+    EXPONENT.require(inner * exponent)
+    if inner * exponent > 1 and not isinstance(base, Identity | Zero):
+        base = Power(base, inner * exponent)
+    return scale(coefficient**exponent, base)
+
+
+def split_coefficient(matrix: Matrix) -> tuple[Expr, Matrix]:
+    """Return c and A, not scaled, with ``matrix == c*A``."""
+    if isinstance(matrix, Scaled):
+        return matrix.coefficient, matrix.matrix
+    return sympy.S.One, matrix
+
+
+def split_exponent(matrix: Matrix) -> tuple[Matrix, int]:
+    """Return A, not a power, and k with ``matrix == A**k``."""
+    return (matrix.matrix, matrix.exponent) if isinstance(matrix, Power) else (matrix, 1)
+
+
+def substitute(holder: Any, values: Substitution) -> Any:
+    """Give a scalar, a law or an activation the values of the symbols that it has."""
+    own = {symbol: values[symbol] for symbol in holder.free_symbols if symbol in values}
+    if isinstance(holder, Expr):
+        return holder.xreplace(own)
+    return holder.subs(own) if own else holder
