@@ -4,11 +4,16 @@ Write the coefficients of the letters as Σ u vᵀ, and call each term a channel
 the columns of U and the v's as the rows of V, the self-energy is U σ V, where σ is a function of
 w = -V G U. For Gaussian and semicircular letters σ is a variance times w, entry by entry. For a
 letter with a law, its block of σ is the R-transform of its block of w.
+
+A matrix that is cut into parts with shares pᵢ is still free from everything else, so it acts as a
+multiple σ of the identity. The coefficient of its block (i, j) is Uᵢ Vⱼ, the self-energy is
+Σ Uᵢ σ Vᵢ, and σ is the R-transform of w = -Σ pᵢ Vᵢ G Uᵢ. Call each term of these sums a layer.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sympy
 from sympy import Expr
@@ -39,25 +44,36 @@ class Group:
         return self.letter.cols if self.letter.kind == "gaussian" else sympy.S.One
 
 
-def find_channels(
-    pencil: Pencil, block_of: Mapping[int, int]
-) -> tuple[list[Group], Entries, Entries]:
-    """Return the groups, U and V. `block_of` gives the diagonal block of each row."""
+class Layer(NamedTuple):
+    """Letters that are not cut lie in the first layer, with the share 1."""
+
+    u: Entries
+    v: Entries
+    weighted: Entries  # pᵢ Vᵢ
+
+
+def find_channels(pencil: Pencil, block_of: Mapping[int, int]) -> tuple[list[Group], list[Layer]]:
+    """`block_of` gives the diagonal block of each row. The groups hold whole letters."""
     field = Field(value for entries in pencil.coefficients.values() for value in entries.values())
+    size, count = pencil.size, 0
     groups: list[Group] = []
-    u: sparse.Rows = {}
-    v: sparse.Rows = {}
-    for letter, entries in pencil.coefficients.items():
+    depth = max((len(letter.shares) for letter in pencil.stacked), default=1)
+    us, vs, weighted = ([dict[tuple[int, int], Expr]() for _ in range(depth)] for _ in range(3))
+    for letter, entries in pencil.stacked.items():
         parts: dict[tuple[int, int], dict[tuple[int, int], Expr]] = defaultdict(dict)
         for (i, j), value in sorted(entries.items()):
-            parts[block_of[i], block_of[j]][i, j] = value
+            parts[block_of[i % size], block_of[j % size]][i, j] = value
+        shares = letter.shares
         for (head, tail), part in parts.items():
             left, right = sparse.rank_factors(as_rows(part, field))
-            groups.append(Group(letter, head, tail, range(len(v), len(v) + len(right))))
+            groups.append(Group(letter, head, tail, range(count, count := count + len(right))))
             number = dict(zip(right, groups[-1].channels, strict=True))
-            v |= {number[key]: row for key, row in right.items()}
-            sparse.add_to(u, sparse.product(left, {key: {k: 1} for key, k in number.items()}))
-    return groups, as_entries(u, field), as_entries(v, field)
+            for (i, key), value in as_entries(left, field).items():
+                us[i // size][i % size, number[key]] = value
+            for (key, j), value in as_entries(right, field).items():
+                vs[j // size][number[key], j % size] = value
+                weighted[j // size][number[key], j % size] = value * shares[j // size]
+    return groups, list(map(Layer, us, vs, weighted))
 
 
 def has_short_curve(law: Law) -> bool:
@@ -77,7 +93,7 @@ def curve_relation(law: Law) -> Entries:
 
 def cumulant_relation(law: Law, count: int) -> Entries:
     """Return a relation like `curve_relation` that holds when w to the power `count` is 0."""
-    cumulants = enumerate(law.free_cumulants(count))
+    cumulants = enumerate(law._free_cumulants(count))
     return {(1, 0): sympy.S.NegativeOne} | {(0, j): c for j, c in cumulants if c != 0}
 
 

@@ -1,7 +1,9 @@
 """The diagonal blocks of a block triangular pencil, and the numerical solution in each."""
 
 from collections.abc import Hashable, Mapping
+from functools import reduce
 from itertools import product
+from operator import add
 from typing import Any
 
 import sympy
@@ -11,7 +13,9 @@ from symrm.exact import sparse
 from symrm.exact.balls import to_acb
 from symrm.exact.state import working_bits
 from symrm.limits.channels import Group, find_channels
-from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.dyson_layout import adjoint
+from symrm.limits.dyson_letters import identity
+from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.triangular import diagonal_blocks
 from symrm.limits.witness import (
     Sample,
@@ -30,7 +34,7 @@ class Cores:
     def __init__(self, pencil: Pencil) -> None:
         self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
         block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
-        self.groups, self.u, self.v = find_channels(pencil, block_of)
+        self.groups, self.layers = find_channels(pencil, block_of)
         self._cores = {block: self._core(block) for block in range(len(self.blocks))}
 
     @property
@@ -69,18 +73,37 @@ class Cores:
                 groups = self.groups_in(block)
                 for left, right in product(groups, groups):
                     if right.letter == left.letter.adjoint:
-                        v = _balls(self.v, left.channels, rows, sample)
-                        u = _balls(self.u, rows, right.channels, sample)
-                        found = {"w": -v * g * u}
-                        if left.letter.law is not None:
-                            energy = energies[letter_at(left.letter, sample)]
-                            found["σ"] = (
-                                _left_inverse(u) * energy * _left_inverse(v.transpose()).transpose()
-                            )
+                        found = self._pair(left, right, rows, g, energies, sample)
                         for name, matrix in found.items():
                             places = product([name], left.channels, right.channels)
                             values |= dict(zip(places, matrix.mid().entries(), strict=True))
         return values, inverses
+
+    def _pair(
+        self,
+        left: Group,
+        right: Group,
+        rows: list[int],
+        g: acb_mat,
+        energies: Mapping[Letter, acb_mat],
+        sample: Sample,
+    ) -> dict[str, acb_mat]:
+        """Return w, and σ for a letter with a law, between two groups of one core."""
+        layers = self.layers[: len(left.letter.shares)]
+        us = [_balls(layer.u, rows, right.channels, sample) for layer in layers]
+        weighted = (_balls(layer.weighted, left.channels, rows, sample) for layer in layers)
+        found = {"w": -reduce(add, (v * g * u for v, u in zip(weighted, us, strict=True)))}
+        if left.letter.law is not None:
+            # Block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ.
+            letter = letter_at(left.letter, sample)
+            vs = [_balls(layer.v, left.channels, rows, sample) for layer in layers]
+            pairs = product(enumerate(us), enumerate(vs))
+            terms = (
+                adjoint(u) * energies[letter.block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
+            )
+            before, after = _gram_inverse(us), _gram_inverse(list(map(adjoint, vs)))
+            found["σ"] = before * reduce(add, terms) * after
+        return found
 
 
 def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows]:
@@ -100,6 +123,6 @@ def _balls(
     )
 
 
-def _left_inverse(matrix: acb_mat) -> acb_mat:
-    adjoint = matrix.conjugate().transpose()
-    return (adjoint * matrix).solve(adjoint, algorithm="approx")
+def _gram_inverse(matrices: list[acb_mat]) -> acb_mat:
+    gram = reduce(add, (adjoint(matrix) * matrix for matrix in matrices))
+    return gram.solve(identity(gram.nrows()), algorithm="approx")

@@ -11,8 +11,6 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.precise import solve_precisely
-from symrm.limits.dyson_layout import submatrix
-from symrm.limits.dyson_letters import adjoint
 from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Letter, Pencil
 
@@ -43,11 +41,4 @@ def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]
             f"The resolvent was needed at {float(z.real)}, which is in the spectrum."
         )
     units = acb_mat(np.diag(layout.units).tolist())
-    frames = acb_mat(np.diag(1 / layout.units).tolist()) * layout.balls().frames
-    energy, energies = layout.ball_matrix(solution.u), {}
-    for term in layout.terms:
-        if term.letter.law is not None:
-            block = range(layout.width)[term.target]
-            frame = submatrix(frames, range(pencil.size), block)
-            energies[term.letter] = -frame * submatrix(energy, block, block) * adjoint(frame)
-    return units * system.resolvent(solution.u, z.mid()) * units, energies
+    return units * system.resolvent(solution.u, z.mid()) * units, layout.energies(solution.u)

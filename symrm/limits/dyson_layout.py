@@ -2,12 +2,14 @@
 
 The pencil is balanced, and minus the sum of its self-energies is written V U V*. The columns of V
 are frames that span the letters' coefficients, U has one diagonal block for each frame, and the
-unknowns are the coordinates of U in a basis of Hermitian matrices.
+unknowns are the coordinates of U in a basis of Hermitian matrices. A matrix that is cut has one
+frame for each part, side by side, and its core is repeated along the diagonal.
 """
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +54,7 @@ def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
         size = 1.0
         if letter is not None and letter.kind != "semicircular":
             size = (
-                parts[letter].size
+                parts[letter.whole].size
                 if letter.law is not None
                 else float(letter.rows * letter.cols) ** 0.25
             )
@@ -98,6 +100,25 @@ def submatrix(matrix: acb_mat, rows: range | tuple, cols: range | tuple) -> acb_
     return acb_mat(len(rows), len(cols), [matrix[i, j] for i in rows for j in cols])
 
 
+def adjoint(matrix: acb_mat) -> acb_mat:
+    return matrix.conjugate().transpose()
+
+
+def repeated(matrix: acb_mat, count: int) -> acb_mat:
+    """Return the block-diagonal matrix with so many copies of a square one."""
+    size = matrix.nrows()
+    result = acb_mat(count * size, count * size)
+    for start, i, j in product(range(0, count * size, size), range(size), range(size)):
+        result[start + i, start + j] = matrix[i, j]
+    return result
+
+
+def diagonal(matrices: np.ndarray, count: int) -> np.ndarray:
+    """Return the diagonal blocks, along a new first axis."""
+    grid = matrices.reshape(*matrices.shape[:-2], count, -1, count, matrices.shape[-1] // count)
+    return np.einsum("...kikj->k...ij", grid)
+
+
 def _in_floats(matrix: acb_mat) -> ComplexArray:
     entries = [0 if entry.contains(0) else complex(entry) for entry in matrix.entries()]
     return np.array(entries, complex).reshape(matrix.nrows(), matrix.ncols())
@@ -108,7 +129,7 @@ class Layout:
 
     def __init__(self, pencil: Pencil) -> None:
         self.pencil = pencil
-        self.parts = {x: as_part(x.law) for x in pencil.coefficients if x.law is not None}
+        self.parts = {x: as_part(x.law) for x in pencil.stacked if x.law is not None}
         self.units = _balance(pencil, self.parts)
         with working_bits(400):
             pivots = self._all_pivots()
@@ -122,8 +143,8 @@ class Layout:
             if self._shared and letter.law is None:
                 blocks[letter] = slice(0, len(self._shared))
             else:
-                blocks[letter] = slice(self.width, self.width + len(cols))
-                self.width += len(cols)
+                blocks[letter] = slice(self.width, self.width + len(cols) * len(letter.shares))
+                self.width = blocks[letter].stop
         self.terms = [Term(x, blocks[x], blocks[x.adjoint], *pivots[x]) for x in pivots]
         with working_bits(128):
             constant, frames, cores = self.balls()
@@ -135,15 +156,16 @@ class Layout:
 
     def _balanced(self, letter: Letter | None) -> acb_mat:
         pencil = self.pencil
-        matrix = acb_mat(pencil.size, pencil.size)
-        entries = pencil.constant if letter is None else pencil.coefficients[letter]
+        units = self.units.tolist() * (1 if letter is None else len(letter.shares))
+        matrix = acb_mat(len(units), len(units))
+        entries = pencil.constant if letter is None else pencil.stacked[letter]
         for (i, j), value in entries.items():
-            matrix[i, j] = to_acb(value) * float(self.units[i] * self.units[j])
+            matrix[i, j] = to_acb(value) * (units[i] * units[j])
         return matrix
 
     def _all_pivots(self) -> dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]]:
         pivots: dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]] = {}
-        for letter in self.pencil.coefficients:
+        for letter in self.pencil.stacked:
             if letter not in pivots:
                 rows, cols = _pivots(self._balanced(letter))
                 pivots[letter.adjoint] = cols, rows
@@ -163,10 +185,11 @@ class Layout:
             if self._shared and term.letter.law is None:
                 cores.append(submatrix(matrix, self._shared, self._shared))
                 continue
-            for column, source in enumerate(term.cols, term.target.start):
+            count = len(term.letter.shares)
+            for column, (part, source) in enumerate(product(range(count), term.cols)):
                 for row in range(size):
-                    frames[row, column] = matrix[row, source]
-            cores.append(submatrix(matrix, term.rows, term.cols).inv())
+                    frames[row, term.target.start + column] = matrix[part * size + row, source]
+            cores.append(repeated(submatrix(matrix, term.rows, term.cols).inv(), count))
         return Matrices(self._balanced(None), frames, cores)
 
     def _choose_basis(self) -> None:
@@ -178,6 +201,8 @@ class Layout:
             inner = frames.T @ _closure(constant | frames @ pattern @ frames.T) @ frames
             for term, core in zip(self.terms, self.floats.cores, strict=True):
                 links, block = core != 0, inner[term.source, term.source]
+                if (count := len(term.letter.shares)) > 1:
+                    block = np.kron(np.eye(count, dtype=bool), diagonal(block, count).any(axis=0))
                 reach = block @ links.T
                 grown[term.target, term.target] |= links @ (
                     _closure(reach) if term.letter.law is not None else reach
@@ -212,6 +237,22 @@ class Layout:
             if i != j:
                 result[j, i] += value * phase.conjugate()
         return result
+
+    def energies(self, u: list[acb]) -> dict[Letter, acb_mat]:
+        """Return the self-energy of each letter with a law, in the pencil as it was given.
+
+        Block (i, j) of a matrix that is cut gets Uᵢ σ Vⱼ; those on the diagonal are the real ones.
+        """
+        frames = acb_mat(np.diag(1 / self.units).tolist()) * self.balls().frames
+        energy, found = self.ball_matrix(u), {}
+        for term in (term for term in self.terms if term.letter.law is not None):
+            columns, rank = range(self.width)[term.target], len(term.cols)
+            slots = [columns[start : start + rank] for start in range(0, len(columns), rank)]
+            own = submatrix(energy, slots[0], slots[0])
+            sides = [submatrix(frames, range(self.pencil.size), slot) for slot in slots]
+            for (i, left), (j, right) in product(enumerate(sides), repeat=2):
+                found[term.letter.block(i, j)] = -left * own * adjoint(right)
+        return found
 
     def coordinates(self, block: slice, matrices: ComplexArray) -> ComplexArray:
         """Return the unknowns that belong to one diagonal block of U."""

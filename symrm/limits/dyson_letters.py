@@ -6,6 +6,7 @@ core and h(w) = -1/S(w) - w. This is operator-valued subordination.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from symrm.laws.numerical.newton import solve_each
 from symrm.laws.numerical.parts import DiscretePart, Part
 from symrm.laws.numerical.system import ROUNDING, BoolArray
 from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.dyson_layout import adjoint, diagonal, repeated, submatrix
 from symrm.limits.pencil import Letter
 
 
@@ -31,6 +33,7 @@ class Response(NamedTuple):
     noise: FloatArray
     in_gap: BoolArray | bool = True  # whether a Hermitian H gives a Hermitian value
     keeps_tilt: BoolArray | bool = True  # whether a tiny imaginary part has digits of its own
+    feedback: Sequence[tuple[ComplexArray, ComplexArray]] = ()  # sandwiches for the own block of U
 
 
 def invert(matrices: ComplexArray) -> ComplexArray:
@@ -40,24 +43,42 @@ def invert(matrices: ComplexArray) -> ComplexArray:
         return solve_each(matrices, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
 
 
-def adjoint(matrix: acb_mat) -> acb_mat:
-    return matrix.conjugate().transpose()
+def negatives(matrices: ComplexArray) -> FloatArray:
+    """Count the negative eigenvalues of Hermitian matrices."""
+    for _ in range(4):  # a congruence keeps the signs, and these keep small eigenvalues sharp
+        units = np.sqrt(np.abs(matrices).max(axis=-1)) + 1e-150
+        matrices = matrices / units[..., None] / units[..., None, :]
+    return (np.linalg.eigvalsh(matrices) < 0).sum(axis=-1)
 
 
 class Rule(ABC):
+    """`block` is H, and `own` is the block of U that the letter has at present."""
+
     #: The number c, or None if the letter sees the whole pencil.
     stand_in: Expr | None = None
 
     @abstractmethod
-    def respond(self, core: ComplexArray, block: ComplexArray) -> Response: ...
+    def respond(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response: ...
 
     @abstractmethod
-    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+    def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
         """Return the value, and whether a Hermitian block gives a Hermitian value."""
 
-    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+    def count(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> FloatArray:
+        """Return how many more negative eigenvalues the pencil has, in the mean, with a value of
+        the letter in the place of its self-energy.
+        """
+        number = float(self.stand_in or 0)
+        values, masses = self._pieces(core, block)
+        # Adding D to H⁻¹ gains the negative eigenvalues that [[H, 1], [1, -D]] loses.
+        corners = [own + number * core, *((number - t)[:, None, None] * core for t in values.T)]
+        one = np.broadcast_to(np.eye(len(core)), block.shape)
+        now, *then = (negatives(np.block([[block, one], [one, x + 0 * one]])) for x in corners)
+        return (masses * (now[:, None] - np.transpose(then))).sum(axis=1)
+
+    def _pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
         """Cut the letter's law where the pencil turns singular; return points and masses."""
-        return np.empty((2, len(block), 0))  # type: ignore[return-value]
+        raise NotImplementedError
 
 
 class Linear(Rule):
@@ -67,7 +88,7 @@ class Linear(Rule):
         self._variance, self._mean = variance, mean
         self._floats = float(variance), float(mean)
 
-    def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
+    def respond(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response:
         variance, mean = self._floats
         left, right = variance * core, core.conj().T
         constant = mean * core
@@ -75,7 +96,7 @@ class Linear(Rule):
             left @ block @ right - constant, [(left, right)], ROUNDING * np.abs(constant)
         )
 
-    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+    def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
         value = core * block * adjoint(core) * to_arb(self._variance)
         return (value - core * to_arb(self._mean) if self._mean else value), True
 
@@ -88,7 +109,7 @@ class _TwoAtoms(Linear):
         super().__init__(p * q * (s - t) ** 2, p * s + q * t)
         self._part, self.stand_in = part, q * s + p * t
 
-    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+    def _pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
         return self._part.points[None], self._part.weights[None]
 
 
@@ -119,7 +140,7 @@ class _Spectral(Rule):
         values = np.where(np.abs(values) < least, least, values)
         return self._number - 1 / values, values, vectors, keeps_tilt
 
-    def respond(self, core: ComplexArray, block: ComplexArray) -> Response:
+    def respond(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response:
         points, values, vectors, keeps_tilt = self._eigenvalues(core, block)
         inverse = invert(vectors)
         shift = self._part.shift(Dual.exact(points.ravel()))
@@ -155,7 +176,7 @@ class _Spectral(Rule):
             keeps_tilt=keeps_tilt,
         )
 
-    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+    def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
         bits, size = current_bits(), core.nrows()
         product = (block * core).mid()
         if not all(entry.is_finite() for entry in product.entries()):
@@ -185,7 +206,7 @@ class _Spectral(Rule):
             inverse = vectors.mid().solve(identity(size), nonstop=True, algorithm="approx")
             return core * vectors.mid() * heights * inverse, in_gap
 
-    def pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+    def _pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
         part = self._part
         points = self._eigenvalues(core, block)[0]
         cuts = np.sort(points.real, axis=1)
@@ -202,7 +223,7 @@ class _Spectral(Rule):
 class _FewAtoms(_Spectral):
     """In balls h = -(Σ p t R)(Σ p R)⁻¹ with R = (1 + (t - c) K)⁻¹, which needs no eigenvalues."""
 
-    def precise(self, core: acb_mat, block: acb_mat) -> tuple[acb_mat, bool]:
+    def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
         size = core.nrows()
         product, one = (block * core).mid(), identity(size)
         mass = moment = acb_mat(size, size)
@@ -212,6 +233,76 @@ class _FewAtoms(_Spectral):
                 term = shifted.solve(one, nonstop=True, algorithm="approx") * to_arb(weight)
                 mass, moment = mass + term, moment + term * to_arb(point)
             return -core * mass.mid().solve(moment.mid(), nonstop=True, algorithm="approx"), True
+
+
+class _Cut(Rule):
+    """A matrix in parts sees the mean w of their blocks of G, less its own share in that.
+
+    With δ = own + c W and T = (1 - H δ)⁻¹, the blocks of T H give w, and the whole matrix sees
+    (w⁻¹ + δ)⁻¹ = mean(T)⁻¹ mean(T H), a form in which nothing cancels where δ is large.
+    """
+
+    def __init__(self, whole: Rule, shares: list[Expr]) -> None:
+        self._whole, self._shares, self.stand_in = whole, shares, whole.stand_in
+        self._weights = np.array(shares, float)
+
+    def _mean(self, matrices: np.ndarray) -> np.ndarray:
+        return np.tensordot(self._weights, diagonal(matrices, len(self._shares)), 1)
+
+    def _joined(
+        self, core: ComplexArray, block: ComplexArray, own: ComplexArray
+    ) -> tuple[ComplexArray, ...]:
+        """Return what the whole matrix sees, δ, T and mean(T)⁻¹."""
+        excess = own + float(self.stand_in or 0) * core
+        series = invert(np.eye(len(core)) - block @ excess)
+        normaliser = invert(self._mean(series))
+        return normaliser @ self._mean(series @ block), excess, series, normaliser
+
+    def respond(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response:
+        count = len(self._shares)
+        seen, excess, series, normaliser = self._joined(core, block, own)
+        first = slice(len(core) // count)
+        inner = self._whole.respond(core[first, first], seen, own[:, first, first])
+        # d(seen) = mean(T)⁻¹ mean(T dH (1 + δ E) + T H dδ E), with E = T (H - seen).
+        spread = series @ (block - np.kron(np.eye(count), seen))
+        lefts = normaliser @ np.array(np.split(series, count, axis=1))
+        lefts *= self._weights[:, None, None, None]
+
+        def sandwiches(lefts: ComplexArray, rights: ComplexArray) -> list[tuple]:
+            return [
+                (np.tile(before @ left, (count, 1)), np.tile(right @ after, count))
+                for left, right in zip(lefts, np.split(rights, count, axis=2), strict=True)
+                for before, after in inner.sandwiches
+            ]
+
+        blur = np.abs(normaliser) @ self._mean(np.abs(series) @ np.abs(block)) * ROUNDING
+        noise = inner.noise + sum(np.abs(a) @ blur @ np.abs(b) for a, b in inner.sandwiches)
+        return inner._replace(
+            value=np.tile(inner.value, (count, count)),
+            sandwiches=sandwiches(lefts, np.eye(len(core)) + excess @ spread),
+            noise=np.tile(noise, (count, count)),
+            feedback=sandwiches(lefts @ block, spread),
+        )
+
+    def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
+        size, count = core.nrows(), len(self._shares)
+        slots = [range(k * size // count, (k + 1) * size // count) for k in range(count)]
+
+        def mean(matrix: acb_mat) -> acb_mat:
+            pairs = zip(slots, self._shares, strict=True)
+            first, *rest = (submatrix(matrix, at, at) * to_arb(share) for at, share in pairs)
+            return sum(rest, first).mid()
+
+        inverse = identity(size) - block * (own + core * to_arb(self.stand_in))
+        series = inverse.mid().solve(identity(size), nonstop=True, algorithm="approx")
+        seen = mean(series).solve(mean(series * block), nonstop=True, algorithm="approx")
+        core, own = (submatrix(matrix, slots[0], slots[0]) for matrix in (core, own))
+        value, in_gap = self._whole.precise(core, seen, own)
+        return repeated(value, count), in_gap
+
+    def count(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> FloatArray:
+        first, seen = slice(len(core) // len(self._shares)), self._joined(core, block, own)[0]
+        return self._whole.count(core[first, first], seen, own[:, first, first])
 
 
 def _tilted_eigenvalues(matrices: ComplexArray) -> tuple[ComplexArray, ComplexArray, BoolArray]:
@@ -240,6 +331,9 @@ def gaussian_variance(letter: Letter) -> Expr:
 def rule_for(letter: Letter, part: Part | None) -> Rule:
     if part is None:
         return Linear(gaussian_variance(letter))
+    rule: Rule
     if not isinstance(part, DiscretePart) or len(part.points) > 12:
-        return _Spectral(part)
-    return _TwoAtoms(part) if len(part.points) == 2 else _FewAtoms(part)
+        rule = _Spectral(part)
+    else:
+        rule = _TwoAtoms(part) if len(part.points) == 2 else _FewAtoms(part)
+    return _Cut(rule, letter.shares) if letter.parts else rule

@@ -20,14 +20,14 @@ from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization, Syst
 from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.limits.dyson_degeneracy import may_hide_detail
 from symrm.limits.dyson_gaussian import GaussianMaps
-from symrm.limits.dyson_layout import Layout, Term, submatrix
+from symrm.limits.dyson_layout import Layout, Term, adjoint, submatrix
 from symrm.limits.dyson_letters import (
     Linear,
     Rule,
-    adjoint,
     gaussian_variance,
     identity,
     invert,
+    negatives,
     rule_for,
 )
 from symrm.limits.pencil import Pencil
@@ -127,10 +127,11 @@ class DysonSystem(System):
             return residual, whole[:, outputs, outputs] @ self._weights
         inverses = map(invert, self._pencils(u, z))
         whole, residual = next(inverses), u.copy()
-        framed = frames.conj().T @ whole @ frames
+        framed, energy = frames.conj().T @ whole @ frames, layout.matrix(u)
         for term, rule, core in self._groups:
             seen = framed if rule.stand_in is None else frames.conj().T @ next(inverses) @ frames
-            value = rule.respond(core, seen[:, term.source, term.source]).value
+            own = energy[:, term.target, term.target]
+            value = rule.respond(core, seen[:, term.source, term.source], own).value
             residual[:, layout.unknowns_in(term.target)] -= layout.coordinates(term.target, value)
         return residual, whole[:, outputs, outputs] @ self._weights
 
@@ -142,7 +143,7 @@ class DysonSystem(System):
             _Resolvent(m, sizes + np.abs(self._constant - moved - m), frames, self._direction)
             for m in self._pencils(u, z)
         )
-        whole = next(resolvents)
+        whole, energy = next(resolvents), layout.matrix(u)
         residual, drift, noise = u.copy(), np.zeros_like(u), ROUNDING * np.abs(u)
         jacobian = np.zeros((len(z), self.unknowns, self.unknowns), complex)
         in_gap = (z.imag == 0) & ~u.imag.any(axis=1) & (not self._constant.diagonal().imag.any())
@@ -150,7 +151,7 @@ class DysonSystem(System):
         for term, rule, core in self._groups:
             seen = whole if rule.stand_in is None else next(resolvents)
             source, target, part = term.source, term.target, layout.unknowns_in(term.target)
-            response = rule.respond(core, seen.framed[:, source, source])
+            response = rule.respond(core, seen.framed[:, source, source], energy[:, target, target])
             rate, error = np.zeros_like(response.value), response.noise
             for left, right in response.sandwiches:
                 sides = left @ seen.framed[:, source], seen.framed[:, :, source] @ right
@@ -164,7 +165,9 @@ class DysonSystem(System):
             )
             error = np.maximum(error, 0.1 * units[:, :, None] * units[:, None])
             if rule.stand_in is not None:
-                jacobian[:, part, part] = 0
+                jacobian[:, part, part], select = 0, np.eye(layout.width)[target]
+                for left, right in response.feedback:
+                    jacobian[:, part] -= layout.derivatives(target, left @ select, select.T @ right)
             residual[:, part] -= layout.coordinates(target, response.value)
             drift[:, part] -= layout.coordinates(target, rate)
             noise[:, part] += error[
@@ -223,7 +226,8 @@ class DysonSystem(System):
                     _replaced(energy, term, -core * to_arb(rule.stand_in)), z
                 )
             frame = submatrix(frames, range(layout.pencil.size), range(layout.width)[term.source])
-            value, hermitian = rule.precise(core, adjoint(frame) * seen * frame)
+            own = submatrix(energy, *[range(layout.width)[term.target]] * 2)
+            value, hermitian = rule.precise(core, adjoint(frame) * seen * frame, own)
             start = layout.unknowns_in(term.target).start
             for index, entry in enumerate(layout.ball_coordinates(term.target, value), start):
                 residual[index] -= entry
@@ -250,25 +254,23 @@ class DysonSystem(System):
         # mean change in that count when its self-energy gives way to a value of the letter.
         layout = self.layout
         pencils = self._pencils(u, x)
-        level = base = self._negative_share(next(pencils))
+        level, energy = self._negative_share(next(pencils)), layout.matrix(u)
+        unit = float(sum(layout.pencil.sizes[: layout.pencil.outputs]))
         for term, rule, core in zip(layout.terms, self.rules, layout.floats.cores, strict=True):
             if rule.stand_in is not None:
-                frame, pencil = layout.floats.frames[:, term.target], next(pencils)
-                values, masses = rule.pieces(core, frame.conj().T @ invert(pencil) @ frame)
-                coefficient = frame @ core @ frame.conj().T
-                for value, mass in zip(values.T - float(rule.stand_in), masses.T, strict=True):
-                    share = self._negative_share(pencil + value[:, None, None] * coefficient)
-                    level = level + mass * (share - base)
+                frame, own = (
+                    layout.floats.frames[:, term.target],
+                    energy[:, term.target, term.target],
+                )
+                change = rule.count(core, frame.conj().T @ invert(next(pencils)) @ frame, own)
+                level = level + float(term.letter.rows) / unit * change
         return level
 
     def _negative_share(self, matrices: ComplexArray) -> FloatArray:
-        for _ in range(4):  # a congruence keeps the signs, and these keep small eigenvalues sharp
-            units = np.sqrt(np.abs(matrices).max(axis=2)) + 1e-150
-            matrices = matrices / units[:, :, None] / units[:, None]
         total = np.zeros(len(matrices))
         for size in np.unique(self._sizes):
             rows = np.flatnonzero(self._sizes == size)
-            total += size * (np.linalg.eigvalsh(matrices[:, rows[:, None], rows]) < 0).sum(axis=1)
+            total += size * negatives(matrices[:, rows[:, None], rows])
         return total
 
 

@@ -1,12 +1,11 @@
 """From a limit expression to pencils in free letters."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, product
 
 import sympy
 from sympy import Expr
 
-from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, MarchenkoPastur, Semicircle
 from symrm.limits.assembly import LeafReader, assemble
@@ -95,13 +94,11 @@ def _read_leaf(
     leaf, name, one = node.ensemble, free_name(node), sympy.S.One
     is_whole = len(heights) == len(widths) == 1
     if isinstance(leaf, Invariant):
-        if not is_whole:
-            raise UnsupportedError(
-                f"An invariant matrix of size {leaf.size} meets a block matrix with a "
-                f"side of that size, and cannot be cut to fit its blocks. Wigner, Gaussian, "
-                f"Wishart and Haar matrices can, and invariant ones with up to four eigenvalues."
-            )
-        return {(0, 0): (one, Letter(name, "law", heights[0], widths[0], leaf.law))}
+        parts = () if is_whole else tuple(heights)
+        whole = Letter(name, "law", heights[0], widths[0], leaf.law, parts=parts)
+        return {
+            place: (one, whole.block(*place)) for place in product(range(len(heights)), repeat=2)
+        }
     blocks = {}
     for i, rows in enumerate(heights):
         for j, cols in enumerate(widths):

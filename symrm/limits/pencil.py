@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sympy import Expr, Symbol
+from sympy import Expr, S, Symbol
 
 from symrm.exact.state import cached_property
 
@@ -29,7 +29,8 @@ class Letter:
         Independent entries of variance 1/n, so that X X* has mean `cols`. Its adjoint is the
         letter with the same name, the sizes exchanged and `starred` set.
     law
-        Self-adjoint, with the given law.
+        Self-adjoint, with the given law. If block matrices cut its side into `parts`, each of
+        its blocks is a letter of the same name, with its own `place`.
     """
 
     name: str
@@ -38,15 +39,33 @@ class Letter:
     cols: Expr
     law: "Law | None" = None
     starred: bool = False
+    parts: tuple[Expr, ...] = ()
+    place: tuple[int, int] = (0, 0)
 
     def __hash__(self) -> int:
-        return hash((self.name, self.starred))
+        return hash((self.name, self.starred, self.place))
 
     @property
     def adjoint(self) -> "Letter":
         if self.kind != "gaussian":
-            return self
+            return self if self.place == (0, 0) else self.block(*self.place[::-1])
         return replace(self, rows=self.cols, cols=self.rows, starred=not self.starred)
+
+    @property
+    def whole(self) -> "Letter":
+        """The matrix that this is a block of, or else the letter itself."""
+        size = sum(self.parts)
+        return replace(self, rows=size, cols=size, place=(0, 0)) if self.parts else self
+
+    @property
+    def shares(self) -> list[Expr]:
+        """The share of each part in the side of the whole."""
+        return [part / sum(self.parts) for part in self.parts] or [S.One]
+
+    def block(self, i: int, j: int) -> "Letter":
+        if not self.parts:
+            return self
+        return replace(self, rows=self.parts[i], cols=self.parts[j], place=(i, j))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +81,8 @@ class Pencil:
 
     A letter X with coefficient a has the self-energy -a G a if it is semicircular, and
     -X.cols · a G b if it is Gaussian, where b is the coefficient of its adjoint (which adds a
-    term of its own). Any other has R(-a G) a, with R the R-transform of its law.
+    term of its own). Any other has R(-a G) a, with R the R-transform of its law;
+    `channels.py` has the form of this for a matrix that is cut.
 
     The pencil of a self-adjoint expression is self-adjoint: the coefficient of the adjoint of a
     letter is the adjoint of its coefficient. The constant joins only blocks of equal size.
@@ -90,9 +110,21 @@ class Pencil:
         return self.constant, *self.coefficients.values()
 
     @cached_property
+    def stacked(self) -> dict[Letter, Entries]:
+        """The coefficient of each whole matrix: those of its blocks, arranged as the blocks are."""
+        stacked: dict[Letter, dict[tuple[int, int], Expr]] = {}
+        for letter, entries in self.coefficients.items():
+            top, left = (self.size * index for index in letter.place)
+            moved = {(top + i, left + j): value for (i, j), value in entries.items()}
+            stacked.setdefault(letter.whole, {}).update(moved)
+        return dict(stacked)
+
+    @cached_property
     def scalars(self) -> tuple[Expr, ...]:
         """The sizes and all the entries."""
-        return (*self.sizes, *(value for entries in self.matrices for value in entries.values()))
+        parts = (part for letter in self.coefficients for part in letter.parts)
+        values = (value for entries in self.matrices for value in entries.values())
+        return (*self.sizes, *parts, *values)
 
     @cached_property
     def free_symbols(self) -> set[Symbol]:

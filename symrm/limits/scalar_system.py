@@ -55,7 +55,7 @@ class ScalarSystem:
     def __init__(self, pencil: Pencil, target: Entries, sample: Sample) -> None:
         ROWS.require(pencil.size)
         self._cores = cores = Cores(pencil)
-        self._pencil, self._groups, self._u, self._v = pencil, cores.groups, cores.u, cores.v
+        self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
         self._relations = dict(self._law_relations())
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
         means = {
@@ -63,7 +63,8 @@ class ScalarSystem:
             for g in self._groups
             if g.letter.law is not None and g.head != g.tail
         }
-        scalars = [*pencil.scalars, *self._u.values(), *self._v.values(), *target.values()]
+        scalars = [x for layer in cores.layers for entries in layer for x in entries.values()]
+        scalars += [*pencil.scalars, *target.values()]
         scalars += [*coefficients, *means.values()]
         self.bits = bits_to_decide([*scalars, *sample.values()])
         _refuse_early(cores, sample)
@@ -88,8 +89,8 @@ class ScalarSystem:
 
     def _solver(self, lift: Lift) -> BackSubstitution:
         relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
-        matrices = (as_rows(entries, lift) for entries in (self._pencil.constant, self._u, self._v))
-        return BackSubstitution(lift, self._cores.blocks, self._groups, relations, *matrices)
+        cores, constant = self._cores, as_rows(self._pencil.constant, lift)
+        return BackSubstitution(lift, cores.blocks, self._groups, relations, constant, cores.layers)
 
     def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
         entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
@@ -213,7 +214,7 @@ class ScalarSystem:
         return True
 
     def _law_relations(self) -> Iterator[tuple[Letter, Entries]]:
-        for letter in self._pencil.coefficients:
+        for letter in self._pencil.stacked:
             if letter.law is not None:
                 own = [group for group in self._groups if group.letter == letter]
                 if any(group.head == group.tail for group in own):

@@ -94,7 +94,7 @@ class _Recurrence(NamedTuple):
 
 def _recurrence(law: Law, rank: int, order: int | None) -> _Recurrence:
     """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
-    mean = law.moments(1)[0]
+    mean = law._moments(1)[0]
     if order is None or (order > 8 and has_short_curve(law)):
         if (terms := solved_relation(curve_relation(law), mean)) is not None:
             return _Recurrence(mean, terms)
@@ -111,8 +111,17 @@ class DysonSeries:
         self.pencil = pencil
         #: The work for one order, in units that are the size for a small pencil.
         self.cost = pencil.size * max(1, pencil.size / 16)
-        groups, self.u, self.v = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
-        self.rank = sum(len(group.channels) for group in groups)
+        groups, layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
+        self.rank = rank = sum(len(group.channels) for group in groups)
+        self.depth, numbered = len(layers), list(enumerate(layers))
+        # The layers of U lie side by side, and those of V one above the other.
+        self.u = {(i, k * rank + j): x for k, own in numbered for (i, j), x in own.u.items()}
+        self.v = {(k * rank + i, j): x for k, own in numbered for (i, j), x in own.v.items()}
+        self.shares = {
+            (0, k * rank + channel): -share
+            for group in groups
+            for (k, share), channel in product(enumerate(group.letter.shares), group.channels)
+        }
         field = Field([*pencil.constant.values(), *self.u.values()])
         constant, rest = as_rows(pencil.constant, field), range(pencil.outputs, pencil.size)
         # The lower rows are multiplied by the inverse of their constant block.
@@ -136,7 +145,7 @@ class DysonSeries:
     @property
     def scalars(self) -> list[Expr]:
         """Every value that `terms` lifts to the arithmetic."""
-        matrices = [self.constant, self.normalised_u, self.u, self.v, self.normaliser]
+        matrices = [self.constant, self.normalised_u, self.u, self.v, self.shares, self.normaliser]
         matrices += [self.variances, *(recurrence.terms for _, recurrence in self.recurrences)]
         means = (recurrence.mean for _, recurrence in self.recurrences)
         return [*self.pencil.weights, *means, *(x for m in matrices for x in m.values())]
@@ -144,9 +153,12 @@ class DysonSeries:
     def terms(self, ring: Arithmetic) -> Iterator[Array]:
         """Yield the coefficients of 1, 1/z, 1/z², … in G."""
         size, rank, top = self.pencil.size, self.rank, self.pencil.outputs
-        u, v = _dense(ring, self.u, size, rank), _dense(ring, self.v, rank, size)
-        normalised_u = _dense(ring, self.normalised_u, size, rank)
-        minus_u, variances = -u, _dense(ring, self.variances, rank, rank)
+        depth, width = self.depth, rank * self.depth
+        u, v = _dense(ring, self.u, size, width), _dense(ring, self.v, width, size)
+        normalised_u = _dense(ring, self.normalised_u, size, width)
+        weighted_u = ring.reduce(u * _dense(ring, self.shares, 1, width))
+        weighted_u = _stacked(weighted_u, depth)
+        variances = _dense(ring, self.variances, rank, rank)
         constant = _dense(ring, self.constant, size, size)
         target = _dense(ring, {(i, i): sympy.S.One for i in range(top)}, size, size)
         target += _dense(ring, self.normaliser, size, size)
@@ -155,14 +167,13 @@ class DysonSeries:
         g = ring.zeros(size, size)
         for order in count():
             for _ in range(4 * (size + rank) ** 2):
-                seen = ring.matmul(v, g)
-                w = ring.matmul(seen, minus_u)
+                seen = _side_by_side(ring.matmul(v, g), depth)
+                w = ring.matmul(seen, weighted_u)
                 sigma = ring.reduce(w * variances)
                 for place, law in laws:
                     sigma[:, place, place] = law.guess(w[:, place, place])
-                residual = ring.matmul(constant, g) + ring.matmul(
-                    normalised_u, energy.guess(sigma, seen)
-                )
+                fed = _stacked(energy.guess(sigma, seen), depth)
+                residual = ring.matmul(constant, g) + ring.matmul(normalised_u, fed)
                 residual = ring.reduce(residual if order else residual - target)
                 if not residual[~ring.failed, top:].any() and all(
                     law.is_settled for _, law in laws
@@ -195,6 +206,14 @@ def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:
     for (i, j), value in entries.items():
         array[:, i, j] = ring.lift(value)
     return array
+
+
+def _side_by_side(array: Array, layers: int) -> Array:
+    return array if layers == 1 else np.concatenate(np.split(array, layers, axis=1), axis=2)
+
+
+def _stacked(array: Array, layers: int) -> Array:
+    return array if layers == 1 else np.concatenate(np.split(array, layers, axis=2), axis=1)
 
 
 class _Product:

@@ -49,8 +49,8 @@ def layered_trace(cores: Cores, target: Entries, bits: int) -> acb:
 
 def _solver(cores: Cores, relations: Mapping[Letter, Any], easing: Expr) -> BackSubstitution:
     constant = {at: x.xreplace({EASING: easing}) for at, x in cores.pencil.constant.items()}
-    matrices = (as_rows(entries, _lift) for entries in (constant, cores.u, cores.v))
-    return BackSubstitution(_lift, cores.blocks, cores.groups, relations, *matrices)
+    rows = as_rows(constant, _lift)
+    return BackSubstitution(_lift, cores.blocks, cores.groups, relations, rows, cores.layers)
 
 
 def _split(solution: Mapping[Place, acb]) -> tuple[Rows, Rows]:

@@ -7,7 +7,6 @@ from sympy import Expr
 from symrm.errors import NoMomentsError, UnsupportedError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
 from symrm.limits.gaussian_equivalence import equivalent_for_trace
-from symrm.limits.projections import with_projections
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.scaling import limit_expressions, loses_terms
@@ -110,7 +109,7 @@ def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix
         whole = with_root_letters(
             coefficient * add(*(with_roots_absorbed(without_roots(term)) for term in terms))
         )
-    return parts, with_projections(simplified(whole))
+    return parts, simplified(whole)
 
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:

@@ -9,8 +9,9 @@ import sympy
 from symrm.exact import sparse
 from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
-from symrm.limits.channels import Group
+from symrm.limits.channels import Group, Layer
 from symrm.limits.pencil import Letter, Pencil
+from symrm.limits.reduction import as_rows
 from symrm.progress import progress
 
 Relation = Mapping[tuple[int, int], Element]  # Σ c σⁱ wʲ = 0, as {(i, j): c}
@@ -53,14 +54,16 @@ class BackSubstitution:
         groups: list[Group],
         relations: Mapping[Letter, Relation],
         constant: Rows,
-        u: Rows,
-        v: Rows,
+        layers: list[Layer],
     ) -> None:
         self.relations, self._one = relations, lift(sympy.S.One)
         self._blocks, self._groups = blocks, groups
-        self._constant, self._u, self._v = constant, u, v
+        self._constant = constant
+        self._layers = [
+            (sparse.transposed(as_rows(u, lift)), as_rows(v, lift), as_rows(weighted, lift))
+            for u, v, weighted in layers
+        ]
         self._variances = {group.letter: lift(group.variance) for group in groups}
-        self._u_columns = sparse.transposed(u)
         # Pairs of groups, by the block of the self-energy that they give and by that of G they see.
         self._giving: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
         self._seeing: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
@@ -87,14 +90,17 @@ class BackSubstitution:
         return sparse.inverse(matrix, rows)
 
     def _energy(self, sigma: Rows) -> Rows:
-        u = sparse.transposed({channel: self._u_columns[channel] for channel in sigma})
-        return sparse.product(u, sigma, self._v)
+        energy: Rows = {}
+        for columns, v, _ in self._layers:
+            u = sparse.transposed({c: columns[c] for c in sigma if c in columns})
+            sparse.add_to(energy, sparse.product(u, sigma, v))
+        return energy
 
     def _seen(self, pairs: list[_Pair], g: Rows) -> Rows:
         w: Rows = {}
-        for left, right in pairs:
-            v = {channel: self._v[channel] for channel in left.channels}
-            u = sparse.transposed({channel: self._u_columns[channel] for channel in right.channels})
+        for (left, right), (columns, _, weighted) in product(pairs, self._layers):
+            v = {c: weighted[c] for c in left.channels if c in weighted}
+            u = sparse.transposed({c: columns[c] for c in right.channels if c in columns})
             sparse.add_to(w, sparse.product(v, g, u), -1)
         return w
 

@@ -66,7 +66,8 @@ def letter_at(letter: Letter, sample: Sample) -> Letter:
     if law is not None:
         law = law.subs({symbol: sample[symbol] for symbol in law.free_symbols})
     rows, cols = letter.rows.xreplace(sample), letter.cols.xreplace(sample)
-    return replace(letter, rows=rows, cols=cols, law=law)
+    parts = tuple(part.xreplace(sample) for part in letter.parts)
+    return replace(letter, rows=rows, cols=cols, law=law, parts=parts)
 
 
 def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:

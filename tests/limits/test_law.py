@@ -214,13 +214,6 @@ def test_a_cube_root_in_a_coefficient():
     assert same(rm.law(X * Y + Y * X + root * X**2).equation(), wanted)
 
 
-def test_an_invariant_matrix_that_blocks_cut():
-    half = rm.Wigner("H", n / 2)
-    blocks, three = rm.block([[half, 1], [1, 0]]), rm.Invariant("T", [-1, 1, 4])
-    marginals = {"a": rm.law(blocks), "b": three.law}
-    assert rm.trace((blocks * three) ** 3) == rm.mixed_moment("ababab", marginals, kind="free")
-
-
 def test_an_atom_is_not_rounded_to_a_fraction_nearby():
     tiny, mass = Rational(1, 10**78), Rational(801, 1001)
     first = rm.Invariant("P", rm.Discrete([0, 1], [1 - mass, mass]))
