@@ -222,7 +222,9 @@ class Layout:
     def matrix(self, u: np.ndarray) -> np.ndarray:
         """Return U for each row of unknowns."""
         real = self.phase == 1
-        result = np.zeros((len(u), self.width, self.width), u.dtype if self.is_real else complex)
+        result = np.zeros(
+            (len(u), self.width, self.width), np.result_type(u, 1 if self.is_real else 1j)
+        )
         result[:, self.row[real], self.col[real]] = u[:, real]
         result[:, self.col[real], self.row[real]] = u[:, real]
         if not self.is_real:

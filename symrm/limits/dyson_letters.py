@@ -85,7 +85,7 @@ class Linear(Rule):
     """variance · W H W* - mean · W."""
 
     def __init__(self, variance: Expr, mean: Expr = sympy.S.Zero) -> None:
-        self._variance, self._mean = variance, mean
+        self.variance, self.mean = variance, mean
         self._floats = float(variance), float(mean)
 
     def respond(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response:
@@ -97,8 +97,8 @@ class Linear(Rule):
         )
 
     def precise(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
-        value = core * block * adjoint(core) * to_arb(self._variance)
-        return (value - core * to_arb(self._mean) if self._mean else value), True
+        value = core * block * adjoint(core) * to_arb(self.variance)
+        return (value - core * to_arb(self.mean) if self.mean else value), True
 
 
 class _TwoAtoms(Linear):

@@ -31,7 +31,6 @@ from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
 from symrm.limits.pencil import Pencil
-from symrm.limits.projections import with_projections
 from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
@@ -54,11 +53,11 @@ class ExpressionLaw(Law):
     """
 
     def __init__(self, matrix: Matrix) -> None:
-        self._given, self.matrix = matrix, with_projections(matrix)
+        self.matrix = matrix
 
     @property
     def _arguments(self) -> tuple[Any, ...]:
-        return (self._given,)
+        return (self.matrix,)
 
     @property
     def _name(self) -> str:
@@ -66,12 +65,12 @@ class ExpressionLaw(Law):
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return (displayed(self._given),)
+        return (displayed(self.matrix),)
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         from symrm.limits.dispatch import law
 
-        return law(displayed(self._given).subs(values))
+        return law(displayed(self.matrix).subs(values))
 
     @cached_property
     def pencil(self) -> Pencil:
@@ -188,7 +187,7 @@ class JoinedLaw(ExpressionLaw):
 
     @property
     def _arguments(self) -> tuple[Any, ...]:
-        return self._given, self._by_parts
+        return self.matrix, self._by_parts
 
     def _curve_is_cheap(self) -> bool:
         return self._by_parts._curve_is_cheap()

@@ -96,9 +96,8 @@ def _read_leaf(
     if isinstance(leaf, Invariant):
         parts = () if is_whole else tuple(heights)
         whole = Letter(name, "law", heights[0], widths[0], leaf.law, parts=parts)
-        return {
-            place: (one, whole.block(*place)) for place in product(range(len(heights)), repeat=2)
-        }
+        places = product(range(len(heights)), range(len(widths)))
+        return {(i, j): (one, whole.block(i, j)) for i, j in places}
     blocks = {}
     for i, rows in enumerate(heights):
         for j, cols in enumerate(widths):
