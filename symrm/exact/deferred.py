@@ -10,7 +10,7 @@ from sympy.core.expr import AtomicExpr
 from symrm.exact.precise import Unordered
 
 
-class _Sealed(AtomicExpr):
+class Sealed(AtomicExpr):
     """Holds any object, so that nothing that walks an outer expression meets its symbols."""
 
     is_commutative = True
@@ -18,7 +18,7 @@ class _Sealed(AtomicExpr):
     subject: Any
     parameters: tuple[Symbol, ...]
 
-    def __new__(cls, subject: Hashable, parameters: tuple[Symbol, ...]) -> "_Sealed":
+    def __new__(cls, subject: Hashable, parameters: tuple[Symbol, ...] = ()) -> "Sealed":
         sealed = super().__new__(cls)
         sealed.subject, sealed.parameters = subject, parameters
         return sealed
@@ -38,7 +38,7 @@ class Deferred(Expr):
 
     is_commutative = True
 
-    def __new__(cls, sealed: _Sealed, *values: Expr) -> Expr:
+    def __new__(cls, sealed: Sealed, *values: Expr) -> Expr:
         if values == sealed.parameters:
             return super().__new__(cls, sealed, *values)
         changes = dict(zip(sealed.parameters, map(sympy.S, values), strict=True))
@@ -47,7 +47,7 @@ class Deferred(Expr):
     @classmethod
     def of(cls, subject: Hashable, parameters: Iterable[Symbol]) -> Expr:
         ordered = tuple(sorted(parameters, key=sympy.default_sort_key))
-        return cls(_Sealed(subject, ordered), *ordered)
+        return cls(Sealed(subject, ordered), *ordered)
 
     @property
     def subject(self) -> Any:

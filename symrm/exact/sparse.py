@@ -1,7 +1,9 @@
-"""Sparse linear algebra over any exact field. Zeros are never stored."""
+"""Sparse linear algebra over any exact field, whose zeros are never stored, or over balls."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from flint import acb
 
 from symrm.exact.fields import Element
 
@@ -70,6 +72,8 @@ def inverse(matrix: Rows, indices: Iterable[Any]) -> Rows:
         if not row:
             raise ZeroDivisionError
         column = next(iter(row))
+        if isinstance(row[column], acb):
+            column = max(row, key=lambda j: acb(row[j]).abs_lower())
         scale = 1 / row.pop(column)
         row, record = accumulate({}, row, scale), accumulate({}, record, scale)
         for other, other_record in (*pending.values(), *done.values()):

@@ -1,7 +1,8 @@
 """The diagonal blocks of a block triangular pencil, and the numerical solution in each."""
 
-from collections.abc import Hashable, Mapping
-from functools import reduce
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache, reduce
 from itertools import product
 from operator import add
 from typing import Any
@@ -9,23 +10,136 @@ from typing import Any
 import sympy
 from flint import acb, acb_mat
 
+from symrm.errors import AccuracyError
 from symrm.exact import sparse
-from symrm.exact.balls import to_acb
-from symrm.exact.state import working_bits
-from symrm.limits.channels import Group, find_channels
+from symrm.exact.fields import Lift
+from symrm.exact.state import cached_property, lock, working_bits
+from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
+from symrm.limits.core_solver import (
+    CoreEquation,
+    Energies,
+    Port,
+    law_response,
+    stable_solution,
+)
 from symrm.limits.dyson_layout import adjoint
 from symrm.limits.dyson_letters import identity
 from symrm.limits.pencil import Entries, Letter, Pencil
-from symrm.limits.triangular import diagonal_blocks
+from symrm.limits.reduction import as_rows
+from symrm.limits.triangular import BackSubstitution, Relation, diagonal_blocks
 from symrm.limits.witness import (
     Sample,
     at_sample,
+    balls_at,
+    law_at,
     letter_at,
+    longest_number,
     solve_inverse,
 )
 
 # Which matrix ("w" or "σ"), and the row and the column of the entry.
 Place = tuple[str, int, int]
+
+_LEAST_BITS = 256  # they cost little, and serve the next call at the same point
+_MOST_ENTRIES = 80  # with more, Newton's method in floats on the self-adjoint form is quicker
+
+
+class Core:
+    """The pencil of one inverse. It keeps its last solution, from which the next one starts."""
+
+    def __init__(self, pencil: Pencil) -> None:
+        self.pencil = pencil
+        self.groups, self._layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
+        self._channels = {group.letter: group.channels for group in self.groups}
+        self._length = longest_number(pencil.scalars)
+        self._sample: Sample | None = None  # that of the last solution
+        self._bits, self._values = 0, dict[Place, acb]()
+        self._near: Energies | None = None
+
+    def solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
+        """Return w and σ. Only a `thorough` search shows that an inverse is unbounded."""
+        sample = {symbol: sample[symbol] for symbol in self.pencil.free_symbols}
+        with lock:
+            if sample != self._sample or bits > self._bits:
+                bits = max(bits, _LEAST_BITS)
+                values = self._solve(sample, bits, thorough)
+                self._sample, self._bits, self._values = sample, bits, values
+            return self._values
+
+    def _solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
+        laws = (law_at(x.law, sample) for x in self._channels if x.law is not None)
+        scales = (law_response(law).part.scale or 1.0 for law in laws)
+        length = max(self._length, longest_number(sample.values()))
+        length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
+        if sum(len(own) ** 2 for own in self._channels.values()) <= _MOST_ENTRIES:
+            with working_bits(bits + 2 * length + 48):
+                equation = self._equation(sample)
+                sigma = stable_solution(equation, self._near, bits + length, 6 + length // 2)
+                if sigma is not None:
+                    self._near, (dense, w) = sigma, equation.seen(sigma)
+                    return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
+        if not thorough:
+            raise AccuracyError("The Dyson equation has no stable solution close at hand.")
+        with working_bits(bits + length):
+            return self._by_continuation(sample)
+
+    def _places(self) -> Iterator[Place]:
+        for letter, own in self._channels.items():
+            names = "w" if letter.law is None else "wσ"
+            yield from product(names, own, self._channels.get(letter.adjoint, ()))
+
+    def _equation(self, sample: Sample) -> CoreEquation:
+        lift, rows = balls_at(sample), range(self.pencil.size)
+        channels, ports = range(self.groups[-1].channels.stop), []
+        shares: list[dict[tuple[int, int], sympy.Expr]] = [{} for _ in self._layers]
+        for group in self.groups:
+            letter = group.letter
+            law = letter.law
+            response = lift(group.variance) if law is None else law_response(law_at(law, sample))
+            ports.append(Port(group.channels, self._channels.get(letter.adjoint, ()), response))
+            for own, share in zip(shares, letter.shares, strict=False):
+                own |= {(channel, channel): share for channel in group.channels}
+        layers = [
+            (
+                _dense(layer.u, rows, channels, lift),
+                _dense(layer.v, channels, rows, lift),
+                _dense(own, channels, channels, lift),
+            )
+            for layer, own in zip(self._layers, shares, strict=True)
+        ]
+        return CoreEquation(_dense(self.pencil.constant, rows, rows, lift), layers, ports)
+
+    def _by_continuation(self, sample: Sample) -> dict[Place, acb]:
+        """Follow the self-adjoint form of the pencil down to the axis, which is slow but sure."""
+        g, energies = solve_inverse(at_sample(self.pencil, sample))
+        lift, rows = balls_at(sample), range(self.pencil.size)
+        values: dict[Place, acb] = {}
+        for letter, own in self._channels.items():
+            if not (paired := self._channels.get(letter.adjoint)):
+                continue
+            layers = self._layers[: len(letter.shares)]
+            us = [_dense(layer.u, rows, paired, lift) for layer in layers]
+            weighted = (_dense(layer.weighted, own, rows, lift) for layer in layers)
+            found = {"w": -reduce(add, (v * g * u for v, u in zip(weighted, us, strict=True)))}
+            if letter.law is not None:
+                # Block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ.
+                block = letter_at(letter, sample).block
+                vs = [_dense(layer.v, own, rows, lift) for layer in layers]
+                pairs = product(enumerate(us), enumerate(vs))
+                terms = (
+                    adjoint(u) * energies[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
+                )
+                before, after = _gram_inverse(us), _gram_inverse(list(map(adjoint, vs)))
+                found["σ"] = before * reduce(add, terms) * after
+            for name, matrix in found.items():
+                values |= dict(zip(product(name, own, paired), matrix.mid().entries(), strict=True))
+        return values
+
+
+@lru_cache(maxsize=64)
+def _shared_core(sizes: tuple[Any, ...], letters: tuple[Any, ...], *matrices: Hashable) -> Core:
+    constant, *others = map(dict, matrices)  # type: ignore[var-annotated, arg-type]
+    return Core(Pencil(sizes, 0, constant, dict(zip(letters, others, strict=True))))
 
 
 class Cores:
@@ -35,75 +149,59 @@ class Cores:
         self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
         block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
         self.groups, self.layers = find_channels(pencil, block_of)
-        self._cores = {block: self._core(block) for block in range(len(self.blocks))}
+        self._relations: dict[Letter, Entries] = {}
+        inner = sorted({group.head for group in self.groups if group.head == group.tail})
+        self._cores = {block: self._core(block) for block in inner}
+
+    @cached_property
+    def means(self) -> dict[Letter, sympy.Expr]:
+        """The mean of each law whose letter occurs outside the diagonal blocks."""
+        loose = (group.letter for group in self.groups if group.head != group.tail)
+        return {x: x.law._moments(1)[0] for x in loose if x.law is not None}
+
+    def relation(self, letter: Letter) -> Entries:
+        """Return a polynomial relation between σ and w, for a letter with a law."""
+        assert letter.law is not None
+        if letter not in self._relations:
+            own = [group for group in self.groups if group.letter == letter]
+            is_inside = any(group.head == group.tail for group in own)
+            self._relations[letter] = (
+                curve_relation(letter.law) if is_inside else cumulant_relation(letter.law, len(own))
+            )
+        return self._relations[letter]
+
+    def substitution(self, lift: Lift, relations: Mapping[Letter, Relation]) -> BackSubstitution:
+        constant = as_rows(self.pencil.constant, lift)
+        return BackSubstitution(lift, self.blocks, self.groups, relations, constant, self.layers)
 
     @property
     def distinct(self) -> list[int]:
-        """The first block of each kind."""
-        return sorted({key: block for block, (key, _) in reversed(self._cores.items())}.values())
+        """The first block of each kind that holds a letter."""
+        return sorted({core: block for block, core in reversed(self._cores.items())}.values())
 
     def groups_in(self, block: int) -> list[Group]:
         return [group for group in self.groups if group.head == group.tail == block]
 
-    def _core(self, block: int) -> tuple[Hashable, Pencil]:
-        """Return a diagonal block, and a key that equal blocks share."""
+    def _core(self, block: int) -> Core:
         number = {row: k for k, row in enumerate(self.blocks[block])}
 
-        def inside(entries: Entries) -> Entries:
-            pairs = product(number, number)
-            return {(number[i], number[j]): entries[i, j] for i, j in pairs if (i, j) in entries}
+        def inside(entries: Entries) -> tuple[Any, ...]:
+            pairs = (pair for pair in product(number, number) if pair in entries)
+            return tuple(((number[i], number[j]), entries[i, j]) for i, j in pairs)
 
         letters = {x: own for x, a in self.pencil.coefficients.items() if (own := inside(a))}
         sizes = tuple(self.pencil.sizes[row] for row in number)
-        core = Pencil(sizes, 0, inside(self.pencil.constant), letters)
-        return (sizes, *letters, *(tuple(entries.items()) for entries in core.matrices)), core
+        return _shared_core(sizes, tuple(letters), inside(self.pencil.constant), *letters.values())
 
-    def solve(self, sample: Sample, bits: int) -> tuple[dict[Place, acb], dict[int, acb_mat]]:
-        """Return w and σ inside the cores, and G for one core of each kind."""
+    def solve(self, sample: Sample, bits: int, thorough: bool = True) -> dict[Place, acb]:
+        """Return w and σ inside the cores."""
+        solved = {core: core.solve(sample, bits, thorough) for core in set(self._cores.values())}
         values: dict[Place, acb] = {}
-        solved, inverses = {}, {}
-        with working_bits(bits):
-            for block, (key, core) in self._cores.items():
-                if not core.coefficients:
-                    continue
-                if key not in solved:
-                    solved[key] = solve_inverse(at_sample(core, sample))
-                    inverses[block] = solved[key][0]
-                (g, energies), rows = solved[key], self.blocks[block]
-                groups = self.groups_in(block)
-                for left, right in product(groups, groups):
-                    if right.letter == left.letter.adjoint:
-                        found = self._pair(left, right, rows, g, energies, sample)
-                        for name, matrix in found.items():
-                            places = product([name], left.channels, right.channels)
-                            values |= dict(zip(places, matrix.mid().entries(), strict=True))
-        return values, inverses
-
-    def _pair(
-        self,
-        left: Group,
-        right: Group,
-        rows: list[int],
-        g: acb_mat,
-        energies: Mapping[Letter, acb_mat],
-        sample: Sample,
-    ) -> dict[str, acb_mat]:
-        """Return w, and σ for a letter with a law, between two groups of one core."""
-        layers = self.layers[: len(left.letter.shares)]
-        us = [_balls(layer.u, rows, right.channels, sample) for layer in layers]
-        weighted = (_balls(layer.weighted, left.channels, rows, sample) for layer in layers)
-        found = {"w": -reduce(add, (v * g * u for v, u in zip(weighted, us, strict=True)))}
-        if left.letter.law is not None:
-            # Block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ.
-            letter = letter_at(left.letter, sample)
-            vs = [_balls(layer.v, left.channels, rows, sample) for layer in layers]
-            pairs = product(enumerate(us), enumerate(vs))
-            terms = (
-                adjoint(u) * energies[letter.block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
-            )
-            before, after = _gram_inverse(us), _gram_inverse(list(map(adjoint, vs)))
-            found["σ"] = before * reduce(add, terms) * after
-        return found
+        for block, core in self._cores.items():
+            channels = {group.letter: group.channels for group in self.groups_in(block)}
+            number = [channel for group in core.groups for channel in channels[group.letter]]
+            values |= {(name, number[i], number[j]): x for (name, i, j), x in solved[core].items()}
+        return values
 
 
 def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows]:
@@ -114,13 +212,8 @@ def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows
     return matrices["w"], matrices["σ"]
 
 
-def _balls(
-    entries: Entries, rows: list[int] | range, cols: list[int] | range, sample: Sample
-) -> acb_mat:
-    zero = sympy.S.Zero
-    return acb_mat(
-        [[to_acb(entries.get((i, j), zero).xreplace(sample)) for j in cols] for i in rows]
-    )
+def _dense(entries: Entries, rows: Any, cols: Any, lift: Lift) -> acb_mat:
+    return acb_mat([[lift(entries[i, j]) if (i, j) in entries else 0 for j in cols] for i in rows])
 
 
 def _gram_inverse(matrices: list[acb_mat]) -> acb_mat:

@@ -26,6 +26,8 @@ from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.channels import has_short_curve
+from symrm.limits.charts import UnboundedInverseError
+from symrm.limits.cores import Cores
 from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
@@ -35,7 +37,6 @@ from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries
-from symrm.limits.trace_system import UnboundedInverseError
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import Sample, data_length, samples
 from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
@@ -251,7 +252,7 @@ def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarSystem:
     for sample in samples(matrix, 6):
         try:
             return ScalarSystem(
-                shifted_pencil(pencil), target, {**sample, z: generic_point(matrix, sample)}
+                Cores(shifted_pencil(pencil)), target, {**sample, z: generic_point(matrix, sample)}
             )
         except AccuracyError as error:
             failure = error

@@ -11,8 +11,8 @@ from functools import reduce
 from itertools import count, islice, pairwise, product
 
 import sympy
-from flint import acb, acb_mat, arb, fmpq_mpoly
-from sympy import Expr, Symbol
+from flint import acb, arb, fmpq_mpoly
+from sympy import Symbol
 
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
@@ -20,21 +20,18 @@ from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import cached_property, working_bits
-from symrm.limits.channels import Group, cumulant_relation, curve_relation
+from symrm.limits.channels import Group
 from symrm.limits.cores import Cores, Place, split_places
 from symrm.limits.elimination import eliminate, essential, without
-from symrm.limits.pencil import Entries, Letter, Pencil
-from symrm.limits.reduction import as_rows
+from symrm.limits.pencil import Entries, Letter
 from symrm.limits.triangular import BackSubstitution, residual
 from symrm.limits.witness import (
     Sample,
     Witness,
     bits_to_decide,
-    midpoint,
 )
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
-ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 _ADVICE = "Numerical values do not need this."
 _SINGULAR = "The scalar equations are singular at their solution."
 
@@ -52,29 +49,23 @@ class ScalarSystem:
         From an unknown or a label, to a polynomial that vanishes.
     """
 
-    def __init__(self, pencil: Pencil, target: Entries, sample: Sample) -> None:
-        ROWS.require(pencil.size)
-        self._cores = cores = Cores(pencil)
+    def __init__(self, cores: Cores, target: Entries, sample: Sample) -> None:
+        self._cores, pencil = cores, cores.pencil
         self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
-        self._relations = dict(self._law_relations())
+        self._relations = {x: cores.relation(x) for x in pencil.stacked if x.law is not None}
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
-        means = {
-            g.letter: g.letter.law.moments(1)[0]
-            for g in self._groups
-            if g.letter.law is not None and g.head != g.tail
-        }
         scalars = [x for layer in cores.layers for entries in layer for x in entries.values()]
         scalars += [*pencil.scalars, *target.values()]
-        scalars += [*coefficients, *means.values()]
+        scalars += [*coefficients, *cores.means.values()]
         self.bits = bits_to_decide([*scalars, *sample.values()])
         _refuse_early(cores, sample)
         self._origins: dict[Symbol, tuple[Place, int]] = {}
-        solution, inverses = self._cores.solve(sample, self.bits)
+        solution = cores.solve(sample, self.bits)
         named = self._name_unknowns(solution)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
         self.witness = self._witness(sample, solution, self.bits)
-        self._means, self._named, self._target = means, named, target
+        self._named, self._target = named, target
         self.equations: dict[Hashable, fmpq_mpoly] = {}
         self.definitions: dict[Symbol, Quotient] = {}
         self._known = {symbol: field(symbol) for symbol in self._origins}
@@ -83,18 +74,15 @@ class ScalarSystem:
             for block in cores.distinct:
                 self._add_equations(solver, block, cores.groups_in(block), named)
             self._substitute_linear()
-            if inverses and not self._reproduces(inverses):
-                raise ZeroDivisionError
         self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
 
     def _solver(self, lift: Lift) -> BackSubstitution:
         relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
-        cores, constant = self._cores, as_rows(self._pencil.constant, lift)
-        return BackSubstitution(lift, cores.blocks, self._groups, relations, constant, cores.layers)
+        return self._cores.substitution(lift, relations)
 
     def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
         entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
-        means = {letter: lift(mean) for letter, mean in self._means.items()}
+        means = {letter: lift(mean) for letter, mean in self._cores.means.items()}
         with _regular():
             g = self._solver(lift).solve(*split_places(entries), means)
         terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
@@ -131,24 +119,6 @@ class ScalarSystem:
                     if not self.witness.vanishes(slope):
                         yield index, self.field.quotient(-constant, slope)
 
-    def number(self, witness: Witness) -> acb:
-        """Return the value at a solution, to half of its bits, without finding its formula."""
-        lift, known, field = self._rounded(witness)
-        return Witness(field, {}, {}, witness.bits).value(self._value_in(lift, known))
-
-    def _rounded(self, witness: Witness) -> tuple[Lift, dict[Symbol, Element], Field]:
-        """Round a solution to fractions, on which elimination loses no digits."""
-        field = Field([sympy.I] * any(x.imag != 0 for x in witness.point))
-
-        def lift(value: Expr) -> Element:
-            if value.is_Rational:
-                return field(value)
-            ball = witness.value(self.field(value))
-            real, imaginary = map(midpoint, (ball.real, ball.imag))
-            return field(real + sympy.I * imaginary)
-
-        return lift, {unknown: lift(unknown) for unknown in self._origins}, field
-
     def eliminant(self) -> fmpq_mpoly:
         """Return the irreducible equation of the value, in which `result` stands for it."""
         own = self.field.ring.gen(self.result) * self.value.bottom - self.value.top
@@ -183,7 +153,7 @@ class ScalarSystem:
 
     def witness_at(self, sample: Sample, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
-        return self._witness(sample, self._cores.solve(sample, bits)[0], bits)
+        return self._witness(sample, self._cores.solve(sample, bits), bits)
 
     def fits(self, witness: Witness) -> bool:
         """Tell whether another solution lies on the same component of the equations."""
@@ -195,32 +165,6 @@ class ScalarSystem:
         taken = {str(symbol) for symbol in self._pencil.free_symbols}
         names = (name for k in count(1) if (name := f"g{k}") not in taken)
         return {unknown: Symbol(next(names)) for unknown in self.unknowns}
-
-    def _reproduces(self, inverses: Mapping[int, acb_mat]) -> bool:
-        """Tell whether w and σ give back the numerical cores; they do not where σ is infinite."""
-        lift, known, field = self._rounded(self.witness)
-        solver, reader = self._solver(lift), Witness(field, {}, {}, self.bits)
-        w, sigma = split_places(
-            {place: known[u] * sign for place, (u, sign) in self._named.items()}
-        )
-        with working_bits(self.bits):
-            for block, inverse in inverses.items():
-                g, tiny = solver.core_inverse(block, w, sigma), arb(2) ** -(self.bits // 4)
-                floor = max(abs(x).mid() for x in inverse.entries()) + tiny
-                for (a, i), (b, j) in product(enumerate(self._cores.blocks[block]), repeat=2):
-                    miss = reader.value(g.get(i, {}).get(j, 0)) - inverse[a, b]
-                    if not abs(miss).mid() < floor * tiny:
-                        return False
-        return True
-
-    def _law_relations(self) -> Iterator[tuple[Letter, Entries]]:
-        for letter in self._pencil.stacked:
-            if letter.law is not None:
-                own = [group for group in self._groups if group.letter == letter]
-                if any(group.head == group.tail for group in own):
-                    yield letter, curve_relation(letter.law)
-                else:
-                    yield letter, cumulant_relation(letter.law, len(own))
 
     def _name_unknowns(self, solution: Mapping[Place, acb]) -> dict[Place, tuple[Symbol, int]]:
         """Give each entry that is not zero a symbol and a sign; equal entries share them."""
@@ -310,7 +254,7 @@ def _refuse_early(cores: Cores, sample: Sample) -> None:
     # Symmetry and parity leave at least about a quarter of the entries as unknowns.
     UNKNOWNS.require(entries / 4, _ADVICE)
     if entries > UNKNOWNS.value:
-        solution = cores.solve(sample, 53)[0]
+        solution = cores.solve(sample, 53)
         for own in groups:
             channels = {channel for group in own for channel in group.channels}
             sizes = [abs(complex(x)) for place, x in solution.items() if place[1] in channels]

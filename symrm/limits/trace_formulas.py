@@ -1,6 +1,5 @@
 """Closed forms of traces, on the branch that the numerical solution lies on."""
 
-from contextlib import suppress
 from typing import cast
 
 import sympy
@@ -14,10 +13,10 @@ from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.regions import representatives
+from symrm.limits.charts import UnboundedInverseError, solved_chart
 from symrm.limits.elimination import eliminate, for_numbers
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.scalar_system import ScalarSystem
-from symrm.limits.trace_system import regular_samples
 from symrm.limits.witness import (
     Sample,
     Witness,
@@ -97,14 +96,21 @@ def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: 
     walls += [sympy.expand(wall).coeff(sympy.I) for wall in walls]
     regions = (values for values, _ in representatives(cast(Law, matrix), walls))
     positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
-    for sample in regular_samples(matrix, [*positive, *samples(matrix, 4)]):
-        with suppress(AccuracyError):
-            if sample != first:
-                witness = system.witness_at(sample, 96)
-                if not system.fits(witness):
-                    return False
-                with working_bits(96):
-                    wanted = witness.value(system.value)
-                    if abs(_value_at(formula, sample, 96) - wanted) > abs(wanted) * arb(2) ** -40:
-                        return False
+    for sample in [*positive, *samples(matrix, 4)]:
+        try:
+            if sample != first and not _holds_at(formula, matrix, system, sample):
+                return False
+        except UnboundedInverseError:
+            continue
+        except AccuracyError:
+            return False
     return True
+
+
+def _holds_at(formula: Expr, matrix: Matrix, system: ScalarSystem, sample: Sample) -> bool:
+    solved_chart(matrix, sample, 96)
+    witness = system.witness_at(sample, 96)
+    with working_bits(96):
+        wanted = witness.value(system.value)
+        miss = abs(_value_at(formula, sample, 96) - wanted)
+        return system.fits(witness) and not miss > abs(wanted) * arb(2) ** -40

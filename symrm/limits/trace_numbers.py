@@ -1,95 +1,136 @@
-"""The value of a trace to any precision, whether or not it has scalar equations."""
+"""The value of a trace to any precision: each inverse is solved alone, and the rest is linear."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
+from itertools import product
+from math import comb
 
-import sympy
-from flint import acb, arb
+from flint import acb, acb_mat, acb_poly, arb
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
-from symrm.exact.balls import to_acb
 from symrm.exact.state import working_bits
 from symrm.limits.channels import has_short_curve
-from symrm.limits.cores import Cores
-from symrm.limits.letters import small_pencil
-from symrm.limits.moments import exact_moments
-from symrm.limits.pencil import Entries, Pencil
-from symrm.limits.positivity import has_ridge
-from symrm.limits.rewriting import holds, rewritten, split_constant
-from symrm.limits.trace_layers import EASING, layered_trace
-from symrm.limits.trace_system import UnboundedInverseError, solved_system, unfolded
-from symrm.limits.witness import at_sample, data_length, solve_inverse
-from symrm.matrices.expression import Inverse, Matrix, walk
+from symrm.limits.charts import Chart, plain_chart, solved_chart
+from symrm.limits.core_solver import LawResponse, error_bound, law_response
+from symrm.limits.cores import Cores, Place, split_places
+from symrm.limits.pencil import Letter
+from symrm.limits.triangular import Relation
+from symrm.limits.witness import Sample, balls_at, law_at, longest_number
+from symrm.matrices.expression import Matrix
 
 
-@lru_cache(maxsize=64)
-def evaluate(matrix: Matrix, bits: int) -> acb:
-    """Return the trace of a rational limit expression without symbols."""
-    with suppress(SizeLimitError, NoEquationError):
-        system, sample = solved_system(matrix)
-        # Half of a witness's digits are enough for any cancellation among the terms.
-        if 2 * bits <= system.bits:
-            return system.number(system.witness)
-        return system.number(system.witness_at(sample, system.bits // 2 + bits + 32))
-    pencil, target = unfolded(matrix)
-    try:
-        if any(x.law is not None and not has_short_curve(x.law) for x in pencil.coefficients):
-            for own in dict.fromkeys([_eased(matrix), matrix]):
-                with suppress(NoEquationError, ZeroDivisionError):
-                    layers, weights = unfolded(own)
-                    return settled(partial(layered_trace, Cores(layers), weights), bits)
-        return _at_once(pencil, target, bits)
-    except AccuracyError as error:
-        raise UnboundedInverseError(str(error)) from error
+def evaluate(matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True) -> acb:
+    """Return the trace of a rational limit expression at some values of all its symbols."""
+    length = max(plain_chart(matrix).length, longest_number(sample.values()))
+    return settled(partial(_enclosure, matrix, sample, thorough), bits, length)
 
 
-def _eased(matrix: Matrix) -> Matrix:
-    """Add to each tiny ridge a multiple of a symbol, which makes it a large one at the value 1."""
+def settled(enclose: Callable[[int], acb], bits: int, length: int = 0) -> acb:
+    """Raise the precision until a ball is sharp; `length` is that of the numbers in the data.
 
-    def rule(node: Matrix) -> Matrix:
-        if isinstance(node, Inverse) and has_ridge(node.matrix):
-            ridge, rest = split_constant(node.matrix)
-            size = abs(exact_moments(small_pencil(rest), 1)[0])
-            if ridge < size / 500:
-                return (
-                    node.matrix + EASING * sympy.S(2) ** int(sympy.log(size.evalf(), 2) - 3)
-                ).inv()
-        return node
-
-    # An inverse around an eased one could meet a singularity on the way.
-    is_nested = any(isinstance(x, Inverse) and holds(x.matrix, Inverse) for x in walk(matrix))
-    return matrix if is_nested else rewritten(matrix, rule)
-
-
-def settled(compute: Callable[[int], acb], bits: int) -> acb:
-    """Raise the precision until two values agree; what keeps shrinking below all floats is 0."""
-    previous = compute(bits + 16)
-    for guard in 48, 160, 480, 1200:
-        value = compute(bits + guard)
-        with working_bits(bits + guard):
-            if abs(value - previous).mid() <= abs(value).mid() * arb(2) ** -bits:
-                return value
-        previous = value
-    if abs(value) < arb(2) ** -1100:
+    A ball that holds 0 while it shrinks far past what the data can account for is 0.
+    """
+    last = acb("nan")
+    for guard in 48 + 2 * length, 160 + 4 * length, 1200 + 8 * length:
+        previous, last = last, enclose(bits + guard)
+        if last.rel_accuracy_bits() >= bits or last.is_zero():
+            return last
+    if last.contains(0) and last.rad() < previous.rad() * arb(2) ** -500:
         return acb(0)
-    raise AccuracyError(f"A value near {complex(value)} could not be found to {bits} bits.")
+    raise AccuracyError(
+        f"A trace near {complex(last):.6g} could not be found to {bits} bits. It may be infinite "
+        f"for these values."
+    )
 
 
-def _at_once(pencil: Pencil, target: Entries, bits: int) -> acb:
-    """Solve the Dyson equation of the whole pencil."""
+def enclosed(approximate: Callable[[int], acb], bits: int) -> acb:
+    """Widen a value whose error falls with the precision by its distance from a rougher one."""
+    rough, value = approximate(bits - 24), approximate(bits)
+    with working_bits(2 * bits):
+        error = arb(0, abs(value - rough).upper())
+        return value + acb(error, 0 if value.imag.is_zero() else error)
 
-    def solve(precision: int) -> tuple[acb, arb]:
-        with working_bits(precision):
-            g = solve_inverse(at_sample(pencil, {}))[0]
-            value = sum((g[at] * to_acb(weight) for at, weight in target.items()), acb(0))
-            return value.mid(), max(abs(x).mid() for x in g.entries())
 
-    value, largest = solve(bits + 48)
-    if abs(value) > largest / 2**32:
-        return value
-    # No product of the data along the rows is smaller than this, within the range of floats.
-    depth = min(128 + 2 * pencil.size * data_length(pencil), 1100)
-    if value != 0:
-        value, largest = solve(bits + depth + 16)
-    return acb(0) if abs(value) < largest / 2**depth else value
+def _enclosure(matrix: Matrix, sample: Sample, thorough: bool, bits: int) -> acb:
+    chart, solution = solved_chart(matrix, sample, bits, thorough=thorough)
+    cores = chart.cores
+    inside = {g.letter for g in cores.groups if g.head == g.tail and g.letter.law is not None}
+    with suppress(ZeroDivisionError, NoEquationError, SizeLimitError):
+        local = {x for x in inside if not has_short_curve(x.law)}  # type: ignore[arg-type]
+        if not local and (value := _substituted(chart, sample, solution, local, bits)).is_finite():
+            return value
+    # The equation of a law may also be singular at this very solution.
+    with suppress(ZeroDivisionError):
+        return enclosed(lambda own: _substituted(chart, sample, solution, inside, own), bits)
+    return acb("nan")
+
+
+def _substituted(
+    chart: Chart, sample: Sample, solution: Mapping[Place, acb], local: set[Letter], bits: int
+) -> acb:
+    """Return the trace from the solution in the inverses. `local` letters have no equation."""
+    cores = chart.cores
+    with working_bits(bits + 32):
+        lift, radius = balls_at(sample), arb(0, error_bound(solution, bits))
+        relations = {
+            x: _local_relation(cores, x, sample, solution, bits)
+            if x in local
+            else {powers: lift(c) for powers, c in cores.relation(x).items()}
+            for x in cores.pencil.stacked
+            if x.law is not None
+        }
+        balls = {
+            place: x + acb(radius, 0 if x.imag.is_zero() else radius)
+            for place, x in solution.items()
+            if not x.is_zero()
+        }
+        means = {letter: lift(mean) for letter, mean in cores.means.items()}
+        g = cores.substitution(lift, relations).solve(*split_places(balls), means)
+        return sum((g.get(i, {}).get(j, 0) * lift(x) for (i, j), x in chart.target.items()), acb(0))
+
+
+def _local_relation(
+    cores: Cores, letter: Letter, sample: Sample, solution: Mapping[Place, acb], bits: int
+) -> Relation:
+    """Return a relation w = P(w + βσ) that holds on triangular matrices with this diagonal.
+
+    It passes through one point of the law's curve beside each eigenvalue. Where w alone would not
+    tell two such points apart, a generic combination does.
+    """
+    assert letter.law is not None
+    response = law_response(law_at(letter.law, sample))
+    unit = arb(response.part.scale or 1.0)
+    groups = [group for group in cores.groups if group.letter == letter]
+    # Each divided difference costs as many bits as the result has.
+    with working_bits((2 + sum(len(group.channels) for group in groups)) * (bits + 16)):
+        anchors: list[acb] = []
+        for group in groups:
+            is_inside = group.head == group.tail
+            anchors += _eigenvalues(response, group.channels, solution, is_inside)
+        slope, step = (0.6829 / unit**2).mid(), (arb(2) ** -bits / unit).mid()
+        polynomial, basis = acb_poly([]), acb_poly([1])
+        for count, anchor in enumerate(anchors, 1):
+            cavity = (anchor + count * step).mid()
+            sigma = response.energy(acb_mat([[cavity]]))[0, 0].mid()
+            w = (cavity / ((response.centre - sigma) * cavity - 1)).mid()
+            node = (w + slope * sigma).mid()
+            polynomial += basis * ((w - polynomial(node)).mid() / basis(node).mid()).mid()
+            basis *= acb_poly([-node, 1])
+        relation = {(0, 1): acb(-1)}
+        for degree, c in enumerate(polynomial.coeffs()):
+            for i in range(degree + 1):
+                term = c.mid() * comb(degree, i) * slope**i
+                relation[i, degree - i] = relation.get((i, degree - i), 0) + term
+        return relation
+
+
+def _eigenvalues(
+    response: LawResponse, channels: range, solution: Mapping[Place, acb], is_inside: bool
+) -> list[acb]:
+    """Return those of H on some channels. Outside the inverses they are 0."""
+    if not is_inside:
+        return [acb(0)] * len(channels)
+    size, places = len(channels), list(product(channels, repeat=2))
+    sigma, w = (acb_mat(size, size, [solution[name, *at] for at in places]) for name in "σw")
+    return response.cavity(sigma, w).mid().eig(algorithm="approx")

@@ -1,6 +1,5 @@
 """The scalar equations of a trace, and its value to any precision."""
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,13 +7,11 @@ from functools import lru_cache
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, SymrmError
+from symrm.errors import NoEquationError, SizeLimitError, SymrmError
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import LIMITS
 from symrm.exact.typesetting import scalar_latex
-from symrm.limits.elimination import for_numbers
-from symrm.limits.letters import plain_pencil
-from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.charts import Chart, UnboundedInverseError, plain_chart, solved_chart
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds
 from symrm.limits.scalar_system import ScalarSystem
@@ -23,35 +20,9 @@ from symrm.limits.witness import (
     Sample,
     samples,
 )
-from symrm.matrices.expression import Inverse, Matrix, walk
+from symrm.matrices.expression import Inverse, Matrix
 
 _SAMPLES = 24
-
-
-class UnboundedInverseError(AccuracyError):
-    """The Dyson equation of an inverse has no regular solution, at any sample of the symbols."""
-
-
-def unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
-    """Return a pencil with the matrix in a corner of its inverse, and the weights of its trace."""
-    pencil = plain_pencil(matrix)
-    size, outputs = pencil.size, range(pencil.outputs)
-
-    def moved(entries: Entries) -> dict[tuple[int, int], Expr]:
-        return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
-
-    ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
-    letters = {letter: moved(entries) for letter, entries in pencil.coefficients.items()}
-    for letter, entries in letters.items():
-        # The Dyson equation sees X and X* in pairs, so √3·X and √3·X* can be X and 3·X*.
-        factors = sympy.Mul.make_args(next(iter(entries.values())))
-        root = sympy.Mul(*(x for x in factors if x.is_Pow and not x.exp.is_Integer))
-        if letter.starred and letter.adjoint in letters and root != 1:
-            for own, factor in ((entries, 1 / root), (letters[letter.adjoint], root)):
-                own.update({position: value * factor for position, value in own.items()})
-    sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
-    target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
-    return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target
 
 
 def solved_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
@@ -72,28 +43,23 @@ def _outcome(matrix: Matrix, limits: tuple[float, ...]) -> tuple[ScalarSystem, S
 
 
 def _find_system(matrix: Matrix) -> tuple[ScalarSystem, Sample]:
-    pencil, target = unfolded(matrix)
+    chart, sample = regular_chart(matrix)
+    return ScalarSystem(chart.cores, chart.target, sample), sample
+
+
+@lru_cache(maxsize=32)
+def regular_chart(matrix: Matrix) -> tuple[Chart, Sample]:
+    """Return a sample of the symbols at which the inverses exist, and the chart that shows it."""
     if not holds(matrix, Inverse):
         sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
-        return ScalarSystem(pencil, target, sample), sample
-    reason = "0 lies in the spectrum of what is inverted."
-    for sample in regular_samples(matrix, samples(matrix, _SAMPLES)):
+        return plain_chart(matrix), sample
+    failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
+    for sample in samples(matrix, _SAMPLES):
         try:
-            with for_numbers(bool(sample)):
-                return ScalarSystem(pencil, target, sample), sample
-        except AccuracyError as error:
-            reason = str(error)
-    raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
-
-
-def regular_samples(matrix: Matrix, candidates: Iterable[Sample]) -> Iterator[Sample]:
-    """Leave out the samples at which an inverse is quickly seen to be unbounded."""
-    from symrm.limits.dispatch import touches_zero
-
-    for sample in candidates:
-        inverted = (x.matrix for x in walk(matrix.subs(sample)) if isinstance(x, Inverse))
-        if not any(touches_zero(inner, quickly=True) for inner in inverted):
-            yield sample
+            return solved_chart(matrix, sample, 53)[0], sample
+        except UnboundedInverseError as error:
+            failure = error
+    raise failure
 
 
 @dataclass(frozen=True, repr=False)

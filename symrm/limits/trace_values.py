@@ -1,23 +1,16 @@
 """The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
 import pickle
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
-from itertools import product
-from math import comb, prod
 from typing import Any
 
 import numpy as np
 import sympy
-from flint import acb
 from sympy import Expr, Symbol
-from sympy.core.expr import AtomicExpr
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
-from symrm.exact.balls import to_acb
+from symrm.exact.deferred import Sealed
 from symrm.exact.numbers import as_exact, sign
-from symrm.exact.precise import Unordered
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
@@ -26,9 +19,9 @@ from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
-from symrm.limits.scaling import displayed
 from symrm.limits.trace_formulas import closed_form, holds_elsewhere
-from symrm.limits.trace_numbers import evaluate, settled
+from symrm.limits.trace_numbers import evaluate
+from symrm.limits.trace_quantities import Quantity, Slope, Trace, leading_part
 from symrm.limits.trace_system import FixedPointSystem, fixed_points, solved_system
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
@@ -40,7 +33,7 @@ def limit_trace(matrix: Matrix) -> Expr:
     base, exponent = split_exponent(rest)
     if exponent > 8 and not holds(base, Inverse):
         return coefficient * exact_moments(small_pencil(base), exponent)[-1]
-    held = LimitTrace(_Held(matrix), *_symbols(matrix))
+    held = LimitTrace.of(Trace(matrix))
     try:
         system, sample = solved_system(matrix)
     except (SizeLimitError, NoEquationError):
@@ -57,7 +50,7 @@ def limit_trace(matrix: Matrix) -> Expr:
     if not inverses_have_ridges(matrix) and not holds_elsewhere(formula, matrix, system, sample):
         return held
     # On the other side of the spectrum a square root has the other sign.
-    unsigned = [s > 0 for s in _symbols(matrix) if sign(s) is None and s not in _sizes(matrix)]
+    unsigned = [s > 0 for s in held.args[1:] if sign(s) is None and s not in _sizes(matrix)]
     if unsigned and system.unknowns:
         return sympy.Piecewise((formula, sympy.And(*unsigned)), (held, True))
     return formula
@@ -75,11 +68,7 @@ def _without_system(matrix: Matrix, held: Expr) -> Expr:
         if total.is_Rational:
             return total
     # Evaluating it refuses a trace that does not exist.
-    return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, 64) == 0 else held
-
-
-def _symbols(matrix: Matrix) -> list[Symbol]:
-    return sorted(matrix.free_symbols, key=sympy.default_sort_key)
+    return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, {}, 53).is_zero() else held
 
 
 def _sizes(matrix: Matrix) -> set[Symbol]:
@@ -88,55 +77,6 @@ def _sizes(matrix: Matrix) -> set[Symbol]:
     sizes = [size for leaf in ensembles for size in leaf.shape]
     sizes += [leaf.ratio for leaf in ensembles if isinstance(leaf, Wishart)]
     return set().union(*(size.free_symbols for size in sizes))
-
-
-class _Held(AtomicExpr):
-    """A matrix expression inside a SymPy one, with the order of a derivative for each symbol."""
-
-    is_commutative = is_number = True
-    matrix: Matrix
-    orders: tuple[int, ...]
-
-    def __new__(cls, matrix: Matrix, orders: tuple[int, ...] = ()) -> "_Held":
-        held = super().__new__(cls)
-        held.matrix, held.orders = matrix, orders or (0,) * len(matrix.free_symbols)
-        return held
-
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.matrix, self.orders
-
-    def _hashable_content(self) -> tuple[Any, ...]:
-        return Unordered(self.matrix), self.orders
-
-    def _sympystr(self, printer: Any) -> str:
-        return repr(displayed(self.matrix))
-
-    def at(self, values: Sequence[Expr]) -> Matrix:
-        pairs = zip(_symbols(self.matrix), values, strict=True)
-        changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
-        # As in any SymPy expression, a positive symbol may be given the value 0.
-        unbound = self.matrix.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
-        matrix: Matrix = unbound.subs(dict(changed.values()))
-        return matrix
-
-    def value(self, values: Sequence[Expr], bits: int) -> acb:
-        if not any(self.orders):
-            return evaluate(self.at(values), bits)
-        exact = [as_exact(value, "A value") for value in values]
-        return settled(partial(self._difference, exact), bits)
-
-    def _difference(self, values: list[Expr], bits: int) -> acb:
-        """Return the central difference quotient, whose error is the square of its step."""
-        steps = [(abs(value) or sympy.S.One) / 2 ** (bits // 2) for value in values]
-        bits += sum(self.orders) * bits // 2
-        total = acb(0)
-        with working_bits(bits):
-            for places in product(*(range(order + 1) for order in self.orders)):
-                axes = list(zip(self.orders, places, steps, values, strict=True))
-                weight = prod(comb(k, j) * (-1) ** j / (2 * h) ** k for k, j, h, _ in axes)
-                moved = self.at([x + (k - 2 * j) * h for k, j, h, x in axes])
-                total += to_acb(weight) * evaluate(moved, bits)
-            return total.mid()
 
 
 def lambdified(held: bytes, *values: Any) -> Any:
@@ -159,15 +99,23 @@ class LimitTrace(Expr):
 
     is_commutative = True
 
+    @classmethod
+    def of(cls, quantity: Quantity) -> "LimitTrace":
+        return cls(Sealed(quantity), *quantity.symbols)
+
+    @property
+    def _quantity(self) -> Quantity:
+        quantity: Quantity = self.args[0].subject
+        return quantity
+
     @cached_property
     def _matrix(self) -> Matrix:
-        if any(self.args[0].orders):
+        if not isinstance(self._quantity, Trace):
             raise NoEquationError(
-                "The derivative of a LimitTrace has values but no equations of its own. "
-                "Differentiate the system() of the trace."
+                "A derivative or a limit of a LimitTrace has values but no equations of its own. "
+                "Work from the system() of the trace."
             )
-        matrix: Matrix = self.args[0].at(self.args[1:])
-        return matrix
+        return self._quantity.at(self.args[1:])
 
     def __getstate__(self) -> None:
         return None
@@ -184,15 +132,18 @@ class LimitTrace(Expr):
 
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
-        return self if any(self.args[0].orders) else limit_trace(self._matrix)
+        return limit_trace(self._matrix) if isinstance(self._quantity, Trace) else self
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
-        held, *values = self.args
-        terms = []
-        for index, value in enumerate(values):
-            orders = tuple(order + (k == index) for k, order in enumerate(held.orders))
-            terms.append(value.diff(symbol) * LimitTrace(_Held(held.matrix, orders), *values))
-        return sympy.Add(*terms)
+        values = self.args[1:]
+        slopes = (LimitTrace(Sealed(Slope(self._quantity, k)), *values) for k in range(len(values)))
+        return sympy.Add(*(x.diff(symbol) * slope for x, slope in zip(values, slopes, strict=True)))
+
+    def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
+        side = -1 if cdir == -1 else 1
+        path = [as_exact(value.xreplace({x: side * x}), "A value") for value in self.args[1:]]
+        leading = leading_part(self._quantity, path, x)
+        return LimitTrace.of(leading) * (side * x) ** leading.power
 
     def _pythoncode(self, printer: Any) -> str:
         arguments = [repr(pickle.dumps(self.args[0])), *map(printer._print, self.args[1:])]
@@ -206,7 +157,7 @@ class LimitTrace(Expr):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        ball = self.args[0].value(self.args[1:], max(prec, 64))
+        ball = self._quantity.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
         with working_bits(prec + 16):
             floor = abs(ball) / 2 ** (prec + 8)
             parts = (
@@ -219,17 +170,13 @@ class LimitTrace(Expr):
 
     def _described(self, show: Any, dots: str) -> tuple[str, list[str]]:
         """Return what the trace is of and what it equals, and the equations of its unknowns."""
-        held, *values = self.args
+        quantity = self._quantity
         digits = [] if self.free_symbols else [show(self.evalf(17)) + dots]
-        if any(held.orders):
-            symbols = _symbols(held.matrix)
-            wrt = [show(s) for s, k in zip(symbols, held.orders, strict=True) for _ in range(k)]
-            source = f"diff(tr({show(displayed(held.matrix))}), {', '.join(wrt)})"
-            given = (
-                f"{show(s)} = {show(x)}" for s, x in zip(symbols, values, strict=True) if s != x
-            )
-            return " = ".join([*digits, source]), list(given)
-        sides, equations = [*digits, f"tr({show(displayed(self._matrix))})"], []
+        if not isinstance(quantity, Trace):
+            pairs = zip(quantity.symbols, self.args[1:], strict=True)
+            given = [f"{show(symbol)} = {show(x)}" for symbol, x in pairs if symbol != x]
+            return " = ".join([*digits, quantity.text(show)]), given
+        sides, equations = [*digits, Trace(self._matrix).text(show)], []
         with suppress(SizeLimitError, NoEquationError, AccuracyError):
             system = self.system()
             if system.value is not None and sympy.count_ops(system.value) < 100:

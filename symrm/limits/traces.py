@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from sympy import Expr
 
 from symrm.errors import NoMomentsError, UnsupportedError
+from symrm.exact.rounding import in_floats
+from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
-from symrm.limits.gaussian_equivalence import equivalent_for_trace
+from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.scaling import limit_expressions, loses_terms
-from symrm.limits.trace_system import FixedPointSystem, UnboundedInverseError, fixed_points
+from symrm.limits.trace_system import FixedPointSystem, fixed_points
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
 from symrm.matrices.expression import (
@@ -43,7 +45,13 @@ def trace(matrix: Matrix) -> Expr:
     >>> rm.trace(W * (W + 1)**-2)
     -1 + 5*sqrt(17)/17
     """
-    parts, rational = _prepared(matrix, "trace")
+    matrix = as_matrix(matrix, "trace")
+    value = _exact_trace(matrix)
+    return in_floats(value) if rests_on_floats(matrix) else value
+
+
+def _exact_trace(matrix: Matrix) -> Expr:
+    parts, rational = _prepared(matrix)
     try:
         return limit_trace(rational)
     except UnboundedInverseError:
@@ -77,7 +85,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     1/(g1 + lambda), where
       g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
-    parts, rational = _prepared(matrix, "fixed_point_system")
+    parts, rational = _prepared(as_matrix(matrix, "fixed_point_system"))
     try:
         return fixed_points(rational)
     except UnboundedInverseError:
@@ -85,9 +93,8 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
         raise
 
 
-def _prepared(matrix: Matrix, action: str) -> tuple[dict[Matrix, Matrix], Matrix]:
+def _prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
     """Return the leading parts, and a limit expression without roots that has the same trace."""
-    matrix = as_matrix(matrix, action)
     require_square(matrix, "A trace")
     matrix = equivalent_for_trace(matrix)
     parts = limit_expressions(matrix)

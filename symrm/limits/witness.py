@@ -2,9 +2,9 @@
 
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from operator import mul
 from typing import Any
@@ -13,10 +13,11 @@ import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
+from symrm.errors import InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
-from symrm.exact.fields import Element, Field, Quotient
+from symrm.exact.fields import Element, Field, Lift, Quotient
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.law import Law
 from symrm.limits.dyson import solve_dyson
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
@@ -25,11 +26,10 @@ from symrm.matrices.scalars import conjugate
 Sample = Mapping[Symbol, Expr]
 
 
-def samples(matrix: Matrix, count: int) -> Iterator[Sample]:
-    """Yield allowed values of the symbols in general position, positive unless declared not."""
+def candidates(symbols: Sequence[Symbol], count: int) -> Iterator[Sample]:
+    """Yield values in general position, positive unless declared not, and ever more spread out."""
     generator = random.Random(0)
-    symbols = sorted(matrix.free_symbols, key=sympy.default_sort_key)
-    for attempt in range(40 * count):
+    for attempt in range(count if symbols else 1):
         sample = {}
         for symbol in symbols:
             spread = min(attempt, 4)
@@ -37,6 +37,12 @@ def samples(matrix: Matrix, count: int) -> Iterator[Sample]:
             size *= Rational(3) ** generator.randint(-spread, spread)
             size = sympy.ceiling(1000 * size) if symbol.is_integer else size
             sample[symbol] = -size if symbol.is_nonpositive else size
+        yield sample
+
+
+def samples(matrix: Matrix, count: int) -> Iterator[Sample]:
+    """Yield `candidates` that the symbols of a matrix are allowed to take."""
+    for sample in candidates(sorted(matrix.free_symbols, key=sympy.default_sort_key), 40 * count):
         try:
             matrix.subs(sample)
         except SizeLimitError:
@@ -44,7 +50,7 @@ def samples(matrix: Matrix, count: int) -> Iterator[Sample]:
         except InputError:
             continue
         yield sample
-        if not symbols or not (count := count - 1):
+        if not (count := count - 1):
             return
 
 
@@ -62,12 +68,36 @@ def at_sample(pencil: Pencil, sample: Sample) -> Pencil:
 
 
 def letter_at(letter: Letter, sample: Sample) -> Letter:
-    law = letter.law
-    if law is not None:
-        law = law.subs({symbol: sample[symbol] for symbol in law.free_symbols})
+    law = None if letter.law is None else law_at(letter.law, sample)
     rows, cols = letter.rows.xreplace(sample), letter.cols.xreplace(sample)
     parts = tuple(part.xreplace(sample) for part in letter.parts)
     return replace(letter, rows=rows, cols=cols, law=law, parts=parts)
+
+
+def law_at(law: Law, sample: Sample) -> Law:
+    values = tuple((symbol, sample[symbol]) for symbol in law.free_symbols)
+    return _substituted(law, values) if values else law
+
+
+@lru_cache(maxsize=32)
+def _substituted(law: Law, values: tuple[tuple[Symbol, Expr], ...]) -> Law:
+    return law.subs(dict(values))
+
+
+def balls_at(sample: Sample) -> Lift:
+    """Return a function that evaluates scalars at a sample, far quicker than SymPy would."""
+
+    @cache
+    def lift(value: Expr) -> acb:
+        if value.is_Add:
+            return sum(map(lift, value.args))
+        if value.is_Mul:
+            return math.prod(map(lift, value.args))
+        if value.is_Pow and value.exp.is_Rational:
+            return lift(value.base).root(value.exp.q) ** value.exp.p
+        return to_acb(value.xreplace(sample))
+
+    return lift
 
 
 def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
@@ -97,44 +127,14 @@ def _solve_inverse(
         for x in (letter, letter.adjoint)
     }
     hermitised = Pencil(sizes * 2, 2 * size, doubled(own, own), letters)
-    try:
-        g, energies = solve_dyson(hermitised, acb(0))
-    except AccuracyError:
-        if (found := _limit_from_above(hermitised)) is None:
-            raise
-        g, energies = found
+    g, energies = solve_dyson(hermitised, acb(0))
     inverse = acb_mat([row[:size] for row in g.tolist()[size:]])
     return inverse, {x: acb_mat([r[size:] for r in e.tolist()[:size]]) for x, e in energies.items()}
 
 
-def _limit_from_above(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]] | None:
-    """Extrapolate to z = 0, where all the solver's unknowns may vanish or some be infinite.
-
-    In a gap G(iη) is a power series in η, and elsewhere the extrapolation does not settle.
-    """
-    bits = current_bits()
-    top = -24 - 2 * _longest_number(list(pencil.scalars))
-    table: list[list[acb_mat]] = []
-    with working_bits(bits + 64):
-        for step in range(bits // 20 + 2):
-            g, energies = solve_dyson(pencil, acb(0, arb(2) ** (top - step)))
-            row = [[g, *energies.values()]]
-            for order, earlier in enumerate(table, 1):  # Richardson's scheme
-                pairs = zip(row[-1], earlier, strict=True)
-                row.append([((x * 2**order - y) / (2**order - 1)).mid() for x, y in pairs])
-            if table:
-                size = max(abs(x).mid() for x in g.entries())
-                change = max(abs(x).mid() for x in (row[-1][0] - table[-1][0]).entries()) / size
-                if change < arb(2) ** -bits:
-                    return row[-1][0], dict(zip(energies, row[-1][1:], strict=True))
-                if step > 2 and not change < arb(2) ** (-10 * step):
-                    break
-            table = row
-    return None
-
-
-def _longest_number(values: list[Expr]) -> int:
+def longest_number(values: Iterable[Expr]) -> int:
     """Return the most bits in a numerator, a denominator, or the order of size of a constant."""
+    values = set(values)
     numbers = {number for value in values for number in value.atoms(Rational)}
     lengths = [max(abs(x.p), x.q).bit_length() for x in numbers]
     constants = {
@@ -147,7 +147,7 @@ def _longest_number(values: list[Expr]) -> int:
 
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    return 192 + 64 * math.ceil(_longest_number(values) / 8)
+    return 192 + 64 * math.ceil(longest_number(values) / 8)
 
 
 def data_length(pencil: Pencil) -> int:
@@ -156,7 +156,7 @@ def data_length(pencil: Pencil) -> int:
     for law in (letter.law for letter in pencil.coefficients if letter.law is not None):
         data += [x for x in law._arguments if isinstance(x, Expr)]
         data += [x for atom in law.atoms().items() for x in atom]
-    return _longest_number(data)
+    return longest_number(data)
 
 
 def midpoint(value: arb) -> Rational:
@@ -172,9 +172,9 @@ class Witness:
     ) -> None:
         self.bits = bits
         with working_bits(bits):
+            lift = balls_at(sample)
             self.point = [
-                unknowns[g] if g in unknowns else to_acb(g.xreplace(sample)).mid()
-                for g in field.ring.generators
+                unknowns[g] if g in unknowns else lift(g).mid() for g in field.ring.generators
             ]
 
     def _sum(self, polynomial: fmpq_mpoly) -> tuple[acb, arb]:

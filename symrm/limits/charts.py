@@ -1,0 +1,111 @@
+"""The block triangular pencil of a trace, in a form whose self-energies are finite."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+
+import sympy
+from flint import acb
+from sympy import Expr, Rational
+
+from symrm.errors import AccuracyError
+from symrm.exact.size_limits import Limit
+from symrm.limits.core_solver import law_response
+from symrm.limits.cores import Cores, Place
+from symrm.limits.letters import in_basic_ensembles, plain_pencil
+from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.rewriting import replaced
+from symrm.limits.scaling import displayed, redefined
+from symrm.limits.witness import Sample, longest_number
+from symrm.matrices.ensembles import Invariant, Letter
+from symrm.matrices.expression import Inverse, Matrix, substitute, walk
+
+ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
+
+
+class UnboundedInverseError(AccuracyError):
+    """The Dyson equation of an inverse has no regular solution."""
+
+
+class Chart:
+    """A pencil with a matrix in a corner of its inverse G. The trace is Σ target[i, j]·G[i, j]."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        pencil, self.target = _unfolded(matrix)
+        ROWS.require(pencil.size)
+        self.cores, self.length = Cores(pencil), longest_number(pencil.scalars)
+
+
+plain_chart = lru_cache(maxsize=32)(Chart)
+
+
+def solved_chart(
+    matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
+) -> tuple[Chart, dict[Place, acb]]:
+    """Return a chart of a rational limit expression, with w and σ inside its inverses."""
+    from symrm.limits.dispatch import touches_zero
+
+    for chart in _charts(matrix):
+        with suppress(AccuracyError):
+            return chart, chart.cores.solve(sample, bits, thorough=False)
+    reason = "0 lies in the spectrum of what is inverted."
+    inverted = (substitute(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
+    if thorough and not any(touches_zero(inner, quickly=True) for inner in inverted):
+        for chart in _charts(matrix):
+            try:
+                return chart, chart.cores.solve(sample, bits)
+            except AccuracyError as error:
+                reason = str(error)
+    raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
+
+
+def _charts(matrix: Matrix) -> Iterator[Chart]:
+    yield plain_chart(matrix)
+    if (moved := _with_inverted_letters(matrix)) is not None:
+        yield plain_chart(moved)
+
+
+@lru_cache(maxsize=32)
+def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
+    """Write each invariant matrix A as c + 1/B, with an unremarkable c beside its spectrum.
+
+    The self-energy t + 1/S(t) of A is infinite at a zero of S, as it is for (U - 1/2)⁻¹. That of B
+    has its poles elsewhere.
+    """
+    matrix, images = in_basic_ensembles(matrix), dict[Matrix, Matrix]()
+    inside = walk(*(x.matrix for x in walk(matrix) if isinstance(x, Inverse)))
+    names = {x.ensemble.name for x in inside if isinstance(x, Letter)}
+    for node in walk(matrix):
+        leaf = node.ensemble if isinstance(node, Letter) else None
+        if not isinstance(leaf, Invariant) or leaf.name not in names or leaf.law.free_symbols:
+            continue
+        ends = [float(x) for x in (*leaf.law.atoms(), *sum(leaf.law.support(), ()))]
+        gap = 127 / 79 * law_response(leaf.law).part.scale
+        points = (x for x in (min(ends) - gap, max(ends) + gap) if abs(x) < float("inf"))
+        if gap and (point := next(points, None)) is not None:
+            unit = Rational(2) ** int(sympy.log(gap, 2)) / 79
+            c = round(point / unit) * unit
+            law = leaf.law.pushforward(lambda t, c=c: 1 / (t - c))
+            images[node] = redefined(node, law=law).inv() + c
+    return replaced(matrix, images) if images else None
+
+
+def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
+    pencil = plain_pencil(matrix)
+    size, outputs = pencil.size, range(pencil.outputs)
+
+    def moved(entries: Entries) -> dict[tuple[int, int], Expr]:
+        return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
+
+    ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
+    letters = {letter: moved(entries) for letter, entries in pencil.coefficients.items()}
+    for letter, entries in letters.items():
+        # The Dyson equation sees X and X* in pairs, so √3·X and √3·X* can be X and 3·X*.
+        factors = sympy.Mul.make_args(next(iter(entries.values())))
+        root = sympy.Mul(*(x for x in factors if x.is_Pow and not x.exp.is_Integer))
+        if letter.starred and letter.adjoint in letters and root != 1:
+            for own, factor in ((entries, 1 / root), (letters[letter.adjoint], root)):
+                own.update({position: value * factor for position, value in own.items()})
+    sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
+    target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
+    return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target

@@ -1,0 +1,232 @@
+"""The Dyson equation of one inverse at one point, solved in balls and then shown to be stable.
+
+The self-energies σ are a fixed point of a map Φ, which has others too. Put the pencil L beside its
+adjoint, and Φ acts on the corner between the two as a completely positive map. If that map is a
+contraction, σ continues to a solution for [[0, L], [L*, 0]] - iη with the right sign, and there is
+only one of those. So L has a bounded inverse and σ belongs to it, however σ was found.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import sympy
+from flint import acb, acb_mat, arb
+
+from symrm.exact.balls import to_acb
+from symrm.exact.state import current_bits
+from symrm.laws.law import Law
+from symrm.laws.numerical.parts import Part, as_part
+from symrm.limits.dyson_layout import adjoint, submatrix
+from symrm.limits.dyson_letters import identity, rule_for
+from symrm.limits.pencil import Letter
+
+Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
+
+
+class LawResponse:
+    """The self-energy σ = t + 1/S(t) of a law, as a function of H = 1/(c - t), which is finite."""
+
+    def __init__(self, law: Law) -> None:
+        self.part: Part = as_part(law)
+        self._rule = rule_for(Letter("", "law", sympy.S.One, sympy.S.One, law), self.part)
+
+    @property
+    def centre(self) -> acb:
+        """The number c."""
+        return to_acb(self._rule.stand_in).mid()
+
+    def cavity(self, sigma: acb_mat, w: acb_mat) -> acb_mat:
+        """Return H, which is what the letter sees once its own self-energy is taken out."""
+        return _solved(w * self.centre - w * sigma - identity(w.nrows()), w)
+
+    def energy(self, cavity: acb_mat) -> acb_mat:
+        """Return σ, or NaN if t lies in the support."""
+        value, in_gap = self._rule.precise(identity(cavity.nrows()), cavity, cavity)
+        return -value if in_gap else value * acb("nan")
+
+
+law_response = lru_cache(maxsize=32)(LawResponse)
+
+
+@dataclass(frozen=True)
+class Port:
+    """The channels of one letter, and those of its adjoint that they pair with."""
+
+    own: Sequence[int]
+    paired: Sequence[int]
+    response: LawResponse | acb  # or a variance
+
+
+@dataclass(frozen=True)
+class CoreEquation:
+    """σ = Φ(σ), in the terms of `channels.py`. A layer is U, V and the shares of the channels."""
+
+    constant: acb_mat
+    layers: Sequence[tuple[acb_mat, acb_mat, acb_mat]]
+    ports: Sequence[Port]
+
+    def seen(self, sigma: Energies) -> tuple[acb_mat, acb_mat]:
+        """Return σ as a matrix, and w."""
+        rank = self.layers[0][1].nrows()
+        dense, matrix = acb_mat(rank, rank), self.constant
+        for place, value in sigma.items():
+            dense[place] = value
+        for u, v, _ in self.layers:
+            matrix = matrix + u * dense * v
+        first, *rest = (shares * v * _solved(matrix, u) for u, v, shares in self.layers)
+        return dense, -sum(rest, first)
+
+    def image(self, sigma: Energies, ports: Iterable[Port] | None = None) -> Energies:
+        """Return Φ(σ), or its part on some ports."""
+        dense, w = self.seen(sigma)
+        found: Energies = {}
+        for port in self.ports if ports is None else ports:
+            places, response = list(product(port.own, port.paired)), port.response
+            if isinstance(response, acb):
+                values = [w[place] * response for place in places]
+            else:
+                blocks = (submatrix(x, port.own, port.paired) for x in (dense, w))
+                values = response.energy(response.cavity(*blocks)).entries()
+            found |= {p: x.mid() for p, x in zip(places, values, strict=True) if not x.is_zero()}
+        if not all(x.is_finite() for x in found.values()):
+            raise ZeroDivisionError
+        return found
+
+    def is_stable(self, sigma: Energies) -> bool:
+        """Tell whether the map T on the corner has X - T(X) = 1 for a positive X."""
+        rank = self.layers[0][1].nrows()
+        doubled = self._beside_adjoint()
+        both = sigma | {(rank + j, rank + i): x.conjugate() for (i, j), x in sigma.items()}
+        places = [(i, rank + j) for port in self.ports for i, j in product(port.own, repeat=2)]
+        images = (doubled.image(both | {place: acb(1)}) for place in places)
+        columns = acb_mat([[image.get(place, 0) for place in places] for image in images])
+        margin = 1 + arb(2) ** -(current_bits() // 3)  # refuses the edge of the spectrum
+        ones = acb_mat([[int(i + rank == j)] for i, j in places])
+        entries = iter(
+            _solved(identity(len(places)) - columns.transpose() * margin, ones).entries()
+        )
+        for port in self.ports:
+            block = acb_mat([[next(entries) for _ in port.own] for _ in port.own])
+            corners = (range(size + 1) for size in range(len(port.own)))
+            if not all(submatrix(block, corner, corner).det().real > 0 for corner in corners):
+                return False
+        return True
+
+    def _beside_adjoint(self) -> "CoreEquation":
+        """Return the equation of L ⊕ L*, on the ports that the corner of Φ needs."""
+        rank = self.layers[0][1].nrows()
+        ports = []
+        for port in self.ports:
+            mirrored = [rank + channel for channel in port.own]
+            if isinstance(port.response, acb):
+                ports.append(replace(port, paired=mirrored))
+            else:
+                ports.append(
+                    replace(port, own=[*port.own, *mirrored], paired=[*port.own, *mirrored])
+                )
+        layers = [
+            (_direct_sum(u, adjoint(v)), _direct_sum(v, adjoint(u)), _direct_sum(shares, shares))
+            for u, v, shares in self.layers
+        ]
+        return CoreEquation(_direct_sum(self.constant, adjoint(self.constant)), layers, ports)
+
+
+def stable_solution(
+    equation: CoreEquation, near: Energies | None, bits: int, patience: int
+) -> Energies | None:
+    """Return the stable σ, if Newton's method finds it from `near` or after plain iteration."""
+    for guess in _guesses(equation, near):
+        try:
+            sigma = _refined(equation, guess, bits, patience)
+            if sigma is not None and equation.is_stable(sigma):
+                return sigma
+        except ZeroDivisionError:
+            continue
+    return None
+
+
+def _guesses(equation: CoreEquation, near: Energies | None) -> Iterator[Energies]:
+    if near is not None:
+        yield near
+    means: Energies = {}
+    generic: Energies = {}
+    for port in equation.ports:
+        if isinstance(port.response, acb):
+            places = product(port.own, port.paired)
+            generic |= {(i, j): acb(1 + i + j * j).log() + 0.3 for i, j in places}
+        else:
+            part = port.response.part
+            means |= {(i, i): acb(part.centre) for i in port.own}
+            generic |= {(i, i): acb(part.centre + 0.4271 * part.scale) for i in port.own}
+    # The first start keeps the zeros that symmetry gives, but a pencil may be singular there.
+    for sigma in means, generic:
+        try:
+            for sweep in range(1, 65):
+                for port in equation.ports:
+                    kept = {place: x for place, x in sigma.items() if place[0] not in port.own}
+                    sigma = kept | equation.image(sigma, [port])
+                if sweep in (3, 16, 64):
+                    yield sigma
+            return
+        except ZeroDivisionError:
+            continue
+
+
+def _refined(equation: CoreEquation, sigma: Energies, bits: int, patience: int) -> Energies | None:
+    """Apply Newton's method until no entry moves by more than `error_bound`."""
+    places: list[tuple[int, int]] = []
+    inverse, last = None, None
+    while patience > 0:
+        image = equation.image(sigma)
+        if not sigma and not image:
+            return sigma
+        if inverse is None or not image.keys() <= set(places):
+            places = list(sigma | image)
+            inverse = _inverse_jacobian(equation, sigma, image, places)
+        errors = acb_mat([[image.get(place, 0) - sigma.get(place, 0)] for place in places])
+        steps = dict(zip(places, (inverse * errors).entries(), strict=True))
+        sigma = {place: (sigma.get(place, 0) + step).mid() for place, step in steps.items()}
+        bound = error_bound(sigma, bits)
+        if all(abs(step).mid() < bound for step in steps.values()):
+            return {place: x for place, x in sigma.items() if not x.is_zero()}
+        floor = bound * arb(2) ** (bits // 2)
+        size = max((abs(step) / (abs(sigma[p]) + floor)).mid() for p, step in steps.items())
+        if not size.is_finite():
+            break
+        patience -= last is not None and not size < 0.3 * last
+        # An old Jacobian serves while the steps that are left cost less than a new one.
+        rate = size if last is None else size / last
+        if not rate ** (len(places) + 3) < arb(2) ** -bits / size:
+            inverse = None
+        last = size
+    return None
+
+
+def error_bound(values: Mapping[Any, acb], bits: int) -> arb:
+    return max([arb(1), *(abs(x).mid() for x in values.values())]) * arb(2) ** -bits
+
+
+def _inverse_jacobian(
+    equation: CoreEquation, sigma: Energies, image: Energies, places: list[tuple[int, int]]
+) -> acb_mat:
+    """Return the inverse of 1 - Φ', from differences."""
+    share, columns = arb(2) ** -(current_bits() // 3), []
+    for place in places:
+        value = sigma.get(place, acb(0))
+        shift = ((abs(value) + share) * share).mid()
+        moved = equation.image(sigma | {place: value + shift})
+        columns.append([(moved.get(at, 0) - image.get(at, 0)) / shift for at in places])
+    one = identity(len(places))
+    return _solved(one - acb_mat(columns).transpose(), one)
+
+
+def _solved(matrix: acb_mat, sides: acb_mat) -> acb_mat:
+    return matrix.mid().solve(sides, algorithm="approx")
+
+
+def _direct_sum(first: acb_mat, second: acb_mat) -> acb_mat:
+    upper = [row + [0] * second.ncols() for row in first.tolist()]
+    return acb_mat(upper + [[0] * first.ncols() + row for row in second.tolist()])
