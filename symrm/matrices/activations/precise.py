@@ -1,12 +1,10 @@
-"""Gaussian means to any number of digits, by Arb's integration in ball arithmetic."""
+"""Gaussian means to any number of digits, by integration in ball arithmetic."""
 
 import math
 import operator
-from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
 from itertools import compress, pairwise
-from typing import Any
 
 import mpmath
 import sympy
@@ -16,7 +14,9 @@ from sympy.core.relational import Relational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
+from symrm.matrices.activations.ball_integrals import BallFunction, integral
 from symrm.matrices.activations.formulas import (
     NoMeanError,
     Sigmoid,
@@ -28,8 +28,7 @@ from symrm.matrices.activations.formulas import (
 )
 from symrm.matrices.activations.pieces import Piece, pieces
 
-# With its flag set, such a function is not finite on a ball on which it is not analytic.
-_BallFunction = Callable[[acb, bool], acb]
+MEAN_DIGITS = Limit("mean_digits", 5_000, "number of digits of a Gaussian mean by integration")
 
 
 def _softplus(u: acb, analytic: bool) -> acb:
@@ -47,7 +46,7 @@ def _atan(u: acb, analytic: bool) -> acb:
 
 
 _MEROMORPHIC = {"exp", "sin", "cos", "tan", "sinh", "cosh", "sech", "erf", "erfc", "sinc", "gamma"}
-_BRANCHED: dict[type, _BallFunction] = {
+_BRANCHED: dict[type, BallFunction] = {
     Softplus: _softplus,
     Sigmoid: _sigmoid,
     sympy.tanh: lambda u, analytic: (
@@ -64,7 +63,7 @@ _BRANCHED: dict[type, _BallFunction] = {
 }
 
 
-def _compile(node: Expr) -> _BallFunction:
+def _compile(node: Expr) -> BallFunction:
     """Return an expression as a function on balls; a KeyError names what Arb does not have."""
     if node == t:
         return lambda x, analytic: x
@@ -111,7 +110,7 @@ def _indicator(condition: sympy.Basic) -> Expr:
     return {sympy.true: sympy.S.One, sympy.false: sympy.S.Zero}[condition]
 
 
-def _compile_cases(node: sympy.Piecewise) -> _BallFunction:
+def _compile_cases(node: sympy.Piecewise) -> BallFunction:
     cases = [(_compile(case.expr), _compile(_indicator(case.cond.to_nnf()))) for case in node.args]
 
     def evaluate(x: acb, analytic: bool) -> acb:
@@ -126,12 +125,12 @@ def _compile_cases(node: sympy.Piecewise) -> _BallFunction:
     return evaluate
 
 
-def _weighted(formula: Expr) -> _BallFunction:
+def _weighted(formula: Expr) -> BallFunction:
     function, half = _compile(formula), acb(-0.5)
     return lambda x, analytic: function(x, analytic) * (x * x * half).exp()
 
 
-def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, arb]:
+def _window(function: BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, arb]:
     """Return finite ends beyond which the integrand is negligible, and its size between them."""
 
     def largest(start: arb, stop: arb) -> arb:
@@ -156,39 +155,10 @@ def _window(function: _BallFunction, left: Expr, right: Expr) -> tuple[arb, arb,
     raise NoMeanError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
 
 
-def _integral(function: _BallFunction, start: arb, stop: arb, **options: Any) -> acb:
-    raised: list[BaseException] = []
-
-    def guarded(x: acb, analytic: bool) -> acb:
-        # Arb goes on after an exception, Ctrl-C included; an integrand of 0 ends its work.
-        try:
-            return acb(0) if raised else function(x, analytic)
-        except BaseException as error:
-            raised.append(error)
-            return acb(0)
-
-    try:
-        value = acb.integral(guarded, start, stop, **options)
-    except SystemError as error:
-        raised.append(error)
-    if raised:  # a Ctrl-C during Arb's own work arrives as the cause of a SystemError
-        raise raised[0].__cause__ or raised[0] from None
-    return value
-
-
 def _by_arb(piece: Piece) -> arb:
-    function, bits = _weighted(piece.formula), current_bits()
+    function, unit = _weighted(piece.formula), arb(2) ** -current_bits()
     start, stop, size = _window(function, piece.left, piece.right)
-    tolerance = arb(2) ** -bits
-    value = _integral(
-        function,
-        start,
-        stop,
-        rel_tol=tolerance,
-        abs_tol=(size if size > 0 else arb(2) ** -bits) * tolerance,
-        eval_limit=30 * bits**2,
-        depth_limit=4 * bits,
-    )
+    value = integral(function, start, stop, (size if size > 0 else unit) * unit)
     if not value.imag.contains(0):
         raise NoMeanError("The integrand is not real on the whole line.")
     return value.real
@@ -241,6 +211,7 @@ def precise_mean(integrand: Expr, bits: int) -> arb:
 
     A mean that stays below 2^-(bits + 400) of the integrand's size is returned as exactly 0.
     """
+    MEAN_DIGITS.require(bits * math.log10(2) - 30)  # less the guard digits of the callers
     integrand = stable_form(integrand)
     parts = pieces(integrand) or (Piece(-oo, oo, integrand),)
     mirrored = integrand.xreplace({t: -t})
