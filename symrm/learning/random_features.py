@@ -170,7 +170,7 @@ class _Text(str):
 def _layer_text(layer: _Layer) -> str:
     if isinstance(layer, tuple):
         return str(layer)
-    return repr(layer.name) if getattr(layer, "label", "") else layer.name
+    return repr(layer.name) if layer.label else layer.name
 
 
 def _once(values: tuple[Any, ...]) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -63,6 +63,14 @@ def _require_bounded_slope(activation: Activation, kinks: Floats) -> None:
         )
 
 
+@lru_cache(maxsize=64)
+def _panel_edges(activation: Activation, top: int, deviations: tuple[float, ...]) -> Floats:
+    """Return smooth panels up to 2^top. Round numbers would hide a jump in a higher derivative."""
+    half, kinks = np.pi / 3 * 2.0 ** np.arange(min(top - 1, 0), top + 1), np.array(activation.kinks)
+    edges = np.concatenate([-half, [0], half, kinks[np.abs(kinks) < half[-1]]])
+    return smooth_edges(activation, np.unique(edges), deviations)
+
+
 class Quadrature:
     """Integrals of an activation, or of its derivative, at deviations up to a largest one."""
 
@@ -76,12 +84,12 @@ class Quadrature:
         largest = float(norms.max())
         self.reach = max(map(self._reach, {largest, norms.min(initial=largest, where=norms > 0)}))
         top = int(np.ceil(np.log2(max(largest * self.reach * 1.5, 1e-300))))
-        # Edges avoid round numbers, where a jump in a higher derivative would go unseen.
-        half = np.pi / 3 * 2.0 ** np.arange(min(top - 1, 0), top + 1)
-        edges = np.concatenate([-half, [0], half, self.kinks[np.abs(self.kinks) < half[-1]]])
+        # symrm's own activations have no narrow features to search for.
+        levels = np.ceil(np.log2(norms[norms > largest * 2.0**-60]) / 3 - 1 / 3)
+        deviations = () if activation.label else tuple((8.0 ** np.unique(levels)).tolist())
         try:
             # The panels of a function serve its derivative, which may be known only roughly.
-            self.edges = smooth_edges(activation, np.unique(edges))
+            self.edges = _panel_edges(activation, top, deviations)
         except InputError as error:
             raise InputError(
                 f"The kernel needs a finite activation, but got {self.name}. {error}"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
 from symrm.errors import InputError
+from symrm.exact.arrays import Floats
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
@@ -21,7 +22,7 @@ from symrm.exact.numbers import (
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.matrices.activations.formulas import NoMeanError, t
-from symrm.matrices.activations.panels import Floats, find_kinks, gaussian_rule
+from symrm.matrices.activations.panels import find_kinks, gaussian_rule
 
 HERMITE_ORDER = Limit("hermite_order", 200, "order of a Hermite coefficient")
 KINK_REACH = 64.0
@@ -46,6 +47,8 @@ class Activation(ABC):
     name: str
     expression: Expr | None
     variable = t
+    label = ""  # the name, if it is one of symrm's own
+    input_scale = 1.0  # the factor on the input of a callable
 
     def __call__(self, x: ArrayLike) -> Any:
         """Apply the function to each entry."""
@@ -165,7 +168,7 @@ class Activation(ABC):
 
 @lru_cache(maxsize=64)
 def _rule(activation: Activation) -> tuple[Floats, Floats]:
-    nodes, weights = gaussian_rule(activation)
+    nodes, weights = gaussian_rule(activation, activation.input_scale)
     nodes.flags.writeable = weights.flags.writeable = False
     return nodes, weights
 

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from symrm.errors import AccuracyError
+from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
 from symrm.matrices.activations.activation import KINK_REACH, Activation
-from symrm.matrices.activations.panels import ArrayFunction, Floats, differentiate
+from symrm.matrices.activations.panels import ArrayFunction, differentiate
 
 # Below this fraction of √E[σ²], a coefficient is rounding error and stands for 0.
 _NOISE = 2e-15
@@ -60,7 +61,7 @@ class BlackBoxActivation(Activation):
         return nodes, roots, roots * self(nodes)
 
     def _second_moment(self) -> Expr:
-        return _number(math.fsum(self._weighted_values()[2] ** 2))
+        return _number(np.sum(self._weighted_values()[2] ** 2))
 
     def _theta(self) -> tuple[Expr, Expr]:
         nodes, roots, values = self._weighted_values()
@@ -80,14 +81,14 @@ class BlackBoxActivation(Activation):
         previous, noise = np.zeros_like(nodes), _NOISE * np.linalg.norm(values)
         coefficients = []
         for k in range(order + 1):
-            value = math.fsum(current * values)
+            value = np.sum(current * values)
             coefficients.append(_number(value if abs(value) > noise else 0))
             previous, current = current, (nodes * current - k**0.5 * previous) / (k + 1) ** 0.5
         return coefficients
 
 
 def _number(value: float) -> Expr:
-    return sympy.Float(value) if value else sympy.S.Zero
+    return sympy.Float(float(value)) if value else sympy.S.Zero
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import sympy
 from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
+from symrm.exact.arrays import Floats
 from symrm.exact.numbers import sign
 from symrm.matrices.activations.activation import Activation
 from symrm.matrices.activations.closed_forms import closed_form, tidy
 from symrm.matrices.activations.formulas import array_function, plain_form, stable_form, t
 from symrm.matrices.activations.gaussian_mean import gaussian_mean
-from symrm.matrices.activations.panels import Floats
 from symrm.matrices.activations.pieces import pieces
 
 
