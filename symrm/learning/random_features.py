@@ -147,27 +147,27 @@ class RandomFeatures(Named):
     @property
     def _shown(self) -> tuple[Any, ...]:
         layers, ratios, input_ratio, weights, *options = self._arguments
-        names = tuple(_Text(_layer_text(layer)) for layer in layers)
+        names = tuple(Unquoted(layer_text(layer)) for layer in layers)
         values = _once(weights), *options
         changed = [
-            _Text(f"{name}={list(value) if isinstance(value, tuple) else value}")
+            Unquoted(f"{name}={list(value) if isinstance(value, tuple) else value}")
             for (name, default), value in zip(_DEFAULTS.items(), values, strict=True)
             if value != (Discrete([1]) if default is None else default)
         ]
-        depth = [_Text(f"depth={len(layers)}")] * (len(layers) > 1)
+        depth = [Unquoted(f"depth={len(layers)}")] * (len(layers) > 1)
         return _once(names), _once(ratios), input_ratio, *changed, *depth
 
 
 _DEFAULTS = {"weight_variance": 1, "input_variance": 1, "population": None, "centre_layers": False}
 
 
-class _Text(str):
+class Unquoted(str):
     """Prints without quotes, and as plain text in LaTeX."""
 
     __repr__ = str.__str__
 
 
-def _layer_text(layer: _Layer) -> str:
+def layer_text(layer: _Layer) -> str:
     if isinstance(layer, tuple):
         return str(layer)
     return repr(layer.name) if layer.label else layer.name

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -12,6 +13,7 @@ from symrm.exact.state import cached_property
 from symrm.learning.kernels.pairs import Dual, Pairs
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.formulas import t
+from symrm.matrices.activations.panels import smooth_edges
 from symrm.matrices.activations.pieces import pieces
 
 
@@ -219,6 +221,7 @@ def _two_lines(activation: Activation) -> Ramp | Step | None:
     return Step(below, above, formula.subs(t, 0)) if left == right == 0 else None
 
 
+@lru_cache(maxsize=64)
 def _ramp_by_values(activation: Activation) -> Ramp | None:
     points = np.concatenate([np.geomspace(1e-40, 1e40, 400), np.linspace(0.01, 40, 2000)])
     left, offset, right = activation([-(2.0**200), 0, 2.0**200]) / [-(2.0**200), 1, 2.0**200]
@@ -228,6 +231,8 @@ def _ramp_by_values(activation: Activation) -> Ramp | None:
         error = np.abs(activation(side) - (offset + slope * side))
         if not (error <= 1e-15 * (abs(offset) + np.abs(slope * side))).all():
             return None
+    if len(smooth_edges(activation, np.array([-64.0, 0, 64]), [1, 8])) > 3:  # a narrow feature
+        return None
     return Ramp(*(sympy.Rational(repr(float(x))) for x in (left, right, offset)))
 
 

@@ -1,16 +1,19 @@
 """The limiting spectrum of a kernel matrix on Gaussian data."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import sympy
 from numpy.polynomial import chebyshev
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.exact.numbers import ExactLike, as_count, as_positive, require_numeric
 from symrm.laws import Discrete, Law, MarchenkoPastur
+from symrm.laws.catalogue import Named
+from symrm.laws.value import substituted
 from symrm.learning.kernels.layers import LimitKernel, as_trained, require_slope
+from symrm.learning.random_features import Unquoted, layer_text
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 
 
@@ -27,7 +30,7 @@ def ntk_law(
     `ratio` is dimension over samples. Such samples are almost orthogonal, so a kernel f(cosine)
     acts as its linear part (El Karoui): the law is that of f′(0)·XXᵀ + f(1) − f(0) − f′(0), for
     unit rows. A few outliers, one of them near samples·f(0), are no part of the law.
-    It is exact for one hidden layer; for more, its two constants are rounded to 12 digits.
+    It is exact for one hidden layer. For more, or for a NumPy callable, it is known in floats.
 
     Examples
     --------
@@ -36,15 +39,31 @@ def ntk_law(
     """
     activation, trained = as_activation(activation), as_trained(trained)
     ratio, variance = as_positive(ratio, "ratio"), as_positive(variance, "variance")
-    if as_count(depth, "depth", minimum=1) == 1:
+    if (depth := as_count(depth, "depth", minimum=1)) == 1:
         slope, shift = _one_layer(activation, trained, variance)
     else:
         require_numeric(variance.free_symbols, "The law of a deep kernel")
         slope, shift = _many_layers(LimitKernel(activation, trained, depth), float(variance))
-    if slope == 0:
-        return Discrete([shift])
-    bulk = MarchenkoPastur(1 / ratio, variance=slope)
-    return bulk if shift == 0 else bulk.pushforward(lambda t: t + shift)
+    law = MarchenkoPastur(1 / ratio, variance=slope) if slope != 0 else Discrete([shift])
+    if slope != 0 and shift != 0:
+        law = law.pushforward(lambda t: t + shift)
+    is_exact = depth == 1 and activation.expression is not None
+    return law if is_exact else _LawInFloats(law, activation, ratio, trained, depth, variance)
+
+
+class _LawInFloats(Named):
+    _name = "ntk_law"
+    _rests_on_floats = True
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        activation, ratio, trained, depth, variance = self._arguments
+        options = f"{trained=}, {depth=}, {variance=}"
+        return Unquoted(layer_text(activation)), ratio, Unquoted(options)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        activation, ratio, trained, depth, variance = substituted(self._arguments, values)
+        return ntk_law(activation, ratio, trained=trained, depth=depth, variance=variance)
 
 
 def _one_layer(activation: Activation, trained: str, variance: Expr) -> tuple[Expr, Expr]:
@@ -69,6 +88,4 @@ def _many_layers(kernel: LimitKernel, variance: float) -> tuple[Any, ...]:
     series = chebyshev.Chebyshev.interpolate(profile, 24, [-0.5, 0.5])
     top, slope = profile(np.ones(1))[0], series.deriv()(0)
     constants = slope, top - series(0) - slope
-    return tuple(
-        round(x, 11 - math.floor(math.log10(top))) if x > 1e-11 * top else 0 for x in constants
-    )
+    return tuple(x if x > 1e-11 * top else 0 for x in constants)
