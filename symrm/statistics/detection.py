@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _SHARE_OF_GAPS = 0.1  # of the level, if there are gaps between bulks to search
 _CERTAIN = 1e-12  # outliers with smaller p-values are set aside together
-_NOTICEABLE, _MOST_EXCESS = 2, 15  # of `_excess_spread`
+_LEAST_EXCESS, _MOST_EXCESS = -8, 15  # of `_Search.excess_spread`
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,8 @@ def find_spikes(
     level : float
         The chance of reporting more signals than there are.
     population : law or array of eigenvalues, optional
-        The spectrum of the noise's covariance, up to a factor. By default it is white.
+        The spectrum of the noise's covariance, up to a factor, which is taken as exact. By
+        default the noise is white or nearly so; ``population=1`` says that it is exactly white.
     dimension : int, optional
         Needed if it exceeds `samples` and the zero eigenvalues were left out.
     field : {"real", "complex"}
@@ -121,19 +122,23 @@ def find_spikes(
     if max_count is not None:
         most = min(as_count(max_count, "max_count"), values.size - 2)
     unit = float(np.median(values)) or float(values[0])
-    is_white, widened = points.size == 1, 0.0
-    while True:
+
+    def searched(presumed: int | None) -> _Search:
         search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, field)
-        search.run(level, most, widened / samples)
-        count, bulk = search.count, values[~search.is_outlier][::-1]
-        excess = _excess_spread(bulk, rank - count, samples - count, field) if is_white else 0.0
-        if excess > _MOST_EXCESS + count / 4:
+        search.run(level, most, presumed)
+        excess = search.excess_spread(search.count) if points.size == 1 else 0
+        if excess > _MOST_EXCESS + search.count / 4:
             finding = f"it is too wide, by {excess / 2:.0f} standard deviations"
             raise _misfit(finding, dimension, samples)
-        # Noise that is a little too wide also ends further out, so search again with that edge.
-        if not count or excess <= max(_NOTICEABLE, widened):
+        return search
+
+    # Signals widen the rest too, so all that stand out of exact noise are first presumed real.
+    search = searched(None)
+    while population is None:
+        presumed = search.count
+        if (search := searched(presumed)).count >= presumed:
             break
-        widened = excess
+    count, bulk = search.count, values[~search.is_outlier][::-1]
     bulk_law = _bulk_law(law, Rational(dimension - count, samples - count))
     bulk_scale = float(bulk.sum() / (rank - count) / (weights @ points))
     _require_fit(bulk / bulk_scale, bulk_law, dimension - count, count, samples)
@@ -214,6 +219,7 @@ def _discretised(law: Law, dimension: int) -> tuple[Floats, Floats, int]:
 
 
 _bulk_law = lru_cache(maxsize=64)(SampleCovariance)
+_tracy_widom = lru_cache(TracyWidom)
 
 
 class _Search:
@@ -258,9 +264,19 @@ class _Search:
             if abs(self.variance - previous) < 1e-9 * previous:
                 break
 
-    def run(self, level: float, most: int, unevenness: float) -> None:
-        """Set outliers aside; the eigenvalues of white noise may have this relative variance."""
-        while (found := self._next_outliers(level, unevenness)).size:
+    def excess_spread(self, skipped: int) -> float:
+        """Return John's statistic of all but the largest: for white noise, about N(0, 4/β).
+
+        Uneven noise adds `samples` times its relative variance, each hidden signal up to 1, and
+        the entries their excess kurtosis.
+        """
+        bulk, dimension = self._values[skipped:], self._dimension - skipped
+        spread = dimension * np.sum((bulk / (bulk.sum() or 1)) ** 2) - 1
+        return float((self._samples - skipped) * spread - dimension - (self._beta == 1))
+
+    def run(self, level: float, most: int, presumed: int | None) -> None:
+        """Set outliers aside. With `presumed` signals, the rest tell how uneven white noise is."""
+        while (found := self._next_outliers(level, presumed)).size:
             if self.count + found.size > most:
                 size = self._values.size
                 raise _misfit(
@@ -268,7 +284,7 @@ class _Search:
                 )
             self.set_aside(found)
 
-    def _next_outliers(self, level: float, unevenness: float) -> Any:
+    def _next_outliers(self, level: float, presumed: int | None) -> Any:
         """Return the indices of the clearest outliers among the rest, if they are significant."""
         # Beside k signals the rest is noise with k fewer dimensions and samples.
         shift = self.count + (0.5 if self._beta == 1 else 0)
@@ -276,21 +292,27 @@ class _Search:
         model = replace(self.model, ratio=dimension / samples)
         rest = np.flatnonzero(~self.is_outlier)
         values = self._values[rest] / self.variance * self._samples / samples
-        mean = TRACY_WIDOM_MOMENTS[self._beta][0]
+        mean, variance = TRACY_WIDOM_MOMENTS[self._beta]
 
         def beyond(edge: Edge, points: Floats) -> Floats:
             narrowing = model.narrowing(edge, self._beta, dimension * samples)
-            standard = mean + ((points - edge.position) / edge.scale - mean) / narrowing
+            offsets = ((points - edge.position) / edge.scale - mean) / narrowing
+            if presumed is not None:
+                # Whatever its cause, each unit of excess moves the edge out by 1/√(pn) of itself.
+                # Without its largest eigenvalue noise lacks about 1.5 units, and 0.3 fewer for
+                # each scale by which that lies further out: both numbers come from simulation.
+                pull = edge.position / math.sqrt(dimension * samples) / edge.scale / narrowing
+                excess = max(self.excess_spread(max(presumed, self.count + 1)), _LEAST_EXCESS)
+                offsets -= pull * (excess + 1.5 * narrowing)
+                offsets /= math.hypot(
+                    1 - 0.3 * pull, 2 * pull * math.sqrt(narrowing / self._beta / variance)
+                )
+            standard = mean + offsets
             chances = np.ones(points.size)
-            chances[standard > -4] = TracyWidom(self._beta).sf(standard[standard > -4])
+            chances[standard > -4] = _tracy_widom(self._beta).sf(standard[standard > -4])
             return chances
 
         openings = model.openings(samples)
-        if unevenness:  # two points with the mean and that variance
-            spread = min(unevenness**0.5, 0.9)
-            model = NoiseModel(
-                model.points * [1 - spread, 1 + spread], np.full(2, 0.5), model.ratio
-            )
         chances = beyond(model.top(samples), values) / (1 - _SHARE_OF_GAPS * bool(openings))
         for below, above, _ in openings:
             inside = (below.position < values) & (values < above.position)
@@ -299,16 +321,6 @@ class _Search:
         chosen = (chances < level) & (chances <= max(chances.min(), _CERTAIN))
         self.p_values[rest[chosen]] = chances[chosen]
         return rest[chosen]
-
-
-def _excess_spread(bulk: Floats, dimension: int, samples: int, field: str) -> float:
-    """Return John's statistic, which for white noise has mean 0 and deviation 2 (√2 if complex).
-
-    Uneven noise adds `samples` times its relative variance, each hidden signal up to 1, and the
-    entries their excess kurtosis.
-    """
-    spread = dimension * np.sum((bulk / bulk.sum()) ** 2) - 1
-    return float(samples * spread - dimension - (field == "real"))
 
 
 def _require_fit(

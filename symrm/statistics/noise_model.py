@@ -64,6 +64,8 @@ class NoiseModel:
 
     @cached_property
     def threshold(self) -> float:
+        if self.points.size == 1:
+            return self.points[0] * (1 + self.ratio**0.5)
         return self._critical_point(-1, self.points[-1] * (1 + 2 * self.ratio**0.5))
 
     def top(self, samples: float) -> Edge:
@@ -71,6 +73,8 @@ class NoiseModel:
 
     def openings(self, samples: float) -> list[Opening]:
         """Return the gaps in which an outlier can be told from the eigenvalues at both edges."""
+        if self.points.size == 1:  # which spares white noise the import
+            return []
         from scipy.optimize import minimize_scalar
 
         pull = np.cbrt(self.weights * self.points**2)

@@ -175,16 +175,21 @@ class TracyWidom(Value):
         function = vectorised(f)
         require_numeric(self.free_symbols, "An expectation")
 
+        is_complex = False
+
         def mean_of(part: Callable[[Any], Floats]) -> float:
             def of_normal(t: Floats) -> Floats:
-                return part(function(self._from_normal(t.ravel()))).reshape(t.shape)
+                nonlocal is_complex
+                values = function(self._from_normal(t.ravel()))
+                is_complex = is_complex or bool(values.imag.any())
+                return part(values).reshape(t.shape)
 
             nodes, weights = gaussian_rule(of_normal)
-            return math.fsum(weights * of_normal(nodes))
+            return float(np.sum(weights * of_normal(nodes)))
 
         try:
             with np.errstate(all="ignore"):
-                real, imaginary = mean_of(np.real), mean_of(np.imag)
+                real, imaginary = mean_of(np.real), mean_of(np.imag) if is_complex else 0
         except (InputError, AccuracyError):
             raise AccuracyError(
                 "The expectation needs a piecewise smooth function of finite variance, but its "
