@@ -120,12 +120,14 @@ JOBS = [
         curve("gradient_flow_risk", ..., 3, population=[1, 4]),
         simulated_point,
         POINT,
+        1,
     ),
     Job(
         "Ridge risk, 1,000 ratios, 500 population eigenvalues",
         curve("ridge_risk", ..., 0.1, population=np.linspace(1, 10, 500)),
         simulated_point,
         POINT,
+        1,
     ),
 ]
 

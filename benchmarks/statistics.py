@@ -18,6 +18,7 @@ ACTIVATIONS = {
     "softplus": ("softplus", partial(np.logaddexp, 0)),
     "GELU": ("gelu", lambda x: x * ndtr(x)),
     "SiLU": ("silu", lambda x: x * expit(x)),
+    "ELU": ("elu", lambda x: np.where(x > 0, x, np.expm1(x))),
     # Building this sum also lets SymPy finish its imports.
     "a SymPy formula": (t + sympy.atan(t), lambda x: x + np.arctan(x)),
     "a callable": (lambda x: np.clip(x, -1, 2),) * 2,

@@ -8,7 +8,7 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import Limit
-from symrm.learning.kernels.interpolation import interpolated
+from symrm.learning.interpolation import interpolated
 from symrm.learning.kernels.pairs import Dual, Indices, Pairs
 from symrm.learning.kernels.quadrature import Quadrature
 from symrm.matrices.activations import Activation

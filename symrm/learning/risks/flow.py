@@ -1,11 +1,13 @@
 """The risk of linear regression along gradient flow from 0, and when to stop."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from symrm.exact.arrays import Floats
+from symrm.learning.interpolation import interpolated
 from symrm.learning.relaxation import relaxation
 from symrm.learning.risks.effective_ridge import quotient, spare_share
 from symrm.learning.risks.experiments import LinearExperiment
@@ -14,6 +16,8 @@ from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.spectra import Modes, contour_modes, integrate, white_modes
 from symrm.progress import progress
+
+_BATCH = 64
 
 
 def _progress(modes: Modes, ridge: Any, time: Any) -> tuple[Floats, Floats]:
@@ -31,11 +35,51 @@ def _unit_risks(modes: Modes, ratio: Any, ridge: Any, time: Floats) -> Floats:
     return np.array([bias, variance, *training])
 
 
-def _modes(population: Population, ratio: Floats, times: Floats, ridge: float) -> Modes:
-    """`ratio` may vary for white inputs only."""
+def _modes(population: Population, ratios: Floats, times: Floats, ridge: float) -> Modes:
+    """Return one row of modes for each ratio."""
     if population.is_white:
-        return white_modes(ratio, times.max())
-    return contour_modes(population, ratio.flat[0], times.min(), times.max(), ridge)
+        return white_modes(ratios, times.max())
+    return contour_modes(population, ratios, times.min(), times.max(), ridge)
+
+
+def _ongoing_risks(population: Population, ratios: Floats, ridges: Floats, times: Floats) -> Floats:
+    """Return `unit_risks` at finite, positive times, for increasing ratios."""
+    # The directions that the data miss add the ridgeless bias at every time.
+    units = np.zeros((4, len(ratios)))
+    units[0] = float_ridge_risks(population, ratios, np.zeros_like(ratios))[0]
+    units[3] = np.maximum(spare_share(ratios, population.rule[2]), 0)
+    # Ratios share a contour only if the population is small, since each then pays for all scales.
+    distinct, rows = np.unique(ratios, return_inverse=True)
+    groups = rows // (1 + _BATCH // population.rule[0].size) + np.arange(len(rows)) // _BATCH
+    batches = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(groups)) + 1)
+    for some in progress(batches, "ratios"):
+        first, last = rows[some[[0, -1]]]
+        modes = _modes(population, distinct[first : last + 1], times[some], ridges[some].max())
+        if 0 < last - first < len(some) - 1:
+            modes = modes.rows(rows[some] - first)
+        units[:, some] += _unit_risks(modes, ratios[some], ridges[some], times[some])
+    return units
+
+
+def _flow_risks(population: Population, ratios: Floats, ridges: Floats, times: Floats) -> Floats:
+    """The same. Until training ends there is no peak, so a few ratios give a whole curve."""
+
+    def logarithms(places: Floats) -> Floats:
+        some, constants = np.exp(places) - 1 / 8, np.full((2, len(places)), [ridges[:1], times[:1]])
+        units = _ongoing_risks(population, some, *constants)
+        units[1] /= some
+        with np.errstate(divide="raise", invalid="raise"):
+            return np.vstack([np.log(units), np.full(len(some), 500)])
+
+    # Late in training the curve is too steep at the peak to afford the rounding of the logarithm.
+    is_curve = len(ratios) > 2 * _BATCH and np.ptp(ridges) == np.ptp(times) == 0
+    if is_curve and times[0] * population.rule[0].max() < 1e4 and ratios[0] > 1e-3:
+        with suppress(FloatingPointError):  # a training error has underflowed
+            places, inverse = np.unique(np.log(ratios + 1 / 8), return_inverse=True)
+            units = np.exp(interpolated(logarithms, places, degree=_BATCH - 1)[:4, inverse])
+            units[1] *= ratios
+            return units
+    return _ongoing_risks(population, ratios, ridges, times)
 
 
 def gradient_flow_risk(
@@ -62,18 +106,12 @@ def gradient_flow_risk(
     ratios, times, ridges = (values[name].ravel() for name in ("ratio", "time", "ridge"))
     points, weights, mass = spectrum.rule
     ongoing = np.isfinite(times) & (times > 0) & (mass > 0)
-    # The directions that the data miss add the ridgeless bias at every time.
-    units = float_ridge_risks(spectrum, ratios, np.where(ongoing, 0, ridges))
-    units[1:3, ongoing] = 0
-    units[3, ongoing] = np.maximum(spare_share(ratios[ongoing], mass), 0)
+    units = np.empty((4, len(ratios)))
+    units[:, ~ongoing] = float_ridge_risks(spectrum, ratios[~ongoing], ridges[~ongoing])
     units[:, times == 0] = np.array([[points @ weights, 0, points @ weights, 1]]).T
-    order = np.flatnonzero(ongoing)[np.argsort(ratios[ongoing], kind="stable")]
-    cuts: Any = [] if spectrum.is_white else np.flatnonzero(np.diff(ratios[order])) + 1
-    for group in progress(np.split(order, cuts), "ratios"):
-        for start in range(0, len(group), 128):
-            some = group[start : start + 128]
-            modes = _modes(spectrum, ratios[some], times[some], ridges[some].max())
-            units[:, some] += _unit_risks(modes, ratios[some], ridges[some], times[some])
+    order = np.flatnonzero(ongoing)[np.lexsort((times[ongoing], ratios[ongoing]))]
+    if order.size:
+        units[:, order] = _flow_risks(spectrum, ratios[order], ridges[order], times[order])
     return weighted_risk(units, values, LinearExperiment(spectrum))
 
 
@@ -105,11 +143,11 @@ def _stopping_time(population: Population, ratio: float, ridge: float, best: flo
     if not points.size:
         return 0.0
     # Each eigenvalue has a best time of its own, which falls as it grows. The minima lie between.
-    edge = _modes(population, np.array(ratio), np.ones(1), ridge).edge
+    edge = _modes(population, np.array([ratio]), np.ones(1), ridge).edge
     rates = np.append(points.max() * (1 + math.sqrt(ratio)) ** 2, edge) + ridge + 1e-20 * best
     earliest, latest = np.log1p(rates / (best - ridge)) / (2 * rates)
     grid = np.geomspace(0.99 * earliest, 1.01 * latest, 100)
-    modes = _modes(population, np.array(ratio), grid, ridge)
+    modes = _modes(population, np.array([ratio]), grid, ridge)
 
     def slope(time: Any) -> Any:
         """The derivative of the risk, times a positive factor that keeps it from underflow."""
@@ -119,6 +157,9 @@ def _stopping_time(population: Population, ratio: float, ridge: float, best: flo
 
     slopes = slope(grid)
     starts = np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] >= 0))
-    minima = np.array([brentq(slope, *grid[k : k + 2], xtol=1e-300, rtol=1e-14) for k in starts])
+    brackets = (grid[k : k + 2] for k in starts)
+    minima = np.array(
+        [brentq(lambda x: slope(x)[0], *ends, xtol=1e-300, rtol=1e-14) for ends in brackets]
+    )
     bias, variance, *_ = _unit_risks(modes, ratio, ridge, minima)
     return float(minima[np.argmin(bias + best / ratio * variance)])

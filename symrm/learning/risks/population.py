@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from numpy.polynomial import chebyshev
 from sympy import Expr
 
 from symrm.exact.arrays import Floats
@@ -11,6 +12,8 @@ from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import as_population
 from symrm.laws.rules import positive_rule
+
+_NODES = 16
 
 
 class Population:
@@ -22,15 +25,16 @@ class Population:
 
     @cached_property
     def rule(self) -> tuple[Floats, Floats, float]:
-        """The positive eigenvalues, their weights, and the sum of those."""
+        """Nodes and weights that stand for the positive eigenvalues, and the mass of those."""
         if self.is_white:
             return np.ones(1), np.ones(1), 1.0
         require_numeric(self.law.free_symbols, "A risk in floats")
-        return positive_rule(self.law)
+        points, weights, mass = positive_rule(self.law)
+        return *_condensed(points, weights), mass
 
     def exact_atoms(self, most: float) -> dict[Expr, Expr] | None:
         """Return the non-zero atoms, if they are few and there is nothing else."""
-        if not self.law.free_symbols and len(self.rule[0]) > most:
+        if not self.law.free_symbols and len(positive_rule(self.law)[0]) > most:
             return None
         atoms = self.law.atoms()
         if len(atoms) > most or sympy.cancel(sympy.Add(*atoms.values())) != 1:
@@ -39,3 +43,33 @@ class Population:
 
     def quantiles(self, levels: Floats) -> Floats:
         return np.ones_like(levels) if self.is_white else self.law.ppf(levels)
+
+
+def _condensed(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Replace crowds of points by their Gauss rules.
+
+    In each crowd the distance from the least point varies by a factor 3 at most. The risks'
+    integrands have their poles to the left of that point or high above, so no digit is lost.
+    """
+    if points.size <= 2 * _NODES:
+        return points, weights
+    order = np.argsort(points)
+    points, weights = points[order], weights[order]
+    with np.errstate(divide="ignore"):
+        levels = np.floor(np.log(points - points[0]) / np.log(3))
+    cuts = np.flatnonzero(levels[1:] != levels[:-1]) + 1
+    rules = [*map(_gauss_rule, np.split(points, cuts), np.split(weights, cuts))]
+    nodes, masses = np.hstack(rules)
+    return nodes, masses
+
+
+def _gauss_rule(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Golub and Welsch: the nodes are the eigenvalues of t on the polynomials of low degree."""
+    if points.size <= 2 * _NODES or points[0] == points[-1]:
+        return points, weights
+    width = points[-1] - points[0]
+    shares = (points - points[0]) / width
+    polynomials = chebyshev.chebvander(2 * shares - 1, _NODES - 1)
+    basis = np.linalg.qr(np.sqrt(np.maximum(weights, 0))[:, None] * polynomials)[0]
+    nodes, vectors = np.linalg.eigh(basis.T @ (shares[:, None] * basis))
+    return points[0] + width * np.maximum(nodes, 0), weights.sum() * vectors[0] ** 2

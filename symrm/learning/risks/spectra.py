@@ -1,6 +1,7 @@
 """Rules that integrate an entire function over the positive eigenvalues of a sample covariance."""
 
 import math
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,10 @@ class Modes(NamedTuple):
     test_power: tuple[Any, ...]  # times both
     edge: Any  # the least of them
 
+    def rows(self, index: Any) -> "Modes":
+        weights = (tuple(w[index] for w in choices) for choices in self[1:-1])
+        return Modes._make([self.values[index], *weights, self.edge[index]])
+
 
 def integrate(values: Any, choices: tuple[Any, ...]) -> Floats:
     """Sum over the last axis, with the weights that cancel least."""
@@ -39,55 +44,65 @@ def integrate(values: Any, choices: tuple[Any, ...]) -> Floats:
 
 def white_modes(ratio: Floats, latest: float) -> Modes:
     """Return one row of modes for each ratio, from the Marchenko–Pastur density by angle."""
-    root = np.sqrt(ratio)[..., None]
-    edge = ((1 - ratio[..., None]) / (1 + root)) ** 2
+    root = np.sqrt(ratio)[:, None]
+    edge = ((1 - ratio[:, None]) / (1 + root)) ** 2
     finest = min(edge.min(initial=1, where=edge > 0), 1 / (1 + latest * root.max())) ** 0.5
     levels = np.arange(3 + math.ceil(-math.log2(finest)), -1, -1)
     angles, lengths = gauss_panels(np.append(0, np.pi / 2.0**levels))
     values = edge + 4 * root * np.sin(angles / 2) ** 2
     power = 2 / np.pi * np.sin(angles) ** 2 * lengths
-    law = power / values
-    return Modes(values, (ratio[..., None] * law,), (power,), (law,), (power,), edge)
+    law, power = power / values, np.broadcast_to(power, values.shape)
+    return Modes(values, (ratio[:, None] * law,), (power,), (law,), (power,), edge)
 
 
-def _gap_to_edge(offsets: Floats, loads: Floats) -> float:
-    """Solve Σ load/(offset + gap)² = 1, where the least offset is 0."""
-    gap = float((np.sqrt(loads) - offsets).max())
+def _gap_to_edge(offsets: Floats, loads: Floats) -> Floats:
+    """Solve Σ load/(offset + gap)² = 1 for each row of loads, where the least offset is 0."""
+    gap = (np.sqrt(loads) - offsets).max(axis=1, keepdims=True)
     for _ in range(500):  # the sum to the power −1/2 is concave, so Newton's method climbs
         shares = loads / (offsets + gap) ** 2
-        step = (math.sqrt(shares.sum()) - 1) * shares.sum() / (shares / (offsets + gap)).sum()
+        total = shares.sum(axis=1, keepdims=True)
+        step = (np.sqrt(total) - 1) * total / (shares / (offsets + gap)).sum(axis=1, keepdims=True)
         gap += step
-        if step < 1e-15 * gap:
+        if (step < 1e-15 * gap).all():
             return gap
     raise AccuracyError("The lower edge of the sample spectrum was not found.")
 
 
 def contour_modes(
-    population: Population, ratio: float, earliest: float, latest: float, ridge: float
+    population: Population, ratios: Floats, earliest: float, latest: float, ridge: float
 ) -> Modes:
-    """Return Cauchy's integral around the spectrum, for that range of times and largest ridge.
+    """Return Cauchy's integral around the spectrum for each ratio, for those times and ridges.
 
     In ω = −κ the eigenvalue z = ω·(1 − ratio·E[t/(t − ω)]) and all the transforms are explicit,
     so nothing is solved. The path is a ray from the saddle point of z, which is the lower edge.
     """
     points, weights, _ = population.rule
+    ratio = ratios[:, None]
     loads, offsets = ratio * weights * points**2, points - points.min()
     gap = _gap_to_edge(offsets, loads)
     saddle, offsets = points.min() - gap, offsets + gap
     shares = loads / offsets**2
-    edge = saddle**2 * (shares / points).sum()
+    edge = saddle**2 * (shares / points).sum(axis=1, keepdims=True)
     # The trapezoid rule in log(distance), stretched beyond the least and the largest scale.
-    least = min(gap, abs(saddle) or gap, max(1 / latest, math.sqrt(gap / latest)))
-    low, high = math.log(least) - 4, math.log(max(offsets.max(), 1 / earliest, ridge)) + 4
+    scales = gap, np.abs(saddle[saddle != 0]), np.maximum(1 / latest, np.sqrt(gap / latest))
+    low = math.log(min(scale.min(initial=np.inf) for scale in scales)) - 4
+    high = math.log(max(offsets.max(), 1 / earliest, ridge)) + 4
     grid = low + _STEP * np.arange(-3.7 // _STEP, (high - low + 3.7) // _STEP)
     before, after = np.exp(low - grid), np.exp(grid - high)
     delta = _DIRECTION * np.exp(grid - before + after)
-    columns = np.column_stack([shares, weights * points, weights * points**2])
-    sums = []
-    for part in np.array_split(delta, 1 + delta.size * points.size // 30_000):
-        inverse = 1 / (offsets - part[:, None])
-        sums.append(np.column_stack([inverse @ columns, inverse**2 @ (shares * offsets)]))
-    bend, kept, power, more = np.vstack(sums).T
+    sums = np.zeros((len(ratios), 4, delta.size), dtype=complex)
+    columns = shares, weights * points, weights * points**2, shares * offsets
+    factors = np.stack(np.broadcast_arrays(*columns), axis=1)
+    # Blocks of rows and of points that fit in the cache.
+    width = min(1 + 30_000 // delta.size, points.size)
+    height = 1 + 30_000 // (delta.size * width)
+    for top, left in product(range(0, len(ratios), height), range(0, points.size, width)):
+        rows, some = slice(top, top + height), slice(left, left + width)
+        inverse = 1 / (offsets[rows, some, None] - delta)
+        sums[rows, :3] += (factors[rows, :3, some] @ inverse.view(float)).view(complex)
+        inverse *= inverse
+        sums[rows, 3:] += (factors[rows, 3:, some] @ inverse.view(float)).view(complex)
+    bend, kept, power, more = sums.swapaxes(0, 1)
     omega, z = saddle + delta, edge - delta * (delta * bend)
     # Stieltjes inversion takes Im/π, which is the real part after this factor.
     dz = 1j * delta * (bend + more) * delta * _STEP * (1 + before + after) / np.pi
