@@ -1,6 +1,8 @@
 """Rational functions that can be divided and tested for zero, also when they hold √2 or i."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from operator import add, mul
 from typing import Any
@@ -9,11 +11,33 @@ import sympy
 from flint import fmpq, fmpq_mpoly
 from sympy import Expr
 
+from symrm.errors import SizeLimitError
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, _split_power, coefficients_in
 from symrm.exact.size_limits import Limit
 
 TERMS = Limit("fraction_terms", 4_000, "number of terms in one rational function")
+
+_budget: ContextVar[list[float] | None] = ContextVar("budget", default=None)
+
+
+@contextmanager
+def budget(units: float) -> Iterator[None]:
+    """Bound the exact work in a block. A unit is about a microsecond, but counted, not timed."""
+    token = _budget.set([units])
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def spend(units: float) -> None:
+    """Account for some work before it is done."""
+    if (left := _budget.get()) is not None:
+        left[0] -= units
+        if left[0] < 0:
+            raise SizeLimitError("The formulas are too long. Numerical values do not need them.")
+
 
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
 Lift = Callable[[Expr], Element]  # a `Field` is one
@@ -98,6 +122,7 @@ class Field:
         )
         if is_reduced:
             top, bottom = self.reduced(top), self.reduced(bottom)
+        spend(8 + (len(top) + len(bottom)) * (1 if bottom.is_one() else 3))
         if bottom.is_one():
             return Quotient(self, top, bottom)
         TERMS.require(len(top) + len(bottom))
@@ -111,6 +136,13 @@ class Field:
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return Quotient(self, top / common, bottom / common)
 
+    def solved(self, equation: fmpq_mpoly, index: int) -> "Quotient | None":
+        """Return the value of a generator, if a polynomial that vanishes is of degree 1 in it."""
+        if equation.degrees()[index] != 1:
+            return None
+        constant, slope = coefficients_in(equation, index)
+        return self.quotient(-constant, slope)
+
     def to_expr(self, element: Element) -> Expr:
         if not isinstance(element, Quotient):
             return from_fmpq(fmpq(element))
@@ -120,6 +152,7 @@ class Field:
         """Like `to_expr`, but factored; each factor is positive `at` these values, if it can be."""
         if not isinstance(element, Quotient) or not element:
             return self.to_expr(element)
+        spend(100 * (len(element.top) + len(element.bottom)))
         (above, tops), (below, bottoms) = element.top.factor(), element.bottom.factor()
         powers = [*tops, *((factor, -power) for factor, power in bottoms)]
         number, factors = from_fmpq(above / below), []
@@ -134,10 +167,32 @@ class Field:
 class Quotient:
     """An element of a `Field`. Integers and `fmpq` mix with it."""
 
-    __slots__ = ("bottom", "field", "top")
+    __slots__ = ("_length", "bottom", "field", "top")
 
     def __init__(self, field: Field, top: fmpq_mpoly, bottom: fmpq_mpoly) -> None:
         self.field, self.top, self.bottom = field, top, bottom
+        self._length: int | None = None
+
+    @property
+    def length(self) -> int:
+        """The number of terms in the factored form."""
+        if self._length is None:
+            spend(20 * (len(self.top) + len(self.bottom)))
+            parts = self.top.factor()[1] + self.bottom.factor()[1]
+            self._length = sum(len(factor) for factor, _ in parts)
+        return self._length
+
+    def put(self, index: int, value: "Quotient") -> "Quotient":
+        """Put a value in for one generator."""
+
+        def horner(polynomial: fmpq_mpoly) -> Quotient:
+            spend(10 * len(polynomial))
+            parts = map(self.field.quotient, reversed(coefficients_in(polynomial, index)))
+            return reduce(lambda total, part: total * value + part, parts, self.field.zero)
+
+        if max(self.top.degrees()[index], self.bottom.degrees()[index]) <= 0:
+            return self
+        return horner(self.top) / horner(self.bottom)
 
     def __bool__(self) -> bool:
         return not self.top.is_zero()

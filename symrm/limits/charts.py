@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import sympy
@@ -17,8 +18,8 @@ from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.rewriting import replaced
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.witness import Sample, longest_number
-from symrm.matrices.ensembles import Invariant, Letter
-from symrm.matrices.expression import Inverse, Matrix, substitute, walk
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
+from symrm.matrices.expression import Inverse, Matrix, Scaled, substitute, walk
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
@@ -90,7 +91,38 @@ def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
     return replaced(matrix, images) if images else None
 
 
+def _without_radicals(matrix: Matrix) -> tuple[Matrix, dict[str, Expr]]:
+    """Move square roots from coefficients into Gaussian matrices; return their new variances."""
+
+    def roots(expression: Matrix) -> list[tuple[Matrix, Expr]]:
+        scaled = (node for node in walk(expression) if isinstance(node, Scaled))
+        factors = ((x, factor) for x in scaled for factor in sympy.Mul.make_args(x.coefficient))
+        return [
+            (x, sympy.sqrt(f.base))
+            for x, f in factors
+            if f.is_Pow and (f.exp - sympy.S.Half).is_Integer
+        ]
+
+    variances: dict[str, Expr] = {}
+    tried, found = set(), roots(matrix)
+    while choices := [
+        (leaf, root)
+        for node, root in found
+        for leaf in leaves(node).values()
+        if isinstance(leaf, Gaussian) and (leaf, root) not in tried
+    ]:
+        tried.add(choices[0])
+        leaf, root = choices[0]
+        own = (x for x in walk(matrix) if isinstance(x, Letter) and x.ensemble == leaf)
+        moved = replaced(matrix, {letter: letter / root for letter in own})
+        if root.is_extended_real is not False and len(left := roots(moved)) < len(found):
+            matrix, found = moved, left
+            variances[leaf.name] = variances.get(leaf.name, 1) * root**2
+    return matrix, variances
+
+
 def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
+    matrix, variances = _without_radicals(matrix)
     pencil = plain_pencil(matrix)
     size, outputs = pencil.size, range(pencil.outputs)
 
@@ -98,14 +130,13 @@ def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
         return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
 
     ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
-    letters = {letter: moved(entries) for letter, entries in pencil.coefficients.items()}
-    for letter, entries in letters.items():
-        # The Dyson equation sees X and X* in pairs, so √3·X and √3·X* can be X and 3·X*.
-        factors = sympy.Mul.make_args(next(iter(entries.values())))
-        root = sympy.Mul(*(x for x in factors if x.is_Pow and not x.exp.is_Integer))
-        if letter.starred and letter.adjoint in letters and root != 1:
-            for own, factor in ((entries, 1 / root), (letters[letter.adjoint], root)):
-                own.update({position: value * factor for position, value in own.items()})
+    letters = {}
+    for letter, entries in pencil.coefficients.items():
+        # The sides of a Gaussian letter count only as the variances of it and of its adjoint.
+        factor = variances.get(letter.name.partition("\0")[0], 1)
+        letters[replace(letter, rows=letter.rows * factor, cols=letter.cols * factor)] = moved(
+            entries
+        )
     sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
     target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
     return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target

@@ -71,6 +71,10 @@ class Core:
         scales = (law_response(law).part.scale or 1.0 for law in laws)
         length = max(self._length, longest_number(sample.values()))
         length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
+        with working_bits(64 + 2 * length):
+            variances = map(balls_at(sample), (group.variance for group in self.groups))
+            if not all(x.imag == 0 and x.real > 0 for x in variances):
+                raise AccuracyError("A variance is not positive for these values.")
         if sum(len(own) ** 2 for own in self._channels.values()) <= _MOST_ENTRIES:
             with working_bits(bits + 2 * length + 48):
                 equation = self._equation(sample)

@@ -2,21 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 
 from flint import fmpq_mpoly
 
 from symrm.errors import NoEquationError
-from symrm.exact.fields import Field
-from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.fields import Field, spend
+from symrm.exact.size_limits import Limit
 from symrm.limits.witness import Witness
 
 WORK = Limit("elimination", 3_000_000, "estimated work of a resultant")
-
-
-def for_numbers(has_symbols: bool) -> AbstractContextManager[None]:
-    """Allow less work for a trace without symbols, whose value does not wait for a formula."""
-    return size_limits(elimination=WORK.value / (1 if has_symbols else 30))
+_ADVICE = "Numerical values do not need this."
 
 
 def resultant_work(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> float:
@@ -36,7 +31,8 @@ def without(
     """Return a consequence of two equations without one unknown, or None if that is 0 = 0."""
     if polynomial.degrees()[index] <= 0:
         return polynomial
-    WORK.require(resultant_work(polynomial, pivot, index), "Numerical values do not need this.")
+    WORK.require(work := resultant_work(polynomial, pivot, index), _ADVICE)
+    spend(work / 4)
     return essential(polynomial.resultant(pivot, index), field, witness)
 
 

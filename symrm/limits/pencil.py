@@ -122,7 +122,7 @@ class Pencil:
     @cached_property
     def scalars(self) -> tuple[Expr, ...]:
         """The sizes and all the entries."""
-        parts = (part for letter in self.coefficients for part in letter.parts)
+        parts = (part for letter in self.coefficients for part in (*letter.parts, letter.cols))
         values = (value for entries in self.matrices for value in entries.values())
         return (*self.sizes, *parts, *values)
 

@@ -7,8 +7,7 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import reduce
-from itertools import count, islice, pairwise, product
+from itertools import islice, pairwise, product
 
 import sympy
 from flint import acb, arb, fmpq_mpoly
@@ -50,7 +49,7 @@ class ScalarSystem:
     """
 
     def __init__(self, cores: Cores, target: Entries, sample: Sample) -> None:
-        self._cores, pencil = cores, cores.pencil
+        self._cores, self.sample, pencil = cores, sample, cores.pencil
         self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
         self._relations = {x: cores.relation(x) for x in pencil.stacked if x.law is not None}
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
@@ -59,9 +58,8 @@ class ScalarSystem:
         scalars += [*coefficients, *cores.means.values()]
         self.bits = bits_to_decide([*scalars, *sample.values()])
         _refuse_early(cores, sample)
-        self._origins: dict[Symbol, tuple[Place, int]] = {}
         solution = cores.solve(sample, self.bits)
-        named = self._name_unknowns(solution)
+        named, self._origins = name_entries(solution, self.bits)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
         self.witness = self._witness(sample, solution, self.bits)
@@ -88,21 +86,25 @@ class ScalarSystem:
         terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
         return sum(terms, lift(sympy.S.Zero))
 
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether no equation has a degree above 2 in the unknowns."""
+        degrees = (p.degrees()[1 : 1 + len(self._origins)] for p in self.equations.values())
+        return all(sum(own) <= 2 for own in degrees)
+
     @cached_property
     def value(self) -> Quotient:
         """The value as an element of `field`; it can be too long when the equations are not."""
-        degrees = (p.degrees()[1 : 1 + len(self._origins)] for p in self.equations.values())
-        is_quadratic = all(sum(own) <= 2 for own in degrees)
         trades = list(islice(self._trades(), 1))
         try:
-            with size_limits(fraction_terms=TERMS.value / (1 if is_quadratic else 5)):
+            with size_limits(fraction_terms=TERMS.value / (1 if self.is_quadratic else 5)):
                 value: Quotient = self._value_in(self.field, self._known)
         except SizeLimitError:
             if not trades:
                 raise
             # With a parameter written in the unknowns, all that can cancel does.
-            known = {u: _put(x, *trades[0]) for u, x in self._known.items()}
-            value = self._value_in(lambda x: _put(self.field(x), *trades[0]), known)
+            known = {u: x.put(*trades[0]) for u, x in self._known.items()}
+            value = self._value_in(lambda x: self.field(x).put(*trades[0]), known)
         if self.witness.vanishes(value.bottom):
             raise NoEquationError(_SINGULAR)
         self.witness.point[0] = self.witness.value(value)
@@ -130,13 +132,9 @@ class ScalarSystem:
         forms = [self.value]
         for trade in self._trades():
             with suppress(SizeLimitError):
-                forms.append(_put(self.value, *trade))
-
-        def length(form: Quotient) -> int:
-            return sum(len(f) for part in (form.top, form.bottom) for f, _ in part.factor()[1])
-
-        shortest = min(forms, key=length)
-        return shortest if 3 * length(shortest) < 2 * length(self.value) else self.value
+                forms.append(self.value.put(*trade))
+        shortest = min(forms, key=lambda form: form.length)
+        return shortest if 3 * shortest.length < 2 * self.value.length else self.value
 
     def meaning(self, unknown: Symbol) -> tuple[Letter | None, Entries]:
         """Return an unknown as weights on the entries of G, or of a letter's self-energy."""
@@ -159,29 +157,6 @@ class ScalarSystem:
         """Tell whether another solution lies on the same component of the equations."""
         substituted = ((self.field(u) - value).top for u, value in self._known.items())
         return all(map(witness.vanishes, [*self.equations.values(), *substituted]))
-
-    def display_names(self) -> dict[Symbol, Symbol]:
-        """Return symbols g1, g2, … for the unknowns, clear of the names of the parameters."""
-        taken = {str(symbol) for symbol in self._pencil.free_symbols}
-        names = (name for k in count(1) if (name := f"g{k}") not in taken)
-        return {unknown: Symbol(next(names)) for unknown in self.unknowns}
-
-    def _name_unknowns(self, solution: Mapping[Place, acb]) -> dict[Place, tuple[Symbol, int]]:
-        """Give each entry that is not zero a symbol and a sign; equal entries share them."""
-        named = {}
-        with working_bits(self.bits):
-            tiny = arb(2) ** -(self.bits // 2)
-            for place, value in solution.items():
-                if abs(value) < tiny:
-                    continue
-                for (symbol, (origin, own)), sign in product(self._origins.items(), (1, -1)):
-                    if abs(value - sign * own * solution[origin]) < tiny * abs(value):
-                        named[place] = symbol, sign
-                        break
-                else:
-                    named[place] = symbol, sign = sympy.Dummy(), -1 if value.real < 0 else 1
-                    self._origins[symbol] = place, sign
-        return named
 
     def _witness(self, sample: Sample, solution: Mapping[Place, acb], bits: int) -> Witness:
         with working_bits(bits):
@@ -242,9 +217,32 @@ class ScalarSystem:
                 if reduced is not None and reduced not in remaining.values():
                     remaining[key] = reduced
             self.equations = remaining
-            self._known = {u: _put(x, index, value) for u, x in self._known.items()}
+            self._known = {u: x.put(index, value) for u, x in self._known.items()}
             kept = ((u, x) for u, x in self.definitions.items() if u in remaining and u != symbol)
-            self.definitions = {u: _put(x, index, value) for u, x in kept}
+            self.definitions = {u: x.put(index, value) for u, x in kept}
+
+
+def name_entries(
+    solution: Mapping[Place, acb], bits: int
+) -> tuple[dict[Place, tuple[Symbol, int]], dict[Symbol, tuple[Place, int]]]:
+    """Give each entry that is not zero a symbol and a sign; equal entries share them.
+
+    Also return the first entry of each symbol.
+    """
+    named, origins = {}, dict[Symbol, tuple[Place, int]]()
+    with working_bits(bits):
+        tiny = arb(2) ** -(bits // 2)
+        for place, value in solution.items():
+            if abs(value) < tiny:
+                continue
+            for (symbol, (origin, own)), sign in product(origins.items(), (1, -1)):
+                if abs(value - sign * own * solution[origin]) < tiny * abs(value):
+                    named[place] = symbol, sign
+                    break
+            else:
+                named[place] = symbol, sign = sympy.Dummy(), -1 if value.real < 0 else 1
+                origins[symbol] = place, sign
+    return named, origins
 
 
 def _refuse_early(cores: Cores, sample: Sample) -> None:
@@ -269,15 +267,3 @@ def _regular() -> Iterator[None]:
         yield
     except ZeroDivisionError:
         raise NoEquationError(_SINGULAR) from None
-
-
-def _put(element: Quotient, index: int, value: Quotient) -> Quotient:
-    """Put a value in for one generator."""
-
-    def horner(polynomial: fmpq_mpoly) -> Quotient:
-        parts = map(element.field.quotient, reversed(coefficients_in(polynomial, index)))
-        return reduce(lambda total, part: total * value + part, parts, element.field.zero)
-
-    if max(element.top.degrees()[index], element.bottom.degrees()[index]) <= 0:
-        return element
-    return horner(element.top) / horner(element.bottom)

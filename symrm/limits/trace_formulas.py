@@ -14,8 +14,7 @@ from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.regions import representatives
 from symrm.limits.charts import UnboundedInverseError, solved_chart
-from symrm.limits.elimination import eliminate, for_numbers
-from symrm.limits.positivity import inverses_are_resolvents
+from symrm.limits.elimination import eliminate
 from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.witness import (
     Sample,
@@ -25,9 +24,9 @@ from symrm.limits.witness import (
 from symrm.matrices.expression import Matrix
 
 
-def closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
+def closed_form(system: ScalarSystem) -> Expr | None:
     """Return the value with square roots at most, or None if it takes more."""
-    field, value = system.field, system.value
+    field, value, sample = system.field, system.value, system.sample
     indices = {field.ring.index(u): u for u in system.unknowns}
     needed = [k for k in indices if max(value.top.degrees()[k], value.bottom.degrees()[k]) > 0]
     if not needed:
@@ -45,9 +44,8 @@ def closed_form(system: ScalarSystem, sample: Sample) -> Expr | None:
     }
     own = field.ring.gen(system.result) * value.bottom - value.top
     special = [p.subs(numbers) if numbers else p for p in (own, *system.equations.values())]
-    with for_numbers(bool(sample)):
-        if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
-            return None
+    if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
+        return None
     return _tidy(_root(system.eliminant(), 0, system, sample))
 
 
@@ -87,10 +85,8 @@ def _tidy(value: Expr) -> Expr:
     )
 
 
-def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: Sample) -> bool:
-    """Tell whether a formula is right on each side of its singularities where inverses exist."""
-    if not inverses_are_resolvents(matrix):
-        return False
+def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem) -> bool:
+    """Tell whether a formula for resolvents is right on each side of its singularities."""
     walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
     # A principal root also jumps where its argument crosses the negative axis.
     walls += [sympy.expand(wall).coeff(sympy.I) for wall in walls]
@@ -98,7 +94,7 @@ def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem, first: 
     positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
     for sample in [*positive, *samples(matrix, 4)]:
         try:
-            if sample != first and not _holds_at(formula, matrix, system, sample):
+            if sample != system.sample and not _holds_at(formula, matrix, system, sample):
                 return False
         except UnboundedInverseError:
             continue

@@ -1,6 +1,6 @@
 """The value of a trace to any precision: each inverse is solved alone, and the rest is linear."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -9,6 +9,7 @@ from math import comb
 from flint import acb, acb_mat, acb_poly, arb
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
+from symrm.exact import sparse
 from symrm.exact.state import working_bits
 from symrm.limits.channels import has_short_curve
 from symrm.limits.charts import Chart, plain_chart, solved_chart
@@ -52,24 +53,44 @@ def enclosed(approximate: Callable[[int], acb], bits: int) -> acb:
         return value + acb(error, 0 if value.imag.is_zero() else error)
 
 
+def seen_everywhere(chart: Chart, sample: Sample, bits: int) -> dict[Place, acb]:
+    """Return w, also between the inverses."""
+    solution, seen = chart.cores.solve(sample, 2 * bits), sparse.Rows()
+    if not _from_solution(chart, sample, solution, 2 * bits, seen).is_finite():
+        raise NoEquationError("The scalar equations are singular at their solution.")
+    found = {("w", i, j): x.mid() for i, row in sorted(seen.items()) for j, x in row.items()}
+    return {place: x for place, x in solution.items() if place[0] == "w"} | found
+
+
 def _enclosure(matrix: Matrix, sample: Sample, thorough: bool, bits: int) -> acb:
     chart, solution = solved_chart(matrix, sample, bits, thorough=thorough)
-    cores = chart.cores
-    inside = {g.letter for g in cores.groups if g.head == g.tail and g.letter.law is not None}
+    return _from_solution(chart, sample, solution, bits, {})
+
+
+def _from_solution(
+    chart: Chart, sample: Sample, solution: Mapping[Place, acb], bits: int, seen: sparse.Rows
+) -> acb:
+    """Return the trace, or NaN, and leave all of w in `seen`."""
+    groups, solve = chart.cores.groups, partial(_substituted, chart, sample, solution, seen)
+    inside = {g.letter: g.letter.law for g in groups if g.head == g.tail and g.letter.law}
     with suppress(ZeroDivisionError, NoEquationError, SizeLimitError):
-        local = {x for x in inside if not has_short_curve(x.law)}  # type: ignore[arg-type]
-        if not local and (value := _substituted(chart, sample, solution, local, bits)).is_finite():
+        if all(map(has_short_curve, inside.values())) and (value := solve((), bits)).is_finite():
             return value
     # The equation of a law may also be singular at this very solution.
     with suppress(ZeroDivisionError):
-        return enclosed(lambda own: _substituted(chart, sample, solution, inside, own), bits)
+        return enclosed(partial(solve, inside), bits)
     return acb("nan")
 
 
 def _substituted(
-    chart: Chart, sample: Sample, solution: Mapping[Place, acb], local: set[Letter], bits: int
+    chart: Chart,
+    sample: Sample,
+    solution: Mapping[Place, acb],
+    seen: sparse.Rows,
+    local: Container[Letter],
+    bits: int,
 ) -> acb:
-    """Return the trace from the solution in the inverses. `local` letters have no equation."""
+    """Solve the linear equations between the inverses. `local` letters do without an equation."""
     cores = chart.cores
     with working_bits(bits + 32):
         lift, radius = balls_at(sample), arb(0, error_bound(solution, bits))
@@ -86,7 +107,9 @@ def _substituted(
             if not x.is_zero()
         }
         means = {letter: lift(mean) for letter, mean in cores.means.items()}
-        g = cores.substitution(lift, relations).solve(*split_places(balls), means)
+        w, sigma = split_places(balls)
+        g = cores.substitution(lift, relations).solve(w, sigma, means)
+        seen |= w
         return sum((g.get(i, {}).get(j, 0) * lift(x) for (i, j), x in chart.target.items()), acb(0))
 
 

@@ -31,6 +31,9 @@ class Trace:
     """The trace of a rational limit expression, as a function of its `symbols`."""
 
     matrix: Matrix
+    real_spectra: bool = (
+        False  # whether its inverses are known to be resolvents, despite their form
+    )
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:

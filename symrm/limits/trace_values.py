@@ -10,6 +10,7 @@ from sympy import Expr, Symbol
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
 from symrm.exact.deferred import Sealed
+from symrm.exact.fields import budget
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
@@ -17,38 +18,52 @@ from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
-from symrm.limits.positivity import inverses_have_ridges
+from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.trace_formulas import closed_form, holds_elsewhere
 from symrm.limits.trace_numbers import evaluate
 from symrm.limits.trace_quantities import Quantity, Slope, Trace, leading_part
-from symrm.limits.trace_system import FixedPointSystem, fixed_points, solved_system
+from symrm.limits.trace_system import (
+    QUICK,
+    FixedPointSystem,
+    fixed_points,
+    length,
+    regular_chart,
+    solved_system,
+)
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
 
+_LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
 
-def limit_trace(matrix: Matrix) -> Expr:
-    """Return the trace of a rational limit expression whose inverses are bounded."""
+
+def limit_trace(matrix: Matrix, effort: float = 10, real_spectra: bool = False) -> Expr:
+    """Return the trace of a rational limit expression whose inverses are bounded.
+
+    The search for a closed form gets `effort` times the budget that nobody waits for.
+    """
     coefficient, rest = split_coefficient(matrix)
     base, exponent = split_exponent(rest)
     if exponent > 8 and not holds(base, Inverse):
         return coefficient * exact_moments(small_pencil(base), exponent)[-1]
-    held = LimitTrace.of(Trace(matrix))
-    try:
-        system, sample = solved_system(matrix)
-    except (SizeLimitError, NoEquationError):
-        if not holds(matrix, Inverse):
-            raise
-        return _without_system(matrix, held)
-    formula = None
-    with suppress(*([SizeLimitError, NoEquationError] if holds(matrix, Inverse) else [])):
-        formula = closed_form(system, sample)
+    if not holds(matrix, Inverse):
+        return closed_form(solved_system(matrix))
+    held, formula = LimitTrace.of(Trace(matrix, real_spectra)), None
+    regular_chart(matrix)  # refuses a trace that does not exist
+    with suppress(SizeLimitError, NoEquationError):
+        with budget(effort * QUICK):
+            system = solved_system(matrix)
+        # Square roots solve quadratic equations, so those are worth more work.
+        with budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2)):
+            formula = closed_form(system)
     if formula is None:
-        return held
-    if not matrix.free_symbols or not holds(matrix, Inverse):
+        return _without_formula(matrix, held)
+    if not matrix.free_symbols:
         return formula
-    if not inverses_have_ridges(matrix) and not holds_elsewhere(formula, matrix, system, sample):
-        return held
+    if not inverses_have_ridges(matrix):
+        are_resolvents = real_spectra or inverses_are_resolvents(matrix)
+        if not are_resolvents or not holds_elsewhere(formula, matrix, system):
+            return held
     # On the other side of the spectrum a square root has the other sign.
     unsigned = [s > 0 for s in held.args[1:] if sign(s) is None and s not in _sizes(matrix)]
     if unsigned and system.unknowns:
@@ -56,7 +71,7 @@ def limit_trace(matrix: Matrix) -> Expr:
     return formula
 
 
-def _without_system(matrix: Matrix, held: Expr) -> Expr:
+def _without_formula(matrix: Matrix, held: Expr) -> Expr:
     base, function = as_function(matrix, VARIABLE)
     if (
         isinstance(base, Invariant)
@@ -67,7 +82,6 @@ def _without_system(matrix: Matrix, held: Expr) -> Expr:
         total = sympy.Add(*(mass * function.xreplace({VARIABLE: t}) for t, mass in atoms))
         if total.is_Rational:
             return total
-    # Evaluating it refuses a trace that does not exist.
     return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, {}, 53).is_zero() else held
 
 
@@ -109,30 +123,32 @@ class LimitTrace(Expr):
         return quantity
 
     @cached_property
-    def _matrix(self) -> Matrix:
-        if not isinstance(self._quantity, Trace):
+    def _trace(self) -> Trace:
+        if not isinstance(quantity := self._quantity, Trace):
             raise NoEquationError(
                 "A derivative or a limit of a LimitTrace has values but no equations of its own. "
                 "Work from the system() of the trace."
             )
-        return self._quantity.at(self.args[1:])
+        return Trace(quantity.at(self.args[1:]), quantity.real_spectra)
 
     def __getstate__(self) -> None:
         return None
 
     def system(self) -> FixedPointSystem:
         """Return the scalar equations that define the trace."""
-        return fixed_points(self._matrix)
+        return fixed_points(self._trace.matrix, self._trace.real_spectra)
 
     def equation(self, variable: Symbol) -> Expr:
         """Return the irreducible polynomial in `variable` that has the trace as a root."""
-        system = solved_system(self._matrix)[0]
+        system = solved_system(self._trace.matrix)
         polynomial = system.field.ring.to_expr(system.eliminant())
         return sympy.collect(polynomial.xreplace({system.result: variable}), variable)
 
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
-        return limit_trace(self._matrix) if isinstance(self._quantity, Trace) else self
+        if not isinstance(self._quantity, Trace):
+            return self
+        return limit_trace(self._trace.matrix, real_spectra=self._trace.real_spectra)
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         values = self.args[1:]
@@ -176,12 +192,13 @@ class LimitTrace(Expr):
             pairs = zip(quantity.symbols, self.args[1:], strict=True)
             given = [f"{show(symbol)} = {show(x)}" for symbol, x in pairs if symbol != x]
             return " = ".join([*digits, quantity.text(show)]), given
-        sides, equations = [*digits, Trace(self._matrix).text(show)], []
+        sides, equations = [*digits, self._trace.text(show)], []
         with suppress(SizeLimitError, NoEquationError, AccuracyError):
-            system = self.system()
-            if system.value is not None and sympy.count_ops(system.value) < 100:
-                sides.append(show(system.value))
-            equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
+            system = fixed_points(self._trace.matrix, self._trace.real_spectra, quickly=True)
+            if length(*system.equations) < _LONGEST_SHOWN:
+                if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
+                    sides.append(show(system.value))
+                equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
         return " = ".join(sides), equations
 
     def _sympystr(self, printer: Any) -> str:

@@ -9,6 +9,7 @@ from symrm.exact.rounding import in_floats
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
+from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.scaling import limit_expressions, loses_terms
@@ -53,7 +54,7 @@ def trace(matrix: Matrix) -> Expr:
 def _exact_trace(matrix: Matrix) -> Expr:
     parts, rational = _prepared(matrix)
     try:
-        return limit_trace(rational)
+        return limit_trace(rational, 1, _has_real_spectra(parts))
     except UnboundedInverseError:
         require_defined(parts)
         unbounded = _unbounded_inverse(parts, parts)
@@ -87,7 +88,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     """
     parts, rational = _prepared(as_matrix(matrix, "fixed_point_system"))
     try:
-        return fixed_points(rational)
+        return fixed_points(rational, _has_real_spectra(parts))
     except UnboundedInverseError:
         require_defined(parts)
         raise
@@ -117,6 +118,12 @@ def _prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
             coefficient * add(*(with_roots_absorbed(without_roots(term)) for term in terms))
         )
     return parts, simplified(whole)
+
+
+def _has_real_spectra(parts: dict[Matrix, Matrix]) -> bool:
+    """Tell whether the inverses are resolvents, which may not show once square roots are gone."""
+    whole = list(parts.values())[-1]
+    return holds(whole, SquareRoot) and inverses_are_resolvents(whole)
 
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:

@@ -15,7 +15,7 @@ from sympy import Expr, Rational, Symbol
 
 from symrm.errors import InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
-from symrm.exact.fields import Element, Field, Lift, Quotient
+from symrm.exact.fields import Element, Field, Lift, Quotient, spend
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.limits.dyson import solve_dyson
@@ -179,6 +179,7 @@ class Witness:
 
     def _sum(self, polynomial: fmpq_mpoly) -> tuple[acb, arb]:
         """Return the value, and the sum of the sizes of the terms."""
+        spend(20 * len(polynomial))
         degrees = zip(self.point, polynomial.degrees(), strict=True)
         powers = [list(accumulate([x] * degree, mul, initial=acb(1))) for x, degree in degrees]
         terms = [
@@ -204,6 +205,7 @@ class Witness:
 
     def own_factor(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
         """Return the irreducible factor that vanishes here, of a polynomial that does."""
+        spend(30 * len(polynomial))
         factors = [factor for factor, _ in polynomial.factor()[1]]
         best = min(factors, key=self.smallness, default=None)
         if best is None or not self.vanishes(best):
