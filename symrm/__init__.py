@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 
 _AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices")
 # These are loaded when one of their names is first used, which keeps the import quick.
-_ON_DEMAND = ("limits", "finite", "derivations", "verify", "statistics", "learning")
+_ON_DEMAND = ("limits", "finite", "derivations", "statistics", "learning", "verify")
 
 if _typing.TYPE_CHECKING:
     from symrm.derivations import *

@@ -143,7 +143,7 @@ def density(law: "Law", point: Expr) -> Expr:
     ]
     bounds = [
         [c for c, edge in ((low < real, low), (real < high, high)) if edge.is_finite]
-        for low, high in law.support()
+        for low, high in law._support()
     ]
     inside = sympy.Or(*(sympy.And(*conditions) for conditions in bounds))
     return sympy.Piecewise(

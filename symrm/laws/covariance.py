@@ -209,7 +209,7 @@ class InformationPlusNoise(_FromOneLaw):
         )
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(SignalSystem(*self._arguments), self.atoms)
+        return NewtonSpectrum(SignalSystem(*self._arguments), lambda: self._atoms)
 
     def _moments(self, count: int) -> list[Expr]:
         # Formally the signal is a sample covariance, and the noise shifts its population.

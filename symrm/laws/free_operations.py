@@ -83,7 +83,7 @@ class FreeSum(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(sum_system(*self._parts), self.atoms)
+        return NewtonSpectrum(sum_system(*self._parts), lambda: self._atoms)
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([law._free_cumulants(count) for law in self._parts], [sympy.S.One] * 2)
@@ -134,7 +134,7 @@ class FreeProduct(Eliminated):
         return [scalars.lower(moment) for moment in product_moments(first, second, scalars)]
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(ProductSystem(*self._parts), self.atoms)
+        return NewtonSpectrum(ProductSystem(*self._parts), lambda: self._atoms)
 
     def _mass_at_zero(self) -> Expr:
         return sympy.Max(*(law._mass_at_zero() for law in self._parts))

@@ -96,7 +96,7 @@ class FreePower(Law):
         return changed_variables(self, self.law, (z - (self.power - 1) / S) / self.power, S)
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(PowerSystem(self.law, self.power), self.atoms)
+        return NewtonSpectrum(PowerSystem(self.law, self.power), lambda: self._atoms)
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([self.law._free_cumulants(count)], [self.power])

@@ -23,6 +23,7 @@ from symrm.exact.numbers import (
 )
 from symrm.exact.precise import PreciseReal
 from symrm.exact.roots import RealRoot, in_order
+from symrm.exact.rounding import in_floats, long_in_floats, polynomial_in_floats
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.state import cached_property, lock
 from symrm.laws import closed_forms, inverse_transforms, parameters
@@ -142,6 +143,10 @@ class Law(Value):
         continuous = float(1 - sum(self._atoms.values())) if self._spectrum.stretches() else 0.0
         return np.array(positions), np.array(masses), continuous
 
+    def _as_known(self, value: Any, rounded: Callable[[Any], Any] = in_floats) -> Any:
+        """Keep a result from looking exact if a constant behind it is not."""
+        return rounded(value) if self._rests_on_floats else value
+
     def equation(self, transform: str = "stieltjes") -> Expr:
         """Return the irreducible polynomial in ``rm.z`` and ``rm.S`` that a transform solves.
 
@@ -155,7 +160,8 @@ class Law(Value):
         >>> rm.Semicircle().equation(), rm.Semicircle().equation("r")
         (S**2 + S*z + 1, S - z)
         """
-        return inverse_transforms.curve_of(self, transform).expr
+        curve = inverse_transforms.curve_of(self, transform)
+        return self._as_known(curve.expr, polynomial_in_floats)
 
     def series(self, transform: str = "stieltjes", terms: int = 6) -> Expr:
         """Return the first terms of a transform: in 1/z for "stieltjes" and "cauchy", else in z.
@@ -165,7 +171,8 @@ class Law(Value):
         >>> rm.MarchenkoPastur(2).series("s", 3)
         1 - 2*z + 4*z**2 + O(z**3)
         """
-        return inverse_transforms.series_of(self, transform, self._order(terms, "terms", 1))
+        order = self._order(terms, "terms", 1)
+        return self._as_known(inverse_transforms.series_of(self, transform, order))
 
     def stieltjes(self, z: Any, *, dps: int | None = None) -> Any:
         """Return S(z) = ∫ dμ(t)/(t − z); on the support, its limit from above.
@@ -173,7 +180,7 @@ class Law(Value):
         Real points outside the support give real values. At an atom or a hard edge it is infinite.
         """
         if is_symbolic(z):
-            return closed_forms.stieltjes(self, z)
+            return self._as_known(closed_forms.stieltjes(self, z))
         if dps is not None:
             return to_digits(z, Digits(self, dps).transform, (0, 0), real=False)
         return on_plane(z, partial(self._transform, self._spectrum))
@@ -204,16 +211,18 @@ class Law(Value):
 
     def r_transform(self, z: Any, *, dps: int | None = None) -> Any:
         """Return R(z) = κ₁ + κ₂z + …, continued along the segment from 0; G(R(z) + 1/z) = z."""
-        return inverse_transforms.evaluate(self, "r", z, dps)
+        value = inverse_transforms.evaluate(self, "r", z, dps)
+        return self._as_known(value) if is_symbolic(z) else value
 
     def s_transform(self, z: Any, *, dps: int | None = None) -> Any:
         """Return Voiculescu's S-transform, 1/mean at 0, continued along the segment from 0."""
-        return inverse_transforms.evaluate(self, "s", z, dps)
+        value = inverse_transforms.evaluate(self, "s", z, dps)
+        return self._as_known(value) if is_symbolic(z) else value
 
     def pdf(self, x: Any, *, dps: int | None = None) -> Any:
         """Return the density of the continuous part."""
         if is_symbolic(x):
-            return closed_forms.density(self, x)
+            return self._as_known(closed_forms.density(self, x))
         if dps is not None:
             return to_digits(x, Digits(self, dps).density, (0, 0))
         return on_line(x, self._table.density, (0, 0))
@@ -273,6 +282,10 @@ class Law(Value):
 
     def support(self) -> list[tuple[Expr, Expr]]:
         """Return the maximal intervals of the continuous part, in order, with exact ends."""
+        shown = partial(self._as_known, rounded=long_in_floats)
+        return [(shown(left), shown(right)) for left, right in self._support()]
+
+    def _support(self) -> list[tuple[Expr, Expr]]:
         if self.free_symbols:
             return parameters.support(self)
         intervals: list[tuple[Point, Point]] = []
@@ -298,7 +311,7 @@ class Law(Value):
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""
-        return dict(self._atoms)
+        return {self._as_known(x, long_in_floats): mass for x, mass in self._atoms.items()}
 
     @staticmethod
     def _order(count: Any, name: str = "The order", minimum: int = 0) -> int:
@@ -308,19 +321,21 @@ class Law(Value):
 
     def moments(self, k: int) -> list[Expr]:
         """Return the exact moments of orders 1 to k."""
-        return list(self._moments(order)) if (order := self._order(k)) else []
+        return self._as_known(list(self._moments(order))) if (order := self._order(k)) else []
 
     def free_cumulants(self, k: int) -> list[Expr]:
         """Return the exact free cumulants of orders 1 to k."""
-        return list(self._free_cumulants(order)) if (order := self._order(k)) else []
+        order = self._order(k)
+        return self._as_known(list(self._free_cumulants(order))) if order else []
 
     def cumulants(self, k: int) -> list[Expr]:
         """Return the exact classical cumulants of orders 1 to k."""
-        return moments_to_cumulants(self.moments(k), kind="classical")
+        moments = self._moments(order) if (order := self._order(k)) else []
+        return self._as_known(moments_to_cumulants(moments, kind="classical"))
 
     def edge_polynomial(self) -> Expr:
         """Return a polynomial in ``rm.z`` that has every edge among its real roots."""
-        return parameters.edge_polynomial(self)
+        return self._as_known(parameters.edge_polynomial(self), polynomial_in_floats)
 
     def transitions(self) -> list["parameters.Transition"]:
         """Return the values of the law's one symbol at which a gap or an atom comes or goes.

@@ -82,7 +82,7 @@ def _branching_factors(law: "Law") -> list[fmpq_mpoly]:
     edges = [
         (values, e)
         for values, example in examples
-        for pair in example.support()
+        for pair in example._support()
         for e in pair
         if e.is_finite
     ]
@@ -140,7 +140,7 @@ def support(law: "Law") -> list[tuple[Expr, Expr]]:
     for factor in _branching_factors(law):
         candidates += closed_roots(factor, curve.ring) or []
     shapes = {
-        tuple(_index_of(edge, candidates, values) for pair in example.support() for edge in pair)
+        tuple(_index_of(edge, candidates, values) for pair in example._support() for edge in pair)
         for values, example in representatives(law, _walls(law))
     }
     chosen = {frozenset(shape) for shape in shapes}

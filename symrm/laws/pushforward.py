@@ -150,7 +150,9 @@ class Pushforward(Law):
     def _moments(self, count: int) -> list[Expr]:
         if len(self.denominator) == 1:
             coefficients = [c / self.denominator[0] for c in self.numerator]
-            return polynomial_moments(self.law.moments(count * self._degree), coefficients, count)
+            return polynomial_moments(
+                self.law._moments(self._order(count * self._degree)), coefficients, count
+            )
         if self.free_symbols or self._curve_is_cheap():
             return super()._moments(count)
         return moments_from_transform(self, count)
