@@ -19,7 +19,7 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.components import ring_of, true_component
 from symrm.laws.curve import Curve
-from symrm.laws.discrete import Discrete
+from symrm.laws.discrete import Discrete, as_discrete, moved_points
 from symrm.laws.law import Law
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.semicircle import Semicircle
@@ -34,7 +34,7 @@ def affine(law: Law, scale: Expr, shift: Expr = sympy.S.Zero) -> Law:
     if sign(scale) == 0:
         return Discrete([shift])
     if isinstance(law, Discrete):
-        return Discrete([scale * point + shift for point in law.points], law.weights)
+        return moved_points(law, scale, shift)
     if isinstance(law, Semicircle):
         return Semicircle(scale**2 * law.variance, scale * law.centre + shift)
     if isinstance(law, Affine):
@@ -71,7 +71,12 @@ class Affine(Law):
         return changed_variables(self, self.law, (z - self.shift) / self.scale, self.scale * S)
 
     def _numerical(self) -> Spectrum:
-        return _Moved(self.law._spectrum, self.scale, self.shift)
+        base = self.law._spectrum
+        if (points := as_discrete(self.law)) is None:
+            return _Moved(base, self.scale, self.shift)
+        moved = affine(points, self.scale, self.shift)._spectrum
+        moved.accuracy, moved.has_digits = base.accuracy, base.has_digits
+        return moved
 
     def _moments(self, count: int) -> list[Expr]:
         return polynomial_moments(self.law._moments(count), [self.shift, self.scale], count)

@@ -112,7 +112,8 @@ class Chart(ABC):
 
     def _suspect(self, low: float, high: float) -> bool:
         middle, width = (low + high) / 2, high - low
-        if width < abs(middle) / 500:
+        # On a narrower panel, the rounding of its nodes would show in the density.
+        if width < abs(middle) * max(2e-15 / self.spectrum.accuracy, 5e-5):
             raise NeedsOrigin(float(self.offset(self.distance(middle))))
         return any(
             abs(t - min(max(t.real, low), high)) < width / 1000 for t in self._singular_variables

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import sympy
-from flint import acb, arb
+from flint import acb, acb_poly, arb
 from sympy import Expr, oo
 
 from symrm.errors import AccuracyError
@@ -24,6 +24,7 @@ from symrm.laws.tracking import FLOAT_BITS, Cut, Germ, Tracker
 
 _BITS = 128
 _GUARD = 8
+_NEAR = 2.0**-24
 
 
 class WrongSheetError(AccuracyError):
@@ -46,6 +47,7 @@ class CurveSpectrum(Spectrum):
             radius = max(((p - self._centre).abs_upper() for p in points), default=arb(0))
             self._radius = radius if radius > 0 else arb(1)
         self._ramification: dict[Cut, int] = {}
+        self._edge_terms: dict[Cut, tuple[acb, acb]] = {}
         self._axis: Axis | None = None
 
     def _far_germ(self, z: acb, accuracy: int) -> Germ | None:
@@ -246,13 +248,47 @@ class CurveSpectrum(Spectrum):
             z = self._just_after(cut, accuracy)
         start = starts[0]
         if (z - start.z).abs_upper() > self.tracker.clearance(start):
-            if far := self._far_germ(z, accuracy):
-                return far
+            if direct := self._far_germ(z, accuracy) or self._germ_beside_edge(z, accuracy):
+                return direct
             start = min(
                 starts, key=lambda g: ((z - g.z).abs_upper() / self.tracker.clearance(g)).mid()
             )
         starts[0] = self._reach(start, z, accuracy)
         return starts[0]
+
+    def _germ_beside_edge(self, z: acb, accuracy: int) -> Germ | None:
+        """Very near a square-root edge e, start from S(e) + c·√(z − e) and not from afar."""
+        near = complex(z)
+        for cut, room in self._square_root_edges.items():
+            if abs(near - cut.floats[0]) < room * _NEAR:
+                distance = self.tracker.distance(z)
+                lost = int(float(((abs(cut.ball()) + room) / distance).log()) / math.log(2))
+                value, factor = self._at_edge(cut)
+                with working_bits(bits := (2 * lost + _BITS) // 64 * 64):
+                    edge = acb(cut.ball())
+                    slope = acb_poly([row(edge) for row in self.curve.rows(bits)]).derivative()
+                    for _ in range(bits.bit_length()):  # S(e) is a simple root of ∂P/∂S
+                        value = (value - slope(value) / slope.derivative()(value)).mid()
+                    term = factor * (z - edge).sqrt()
+                    germ = self.tracker.settle(z, (value + term).mid(), accuracy, lost)
+                    if germ and abs(germ.value - value - term) < abs(term) / 100:
+                        return germ
+        return None
+
+    @cached_property
+    def _square_root_edges(self) -> dict[Cut, float]:
+        """Each with the distance to the next singular point."""
+        ends = (end.point for s in self.stretches() for end in (s.left, s.right))
+        return {e: float(self._room(e)) for e in ends if isinstance(e, Cut) and e.simple}
+
+    def _at_edge(self, cut: Cut) -> tuple[acb, acb]:
+        """Return S(e) and c, roughly."""
+        if cut not in self._edge_terms:
+            offset = acb(0, self._square_root_edges[cut] * _NEAR)
+            germ = self._reach(self._anchor, _beside(cut, offset))
+            factor = 2 * offset.sqrt() * self.tracker.expand(germ, 2)[1]
+            self._edge_terms[cut] = (germ.value - factor * offset.sqrt()).mid(), factor.mid()
+        return self._edge_terms[cut]
 
     @cached_property
     def _starts(self) -> list[Germ]:

@@ -275,6 +275,43 @@ class Discrete(Law):
         return []
 
 
+class _MovedFloats(Discrete):
+    """Many floats, scaled and shifted. They too are made exact only when that is needed."""
+
+    _name = "Discrete"
+
+    def __init__(self, base: Discrete, scale: Expr, shift: Expr) -> None:
+        assert base._floats is not None
+        self._base, self._scale, self._shift = base, scale, shift
+        self._order_of_points = order = 1 if sign(scale) == 1 else -1
+        points, shares = base._floats
+        moved = points * float(scale) + float(shift)
+        for at in np.flatnonzero(np.abs(moved) < abs(float(shift)) / 32):  # cancellation
+            moved[at] = _position_key(scale * as_exact(points[at]) + shift)[0]
+        self._floats = moved[::order] + 0.0, shares[::order]
+
+    @cached_property
+    def _arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        points, weights = (part[:: self._order_of_points] for part in self._base._arguments)
+        return tuple(self._scale * point + self._shift for point in points), weights
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return self._base, self._scale, self._shift
+
+
+def moved_points(law: Discrete, scale: Expr, shift: Expr) -> Discrete:
+    """Return the law of scale·t + shift, for a scale that is not 0."""
+    if isinstance(law, _MovedFloats):
+        return moved_points(law._base, scale * law._scale, scale * law._shift + shift)
+    if law._floats is not None and scale.is_Rational and shift.is_Rational:
+        with np.errstate(all="ignore"):
+            moved = _MovedFloats(law, scale, shift)
+            if (np.diff(moved.point_array) > 0).all() and np.isfinite(moved.point_array).all():
+                return moved
+    return Discrete([scale * point + shift for point in law.points], law.weights)
+
+
 def _position_key(point: Expr) -> tuple[float, float]:
     return Point(point).floats
 
@@ -305,11 +342,11 @@ class _AtomsOnly(Spectrum):
     accuracy = 1e-12
 
     def __init__(self, law: Discrete) -> None:
-        self._law = law
+        self.law = law
         self._balls: dict[int, list[tuple[arb, arb]]] = {}
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        points, weights = self._law.point_array, self._law.weight_array
+        points, weights = self.law.point_array, self.law.weight_array
         values, slopes = np.empty_like(z), np.empty_like(z)
         rows = max(1, 2**16 // len(points))
         for start in range(0, len(z), rows):
@@ -323,7 +360,7 @@ class _AtomsOnly(Spectrum):
         bits = (current_bits() + 95) // 64 * 64
         with working_bits(bits):
             if bits not in self._balls:
-                self._balls = {bits: [(to_arb(t), to_arb(w)) for t, w in self._law._atoms.items()]}
+                self._balls = {bits: [(to_arb(t), to_arb(w)) for t, w in self.law._atoms.items()]}
             point = z.mid()
             value = sum((weight / (t - point) for t, weight in self._balls[bits]), acb(0))
         return acb(0) if value.is_finite() and value.contains(0) else value
@@ -333,6 +370,11 @@ class _AtomsOnly(Spectrum):
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         return np.zeros_like(offsets)
+
+
+def as_discrete(law: Law) -> Discrete | None:
+    """Return the finitely many points that a law's numbers come from, if they do."""
+    return law._spectrum.law if isinstance(law._spectrum, _AtomsOnly) else None
 
 
 def as_law(value: Any, name: str = "law") -> Law:

@@ -20,7 +20,8 @@ from symrm.laws.discrete import Discrete, as_law, merged, point_of
 from symrm.laws.free_powers import free_power
 from symrm.laws.law import Law
 from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.numerical.subordination import ProductSystem, sum_system
+from symrm.laws.numerical.population import sum_spectrum
+from symrm.laws.numerical.subordination import ProductSystem
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.spectrum import Spectrum
@@ -83,7 +84,7 @@ class FreeSum(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(sum_system(*self._parts), lambda: self._atoms)
+        return sum_spectrum(self, *self._parts)
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([law._free_cumulants(count) for law in self._parts], [sympy.S.One] * 2)

@@ -135,14 +135,36 @@ def test_edges_survive_pickling():
 
 
 def test_a_bulk_lighter_than_rounding_is_found_or_refused():
-    def with_outlier(mass):
-        half = sympy.Rational(1, 2)
+    def tail(digits, noise):
+        half, mass = sympy.Rational(1, 2), sympy.Rational(1, 10**digits)
         atoms = rm.Discrete([0, 1, 10], [half - mass, half, mass])
-        return numerical(rm.free_add(atoms, rm.Semicircle()))
+        return numerical(rm.free_add(atoms, noise)).sf(7)
 
-    assert with_outlier(sympy.Rational(1, 10**16)).sf(7) == pytest.approx(1e-16, rel=1e-10, abs=0)
+    assert tail(40, rm.Semicircle()) == pytest.approx(1e-40, rel=1e-10, abs=0)
+    assert tail(16, rm.MarchenkoPastur(0.5)) == pytest.approx(1e-16, rel=1e-10, abs=0)
     with pytest.raises(rm.AccuracyError):
-        with_outlier(sympy.Rational(1, 10**40)).sf(7)
+        tail(40, rm.MarchenkoPastur(0.5))
+
+
+def test_every_atom_of_a_poisson_tail_keeps_its_bulk():
+    from scipy import stats
+
+    counts = stats.poisson(3, loc=2)
+    law = rm.free_add(rm.from_scipy(counts), Semicircle())
+    x = np.array([20.5, 30.5, 100.5])
+    assert law.sf(x) == pytest.approx(counts.sf(x), rel=1e-10, abs=0)
+    assert law.support()[-1][0] > 150
+    with pytest.raises(rm.AccuracyError, match="lighter"):
+        rm.free_add(rm.from_scipy(counts), rm.MarchenkoPastur(0.5)).support()
+
+
+def test_a_faint_bulk_is_the_one_that_the_equation_has():
+    mass = sympy.Rational(1, 10**24)
+    atoms = Discrete([0, 4], [1 - mass, mass])
+    for law in free_add(atoms, Semicircle()), rm.SampleCovariance(atoms, 0.5):
+        low, high = law.support()[-1]
+        x = float((low + high) / 2)
+        assert numerical(law).pdf(x) == pytest.approx(law.pdf(x), rel=1e-10, abs=0)
 
 
 @pytest.mark.parametrize("ratio", [0.01, 3])
@@ -155,3 +177,14 @@ def test_cdf_tabulates_only_the_bulks_that_it_needs(ratio):
     assert len(law._table._built) == 1 and below + above == pytest.approx(1, abs=1e-14)
     assert above == pytest.approx(2 / 2006 + quad(law.pdf, x, high, epsabs=1e-14)[0], rel=1e-9)
     assert law.ppf(below) == pytest.approx(x, rel=1e-9)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(2, 0), (-3, sympy.Rational(9, 10)), (1, 10**30)])
+def test_moving_many_floats_is_exact(scale, shift):
+    points = np.arange(100) / 10
+    moved = Discrete(points).pushforward(lambda t: scale * t + shift)
+    exact = Discrete([scale * sympy.Rational(k, 10) + shift for k in range(100)])
+    assert pickle.loads(pickle.dumps(moved)).atoms() == exact.atoms()
+    assert list(moved.atoms()) == list(exact.atoms())
+    assert moved._mass_at_zero() == exact._mass_at_zero()
+    assert moved.ppf(0.375) == pytest.approx(exact.ppf(0.375), rel=1e-14)

@@ -9,7 +9,7 @@ import numpy as np
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
-from symrm.laws.discrete import Discrete
+from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.estimates import ball_transform, estimate, transform_noise
@@ -18,17 +18,12 @@ from symrm.laws.numerical.system import ROUNDING, Tails, parts
 from symrm.laws.spectrum import End, FloatArray
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
-_FAINT = 1e-14
+_FAINT = 1e-24  # a bulk is about as wide as the root of its mass
 
 
 def _conspicuous(masses: FloatArray) -> FloatArray:
-    """Return the mass to the left of each gap, with light pieces made heavier.
-
-    A long run of pieces below `_FAINT`, the tail of a Poisson or binomial law, stays as it is: the
-    bulks that it gives soon get narrower than floats resolve.
-    """
-    light, faint = masses < _LIGHT, masses < _FAINT
-    raised = np.where(light & ~(faint & (np.count_nonzero(faint) > 4)), _LIGHT, masses)
+    """Return the mass to the left of each gap, with light pieces made heavier."""
+    raised = np.maximum(masses, _LIGHT)
     raised[raised.argmax()] -= (raised - masses).sum()
     return np.concatenate([[0], np.cumsum(raised[:-1]), [1]])
 
@@ -89,8 +84,8 @@ class Part:
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
-        """A point in each atom and stretch, and the mass to the left of each gap."""
-        pieces = [(float(x), float(x), float(mass)) for x, mass in self.law.atoms().items()]
+        """A point in each atom and stretch, and the masses between the gaps."""
+        pieces = [(float(x), float(x), float(mass)) for x, mass in self.law._atoms.items()]
         stretches = self.law._spectrum.stretches()
         continuous = 1 - sum(mass for _, _, mass in pieces)
         pieces += [(s.left.point.floats[0], s.right.point.floats[0], continuous) for s in stretches]
@@ -102,12 +97,23 @@ class Part:
         else:
             masses = np.cumsum([mass for _, _, mass in pieces[:-1]])
         inside = [0 if low == -high else (low + high) / 2 for low, high, _ in pieces]
-        return np.maximum.accumulate(inside), _conspicuous(np.diff([0.0, *masses, 1.0]))
+        return np.maximum.accumulate(inside), np.diff([0.0, *masses, 1.0])
 
     def steps(self, w: FloatArray) -> FloatArray:
         """Return the distribution function in gaps, and some value in between elsewhere."""
-        inside, masses = self._steps
-        return masses[inside.searchsorted(w)]
+        return self._levels[self._steps[0].searchsorted(w)]
+
+    @cached_property
+    def _levels(self) -> FloatArray:
+        bulks = self.law._spectrum.stretch_masses()
+        positions, masses, _ = self.law._atom_arrays
+        if (np.append(masses[positions != 0], [] if bulks is None else bulks) < _FAINT).any():
+            raise AccuracyError(
+                f"The support was needed, but {self.law!r} has parts lighter than {_FAINT}, "
+                f"which can give bulks narrower than floats resolve. Pass rm.Discrete the "
+                f"atoms that matter; moments and transforms work as it is."
+            )
+        return _conspicuous(self._steps[1])
 
     @cached_property
     def ends(self) -> list[End]:
@@ -161,8 +167,9 @@ class DiscretePart(Part):
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
-        return self.points, _conspicuous(self.weights)
+        return self.points, self.weights
 
 
 def as_part(law: Law) -> Part:
-    return DiscretePart(law) if isinstance(law, Discrete) else Part(law)
+    points = as_discrete(law)
+    return Part(law) if points is None else DiscretePart(points)

@@ -80,13 +80,6 @@ class NoiseSystem(ScalarSystem):
         return self._part.level(u[:, 0])
 
 
-def sum_system(first: Law, second: Law) -> ScalarSystem:
-    for law, other in (first, second), (second, first):
-        if isinstance(other, Semicircle):
-            return NoiseSystem(law, other)
-    return SumSystem(first, second)
-
-
 class ProductSystem(ScalarSystem):
     """z S(z) = ω₁ S₁(ω₁) = ω₂ S₂(ω₂), with ω₁ = -z/h₂(ω₂) and ω₂ = -z/h₁(ω₁).
 

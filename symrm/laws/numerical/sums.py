@@ -40,7 +40,7 @@ class CauchySums:
         """Return the sums for k = 1 to `orders`, indexed by k - 1, w and column."""
         total = np.empty((orders, len(w), self._weights.shape[1]), w.dtype)
         direct = len(self._points) <= _DIRECT
-        size = _WORK // (len(self._points) if direct else len(self._blocks))
+        size = _WORK // (len(self._points) or 1 if direct else len(self._blocks))
         for start in range(0, len(w), size):
             part = w[start : start + size]
             total[:, start : start + size] = (
