@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -182,11 +182,18 @@ def as_generator(rng: Any) -> np.random.Generator:
 
 
 def as_substitution(
-    values: Mapping[Any, ExactLike], symbols: Iterable[Symbol]
+    values: Any, symbols: Iterable[Symbol], single: ExactLike = None
 ) -> dict[Symbol, Expr]:
-    """Check the argument of a ``subs`` method against the symbols that are there."""
-    if not isinstance(values, Mapping):
-        raise InputError(f"subs needs a dict from symbols to values, but got {values!r}.")
+    """Check the arguments of a ``subs`` method against the symbols that are there.
+
+    They are a dict, a list of pairs, or one symbol and its `single` value.
+    """
+    try:
+        values = dict(values if single is None else [(values, single)])
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"subs needs a dict from symbols to values, but got {repr(values)[:80]}."
+        ) from error
     present = set(symbols)
     names = {symbol.name for symbol in present}
     substitution = {}

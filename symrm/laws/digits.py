@@ -26,15 +26,16 @@ INTEGRAL_DIGITS = Limit(
 
 
 def _compare(first: Expr, second: Expr, bits: int) -> int:
-    """Order two exact numbers; those that agree far beyond the wanted digits count as equal."""
+    """Order two exact numbers. They count as equal if they agree far beyond both the wanted
+    digits and those of the fractions in them."""
     if first != second:
-        for precision in (64, 2 * bits + 256):
+        fractions = (part for number in (first, second) for part in number.atoms(Rational))
+        length = max(((part.p * part.q).bit_length() for part in fractions), default=0)
+        for precision in (64, 2 * (bits + length) + 256):
             with working_bits(precision):
                 difference = to_arb(first) - to_arb(second)
             if not difference.contains(0):
                 return 1 if difference > 0 else -1
-        if first.is_Rational and second.is_Rational:
-            return 1 if first > second else -1
     return 0
 
 

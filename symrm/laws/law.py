@@ -348,9 +348,9 @@ class Law(Value):
         """
         return parameters.transitions(self)
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Law":
-        """Return the law with values put in for some of its symbols."""
-        substitution = as_substitution(values, self.free_symbols)
+    def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> "Law":
+        """Return the law with values put in for some of its symbols, passed as in SymPy."""
+        substitution = as_substitution(values, self.free_symbols, value)
         return self._substitute(substitution) if substitution else self
 
     def pushforward(self, f: Callable[[Expr], ExactLike] | Expr) -> "Law":

@@ -4,12 +4,13 @@ The equation gives the candidates. Which of them belong to the law can change on
 in the space of parameters, so one numeric example in each region decides.
 """
 
+from functools import lru_cache
 from itertools import combinations, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import sympy
 from flint import fmpq_mpoly
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.errors import InputError, NoEquationError, UnsupportedError
 from symrm.exact.elimination import factors_with
@@ -107,11 +108,10 @@ def edge_polynomial(law: "Law") -> Expr:
     return sympy.Mul(*(sympy.collect(ring.to_expr(f), variable) for f in _branching_factors(law)))
 
 
-def _walls(law: "Law") -> list[Expr]:
+def _walls(law: "Law", branching: list[fmpq_mpoly]) -> list[Expr]:
     """Return polynomials in the parameters off which the edges keep their number and order."""
     curve = law._curve
-    factors = _branching_factors(law)
-    factors += [f for f in factors_with(curve.coefficients[-1], 0) if f not in factors]
+    factors = branching + [f for f in factors_with(curve.coefficients[-1], 0) if f not in branching]
     walls = [coefficients_in(factor, 0)[-1] for factor in factors]
     walls += [factor.discriminant(0) for factor in factors if factor.degrees()[0] > 1]
     walls += [first.resultant(second, 0) for first, second in combinations(factors, 2)]
@@ -123,13 +123,19 @@ def _walls(law: "Law") -> list[Expr]:
 def _index_of(value: Expr, candidates: list[Expr], values: Values) -> int | None:
     """Return which candidate takes this value."""
     target = value.evalf(50)
-    for index, candidate in enumerate(candidates):
-        found = candidate.xreplace(values).evalf(50)
+    for index, found in enumerate(_evaluated(tuple(candidates), tuple(values.items()))):
         if found == target or (
-            value.is_finite and found.is_finite and abs(found - target) <= 1e-40 * abs(target)
+            value.is_finite and found.is_finite and abs(found - target) <= 1e-40 * abs(target) + 1e-90
         ):
             return index
     return None
+
+
+@lru_cache(maxsize=16)
+def _evaluated(formulas: tuple[Expr, ...], values: tuple[tuple[Symbol, Expr], ...]) -> list[Expr]:
+    # With fractions, SymPy would try to factor each radicand.
+    floats = {symbol: value.evalf(240) for symbol, value in values}
+    return [formula.xreplace(floats).evalf(50) for formula in formulas]
 
 
 def support(law: "Law") -> list[tuple[Expr, Expr]]:
@@ -137,15 +143,16 @@ def support(law: "Law") -> list[tuple[Expr, Expr]]:
     if curve.degree == 1:
         return []
     candidates = [-sympy.oo, sympy.oo]
-    for factor in _branching_factors(law):
+    factors = _branching_factors(law)
+    for factor in factors:
         candidates += closed_roots(factor, curve.ring) or []
-    shapes = {
-        tuple(_index_of(edge, candidates, values) for pair in example._support() for edge in pair)
-        for values, example in representatives(law, _walls(law))
-    }
-    chosen = {frozenset(shape) for shape in shapes}
-    shape = next(iter(shapes))
-    if len(chosen) == 1 and None not in shape:
+    shapes = set()
+    for values, example in representatives(law, _walls(law, factors) if candidates[2:] else []):
+        shape = tuple(_index_of(e, candidates, values) for pair in example._support() for e in pair)
+        shapes.add(shape)
+        if None in shape or any(set(other) != set(shape) for other in shapes):
+            break
+    else:
         edges = [candidates[index] for index in shape if index is not None]
         if len(shapes) == 1:
             return list(zip(edges[::2], edges[1::2], strict=True))
@@ -210,7 +217,7 @@ def transitions(law: "Law") -> list[Transition]:
         )
     (symbol,) = law.free_symbols
     curve = law._curve
-    walls = _walls(law)
+    walls = _walls(law, _branching_factors(law))
     for place in factors_with(curve.coefficients[-1], 0):
         # A mass passes through 0 where the lowest coefficient of its polynomial vanishes.
         parts = coefficients_in(residue_polynomial(curve.polynomial, place), 1)

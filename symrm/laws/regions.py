@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import TYPE_CHECKING
 
 import sympy
@@ -11,13 +11,17 @@ from sympy import Expr, Rational, Symbol
 
 from symrm.errors import InputError, SizeLimitError, UnsupportedError
 from symrm.exact.elimination import norm
-from symrm.exact.rings import Ring
+from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.size_limits import Limit
 from symrm.exact.roots import in_order, irreducible_roots, univariate
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
 
 Values = dict[Symbol, Expr]
+REGIONS = Limit("parameter_regions", 300, "number of regions of the symbols that a formula is checked in")
+WALLS = Limit("wall_degree", 100, "total degree of the conditions on several symbols")
+_FEWER_SYMBOLS = "Give some of the symbols values with subs()."
 
 
 def law_at(law: "Law", values: Values) -> "Law | None":
@@ -55,21 +59,39 @@ def examples(law: "Law") -> Iterator[tuple[Values, "Law"]]:
         )
 
 
-def zeros_of(walls: Iterable[Expr], symbol: Symbol) -> list[Expr]:
-    """Return, in order, all real points where functions of one symbol can change their sign."""
-    zeros: set[Expr] = set()
+def _factors(walls: Iterable[Expr], symbol: Symbol) -> Iterator[tuple[fmpq_mpoly, Ring]]:
+    """Yield polynomials in the symbol off which the walls that hold it keep their signs."""
     pending = [wall for wall in walls if wall.has(symbol)]
     while pending:
         wall = pending.pop()
         ring = Ring([wall], [symbol])
-        parts: tuple[fmpq_mpoly, ...] = ring.fraction(wall)
         pending += [a for g in ring.parameters for a in g.args if a.has(symbol)]
-        for product, plain in (norm(part, ring) for part in parts):
+        for product, plain in (norm(part, ring) for part in ring.fraction(wall)):
             for factor, _ in product.factor()[1]:
                 used = zip(plain.generators[1:], factor.degrees()[1:], strict=True)
-                if factor.degrees()[0] > 0 and not any(d > 0 and g.has(symbol) for g, d in used):
-                    zeros.update(irreducible_roots(univariate(factor, plain))[0])
-    return in_order(zeros)
+                if not any(degree > 0 and g.has(symbol) for g, degree in used):
+                    yield factor, plain
+                else:
+                    yield from _factors(_solved(plain.to_expr(factor), symbol), symbol)
+
+
+def _solved(wall: Expr, symbol: Symbol) -> list[Expr]:
+    """Replace a wall such as exp(a) − 2 by a − log(2)."""
+    zeros = sympy.solveset(wall, symbol, sympy.S.Reals)
+    if isinstance(zeros, sympy.Intersection):
+        zeros = zeros.args[-1]
+    if not (zeros.is_FiniteSet or zeros.is_empty):
+        raise UnsupportedError(
+            f"The formula can change where {wall} = 0, and those values of {symbol} cannot be "
+            f"listed. Use a symbol of its own for each function of {symbol}."
+        )
+    return [symbol - zero for zero in zeros]
+
+
+def zeros_of(walls: Iterable[Expr], symbol: Symbol) -> list[Expr]:
+    """Return, in order, all real points where functions of one symbol can change their sign."""
+    moving = {univariate(f, ring) for f, ring in _factors(walls, symbol) if f.degrees()[0] > 0}
+    return in_order({root for factor in moving for root in irreducible_roots(factor)[0]})
 
 
 def points_between(low: Expr, high: Expr) -> Iterator[Rational]:
@@ -102,26 +124,52 @@ def first_law_between(
 
 
 def representatives(law: "Law", walls: Iterable[Expr]) -> list[tuple[Values, "Law"]]:
-    """Return an example from each region in which no wall vanishes.
+    """Return an example from each region in which no wall, and no symbol, vanishes.
 
-    With one symbol these are all the regions. With more they are those that lie on some lines,
-    parallel to the axes, through a few points in general position.
+    The regions are the open cells of a cylindrical decomposition: the walls are projected along
+    one symbol after the other, and points are then chosen between them in the opposite order.
     """
     walls = [wall for wall in walls if wall.free_symbols]
-    symbols = sorted(law.free_symbols, key=sympy.default_sort_key)
-    found: dict[object, tuple[Values, Law]] = {}
-    for _, (base, example) in zip(
-        range(1 if len(symbols) == 1 else 3), examples(law), strict=False
-    ):
-        # Equal signs do not make one region: a discriminant is positive on both sides of a bulk.
-        candidates: list[tuple[object, tuple[Values, Law]]] = [(None, (base, example))]
-        for symbol in symbols:
-            fixed = {other: value for other, value in base.items() if other != symbol}
-            zeros = zeros_of([symbol, *(wall.xreplace(fixed) for wall in walls)], symbol)
-            for index, (low, high) in enumerate(pairwise([-sympy.oo, *zeros, sympy.oo])):
-                if between := first_law_between(law, fixed, symbol, low, high):
-                    candidates.append(((symbol, index), between))
-        for place, (values, candidate) in candidates[len(candidates) > 1 :]:
-            signs = tuple(sympy.sign(wall.xreplace(values).evalf()) for wall in (*symbols, *walls))
-            found.setdefault((place, signs), (values, candidate))
-    return list(found.values())
+    levels = []
+    symbols = set(law.free_symbols)
+    while symbols:
+        # A symbol of low degree leaves the fewest and simplest walls to the others.
+        symbol = min(symbols, key=lambda s: (_weight(walls, s), sympy.default_sort_key(s)))
+        symbols.remove(symbol)
+        levels.append((symbol, walls))
+        walls = _projected(walls, symbol) if symbols else []
+    found = []
+    for example in _lifted(law, {}, levels):
+        found.append(example)
+        REGIONS.require(len(found), _FEWER_SYMBOLS)
+    return found or [next(examples(law))]
+
+
+def _weight(walls: list[Expr], symbol: Symbol) -> tuple[int, int]:
+    degrees = [int(factor.degrees()[0]) for factor, _ in _factors(walls, symbol)]
+    return max(degrees, default=0), sum(degrees)
+
+
+def _projected(walls: list[Expr], symbol: Symbol) -> list[Expr]:
+    """Return walls for the other symbols, off which the zeros in this one keep their order."""
+    shadows = [wall for wall in walls if not wall.has(symbol)]
+    factors = list(_factors(walls, symbol))
+    ring = Ring([g for _, source in factors for g in source.parameters], [symbol])
+    polynomials = {str(p): p for p in (ring.convert(*pair) for pair in factors)}.values()
+    moving = [p for p in polynomials if p.degrees()[0] > 0]
+    WALLS.require(sum(int(p.total_degree()) for p in moving), _FEWER_SYMBOLS)
+    parts = [coefficients_in(p, 0)[-1] for p in polynomials]
+    parts += [p.discriminant(0) for p in moving if p.degrees()[0] > 1]
+    parts += [first.resultant(second, 0) for first, second in combinations(moving, 2)]
+    shadows += [ring.to_expr(factor) for part in parts for factor, _ in part.factor()[1]]
+    return [shadow for shadow in dict.fromkeys(shadows) if shadow.free_symbols]
+
+
+def _lifted(
+    law: "Law", fixed: Values, levels: list[tuple[Symbol, list[Expr]]]
+) -> Iterator[tuple[Values, "Law"]]:
+    symbol, walls = levels[-1]
+    zeros = zeros_of([symbol, *(wall.xreplace(fixed) for wall in walls)], symbol)
+    for low, high in pairwise([-sympy.oo, *zeros, sympy.oo]):
+        if found := first_law_between(law, fixed, symbol, low, high):
+            yield from _lifted(law, found[0], levels[:-1]) if levels[1:] else [found]
