@@ -60,7 +60,7 @@ class Axis:
         roots = np.linalg.eigvals(np.nan_to_num(companions, posinf=0, neginf=0)).astype(complex)
 
         # Discs of radius degree·|P(s)/P'(s)| each hold a solution; if disjoint, they hold them all.
-        def at_roots(rows: FloatArray) -> ComplexArray:
+        def at_roots(rows: ComplexArray) -> ComplexArray:
             return polyval(roots, rows, tensor=False)
 
         noise = polyval(np.abs(scaled), doubt)[..., None]

@@ -13,7 +13,7 @@ from flint import fmpq_mpoly
 from sympy import Expr, Symbol
 
 from symrm.errors import InputError, NoEquationError, UnsupportedError
-from symrm.exact.elimination import factors_with
+from symrm.exact.elimination import factors_with, substitute
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.roots import in_radicals, irreducible_roots, quadratic_roots, univariate
 from symrm.laws.curve import Curve, residue_polynomial
@@ -36,24 +36,24 @@ def closed_roots(factor: fmpq_mpoly, ring: Ring, index: int = 0) -> list[Expr] |
 
     A factor without symbols gives its real roots only.
     """
-    coefficients = [ring.to_expr(part) for part in coefficients_in(factor, index)]
-    if len(coefficients) == 2:
-        return [factored(-coefficients[0] / coefficients[1])]
-    if not any(coefficient.free_symbols for coefficient in coefficients):
+    parts = coefficients_in(factor, index)
+    used = (g for g, degree in zip(ring.generators, factor.degrees(), strict=True) if degree > 0)
+    if len(parts) == 2:
+        return [factored(-ring.to_expr(parts[0]) / ring.to_expr(parts[1]))]
+    if not any(g.free_symbols for g in used if g != ring.generators[index]):
         return [in_radicals(root) for root in irreducible_roots(univariate(factor, ring, index))[0]]
-    if len(coefficients) == 3:
-        return [_as_square(root) for root in quadratic_roots(coefficients)]
-    if len(coefficients) == 5:
-        centre = -coefficients[3] / (4 * coefficients[4])
-        variable = sympy.Dummy()
-        centred = sympy.Poly(
-            sum(c * (variable + centre) ** k for k, c in enumerate(coefficients)), variable
-        ).all_coeffs()
-        if centred[3] == 0:
-            squares = quadratic_roots(centred[::-2])
-            return [
-                factored(centre) + s * sympy.sqrt(square) for square in squares for s in (-1, 1)
-            ]
+    if len(parts) == 3:
+        return [_as_square(root) for root in quadratic_roots(list(map(ring.to_expr, parts)))]
+    if len(parts) == 5:
+        # About its centre, a quartic may be a quadratic in the square.
+        variable = ring.context.gen(index)
+        shifted = substitute(factor, {index: (4 * parts[4] * variable - parts[3], 4 * parts[4])})
+        centred = coefficients_in(shifted, index)
+        if centred[1] == 0:
+            common = centred[0].gcd(centred[2]).gcd(centred[4])
+            squares = quadratic_roots([ring.to_expr(part / common) for part in centred[::2]])
+            centre = factored(-ring.to_expr(parts[3]) / ring.to_expr(4 * parts[4]))
+            return [centre + s * sympy.sqrt(square) for square in squares for s in (-1, 1)]
     return None
 
 
@@ -125,7 +125,9 @@ def _index_of(value: Expr, candidates: list[Expr], values: Values) -> int | None
     target = value.evalf(50)
     for index, found in enumerate(_evaluated(tuple(candidates), tuple(values.items()))):
         if found == target or (
-            value.is_finite and found.is_finite and abs(found - target) <= 1e-40 * abs(target) + 1e-90
+            value.is_finite
+            and found.is_finite
+            and abs(found - target) <= 1e-40 * abs(target) + 1e-90
         ):
             return index
     return None

@@ -12,14 +12,16 @@ from sympy import Expr, Rational, Symbol
 from symrm.errors import InputError, SizeLimitError, UnsupportedError
 from symrm.exact.elimination import norm
 from symrm.exact.rings import Ring, coefficients_in
-from symrm.exact.size_limits import Limit
 from symrm.exact.roots import in_order, irreducible_roots, univariate
+from symrm.exact.size_limits import Limit
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
 
 Values = dict[Symbol, Expr]
-REGIONS = Limit("parameter_regions", 300, "number of regions of the symbols that a formula is checked in")
+REGIONS = Limit(
+    "parameter_regions", 300, "number of regions of the symbols that a formula is checked in"
+)
 WALLS = Limit("wall_degree", 100, "total degree of the conditions on several symbols")
 _FEWER_SYMBOLS = "Give some of the symbols values with subs()."
 
@@ -145,7 +147,7 @@ def representatives(law: "Law", walls: Iterable[Expr]) -> list[tuple[Values, "La
     return found or [next(examples(law))]
 
 
-def _weight(walls: list[Expr], symbol: Symbol) -> tuple[int, int]:
+def _weight(walls: Iterable[Expr], symbol: Symbol) -> tuple[int, int]:
     degrees = [int(factor.degrees()[0]) for factor, _ in _factors(walls, symbol)]
     return max(degrees, default=0), sum(degrees)
 

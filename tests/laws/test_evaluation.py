@@ -190,3 +190,18 @@ def test_digits_far_inside_one_float_of_an_edge():
     expected = 1e-50 / (2 * math.pi)
     assert law.pdf(2 - Rational(1, 10**100), dps=15) == close(expected)
     assert law.stieltjes(5 - Rational(1, 10**100), dps=15) == close(0.5e100)
+
+
+def test_digits_at_a_point_that_is_very_near_an_edge():
+    step = sympy.Rational(1, 10**200)
+    law = rm.MarchenkoPastur(0.5)
+    low, high = law.support()[0]
+    exact = sympy.sqrt(step * (high - low)) / (sympy.pi * high)
+    assert abs(sympy.Float(law.pdf(high - step, dps=40), 40) / exact.evalf(50) - 1) < 1e-38
+
+
+def test_floats_follow_the_sheet_where_several_solutions_are_complex():
+    X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    law = rm.law(X + X * Y + Y * X)
+    x = np.linspace(-4.7, 4.7, 41)
+    assert law.pdf(x) == pytest.approx(law.pdf(x, dps=16).astype(float), rel=1e-12)

@@ -135,3 +135,18 @@ def test_bad_substitutions():
         MP(gamma).subs({gamma: -1})
     with pytest.raises(rm.InputError, match="Rename"):
         MP(Symbol("S"))
+
+
+def test_subs_takes_sympys_forms():
+    assert MP(gamma, t).subs(gamma, 2) == MP(gamma, t).subs([(gamma, 2)]) == MP(2, t)
+    with pytest.raises(rm.InputError, match="dict"):
+        MP(gamma).subs(gamma)
+
+
+def test_no_region_of_the_symbols_is_missed():
+    from symrm.laws.regions import representatives
+
+    speck = (gamma - 500) ** 2 + (t - 700) ** 2 - Rational(1, 100)
+    assert any(speck.subs(values) < 0 for values, _ in representatives(MP(gamma, t), [speck]))
+    wall = sympy.exp(t) - 1000
+    assert any(wall.subs(values) > 0 for values, _ in representatives(MP(sympy.exp(t)), [wall]))

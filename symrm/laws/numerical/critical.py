@@ -1,8 +1,9 @@
-"""The critical points of ψ(ω) = ω + shift + ωᵏ·strength·Σ p tᵏ/(ω - t), for points t with weights p.
+"""The critical points of ψ(ω) = ω + shift + ωᵏ·strength·Σ p tᵏ/(ω - t).
 
-ψ takes the subordination function ω back to z: with k = 1 for a population, and with k = 0 when
-a semicircle is added. Its slope is 1 - load(ω), where load(ω) = strength·Σ p t²ᵏ/(t - ω)². Between
-two points the load is convex, so it passes through 1 twice, or touches it, or stays above.
+The sum is over points t with weights p. ψ takes the subordination function ω back to z: with
+k = 1 for a population, and with k = 0 when a semicircle is added. Its slope is 1 - load(ω), where
+load(ω) = strength·Σ p t²ᵏ/(t - ω)². Between two points the load is convex, so it passes through 1
+twice, or touches it, or stays above.
 """
 
 import math
@@ -18,6 +19,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.discrete import Discrete
 from symrm.laws.numerical.sums import CauchySums
+from symrm.laws.numerical.system import BoolArray
 from symrm.laws.spectrum import FloatArray
 
 _TOO_NARROW = (
@@ -49,7 +51,7 @@ class InverseMap:
         self.loads = float(strength) * self.weights * self.points ** (2 * power)
 
     @cached_property
-    def _faint(self) -> FloatArray:
+    def _faint(self) -> BoolArray:
         """Which points stand alone, with a load that matters only within a few ulps of them."""
         reach = np.sqrt(self.loads)
         faint = reach < 1e-11 * np.abs(self.points)
