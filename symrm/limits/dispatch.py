@@ -8,14 +8,16 @@ from itertools import product
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import NotALawError, UnsupportedError
+from symrm.errors import NotALawError
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.catalogue import Named
+from symrm.laws.discrete import merged
 from symrm.laws.value import VARIABLE
+from symrm.limits.approximants import on_scalars
 from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
-from symrm.limits.gaussian_equivalence import gaussian_equivalent
+from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floats
 from symrm.limits.letters import fresh_names
 from symrm.limits.padding import padded
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
@@ -24,6 +26,7 @@ from symrm.limits.rewriting import (
     free_parts,
     holds,
     replaced,
+    rewritten,
     simplified,
     split_constant,
     ties,
@@ -31,6 +34,7 @@ from symrm.limits.rewriting import (
     without_conjugations,
 )
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
+from symrm.limits.rooted_law import RootedLaw
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
@@ -40,6 +44,7 @@ from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
+    Power,
     Product,
     SquareRoot,
     Sum,
@@ -86,8 +91,7 @@ class _LawWithActivations(Named):
 
     @cached_property
     def _rests_on_floats(self) -> bool:
-        functions = (x.function for x in walk(*self._arguments) if isinstance(x, Entrywise))
-        return self.definition._rests_on_floats or any(f.expression is None for f in functions)
+        return self.definition._rests_on_floats or rests_on_floats(self._arguments[0])
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return law(self._arguments[0].subs(values))
@@ -120,7 +124,7 @@ def touches_zero(matrix: Matrix, *, quickly: bool = False) -> bool:
     """Tell whether 0 is in the spectrum of a numeric limit expression, or `quickly` shown to be."""
     if has_ridge(matrix):
         return False
-    own = limit_law(matrix) or _self_adjoint_law(matrix * matrix.H)
+    own = limit_law(matrix) or self_adjoint_law(matrix * matrix.H)
     if quickly and not own._curve_is_cheap():
         return False
     return own._mass_at_zero() != 0 or any(left <= 0 <= right for left, right in own.support())
@@ -130,20 +134,20 @@ def _kernel(matrix: Matrix) -> Expr:
     if isinstance(matrix, SquareRoot):
         return _kernel(matrix.matrix)
     square = matrix if is_self_adjoint(matrix) else matrix * matrix.H
-    return _self_adjoint_law(square)._mass_at_zero()
+    return self_adjoint_law(square)._mass_at_zero()
 
 
 def _require_positive(root: SquareRoot, inner: Matrix) -> None:
     if not is_self_adjoint(inner):
         found = "is not self-adjoint"
-    elif is_plainly_positive(inner) or _self_adjoint_law(inner)._is_nonnegative() is not False:
+    elif is_plainly_positive(inner) or self_adjoint_law(inner)._is_nonnegative() is not False:
         return
     else:
         found = "has negative eigenvalues"
     raise NotALawError(f"A square root needs a positive matrix, but {root.matrix} {found}.")
 
 
-def _self_adjoint_law(matrix: Matrix) -> Law:
+def self_adjoint_law(matrix: Matrix) -> Law:
     return limit_law(matrix) or refuse_spectrum(displayed(matrix))
 
 
@@ -155,30 +159,37 @@ def limit_law(matrix: Matrix) -> Law | None:
     if plain != matrix and (not self_adjoint or is_self_adjoint(plain)):
         return limit_law(plain)
     if found := _by_calculus(with_wisharts(matrix)):
-        return found
+        return RootedLaw(matrix) if self_adjoint and _is_better_whole(matrix, found) else found
     if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
         return limit_law(shorter)
     if holds(matrix, SquareRoot):
         plain = with_roots_absorbed(plain) if self_adjoint else plain
-        is_even = not holds(plain, SquareRoot)
-        if is_even and (found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain)):
-            return found
-        try:
-            return limit_law(with_root_letters(matrix, signed=is_even))
-        except UnsupportedError:
-            if is_even:
-                return ExpressionLaw(plain)
-            raise
+        if not holds(plain, SquareRoot):
+            if found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain):
+                return found
+            signed = with_root_letters(matrix, signed=True)
+            return ExpressionLaw(plain) if holds(signed, SquareRoot) else limit_law(signed)
+        if (lettered := with_root_letters(matrix)) != matrix:
+            return limit_law(lettered)
+    kind = RootedLaw if holds(matrix, SquareRoot) else ExpressionLaw
     if self_adjoint:
-        return ExpressionLaw(matrix)
-    if found := _by_factoring(matrix):
-        return found
-    halves = (half for pair in self_adjoint_pairs(matrix) for half in pair)
-    return ExpressionLaw(matrix) if any(map(_is_definite, halves)) else None
+        return kind(matrix)
+    return _by_factoring(matrix) or (kind(matrix) if any(symmetric_forms(matrix)) else None)
 
 
-def _is_definite(matrix: Matrix) -> bool:
-    return any(_self_adjoint_law(side)._is_nonnegative() for side in (matrix, -matrix))
+def _is_better_whole(matrix: Matrix, by_parts: Law) -> bool:
+    """Tell whether a sum or product has a part with tied roots, which one pencil solves best."""
+    rest = split_coefficient(split_constant(matrix)[1])[1]
+    is_function = as_function(rest, VARIABLE)[0] != rest
+    is_joined = isinstance(rest, Sum | Product) and not is_function
+    return is_joined and has_pencil(by_parts, RootedLaw)
+
+
+def symmetric_forms(matrix: Matrix) -> Iterator[Matrix]:
+    """Yield √P·H·√P for each way in which the matrix has the spectrum of P·H, with P positive."""
+    for positive, other in _simplest_first(matrix):
+        if is_plainly_positive(positive) or self_adjoint_law(positive)._is_nonnegative():
+            yield positive.sqrt() * other * positive.sqrt()
 
 
 def _by_calculus(matrix: Matrix) -> Law | None:
@@ -193,6 +204,8 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         inner = limit_law(base)
         return inner and inner.pushforward(sympy.Lambda(VARIABLE, function))
     match matrix:
+        case _ if found := _function_of_atoms(matrix):
+            return found
         case Letter(ensemble=Wigner()):
             return Semicircle()
         case Letter(ensemble=Wishart(ratio=ratio)):
@@ -200,14 +213,27 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case Letter(ensemble=Invariant(law=own)):
             return own
         case SquareRoot():
-            return root_law(_self_adjoint_law(matrix.matrix))
+            return root_law(self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            return _free_sum(matrix, list(map(_self_adjoint_law, parts)))
+            return _free_sum(matrix, list(map(self_adjoint_law, parts)))
         case Product():
             return _free_product(matrix)
         case Block():
             return _block_diagonal(matrix)
     return None
+
+
+def _function_of_atoms(matrix: Matrix) -> Law | None:
+    """Return the law of an expression with roots in one matrix that has only atoms."""
+    letters = {node for node in walk(matrix) if isinstance(node, Letter)}
+    if len(letters) != 1 or holds(matrix, Block) or not holds(matrix, SquareRoot):
+        return None
+    if not (isinstance(leaf := letters.pop(), Invariant) and isinstance(leaf.law, Discrete)):
+        return None
+    if matrix != matrix.H and not is_self_adjoint(matrix):
+        return None
+    atoms = leaf.law._atoms.items()
+    return Discrete(merged((on_scalars(matrix, {leaf.name: t}), mass) for t, mass in atoms))
 
 
 def _free_sum(matrix: Sum, laws: list[Law]) -> Law:
@@ -231,7 +257,7 @@ def _free_product(matrix: Product) -> Law | None:
         arcs = multiply(*factors[start:stop]), multiply(*(factors[k] for k in rest))
         if arcs[0].is_square and all(map(is_self_adjoint, arcs)):
             with suppress(NotALawError):
-                found = free_multiply(*map(_self_adjoint_law, arcs))
+                found = free_multiply(*map(self_adjoint_law, arcs))
                 return padded(found, arcs[0].shape[0] / matrix.shape[0])
     return None
 
@@ -258,7 +284,7 @@ def _by_factoring(matrix: Matrix) -> Law | None:
         positive, other = replaced(positive, squares), replaced(other, squares)
         if (factor := gram_factor(positive)) is not None:
             inner = factor.H * other * factor
-            return padded(_self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
+            return padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
     return None
 
 
@@ -299,22 +325,33 @@ def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
 
 
 def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
-    """Replace each √K by a new invariant matrix B, and K by B².
+    """Replace each √K that is free from the rest by a new invariant matrix B, and K by B².
 
     With `signed`, B takes both signs; that is for expressions that do not depend on them.
     """
-    matrix = with_wisharts(matrix) if holds(matrix, SquareRoot) else matrix
-    while root := next((x for x in walk(matrix) if isinstance(x, SquareRoot)), None):
-        square = root.matrix
-        own = root_law(_self_adjoint_law(square), signed=signed)
+    if not holds(matrix, SquareRoot):
+        return matrix
+    matrix, tied = with_wisharts(matrix), set[Matrix]()
+    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in tied]:
+        square = roots[0].matrix
+        own = root_law(self_adjoint_law(square), signed=signed)
         new = Invariant(next(fresh_names(matrix, _root_name(square))), own, square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
-        moved = replaced(matrix, {root: new, base: (new**2 - constant) / slope})
-        if ties(square) & ties(moved):
-            raise UnsupportedError(
-                f"{displayed(root)} is taken of matrices that also occur outside it, and does not "
-                f"pair off with another such root. There is no method for that."
-            )
-        matrix = moved
-    return matrix
+        moved = replaced(matrix, {roots[0]: new, base: (new**2 - constant) / slope})
+        if ties(square) & ties(moved) or has_pencil(own, RootedLaw):
+            tied.add(roots[0])
+        else:
+            matrix = moved
+    return rewritten(matrix, _cancel_root)
+
+
+def _cancel_root(node: Matrix) -> Matrix:
+    """Cancel a root against an even power."""
+    match node:
+        case Power(SquareRoot(square) as root, exponent):
+            return square ** (exponent // 2) * root ** (exponent % 2)
+        case SquareRoot(Power(base, exponent)) if exponent % 2 == 0 and is_self_adjoint(base):
+            if exponent % 4 == 0 or self_adjoint_law(base)._is_nonnegative():
+                return base ** (exponent // 2)
+    return node

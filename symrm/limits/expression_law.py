@@ -200,10 +200,10 @@ class JoinedLaw(ExpressionLaw):
         return self._by_parts._moments(count)
 
 
-def has_pencil(law: Law) -> bool:
+def has_pencil(law: Law, kind: type = ExpressionLaw) -> bool:
     """Tell whether a law, or one that it is made from, is that of a pencil."""
     parts = (part for part in law._arguments if isinstance(part, Law))
-    return isinstance(law, ExpressionLaw) or any(map(has_pencil, parts))
+    return isinstance(law, kind) or any(has_pencil(part, kind) for part in parts)
 
 
 def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:

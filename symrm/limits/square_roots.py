@@ -71,7 +71,7 @@ class RootLaw(Law):
         return _RootSpectrum(self.law, self.signed)
 
     def _moments(self, count: int) -> list[Expr]:
-        even = self.law.moments(count // 2)
+        even = self.law._moments(count // 2) if count > 1 else []
         if self.signed:
             return [sympy.S.Zero if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
         require_numeric(self.free_symbols, "An odd moment of a square root")
@@ -93,7 +93,7 @@ class RootLaw(Law):
 def _odd_moment(root: RootLaw, order: int) -> arb:
     """Integrate t^(k + 1/2) = (2/π) ∫ t^(k + 1)/(t + s²) ds over s > 0, against the law."""
     law, bits, power = root.law, current_bits(), order // 2 + 1
-    moments = [sympy.S.One, *law.moments(power - 1)]
+    moments = [sympy.S.One, *(law._moments(power - 1) if power > 1 else [])]
     centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
     total = arb(0)
     # The trapezoid rule in log s.
@@ -196,7 +196,7 @@ class _RootSpectrum(Spectrum):
     def _spread(self) -> float:
         """How far in log s the singular points of the law lie from its centre."""
         ends = [end for stretch in self._base.stretches() for end in (stretch.left, stretch.right)]
-        points = [*map(float, self._law.atoms()), *(end.point.floats[0] for end in ends)]
+        points = [*map(float, self._law._atoms), *(end.point.floats[0] for end in ends)]
         return max(
             (abs(math.log(x) / 2 - math.log(self._centre)) for x in points if 0 < x < math.inf),
             default=0,

@@ -1,0 +1,117 @@
+"""Rational functions that agree with √t, or another power, on the spectrum of a positive matrix.
+
+The function that interpolates t**p at x₁², x₂², … has simple poles on the negative axis, and at
+t = x² a relative error of at most about 4·Π|x − xₖ|/(x + xₖ) (Beckermann, Bisch and Luce, "On the
+rational approximation of Markov functions"). Putting each new node where that bound is largest
+gives Zolotarev's rate on any set of intervals and atoms.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from flint import acb_poly, arb, arb_poly
+from sympy import Expr, Rational
+
+from symrm.errors import UnsupportedError
+from symrm.exact.balls import to_arb, to_rational
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import working_bits
+from symrm.laws.law import Law
+from symrm.laws.spectrum import FloatArray
+
+POLES = Limit("root_poles", 200, "number of poles that stand for a square root")
+
+_BLUR = 2.0**-38  # an atom counts as an interval this wide, so that it can take several nodes
+
+
+class PartialFractions(NamedTuple):
+    """The function constant + Σ weight/(t + shift), with positive shifts."""
+
+    constant: Expr
+    terms: tuple[tuple[Expr, Expr], ...]
+
+    def __call__(self, t: Any) -> Any:
+        """Return its value at a number or a matrix."""
+        return sum((weight / (t + shift) for weight, shift in self.terms), self.constant)
+
+
+def reaches_zero(law: Law) -> bool:
+    """Tell whether the continuous part of a law on [0, ∞) starts at 0."""
+    return any(stretch.left.point.floats[0] <= 0 for stretch in law._spectrum.stretches())
+
+
+@lru_cache(maxsize=64)
+def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
+    """Approximate t**exponent, where 0 < |exponent| < 1, with a relative error of 2**-bits.
+
+    Where a continuous spectrum reaches 0 the error is that small only in the mean. The value at 0
+    is exact.
+    """
+    has_zero = reaches_zero(law) or law._mass_at_zero() != 0
+    if not all(stretch.right.point.is_finite for stretch in law._spectrum.stretches()):
+        raise UnsupportedError("its spectrum is unbounded")
+    if has_zero and exponent < 0:
+        raise UnsupportedError("its spectrum reaches 0, so the inverse root is unbounded")
+    nodes = _nodes(*_grid(law, float(exponent), bits), bits, odd=not has_zero)
+    with working_bits(2 * bits + 8 * len(nodes) + 64):
+        squares = [arb(x) ** 2 for x in nodes]
+        pairs = [(t, t ** to_arb(exponent)) for t in squares] + [(arb(0), arb(0))] * has_zero
+        top, bottom = _interpolant(pairs)
+        slope = bottom.derivative()
+        poles = (z.real.mid() for z in acb_poly(bottom).roots(tol=min(squares) / 4**bits / 2**32))
+        found = [(top(pole) / slope(pole), -pole) for pole in poles]
+        constant = top.coeffs()[-1] / bottom.coeffs()[-1]
+    # The constant and the terms cancel at the low end of the spectrum.
+    with working_bits(bits + 16 + math.ceil(math.log2(max(nodes) / min(nodes)))):
+        shifts = [to_rational(+shift) for _, shift in found]
+        heights = [to_rational(weight / shift) for weight, shift in found]
+        constant = -sympy.Add(*heights) if has_zero else to_rational(+constant)
+    terms = ((height * shift, shift) for height, shift in zip(heights, shifts, strict=True))
+    return PartialFractions(constant, tuple(terms))
+
+
+def _grid(law: Law, exponent: float, bits: int) -> tuple[FloatArray, FloatArray]:
+    """Return points x with x² in the spectrum, and how much a relative error counts at each."""
+    atoms = law._atom_arrays[0]
+    points = [np.outer(np.sqrt(atoms[atoms > 0]), 1 + _BLUR * np.linspace(-1, 1, 16)).ravel()]
+    weights = [np.ones_like(points[0])]
+    stretches = law._spectrum.stretches()
+    shares = np.sin(np.linspace(0, math.pi / 2, 4000 if len(stretches) < 20 else 200)) ** 2
+    for stretch in stretches:
+        high, power = math.sqrt(stretch.right.point.floats[0]) * (1 + _BLUR), 0.0
+        if (low := math.sqrt(max(stretch.left.point.floats[0], 0)) * (1 - _BLUR)) == 0:
+            # The size of the root times the mass below it.
+            power = 2 * (exponent + 1 + min(stretch.left.exponent or -1, 1))
+            low = high * 2.0 ** max(-bits / power, -900)
+        points.append(low * (high / low) ** shares)
+        weights.append((points[-1] / high) ** power)
+    return np.concatenate(points), np.concatenate(weights)
+
+
+def _nodes(points: FloatArray, weights: FloatArray, bits: int, *, odd: bool) -> list[float]:
+    """Return an odd or an even number of nodes that bring the weighted bound below 2**-bits."""
+    nodes: list[float] = []
+    bound = np.log2(4 * weights)
+    while bound.max() > -bits or len(nodes) % 2 != odd or len(nodes) < 2:
+        POLES.require(len(nodes) // 2, "Ask for fewer digits.")
+        nodes.append(node := float(points[bound.argmax()]))
+        # A float stands for all the numbers that round to it, but is never a node twice.
+        bound += np.log2(np.maximum(np.abs(points - node) / (points + node), 2.0**-50))
+        bound[points == node] = -np.inf
+    return nodes
+
+
+def _interpolant(pairs: list[tuple[arb, arb]]) -> tuple[arb_poly, arb_poly]:
+    """Return the numerator and the denominator of Thiele's continued fraction through the pairs."""
+    nodes, values = map(list, zip(*pairs, strict=True))
+    for k in range(1, len(nodes)):
+        for j in range(k, len(nodes)):
+            values[j] = ((nodes[j] - nodes[k - 1]) / (values[j] - values[k - 1])).mid()
+    top, bottom = arb_poly([values[-1]]), arb_poly([1])
+    for node, value in zip(nodes[-2::-1], values[-2::-1], strict=True):
+        top, bottom = top * value + bottom * arb_poly([-node, 1]), top
+        top = arb_poly([coefficient.mid() for coefficient in top.coeffs()])
+    return top, bottom

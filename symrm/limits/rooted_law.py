@@ -1,0 +1,383 @@
+"""The law of an expression whose square roots are tied to the rest of it.
+
+Each root gives way to a rational function, so that the Dyson equation applies. Floats come from
+one such approximant, which a coarser one confirms; more digits come from finer ones.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Symbol
+
+from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, UnsupportedError
+from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.precise import ComputedReal
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.laws.curve import Curve
+from symrm.laws.discrete import merged
+from symrm.laws.law import Law
+from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
+from symrm.limits.approximants import (
+    approximant,
+    approximant_pencil,
+    on_scalars,
+    outer_roots,
+    refined,
+    root_at_zero,
+)
+from symrm.limits.atoms import generic_atoms
+from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.pencil import Pencil
+from symrm.limits.rewriting import holds
+from symrm.limits.scaling import displayed
+from symrm.limits.trace_values import limit_trace
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Invariant, leaves
+from symrm.matrices.expression import Matrix
+from symrm.matrices.symmetry import is_self_adjoint
+
+_FLOAT_BITS = range(46, 100, 12)  # the bound on a root's error is a hundred times its effect
+
+
+class RootedLaw(Law):
+    """For a limit expression that is self-adjoint, or a positive times a self-adjoint one."""
+
+    _name = "law"
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.matrix = matrix
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.matrix,)
+
+    @property
+    def _shown(self) -> tuple[Any, ...]:
+        return (displayed(self.matrix),)
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        from symrm.limits.dispatch import law
+
+        return law(displayed(self.matrix).subs(values))
+
+    @cached_property
+    def _rests_on_floats(self) -> bool:
+        invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
+        return any(x.law._rests_on_floats for x in invariants)
+
+    def _curve_is_cheap(self) -> bool:
+        return False
+
+    def _find_curve(self) -> Curve:
+        root = displayed(next(iter(outer_roots(self.matrix))))
+        raise NoEquationError(
+            f"An equation needs square roots that pair off, but in {self!r} the root {root} does "
+            f"not, and in general the transform is then not algebraic. The density, support, "
+            f"moments and transforms work all the same."
+        )
+
+    @cached_property
+    def symmetric(self) -> Matrix:
+        """A self-adjoint expression with this law."""
+        from symrm.limits.dispatch import symmetric_forms
+
+        if is_self_adjoint(self.matrix):
+            return self.matrix
+        forms = list(symmetric_forms(self.matrix))
+        return next((form for form in forms if root_at_zero(form) is None), forms[0])
+
+    def _numerical(self) -> "_InFloats":
+        return _InFloats(self.symmetric)
+
+    @cached_property
+    def _precise_spectrum(self) -> Spectrum:
+        return _InDigits(self._floats)
+
+    @property
+    def _floats(self) -> "_InFloats":
+        assert isinstance(self._spectrum, _InFloats)
+        return self._spectrum
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        own = self._floats.confirmed
+        return merged((own.true_position(x), mass) for x, mass in own._atoms.items())
+
+    def _moments(self, count: int) -> list[Expr]:
+        return [limit_trace(self.matrix**order) for order in range(1, count + 1)]
+
+    def _exact_edge(self, point: Point) -> Expr:
+        is_exact = not point.value.has(ComputedReal)
+        return point.expr() if is_exact else sympy.Float(point.floats[0], 13)
+
+    def mean(self) -> Any:
+        return super().mean() if self.free_symbols else np.float64(self._moments(1)[0])
+
+    def var(self) -> Any:
+        if self.free_symbols:
+            return super().var()
+        centred = self.matrix - sympy.Rational(self.mean())
+        return np.float64(limit_trace(centred**2))
+
+
+class Approximant(ExpressionLaw):
+    """The law of the rational expression that stands for a self-adjoint one with roots."""
+
+    def __init__(self, rooted: Matrix, bits: int) -> None:
+        super().__init__(approximant(rooted, bits))
+        self.rooted, self.bits = rooted, bits
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.rooted, self.bits
+
+    @cached_property
+    def pencil(self) -> Pencil:
+        return approximant_pencil(self.rooted, self.bits)
+
+    def _curve_is_cheap(self) -> bool:
+        return False
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return self._dyson
+
+    @cached_property
+    def _dyson(self) -> DysonSpectrum:
+        # An atom without mass tells the search for the support where a hard edge may be.
+        known = dict.fromkeys(self._scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
+        return DysonSpectrum(self.pencil, known)
+
+    @cached_property
+    def _exact_atoms(self) -> dict[Expr, Expr] | None:
+        return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1).size)
+
+    @cached_property
+    def _scalar_values(self) -> dict[Expr, Expr]:
+        """The approximant's values where each matrix is one of its atoms, with the true values."""
+        ensembles, found = leaves(self.rooted), {}
+        if holds(self.rooted, Block):
+            return {}
+        for values in islice(product(*map(_scalars, ensembles.values())), 256):
+            point = dict(zip(ensembles, values, strict=True))
+            own, true = on_scalars(self.matrix, point), on_scalars(self.rooted, point)
+            if own.is_real and true.is_real and _agree(own, true, self.bits - 12):
+                found[own] = true
+        return found
+
+    def true_position(self, position: Expr) -> Expr:
+        """Return the atom of the expression with roots that stands behind one of this law."""
+        for own, true in self._scalar_values.items():
+            if _agree(own, position, 2 * self.bits):
+                return true
+        if position in approximant_law(self.rooted, self.bits - 12)._atoms:
+            return position
+        return ComputedReal(_limit_point, _atom_points, self.rooted, float(position))
+
+    def moment(self, order: int, bits: int) -> acb:
+        """Return a moment by the trapezoid rule for −∮ z**order·S dz/(2πi)."""
+        circle = self._circle(8 * math.ceil(order / 8), bits)
+        with working_bits(bits + 256):
+            terms = [(-(point ** (order + 1)) * value).real for point, value in circle]
+            return acb((sum(terms) / len(terms)).mid())
+
+    @lru_cache(maxsize=8)  # noqa: B019
+    def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:
+        """Return S on the upper half of a circle that is wide enough for moments to this order."""
+        system, pairs = self._dyson.system, order // 2 + 1 + math.ceil(bits / 32)
+        radius = (abs(system.centre) + system.scale) * 2**20
+        with working_bits(bits + 20 * order + 32):
+            turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
+            points = [(turn * radius).mid() for turn in turns]
+            circle = [(x, self._dyson.precise_transform(x).mid()) for x in points]
+            # The rule adds a multiple of the moment of order 2·pairs to the mass.
+            mass = -sum((x * value).real for x, value in circle) / pairs
+            if not abs(mass - 1) < arb(2) ** -(bits + 20 * order):
+                raise NoMomentsError(
+                    f"Moments need a bounded spectrum, but that of {displayed(self.rooted)} has "
+                    f"long tails. Add a ridge to its inverses."
+                )
+        return circle
+
+
+approximant_law = lru_cache(maxsize=8)(Approximant)
+
+
+def _scalars(leaf: Matrix) -> list[Expr]:
+    if isinstance(leaf, Invariant) and (atoms := leaf.law._heavy_atoms(sympy.Rational(1, 20))):
+        return list(atoms)
+    return [sympy.S.One, sympy.S.NegativeOne] if isinstance(leaf, Haar) else [sympy.S.Zero]
+
+
+def _agree(first: Expr, second: Expr, bits: int) -> bool:
+    with working_bits(bits + 32):
+        a, b = to_arb(first), to_arb(second)
+        return bool(abs(a - b).mid() <= max(abs(a).mid(), abs(b).mid(), arb(b == 0)) / 2**bits)
+
+
+def _atom_points(law: Law) -> list[Point]:
+    return [Point(position) for position in law._atoms]
+
+
+def _edge_points(law: Law) -> list[Point]:
+    return [end.point for s in law._spectrum.stretches() for end in (s.left, s.right)]
+
+
+def _limit_point(points: Callable[[Law], list[Point]], rooted: Matrix, near: float) -> arb:
+    """Return the limit of the approximants' nearest point, to the current precision."""
+
+    def nearest(bits: int) -> acb:
+        found = min(points(approximant_law(rooted, bits)), key=lambda x: abs(x.floats[0] - near))
+        with working_bits(bits + 8):
+            return acb(found.ball().mid())
+
+    bits = current_bits()
+    return refined(nearest, bits, f"The point near {near}").real * arb(1, (1, -bits))
+
+
+class _InFloats(Spectrum):
+    """The spectrum of the first approximant that agrees with the one before."""
+
+    accuracy, has_digits = 1e-10, False
+
+    def __init__(self, rooted: Matrix) -> None:
+        self.rooted = rooted
+        self._own_points: dict[Point, Point] = {}
+
+    def _first(self, start: int, agree: Callable[[Approximant, Approximant], bool]) -> Approximant:
+        for bits in _FLOAT_BITS:
+            laws = (approximant_law(self.rooted, own) for own in (bits, bits - 12))
+            if bits >= start and agree(fine := next(laws), next(laws)):
+                return fine
+        raise AccuracyError(
+            f"The law of {displayed(self.rooted)} does not settle as its square roots are "
+            f"approximated more closely: the expression magnifies their errors too much."
+        )
+
+    @cached_property
+    def confirmed(self) -> Approximant:
+        """Good for the transform."""
+
+        def agree(fine: Approximant, coarse: Approximant) -> bool:
+            system = fine._dyson.system
+            points = system.centre + system.scale * (np.array([-1.1, 0.1, 1.2]) + 0.2j)
+            first, second = (law._dyson.transform(points)[0] for law in (fine, coarse))
+            return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+
+        return self._first(0, agree)
+
+    @cached_property
+    def _on_axis(self) -> Approximant:
+        """Good for the density too, up to the edges."""
+        return self._first(self.confirmed.bits, self._agree_on_axis)
+
+    def _agree_on_axis(self, fine: Approximant, coarse: Approximant) -> bool:
+        points = []
+        for stretch in fine._dyson.stretches():
+            self._require_soft(stretch)
+            left, right = (end.point.floats[0] for end in (stretch.left, stretch.right))
+            width = min(right - left, fine._dyson.system.scale)
+            for edge, side in (left, 1), (right, -1):
+                if math.isfinite(edge):
+                    points.append(edge + side * min(width, abs(edge) or width) / 300)
+        first, second = (
+            law._dyson.transform(np.array(points, complex))[0].imag if points else 0
+            for law in (fine, coarse)
+        )
+        return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+
+    def _require_soft(self, stretch: Stretch) -> None:
+        radicand = root_at_zero(self.rooted)
+        if radicand is not None and {stretch.left.exponent, stretch.right.exponent} != {0.5}:
+            raise UnsupportedError(
+                f"The spectrum of {displayed(radicand)} reaches 0, where no rational function "
+                f"follows its root, and the law of {displayed(self.rooted)} has a singular point "
+                f"that may depend on that. Add a ridge under the root."
+            )
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return (self.confirmed if z.imag.all() else self._on_axis)._dyson.transform(z)
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        return self._on_axis._dyson.estimate(z)
+
+    def precise_transform(self, z: acb) -> acb:
+        return self._on_axis._dyson.precise_transform(z)
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        def exact(point: Point) -> Point:
+            true = self._on_axis._scalar_values.get(point.value)
+            self._own_points[moved := point if true is None else Point(true)] = point
+            return moved
+
+        return _moved(self._on_axis._dyson.stretches(), exact)
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._on_axis._dyson.density(self._own_points.get(origin, origin), offsets)
+
+
+def _moved(stretches: Sequence[Stretch], move: Callable[[Point], Point]) -> list[Stretch]:
+    move = lru_cache(move)  # neighbours share a point
+
+    def end(old: End) -> End:
+        return replace(old, point=move(old.point))
+
+    return [Stretch(end(stretch.left), end(stretch.right)) for stretch in stretches]
+
+
+class _InDigits(Spectrum):
+    """The same spectrum, with a finer approximant for each precision."""
+
+    def __init__(self, floats: _InFloats) -> None:
+        self._floats, self.accuracy = floats, floats.accuracy
+        self.has_digits = floats.confirmed._dyson.has_digits
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return self._floats.transform(z)
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._floats.density(origin, offsets)
+
+    def _at(self, z: Expr | acb, part: Callable[[acb], acb], bits: int) -> acb:
+        with working_bits(bits + 16):
+            point = z if isinstance(z, acb) else to_acb(z).mid()
+            return part(approximant_law(self._floats.rooted, bits)._dyson.precise_transform(point))
+
+    def precise_transform(self, z: acb) -> acb:
+        spare = self._floats.confirmed.bits - _FLOAT_BITS[0]
+        return self._at(z, acb.mid, 16 * math.ceil(current_bits() / 16) + spare)
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        at = lru_cache(partial(self._at, z, acb.mid))
+        subject = f"The transform at {z}"
+        value = refined(at, bits, subject)
+        if z.is_real and not value.imag.is_zero():
+            height = refined(lambda own: acb(at(own).imag), bits, subject)
+            return acb(value.real, height.real)
+        return value
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        def limit(point: Point) -> Point:
+            if not point.value.has(ComputedReal):
+                return point
+            rooted, near = self._floats.rooted, point.floats[0]
+            true = Point(ComputedReal(_limit_point, _edge_points, rooted, near))
+            true.floats = point.floats
+            return true
+
+        return _moved(self._floats.stretches(), limit)
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
