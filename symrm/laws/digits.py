@@ -42,13 +42,15 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
 def require_digits(law: "Law") -> None:
     if law._rests_on_floats:
         raise UnsupportedError(
-            f"More digits than a float's need a formula, but {law!r} rests on a callable that "
-            f"gives floats alone. Pass the activation by name or as a SymPy expression."
+            f"More digits than a float's need a formula, but {law!r} has constants that are known "
+            f"in floats alone. Leave out dps=, or pass the activation by name or as a SymPy "
+            f"expression."
         )
-    if not law._spectrum.has_digits:
+    if not law._precise_spectrum.has_digits:
         raise UnsupportedError(
-            f"dps= needs a density in closed form, but {law!r} rests on one that SciPy gives in "
-            f"floats alone. Leave out dps=."
+            f"dps= needs all the parts of a law to any precision, but {law!r} rests on one that "
+            f"it has in floats alone: a SciPy density, or a law with tied square roots. Leave out "
+            f"dps=."
         )
 
 
@@ -58,7 +60,7 @@ class Digits:
     def __init__(self, law: "Law", dps: Any) -> None:
         self._digits = as_digits(dps)
         self._bits = bits_for(self._digits)
-        self._law, self._spectrum = law, law._spectrum
+        self._law, self._spectrum = law, law._precise_spectrum
         require_digits(law)
 
     @cached_property

@@ -125,6 +125,11 @@ class Law(Value):
         return self._numerical()
 
     @cached_property
+    def _precise_spectrum(self) -> Spectrum:
+        """The engine for ``dps=``."""
+        return self._spectrum
+
+    @cached_property
     def _table(self) -> DensityTable:
         return DensityTable(self._spectrum, lambda: self._atom_arrays)
 

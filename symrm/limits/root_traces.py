@@ -25,4 +25,4 @@ def _of_approximant(matrix: Matrix, bits: int) -> acb:
     if exponent > 2 and is_self_adjoint(base):  # one pencil serves all the powers
         with working_bits(bits + 16):
             return to_acb(coefficient) * approximant_law(base, bits).moment(exponent, bits)
-    return without_equations(approximant(matrix, bits), bits)
+    return without_equations(approximant(matrix, bits), bits, in_layers=True)
