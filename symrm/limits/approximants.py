@@ -24,7 +24,18 @@ from symrm.limits.scaling import displayed
 from symrm.matrices import ensembles
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Wigner
-from symrm.matrices.expression import Identity, Inverse, Matrix, Power, Product, Scaled, SquareRoot, Sum, fold, walk
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    fold,
+    walk,
+)
 from symrm.matrices.symmetry import is_self_adjoint
 
 
@@ -101,7 +112,9 @@ def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
     basic = in_basic_ensembles(matrix)
     names = fresh_names(basic, "√")
     # A radicand's law is taken from the way that it was written.
-    written = dict(zip(*([x for x in walk(m) if _as_root(x)] for m in (basic, matrix)), strict=True))
+    written = dict(
+        zip(*([x for x in walk(m) if _as_root(x)] for m in (basic, matrix)), strict=True)
+    )
 
     def build(part: Matrix) -> Pencil:
         roots = outer_roots(part)

@@ -39,6 +39,7 @@ from symrm.limits.pencil import Pencil
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed
 from symrm.limits.trace_values import limit_trace
+from symrm.limits.witness import data_length
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, leaves
 from symrm.matrices.expression import Matrix
@@ -182,16 +183,26 @@ class Approximant(ExpressionLaw):
         return ComputedReal(_limit_point, _atom_points, self.rooted, float(position))
 
     def moment(self, order: int, bits: int) -> acb:
-        """Return a moment by the trapezoid rule for −∮ z**order·S dz/(2πi)."""
-        circle = self._circle(8 * math.ceil(order / 8), bits)
-        with working_bits(bits + 256):
-            terms = [(-(point ** (order + 1)) * value).real for point, value in circle]
-            return acb((sum(terms) / len(terms)).mid())
+        """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
+        rough = approximant_law(self.rooted, 1)
+        value = self._moment_above(order, bits, 16)
+        depth = 128 + 2 * order * data_length(rough.pencil)
+        if value is None and rough._moment_above(order, 32, depth) is not None:
+            value = self._moment_above(order, bits, depth)
+        return acb(0) if value is None else value
+
+    def _moment_above(self, order: int, bits: int, depth: int) -> acb | None:
+        """Return −∮ z**order·S dz/(2πi), unless it is 2**depth times below its natural size."""
+        circle = self._circle(4 * math.ceil(order / 4), bits + depth)
+        with working_bits(bits + depth + 20 * order + 32):
+            value = -sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)
+            size = (abs(circle[0][0]) / 2**20) ** order
+            return acb(value.mid()) if abs(value) > size / 2**depth else None
 
     @lru_cache(maxsize=8)  # noqa: B019
     def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:
         """Return S on the upper half of a circle that is wide enough for moments to this order."""
-        system, pairs = self._dyson.system, order // 2 + 1 + math.ceil(bits / 32)
+        system, pairs = self._dyson.system, order // 2 + math.ceil(bits / 32)
         radius = (abs(system.centre) + system.scale) * 2**20
         with working_bits(bits + 20 * order + 32):
             turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
