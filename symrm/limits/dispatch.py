@@ -1,6 +1,6 @@
 """From an expression to its law: by the calculus of laws where parts are free, else by a pencil."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import product
@@ -21,6 +21,7 @@ from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floa
 from symrm.limits.letters import fresh_names
 from symrm.limits.padding import padded
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
+from symrm.limits.rational_roots import is_hard
 from symrm.limits.rewriting import (
     as_function,
     free_parts,
@@ -331,19 +332,27 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
     """
     if not holds(matrix, SquareRoot):
         return matrix
-    matrix, tied = with_wisharts(matrix), set[Matrix]()
+    matrix = with_wisharts(matrix)
+    lettered = _lettered(matrix, lambda law: True, signed)
+    if holds(lettered, SquareRoot):  # a rational function is quicker than a letter beside those
+        lettered = _lettered(matrix, lambda law: isinstance(law, Discrete) or is_hard(law), signed)
+    return rewritten(lettered, _cancel_root)
+
+
+def _lettered(matrix: Matrix, wanted: Callable[[Law], bool], signed: bool) -> Matrix:
+    tied: set[Matrix] = set()
     while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in tied]:
         square = roots[0].matrix
-        own = root_law(self_adjoint_law(square), signed=signed)
+        own = root_law(law := self_adjoint_law(square), signed=signed)
         new = Invariant(next(fresh_names(matrix, _root_name(square))), own, square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
         moved = replaced(matrix, {roots[0]: new, base: (new**2 - constant) / slope})
-        if ties(square) & ties(moved) or has_pencil(own, RootedLaw):
+        if ties(square) & ties(moved) or has_pencil(own, RootedLaw) or not wanted(law):
             tied.add(roots[0])
         else:
             matrix = moved
-    return rewritten(matrix, _cancel_root)
+    return matrix
 
 
 def _cancel_root(node: Matrix) -> Matrix:

@@ -202,6 +202,8 @@ class JoinedLaw(ExpressionLaw):
 
 def has_pencil(law: Law, kind: type = ExpressionLaw) -> bool:
     """Tell whether a law, or one that it is made from, is that of a pencil."""
+    if isinstance(law, Discrete):  # its arguments are slow to make exact
+        return False
     parts = (part for part in law._arguments if isinstance(part, Law))
     return isinstance(law, kind) or any(has_pencil(part, kind) for part in parts)
 

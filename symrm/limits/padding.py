@@ -68,7 +68,7 @@ class Padded(Law):
 class _PaddedSpectrum(Spectrum):
     def __init__(self, base: Spectrum, share: Expr) -> None:
         self._base, self._share, self._factor = base, share, float(share)
-        self.accuracy = base.accuracy
+        self.accuracy, self.has_digits = base.accuracy, base.has_digits
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         away = z != 0

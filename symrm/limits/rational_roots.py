@@ -43,6 +43,15 @@ def reaches_zero(law: Law) -> bool:
     return any(stretch.left.point.floats[0] <= 0 for stretch in law._spectrum.stretches())
 
 
+def is_hard(law: Law) -> bool:
+    """Tell whether a law is known to reach 0 or ∞, where no approximation is uniform."""
+    return not law.free_symbols and (reaches_zero(law) or _is_unbounded(law))
+
+
+def _is_unbounded(law: Law) -> bool:
+    return not all(stretch.right.point.is_finite for stretch in law._spectrum.stretches())
+
+
 @lru_cache(maxsize=64)
 def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
     """Approximate t**exponent, where 0 < |exponent| < 1, with a relative error of 2**-bits.
@@ -51,7 +60,7 @@ def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
     is exact.
     """
     has_zero = reaches_zero(law) or law._mass_at_zero() != 0
-    if not all(stretch.right.point.is_finite for stretch in law._spectrum.stretches()):
+    if _is_unbounded(law):
         raise UnsupportedError("its spectrum is unbounded")
     if has_zero and exponent < 0:
         raise UnsupportedError("its spectrum reaches 0, so the inverse root is unbounded")

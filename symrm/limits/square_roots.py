@@ -76,10 +76,12 @@ class RootLaw(Law):
             return [sympy.S.Zero if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
         require_numeric(self.free_symbols, "An odd moment of a square root")
         require_moments(self, count)
-        return [
-            ComputedReal(_odd_moment, self, k) if k % 2 else even[k // 2 - 1]
-            for k in range(1, count + 1)
-        ]
+        return [self._odd_moment(k) if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
+
+    def _odd_moment(self, order: int) -> Expr:
+        if self._spectrum.has_digits:
+            return ComputedReal(_integrated_moment, self, order)
+        return sympy.Float(self.expect(lambda t: t**order), 12)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         signs = (1, -1) if self.signed else (1,)
@@ -90,7 +92,7 @@ class RootLaw(Law):
         return not self.signed
 
 
-def _odd_moment(root: RootLaw, order: int) -> arb:
+def _integrated_moment(root: RootLaw, order: int) -> arb:
     """Integrate t^(k + 1/2) = (2/π) ∫ t^(k + 1)/(t + s²) ds over s > 0, against the law."""
     law, bits, power = root.law, current_bits(), order // 2 + 1
     moments = [sympy.S.One, *(law._moments(power - 1) if power > 1 else [])]
@@ -121,7 +123,7 @@ class _RootSpectrum(Spectrum):
 
     def __init__(self, law: Law, signed: bool) -> None:
         self._law, self._base, self._signed = law, law._spectrum, signed
-        self.accuracy = 1e-10
+        self.accuracy, self.has_digits = 1e-10, self._base.has_digits
         self._squares: dict[Point, Point] = {}
         self._rays: dict[int, tuple[ComplexArray, ComplexArray]] = {}
         self._rules: dict[tuple[int, int], list[tuple[acb, acb]]] = {}

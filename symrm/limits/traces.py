@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sympy import Expr
 
-from symrm.errors import NoMomentsError, UnsupportedError
+from symrm.errors import NoEquationError, NoMomentsError, UnsupportedError
 from symrm.exact.rounding import in_floats
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
@@ -12,6 +12,7 @@ from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_flo
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
+from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import limit_expressions, loses_terms
 from symrm.limits.trace_system import FixedPointSystem, fixed_points
 from symrm.limits.trace_values import limit_trace
@@ -53,6 +54,8 @@ def trace(matrix: Matrix) -> Expr:
 
 def _exact_trace(matrix: Matrix) -> Expr:
     parts, rational = _prepared(matrix)
+    if holds(rational, SquareRoot):
+        return rooted_trace(rational)
     try:
         return limit_trace(rational, 1, _has_real_spectra(parts))
     except UnboundedInverseError:
@@ -87,6 +90,11 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
       g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
     parts, rational = _prepared(as_matrix(matrix, "fixed_point_system"))
+    if holds(rational, SquareRoot):
+        raise NoEquationError(
+            f"Fixed-point equations need square roots that pair off or are free from the rest, but "
+            f"those in {matrix} are tied to it. Its trace still evaluates to any precision."
+        )
     try:
         return fixed_points(rational, _has_real_spectra(parts))
     except UnboundedInverseError:

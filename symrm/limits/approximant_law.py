@@ -1,0 +1,131 @@
+"""The law of the rational expression that stands for a self-adjoint one with roots."""
+
+import math
+from functools import lru_cache
+from itertools import islice, product
+from typing import Any
+
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.errors import NoMomentsError
+from symrm.exact.balls import to_arb
+from symrm.exact.state import cached_property, working_bits
+from symrm.laws.spectrum import Spectrum
+from symrm.limits.approximants import (
+    approximant,
+    approximant_pencil,
+    on_scalars,
+)
+from symrm.limits.atoms import generic_atoms
+from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.pencil import Pencil
+from symrm.limits.rewriting import holds
+from symrm.limits.scaling import displayed
+from symrm.limits.witness import data_length
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Invariant, leaves
+from symrm.matrices.expression import Matrix
+
+
+class Approximant(ExpressionLaw):
+    """Each root is within 2**-bits of the true one. No equation is sought."""
+
+    def __init__(self, rooted: Matrix, bits: int) -> None:
+        super().__init__(approximant(rooted, bits))
+        self.rooted, self.bits = rooted, bits
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.rooted, self.bits
+
+    @cached_property
+    def pencil(self) -> Pencil:
+        return approximant_pencil(self.rooted, self.bits)
+
+    def _curve_is_cheap(self) -> bool:
+        return False
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return self._dyson
+
+    @cached_property
+    def _dyson(self) -> DysonSpectrum:
+        # An atom without mass tells the search for the support where a hard edge may be.
+        known = dict.fromkeys(self._scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
+        return DysonSpectrum(self.pencil, known)
+
+    @cached_property
+    def _exact_atoms(self) -> dict[Expr, Expr] | None:
+        return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1).size)
+
+    @cached_property
+    def _scalar_values(self) -> dict[Expr, Expr]:
+        """The approximant's values where each matrix is one of its atoms, with the true values."""
+        ensembles, found = leaves(self.rooted), {}
+        if holds(self.rooted, Block):
+            return {}
+        for values in islice(product(*map(_scalars, ensembles.values())), 256):
+            point = dict(zip(ensembles, values, strict=True))
+            own, true = on_scalars(self.matrix, point), on_scalars(self.rooted, point)
+            if own.is_real and true.is_real and _agree(own, true, self.bits - 12):
+                found[own] = true
+        return found
+
+    def exact_point(self, position: Expr) -> Expr | None:
+        """Return the true value behind an atom or an edge of this law, if scalars give it."""
+        pairs = self._scalar_values.items()
+        return next((true for own, true in pairs if _agree(own, position, 2 * self.bits)), None)
+
+    def moment(self, order: int, bits: int) -> acb:
+        """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
+        rough = approximant_law(self.rooted, 1)
+        value = self._moment_above(order, bits, 16)
+        depth = 128 + 2 * order * data_length(rough.pencil)
+        if value is None and rough._moment_above(order, 32, depth) is not None:
+            value = self._moment_above(order, bits, depth)
+        return acb(0) if value is None else value
+
+    def _moment_above(self, order: int, bits: int, depth: int) -> acb | None:
+        """Return −∮ z**order·S dz/(2πi), unless it is 2**depth times below its natural size."""
+        circle = self._circle(4 * math.ceil(order / 4), bits + depth)
+        with working_bits(bits + depth + 20 * order + 32):
+            value = -sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)
+            size = (abs(circle[0][0]) / 2**20) ** order
+            return acb(value.mid()) if abs(value) > size / 2**depth else None
+
+    @lru_cache(maxsize=8)  # noqa: B019
+    def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:
+        """Return S on the upper half of a circle that is wide enough for moments to this order."""
+        system, pairs = self._dyson.system, order // 2 + math.ceil(bits / 32)
+        radius = (abs(system.centre) + system.scale) * 2**20
+        with working_bits(bits + 20 * order + 32):
+            turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
+            points = [(turn * radius).mid() for turn in turns]
+            circle = [(x, self._dyson.precise_transform(x).mid()) for x in points]
+            # The rule adds a multiple of the moment of order 2·pairs to the mass.
+            mass = -sum((x * value).real for x, value in circle) / pairs
+            if not abs(mass - 1) < arb(2) ** -(bits + 20 * order):
+                raise NoMomentsError(
+                    f"Moments need a bounded spectrum, but that of {displayed(self.rooted)} has "
+                    f"long tails. Add a ridge to its inverses."
+                )
+        return circle
+
+
+approximant_law = lru_cache(maxsize=8)(Approximant)
+
+
+def _scalars(leaf: Matrix) -> list[Expr]:
+    if isinstance(leaf, Invariant) and (atoms := leaf.law._heavy_atoms(sympy.Rational(1, 20))):
+        return list(atoms)
+    return [sympy.S.One, sympy.S.NegativeOne] if isinstance(leaf, Haar) else [sympy.S.Zero]
+
+
+def _agree(first: Expr, second: Expr, bits: int) -> bool:
+    with working_bits(bits + 32):
+        a, b = to_arb(first), to_arb(second)
+        return bool(abs(a - b).mid() <= max(abs(a).mid(), abs(b).mid(), arb(b == 0)) / 2**bits)
