@@ -126,8 +126,8 @@ class LimitTrace(Expr):
     def _trace(self) -> Trace:
         if not isinstance(quantity := self._quantity, Trace):
             raise NoEquationError(
-                "This LimitTrace has values but no equations of its own. Square roots that are tied "
-                "to the rest have none; for a derivative or a limit, use the system() of the trace."
+                "This LimitTrace has values but no equations of its own. Tied square roots "
+                "have none; for a derivative or a limit, use the system() of the trace."
             )
         return Trace(quantity.at(self.args[1:]), quantity.real_spectra)
 
