@@ -18,7 +18,15 @@ from symrm.limits.rewriting import holds
 from symrm.limits.trace_numbers import evaluate
 from symrm.limits.trace_quantities import Show, Trace
 from symrm.limits.trace_values import LimitTrace
-from symrm.matrices.expression import Inverse, Matrix, Scaled, SquareRoot, split_coefficient, split_exponent, walk
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    Scaled,
+    SquareRoot,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
 from symrm.matrices.symmetry import is_self_adjoint
 
 _LEAST_BITS = 64  # enough to print, so that one value serves all but requests for digits

@@ -1,0 +1,71 @@
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+from sympy import Rational, sqrt
+
+import symrm as rm
+from symrm.limits.rational_roots import rational_power
+
+X, Y = map(rm.Wigner, "XY")
+W, V = rm.Wishart("W", 0.5), rm.Wishart("V", Rational(1, 3))
+A, B = rm.Invariant("A", [1, 3]), rm.Invariant("B", [1, 2])
+
+
+@pytest.mark.parametrize("exponent", [Rational(1, 2), Rational(-1, 2), Rational(1, 4)])
+def test_rational_powers_keep_their_bound(exponent):
+    law = rm.mixture([rm.MarchenkoPastur(0.5, 1e-9), rm.Discrete([1e-6])], [0.5, 0.5])
+    function = rational_power(law, exponent, 60)
+    for t in [Rational(k, 10**10) for k in range(1, 30)] + [Rational(1, 10**6)]:
+        assert abs(sympy.N(function(t) / t**exponent, 30) - 1) < 2**-60
+
+
+def test_a_rational_root_is_exact_at_zero():
+    assert rational_power(rm.MarchenkoPastur(2), Rational(1, 2), 40)(sympy.S.Zero) == 0
+
+
+def test_a_tied_root_against_a_change_of_variables():
+    # y = x + √(x² + 1) has the inverse x = (y - 1/y)/2.
+    law = pickle.loads(pickle.dumps(rm.law((X**2 + 1).sqrt() + X)))
+
+    def density(y):
+        return mpmath.sqrt(4 - (y - 1 / y) ** 2 / 4) * (1 + 1 / y**2) / (4 * mpmath.pi)
+
+    assert np.allclose(np.array(law.support(), float), [5**0.5 - 2, 5**0.5 + 2], 1e-12, 0)
+    with mpmath.workdps(40):
+        for y in 0.23607, 1.0, 4.236:
+            assert law.pdf(y) == pytest.approx(float(density(mpmath.mpf(y))), 1e-10)
+        assert abs(law.pdf(2, dps=20) / density(mpmath.mpf(2)) - 1) < 1e-20
+    assert law.cdf(2) == pytest.approx(rm.Semicircle().cdf(0.75), 1e-10)
+    with pytest.raises(rm.NoEquationError, match=r"root \(X\*\*2 \+ 1\).sqrt\(\)"):
+        law.equation()
+
+
+def test_traces_of_a_tied_root():
+    # The share of one Wishart matrix in a sum of two is free from the sum.
+    total = 2 * W + 3 * V
+    wanted = Rational(2, 5) * rm.law(total.sqrt()).moments(3)[2]
+    assert abs(sympy.N(rm.trace(total.sqrt() * 2 * W) / wanted, 30) - 1) < 1e-28
+    assert rm.trace((X**2 + Y**2 + 1).sqrt() * X) == 0
+    weight = sympy.Symbol("w", positive=True)
+    general = rm.trace((2 * W + weight * V).sqrt() * 2 * W)
+    assert float(general.subs(weight, 3)) == pytest.approx(float(wanted), 1e-14)
+
+
+def test_moments_and_density_of_a_tied_root_agree():
+    matrix = (X + Y + 6).sqrt() + X
+    law = rm.law(matrix)
+    integrated = [law.expect(lambda t, k=k: t**k) for k in (1, 2, 3)]
+    assert np.allclose(np.array(law.moments(3), float), integrated, rtol=1e-11)
+    eigenvalues = rm.eigenvalues(matrix, n=150, rng=0)[0]
+    assert np.abs(law.cdf(eigenvalues) - np.arange(150) / 150).max() < 0.03
+
+
+def test_exact_atoms_beside_a_tied_root():
+    first = rm.Invariant("P", rm.Discrete([2, 3], [Rational(1, 4), Rational(3, 4)]))
+    second = rm.Invariant("Q", rm.Discrete([2, 3], [Rational(1, 3), Rational(2, 3)]))
+    atoms = rm.law((first + second).sqrt() + first).atoms()
+    assert atoms == {3 + sqrt(5): Rational(1, 12), 3 + sqrt(6): Rational(5, 12)}
+    assert rm.law((A + 1).sqrt() + A).atoms() == dict.fromkeys([1 + sqrt(2), 5], Rational(1, 2))
