@@ -95,7 +95,7 @@ class Approximant(ExpressionLaw):
         with working_bits(bits + depth + 20 * order + 32):
             value = -sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)
             size = (abs(circle[0][0]) / 2**20) ** order
-            return acb(value.mid()) if abs(value) > size / 2**depth else None
+            return acb(value).mid() if abs(value) > size / 2**depth else None
 
     @lru_cache(maxsize=8)  # noqa: B019
     def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:

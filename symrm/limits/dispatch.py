@@ -1,6 +1,6 @@
 """From an expression to its law: by the calculus of laws where parts are free, else by a pencil."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import product
@@ -10,42 +10,38 @@ from sympy import Expr, Symbol
 
 from symrm.errors import NotALawError
 from symrm.exact.state import cached_property
-from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.catalogue import Named
 from symrm.laws.discrete import merged
 from symrm.laws.value import VARIABLE
 from symrm.limits.approximants import on_scalars
 from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
+from symrm.limits.factoring import SimilarLaw, by_factoring, by_square_root, with_common_factor
 from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floats
-from symrm.limits.letters import fresh_names
 from symrm.limits.padding import padded
-from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
-from symrm.limits.rational_roots import is_hard
+from symrm.limits.positivity import has_ridge, is_plainly_positive
 from symrm.limits.rewriting import (
     as_function,
     free_parts,
     holds,
-    replaced,
-    rewritten,
     simplified,
     split_constant,
     ties,
     with_wisharts,
     without_conjugations,
 )
+from symrm.limits.root_letters import with_root_letters
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
-from symrm.limits.rooted_law import RootedLaw
+from symrm.limits.rooted_law import RootedLaw, has_tied_roots
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Letter, Wigner, Wishart, leaves
+from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
-    Power,
     Product,
     SquareRoot,
     Sum,
@@ -56,7 +52,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
+from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum
 
 
 def law(matrix: Matrix) -> Law:
@@ -166,16 +162,21 @@ def limit_law(matrix: Matrix) -> Law | None:
     if holds(matrix, SquareRoot):
         plain = with_roots_absorbed(plain) if self_adjoint else plain
         if not holds(plain, SquareRoot):
-            if found := _by_calculus(with_wisharts(plain)) or _by_factoring(plain):
+            if found := _by_calculus(with_wisharts(plain)) or by_factoring(plain):
                 return found
             signed = with_root_letters(matrix, signed=True)
-            return ExpressionLaw(plain) if holds(signed, SquareRoot) else limit_law(signed)
+            if not holds(signed, SquareRoot):
+                return limit_law(signed)
+            return (
+                limit_law(plain) if is_self_adjoint(plain) else SimilarLaw(plain, RootedLaw(matrix))
+            )
         if (lettered := with_root_letters(matrix)) != matrix:
             return limit_law(lettered)
-    kind = RootedLaw if holds(matrix, SquareRoot) else ExpressionLaw
     if self_adjoint:
-        return kind(matrix)
-    return _by_factoring(matrix) or (kind(matrix) if any(symmetric_forms(matrix)) else None)
+        return RootedLaw(matrix) if holds(matrix, SquareRoot) else ExpressionLaw(matrix)
+    if (grouped := with_common_factor(matrix)) != matrix:
+        return limit_law(grouped)
+    return by_factoring(matrix) or by_square_root(matrix)
 
 
 def _is_better_whole(matrix: Matrix, by_parts: Law) -> bool:
@@ -183,14 +184,7 @@ def _is_better_whole(matrix: Matrix, by_parts: Law) -> bool:
     rest = split_coefficient(split_constant(matrix)[1])[1]
     is_function = as_function(rest, VARIABLE)[0] != rest
     is_joined = isinstance(rest, Sum | Product) and not is_function
-    return is_joined and has_pencil(by_parts, RootedLaw)
-
-
-def symmetric_forms(matrix: Matrix) -> Iterator[Matrix]:
-    """Yield √P·H·√P for each way in which the matrix has the spectrum of P·H, with P positive."""
-    for positive, other in _simplest_first(matrix):
-        if is_plainly_positive(positive) or self_adjoint_law(positive)._is_nonnegative():
-            yield positive.sqrt() * other * positive.sqrt()
+    return is_joined and has_tied_roots(by_parts)
 
 
 def _by_calculus(matrix: Matrix) -> Law | None:
@@ -272,95 +266,3 @@ def _block_diagonal(matrix: Block) -> Law | None:
     laws = [limit_law(row[i]) for i, row in enumerate(matrix.rows)]
     weights = [sympy.cancel(height / matrix.shape[0]) for height in matrix.heights]
     return None if None in laws else mixture(laws, weights)
-
-
-def _by_factoring(matrix: Matrix) -> Law | None:
-    """Find the law of P·H, with P positive, from that of F*·H·F, where P = F·F*."""
-    for positive, other in _simplest_first(matrix):
-        pieces = _pieces(positive)
-        flipped = {x.ensemble for x in walk(matrix) if isinstance(x, Flipped)}
-        if flipped & set(pieces) or not all(map(_is_positive_letter, pieces)):
-            continue
-        squares = {piece: _as_square(piece, matrix) for piece in pieces}
-        positive, other = replaced(positive, squares), replaced(other, squares)
-        if (factor := gram_factor(positive)) is not None:
-            inner = factor.H * other * factor
-            return padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
-    return None
-
-
-def _pieces(matrix: Matrix) -> list[Matrix]:
-    """Return the parts of an expression that need a factor for the whole to have one."""
-    pieces: list[Matrix] = []
-
-    def note(piece: Matrix) -> Matrix:
-        pieces.append(piece)
-        return piece
-
-    gram_factor(matrix, note)
-    return pieces
-
-
-def _simplest_first(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
-    pairs = [
-        (s * p, s * h) for x in self_adjoint_pairs(matrix) for p, h in (x, x[::-1]) for s in (1, -1)
-    ]
-    return iter(sorted(pairs, key=lambda pair: len(list(walk(pair[0])))))
-
-
-def _is_positive_letter(piece: Matrix) -> bool:
-    return isinstance(piece, Wishart | Invariant) and is_plainly_positive(piece)
-
-
-def _root_name(square: Matrix) -> str:
-    return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
-
-
-def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
-    name = next(fresh_names(whole, _root_name(letter)))
-    if isinstance(letter, Wishart):
-        data = Gaussian(name, letter.size, letter.samples, field=letter.field)
-        return data * data.H * (n / letter.samples)
-    assert isinstance(letter, Invariant)
-    return Invariant(name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
-
-
-def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
-    """Replace each √K that is free from the rest by a new invariant matrix B, and K by B².
-
-    With `signed`, B takes both signs; that is for expressions that do not depend on them.
-    """
-    if not holds(matrix, SquareRoot):
-        return matrix
-    matrix = with_wisharts(matrix)
-    lettered = _lettered(matrix, lambda law: True, signed)
-    if holds(lettered, SquareRoot):  # a rational function is quicker than a letter beside those
-        lettered = _lettered(matrix, lambda law: isinstance(law, Discrete) or is_hard(law), signed)
-    return rewritten(lettered, _cancel_root)
-
-
-def _lettered(matrix: Matrix, wanted: Callable[[Law], bool], signed: bool) -> Matrix:
-    tied: set[Matrix] = set()
-    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in tied]:
-        square = roots[0].matrix
-        own = root_law(law := self_adjoint_law(square), signed=signed)
-        new = Invariant(next(fresh_names(matrix, _root_name(square))), own, square.shape[0])
-        constant, rest = split_constant(square)
-        slope, base = split_coefficient(rest)
-        moved = replaced(matrix, {roots[0]: new, base: (new**2 - constant) / slope})
-        if ties(square) & ties(moved) or has_pencil(own, RootedLaw) or not wanted(law):
-            tied.add(roots[0])
-        else:
-            matrix = moved
-    return matrix
-
-
-def _cancel_root(node: Matrix) -> Matrix:
-    """Cancel a root against an even power."""
-    match node:
-        case Power(SquareRoot(square) as root, exponent):
-            return square ** (exponent // 2) * root ** (exponent % 2)
-        case SquareRoot(Power(base, exponent)) if exponent % 2 == 0 and is_self_adjoint(base):
-            if exponent % 4 == 0 or self_adjoint_law(base)._is_nonnegative():
-                return base ** (exponent // 2)
-    return node

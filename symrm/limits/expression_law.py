@@ -1,9 +1,13 @@
 """The law of an expression that is no sum or product of free parts."""
 
-from collections.abc import Mapping
+import math
+import random
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
@@ -29,6 +33,7 @@ from symrm.limits.channels import has_short_curve
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.cores import Cores
 from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.embedded_atoms import missing_atoms, table_without_atoms
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
@@ -39,19 +44,18 @@ from symrm.limits.scaling import displayed
 from symrm.limits.series import DysonSeries
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import Sample, data_length, samples
+from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
-from symrm.matrices.symmetry import is_self_adjoint
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
 _QUICK_LIMITS = {"equation_values": 500_000, "elimination": 20_000, "unknowns": 6}
 
 
-class ExpressionLaw(Law):
-    """The law of a rational limit expression with a real spectrum.
+class LawOfMatrix(Law):
+    """A law that reads as `law(matrix)`, for a limit expression."""
 
-    If the expression is not self-adjoint, only its equation gives a density.
-    """
+    _name = "law"
 
     def __init__(self, matrix: Matrix) -> None:
         self.matrix = matrix
@@ -59,10 +63,6 @@ class ExpressionLaw(Law):
     @property
     def _arguments(self) -> tuple[Any, ...]:
         return (self.matrix,)
-
-    @property
-    def _name(self) -> str:
-        return "law"
 
     @property
     def _shown(self) -> tuple[Any, ...]:
@@ -74,12 +74,17 @@ class ExpressionLaw(Law):
         return law(displayed(self.matrix).subs(values))
 
     @cached_property
-    def pencil(self) -> Pencil:
-        return small_pencil(self.matrix)
+    def _rests_on_floats(self) -> bool:
+        invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
+        return any(x.law._rests_on_floats for x in invariants)
+
+
+class ExpressionLaw(LawOfMatrix):
+    """The law of a rational limit expression that is self-adjoint."""
 
     @cached_property
-    def _rests_on_floats(self) -> bool:
-        return any(x.law is not None and x.law._rests_on_floats for x in self.pencil.coefficients)
+    def pencil(self) -> Pencil:
+        return small_pencil(self.matrix)
 
     @cached_property
     def _is_polynomial(self) -> bool:
@@ -114,7 +119,7 @@ class ExpressionLaw(Law):
         powers = {x for node in scaled for x in node.coefficient.atoms(sympy.Pow)}
         roots = {x: sympy.Dummy(positive=True) for x in powers if x.exp.is_Rational and x.exp.q > 2}
         if roots and effort is None:
-            general = ExpressionLaw(_with_symbols(self.matrix, roots))
+            general = ExpressionLaw(_with_coefficients(self.matrix, lambda c: c.xreplace(roots)))
             equation = general._curve.expr.xreplace({v: x for x, v in roots.items()})
             ring = curve_ring([equation])
             return true_component(self, ring, ring.fraction(equation)[0])
@@ -127,12 +132,12 @@ class ExpressionLaw(Law):
         letters = self.pencil.coefficients
         if self.pencil.size > 6 and not self.free_symbols and all(x.law is None for x in letters):
             with suppress(SymrmError):
-                if is_self_adjoint(self.matrix) and self._dyson.system.unknowns > 16:
+                if self._dyson.system.unknowns > 16:
                     return self._dyson
         return super()._spectrum
 
     def _numerical(self) -> Spectrum:
-        return self._dyson if is_self_adjoint(self.matrix) else self._curve_spectrum
+        return self._dyson
 
     @cached_property
     def _dyson(self) -> DysonSpectrum:
@@ -165,14 +170,25 @@ class ExpressionLaw(Law):
             return self._exact_atoms
         if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
             return super()._find_atoms()
-        found = self._dyson.atom_positions()
-        ends = [float(x) for interval in self.support() for x in interval if x.is_finite]
-        width = max(map(abs, [*found, *ends]), default=1.0) or 1.0
-        return dict(
-            structural_atom(self, self.matrix, self.pencil.size, position, width)
-            or sharpened_atom(self, position, width, data_length(self.pencil))
-            for position in found
-        )
+        dyson, atoms = self._dyson, dict[Expr, Expr]()
+        found, system = dyson.atom_positions(), dyson.system
+        ends = [end.point.floats[0] for s in dyson.stretches() for end in (s.left, s.right)]
+        width = max((abs(x) for x in (*found, *ends) if math.isfinite(x)), default=1.0) or 1.0
+        # A table asks for the atoms only to find the middle of an unbounded law.
+        table = self._table if all(map(math.isfinite, ends)) else table_without_atoms(dyson)
+        above = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
+        for _ in range(4):
+            atoms |= (self._atom_near(position, width) for position in found)
+            if not (found := missing_atoms(dyson, table, atoms, above)):
+                return atoms
+        raise AccuracyError(f"The atoms of {self!r} inside its bulks could not be told apart.")
+
+    def _atom_near(self, position: float, width: float) -> tuple[Expr, Expr]:
+        # An atom that two models share owes nothing to the irrational coefficients that they lack.
+        models = {_with_coefficients(self.matrix, partial(_some_fraction, k)) for k in (1, 2)}
+        found = {structural_atom(self, x, self.pencil.size, position, width) for x in models}
+        shared = found.pop() if len(found) == 1 else None
+        return shared or sharpened_atom(self, position, width, data_length(self.pencil))
 
 
 class JoinedLaw(ExpressionLaw):
@@ -200,23 +216,26 @@ class JoinedLaw(ExpressionLaw):
         return self._by_parts._moments(count)
 
 
-def has_pencil(law: Law, kind: type = ExpressionLaw) -> bool:
-    """Tell whether a law, or one that it is made from, is that of a pencil."""
-    if isinstance(law, Discrete):  # its arguments are slow to make exact
-        return False
-    parts = (part for part in law._arguments if isinstance(part, Law))
-    return isinstance(law, kind) or any(has_pencil(part, kind) for part in parts)
+def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
+    """Tell whether a law, or one that it is made from, is that of a pencil, or of some kind."""
+    if isinstance(law, kind):
+        return True
+    # The arguments of a long list of atoms are slow to make exact.
+    parts = () if isinstance(law, Discrete | ExpressionLaw) else law._arguments
+    return any(has_pencil(part, kind) for part in parts if isinstance(part, Law))
 
 
-def _with_symbols(matrix: Matrix, symbols: Mapping[Expr, Symbol]) -> Matrix:
-    """Put symbols in for some constants in the coefficients."""
-
+def _with_coefficients(matrix: Matrix, change: Callable[[Expr], Expr]) -> Matrix:
     def rule(node: Matrix) -> Matrix:
-        if not isinstance(node, Scaled):
-            return node
-        return scale(node.coefficient.xreplace(symbols), node.matrix)
+        return scale(change(node.coefficient), node.matrix) if isinstance(node, Scaled) else node
 
     return rewritten(matrix, rule)
+
+
+def _some_fraction(seed: int, value: Expr) -> Expr:
+    if all(part.is_Rational for part in value.as_real_imag()):
+        return value
+    return Rational(random.Random(f"{seed} {value}").randrange(1, 10**6), 1009)
 
 
 def as_curve(guess: Guess) -> Curve:

@@ -79,7 +79,7 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
     base, exponent = split_exponent(matrix)
     roots = outer_roots(matrix)
     is_nested = any(
-        holds(x.matrix, SquareRoot) and (x not in roots or holds(roots[x].radicand, SquareRoot))
+        holds(roots[x].radicand if x in roots else x, SquareRoot)
         for x in walk(matrix)
         if isinstance(x, Inverse) or x in roots
     )

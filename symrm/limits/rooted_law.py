@@ -5,7 +5,7 @@ one such approximant, which a coarser one confirms; more digits come from finer 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import sympy
 from flint import acb, arb
-from sympy import Expr, Symbol
+from sympy import Expr
 
 from symrm.errors import AccuracyError, NoEquationError, UnsupportedError
 from symrm.exact.balls import to_acb
@@ -29,40 +29,16 @@ from symrm.limits.approximants import (
     refined,
     root_at_zero,
 )
+from symrm.limits.expression_law import LawOfMatrix, has_pencil
 from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import displayed
-from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Matrix
-from symrm.matrices.symmetry import is_self_adjoint
 
 _FLOAT_BITS = range(46, 100, 12)  # the bound on a root's error is a hundred times its effect
 
 
-class RootedLaw(Law):
-    """For a limit expression that is self-adjoint, or a positive times a self-adjoint one."""
-
-    _name = "law"
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
-
-    @property
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.matrix,)
-
-    @property
-    def _shown(self) -> tuple[Any, ...]:
-        return (displayed(self.matrix),)
-
-    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        from symrm.limits.dispatch import law
-
-        return law(displayed(self.matrix).subs(values))
-
-    @cached_property
-    def _rests_on_floats(self) -> bool:
-        invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
-        return any(x.law._rests_on_floats for x in invariants)
+class RootedLaw(LawOfMatrix):
+    """For a self-adjoint limit expression."""
 
     def _curve_is_cheap(self) -> bool:
         return False
@@ -75,18 +51,8 @@ class RootedLaw(Law):
             f"moments and transforms work all the same."
         )
 
-    @cached_property
-    def symmetric(self) -> Matrix:
-        """A self-adjoint expression with this law."""
-        from symrm.limits.dispatch import symmetric_forms
-
-        if is_self_adjoint(self.matrix):
-            return self.matrix
-        forms = list(symmetric_forms(self.matrix))
-        return next((form for form in forms if root_at_zero(form) is None), forms[0])
-
     def _numerical(self) -> "_InFloats":
-        return _InFloats(self.symmetric)
+        return _InFloats(self.matrix)
 
     @cached_property
     def _precise_spectrum(self) -> Spectrum:
@@ -124,6 +90,10 @@ class RootedLaw(Law):
             return super().var()
         centred = self.matrix - sympy.Rational(self.mean())
         return np.float64(rooted_trace(centred**2))
+
+
+def has_tied_roots(law: Law) -> bool:
+    return has_pencil(law, RootedLaw)
 
 
 def _atom_points(law: Law) -> list[Point]:

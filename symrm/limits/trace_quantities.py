@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import sympy
 from flint import acb, arb
@@ -122,7 +123,15 @@ class Leading:
         return f"limit({factor}{self.of.text(show)}{given}, {show(self.x)} → 0)"
 
 
-Quantity = Trace | Slope | Leading
+class Quantity(Protocol):
+    """A function of its symbols that evaluates to any precision."""
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]: ...
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb: ...
+
+    def text(self, show: Show) -> str: ...
 
 
 def leading_part(quantity: Quantity, path: Sequence[Expr], x: Symbol) -> Leading:

@@ -7,10 +7,11 @@ from sympy import Expr
 from symrm.errors import NoEquationError, NoMomentsError, UnsupportedError
 from symrm.exact.rounding import in_floats
 from symrm.limits.charts import UnboundedInverseError
-from symrm.limits.dispatch import limit_law, require_defined, touches_zero, with_root_letters
+from symrm.limits.dispatch import limit_law, require_defined, touches_zero
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
+from symrm.limits.root_letters import with_root_letters
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import limit_expressions, loses_terms

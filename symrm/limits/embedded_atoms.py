@@ -1,0 +1,44 @@
+"""Atoms inside a bulk. They leave the density smooth, so only the mass that it lacks shows them."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from sympy import Expr
+
+from symrm.errors import AccuracyError
+from symrm.laws.expectation import expectation
+from symrm.laws.spectrum import ComplexArray, FloatArray, Spectrum
+from symrm.laws.table import DensityTable
+
+_LIGHTEST = 1e-9
+_NONE = np.empty(0)
+
+
+def table_without_atoms(spectrum: Spectrum, mass: float = 1.0) -> DensityTable:
+    return DensityTable(spectrum, lambda: (_NONE, _NONE, mass))
+
+
+def missing_atoms(
+    spectrum: Spectrum, table: DensityTable, known: Mapping[Expr, Expr], z: ComplexArray
+) -> list[float]:
+    """Return where there are more atoms, if mass is missing; the points z lie over the law."""
+    continuous = math.fsum(chart.total for chart in table.charts)
+    if (missing := 1 - continuous - sum(map(float, known.values()))) < _LIGHTEST:
+        return []
+    bare = table_without_atoms(spectrum, continuous)
+    rest = spectrum.transform(z)[0] - sum(float(m) / (float(x) - z) for x, m in known.items())
+    rest -= [expectation(bare, _NONE, _NONE, lambda t, w=w: 1 / (t - w), 1e-12) for w in z]
+    if not (poles := _poles(z, rest, _LIGHTEST / z[0].imag ** 2).tolist()):
+        raise AccuracyError(f"Atoms of mass {missing:.3g} inside a bulk could not be located.")
+    return poles
+
+
+def _poles(z: ComplexArray, values: ComplexArray, noise: float) -> FloatArray:
+    """Return the atoms of a measure with few of them, from the Pick matrices of its transform."""
+    gaps = z[:, None] - z.conj()
+    gram = (values[:, None] - values.conj()) / gaps
+    shifted = ((z * values)[:, None] - (z * values).conj()) / gaps
+    weights, vectors = np.linalg.eigh(gram)
+    basis = vectors[:, weights > noise] / np.sqrt(weights[weights > noise])
+    return np.linalg.eigvalsh(basis.conj().T @ shifted @ basis)

@@ -1,0 +1,194 @@
+"""The law of P·H, with P positive and H self-adjoint: that of F*·H·F, where P = F·F*."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sympy import Expr
+
+from symrm.errors import NoEquationError, SizeLimitError
+from symrm.exact.numbers import require_numeric
+from symrm.exact.state import cached_property
+from symrm.exact.symbols import n
+from symrm.laws import Law
+from symrm.laws.catalogue import Named
+from symrm.laws.spectrum import Spectrum
+from symrm.limits.approximants import has_hard_root
+from symrm.limits.atoms import generic_atoms
+from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
+from symrm.limits.letters import fresh_names, small_pencil
+from symrm.limits.padding import padded
+from symrm.limits.positivity import gram_factor, is_plainly_positive
+from symrm.limits.rewriting import (
+    holds,
+    replaced,
+)
+from symrm.limits.root_letters import root_name
+from symrm.limits.rooted_law import RootedLaw
+from symrm.limits.square_roots import root_law
+from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Wishart
+from symrm.matrices.expression import (
+    Identity,
+    Matrix,
+    Product,
+    SquareRoot,
+    Sum,
+    add,
+    multiply,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
+from symrm.matrices.symmetry import self_adjoint_pairs
+
+_MODEST_EQUATION = 900  # up to this effort, its exact edges are worth a second or two
+
+
+def by_factoring(matrix: Matrix) -> Law | None:
+    """Return the law of P·H, if the form of P shows a rational F."""
+    from symrm.limits.dispatch import self_adjoint_law
+
+    for positive, other in _simplest_first(matrix):
+        pieces = _pieces(positive)
+        flipped = {x.ensemble for x in walk(matrix) if isinstance(x, Flipped)}
+        if flipped & set(pieces) or not all(map(_is_positive_letter, pieces)):
+            continue
+        squares = {piece: _as_square(piece, matrix) for piece in pieces}
+        positive, other = replaced(positive, squares), replaced(other, squares)
+        if (factor := gram_factor(positive)) is not None:
+            inner = factor.H * other * factor
+            found = padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
+            return _Factored(matrix, found) if has_pencil(found) else found
+    return None
+
+
+def by_square_root(matrix: Matrix) -> Law | None:
+    """Return the law of P·H, if the law of P shows that it is positive."""
+    from symrm.limits.dispatch import self_adjoint_law
+
+    forms = tuple(
+        positive.sqrt() * other * positive.sqrt()
+        for positive, other in _simplest_first(matrix)
+        if is_plainly_positive(positive) or self_adjoint_law(positive)._is_nonnegative()
+    )
+    if not forms:
+        return None
+    if not matrix.free_symbols:
+        forms = tuple(sorted(forms, key=has_hard_root))
+    rooted = RootedLaw(forms[0])
+    return _Factored(matrix, rooted) if holds(matrix, SquareRoot) else SimilarLaw(matrix, rooted)
+
+
+class _Factored(Named, LawOfMatrix):
+    """It keeps the name of the product."""
+
+    def __init__(self, matrix: Matrix, definition: Law) -> None:
+        super().__init__(definition, matrix, definition)
+        self.matrix = matrix
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return self.definition._spectrum
+
+    @cached_property
+    def _precise_spectrum(self) -> Spectrum:
+        return self.definition._precise_spectrum
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        # The product lacks the irrational numbers that F has.
+        if self.free_symbols or holds(self.matrix, SquareRoot):
+            return self.definition._atoms
+        atoms = generic_atoms(self.matrix, small_pencil(self.matrix).size)
+        return self.definition._atoms if atoms is None else atoms
+
+
+class SimilarLaw(ExpressionLaw):
+    """For a rational expression that has the spectrum of a self-adjoint one with tied roots.
+
+    The first gives the algebra. Unless the equation is small, the second gives the numbers.
+    """
+
+    def __init__(self, matrix: Matrix, rooted: RootedLaw) -> None:
+        super().__init__(matrix)
+        self._rooted = rooted
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.matrix, self._rooted
+
+    def _numerical(self) -> Spectrum:
+        return self._rooted._spectrum
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        require_numeric(self.free_symbols, "Evaluating a law")
+        if has_hard_root(self._rooted.matrix):
+            return self._curve_spectrum
+        with suppress(SizeLimitError, NoEquationError):
+            if self._curve.effort <= _MODEST_EQUATION:
+                return self._curve_spectrum
+        return self._numerical()
+
+    @cached_property
+    def _precise_spectrum(self) -> Spectrum:
+        return self._spectrum if self._spectrum.has_digits else self._rooted._precise_spectrum
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        if self._exact_atoms is None and not self.free_symbols and not self._spectrum.has_digits:
+            return self._rooted._atoms
+        return super()._find_atoms()
+
+
+def with_common_factor(matrix: Matrix) -> Matrix:
+    """Take out of a sum what all its terms start or end with: A·X + A·Y is A·(X + Y)."""
+    coefficient, rest = split_coefficient(matrix)
+    if not isinstance(rest, Sum):
+        return matrix
+    weights, terms = zip(*map(split_coefficient, rest.terms), strict=True)
+    words = [
+        [base for x in _factors(term) for base, k in [split_exponent(x)] for _ in range(k)]
+        for term in terms
+    ]
+    left, right = [Identity(matrix.shape[0])], [Identity(matrix.shape[1])]
+    for side, end in (left, 0), (right, -1):
+        while all(words) and len({word[end] for word in words}) == 1:
+            side += {word.pop(end) for word in words}
+    one = Identity(left[-1].shape[1])
+    inner = add(*(w * multiply(one, *word) for w, word in zip(weights, words, strict=True)))
+    return coefficient * multiply(*left, inner, *right[::-1])
+
+
+def _factors(matrix: Matrix) -> tuple[Matrix, ...]:
+    return matrix.factors if isinstance(matrix, Product) else (matrix,)
+
+
+def _pieces(matrix: Matrix) -> list[Matrix]:
+    """Return the parts of an expression that need a factor for the whole to have one."""
+    pieces: list[Matrix] = []
+
+    def note(piece: Matrix) -> Matrix:
+        pieces.append(piece)
+        return piece
+
+    gram_factor(matrix, note)
+    return pieces
+
+
+def _simplest_first(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    pairs = [
+        (s * p, s * h) for x in self_adjoint_pairs(matrix) for p, h in (x, x[::-1]) for s in (1, -1)
+    ]
+    return iter(sorted(pairs, key=lambda pair: len(list(walk(pair[0])))))
+
+
+def _is_positive_letter(piece: Matrix) -> bool:
+    return isinstance(piece, Wishart | Invariant) and is_plainly_positive(piece)
+
+
+def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
+    name = next(fresh_names(whole, root_name(letter)))
+    if isinstance(letter, Wishart):
+        data = Gaussian(name, letter.size, letter.samples, field=letter.field)
+        return data * data.H * (n / letter.samples)
+    assert isinstance(letter, Invariant)
+    return Invariant(name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
