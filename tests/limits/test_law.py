@@ -144,12 +144,19 @@ def test_generalised_eigenvalues_are_wachter():
         (I * (P * Q - Q * P), {0: Rational(1, 2)}),
         (rm.block([[1, G], [G.T, 3]]), {3: Rational(1, 3)}),
         (G.T * (G * G.T + 1).inv() * G, {0: Rational(1, 2)}),
+        ((W + V) * (W - V), {}),
+        (P * X * P + sqrt(2) * P * Y * P * X * P * Y * P, {0: Rational(1, 4)}),  # inside the bulk
         (sqrt(2) * (P * Q + Q * P), {0: Rational(1, 12), 2 * sqrt(2): Rational(5, 12)}),
     ],
     ids=str,
 )
 def test_exact_atoms(matrix, atoms):
     assert rm.law(matrix).atoms() == atoms
+
+
+def test_a_common_factor_is_taken_out():
+    assert rm.law(A * X + A * Y) == rm.law(A * (X + Y))
+    assert rm.law(W * X + A * X + 1) == rm.law((W + A) * X + 1)
 
 
 def test_square_root_of_a_square_wishart_is_the_quarter_circle():
