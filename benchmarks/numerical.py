@@ -46,10 +46,18 @@ WORDS = {
     "30 (second draw)": "XZYYZ XYYZZX YZZX ZY YY XZXYX YYZYYX ZZX XZY YZX XZXZ ZXXZXX "
     "ZXZZZ ZZXXZ YZZZZZ YXY YYZY YZZZX ZZXXZZ",
 }
+# The same kind, to show how the time grows.
+GROWING = {
+    "5": "YY ZY YZX",
+    "20": "ZXXZ YZZYYZ YYXXX ZZXY",
+    "40": "YYXYYZ YZZXXXYY ZXZX XZZZXZXY ZZXZ ZYXX XZXYYXZX ZY XZYZX ZZYXZYX",
+}
 
 
 def polynomial(size):
-    return rm.parse("X + " + " + ".join(f"{word} + {word[::-1]}" for word in WORDS[size].split()))
+    return rm.parse(
+        "X + " + " + ".join(f"{word} + {word[::-1]}" for word in (WORDS | GROWING)[size].split())
+    )
 
 
 def pencil_case(size):

@@ -185,11 +185,13 @@ class Layout:
             if self._shared and term.letter.law is None:
                 cores.append(submatrix(matrix, self._shared, self._shared))
                 continue
-            count = len(term.letter.shares)
-            for column, (part, source) in enumerate(product(range(count), term.cols)):
+            count, core = len(term.letter.shares), submatrix(matrix, term.rows, term.cols)
+            # This frame is the identity on the pivots and modest elsewhere, so it loses no digits.
+            frame = submatrix(matrix, range(count * size), term.cols) * core.inv()
+            for column, (part, source) in enumerate(product(range(count), range(len(term.cols)))):
                 for row in range(size):
-                    frames[row, term.target.start + column] = matrix[part * size + row, source]
-            cores.append(repeated(submatrix(matrix, term.rows, term.cols).inv(), count))
+                    frames[row, term.target.start + column] = frame[part * size + row, source]
+            cores.append(repeated(core, count))
         return Matrices(self._balanced(None), frames, cores)
 
     def _choose_basis(self) -> None:
@@ -215,22 +217,30 @@ class Layout:
             phase = np.append(phase, np.full(len(twice), 1j))
         order = np.argsort(row, kind="stable")
         self.row, self.col, self.phase = row[order], col[order], phase[order]
+        # Where each entry of U finds its real and its imaginary unknown; the last stands for 0.
+        self._sources = np.full((2, self.width, self.width), len(row))
+        kind, count = (self.phase != 1).astype(int), np.arange(len(row))
+        self._sources[kind, self.row, self.col] = self._sources[kind, self.col, self.row] = count
+        self._places: dict[tuple[int, int], tuple[slice, Indices, Indices]] = {}
+
+    def _place(self, block: slice) -> tuple[slice, Indices, Indices]:
+        """Return a block's unknowns, and their flat places in it and in its transpose."""
+        if (key := (block.start, block.stop)) not in self._places:
+            part, size = slice(*self.row.searchsorted(key).tolist()), block.stop - block.start
+            row, col = self.row[part] - block.start, self.col[part] - block.start
+            self._places[key] = part, row * size + col, col * size + row
+        return self._places[key]
 
     def unknowns_in(self, block: slice) -> slice:
-        return slice(*self.row.searchsorted([block.start, block.stop]).tolist())
+        return self._place(block)[0]
 
     def matrix(self, u: np.ndarray) -> np.ndarray:
         """Return U for each row of unknowns."""
-        real = self.phase == 1
-        result = np.zeros(
-            (len(u), self.width, self.width), np.result_type(u, 1 if self.is_real else 1j)
-        )
-        result[:, self.row[real], self.col[real]] = u[:, real]
-        result[:, self.col[real], self.row[real]] = u[:, real]
-        if not self.is_real:
-            result[:, self.row[~real], self.col[~real]] += 1j * u[:, ~real]
-            result[:, self.col[~real], self.row[~real]] -= 1j * u[:, ~real]
-        return result
+        padded = np.concatenate([u, np.zeros((len(u), 1))], axis=1)
+        result = padded.take(self._sources[0], axis=1)
+        if self.is_real:
+            return result
+        return result + padded.take(self._sources[1], axis=1) * (1j - 2j * np.tri(self.width))
 
     def ball_matrix(self, u: list[acb]) -> acb_mat:
         result = acb_mat(self.width, self.width)
@@ -258,15 +268,12 @@ class Layout:
 
     def coordinates(self, block: slice, matrices: ComplexArray) -> ComplexArray:
         """Return the unknowns that belong to one diagonal block of U."""
-        part = self.unknowns_in(block)
-        row, col, phase = (
-            self.row[part] - block.start,
-            self.col[part] - block.start,
-            self.phase[part],
-        )
+        part, upper, lower = self._place(block)
+        flat = matrices.reshape(len(matrices), -1)
         if self.is_real:
-            return matrices[:, row, col]
-        return (matrices[:, row, col] * phase.conj() + matrices[:, col, row] * phase) / 2
+            return flat.take(upper, axis=1)
+        phase = self.phase[part] / 2
+        return flat.take(upper, axis=1) * phase.conj() + flat.take(lower, axis=1) * phase
 
     def ball_coordinates(self, block: slice, matrix: acb_mat) -> list[acb]:
         entries, start = matrix.tolist(), block.start

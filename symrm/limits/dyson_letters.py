@@ -17,7 +17,7 @@ from sympy import Expr, Rational
 from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.newton import solve_each
+from symrm.laws.numerical.linear import solve_each
 from symrm.laws.numerical.parts import DiscretePart, Part
 from symrm.laws.numerical.system import ROUNDING, BoolArray
 from symrm.laws.spectrum import ComplexArray, FloatArray

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import symrm as rm
-from symrm.laws.numerical import engine, newton
+from symrm.laws.numerical.newton import solve
+from symrm.limits import dyson_system
 from symrm.limits.expression_law import ExpressionLaw
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
@@ -66,12 +67,14 @@ def test_unknowns_that_vanish_by_symmetry():
     assert law.stieltjes(100j) == pytest.approx(series, rel=1e-10)
 
 
-def test_the_route_for_many_unknowns(monkeypatch):
-    matrix, x = X * Y + Y * X + X, np.linspace(-5, 5, 7)
+@pytest.mark.parametrize("matrix", [X * Y * X + Y + X, sympy.I * (X * A - A * X) + Y])
+def test_the_route_for_many_unknowns(monkeypatch, matrix):
+    x = np.linspace(-5, 5, 7)
     expected = by_dyson(matrix).pdf(x)
-    for module in engine, newton:
-        monkeypatch.setattr(module, "MANY_UNKNOWNS", 1)
-    assert_allclose(by_dyson(matrix).pdf(x), expected, rtol=1e-10)
+    monkeypatch.setattr(dyson_system, "MANY_UNKNOWNS", 1)
+    law = by_dyson(matrix)
+    assert_allclose(law.pdf(x), expected, rtol=1e-10)
+    assert law._dyson.system.is_large
 
 
 def test_a_thin_tail_inside_an_expression():
@@ -89,10 +92,12 @@ def test_a_near_coincidence_is_not_taken_for_a_hard_edge(ratio, suspect):
     assert system.unknowns > 8 and system.examine_closely == suspect
 
 
-def test_sparse_maps_agree_with_the_general_equation():
-    system = by_dyson(sympy.I * (X * Y - Y * X) + X * W * X)._dyson.system
-    u = np.random.default_rng(0).random((3, system.unknowns)) * (1 + 1j)
-    z = np.array([1j, 2 + 1j, -1 + 3j])
-    local = system.linearize(u, z)
-    assert system._maps is not None
-    assert_allclose(system.residual(u, z)[0], local.residual, rtol=1e-11)
+@pytest.mark.parametrize(
+    "matrix", [sympy.I * (X * Y - Y * X) + X * W * X, A * X * A + P * X + X * P + W * X * W]
+)
+def test_the_corrected_value_is_exact_to_second_order(matrix):
+    system, z = by_dyson(matrix)._dyson.system, np.array([1j, 2 + 0.1j, 0.5])
+    step = solve(system, z)[0]
+    u = step.u * (1 + 1e-7 * np.random.default_rng(0).normal(size=step.u.shape))
+    with np.errstate(all="ignore"):
+        assert_allclose(system.corrected_value(u, step.slope, z), step.value, rtol=1e-11)

@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 import numpy as np
 from flint import acb
+from numpy.lib.stride_tricks import sliding_window_view
 from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate
 from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
+from symrm.laws.numerical.prediction import Predictor
 from symrm.laws.numerical.scan import Scan
-from symrm.laws.numerical.spot_checks import doubtful_points
-from symrm.laws.numerical.system import BoolArray, System
+from symrm.laws.numerical.system import ROUNDING, System
 from symrm.laws.numerical.warm_start import Solutions
 from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.progress import progress
 
 ACCURACY = 1e-10
-_STRIDE = 10
+_MANY_POINTS = 10
 _CHUNK = 2**15  # points times unknowns in one batch
 
 
@@ -34,6 +33,7 @@ class NewtonSpectrum(Spectrum):
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law._spectrum.has_digits for part in system.parts)
         self._solutions: dict[tuple[Point, bool], Solutions] = {}
+        self._predictors: dict[tuple[Point, float], Predictor] = {}
 
     @cached_property
     def _scan(self) -> Scan:
@@ -73,90 +73,79 @@ class NewtonSpectrum(Spectrum):
         return solve_precisely(self.system, z.mid(), current_bits()).value
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
-        nearest, remainder = origin.floats
-        x = nearest + (remainder + offsets)
-        guess = self._scan.guess(x)
-        if len(x) < _STRIDE:
-            return self._density(origin, offsets, x, guess)[0]
-        known = self._known(origin, offsets)
+        density, guess = np.full_like(offsets, np.nan), self._scan.guess(_position(origin, offsets))
         with np.errstate(all="ignore"):
-            if self.system.unknowns < MANY_UNKNOWNS:
-                guess = self._better(guess, known, offsets, x)
-                density, rest = np.empty_like(x), np.ones(len(x), bool)
-            else:
-                guess, density, rest = self._accelerated(guess, origin, offsets, x)
-        if rest.any():
-            density[rest], u = self._density(origin, offsets[rest], x[rest], guess[rest])
-            known.add(offsets[rest], u)
+            if self.system.unknowns > 3 and len(offsets) >= _MANY_POINTS:
+                u, slope = self._predictions(origin, offsets)
+                near = _doubt(u) < 1e-5
+                density[near] = self._confirmed(origin, offsets[near], u[:, near], slope[:, near])
+                guess[near] = u[0, near]
+            if (rest := np.isnan(density)).any():
+                density[rest] = self._solved(origin, offsets[rest], guess[rest])
+        return density
+
+    def _predictions(self, origin: Point, offsets: FloatArray) -> tuple[ComplexArray, ComplexArray]:
+        """Return two versions of u and du/dx, after solving at more points if that pays."""
+        key = origin, np.sign(offsets[0])
+        if key not in self._predictors:
+            self._predictors[key] = Predictor(*self._scan.solutions(origin.floats[0], key[1]))
+        for remaining in range(4, -1, -1):
+            predictor = self._predictors[key]
+            u, slope = predictor(offsets)
+            unsure = offsets[~(_doubt(u) < 3e-8)]
+            more = predictor.midpoints(unsure)
+            if not (remaining and 0 < 2 * len(more) <= len(unsure)):
+                break
+            x, guesses = _position(origin, more), predictor(more)[0]
+            guess = np.where(_doubt(guesses)[:, None] < 0.01, guesses[0], self._scan.guess(x))
+            step, found = solve(self.system, x + 0j, guess)
+            self._predictors[key] = predictor.with_more(more[found], step.u[found])
+        return u, slope
+
+    def _confirmed(
+        self, origin: Point, offsets: FloatArray, u: ComplexArray, slope: ComplexArray
+    ) -> FloatArray:
+        """Return the density where two versions of the solution lead to the same, and else NaN."""
+        if not offsets.size:
+            return offsets
+        x, order = _position(origin, offsets) + 0j, np.argsort(offsets)
+        value = self.system.corrected_value(u[0], slope[0], x).imag
+        # The second value also meets other rounding errors, and a larger one in x.
+        other = self.system.corrected_value(u[1] * (1 + 2.0**-40), slope[1], x * (1 + 4 * ROUNDING))
+        # They may agree by chance, but hardly five in a row. Errors act much as shifts of x do.
+        shifts = np.abs(offsets * (other.imag / value - 1))
+        shifts[order] = sliding_window_view(np.pad(shifts[order], 2), 5).max(axis=1)
+        good = (shifts < ACCURACY / 4 * np.abs(offsets)) & (value > 0)
+        return np.where(good, value / math.pi, np.nan)
+
+    def _solved(self, origin: Point, offsets: FloatArray, guess: ComplexArray) -> FloatArray:
+        x = _position(origin, offsets)
+        step, found = solve(self.system, x + 0j, guess)
+        density = step.value.imag / math.pi
+        good = found & self._is_sharp(step)
+        if (real := good & (density == 0)).any():  # right only below the range of floats
+            good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
+        close = found & ~good & (step.error.imag < 1e-7 * step.value.imag)
+        if self.system.unknowns > 3 and close.any():
+            # With many unknowns the bound is far too wide, so the error is measured, in three
+            # trials. Where floats do lack a few digits, one step with F in balls restores them.
+            rows = np.repeat(np.flatnonzero(close), 3)
+            u = step.u[rows] * (1 + 2.0**-38 * np.resize([0, 1, 2], (1, len(rows))).T)
+            twice = (np.stack([each, each]) for each in (u, step.slope[rows]))
+            trials = self._confirmed(origin, offsets[rows], *twice).reshape(-1, 3)
+            density[close], good[close] = trials.mean(axis=1), True
+            for at in np.flatnonzero(close & np.isnan(density)):
+                with working_bits(128):
+                    point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
+                density[at] = complex(sharpen(self.system, step.u[at], point)[2]).imag / math.pi
+                good[at] = abs(density[at] * math.pi / step.value[at].imag - 1) < 1e-7
+        near = [_row(step, found, index) for index in np.flatnonzero(~good)]
+        density[~good] = self._precise_density(origin, offsets[~good], near)
         return density
 
     def _known(self, origin: Point, offsets: FloatArray) -> Solutions:
         side = origin, bool(offsets[0] > 0)
         return self._solutions.setdefault(side, Solutions(self.system.unknowns))
-
-    def _better(
-        self, guess: ComplexArray, known: Solutions, offsets: FloatArray, x: FloatArray
-    ) -> ComplexArray:
-        """Return for each point the better of a guess and of one from the known solutions."""
-        if not known or self.system.unknowns == 1:
-            return guess
-        other = known.guess(offsets)
-        old, new = (np.abs(self.system.residual(u, x + 0j)[0]).max(axis=1) for u in (guess, other))
-        return np.where((new < old)[:, None], other, guess)
-
-    def _accelerated(
-        self, u: ComplexArray, origin: Point, offsets: FloatArray, x: FloatArray
-    ) -> tuple[ComplexArray, FloatArray, BoolArray]:
-        """Solve with few Jacobians; return the unknowns, the density, and where it is in doubt."""
-        order, values = np.argsort(x), np.empty(len(x), complex)
-        settled, known = np.empty(len(x), bool), self._known(origin, offsets)
-        for rows in (order[::2], order[1::2]) if self.system.unknowns > 100 else (order,):
-            guess = self._better(u[rows], known, offsets[rows], x[rows])
-            u[rows], values[rows], good = accelerate(self.system, guess, x[rows] + 0j, 1e-14)
-            good &= self.system.is_positive(u[rows].imag, 1e-12 * np.abs(u[rows]))
-            settled[rows] = good = good & (values[rows].imag > 0)
-            known.add(offsets[rows[good]], u[rows[good]])
-
-        def is_sharp(place: int) -> bool:
-            at = order[place]
-            value = self._sharpened(origin, offsets[at], u[at]) if settled[at] else math.nan
-            return _agree(value, values[at])
-
-        settled[order[doubtful_points(len(x), is_sharp)]] = False
-        return u, values.imag / math.pi, ~settled
-
-    def _sharpened(self, origin: Point, offset: float, u: ComplexArray) -> complex:
-        """Return S after one step with F in balls, which shows the true error of floats."""
-        with working_bits(128):
-            point = sum(map(acb, origin.floats), acb(offset)).mid()
-        return complex(sharpen(self.system, u, point)[2])
-
-    def _density(
-        self, origin: Point, offsets: FloatArray, x: FloatArray, guess: ComplexArray
-    ) -> tuple[FloatArray, ComplexArray]:
-        step, found = solve(self.system, x + 0j, guess)
-        density = step.value.imag / math.pi
-        good = found & self._is_sharp(step)
-        if (real := good & (density == 0)).any():  # right only below the range of floats
-            with np.errstate(all="ignore"):
-                good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
-        if self.system.unknowns > 3:
-            # With many unknowns the bound is far too wide, so the error is measured. Where floats
-            # do lack a few digits, the measurement restores them.
-            close = found & ~good & (step.error.imag < 1e-8 * step.value.imag)
-            rows = np.flatnonzero(close & (np.abs(offsets) > 1e-4 * np.abs(x)))
-            rows = rows[np.argsort(x[rows])]
-            better = cache(lambda at: self._sharpened(origin, float(offsets[at]), step.u[at]))
-            doubtful = doubtful_points(
-                len(rows), lambda place: _agree(better(rows[place]), step.value[rows[place]])
-            )
-            good[rows[~doubtful]] = True
-            for at in rows[doubtful]:
-                if _agree(better(at), step.value[at], 1e-8):
-                    density[at], good[at] = better(at).imag / math.pi, True
-        near = [_row(step, found, index) for index in np.flatnonzero(~good)]
-        density[~good] = self._precise_density(origin, offsets[~good], near)
-        return density, step.u
 
     @staticmethod
     def _is_sharp(step: Step) -> np.ndarray:
@@ -180,8 +169,13 @@ class NewtonSpectrum(Spectrum):
         return heights / math.pi
 
 
-def _agree(value: complex, other: complex, share: float = ACCURACY / 20) -> bool:
-    return bool(abs(value.imag - other.imag) < share * value.imag)
+def _position(origin: Point, offsets: FloatArray) -> FloatArray:
+    nearest, remainder = origin.floats
+    return nearest + (remainder + offsets)
+
+
+def _doubt(u: ComplexArray) -> FloatArray:
+    return np.abs(u[0] - u[1]).max(axis=1) / np.abs(u[0]).max(axis=1)
 
 
 def _row(step: Step, found: np.ndarray, index: int | np.integer) -> Step | None:

@@ -1,7 +1,7 @@
 """Square-root points, where x as a function of S along the solutions turns back.
 
 Most are edges. One may also lie inside a bulk, where two spectra overlap, or be softened by the
-far tail of an ingredient.
+far tail of an ingredient. Where a system has a gauge, that takes the place of S here.
 """
 
 import math
@@ -16,7 +16,7 @@ from flint import acb, arb
 from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.numerical.anderson import MANY_UNKNOWNS
+from symrm.laws.numerical.linear import Operator
 from symrm.laws.numerical.newton import correct, float_step
 from symrm.laws.numerical.precise import polish, sharpen
 from symrm.laws.numerical.samples import Sample
@@ -32,28 +32,54 @@ class _Inverted(Equations):
 
     def __init__(self, system: System, *, real: bool) -> None:
         self.system, self.unknowns, self.real = system, system.unknowns + 1, real
+        self.is_large = system.is_large
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
         local = self.system.linearize(u[:, :-1], u[:, -1])
-        jacobian = np.empty((len(z), self.unknowns, self.unknowns), complex)
-        jacobian[:, :-1, :-1], jacobian[:, :-1, -1] = local.jacobian, local.drift
-        jacobian[:, -1, :-1], jacobian[:, -1, -1] = local.gradient, local.value_drift
+        if (gauge := self.system.gauge) is not None:
+            local = local._replace(
+                value=u[:, :-1] @ gauge,
+                gradient=np.broadcast_to(gauge, local.gradient.shape),
+                value_drift=np.zeros_like(z),
+                value_noise=local.noise @ gauge,
+            )
         last = np.zeros_like(u)
         last[:, -1] = 1
-        inverted = Linearization(
-            residual=np.column_stack([local.residual, local.value - z]),
-            jacobian=jacobian,
+        return Linearization(
+            residual=self._kept(np.column_stack([local.residual, local.value - z])),
+            jacobian=self._bordered(local),
             drift=-last,
-            noise=np.column_stack([local.noise, local.value_noise]),
-            value=u[:, -1],
+            noise=self._kept(np.column_stack([local.noise, local.value_noise])),
+            value=self._kept(u[:, -1]),
             gradient=last,
             value_drift=np.zeros_like(z),
             value_noise=ROUNDING * np.abs(u[:, -1]) + 0j,
         )
-        return Linearization(*(field.real + 0j for field in inverted)) if self.real else inverted
+
+    def _kept(self, numbers: ComplexArray) -> ComplexArray:
+        return numbers.real + 0j if self.real else numbers
+
+    def _bordered(self, local: Linearization) -> ComplexArray | Operator:
+        inner, row = local.jacobian, np.column_stack([local.gradient, local.value_drift])
+
+        def dense(rows: slice) -> ComplexArray:
+            block = inner.dense(rows) if isinstance(inner, Operator) else inner
+            upper = np.concatenate([block, local.drift[rows, :, None]], axis=2)
+            return self._kept(np.concatenate([upper, row[rows, None]], axis=1))
+
+        if not isinstance(inner, Operator):
+            return dense(slice(None))
+
+        def apply(vectors: ComplexArray) -> ComplexArray:
+            upper = inner.apply(vectors[..., :-1]) + vectors[..., -1:] * local.drift[:, None]
+            return self._kept(np.concatenate([upper, vectors @ row[..., None]], axis=2))
+
+        return Operator(apply, dense)
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         residual, value = self.system.precise(u[:-1], u[-1])
+        if (gauge := self.system.gauge) is not None:
+            value = sum(u[i] * float(gauge[i]) for i in np.flatnonzero(gauge))
         residual = [*residual, value - z]
         return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
 
@@ -62,6 +88,13 @@ class Fold(NamedTuple):
     sample: Sample
     point: Point
     blur: float  # how far a tail moves it off the axis
+
+
+def _gauged(system: System, sample: Sample) -> Sample:
+    if system.gauge is None:
+        return sample
+    value, derivative = (complex(each @ system.gauge) for each in (sample.u, sample.slope))
+    return sample._replace(value=value, derivative=derivative)
 
 
 def _share(outer: Sample, inner: Sample) -> complex:
@@ -97,6 +130,8 @@ def find_folds(
     With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
     """
     found: list[Fold | None] = [None] * len(pairs)
+    inners = [inner for _, inner in pairs]
+    pairs = [(_gauged(system, outer), _gauged(system, inner)) for outer, inner in pairs]
     tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair, real=real)]
     if not tried:
         return found
@@ -111,11 +146,15 @@ def find_folds(
             _fits(sample, *pairs[index]) and abs(state[-1].imag) <= 1e-13 * (abs(x) + system.scale)
         ):
             continue
-        blur, outer = 0.0, pairs[index][0]
+        local = system.linearize(u[None], np.array([x + 0j]))
+        blur, outer, inner = 0.0, pairs[index][0], inners[index]
+        # The unknowns may also turn back at a pole of S, which is a hard edge.
+        rise = abs(2 * (inner.x - x) * inner.derivative) + inner.value.imag
+        if system.gauge is not None and not abs(local.value[0] - inner.value) < 3 * rise:
+            continue
         if outer.in_gap:
             sample = sample._replace(level=system.level(u.real[None], np.array([x]))[0])
         elif real:
-            local = system.linearize(u[None], np.array([x + 0j]))
             blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
         arguments = equations, tuple(state.tolist()), value, reach
         point = _point(arguments, depth=abs(x - outer.x))
@@ -142,10 +181,10 @@ def _converge(
     for _ in range(16):
         s[active] += move
         guess = state[active] + tangent[active] * move[:, None]
-        slack = 1e-3 * np.abs(move) ** 2 / reach[active]
-        step, good = correct(
-            partial(float_step, equations), guess, s[active], slack, valleys=False, brisk=True
-        )
+        share = np.abs(move) / reach[active]
+        slack = np.abs(move) * (1e-3 * share if equations.unknowns < 5 else 0.003)
+        stepper = partial(float_step, equations, goal=np.clip(share.min() ** 2 / 100, 1e-11, 1e-3))
+        step, good = correct(stepper, guess, s[active], slack, valleys=False, brisk=True)
         state[active], tangent[active] = step.u, step.slope
         move *= step.derivative / (rate[active] - step.derivative)
         rate[active] = step.derivative
@@ -186,7 +225,7 @@ def _quick_floats(
     x, rest = state[-1].real, -float(move[-1].real)
     # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
     doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-10 * abs(rest)
-    share = 1e-20 if equations.unknowns < MANY_UNKNOWNS else 3e-17  # there, more takes seconds
+    share = 1e-20 if equations.unknowns < 90 else 3e-17  # there, more takes seconds
     if not (doubt < share * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
         return None
     return x + rest, math.fsum([x, rest, -(x + rest)])

@@ -3,7 +3,7 @@
 The same code runs on floats and, through `precise.py`, on arrays of balls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from flint import acb
 from numpy.typing import NDArray
 
-from symrm.laws.numerical.anderson import MANY_UNKNOWNS, accelerate, glide
+from symrm.laws.numerical.linear import solve_linear
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Equations, System, parts
 from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.progress import progress
@@ -65,20 +65,12 @@ def _real_part(numbers: Numbers) -> Numbers:
     return numbers.real.astype(complex)
 
 
-def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
-    """Solve a stack of linear systems, with NaN for the singular ones."""
-    if matrices.shape[-1] == 1:
-        return sides / matrices
-    if matrices.shape[-1] > 40 and matrices.dtype == complex and not matrices.imag.any():
-        halves = np.ascontiguousarray(sides, complex).view(float)
-        return solve_each(matrices.real, halves).view(complex)
-    try:
-        return np.linalg.solve(matrices, sides)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return np.full(sides.shape, np.nan, np.result_type(matrices, sides))
-        pairs = zip(matrices[:, None], sides[:, None], strict=True)
-        return np.concatenate([solve_each(*pair) for pair in pairs])
+def batches(equations: Equations, count: int, entries: int | None = None) -> Iterable[slice]:
+    """Cut the points into runs whose work arrays, of so many entries each, stay in the cache."""
+    entries = entries or equations.unknowns * (40 if equations.is_large else equations.unknowns)
+    size = max(1, _WORK_BYTES // (16 * entries))
+    runs = [slice(start, start + size) for start in range(0, count, size)]
+    return progress(runs, "Newton steps") if len(runs) > 1 else runs
 
 
 @cache
@@ -89,37 +81,40 @@ def _probes(unknowns: int) -> FloatArray:
     return np.random.default_rng(0).choice([-0.4, 0.4], size=(unknowns, 3))
 
 
-def float_step(equations: Equations, u: ComplexArray, z: ComplexArray) -> Step:
-    """Take one Newton step in floats, and carry the rounding errors of F over to u and S."""
-    batch = max(1, _WORK_BYTES // (16 * equations.unknowns**2))
-    if len(z) > batch:
-        starts = progress(range(0, len(z), batch), "Newton steps")
-        return Step.join(
-            [float_step(equations, u[at : at + batch], z[at : at + batch]) for at in starts]
-        )
+def float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: float = 1e-12) -> Step:
+    """Take one Newton step in floats, and carry the rounding errors of F over to u and S.
+
+    For large equations, `goal` is the relative accuracy of the step and of the slopes.
+    """
+    runs = batches(equations, len(z))
+    return Step.join([_float_step(equations, u[rows], z[rows], goal) for rows in runs])
+
+
+def _float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: float) -> Step:
     local = equations.linearize(u, z)
-    probes = _probes(equations.unknowns)
-    count = probes.shape[1]
     weights = np.abs(local.noise) + ROUNDING * np.abs(u) + 1e-300
-    sides = np.concatenate(
-        [
-            local.residual[..., None],
-            local.drift[..., None],
-            local.noise.real[..., None] * probes,
-            local.noise.imag[..., None] * (1j * probes),
-        ],
-        axis=2,
-    )
-    rows = weights.max(axis=1)[:, None, None] / weights[..., None]  # guides the pivoting
-    moves = solve_each(local.jacobian * rows, sides * rows)
+    probes, goals = _probes(equations.unknowns), np.full((len(z), 3), goal)
+    if equations.is_large:  # one rough probe serves for both parts
+        noises = local.noise.real[..., None] * (3 * probes[:, :1])
+        if isinstance(equations, System):  # in a gap the slope tells the branch
+            goals[~u.imag.any(axis=1), 0] = min(goal, 1e-9)
+        goals[:, 1] = np.maximum(goal, 0.01 / np.abs(local.residual / weights).max(axis=1))
+        goals[:, 2] = 0.1
+    else:
+        halves = local.noise.real[..., None] * probes, local.noise.imag[..., None] * (1j * probes)
+        noises = np.concatenate(halves, axis=2)
+    sides = np.concatenate([local.drift[..., None], local.residual[..., None], noises], axis=2)
+    moves = solve_linear(local.jacobian, sides, weights, goals)
+    if equations.is_large:
+        moves = np.concatenate([moves, 1j * moves[..., 2:]], axis=2)
     changes = (local.gradient[..., None] * moves).sum(axis=1)
-    u_error = np.abs(moves[..., 2 : 2 + 2 * count]).sum(axis=2) + 2 * ROUNDING * np.abs(u)
+    u_error = np.abs(moves[..., 2:]).sum(axis=2) + 2 * ROUNDING * np.abs(u)
     return Step(
-        u=u - moves[..., 0],
-        value=local.value - changes[:, 0],
-        correction=moves[..., 0],
-        slope=-moves[..., 1],
-        derivative=local.value_drift - changes[:, 1],
+        u=u - moves[..., 1],
+        value=local.value - changes[:, 1],
+        correction=moves[..., 1],
+        slope=-moves[..., 0],
+        derivative=local.value_drift - changes[:, 0],
         u_error=np.maximum(u_error, weights / 4) if equations.unknowns > 3 else u_error,
         error=local.value_noise + parts(changes[:, 2:]).sum(axis=1),
         weights=weights,
@@ -303,19 +298,14 @@ def solve(
     system: System, z: ComplexArray, guess: ComplexArray | None = None
 ) -> tuple[Step, BoolArray]:
     """Solve in floats, from the guess where that works, and tell where a solution was found."""
-    stepper, brisk = partial(float_step, system), guess is not None
+    brisk = guess is not None
     with np.errstate(all="ignore"):
-        if system.unknowns >= MANY_UNKNOWNS:
-            guess = glide(system, *system.start(z), z) if guess is None else guess
-            guess = accelerate(system, guess, z, 1e-12 if brisk else 5e-15)[0]
-            flat = (z.imag == 0) & (np.abs(guess.imag).max(1) < 1e-8 * np.abs(guess).max(1))
-            guess.imag[flat] = 0
-        if guess is None:
+        if (guess := system.approach(guess, z)) is None:
             return _solve_by_descent(system, z)
+        stepper = partial(float_step, system, goal=1e-4 if brisk else 1e-12)
         step, found = land(system, stepper, guess, z, brisk=brisk)
-    if not found.all():
-        missing = ~found
-        step[missing], found[missing] = _solve_by_descent(system, z[missing])
+    if (missing := ~found).any():
+        step[missing], found[missing] = (solve if brisk else _solve_by_descent)(system, z[missing])
     return step, found
 
 

@@ -10,6 +10,7 @@ from flint import acb, acb_mat, arb
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
+from symrm.laws.numerical.linear import solve_linear
 from symrm.laws.numerical.newton import (
     Numbers,
     Step,
@@ -18,9 +19,8 @@ from symrm.laws.numerical.newton import (
     land,
     rough,
     solve,
-    solve_each,
 )
-from symrm.laws.numerical.system import Equations, System
+from symrm.laws.numerical.system import Equations, Linearization, System
 from symrm.laws.spectrum import ComplexArray
 
 Solver = Callable[[list[acb]], list[acb]]
@@ -71,8 +71,9 @@ def _ball_solver(jacobian: acb_mat) -> Solver:
     return apply
 
 
-def _float_solver(jacobian: ComplexArray) -> Solver:
-    rows = np.abs(jacobian).max(axis=2, keepdims=True)
+def _float_solver(local: Linearization) -> Solver:
+    jacobian = local.jacobian
+    units = np.abs(jacobian).max(axis=2) if isinstance(jacobian, np.ndarray) else local.noise.real
 
     def apply(side: list[acb]) -> list[acb]:
         # Each part is scaled into the range of floats on its own: one may be far the smaller.
@@ -81,7 +82,7 @@ def _float_solver(jacobian: ComplexArray) -> Solver:
         columns = [
             [float(x / size) for x in half] for half, size in zip(halves, sizes, strict=True)
         ]
-        solved = solve_each(jacobian / rows, np.transpose(columns) / rows)[0].tolist()
+        solved = solve_linear(jacobian, np.transpose(columns)[None] + 0j, units)[0].tolist()
         return [acb(re) * sizes[0] + acb(im) * acb(0, sizes[1]) for re, im in solved]
 
     return apply
@@ -105,7 +106,7 @@ def polish(
     is_sharp = partial(_is_sharp, bits=bits, imaginary=imaginary)
     with np.errstate(all="ignore"):
         local = equations.linearize(np.array([u], complex), np.array([z], complex))
-        solver = _float_solver(local.jacobian)
+        solver = _float_solver(local)
         for guard in 64, 256, 1200:
             with working_bits(bits + guard):
                 u, value, error, solver = _iterate(equations, u, z, bits, solver, is_sharp)
@@ -128,7 +129,7 @@ def sharpen(
         local = equations.linearize(u[None], np.array([complex(z)]))
         residual, value = equations.precise(list(_balls(u)), z)
         sides = np.stack([np.array([residual], complex), local.drift], axis=2)
-        move, slope = solve_each(local.jacobian, sides)[0].T
+        move, slope = solve_linear(local.jacobian, sides, np.abs(local.noise) + 1e-300)[0].T
         return move, slope, value - complex(local.gradient[0] @ move)
 
 

@@ -62,6 +62,16 @@ class Scan:
         nearest = origins[np.abs(x[:, None] - origins).argmin(axis=1)]
         return interpolate(lefts, rights, x, nearest)
 
+    def solutions(self, origin: float, side: float) -> tuple[FloatArray, ComplexArray]:
+        """Return the offsets and unknowns of the samples from a point on, within its stretch."""
+        near = 1e-10 * abs(origin)  # a fold's own sample is not quite at its refined position
+        marks = ((mark.x - origin) * side for mark in self._marks)
+        far = min((distance for distance in marks if distance > near), default=math.inf)
+        offsets = (self._positions - origin) * side
+        rows = np.flatnonzero((-near <= offsets) & (offsets < far))
+        u = np.reshape([self._samples[at].u for at in rows], (-1, self._system.unknowns))
+        return offsets[rows] * (offsets[rows] > near), u
+
     def _refine(self, pairs: list[Pair]) -> list[Pair]:
         """Explain each pair that is not settled by a singular point, or split it."""
         unsettled = [pair for pair in pairs if not self._sampler.is_settled(pair)]

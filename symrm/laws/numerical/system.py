@@ -8,6 +8,7 @@ import numpy as np
 from flint import acb
 from numpy.typing import NDArray
 
+from symrm.laws.numerical.linear import Operator
 from symrm.laws.spectrum import ComplexArray, End, FloatArray
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Linearization(NamedTuple):
     """
 
     residual: ComplexArray  # F, (n, d)
-    jacobian: ComplexArray  # ∂F/∂u, (n, d, d)
+    jacobian: ComplexArray | Operator  # ∂F/∂u, (n, d, d)
     drift: ComplexArray  # ∂F/∂z, (n, d)
     noise: ComplexArray  # of F, (n, d)
     value: ComplexArray  # S, (n,)
@@ -40,6 +41,8 @@ class Equations(ABC):
     """F and S, in floats and in balls. F has the units of u, and is real where all else is."""
 
     unknowns: int
+    #: Whether the Jacobian is an `Operator`.
+    is_large = False
 
     @abstractmethod
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
@@ -58,6 +61,8 @@ class System(Equations):
     scale: float
     #: The laws that it is built from.
     parts: Sequence["Part"] = ()
+    #: Weights of a sum of unknowns that shows each edge more plainly than S does, if there are any.
+    gauge: FloatArray | None = None
     #: Whether singular points are examined in balls, for detail that is too fine for floats.
     examine_closely = True
 
@@ -65,10 +70,15 @@ class System(Equations):
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         """Return points high above z, and solutions there good enough for Newton's method."""
 
-    def residual(self, u: ComplexArray, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        """Return F and S alone."""
-        local = self.linearize(u, z)
-        return local.residual, local.value
+    def approach(self, u: ComplexArray | None, z: ComplexArray) -> ComplexArray | None:
+        """Improve a guess, or make one, if there is a way that is cheaper than full steps."""
+        return u
+
+    def corrected_value(
+        self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
+    ) -> ComplexArray:
+        """Return S to second order in the errors of u and du/dz, or NaN if that takes a solve."""
+        return np.full_like(z, np.nan)
 
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
         """Tell which rows could be the imaginary part of a solution."""
