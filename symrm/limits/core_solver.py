@@ -7,6 +7,7 @@ only one of those. So L has a bounded inverse and σ belongs to it, however σ w
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
@@ -135,22 +136,22 @@ class CoreEquation:
 
 
 def stable_solution(
-    equation: CoreEquation, near: Energies | None, bits: int, patience: int
+    equation: CoreEquation, starts: Iterable[Energies], bits: int, length: int
 ) -> Energies | None:
-    """Return the stable σ, if Newton's method finds it from `near` or after plain iteration."""
-    for guess in _guesses(equation, near):
-        try:
-            sigma = _refined(equation, guess, bits, patience)
+    """Return the stable σ, if Newton's method finds it; `length` is that of the data, in bits."""
+    for start in starts:
+        with suppress(ZeroDivisionError):
+            sigma = _refined(equation, start, bits + length, 5 + length // 8)
             if sigma is not None and equation.is_stable(sigma):
                 return sigma
-        except ZeroDivisionError:
-            continue
     return None
 
 
-def _guesses(equation: CoreEquation, near: Energies | None) -> Iterator[Energies]:
+def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Iterator[Energies]:
+    """Yield a solution close by, and then what plain iteration gives, ever longer."""
     if near is not None:
         yield near
+        yield _rescaled(equation, near, length)
     means: Energies = {}
     generic: Energies = {}
     for port in equation.ports:
@@ -170,9 +171,42 @@ def _guesses(equation: CoreEquation, near: Energies | None) -> Iterator[Energies
                     sigma = kept | equation.image(sigma, [port])
                 if sweep in (3, 16, 64):
                     yield sigma
+                if sweep == 16:
+                    yield _rescaled(equation, sigma, length)
             return
         except ZeroDivisionError:
             continue
+
+
+def _rescaled(equation: CoreEquation, sigma: Energies, length: int) -> Energies:
+    """Apply Newton's method to the logarithms: beside a tiny ridge, σ goes like powers of it."""
+    reach, last = arb(1), Energies()
+    with suppress(ZeroDivisionError):
+        for _ in range(10 + 2 * length):
+            image = equation.image(sigma)
+            places = [p for p, x in image.items() if p in sigma and (x / sigma[p]).real > 0]
+            if not places:
+                break
+            slopes = _slopes(equation, sigma, image, places).tolist()
+            rows = zip(places, slopes, strict=True)
+            scaled = [
+                [x * sigma[q] / image[p] for q, x in zip(places, row, strict=True)]
+                for p, row in rows
+            ]
+            errors = acb_mat([[(image[p] / sigma[p]).log()] for p in places])
+            steps = _solved(identity(len(places)) - acb_mat(scaled), errors).entries()
+            size = max(abs(x).mid() for x in steps)
+            # Steps grow while they agree, and shrink when one undoes the last.
+            change = dict(zip(places, steps, strict=True))
+            turns = (
+                sum((x * last.get(p, 0).conjugate() for p, x in change.items()), acb(0)).real < 0
+            )
+            reach, last = reach / 3 if turns else reach * 2, change
+            if not size > 1e-3 or reach < 1e-2:
+                break
+            share, reach = (reach / size).min(arb(1)), reach.min(size).mid()
+            sigma = image | {p: (sigma[p] * (x * share).exp()).mid() for p, x in change.items()}
+    return sigma
 
 
 def _refined(equation: CoreEquation, sigma: Energies, bits: int, patience: int) -> Energies | None:
@@ -185,7 +219,8 @@ def _refined(equation: CoreEquation, sigma: Energies, bits: int, patience: int) 
             return sigma
         if inverse is None or not image.keys() <= set(places):
             places = list(sigma | image)
-            inverse = _inverse_jacobian(equation, sigma, image, places)
+            one = identity(len(places))
+            inverse = _solved(one - _slopes(equation, sigma, image, places), one)
         errors = acb_mat([[image.get(place, 0) - sigma.get(place, 0)] for place in places])
         steps = dict(zip(places, (inverse * errors).entries(), strict=True))
         sigma = {place: (sigma.get(place, 0) + step).mid() for place, step in steps.items()}
@@ -209,18 +244,17 @@ def error_bound(values: Mapping[Any, acb], bits: int) -> arb:
     return max([arb(1), *(abs(x).mid() for x in values.values())]) * arb(2) ** -bits
 
 
-def _inverse_jacobian(
+def _slopes(
     equation: CoreEquation, sigma: Energies, image: Energies, places: list[tuple[int, int]]
 ) -> acb_mat:
-    """Return the inverse of 1 - Φ', from differences."""
+    """Return Φ', from differences."""
     share, columns = arb(2) ** -(current_bits() // 3), []
     for place in places:
         value = sigma.get(place, acb(0))
         shift = ((abs(value) + share) * share).mid()
         moved = equation.image(sigma | {place: value + shift})
         columns.append([(moved.get(at, 0) - image.get(at, 0)) / shift for at in places])
-    one = identity(len(places))
-    return _solved(one - acb_mat(columns).transpose(), one)
+    return acb_mat(columns).transpose()
 
 
 def _solved(matrix: acb_mat, sides: acb_mat) -> acb_mat:

@@ -19,6 +19,7 @@ from symrm.limits.core_solver import (
     CoreEquation,
     Energies,
     Port,
+    guesses,
     law_response,
     stable_solution,
 )
@@ -71,21 +72,33 @@ class Core:
         scales = (law_response(law).part.scale or 1.0 for law in laws)
         length = max(self._length, longest_number(sample.values()))
         length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
-        with working_bits(64 + 2 * length):
-            variances = map(balls_at(sample), (group.variance for group in self.groups))
+        is_small = sum(len(own) ** 2 for own in self._channels.values()) <= _MOST_ENTRIES
+        with working_bits(bits + 2 * length + 48):
+            equation = self._equation(sample)
+            variances = (x.response for x in equation.ports if isinstance(x.response, acb))
             if not all(x.imag == 0 and x.real > 0 for x in variances):
                 raise AccuracyError("A variance is not positive for these values.")
-        if sum(len(own) ** 2 for own in self._channels.values()) <= _MOST_ENTRIES:
-            with working_bits(bits + 2 * length + 48):
-                equation = self._equation(sample)
-                sigma = stable_solution(equation, self._near, bits + length, 6 + length // 2)
-                if sigma is not None:
-                    self._near, (dense, w) = sigma, equation.seen(sigma)
-                    return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
-        if not thorough:
-            raise AccuracyError("The Dyson equation has no stable solution close at hand.")
-        with working_bits(bits + length):
-            return self._by_continuation(sample)
+            sigma = None
+            if is_small:
+                sigma = stable_solution(
+                    equation, guesses(equation, self._near, length), bits, length
+                )
+            if sigma is None and thorough:
+                with working_bits(53 if is_small else bits + length):
+                    values = self._by_continuation(sample)
+                if not is_small:
+                    return values
+                sigma = stable_solution(equation, [self._energies(values, sample)], bits, length)
+            if sigma is None:
+                raise AccuracyError("The Dyson equation has no stable solution.")
+            self._near, (dense, w) = sigma, equation.seen(sigma)
+            return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
+
+    def _energies(self, values: Mapping[Place, acb], sample: Sample) -> Energies:
+        lift = balls_at(sample)
+        variances = {k: lift(group.variance) for group in self.groups for k in group.channels}
+        # The σ of a letter with a law comes after its w, and so takes its place.
+        return {(i, j): x * variances[i] for (_, i, j), x in values.items()}
 
     def _places(self) -> Iterator[Place]:
         for letter, own in self._channels.items():

@@ -9,16 +9,19 @@ from itertools import accumulate
 from operator import mul
 from typing import Any
 
+import numpy as np
 import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import InputError, NoEquationError, SizeLimitError
+from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Lift, Quotient, spend
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
+from symrm.laws.numerical.newton import solve
 from symrm.limits.dyson import solve_dyson
+from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
 from symrm.matrices.scalars import conjugate
@@ -127,6 +130,9 @@ def _solve_inverse(
         for x in (letter, letter.adjoint)
     }
     hermitised = Pencil(sizes * 2, 2 * size, doubled(own, own), letters)
+    step, found = solve(DysonSystem(hermitised), np.zeros(1, complex))
+    if not found[0] or step.value[0].imag != 0:
+        raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it to tell.")
     g, energies = solve_dyson(hermitised, acb(0))
     inverse = acb_mat([row[:size] for row in g.tolist()[size:]])
     return inverse, {x: acb_mat([r[size:] for r in e.tolist()[:size]]) for x, e in energies.items()}
