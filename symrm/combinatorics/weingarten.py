@@ -80,7 +80,7 @@ def weingarten(cycle_type: Iterable[int], d: ExactLike, group: str = "unitary") 
 
 def _in_every_dimension(formula: Expr, lengths: Shape, dimension: Expr, alpha: int) -> Expr:
     """Return the rational function at a dimension, mended at the integers below the degree."""
-    if dimension.is_Number and 0 < dimension < sum(lengths) and (dimension % 1).is_zero:
+    if dimension.is_Number and any((dimension - d).is_zero for d in range(1, sum(lengths))):
         return from_fmpq(weingarten_value(lengths, int(dimension), alpha))
     if dimension.is_number or not formula.is_Mul:
         return formula
