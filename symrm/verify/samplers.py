@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from symrm.errors import InputError
 from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import MEMORY
-from symrm.matrices.sampling.dense import without_noise
+from symrm.matrices.sampling.dense import dense_eigenvalues, without_noise
 from symrm.matrices.sampling.trials import Batch, batches, run
 from symrm.verify.expressions import trace_rows
 from symrm.verify.windows import atoms_of, on_atoms
@@ -107,7 +107,7 @@ def _rows(function: Function, n: int, shape: tuple[int, ...], traces: bool, batc
             )
     stack = np.array(results)
     if len(shape) == 2:
-        return trace_rows([stack]) if traces else without_noise(np.linalg.eigvalsh(stack))
+        return trace_rows([stack]) if traces else dense_eigenvalues(stack)
     if not traces:
         return without_noise(np.sort(stack.real, axis=1))
     values = stack.reshape(batch.count, -1)

@@ -1,3 +1,5 @@
+import _thread
+import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -8,9 +10,10 @@ from scipy.linalg import eigvalsh_tridiagonal
 from scipy.stats import ks_2samp
 
 import symrm as rm
+from symrm.matrices.sampling.characteristic import characteristic_roots
 from symrm.matrices.sampling.dense import Program
-from symrm.matrices.sampling.hermite_roots import characteristic_roots
 from symrm.matrices.sampling.sizes import Sizes
+from symrm.matrices.sampling.waiting import interruptible
 
 n = rm.n
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
@@ -49,7 +52,7 @@ def test_expressions_are_evaluated_as_written():
 def test_common_parts_are_multiplied_once():
     def products(matrix):
         steps = Program([matrix], Sizes(5, matrix), "gaussian")._steps
-        return sum(operation is np.matmul for operation, _ in steps)
+        return sum(np.matmul in getattr(operation, "args", ()) for operation, _ in steps)
 
     assert products(X * Y + Y * X) == 1
     assert products(X * Y * X * Y + X * Y) == 2
@@ -159,6 +162,30 @@ def test_characteristic_roots_agree_with_lapack(size, beta):
     np.testing.assert_allclose(found, expected, rtol=0, atol=5e-13)
     diagonal[0] = 5  # an outlier, which the panels do not reach
     assert characteristic_roots(diagonal, off_diagonal) is None
+
+
+@pytest.mark.parametrize("ratio", [0.01, 0.8])
+def test_wishart_roots_agree_with_lapack(ratio, monkeypatch):
+    matrix, module = rm.Wishart("W", ratio, field="complex"), "symrm.matrices.sampling.tridiagonal"
+    with monkeypatch.context() as patch:
+        patch.setattr(f"{module}._all", None)
+        found = rm.eigenvalues(matrix, 2000, rng=0)
+    monkeypatch.setattr(f"{module}.characteristic_roots", lambda *_: None)
+    np.testing.assert_allclose(found, rm.eigenvalues(matrix, 2000, rng=0), rtol=0, atol=5e-13)
+
+
+def test_ctrl_c_does_not_wait_for_a_long_call():
+    finished = threading.Event()
+
+    def long_call(stack):
+        _thread.interrupt_main()
+        finished.wait()
+
+    with pytest.raises(KeyboardInterrupt):
+        interruptible(long_call, np.empty((1, 2000, 2000)))
+    finished.set()
+    with pytest.raises(np.linalg.LinAlgError):
+        interruptible(np.linalg.inv, np.empty((1, 2000, 1999)))
 
 
 @pytest.mark.parametrize("gap", [0, 1e-10, 3e-5, 1e-4])

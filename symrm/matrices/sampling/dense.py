@@ -31,6 +31,7 @@ from symrm.matrices.sampling.draws import (
 )
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.trials import Batch
+from symrm.matrices.sampling.waiting import interruptible
 from symrm.matrices.symmetry import is_self_adjoint
 
 EPSILON = float(np.finfo(float).eps)
@@ -38,6 +39,7 @@ EPSILON = float(np.finfo(float).eps)
 SINGULAR = 0.01 / EPSILON
 _LONGEST_SHARED_RUN = 16
 _WORK_ARRAYS = 3  # what one operation holds beside its arguments
+_multiply = partial(interruptible, np.matmul)
 
 # An operation and the steps that give its arguments. Step 0 is the batch itself.
 Step = tuple[Callable[..., Stack], tuple[int, ...]]
@@ -127,7 +129,7 @@ class _Compiler:
                 return reduce(lambda a, b: emit(np.add, a, b), map(self.step, node.terms))
             case Power(base, exponent):
                 halves = base ** (exponent // 2), base ** (exponent - exponent // 2)
-                return emit(np.matmul, *map(self.step, halves))
+                return emit(_multiply, *map(self.step, halves))
         inputs = [self.step(child) for child in node.children]
         match node:
             case Scaled():
@@ -157,7 +159,7 @@ class _Compiler:
             done += length
             if result:
                 shape = self._sizes.shape(factors[0])[0], self._sizes.shape(factors[done - 1])[1]
-                step = self._emit(_area(shape), np.matmul, result, step)
+                step = self._emit(_area(shape), _multiply, result, step)
                 if done <= _LONGEST_SHARED_RUN:
                     self._known[factors[:done]] = step
             result = step
@@ -183,7 +185,7 @@ def _block(width: int, *entries: Stack) -> Stack:
 
 def _inverse(text: str, stack: Stack) -> Stack:
     try:
-        inverse = np.linalg.inv(finite(stack))
+        inverse = interruptible(np.linalg.inv, finite(stack))
     except np.linalg.LinAlgError:
         raise singular(text) from None
     norms = (np.linalg.norm(x, 1, axis=(1, 2)) for x in (stack, inverse))
@@ -193,15 +195,19 @@ def _inverse(text: str, stack: Stack) -> Stack:
 
 
 def _square_root(text: str, stack: Stack) -> Stack:
-    values, vectors = np.linalg.eigh(finite(stack))
+    values, vectors = interruptible(np.linalg.eigh, finite(stack))
     roots = np.sqrt(nonnegative(values, text))
-    return hermitian_part((vectors * roots[:, None, :]) @ adjoint(vectors))
+    return hermitian_part(_multiply(vectors * roots[:, None, :], adjoint(vectors)))
 
 
 def without_noise(values: Stack) -> Stack:
     """Return rows of eigenvalues with 0 for those that rounding cannot tell from it."""
     noise = 8 * np.sqrt(values.shape[1]) * EPSILON * np.abs(values).max(axis=1, keepdims=True)
     return np.where(np.abs(values) > noise, values, 0.0)
+
+
+def dense_eigenvalues(stack: Stack) -> Stack:
+    return without_noise(interruptible(np.linalg.eigvalsh, stack))
 
 
 def nonnegative(values: Stack, text: str) -> Stack:

@@ -13,6 +13,7 @@ from symrm.errors import InputError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.matrices.ensembles import Ensemble, Gaussian, Invariant, Wigner, Wishart
 from symrm.matrices.sampling.sizes import Sizes
+from symrm.matrices.sampling.waiting import interruptible
 
 Stack = NDArray[Any]
 #: Takes a shape and a generator, and gives independent real entries of mean 0 and variance 1.
@@ -129,7 +130,7 @@ def _bartlett(iid: EntryDraw, size: int, samples: int, count: int, rng: Generato
 
 
 def _gram(factor: Stack) -> Stack:
-    gram = factor @ adjoint(factor)
+    gram = interruptible(np.matmul, factor, adjoint(factor))
     return hermitian_part(gram) if np.iscomplexobj(gram) else gram
 
 
@@ -139,10 +140,10 @@ def hermitian_part(stack: Stack) -> Stack:
 
 def _haar(iid: EntryDraw, size: int, count: int, rng: Generator) -> Stack:
     # QR is unique, and Q uniform, only once the diagonal of R is made positive.
-    q, r = np.linalg.qr(iid((count, size, size), rng))
+    q, r = interruptible(np.linalg.qr, iid((count, size, size), rng))
     return np.asarray(q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None, :])
 
 
 def _rotated(iid: EntryDraw, spectrum: Floats, count: int, rng: Generator) -> Stack:
     basis = _haar(iid, len(spectrum), count, rng)
-    return hermitian_part((basis * spectrum) @ adjoint(basis))
+    return hermitian_part(interruptible(np.matmul, basis * spectrum, adjoint(basis)))

@@ -10,11 +10,12 @@ import numpy as np
 from symrm.exact.arrays import Floats
 from symrm.matrices.ensembles import Wigner
 from symrm.matrices.expression import Matrix, Product, fold, split_coefficient, walk
-from symrm.matrices.sampling.dense import Program, without_noise
+from symrm.matrices.sampling.dense import Program, dense_eigenvalues, without_noise
 from symrm.matrices.sampling.diagonal import DiagonalFunction, is_diagonal
 from symrm.matrices.sampling.draws import Entries, Stack, adjoint
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.trials import Batch
+from symrm.matrices.sampling.waiting import interruptible
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
 
 _PAIRS_TRIED = 6
@@ -36,8 +37,8 @@ class ProductSpectrum:
             for definite, other in (pair, pair[::-1]):
                 for sign in (1, -1):
                     if (root := _factor(sign * definite)) is not None:
-                        values = sign * np.linalg.eigvalsh(adjoint(root) @ other @ root)
-                        return self._function(without_noise(values))
+                        inner = interruptible(lambda a, b: adjoint(a) @ b @ a, root, other)
+                        return self._function(dense_eigenvalues(sign * inner))
         refuse_spectrum(self._matrix)
 
 
@@ -69,7 +70,7 @@ def _factor(stack: Stack) -> Stack | None:
     try:
         return np.linalg.cholesky(stack)
     except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(stack)
+        values, vectors = interruptible(np.linalg.eigh, stack)
     if (values := without_noise(values)).min() < 0:
         return None
     return np.asarray(vectors * np.sqrt(values)[:, None, :])

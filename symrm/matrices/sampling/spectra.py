@@ -13,7 +13,7 @@ from symrm.exact.size_limits import MEMORY
 from symrm.matrices.ensembles import Invariant
 from symrm.matrices.expression import Matrix, as_matrix, require_square
 from symrm.matrices.sampling import tridiagonal
-from symrm.matrices.sampling.dense import Program, without_noise
+from symrm.matrices.sampling.dense import Program, dense_eigenvalues
 from symrm.matrices.sampling.diagonal import is_diagonal
 from symrm.matrices.sampling.draws import Entries, Stack, as_entry_draws, gaussian, hermitian_part
 from symrm.matrices.sampling.products import ProductSpectrum
@@ -159,7 +159,7 @@ class _DenseSpectrum:
         self.entries = self._program.entries
 
     def __call__(self, batch: Batch) -> Floats:
-        return without_noise(np.linalg.eigvalsh(self._program(batch)[0]))
+        return dense_eigenvalues(self._program(batch)[0])
 
 
 def _last(task: Any, batch: Batch) -> Floats:

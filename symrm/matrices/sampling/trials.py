@@ -50,8 +50,7 @@ def run(
             f"but got {repr(executor)[:80]}."
         )
     results = map(task, work) if executor is None else _submitted(task, work, executor)
-    rows = (row for result in results for row in result)
-    return np.array(list(progress(rows, "Trials", sum(batch.count for batch in work))))
+    return np.concatenate(list(progress(results, "Batches of trials", len(work))))
 
 
 def _submitted(

@@ -5,6 +5,7 @@ one the singular values of a bidiagonal matrix (the models of Dumitriu and Edelm
 sense for every β > 0, and take memory of order n. The expression is then evaluated on those values.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,9 +17,9 @@ from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import Limit
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart
 from symrm.matrices.expression import Identity, Matrix, Product, Sum, split_coefficient
+from symrm.matrices.sampling.characteristic import characteristic_roots, kth_eigenvalue
 from symrm.matrices.sampling.diagonal import DiagonalFunction
 from symrm.matrices.sampling.draws import spectrum_of
-from symrm.matrices.sampling.hermite_roots import characteristic_roots, kth_eigenvalue
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.trials import Batch
 
@@ -74,12 +75,16 @@ def _all(diagonal: Floats, off_diagonal: Floats) -> Floats:
     return np.array([eigvalsh_tridiagonal(d, e, lapack_driver="sterf") for d, e in rows])
 
 
-def _all_in_semicircle(diagonal: Floats, off_diagonal: Floats) -> Floats:
+def _all_in_bulk(diagonal: Floats, off_diagonal: Floats, ratio: float = 0) -> Floats:
     rows = []
     for d, e in zip(diagonal, off_diagonal, strict=True):
-        roots = characteristic_roots(d, e)
+        roots = characteristic_roots(d, e, ratio)
         rows.append(_all(d[None], e[None])[0] if roots is None else roots)
     return np.array(rows)
+
+
+def _suits_roots(solve: Solver, beta: float, size: int) -> bool:
+    return solve is _all and size >= 1000 and beta >= 1  # below β = 1, close pairs are too common
 
 
 def _extremes(diagonal: Floats, off_diagonal: Floats) -> Floats:
@@ -97,8 +102,7 @@ def _chi_squared(beta: float, top: int, shape: tuple[int, int], rng: Generator) 
 def _hermite(solve: Solver, beta: float, size: int, count: int, rng: Generator) -> Floats:
     diagonal = rng.standard_normal((count, size)) * np.sqrt(2 / beta)
     off_diagonal = np.sqrt(_chi_squared(beta, size - 1, (count, size - 1), rng))
-    if solve is _all and size >= 1000 and beta >= 1:  # below β = 1, close pairs are too common
-        solve = _all_in_semicircle
+    solve = _all_in_bulk if _suits_roots(solve, beta, size) else solve
     return solve(diagonal / np.sqrt(size), off_diagonal / np.sqrt(size))
 
 
@@ -111,6 +115,10 @@ def _laguerre(
     below = _chi_squared(beta, small - 1, (count, small - 1), rng)
     off_diagonal = np.sqrt(diagonal[:, :-1] * below)
     diagonal[:, 1:] += below
+    if _suits_roots(solve, beta, small // 2) and small <= 0.9 * large:  # a hard edge needs LAPACK
+        centre, scale = float(small + large), math.sqrt(small * large)
+        standard = _all_in_bulk((diagonal - centre) / scale, off_diagonal / scale, small / large)
+        return centre + scale * standard
     return np.maximum(solve(diagonal, off_diagonal), 0)
 
 

@@ -1,7 +1,7 @@
-"""All eigenvalues of a large tridiagonal Wigner model, as roots of its characteristic polynomial.
+"""All eigenvalues of a large tridiagonal model, as roots of its characteristic polynomial.
 
 LAPACK's QR sweeps are serial, one division after another. The polynomial instead can be evaluated
-at many points at once, and between quantiles of the semicircle that hold a few roots it is
+at many points at once, and between quantiles of the limiting law that hold a few roots it is
 an exponential times a gentle wave, which a short Chebyshev series gives to full accuracy.
 """
 
@@ -15,15 +15,19 @@ from symrm.exact.arrays import Floats
 _ROOTS_PER_PANEL = 16
 _NODES = 56
 _STRIDE = 8  # steps of the recurrence taken as one polynomial; each costs about a bit
+_RUN = 16  # strides between two rescalings
 _POINTS_AT_ONCE = 4096
 _PANELS_AT_ONCE = 32
 
 
 @np.errstate(all="ignore")  # what goes wrong fails the tests at the end
-def characteristic_roots(diagonal: Floats, off_diagonal: Floats) -> Floats | None:
-    """Return the eigenvalues of a model that fills [-2, 2], or None if any is in doubt."""
+def characteristic_roots(diagonal: Floats, off_diagonal: Floats, ratio: float = 0) -> Floats | None:
+    """Return the eigenvalues of a model that fills [-2, 2], or None if any is in doubt.
+
+    They follow the Marchenko–Pastur law with this ratio, moved there: at 0, the semicircle.
+    """
     size = len(diagonal)
-    centres, radii = _panels(size)
+    centres, radii = _panels(size, ratio)
     nodes = chebyshev.chebpts1(_NODES)
     points = (centres + radii * nodes[:, None]).ravel()
     values, logs = _characteristic(diagonal, off_diagonal, points)
@@ -75,15 +79,17 @@ def kth_eigenvalue(diagonal: Floats, off_diagonal: Floats, k: int) -> float:
     return float(eigvalsh_tridiagonal(diagonal, off_diagonal, "i", (k, k))[0])
 
 
-def _panels(size: int) -> tuple[Floats, Floats]:
+def _panels(size: int, ratio: float) -> tuple[Floats, Floats]:
     """Return the centres and radii of intervals of equal mass, and some more beyond the edges."""
     angles = np.linspace(0, np.pi, 4 * size)
-    mass = (angles - np.sin(2 * angles) / 2) / np.pi
-    levels = np.linspace(0, 1, size // _ROOTS_PER_PANEL + 1)
+    root, middles = np.sqrt(ratio), (angles[1:] + angles[:-1]) / 2
+    mass = np.append(0, np.cumsum(np.sin(middles) ** 2 / (1 + ratio - 2 * root * np.cos(middles))))
+    levels = np.linspace(0, mass[-1], size // _ROOTS_PER_PANEL + 1)
     # The outermost interval is long for its mass, so it is cut further, on the edge's own scale.
     inner = -2 * np.cos(np.interp(levels[1:-1], mass, angles))
-    outer = 2 + size ** (-2 / 3) * np.array([-10, -5, -1, 3, 6])
-    borders = np.concatenate([-outer[::-1], inner, outer])
+    steps = size ** (-2 / 3) * np.array([-10, -5, -1, 3, 6])
+    lower, upper = (2 + (1 + side * root) ** (4 / 3) * steps for side in (-1, 1))
+    borders = np.concatenate([-lower[::-1], inner, upper])
     return (borders[1:] + borders[:-1]) / 2, np.diff(borders) / 2
 
 
@@ -91,20 +97,25 @@ def _characteristic(
     diagonal: Floats, off_diagonal: Floats, points: Floats
 ) -> tuple[Floats, Floats]:
     """Return v and s with det(x - T) = v·exp(s) at each point."""
-    transfers = _transfer_polynomials(diagonal, off_diagonal)
+    # Powers of x would cancel far from the diagonal entries, so each run has its own origin.
+    runs = (np.arange(len(diagonal)) + -len(diagonal) % _STRIDE) // (_STRIDE * _RUN)
+    origins = np.bincount(runs, diagonal) / np.bincount(runs)
+    transfers = _transfer_polynomials(diagonal - origins[runs], off_diagonal)
     values, exponents = np.empty_like(points), np.zeros(len(points), dtype=int)
     for start in range(0, len(points), _POINTS_AT_ONCE):
         part = slice(start, start + _POINTS_AT_ONCE)
-        powers = np.vander(points[part], _STRIDE + 1, increasing=True).T.copy()
+        powers = np.ones((_STRIDE + 1, len(points[part])))
         state = np.zeros((2, powers.shape[1]))
         state[0] = 1
-        for index, transfer in enumerate(transfers):
-            entries = (transfer @ powers).reshape(2, 2, -1)
-            entries *= state
-            state = entries[:, 0] + entries[:, 1]
-            if index % 16 == 0:
-                exponents[part] += (shift := np.frexp(np.abs(state).max(axis=0))[1])
-                state = np.ldexp(state, -shift)
+        for run, origin in enumerate(origins):
+            for k in range(_STRIDE):
+                powers[k + 1] = powers[k] * (points[part] - origin)
+            for transfer in transfers[run * _RUN : (run + 1) * _RUN]:
+                entries = (transfer @ powers).reshape(2, 2, -1)
+                entries *= state
+                state = entries[:, 0] + entries[:, 1]
+            exponents[part] += (shift := np.frexp(np.abs(state).max(axis=0))[1])
+            state = np.ldexp(state, -shift)
         values[part] = state[0]
     return values, (exponents - exponents[0]) * np.log(2)
 
