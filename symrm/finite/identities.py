@@ -3,13 +3,17 @@
 Each returns an equation. On explicit matrices, each side is worked out by its own formula.
 """
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy import BlockMatrix, Eq, ImmutableMatrix, Inverse, MatrixExpr
+from sympy.polys.matrices.exceptions import DMNonInvertibleMatrixError
 
 from symrm.errors import InputError
-from symrm.exact.numbers import as_count
+from symrm.exact.numbers import as_count, as_exact
+from symrm.exact.rings import factored
 from symrm.finite.notation import Scalar, equation, product, total
 
 
@@ -78,7 +82,7 @@ def schur_complement(M: Any, size: int = 1) -> Eq:
         A, B, C, D = M[:cut, :cut], M[:cut, cut:], M[cut:, :cut], M[cut:, cut:]
     complement = _tidy(total(A, product(-1, B, _inverse(D, "The lower block"), C)), A, B, C, D)
     corner = (0, A.shape[0], 1)
-    right = _inverse(complement, "M")
+    right = _tidy(_inverse(complement, "M"), complement)
     return equation(_tidy(sympy.MatrixSlice(Inverse(M), corner, corner), M), right)
 
 
@@ -98,20 +102,31 @@ def sylvester(A: Any, B: Any) -> Eq:
 
 
 def _determinant(matrix: Any) -> sympy.Expr:
-    return matrix.det() if isinstance(matrix, ImmutableMatrix) else sympy.Determinant(matrix)
+    if not isinstance(matrix, ImmutableMatrix):
+        return sympy.Determinant(matrix)
+    entries = matrix.to_DM()
+    return entries.domain.to_sympy(entries.charpoly()[-1]) * (-1) ** matrix.rows
 
 
 def _matrices(**arguments: Any) -> list[Any]:
-    for name, value in arguments.items():
-        if not isinstance(value, MatrixExpr | sympy.MatrixBase):
-            raise InputError(
-                f"{name} must be a sympy.Matrix or a SymPy matrix expression, such as a "
-                f"MatrixSymbol, but got the {type(value).__name__} {repr(value)[:80]}."
-            )
-    return [
-        ImmutableMatrix(value) if isinstance(value, sympy.MatrixBase) else value
-        for value in arguments.values()
-    ]
+    return [_as_matrix(value, name) for name, value in arguments.items()]
+
+
+def _as_matrix(value: Any, name: str) -> Any:
+    """Return a matrix expression as it is, and explicit entries exactly."""
+    if isinstance(value, np.ndarray) and value.ndim in (1, 2):
+        rows = value.reshape(len(value), -1)
+    elif isinstance(value, sympy.MatrixBase):
+        rows = value.tolist()
+    elif isinstance(value, MatrixExpr):
+        return value
+    else:
+        raise InputError(
+            f"{name} must be a sympy.Matrix, an array, or a SymPy matrix expression such as a "
+            f"MatrixSymbol, but got the {type(value).__name__} {repr(value)[:80]}."
+        )
+    exact = partial(as_exact, name=f"Each entry of {name}", real=False, allow_reserved=True)
+    return ImmutableMatrix([list(map(exact, row)) for row in rows])
 
 
 def _require_shapes(**arguments: tuple[Any, tuple[Any, Any]]) -> None:
@@ -124,14 +139,16 @@ def _tidy(value: Any, *sources: Any) -> Any:
     """Work a formula out if it was made from explicit matrices alone."""
     if not all(isinstance(source, ImmutableMatrix) for source in sources):
         return value
+    value = value.replace(Inverse, lambda inner, _: _inverse(_tidy(inner, *sources), "The sum"))
     value = value.doit()
-    return value.as_explicit().applyfunc(sympy.cancel) if value.is_Matrix else sympy.cancel(value)
+    return value.as_explicit().applyfunc(factored) if value.is_Matrix else factored(value)
 
 
 def _inverse(matrix: Any, name: str) -> Any:
     if not isinstance(matrix, ImmutableMatrix):
         return Inverse(matrix)
     try:
-        return matrix.inv()
-    except ValueError:
+        adjugate, determinant = matrix.to_DM(extension=True).inv_den(method="charpoly")
+    except DMNonInvertibleMatrixError:
         raise InputError(f"{name} must be invertible for this identity, but is not.") from None
+    return ImmutableMatrix(adjugate.to_Matrix() / adjugate.domain.to_sympy(determinant))

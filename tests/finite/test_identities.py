@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import sympy
 
@@ -40,3 +41,17 @@ def test_on_explicit_and_on_symbolic_matrices(identity, arguments, expected):
 def test_bad_input(call):
     with pytest.raises(rm.InputError):
         call()
+
+
+def test_floats_and_arrays_are_exact():
+    A = np.random.default_rng(0).random((3, 3))
+    for identity in (rm.sherman_morrison(A, A[0]), rm.schur_complement(sympy.Matrix(A), 2)):
+        assert identity.lhs == identity.rhs
+    assert np.allclose(np.array(identity.rhs, float), np.linalg.inv(A)[:2, :2])
+
+
+def test_general_entries():
+    A = sympy.Matrix(3, 3, sympy.symbols("a:9"))
+    for identity in (rm.sherman_morrison(A, sympy.ones(3, 1)), rm.schur_complement(A, 2)):
+        assert identity.lhs == identity.rhs
+    assert sympy.cancel(identity.rhs[0, 0] - A.minor(0, 0) / A.det()) == 0
