@@ -44,6 +44,11 @@ def as_scalar(matrix: MatrixExpr) -> Expr:
     return value
 
 
+def degree(polynomial: Expr, variable: Expr) -> int:
+    """Like ``sympy.degree``, which takes seconds to expand a large equation."""
+    return int(Ring([polynomial], variables=[variable]).fraction(polynomial)[0].degrees()[0])
+
+
 def solved(equation: Eq | Expr, unknown: Expr) -> Expr:
     """Solve an equation that is linear in the unknown once its fractions are cleared."""
     residual = equation.lhs - equation.rhs if isinstance(equation, Eq) else equation

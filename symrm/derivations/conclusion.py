@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Pow
 
+from symrm.derivations.algebra import degree
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.resolvents import System, listed
@@ -93,7 +94,7 @@ def solve(argument: Argument, polynomial: Step, limit: Law) -> None:
             sympy.Add(*terms) + sympy.Order(z ** -(len(terms) + 1), (z, sympy.oo)),
             Expands(index),
         )
-    if sympy.degree(polynomial.equation.lhs, S) > 3:
+    if degree(polynomial.equation.lhs, S) > 3:
         return
     if (transform := _if_any(lambda: limit.stieltjes(z))) is not None:
         formula = _generic_piece(transform)
@@ -128,11 +129,7 @@ def _in_terms_of_edges(height: Expr, x: Expr, left: Expr, right: Expr) -> Expr:
     """Write a quadratic under a root as (right − x)(x − left), and drop |·| where x is positive."""
     values = {abs(x): x} if left.is_nonnegative else {}
     for root in height.atoms(Pow):
-        if (
-            2 * abs(root.exp) == 1
-            and root.base.is_polynomial(x)
-            and sympy.degree(root.base, x) == 2
-        ):
+        if 2 * abs(root.exp) == 1 and root.base.is_polynomial(x) and degree(root.base, x) == 2:
             leading = -root.base.diff(x, 2) / 2
             if (leading * (right - x) * (x - left) - root.base).expand() == 0:
                 values[root] = leading**root.exp * ((right - x) * (x - left)) ** root.exp

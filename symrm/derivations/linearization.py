@@ -59,6 +59,11 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
             "left over here. rm.law gives the density without the steps."
         )
     pencil = small_pencil(limit)
+    if any(letter.parts for letter in pencil.coefficients):
+        raise UnsupportedError(
+            "A derivation needs each invariant or Haar matrix to fill one block, but a block "
+            "matrix cuts one here. rm.law gives the result without the steps."
+        )
     PENCIL.require(pencil.size, "rm.law gives the equation without the steps.")
     _show_pencil(argument, limit, pencil)
     sample = next(samples(limit, 1))

@@ -8,6 +8,7 @@ from functools import cache
 import sympy
 from sympy import Expr
 
+from symrm.derivations.algebra import degree
 from symrm.errors import UnsupportedError
 from symrm.exact.symbols import S, n
 from symrm.finite.notation import Names
@@ -45,7 +46,7 @@ class Population:
         if isinstance(rest, Identity | Zero):
             return Population(matrix, {coefficient * int(isinstance(rest, Identity)): sympy.S.One})
         limit = law(matrix)
-        if sympy.degree(equation := limit.equation(), S) == 1:
+        if degree(equation := limit.equation(), S) == 1:
             return Population(matrix, limit.atoms())
         return Population(matrix, equation=equation)
 
