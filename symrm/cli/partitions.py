@@ -144,7 +144,7 @@ def _describe(partition: rm.Partition) -> None:
         "blocks": _as_sets(partition),
         "block type": partition.block_type(),
         "permutation": partition.permutation(),
-        "crossings": len(partition.crossings()),
+        "crossings": partition.count_crossings(),
         "Möbius to the top of P(n)": scalar_text(sympy.Integer(partition.mobius())),
     }
     if partition.is_noncrossing():

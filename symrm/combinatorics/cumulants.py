@@ -6,7 +6,14 @@ from typing import Any
 from sympy import Expr
 
 from symrm.combinatorics import recurrences, series
-from symrm.combinatorics.values import TERMS, as_kind, as_list, as_value, compute_in_kind
+from symrm.combinatorics.values import (
+    TERMS,
+    as_kind,
+    as_list,
+    as_value,
+    compute_in_kind,
+    expected_total,
+)
 from symrm.exact.numbers import ExactLike
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
@@ -98,9 +105,10 @@ def convert_scalars(
         BITS.require(growth * len(values) ** 2, "Use a lower order, or shorter fractions.")
         return (series.to_moments if to_moments else series.to_cumulants)(values, kind)
     SYMBOLIC_ORDER.require(len(values))
-    converted, terms = [], 0
+    converted, terms = [], [0]
     for value in recurrences.convert(values, kind, scalars, to_moments=to_moments):
         converted.append(value)
-        terms += len(value)
-        TERMS.require(terms, f"That is at order {len(converted)}.")
+        terms.append(terms[-1] + len(value))
+        expected = expected_total(terms[1:], len(values))
+        TERMS.require(expected, f"That is what to expect after order {len(converted)}.")
     return converted

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 Blocks = Sequence[Sequence[int]]
 Stroke = list[tuple[int, int]]  # a line through points (element, depth)
 
@@ -10,12 +12,11 @@ _SVG_STEP, _SVG_ROW, _SVG_TOP = 24, 12, 20  # pixels
 
 def _depths(blocks: Blocks) -> list[int]:
     """Hang each bar below those of the narrower blocks that it overlaps."""
-    floor = [0] * (sum(map(len, blocks)) + 1)
+    floor = np.zeros(sum(map(len, blocks)) + 1, np.int32)
     depths = [0] * len(blocks)
     for index in sorted(range(len(blocks)), key=lambda i: blocks[i][-1] - blocks[i][0]):
         first, stop = blocks[index][0], blocks[index][-1] + 1
-        depths[index] = max(floor[first:stop]) + 1
-        floor[first:stop] = [depths[index]] * (stop - first)
+        floor[first:stop] = depths[index] = int(floor[first:stop].max()) + 1
     return depths
 
 

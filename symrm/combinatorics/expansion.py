@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import product
 from math import comb, factorial, prod
 from typing import Any
 
@@ -11,12 +13,14 @@ from sympy import Expr, Symbol
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER, moments_to_cumulants
 from symrm.combinatorics.marginals import is_distribution, moments_of
 from symrm.combinatorics.notation import unknown_cumulant, unknown_moment
-from symrm.combinatorics.values import as_list, as_value
+from symrm.combinatorics.values import as_list, as_value, expected_total
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count
 from symrm.exact.size_limits import Limit
 
-DERIVATIVES = Limit("expansion_terms", 20_000, "number of derivatives in a cumulant expansion")
+DERIVATIVES = Limit(
+    "expansion_terms", 3_000, "number of terms in the derivatives of a cumulant expansion"
+)
 
 
 def cumulant_expansion(
@@ -97,25 +101,51 @@ def cumulant_expansion(
         return as_value(value, "Each cumulant")
 
     terms = []
-    derivatives: dict[tuple[int, ...], Expr] = {(): h}  # by the sorted indices of the variables
-    for length in range(last):
-        if length:
-            derivatives = {
-                (*indices, i): sympy.factor_terms(derivative.diff(present[i]))
-                for indices, derivative in derivatives.items()
-                for i in range(indices[-1] if indices else 0, len(present))
-            }
-        for indices, derivative in derivatives.items():
-            if derivative != 0 and (value := cumulant(t, *(present[i] for i in indices))) != 0:
-                repeats = prod(map(factorial, Counter(indices).values()))
-                terms.append(value / repeats * _mean(derivative, present, expectation))
+    for indices, derivative in _derivatives(h, present, last).items():
+        if derivative != 0 and (value := cumulant(t, *(present[i] for i in indices))) != 0:
+            repeats = prod(map(factorial, Counter(indices).values()))
+            terms.append(value / repeats * _mean(derivative, present, expectation))
     return sympy.Add(*terms)
+
+
+def _derivatives(h: Expr, variables: list[Symbol], orders: int) -> dict[tuple[int, ...], Expr]:
+    """Return the derivatives of the orders from 0 on, by the sorted indices of the variables."""
+    found: dict[tuple[int, ...], Expr] = {(): h} if orders else {}
+    totals = [1]
+    for length in range(orders - 1):
+        totals.append(totals[-1])
+        for indices in [indices for indices in found if len(indices) == length]:
+            for i in range(indices[-1] if indices else 0, len(variables)):
+                found[*indices, i] = _derivative(found[indices], variables[i])
+                totals[-1] += len(sympy.Add.make_args(found[*indices, i]))
+        DERIVATIVES.require(expected_total(totals, orders))
+    return found
+
+
+def _derivative(value: Expr, variable: Symbol) -> Expr:
+    """Differentiate into a flat sum, whose like terms merge; nested, they keep doubling."""
+    slope = cache(lambda factor: _summands(factor.diff(variable)))
+    terms = []
+    for factors in map(sympy.Mul.make_args, sympy.Add.make_args(value)):
+        for i, factor in enumerate(factors):
+            if factor.has(variable):
+                terms += [sympy.Mul(*factors[:i], s, *factors[i + 1 :]) for s in slope(factor)]
+    return sympy.Add(*terms)
+
+
+def _summands(value: Expr) -> list[Expr]:
+    """Multiply out the sums in a product, but leave powers and denominators as they are."""
+    if value.is_Add:
+        return [part for term in value.args for part in _summands(term)]
+    if value.is_Mul:
+        return [sympy.Mul(*parts) for parts in product(*map(_summands, value.args))]
+    return [value]
 
 
 def _mean(value: Expr, variables: list[Symbol], expectation: Callable[[Expr], Any] | None) -> Expr:
     if not value.has(*variables):
         return value
-    constant, rest = value.as_independent(*variables, as_Add=False)
+    constant, rest = sympy.factor_terms(value).as_independent(*variables, as_Add=False)
     if expectation is None:
         return constant * unknown_moment(rest, kind="classical")
     return constant * as_value(expectation(rest), "Each expectation")

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from symrm.combinatorics.counting import as_sizes, count_partitions, describe_count
 from symrm.combinatorics.partition import Block, Partition, from_canonical
-from symrm.exact.size_limits import MEMORY
+from symrm.exact.size_limits import MEMORY, Limit
+
+ENUMERATED = Limit("enumerated_elements", 10_000, "number of elements of partitions to go through")
 
 
 def set_partitions(n: int, *, blocks: int | None = None) -> Iterator[Partition]:
@@ -60,12 +62,14 @@ def pairings(
     [Partition([[1, 2], [3, 4]]), Partition([[1, 4], [2, 3]])]
     """
     n, blocks = as_sizes(n, blocks)
+    ENUMERATED.require(n)
     return iter(()) if n % 2 or blocks not in (None, n // 2) else _pair_up(n, noncrossing)
 
 
 def _block_range(n: int, blocks: int | None) -> tuple[int, int, int]:
     """Return n, and the fewest and the most blocks allowed."""
     n, blocks = as_sizes(n, blocks)
+    ENUMERATED.require(n)
     return (n, 0, n) if blocks is None else (n, blocks, blocks)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from symrm.combinatorics.cumulants import convert_scalars
 from symrm.combinatorics.polynomials import Factor, Monomial
-from symrm.combinatorics.values import TERMS
+from symrm.combinatorics.values import TERMS, expected_total
 from symrm.combinatorics.words import Budget, Word
 from symrm.exact.scalars import Scalar, Scalars, term_count
 
@@ -28,7 +28,7 @@ class IndependentMoments:
         if not word:
             return {(): 1}
         head, factor = self._product(word[:-1]), self._factors[word[-1]]
-        self._budget.spend(len(head) * len(factor))
+        self._budget.spend(2 * len(head) * len(factor), 2 * len(word))
         terms: dict[Monomial, Scalar] = defaultdict(int)
         for left, a in head.items():
             for right, b in factor:
@@ -87,6 +87,7 @@ class FreeMoments:
         states.append((len(word), 0))
         self._budget.spend(len(states) ** 2 // 2)
         spans: list[dict[int, _Span]] = [{} for _ in states]  # by start, then stop
+        terms: list[int] = []
         for stop, (j, last) in enumerate(states):
             spans[stop][stop] = _Span({}, {}, {letter: 1 for letter, _, _ in steps[stop] if letter})
             for start in reversed(range(stop)):
@@ -95,6 +96,10 @@ class FreeMoments:
                 if key not in self._spans:
                     self._spans[key] = self._span(start, stop, steps[start], spans)
                 spans[start][stop] = self._spans[key]
+            terms.append(
+                max([*terms[-1:], *map(term_count, spans[0][stop].gaps.values())], default=0)
+            )
+            TERMS.require(expected_total(terms, len(states)) / 4)  # later letters may add none
         return spans[0][len(steps) - 1].gaps.get(_END, 0)
 
     def _span(
@@ -124,8 +129,8 @@ class FreeMoments:
                 for letter, rest in spans[cut][stop].gaps.items():
                     if letter != first:
                         gaps[letter] += piece * rest
-        self._budget.spend(work)
         TERMS.require(sum(map(term_count, gaps.values())))
+        self._budget.spend(work)
         return _Span(chains, pieces, gaps)
 
 

@@ -4,12 +4,15 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from math import comb, factorial, prod
+from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from flint import fmpz
 
 from symrm.combinatorics import drawing
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count
+from symrm.exact.size_limits import Limit
 
 if TYPE_CHECKING:
     import networkx
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Block = tuple[int, ...]
 Arc = tuple[int, int]
+
+CROSSINGS = Limit("crossings", 1_000_000, "number of crossings to list")
 
 _LARGEST_SHOWN = 300  # elements in a repr or in a notebook's picture
 
@@ -160,10 +165,11 @@ class Partition:
             return 0
         sign = (-1) ** (len(self) - len(upper))
         if noncrossing:  # the interval is a product of NC(k), one for each block of the complement
-            return sign * prod(comb(2 * k - 2, k - 1) // k for k in map(len, self._quotient(upper)))
+            sizes = Counter(map(len, self._quotient(upper))).items()
+            return sign * int(prod((fmpz.bin_uiui(2 * k - 2, k - 1) // k) ** m for k, m in sizes))
         labels = upper.labels  # and here a product of P(k), where k blocks merge into one
-        merged = Counter(labels[block[0] - 1] for block in self._blocks)
-        return sign * prod(factorial(k - 1) for k in merged.values())
+        sizes = Counter(Counter(labels[block[0] - 1] for block in self._blocks).values()).items()
+        return sign * int(prod(fmpz.fac_ui(k - 1) ** m for k, m in sizes))
 
     def kreweras(self) -> "Partition":
         """Return the Kreweras complement, with its element i drawn between i and i + 1.
@@ -192,36 +198,42 @@ class Partition:
 
         An arc joins two successive elements of a block.
         """
-        return sorted(self._crossings())
+        CROSSINGS.require(self.count_crossings(), "count_crossings() only counts them.")
+        return sorted(
+            (crossed[::-1], arc) for arc, passed, span in self._sweep() for crossed in passed[span]
+        )
 
-    def _crossings(self) -> Iterator[tuple[Arc, Arc]]:
-        arcs = chain.from_iterable(map(pairwise, self._blocks))
-        passed: list[tuple[int, int]] = []  # the arcs that start further left, as (end, start)
-        for start, end in sorted(arcs):
+    def count_crossings(self) -> int:
+        return sum(span.stop - span.start for _, _, span in self._sweep())
+
+    def _sweep(self) -> Iterator[tuple[Arc, list[Arc], slice]]:
+        """Yield each arc, the earlier ones reversed, and the span of those that it crosses."""
+        passed: list[Arc] = []
+        for start, end in sorted(chain.from_iterable(map(pairwise, self._blocks))):
             place = bisect_left(passed, (end,))
-            for other_end, other_start in passed[bisect_left(passed, (start + 1,)) : place]:
-                yield (other_start, other_end), (start, end)
+            yield (start, end), passed, slice(bisect_left(passed, (start + 1,)), place)
             passed.insert(place, (end, start))
 
     def is_noncrossing(self) -> bool:
-        return not any(self._crossings())
+        return len(self.noncrossing_closure()) == len(self)
 
     def noncrossing_closure(self) -> "Partition":
         """Return the finest non-crossing partition above this one: blocks that cross merge."""
-        closed: list[Block] = []
-        stack: list[tuple[int, list[int]]] = []  # unfinished components: last element, elements
-        for block in (*self._blocks, (self.n + 1,)):
-            while stack and stack[-1][0] < block[0]:
-                closed.append(tuple(stack.pop()[1]))
-            last, elements = block[-1], list(block)
-            while stack:
-                outer_last, outer = stack[-1]
-                if bisect_left(outer, elements[0]) == bisect_left(outer, last):
-                    break  # it lies within one gap of the component around it
+        labels = self.labels
+        merged_into = list(range(len(self)))
+        stack: list[tuple[int, int]] = []  # unfinished components: first block, last element
+        for element, label in enumerate(labels, 1):
+            if element == self._blocks[label][0]:
+                stack.append((label, self._blocks[label][-1]))
+            while stack[-1][0] > label:  # begun inside this block, and not yet ended
+                (inner, end), (outer, last) = stack.pop(), stack.pop()
+                merged_into[inner] = outer
+                stack.append((outer, max(end, last)))
+            if stack[-1][1] == element:
                 stack.pop()
-                last, elements = max(last, outer_last), sorted(outer + elements)
-            stack.append((last, elements))
-        return from_canonical(tuple(sorted(closed)))
+        for label, outer in enumerate(merged_into):
+            merged_into[label] = merged_into[outer]
+        return Partition.from_labels(merged_into[label] for label in labels)
 
     def is_connected(self) -> bool:
         """Tell whether the crossing graph is connected."""
@@ -234,7 +246,7 @@ class Partition:
         block_of = {element: block for block in self._blocks for element in block}
         graph = networkx.Graph()
         graph.add_nodes_from(self._blocks)
-        graph.add_edges_from((block_of[a[0]], block_of[b[0]]) for a, b in self._crossings())
+        graph.add_edges_from((block_of[a[0]], block_of[b[0]]) for a, b in self.crossings())
         return graph
 
     def to_svg(self) -> str:
@@ -331,9 +343,10 @@ def _read_blocks(given: Any) -> tuple[Block, ...]:
 
 def _require_noncrossing(action: str, *partitions: Partition) -> None:
     for partition in partitions:
-        if crossing := next(partition._crossings(), None):
+        if not partition.is_noncrossing():
+            arc, others = next((a, p[span]) for a, p, span in partition._sweep() if p[span])
             raise InputError(
                 f"{action} needs non-crossing partitions, but in {partition!r} the arc "
-                f"{crossing[0]} is crossing {crossing[1]}. Its noncrossing_closure() is the "
+                f"{others[0][::-1]} is crossing {arc}. Its noncrossing_closure() is the "
                 f"nearest one above it."
             )

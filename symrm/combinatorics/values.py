@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import mpmath
@@ -17,6 +17,18 @@ from symrm.exact.size_limits import Limit
 _FEWEST_DIGITS = 3
 
 TERMS = Limit("formula_terms", 300_000, "number of terms in formulas for moments or cumulants")
+
+
+def expected_total(totals: Sequence[int], stages: int) -> float:
+    """Estimate, rather too low, where a running count of terms will be after all its stages.
+
+    Such counts grow like a power of the stage or faster, so the last doubling shows the least.
+    """
+    done, last = len(totals), totals[-1]
+    if last < 1000 or done < 8 or not totals[done // 2]:
+        return last
+    power = math.log(last / totals[done // 2]) / math.log(done / (done // 2 + 1))
+    return max(last, last * (stages / done) ** min(power, 20) / 2)
 
 
 def as_kind(kind: Any, allowed: Collection[str], name: str = "kind") -> str:

@@ -19,7 +19,7 @@ Functional = Callable[[Word], Scalar]
 JOINT_KINDS = ("classical", "free", "boolean")
 
 LETTERS = Limit("word_length", 200, "number of variables in a joint moment or cumulant")
-STEPS = Limit("word_steps", 3_000_000, "number of steps for a joint moment or cumulant")
+STEPS = Limit("word_steps", 2_000_000, "number of steps for a joint moment or cumulant")
 
 _MANY_TERMS = 5_000
 
@@ -30,10 +30,18 @@ class Budget:
     def __init__(self) -> None:
         self._spent, self._allowed = 0, STEPS.value
 
-    def spend(self, steps: int) -> None:
-        self._spent += steps
+    def spend(self, steps: int, letters: int = 0) -> None:
+        """Count steps on words of about so many letters, which take longer to copy and look up."""
+        self._spent += steps * (16 + letters) // 16
         if self._spent > self._allowed:
             STEPS.require(self._spent, "The work was stopped there.")
+
+    def counted(self, total: Scalar) -> Scalar:
+        """Return a partial sum, once the work on its terms is counted."""
+        if (terms := term_count(total)) > 1:
+            TERMS.require(terms)
+            self.spend(terms // 8)
+        return total
 
 
 def _block_count(word: Word, kind: str) -> int:
@@ -60,8 +68,7 @@ def moments_of_words(cumulant: Functional, kind: str, longest: int) -> Functiona
         total: Scalar = 0 if word else 1
         for block, weight, rest in _first_blocks(word, kind, moment, longest, budget):
             if value := cumulant(block):
-                total += value * weight * moment(rest)
-        TERMS.require(term_count(total))
+                total = budget.counted(total + value * weight * moment(rest))
         return total
 
     return moment
@@ -82,8 +89,7 @@ def cumulants_of_words(moment: Functional, kind: str) -> Functional:
             STEPS.require(sum(_block_count(block, kind) for block, value in terms if value))
         for block, value in terms:
             if value:
-                total = total - value * cumulant(block)
-        TERMS.require(term_count(total))
+                total = budget.counted(total - value * cumulant(block))
         return total
 
     return cumulant
@@ -112,7 +118,7 @@ def _first_blocks(
                         (block + later[:j], weight * comb(count, j), rest + later[j:count])
                     )
             done += count
-            budget.spend(len(splits))
+            budget.spend(len(splits), len(word))
         yield from splits
     else:
         # reached[i] holds the blocks that end at position i, weighted by the moments of their gaps.
@@ -121,9 +127,10 @@ def _first_blocks(
             rest = word[start:]
             yield from ((block, weight, rest) for block, weight in blocks.items())
             growing = [(block, weight) for block, weight in blocks.items() if len(block) < longest]
+            budget.spend(len(blocks) + (len(word) - start) * bool(growing), len(word))
             for stop in range(start, len(word)) if growing else ():
                 if gap := moment(word[start:stop]) if stop > start else 1:
-                    budget.spend(len(growing))
+                    budget.spend(len(growing), longest // 2)
                     target, letter = reached[stop], word[stop : stop + 1]
                     for block, weight in growing:
                         longer = block + letter

@@ -84,7 +84,7 @@ class Averager:
             poles = (d + shift for shift in range(1 - k, jack_parameter(ensemble) * k))
             values += [d, *(1 / pole for pole in poles if pole != 0)]
         self.scalars = Scalars(values)
-        self._states = 0
+        self.states = 0
 
     def average(self, terms: Terms) -> tuple[Expr, list[Any]]:
         """Return the average, and the conditions on symbolic sizes under which it holds."""
@@ -113,7 +113,7 @@ class Averager:
             size, least = max(bounds, key=lambda bound: bound[1])
             symbol = n if size.has(n) else min(size.free_symbols, key=str)
             while least > 1 and not (size / symbol).has(symbol):
-                self._states, at = 0, {symbol: (least - 1) * symbol / size}
+                self.states, at = 0, {symbol: (least - 1) * symbol / size}
                 if sympy.cancel(finish(least - 1).xreplace(at) - value.xreplace(at)) != 0:
                     break
                 least -= 1
@@ -121,9 +121,9 @@ class Averager:
         return value, conditions + [at_least(size, least) for size, least in bounds if least > 1]
 
     def _count(self, states: int, expected: float = 0) -> None:
-        self._states += states
+        self.states += states
         STATES.require(
-            self._states + expected, "Ask for a lower power, or use rm.trace for the limit."
+            self.states + expected, "Ask for a lower power, or use rm.trace for the limit."
         )
 
     def _sizes(self, letter: Letter) -> tuple[Scalar, Scalar]:

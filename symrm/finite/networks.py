@@ -11,7 +11,7 @@ from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
 from symrm.matrices.ensembles import Ensemble, Wigner
 
-STATES = Limit("entry_states", 20_000, "number of distinct terms in a cumulant of entries")
+STEPS = Limit("entry_steps", 800_000, "number of steps for a cumulant of entries")
 
 Edge = tuple[int, int, int]
 Piece = tuple[Edge, ...]  # edges that hang together through summed indices
@@ -48,11 +48,19 @@ class Networks:
         self._polynomials: list[Polynomial] = []
         self._paired: dict[tuple[Piece, Piece | None], dict[Network, Scalar]] = {}
         self._cumulants: dict[tuple[Network, tuple[int, ...]], Scalar] = {}
+        self._steps, self._allowed = 0, STEPS.value
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > self._allowed:
+            STEPS.require(self._steps, "Ask for fewer entries or a lower degree.")
 
     def normal_form(self, edges: Iterable[Edge]) -> Network:
         """Split edges into pieces, and number the summed indices by the structure around them."""
         key = tuple(edges)
+        self._spend(len(key))
         if key not in self._forms:
+            self._spend(2 * len(key))
             self._forms[key] = tuple(sorted(map(self._numbered, _pieces(key))))
         return self._forms[key]
 
@@ -64,6 +72,7 @@ class Networks:
             around[v].append((kind, int(kind not in self._symmetric), u))
         colours = {vertex: -1 for vertex in around if vertex < 0}
         while (count := len(set(colours.values()))) < len(colours):
+            self._spend(len(edges))
             views = {
                 vertex: (
                     colour,
@@ -98,7 +107,6 @@ class Networks:
             return self.scalars.zero if waiting else self.scalars.one
         if (network, waiting) in self._cumulants:
             return self._cumulants[network, waiting]
-        STATES.require(len(self._cumulants), "Ask for fewer entries or a lower degree.")
         piece, others = network[0], network[1:]
         choices: list[tuple[Network, tuple[int, ...], Scalar, Piece | None]]
         choices = [(others, waiting, self.scalars.one, None)]
@@ -113,8 +121,10 @@ class Networks:
                     for p, count in Counter(term).items()
                 ]
         total = self.scalars.zero
+        self._spend(len(choices))
         for untouched, still_waiting, weight, partner in choices:
             for pieces, factor in self._pairings(piece, partner).items():
+                self._spend(2)
                 rest = self._connected(tuple(sorted(untouched + pieces)), still_waiting)
                 if rest != 0:
                     total += weight * factor * rest

@@ -9,6 +9,7 @@ import sympy
 from sympy import Eq, Expr, MatrixExpr, MatrixSymbol, Symbol
 
 from symrm.errors import InputError
+from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n, z
 from symrm.finite.expansion import growth
 from symrm.finite.notation import Mean, Names, NormalisedTrace, equation, product, total
@@ -28,6 +29,8 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import identical
 from symrm.matrices.words import Word, Words, expand
+
+LETTERS = Limit("derivative_letters", 50_000, "number of letters in the derivative of a matrix")
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,6 +154,9 @@ class Calculus:
         rewritten = with_gaussian_factors(matrix, rename)
         self._sizes = {size for node in walk(rewritten) for size in node.shape}
         self.words = expand(fold(rewritten, self._with_letters))
+        # A word has a term for each of its letters, about as long as itself.
+        sums = (self.words, *self._inverted.values())
+        LETTERS.require(sum(len(word) ** 2 for words in sums for word in words))
         wisharts = (e for e in leaves(matrix).values() if e.name not in leaves(rewritten))
         self.definitions = (
             *(
@@ -272,8 +278,13 @@ class Calculus:
         ]
 
     def _cyclic(self, word: Word) -> Word:
-        turns = (w[k:] + w[:k] for w in (word, _transposed(word)) for k in range(len(word)))
-        return min(turns, key=self._rank)
+        both = word, _transposed(word)
+        _, side, k = min(
+            (ranks[k:] + ranks[:k], side, k)
+            for side, ranks in enumerate(map(self._rank, both))
+            for k in range(len(word))
+        )
+        return both[side][k:] + both[side][:k]
 
     def _mean(self, coefficient: Expr, words: tuple[Word, ...]) -> Expr:
         traces = sympy.Mul(*(NormalisedTrace(self.show(word)) for word in words))

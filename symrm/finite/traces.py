@@ -1,9 +1,10 @@
 """Expectations of products of traces, exact in the sizes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import sympy
@@ -14,7 +15,7 @@ from symrm.exact.numbers import as_count, sign
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
-from symrm.finite.averages import Averager, Terms
+from symrm.finite.averages import STATES, Averager, Terms
 from symrm.finite.entries import network_trace
 from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
@@ -36,6 +37,7 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.words import WORDS, expand, is_polynomial
+from symrm.progress import progress
 
 GAUSSIAN_DEGREE = Limit("gaussian_degree", 64, "number of Gaussian factors in one expectation")
 HAAR_DEGREE = Limit("haar_degree", 16, "degree in one Haar matrix")
@@ -73,7 +75,7 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
     """
     checked = _arguments(matrices, order, "expected_trace")
-    return _result(*_expectation(checked), order)
+    return _result(*_expectation(checked)[:2], order)
 
 
 def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
@@ -89,17 +91,22 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
     """
     checked = _arguments(matrices, order, "trace_cumulant")
     TRACES.require(len(checked))
+    checked = tuple(sorted(checked, key=checked.index))
+    groups = dict.fromkeys(g for k in range(len(checked), 0, -1) for g in combinations(checked, k))
+    lengths = Counter(map(len, groups))
     conditions: list[Any] = []
+    work: dict[int, list[int]] = defaultdict(list)
 
     @cache
     def moment(group: tuple[Matrix, ...]) -> Expr:
-        value, own = _expectation(group)
+        value, own, states = _expectation(group)
         conditions.extend(own)
+        work[len(group)].append(states * len(group))  # a term is as slow as its traces are many
+        # The groups of each length cost about alike, so the first few tell what is to come.
+        STATES.require(sum(fmean(work[k]) * lengths[k] for k in work), "Ask for fewer traces.")
         return value
 
-    checked = tuple(sorted(checked, key=checked.index))
-    groups = {g for k in range(len(checked)) for g in combinations(checked, k + 1)}
-    scalars = Scalars(moment(group) for group in sorted(groups, key=len, reverse=True))
+    scalars = Scalars(map(moment, progress(groups, "Moments")))
 
     @cache
     def cumulant(group: tuple[Matrix, ...]) -> Any:
@@ -137,10 +144,11 @@ def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix
     return tuple(matrices)
 
 
-def _expectation(matrices: tuple[Matrix, ...]) -> tuple[Expr, list[Any]]:
+def _expectation(matrices: tuple[Matrix, ...]) -> tuple[Expr, list[Any], int]:
+    """Return the value, the conditions for it, and the number of terms that it took."""
     matrices = tuple(map(with_gaussian_factors, matrices))
     if any(isinstance(node, Entrywise) for node in walk(*matrices)):
-        return network_trace(matrices), []
+        return network_trace(matrices), [], 0
     inverses: dict[Ensemble, Letter] = {}
     matrices = tuple(_with_inverse_letters(matrix, inverses) for matrix in matrices)
     degrees = _degrees(matrices, inverses)
@@ -167,7 +175,7 @@ def _expectation(matrices: tuple[Matrix, ...]) -> tuple[Expr, list[Any]]:
             for trace, value in single.items():
                 state = tuple(sorted(traces + trace))
                 terms[state] = terms.get(state, 0) + weight * value
-    return averager.average(terms)
+    return *averager.average(terms), averager.states
 
 
 def _diagonal(matrix: Matrix) -> list[Matrix]:

@@ -75,7 +75,8 @@ class _Text:
             case Entrywise():
                 return self.entrywise(node, parts[0])
         assert isinstance(node, Block)
-        return self.block(node.grid(parts)) if sum(map(len, parts)) < 4 * _LONGEST else self.dots
+        is_short = sum(map(len, parts)) < 4 * _LONGEST
+        return self.block(node.grid(parts) if is_short else [[self.dots]])
 
     def join(self, parts: list[str], separator: str, rest: str) -> str:
         length = 0

@@ -1,5 +1,9 @@
 """Polynomials expanded into words."""
 
+from collections import Counter
+from functools import partial
+from math import prod
+
 import sympy
 from sympy import Expr
 
@@ -22,6 +26,7 @@ WORDS = Limit("words", 200_000, "number of words in an expanded polynomial")
 
 Word = tuple[Letter, ...]
 Words = dict[Word, Expr]
+_Coded = dict[str, Expr]
 
 _POLYNOMIAL = Letter | Identity | Zero | Sum | Product | Scaled | Power
 
@@ -43,18 +48,21 @@ def expand(matrix: Matrix) -> Words:
     for node in walk(matrix):
         if not isinstance(node, _POLYNOMIAL):
             raise UnsupportedError(f"This needs a polynomial, but {node} is not one.")
-    words: Words = fold(matrix, _expand_node)
-    return words
+    # Until the end a word is a string, which is far quicker to join and to look up.
+    letters = [node for node in walk(matrix) if isinstance(node, Letter)]
+    codes = {letter: chr(index) for index, letter in enumerate(letters)}
+    words = fold(matrix, partial(_expand_node, codes))
+    return {tuple([letters[ord(code)] for code in word]): c for word, c in words.items()}
 
 
-def _expand_node(node: Matrix, children: list[Words]) -> Words:
+def _expand_node(codes: dict[Letter, str], node: Matrix, children: list[_Coded]) -> _Coded:
     match node:
         case Letter():
-            return {(node,): sympy.S.One}
+            return {codes[node]: sympy.S.One}
         case Identity():
-            return {(): sympy.S.One}
+            return {"": sympy.S.One}
         case Scaled():
-            return _product([{(): node.coefficient}, children[0]])
+            return _product([{"": node.coefficient}, children[0]])
         case Product():
             return _product(children)
         case Power():
@@ -62,7 +70,9 @@ def _expand_node(node: Matrix, children: list[Words]) -> Words:
     return _collect([term for child in children for term in child.items()])
 
 
-def _product(factors: list[Words]) -> Words:
+def _product(factors: list[_Coded]) -> _Coded:
+    # Products of the longest words are all distinct, which shows most blow-ups before any work.
+    WORDS.require(prod(max(Counter(map(len, f)).items(), default=(0, 0))[1] for f in factors))
     words = factors[0]
     for factor in factors[1:]:
         WORDS.require(len(words) * len(factor))
@@ -70,9 +80,9 @@ def _product(factors: list[Words]) -> Words:
     return words
 
 
-def _collect(terms: list[tuple[Word, Expr]]) -> Words:
-    words: Words = {}
+def _collect(terms: list[tuple[str, Expr]]) -> _Coded:
+    words: _Coded = {}
     for word, coefficient in terms:
         words[word] = words[word] + coefficient if word in words else coefficient
     expanded = ((word, c if c.is_Atom else sympy.expand(c)) for word, c in words.items())
-    return {word: coefficient for word, coefficient in expanded if coefficient != 0}
+    return {word: coefficient for word, coefficient in expanded if coefficient is not sympy.S.Zero}

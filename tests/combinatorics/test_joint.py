@@ -233,3 +233,18 @@ def test_dense_words_are_refused_before_the_recursion():
         rm.joint_cumulant(range(14), lambda *block: 1, kind="classical")
     with pytest.raises(rm.SizeLimitError, match=r"000\. To raise"):
         rm.wick(range(30), lambda s, t: 1)
+
+
+def test_high_derivatives_stay_short():
+    t = sympy.Symbol("t")
+    at_zero = rm.cumulant_expansion(t, sympy.tanh(t), [1] * 14, expectation=lambda f: f.subs(t, 0))
+    assert at_zero == sympy.tanh(t).series(t, 0, 14).removeO().subs(t, 1)
+
+
+def test_long_formulas_are_refused_from_their_growth():
+    for call in (
+        lambda: rm.mixed_moment("ab" * 40, kind="free"),
+        lambda: rm.moments_to_cumulants(sympy.symbols("m1:101"), kind="monotone"),
+    ):
+        with pytest.raises(rm.SizeLimitError, match="formula_terms"):
+            call()

@@ -112,6 +112,7 @@ def test_crossings_and_connectivity():
             frozenset(pair) for pair in combinations(p, 2) if cross(*pair)
         }
         assert p.is_noncrossing() == (not graph.edges)
+        assert p.count_crossings() == len(p.crossings())
         assert p.is_connected() == nx.is_connected(graph)
         merged = [sum(component, ()) for component in nx.connected_components(graph)]
         assert p.noncrossing_closure() == Partition(merged)
