@@ -20,8 +20,9 @@ from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.parts import Part, as_part
+from symrm.limits.dyson_laws import rule_for
 from symrm.limits.dyson_layout import adjoint, submatrix
-from symrm.limits.dyson_letters import identity, rule_for
+from symrm.limits.dyson_letters import identity
 from symrm.limits.pencil import Letter
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0

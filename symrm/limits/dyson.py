@@ -11,6 +11,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.precise import solve_precisely
+from symrm.limits.dyson_laws import real_if_faint
 from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Letter, Pencil
 
@@ -21,7 +22,7 @@ class DysonSpectrum(NewtonSpectrum):
     system: DysonSystem
 
     def __init__(self, pencil: Pencil, atoms: Mapping[Expr, Expr] | None = None) -> None:
-        super().__init__(DysonSystem(pencil), partial(dict, atoms or {}))
+        super().__init__(DysonSystem(real_if_faint(pencil)), partial(dict, atoms or {}))
 
     def atom_positions(self) -> list[float]:
         """Return where there are atoms that were not given."""

@@ -11,6 +11,7 @@ from sympy import Rational
 from symrm.laws.numerical.linear import Operator
 from symrm.laws.numerical.system import ROUNDING, BoolArray, Linearization
 from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.limits.dyson_laws import gets_faint
 from symrm.limits.dyson_layout import Layout, Term
 from symrm.limits.dyson_letters import Linear, Rule, gaussian_variance, invert
 
@@ -35,7 +36,7 @@ class FloatPencil(NamedTuple):
         direction = layout.units[0] ** 2 * (np.arange(pencil.size) < pencil.outputs)
         sizes = np.array(pencil.sizes, float) / float(sum(pencil.sizes[: pencil.outputs]))
         weights = (direction * sizes)[: pencil.outputs]
-        has_tails = any(any(part.tails()) for part in layout.parts.values())
+        has_tails = any(map(gets_faint, layout.parts))
         groups, constant = _grouped(layout, rules), layout.floats.constant
         return FloatPencil(layout, groups, constant, direction, sizes, weights, has_tails)
 
@@ -69,6 +70,8 @@ class _Resolvent:
     def __init__(self, pencil: FloatPencil, matrices: ComplexArray) -> None:
         frames, self._pencil, self._matrices = pencil.layout.floats.frames, pencil, matrices
         self.whole = invert(matrices)
+        if pencil.has_tails:  # a tail is steep, so small entries need their own digits too
+            self.whole += self.whole @ (np.eye(len(frames)) - matrices @ self.whole)
         self.left = frames.conj().T @ self.whole
         self.framed = self.left @ frames
 
@@ -81,8 +84,8 @@ class _Resolvent:
         constant, moved = self._pencil.constant, z[:, None, None] * np.diag(self._pencil.direction)
         sizes = np.abs(constant) + np.abs(moved) + np.abs(constant - moved - self._matrices)
         # Elimination also spills errors into entries that are 0.
-        squares = np.abs(self.whole) ** 2
-        return squares @ (4 * sizes**2 + 1e-4 * np.eye(len(constant))) @ squares + squares
+        squares, spill = np.abs(self.whole) ** 2, 1e-32 if self._pencil.has_tails else 1e-4
+        return squares @ (4 * sizes**2 + spill * np.eye(len(constant))) @ squares + squares
 
 
 class _Channel(NamedTuple):
@@ -215,6 +218,7 @@ class Evaluation:
     def linearization(self, *, large: bool) -> Linearization:
         pencil, layout, u, z = self._pencil, self._pencil.layout, self._u, self._z
         drift, noise = np.zeros_like(u), ROUNDING * np.abs(u)
+        own_noise, steepness = np.zeros((2, *u.shape))
         keeps_tilt = np.full(len(z), layout.is_real and pencil.has_tails)
         squares, whole = np.abs(layout.floats.frames) ** 2, self._resolvent
         whole_variance = whole.variance(z)
@@ -223,18 +227,22 @@ class Evaluation:
             variance = whole_variance if seen is whole else seen.variance(z)
             variance = squares[:, source].T @ variance @ squares[:, source]
             change = (seen.left[:, source] * pencil.direction) @ seen.right()[:, :, source]
-            rate, error = np.zeros_like(response.value), response.noise
+            rate, error = np.zeros_like(response.value), 0.0
+            rows, cols = layout.row[part] - target.start, layout.col[part] - target.start
             for left, right in response.sandwiches:
                 rate += left @ change @ right
                 error = error + ROUNDING * np.sqrt(
                     np.abs(left) ** 2 @ variance @ np.abs(right) ** 2
                 )
+                if pencil.has_tails:
+                    steep = np.abs(left) @ np.sqrt(variance) @ np.abs(right.imag)
+                    steepness[:, part] += ROUNDING * steep[:, rows, cols]
             # An entry that vanishes by symmetry takes its unit from the diagonal.
             units = np.sqrt((error + ROUNDING * np.abs(response.value)).diagonal(axis1=1, axis2=2))
             error = np.maximum(error, 0.1 * units[:, :, None] * units[:, None])
             drift[:, part] -= layout.coordinates(target, rate)
-            rows, cols = layout.row[part] - target.start, layout.col[part] - target.start
             noise[:, part] += error[:, rows, cols]
+            own_noise[:, part] = np.broadcast_to(response.noise, error.shape)[:, rows, cols]
             keeps_tilt &= response.keeps_tilt
         outputs = np.arange(len(pencil.weights))
         gradient = pencil.weights @ layout.images(whole.right(), whole.left, outputs, outputs)
@@ -243,14 +251,18 @@ class Evaluation:
         if in_gap.any():
             for array in residual, drift, value, gradient, value_drift:
                 array.imag[in_gap] = 0
-        units = np.full(len(z), 1 + 1j)
-        if keeps_tilt.any():
+        value_noise = ROUNDING * self._output(np.sqrt(whole_variance)) * (1 + 1j)
+        errors = (noise + own_noise) * (1 + 1j)
+        if (kept := keeps_tilt & (z.imag == 0)).any():
             # In a thin tail all imaginary parts are tiny, and their errors are in proportion.
-            tilt = (np.abs(u.imag) + np.abs(residual.imag)).max(axis=1) / np.abs(u).max(axis=1)
-            share = np.fmin(tilt * (4 + np.abs(np.log(tilt + 1e-320)) / 16), 1)
-            units.imag = np.where(keeps_tilt & (z.imag == 0), share, 1)
-        value_noise = ROUNDING * self._output(np.sqrt(whole_variance)) * units
-        jacobian, noise = self.jacobian(in_gap, large=large), noise * units[:, None]
+            heights = np.abs(u.imag) + np.abs(residual.imag)
+            tilt = heights.max(axis=1) / np.abs(u).max(axis=1)
+            growth = 4 + np.abs(np.log(tilt + 1e-320)) / 16
+            tilted = np.fmin(noise * (tilt * growth)[:, None] + steepness, errors.real)
+            errors.imag[kept] = tilted[kept]
+            tilt = np.fmin(tilt, 2 * (np.abs(gradient) * heights).sum(axis=1) / np.abs(value))
+            value_noise.imag[kept] *= np.fmin(tilt * growth, 1)[kept]
+        jacobian, noise = self.jacobian(in_gap, large=large), errors
         return Linearization(
             residual, jacobian, drift, noise, value, gradient, value_drift, value_noise
         )

@@ -14,11 +14,13 @@ from symrm.laws.numerical.linear import solve_linear
 from symrm.laws.numerical.newton import Step, batches, descend, float_step, iterate, land
 from symrm.laws.numerical.parts import centre_and_scale
 from symrm.laws.numerical.system import BoolArray, Linearization, System
-from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.laws.spectrum import ComplexArray, End, FloatArray
 from symrm.limits.dyson_degeneracy import may_hide_detail
+from symrm.limits.dyson_edges import inherited_edges
 from symrm.limits.dyson_floats import Evaluation, FloatPencil
+from symrm.limits.dyson_laws import rule_for
 from symrm.limits.dyson_layout import Layout, Term, adjoint, submatrix
-from symrm.limits.dyson_letters import identity, invert, negatives, rule_for
+from symrm.limits.dyson_letters import identity, invert, negatives
 from symrm.limits.pencil import Pencil
 
 UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equation")
@@ -180,6 +182,9 @@ class DysonSystem(System):
         values = np.linalg.eigvalsh(self.layout.matrix(np.where(finite[:, None], direction, 0)))
         slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
         return finite & (values[:, 0] >= -slack)
+
+    def inherited_edges(self, low: float, high: float) -> list[End]:
+        return list(inherited_edges(self, low, high))
 
     def ranks(self, direction: FloatArray) -> FloatArray:
         # Where the spectra of two blocks overlap, Im U gains rank at the edge of the second.
