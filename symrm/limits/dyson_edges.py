@@ -146,6 +146,7 @@ class _Pinned(Equations):
             omega = self.argument(state, near)
             moved = ([*state[:k], x + step, *state[k + 1 :]] for k, x in enumerate(state))
             row = [float((self.argument(other, near) - omega) / step) for other in moved]
+        assert isinstance(local.jacobian, np.ndarray)  # systems with a faint letter are not large
         jacobian = np.vstack([np.column_stack([local.jacobian[0], local.drift[0]]).real, row])
         last = np.eye(self.unknowns)[-1:]
         noise = np.append(local.noise.real, ROUNDING * np.abs(row) @ np.abs(u[0]))

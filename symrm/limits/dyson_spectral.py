@@ -25,8 +25,6 @@ from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.limits.dyson_layout import adjoint
 from symrm.limits.dyson_letters import Response, Rule, identity, invert
 
-_NEAR = 1e-3  # to the axis, in units of the law's scale
-
 
 class _Expansion(NamedTuple):
     """W f(K) = Σ f(k) P over the eigenvalues k, where P is W times the projector."""
@@ -125,7 +123,7 @@ class Spectral(Rule):
         Each point belongs to one side of the axis. Just across it h is continued and does not
         jump, so that a thin tail has no second solution with the wrong sign.
         """
-        near = np.abs(points.imag) < _NEAR * self._part.scale
+        near = np.abs(points.imag) < 1e-3 * self._part.scale
         across = near & ((points.imag < 0) == (sides > 0)) & (sides != 0)
         is_real = points.imag == 0
         extra = ~is_real & (across | (np.abs(points.imag) < 1e-10 * np.abs(points - self._number)))
@@ -164,7 +162,7 @@ class Spectral(Rule):
         top[rows] = base + 1j * gain * step
         whole, leak = self._expand(core, np.concatenate([top, base, (base + top[rows]) / 2]))
         value, noise = whole.value(), whole.noise_bound()[:count]
-        in_gap = ~leak.heights[:count].any(axis=1)
+        in_gap = np.count_nonzero(leak.heights[:count], axis=1) == 0
         if not faint.any():
             return Response(value, whole.sandwiches(), noise, in_gap, faint)
         rates = whole.rates()
@@ -192,15 +190,13 @@ class Spectral(Rule):
         bits, block = current_bits(), block.mid()
         if not all(entry.is_finite() for entry in block.entries()):
             return block, False
-        if _largest(core.imag) != 0:
-            value, _, in_gap = self._in_balls(core, block)
-            return value, in_gap
         tilt = _largest(block.imag) / _largest(block) if _largest(block.imag) != 0 else arb(0)
-        step = arb((1, 32 - bits))
+        step, is_complex = arb((1, 32 - bits)), _largest(core.imag) != 0
         lost = -int(float(max(tilt, step).log_base(2))) if tilt != 0 else 0
         with working_bits(bits + lost):
-            if tilt > step:
-                return self._in_balls(core, block)[0], False
+            if is_complex or tilt > step:
+                value, _, in_gap = self._in_balls(core, block)
+                return value, in_gap
             value, leak, in_gap = self._in_balls(core, acb_mat(block.real))
             if tilt != 0:
                 moved = self._in_balls(core, acb_mat(block.real + block.imag * (step / tilt)).mid())
@@ -222,11 +218,9 @@ class Spectral(Rule):
             for i, value in enumerate(values):
                 on_axis = abs(value.imag) < abs(value) * arb((1, 16 - bits))
                 point = acb(self._number) - 1 / (acb(value.real) if on_axis else value).mid()
-                below, near = forms[i, i].real.mid() < 0, complex(point)
-                across = (near.imag < 0) != below and abs(near.imag) < _NEAR * part.scale
                 with working_bits(bits + 16 + int(float((abs(point) / part.scale + 1).log()) * 3)):
                     heights[i, i] = part.shift(point.mid()).mid()
-                if across and (on_axis or np.isnan(part.level(np.array([near.real]))[0])):
+                if on_axis and forms[i, i].real.mid() < 0:
                     heights[i, i] = heights[i, i].conjugate()
                 leaks[i, i] = heights[i, i].imag * int(on_axis)
             inverse = vectors.mid().solve(identity(size), nonstop=True, algorithm="approx")
