@@ -25,7 +25,7 @@ from symrm.limits.channels import (
     has_short_curve,
     solved_relation,
 )
-from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.reduction import as_entries, as_rows
 
 Array = NDArray[Any]
@@ -92,7 +92,7 @@ class _Recurrence(NamedTuple):
     terms: Entries
 
 
-def _recurrence(law: Law, rank: int, order: int | None) -> _Recurrence:
+def _recurrence(law: Law, degree: int, order: int | None) -> _Recurrence:
     """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
     mean = law._moments(1)[0]
     if order is None or (order > 8 and has_short_curve(law)):
@@ -100,7 +100,7 @@ def _recurrence(law: Law, rank: int, order: int | None) -> _Recurrence:
             return _Recurrence(mean, terms)
         if order is None:
             raise NoEquationError(f"The R-transform of {law} is singular at 0 on its curve.")
-    cumulants = cumulant_relation(law, rank * order)
+    cumulants = cumulant_relation(law, degree * order)
     return _Recurrence(mean, {(i, j): c for (i, j), c in cumulants.items() if j})
 
 
@@ -136,11 +136,27 @@ class DysonSeries:
             if group.letter.law is None and other.letter == group.letter.adjoint
             for i, j in product(group.channels, other.channels)
         }
-        self.recurrences = [
-            (slice(own.start, own.stop), _recurrence(law, len(own), order))
-            for law, own in ((group.letter.law, group.channels) for group in groups)
-            if law is not None
-        ]
+        self.recurrences = []
+        for letter, own in ((group.letter, group.channels) for group in groups):
+            if letter.law is not None:
+                recurrence = _recurrence(letter.law, min(len(own), self._degree(letter)), order)
+                self.recurrences.append((slice(own.start, own.stop), recurrence))
+
+    def _degree(self, letter: Letter) -> int:
+        """Bound how often a letter occurs in one word, by the paths through the lower rows."""
+        size, top = self.pencil.size, self.pencil.outputs
+        mixing, steps = np.diag(np.arange(size) < top), np.full((size, size), -np.inf)
+        for position in self.normaliser:
+            mixing[position] = True
+        for position in self.constant:
+            steps[position] = 0
+        for other, entries in self.pencil.coefficients.items():
+            for i, j in entries:
+                steps[mixing[:, i], j] = np.maximum(steps[mixing[:, i], j], other.whole == letter)
+        best = steps[:top].max(axis=0)
+        for _ in range(top, size):
+            best = np.maximum(best, (best[top:, None] + steps[top:]).max(axis=0))
+        return int(best[:top].max(initial=1))
 
     @property
     def scalars(self) -> list[Expr]:

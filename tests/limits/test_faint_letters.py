@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flint import acb
 from scipy import stats
-from sympy import I
+from sympy import I, symbols
 
 import symrm as rm
 from symrm.exact.state import working_bits
@@ -50,3 +50,12 @@ def test_the_transform_far_from_a_continuous_letter():
     A = rm.Invariant("A", rm.Arcsine(1, 2))
     value = rm.law(X * A * X + Y * A + A * Y)._dyson.transform(np.array([1e18j]))[0][0]
     assert value.imag == pytest.approx(1e-18, rel=1e-12, abs=0)
+
+
+def test_a_heavy_tail_needs_no_more_moments_than_the_words_do():
+    heavy = rm.from_scipy(stats.t(5))
+    A = rm.Invariant("A", heavy)
+    a, x, y = symbols("a x y", commutative=False)
+    laws = {a: heavy, x: rm.Semicircle(), y: rm.Semicircle()}
+    wanted = rm.mixed_moment([x * a * x + y * a + a * y] * 4, laws, kind="free")
+    assert rm.law(X * A * X + Y * A + A * Y).moments(4)[3] == wanted
