@@ -95,6 +95,15 @@ def true_claims():
         "A limit trace, complex": (K * C * K * C, 1),
         "A limit trace, degree 12": (X**12, 132),
         "A limit trace, Gaussian": ((G * G.T / n) ** 3, 1 + 3 * 0.37 + 0.37**2),
+        "A limit trace, X⁴": (X**4, 2),
+        "A limit trace, GUE to the 8th": (K**8, 14),
+        "A limit trace, three letters": ((X * W + Y) * (W * X + Y), 2.5),
+        "A limit trace, an inverse": (W.inv(), 2),
+        "A limit trace, rounded sizes": (rm.Wishart("W", sympy.pi / 7) ** 2, 1 + sympy.pi / 7),
+        "A spike": (X + 3 * u * u.T / n, rm.additive_spike(3, rm.Semicircle())),
+        "A spike at the threshold": (X + u * u.T / n, rm.additive_spike(1, rm.Semicircle())),
+        "A spike just past it": (X - 1.15 * u * u.T / n, rm.additive_spike(-1.15, rm.Semicircle())),
+        "A spike, own sampler": (spiked, rm.spike(9, 1 / 3)),
         "An expected trace, Haar": (U**2, 1 / n),
         "An expected trace, fixed size": (small**4, 2.55),
     }
@@ -104,8 +113,14 @@ def false_claims():
     sources = {f"Wishart, ratio {c}": (rm.Wishart("W", c), c) for c in (0.1, 0.5, 1, 2, 10)}
     sources |= {f"Own sampler, ratio {c}": (covariance(c), c) for c in (0.5, 4)}
     X, W = rm.Wigner("X"), rm.Wishart("W", 0.5)
-    traces = {
-        "A limit trace, X⁴ +2%": (X**4, 2.04),
+    u = rm.Gaussian("u", n, 1)
+    spike = X + 3 * u * u.T / n
+    others = {
+        "A limit trace, X⁴ +1%": (X**4, 2.02),
+        "A limit trace, X⁴ −1%": (X**4, 1.98),
+        "A limit trace, W³ +1%": (W**3, 2.7775),
+        "A spike, strength +10%": (spike, rm.additive_spike(3.3, rm.Semicircle())),
+        "A spike that is claimed not to detach": (spike, rm.additive_spike(0.9, rm.Semicircle())),
         "A limit trace, W(W + 1)⁻² +1%": (W * (W + 1) ** -2, 0.2148),
         "An expected trace, X⁴ with 4/n² for 5/n²": (X**4, 2 + 5 / n + 4 / n**2),
     }
@@ -119,7 +134,7 @@ def false_claims():
             "ratio −5%": MP(0.95 * c),
         }.items()
     }
-    return spectra | traces
+    return spectra | others
 
 
 def main():

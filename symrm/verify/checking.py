@@ -18,10 +18,11 @@ from symrm.matrices.sampling.draws import Entries
 from symrm.verify.claims import as_claim, statistics_of, subject_of, trace_statistics
 from symrm.verify.comparison import FEW_TRIALS, Comparison, at_finite_size, in_the_limit, threshold
 from symrm.verify.expressions import Expressions
+from symrm.verify.outliers import Outlier
 from symrm.verify.report import Report
 from symrm.verify.samplers import Sampler
 
-_TRIALS = 24  # for a spectrum; a trace is one statistic, and cheaper, so it gets more
+_TRIALS = 24  # for a spectrum; a trace is cheaper and an outlier noisier, so they get more
 # With the default trials, a verdict waits for four times as many if some difference is this many
 # standard errors, whatever the allowance (which is noisy too), unless the deviation is clear.
 _SUSPICIOUS, _CLEAR = 3.0, 10.0
@@ -52,7 +53,8 @@ def check(
         eigenvalues. A list stands for the product of the normalised traces.
     claim : optional
         A law (by default ``law(matrix)``), an equation in ``rm.z`` and ``rm.S``, the moments from
-        order 1 on, a density function, or a value of `trace` or `expected_trace`.
+        order 1 on, a density function, a result of `spike` or `additive_spike`, or a value of
+        `trace` or `expected_trace`.
     n, trials : int, optional
         By default, enough to notice a variance that is off by 2%.
     limit : bool, optional
@@ -142,7 +144,7 @@ def _check_limit(
 
     def judge(full: Floats, small: Floats) -> Report:
         if is_trace:
-            statistics = trace_statistics(complex(claim), full)
+            statistics = trace_statistics(complex(claim), full, in_the_limit=True)
         else:
             statistics = statistics_of(claim, full, small, source.is_complete(n, half))
         rows = n if is_trace else full.shape[1]
@@ -161,9 +163,8 @@ def _check_limit(
             None if is_trace else full,
         )
 
-    return _decide(
-        draw, judge, trials or _TRIALS * (6 if is_trace else 1), may_repeat=trials is None
-    )
+    default = _TRIALS * (6 if is_trace else 3 if isinstance(claim, Outlier) else 1)
+    return _decide(draw, judge, trials or default, may_repeat=trials is None)
 
 
 def _check_finite_size(
@@ -185,7 +186,7 @@ def _check_finite_size(
     count = as_count(trials or source.exact_trials(n), "For a trace, trials", minimum=2)
 
     def judge(rows: Floats) -> Report:
-        statistics = trace_statistics(complex(value), rows)
+        statistics = trace_statistics(complex(value), rows, in_the_limit=False)
         found = [at_finite_size(statistic, rows) for statistic in statistics]
         _require_settled(found[0], statistics[0].spread, len(rows))
         bound = threshold(5 * len(found), len(rows))  # traces of small matrices are skewed

@@ -22,13 +22,17 @@ from symrm.laws import Law
 from symrm.laws.spectrum import ComplexArray
 from symrm.verify import transforms
 from symrm.verify.comparison import Statistic
+from symrm.verify.controls import controlled
+from symrm.verify.outliers import Outlier
 from symrm.verify.windows import RESOLUTION, Window, atoms_of, is_tame, on_atoms, windows_of
 
 MOMENTS = Limit("checked_moments", 50, "number of moments in a claim")
 
 
 def as_claim(claim: Any) -> Any:
-    """Return a law, a `Poly` in S and z, a tuple of moments, a density, or the value of a trace."""
+    """Return a law, a `Poly` in S and z, a tuple of moments, a density, an outlier or a trace."""
+    if hasattr(type(claim), "detached"):
+        return Outlier.of(claim)
     if isinstance(claim, Law):
         require_numeric(claim.free_symbols, "A claim")
         return claim
@@ -59,8 +63,9 @@ def as_claim(claim: Any) -> Any:
 
 
 def subject_of(claim: Any) -> str:
-    kinds = {Law: "the law", sympy.Poly: "the equation", tuple: "the list of moments"}
-    return next((name for kind, name in kinds.items() if isinstance(claim, kind)), "the density")
+    kinds = {Law: "law", sympy.Poly: "equation", tuple: "list of moments", Outlier: "spike"}
+    name = next((name for kind, name in kinds.items() if isinstance(claim, kind)), "density")
+    return f"the {name}"
 
 
 def statistics_of(claim: Any, full: Floats, half: Floats, is_complete: bool) -> list[Statistic]:
@@ -70,6 +75,8 @@ def statistics_of(claim: Any, full: Floats, half: Floats, is_complete: bool) -> 
     """
     if isinstance(claim, tuple):
         return [_moment(order, complex(m).real, full) for order, m in enumerate(claim, 1)]
+    if isinstance(claim, Outlier):
+        return [claim.statistic(full), *statistics_of(claim.bulk, full, half, is_complete=False)]
     windows = windows_of(full, half)
     if is_point := not windows:  # the limit is one atom, which has no scale but its position
         centre, extent = np.median(full), np.ptp(np.quantile(full, [0.1, 0.9]))
@@ -152,14 +159,20 @@ def _moment(order: int, claimed: float, full: Floats) -> Statistic:
     return Statistic(f"moment of order {order}", mean, claimed, spread, 1e-10 * size)
 
 
-def trace_statistics(claimed: complex, rows: Floats) -> list[Statistic]:
-    """Return statistics on rows of (real part, imaginary part, bound on the modulus)."""
+def trace_statistics(claimed: complex, rows: Floats, in_the_limit: bool) -> list[Statistic]:
+    """Return statistics on rows of (real part, imaginary part, bound on the modulus, controls).
+
+    The traces of small matrices are too skewed for a fit to the controls.
+    """
+
+    def part(column: int, rows: Floats) -> Floats:
+        return controlled(rows[:, column], rows[:, 3:]) if in_the_limit else rows[:, column]
+
     size = float(rows[:, 2].mean())
     is_real = not claimed.imag and np.abs(rows[:, 1]).max() <= 1e-10 * size
     names = ["trace"] if is_real else ["real part of the trace", "imaginary part of the trace"]
+    values = claimed.real, claimed.imag
     return [
-        Statistic(name, partial(np.take, indices=column, axis=1), value, 4 * size, 1e-10 * size)
-        for column, (name, value) in enumerate(
-            zip(names, (claimed.real, claimed.imag), strict=False)
-        )
+        Statistic(name, partial(part, column), values[column], 4 * size, 1e-10 * size)
+        for column, name in enumerate(names)
     ]

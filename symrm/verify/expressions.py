@@ -35,6 +35,7 @@ from symrm.matrices.sampling.draws import Entries
 from symrm.matrices.sampling.sizes import Sizes, grows
 from symrm.matrices.sampling.spectra import eigenvalues, uses_model
 from symrm.matrices.sampling.trials import Batch, batches, run
+from symrm.verify.controls import exact_means, has_controls, sums
 
 
 class Expressions:
@@ -70,10 +71,12 @@ class Expressions:
         if not self._traces:
             options = {"rng": rng, "entries": self._entries, "executor": executor}
             return eigenvalues(self._matrices[0], n, trials, **options)
-        MEMORY.require(24 * trials, "Take fewer trials.")
-        program = Program(self._matrices, Sizes(n, *self._matrices), self._entries)
-        work = batches(trials, program.entries, rng)
-        return run(partial(_trace_rows, program), work, executor)
+        sizes = Sizes(n, *self._matrices)
+        controls = list(filter(has_controls, self._ensembles)) * (self._entries == "gaussian")
+        MEMORY.require(8 * (3 + 2 * len(controls)) * trials, "Take fewer trials.")
+        program = Program([*self._matrices, *controls], sizes, self._entries)
+        task = partial(_trace_rows, program, [exact_means(e, sizes) for e in controls])
+        return run(task, batches(trials, program.entries, rng), executor)
 
     def limit_size(self) -> int:
         """Return an even n, large enough for the limit and cheap, at which little is rounded."""
@@ -101,7 +104,8 @@ class Expressions:
                 f"At n={n} the sizes are too small for their ratios. Take a larger n, or leave "
                 f"it out."
             )
-        return float(full_error + half_error / 2 + 0.05 / rows)
+        unseen = 0 if self._traces and self.has_whole_powers() else 0.05 / rows
+        return float(full_error + half_error / 2 + unseen)
 
     def is_complete(self, n: int, half: int) -> bool:
         """Tell whether each part of each given spectrum gets just its share of eigenvalues."""
@@ -222,5 +226,9 @@ def trace_rows(stacks: Sequence[Any]) -> Floats:
     return np.column_stack([value.real, value.imag, np.prod(norms, axis=0)])
 
 
-def _trace_rows(program: Program, batch: Batch) -> Floats:
-    return trace_rows(program(batch))
+def _trace_rows(program: Program, means: list[tuple[float, float]], batch: Batch) -> Floats:
+    """Return the `trace_rows`, and after them the controls, which the program draws last."""
+    stacks = program(batch)
+    count = len(stacks) - len(means)
+    controls = (sums(stack) - mean for stack, mean in zip(stacks[count:], means, strict=True))
+    return np.hstack([trace_rows(stacks[:count]), *controls])

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from symrm.exact.arrays import Floats
 from symrm.laws import Law
+from symrm.verify.outliers import Outlier
 from symrm.verify.report import Report
 from symrm.verify.transforms import density_on
 from symrm.verify.windows import atoms_of, on_atoms
@@ -34,23 +35,29 @@ def _deviations(report: Report, ax: Axes) -> None:
 
 def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
     """Draw bars whose area is the continuous mass; atoms are not bars."""
-    is_law = isinstance(report.claim, Law)
-    atoms = np.array([float(x) for x in report.claim.atoms()]) if is_law else atoms_of(rows)
+    claim = report.claim.bulk if isinstance(report.claim, Outlier) else report.claim
+    is_law = isinstance(claim, Law)
+    atoms = np.array([float(x) for x in claim.atoms()]) if is_law else atoms_of(rows)
     values = rows[~on_atoms(rows, atoms)]
     if is_law:
-        report.claim.plot(ax=ax)
+        claim.plot(ax=ax)
     if not len(values):
         return
     # Outliers and heavy tails are left outside the picture.
     low, left, right, high = np.quantile(values, [0, 0.05, 0.95, 1])
     low, high = max(low, 2 * left - right), min(high, 2 * right - left)
+    if isinstance(report.claim, Outlier):
+        sampled = report.claim.statistic(rows).evaluate(rows)
+        ax.plot(sampled, np.zeros_like(sampled), "|", color="0.4", markersize=20, label="sampled")
+        ax.axvline(report.claim.position, color="C1", linestyle="--", label="claimed position")
+        ax.autoscale(axis="x")
     counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 80)), (low, high))
     heights = counts / (rows.size * np.diff(edges))
     top = ax.get_ylim()[1] if is_law else 1.3 * heights.max()
     ax.stairs(heights, edges, fill=True, color="0.8", zorder=0, label="eigenvalues")
     if not is_law:
         points = np.linspace(1.05 * low - 0.05 * high, 1.05 * high - 0.05 * low, 600)
-        ax.plot(points, density_on(report.claim, points), label="claimed density")
+        ax.plot(points, density_on(claim, points), label="claimed density")
         ax.set(xlabel="eigenvalue", ylabel="density")
     ax.set_ylim(0, max(top, 1.05 * np.quantile(heights, 0.95)))
     ax.legend()

@@ -19,7 +19,7 @@ class Report:
     Attributes
     ----------
     claim
-        What was checked: a law, an equation, moments, a density or a value.
+        What was checked: a law, an equation, moments, a density, an outlier or a value.
     comparisons : tuple of Comparison
         Every statistic, the worst first.
     threshold : float
@@ -82,19 +82,29 @@ class Report:
             f"claim, which is {size}."
         )
 
-    def __repr__(self) -> str:
-        shown = self.comparisons[:_ROWS_SHOWN]
-        width = max(len(c.name) for c in shown)
-        columns = ("sampled", "claimed", "std. error", "allowance", "deviation")
-        lines = [self.verdict, " " * width + "".join(f"{title:>13}" for title in columns)]
-        lines += [
-            f"{c.name:{width}} {c.sampled:12.{_digits(c)}g} {c.claimed:12.{_digits(c)}g} "
-            f"{c.standard_error:12.2g} {c.allowance:12.2g} {c.deviation:12.3g}"
-            for c in shown
+    def _table(self) -> list[list[str]]:
+        return [["", "sampled", "claimed", "std. error", "allowance", "deviation"]] + [
+            [
+                c.name,
+                *(f"{value:.{_digits(c)}g}" for value in (c.sampled, c.claimed)),
+                *(f"{c.standard_error:.2g}", f"{c.allowance:.2g}", f"{c.deviation:.3g}"),
+            ]
+            for c in self.comparisons[:_ROWS_SHOWN]
         ]
-        if hidden := len(self.comparisons) - len(shown):
-            lines.append(f"… and {hidden} more in .comparisons")
-        return "\n".join(lines)
+
+    def _footer(self) -> list[str]:
+        hidden = len(self.comparisons) - _ROWS_SHOWN
+        return [f"… and {hidden} more in .comparisons"] * (hidden > 0)
+
+    def __repr__(self) -> str:
+        width = max(len(row[0]) for row in self._table())
+        rows = (" ".join([a.ljust(width), *(x.rjust(12) for x in b)]) for a, *b in self._table())
+        return "\n".join([self.verdict, *rows, *self._footer()])
+
+    def _repr_markdown_(self) -> str:
+        header, *body = (f"| {' | '.join(row)} |" for row in self._table())
+        table = "\n".join([header, "|:---" + "|---:" * 5 + "|", *body])
+        return "\n\n".join([self.verdict, table, *self._footer()])
 
 
 def _digits(comparison: Comparison) -> int:
