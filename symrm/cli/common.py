@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,9 +65,9 @@ def read_matrix_or_law(text: str, options: argparse.Namespace) -> rm.Matrix | rm
     return parse_matrix_or_law(text, read_definitions(options), _later_laws())
 
 
-def wigner_letters(subject: rm.Matrix | rm.Law, options: argparse.Namespace) -> list[str]:
+def wigner_letters(subject: Any, options: argparse.Namespace) -> list[str]:
     """Return the letters that were taken as Wigner matrices because no --let defines them."""
-    if isinstance(subject, rm.Law):
+    if not isinstance(subject, rm.Matrix):
         return []
     return undefined_letters(subject, read_definitions(options))
 
@@ -74,6 +75,15 @@ def wigner_letters(subject: rm.Matrix | rm.Law, options: argparse.Namespace) -> 
 def wigner_note(letters: list[str]) -> str:
     kind = "independent Wigner matrices" if letters[1:] else "a Wigner matrix"
     return f"{', '.join(letters)} taken as {kind} (real symmetric, spectrum [-2, 2])"
+
+
+def print_wigner_note(subject: Any, options: argparse.Namespace, style: str | None) -> None:
+    """Say which letters have no definition, in a way that leaves an export readable."""
+    if letters := wigner_letters(subject, options):
+        if style in (None, "latex"):
+            print(f"{'%' if style else 'letters:'} {wigner_note(letters)}")
+        else:
+            print(f"symrm: {wigner_note(letters)}", file=sys.stderr)
 
 
 def save_figure(draw: Callable[["Axes"], object], path: str) -> None:

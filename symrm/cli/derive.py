@@ -4,7 +4,13 @@ import argparse
 import sys
 
 import symrm as rm
-from symrm.cli.common import Commands, add_command, add_definitions, read_matrix_or_law
+from symrm.cli.common import (
+    Commands,
+    add_command,
+    add_definitions,
+    print_wigner_note,
+    read_matrix_or_law,
+)
 
 _EXAMPLES = """examples:
   symrm derive "XY + YX + X^2"
@@ -31,7 +37,9 @@ def register(commands: Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    derivation = rm.derive(read_matrix_or_law(options.expression, options), options.method)
+    subject = read_matrix_or_law(options.expression, options)
+    derivation = rm.derive(subject, options.method)
+    print_wigner_note(subject, options, "latex" if options.latex else None)
     print(derivation.to_latex(document=True) if options.latex else derivation)
     if not options.verify:
         return 0

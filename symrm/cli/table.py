@@ -9,6 +9,7 @@ from symrm.cli.common import (
     Commands,
     add_command,
     add_definitions,
+    print_wigner_note,
     read_definitions,
     read_matrix_or_law,
 )
@@ -97,12 +98,14 @@ def run(options: argparse.Namespace) -> None:
     kinds = " ".join(options.kind or ["classical free"]).replace(",", " ").split()
     if options.document and options.format not in (None, "latex"):
         raise InputError(f"--document goes with --latex, not with --{options.format}.")
+    source = None if options.source is None else _read_source(options.source.strip(), options)
     table = rm.cumulant_table(
-        None if options.source is None else _read_source(options.source.strip(), options),
+        rm.law(source) if isinstance(source, rm.Matrix) else source,
         options.order,
         kind=KINDS if kinds == ["all"] else kinds,
         solve_for=options.solve_for,
     )
+    print_wigner_note(source, options, "latex" if options.document else options.format)
     if options.document:
         print(table.to_latex(document=True))
     else:
@@ -124,8 +127,7 @@ def _read_source(text: str, options: argparse.Namespace) -> Any:
     if len(items) == 1 and all(re.fullmatch(_NUMBER, word) for word in items[0].split()):
         items = items[0].split()
     elif len(items) < 2 and not inside:
-        found = read_matrix_or_law(text, options)
-        return found if isinstance(found, rm.Law) else rm.law(found)
+        return read_matrix_or_law(text, options)
     if spaced := [item for item in items if re.search(r"[0-9]\s+[0-9]", item)]:
         raise InputError(f"A list needs a comma between any two values, but has {spaced[0]!r}.")
     return [parse_scalar(item, definitions) for item in items]

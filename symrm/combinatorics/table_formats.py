@@ -93,7 +93,7 @@ def _wrapped(label: str, text: str) -> list[str]:
 
 
 def as_markdown(columns: Sequence[Column], abridged: bool = False) -> str:
-    cells, is_cut = _cells(columns, _markdown_cell, abridged)
+    cells, is_cut = _cells(columns, _notebook_cell if abridged else _markdown_cell, abridged)
     header, *body = _rows([column.title for column in columns], cells)
     rule = ["---:", *["---:" if _is_numeric(columns) else ":---"] * len(columns)]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
@@ -107,6 +107,22 @@ def _markdown_cell(value: Expr) -> str:
         # In a code span, no Markdown or HTML in a name takes effect.
         return "`" + scalar_text(value).replace("`", r"\x60").replace("|", r"\|") + "`"
     return "$" + scalar_latex(value).replace("|", r"\vert ") + "$"
+
+
+def _notebook_cell(value: Expr) -> str:
+    """Set each term as a formula of its own, for the browser to break the lines between them.
+
+    MathJax would break one long formula at the width of a column that it has not yet filled.
+    """
+    if not (cell := _markdown_cell(value)).startswith("$"):
+        return cell
+    terms, depth = [""], 0
+    for piece in re.split(r" (?=[-+] )", cell[1:-1]):
+        if not depth and terms[-1]:
+            terms.append("{}")
+        terms[-1] += piece
+        depth += len(re.findall(r"{|\\left\b", piece)) - len(re.findall(r"}|\\right\b", piece))
+    return " ".join(f"${term}$" for term in terms)
 
 
 def _named(value: Expr) -> set[Expr]:

@@ -139,6 +139,11 @@ def test_long_values_are_cut_only_at_the_prompt():
     assert max(map(len, str(formulas).splitlines())) <= 100
 
 
+def test_a_notebook_gets_each_term_apart():
+    shown = rm.cumulant_table([k + 1 / (k + 1), k**2 - k + 1], kind="free")._repr_markdown_()
+    assert r"| $k$ ${}+ \frac{1}{k+ 1}$ |" in shown and "| $k^{2}$ ${}- k$ ${}+ 1$ |" in shown
+
+
 def test_markdown():
     assert rm.cumulant_table([k, 2], kind="boolean").to_markdown().splitlines() == [
         "| order | moment | Boolean cumulant |",
