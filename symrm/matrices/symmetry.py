@@ -7,8 +7,10 @@ Relations that only a particular spectrum gives (P² = P) are not used.
 
 import random
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, reduce
+from itertools import pairwise
 from math import prod
 from operator import add, mul
 from typing import Any, NoReturn
@@ -18,6 +20,7 @@ from flint import fmpz, nmod, nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError, NotALawError, UnsupportedError
+from symrm.exact.symbols import n
 from symrm.matrices.blocks import Block, dimension_function
 from symrm.matrices.ensembles import Haar, Letter, leaves
 from symrm.matrices.expression import (
@@ -47,8 +50,35 @@ def identical(left: Matrix, right: Matrix) -> bool:
     """Tell whether two expressions are the same matrix, however they are written."""
     if left == right or left.shape != right.shape:
         return left == right
-    point = _GenericPoint(left, right)
-    return bool(fold(left, point.value) == fold(right, point.value))
+
+    def agree(uncut: Callable[[Expr], int]) -> bool:
+        point = _GenericPoint((left, right), uncut)
+        return bool(fold(left, point.value) == fold(right, point.value))
+
+    nodes, verdicts = list(walk(left, right)), []
+    # Gᵀ(G Gᵀ)⁻¹G is the identity only for a square G, so with inverses the shapes matter.
+    if any(isinstance(x, Inverse) for x in nodes) and not all(x.is_square for x in nodes):
+        for dimensions in _like_shapes({size for node in nodes for size in node.shape}):
+            with suppress(InputError):  # an inverse does not exist for these values of the symbols
+                verdicts.append(agree(dimensions.__getitem__))
+    return all(verdicts) if verdicts else agree(lambda size: _DIMENSION)
+
+
+def _like_shapes(sizes: set[Expr]) -> Iterator[dict[Expr, int]]:
+    """Yield dimensions in the order and roughly the ratios of the sizes, for values of symbols."""
+    symbols = sorted(set().union(*(size.free_symbols for size in sizes)) - {n}, key=str)
+    generator, seen = random.Random(0), set()
+    for _ in range(12 if symbols else 1):
+        values = {symbol: sympy.Float(4 ** generator.uniform(-1, 1), 30) for symbol in symbols}
+        numbers = {size: size.xreplace(values | {n: sympy.S.One}).evalf(30) for size in sizes}
+        order = tuple(sorted(sizes, key=lambda size: (numbers[size], str(size))))
+        if numbers[order[0]] > 0 and order not in seen:
+            seen.add(order)
+            dimensions = {order[0]: _DIMENSION}
+            for smaller, size in pairwise(order):
+                last, ratio = dimensions[smaller], numbers[size] / numbers[smaller]
+                dimensions[size] = max(last + 1, min(int(last * min(ratio, 8) + 0.5), 120))
+            yield dimensions
 
 
 def is_self_adjoint(matrix: Matrix) -> bool:
@@ -137,14 +167,14 @@ def _proportional_dimensions(matrices: Sequence[Matrix]) -> dict[Expr, int]:
 class _GenericPoint:
     """One random value for each letter, symbol and function in some expressions."""
 
-    def __init__(self, *matrices: Matrix) -> None:
+    def __init__(self, matrices: Sequence[Matrix], uncut: Callable[[Expr], int]) -> None:
         leaves(*matrices)
         self._prime = _prime()
         self._random = random.Random(0)
         self._numbers: dict[Hashable, nmod] = defaultdict(self._draw)
         self._letters: dict[Hashable, nmod_mat] = {}
         try:
-            self._dimension = dimension_function(matrices, lambda size: _DIMENSION)
+            self._dimension = dimension_function(matrices, uncut)
         except InputError:  # one side is cut in several ways, so the proportions matter
             self._dimension = _proportional_dimensions(matrices).__getitem__
 

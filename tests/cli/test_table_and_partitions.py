@@ -87,3 +87,14 @@ def test_partitions(run, tmp_path):
 def test_bad_input_is_named(capsys, arguments, cause):
     assert main(arguments) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_letters_without_a_definition_are_named(capsys):
+    for command in (["table", "X^2"], ["derive", "X"], ["table", "X", "--latex"]):
+        main(command)
+        assert "X taken as a Wigner matrix" in capsys.readouterr().out.splitlines()[0]
+    main(["table", "X", "--csv"])
+    printed = capsys.readouterr()
+    assert printed.out.startswith("order,") and "Wigner" in printed.err
+    main(["table", "X", "--let", "X=wigner()"])
+    assert "Wigner" not in capsys.readouterr().out

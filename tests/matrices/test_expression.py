@@ -174,3 +174,17 @@ def test_pairs():
     assert (W, 2 * G.T * G) in self_adjoint_pairs(2 * W * G.T * G)
     assert (W, U.T * X * U) in self_adjoint_pairs(U * W * U.T * X)
     assert not list(self_adjoint_pairs(X * Y * Z))
+
+
+def test_a_projection_onto_fewer_rows_is_not_the_identity():
+    A, B = rm.Gaussian("A", rm.n, 4 * rm.n), rm.Gaussian("B", 2 * rm.n, 4 * rm.n)
+    correlations = (A * A.T).inv() * A * B.T * (B * B.T).inv() * B * A.T
+    assert not is_self_adjoint(correlations)
+    values = rm.eigenvalues(correlations, n=30, rng=0)
+    assert values.min() > 0 and values.max() < 1
+
+
+def test_subs_takes_the_forms_of_sympy():
+    c = sympy.Symbol("c")
+    matrix = c * rm.Wishart("W", c)
+    assert matrix.subs(c, 2) == matrix.subs([(c, 2)]) == 2 * rm.Wishart("W", 2)

@@ -8,7 +8,9 @@ import pytest
 import sympy
 
 import symrm as rm
+from symrm.matrices.sampling.sizes import Sizes
 from symrm.testing import assert_agrees, assert_disagrees
+from symrm.verify.controls import exact_means
 
 n, S, z = rm.n, rm.S, rm.z
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
@@ -165,3 +167,28 @@ def test_refusals(matrix, claim, options, message):
 def test_a_law_with_symbols_is_refused():
     with pytest.raises(rm.UnboundParameterError, match="gamma"):
         rm.check(W, MP(sympy.Symbol("gamma")))
+
+
+def test_controls_show_an_error_of_one_per_cent_in_a_limit():
+    assert_agrees(X**4, 2)
+    assert_disagrees(X**4, 2.02)
+
+
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_the_controls_have_the_exact_means(field):
+    for A in (rm.Wigner("A", 3, field=field), rm.Wishart("A", 0.6, 3, field=field)):
+        expected = [3 * rm.expected_trace(A), 3 * rm.expected_trace(A * A.H)]
+        assert exact_means(A, Sizes(None, A)) == pytest.approx(list(map(float, expected)))
+
+
+def test_the_place_of_an_outlier():
+    def spiked(n, rng):
+        data = rng.standard_normal((n, 2 * n))
+        data[0] *= 5**0.5
+        return data @ data.T / (2 * n)
+
+    options = {"n": 60, "trials": 300}
+    assert assert_agrees(spiked, rm.spike(5, 0.5), **options).plot().get_xlim()[1] > 5.625
+    assert "outlier" in assert_disagrees(spiked, rm.spike(4.3, 0.5), **options).verdict
+    assert "largest" in assert_disagrees(spiked, rm.spike(1.5, 0.5), **options).verdict
+    assert_agrees(X - ones * ones.T / (2 * n), rm.additive_spike(-0.5, rm.Semicircle()), **SMALL)

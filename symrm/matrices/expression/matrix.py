@@ -69,11 +69,11 @@ class Matrix(Tree):
     def _parameters(self) -> Iterable[Any]:
         return () if self.children else self.shape
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> Matrix:
-        """Give real values to symbols."""
-        substitution = as_substitution(values, self.free_symbols)
-        for symbol, value in substitution.items():
-            as_exact(value, str(symbol))
+    def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> Matrix:
+        """Give real values to symbols, passed as in SymPy."""
+        substitution = as_substitution(values, self.free_symbols, value)
+        for symbol, given in substitution.items():
+            as_exact(given, str(symbol))
         return fold(self, lambda node, children: node._substituted(children, substitution))
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
