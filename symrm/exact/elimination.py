@@ -28,12 +28,24 @@ def substitute(polynomial: fmpq_mpoly, images: Mapping[int, Fraction]) -> fmpq_m
     return homogeneous.compose(*tops, *(bottom for _, bottom in images.values()), ctx=context)
 
 
+def degree_for_product(polynomial: fmpq_mpoly) -> int:
+    """Return the degree in the first generator, if its product with the second is the unknown."""
+    powers = [int(i - j) for i, j, *_ in polynomial.monoms()]
+    return max(powers) - min(powers)
+
+
 def discriminant(polynomial: fmpq_mpoly) -> fmpq_mpoly:
     """Return the discriminant in the second generator."""
     context = polynomial.context()
     degrees = [int(degree) for degree in polynomial.degrees()]
     if degrees[1] < 2:
         return context.constant(1)
+    if degree_for_product(polynomial) < degrees[0]:
+        lift = max(j - i for i, j, *_ in polynomial.monoms())
+        terms = {(i - j + lift, j, *rest): c for (i, j, *rest), c in polynomial.terms()}
+        power = (degrees[1] - 1) * (degrees[1] - 2 * int(lift))
+        found = discriminant(context.from_dict(terms))
+        return found * context.gen(0) ** max(power, 0) / context.gen(0) ** max(-power, 0)
     if degrees[1] < 7 or len(degrees) > 2:
         return polynomial.discriminant(1)
     # FLINT's subresultants swell; values at integers, interpolated, are ten times as quick.

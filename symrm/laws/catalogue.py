@@ -22,7 +22,7 @@ from symrm.laws.free_powers import FreePower, compress, free_power
 from symrm.laws.law import Law
 from symrm.laws.spectrum import Spectrum
 
-FACTORS = Limit("fuss_catalan_factors", 30, "number of factors of a Fuss–Catalan law")
+FACTORS = Limit("fuss_catalan_factors", 50, "number of factors of a Fuss–Catalan law")
 
 
 class Named(Law):

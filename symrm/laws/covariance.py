@@ -32,7 +32,10 @@ class _FromOneLaw(Law):
 
     def _curve_is_cheap(self) -> bool:
         base = self._base
-        return base._curve_is_cheap() and base._curve.degree + base._curve.z_degree <= _QUICK_DEGREE
+        return (
+            base._curve_is_cheap()
+            and base._curve.degree + base._curve.least_z_degree <= _QUICK_DEGREE
+        )
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {sympy.S.Zero: self._mass_at_zero()}
@@ -168,6 +171,11 @@ class MarchenkoPastur(SampleCovariance):
     @property
     def _shown(self) -> tuple[Any, ...]:
         return self._arguments[: 1 + (self.variance != 1)]
+
+    def _free_cumulants(self, count: int) -> list[Expr]:
+        return weighted_sum(
+            [Discrete([self.ratio * self.variance])._moments(count)], [1 / self.ratio]
+        )
 
 
 class InformationPlusNoise(_FromOneLaw):

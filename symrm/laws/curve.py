@@ -11,7 +11,7 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
-from symrm.exact.elimination import discriminant, factors_with, norm, relation
+from symrm.exact.elimination import degree_for_product, discriminant, factors_with, norm, relation
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import (
     Coefficients,
@@ -115,8 +115,13 @@ class Curve:
 
     @property
     def discriminant_degree(self) -> int:
-        """A bound that needs no computation."""
-        return (2 * self.degree - 2) * self.z_degree
+        """A bound that needs no computation; a power of z is not counted."""
+        return (2 * self.degree - 2) * self.least_z_degree
+
+    @cached_property
+    def least_z_degree(self) -> int:
+        """The degree in z when the unknown is S or, as suits a product, zS."""
+        return min(self.z_degree, degree_for_product(self.polynomial))
 
     @cached_property
     def singular_factors(self) -> dict[Coefficients, dict[str, bool]]:

@@ -16,6 +16,7 @@ from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.spectrum import End, Point
+from symrm.progress import progress
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -200,7 +201,7 @@ class Digits:
 
         def half_line(start: float, stride: float) -> Iterator[arb]:
             negligible = 0
-            for index in count():
+            for index in progress(count(), "Integrating"):
                 value = term(start + index * stride)
                 yield value
                 negligible = negligible + 1 if abs(value) < tolerance / 64 else 0

@@ -1,19 +1,20 @@
 """Laws with atoms only, from a few exact points or from many floats."""
 
-from collections import Counter
+import operator
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import sympy
-from flint import acb, arb
+from flint import acb, arb, fmpq
 from sympy import Expr, Rational, Symbol
 
 from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import to_arb
 from symrm.exact.expressions import unevaluated_sum
-from symrm.exact.numbers import as_exact, require_numeric, sign
+from symrm.exact.numbers import as_exact, from_fmpq, require_numeric, sign
 from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -22,6 +23,7 @@ from symrm.laws.curve import EQUATION_TERMS, Curve, components, curve_ring
 from symrm.laws.law import Law
 from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted
+from symrm.progress import progress
 
 _FEW = 64  # more floats than this are made exact only when an exact result needs them
 _QUICK_CURVE = 12
@@ -224,6 +226,8 @@ class Discrete(Law):
         return components(ring, ring.fraction(unevaluated_sum(-S, *terms))[0])[0]
 
     def _moments(self, count: int) -> list[Expr]:
+        if all(value.is_Rational for part in self._arguments for value in part):
+            return _rational_moments(*self._arguments, count)
         scalars = Scalars([*self.points, *self.weights])
         points, terms = (list(map(scalars.lift, part)) for part in self._arguments)
         moments = []
@@ -314,6 +318,20 @@ def moved_points(law: Discrete, scale: Expr, shift: Expr) -> Discrete:
 
 def _position_key(point: Expr) -> tuple[float, float]:
     return Point(point).floats
+
+
+def _rational_moments(points: Sequence[Expr], weights: Sequence[Expr], count: int) -> list[Expr]:
+    """Sum whole numbers over the points that share their denominators."""
+    groups: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+    for point, weight in zip(points, weights, strict=True):
+        groups[point.q, weight.q].append((point.p, weight.p))
+    sums: list[list[fmpq]] = [[] for _ in range(count)]
+    for (step, bottom), members in progress(groups.items(), "Moments", len(groups)):
+        tops, terms = zip(*members, strict=True)
+        for column in sums:
+            terms, bottom = tuple(map(operator.mul, terms, tops)), bottom * step
+            column.append(fmpq(sum(terms), bottom))
+    return [from_fmpq(_sum_in_pairs(column)) for column in sums]
 
 
 def _sum_in_pairs(terms: list[Any]) -> Any:

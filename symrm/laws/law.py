@@ -26,7 +26,7 @@ from symrm.exact.roots import RealRoot, in_order
 from symrm.exact.rounding import in_floats, long_in_floats, polynomial_in_floats
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.state import cached_property, lock
-from symrm.laws import closed_forms, inverse_transforms, parameters
+from symrm.laws import closed_forms, inverse_transforms, inversion, parameters
 from symrm.laws.curve import Curve
 from symrm.laws.curve_spectrum import CurveSpectrum
 from symrm.laws.digits import Digits
@@ -216,12 +216,12 @@ class Law(Value):
 
     def r_transform(self, z: Any, *, dps: int | None = None) -> Any:
         """Return R(z) = κ₁ + κ₂z + …, continued along the segment from 0; G(R(z) + 1/z) = z."""
-        value = inverse_transforms.evaluate(self, "r", z, dps)
+        value = inversion.evaluate(self, "r", z, dps)
         return self._as_known(value) if is_symbolic(z) else value
 
     def s_transform(self, z: Any, *, dps: int | None = None) -> Any:
         """Return Voiculescu's S-transform, 1/mean at 0, continued along the segment from 0."""
-        value = inverse_transforms.evaluate(self, "s", z, dps)
+        value = inversion.evaluate(self, "s", z, dps)
         return self._as_known(value) if is_symbolic(z) else value
 
     def pdf(self, x: Any, *, dps: int | None = None) -> Any:
@@ -326,7 +326,15 @@ class Law(Value):
 
     def moments(self, k: int) -> list[Expr]:
         """Return the exact moments of orders 1 to k."""
-        return self._as_known(list(self._moments(order))) if (order := self._order(k)) else []
+        return self._as_known(self._quickest_moments(self._order(k)))
+
+    def _quickest_moments(self, order: int) -> list[Expr]:
+        # At high orders, one series from the equation beats the conversions of the calculus.
+        if order > 100 and not self.free_symbols and self._curve_is_cheap():
+            curve = self._curve
+            if curve.sheets_of_mass_one == 1 and curve.degree > 1 and not curve.ring.parameters:
+                return moments_from_curve(self, order)
+        return list(self._moments(order)) if order else []
 
     def free_cumulants(self, k: int) -> list[Expr]:
         """Return the exact free cumulants of orders 1 to k."""
@@ -335,7 +343,7 @@ class Law(Value):
 
     def cumulants(self, k: int) -> list[Expr]:
         """Return the exact classical cumulants of orders 1 to k."""
-        moments = self._moments(order) if (order := self._order(k)) else []
+        moments = self._quickest_moments(self._order(k))
         return self._as_known(moments_to_cumulants(moments, kind="classical"))
 
     def edge_polynomial(self) -> Expr:

@@ -5,18 +5,19 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import sympy
-from flint import acb, arb
+from flint import acb, arb, fmpq, fmpq_series
 from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
 from symrm.errors import AccuracyError, NoMomentsError, UnsupportedError
 from symrm.exact.balls import to_arb
 from symrm.exact.elimination import factors_with, norm
+from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import RealRoot, in_radicals, irreducible_roots, quadratic_roots, univariate
 from symrm.exact.scalars import Scalars
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import current_bits, series_terms, working_bits
 from symrm.exact.symbols import z
 from symrm.laws.regions import representatives
 
@@ -81,8 +82,9 @@ def _unique_solution(terms: Terms, count: int) -> list[Expr]:
     """Return the first terms of u(x), when the equation is linear in u at x = 0."""
     factor = -_reciprocal(terms[0, 1])
     scalars = Scalars([factor, *terms.values()])
-    if not scalars.is_rational:
-        SYMBOLIC_ORDER.require(count)
+    if scalars.is_rational:
+        return _rational_solution(terms, count)
+    SYMBOLIC_ORDER.require(count)
     rest = [(i, j, scalars.lift(c)) for (i, j), c in terms.items() if (i, j) != (0, 1)]
     # powers[j][k] is the coefficient of x**k in u**j.
     powers = [[scalars.one] + [scalars.zero] * count] + [
@@ -95,6 +97,24 @@ def _unique_solution(terms: Terms, count: int) -> list[Expr]:
             products = (a * b for a, b in zip(powers[j - 1], powers[1][::-1], strict=True))
             powers[j].append(scalars.reduce(sum(products)))
     return [scalars.lower(term) for term in powers[1]]
+
+
+def _rational_solution(terms: Terms, count: int) -> list[Expr]:
+    """The same by Newton's method, which doubles the number of right terms at each step."""
+    x_degree, u_degree = map(max, zip(*terms, strict=True))
+    rows = [
+        [to_fmpq(terms.get((i, j), sympy.S.Zero)) for i in range(x_degree + 1)]
+        for j in range(u_degree + 1)
+    ]
+    known: list[fmpq] = []
+    for halvings in range((count - 1).bit_length(), -1, -1):
+        with series_terms(length := -(-count >> halvings)):
+            u = fmpq_series(known, prec=length)
+            value = slope = fmpq_series([], prec=length)
+            for row in rows[::-1]:
+                value, slope = value * u + fmpq_series(row, prec=length), slope * u + value
+            known = (u - value / slope).coeffs()
+    return [*map(from_fmpq, known), *[sympy.S.Zero] * (count - len(known))]
 
 
 def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:

@@ -260,3 +260,23 @@ def test_threads_build_laws_side_by_side():
     with ThreadPoolExecutor(6) as pool:
         found = np.array(list(pool.map(work, range(6), timeout=300)))
     assert found == pytest.approx(np.array([work(0), work(1)] * 3), rel=1e-10)
+
+
+def test_a_deep_product_has_the_fuss_catalan_density():
+    factors, angle = 20, 0.1
+    law = rm.free_multiply(*[rm.MarchenkoPastur(1)] * factors)
+    low, middle, high = np.sin(angle * np.array([1, factors, factors + 1]))
+    density = low**2 * middle ** (factors - 1) / (np.pi * high**factors)
+    assert law.pdf(high ** (factors + 1) / (low * middle**factors)) == pytest.approx(density, 1e-12)
+
+
+def test_high_moments_agree_with_low_ones():
+    law = rm.free_add(rm.Discrete([0, 1, 3]), rm.MarchenkoPastur(0.3))
+    assert law.moments(101)[:100] == law.moments(100)
+
+
+@pytest.mark.parametrize("kind", ["r_transform", "s_transform"])
+def test_inverse_transforms_in_floats_agree_with_digits(kind):
+    transform = getattr(rm.SampleCovariance([1, 2, 7], 0.3), kind)
+    points = np.array([-0.6, -0.05, 1e-7, 0.04, 0.03 + 0.02j, -0.2 - 0.1j, 2.0])
+    assert transform(points) == pytest.approx(transform(points, dps=17).astype(complex), rel=1e-12)

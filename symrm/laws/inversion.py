@@ -1,0 +1,240 @@
+"""Values of the R- and S-transforms, continued from 0 along a segment."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+import numpy as np
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.errors import AccuracyError, UnsupportedError
+from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
+from symrm.exact.numbers import as_digits, require_numeric
+from symrm.exact.state import current_bits, lock, working_bits
+from symrm.exact.symbols import z
+from symrm.laws.digits import require_digits
+from symrm.laws.evaluation import is_symbolic, on_plane, to_digits
+from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
+from symrm.laws.numerical.estimates import estimate
+from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.laws.tracking import Tracker
+from symrm.progress import progress
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+
+class _Continuation:
+    """The values of one law's transform, at the current precision."""
+
+    def __init__(self, law: "Law", kind: str) -> None:
+        self._law, self._kind, self._spectrum = law, kind, law._spectrum
+        self._tracker = None
+        self._curve = curve_of(law, kind) if law._curve_is_cheap() else None
+        if self._curve and self._curve.degree > 1 and self._curve.discriminant_degree < 400:
+            self._tracker = Tracker(self._curve, analytic_above=False)
+        lowest, highest = law.ppf(
+            [0, 1] if np.isfinite(law.ppf([0.0, 1.0])).all() else [0.01, 0.99]
+        )
+        self._size = max(abs(lowest), abs(highest)) or 1.0
+        self._bounded = np.isfinite(law.ppf([0.0, 1.0])).all()
+        self._mean = mean_for_s(law) if kind == "s" and self._bounded else None
+        # Up to this size of w the inverse is one-valued, and z is near 1/w or mean/w.
+        if kind == "r":
+            self._safe = 1 / (8 * self._size)
+        else:
+            self._safe = 1e-6 if self._mean is None else (float(self._mean) / self._size) ** 2 / 16
+
+    def in_floats(self, w: ComplexArray) -> ComplexArray:
+        """Move all points out together by Newton's method; NaN where that is not plain sailing."""
+        if (self._tracker and not self._bounded) or (self._curve and self._curve.degree == 1):
+            return np.full_like(w, np.nan)
+        with np.errstate(all="ignore"):
+            # Without a bound, no start is safe; a tiny one would cost M = zG − 1 its digits.
+            first = self._safe if self._bounded or self._kind == "r" else 1e-3
+            start = w * np.minimum(1, first / np.abs(w))
+            x = start / (1 if self._kind == "r" else float(self._mean or self._size))  # 1/z
+            x, slope, error = self._newton(x, start, np.abs(x) * (0.5 if self._bounded else 1e3))
+            growth = np.nan_to_num(np.abs(w / start), nan=1).clip(1, 1e8)
+            steps, last = math.ceil(math.log(growth.max(initial=1)) / math.log(1.25)), start
+            for step in range(1, steps + 1):
+                target = w if step == steps else start * growth ** (step / steps)
+                move = (target - last) / slope
+                x, slope, error = self._newton(x + move, target, np.abs(move) / 3 + np.abs(x) / 1e9)
+                last = target
+            value = 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
+            error *= np.abs(1 / x**2 / value if self._kind == "r" else 1 / x)
+            return np.where(error < self._spectrum.accuracy / 10, value, np.nan)
+
+    def _newton(
+        self, guess: ComplexArray, target: ComplexArray, reach: FloatArray
+    ) -> tuple[ComplexArray, ComplexArray, FloatArray]:
+        """Return x within reach of the guess, or NaN; dw/dx; and the error of x."""
+        x, slope, error = guess.copy(), np.ones_like(guess), np.full(len(guess), np.inf)
+        active = np.flatnonzero(np.isfinite(1 / x))
+        for _ in range(8):
+            if not active.size:
+                break
+            point = 1 / x[active]
+            with lock:
+                value, derivative, noise = estimate(self._spectrum, point)
+            noise = np.abs(noise) + 4e-16 * np.abs(value)
+            if self._kind == "s":
+                derivative = value + point * derivative
+                value, noise = 1 + point * value, noise * np.abs(point)
+            slope[active] = derivative * point**2
+            step = (-value - target[active]) / slope[active]
+            x[active] -= step
+            rounding = noise / np.abs(slope[active])
+            error[active] = np.abs(step) * np.minimum(1, 1e6 * np.abs(step * point)) + rounding
+            near = np.abs(x[active] - guess[active]) < reach[active]
+            active = active[near & (error[active] > 2 * rounding)]
+        settled = (np.abs(x - guess) < reach) & (error < 1e-9 * np.abs(x))
+        return np.where(settled, x, np.nan), slope, error
+
+    def __call__(self, w: acb) -> acb:
+        if w.is_zero():
+            return to_acb(
+                self._law._moments(1)[0] if self._kind == "r" else 1 / mean_for_s(self._law)
+            )
+        if self._curve and self._curve.degree == 1:
+            constant, slope = (row(w) for row in self._curve.rows(current_bits()))
+            return -constant / slope
+        safe = self._safe
+        start = w if abs(w) < safe else (w / abs(w) * safe).mid()
+        if self._tracker is None:
+            return self._on_first_sheet(start, w)
+        tracker, corners = self._tracker, self._path(self._tracker, start, w)
+        if self._kind == "r" and not self._bounded:
+            # With heavy tails the inverse exists only in a cone about the imaginary axis.
+            nearest = np.abs(tracker.obstacle_floats[tracker.obstacle_floats != 0]).min(
+                initial=safe
+            )
+            size = min(abs(complex(start)), nearest / 4)
+            corners = self._path(tracker, turn := (w / abs(w) * size).mid(), w)
+            start, corners = acb(0, size if w.imag > 0 else -size), [turn, *corners]
+        with working_bits(current_bits() + 64):
+            germ = tracker.settle(start, self._on_first_sheet(start, start).mid(), current_bits())
+        if germ is None:
+            raise AccuracyError("The transform could not be told from the equation's other roots.")
+        for corner in corners:
+            germ = tracker.march(germ, corner, current_bits())
+        return germ.value
+
+    @staticmethod
+    def _path(tracker: Tracker, start: acb, w: acb) -> list[acb]:
+        """Return the corners of a path that passes singular points on the side of lower values."""
+        if start is w:
+            return []
+        points = np.concatenate(
+            [tracker.obstacle_floats, tracker.obstacle_floats.conj()]
+        ) / complex(w)
+        beside = points[(points.real > 0) & (points.real <= 1)]
+        on_segment = np.abs(beside.imag) < 1e-13
+        if tracker.distance(w).is_zero():
+            with working_bits(2 * current_bits() + 64):
+                w = (w * (1 - arb(2) ** (-current_bits() + 24))).mid()
+        if not on_segment.any():
+            return [w]
+        angle = min(0.3, *np.abs(np.angle(beside[~on_segment])) / 2, 1.0)
+        turn = acb(1, -angle if complex(w).real > 0 else angle)
+        return [(start * turn).mid(), (w * turn).mid(), w]
+
+    def _forward(self, point: acb) -> acb:
+        below = point.imag < 0
+        value = -self._spectrum.precise_transform(
+            point.conjugate(exact=True) if below else point
+        ).mid()
+        value = value.conjugate(exact=True) if below else value
+        return value if self._kind == "r" else point * value - 1
+
+    def _on_first_sheet(self, start: acb, w: acb) -> acb:
+        """Solve for z by the secant method in 1/z, while w moves out from the start."""
+        lost = max(
+            0, int(-float((abs(start) * (self._size if self._kind == "r" else 1)).log()) * 3)
+        )
+        with working_bits(current_bits() + 32 + lost):
+            tolerance = arb(2) ** (24 + lost // 2 - current_bits())
+            x = start / (
+                1 if self._kind == "r" else self._size if self._mean is None else to_acb(self._mean)
+            )
+            if self._kind == "s" and self._mean is None:
+                x = start / self._size
+            target, growth = start, 1.5
+            solved, x = start, self._secant(x.mid(), start, tolerance, reach=1e9)
+            while x is not None and solved is not w:
+                target = w if abs(w) <= abs(solved) * growth else (solved * growth).mid()
+                found = self._secant(
+                    x, target, tolerance if target is w else arb(1e-12), reach=0.75
+                )
+                if found is not None:
+                    solved, x, growth = target, found, min(1.5, growth**2)
+                elif (growth := growth**0.5) < 1 + 1e-12:
+                    x = None
+            if x is None:
+                raise UnsupportedError(
+                    f"The {self._kind.upper()}-transform of {self._law!r} does not reach "
+                    f"{complex(w)}: the inverse that defines it ends nearer to 0."
+                )
+            return 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
+
+    def _secant(self, x: acb, target: acb, tolerance: arb, reach: float) -> acb | None:
+        origin, previous = x, (x * (1 + 1e-9)).mid()
+        last = self._forward((1 / previous).mid()) - target
+        for _ in range(60):
+            error = self._forward((1 / x).mid()) - target
+            step = (
+                (error * (x - previous) / (error - last)).mid() if not error.contains(0) else acb(0)
+            )
+            previous, last, x = x, error, (x - step).mid()
+            if not (x.is_finite() and abs(x - origin) < abs(origin) * reach):
+                return None
+            if abs(step) <= abs(x) * tolerance:
+                return x
+        return None
+
+
+def evaluate(law: "Law", kind: str, w: Any, dps: int | None) -> Any:
+    if is_symbolic(w):
+        return closed_form(law, kind).xreplace({z: w})
+    require_numeric(law.free_symbols, f"A value of the {kind.upper()}-transform")
+    digits = 16 if dps is None else as_digits(dps)
+    if dps is not None:
+        require_digits(law)
+    with working_bits(128):
+        continuation = _Continuation(law, kind)
+
+    def at(point: Any) -> Any:
+        previous = None
+        for guard in (16, 128, 1024):
+            with working_bits(bits_for(digits) + guard):
+                exact = to_acb(point) if isinstance(point, Expr) else acb(point)
+                value = continuation(exact.mid())
+                settled = previous is not None and abs(value.mid() - previous) <= abs(
+                    value
+                ) / 2 ** bits_for(digits)
+                if value.is_finite() and (
+                    settled or (dps is None and value.rel_accuracy_bits() > 56)
+                ):
+                    break
+                previous = value.mid()
+        else:
+            if not abs(value) < 2**512:
+                return mpmath.inf
+            value = value if abs(value) > 2.0**-512 else acb(0)
+        is_real = exact.imag.is_zero() and abs(value.imag) <= abs(value.real) / 2 ** bits_for(
+            digits
+        )
+        return to_mpf(value.real, digits) if is_real else to_mpc(value, digits)
+
+    if dps is not None:
+        return to_digits(w, at, (np.nan, np.nan), real=False)
+
+    def in_floats(points: ComplexArray) -> ComplexArray:
+        values = continuation.in_floats(points)
+        for index in progress(np.flatnonzero(np.isnan(values)), f"{kind.upper()}-transform"):
+            values[index] = complex(at(complex(points[index])))
+        return values
+
+    return on_plane(w, in_floats, np.nan)
