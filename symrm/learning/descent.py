@@ -1,6 +1,7 @@
 """Gradient descent for linear and ridge regression, in closed form (section 8.1)."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -126,34 +127,46 @@ class _ExactPath:
         time = as_nonnegative(when, "count" if discrete else "time")
         if discrete and time.is_number:
             STEPS.require(count := as_count(time, "count"), "Pass a symbol, or floats only.")
-            weights = self.start
             if not (hessian.free_symbols or self.step.free_symbols):
-                for _ in range(count):
-                    weights = (weights - 2 * self.step * (hessian * weights - self.pull)).expand()
-                return weights
+                identity = sympy.eye(len(self.start))
+                matrix, shift = identity - 2 * self.step * hessian, 2 * self.step * self.pull
+                return _repeated(matrix, shift, self.start, count)
         total = sympy.zeros(len(self.start), 1)
-        for variance in self.variances:
-            start, rate = self._project(self.start, variance), variance + self.ridge
-            end = start if rate == 0 else self._project(self.pull, variance) / rate
+        starts, pulls = self._projections(self.start), self._projections(self.pull)
+        for variance, start, pull in zip(self.variances, starts, pulls, strict=True):
+            rate = variance + self.ridge
+            end = start if rate == 0 else pull / rate
             remaining = (
                 (1 - 2 * self.step * rate) ** time if discrete else sympy.exp(-2 * rate * time)
             )
             total += end + (start - end) * remaining
         return ImmutableMatrix(total)
 
-    def _project(self, vector: ImmutableMatrix, variance: Expr) -> ImmutableMatrix:
-        """With the minimal polynomial m, the projection is m(C)/((C − v)·m′(v))."""
+    def _projections(self, vector: ImmutableMatrix) -> Iterator[ImmutableMatrix]:
+        """With the minimal polynomial m, that for v is m(C)/((C − v)·m′(v))."""
         polynomial, powers = self.minimal_polynomial, []
         partial_sum = 0 * vector
         for coefficient in polynomial.all_coeffs()[:-1]:  # Horner's scheme divides by C − v
             powers.append(partial_sum := self.covariance * partial_sum + coefficient * vector)
-        divisor = polynomial.diff().as_expr(variance).expand()
-        terms = (part * variance**k for k, part in enumerate(powers[::-1]))
-        return sum(terms, 0 * vector).expand() / divisor
+        rows = sympy.Matrix.hstack(*powers[::-1]).tolist()
+        for variance in self.variances:
+            divisor = polynomial.diff().as_expr(variance).expand()
+            sums = (sympy.Add(*(c * variance**k for k, c in enumerate(row))) for row in rows)
+            yield ImmutableMatrix([total.expand() / divisor for total in sums])
 
     def loss(self, weights: ImmutableMatrix) -> Expr:
         errors = self.x * weights - self.y
         return errors.dot(errors) / len(errors) + self.ridge * weights.dot(weights)
+
+
+def _repeated(matrix: Any, shift: Any, start: ImmutableMatrix, count: int) -> ImmutableMatrix:
+    """Apply w ↦ matrix·w + shift `count` times, by squaring."""
+    while count:
+        if count % 2:
+            start = (matrix * start + shift).expand()
+        if count := count // 2:
+            matrix, shift = (matrix * matrix).expand(), (matrix * shift + shift).expand()
+    return ImmutableMatrix(start)
 
 
 def _shortest_solution(matrix: ImmutableMatrix, target: ImmutableMatrix) -> ImmutableMatrix:

@@ -50,9 +50,11 @@ class AdditiveSpike(SpikeResult):
     def _arguments(self) -> tuple[Any, ...]:
         return self.strength, self.law
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> "AdditiveSpike":
+    def subs(
+        self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None
+    ) -> "AdditiveSpike":
         """Return the spike with values put in for some of its symbols."""
-        return additive_spike(*self._values(values))
+        return additive_spike(*self._values(values, value))
 
     def _bulk_end(self, side: int) -> tuple[Expr, Any]:
         """With symbols: an end of the bulk, and the condition for an atom at 0 beyond it."""
@@ -152,6 +154,7 @@ def _formula_at_edge(law: Law, edge: Expr) -> Expr:
     return sympy.simplify((-1 / law.stieltjes(x)).subs(x, edge))
 
 
+@lru_cache(maxsize=16)
 def _small_equation(law: Law) -> Expr | None:
     try:
         small = not is_numerical(law) and law._curve_is_cheap()
@@ -179,11 +182,12 @@ def _transform_vanishes(gap: Gap, x: Expr, side: int) -> bool:
 
 def _is_pole(gap: Gap, x: Expr, side: int) -> bool:
     """Tell whether S is unbounded at an end of a gap."""
-    if x in gap.law.atoms() or (end := gap.end(side)) is None:
+    if x in gap.law._atoms or (end := gap.end(side)) is None:
         return True
     return np.isinf(gap.law.stieltjes(float(x))) if end.exponent is None else end.exponent <= 0
 
 
+@lru_cache(maxsize=256)
 def _strength_at(gap: Gap, x: Expr) -> Expr:
     """Return −1/S(x) in a gap or at a finite end of it."""
     side = -1 if x == gap.left else 1 if x == gap.right else 0

@@ -1,6 +1,7 @@
 """One SymPy formula, read three ways: exactly, as floats, or to any number of digits.
 
-Floats come from ball arithmetic too, so neither a huge dimension nor a far tail costs accuracy.
+Floats that NumPy and SciPy cannot vouch for come from ball arithmetic too, so neither a huge
+dimension nor a far tail costs accuracy.
 """
 
 import math
@@ -18,14 +19,17 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
-from symrm.exact.balls import bits_for, to_arb, to_mpf
+from symrm.exact.balls import bits_for, to_arb, to_mpf, to_rational
 from symrm.exact.numbers import as_digits, as_exact, float_to_fraction, require_numeric, sign
 from symrm.exact.state import working_bits
+from symrm.progress import progress
+from symrm.statistics.float_formula import trusted_floats
 from symrm.statistics.incomplete import lower_gamma, regularized_beta, upper_gamma
 
 Values = Mapping[Expr, Expr]
 
 _LARGEST_EXPANDED = 1000  # past this, a power or a factorial is left as written
+_FEW = 8  # points, for which balls are quicker than arrays
 _BETA = sympy.betainc_regularized
 _HUGE = sys.float_info.max
 _GAMMAS = (sympy.gamma, sympy.loggamma, sympy.lowergamma, sympy.uppergamma)
@@ -68,12 +72,7 @@ def on_balls(formula: Expr, balls: Mapping[Expr, arb]) -> arb:
     arguments = [on_balls(argument, balls) for argument in formula.args]
     if formula.func in _ON_BALLS:
         return _ON_BALLS[formula.func](*arguments)
-    return to_arb(formula.func(*(sympy.Rational(*_fraction(ball)) for ball in arguments)))
-
-
-def _fraction(ball: arb) -> tuple[int, int]:
-    mantissa, exponent = map(int, ball.mid().man_exp())
-    return mantissa << max(exponent, 0), 1 << max(-exponent, 0)
+    return to_arb(formula.func(*map(to_rational, arguments)))
 
 
 def _holds(condition: Any, balls: Mapping[Expr, arb]) -> bool:
@@ -187,4 +186,9 @@ def evaluate(
     if dps is not None:
         return np.frompyfunc(with_digits, 1, 1)(np.asarray(point, dtype=object))
     points = as_floats(point, name, finite=False)
-    return np.reshape([as_float(x) for x in points.ravel().tolist()], points.shape)[()]
+    results = np.full(points.shape, np.nan)
+    if points.size > _FEW:
+        results[...] = trusted_floats(formula, {**values, variable: points})
+    doubtful = np.isnan(results) | np.isnan(points)
+    results[doubtful] = [as_float(x) for x in progress(points[doubtful].tolist(), "values")]
+    return results[()]

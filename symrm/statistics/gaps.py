@@ -76,19 +76,29 @@ def _with_digits(law: Law, function: Callable[..., arb], *arguments: Hashable) -
     return _with_error(function, *arguments)
 
 
+@lru_cache(maxsize=16)
+def has_density(law: Law) -> bool:
+    return bool(law._support())
+
+
 def has_digits(law: Law) -> bool:
-    return not law.support() or (law._spectrum.has_digits and not law._rests_on_floats)
+    return not has_density(law) or (law._spectrum.has_digits and not law._rests_on_floats)
 
 
 def is_numerical(law: Law) -> bool:
     """Tell whether a law's digits beyond a float's are slow to find, or are not there at all."""
-    return not has_digits(law) or (bool(law.support()) and law._spectrum.accuracy > 1e-12)
+    return not has_digits(law) or (has_density(law) and law._spectrum.accuracy > 1e-12)
+
+
+def first_in_floats(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
+    """Like `computed`, for a function of a law that uses floats at `FLOAT_BITS` and below."""
+    return _Estimated(_with_digits, law, function, *arguments)
 
 
 def estimated(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
-    """Like `computed`, for a function of a law that uses floats at `FLOAT_BITS` and below."""
+    """Return such a number with all its digits at once, if those are quick to find."""
     if is_numerical(law):
-        return _Estimated(_with_digits, law, function, *arguments)
+        return first_in_floats(law, function, *arguments)
     return computed(function, *arguments)
 
 
@@ -114,7 +124,7 @@ def in_lowest_terms(value: Expr) -> Expr:
 
 @lru_cache(maxsize=16)
 def _atom_balls(law: Law, bits: int) -> list[tuple[arb, arb]]:
-    return [(to_arb(position), to_arb(mass)) for position, mass in law.atoms().items()]
+    return [(to_arb(position), to_arb(mass)) for position, mass in law._atoms.items()]
 
 
 @dataclass(frozen=True)
@@ -142,7 +152,7 @@ class Gap:
     def transform(self, x: arb) -> tuple[arb, arb]:
         """Return S and S'."""
         bits = current_bits()
-        if not self.law.support():
+        if not has_density(self.law):
             with working_bits(2 * bits + 32):
                 terms = [(mass, 1 / (t - x)) for t, mass in _atom_balls(self.law, 2 * bits + 32)]
                 return sum(m * r for m, r in terms), sum(m * r * r for m, r in terms)
@@ -170,7 +180,7 @@ class Gap:
     def end(self, side: int) -> End | None:
         """Return the end of the density that bounds the gap on the left (−1) or on the right."""
         x = self.left if side < 0 else self.right
-        stretches = self.law._spectrum.stretches() if self.law.support() else ()
+        stretches = self.law._spectrum.stretches() if has_density(self.law) else ()
         ends = [stretch.right if side < 0 else stretch.left for stretch in stretches]
         nearest = min(ends, key=lambda end: abs(end.point.floats[0] - float(x)), default=None)
         is_there = nearest and abs(nearest.point.floats[0] - float(x)) <= 1e-11 * abs(float(x))
@@ -249,7 +259,7 @@ def _ridders(function: Callable[[arb], arb], a: arb, at_a: arb, b: arb, at_b: ar
 @lru_cache(maxsize=16)
 def gaps(law: Law) -> tuple[Gap, ...]:
     """Return the gaps from left to right, the two unbounded ones included."""
-    intervals, pieces = law.support(), [(atom, atom) for atom in law.atoms()]
+    intervals, pieces = law._support(), [(atom, atom) for atom in law._atoms]
     for left, right in intervals:
         pieces = [p for p in pieces if compare(p[1], left) < 0 or compare(p[0], right) > 0]
         index = sum(compare(piece[0], left) < 0 for piece in pieces)

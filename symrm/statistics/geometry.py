@@ -1,14 +1,15 @@
 """Volumes of balls, and moments of Gaussian variables and vectors."""
 
 import math
+from functools import partial
 from typing import Any
 
-import mpmath
 import numpy as np
 import sympy
+from flint import acb, arb
 from sympy import Dummy, Expr, gamma, pi, sqrt
 
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import InputError
 from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import (
     ExactLike,
@@ -19,9 +20,11 @@ from symrm.exact.numbers import (
     as_positive,
 )
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import mpmath_digits
-from symrm.statistics.formula import evaluate
-from symrm.statistics.tail_bounds import whole
+from symrm.exact.state import current_bits
+from symrm.matrices.activations.ball_integrals import integral
+from symrm.matrices.activations.precise import MEAN_DIGITS
+from symrm.statistics.formula import accurate, evaluate
+from symrm.statistics.tail_bounds import require_whole, whole
 
 ORDER = Limit("gaussian_order", 2000, "order of a Gaussian moment")
 
@@ -36,8 +39,7 @@ def _in_dimension(
         return evaluate(
             formula, values, p, whole(dimension, "dimension", minimum), dps, "dimension"
         )
-    for size in np.unique(as_floats(dimension, "dimension")):
-        as_count(size, "dimension", minimum=minimum)
+    require_whole(as_floats(dimension, "dimension"), "dimension", minimum)
     return evaluate(formula, values, p, dimension, dps, "dimension")
 
 
@@ -127,24 +129,26 @@ def expected_norm(dimension: Any, norm: float = 2, *, dps: int | None = None) ->
         return _in_dimension(formula, {}, dimension, 1, dps)
     if norm not in (math.inf, sympy.oo):
         raise InputError(f"norm must be 1, 2 or math.inf, but got {norm!r}.")
-    digits = 15 if dps is None else as_digits(dps)
-    means = np.frompyfunc(lambda size: _mean_maximum(size, digits), 1, 1)(dimension)
+    digits = None if dps is None else as_digits(dps)
+    MEAN_DIGITS.require(digits or 0)
+
+    def mean(size: Any) -> Any:
+        return accurate(partial(_mean_maximum, as_count(size, "dimension", minimum=1)), digits)
+
+    means = np.frompyfunc(mean, 1, 1)(dimension)
     return means if dps is not None else np.asarray(means, dtype=float)[()]
 
 
-def _mean_maximum(dimension: Any, digits: int) -> mpmath.mpf:
-    size = as_count(dimension, "dimension", minimum=1)
+def _mean_maximum(size: int) -> arb:
+    """Integrate the chance that the maximum exceeds √2·x."""
 
-    def survival(x: mpmath.mpf) -> mpmath.mpf:
-        return -mpmath.expm1(size * mpmath.log1p(-mpmath.erfc(x / mpmath.sqrt(2))))
+    def survival(x: acb, analytic: bool) -> acb:
+        if x.real.mid() < 1:  # FLINT has no higher power of a ball around 0, and none is needed
+            return 1 - x.erf() ** min(size, 2**60)
+        return -(size * (-x.erfc()).log1p()).expm1()
 
-    with mpmath_digits(digits + 3):
-        # The maximum lies near `centre`, within a few times 1/centre.
-        centre = math.sqrt(2 * math.log(size) + 1)
-        cuts = {max(0, centre + step / centre) for step in (-8, -4, -2, 0, 4, 16)}
-        end = math.sqrt(centre**2 + 5 * digits + 40)
-        mean, error = mpmath.quad(survival, sorted({0, end, *cuts}), error=True)
-        if error > mpmath.mpf(10) ** -digits:
-            raise AccuracyError("The mean maximum did not converge. Ask for fewer digits.")
-    with mpmath_digits(digits):
-        return +mean
+    bits = current_bits() - 16
+    end = math.ceil(math.sqrt(math.log(size) + bits * math.log(2)))
+    return arb(2).sqrt() * (
+        integral(survival, arb(0), arb(end), arb(2) ** -bits).real + arb(0, (1, -bits))
+    )

@@ -1,6 +1,7 @@
 """Incomplete beta and gamma functions on balls.
 
-FLINT's own lose all accuracy for huge parameters, so continued fractions take over there.
+FLINT's own lose all accuracy for huge parameters, as SciPy's gamma functions do, so continued
+fractions take over there.
 """
 
 from collections.abc import Callable

@@ -16,7 +16,7 @@ from symrm.laws import SampleCovariance
 from symrm.laws.discrete import as_population
 from symrm.laws.law import Law
 from symrm.laws.value import substituted
-from symrm.statistics.gaps import FLOAT_BITS, compare, estimated, in_lowest_terms
+from symrm.statistics.gaps import FLOAT_BITS, compare, first_in_floats, in_lowest_terms
 from symrm.statistics.outlier_map import OutlierMap, Window
 
 
@@ -33,8 +33,8 @@ class SpikeResult:
     def free_symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(argument.free_symbols for argument in self._arguments))
 
-    def _values(self, values: Mapping[Symbol, ExactLike]) -> tuple[Any, ...]:
-        return substituted(self._arguments, as_substitution(values, self.free_symbols))
+    def _values(self, values: Any, value: ExactLike) -> tuple[Any, ...]:
+        return substituted(self._arguments, as_substitution(values, self.free_symbols, value))
 
     def __repr__(self) -> str:
         parts = []
@@ -65,9 +65,9 @@ class Spike(SpikeResult):
     def _arguments(self) -> tuple[Any, ...]:
         return self.eigenvalue, self.ratio, self.population
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Spike":
+    def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> "Spike":
         """Return the spike with values put in for some of its symbols."""
-        return spike(*self._values(values))
+        return spike(*self._values(values, value))
 
     @cached_property
     def _map(self) -> OutlierMap:
@@ -143,7 +143,7 @@ class Spike(SpikeResult):
             return sympy.S.Zero
         if level == 1 and not self._map.gaps[-1].right == oo:
             raise UnsupportedError(f"The eigenvalue {a} lies too deep in the population's tail.")
-        return estimated(bulk, _same_rank, bulk, self.population, a)
+        return first_in_floats(bulk, _same_rank, bulk, self.population, a)
 
     @cached_property
     def overlap(self) -> Expr:

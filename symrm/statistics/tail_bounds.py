@@ -8,7 +8,7 @@ import sympy
 from sympy import Dummy, Expr, Piecewise, exp, oo, sqrt
 
 from symrm.errors import InputError
-from symrm.exact.arrays import as_floats
+from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.numbers import ExactLike, as_exact, sign
 from symrm.statistics.formula import evaluate
 
@@ -84,7 +84,7 @@ class TailBound:
 def positive(value: ExactLike, name: str) -> Expr:
     """Check a positive parameter, which may hold ``rm.n``."""
     exact = as_exact(value, name, allow_size=True)
-    if exact.is_nonpositive:
+    if exact.p <= 0 if exact.is_Rational else exact.is_nonpositive:
         raise InputError(f"{name} must be positive, but got {value}.")
     return exact
 
@@ -95,6 +95,12 @@ def whole(value: ExactLike, name: str, minimum: int = 1) -> Expr:
     if exact.is_integer is False or sign(exact - minimum) == -1:
         raise InputError(f"{name} must be a whole number, at least {minimum}, but got {value}.")
     return exact
+
+
+def require_whole(values: Floats, name: str, minimum: int = 1) -> None:
+    """The same for an array."""
+    for wrong in values[(values != np.floor(values)) | (values < minimum)][:1]:
+        whole(wrong, name, minimum)
 
 
 def _around_mean(name: str, formula: Expr, two_sided: bool) -> TailBound:

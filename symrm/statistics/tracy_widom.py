@@ -87,9 +87,11 @@ class TracyWidom(Value):
     def _shown(self) -> tuple[Any, ...]:
         return self._arguments[: 1 if (self.location, self.scale) == (0, 1) else 3]
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> "TracyWidom":
+    def subs(
+        self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None
+    ) -> "TracyWidom":
         """Return the law with values put in for symbols, ``rm.n`` included."""
-        return self._substitute(as_substitution(values, self.free_symbols))
+        return self._substitute(as_substitution(values, self.free_symbols, value))
 
     @cached_property
     def _floats(self) -> tuple[float, float, float]:

@@ -189,3 +189,22 @@ def test_a_jump_in_a_high_derivative_at_unequal_norms():
     ]
     found = rm.nngp(bend, np.diag(norms)).diagonal()
     np.testing.assert_allclose(found * np.sqrt(2 * np.pi), expected, rtol=1e-11)
+
+
+def test_a_narrow_feature_reaches_the_kernel():
+    x = sympy.Symbol("x")
+    bump = rm.as_activation(x + sympy.exp(-(10**6) * (x - 0.31234) ** 2))
+    slope = rm.ntk(bump, [[1.0]], trained="hidden")[0, 0]
+    assert slope == pytest.approx(float(bump.derivative.second_moment()), rel=1e-11)
+    with pytest.raises(rm.InputError, match="jumps"):
+        rm.ntk(lambda t: t + (np.abs(t - 0.31234) < 1e-3), [[1.0]])
+
+
+@pytest.mark.parametrize(("activation", "depth"), [(lambda t: np.clip(t, -1, 2), 1), ("relu", 2)])
+def test_a_law_known_in_floats_shows_floats(activation, depth):
+    ratio = sympy.Symbol("gamma", positive=True)
+    law = rm.ntk_law(activation, ratio, depth=depth).subs({ratio: 0.5})
+    assert all(value.is_Float for value in (*law.moments(2), *law.support()[0], *law.atoms()))
+    assert list(law.atoms().values()) == [sympy.S.Half]
+    with pytest.raises(rm.UnsupportedError, match="float"):
+        law.pdf(1, dps=20)

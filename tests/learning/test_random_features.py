@@ -126,3 +126,21 @@ def test_bad_input():
         rm.RandomFeatures("relu", 1, 1, depth=2)
     with pytest.raises(rm.SizeLimitError):
         rm.RandomFeatures((2, 1), 1, 1, depth=9).equation()
+
+
+def test_a_callable_gives_floats_where_a_formula_is_exact():
+    x = sympy.Symbol("x")
+    rough, exact = (
+        rm.RandomFeatures(sigma, 2, 1)
+        for sigma in (lambda t: np.clip(t, -1, 2), sympy.Max(-1, sympy.Min(x, 2)))
+    )
+
+    def numbers(law):
+        squares = law.pushforward(lambda t: t * t)
+        return [*law.moments(2), *law.cumulants(3), *law.support()[0], *squares.moments(1)]
+
+    assert all(value.is_Float for value in numbers(rough))
+    assert [*map(float, numbers(rough))] == pytest.approx([*map(float, numbers(exact))], rel=1e-12)
+    assert rough.atoms() == exact.atoms()
+    assert rough.equation().has(sympy.Float)
+    assert abs(rough.equation().subs({rm.z: -1, rm.S: exact.stieltjes(-1)})) < 1e-11

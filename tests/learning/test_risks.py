@@ -288,3 +288,22 @@ def test_the_spectrum_of_the_kernel(activation, trained, depth):
 def test_bad_input(call):
     with pytest.raises(rm.SymrmError):
         call()
+
+
+@pytest.mark.parametrize("population", [None, [0, 1, 4]])
+def test_a_long_flow_curve_agrees_with_its_points(population):
+    ratios = np.linspace(4, 0.01, 300)
+    curve = rm.gradient_flow_risk(ratios, 3, 0.01, population=population)
+    points = rm.gradient_flow_risk(ratios[::37], 3, 0.01, population=population)
+    for name in ("bias", "variance", "training_error"):
+        assert getattr(curve, name)[::37] == pytest.approx(getattr(points, name), rel=1e-10)
+
+
+@pytest.mark.parametrize("kappa", [1e-9, 0.3, 1e6])
+def test_a_large_population_loses_no_digits(kappa):
+    rng = np.random.default_rng(0)
+    points = np.append(rng.lognormal(0, 3, 2000), 3 + 1e-15 * rng.standard_normal(500))
+    kept = points / (points + kappa)
+    ridge = kappa * (1 - 0.7 * kept.mean())
+    variance = 0.7 * np.mean(kept**2) / (1 - 0.7 * np.mean(kept**2))
+    assert rm.ridge_risk(0.7, ridge, population=points).variance == pytest.approx(variance, 1e-12)

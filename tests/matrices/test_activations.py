@@ -190,3 +190,24 @@ def test_a_narrow_bump_in_a_callable_is_found(left, width):
 def test_a_mean_without_a_closed_form_goes_through_lambdify():
     x = sympy.Symbol("x")
     assert sympy.lambdify(x, x * rm.theta("tanh")[0])(1.0) == pytest.approx(0.3942944903978412)
+
+
+@pytest.mark.parametrize(
+    "left, width, variance", [(0.2718281, 1.1e-5, 1), (-1.237, 1e-7, 1), (3e8, 10, 1e18)]
+)
+def test_a_bump_of_small_chance_or_at_a_short_decimal_is_found(left, width, variance):
+    deviation = variance**0.5
+    sigma = rm.as_activation(lambda x: x / deviation + ((left < x) & (x < left + width)))
+    mass = width * math.exp(-((left + width / 2) ** 2) / 2 / variance) / (2 * math.pi) ** 0.5
+    assert float(sigma.mean(variance)) == pytest.approx(mass / deviation, rel=1e-6)
+
+
+def test_an_odd_formula_with_kinks_has_the_mean_zero():
+    assert rm.as_activation(x / (1 + abs(x))).mean() == 0
+    with pytest.raises(rm.InputError, match="finite variance"):
+        rm.theta(sympy.tanh(x) / (1 - abs(x)))
+
+
+def test_too_many_digits_are_refused():
+    with pytest.raises(rm.SizeLimitError, match="mean_digits"):
+        rm.theta("tanh")[0].evalf(9000)

@@ -210,3 +210,24 @@ def test_gaussian_moments_and_norms():
 def test_bad_input(call):
     with pytest.raises(rm.InputError):
         call()
+
+
+@pytest.mark.parametrize("dimension", [3, 100, 10**6])
+def test_arrays_agree_with_single_points(dimension):
+    spread = np.append(np.geomspace(1e-9, 20, 12), [0, np.nan])
+    for tail, points in [
+        (rm.angle_tail(dimension), spread / dimension**0.5),
+        (rm.maximum_tail(dimension), spread),
+        (rm.norm_tail(min(dimension, 1000)), spread),
+        (rm.binomial_tail(dimension, 0.5), dimension / 2 + spread * dimension**0.5 / 2),
+    ]:
+        for function in (tail.sf, tail.cdf):
+            expected = pytest.approx([*map(function, points)], rel=1e-12, abs=0, nan_ok=True)
+            assert function(points) == expected
+
+
+def test_the_mean_maximum_in_closed_form_and_far_out():
+    with mpmath.workdps(45):
+        assert abs(rm.expected_norm(2, math.inf, dps=40) - 2 / mpmath.sqrt(mpmath.pi)) < 1e-39
+    gumbel = stats.norm.isf(0.5e-30)
+    assert rm.expected_norm(10**30, math.inf) == pytest.approx(gumbel + 0.5772 / gumbel, rel=1e-4)

@@ -1,5 +1,4 @@
 import pickle
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ def spectrum(rng, samples, dimension, signals=(), noise=(1,)):
 
 @pytest.mark.parametrize(
     ("samples", "dimension", "signals", "noise"),
-    [(90, 30, [], [1]), (25, 60, [], [1]), (90, 30, [15, 6], [1]), (80, 40, [], [1, 3])],
+    [(25, 60, [], [1]), (90, 30, [15, 6], [1]), (80, 40, [], [1, 3])],
 )
 def test_false_alarms_come_at_the_level(samples, dimension, signals, noise):
     rng, trials, level = np.random.default_rng(0), 300, 0.2
@@ -124,12 +123,16 @@ def test_the_plot_marks_the_outliers_over_a_density():
     assert marks.get_xdata() == pytest.approx(found.positions)
 
 
-def test_slightly_uneven_noise_is_seldom_taken_for_signals():
-    # Against the edge of exactly white noise, two in three of these samples show a signal.
-    rng, alarms = np.random.default_rng(0), 0
-    deviations = np.sqrt(np.linspace(0.6, 1.4, 40))
-    for _ in range(60):
-        data = rng.standard_normal((160, 40)) * deviations
-        with suppress(rm.InputError):
-            alarms += rm.find_spikes(np.linalg.eigvalsh(data.T @ data / 160), 160).count > 0
-    assert alarms <= 20
+@pytest.mark.parametrize("deviation", [0, 0.1, 0.2])
+def test_uneven_noise_keeps_the_level(deviation):
+    # Against the edge of exactly white noise, the shares would be about 0.2, 0.35 and 0.7.
+    rng, trials, level = np.random.default_rng(0), 250, 0.2
+    noise = 1 + deviation * 3**0.5 * np.linspace(-1, 1, 30)
+    draws = (spectrum(rng, 120, 30, noise=noise) for _ in range(trials))
+    alarms = sum(rm.find_spikes(x, 120, level).count > 0 for x in draws)
+    assert abs(alarms / trials - level) < 3.3 * (level * (1 - level) / trials) ** 0.5
+
+
+def test_signals_do_not_hide_each_other():
+    values = spectrum(np.random.default_rng(0), 400, 100, [4] * 12)
+    assert rm.find_spikes(values, 400, 0.01).count == 12

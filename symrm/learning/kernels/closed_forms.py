@@ -189,6 +189,7 @@ class Polynomial(Dual):
         return sympy.Add(*terms)
 
 
+@lru_cache(maxsize=64)
 def closed_form(activation: Activation, *, derivative: bool = False) -> Dual | None:
     """Recognise an activation, or its derivative, as one of the forms above."""
     form = _two_lines(activation)
@@ -221,7 +222,6 @@ def _two_lines(activation: Activation) -> Ramp | Step | None:
     return Step(below, above, formula.subs(t, 0)) if left == right == 0 else None
 
 
-@lru_cache(maxsize=64)
 def _ramp_by_values(activation: Activation) -> Ramp | None:
     points = np.concatenate([np.geomspace(1e-40, 1e40, 400), np.linspace(0.01, 40, 2000)])
     left, offset, right = activation([-(2.0**200), 0, 2.0**200]) / [-(2.0**200), 1, 2.0**200]

@@ -9,7 +9,6 @@ from sympy import Dummy, Expr, S, oo
 
 from symrm.exact import symbols
 from symrm.exact.arrays import Floats
-from symrm.exact.numbers import as_count
 from symrm.exact.size_limits import Limit
 from symrm.laws import Law
 from symrm.learning.risks.effective_ridge import (
@@ -35,7 +34,7 @@ from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.roots import at_largest_root
 from symrm.limits import trace
 from symrm.matrices import Gaussian, Invariant
-from symrm.statistics.tail_bounds import whole
+from symrm.statistics.tail_bounds import require_whole, whole
 
 EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
 _SHORT = 12  # for numbers alone, a longer sum would only be a slow way to the same floats
@@ -181,8 +180,7 @@ def finite_size_risk(dimension: Any, samples: Any, *, signal: Any = 1, noise: An
         return exact_risk(cases, exact, experiment)
     values = broadcast_parameters(dimension=dimension, samples=samples, signal=signal, noise=noise)
     for name in ("dimension", "samples"):
-        for size in np.unique(values[name]):
-            as_count(size, name, minimum=1)
+        require_whole(values[name], name)
     p, n = values["dimension"], values["samples"]
     variance = quotient(np.minimum(p, n), np.maximum(np.abs(n - p) - 1, 0))
     units = np.maximum(p - n, 0) / p, variance, 0 * p, np.maximum(n - p, 0) / n

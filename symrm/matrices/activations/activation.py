@@ -73,9 +73,11 @@ class Activation(ABC):
         """The symbolic parameters."""
         return set() if self.expression is None else self.expression.free_symbols - {t}
 
-    def subs(self, values: Mapping[Symbol, ExactLike]) -> "Activation":
+    def subs(
+        self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None
+    ) -> "Activation":
         """Return the activation with values for its parameters."""
-        return self._substitute(as_substitution(values, self.free_symbols))
+        return self._substitute(as_substitution(values, self.free_symbols, value))
 
     def scaled(self, variance: ExactLike) -> "Activation":
         """Return t ↦ σ(√variance · t), which turns that input into a standard normal one."""
@@ -94,7 +96,7 @@ class Activation(ABC):
     def theta(self, variance: ExactLike = 1) -> tuple[Expr, Expr]:
         """Return θ₁, the variance of σ, and θ₂, the part of it that is linear in the input."""
         with self._needing_finite_variance():
-            return self.scaled(variance)._theta()
+            return _theta(self.scaled(variance))
 
     def hermite_coefficients(self, order: int, variance: ExactLike = 1) -> list[Expr]:
         """Return c₀, …, c_order in σ(√variance · t) = Σ c_k He_k(t)/√k!.
@@ -164,6 +166,11 @@ class Activation(ABC):
 
     @abstractmethod
     def _hermite_coefficients(self, order: int) -> list[Expr]: ...
+
+
+@lru_cache(maxsize=64)
+def _theta(activation: Activation) -> tuple[Expr, Expr]:
+    return activation._theta()
 
 
 @lru_cache(maxsize=64)

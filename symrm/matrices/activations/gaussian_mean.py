@@ -14,8 +14,8 @@ from symrm.matrices.activations.closed_forms import closed_form
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
-# A law in floats asks for about this many bits, in small steps; going there at once is quicker.
-_LEAST_BITS = 208
+# A float needs the first precision. A law in floats then asks for up to the second, in small steps.
+_FLOAT_BITS, _LAW_BITS = 80, 376
 
 
 class _PrintsAsMean:
@@ -42,8 +42,9 @@ class GaussianMean(_PrintsAsMean, PreciseReal):
     _hashable_content = __getnewargs__
 
     def _compute(self) -> arb:
-        known = 0 if self._known is None else self._known.rel_accuracy_bits()
-        return precise_mean(self.subject, max(current_bits(), known * 5 // 4, _LEAST_BITS))
+        bits, known = current_bits(), self._known.rel_accuracy_bits() if self._known else 0
+        least = _FLOAT_BITS if bits <= _FLOAT_BITS else _LAW_BITS
+        return precise_mean(self.subject, max(bits, known * 5 // 4, least))
 
 
 class ParametricMean(_PrintsAsMean, Deferred):

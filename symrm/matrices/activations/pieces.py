@@ -67,6 +67,7 @@ def _deciding_values(switch: Expr) -> list[Expr]:
     return [switch.args[0]]
 
 
+@lru_cache(maxsize=1024)
 def _zeros(value: Expr) -> list[Expr]:
     if not value.has(t):
         return []

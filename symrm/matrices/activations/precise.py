@@ -8,7 +8,7 @@ from itertools import compress, pairwise
 
 import mpmath
 import sympy
-from flint import acb, arb
+from flint import acb, acb_poly, arb
 from sympy import Expr, oo
 from sympy.core.relational import Relational
 
@@ -76,6 +76,9 @@ def _compile(node: Expr) -> BallFunction:
         return _compile(node.args[0] - sympy.floor(node.args[0]))
     if isinstance(node, sympy.Mod):
         return _compile(node.args[0] - node.args[1] * sympy.floor(node.args[0] / node.args[1]))
+    if node.is_Add and len(node.args) > 3 and node.is_polynomial(t):
+        polynomial = acb_poly([*map(to_acb, sympy.Poly(node, t).all_coeffs()[::-1])])
+        return lambda x, analytic: polynomial(x)
     first, *others = parts = [_compile(argument) for argument in node.args]
     if node.is_Add or node.is_Mul:
         combine = operator.add if node.is_Add else operator.mul
@@ -214,9 +217,14 @@ def precise_mean(integrand: Expr, bits: int) -> arb:
     MEAN_DIGITS.require(bits * math.log10(2) - 30)  # less the guard digits of the callers
     integrand = stable_form(integrand)
     parts = pieces(integrand) or (Piece(-oo, oo, integrand),)
-    mirrored = integrand.xreplace({t: -t})
-    if len(parts) == 1 and sympy.signsimp(mirrored) == sympy.signsimp(integrand):
-        parts = (Piece(sympy.S.Zero, oo, 2 * parts[0].formula),)
+    mirrored, own = (sympy.signsimp(x) for x in (integrand.xreplace({t: -t}), integrand))
+    is_odd = mirrored == sympy.signsimp(-integrand)
+    if is_odd or mirrored == own:
+        halves = (part for part in parts if part.right > 0)
+        parts = tuple(Piece(sympy.Max(0, left), right, 2 * f) for left, right, f in halves)
+    if is_odd:
+        with working_bits(32):  # the half must have a mean
+            return 0 * sum(map(_piece_integral, parts), arb(0))
     radii = []
     for spare in (24, 120, 424):
         with working_bits(bits + spare):

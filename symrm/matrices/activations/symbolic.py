@@ -9,6 +9,7 @@ from sympy import Expr, Symbol
 
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import sign
+from symrm.exact.state import cached_property
 from symrm.matrices.activations.activation import Activation
 from symrm.matrices.activations.closed_forms import closed_form, tidy
 from symrm.matrices.activations.formulas import array_function, plain_form, stable_form, t
@@ -28,7 +29,7 @@ class SymbolicActivation(Activation):
     def _repr_latex_(self) -> str:
         return rf"$t \mapsto {sympy.latex(self.expression)}$"
 
-    @property
+    @cached_property
     def derivative(self) -> Activation:
         formula = stable_form(self.expression)
         if (parts := pieces(formula)) is not None:
@@ -39,9 +40,13 @@ class SymbolicActivation(Activation):
         return SymbolicActivation(plain_form(slope))
 
     def _kinks(self) -> tuple[tuple[float, ...], bool]:
+        return self._solved_kinks or super()._kinks()
+
+    @cached_property
+    def _solved_kinks(self) -> tuple[tuple[float, ...], bool] | None:
         parts = pieces(self.expression)
         if parts is None or not all(part.right.is_number for part in parts):
-            return super()._kinks()
+            return None
         steps = ((b.formula - a.formula).subs(t, a.right) for a, b in pairwise(parts))
         jumps = any(sign(sympy.expand(step)) != 0 for step in steps)
         return tuple(float(part.right) for part in parts[:-1]), jumps
@@ -60,8 +65,9 @@ class SymbolicActivation(Activation):
 
     def _theta(self) -> tuple[Expr, Expr]:
         varying = self.expression.as_independent(t, as_Add=True)[1]
-        total = gaussian_mean(varying**2) - gaussian_mean(varying) ** 2
-        return tidy(total), gaussian_mean(t * varying) ** 2
+        total = gaussian_mean(varying**2) - (mean := gaussian_mean(varying)) ** 2
+        is_short = len(sympy.Add.make_args(mean)) <= 8  # a long square is not multiplied out
+        return tidy(total) if is_short else total, gaussian_mean(t * varying) ** 2
 
     def _hermite_coefficients(self, order: int) -> list[Expr]:
         closed = (closed_form(t**power * self.expression) for power in range(order + 1))
