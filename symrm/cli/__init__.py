@@ -29,6 +29,8 @@ Each command has more under: symrm COMMAND --help
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if re.search("[“”„‘’–—]", message):
+            message = f"{message[:200]}. The shell needs straight quotes and plain hyphens"
         raise InputError(f"{message[:300]}. See `{self.prog} --help`.")
 
 

@@ -78,7 +78,7 @@ def test_latex_reads_back(matrix):
         ("X - z", "rm.z"),
         ("GG", "columns"),
         ("X/0", "zero"),
-        (r"\hat X", "LaTeX command"),
+        (r"\bar X", "LaTeX command"),
         ("__import__('os')", "no meaning"),
         ("9^9^9^9 X", "limit"),
         ("pi^pi^pi^pi^pi X", "limit"),
@@ -187,3 +187,30 @@ def test_nothing_but_our_errors_comes_out():
         except rm.SymrmError as error:
             assert str(error)
     assert accepted > 100
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "“XY + YX”",
+        "`XY\u00a0+\u200e YX`",
+        "$$P := XY + YX.$$",
+        r"\begin{align*} M &= XY \\[2pt] &+ YX, \label{eq:m} \end{align*}",
+        "XY + (XY)⊤",
+        r"XY + (XY)\top",
+    ],
+)
+def test_a_pasted_formula(text):
+    assert rm.parse(text) == rm.parse("XY + YX")
+
+
+def test_accents_and_indices_after_a_power():
+    assert (
+        repr(rm.parse(r"\hat\Sigma^2 + \widetilde{X} + X^2_1")) == "Sigma_hat**2 + X_tilde + X1**2"
+    )
+
+
+@pytest.mark.parametrize("text", ["X⁺Y", "XᴬY", "①X", "0,5 X", "[[1,000, X]]"])
+def test_what_would_change_its_meaning_when_made_plain(text):
+    with pytest.raises(rm.InputError):
+        rm.parse(text)

@@ -26,6 +26,11 @@ IDENTITY = sympy.Dummy("I", positive=True)
 
 def number(text: str) -> Expr:
     """Read a decimal exactly; 0.3333333333333333 is 1/3, as the float would be."""
+    if text[0] == "0" and text[1:2].isdigit():  # as in 1,000 or 0,05, which a list would split
+        raise InputError(
+            f"{text[:30]} is ambiguous. Write numbers with a decimal point, and without a "
+            f"separator of thousands or a leading 0."
+        )
     mantissa, _, exponent = text.lower().partition("e")
     NUMBER_DIGITS.require(len(mantissa) + abs(float(exponent or 0)))
     is_float = "." in text and Decimal(repr(float(text))) == Decimal(text)

@@ -94,10 +94,10 @@ class Reader:
     def _unexpected(self, wanted: str) -> NoReturn:
         token = self._peek()
         found = "the end of the text" if token.kind == "end" else repr(token.text[:30])
-        is_star = self._index > 0 and self._tokens[self._index - 1].text == "*"
-        self._fail(
-            token, f"Expected {wanted}, but found {found}." + " An adjoint is X^*." * is_star
-        )
+        before = self._tokens[self._index - 1]
+        hint = " An adjoint is X^*." * (before.text == "*")
+        hint += " Decimals take a point." * (before.kind == "number" and token.kind == ",")
+        self._fail(token, f"Expected {wanted}, but found {found}.{hint}")
 
     def _fail(self, token: Token, message: str) -> NoReturn:
         self._source.fail(token.position, message)

@@ -86,7 +86,7 @@ def parse_definitions(lines: Iterable[str], constructors: Constructors = None) -
                 f"A definition needs the form name=value, as in A=wishart(1/2), but got "
                 f"{line[:80]!r}."
             )
-        if (name := _as_name(left)) in sources:
+        if (name := _as_name(left.removesuffix(":"))) in sources:
             raise InputError(f"A name needs one definition, but {name} has two.")
         sources[name] = Source(right.strip())
     lexer = _lexer(sources, constructors or {})
@@ -126,6 +126,7 @@ def _lexer(names: Iterable[str], constructors: Constructors) -> Lexer:
 
 def _read(text: str, definitions: Definitions, constructors: Constructors) -> Any:
     source = Source(text)
+    source.unwrap()
     values = _as_values(definitions)
     # A symbol inside a definition is the one that its name means in the text, and the other
     # way round: a name with a value gives that value to the symbol.

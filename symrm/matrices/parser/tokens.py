@@ -1,6 +1,7 @@
 """Plain text cut into tokens. Letters that touch are a product unless they spell a known name."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -67,7 +68,9 @@ class Lexer:
                 source.fail(
                     start, f"The LaTeX command {command[0][:30]} is not one that symrm reads."
                 )
-            source.fail(start, f"The character {text[start]!r} has no meaning here.")
+            character = text[start]  # a Greek or Cyrillic letter can look just like a Latin one
+            called = "" if character.isascii() else f" ({unicodedata.name(character, '?').lower()})"
+            source.fail(start, f"The character {character!r}{called} has no meaning here.")
         function = self._function.match(text, start)
         # Capitals alone are a product (ABS), except for MP(…).
         if (
