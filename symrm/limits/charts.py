@@ -1,7 +1,6 @@
 """The block triangular pencil of a trace, in a form whose self-energies are finite."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -19,7 +18,7 @@ from symrm.limits.rewriting import replaced
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.witness import Sample, longest_number
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, substitute, walk
+from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
@@ -44,19 +43,13 @@ def solved_chart(
     matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
 ) -> tuple[Chart, dict[Place, acb]]:
     """Return a chart of a rational limit expression, with w and σ inside its inverses."""
-    from symrm.limits.dispatch import touches_zero
-
-    for chart in _charts(matrix):
-        with suppress(AccuracyError):
-            return chart, chart.cores.solve(sample, bits, thorough=False)
-    reason = "0 lies in the spectrum of what is inverted."
-    inverted = (substitute(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
-    if thorough and not any(touches_zero(inner, quickly=True) for inner in inverted):
-        for chart in _charts(matrix):
-            try:
-                return chart, chart.cores.solve(sample, bits)
-            except AccuracyError as error:
-                reason = str(error)
+    for goes_on, chart in (
+        (x, chart) for x in sorted({False, thorough}) for chart in _charts(matrix)
+    ):
+        try:
+            return chart, chart.cores.solve(sample, bits, goes_on)
+        except AccuracyError as error:
+            reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import product
 from operator import add
@@ -52,10 +53,12 @@ class Core:
         self.pencil = pencil
         self.groups, self._layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
         self._channels = {group.letter: group.channels for group in self.groups}
+        self._is_small = sum(len(group.channels) ** 2 for group in self.groups) <= _MOST_ENTRIES
         self._length = longest_number(pencil.scalars)
         self._sample: Sample | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
         self._near: Energies | None = None
+        self._failed: dict[bool, Sample] = {}  # where each kind of search last found nothing
 
     def solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
         """Return w and σ. Only a `thorough` search shows that an inverse is unbounded."""
@@ -72,25 +75,27 @@ class Core:
         scales = (law_response(law).part.scale or 1.0 for law in laws)
         length = max(self._length, longest_number(sample.values()))
         length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
-        is_small = sum(len(own) ** 2 for own in self._channels.values()) <= _MOST_ENTRIES
         with working_bits(bits + 2 * length + 48):
-            equation = self._equation(sample)
+            equation, sigma = self._equation(sample), None
             variances = (x.response for x in equation.ports if isinstance(x.response, acb))
             if not all(x.imag == 0 and x.real > 0 for x in variances):
                 raise AccuracyError("A variance is not positive for these values.")
-            sigma = None
-            if is_small:
-                sigma = stable_solution(
-                    equation, guesses(equation, self._near, length), bits, length
-                )
-            if sigma is None and thorough:
-                with working_bits(53 if is_small else bits + length):
+            if self._is_small and self._failed.get(False) != sample:
+                starts = guesses(equation, self._near, length)
+                if (sigma := stable_solution(equation, starts, bits, length)) is None:
+                    self._failed[False] = sample
+            if sigma is None and thorough and self._failed.get(True) != sample:
+                with suppress(AccuracyError), working_bits(bits + length):
                     values = self._by_continuation(sample)
-                if not is_small:
-                    return values
-                sigma = stable_solution(equation, [self._energies(values, sample)], bits, length)
+                    if not self._is_small:
+                        return values
+                    start = self._energies(values, sample)
+                    with working_bits(bits + 2 * length + 48):
+                        sigma = stable_solution(equation, [start], bits, length)
+                if sigma is None:
+                    self._failed[True] = sample
             if sigma is None:
-                raise AccuracyError("The Dyson equation has no stable solution.")
+                raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
             self._near, (dense, w) = sigma, equation.seen(sigma)
             return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
 

@@ -34,11 +34,12 @@ def regular_chart(matrix: Matrix) -> tuple[Chart, Sample]:
         sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
         return plain_chart(matrix), sample
     failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
-    for sample in samples(matrix, _SAMPLES):
-        try:
-            return solved_chart(matrix, sample, 53)[0], sample
-        except UnboundedInverseError as error:
-            failure = error
+    for number, thorough in (_SAMPLES, False), (_SAMPLES // 4, True):
+        for sample in samples(matrix, number):
+            try:
+                return solved_chart(matrix, sample, 53, thorough=thorough)[0], sample
+            except UnboundedInverseError as error:
+                failure = error
     raise failure
 
 

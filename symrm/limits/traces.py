@@ -8,6 +8,7 @@ from symrm.errors import NoEquationError, NoMomentsError, UnsupportedError
 from symrm.exact.rounding import in_floats
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero
+from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
@@ -15,9 +16,10 @@ from symrm.limits.root_letters import with_root_letters
 from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import limit_expressions, loses_terms
-from symrm.limits.trace_system import FixedPointSystem, fixed_points
+from symrm.limits.trace_system import FixedPointSystem, fixed_points, regular_chart
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
+from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -60,14 +62,14 @@ def _exact_trace(matrix: Matrix) -> Expr:
     try:
         return limit_trace(rational, 1, _has_real_spectra(parts))
     except UnboundedInverseError:
-        require_defined(parts)
         unbounded = _unbounded_inverse(parts, parts)
         if unbounded is None:
             raise
+    require_defined({node: parts[node] for node in walk(unbounded)})
     # The whole may be integrable all the same, as 1/(X + 2) is.
     own = limit_law(list(parts.values())[-1])
     message = f"0 lies in the spectrum of {unbounded.matrix}, so its inverse is unbounded."
-    if own is None:
+    if own is None or (has_pencil(own) and not own._curve_is_cheap()):
         raise UnsupportedError(f"There is no method for this trace: {message} Add a ridge.")
     try:
         return own.moments(1)[0]
@@ -137,8 +139,17 @@ def _has_real_spectra(parts: dict[Matrix, Matrix]) -> bool:
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:
     for node in nodes:
-        if isinstance(node, Inverse):
-            inner = parts[node.matrix]
-            if all(touches_zero(inner.subs(sample)) for sample in samples(inner, 4)):
-                return node
+        if isinstance(node, Inverse) and _is_singular(parts[node.matrix]):
+            return node
     return None
+
+
+def _is_singular(matrix: Matrix) -> bool:
+    """Tell whether 0 lies in the spectrum of a limit expression, whatever its symbols are."""
+    if holds(matrix, SquareRoot) or not leaves(matrix):
+        return all(touches_zero(matrix.subs(sample)) for sample in samples(matrix, 4))
+    try:
+        regular_chart(simplified(without_conjugations(matrix.inv())))
+    except UnboundedInverseError:
+        return True
+    return False
