@@ -1,15 +1,17 @@
 """The mean of a rational function under a law, as it stands in the equations of a trace."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import sympy
-from mpmath import libmp
 from sympy import Expr, Symbol
 
 from symrm.exact.deferred import Deferred
 from symrm.exact.numbers import as_exact
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete, Law
+from symrm.limits.trace_numbers import as_float, evaluate
+from symrm.matrices.ensembles import Invariant
 from symrm.matrices.expression import substitute
 
 EIGENVALUE = sympy.Dummy("t", real=True)
@@ -47,15 +49,13 @@ class Average(Deferred):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        _, law, integrand = self.subject
-        digits = libmp.prec_to_dps(prec) + 2
-        real, imaginary = (
-            sympy.Float(law.expect(sympy.lambdify(EIGENVALUE, part, "mpmath"), dps=digits), digits)
-            if part != 0
-            else part
-            for part in integrand.as_real_imag()
+        name, law, integrand = self.subject
+        matrix = Invariant(name, law)
+        top, bottom = (
+            reduce(lambda total, c: total * matrix + c, part.all_coeffs(), 0 * matrix)
+            for part in (sympy.Poly(x, EIGENVALUE) for x in integrand.as_numer_denom())
         )
-        return real + sympy.I * imaginary
+        return as_float(evaluate(top * bottom.inv(), {}, prec + 8), prec)
 
     def _shown(self) -> Expr:
         return self.subject.integrand.xreplace({EIGENVALUE: Symbol(self.subject.name)})

@@ -13,6 +13,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Any
 
+import numpy as np
 import sympy
 from flint import acb, acb_mat, arb
 
@@ -26,6 +27,8 @@ from symrm.limits.dyson_letters import identity
 from symrm.limits.pencil import Letter
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
+
+MOST_ENTRIES = 80  # of σ, for which dense linear algebra in balls is quick
 
 
 class LawResponse:
@@ -98,22 +101,55 @@ class CoreEquation:
         return found
 
     def is_stable(self, sigma: Energies) -> bool:
-        """Tell whether the map T on the corner has X - T(X) = 1 for a positive X."""
+        """Tell whether the map T on the corner has T(X) < X for a positive X."""
         rank = self.layers[0][1].nrows()
         doubled = self._beside_adjoint()
         both = sigma | {(rank + j, rank + i): x.conjugate() for (i, j), x in sigma.items()}
         places = [(i, rank + j) for port in self.ports for i, j in product(port.own, repeat=2)]
-        images = (doubled.image(both | {place: acb(1)}) for place in places)
-        columns = acb_mat([[image.get(place, 0) for place in places] for image in images])
         margin = 1 + arb(2) ** -(current_bits() // 3)  # refuses the edge of the spectrum
-        ones = acb_mat([[int(i + rank == j)] for i, j in places])
-        entries = iter(
-            _solved(identity(len(places)) - columns.transpose() * margin, ones).entries()
+        ones = [int(i + rank == j) for i, j in places]
+
+        def loss(corner: Iterable[Any]) -> list[acb]:
+            given = {place: acb(x) for place, x in zip(places, corner, strict=True) if x != 0}
+            image = doubled.image(both | given)
+            return [given.get(place, 0) - image.get(place, 0) * margin for place in places]
+
+        if len(places) <= MOST_ENTRIES:
+            columns = acb_mat(list(map(loss, identity(len(places)).tolist())))
+            return self._is_positive(
+                _solved(columns.transpose(), acb_mat([ones]).transpose()).entries()
+            )
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        in_floats = LinearOperator(
+            (len(ones),) * 2, lambda x: np.array(loss(x.tolist()), complex), dtype=complex
         )
+        found = gmres(in_floats, np.array(ones, complex), atol=0.3, restart=150, maxiter=1)[
+            0
+        ].tolist()
+        return self._is_positive(found) and self._is_positive(loss(found))
+
+    def _is_positive(self, corner: Iterable[Any]) -> bool:
+        entries = iter(corner)
         for port in self.ports:
             block = acb_mat([[next(entries) for _ in port.own] for _ in port.own])
-            corners = (range(size + 1) for size in range(len(port.own)))
-            if not all(submatrix(block, corner, corner).det().real > 0 for corner in corners):
+            block, minors = (block + adjoint(block)).mid(), map(range, range(1, len(port.own) + 1))
+            if not all(submatrix(block, rows, rows).det().real > 0 for rows in minors):
+                return False
+        return True
+
+    def is_regular(self, sigma: Energies) -> bool:
+        """Tell whether it is more than rounding that keeps t off a law's atoms and edges."""
+        if all(isinstance(port.response, acb) for port in self.ports):
+            return True
+        size, w = self.constant.nrows(), self.seen(sigma)[1]
+        shift = acb_mat(size, size)
+        for i in range(size):
+            shift[i, i] = arb(i + 2).sqrt() * arb(2) ** -(2 * current_bits() // 3)
+        limit = max(abs(x).mid() for x in w.entries()) / 2**20 + shift[0, 0].real.sqrt()
+        for moved in (replace(self, constant=self.constant + x) for x in (shift, -shift)):
+            moved.image(sigma)  # raises inside a support
+            if not all(abs(x).mid() < limit for x in (moved.seen(sigma)[1] - w).entries()):
                 return False
         return True
 
@@ -143,7 +179,7 @@ def stable_solution(
     for start in starts:
         with suppress(ZeroDivisionError):
             sigma = _refined(equation, start, bits + length, 5 + length // 8)
-            if sigma is not None and equation.is_stable(sigma):
+            if sigma is not None and equation.is_stable(sigma) and equation.is_regular(sigma):
                 return sigma
     return None
 
@@ -232,7 +268,7 @@ def _refined(equation: CoreEquation, sigma: Energies, bits: int, patience: int) 
         size = max((abs(step) / (abs(sigma[p]) + floor)).mid() for p, step in steps.items())
         if not size.is_finite():
             break
-        patience -= last is not None and not size < 0.3 * last
+        patience -= last is not None and not size < 0.7 * last
         # An old Jacobian serves while the steps that are left cost less than a new one.
         rate = size if last is None else size / last
         if not rate ** (len(places) + 3) < arb(2) ** -bits / size:

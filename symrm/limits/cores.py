@@ -17,6 +17,7 @@ from symrm.exact.fields import Lift
 from symrm.exact.state import cached_property, lock, working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
 from symrm.limits.core_solver import (
+    MOST_ENTRIES,
     CoreEquation,
     Energies,
     Port,
@@ -43,7 +44,6 @@ from symrm.limits.witness import (
 Place = tuple[str, int, int]
 
 _LEAST_BITS = 256  # they cost little, and serve the next call at the same point
-_MOST_ENTRIES = 80  # with more, Newton's method in floats on the self-adjoint form is quicker
 
 
 class Core:
@@ -53,7 +53,7 @@ class Core:
         self.pencil = pencil
         self.groups, self._layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
         self._channels = {group.letter: group.channels for group in self.groups}
-        self._is_small = sum(len(group.channels) ** 2 for group in self.groups) <= _MOST_ENTRIES
+        self._is_small = sum(len(group.channels) ** 2 for group in self.groups) <= MOST_ENTRIES
         self._length = longest_number(pencil.scalars)
         self._sample: Sample | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
@@ -85,25 +85,19 @@ class Core:
                 if (sigma := stable_solution(equation, starts, bits, length)) is None:
                     self._failed[False] = sample
             if sigma is None and thorough and self._failed.get(True) != sample:
-                with suppress(AccuracyError), working_bits(bits + length):
-                    values = self._by_continuation(sample)
-                    if not self._is_small:
-                        return values
-                    start = self._energies(values, sample)
-                    with working_bits(bits + 2 * length + 48):
+                with suppress(AccuracyError, ZeroDivisionError):
+                    with working_bits(53 if self._is_small else bits + length):
+                        start = self._by_continuation(sample)
+                    if self._is_small:
                         sigma = stable_solution(equation, [start], bits, length)
+                    elif equation.is_stable(start):
+                        sigma = start
                 if sigma is None:
                     self._failed[True] = sample
             if sigma is None:
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
             self._near, (dense, w) = sigma, equation.seen(sigma)
             return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
-
-    def _energies(self, values: Mapping[Place, acb], sample: Sample) -> Energies:
-        lift = balls_at(sample)
-        variances = {k: lift(group.variance) for group in self.groups for k in group.channels}
-        # The σ of a letter with a law comes after its w, and so takes its place.
-        return {(i, j): x * variances[i] for (_, i, j), x in values.items()}
 
     def _places(self) -> Iterator[Place]:
         for letter, own in self._channels.items():
@@ -131,31 +125,29 @@ class Core:
         ]
         return CoreEquation(_dense(self.pencil.constant, rows, rows, lift), layers, ports)
 
-    def _by_continuation(self, sample: Sample) -> dict[Place, acb]:
-        """Follow the self-adjoint form of the pencil down to the axis, which is slow but sure."""
+    def _by_continuation(self, sample: Sample) -> Energies:
+        """Follow the self-adjoint form of the pencil down to the axis, in floats at first."""
         g, energies = solve_inverse(at_sample(self.pencil, sample))
         lift, rows = balls_at(sample), range(self.pencil.size)
-        values: dict[Place, acb] = {}
-        for letter, own in self._channels.items():
+        sigma: Energies = {}
+        for group in self.groups:
+            letter, own = group.letter, group.channels
             if not (paired := self._channels.get(letter.adjoint)):
                 continue
             layers = self._layers[: len(letter.shares)]
             us = [_dense(layer.u, rows, paired, lift) for layer in layers]
-            weighted = (_dense(layer.weighted, own, rows, lift) for layer in layers)
-            found = {"w": -reduce(add, (v * g * u for v, u in zip(weighted, us, strict=True)))}
-            if letter.law is not None:
-                # Block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ.
+            vs = [_dense(layer.v, own, rows, lift) for layer in layers]
+            if letter.law is None:
+                found = -vs[0] * g * us[0] * lift(group.variance)
+            else:  # block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ
                 block = letter_at(letter, sample).block
-                vs = [_dense(layer.v, own, rows, lift) for layer in layers]
                 pairs = product(enumerate(us), enumerate(vs))
                 terms = (
                     adjoint(u) * energies[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
                 )
-                before, after = _gram_inverse(us), _gram_inverse(list(map(adjoint, vs)))
-                found["σ"] = before * reduce(add, terms) * after
-            for name, matrix in found.items():
-                values |= dict(zip(product(name, own, paired), matrix.mid().entries(), strict=True))
-        return values
+                found = _gram_inverse(us) * reduce(add, terms) * _gram_inverse([*map(adjoint, vs)])
+            sigma |= dict(zip(product(own, paired), found.mid().entries(), strict=True))
+        return sigma
 
 
 @lru_cache(maxsize=64)

@@ -206,7 +206,7 @@ def _shortened(
     sides: Mapping[Symbol, Expr], order: list[Symbol], linear: list[Symbol]
 ) -> dict[Symbol, Expr]:
     """Substitute the unknowns that their equations give outright, where that is worth it."""
-    field = Field(sides.values(), order)
+    field = Field(sides.values(), [*order, VALUE])
     means = [x for x in field.ring.generators if isinstance(x, Average)]
     averaged = set().union(*(mean.free_symbols for mean in means))
     best = {unknown: field(side) for unknown, side in sides.items()}

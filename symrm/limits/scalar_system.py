@@ -8,7 +8,9 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice, pairwise, product
+from typing import Any
 
+import numpy as np
 import sympy
 from flint import acb, arb, fmpq_mpoly
 from sympy import Symbol
@@ -135,6 +137,20 @@ class ScalarSystem:
                 forms.append(self.value.put(*trade))
         shortest = min(forms, key=lambda form: form.length)
         return shortest if 3 * shortest.length < 2 * self.value.length else self.value
+
+    def independent(self) -> dict[Hashable, fmpq_mpoly]:
+        """Return as many of the equations as there are unknowns, the shortest that will do."""
+        if len(self.equations) <= len(self.unknowns):
+            return self.equations
+        indices = [self.field.ring.index(unknown) for unknown in self.unknowns]
+        kept, rows = {}, list[Any]()
+        for key, equation in sorted(self.equations.items(), key=lambda item: len(item[1])):
+            slopes = (equation.derivative(index) for index in indices)
+            row = np.array([complex(self.witness.value(self.field.quotient(x))) for x in slopes])
+            row /= np.abs(row).max() or 1
+            if np.linalg.matrix_rank([*rows, row], tol=1e-12) > len(rows):
+                kept[key], rows = equation, [*rows, row]
+        return kept if len(kept) == len(indices) else self.equations
 
     def meaning(self, unknown: Symbol) -> tuple[Letter | None, Entries]:
         """Return an unknown as weights on the entries of G, or of a letter's self-energy."""

@@ -6,10 +6,13 @@ from functools import partial
 from itertools import product
 from math import comb
 
+import sympy
 from flint import acb, acb_mat, acb_poly, arb
+from sympy import Expr
 
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
 from symrm.exact import sparse
+from symrm.exact.balls import to_rational
 from symrm.exact.state import working_bits
 from symrm.limits.channels import has_short_curve
 from symrm.limits.charts import Chart, plain_chart, solved_chart
@@ -27,6 +30,17 @@ def evaluate(matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
     return settled(partial(_enclosure, matrix, sample, thorough), bits, length)
 
 
+def as_float(ball: acb, prec: int) -> Expr:
+    """Return a SymPy number of this precision, without a part that is only noise."""
+    with working_bits(prec + 16):
+        floor = abs(ball) / 2 ** (prec + 6)
+        real, imaginary = (
+            sympy.Float(to_rational(x), precision=prec) if abs(x) > floor else sympy.S.Zero
+            for x in (ball.real, ball.imag)
+        )
+    return real + sympy.I * imaginary if imaginary else sympy.Float(real, precision=prec)
+
+
 def settled(enclose: Callable[[int], acb], bits: int, length: int = 0) -> acb:
     """Raise the precision until a ball is sharp; `length` is that of the numbers in the data.
 
@@ -37,11 +51,12 @@ def settled(enclose: Callable[[int], acb], bits: int, length: int = 0) -> acb:
         previous, last = last, enclose(bits + guard)
         if last.rel_accuracy_bits() >= bits or last.is_zero():
             return last
+        if abs(last.mid()) > 2**20 * previous.abs_upper():
+            break
     if last.contains(0) and last.rad() < previous.rad() * arb(2) ** -500:
         return acb(0)
     raise AccuracyError(
-        f"A trace near {complex(last):.6g} could not be found to {bits} bits. It may be infinite "
-        f"for these values."
+        f"A trace could not be found to {bits} bits. It may be infinite for these values."
     )
 
 

@@ -14,13 +14,25 @@ from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import to_acb
 from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property, working_bits
+from symrm.exact.typesetting import scalar_latex
 from symrm.limits.charts import UnboundedInverseError, plain_chart
 from symrm.limits.scaling import displayed
 from symrm.limits.trace_numbers import enclosed, evaluate, settled
-from symrm.limits.witness import balls_at, candidates
+from symrm.limits.witness import balls_at, candidates, longest_number
 from symrm.matrices.expression import Matrix
 
 Show = Callable[[object], str]
+
+_TEXT = {"trace": "tr({})", "slope": "diff({}, {})", "limit": "limit({}, {} → 0)"}
+_LATEX = {
+    "trace": r"\operatorname{{tr}}\left({}\right)",
+    "slope": r"\frac{{\partial}}{{\partial {1}}} {0}",
+    "limit": r"\lim_{{{1} \to 0}} \left({0}\right)",
+}
+
+
+def _written(show: Show, form: str, *parts: str) -> str:
+    return (_LATEX if show is scalar_latex else _TEXT)[form].format(*parts)
 
 
 def _ordered(symbols: set[Symbol]) -> tuple[Symbol, ...]:
@@ -61,7 +73,7 @@ class Trace:
         return evaluate(self.at(values), {}, bits)
 
     def text(self, show: Show) -> str:
-        return f"tr({show(displayed(self.matrix))})"
+        return _written(show, "trace", show(displayed(self.matrix)))
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,7 @@ class Slope:
             return (after - before) / to_acb(2 * step)
 
     def text(self, show: Show) -> str:
-        return f"diff({self.of.text(show)}, {show(self.symbols[self.index])})"
+        return _written(show, "slope", self.of.text(show), show(self.symbols[self.index]))
 
 
 @dataclass(frozen=True)
@@ -110,17 +122,22 @@ class Leading:
         return settled(partial(enclosed, partial(self._near, values)), bits)
 
     def _near(self, values: Sequence[Expr], bits: int) -> acb:
-        x = Rational(4) ** -bits
+        x = Rational(4) ** -(bits + longest_number([*values, *self.path]))
         sample = dict(zip((*self.symbols, self.x), (*values, x), strict=True))
         value = self.of.value([step.xreplace(sample) for step in self.path], bits)
         with working_bits(2 * bits):
             return value / balls_at({self.x: x})(self.x**self.power)
 
     def text(self, show: Show) -> str:
-        pairs = zip(self.of.symbols, self.path, strict=True)
-        given = "".join(f", {show(s)} = {show(x)}" for s, x in pairs if s != x)
-        factor = f"{show(self.x**-self.power)} " if self.power else ""
-        return f"limit({factor}{self.of.text(show)}{given}, {show(self.x)} → 0)"
+        x = Symbol("epsilon") if self.x.is_Dummy else self.x
+        pairs = zip(
+            self.of.symbols, (step.xreplace({self.x: x}) for step in self.path), strict=True
+        )
+        given = "".join(
+            f", {show(symbol)} = {show(step)}" for symbol, step in pairs if symbol != step
+        )
+        factor = f"{show(x**-self.power)} " if self.power else ""
+        return _written(show, "limit", f"{factor}{self.of.text(show)}{given}", show(x))
 
 
 class Quantity(Protocol):
@@ -140,7 +157,7 @@ def leading_part(quantity: Quantity, path: Sequence[Expr], x: Symbol) -> Leading
     failure: Exception = UnsupportedError(f"No values were found for {plain.text(str)}.")
     for sample in candidates(plain.symbols, 16):
         try:
-            far, near = (plain._near(list(sample.values()), bits) for bits in (48, 60))
+            far, near = (plain._near(list(sample.values()), bits) for bits in (84, 96))
         except (InputError, UnboundedInverseError) as error:
             failure = error
             continue

@@ -116,9 +116,10 @@ def _from_equivalent(matrix: Matrix) -> FixedPointSystem:
 def _with_fewest_unknowns(matrix: Matrix) -> FixedPointSystem:
     system = solved_system(matrix)
     field = system.field
-    spare = [u for u in system.unknowns if u not in system.definitions]
+    polynomials = system.independent()
+    spare = [u for u in system.unknowns if u not in system.definitions or u not in polynomials]
     equations = []
-    for owner, polynomial in system.equations.items():
+    for owner, polynomial in polynomials.items():
         if owner in system.definitions and system.definitions[owner] - field(owner):
             equations.append(
                 (owner, _shortest(field.to_factored(system.definitions[owner]), owner))

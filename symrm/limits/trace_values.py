@@ -1,18 +1,16 @@
 """The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
-import pickle
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
-from symrm.exact.deferred import Sealed
+from symrm.errors import NoEquationError, SizeLimitError, SymrmError
+from symrm.exact.deferred import Opaque, Sealed
 from symrm.exact.fields import budget
 from symrm.exact.numbers import as_exact, sign
-from symrm.exact.state import cached_property, working_bits
+from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
@@ -21,8 +19,8 @@ from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.trace_formulas import closed_form, holds_elsewhere
-from symrm.limits.trace_numbers import evaluate
-from symrm.limits.trace_quantities import Quantity, Slope, Trace, leading_part
+from symrm.limits.trace_numbers import as_float, evaluate
+from symrm.limits.trace_quantities import Quantity, Show, Slope, Trace, leading_part
 from symrm.limits.trace_system import (
     QUICK,
     FixedPointSystem,
@@ -93,38 +91,20 @@ def _sizes(matrix: Matrix) -> set[Symbol]:
     return set().union(*(size.free_symbols for size in sizes))
 
 
-def lambdified(held: bytes, *values: Any) -> Any:
-    """Evaluate a `LimitTrace` on numbers or arrays, in code that ``sympy.lambdify`` wrote."""
-    own = pickle.loads(held)
-
-    def one(*numbers: Any) -> complex:
-        return complex(LimitTrace(own, *(as_exact(x, "A value") for x in numbers)))
-
-    found = np.vectorize(one, [complex])(*values) if values else np.array(one())
-    return (found if found.imag.any() else found.real)[()]
-
-
-class LimitTrace(Expr):
+class LimitTrace(Opaque):
     """An exact trace without a closed form. It works as any SymPy expression does.
 
     It shows its defining equations. ``subs`` gives values to its symbols, and ``float`` or
     ``sympy.N(…, digits)`` then evaluate it, on the branch that is right for those values.
     """
 
-    is_commutative = True
-
     @classmethod
     def of(cls, quantity: Quantity) -> "LimitTrace":
         return cls(Sealed(quantity), *quantity.symbols)
 
-    @property
-    def _quantity(self) -> Quantity:
-        quantity: Quantity = self.args[0].subject
-        return quantity
-
     @cached_property
     def _trace(self) -> Trace:
-        if not isinstance(quantity := self._quantity, Trace):
+        if not isinstance(quantity := self.subject, Trace):
             raise NoEquationError(
                 "This LimitTrace has values but no equations of its own. Tied square roots "
                 "have none; for a derivative or a limit, use the system() of the trace."
@@ -146,26 +126,30 @@ class LimitTrace(Expr):
 
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
-        if not isinstance(self._quantity, Trace):
+        if not isinstance(self.subject, Trace):
             return self
         return limit_trace(self._trace.matrix, real_spectra=self._trace.real_spectra)
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         values = self.args[1:]
-        slopes = (LimitTrace(Sealed(Slope(self._quantity, k)), *values) for k in range(len(values)))
+        slopes = (LimitTrace(Sealed(Slope(self.subject, k)), *values) for k in range(len(values)))
         return sympy.Add(*(x.diff(symbol) * slope for x, slope in zip(values, slopes, strict=True)))
 
     def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
         side = -1 if cdir == -1 else 1
         path = [as_exact(value.xreplace({x: side * x}), "A value") for value in self.args[1:]]
-        leading = leading_part(self._quantity, path, x)
+        leading = leading_part(self.subject, path, x)
+        if leading.power == 0 and not leading.symbols and isinstance(self.subject, Trace):
+            with suppress(SymrmError):  # it is continuous where its inverses exist
+                ends = (step.subs(x, 0) for step in path)
+                return limit_trace(self.subject.at(list(ends)), 1, self.subject.real_spectra)
         return LimitTrace.of(leading) * (side * x) ** leading.power
 
-    def _pythoncode(self, printer: Any) -> str:
-        arguments = [repr(pickle.dumps(self.args[0])), *map(printer._print, self.args[1:])]
-        return f"{printer._module_format(f'{__name__}.lambdified')}({', '.join(arguments)})"
-
-    _numpycode = _pythoncode
+    def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:
+        if isinstance(self.subject, Trace):
+            regular_chart(self.subs(x, 0)._trace.matrix)  # else there is no power series
+        terms = (self.diff(x, k).subs(x, 0) * x**k / sympy.factorial(k) for k in range(n))
+        return sympy.Add(*terms, sympy.Order(x**n, x))
 
     def _eval_simplify(self, **options: Any) -> Expr:
         return self
@@ -173,28 +157,23 @@ class LimitTrace(Expr):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        ball = self._quantity.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
-        with working_bits(prec + 16):
-            floor = abs(ball) / 2 ** (prec + 8)
-            parts = (
-                x.mid().man_exp() if abs(x) > floor else (0, 0) for x in (ball.real, ball.imag)
-            )
-            real, imaginary = (
-                sympy.Float(int(m) * sympy.S(2) ** int(e), precision=prec) for m, e in parts
-            )
-        return real + sympy.I * imaginary if imaginary else real
+        ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
+        return as_float(ball, prec)
 
-    def _described(self, show: Any, dots: str) -> tuple[str, list[str]]:
+    def _described(self, show: Show, dots: str) -> tuple[str, list[str]]:
         """Return what the trace is of and what it equals, and the equations of its unknowns."""
-        quantity = self._quantity
-        digits = [] if self.free_symbols else [show(self.evalf(17)) + dots]
-        if not isinstance(quantity, Trace):
-            pairs = zip(quantity.symbols, self.args[1:], strict=True)
+        sides, equations = [], []
+        with suppress(SymrmError):
+            sides += [] if self.free_symbols else [show(self.evalf(17)) + dots]
+        try:
+            trace = self._trace
+        except SymrmError:
+            pairs = zip(self.subject.symbols, self.args[1:], strict=True)
             given = [f"{show(symbol)} = {show(x)}" for symbol, x in pairs if symbol != x]
-            return " = ".join([*digits, quantity.text(show)]), given
-        sides, equations = [*digits, self._trace.text(show)], []
-        with suppress(SizeLimitError, NoEquationError, AccuracyError):
-            system = fixed_points(self._trace.matrix, self._trace.real_spectra, quickly=True)
+            return " = ".join([*sides, self.subject.text(show)]), given
+        sides.append(trace.text(show))
+        with suppress(SymrmError):
+            system = fixed_points(trace.matrix, trace.real_spectra, quickly=True)
             if length(*system.equations) < _LONGEST_SHOWN:
                 if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
                     sides.append(show(system.value))
@@ -204,9 +183,6 @@ class LimitTrace(Expr):
     def _sympystr(self, printer: Any) -> str:
         value, equations = self._described(str, "…")
         return f"LimitTrace({value}{', where ' * bool(equations)}{' and '.join(equations)})"
-
-    def _pretty(self, printer: Any) -> Any:
-        return printer._print(Symbol(self._sympystr(printer)))
 
     def _latex(self, printer: Any) -> str:
         value, equations = self._described(scalar_latex, r"\ldots")
