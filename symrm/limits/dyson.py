@@ -11,7 +11,9 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.precise import solve_precisely
+from symrm.limits.dyson_basis import adapted_system
 from symrm.limits.dyson_laws import real_if_faint
+from symrm.limits.dyson_layout import Layout
 from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Letter, Pencil
 
@@ -22,7 +24,7 @@ class DysonSpectrum(NewtonSpectrum):
     system: DysonSystem
 
     def __init__(self, pencil: Pencil, atoms: Mapping[Expr, Expr] | None = None) -> None:
-        super().__init__(DysonSystem(real_if_faint(pencil)), partial(dict, atoms or {}))
+        super().__init__(adapted_system(real_if_faint(pencil)), partial(dict, atoms or {}))
 
     def atom_positions(self) -> list[float]:
         """Return where there are atoms that were not given."""
@@ -34,7 +36,7 @@ def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]
 
     A real z must lie outside the spectrum.
     """
-    system = DysonSystem(pencil)
+    system = DysonSystem(Layout(pencil))
     layout = system.layout
     solution = solve_precisely(system, z.mid(), current_bits())
     if z.imag == 0 and not (solution.regular and solution.value.imag == 0):

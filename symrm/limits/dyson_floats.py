@@ -169,8 +169,10 @@ class Evaluation:
                     yield _Channel.of(term.target, own, own.swapaxes(1, 2), response.feedback)
             yield _Channel.of(term.target, left, right, response.sandwiches)
 
-    def jacobian(self, real: BoolArray, *, large: bool) -> ComplexArray | Operator:
-        """Return ∂F/∂u, without its imaginary part at the points where that is only rounding."""
+    def jacobian(
+        self, real: BoolArray, shift: FloatArray, *, large: bool
+    ) -> ComplexArray | Operator:
+        """Return ∂F/∂u + shift, without its imaginary part where that is only rounding."""
         layout, channels = self._pencil.layout, list(self._channels())
         count, unknowns = self._u.shape
 
@@ -178,7 +180,7 @@ class Evaluation:
             matrices = np.zeros((len(real[rows]), unknowns, unknowns), complex)
             for channel in channels:
                 matrices[:, layout.unknowns_in(channel.target)] -= channel.matrices(layout, rows)
-            matrices.reshape(len(matrices), -1)[:, :: unknowns + 1] += 1
+            matrices.reshape(len(matrices), -1)[:, :: unknowns + 1] += 1 + shift[rows, None]
             matrices.imag[real[rows]] = 0
             return matrices
 
@@ -186,11 +188,12 @@ class Evaluation:
             return dense(slice(None))
         lefts = np.concatenate([channel.left for channel in channels], axis=1)[:, None]
         blocks = {term.target.start: term.target for term in layout.terms}.values()
-        some_real = real.any()
+        some_real, diagonal = real.any(), 1 + shift[:, None, None] + 0j
 
         def apply(vectors: ComplexArray) -> ComplexArray:
-            result = vectors.reshape(-1, unknowns).copy()
-            changes = layout.matrix(result).reshape(count, -1, layout.width, layout.width)
+            result = (vectors * diagonal).reshape(-1, unknowns)
+            changes = layout.matrix(vectors.reshape(-1, unknowns))
+            changes = changes.reshape(count, -1, layout.width, layout.width)
             halves = np.empty((*changes.shape[:2], *lefts.shape[2:]), complex)
             for block in blocks:
                 np.matmul(lefts[..., block], changes[..., block, block], out=halves[..., block])
@@ -262,7 +265,7 @@ class Evaluation:
             errors.imag[kept] = tilted[kept]
             tilt = np.fmin(tilt, 2 * (np.abs(gradient) * heights).sum(axis=1) / np.abs(value))
             value_noise.imag[kept] *= np.fmin(tilt * growth, 1)[kept]
-        jacobian, noise = self.jacobian(in_gap, large=large), errors
+        jacobian, noise = self.jacobian(in_gap, np.zeros(len(z)), large=large), errors
         return Linearization(
             residual, jacobian, drift, noise, value, gradient, value_drift, value_noise
         )

@@ -45,6 +45,13 @@ class Matrices(NamedTuple):
     cores: list
 
 
+class Basis(NamedTuple):
+    """New basis vectors for the balanced pencil, with weights that make some the better pivots."""
+
+    vectors: ComplexArray
+    weights: FloatArray
+
+
 def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
     """Return powers of 2, equal on the outputs, by which a congruence brings entries near 1."""
     equations, logs = [], []
@@ -127,8 +134,8 @@ def _in_floats(matrix: acb_mat) -> ComplexArray:
 class Layout:
     """Unknown p stands for phase[p]·E(row[p], col[p]) plus its adjoint, once on the diagonal."""
 
-    def __init__(self, pencil: Pencil) -> None:
-        self.pencil = pencil
+    def __init__(self, pencil: Pencil, basis: Basis | None = None) -> None:
+        self.pencil, self.basis = pencil, basis
         self.parts = {x: as_part(x.law) for x in pencil.stacked if x.law is not None}
         self.units = _balance(pencil, self.parts)
         with working_bits(400):
@@ -136,6 +143,8 @@ class Layout:
         # Gaussian letters of high rank share one frame if that leaves fewer unknowns.
         gaussian = [letter for letter in pivots if letter.law is None]
         support = sorted({i for letter in gaussian for i, _ in pencil.coefficients[letter]})
+        if basis is not None:
+            support = np.flatnonzero(basis.vectors[support].any(axis=0)).tolist()
         apart = sum(math.comb(len(pivots[letter][0]) + 1, 2) for letter in gaussian)
         self._shared = tuple(support) if math.comb(len(support) + 1, 2) < apart else ()
         blocks, self.width = {}, len(self._shared)
@@ -154,20 +163,25 @@ class Layout:
         self.is_real = not any(m.imag.any() for m in (*self.floats[:2], *self.floats.cores))
         self._choose_basis()
 
-    def _balanced(self, letter: Letter | None) -> acb_mat:
+    def _balanced(self, letter: Letter | None, *, weighted: bool = False) -> acb_mat:
         pencil = self.pencil
         units = self.units.tolist() * (1 if letter is None else len(letter.shares))
         matrix = acb_mat(len(units), len(units))
         entries = pencil.constant if letter is None else pencil.stacked[letter]
         for (i, j), value in entries.items():
             matrix[i, j] = to_acb(value) * (units[i] * units[j])
-        return matrix
+        if self.basis is None:
+            return matrix
+        vectors, weights = self.basis
+        vectors = vectors * 2.0 ** np.round(np.log2(weights)) if weighted else vectors
+        change = repeated(acb_mat(vectors.tolist()), len(units) // pencil.size)
+        return adjoint(change) * matrix * change
 
     def _all_pivots(self) -> dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]]:
         pivots: dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]] = {}
         for letter in self.pencil.stacked:
             if letter not in pivots:
-                rows, cols = _pivots(self._balanced(letter))
+                rows, cols = _pivots(self._balanced(letter, weighted=True))
                 pivots[letter.adjoint] = cols, rows
                 pivots[letter] = (rows if letter.kind == "gaussian" else cols), cols
         return {letter: both for letter, both in pivots.items() if both[0]}

@@ -15,13 +15,11 @@ from symrm.laws.numerical.newton import Step, batches, descend, float_step, iter
 from symrm.laws.numerical.parts import centre_and_scale
 from symrm.laws.numerical.system import BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, End, FloatArray
-from symrm.limits.dyson_degeneracy import may_hide_detail
 from symrm.limits.dyson_edges import inherited_edges
 from symrm.limits.dyson_floats import Evaluation, FloatPencil
 from symrm.limits.dyson_laws import rule_for
 from symrm.limits.dyson_layout import Layout, Term, adjoint, submatrix
 from symrm.limits.dyson_letters import identity, invert, negatives
-from symrm.limits.pencil import Pencil
 
 UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equation")
 
@@ -34,23 +32,36 @@ _RUNG = 8  # solutions are kept at heights that grow by this factor
 class DysonSystem(System):
     """U = Σ rule(V* G V) over the letters, where G⁻¹ = constant - z Λ - V U V*."""
 
-    def __init__(self, pencil: Pencil) -> None:
-        self.layout = layout = Layout(pencil)
+    def __init__(
+        self,
+        layout: Layout,
+        known: tuple[float, float, complex, ComplexArray] | None = None,
+        *,
+        singular: bool = False,
+    ) -> None:
+        """`known` is the centre, the scale, and a point above the law with a guess there."""
+        self.layout = layout
         self.parts = tuple(layout.parts.values())
         self.unknowns = len(layout.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
         self.rules = [rule_for(term.letter, layout.parts.get(term.letter)) for term in layout.terms]
         self._floats = FloatPencil.of(layout, self.rules)
-        # In a thin tail, only elimination leaves tiny imaginary parts their own digits.
-        self.is_large = self.unknowns >= MANY_UNKNOWNS and not self._floats.has_tails
+        self.singular_at_zero = singular
+        # Elimination is far safer beside a hard edge, and a thin tail needs it for its digits.
+        self.is_large = (
+            self.unknowns >= MANY_UNKNOWNS * (4 if singular else 1) and not self._floats.has_tails
+        )
         # At an edge U moves by a positive matrix, of which S may see very little.
         self.gauge = 1.0 * (layout.row == layout.col) if self.unknowns > 3 else None
         self._unit = float(layout.units[0] ** 2)
         with np.errstate(all="ignore"):
-            self._anchor = self._first_solution(1j / self._unit)
-            self.centre, self.scale = centre_and_scale(self._move_anchor, self._anchor[0])
-        self._rungs = {0: self._anchor}
-        self.examine_closely = may_hide_detail(layout)
+            if known is None:
+                self.anchor = self._first_solution(1j / self._unit)
+                self.centre, self.scale = centre_and_scale(self._move_anchor, self.anchor[0])
+            else:
+                self.centre, self.scale, z, u = known
+                self.anchor = z, self._walk(z, u, z)
+        self._rungs = {0: self.anchor}
 
     def _first_solution(self, z: complex) -> tuple[complex, Step]:
         """Solve with a large imaginary number on the whole diagonal, and let that go to 0."""
@@ -77,15 +88,15 @@ class DysonSystem(System):
         return step
 
     def _move_anchor(self, z: complex) -> complex:
-        while self._anchor[0] != z:
-            start, step = self._anchor
+        while self.anchor[0] != z:
+            start, step = self.anchor
             near = max(abs(z.real - start.real), z.imag) <= _RUNG * start.imag
             goal = z if near else complex(start.real, _RUNG * start.imag)
-            self._anchor = goal, self._walk(start, step.u, goal)
-        return self._anchor[1].value[0]
+            self.anchor = goal, self._walk(start, step.u, goal)
+        return self.anchor[1].value[0]
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        base = self._anchor[0]
+        base = self.anchor[0]
         reach = np.maximum(np.abs(z - base.real) / (2 * base.imag), 1)
         needed = np.ceil(np.log(reach) / math.log(_RUNG)).astype(int)
         for rung in range(len(self._rungs), needed.max() + 1):
@@ -110,23 +121,31 @@ class DysonSystem(System):
         return u
 
     def _newton(self, guess: ComplexArray, z: ComplexArray) -> ComplexArray:
-        """Take steps without slopes and error bounds. Where they do not settle, keep the guess."""
+        """Take steps without slopes and error bounds. Where they do not settle, keep the guess.
+
+        While F is large, a shift of the Jacobian bends them towards the damped iteration, which
+        converges from afar and only to the true solution.
+        """
         result, u, active = guess.copy(), guess, np.arange(len(z))
-        for _ in range(10):
-            local, size = Evaluation(self._floats, u, z[active]), np.abs(u).max(axis=1)
-            defect = np.abs(local.residual).max(axis=1) / size
+        for _ in range(20):
+            local = Evaluation(self._floats, u, z[active])
+            units = self._sizes(u) + np.abs(local.residual)
+            defect = np.sqrt(np.mean(np.abs(local.residual / units) ** 2, axis=1))
             goals = np.maximum(defect, 1e-11 / defect).clip(1e-5, 0.03)[:, None]
-            jacobian = local.jacobian(local.in_gap(), large=self.is_large)
-            move = solve_linear(jacobian, local.residual[..., None], np.ones(u.shape), goals)[
-                ..., 0
-            ]
-            u, length = u - move, np.abs(move).max(axis=1) / size
-            done = length < 2e-5
+            jacobian = local.jacobian(local.in_gap(), defect, large=self.is_large)
+            move = solve_linear(jacobian, local.residual[..., None], units, goals)[..., 0]
+            u, length = u - move, np.abs(move / units).max(axis=1)
+            done = length < 3e-5
             result[active[done]] = u[done]
-            if not (going := ~done & (length < 2)).any():
+            if not (going := ~done & (length < 100)).any():
                 break
             u, active = u[going], active[going]
         return result
+
+    def _sizes(self, u: ComplexArray) -> FloatArray:
+        """Return the size of each unknown, or that which the diagonal of U suggests for it."""
+        roots = np.sqrt(np.abs(self.layout.matrix(u).diagonal(axis1=1, axis2=2)))
+        return np.abs(u) + roots[:, self.layout.row] * roots[:, self.layout.col] + 1e-300
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
@@ -139,6 +158,9 @@ class DysonSystem(System):
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
         return Evaluation(self._floats, u, z).linearization(large=self.is_large)
+
+    def float_resolvent(self, u: ComplexArray, z: ComplexArray) -> ComplexArray:
+        return invert(next(self._floats.inverses(self.layout.matrix(u), z)))
 
     def _ball_resolvent(self, energy: acb_mat, z: acb) -> acb_mat:
         constant, frames, _ = self.layout.balls()

@@ -21,6 +21,7 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.newton import solve
 from symrm.limits.dyson import solve_dyson
+from symrm.limits.dyson_layout import Layout
 from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
@@ -130,7 +131,7 @@ def _solve_inverse(
         for x in (letter, letter.adjoint)
     }
     hermitised = Pencil(sizes * 2, 2 * size, doubled(own, own), letters)
-    step, found = solve(DysonSystem(hermitised), np.zeros(1, complex))
+    step, found = solve(DysonSystem(Layout(hermitised)), np.zeros(1, complex))
     if not found[0] or step.value[0].imag != 0:
         raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it to tell.")
     g, energies = solve_dyson(hermitised, acb(0))

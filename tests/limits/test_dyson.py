@@ -1,5 +1,7 @@
 """Densities straight from the Dyson equation, against equations and exact moments."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import sympy
@@ -9,6 +11,9 @@ from scipy import stats
 
 import symrm as rm
 from symrm.laws.numerical.newton import solve
+from symrm.laws.numerical.samples import Sampler
+from symrm.laws.numerical.singular import has_form
+from symrm.laws.spectrum import End, Point
 from symrm.limits import dyson_system
 from symrm.limits.expression_law import ExpressionLaw
 
@@ -85,11 +90,21 @@ def test_a_thin_tail_inside_an_expression():
     assert law.pdf(20) == pytest.approx(float(in_balls) / np.pi, rel=1e-10, abs=0)
 
 
-@pytest.mark.parametrize(("ratio", "suspect"), [(1, False), (0.7310585, False), (0.9999999, True)])
-def test_a_near_coincidence_is_not_taken_for_a_hard_edge(ratio, suspect):
-    U, V = rm.Wishart("U", ratio), rm.Wishart("V", 0.5)
-    system = rm.law(U * V * U + U * W * U + U * V * W * V * U)._dyson.system
-    assert system.unknowns > 8 and system.examine_closely == suspect
+def test_singular_values_of_a_polynomial():
+    Z = rm.Wigner("Z")
+    p = X + Z * X + X * Z + X * Y * Z
+    law = rm.law(p * p.T)
+    assert law.support()[0][0] == 0
+    assert law.expect(lambda t: t**2) == pytest.approx(float(law.moments(2)[1]), rel=1e-10)
+    assert law.pdf(1e-20) == pytest.approx(law.pdf(1e-40) / 1e10, rel=1e-10)
+
+
+@pytest.mark.parametrize(("shift", "is_plain"), [(0, True), (1e-14, False), (1e-27, False)])
+def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
+    system = by_dyson(X * Y * Y * X + X * X)._dyson.system
+    edge = End(Point(sympy.Rational(str(shift))), Fraction(-1, 2), 2)
+    (sample,) = Sampler(system, []).take(np.array([1e-5]))
+    assert has_form(system, edge, sample, edge.exponent) == is_plain
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,23 @@
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
 
+from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolate, lost
-from symrm.laws.numerical.singular import DEPTH, extrapolated_end, measured_end, sample_exactly
+from symrm.laws.numerical.singular import (
+    DEPTH,
+    extrapolated_end,
+    has_form,
+    measured_end,
+    sample_exactly,
+)
 from symrm.laws.spectrum import End, Point
 
-# Newton's method in balls takes minutes beyond so many unknowns: for one point, and for a table.
-_MOST_UNKNOWNS = 100
-_MOST_IN_DETAIL = 8
+_MOST_IN_DETAIL = 8  # unknowns; with more, a whole table in balls takes minutes
 
 
 class Examination:
@@ -26,31 +32,55 @@ class Examination:
         self._sampler, self._point, self._known = sampler, point, known
         self._x = x = point.floats[0]
         self.mark: Mark | None = None
-        self.is_atom = False
         left, right = [pair.left], [pair.right]
         for decades in 4, 7:
             self._approach(left, decades)
             self._approach(right, decades)
             if sampler.is_settled(Pair(left[-1], right[-1])):
                 break
+            self.mark = self._plain_mark(left, right)
+            if self.mark is not None:
+                break
         else:
-            ends = self._end(left, right[-1]), self._end(right, left[-1])
-            # A root that leads on one side is among the later terms on the other.
-            root = math.lcm(*(end.root for end in ends if end))
-            self.mark = Mark(x, *(end and replace(end, root=root) for end in ends))
-            # Beside an atom, (x - t)² S'(t) settles at its mass.
-            masses = [((x - s.x) ** 2 * s.derivative).real for s in (*left[-2:], right[-1])]
-            self.is_atom = min(masses) > 0.9 * max(masses) > 0
+            self.mark = _mark(x, self._end(left, right[-1]), self._end(right, left[-1]))
+        self.is_atom = self.mark is not None and _shows_atom(x, left, right)
         self.pairs = [Pair(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
+
+    def _plain_mark(self, *ladders: list[Sample]) -> Mark | None:
+        """Return the power law that the ladders suggest, if it holds all the way to the point.
+
+        That spares several unknowns the costly descent in balls.
+        """
+        system, x = self._sampler.system, self._x
+        if system.unknowns == 1 or self._known is not None or min(map(len, ladders)) < 3:
+            return None
+        ends = [
+            None
+            if ladder[-1].in_gap
+            else extrapolated_end(self._point, *(s.growth * (s.x - x) for s in ladder[-2:]))
+            for ladder in ladders
+        ]
+        exponents = [end.exponent for end in ends if end]
+        if None in exponents:
+            return None
+        mark = _mark(x, *ends)
+        end = mark.before or mark.after or End(self._point)
+        power = Fraction(-1) if _shows_atom(x, *ladders) else min([Fraction(0), *exponents])  # type: ignore[type-var]
+        return mark if has_form(system, end, ladders[ends[0] is None][-1], power) else None
 
     def _approach(self, ladder: list[Sample], decades: int) -> None:
         """Add samples ever closer to the point, for as long as floats can do that."""
-        x = self._x
+        system, x = self._sampler.system, self._x
         for _ in range(decades):
             target = x + (ladder[-1].x - x) / 10
             if abs(target - x) < 1e-13 * abs(x) or ladder[-1].is_faded:
                 break
             guess = extrapolate(ladder[-1], x, target)
+            if system.unknowns > 3:  # then Newton's method needs shorter steps
+                half = x + (ladder[-1].x - x) / 3
+                near = solve(system, np.array([half + 0j]), extrapolate(ladder[-1], x, half))[0]
+                between = ladder[-1]._replace(x=half, u=near.u[0], slope=near.slope[0])
+                guess = extrapolate(between, x, target)
             if not (found := self._sampler.take(np.array([target]), guess, insist=False)):
                 break
             ladder += found
@@ -64,14 +94,8 @@ class Examination:
             return End(point, None)
         if opposite.is_faded and last.in_gap:
             return None
-        if not system.examine_closely and len(ladder) > 2:
-            end = extrapolated_end(point, *(s.growth * (s.x - x) for s in ladder[-2:]))
-            if last.in_gap or end.exponent is not None:
-                return None if last.in_gap else end
         if not last.in_gap and last.growth * (last.x - x) > 6:  # it would fade before DEPTH
             return End(point, None)
-        if system.unknowns > _MOST_UNKNOWNS:
-            raise lost(x)
         offset = math.copysign(min(DEPTH * system.scale, 1e-9 * abs(last.x - x)), last.x - x)
         deep = sample_exactly(system, point.plus(offset))
         exponent = deep.growth * offset
@@ -85,3 +109,15 @@ class Examination:
         if last.in_gap != deep.in_gap:
             raise lost(x)
         return None if deep.in_gap else measured_end(point, exponent)
+
+
+def _mark(x: float, *ends: End | None) -> Mark:
+    # A root that leads on one side is among the later terms on the other.
+    root = math.lcm(*(end.root for end in ends if end))
+    return Mark(x, *(end and replace(end, root=root) for end in ends))
+
+
+def _shows_atom(x: float, *ladders: list[Sample]) -> bool:
+    """Beside an atom, (x - t)² S'(t) settles at its mass."""
+    masses = [((x - s.x) ** 2 * s.derivative).real for s in (*ladders[0][-2:], ladders[1][-1])]
+    return min(masses) > 0.9 * max(masses) > 0

@@ -1,6 +1,7 @@
 """The first samples, which reach outwards until they hold all the mass or meet a tail."""
 
 import math
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -8,7 +9,13 @@ import sympy
 from flint import acb
 
 from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolate, lost
-from symrm.laws.numerical.singular import DEPTH, extrapolated_end, measured_end, sample_exactly
+from symrm.laws.numerical.singular import (
+    DEPTH,
+    extrapolated_end,
+    has_form,
+    measured_end,
+    sample_exactly,
+)
 from symrm.laws.numerical.system import System
 from symrm.laws.spectrum import End, Point
 
@@ -59,11 +66,14 @@ def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
 
 
 def _measured_tail(system: System, ladder: list[Sample]) -> End | None:
-    """Return the end at infinity, or None if the bulk stops somewhere beyond the ladder."""
+    """Return the end at infinity, or None if the bulk may stop somewhere beyond the ladder."""
     side = 1 if ladder[-1].x > system.centre else -1
     infinity = Point(side * sympy.oo)
-    if not system.examine_closely:
+    if system.unknowns > 1:
         end = extrapolated_end(infinity, *(-s.growth * (s.x - system.centre) for s in ladder[-2:]))
-        return None if end.exponent is None else end
+        if end.exponent is not None and has_form(system, end, ladder[-1], Fraction(1)):
+            return end
+        if abs(ladder[-1].x - system.centre) < _FAR**2 * system.scale:
+            return None
     far = sample_exactly(system, acb(side * system.scale / DEPTH))
     return None if far.in_gap else measured_end(infinity, -far.growth * far.x)

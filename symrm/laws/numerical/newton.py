@@ -92,7 +92,7 @@ def float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: flo
 
 def _float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: float) -> Step:
     local = equations.linearize(u, z)
-    weights = np.abs(local.noise) + ROUNDING * np.abs(u) + 1e-300
+    weights = local.units(u)
     probes, goals = _probes(equations.unknowns), np.full((len(z), 3), goal)
     if equations.is_large:  # one rough probe serves for both parts
         noises = local.noise.real[..., None] * (3 * probes[:, :1])
@@ -295,17 +295,18 @@ def _solve_by_descent(system: System, z: ComplexArray) -> tuple[Step, BoolArray]
 
 
 def solve(
-    system: System, z: ComplexArray, guess: ComplexArray | None = None
+    system: System, z: ComplexArray, guess: ComplexArray | None = None, *, brisk: bool = False
 ) -> tuple[Step, BoolArray]:
     """Solve in floats, from the guess where that works, and tell where a solution was found."""
-    brisk = guess is not None
+    warm = guess is not None
+    brisk |= warm
     with np.errstate(all="ignore"):
         if (guess := system.approach(guess, z)) is None:
             return _solve_by_descent(system, z)
         stepper = partial(float_step, system, goal=1e-4 if brisk else 1e-12)
         step, found = land(system, stepper, guess, z, brisk=brisk)
     if (missing := ~found).any():
-        step[missing], found[missing] = (solve if brisk else _solve_by_descent)(system, z[missing])
+        step[missing], found[missing] = (solve if warm else _solve_by_descent)(system, z[missing])
     return step, found
 
 

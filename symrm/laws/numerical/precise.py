@@ -9,6 +9,7 @@ import numpy as np
 from flint import acb, acb_mat, arb
 
 from symrm.errors import AccuracyError
+from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.linear import solve_linear
 from symrm.laws.numerical.newton import (
@@ -20,10 +21,12 @@ from symrm.laws.numerical.newton import (
     rough,
     solve,
 )
-from symrm.laws.numerical.system import Equations, Linearization, System
+from symrm.laws.numerical.system import Equations, System
 from symrm.laws.spectrum import ComplexArray
 
 Solver = Callable[[list[acb]], list[acb]]
+
+BALL_UNKNOWNS = Limit("ball_unknowns", 50, "number of unknowns in a solution without floats")
 
 _PRECISIONS = 256, 512, 1024, 1900  # half of the last must still be in the range of floats
 
@@ -71,9 +74,9 @@ def _ball_solver(jacobian: acb_mat) -> Solver:
     return apply
 
 
-def _float_solver(local: Linearization) -> Solver:
-    jacobian = local.jacobian
-    units = np.abs(jacobian).max(axis=2) if isinstance(jacobian, np.ndarray) else local.noise.real
+def _float_solver(equations: Equations, u: ComplexArray, z: ComplexArray) -> Solver:
+    local = equations.linearize(u, z)
+    jacobian, units = local.jacobian, local.units(u)
 
     def apply(side: list[acb]) -> list[acb]:
         # Each part is scaled into the range of floats on its own: one may be far the smaller.
@@ -105,8 +108,7 @@ def polish(
     """
     is_sharp = partial(_is_sharp, bits=bits, imaginary=imaginary)
     with np.errstate(all="ignore"):
-        local = equations.linearize(np.array([u], complex), np.array([z], complex))
-        solver = _float_solver(local)
+        solver = _float_solver(equations, np.array([u], complex), np.array([z], complex))
         for guard in 64, 256, 1200:
             with working_bits(bits + guard):
                 u, value, error, solver = _iterate(equations, u, z, bits, solver, is_sharp)
@@ -129,7 +131,7 @@ def sharpen(
         local = equations.linearize(u[None], np.array([complex(z)]))
         residual, value = equations.precise(list(_balls(u)), z)
         sides = np.stack([np.array([residual], complex), local.drift], axis=2)
-        move, slope = solve_linear(local.jacobian, sides, np.abs(local.noise) + 1e-300)[0].T
+        move, slope = solve_linear(local.jacobian, sides, local.units(u[None]))[0].T
         return move, slope, value - complex(local.gradient[0] @ move)
 
 
@@ -161,7 +163,7 @@ def _iterate(
                 return u, value, error, solver
         if not size.is_finite() or (rate is not None and _is_slow(size, rate, bits, len(u))):
             setbacks += rate is None or not rate < 0.5
-            if setbacks > 2 or not value.is_finite():
+            if setbacks > 2 or not value.is_finite() or len(u) > BALL_UNKNOWNS.value:
                 break
             solver = _ball_solver(_differences(equations, u, z, residual, value)[0])
             correction = solver(residual)
@@ -215,6 +217,7 @@ def follow(system: System, z: acb, precision: int, *guesses: Any) -> tuple[Step,
 
     Return the last solution reached, and how far above z it is.
     """
+    BALL_UNKNOWNS.require(system.unknowns, f"Floats lose all digits near {complex(z):.17g}.")
     stepper = partial(_ball_step, system)
     point = np.array([z], object)
     with np.errstate(all="ignore"), working_bits(precision):

@@ -14,7 +14,7 @@ from symrm.exact.precise import ComputedReal
 from symrm.laws.numerical.examination import Examination
 from symrm.laws.numerical.extent import cover_line
 from symrm.laws.numerical.folds import Fold, find_folds
-from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, interpolate, lost
+from symrm.laws.numerical.samples import Mark, Pair, Sample, Sampler, extrapolate, interpolate, lost
 from symrm.laws.numerical.singular import locate
 from symrm.laws.numerical.system import System
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
@@ -60,7 +60,13 @@ class Scan:
         lefts, rights = ([self._samples[at - back] for at in after] for back in (1, 0))
         origins = np.array([*self._examined, self._system.centre])
         nearest = origins[np.abs(x[:, None] - origins).argmin(axis=1)]
-        return interpolate(lefts, rights, x, nearest)
+        guess = interpolate(lefts, rights, x, nearest)
+        for at, (left, right, origin) in enumerate(
+            zip(lefts, rights, nearest.tolist(), strict=True)
+        ):
+            if left.x < origin < right.x and origin in self._examined:  # closer than any sample
+                guess[at] = extrapolate(left if x[at] < origin else right, origin, x[at])[0]
+        return guess
 
     def solutions(self, origin: float, side: float) -> tuple[FloatArray, ComplexArray]:
         """Return the offsets and unknowns of the samples from a point on, within its stretch."""
@@ -148,6 +154,8 @@ class Scan:
     def _candidate(self, pair: Pair) -> tuple[Point, End | None] | None:
         """Name a point that may be why a pair resists splitting: a known, round or computed one."""
         left, right = pair.left, pair.right
+        if self._system.singular_at_zero and left.x < 0 < right.x and 0 not in self._examined:
+            return Point(sympy.S.Zero), None
         if pair.splits < 2 and pair.width > 1e-13 * abs(left.x):
             return None
         if left.in_gap != right.in_gap:

@@ -4,13 +4,14 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from flint import acb, arb
+import sympy
+from flint import acb, arb, fmpq
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.numerical.newton import rough
-from symrm.laws.numerical.precise import solve_roughly
-from symrm.laws.numerical.samples import Sample
+from symrm.laws.numerical.newton import rough, solve
+from symrm.laws.numerical.precise import polish, solve_roughly
+from symrm.laws.numerical.samples import Sample, extrapolate
 from symrm.laws.numerical.system import System
 from symrm.laws.spectrum import End, Point
 
@@ -49,6 +50,39 @@ def extrapolated_end(point: Point, earlier: float, exponent: float) -> End:
         if abs(simple - exponent - drift) < 0.003 + 1.5 * abs(drift):
             return End(point, simple, simple.denominator)
     return End(point, None)
+
+
+def has_form(system: System, end: End, start: Sample, power: Fraction) -> bool:
+    """Tell whether S is d**power times a series in d**(1/root) from the sample up to the end.
+
+    Detail at a distance δ that floats cannot reach adds about δ/d to that series. So values with
+    many digits rule it out from afar, if a polynomial through some of them predicts the next.
+    """
+    finite, sample = end.point.is_finite, start
+    origin = end.point if finite else Point(sympy.S.Zero)
+    nodes: list[arb] = []
+    differences: list[acb] = []  # divided, and each ends at the last node
+    misses: list[float] = []
+    for step in range(1, 25):
+        offset = (start.x - origin.floats[0]) * 2.0 ** (-step if finite else step)
+        x = origin.floats[0] + offset
+        near, found = solve(system, np.array([x + 0j]), extrapolate(sample, origin.floats[0], x))
+        sample = sample._replace(x=x, u=near.u[0], slope=near.slope[0])
+        if not (found[0] and abs(near.error[0]) < 1e-4 * abs(near.value[0])):
+            return False
+        with working_bits(256):
+            u = list(map(acb, near.u[0]))
+            if (exact := polish(system, u, origin.plus(offset), 100, imaginary=False)) is None:
+                return False
+            t = (arb(2) ** -step).root(end.root)
+            row = [exact.value * arb(2) ** (step * fmpq(*power.as_integer_ratio()))]
+            for node, difference in zip(nodes[::-1], differences, strict=True):
+                row.append((row[-1] - difference) / (t - node))
+            misses.append(float(abs(math.prod((t - s for s in nodes), start=row[-1] / row[0]))))
+        if step > 3 and not 1e-25 < misses[-1] < misses[-3]:
+            return misses[-1] <= 1e-25
+        nodes, differences = [*nodes, t], row
+    return False
 
 
 def locate(system: System, near: float, offset: float) -> arb:

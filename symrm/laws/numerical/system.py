@@ -36,6 +36,10 @@ class Linearization(NamedTuple):
     value_drift: ComplexArray  # ∂S/∂z, (n,)
     value_noise: ComplexArray  # of S, (n,)
 
+    def units(self, u: ComplexArray) -> FloatArray:
+        """Return units in which the unknowns can be compared."""
+        return np.abs(self.noise) + ROUNDING * np.abs(u) + 1e-300
+
 
 class Equations(ABC):
     """F and S, in floats and in balls. F has the units of u, and is real where all else is."""
@@ -61,10 +65,10 @@ class System(Equations):
     scale: float
     #: The laws that it is built from.
     parts: Sequence["Part"] = ()
+    #: Whether 0 is known to be a singular point, or close to one.
+    singular_at_zero = False
     #: Weights of a sum of unknowns that shows each edge more plainly than S does, if there are any.
     gauge: FloatArray | None = None
-    #: Whether singular points are examined in balls, for detail that is too fine for floats.
-    examine_closely = True
 
     @abstractmethod
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
