@@ -276,7 +276,8 @@ class _Search:
 
     def run(self, level: float, most: int, presumed: int | None) -> None:
         """Set outliers aside. With `presumed` signals, the rest tell how uneven white noise is."""
-        while (found := self._next_outliers(level, presumed)).size:
+        last = self._values.size - 2  # two eigenvalues have no edge to speak of
+        while self.count < last and (found := self._next_outliers(level, presumed)).size:
             if self.count + found.size > most:
                 size = self._values.size
                 raise _misfit(

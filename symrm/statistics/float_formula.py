@@ -31,7 +31,7 @@ def _special(function: Any) -> Callable[..., Floats] | None:
     }.get(function)
 
 
-_ELEMENTARY: dict[Any, Callable[..., Floats]] = {
+_ELEMENTARY: dict[Any, Callable[..., Any]] = {
     sympy.Add: lambda *terms: sum(terms),
     sympy.Mul: lambda *factors: math.prod(factors),
     sympy.Pow: np.power,
@@ -55,6 +55,8 @@ def _given(value: Floats) -> tuple[Floats, Floats]:
 
 
 def _with_error(node: Expr, given: Mapping[Expr, tuple[Floats, Floats]]) -> tuple[Any, Any]:
+    value: Any
+    error: Any
     if node in given:
         return given[node]
     if node.is_Atom:

@@ -208,3 +208,9 @@ def test_a_law_known_in_floats_shows_floats(activation, depth):
     assert list(law.atoms().values()) == [sympy.S.Half]
     with pytest.raises(rm.UnsupportedError, match="float"):
         law.pdf(1, dps=20)
+
+
+def test_a_callable_with_a_kink_at_no_round_number():
+    x, rows = sympy.Symbol("x"), [[1, 2], [0.3, -1]]
+    expected = rm.ntk(sympy.Min(1, 2 * sympy.tanh(x)), rows)
+    assert rm.ntk(lambda t: np.minimum(1, 2 * np.tanh(t)), rows) == pytest.approx(expected, 1e-9)

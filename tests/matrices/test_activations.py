@@ -64,7 +64,8 @@ FORMULAS = [
     *NAMED,
     Min(2, Max(x - Rational(1, 3), 0)),
     Piecewise((x**2, x > 1), (sympy.sin(x), x > -0.7), (-1, True)),
-    Max(0, sympy.tanh(x - 1)),
+    Max(0, sympy.erf(x - 1)),
+    Max(-3, Min(1, 2 * sympy.tanh(x))),
     x * sympy.erf(x - 1) + exp(-(x**2)),
 ]
 

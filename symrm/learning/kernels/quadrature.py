@@ -56,7 +56,8 @@ def _require_bounded_slope(activation: Activation, kinks: Floats) -> None:
     values = activation(kinks + steps)
     rises = np.abs(values - activation(kinks)) - 1e-15 * np.abs(values)
     far, near = np.moveaxis(rises / np.abs(steps), 1, 0)
-    if (steep := (near > 1.05 * np.abs(far)).any(axis=0)).any():
+    # A kink that was found in floats is slightly off, so one side may show the other's slope.
+    if (steep := near.max(axis=0) > 1.05 * np.abs(far).max(axis=0)).any():
         raise UnsupportedError(
             f"The tangent kernel needs an activation of bounded slope, but {activation.name} has "
             f'none near {kinks[steep][0]:g}. Use trained="output", or round off that point.'

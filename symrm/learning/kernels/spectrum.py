@@ -44,7 +44,7 @@ def ntk_law(
     else:
         require_numeric(variance.free_symbols, "The law of a deep kernel")
         slope, shift = _many_layers(LimitKernel(activation, trained, depth), float(variance))
-    law = MarchenkoPastur(1 / ratio, variance=slope) if slope != 0 else Discrete([shift])
+    law: Law = MarchenkoPastur(1 / ratio, variance=slope) if slope != 0 else Discrete([shift])
     if slope != 0 and shift != 0:
         law = law.pushforward(lambda t: t + shift)
     is_exact = depth == 1 and activation.expression is not None

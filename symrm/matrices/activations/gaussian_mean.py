@@ -15,7 +15,7 @@ from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
 # A float needs the first precision. A law in floats then asks for up to the second, in small steps.
-_FLOAT_BITS, _LAW_BITS = 80, 376
+_FLOAT_BITS, _LAW_BITS = 128, 376
 
 
 class _PrintsAsMean:

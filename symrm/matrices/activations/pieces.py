@@ -13,6 +13,7 @@ from symrm.matrices.activations.formulas import t
 
 _SWITCHES = (Abs, sympy.sign, Heaviside, Max, Min, Relational)
 _STAIRS = (sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod)
+_INVERSES = {sympy.exp: sympy.log, sympy.tanh: sympy.atanh, sympy.sinh: sympy.asinh}
 
 
 class Piece(NamedTuple):
@@ -77,6 +78,12 @@ def _zeros(value: Expr) -> list[Expr]:
         polynomial = sympy.Poly(value, t)
         if polynomial.domain.is_QQ or polynomial.domain.is_ZZ:
             return polynomial.real_roots()
+    constant, varying = value.as_independent(t, as_Add=True)
+    factor, function = varying.as_independent(t, as_Add=False)
+    if function.func in _INVERSES and (level := -constant / factor).is_number:
+        inner = _INVERSES[function.func](level)
+        if inner.is_real is not None:  # if it is not real, that level is never reached
+            return _zeros(function.args[0] - inner) if inner.is_real else []
     raise _UnsolvedError
 
 
