@@ -1,8 +1,6 @@
 """Transform, density, distribution function and quantiles to any number of digits."""
 
 import math
-from collections.abc import Iterator
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -16,7 +14,7 @@ from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.spectrum import End, Point
-from symrm.progress import progress
+from symrm.laws.trapezoid import trapezoid
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -187,38 +185,27 @@ class Digits:
         raise AccuracyError(f"The mass beside {x} is too small to be found to these digits.")
 
     def _vertical_integral(self, x: Expr, bits: int) -> arb:
-        """The trapezoid rule in u, where y = width·exp(2·sinh(u/2)), halving until it settles."""
+        """Integrate in u, where y = width·exp(2·sinh(u/2))."""
         centre, width = self._law._table.centre_and_width
         scale = max(width, abs(_to_float(x) - centre)) / 2
-        tolerance = arb(2) ** -bits
 
-        def term(u: float) -> arb:
+        def term(u: float) -> acb:
             height = (2 * arb(u / 2).sinh()).exp() * scale
             # Near the axis, x must be known to a small part of the height.
             with working_bits(bits + 24 + max(0, int(-3 * math.sinh(u / 2)))):
                 point = acb(to_arb(x), height).mid()
-            return self._spectrum.precise_transform(point).real.mid() * height * arb(u / 2).cosh()
+            value = self._spectrum.precise_transform(point).real.mid()
+            return acb(value * height * arb(u / 2).cosh())
 
-        def half_line(start: float, stride: float) -> Iterator[arb]:
-            negligible = 0
-            for index in progress(count(), "Integrating"):
-                value = term(start + index * stride)
-                yield value
-                negligible = negligible + 1 if abs(value) < tolerance / 64 else 0
-                if negligible >= 2 and abs(start + index * stride) > 4:
-                    return
-                if abs(start + index * stride) > 2 * math.log(200 * bits):
-                    raise AccuracyError("The distribution function's integral does not converge.")
-
-        step = 0.5
-        total = step * (sum(half_line(0, step)) + sum(half_line(-step, -step)))
-        for _ in range(14):
-            between = sum(half_line(step / 2, step)) + sum(half_line(-step / 2, -step))
-            previous, total = total, (total + step * between) / 2
-            step /= 2
-            if abs(total - previous) < tolerance * 64:
-                return total
-        raise AccuracyError(f"The distribution function at {x} did not reach the digits asked for.")
+        # An atom beside x shows only at heights near its distance.
+        depth = 4.5
+        for position in self._law._atoms:
+            if abs(_to_float(position) - _to_float(x)) < scale / 1000 and _compare(
+                position, x, bits
+            ):
+                with working_bits(64):
+                    depth = max(depth, float((scale / abs(to_arb(position - x))).log()))
+        return trapezoid(term, bits, size=arb(1), reach=2 * math.asinh(depth / 2) + 1)[0].real
 
     def quantile(self, level: Expr) -> mpmath.mpf:
         """Return the least x whose mass up to x reaches a level in [0, 1]."""

@@ -23,13 +23,18 @@ _WEIGHTS = _TO_COEFFICIENTS[:, ::2] @ (1 / (1 - np.arange(0, _DEGREE + 1, 2) ** 
 _MOST_PANELS = 20_000
 
 
-def vectorised(f: Any) -> Callable[[FloatArray], Any]:
+def as_function(f: Any, *modules: str) -> Callable[[Any], Any]:
     if isinstance(f, sympy.Expr) and not isinstance(f, sympy.Lambda):
         if len(f.free_symbols) > 1:
             raise InputError(f"expect needs an expression in one symbol, but got {f}.")
-        f = sympy.lambdify(list(f.free_symbols) or [sympy.Dummy()], f, ["scipy", "numpy"])
+        f = sympy.lambdify(list(f.free_symbols) or [sympy.Dummy()], f, list(modules))
     if not callable(f):
         raise InputError(f"expect needs a function or a SymPy expression, but got {f!r}.")
+    return f
+
+
+def vectorised(f: Any) -> Callable[[FloatArray], Any]:
+    f = as_function(f, "scipy", "numpy")
 
     def on_array(x: FloatArray) -> Any:
         try:

@@ -32,6 +32,7 @@ from symrm.laws.curve_spectrum import CurveSpectrum
 from symrm.laws.digits import Digits
 from symrm.laws.evaluation import is_symbolic, on_line, on_plane, to_digits
 from symrm.laws.expectation import expectation
+from symrm.laws.precise_expectation import precise_expectation
 from symrm.laws.series import moments_from_curve
 from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum
 from symrm.laws.table import DensityTable
@@ -266,15 +267,21 @@ class Law(Value):
         # The shift keeps the level off 0, where an unbounded law has no quantile.
         return on_line(as_generator(rng).random(size) + 2.0**-55, table.quantile, (0, 0))
 
-    def expect(self, f: Callable[..., Any] | Expr) -> Any:
-        """Return ∫ f dμ as a float, for a function or a SymPy expression in one symbol.
+    def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
+        """Return ∫ f dμ, for a function or a SymPy expression in one symbol.
+
+        With ``dps=``, a function must work on mpmath numbers and be smooth on each side of 0.
 
         Examples
         --------
         >>> import numpy as np
         >>> print(round(rm.MarchenkoPastur(1).expect(np.log), 12))
         -1.0
+        >>> print(rm.Semicircle().expect(abs, dps=25))  # 8/(3π)
+        0.8488263631567751241007134
         """
+        if dps is not None:
+            return precise_expectation(self, f, dps)
         return expectation(self._table, *self._atom_arrays[:2], f, self._spectrum.accuracy)
 
     def mean(self) -> Any:

@@ -205,3 +205,30 @@ def test_floats_follow_the_sheet_where_several_solutions_are_complex():
     law = rm.law(X + X * Y + Y * X)
     x = np.linspace(-4.7, 4.7, 41)
     assert law.pdf(x) == pytest.approx(law.pdf(x, dps=16).astype(float), rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("law", "f", "exact"),
+    [
+        (rm.MarchenkoPastur(1), np.log, -1),
+        (rm.MarchenkoPastur(2), lambda t: t**2, 3),
+        (rm.Semicircle(), sympy.Symbol("x"), 0),
+        (rm.Semicircle(mean=1), abs(sympy.Symbol("x") - 1), 8 / (3 * sympy.pi)),
+        (rm.Cauchy(), lambda t: 1 / (t - 1j), sympy.I / 2),
+    ],
+)
+def test_expect_to_many_digits(law, f, exact):
+    with mpmath.workdps(30):
+        assert abs(law.expect(f, dps=20) - mpmath.mpmathify(sympy.N(exact, 30))) < 1e-20
+
+
+def test_expect_refuses_digits_that_it_cannot_give():
+    with pytest.raises(rm.InputError, match="mpmath"):
+        rm.MarchenkoPastur(0.5).expect(math.log, dps=20)
+    with pytest.raises(rm.AccuracyError, match="diverges"):
+        rm.MarchenkoPastur(1).expect(lambda t: 1 / t, dps=5)
+
+
+def test_digits_of_the_cdf_just_beside_an_atom():
+    law = rm.mixture([rm.Semicircle(), rm.Discrete([0])], [0.5, 0.5])
+    assert law.cdf(-sympy.Rational(1, 10**40), dps=5) == pytest.approx(0.25, rel=1e-5)

@@ -22,6 +22,7 @@ from symrm.laws.numerical.estimates import transform_noise
 from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.scalar import ScalarSystem
 from symrm.laws.numerical.sums import CauchySums, Proxies
+from symrm.laws.numerical.warm_start import Solutions
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls
@@ -94,6 +95,7 @@ class BulkSpectrum(NewtonSpectrum):
         super().__init__(system)
         self._inverse = inverse
         self._proxies = Proxies(inverse.points, inverse.loads)
+        self._solutions: dict[tuple[Point, bool], Solutions] = {}
 
     @abstractmethod
     def _value(self, omega: float, step: Any) -> Any:
@@ -167,11 +169,12 @@ class BulkSpectrum(NewtonSpectrum):
         share = np.abs(y / (from_edges[first] - from_edges[first + 1])).clip(0, 1)
         with np.errstate(all="ignore"):
             height = np.fmin(np.sqrt(np.abs(y) * (1 - share) / local.curvature), local.scale)
-            known = self._known(origin, offsets)
-            closer = known.guess(offsets)[:, 0]
+            side = origin, bool(offsets[0] > 0)
+            known = self._solutions.setdefault(side, Solutions())
+            closer = known.guess(offsets)
             guess = np.where(closer.imag > 0, closer, across * share + 1j * height)
         step, found = solve(local, y + 0j, guess[:, None])
-        known.add(offsets[found], step.u[found])
+        known.add(offsets[found], step.u[found, 0])
         density = step.value.imag / math.pi
         found &= np.abs(step.u[:, 0].real - across / 2) < abs(across)
         unsure = ~(found & self._is_sharp(step) & (density > 0))

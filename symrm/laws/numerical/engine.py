@@ -15,7 +15,6 @@ from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
 from symrm.laws.numerical.prediction import Predictor
 from symrm.laws.numerical.scan import Scan
 from symrm.laws.numerical.system import ROUNDING, System
-from symrm.laws.numerical.warm_start import Solutions
 from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.progress import progress
 
@@ -32,7 +31,6 @@ class NewtonSpectrum(Spectrum):
     def __init__(self, system: System, atoms: Callable[[], Mapping[Expr, Expr]] = dict) -> None:
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law._spectrum.has_digits for part in system.parts)
-        self._solutions: dict[tuple[Point, bool], Solutions] = {}
         self._predictors: dict[tuple[Point, float], Predictor] = {}
 
     @cached_property
@@ -142,10 +140,6 @@ class NewtonSpectrum(Spectrum):
         near = [_row(step, found, index) for index in np.flatnonzero(~good)]
         density[~good] = self._precise_density(origin, offsets[~good], near)
         return density
-
-    def _known(self, origin: Point, offsets: FloatArray) -> Solutions:
-        side = origin, bool(offsets[0] > 0)
-        return self._solutions.setdefault(side, Solutions(self.system.unknowns))
 
     @staticmethod
     def _is_sharp(step: Step) -> np.ndarray:

@@ -1,0 +1,161 @@
+"""Integrals of a user's function against a law, to any number of digits."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import combinations, pairwise
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Rational
+from sympy.core.relational import Relational
+
+from symrm.errors import AccuracyError, InputError
+from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
+from symrm.exact.numbers import as_digits, as_exact
+from symrm.exact.roots import in_order
+from symrm.exact.state import current_bits, mpmath_digits, working_bits
+from symrm.laws.digits import INTEGRAL_DIGITS, require_digits
+from symrm.laws.expectation import as_function
+from symrm.laws.regions import zeros_of
+from symrm.laws.spectrum import Point, Spectrum
+from symrm.laws.trapezoid import NotSettledError, trapezoid
+
+if TYPE_CHECKING:
+    from symrm.laws.law import Law
+
+_MOST_SPLITS = 10
+
+
+def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
+    digits = as_digits(dps)
+    INTEGRAL_DIGITS.require(digits)
+    spectrum = law._spectrum
+    require_digits(law)
+    f = f.expr if isinstance(f, sympy.Lambda) else f
+    if isinstance(f, Expr):
+        f = f.xreplace({number: as_exact(number) for number in f.atoms(sympy.Float)})
+    function, kinks = _on_balls(f), _kinks(f)
+    pieces = [
+        piece
+        for stretch in spectrum.stretches()
+        for piece in _pieces(law, stretch.left.point, stretch.right.point, kinks)
+    ]
+    wanted = bits_for(digits)
+    for bits in wanted + 24, 2 * wanted + 64:
+        with working_bits(bits + 24):
+            terms = [function(to_arb(x)) * to_arb(mass) for x, mass in law._atoms.items()]
+            if not all(term.is_finite() for term in terms):
+                raise InputError("The function is not finite at a point where the law has an atom.")
+            parts = [(term, abs(term)) for term in terms]
+            parts += [p for piece in pieces for p in _integrals(spectrum, function, *piece, bits)]
+            total = sum((value for value, _ in parts), acb(0))
+            noise = sum((size for _, size in parts), arb(0)) / 2 ** (bits - 8)
+            if abs(total) > noise * 2**wanted:
+                break
+    else:  # it cancels to twice the digits
+        if abs(total) > noise:
+            raise AccuracyError("The expectation is too small beside that of |f| for these digits.")
+        total = acb(0)
+    return to_mpc(total, digits) if abs(total.imag) > noise else to_mpf(total.real, digits)
+
+
+def _on_balls(f: Any) -> Callable[[arb], acb]:
+    if isinstance(f, np.ufunc):
+        f = getattr(mpmath, f.__name__.replace("arc", "a"), f)
+    function = as_function(f, "mpmath")
+
+    def at(x: arb) -> acb:
+        digits = math.ceil(current_bits() * math.log10(2))
+        with mpmath_digits(digits):
+            try:
+                value = function(mpmath.mpf(to_mpf(x, digits)))
+            except ZeroDivisionError:
+                return acb("nan")
+            except (TypeError, AttributeError) as error:
+                raise _in_floats() from error
+            if isinstance(value, float | complex) and value != np.round(value, 6):
+                raise _in_floats()
+            return acb(+mpmath.mpmathify(value.item() if isinstance(value, np.generic) else value))
+
+    return at
+
+
+def _in_floats() -> InputError:
+    return InputError(
+        "With dps=, expect needs a function that takes and returns mpmath numbers, but this one "
+        "works in floats. Write it with mpmath's functions, or as a SymPy expression."
+    )
+
+
+def _kinks(f: Any) -> list[Expr]:
+    """Return the points at which an expression may not be smooth; for a callable, just 0."""
+    if not (isinstance(f, Expr) and f.free_symbols):
+        return [sympy.S.Zero]
+    walls = [g.args[0] for g in f.atoms(sympy.Abs, sympy.sign, sympy.Heaviside, sympy.log)]
+    walls += [p.base for p in f.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
+    for comparison in f.atoms(Relational, sympy.Max, sympy.Min):
+        walls += [a - b for a, b in combinations(comparison.args, 2)]
+    return zeros_of(walls, *f.free_symbols)
+
+
+def _pieces(
+    law: "Law", left: Point, right: Point, kinks: list[Expr]
+) -> Iterator[tuple[Point, Point, float]]:
+    """Cut a stretch at the kinks and around the law's middle; each piece comes with a scale."""
+    width = 0.0
+    if not (left.is_finite and right.is_finite):
+        centre, width = law._table.centre_and_width
+        kinks = in_order({*kinks, *(Rational(centre + k * width) for k in (-2, 2))})
+    inside = [p for p in map(Point, kinks) if left.floats[0] < p.floats[0] < right.floats[0]]
+    for low, high in pairwise([left, *inside, right]):
+        yield low, high, width
+
+
+def _integrals(
+    spectrum: Spectrum,
+    function: Callable[[arb], acb],
+    low: Point,
+    high: Point,
+    width: float,
+    bits: int,
+    splits: int = 0,
+) -> list[tuple[acb, arb]]:
+    """Return ∫ f and ∫ |f| over parts of an interval, whose ends are approached doubly
+    exponentially."""
+    is_bounded = low.is_finite and high.is_finite
+    with working_bits(bits + 1200):
+        length = (high.ball() - low.ball()).mid() if is_bounded else arb(width)
+
+    def term(u: float) -> acb:
+        growth = (4 * arb(u / 2).sinh()).exp()
+        if is_bounded:
+            origin, offset = (low, growth) if u < 0 else (high, -1)
+            offset, slope = length * offset / (1 + growth), length * growth / (1 + growth) ** 2
+        else:
+            origin, slope = low if low.is_finite else high, length * growth
+            offset = slope if low.is_finite else -slope
+        # The offset must keep its digits beside the end, and Im S beside Re S.
+        lost = ((abs(origin.floats[0]) + length) / abs(offset) + abs(offset) / length).log()
+        with working_bits(bits + 24 + 64 * math.ceil(float(lost) / 22)):
+            x = (origin.ball() + offset).mid()
+            value = spectrum.precise_transform(acb(x)).imag.mid() * function(x)
+        return value * slope * 2 * arb(u / 2).cosh() / arb.pi()
+
+    try:
+        return [trapezoid(term, bits, halvings=bits.bit_length() - 2)]
+    except NotSettledError:
+        if splits == _MOST_SPLITS:
+            raise AccuracyError(
+                "The expectation did not reach the digits asked for. If the function has a kink "
+                "or a jump, pass it as a SymPy expression, so that it can be cut there."
+            ) from None
+    start, direction = (low, 1) if low.is_finite else (high, -1)
+    middle = Point(start.value + direction * Rational(float(length) / 2))
+    return [
+        part
+        for ends in ((low, middle), (middle, high))
+        for part in _integrals(spectrum, function, *ends, 2 * width, bits, splits + 1)
+    ]
