@@ -18,7 +18,7 @@ from symrm.exact.state import cached_property, lock
 from symrm.laws.chebyshev import Piecewise, fit
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum
 
-_TINY = 1e-250
+_TINY = 1e-300  # smaller masses and densities are lost to underflow
 _NEGLIGIBLE = 1e-14  # a mass that a chart may leave to extrapolation
 
 
@@ -40,6 +40,13 @@ class _Underflow(Exception):
 def _gauss() -> tuple[FloatArray, FloatArray]:
     nodes, weights = np.polynomial.legendre.leggauss(24)
     return (nodes + 1) / 2, weights / 2
+
+
+def _times_power(factor: Any, d: Any, exponent: float) -> Any:
+    """A high power may leave the floats before the product does."""
+    if abs(exponent) < 3:
+        return factor * np.power(d, exponent)
+    return factor * (half := np.power(d, exponent / 2)) * half
 
 
 class Chart(ABC):
@@ -98,7 +105,7 @@ class Chart(ABC):
 
     def _sample_inside(self, d: FloatArray) -> FloatArray:
         density = self._sample(d)
-        if density.min() * abs(self.span) < 1e-280:
+        if density.min() * min(abs(self.span), 1) < _TINY / 1e6:
             raise _Underflow(d.flat[density.argmin()])
         return density
 
@@ -124,8 +131,12 @@ class Chart(ABC):
         """Breaks in t between which the weight changes by a modest factor."""
         breaks = [self.start]
         for low, high in pairwise(self.log_density.breaks):
-            logs = np.log(self.weight(np.linspace(low, high, 6)[1:]) + 1e-320)
-            count = 1 if low == self.start == 0 else 1 + int(np.abs(np.diff(logs)).max())
+            t = np.linspace(low, high, 6)[1:]
+            # The first cell's rule knows the power at the end, but not the rest.
+            logs = (
+                self.log_density(t) if low == self.start == 0 else np.log(self.weight(t) + 1e-323)
+            )
+            count = 1 + int(np.abs(np.diff(logs)).max())
             breaks.extend(np.linspace(low, high, count + 1)[1:])
         return np.array(breaks)
 
@@ -149,14 +160,33 @@ class Chart(ABC):
         mass[cell == 0] = self._innermost_mass(t[cell == 0])
         return mass
 
-    def _solve(self, mass: FloatArray, guess: FloatArray) -> tuple[FloatArray, FloatArray]:
+    @cached_property
+    def _cell_rests(self) -> FloatArray:
+        masses = self._integral(self.cells[1:-1], self.cells[2:])
+        return np.append(np.cumsum(masses[::-1])[::-1], 0)
+
+    def rest(self, d: FloatArray) -> FloatArray:
+        """Return the mass between d and the middle, where that is a small part of the total."""
+        t = np.minimum(self.variable(d), self.stop)
+        cell = np.searchsorted(self.cells[1:-1], t)
+        return self._cell_rests[cell] + self._integral(t, self.cells[cell + 1])
+
+    def distance_for_rest(self, mass: FloatArray) -> FloatArray:
+        return self.distance(self._solve(mass, np.full_like(mass, math.nan), rest=True)[0])
+
+    def _solve(
+        self, mass: FloatArray, guess: FloatArray, *, rest: bool = False
+    ) -> tuple[FloatArray, FloatArray]:
         """Return the t with these masses, and the change in t for each relative change in mass."""
-        cell = np.searchsorted(self._cell_masses[1:-1], mass)
+        sign = -1 if rest else 1
+        cell = np.searchsorted(
+            -self._cell_rests[:-1] if rest else self._cell_masses[1:-1], sign * mass
+        )
         low, high = self.cells[cell], self.cells[cell + 1]
         t = np.where((low < guess) & (guess < high), guess, (low + high) / 2)
         for _ in range(200):
-            found = self.mass(self.distance(t))
-            excess, leverage = np.log(found / mass), found / self.weight(t)
+            found = (self.rest if rest else self.mass)(self.distance(t))
+            excess, leverage = sign * np.log(found / mass), found / self.weight(t)
             low, high = np.where(excess < 0, t, low), np.where(excess < 0, high, t)
             newton = t - excess * leverage
             if ((np.abs(excess) < 1e-11) | (high - low <= 1e-15 * np.abs(t))).all():
@@ -182,7 +212,8 @@ class PowerChart(Chart):
 
     def _sample_smooth_part(self, t: FloatArray) -> tuple[FloatArray, float]:
         d = self.distance(t)
-        return np.log(self._sample_inside(d) / self._unit / d**self._exponent), self._tolerance
+        smooth = _times_power(self._sample_inside(d) / self._unit, d, -self._exponent)
+        return np.log(smooth), self._tolerance
 
     def variable(self, d: Any) -> Any:
         return d if self._root == 1 else d ** (1 / self._root)
@@ -191,7 +222,9 @@ class PowerChart(Chart):
         return t if self._root == 1 else t**self._root
 
     def density(self, d: Any) -> Any:
-        return np.power(d, self._exponent) * np.exp(self.log_density(self.variable(d))) * self._unit
+        return _times_power(
+            np.exp(self.log_density(self.variable(d))) * self._unit, d, self._exponent
+        )
 
     def weight(self, t: FloatArray) -> FloatArray:
         return self._root * t ** float(self._growth - 1) * np.exp(self.log_density(t))
@@ -214,7 +247,7 @@ class PowerChart(Chart):
         return fit(sample, self.log_density.breaks.tolist())
 
     def mass(self, d: Any) -> Any:
-        return np.power(d, self._mass_exponent) * np.exp(self._log_mass(self.variable(d)))
+        return _times_power(np.exp(self._log_mass(self.variable(d))), d, self._mass_exponent)
 
     @cached_property
     def _log_inverse(self) -> Piecewise:
@@ -241,7 +274,7 @@ class LogChart(Chart):
     def __init__(self, spectrum: Spectrum, origin: Point, span: float, end: End) -> None:
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
         breaks, step = [0.0], 0.5
-        while step > max(0.01, -breaks[-1] / 50) and breaks[-1] > -550:
+        while step > 1e-4 and breaks[-1] > -550:
             t = np.array([max(breaks[-1] - step, -600)])
             try:
                 density = self._sample(np.exp(t))[0]
@@ -249,17 +282,23 @@ class LogChart(Chart):
                 if breaks[-1] > -200:
                     raise
                 break  # so deep that derivatives overflow
-            if _TINY < density < 1 / _TINY and density * self._jacobian(t)[0] > _TINY:
-                breaks.append(t[0])
-                step = min(2 * step, -t[0])
-                # No float but the end itself is this close to it.
-                spare = math.log(abs(span) * 4) - math.log(math.ulp(origin.floats[0])) + t[0]
-                if origin.floats[0] and not self.tail:
-                    if spare < 0 and density * self._jacobian(t)[0] < _NEGLIGIBLE / 10:
-                        break
-                    step = min(step, max(spare, 0) + 2)
-            else:
-                step /= 4
+            weight = density * self._jacobian(t)[0]
+            if not (
+                _TINY < 1e5 * density * min(abs(span), 1) and density < 1e250 and weight > _TINY
+            ):
+                step /= 2
+                continue
+            # The last steps only feel for the end of the floats, and share one panel.
+            breaks[len(breaks) - (len(breaks) > 2 and step < -t[0] / 50) :] = [t[0]]
+            if min(weight, 1e5 * density * min(abs(span), 1)) < 1e3 * _TINY or density > 1e240:
+                break
+            step = min(2 * step, -t[0]) if weight > 1e-150 else step
+            # No float but the end itself is this close to it.
+            spare = math.log(abs(span) * 4) - math.log(math.ulp(origin.floats[0])) + t[0]
+            if origin.floats[0] and not self.tail:
+                if spare < 0 and weight < _NEGLIGIBLE / 10:
+                    break
+                step = min(step, max(spare, 0) + 2)
         if len(breaks) == 1:
             raise _Underflow(math.exp(-0.03))
         self.start = breaks[-1]
@@ -299,10 +338,11 @@ class LogChart(Chart):
     @cached_property
     def _decay(self) -> float:
         """Beyond the table the weight is taken to fall as exp(decay·t)."""
-        inner, outer = self.weight(np.array([self.start, self.start + 1e-4]))
+        step = 1.0 if self.start < -200 else 1e-4
+        inner, outer = self.weight(np.array([self.start, self.start + step]))
         if not outer > inner or inner > _NEGLIGIBLE:
             raise AccuracyError("The law has too much mass beyond the range of floats.")
-        return math.log(outer / inner) / 1e-4
+        return math.log(outer / inner) / step
 
     @cached_property
     def _mass_beyond(self) -> float:
@@ -321,7 +361,21 @@ class LogChart(Chart):
     def mass(self, d: Any) -> Any:
         t = np.log(d)
         beyond = np.minimum(t - self.start, 0) * self._decay
-        return np.exp(self._log_mass(np.maximum(t, self.start)) + beyond)
+        mass = np.exp(self._log_mass(np.maximum(t, self.start)) + beyond)
+        if self._guessed and np.any((mass > 1e3 * _TINY) & (mass < self._guessed)):
+            raise AccuracyError(
+                f"A mass below {self._guessed:.0e} was needed to full accuracy, but the density "
+                "cannot be followed that far in floats. Rescale the law, or use dps=."
+            )
+        return mass
+
+    @cached_property
+    def _guessed(self) -> float:
+        """The mass below which the guess beyond the table shows, unless that is mere underflow."""
+        if not 1e6 * _TINY < self._mass_beyond < 1e-60 or (self.origin.floats[0] and not self.tail):
+            return 0.0
+        first, second, third = np.log(self.weight(self.start * np.array([1, 0.99, 0.98])))
+        return 0.0 if abs(first - 2 * second + third) < 1e-11 else 1e8 * self._mass_beyond
 
     @cached_property
     def _inverse(self) -> Piecewise:
@@ -349,16 +403,16 @@ class FadedChart(Chart):
         """Unless all of it is like the distance `thin`, ask for a cut where the density fades."""
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
         probes = np.append(np.linspace(0.1, 0.999, 10), 0.1 ** np.arange(2, 10))
-        sizes = self._sample(probes) * abs(span)
-        if sizes.max() < 1e-235:
+        sizes = self._sample(probes) * (unit := min(abs(span), 1))
+        if sizes.max() < 10 * _TINY:
             return
-        thick = probes[np.where(sizes < 1e-235, math.inf, np.abs(probes - thin)).argmin()]
+        thick = probes[np.where(sizes < 10 * _TINY, math.inf, np.abs(probes - thin)).argmin()]
         for _ in range(100):
             middle = math.sqrt(thin * thick)
-            size = self._sample(np.array([middle]))[0] * abs(span)
-            if 1e-248 < size < 1e-238:
+            size = self._sample(np.array([middle]))[0] * unit
+            if _TINY / 1e3 < size < _TINY:
                 raise NeedsOrigin(float(self.offset(middle)))
-            thin, thick = (middle, thick) if size < 1e-243 else (thin, middle)
+            thin, thick = (middle, thick) if size < _TINY else (thin, middle)
         raise AccuracyError("The density is below the range of floats inside its support.")
 
     def variable(self, d: Any) -> Any:

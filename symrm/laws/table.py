@@ -17,6 +17,7 @@ from symrm.laws.charts import Chart, NeedsOrigin, make_chart
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum, Stretch
 
 _CHUNK = 16384  # work arrays of this length stay in the cache
+_STEEP = 0.01  # below this share of a chart, masses are measured from its middle, lest they cancel
 
 # The index of a chart's group, its charts, and the factor that gives them the group's mass.
 _Place = tuple[int, list[Chart], float]
@@ -293,7 +294,15 @@ class DensityTable:
             mass = below[index + 1] - level
             mass = mass * (mass > self._slack * level)
         mass = (mass + skipped[index]) / self.normaliser
-        return chart.distance_for(np.minimum(np.maximum(mass, 0.0), chart.total))
+        distance = chart.distance_for(np.minimum(np.maximum(mass, 0.0), chart.total))
+        if chart.from_left or below[index] >= _STEEP * chart.total:
+            return distance
+        distance, low = np.array(distance), np.asarray(level < _STEEP * chart.total)
+        rest = (np.asarray(level)[low] - below[index]) / self.normaliser
+        if (atom := self._step_atoms[index - 1]) > chart.position(1.0):
+            rest += chart.rest(chart.distance_at(np.array([atom])))
+        distance[low] = chart.distance_for_rest(np.maximum(rest, 1e-305))
+        return distance
 
     @cached_property
     def _step_atoms(self) -> FloatArray:
@@ -336,7 +345,7 @@ class _Sweep:
         """Each of the masses is that of a group of charts."""
         order = -1 if leftward else 1
         self._leftward, self._place = leftward, place
-        self._at_end: dict[Chart, tuple[float, float]] = {}
+        self._at_ends: dict[Chart, tuple[float, float, float]] = {}
         self.between = _running_sums(masses[::order])[::order]
         self.atoms = _running_sums(atoms[1][::order])[::order]
         # The sums are 1 within the accuracy; make them 1.
@@ -345,15 +354,21 @@ class _Sweep:
         self.between[last] = atoms[2] if atoms[2] < 0.5 else 1 - self.atoms[last]
 
     def inside(self, chart: Chart, d: Any) -> Any:
-        if chart not in self._at_end:
+        if chart not in self._at_ends:
             index, group, factor = self._place(chart)
-            cut = group.index(chart) + (not chart.from_left)
-            passed = group[cut:] if self._leftward else group[:cut]
-            if len(passed) == len(group):
-                level = self.between[index + (not self._leftward)]
-            else:
-                level = self.between[index + self._leftward] + factor * sum(c.total for c in passed)
-            sign = 1 if chart.from_left != self._leftward else -1
-            self._at_end[chart] = float(level), sign * factor
-        level, factor = self._at_end[chart]
-        return level + factor * chart.mass(d)
+            cuts = (group.index(chart) + (chart.from_left == side) for side in (False, True))
+            end, middle = (self._level(index, group, factor, cut) for cut in cuts)
+            self._at_ends[chart] = end, middle, factor * (chart.from_left != self._leftward or -1)
+        end, middle, factor = self._at_ends[chart]
+        mass = end + factor * chart.mass(d)
+        if middle < _STEEP * end:
+            mass, low = np.array(mass), np.asarray(mass < _STEEP * end)
+            mass[low] = middle - factor * chart.rest(np.asarray(d)[low])
+        return mass
+
+    def _level(self, index: int, group: list[Chart], factor: float, cut: int) -> float:
+        """Return the mass up to a cut between the charts of a group."""
+        passed = group[cut:] if self._leftward else group[:cut]
+        if len(passed) == len(group):
+            return float(self.between[index + (not self._leftward)])
+        return float(self.between[index + self._leftward] + factor * sum(c.total for c in passed))

@@ -144,7 +144,7 @@ class NewtonSpectrum(Spectrum):
     @staticmethod
     def _is_sharp(step: Step) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-295
+            return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-305
 
     def _precise_density(
         self, origin: Point, offsets: FloatArray, near: Sequence[Step | None]

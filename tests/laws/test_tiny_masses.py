@@ -1,0 +1,33 @@
+"""Masses keep their digits down to the end of the floats, wherever in a stretch they lie."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import symrm as rm
+
+
+@pytest.mark.parametrize(
+    "distribution", [stats.beta(50, 3), stats.beta(300, 3), stats.lognorm(0.1)]
+)
+def test_the_lower_tail(distribution):
+    law, x = rm.from_scipy(distribution), distribution.ppf([1e-285, 1e-240, 1e-40, 1e-11, 1e-4])
+    assert_allclose(law.cdf(x), distribution.cdf(x), rtol=1e-10)
+    assert_allclose(law.ppf(distribution.cdf(x)), x, rtol=1e-10)
+    assert law.ppf(law.cdf(x[3])) == pytest.approx(x[3], rel=1e-10)
+
+
+def test_the_tail_of_a_mixture():
+    law = rm.mixture([rm.from_scipy(stats.norm(mean)) for mean in (-100, 0)])
+    x = np.array([5, 12, 20, 34, 36.2])
+    assert_allclose(law.sf(x), stats.norm.sf(x) / 2, rtol=1e-10)
+
+
+def test_a_light_atom_in_a_steep_stretch():
+    body = stats.beta(50, 3)
+    law = rm.mixture([rm.from_scipy(body), rm.Discrete([0.55])], [1 - 1e-12, 1e-12])
+    x = np.array([0.52, 0.56, 0.7])
+    levels = body.cdf(x) * (1 - 1e-12) + 1e-12 * (x > 0.55)
+    assert_allclose(law.cdf(x), levels, rtol=1e-10)
+    assert_allclose(law.ppf(levels), x, rtol=1e-10)
