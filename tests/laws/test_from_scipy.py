@@ -120,3 +120,15 @@ def test_what_is_no_single_distribution_is_refused(bad):
 def test_values():
     law = rm.from_scipy(stats.gamma(2, scale=3))
     assert pickle.loads(pickle.dumps(law)) == law == rm.from_scipy(stats.gamma(a=2.0, scale=3))
+
+
+def test_density_beside_a_fold_that_is_finer_than_floats():
+    # The triangle's density vanishes linearly at 1, so ω turns back at 1 + exp(-36.19).
+    law = rm.free_add(rm.from_scipy(stats.triang(0.3)), rm.Semicircle(0.01))
+    edge = law.support()[0][1]
+    near, nearer = (
+        law._spectrum.density(law._spectrum.stretches()[0].right.point, np.array([-d]))[0]
+        for d in (1e-20, 1e-22)
+    )
+    assert float(edge) == pytest.approx(1.0237783295959155, rel=1e-15)
+    assert near / nearer == pytest.approx(10, rel=1e-3)

@@ -154,6 +154,8 @@ class NewtonSpectrum(Spectrum):
         for index in progress(np.argsort(-np.abs(offsets)), "Refining"):
             x = origin.plus(float(offsets[index]))
             hint, value, _ = solve_precisely(self.system, x, 44, near[index], hint)
+            if not value.imag > 0:  # a fold that is finer than those bits leaves a real near miss
+                hint, value, _ = solve_precisely(self.system, x, 128, near[index])
             if not value.imag > 0:
                 raise AccuracyError(
                     f"The density was expected to be positive at {float(x.real):.17g}, but it is "
