@@ -19,7 +19,7 @@ from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
 from symrm.limits.factoring import SimilarLaw, by_factoring, by_square_root, with_common_factor
 from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floats
 from symrm.limits.padding import padded
-from symrm.limits.positivity import has_ridge, is_plainly_positive
+from symrm.limits.positivity import examples, has_ridge, is_plainly_positive
 from symrm.limits.rewriting import (
     as_function,
     free_parts,
@@ -35,7 +35,6 @@ from symrm.limits.root_pairing import with_roots_absorbed, without_roots
 from symrm.limits.rooted_law import RootedLaw, has_tied_roots
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
-from symrm.limits.witness import samples
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
@@ -52,7 +51,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum
+from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
 
 
 def law(matrix: Matrix) -> Law:
@@ -100,7 +99,7 @@ def require_defined(parts: dict[Matrix, Matrix]) -> None:
         if isinstance(node, SquareRoot):
             _require_positive(node, parts[node.matrix])
         elif isinstance(node, Inverse) and not has_ridge(inner := parts[node.matrix]):
-            masses = (_kernel(inner.subs(sample)) for sample in samples(inner, 12))
+            masses = map(_kernel, examples(inner))
             if loses_terms(node.matrix, parts) and any(mass != 0 for mass in masses):
                 raise NotALawError(
                     f"An inverse needs a matrix without a kernel, but in {node.matrix} the terms "
@@ -137,10 +136,17 @@ def _kernel(matrix: Matrix) -> Expr:
 def _require_positive(root: SquareRoot, inner: Matrix) -> None:
     if not is_self_adjoint(inner):
         found = "is not self-adjoint"
-    elif is_plainly_positive(inner) or self_adjoint_law(inner)._is_nonnegative() is not False:
+        if pair := next(self_adjoint_pairs(root.matrix), None):
+            left, right = pair
+            found += f". Try {left.sqrt() * right * left.sqrt()}, which has its eigenvalues"
+    elif is_plainly_positive(inner):
         return
-    else:
+    elif self_adjoint_law(inner)._is_nonnegative() is False or (
+        inner.free_symbols and is_plainly_positive(-inner)
+    ):
         found = "has negative eigenvalues"
+    else:
+        return
     raise NotALawError(f"A square root needs a positive matrix, but {root.matrix} {found}.")
 
 

@@ -18,7 +18,7 @@ from symrm.limits.atoms import generic_atoms
 from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
 from symrm.limits.letters import fresh_names, small_pencil
 from symrm.limits.padding import padded
-from symrm.limits.positivity import gram_factor, is_plainly_positive
+from symrm.limits.positivity import examples, gram_factor, is_plainly_positive
 from symrm.limits.rewriting import (
     holds,
     replaced,
@@ -69,7 +69,8 @@ def by_square_root(matrix: Matrix) -> Law | None:
     forms = tuple(
         positive.sqrt() * other * positive.sqrt()
         for positive, other in _simplest_first(matrix)
-        if is_plainly_positive(positive) or self_adjoint_law(positive)._is_nonnegative()
+        if is_plainly_positive(positive)
+        or any(self_adjoint_law(example)._is_nonnegative() for example in examples(positive))
     )
     if not forms:
         return None

@@ -1,13 +1,15 @@
 """Expressions that are positive by their form, and their factors P = F·F*."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import product
 
 import sympy
 
 from symrm.errors import InputError
 from symrm.exact.numbers import sign
 from symrm.limits.rewriting import split_constant
+from symrm.limits.witness import samples
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, Letter, Wishart
 from symrm.matrices.expression import (
@@ -51,6 +53,16 @@ def gram_factor(
             factor = gram_factor(middle, of_piece)
             return factor and factors[0] * factor
     return of_piece(matrix)
+
+
+def examples(matrix: Matrix) -> Iterator[Matrix]:
+    """Yield the expression at ordinary values of its symbols, then with each in turn extreme."""
+    ordinary = list(samples(matrix, 8))
+    yield from map(matrix.subs, ordinary)
+    for sample in ordinary[:1]:
+        for symbol, factor in product(sample, (10**6, sympy.Rational(1, 10**6), -(10**6))):
+            with suppress(InputError):
+                yield matrix.subs({**sample, symbol: sample[symbol] * factor})
 
 
 def is_plainly_positive(matrix: Matrix) -> bool:

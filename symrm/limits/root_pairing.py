@@ -1,8 +1,12 @@
 """Square roots that come in pairs, and so leave a rational expression."""
 
+from collections import defaultdict
 from functools import partial
 from itertools import groupby, product
 
+import sympy
+
+from symrm.exact.numbers import sign
 from symrm.limits.letters import fresh_names
 from symrm.limits.rewriting import replaced, rewritten
 from symrm.limits.scaling import redefined
@@ -25,6 +29,7 @@ from symrm.matrices.symmetry import commute
 
 def without_roots(matrix: Matrix) -> Matrix:
     """Return a similar matrix with fewer square roots: √A·W·√A + 1 becomes A·W + 1."""
+    matrix = _with_shared_radicands(matrix)
     kept: set[Matrix] = set()
     while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
         mover = _RootMover(roots[-1])
@@ -35,6 +40,22 @@ def without_roots(matrix: Matrix) -> Matrix:
         else:
             kept.add(roots[-1])
     return matrix
+
+
+def _with_shared_radicands(matrix: Matrix) -> Matrix:
+    """Write the roots of K, c·K and K⁻¹ by one root, where several of them occur."""
+    images: dict[Matrix, dict[Matrix, Matrix]] = defaultdict(dict)
+    for root in (node for node in walk(matrix) if isinstance(node, SquareRoot)):
+        base, factor, is_inverted = root.matrix, sympy.S.One, False
+        while isinstance(base, Inverse) or (
+            isinstance(base, Scaled) and sign(base.coefficient) == 1
+        ):
+            if isinstance(base, Scaled):
+                factor *= sympy.sqrt(1 / base.coefficient if is_inverted else base.coefficient)
+            base, is_inverted = base.matrix, is_inverted != isinstance(base, Inverse)
+        images[base][root] = factor * (base.sqrt().inv() if is_inverted else base.sqrt())
+    shared = {root: x for own in images.values() if len(own) > 1 for root, x in own.items()}
+    return replaced(matrix, shared) if shared else matrix
 
 
 _Moved = tuple[Matrix, int] | None

@@ -17,6 +17,7 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError, NoEquationError, UnsupportedError
 from symrm.exact.balls import to_acb
+from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.curve import Curve
@@ -77,6 +78,10 @@ class RootedLaw(LawOfMatrix):
 
     def _moments(self, count: int) -> list[Expr]:
         return [rooted_trace(self.matrix**order) for order in range(1, count + 1)]
+
+    def support(self) -> list[tuple[Expr, Expr]]:
+        require_numeric(self.free_symbols, "The support of a law without an equation")
+        return super().support()
 
     def _exact_edge(self, point: Point) -> Expr:
         is_exact = not point.value.has(ComputedReal)
