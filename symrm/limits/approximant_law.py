@@ -28,6 +28,9 @@ from symrm.limits.witness import data_length
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, leaves
 from symrm.matrices.expression import Matrix
+from symrm.progress import progress
+
+_WIDER = 20  # moments come from a circle that is 2 to this power times as wide as the law
 
 
 class Approximant(ExpressionLaw):
@@ -83,36 +86,43 @@ class Approximant(ExpressionLaw):
     def moment(self, order: int, bits: int) -> acb:
         """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
         rough = approximant_law(self.rooted, 1)
-        value = self._moment_above(order, bits, 16)
         depth = 128 + 2 * order * data_length(rough.pencil)
-        if value is None and rough._moment_above(order, 32, depth) is not None:
-            value = self._moment_above(order, bits, depth)
-        return acb(0) if value is None else value
+        if rough._moment_above(order, 32, 16) or rough._moment_above(order, 32, depth):
+            value = self._moment_above(order, bits, 16) or self._moment_above(order, bits, depth)
+            return value[0] if value else acb(0)
+        return acb(0)
 
-    def _moment_above(self, order: int, bits: int, depth: int) -> acb | None:
+    def _moment_above(self, order: int, bits: int, depth: int) -> list[acb]:
         """Return −∮ z**order·S dz/(2πi), unless it is 2**depth times below its natural size."""
-        circle = self._circle(4 * math.ceil(order / 4), bits + depth)
-        with working_bits(bits + depth + 20 * order + 32):
-            value = -sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)
-            size = (abs(circle[0][0]) / 2**20) ** order
-            return acb(value).mid() if abs(value) > size / 2**depth else None
+        circle = self._circle(order, bits + depth)
+        with working_bits(bits + depth + _WIDER * order + 32):
+            value = acb(-sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)).mid()
+            size = (abs(circle[0][0]) / 2**_WIDER) ** order
+            return [value] if abs(value) > size / 2**depth else []
 
-    @lru_cache(maxsize=8)  # noqa: B019
+    @cached_property
+    def _circles(self) -> dict[tuple[int, int], list[tuple[acb, acb]]]:
+        return {}
+
     def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:
-        """Return S on the upper half of a circle that is wide enough for moments to this order."""
-        system, pairs = self._dyson.system, order // 2 + math.ceil(bits / 32)
-        radius = (abs(system.centre) + system.scale) * 2**20
-        with working_bits(bits + 20 * order + 32):
+        """Return S on the upper half of a circle that serves the moments up to this order."""
+        for (own_order, own_bits), circle in list(self._circles.items()):
+            if own_order >= order and own_bits >= bits:
+                return circle
+        system, pairs = self._dyson.system, math.ceil(order / 2 + bits / 32)
+        radius = (abs(system.centre) + system.scale) * 2**_WIDER
+        with working_bits(bits + _WIDER * order + 8):
             turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
-            points = [(turn * radius).mid() for turn in turns]
+            points = progress([(turn * radius).mid() for turn in turns], "Moments")
             circle = [(x, self._dyson.precise_transform(x).mid()) for x in points]
             # The rule adds a multiple of the moment of order 2·pairs to the mass.
             mass = -sum((x * value).real for x, value in circle) / pairs
-            if not abs(mass - 1) < arb(2) ** -(bits + 20 * order):
+            if not abs(mass - 1) < arb(2) ** -(bits + _WIDER * order - 4):
                 raise NoMomentsError(
                     f"Moments need a bounded spectrum, but that of {displayed(self.rooted)} has "
                     f"long tails. Add a ridge to its inverses."
                 )
+        self._circles[order, bits] = circle
         return circle
 
 

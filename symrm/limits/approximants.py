@@ -17,7 +17,7 @@ from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.limits.letters import fresh_names, in_basic_ensembles, small_pencil
 from symrm.limits.pencil import Letter, Pencil
-from symrm.limits.rational_roots import PartialFractions, is_hard, rational_power, reaches_zero
+from symrm.limits.rational_roots import PartialFractions, is_hard, rational_power
 from symrm.limits.reduction import as_rows
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.scaling import displayed
@@ -89,13 +89,9 @@ def all_roots(matrix: Matrix) -> Iterator[Root]:
         yield from all_roots(root.radicand)
 
 
-def root_at_zero(matrix: Matrix) -> Matrix | None:
-    """Return a radicand whose continuous spectrum reaches 0, where no approximation is uniform."""
-    return next((root.radicand for root in all_roots(matrix) if reaches_zero(root.law)), None)
-
-
-def has_hard_root(matrix: Matrix) -> bool:
-    return any(is_hard(root.law) for root in all_roots(matrix))
+def hard_radicand(matrix: Matrix) -> Matrix | None:
+    """Return one whose continuous spectrum reaches 0 or ∞, where no approximation is uniform."""
+    return next((root.radicand for root in all_roots(matrix) if is_hard(root.law)), None)
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.laws.catalogue import Named
 from symrm.laws.spectrum import Spectrum
-from symrm.limits.approximants import has_hard_root
+from symrm.limits.approximants import hard_radicand
 from symrm.limits.atoms import generic_atoms
 from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
 from symrm.limits.letters import fresh_names, small_pencil
@@ -75,7 +75,7 @@ def by_square_root(matrix: Matrix) -> Law | None:
     if not forms:
         return None
     if not matrix.free_symbols:
-        forms = tuple(sorted(forms, key=has_hard_root))
+        forms = tuple(sorted(forms, key=lambda form: hard_radicand(form) is not None))
     rooted = RootedLaw(forms[0])
     return _Factored(matrix, rooted) if holds(matrix, SquareRoot) else SimilarLaw(matrix, rooted)
 
@@ -123,7 +123,7 @@ class SimilarLaw(ExpressionLaw):
     @cached_property
     def _spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
-        if has_hard_root(self._rooted.matrix):
+        if hard_radicand(self._rooted.matrix) is not None:
             return self._curve_spectrum
         with suppress(SizeLimitError, NoEquationError):
             if self._curve.effort <= _MODEST_EQUATION:

@@ -38,14 +38,14 @@ class PartialFractions(NamedTuple):
         return sum((weight / (t + shift) for weight, shift in self.terms), self.constant)
 
 
-def reaches_zero(law: Law) -> bool:
+def _reaches_zero(law: Law) -> bool:
     """Tell whether the continuous part of a law on [0, ∞) starts at 0."""
     return any(stretch.left.point.floats[0] <= 0 for stretch in law._spectrum.stretches())
 
 
 def is_hard(law: Law) -> bool:
     """Tell whether a law is known to reach 0 or ∞, where no approximation is uniform."""
-    return not law.free_symbols and (reaches_zero(law) or _is_unbounded(law))
+    return not law.free_symbols and (_reaches_zero(law) or _is_unbounded(law))
 
 
 def _is_unbounded(law: Law) -> bool:
@@ -59,7 +59,7 @@ def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
     Where a continuous spectrum reaches 0 the error is that small only in the mean. The value at 0
     is exact.
     """
-    has_zero = reaches_zero(law) or law._mass_at_zero() != 0
+    has_zero = _reaches_zero(law) or law._mass_at_zero() != 0
     if _is_unbounded(law):
         raise UnsupportedError("its spectrum is unbounded")
     if has_zero and exponent < 0:

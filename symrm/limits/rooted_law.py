@@ -7,7 +7,7 @@ one such approximant, which a coarser one confirms; more digits come from finer 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,9 @@ from symrm.laws.law import Law
 from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.limits.approximant_law import Approximant, approximant_law
 from symrm.limits.approximants import (
+    hard_radicand,
     outer_roots,
     refined,
-    root_at_zero,
 )
 from symrm.limits.expression_law import LawOfMatrix, has_pencil
 from symrm.limits.root_traces import rooted_trace
@@ -53,6 +53,12 @@ class RootedLaw(LawOfMatrix):
         )
 
     def _numerical(self) -> "_InFloats":
+        if (radicand := hard_radicand(self.matrix)) is not None:
+            raise UnsupportedError(
+                f"The density of {self!r} needs a rational function that follows the root of "
+                f"{displayed(radicand)} closely, but its continuous spectrum reaches 0 or ∞. Add a "
+                f"ridge under the root, as in (A + 0.01).sqrt(), or ask for moments or traces."
+            )
         return _InFloats(self.matrix)
 
     @cached_property
@@ -77,7 +83,8 @@ class RootedLaw(LawOfMatrix):
         return merged((position(x), mass) for x, mass in own._atoms.items())
 
     def _moments(self, count: int) -> list[Expr]:
-        return [rooted_trace(self.matrix**order) for order in range(1, count + 1)]
+        # The work for the highest order serves the lower ones.
+        return [rooted_trace(self.matrix**order) for order in range(count, 0, -1)][::-1]
 
     def support(self) -> list[tuple[Expr, Expr]]:
         require_numeric(self.free_symbols, "The support of a law without an equation")
@@ -160,7 +167,6 @@ class _InFloats(Spectrum):
     def _agree_on_axis(self, fine: Approximant, coarse: Approximant) -> bool:
         points = []
         for stretch in fine._dyson.stretches():
-            self._require_soft(stretch)
             left, right = (end.point.floats[0] for end in (stretch.left, stretch.right))
             width = min(right - left, fine._dyson.system.scale)
             for edge, side in (left, 1), (right, -1):
@@ -171,15 +177,6 @@ class _InFloats(Spectrum):
             for law in (fine, coarse)
         )
         return bool(np.allclose(first, second, rtol=1e-9, atol=0))
-
-    def _require_soft(self, stretch: Stretch) -> None:
-        radicand = root_at_zero(self.rooted)
-        if radicand is not None and {stretch.left.exponent, stretch.right.exponent} != {0.5}:
-            raise UnsupportedError(
-                f"The spectrum of {displayed(radicand)} reaches 0, where no rational function "
-                f"follows its root, and the law of {displayed(self.rooted)} has a singular point "
-                f"that may depend on that. Add a ridge under the root."
-            )
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         return (self.confirmed if z.imag.all() else self._on_axis)._dyson.transform(z)
@@ -207,7 +204,7 @@ class _InFloats(Spectrum):
 
 
 def _moved(stretches: Sequence[Stretch], move: Callable[[Point], Point]) -> list[Stretch]:
-    move = lru_cache(move)  # neighbours share a point
+    move = cache(move)  # neighbours share a point
 
     def end(old: End) -> End:
         return replace(old, point=move(old.point))
@@ -228,22 +225,23 @@ class _InDigits(Spectrum):
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         return self._floats.density(origin, offsets)
 
-    def _at(self, z: Expr | acb, part: Callable[[acb], acb], bits: int) -> acb:
-        with working_bits(bits + 16):
-            point = z if isinstance(z, acb) else to_acb(z).mid()
-            return part(approximant_law(self._floats.rooted, bits)._dyson.precise_transform(point))
-
     def precise_transform(self, z: acb) -> acb:
-        spare = self._floats.confirmed.bits - _FLOAT_BITS[0]
-        return self._at(z, acb.mid, 16 * math.ceil(current_bits() / 16) + spare)
+        raise UnsupportedError(
+            f"The square roots in {displayed(self._floats.rooted)} are tied to the rest of it, so "
+            f"its distribution function and quantiles come in floats alone. Leave out dps=."
+        )
 
     def enclosure(self, z: Expr, bits: int) -> acb:
-        at = lru_cache(partial(self._at, z, acb.mid))
+        @cache
+        def at(own: int) -> acb:
+            with working_bits(own + 16):
+                spectrum = approximant_law(self._floats.rooted, own)._spectrum
+                return spectrum.precise_transform(to_acb(z).mid()).mid()
+
         subject = f"The transform at {z}"
         value = refined(at, bits, subject)
         if z.is_real and not value.imag.is_zero():
-            height = refined(lambda own: acb(at(own).imag), bits, subject)
-            return acb(value.real, height.real)
+            return acb(value.real, refined(lambda own: acb(at(own).imag), bits, subject).real)
         return value
 
     @cached_property
