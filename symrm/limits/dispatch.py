@@ -36,7 +36,7 @@ from symrm.limits.rooted_law import RootedLaw, has_tied_roots
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
+from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,
@@ -216,7 +216,8 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case SquareRoot():
             return root_law(self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            return _free_sum(matrix, list(map(self_adjoint_law, parts)))
+            laws = list(map(self_adjoint_law, parts))
+            return _joined(matrix, free_add(*laws), laws)
         case Product():
             return _free_product(matrix)
         case Block():
@@ -237,13 +238,10 @@ def _function_of_atoms(matrix: Matrix) -> Law | None:
     return Discrete(merged((on_scalars(matrix, {leaf.name: t}), mass) for t, mass in atoms))
 
 
-def _free_sum(matrix: Sum, laws: list[Law]) -> Law:
-    total = free_add(*laws)
-    if matrix.free_symbols or holds(matrix, Block) or holds(matrix, SquareRoot):
-        return total
-    invariants = (leaf for leaf in leaves(matrix).values() if isinstance(leaf, Invariant))
-    is_plain = all(isinstance(leaf.law, Discrete) for leaf in invariants)
-    return JoinedLaw(matrix, total) if is_plain and any(map(has_pencil, laws)) else total
+def _joined(matrix: Matrix, by_parts: Law, parts: list[Law]) -> Law:
+    if matrix.free_symbols or holds(matrix, SquareRoot) or not any(map(has_pencil, parts)):
+        return by_parts
+    return JoinedLaw(matrix, by_parts) if is_self_adjoint(matrix) else by_parts
 
 
 def _free_product(matrix: Product) -> Law | None:
@@ -258,8 +256,9 @@ def _free_product(matrix: Product) -> Law | None:
         arcs = multiply(*factors[start:stop]), multiply(*(factors[k] for k in rest))
         if arcs[0].is_square and all(map(is_self_adjoint, arcs)):
             with suppress(NotALawError):
-                found = free_multiply(*map(self_adjoint_law, arcs))
-                return padded(found, arcs[0].shape[0] / matrix.shape[0])
+                laws = list(map(self_adjoint_law, arcs))
+                found = padded(free_multiply(*laws), arcs[0].shape[0] / matrix.shape[0])
+                return _joined(matrix, found, laws)
     return None
 
 

@@ -129,10 +129,10 @@ class ExpressionLaw(LawOfMatrix):
     @cached_property
     def _spectrum(self) -> Spectrum:
         # So many unknowns leave no hope of a small equation, so none is sought.
-        letters = self.pencil.coefficients
-        if self.pencil.size > 6 and not self.free_symbols and all(x.law is None for x in letters):
+        most = 24 if any(x.law is not None for x in self.pencil.coefficients) else 16
+        if self.pencil.size > 6 and not self.free_symbols:
             with suppress(SymrmError):
-                if self._dyson.system.unknowns > 16:
+                if self._dyson.system.unknowns > most:
                     return self._dyson
         return super()._spectrum
 
@@ -192,7 +192,7 @@ class ExpressionLaw(LawOfMatrix):
 
 
 class JoinedLaw(ExpressionLaw):
-    """A free sum with a part that is the law of a pencil.
+    """A free sum or product with a part that is the law of a pencil.
 
     Its algebra comes from the parts. Unless its equation is small, its numbers come from one
     pencil, since subordination would solve that part anew at each of its own steps.

@@ -1,30 +1,26 @@
 """Square roots of free parts, which are invariant matrices themselves."""
 
-from collections.abc import Callable
-
-from symrm.laws import Discrete, Law
+from symrm.laws import Discrete
 from symrm.limits.letters import fresh_names
 from symrm.limits.rational_roots import is_hard
 from symrm.limits.rewriting import (
     holds,
     replaced,
-    rewritten,
     split_constant,
     ties,
     with_wisharts,
 )
+from symrm.limits.root_pairing import with_roots_cancelled
 from symrm.limits.rooted_law import has_tied_roots
 from symrm.limits.scaling import displayed
 from symrm.limits.square_roots import root_law
 from symrm.matrices.ensembles import Invariant, Letter
 from symrm.matrices.expression import (
     Matrix,
-    Power,
     SquareRoot,
     split_coefficient,
     walk,
 )
-from symrm.matrices.symmetry import is_self_adjoint
 
 
 def root_name(square: Matrix) -> str:
@@ -39,40 +35,32 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
     if not holds(matrix, SquareRoot):
         return matrix
     matrix = with_wisharts(matrix)
-    lettered = _lettered(matrix, lambda law: True, signed)
-    if signed:
-        return lettered
-    if holds(lettered, SquareRoot):  # a rational function is quicker than a letter beside those
-        lettered = _lettered(matrix, lambda law: isinstance(law, Discrete) or is_hard(law), signed)
-    return rewritten(lettered, _cancel_root)
+    lettered = _lettered(matrix, signed, sparingly=False)
+    if holds(lettered, SquareRoot) and not signed:
+        lettered = _lettered(matrix, signed, sparingly=True)
+    return with_roots_cancelled(lettered)
 
 
-def _lettered(matrix: Matrix, wanted: Callable[[Law], bool], signed: bool) -> Matrix:
+def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
+    """Beside tied roots a rational function is quicker, so letters are then used `sparingly`."""
     from symrm.limits.dispatch import self_adjoint_law
 
-    tied: set[Matrix] = set()
-    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in tied]:
-        square = roots[0].matrix
-        own = root_law(law := self_adjoint_law(square), signed=signed)
-        new = Invariant(next(fresh_names(matrix, root_name(square))), own, square.shape[0])
+    kept: set[Matrix] = set()
+    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
+        root, square = roots[0], roots[0].matrix
+        law = self_adjoint_law(square)
+        name = next(fresh_names(matrix, root_name(square)))
+        new = Invariant(name, root_law(law, signed=signed), square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
-        moved = replaced(matrix, {roots[0]: new, base: (new**2 - constant) / slope})
-        if ties(square) & ties(moved) or has_tied_roots(law) or not wanted(law):
-            tied.add(roots[0])
+        moved = replaced(matrix, {root: new, base: (new**2 - constant) / slope})
+        is_nested = any(root in walk(other.matrix) for other in roots)
+        if (
+            ties(square) & ties(moved)
+            or has_tied_roots(law)
+            or (sparingly and not (is_nested or isinstance(law, Discrete) or is_hard(law)))
+        ):
+            kept.add(root)
         else:
             matrix = moved
     return matrix
-
-
-def _cancel_root(node: Matrix) -> Matrix:
-    """Cancel a root against an even power."""
-    from symrm.limits.dispatch import self_adjoint_law
-
-    match node:
-        case Power(SquareRoot(square) as root, exponent):
-            return square ** (exponent // 2) * root ** (exponent % 2)
-        case SquareRoot(Power(base, exponent)) if exponent % 2 == 0 and is_self_adjoint(base):
-            if exponent % 4 == 0 or self_adjoint_law(base)._is_nonnegative():
-                return base ** (exponent // 2)
-    return node

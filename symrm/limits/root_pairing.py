@@ -8,6 +8,7 @@ import sympy
 
 from symrm.exact.numbers import sign
 from symrm.limits.letters import fresh_names
+from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.rewriting import replaced, rewritten
 from symrm.limits.scaling import redefined
 from symrm.matrices.ensembles import Letter, leaves
@@ -40,6 +41,23 @@ def without_roots(matrix: Matrix) -> Matrix:
         else:
             kept.add(roots[-1])
     return matrix
+
+
+def with_roots_cancelled(matrix: Matrix) -> Matrix:
+    """Cancel roots against even powers."""
+
+    def rule(node: Matrix) -> Matrix:
+        match node:
+            case Power(SquareRoot(square) as root, exponent):
+                return square ** (exponent // 2) * root ** (exponent % 2)
+            case Power(Inverse(SquareRoot(square)) as root, exponent):
+                return square ** -(exponent // 2) * root ** (exponent % 2)
+            case SquareRoot(Power(base, exponent)) if exponent % 2 == 0:
+                if is_plainly_positive(half := base ** (exponent // 2)):
+                    return half
+        return node
+
+    return rewritten(matrix, rule)
 
 
 def _with_shared_radicands(matrix: Matrix) -> Matrix:

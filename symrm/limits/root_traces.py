@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import product
 
 import sympy
 from flint import acb, arb
@@ -14,21 +15,31 @@ from symrm.exact.state import working_bits
 from symrm.limits.approximant_law import approximant_law
 from symrm.limits.approximants import approximant, outer_roots, refined
 from symrm.limits.charts import ROWS
-from symrm.limits.rewriting import holds
+from symrm.limits.rewriting import holds, replaced
+from symrm.limits.root_pairing import with_roots_cancelled
 from symrm.limits.trace_numbers import evaluate
 from symrm.limits.trace_quantities import Show, Trace
 from symrm.limits.trace_values import LimitTrace
 from symrm.matrices.expression import (
+    Identity,
     Inverse,
     Matrix,
+    Power,
+    Product,
     Scaled,
     SquareRoot,
+    Sum,
+    Zero,
+    add,
+    fold,
+    multiply,
     split_coefficient,
     split_exponent,
     walk,
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
+_SHIFT = sympy.Dummy("s", positive=True)
 _LEAST_BITS = 64  # enough to print, so that one value serves all but requests for digits
 
 
@@ -70,13 +81,15 @@ def _value(matrix: Matrix, bits: int) -> acb:
 
 def _of_approximant(matrix: Matrix, bits: int) -> acb:
     coefficient, rest = split_coefficient(matrix)
-    with working_bits(bits + 32):
+    with working_bits(2 * bits + 16):
         return (to_acb(coefficient) * _unscaled(rest, bits)).mid()
 
 
 def _unscaled(matrix: Matrix, bits: int) -> acb:
     """Solve for each pole alone where that is quick, and else take a moment of one pencil's law."""
     base, exponent = split_exponent(matrix)
+    if (affine := _made_affine(base, exponent)) is not None:
+        return _by_poles(affine, bits)
     roots = outer_roots(matrix)
     is_nested = any(
         holds(roots[x].radicand if x in roots else x, SquareRoot)
@@ -96,3 +109,51 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
     if not any(x.coefficient.has(sympy.I) for x in walk(matrix) if isinstance(x, Scaled)):
         return real
     return real + acb(0, 0.5) * approximant_law(sympy.I * (matrix.H - matrix), bits).moment(1, bits)
+
+
+def _made_affine(base: Matrix, exponent: int) -> Matrix | None:
+    """Return an expression with the trace of a power in which no term has two roots, if found."""
+    coefficient, rest = split_coefficient(base)
+    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    if exponent > 3 or len(terms) ** exponent > 64:
+        return None
+    words = (with_roots_cancelled(multiply(*word)) for word in product(terms, repeat=exponent))
+    whole = coefficient**exponent * add(*map(_without_outer_pair, words))
+    roots = outer_roots(whole)
+
+    def degree(node: Matrix, parts: list[int]) -> int:
+        if node in roots:
+            return 2 if holds(roots[node].radicand, SquareRoot) else 1
+        if isinstance(node, Power | Inverse):
+            return 2 * parts[0]
+        return sum(parts) if isinstance(node, Product) else max(parts, default=0)
+
+    return whole if fold(whole, degree) < 2 else None
+
+
+def _without_outer_pair(word: Matrix) -> Matrix:
+    """Rotate a product that starts and ends with one root."""
+    coefficient, rest = split_coefficient(word)
+    if isinstance(rest, Product) and rest.factors[0] == rest.factors[-1]:
+        first, *others = rest.factors
+        return coefficient * with_roots_cancelled(multiply(*others, first))
+    return word
+
+
+def _by_poles(matrix: Matrix, bits: int) -> acb:
+    """For a trace that is affine in the roots. Each pole's solution is a start for the next."""
+    roots = outer_roots(matrix)
+    zeros: dict[Matrix, Matrix] = {node: Zero(*node.shape) for node in roots}
+
+    def trace(images: dict[Matrix, Matrix], *values: Expr) -> acb:
+        own = replaced(matrix, zeros | images)
+        sample = dict(zip(own.free_symbols, values, strict=False))
+        return acb(0) if isinstance(own, Zero) else evaluate(own, sample, bits + 24).mid()
+
+    total = rest = trace({})
+    for node, root in roots.items():
+        constant, terms = root.fractions(bits)
+        total += to_acb(constant) * (trace({node: Identity(node.shape[0])}) - rest)
+        for weight, shift in sorted(terms, key=lambda term: -term[1]):
+            total += to_acb(weight) * (trace({node: (root.radicand + _SHIFT).inv()}, shift) - rest)
+    return total
