@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from flint import acb_poly, arb, arb_poly
+from flint import arb, arb_poly
 from sympy import Expr, Rational
 
-from symrm.errors import UnsupportedError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import working_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.spectrum import FloatArray
 
@@ -70,9 +70,13 @@ def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
         pairs = [(t, t ** to_arb(exponent)) for t in squares] + [(arb(0), arb(0))] * has_zero
         top, bottom = _interpolant(pairs)
         slope = bottom.derivative()
-        poles = (z.real.mid() for z in acb_poly(bottom).roots(tol=min(squares) / 4**bits / 2**32))
+        poles = _negative_roots(bottom, min(nodes) / len(nodes), max(nodes) * len(nodes))
         found = [(top(pole) / slope(pole), -pole) for pole in poles]
         constant = top.coeffs()[-1] / bottom.coeffs()[-1]
+        for t, value in pairs[: len(nodes)]:
+            miss = sum((weight / (t + shift) for weight, shift in found), constant) / value - 1
+            if not abs(miss).mid() < arb(2) ** -(bits + 8):
+                raise AccuracyError("The poles of a rational square root could not be found.")
     # The constant and the terms cancel at the low end of the spectrum.
     with working_bits(bits + 16 + math.ceil(math.log2(max(nodes) / min(nodes)))):
         shifts = [to_rational(+shift) for _, shift in found]
@@ -124,3 +128,21 @@ def _interpolant(pairs: list[tuple[arb, arb]]) -> tuple[arb_poly, arb_poly]:
         top, bottom = top * value + bottom * arb_poly([-node, 1]), top
         top = arb_poly([coefficient.mid() for coefficient in top.coeffs()])
     return top, bottom
+
+
+def _negative_roots(polynomial: arb_poly, low: float, high: float) -> list[arb]:
+    """Return the roots −y², all simple, with y roughly between two bounds."""
+    slope, span = polynomial.derivative(), math.log(high / low) + 10
+    count = int(10 * span) + 30 * polynomial.degree()
+    grid = [-(arb(y) ** 2) for y in np.geomspace(low / 150, high * 150, count).tolist()]
+    signs = [polynomial(t).mid() > 0 for t in grid]
+    roots = []
+    for k in np.flatnonzero(np.diff(signs)):
+        near, far = grid[k], grid[k + 1]
+        for _ in range(12):
+            t = ((near + far) / 2).mid()
+            near, far = (t, far) if (polynomial(t).mid() > 0) == signs[k] else (near, t)
+        for _ in range(current_bits().bit_length()):
+            t = (t - polynomial(t) / slope(t)).mid()
+        roots.append(t)
+    return roots
