@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import product
+from itertools import permutations, product
 
 import sympy
 from sympy import Expr, Symbol
@@ -168,14 +168,7 @@ def limit_law(matrix: Matrix) -> Law | None:
     if holds(matrix, SquareRoot):
         plain = with_roots_absorbed(plain) if self_adjoint else plain
         if not holds(plain, SquareRoot):
-            if found := _by_calculus(with_wisharts(plain)) or by_factoring(plain):
-                return found
-            signed = with_root_letters(matrix, signed=True)
-            if not holds(signed, SquareRoot):
-                return limit_law(signed)
-            return (
-                limit_law(plain) if is_self_adjoint(plain) else SimilarLaw(plain, RootedLaw(matrix))
-            )
+            return _with_paired_roots(matrix, with_common_factor(plain))
         if (lettered := with_root_letters(matrix)) != matrix:
             return limit_law(lettered)
     if self_adjoint:
@@ -183,6 +176,23 @@ def limit_law(matrix: Matrix) -> Law | None:
     if (grouped := with_common_factor(matrix)) != matrix:
         return limit_law(grouped)
     return by_factoring(matrix) or by_square_root(matrix)
+
+
+def _with_paired_roots(matrix: Matrix, plain: Matrix) -> Law | None:
+    """Return the law of a self-adjoint expression that has the spectrum of a rational one."""
+    if found := _by_calculus(with_wisharts(plain)) or by_factoring(plain):
+        return found
+    if not holds(signed := with_root_letters(matrix, signed=True), SquareRoot):
+        return limit_law(signed)
+    if is_self_adjoint(plain):
+        return limit_law(plain)
+    # Moving √K through a self-adjoint matrix leaves H·K or H·K⁻¹.
+    for square in (node.matrix for node in walk(matrix) if isinstance(node, SquareRoot)):
+        if all(_kernel(example) == 0 for example in examples(square)):
+            for one, other in permutations([square, square.inv()]):
+                if is_self_adjoint(plain * one) and (found := by_factoring(plain * one * other)):
+                    return found
+    return SimilarLaw(plain, RootedLaw(matrix))
 
 
 def _is_better_whole(matrix: Matrix, by_parts: Law) -> bool:

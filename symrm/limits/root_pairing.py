@@ -21,6 +21,7 @@ from symrm.matrices.expression import (
     Scaled,
     SquareRoot,
     Sum,
+    add,
     multiply,
     split_exponent,
     walk,
@@ -111,7 +112,11 @@ class _RootMover:
         if isinstance(node, Inverse):
             found = ((self.move(node.matrix, after), after) for after in (0, 1))
             return next(((m[0].inv(), after) for m, after in found if m and m[1] == power), None)
-        parts = [self.move(child, power) for child in node.children]
+        children = node.children
+        if isinstance(node, Sum):  # the terms without B may commute with it only together
+            others = [term for term in children if not self._has_root(term)]
+            children = (*filter(self._has_root, children), *([add(*others)] if others else []))
+        parts = [self.move(child, power) for child in children]
         afters = {part and part[1] for part in parts}
         if len(afters) > 1 or None in afters:
             return None

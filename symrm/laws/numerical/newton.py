@@ -188,7 +188,10 @@ def _bent(u: Numbers, correction: ComplexArray) -> Numbers:
 
 def _is_flat(step: Step) -> BoolArray:
     """Tell where the solution cannot be told from a real one."""
-    return np.all(np.abs(rough(step.u).imag) <= 8 * step.u_error, axis=1)
+    heights = np.abs(rough(step.u).imag)
+    if heights.shape[1] > 100:  # the probes leave some entries of the error too small
+        return step.norm(heights) <= 8 * step.norm(step.u_error)
+    return np.all(heights <= 8 * step.u_error, axis=1)
 
 
 def _on_true_branch(system: System, step: Step) -> BoolArray:
