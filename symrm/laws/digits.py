@@ -42,8 +42,8 @@ def require_digits(law: "Law") -> None:
     if law._rests_on_floats:
         raise UnsupportedError(
             f"More digits than a float's need a formula, but {law!r} has constants that are known "
-            f"in floats alone. Leave out dps=, or pass the activation by name or as a SymPy "
-            f"expression."
+            f"in floats alone. Leave out dps=, or pass a name or a SymPy expression in place of a "
+            f"callable."
         )
     if not law._precise_spectrum.has_digits:
         raise UnsupportedError(

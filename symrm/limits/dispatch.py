@@ -190,7 +190,8 @@ def _with_paired_roots(matrix: Matrix, plain: Matrix) -> Law | None:
     for square in (node.matrix for node in walk(matrix) if isinstance(node, SquareRoot)):
         if all(_kernel(example) == 0 for example in examples(square)):
             for one, other in permutations([square, square.inv()]):
-                if is_self_adjoint(plain * one) and (found := by_factoring(plain * one * other)):
+                half = plain * one
+                if is_self_adjoint(half) and (found := by_factoring(half * other, matrix)):
                     return found
     return SimilarLaw(plain, RootedLaw(matrix))
 

@@ -1,10 +1,10 @@
 """The law of P·H, with P positive and H self-adjoint: that of F*·H·F, where P = F·F*."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.numbers import require_numeric
@@ -44,8 +44,8 @@ from symrm.matrices.symmetry import self_adjoint_pairs
 _MODEST_EQUATION = 900  # up to this effort, its exact edges are worth a second or two
 
 
-def by_factoring(matrix: Matrix) -> Law | None:
-    """Return the law of P·H, if the form of P shows a rational F."""
+def by_factoring(matrix: Matrix, written: Matrix | None = None) -> Law | None:
+    """Return the law of P·H, if the form of P shows a rational F; it reads as `written`."""
     from symrm.limits.dispatch import self_adjoint_law
 
     for positive, other in _simplest_first(matrix):
@@ -58,7 +58,7 @@ def by_factoring(matrix: Matrix) -> Law | None:
         if (factor := gram_factor(positive)) is not None:
             inner = factor.H * other * factor
             found = padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
-            return _Factored(matrix, found) if has_pencil(found) else found
+            return _Factored(written or matrix, found) if has_pencil(found) else found
     return None
 
 
@@ -116,6 +116,9 @@ class SimilarLaw(ExpressionLaw):
     @property
     def _arguments(self) -> tuple[Any, ...]:
         return self.matrix, self._rooted
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return self._rooted._substitute(values)
 
     def _numerical(self) -> Spectrum:
         return self._rooted._spectrum

@@ -63,6 +63,32 @@ def test_moments_and_density_of_a_tied_root_agree():
     assert np.abs(law.cdf(eigenvalues) - np.arange(150) / 150).max() < 0.03
 
 
+def test_roots_pair_off_beside_their_radicand():
+    root = (W + V).sqrt()
+    matrix = root * W * root + W + V
+    assert rm.law(matrix).moments(2) == [rm.trace(((W + V) * (W + 1)) ** k) for k in (1, 2)]
+    assert rm.law((4 * W).sqrt() * X * W.inv().sqrt()) == rm.Semicircle(4)
+
+
+def test_a_radicand_that_reaches_zero_has_traces_alone():
+    matrix = (X + Y + sqrt(8)).sqrt() + X
+    with pytest.raises(rm.UnsupportedError, match=r"root of X \+ Y .* reaches 0"):
+        rm.law(matrix).pdf(1)
+    wanted = rm.Semicircle(2, sqrt(8)).expect(np.sqrt)
+    assert rm.law(matrix).mean() == pytest.approx(wanted, 1e-11)
+
+
+def test_positivity_with_symbols():
+    shift, weight = sympy.Symbol("a", positive=True), sympy.Symbol("c", negative=True)
+    law = rm.law((X + shift) * (X + Y))
+    assert law.moments(2) == [1, 2 * shift**2 + 2]
+    with pytest.raises(rm.NotALawError):
+        law.subs({shift: 1})
+    with pytest.raises(rm.NotALawError, match="negative"):
+        rm.law((weight * W).sqrt())
+    assert rm.law(rm.Wishart("W", 200 / shift).inv()).subs({shift: 400}).mean() == 2
+
+
 def test_exact_atoms_beside_a_tied_root():
     first = rm.Invariant("P", rm.Discrete([2, 3], [Rational(1, 4), Rational(3, 4)]))
     second = rm.Invariant("Q", rm.Discrete([2, 3], [Rational(1, 3), Rational(2, 3)]))
