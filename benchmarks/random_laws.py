@@ -39,10 +39,22 @@ def random_leaf(generator, positive):
     )
 
 
-def random_law(generator, depth=1, positive=False):
+def leaf_without_equation(generator, positive):
+    """Return many floats, or a density from SciPy."""
+    from scipy import stats
+
+    if generator.random() < 0.5:
+        rng, count = np.random.default_rng(generator.getrandbits(32)), generator.choice([20, 300])
+        points = rng.standard_normal(count) * generator.choice([0.3, 1])
+        return rm.Discrete(np.exp(points) if positive else 3 * points)
+    shapes = (float(fraction(generator, 0.3, 4)) for _ in range(2))
+    return rm.from_scipy(stats.beta(*shapes, generator.choice([0, 1]), generator.randint(1, 4)))
+
+
+def random_law(generator, depth=1, positive=False, leaf=random_leaf):
     if depth == 0:
-        return random_leaf(generator, positive)
-    law, size = random_law(generator, depth - 1, positive), fraction(generator, 0.1, 3)
+        return leaf(generator, positive)
+    law, size = random_law(generator, depth - 1, positive, leaf), fraction(generator, 0.1, 3)
     other, factor = random_leaf(generator, positive), random_leaf(generator, True)
     operations = [
         lambda: rm.free_add(law, other),
@@ -52,8 +64,8 @@ def random_law(generator, depth=1, positive=False):
         lambda: rm.mixture([law, other], [size / 4, 1 - size / 4]),
         lambda: rm.FreePoisson(size, law),
         lambda: law.pushforward(lambda t: t**2 + size * t * int(not positive)),
-        lambda: rm.SampleCovariance(random_law(generator, depth - 1, True), size),
-        lambda: random_law(generator, depth - 1, True).pushforward(lambda t: 1 / (t + size)),
+        lambda: rm.SampleCovariance(random_law(generator, depth - 1, True, leaf), size),
+        lambda: random_law(generator, depth - 1, True, leaf).pushforward(lambda t: 1 / (t + size)),
     ]
     return generator.choice(operations)()
 
@@ -101,7 +113,10 @@ def check_covariance(law, scale, shift):
 def search(seeds):
     for seed in seeds:
         generator, start = random.Random(seed), time.process_time()
-        law = random_law(generator, generator.choice([1, 2, 2]))
+        if seed % 2:
+            law = random_law(generator, leaf=leaf_without_equation)
+        else:
+            law = random_law(generator, generator.choice([1, 2, 2]))
         try:
             check_invariants(law)
             check_covariance(law, *generator.choice([(1e12, 0), (-1e-12, 0), (1, 1e8)]))

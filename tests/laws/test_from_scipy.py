@@ -132,3 +132,11 @@ def test_density_beside_a_fold_that_is_finer_than_floats():
     )
     assert float(edge) == pytest.approx(1.0237783295959155, rel=1e-15)
     assert near / nearer == pytest.approx(10, rel=1e-3)
+
+
+def test_a_tiny_density_beside_an_inherited_edge_keeps_its_digits():
+    spectrum = rm.SampleCovariance(rm.from_scipy(stats.beta(0.5, 3)), 2)._spectrum
+    edge, offset = spectrum.stretches()[0].right.point, sympy.Rational(-1, 10**11)
+    exact = float(spectrum.enclosure(sympy.Rational(3, 2) + offset, 80).imag) / np.pi
+    found = spectrum.density(edge, np.array([float(offset)]))[0]
+    assert found == pytest.approx(exact, rel=1e-12, abs=0)

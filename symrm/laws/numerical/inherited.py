@@ -37,7 +37,10 @@ def inherited_edge(
     point = Point(sympy.S.Zero if x.contains(0) else ComputedReal(_edge, *arguments))
     if turns or (end.exponent is not None and end.exponent <= 1):
         return End(point) if end.exponent == Fraction(1, 2) else End(point, None)
-    return End(point, end.exponent, end.root)
+    # Half a whole power keeps the series in √d; a whole one brings logarithms.
+    if end.exponent is not None and end.exponent.denominator == 2 and end.root == 1:
+        return End(point, end.exponent, 2)
+    return End(point, None)
 
 
 def _edge(equation: Equation, omega: Expr, outward: float, low: float, high: float) -> arb:

@@ -156,7 +156,9 @@ def _iterate(
             return u, value, error, solver
         rate = size / last_size if last_size is not None else None
         if rate is not None and size.is_finite():
-            error += (value - last_value).mid() * (4 * rate).min(arb(1))
+            # The rate is that of the largest parts, and says nothing of a tiny Im S.
+            is_flat = 0 < abs(value.imag) * 10**6 < abs(value.real)
+            error += (value - last_value).mid() * (1 if is_flat else (4 * rate).min(arb(1)))
             if size < arb((1, -bits)) and is_sharp(value, error):
                 return u, value, error, solver
             if not rate < 0.5 and size < arb((1, -precision // 2)):
