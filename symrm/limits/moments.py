@@ -1,14 +1,18 @@
 """The exact moments of a polynomial, from the series of its pencil."""
 
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, product
 from math import prod
 
 import numpy as np
+import sympy
+from flint import fmpz, nmod
 from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
+from symrm.exact.fields import Field
 from symrm.exact.numbers import from_fmpq
-from symrm.exact.residues import Modular, primes, rational_reconstruction
+from symrm.exact.residues import Modular, Residues, primes, rational_reconstruction
 from symrm.exact.size_limits import Limit
 from symrm.limits.pencil import Pencil
 from symrm.limits.series import DysonSeries, ExactArithmetic
@@ -21,11 +25,12 @@ def exact_moments(pencil: Pencil, count: int) -> list[Expr]:
     """Return the moments of orders 1 to `count`."""
     WORK.require(count * pencil.size)
     series = DysonSeries(pencil, count)
-    is_rational = all(value.is_Rational for value in series.scalars)
-    if is_rational and count * pencil.size**2 > 1_000:
-        WORK.require(count * series.cost)
-        return _from_residues(series, count)
-    if not is_rational:
+    roots = list(Field(series.scalars).ring.generators)
+    is_numeric = len(roots) <= 4 and all((root**2).is_Integer for root in roots)
+    if is_numeric and count * pencil.size**2 > 1_000:
+        WORK.require(count * series.cost * max(1, 2 ** len(roots) / 4))
+        return _from_residues(series, count, roots)
+    if not is_numeric:
         SYMBOLIC_ORDER.require(count)
         WORK.require(count * pencil.size * max(1, pencil.size / 8) ** 3)
     ring = ExactArithmetic(series.scalars)
@@ -33,23 +38,59 @@ def exact_moments(pencil: Pencil, count: int) -> list[Expr]:
     return [ring.lower(moment) for moment in progress(moments, "Moments", count)]
 
 
-def _from_residues(series: DysonSeries, count: int) -> list[Expr]:
-    """Add primes until each moment is a fraction that leaves 64 bits of the modulus unused."""
-    stream = primes()
+def _from_residues(series: DysonSeries, count: int, roots: list[Expr]) -> list[Expr]:
+    """Add primes until each coefficient is a fraction that leaves 64 bits of the modulus unused.
+
+    The moments are combinations of products of the square roots, which may include i.
+    """
+    stream = (p for p in primes() if all(fmpz(int(x**2)).jacobi(p) == 1 for x in roots))
+    basis = [sympy.Mul(*chosen) for chosen in product(*([1, root] for root in roots))]
     moduli: list[int] = []
     residues: list[list[int]] = []
     while True:
-        ring = Modular(list(islice(stream, max(8, count // 4, len(moduli) // 2))))
+        ring = _Conjugates(list(islice(stream, max(8, count // 4, len(moduli) // 2))), roots)
         moments = progress(islice(series.moments(ring), 1, count + 1), "Moments", count)
-        residues += np.array(list(moments), int).T[~ring.failed].tolist()
-        moduli += np.array(ring.moduli)[~ring.failed].tolist()
+        for prime, own in ring.coefficients(list(moments), basis):
+            moduli.append(prime)
+            residues.append(own)
         modulus = prod(moduli)
         units = [modulus // p * pow(modulus // p, -1, p) for p in moduli]
         found = []
-        for order in reversed(range(count)):
-            total = sum(unit * own[order] for unit, own in zip(units, residues, strict=True))
-            if modulus < 2**128 or (moment := rational_reconstruction(total, modulus, 64)) is None:
+        for index in reversed(range(count * len(basis))):
+            total = sum(unit * own[index] for unit, own in zip(units, residues, strict=True))
+            if modulus < 2**128 or (number := rational_reconstruction(total, modulus, 64)) is None:
                 break
-            found.append(from_fmpq(moment))
+            found.append(from_fmpq(number) * basis[index % len(basis)])
         else:
-            return found[::-1]
+            starts = range(0, len(found), len(basis))
+            return [sympy.Add(*found[at : at + len(basis)]) for at in reversed(starts)]
+
+
+class _Conjugates(Modular):
+    """For each prime, one copy for every choice of signs of some square roots."""
+
+    def __init__(self, moduli: list[int], roots: list[Expr]) -> None:
+        copies = list(product(moduli, product((1, -1), repeat=len(roots))))
+        super().__init__([prime for prime, _ in copies])
+        self._roots = {
+            root: self._array([signs[k] * int(nmod(int(root**2), p).sqrt()) for p, signs in copies])
+            for k, root in enumerate(roots)
+        }
+
+    def lift(self, value: Expr) -> Residues:
+        return self._roots[value] if value in self._roots else super().lift(value)
+
+    def coefficients(
+        self, values: list[Residues], basis: list[Expr]
+    ) -> Iterator[tuple[int, list[int]]]:
+        """Yield each usable prime, with the coefficients of all values in the basis."""
+        # The mean of value/b over the signs is the coefficient of b.
+        size = len(basis)
+        weights = np.transpose([self.power(self.reduce(size * self.lift(b)), -1) for b in basis])
+        terms = self.reduce(np.transpose(values)[:, :, None] * weights[:, None])
+        for at in range(0, len(self.moduli), size):
+            if not self.failed[at : at + size].any():
+                yield (
+                    self.moduli[at],
+                    terms[at : at + size].sum(axis=0).astype(int).ravel().tolist(),
+                )
