@@ -55,7 +55,14 @@ def eliminate(argument: Argument, system: System, limit: Law) -> Step:
         0,
         given=system,
     )
-    return step if len(curves) == 1 else choose_factor(argument, list(curves), limit)
+    if len(curves) > 1:
+        return choose_factor(argument, list(curves), limit)
+    if _if_any(lambda: AgreesWithLaw(limit, _MOMENTS_SHOWN).holds(step.equation.lhs)) is False:
+        raise AccuracyError(
+            "The equation that was derived does not fit the moments of the limit. Try "
+            'method="linearization".'
+        )
+    return step
 
 
 def choose_factor(argument: Argument, factors: list[Expr], limit: Law) -> Step:

@@ -15,7 +15,7 @@ from sympy import Basic, MatrixSymbol, Symbol
 
 from symrm.exact.balls import to_acb
 from symrm.exact.symbols import z
-from symrm.finite.notation import Corner, NormalisedTrace, Tr
+from symrm.finite.notation import Corner, NormalisedTrace
 from symrm.matrices.activations.gaussian_mean import GaussianMean, ParametricMean
 
 
@@ -76,7 +76,7 @@ class Example:
         if formula.is_Pow:
             base, exponent = formula.args
             return self(base) ** (int(exponent) if exponent.is_Integer else self(exponent))
-        if isinstance(formula, Tr | sympy.Trace | NormalisedTrace):
+        if isinstance(formula, sympy.Trace | NormalisedTrace):
             matrix = self(formula.args[0])
             return matrix.trace() / (matrix.nrows() if isinstance(formula, NormalisedTrace) else 1)
         if isinstance(formula, Corner):

@@ -110,6 +110,8 @@ def _methods(
     """Return the methods that apply, the default first. None stands for linearization."""
     model, features = recognise(pooled(form)), recognise_features(form)
     methods: dict[str, Callable[[Argument], System] | None] = {}
+    if any(columns.vanishes for columns in model.columns):
+        return {"linearization": None}
     if model.is_sample_covariance:
         methods["leave-one-out"] = partial(leave_one_out, model=model)
     if model.wigners:

@@ -13,9 +13,11 @@ from symrm.errors import UnsupportedError
 from symrm.exact.symbols import S, n
 from symrm.finite.notation import Names
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
+from symrm.laws import Discrete
 from symrm.limits import law
-from symrm.limits.scaling import limit_expressions
-from symrm.matrices.ensembles import Gaussian, Letter, Wigner, leaves
+from symrm.limits.rewriting import rewritten, simplified
+from symrm.limits.scaling import displayed, limit_expressions
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Identity,
     Matrix,
@@ -23,7 +25,6 @@ from symrm.matrices.expression import (
     Sum,
     Zero,
     add,
-    fold,
     multiply,
     scale,
     split_coefficient,
@@ -57,6 +58,10 @@ class Columns:
 
     data: Letter
     weights: Matrix
+
+    @property
+    def vanishes(self) -> bool:
+        return isinstance(simplified(self.weights), Zero)
 
 
 @dataclass(frozen=True)
@@ -94,13 +99,19 @@ class Features:
 
 def leading_form(matrix: Matrix) -> Matrix:
     """Return the leading order of a matrix, with sizes in n and without Wishart letters."""
-
-    def normalised(node: Matrix, children: list[Matrix]) -> Matrix:
-        return scale(1 / sympy.sqrt(n), node) if _is_gaussian(node) else node.rebuild(children)
-
     names = Names([*leaves(matrix), *matrix.free_symbols])
     rename = cache(lambda name: names.fresh("X", "Y", "Z"))
-    return with_gaussian_factors(fold(limit_expressions(matrix)[matrix], normalised), rename)
+    limit = rewritten(limit_expressions(matrix)[matrix], _if_scalar)
+    return with_gaussian_factors(displayed(limit), rename)
+
+
+def _if_scalar(node: Matrix) -> Matrix:
+    """Write an invariant matrix with one eigenvalue as that number."""
+    leaf = node.ensemble if isinstance(node, Letter) else None
+    if isinstance(leaf, Invariant) and isinstance(leaf.law, Discrete):
+        mean, second = leaf.law.moments(2)
+        return scale(mean, Identity(leaf.size)) if second == mean**2 else node
+    return node
 
 
 def recognise(matrix: Matrix) -> Model:
@@ -232,10 +243,11 @@ def _decomposed(matrix: Matrix) -> Model:
             if first.ensemble.name not in leaves(middle):
                 owners[term] = first
                 weights.setdefault(first, []).append(scale(c, middle))
-    # A matrix counts only if all the terms that hold it are its own.
+    # A matrix counts only if all the terms that hold it are its own, and of one kind.
     shared = Counter(name for term in terms for name in leaves(term))
     own = Counter(owners.values())
     alone = {letter for letter, count in own.items() if count == shared[letter.ensemble.name]}
+    alone -= wigners.keys() & weights.keys()
     return Model(
         matrix.shape[0],
         shift,

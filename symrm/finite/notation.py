@@ -29,15 +29,6 @@ class Mean(Operator):
     text, latex = "E[{}]", r"\operatorname{{E}}\left[{}\right]"
 
 
-class Tr(Operator):
-    """The trace."""
-
-    text, latex = "Tr({})", r"\operatorname{{Tr}}\left({}\right)"
-
-    def doit(self, **hints: Any) -> Expr:
-        return sympy.trace(self.args[0].doit(**hints))
-
-
 class NormalisedTrace(Operator):
     """The trace over the size."""
 

@@ -203,3 +203,20 @@ def test_without_an_equation_it_ends_at_the_dyson_equation():
 def test_radicals_give_the_very_equation_of_the_law(method):
     model = sqrt(3) * X + sqrt(2) * H
     assert rm.derive(model, method).equation == rm.law(model).equation()
+
+
+def test_a_population_that_is_zero():
+    derivation = rm.derive(rm.SampleCovariance([0], 2))
+    assert derivation.equation == rm.S * rm.z + 1 and derivation.verify()
+
+
+def test_an_invariant_matrix_that_blocks_cut_is_refused():
+    matrix = rm.block([[rm.Wigner("X", rm.n / 2), 1], [1, 0]]) + rm.Invariant("A", [0, 1])
+    with pytest.raises(rm.UnsupportedError, match="cuts"):
+        rm.derive(matrix)
+
+
+def test_a_gaussian_matrix_in_a_square_and_alone_is_not_two_free_parts():
+    G = rm.Gaussian("G") / sympy.sqrt(rm.n)
+    shifted_square = rm.law((G + 1) * (G + 1).T - 1)
+    assert rm.derive(G * G.T + G + G.T).equation == shifted_square.equation()
