@@ -30,7 +30,7 @@ from symrm.matrices.expression import (
     require_square,
     walk,
 )
-from symrm.matrices.words import WORDS
+from symrm.matrices.words import WORDS, degree
 
 DEGREE = Limit("entry_degree", 64, "number of Gaussian entries in one cumulant")
 ENTRIES = Limit("entry_cumulant_order", 16, "number of entries in a cumulant")
@@ -163,7 +163,8 @@ class _Algebra:
                     f"sums, products and entrywise polynomials, but this holds {node}."
                 )
         self._functions = {n: _coefficients(n) for n in nodes if isinstance(n, Entrywise)}
-        DEGREE.require(sum(fold(self._rewritten[matrix], self._degree) for matrix in matrices))
+        trees = map(self._rewritten.__getitem__, matrices)
+        DEGREE.require(sum(degree(x, bool, lambda f: len(self._functions[f]) - 1) for x in trees))
         sizes = {size for node in nodes for size in node.shape}
         self.scalars = Scalars(
             [
@@ -174,15 +175,6 @@ class _Algebra:
         )
         self.networks = Networks(list(leaves(*nodes).values()), self.scalars)
         self._entries = {m: fold(tree, self._combine) for m, tree in self._rewritten.items()}
-
-    def _degree(self, node: Matrix, children: list[int]) -> int:
-        if isinstance(node, Entrywise):
-            return children[0] * (len(self._functions[node]) - 1)
-        if isinstance(node, Power):
-            return children[0] * node.exponent
-        if isinstance(node, Product):
-            return sum(children)
-        return max(children, default=int(isinstance(node, Letter)))
 
     def entry(self, matrix: Matrix, row: int, column: int) -> dict[Network, Scalar]:
         terms = self._collected(

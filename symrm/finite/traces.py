@@ -1,7 +1,7 @@
 """Expectations of products of traces, exact in the sizes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
 from statistics import fmean
@@ -26,8 +26,6 @@ from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
-    Power,
-    Product,
     SquareRoot,
     as_matrix,
     fold,
@@ -36,7 +34,7 @@ from symrm.matrices.expression import (
     scale,
     walk,
 )
-from symrm.matrices.words import WORDS, expand, is_polynomial
+from symrm.matrices.words import WORDS, degree, expand, is_polynomial
 from symrm.progress import progress
 
 GAUSSIAN_DEGREE = Limit("gaussian_degree", 64, "number of Gaussian factors in one expectation")
@@ -191,23 +189,16 @@ def _diagonal(matrix: Matrix) -> list[Matrix]:
 def _degrees(matrices: Sequence[Matrix], inverses: dict[Ensemble, Letter]) -> dict[Ensemble, int]:
     """Return the degree in each ensemble; refuse one past the limits, before any expansion."""
 
-    def combine(node: Matrix, children: list[Counter[Any]]) -> Counter[Any]:
-        if isinstance(node, Letter):
-            gaussian = not (isinstance(node.ensemble, Haar) or node.ensemble in inverses)
-            return Counter({node.ensemble: 1, "gaussian": int(gaussian)})
-        result: Counter[Any] = Counter()
-        for child in children:
-            result = result + child if isinstance(node, Product) else result | child
-        power = node.exponent if isinstance(node, Power) else 1
-        return Counter({key: power * degree for key, degree in result.items()})
+    def total(counts: Callable[[Ensemble], bool]) -> int:
+        return sum(degree(matrix, counts) for matrix in matrices)
 
-    degrees = sum((fold(matrix, combine) for matrix in matrices), Counter[Any]())
     advice = "rm.trace gives the limit."
-    GAUSSIAN_DEGREE.require(degrees.pop("gaussian", 0), advice)
-    for ensemble, degree in degrees.items():
+    GAUSSIAN_DEGREE.require(total(lambda e: not isinstance(e, Haar) and e not in inverses), advice)
+    degrees = {e: total(e.__eq__) for e in (*leaves(*matrices).values(), *inverses)}
+    for ensemble, own in degrees.items():
         if isinstance(ensemble, Haar) or ensemble in inverses:
-            (INVERSE_DEGREE if ensemble in inverses else HAAR_DEGREE).require(degree, advice)
-    return {ensemble: degrees[ensemble] for ensemble in (*leaves(*matrices).values(), *inverses)}
+            (INVERSE_DEGREE if ensemble in inverses else HAAR_DEGREE).require(own, advice)
+    return degrees
 
 
 def _with_inverse_letters(matrix: Matrix, inverses: dict[Ensemble, Letter]) -> Matrix:

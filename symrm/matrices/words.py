@@ -1,6 +1,7 @@
 """Polynomials expanded into words."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from math import prod
 
@@ -9,8 +10,9 @@ from sympy import Expr
 
 from symrm.errors import UnsupportedError
 from symrm.exact.size_limits import Limit
-from symrm.matrices.ensembles import Letter
+from symrm.matrices.ensembles import Ensemble, Letter
 from symrm.matrices.expression import (
+    Entrywise,
     Identity,
     Matrix,
     Power,
@@ -34,6 +36,28 @@ _POLYNOMIAL = Letter | Identity | Zero | Sum | Product | Scaled | Power
 def is_polynomial(matrix: Matrix) -> bool:
     """Tell whether there is no inverse, square root, entrywise function or block."""
     return all(isinstance(node, _POLYNOMIAL) for node in walk(matrix))
+
+
+def degree(
+    matrix: Matrix,
+    counts: Callable[[Ensemble], bool],
+    function_degree: Callable[[Entrywise], int] = lambda node: 1,
+) -> int:
+    """Return the most letters that one term can have, of the ensembles that count."""
+
+    def combine(node: Matrix, children: list[int]) -> int:
+        match node:
+            case Letter():
+                return int(counts(node.ensemble))
+            case Product():
+                return sum(children)
+            case Power():
+                return children[0] * node.exponent
+            case Entrywise():
+                return children[0] * function_degree(node)
+        return max(children, default=0)
+
+    return int(fold(matrix, combine))
 
 
 def expand(matrix: Matrix) -> Words:

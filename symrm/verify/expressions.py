@@ -35,6 +35,7 @@ from symrm.matrices.sampling.draws import Entries
 from symrm.matrices.sampling.sizes import Sizes, grows
 from symrm.matrices.sampling.spectra import eigenvalues, uses_model
 from symrm.matrices.sampling.trials import Batch, batches, run
+from symrm.matrices.words import degree
 from symrm.verify.controls import exact_means, has_controls, sums
 
 
@@ -142,8 +143,8 @@ class Expressions:
             raise InputError(f"A claim that is exact in n needs whole sizes. {remedy}")
         has_inverse = any(isinstance(node, Inverse) for node in walk(*self._matrices))
         # A formula for rotated matrices holds only at sizes past their degree.
-        degree = sum(fold(matrix, _haar_degree) for matrix in self._matrices)
-        least = max(6 if has_inverse else 3, degree)
+        rotated = (degree(x, lambda e: isinstance(e, Haar | Invariant)) for x in self._matrices)
+        least: float = max(6 if has_inverse else 3, sum(rotated))
         least = least / self._ratios.min() if ratios else least
         if has_inverse:
             # An inverse has about as many moments as the sides of its data differ.
@@ -167,13 +168,6 @@ def _ratio(size: Expr) -> float:
 def _area(node: Matrix) -> float:
     rows, cols = (_ratio(size) if size.has(size_symbol) else 1e-3 for size in node.shape)
     return rows * cols
-
-
-def _haar_degree(node: Matrix, children: list[int]) -> int:
-    if isinstance(node, Letter):
-        return int(isinstance(node.ensemble, Haar | Invariant))
-    degree = sum(children) if isinstance(node, Product) else max(children, default=0)
-    return degree * node.exponent if isinstance(node, Power) else degree
 
 
 def _parity(node: Matrix, children: list[int | None]) -> int | None:
