@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Commands = Any  # what ArgumentParser.add_subparsers returns
 
+_LATER_LAWS = {"random_features": lambda: rm.RandomFeatures}
+
 
 def add_command(
     commands: Commands, name: str, summary: str, examples: str, run: Callable[..., int | None]
@@ -53,16 +55,12 @@ def for_the_shell(error: Exception) -> str:
     return re.sub(advice, r"add --limit \1=SIZE", str(error))
 
 
-def _later_laws() -> dict[str, Callable[..., Any]]:
-    return {"random_features": rm.RandomFeatures}
-
-
 def read_definitions(options: argparse.Namespace) -> dict[str, Any]:
-    return parse_definitions(options.let, _later_laws())
+    return parse_definitions(options.let, _LATER_LAWS)
 
 
 def read_matrix_or_law(text: str, options: argparse.Namespace) -> rm.Matrix | rm.Law:
-    return parse_matrix_or_law(text, read_definitions(options), _later_laws())
+    return parse_matrix_or_law(text, read_definitions(options), _LATER_LAWS)
 
 
 def wigner_letters(subject: Any, options: argparse.Namespace) -> list[str]:

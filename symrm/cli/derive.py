@@ -39,8 +39,8 @@ def register(commands: Commands) -> None:
 def run(options: argparse.Namespace) -> int:
     subject = read_matrix_or_law(options.expression, options)
     derivation = rm.derive(subject, options.method)
+    print(derivation.to_latex(document=True).rstrip() if options.latex else derivation)
     print_wigner_note(subject, options, "latex" if options.latex else None)
-    print(derivation.to_latex(document=True) if options.latex else derivation)
     if not options.verify:
         return 0
     failures = ", ".join(map(str, derivation.failures()))

@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -29,8 +30,13 @@ _EXAMPLES = """examples:
 """
 
 
+@lru_cache(maxsize=2**14)
+def _as_set(block: tuple[int, ...]) -> str:
+    return "{" + ", ".join(map(str, block)) + "}"
+
+
 def _as_sets(partition: rm.Partition) -> str:
-    return "{" + ", ".join(f"{{{', '.join(map(str, block))}}}" for block in partition) + "}"
+    return "{" + ", ".join(map(_as_set, partition.blocks)) + "}"
 
 
 _FORMATS: dict[str, tuple[Callable[[rm.Partition], str], str]] = {
@@ -119,14 +125,13 @@ def _members(
 
 def _print_all(partitions: Iterable[rm.Partition], style: str | None) -> None:
     texts = map(_FORMATS[style][0] if style else _as_sets, partitions)
-    if style != "json":
-        for text in texts:
-            print(text)
+    opening, between, closing = ("[", ",\n ", "]\n") if style == "json" else ("", "\n", "\n")
+    if (first := next(texts, None)) is None and style != "json":
         return
-    print(f"[{next(texts, '')}", end="")
-    for text in texts:
-        print(f",\n {text}", end="")
-    print("]")
+    print(opening + (first or ""), end="")
+    while some := list(islice(texts, 1 + 10_000 // len(first or " "))):
+        print(between + between.join(some), end="")
+    print(closing, end="")
 
 
 def _read_partition(text: str) -> rm.Partition:

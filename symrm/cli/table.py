@@ -105,11 +105,11 @@ def run(options: argparse.Namespace) -> None:
         kind=KINDS if kinds == ["all"] else kinds,
         solve_for=options.solve_for,
     )
-    print_wigner_note(source, options, "latex" if options.document else options.format)
     if options.document:
         print(table.to_latex(document=True))
     else:
         print(getattr(table, f"to_{options.format}")().rstrip() if options.format else table)
+    print_wigner_note(source, options, "latex" if options.document else options.format)
 
 
 def _read_source(text: str, options: argparse.Namespace) -> Any:

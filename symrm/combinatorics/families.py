@@ -4,7 +4,7 @@ Each takes the orders 1, 2, … and then SymPy's own parameters.
 """
 
 from collections.abc import Callable, Iterable
-from math import comb
+from math import comb, log
 
 import sympy
 from flint import fmpz
@@ -13,6 +13,7 @@ from sympy import Expr, S, factorial, gamma, sqrt
 from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
 from symrm.errors import NoMomentsError
 from symrm.exact.numbers import sign
+from symrm.exact.size_limits import DIGITS
 
 
 def _below(orders: range, tail: Expr) -> range:
@@ -88,6 +89,12 @@ def _dagum(orders: range, p: Expr, a: Expr, b: Expr) -> list[Expr]:
     return [b**j * gamma(p + j / a) * gamma(1 - j / a) / gamma(p) for j in _below(orders, a)]
 
 
+def _log_normal(orders: range, mu: Expr, s: Expr) -> list[Expr]:
+    if (exponent := abs(mu) + s**2 / 2).is_number:
+        DIGITS.require(float(exponent) / log(10), "That is for the first moment alone.")
+    return [sympy.exp(j * mu) * sympy.exp(j**2 * s**2 / 2) for j in orders]
+
+
 def _negative_binomial(orders: range, count: Expr, p: Expr) -> list[Expr]:
     failures = _moved(_geometric(orders, p), S.NegativeOne, S.One)
     return _of_cumulants(count * k for k in moments_to_cumulants(failures, kind="classical"))
@@ -161,7 +168,7 @@ FORMULAS: dict[str, Callable[..., list[Expr]]] = {
     "LogLogistic": lambda js, a, b: [
         a**j * S.Pi * j / b / sympy.sin(S.Pi * j / b) for j in _below(js, b)
     ],
-    "LogNormal": lambda js, mu, s: [sympy.exp(j * mu) * sympy.exp(j**2 * s**2 / 2) for j in js],
+    "LogNormal": _log_normal,
     "Lomax": lambda js, a, scale: _beta_prime(js, S.One, a, scale),
     "Maxwell": lambda js, scale: _chi(js, S(3), scale),
     "Nakagami": lambda js, mu, omega: _chi(js, 2 * mu, sqrt(omega / (2 * mu))),

@@ -92,7 +92,7 @@ def test_bad_input_is_named(capsys, arguments, cause):
 def test_letters_without_a_definition_are_named(capsys):
     for command in (["table", "X^2"], ["derive", "X"], ["table", "X", "--latex"]):
         main(command)
-        assert "X taken as a Wigner matrix" in capsys.readouterr().out.splitlines()[0]
+        assert "X taken as a Wigner matrix" in capsys.readouterr().out.splitlines()[-1]
     main(["table", "X", "--csv"])
     printed = capsys.readouterr()
     assert printed.out.startswith("order,") and "Wigner" in printed.err

@@ -160,7 +160,7 @@ def make_law(
     if kind == "from_scipy":
         return _from_scipy(*args or [None], keywords=keywords)
     keywords = {key: _as_argument(value) for key, value in keywords.items()}
-    function = constructor or getattr(laws, _LAWS[kind])
+    function = constructor() if constructor else getattr(laws, _LAWS[kind])
     return call(kind, function, _as_argument(args), keywords)
 
 

@@ -21,7 +21,7 @@ from symrm.matrices.parser.tokens import Lexer, canonical_name
 from symrm.matrices.scalars import as_coefficient
 
 Definitions = Mapping[str, Any] | Iterable[Ensemble] | None
-#: Constructors of laws from later layers, by their names in text, such as "random_features".
+#: For names in text such as "random_features", what loads that constructor from a later layer.
 Constructors = Mapping[str, functions.Function] | None
 
 
