@@ -14,7 +14,7 @@ from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
 from symrm.laws.numerical.prediction import Predictor
 from symrm.laws.numerical.scan import Scan
-from symrm.laws.numerical.system import ROUNDING, System
+from symrm.laws.numerical.system import ROUNDING, BoolArray, System
 from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.progress import progress
 
@@ -32,6 +32,7 @@ class NewtonSpectrum(Spectrum):
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law._spectrum.has_digits for part in system.parts)
         self._predictors: dict[tuple[Point, float], Predictor] = {}
+        self._last: tuple[complex, Step] | None = None
 
     @cached_property
     def _scan(self) -> Scan:
@@ -42,8 +43,20 @@ class NewtonSpectrum(Spectrum):
     def stretches(self) -> Sequence[Stretch]:
         return self._scan.stretches
 
+    def _solve(self, z: ComplexArray) -> tuple[Step, BoolArray]:
+        """Quadratures and root finders ask for one point at a time, each close to the last."""
+        guess = None
+        if len(z) == 1 and (last := self._last) is not None:
+            move = last[1].slope * (z - last[0])
+            if np.abs(move).max() < 0.5 * np.abs(last[1].u).max():
+                guess = last[1].u + move
+        step, found = solve(self.system, z, guess, brisk=False)
+        if len(z) == 1 and found[0]:
+            self._last = z[0], step[[0]]
+        return step, found
+
     def estimate(self, z: ComplexArray) -> Estimate:
-        step, found = solve(self.system, z)
+        step, found = self._solve(z)
         return np.where(found, step.value, np.nan), step.derivative, step.error
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
@@ -55,20 +68,20 @@ class NewtonSpectrum(Spectrum):
         return values, derivatives
 
     def _transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        step, found = solve(self.system, z)
+        step, found = self._solve(z)
         with np.errstate(invalid="ignore"):
             good = found & (np.abs(step.error) <= ACCURACY / 10 * np.abs(step.value))
         for index in progress(np.flatnonzero(~good), "Refining"):
             point, near = acb(z[index]), _row(step, found, index)
             step.value[index] = complex(solve_precisely(self.system, point, 50, near).value)
             if not abs(step.error[index]) < 1e-8 * abs(step.value[index]) or near is None:
-                step.derivative[index] = follow(self.system, point, 256, near and near.u[0])[
-                    0
-                ].derivative[0]
+                closer = follow(self.system, point, 256, near and near.u[0])[0]
+                step.derivative[index] = closer.derivative[0]
         return step.value, step.derivative
 
     def precise_transform(self, z: acb) -> acb:
-        return solve_precisely(self.system, z.mid(), current_bits()).value
+        near = _row(*self._solve(np.array([complex(z)])), 0)
+        return solve_precisely(self.system, z.mid(), current_bits(), near).value
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         density, guess = np.full_like(offsets, np.nan), self._scan.guess(_position(origin, offsets))

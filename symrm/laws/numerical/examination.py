@@ -1,6 +1,7 @@
 """A close look at one point of the axis that may be singular."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
@@ -42,7 +43,7 @@ class Examination:
             if self.mark is not None:
                 break
         else:
-            self.mark = _mark(x, self._end(left, right[-1]), self._end(right, left[-1]))
+            self.mark = _mark(x, (self._end(left, right[-1]), self._end(right, left[-1])), left)
         self.is_atom = self.mark is not None and _shows_atom(x, left, right)
         self.pairs = [Pair(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
 
@@ -63,7 +64,7 @@ class Examination:
         exponents = [end.exponent for end in ends if end]
         if None in exponents:
             return None
-        mark = _mark(x, *ends)
+        mark = _mark(x, ends, ladders[0])
         end = mark.before or mark.after or End(self._point)
         power = Fraction(-1) if _shows_atom(x, *ladders) else min([Fraction(0), *exponents])  # type: ignore[type-var]
         return mark if has_form(system, end, ladders[ends[0] is None][-1], power) else None
@@ -111,9 +112,13 @@ class Examination:
         return None if deep.in_gap else measured_end(point, exponent)
 
 
-def _mark(x: float, *ends: End | None) -> Mark:
+def _mark(x: float, ends: Sequence[End | None], ladder: list[Sample]) -> Mark:
     # A root that leads on one side is among the later terms on the other.
     root = math.lcm(*(end.root for end in ends if end))
+    if (first := ends[0]) and all(end and end.exponent == 0 for end in ends) and len(ladder) > 2:
+        # A finite density shows its root in how fast S' grows.
+        slopes = np.log([(abs(s.derivative), abs(s.x - x)) for s in ladder[-3:]])
+        root = extrapolated_end(first.point, *np.divide(*np.diff(slopes, axis=0).T)).root
     return Mark(x, *(end and replace(end, root=root) for end in ends))
 
 

@@ -95,10 +95,12 @@ def _float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: fl
     weights = local.units(u)
     probes, goals = _probes(equations.unknowns), np.full((len(z), 3), goal)
     if equations.is_large:  # one rough probe serves for both parts
-        noises = local.noise.real[..., None] * (3 * probes[:, :1])
+        excess = np.abs(local.residual / weights).max(axis=1)
+        # What the rough solution leaves of F counts as noise; from afar, more steps follow.
+        noises = (local.noise.real * (3 + np.fmin(goal * excess, 1e4))[:, None] * probes[:, 0])[..., None]
         if isinstance(equations, System):  # in a gap the slope tells the branch
             goals[~u.imag.any(axis=1), 0] = min(goal, 1e-9)
-        goals[:, 1] = np.maximum(goal, 0.01 / np.abs(local.residual / weights).max(axis=1))
+        goals[:, 1] = np.maximum(goal, 0.01 / excess)
         goals[:, 2] = 0.1
     else:
         halves = local.noise.real[..., None] * probes, local.noise.imag[..., None] * (1j * probes)
@@ -298,11 +300,14 @@ def _solve_by_descent(system: System, z: ComplexArray) -> tuple[Step, BoolArray]
 
 
 def solve(
-    system: System, z: ComplexArray, guess: ComplexArray | None = None, *, brisk: bool = False
+    system: System, z: ComplexArray, guess: ComplexArray | None = None, *, brisk: bool | None = None
 ) -> tuple[Step, BoolArray]:
-    """Solve in floats, from the guess where that works, and tell where a solution was found."""
+    """Solve in floats, from the guess where that works, and tell where a solution was found.
+
+    A brisk solution, the default with a guess, may have slopes with few digits.
+    """
     warm = guess is not None
-    brisk |= warm
+    brisk = warm if brisk is None else brisk
     with np.errstate(all="ignore"):
         if (guess := system.approach(guess, z)) is None:
             return _solve_by_descent(system, z)

@@ -100,6 +100,12 @@ class Sampler:
             return False
         if left.is_faded or right.is_faded:
             return all(side.value.imag < 1e30 * _FADED * abs(side.value) for side in (left, right))
+        if self.system.unknowns > 1 and left.x < 0 < right.x:  # where S may hold a weak root
+            secant = (right.value - left.value) / pair.width
+            floor = 1e-7 * abs(left.value) / pair.width
+            slopes = abs(left.derivative) + abs(right.derivative)
+            if abs(left.derivative + right.derivative - 2 * secant) > 0.4 * slopes + floor:
+                return False
         return _is_smooth(left, right, pair.origin) and not self.changes_rank(pair)
 
     @staticmethod
