@@ -18,7 +18,7 @@ from symrm.exact.state import cached_property, lock
 from symrm.laws.chebyshev import Piecewise, fit
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum
 
-_TINY = 1e-300  # smaller masses and densities are lost to underflow
+_TINY = 1e-286  # tables end here, well before underflow takes the digits of a density
 _NEGLIGIBLE = 1e-14  # a mass that a chart may leave to extrapolation
 
 
@@ -105,7 +105,7 @@ class Chart(ABC):
 
     def _sample_inside(self, d: FloatArray) -> FloatArray:
         density = self._sample(d)
-        if density.min() * min(abs(self.span), 1) < _TINY / 1e6:
+        if density.min() * min(abs(self.span), 1) < _TINY / 1e9:
             raise _Underflow(d.flat[density.argmin()])
         return density
 
@@ -283,14 +283,12 @@ class LogChart(Chart):
                     raise
                 break  # so deep that derivatives overflow
             weight = density * self._jacobian(t)[0]
-            if not (
-                _TINY < 1e5 * density * min(abs(span), 1) and density < 1e250 and weight > _TINY
-            ):
+            if not (least := min(weight, density * min(abs(span), 1))) > _TINY or density > 1e250:
                 step /= 2
                 continue
             # The last steps only feel for the end of the floats, and share one panel.
             breaks[len(breaks) - (len(breaks) > 2 and step < -t[0] / 50) :] = [t[0]]
-            if min(weight, 1e5 * density * min(abs(span), 1)) < 1e3 * _TINY or density > 1e240:
+            if least < 1e20 * _TINY or density > 1e240:
                 break
             step = min(2 * step, -t[0]) if weight > 1e-150 else step
             # No float but the end itself is this close to it.
@@ -361,21 +359,33 @@ class LogChart(Chart):
     def mass(self, d: Any) -> Any:
         t = np.log(d)
         beyond = np.minimum(t - self.start, 0) * self._decay
-        mass = np.exp(self._log_mass(np.maximum(t, self.start)) + beyond)
-        if self._guessed and np.any((mass > 1e3 * _TINY) & (mass < self._guessed)):
-            raise AccuracyError(
-                f"A mass below {self._guessed:.0e} was needed to full accuracy, but the density "
-                "cannot be followed that far in floats. Rescale the law, or use dps=."
-            )
+        mass = np.array(np.exp(self._log_mass(np.maximum(t, self.start)) + beyond))
+        if (low := (mass < self._doubtful) & (mass > 0)).any():
+            mass[low] = self._direct_mass(np.asarray(t)[low])[0]
         return mass
 
     @cached_property
-    def _guessed(self) -> float:
-        """The mass below which the guess beyond the table shows, unless that is mere underflow."""
-        if not 1e6 * _TINY < self._mass_beyond < 1e-60 or (self.origin.floats[0] and not self.tail):
-            return 0.0
+    def _doubtful(self) -> float:
+        """The mass below which the guess beyond the table shows; for a plain power it is right."""
+        if self._mass_beyond > 1e-60 or (self.origin.floats[0] and not self.tail):
+            return 0.0  # the table ends closer to its origin than any float is
         first, second, third = np.log(self.weight(self.start * np.array([1, 0.99, 0.98])))
-        return 0.0 if abs(first - 2 * second + third) < 1e-11 else 1e8 * self._mass_beyond
+        return 0.0 if abs(first - 2 * second + third) < 1e-11 else 1e10 * self._mass_beyond
+
+    def _direct_mass(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the mass by Laguerre's rule on the engine's density, and its rate of growth."""
+
+        def weights(depths: FloatArray) -> FloatArray:
+            points = t[:, None] - depths
+            return self._sample(np.exp(points)) * self._jacobian(points)
+
+        here, below = weights(np.array([0, 0.1 / self._decay])).T
+        decay = self._decay * np.where(
+            below > 0, 10 * np.log((here + 5e-324) / (below + 5e-324)), 1
+        )
+        decay = np.maximum(decay, self._decay / 2)
+        nodes, rule = np.polynomial.laguerre.laggauss(8)
+        return weights(nodes / decay[:, None]) @ (rule * np.exp(nodes)) / decay, decay
 
     @cached_property
     def _inverse(self) -> Piecewise:
@@ -383,13 +393,20 @@ class LogChart(Chart):
             t, leverage = self._solve(np.exp(logs), np.full_like(logs, math.nan))
             return t, self._tolerance / 4 * (0.01 + leverage)
 
-        ends = self._log_mass(self.log_density.breaks)
+        ends = np.maximum(
+            self._log_mass(self.log_density.breaks), math.log(self._doubtful + 5e-324)
+        )
         return fit(sample, np.unique(ends).tolist())
 
     def distance_for(self, mass: Any) -> Any:
         logs, lowest = np.log(mass), self._inverse.breaks[0]
         beyond = np.minimum(logs - lowest, 0) / self._decay
-        return np.exp(self._inverse(np.maximum(logs, lowest)) + beyond)
+        t = np.array(self._inverse(np.maximum(logs, lowest)) + beyond)
+        low = np.asarray((mass < self._doubtful) & (mass > 0))
+        for _ in range(8 if low.any() else 0):
+            found, decay = self._direct_mass(t[low])
+            t[low] += (np.asarray(logs)[low] - np.log(found + 5e-324)) / decay
+        return np.exp(t)
 
 
 class FadedChart(Chart):
@@ -404,15 +421,15 @@ class FadedChart(Chart):
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
         probes = np.append(np.linspace(0.1, 0.999, 10), 0.1 ** np.arange(2, 10))
         sizes = self._sample(probes) * (unit := min(abs(span), 1))
-        if sizes.max() < 10 * _TINY:
+        if sizes.max() < _TINY / 1e3:
             return
-        thick = probes[np.where(sizes < 10 * _TINY, math.inf, np.abs(probes - thin)).argmin()]
+        thick = probes[np.where(sizes < _TINY / 1e3, math.inf, np.abs(probes - thin)).argmin()]
         for _ in range(100):
             middle = math.sqrt(thin * thick)
             size = self._sample(np.array([middle]))[0] * unit
-            if _TINY / 1e3 < size < _TINY:
+            if _TINY / 1e7 < size < _TINY / 1e4:
                 raise NeedsOrigin(float(self.offset(middle)))
-            thin, thick = (middle, thick) if size < _TINY else (thin, middle)
+            thin, thick = (middle, thick) if size < _TINY / 1e4 else (thin, middle)
         raise AccuracyError("The density is below the range of floats inside its support.")
 
     def variable(self, d: Any) -> Any:

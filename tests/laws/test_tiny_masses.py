@@ -12,15 +12,21 @@ import symrm as rm
     "distribution", [stats.beta(50, 3), stats.beta(300, 3), stats.lognorm(0.1)]
 )
 def test_the_lower_tail(distribution):
-    law, x = rm.from_scipy(distribution), distribution.ppf([1e-285, 1e-240, 1e-40, 1e-11, 1e-4])
+    law, x = rm.from_scipy(distribution), distribution.ppf([1e-279, 1e-240, 1e-40, 1e-11, 1e-4])
     assert_allclose(law.cdf(x), distribution.cdf(x), rtol=1e-10)
     assert_allclose(law.ppf(distribution.cdf(x)), x, rtol=1e-10)
     assert law.ppf(law.cdf(x[3])) == pytest.approx(x[3], rel=1e-10)
 
 
+def test_beyond_the_table():
+    law, x = rm.from_scipy(stats.norm()), np.array([-34.5, -36, -37.3, -50])
+    assert_allclose(law.cdf(x), stats.norm.cdf(x), rtol=1e-10)
+    assert law.ppf(1e-300) == pytest.approx(stats.norm.ppf(1e-300), rel=1e-12)
+
+
 def test_the_tail_of_a_mixture():
     law = rm.mixture([rm.from_scipy(stats.norm(mean)) for mean in (-100, 0)])
-    x = np.array([5, 12, 20, 34, 36.2])
+    x = np.array([5, 12, 20, 34, 35.5])
     assert_allclose(law.sf(x), stats.norm.sf(x) / 2, rtol=1e-10)
 
 

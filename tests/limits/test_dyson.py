@@ -116,3 +116,8 @@ def test_the_corrected_value_is_exact_to_second_order(matrix):
     u = step.u * (1 + 1e-7 * np.random.default_rng(0).normal(size=step.u.shape))
     with np.errstate(all="ignore"):
         assert_allclose(system.corrected_value(u, step.slope, z), step.value, rtol=1e-11)
+
+
+def test_a_weak_root_inside_a_bulk():
+    law, x = by_dyson(X * Y * X + X), np.array([-1e-12, 1e-7, 0.3])
+    assert_allclose(law.pdf(x), rm.law(X * Y * X + X).pdf(x), rtol=1e-10)

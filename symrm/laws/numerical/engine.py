@@ -10,6 +10,7 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.laws.numerical.anchors import sharp_heights
 from symrm.laws.numerical.newton import Step, solve
 from symrm.laws.numerical.precise import follow, sharpen, solve_precisely
 from symrm.laws.numerical.prediction import Predictor
@@ -130,26 +131,28 @@ class NewtonSpectrum(Spectrum):
         return np.where(good, value / math.pi, np.nan)
 
     def _solved(self, origin: Point, offsets: FloatArray, guess: ComplexArray) -> FloatArray:
-        x = _position(origin, offsets)
-        step, found = solve(self.system, x + 0j, guess)
-        density = step.value.imag / math.pi
-        good = found & self._is_sharp(step)
-        if (real := good & (density == 0)).any():  # right only below the range of floats
-            good[real] = np.isnan(self.system.level(step.u[real].real, x[real]))
-        close = found & ~good & (step.error.imag < 1e-7 * step.value.imag)
-        if self.system.unknowns > 3 and close.any():
-            # With many unknowns the bound is far too wide, so the error is measured, in three
-            # trials. Where floats do lack a few digits, one step with F in balls restores them.
-            rows = np.repeat(np.flatnonzero(close), 3)
-            u = step.u[rows] * (1 + 2.0**-38 * np.resize([0, 1, 2], (1, len(rows))).T)
-            twice = (np.stack([each, each]) for each in (u, step.slope[rows]))
-            trials = self._confirmed(origin, offsets[rows], *twice).reshape(-1, 3)
-            density[close], good[close] = trials.mean(axis=1), True
-            for at in np.flatnonzero(close & np.isnan(density)):
-                with working_bits(128):
-                    point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
-                density[at] = complex(sharpen(self.system, step.u[at], point)[2]).imag / math.pi
-                good[at] = abs(density[at] * math.pi / step.value[at].imag - 1) < 1e-7
+        system, x = self.system, _position(origin, offsets)
+        step, found = solve(system, x + 0j, guess)
+        density = np.where(found & self._is_sharp(step), step.value.imag / math.pi, np.nan)
+        if (real := np.flatnonzero(density == 0)).size:  # right only below the range of floats
+            density[real[~np.isnan(system.level(step.u[real].real, x[real]))]] = np.nan
+
+        def lacking(most: float) -> np.ndarray:
+            close = found & (step.error.imag < most * step.value.imag) & (system.unknowns > 1)
+            return np.flatnonzero(close & np.isnan(density))
+
+        # With many unknowns the bound is far too wide, so the error is measured, in three trials.
+        rows = np.repeat(lacking(1e-8), 3)
+        u = step.u[rows] * (1 + 2.0**-38 * (np.arange(len(rows)) % 3))[:, None]
+        twice = (np.stack([each, each]) for each in (u, step.slope[rows]))
+        density[rows[::3]] = self._confirmed(origin, offsets[rows], *twice).reshape(-1, 3).mean(1)
+        if not system.is_large and (rows := lacking(1e-2)).size:
+            density[rows] = sharp_heights(system, step.u[rows], origin, offsets[rows]) / math.pi
+        for at in lacking(1e-8) if system.is_large else ():  # one step with F in balls will do
+            with working_bits(128):
+                point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
+            density[at] = complex(sharpen(system, step.u[at], point)[2]).imag / math.pi
+        good = ~np.isnan(density)
         near = [_row(step, found, index) for index in np.flatnonzero(~good)]
         density[~good] = self._precise_density(origin, offsets[~good], near)
         return density

@@ -97,7 +97,9 @@ def _float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: fl
     if equations.is_large:  # one rough probe serves for both parts
         excess = np.abs(local.residual / weights).max(axis=1)
         # What the rough solution leaves of F counts as noise; from afar, more steps follow.
-        noises = (local.noise.real * (3 + np.fmin(goal * excess, 1e4))[:, None] * probes[:, 0])[..., None]
+        noises = (local.noise.real * (3 + np.fmin(goal * excess, 1e4))[:, None] * probes[:, 0])[
+            ..., None
+        ]
         if isinstance(equations, System):  # in a gap the slope tells the branch
             goals[~u.imag.any(axis=1), 0] = min(goal, 1e-9)
         goals[:, 1] = np.maximum(goal, 0.01 / excess)
