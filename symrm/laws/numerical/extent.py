@@ -71,6 +71,9 @@ def _measured_tail(system: System, ladder: list[Sample]) -> End | None:
     infinity = Point(side * sympy.oo)
     if system.unknowns > 1:
         end = extrapolated_end(infinity, *(-s.growth * (s.x - system.centre) for s in ladder[-2:]))
+        if end.exponent is not None and any(any(part.tails()) for part in system.parts):
+            # An ingredient's own tail brings logarithms, and is slow in balls; floats go far.
+            return end if abs(ladder[-1].x - system.centre) > _FAR**2 * system.scale else None
         if end.exponent is not None and has_form(system, end, ladder[-1], Fraction(1)):
             return end
         if abs(ladder[-1].x - system.centre) < _FAR**2 * system.scale:
