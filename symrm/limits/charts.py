@@ -16,6 +16,7 @@ from symrm.limits.letters import in_basic_ensembles, plain_pencil
 from symrm.limits.pencil import Entries, Pencil
 from symrm.limits.rewriting import replaced
 from symrm.limits.scaling import displayed, redefined
+from symrm.limits.small_inverses import with_small_inverses
 from symrm.limits.witness import Sample, longest_number
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
 from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
@@ -116,7 +117,7 @@ def _without_radicals(matrix: Matrix) -> tuple[Matrix, dict[str, Expr]]:
 
 def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
     matrix, variances = _without_radicals(matrix)
-    pencil = plain_pencil(matrix)
+    pencil = with_small_inverses(plain_pencil(matrix))
     size, outputs = pencil.size, range(pencil.outputs)
 
     def moved(entries: Entries) -> dict[tuple[int, int], Expr]:

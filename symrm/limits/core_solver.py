@@ -23,8 +23,9 @@ from symrm.laws.law import Law
 from symrm.laws.numerical.parts import Part, as_part
 from symrm.limits.dyson_laws import rule_for
 from symrm.limits.dyson_layout import adjoint, submatrix
-from symrm.limits.dyson_letters import identity
+from symrm.limits.dyson_letters import identity, invert
 from symrm.limits.pencil import Letter
+from symrm.progress import progress
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
 
@@ -256,8 +257,9 @@ def _refined(equation: CoreEquation, sigma: Energies, bits: int, patience: int) 
             return sigma
         if inverse is None or not image.keys() <= set(places):
             places = list(sigma | image)
-            one = identity(len(places))
-            inverse = _solved(one - _slopes(equation, sigma, image, places), one)
+            inverse = _rough_inverse(
+                identity(len(places)) - _slopes(equation, sigma, image, places)
+            )
         errors = acb_mat([[image.get(place, 0) - sigma.get(place, 0)] for place in places])
         steps = dict(zip(places, (inverse * errors).entries(), strict=True))
         sigma = {place: (sigma.get(place, 0) + step).mid() for place, step in steps.items()}
@@ -286,12 +288,19 @@ def _slopes(
 ) -> acb_mat:
     """Return Φ', from differences."""
     share, columns = arb(2) ** -(current_bits() // 3), []
-    for place in places:
+    for place in progress(places, "Newton step") if len(places) > MOST_ENTRIES else places:
         value = sigma.get(place, acb(0))
         shift = ((abs(value) + share) * share).mid()
         moved = equation.image(sigma | {place: value + shift})
         columns.append([(moved.get(at, 0) - image.get(at, 0)) / shift for at in places])
     return acb_mat(columns).transpose()
+
+
+def _rough_inverse(matrix: acb_mat) -> acb_mat:
+    if matrix.nrows() <= MOST_ENTRIES // 2:
+        return _solved(matrix, identity(matrix.nrows()))
+    with np.errstate(all="ignore"):
+        return acb_mat(invert(np.array([matrix.tolist()], complex))[0].tolist())
 
 
 def _solved(matrix: acb_mat, sides: acb_mat) -> acb_mat:

@@ -14,6 +14,7 @@ from flint import acb, acb_mat
 from symrm.errors import AccuracyError
 from symrm.exact import sparse
 from symrm.exact.fields import Lift
+from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, lock, working_bits
 from symrm.limits.channels import Group, cumulant_relation, curve_relation, find_channels
 from symrm.limits.core_solver import (
@@ -43,6 +44,7 @@ from symrm.limits.witness import (
 # Which matrix ("w" or "σ"), and the row and the column of the entry.
 Place = tuple[str, int, int]
 
+ENTRIES = Limit("inverse_entries", 600, "number of self-energies of one inverse in a trace")
 _LEAST_BITS = 256  # they cost little, and serve the next call at the same point
 
 
@@ -53,7 +55,7 @@ class Core:
         self.pencil = pencil
         self.groups, self._layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
         self._channels = {group.letter: group.channels for group in self.groups}
-        self._is_small = sum(len(group.channels) ** 2 for group in self.groups) <= MOST_ENTRIES
+        self.entries = sum(len(group.channels) ** 2 for group in self.groups)
         self._length = longest_number(pencil.scalars)
         self._sample: Sample | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
@@ -71,6 +73,7 @@ class Core:
             return self._values
 
     def _solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
+        ENTRIES.require(self.entries)
         laws = (law_at(x.law, sample) for x in self._channels if x.law is not None)
         scales = (law_response(law).part.scale or 1.0 for law in laws)
         length = max(self._length, longest_number(sample.values()))
@@ -80,18 +83,13 @@ class Core:
             variances = (x.response for x in equation.ports if isinstance(x.response, acb))
             if not all(x.imag == 0 and x.real > 0 for x in variances):
                 raise AccuracyError("A variance is not positive for these values.")
-            if self._is_small and self._failed.get(False) != sample:
+            if self.entries <= MOST_ENTRIES and self._failed.get(False) != sample:
                 starts = guesses(equation, self._near, length)
                 if (sigma := stable_solution(equation, starts, bits, length)) is None:
                     self._failed[False] = sample
             if sigma is None and thorough and self._failed.get(True) != sample:
                 with suppress(AccuracyError, ZeroDivisionError):
-                    with working_bits(53 if self._is_small else bits + length):
-                        start = self._by_continuation(sample)
-                    if self._is_small:
-                        sigma = stable_solution(equation, [start], bits, length)
-                    elif equation.is_stable(start):
-                        sigma = start
+                    sigma = stable_solution(equation, [self._in_floats(sample)], bits, length)
                 if sigma is None:
                     self._failed[True] = sample
             if sigma is None:
@@ -125,9 +123,9 @@ class Core:
         ]
         return CoreEquation(_dense(self.pencil.constant, rows, rows, lift), layers, ports)
 
-    def _by_continuation(self, sample: Sample) -> Energies:
-        """Follow the self-adjoint form of the pencil down to the axis, in floats at first."""
-        g, energies = solve_inverse(at_sample(self.pencil, sample))
+    def _in_floats(self, sample: Sample) -> Energies:
+        """Follow the self-adjoint form of the pencil down to the axis, for a guess."""
+        g, energies = solve_inverse(at_sample(self.pencil, sample), roughly=True)
         lift, rows = balls_at(sample), range(self.pencil.size)
         sigma: Energies = {}
         for group in self.groups:
@@ -146,7 +144,9 @@ class Core:
                     adjoint(u) * energies[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
                 )
                 found = _gram_inverse(us) * reduce(add, terms) * _gram_inverse([*map(adjoint, vs)])
-            sigma |= dict(zip(product(own, paired), found.mid().entries(), strict=True))
+            entries = zip(product(own, paired), found.mid().entries(), strict=True)
+            noise = max(abs(x).mid() for x in found.entries()) * 1e-13
+            sigma |= {place: x for place, x in entries if abs(x) > noise}
         return sigma
 
 

@@ -7,18 +7,18 @@ the first relation, which took no part in rebuilding it and which held on spare 
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice, product
-from math import isqrt, prod
+from math import isqrt, lcm, prod
 from operator import mul
 
 import numpy as np
 import sympy
-from flint import fmpq, fmpq_mpoly, fmpz, nmod, nmod_mat, nmod_mpoly_ctx, nmod_poly
+from flint import fmpq, fmpq_mpoly, nmod_mat, nmod_mpoly_ctx, nmod_poly
 from sympy import Expr
 
-from symrm.errors import AccuracyError, NoEquationError
+from symrm.errors import AccuracyError
 from symrm.exact.fields import Field
 from symrm.exact.hermite_pade import hermite_pade
 from symrm.exact.interpolation import interpolate_ratios
@@ -37,6 +37,7 @@ from symrm.progress import progress
 
 WORK = Limit("equation_search", 12_000, "number of moments times the size of the pencil")
 VALUES = Limit("equation_values", 30_000_000, "number of matrix entries that rebuild an equation")
+ROOTS = Limit("equation_roots", 36, "degree of the radicals in the data of an equation")
 _ADVICE = "Moments, density and support do not need the equation."
 _VALUES_ADVICE = f"Give any parameters values first. {_ADVICE}"
 
@@ -80,17 +81,22 @@ class _Search:
     def __init__(self, series: DysonSeries) -> None:
         self._series = series
         generators = [g for g in Field(series.scalars).ring.generators if g is not sympy.I]
-        self._roots = [g for g in reversed(generators) if g.is_Pow and g.exp.is_Rational]
-        self._parameters = [g for g in generators if g not in self._roots]
-        if other := [root for root in self._roots if root.exp.q != 2]:
-            raise NoEquationError(
-                f"The search for an equation takes square roots only, but a coefficient holds "
-                f"{other[0]}. Use a symbol in its place. {_ADVICE}"
-            )
+        radicals = [g for g in reversed(generators) if g.is_Pow and g.exp.is_Rational]
+        self._parameters = [g for g in generators if g not in radicals]
+        # The roots of one number are all powers of its finest one. Inner roots come first.
+        orders = {g.base: lcm(*(x.exp.q for x in radicals if x.base == g.base)) for g in radicals}
+        self._roots = [sympy.root(base, order) for base, order in orders.items()]
+        self._radicals = {base: [g for g in radicals if g.base == base] for base in orders}
+        self._orders = orders
+        ROOTS.require(prod(orders.values()), f"Use symbols in their place. {_ADVICE}")
         self._ring = Ring(variables=[z, S, *self._roots, *self._parameters])
         self._random = random.Random(0)
-        constant = [root for root in self._roots if root.base.is_Rational]
-        self._primes = (p for p in primes() if self._site(p, {}, constant))
+        constant = [base for base in orders if not base.has(*self._parameters)]
+        self._primes = (
+            p
+            for p in primes()
+            if (p - 1) % lcm(*orders.values()) == 0 and self._conjugates(p, {}, constant)
+        )
         self._found: list[int] = []  # the moments at the first site
         self._spare = 10 + 2 * series.pencil.size
 
@@ -118,20 +124,34 @@ class _Search:
                     return Guess(self._ring, polynomial, used, self._checked)
         raise _Unlucky
 
-    def _site(self, prime: int, values: dict[Expr, int], roots: Sequence[Expr]) -> _Site | None:
-        """Add values for the square roots, if they have any."""
-        for root in roots:
-            ring = Modular([prime], {key: [value] for key, value in values.items()})
-            square = int(ring.lift(root.base)[0]) % prime
-            if fmpz(square).jacobi(prime) != 1:
-                return None
-            values = {**values, root: int(nmod(square, prime).sqrt())}
-        return _Site(prime, values)
+    def _conjugates(
+        self, prime: int, values: dict[Expr, int], bases: Iterable[Expr]
+    ) -> list[_Site]:
+        """Add values for the roots of some numbers in all ways, or in none if one is missing."""
+        sites = [values]
+        for base in bases:
+            order, found = self._orders[base], []
+            for site in sites:
+                ring = Modular([prime], {key: [value] for key, value in site.items()})
+                power = int(ring.lift(base)[0]) % prime
+                if pow(power, (prime - 1) // order, prime) != 1:
+                    return []
+                own = [*self._radicals[base], sympy.root(base, order)]
+                for root, _ in nmod_poly([-power, *[0] * (order - 1), 1], prime).roots():
+                    found.append(site | {g: int(root ** (order // g.exp.q)) for g in own})
+            sites = found
+        return [_Site(prime, site) for site in sites]
+
+    def _site(self, prime: int, values: dict[Expr, int]) -> _Site | None:
+        return next(iter(self._conjugates(prime, values, self._orders)), None)
+
+    def _powers_of_roots(self) -> list[tuple[int, ...]]:
+        return list(product(*map(range, self._orders.values())))
 
     def _random_site(self, prime: int) -> _Site:
         for _ in range(1000):
             values = {p: self._random.randrange(prime) for p in self._parameters}
-            if site := self._site(prime, values, self._roots):
+            if site := self._site(prime, values):
                 return site
         raise _Unlucky
 
@@ -193,9 +213,11 @@ class _Search:
         return [int(basis[row, 0] / basis[0, 0]) for row in range(len(self._support))]
 
     def _values(self, sites: Sequence[_Site]) -> list[Residues | None]:
-        """Return at each site the coefficients, of each product of square roots and monomial."""
-        choices = list(product((1, -1), repeat=len(self._roots)))
-        copies = [self._conjugate(site, signs) for site in sites for signs in choices]
+        """Return at each site the coefficients, of each product of roots and monomial."""
+        choices = self._powers_of_roots()
+        copies = [
+            x for site in sites for x in self._conjugates(site.prime, site.values, self._orders)
+        ]
         self._spent += len(copies) * len(self._support) * self._length
         VALUES.require(self._spent, _VALUES_ADVICE)
         kernels: list[list[int] | None] = []
@@ -217,8 +239,8 @@ class _Search:
                 continue
             table = [
                 [
-                    prod(c.values[r] for r, e in zip(self._roots, powers, strict=True) if e)
-                    for powers in product((0, 1), repeat=len(self._roots))
+                    prod(c.values[r] ** e for r, e in zip(self._roots, powers, strict=True))
+                    for powers in choices
                 ]
                 for c in copies[own]
             ]
@@ -226,14 +248,10 @@ class _Search:
             found.append(np.array(list(map(int, solved.entries())), float))
         return found
 
-    def _conjugate(self, site: _Site, signs: Sequence[int]) -> _Site:
-        flipped = {r: site.values[r] * sign for r, sign in zip(self._roots, signs, strict=True)}
-        return _Site(site.prime, site.values | flipped)
-
     def _images(self, first: _Site) -> Iterator[tuple[int, dict[Monomial, int]]]:
         """Yield primes, each with the equation modulo it, its leading coefficient 1."""
         self._spent = 0
-        roots = product((0, 1), repeat=len(self._roots))
+        roots = self._powers_of_roots()
         monomials = [(*own, *powers) for powers in roots for own in self._support]
         batch = 4
         while not self._parameters:
@@ -290,11 +308,11 @@ class _Search:
         while True:
             sites: dict[int, _Site] = {}
             for x in self._random.sample(
-                range(prime), (count - len(known) + 1) << len(self._roots)
+                range(prime), (count - len(known) + 1) * prod(self._orders.values())
             ):
                 moved = {p: (origin.values[p] + pow(x, k, prime)) % prime for p, k in curve.items()}
                 if len(known) + len(sites) < count and (
-                    site := self._site(prime, origin.values | moved, self._roots)
+                    site := self._site(prime, origin.values | moved)
                 ):
                     sites[x] = site
             found = zip(sites, self._values(list(sites.values())), strict=True)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import Any
 
 import numpy as np
 import sympy
@@ -17,7 +16,7 @@ from sympy import Expr, Rational, Symbol
 from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Lift, Quotient, spend
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.newton import solve
 from symrm.limits.dyson import solve_dyson
@@ -104,37 +103,40 @@ def balls_at(sample: Sample) -> Lift:
     return lift
 
 
-def solve_inverse(pencil: Pencil) -> tuple[acb_mat, dict[Letter, acb_mat]]:
+def solve_inverse(
+    pencil: Pencil, *, roughly: bool = False
+) -> tuple[acb_mat, dict[Letter, acb_mat]]:
     """Return the block traces G of the inverse of a numeric pencil L, and its self-energies.
 
     L need not be self-adjoint. It has a bounded inverse just when 0 lies in a gap of the spectrum
     of [[0, L], [L*, 0]], where the Dyson equation has one solution that is a limit from above.
+    `roughly`, the result is only a guess in floats.
     """
-    entries = tuple(tuple(own.items()) for own in pencil.matrices)
-    return _solve_inverse(pencil.sizes, tuple(pencil.coefficients), entries, current_bits())
-
-
-@lru_cache(maxsize=32)
-def _solve_inverse(
-    sizes: tuple[Expr, ...], names: tuple[Letter, ...], matrices: tuple[Any, ...], bits: int
-) -> tuple[acb_mat, dict[Letter, acb_mat]]:
-    size, (own, *others) = len(sizes), map(dict, matrices)
+    size = pencil.size
 
     def doubled(entries: Entries, adjoint: Entries) -> Entries:
         upper = {(i, size + j): value for (i, j), value in entries.items()}
         return upper | {(size + j, i): conjugate(value) for (i, j), value in adjoint.items()}
 
-    given = dict(zip(names, others, strict=True))
+    given, own = pencil.coefficients, pencil.constant
     letters = {
         x: doubled(given.get(x, {}), given.get(x.adjoint, {}))
         for letter in given
         for x in (letter, letter.adjoint)
     }
-    hermitised = Pencil(sizes * 2, 2 * size, doubled(own, own), letters)
-    step, found = solve(DysonSystem(Layout(hermitised)), np.zeros(1, complex))
-    if not found[0] or step.value[0].imag != 0:
-        raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it to tell.")
-    g, energies = solve_dyson(hermitised, acb(0))
+    hermitised = Pencil(pencil.sizes * 2, 2 * size, doubled(own, own), letters)
+    if roughly:
+        system = DysonSystem(layout := Layout(hermitised))
+        step, found = solve(system, np.zeros(1, complex))
+        if not found[0] or step.value[0].imag != 0:
+            raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
+        u, units = (
+            list(map(acb, step.u[0].tolist())),
+            acb_mat(np.diag(layout.units).tolist()),
+        )
+        g, energies = units * system.resolvent(u, acb(0)) * units, layout.energies(u)
+    else:
+        g, energies = solve_dyson(hermitised, acb(0))
     inverse = acb_mat([row[:size] for row in g.tolist()[size:]])
     return inverse, {x: acb_mat([r[size:] for r in e.tolist()[:size]]) for x, e in energies.items()}
 
