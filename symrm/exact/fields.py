@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import reduce
+from math import lcm
 from operator import add, mul
 from typing import Any
 
@@ -77,10 +78,17 @@ class Field:
             found = {root for g in Ring(pending).generators for root in prime_roots(g)}
             pending = [radical[0] for g in found - generators if (radical := _radical(g))]
             generators |= found
+        # The roots of one number are all powers of its finest one.
+        roots = {g: radical for g in generators if (radical := _radical(g))}
+        orders = {b: lcm(*(k for own, k in roots.values() if own == b)) for b, _ in roots.values()}
+        self.radicals = {
+            g: (sympy.root(base, orders[base]), orders[base] // k) for g, (base, k) in roots.items()
+        }
+        generators = generators - set(roots) | {finest for finest, _ in self.radicals.values()}
         # A radical comes before what is under it, so that its relation leads with its power.
         radicals = sorted(filter(_radical, generators), key=lambda g: (-sympy.count_ops(g), str(g)))
         self.ring = Ring(generators, [*variables, *radicals])
-        self._variables = len(variables)
+        self.variables = len(variables)
         self.is_rational = not self.ring.generators
         self._unit = self.ring.context.constant(1)
         self._relations: list[fmpq_mpoly] = []
@@ -105,7 +113,8 @@ class Field:
         generator, exponent = _split_power(value)
         if exponent != 1:
             return self(generator) ** exponent
-        return self.quotient(reduce(mul, map(self.ring.gen, prime_roots(generator))))
+        powers = (self.radicals.get(root, (root, 1)) for root in prime_roots(generator))
+        return self.quotient(reduce(mul, (self.ring.gen(root) ** k for root, k in powers)))
 
     def reduced(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
         """Shorten a polynomial by (√2)² = 2 and the like."""
@@ -118,7 +127,7 @@ class Field:
         bottom = self._unit if bottom is None else bottom
         # In a function of the variables, roots are left alone: else common factors go unseen.
         is_reduced = self.has_relations and not any(
-            degree > 0 for part in (top, bottom) for degree in part.degrees()[: self._variables]
+            degree > 0 for part in (top, bottom) for degree in part.degrees()[: self.variables]
         )
         if is_reduced:
             top, bottom = self.reduced(top), self.reduced(bottom)

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from flint import fmpq_mpoly
 
 from symrm.errors import NoEquationError
 from symrm.exact.fields import Field, spend
+from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.limits.witness import Witness
+from symrm.progress import progress
 
-WORK = Limit("elimination", 3_000_000, "estimated work of a resultant")
+WORK = Limit("elimination", 3_000_000, "work of a resultant")
+_SMALL = 50_000  # a bound up to which FLINT is sure to be quick
 _ADVICE = "Numerical values do not need this."
 
 
@@ -31,18 +35,68 @@ def without(
     """Return a consequence of two equations without one unknown, or None if that is 0 = 0."""
     if polynomial.degrees()[index] <= 0:
         return polynomial
-    WORK.require(work := resultant_work(polynomial, pivot, index), _ADVICE)
-    spend(work / 4)
+    if (bound := resultant_work(polynomial, pivot, index)) > min(_SMALL, WORK.value):
+        return essential(_in_steps(polynomial, pivot, index), field, witness)
+    spend(bound / 10)
     return essential(polynomial.resultant(pivot, index), field, witness)
+
+
+def _in_steps(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> fmpq_mpoly:
+    """Return the last subresultant. Each product is counted first, and Ctrl-C can come between.
+
+    The bound on a resultant is often a hundred times too high, so it cannot decide a refusal.
+    """
+    work = 0.0
+
+    def charge(x: fmpq_mpoly, y: fmpq_mpoly) -> None:
+        nonlocal work
+        words = 1 + sum(p.leading_coefficient().height_bits() for p in (x, y)) // 128
+        # A product is far quicker if all its possible terms fit in one array.
+        box = math.prod(int(a + b + 1) for a, b in zip(x.degrees(), y.degrees(), strict=True))
+        cost = len(x) * len(y) * words**2 / (250 if box < 10**6 else 15)
+        WORK.require(work := work + cost, _ADVICE)
+        spend(cost)
+
+    def times(x: fmpq_mpoly, y: fmpq_mpoly) -> fmpq_mpoly:
+        charge(x, y)
+        return x * y
+
+    def over(x: fmpq_mpoly, y: fmpq_mpoly) -> fmpq_mpoly:
+        charge(x, y)
+        return x / y
+
+    def power(x: fmpq_mpoly, exponent: int) -> fmpq_mpoly:
+        return reduce(times, [x] * exponent, x**0)
+
+    low, high = sorted((coefficients_in(p, index) for p in (first, second)), key=len)
+    g = h = first**0
+    for _ in progress(range(len(low) - 1), "Elimination"):
+        if len(low) < 2:
+            break
+        gap, rest = len(high) - len(low), high
+        for shift in range(gap, -1, -1):  # a pseudo-division
+            *rest, top = rest
+            rest = [times(x, low[-1]) for x in rest]
+            rest[shift:] = (x - times(top, y) for x, y in zip(rest[shift:], low, strict=False))
+        while rest and not rest[-1]:
+            rest.pop()
+        divisor = times(g, power(h, gap))
+        high, low, g = low, [over(x, divisor) for x in rest], low[-1]
+        h = over(power(g, gap), power(h, gap - 1)) if gap else h
+    return low[0] if low else first * 0
 
 
 def essential(polynomial: fmpq_mpoly, field: Field, witness: Witness) -> fmpq_mpoly | None:
     """Return the factor of an equation that holds the solution, or None if it says 0 = 0."""
-    if field.has_relations and field.reduced(polynomial):
-        # Factors can appear, and vanish, when √2·√2 becomes 2.
-        polynomial = witness.own_factor(polynomial)
-    reduced = field.reduced(polynomial)
-    return witness.own_factor(reduced) if reduced else None
+    if not field.reduced(polynomial):
+        return None
+    WORK.require(50 * len(polynomial), _ADVICE)
+    own = witness.own_factor(polynomial)
+    if not field.has_relations:
+        return own
+    # Factors can appear when √2·√2 becomes 2; but if none does, that would hide later ones.
+    reduced, count = witness.own_factor(field.reduced(own)), field.variables
+    return own if reduced.degrees()[:count] == own.degrees()[:count] else reduced
 
 
 def eliminate(
@@ -67,4 +121,5 @@ def eliminate(
         left = [p for k, p in enumerate(found) if p is not None and p not in found[:k]]
     if not left:
         raise NoEquationError("Resultants lose the solution of this system, so it has no equation.")
-    return min(left, key=len)
+    shortest = min(left, key=len)
+    return witness.own_factor(field.reduced(shortest)) if field.has_relations else shortest

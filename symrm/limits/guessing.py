@@ -80,22 +80,20 @@ def guess_equation(series: DysonSeries, effort: float | None = None) -> Guess | 
 class _Search:
     def __init__(self, series: DysonSeries) -> None:
         self._series = series
-        generators = [g for g in Field(series.scalars).ring.generators if g is not sympy.I]
-        radicals = [g for g in reversed(generators) if g.is_Pow and g.exp.is_Rational]
-        self._parameters = [g for g in generators if g not in radicals]
-        # The roots of one number are all powers of its finest one. Inner roots come first.
-        orders = {g.base: lcm(*(x.exp.q for x in radicals if x.base == g.base)) for g in radicals}
-        self._roots = [sympy.root(base, order) for base, order in orders.items()]
-        self._radicals = {base: [g for g in radicals if g.base == base] for base in orders}
-        self._orders = orders
-        ROOTS.require(prod(orders.values()), f"Use symbols in their place. {_ADVICE}")
+        field = Field(series.scalars)
+        generators = [g for g in field.ring.generators if g is not sympy.I]
+        self._roots = [g for g in reversed(generators) if g.is_Pow and g.exp.is_Rational]
+        self._parameters = [g for g in generators if g not in self._roots]
+        self._radicals = field.radicals
+        ROOTS.require(
+            prod(root.exp.q for root in self._roots), f"Use symbols in their place. {_ADVICE}"
+        )
         self._ring = Ring(variables=[z, S, *self._roots, *self._parameters])
         self._random = random.Random(0)
-        constant = [base for base in orders if not base.has(*self._parameters)]
+        constant = [root for root in self._roots if not root.base.has(*self._parameters)]
+        order = lcm(*(root.exp.q for root in self._roots))
         self._primes = (
-            p
-            for p in primes()
-            if (p - 1) % lcm(*orders.values()) == 0 and self._conjugates(p, {}, constant)
+            p for p in primes() if (p - 1) % order == 0 and self._conjugates(p, {}, constant)
         )
         self._found: list[int] = []  # the moments at the first site
         self._spare = 10 + 2 * series.pencil.size
@@ -125,28 +123,28 @@ class _Search:
         raise _Unlucky
 
     def _conjugates(
-        self, prime: int, values: dict[Expr, int], bases: Iterable[Expr]
+        self, prime: int, values: dict[Expr, int], roots: Iterable[Expr]
     ) -> list[_Site]:
-        """Add values for the roots of some numbers in all ways, or in none if one is missing."""
+        """Add values for some roots, inner ones first, in all ways; in none if one is missing."""
         sites = [values]
-        for base in bases:
-            order, found = self._orders[base], []
+        for root in roots:
+            order, found = root.exp.q, []
+            powers = {root: 1} | {g: k for g, (own, k) in self._radicals.items() if own == root}
             for site in sites:
                 ring = Modular([prime], {key: [value] for key, value in site.items()})
-                power = int(ring.lift(base)[0]) % prime
-                if pow(power, (prime - 1) // order, prime) != 1:
+                base = int(ring.lift(root.base)[0]) % prime
+                if pow(base, (prime - 1) // order, prime) != 1:
                     return []
-                own = [*self._radicals[base], sympy.root(base, order)]
-                for root, _ in nmod_poly([-power, *[0] * (order - 1), 1], prime).roots():
-                    found.append(site | {g: int(root ** (order // g.exp.q)) for g in own})
+                for x, _ in nmod_poly([-base, *[0] * (order - 1), 1], prime).roots():
+                    found.append(site | {g: int(x**k) for g, k in powers.items()})
             sites = found
         return [_Site(prime, site) for site in sites]
 
     def _site(self, prime: int, values: dict[Expr, int]) -> _Site | None:
-        return next(iter(self._conjugates(prime, values, self._orders)), None)
+        return next(iter(self._conjugates(prime, values, self._roots)), None)
 
     def _powers_of_roots(self) -> list[tuple[int, ...]]:
-        return list(product(*map(range, self._orders.values())))
+        return list(product(*(range(root.exp.q) for root in self._roots)))
 
     def _random_site(self, prime: int) -> _Site:
         for _ in range(1000):
@@ -216,7 +214,7 @@ class _Search:
         """Return at each site the coefficients, of each product of roots and monomial."""
         choices = self._powers_of_roots()
         copies = [
-            x for site in sites for x in self._conjugates(site.prime, site.values, self._orders)
+            x for site in sites for x in self._conjugates(site.prime, site.values, self._roots)
         ]
         self._spent += len(copies) * len(self._support) * self._length
         VALUES.require(self._spent, _VALUES_ADVICE)
@@ -308,7 +306,7 @@ class _Search:
         while True:
             sites: dict[int, _Site] = {}
             for x in self._random.sample(
-                range(prime), (count - len(known) + 1) * prod(self._orders.values())
+                range(prime), (count - len(known) + 1) * len(self._powers_of_roots())
             ):
                 moved = {p: (origin.values[p] + pow(x, k, prime)) % prime for p, k in curve.items()}
                 if len(known) + len(sites) < count and (

@@ -10,8 +10,10 @@ from sympy import Expr, ImmutableMatrix
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.exact.typesetting import latex_name
+from symrm.limits.assembly import assemble
+from symrm.limits.identities import are_proved_equal
 from symrm.limits.letters import reduced
-from symrm.limits.pencil import Entries, Letter
+from symrm.limits.pencil import Entries, Letter, Pencil
 from symrm.limits.scaling import sizes_grow
 from symrm.matrices import ensembles
 from symrm.matrices.blocks import block
@@ -30,7 +32,6 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.scalars import as_size
 from symrm.matrices.symmetry import identical
-from symrm.matrices.words import expand, is_polynomial
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,18 +69,23 @@ class Linearization:
         return sum(terms, self.constant)
 
     def verify(self) -> bool:
-        """Tell whether the Schur complement is the matrix, by block elimination.
+        """Tell whether the Schur complement is the matrix.
 
-        Polynomials are then compared word by word, and rational expressions by their exact
-        values on generic matrices.
+        That is proved by comparing power series. If it rests on U·U.T = 1, or on an inverse that
+        exists only for some ratios of symbolic sizes, it is tested on generic matrices instead.
         """
+        written = assemble(self.matrix, _read_leaf)[0]
+        letters = {_shown(x): x for own in written.coefficients for x in (own, own.adjoint)}
+        if letters.keys() >= self.coefficients.keys():
+            sizes = tuple(size.xreplace({n: sympy.S.One}) for size in self.block_sizes)
+            coefficients = {letters[x]: a.todok() for x, a in self.coefficients.items()}
+            own = Pencil(sizes, self.outputs, self.constant.todok(), coefficients)
+            if not own.fits_its_sizes():
+                return False
+            if are_proved_equal(own, written):
+                return True
         complement = self._schur_complement()
-        if complement is None:
-            return False
-        if is_polynomial(complement) and is_polynomial(self.matrix):
-            difference = expand(complement - self.matrix).values()
-            return all(sympy.cancel(c) == 0 or c.equals(0) for c in difference)
-        return identical(complement, self.matrix)
+        return complement is not None and identical(complement, self.matrix)
 
     def _schur_complement(self) -> Matrix | None:
         nodes = (node for node in walk(self.matrix) if isinstance(node, ensembles.Letter))
@@ -153,23 +159,7 @@ def linearize(matrix: Matrix | Expr) -> Linearization:
     matrix = as_matrix(matrix, "linearize")
     require_square(matrix, "A pencil")
     unit = n if sizes_grow(matrix) else 1
-    names: dict[Letter, str] = {}
-
-    def read_leaf(
-        node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]
-    ) -> dict[tuple[int, int], tuple[Expr, Letter]]:
-        if len(heights) > 1 or len(widths) > 1:
-            raise UnsupportedError(
-                f"A pencil needs each matrix to fill one block, but {node} spans several blocks "
-                f"of a block matrix. Write it in blocks too."
-            )
-        name = min(_name(node), _name(node.H))
-        kind: Any = "semicircular" if node == node.H else "gaussian"
-        letter = Letter(name, kind, heights[0], widths[0], starred=name != _name(node))
-        names[letter] = _name(node)
-        return {(0, 0): (sympy.S.One, letter)}
-
-    pencil = reduced(matrix, read_leaf)
+    pencil = reduced(matrix, _read_leaf)
 
     def dense(entries: Entries) -> ImmutableMatrix:
         return ImmutableMatrix(pencil.size, pencil.size, lambda i, j: entries.get((i, j), 0))
@@ -177,10 +167,29 @@ def linearize(matrix: Matrix | Expr) -> Linearization:
     return Linearization(
         matrix,
         dense(pencil.constant),
-        dict(sorted((names[x], dense(a)) for x, a in pencil.coefficients.items())),
+        dict(sorted((_shown(x), dense(a)) for x, a in pencil.coefficients.items())),
         tuple(as_size(size * unit, "A size") for size in pencil.sizes),
         pencil.outputs,
     )
+
+
+def _read_leaf(
+    node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]
+) -> dict[tuple[int, int], tuple[Expr, Letter]]:
+    if len(heights) > 1 or len(widths) > 1:
+        raise UnsupportedError(
+            f"A pencil needs each matrix to fill one block, but {node} spans several blocks "
+            f"of a block matrix. Write it in blocks too."
+        )
+    names = sorted([_name(node), _name(node.H)])
+    kind: Any = "semicircular" if node == node.H else "gaussian"
+    letter = Letter("\0".join(names), kind, heights[0], widths[0], starred=names[0] != _name(node))
+    return {(0, 0): (sympy.S.One, letter)}
+
+
+def _shown(letter: Letter) -> str:
+    """A letter holds its own name and that of its adjoint."""
+    return letter.name.split("\0")[letter.starred]
 
 
 def _name(node: Any) -> str:

@@ -131,6 +131,13 @@ class Pencil:
         laws = (letter.law for letter in self.coefficients if letter.law is not None)
         return set().union(*(part.free_symbols for part in (*self.scalars, *laws)))
 
+    def fits_its_sizes(self) -> bool:
+        """Tell whether each entry stands in a block of its own shape."""
+        sizes, letters = self.sizes, self.coefficients.items()
+        return all(sizes[i] == sizes[j] for i, j in self.constant) and all(
+            (sizes[i], sizes[j]) == (x.rows, x.cols) for x, entries in letters for i, j in entries
+        )
+
     def array(self, letter: Letter | None = None) -> NDArray[np.complex128]:
         """Return the coefficient of a letter, or the constant, in floats."""
         entries = self.constant if letter is None else self.coefficients.get(letter, {})

@@ -73,6 +73,17 @@ def reduce_pencil(pencil: Pencil, inverted: Sequence[int], self_adjoint: bool) -
     return min(candidates, key=lambda candidate: candidate.size)
 
 
+def stands_for_zero(pencil: Pencil) -> bool:
+    """Tell whether the Schur complement is 0; raise ZeroDivisionError if it is singular at 0."""
+    field = Field(value for entries in pencil.matrices for value in entries.values())
+    series = _Realization(pencil, field, {})
+    rows = [row for own in series.c.values() for row in own.values()]
+    columns = _closure(series.b, series.a_columns)
+    return not any(series.affine.values()) and not any(
+        sparse.dot(r, c) for r in rows for c in columns
+    )
+
+
 @dataclass
 class _State:
     """One row and one column of the reduced pencil."""

@@ -60,6 +60,27 @@ def test_verify_sees_a_wrong_pencil(matrix):
     assert not replace(pencil, constant=2 * pencil.constant).verify()
 
 
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        (X + Y.inv()).inv() + (X + X * Y * X).inv(),
+        (X * Y - Y * X).inv(),  # singular at all scalars
+        G.T * (G * G.T).inv() * G,
+        sympy.cbrt(2) * X * (X + sqrt(2) * Y + a).inv() * X,
+    ],
+    ids=str,
+)
+def test_verify_proves_rational_identities(matrix, monkeypatch):
+    monkeypatch.setattr("symrm.limits.linearization.identical", lambda *_: False)
+    assert rm.linearize(matrix).verify()
+
+
+def test_an_identity_of_square_matrices_is_not_taken_for_a_wide_one():
+    pencil = rm.linearize(G.T * (G * G.T).inv() * G)
+    one = sympy.ImmutableMatrix([[1]])
+    assert not replace(pencil, constant=one, coefficients={}, block_sizes=(rm.n,)).verify()
+
+
 def test_sympy_expressions():
     x, y = sympy.symbols("x y", commutative=False)
     assert rm.linearize(x * y + y * x + x**2).size == 3

@@ -205,8 +205,93 @@ def test_against_simulation(matrix):
     assert float(rm.trace(matrix)) == pytest.approx(sampled(matrix), rel=0.03)
 
 
-def test_inside_the_unit_circle_the_series_about_infinity_is_wrong():
-    assert rm.trace((U - 0.5).inv()) == 0
+@pytest.mark.parametrize(
+    ("matrix", "value"),
+    [
+        ((U - 0.5).inv(), 0),  # inside the unit circle, the series about infinity is wrong
+        ((U + rm.Haar("V") / 3).inv() * U, 1),
+        ((Y * rm.Invariant("C", rm.Arcsine()) - 30).inv(), Rational(-1, 30)),
+        ((rm.Invariant("B", [-1, 1]) + X / 10) ** -2, Rational(100, 99)),
+    ],
+    ids=str,
+)
+def test_self_energies_that_vanish_or_are_infinite(matrix, value):
+    assert rm.trace(matrix) == value
+
+
+def test_a_tiny_ridge_at_a_hard_edge():
+    # Two free Wisharts of ratio 1 multiply to a law with z²S³ = zS + 1.
+    s = sympy.N(rm.trace((rm.Wishart("W", 1) * rm.Wishart("V", 1) + 1e-30).inv()), 40)
+    assert s > 0 and abs(s**3 / 10**60 + s / 10**30 - 1) < 1e-35
+
+
+def test_long_coefficients_with_square_roots():
+    data = rm.Gaussian("G", n / 2, n) * sqrt(426018501302585) / 10**8
+    wanted = rm.MarchenkoPastur(0.5, 0.0426018501302585).stieltjes(-1)
+    assert float(rm.trace((data * data.T / n + 1).inv())) == pytest.approx(wanted, 1e-12)
+
+
+def test_a_large_inverse():
+    Z = rm.Wigner("Z")
+    P = X * Y * Z * Y * X + Y * X * X * Y + Z * X * Y * X * Z + Y * Z * Y
+    assert complex(rm.trace((P - I).inv())) == pytest.approx(rm.law(P).stieltjes(1j), 1e-10)
+
+
+def ridge_variance(population):
+    Sigma = rm.Invariant("Sigma", population, gamma * n)
+    data = Sigma.sqrt() * rm.Gaussian("Z", gamma * n, n)
+    R = (data * data.T / n + ridge).inv()
+    return rm.trace(gamma * Sigma * R * data * data.T / n * R)
+
+
+def test_the_system_of_any_population_is_that_of_the_papers():
+    value = ridge_variance(np.linspace(1, 2, 30))
+    system = pickle.loads(pickle.dumps(value.system()))
+    (g,), (equation,) = system.unknowns, system.equations
+    assert str(equation.rhs) == "1/(gamma*E[Sigma/(Sigma*g1 + lambda)] + 1)"
+    at = {gamma: 2, ridge: Rational(3, 10)}
+    side = sympy.lambdify(g, equation.rhs.subs(at).doit())
+    found = sympy.lambdify(g, system.value.subs(at))(brentq(lambda x: side(x) - x, 0, 1))
+    assert found == pytest.approx(float(value.subs(at)), 1e-10)
+    assert r"\operatorname{E}" in sympy.latex(value)
+
+
+def test_the_system_of_a_channel_with_two_correlations():
+    left, right = rm.Invariant("R", [1, 3, 4], gamma * n), rm.Invariant("T", [1, 2, 7])
+    H = left.sqrt() * rm.Gaussian("H", gamma * n, n, field="complex") * right.sqrt()
+    value = rm.trace((H * H.H / n + ridge).inv()).subs({gamma: 0.5, ridge: 2})
+    system = value.system()
+    image = sympy.lambdify([system.unknowns], [x.rhs.doit() for x in system.equations])
+    point = [1.0] * len(system.unknowns)
+    for _ in range(200):
+        point = image(point)
+    found = system.value.doit().subs(dict(zip(system.unknowns, point, strict=True)))
+    assert float(found) == pytest.approx(float(value), 1e-12)
+
+
+def test_ridgeless_limits():
+    value = ridge_variance([1, 2, 4])
+    assert sympy.limit(value.subs(gamma, 0.5), ridge, 0) == 1
+    assert sympy.limit(value.subs(gamma, 1), ridge, 0) == sympy.oo
+    wanted = rm.ridge_risk(2, population=[1, 2, 4]).variance
+    assert float(sympy.limit(value, ridge, 0).subs(gamma, 2)) == pytest.approx(float(wanted), 1e-12)
+
+
+def test_a_curve_does_not_run_through_the_spectrum():
+    curve = sympy.lambdify(a, rm.trace((A * W - a).inv()))
+    law, points = rm.SampleCovariance([1, 3], 0.5), np.array([0.01, 30, 0.1, 9])
+    assert curve(points) == pytest.approx(law.stieltjes(points), 1e-12)
+    with pytest.raises(rm.AccuracyError, match="spectrum"):
+        curve(2)
+
+
+@pytest.mark.parametrize("c", [sympy.cbrt(2), sqrt(2 + sqrt(2)), sympy.cbrt(2) + sqrt(2)], ids=str)
+def test_equations_with_radicals_in_a_law_or_a_size(c):
+    B, G = rm.Invariant("B", [1, c]), rm.Gaussian("G", n, c * n)
+    for law in rm.law(B * X + X * B), rm.law(X * G * G.T * X / n + X):
+        terms = sympy.Add.make_args(law.equation())
+        values = [complex(x.subs({rm.z: I, rm.S: law.stieltjes(1j)})) for x in terms]
+        assert abs(sum(values)) < 1e-10 * max(map(abs, values))
 
 
 @pytest.mark.parametrize(
@@ -219,6 +304,9 @@ def test_inside_the_unit_circle_the_series_about_infinity_is_wrong():
         ((WG + 1 / n).inv() * WG, "for some values"),
         (X + X.inv() / n, "order in n"),
         (Y * X.inv(), "spectrum of X"),
+        ((U - 1).inv(), "spectrum of U - 1"),
+        ((rm.Gaussian("G") * A / sqrt(n) - 0.5).inv() * X, "spectrum of"),
+        ((rm.Invariant("B", range(6)) - 2).inv() * X * X, "atom of mass 1/6"),
         (rm.Gaussian("G") * rm.Gaussian("G").T, "Divide it by n"),
         (rm.Gaussian("G", n, 2 * n), "square"),
         (X.sqrt() * Y * X.sqrt(), "positive"),
