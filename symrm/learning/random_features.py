@@ -8,7 +8,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from symrm.errors import InputError
-from symrm.exact.balls import to_arb
+from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
@@ -20,7 +20,7 @@ from symrm.exact.numbers import (
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import cached_property
+from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
 from symrm.laws.affine import affine
 from symrm.laws.catalogue import Named
@@ -28,6 +28,7 @@ from symrm.laws.curve import Curve
 from symrm.laws.discrete import as_population
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.spectrum import Spectrum
+from symrm.laws.table import DensityTable
 from symrm.laws.value import substituted
 from symrm.learning.deep_spectrum import NestedSystem
 from symrm.learning.layer_thetas import Layer, Thetas, layer_thetas
@@ -117,6 +118,16 @@ class RandomFeatures(Named):
         if self._is_shallow or isinstance(law, Discrete):
             return law._spectrum
         return NewtonSpectrum(NestedSystem(law), law.atoms)
+
+    @cached_property
+    def _table(self) -> DensityTable:
+        """Floats cannot tell θ₁ and θ₂ from nearby fractions, whose law is far quicker to find."""
+        thetas, *others = self._network
+        if len(thetas) > 1 or self.free_symbols:
+            return super()._table
+        first, second = thetas[0]
+        linear, rest = _rounded(second), _rounded(first - second)
+        return _law_of_layers([(linear + rest, linear)], *others)._table
 
     def _numerical(self) -> Spectrum:
         return super()._numerical() if self._is_shallow else self._spectrum
@@ -211,6 +222,12 @@ def _as_layer(activation: Any) -> _Layer:
             f"θ₂ = {second}. The pair is (θ₁, θ₂), as rm.theta returns it."
         )
     return first, second
+
+
+def _rounded(value: Expr) -> Expr:
+    """Keep enough bits for the density one ulp from an edge."""
+    with working_bits(96):
+        return value if value.is_Rational else to_rational(+to_arb(value))
 
 
 def _sealed(value: Expr) -> Expr:

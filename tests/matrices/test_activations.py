@@ -212,3 +212,12 @@ def test_an_odd_formula_with_kinks_has_the_mean_zero():
 def test_too_many_digits_are_refused():
     with pytest.raises(rm.SizeLimitError, match="mean_digits"):
         rm.theta("tanh")[0].evalf(9000)
+
+
+@pytest.mark.parametrize(
+    "formula, variance", [("elu", 900), ("elu", 1e9), (Max(0, x - 20), 1), (Min(0, x + 20), 1)]
+)
+def test_closed_forms_keep_their_digits_in_far_tails(formula, variance):
+    sigma = rm.as_activation(formula)
+    expected = [*map(float, as_black_box(sigma).theta(variance))]
+    assert [*map(float, sigma.theta(variance))] == pytest.approx(expected, rel=1e-12, abs=0)

@@ -201,11 +201,12 @@ def _without_power(term: _Term, left: Expr, right: Expr) -> Expr:
     mean = term.linear / precision
     mass = sqrt(2 * pi) / sqrt(precision) * exp(term.linear * mean / 2)
     if not term.erfs:
-        ends = [
-            sympy.sign(x) if x in (oo, -oo) else erf((x - mean) * sqrt(precision / 2))
+        # SymPy turns erfc(−x) into 2 − erfc(x), so no far tail is left as a difference near 0.
+        tails = [
+            1 - sympy.sign(x) if x in (oo, -oo) else sympy.erfc((x - mean) * sqrt(precision / 2))
             for x in (left, right)
         ]
-        return mass * (ends[1] - ends[0]) / 2
+        return mass * (tails[0] - tails[1]) / 2
     spreads = [sqrt(precision + 2 * slope**2) for slope, _ in term.erfs]
     (slope, shift), whole_line = term.erfs[0], (left, right) == (-oo, oo)
     if whole_line and len(term.erfs) == 1:

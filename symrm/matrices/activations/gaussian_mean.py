@@ -14,8 +14,8 @@ from symrm.matrices.activations.closed_forms import closed_form
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
-# A float needs the first precision. A law in floats then asks for up to the second, in small steps.
-_FLOAT_BITS, _LAW_BITS = 128, 376
+# Floats and their tables ask for up to the first, and exact edges for the second, in small steps.
+_FLOAT_BITS, _EDGE_BITS = 144, 288
 
 
 class _PrintsAsMean:
@@ -43,7 +43,7 @@ class GaussianMean(_PrintsAsMean, PreciseReal):
 
     def _compute(self) -> arb:
         bits, known = current_bits(), self._known.rel_accuracy_bits() if self._known else 0
-        least = _FLOAT_BITS if bits <= _FLOAT_BITS else _LAW_BITS
+        least = _FLOAT_BITS if bits <= _FLOAT_BITS else _EDGE_BITS
         return precise_mean(self.subject, max(bits, known * 5 // 4, least))
 
 
