@@ -122,12 +122,12 @@ class RandomFeatures(Named):
     @cached_property
     def _table(self) -> DensityTable:
         """Floats cannot tell θ₁ and θ₂ from nearby fractions, whose law is far quicker to find."""
-        thetas, *others = self._network
+        thetas, ratios, input_ratio, covariance = self._network
         if len(thetas) > 1 or self.free_symbols:
             return super()._table
         first, second = thetas[0]
         linear, rest = _rounded(second), _rounded(first - second)
-        return _law_of_layers([(linear + rest, linear)], *others)._table
+        return _law_of_layers([(linear + rest, linear)], ratios, input_ratio, covariance)._table
 
     def _numerical(self) -> Spectrum:
         return super()._numerical() if self._is_shallow else self._spectrum

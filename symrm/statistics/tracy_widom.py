@@ -10,7 +10,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from symrm.combinatorics.cumulants import moments_to_cumulants
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.balls import bits_for, to_arb, to_mpf, to_rational
 from symrm.exact.numbers import (
@@ -172,8 +172,13 @@ class TracyWidom(Value):
         normal = as_generator(rng).standard_normal(math.prod(shape))
         return self._from_normal(normal).reshape(shape)[()]
 
-    def expect(self, f: Callable[..., Any] | Expr) -> Any:
+    def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
         """Return E[f] as a float, for a function or a SymPy expression in one symbol."""
+        if dps is not None:
+            raise UnsupportedError(
+                "A Tracy–Widom law gives expectations in floats only. Leave out dps=, or use "
+                "moments(k, dps=...) for a polynomial."
+            )
         function = vectorised(f)
         require_numeric(self.free_symbols, "An expectation")
 

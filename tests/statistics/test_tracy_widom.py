@@ -118,3 +118,8 @@ def test_continuation_from_the_right_agrees_with_the_determinants(s):
     with working_bits(400):
         pairs = zip(_state(arb(s), 140), _by_determinants(arb(s), 150), strict=True)
         assert all(abs(ours / theirs - 1).mid() < 2.0**-140 for ours, theirs in pairs)
+
+
+def test_expect_refuses_digits():
+    with pytest.raises(rm.UnsupportedError, match="floats only"):
+        rm.TracyWidom(1).expect(abs, dps=20)

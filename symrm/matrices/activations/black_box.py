@@ -17,7 +17,7 @@ from symrm.exact.numbers import require_numeric
 from symrm.matrices.activations.activation import KINK_REACH, Activation
 from symrm.matrices.activations.panels import ArrayFunction, differentiate
 
-# Below this fraction of √E[σ²], a coefficient is rounding error and stands for 0.
+# Below this fraction of the size of its terms, a sum is rounding error and stands for 0.
 _NOISE = 2e-15
 
 
@@ -78,10 +78,9 @@ class BlackBoxActivation(Activation):
 
     def _hermite_coefficients(self, order: int) -> list[Expr]:
         nodes, current, values = self._weighted_values()
-        previous, noise = np.zeros_like(nodes), _NOISE * np.linalg.norm(values)
-        coefficients = []
+        previous, coefficients = np.zeros_like(nodes), []
         for k in range(order + 1):
-            value = np.sum(current * values)
+            value, noise = np.sum(current * values), _NOISE * (np.abs(current) @ np.abs(values))
             coefficients.append(_number(value if abs(value) > noise else 0))
             previous, current = current, (nodes * current - k**0.5 * previous) / (k + 1) ** 0.5
         return coefficients
