@@ -153,7 +153,8 @@ def with_common_factor(matrix: Matrix) -> Matrix:
         [base for x in _factors(term) for base, k in [split_exponent(x)] for _ in range(k)]
         for term in terms
     ]
-    left, right = [Identity(matrix.shape[0])], [Identity(matrix.shape[1])]
+    left: list[Matrix] = [Identity(matrix.shape[0])]
+    right: list[Matrix] = [Identity(matrix.shape[1])]
     for side, end in (left, 0), (right, -1):
         while all(words) and len({word[end] for word in words}) == 1:
             side += {word.pop(end) for word in words}
