@@ -11,6 +11,7 @@ from sympy import Expr
 
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
+from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.approximants import (
@@ -20,6 +21,7 @@ from symrm.limits.approximants import (
 )
 from symrm.limits.atoms import generic_atoms
 from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.dyson_system import UNKNOWNS
 from symrm.limits.expression_law import ExpressionLaw
 from symrm.limits.pencil import Pencil
 from symrm.limits.rewriting import holds
@@ -29,6 +31,8 @@ from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, leaves
 from symrm.matrices.expression import Matrix
 from symrm.progress import progress
+
+ROWS = Limit("root_rows", 140, "number of rows in a pencil whose square roots are made rational")
 
 _WIDER = 20  # moments come from a circle that is 2 to this power times as wide as the law
 
@@ -59,7 +63,9 @@ class Approximant(ExpressionLaw):
     def _dyson(self) -> DysonSpectrum:
         # An atom without mass tells the search for the support where a hard edge may be.
         known = dict.fromkeys(self._scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
-        return DysonSpectrum(self.pencil, known)
+        ROWS.require(self.pencil.size, "Roots inside roots, and many digits, need many poles.")
+        with size_limits(dyson_unknowns=max(UNKNOWNS.value, ROWS.value**2 / 4)):
+            return DysonSpectrum(self.pencil, known)
 
     @cached_property
     def _exact_atoms(self) -> dict[Expr, Expr] | None:

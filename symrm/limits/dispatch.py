@@ -1,6 +1,6 @@
 """From an expression to its law: by the calculus of laws where parts are free, else by a pencil."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import permutations, product
@@ -227,8 +227,7 @@ def _by_calculus(matrix: Matrix) -> Law | None:
         case SquareRoot():
             return root_law(self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
-            laws = list(map(self_adjoint_law, parts))
-            return _joined(matrix, free_add(*laws), laws)
+            return _joined(matrix, free_add(*map(self_adjoint_law, parts)), parts)
         case Product():
             return _free_product(matrix)
         case Block():
@@ -249,10 +248,21 @@ def _function_of_atoms(matrix: Matrix) -> Law | None:
     return Discrete(merged((on_scalars(matrix, {leaf.name: t}), mass) for t, mass in atoms))
 
 
-def _joined(matrix: Matrix, by_parts: Law, parts: list[Law]) -> Law:
-    if matrix.free_symbols or holds(matrix, SquareRoot) or not any(map(has_pencil, parts)):
+def _joined(matrix: Matrix, by_parts: Law, parts: Sequence[Matrix]) -> Law:
+    """Use one pencil if a part needs a solver of its own, which would run at each step."""
+
+    def has_solver(part: Matrix) -> bool:
+        own = self_adjoint_law(part)
+        is_mixed = holds(part, SquareRoot) and len(leaves(part)) > 1
+        return has_pencil(own) or (is_mixed and not own._curve_is_cheap())
+
+    if matrix.free_symbols or has_tied_roots(by_parts) or not any(map(has_solver, parts)):
         return by_parts
-    return JoinedLaw(matrix, by_parts) if is_self_adjoint(matrix) else by_parts
+    if holds(whole := with_root_letters(matrix), SquareRoot):
+        return by_parts
+    if is_self_adjoint(whole):
+        return JoinedLaw(whole, by_parts)
+    return by_factoring(whole) or by_parts
 
 
 def _free_product(matrix: Product) -> Law | None:
@@ -267,9 +277,8 @@ def _free_product(matrix: Product) -> Law | None:
         arcs = multiply(*factors[start:stop]), multiply(*(factors[k] for k in rest))
         if arcs[0].is_square and all(map(is_self_adjoint, arcs)):
             with suppress(NotALawError):
-                laws = list(map(self_adjoint_law, arcs))
-                found = padded(free_multiply(*laws), arcs[0].shape[0] / matrix.shape[0])
-                return _joined(matrix, found, laws)
+                found = free_multiply(*map(self_adjoint_law, arcs))
+                return _joined(matrix, padded(found, arcs[0].shape[0] / matrix.shape[0]), arcs)
     return None
 
 

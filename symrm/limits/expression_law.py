@@ -23,7 +23,7 @@ from symrm.exact.size_limits import size_limits
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.components import true_component
-from symrm.laws.curve import Curve, components, curve_ring
+from symrm.laws.curve import Curve, components, components_of, curve_ring
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
@@ -81,6 +81,16 @@ class LawOfMatrix(Law):
 
 class ExpressionLaw(LawOfMatrix):
     """The law of a rational limit expression that is self-adjoint."""
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        found = super()._substitute(values)
+        is_plain = type(found) is ExpressionLaw and found._is_polynomial and not found.free_symbols
+        if is_plain and "_curve" in self.__dict__ and self._curve_is_cheap():
+            # An equation that stays irreducible spares the search.
+            equation = self._curve.expr.xreplace(values)
+            if equation.has(S) and len(curves := components_of(equation)) == 1:
+                found.__dict__.setdefault("_quick_curve", curves[0])
+        return found
 
     @cached_property
     def pencil(self) -> Pencil:
