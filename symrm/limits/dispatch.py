@@ -36,7 +36,7 @@ from symrm.limits.rooted_law import RootedLaw, has_tied_roots
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
 from symrm.limits.square_roots import root_law
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart
+from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,

@@ -8,25 +8,31 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.laws.expectation import expectation
-from symrm.laws.spectrum import ComplexArray, FloatArray, Spectrum
+from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.laws.table import DensityTable
+from symrm.limits.dyson import DysonSpectrum
 
 _LIGHTEST = 1e-9
 _NONE = np.empty(0)
 
 
-def table_without_atoms(spectrum: Spectrum, mass: float = 1.0) -> DensityTable:
-    return DensityTable(spectrum, lambda: (_NONE, _NONE, mass))
+def _bare_table(spectrum: DysonSpectrum, mass: float) -> DensityTable:
+    table = DensityTable(spectrum, lambda: (_NONE, _NONE, mass))
+    table.centre_and_width = spectrum.system.centre, spectrum.system.scale
+    return table
 
 
 def missing_atoms(
-    spectrum: Spectrum, table: DensityTable, known: Mapping[Expr, Expr], z: ComplexArray
+    spectrum: DysonSpectrum, table: DensityTable, known: Mapping[Expr, Expr]
 ) -> list[float]:
-    """Return where there are more atoms, if mass is missing; the points z lie over the law."""
+    """Return where there are more atoms, if the table of the density leaves mass for them."""
+    if not all(end.point.is_finite for s in spectrum.stretches() for end in (s.left, s.right)):
+        table = _bare_table(spectrum, 1.0)  # the law's own would ask for the atoms
     continuous = math.fsum(chart.total for chart in table.charts)
     if (missing := 1 - continuous - sum(map(float, known.values()))) < _LIGHTEST:
         return []
-    bare = table_without_atoms(spectrum, continuous)
+    bare, system = _bare_table(spectrum, continuous), spectrum.system
+    z = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
     rest = spectrum.transform(z)[0] - sum(float(m) / (float(x) - z) for x, m in known.items())
     rest -= [expectation(bare, _NONE, _NONE, lambda t, w=w: 1 / (t - w), 1e-12) for w in z]
     if not (poles := _poles(z, rest, _LIGHTEST / z[0].imag ** 2).tolist()):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
@@ -33,7 +32,7 @@ from symrm.limits.channels import has_short_curve
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.cores import Cores
 from symrm.limits.dyson import DysonSpectrum
-from symrm.limits.embedded_atoms import missing_atoms, table_without_atoms
+from symrm.limits.embedded_atoms import missing_atoms
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
@@ -181,15 +180,12 @@ class ExpressionLaw(LawOfMatrix):
         if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
             return super()._find_atoms()
         dyson, atoms = self._dyson, dict[Expr, Expr]()
-        found, system = dyson.atom_positions(), dyson.system
+        found = dyson.atom_positions()
         ends = [end.point.floats[0] for s in dyson.stretches() for end in (s.left, s.right)]
         width = max((abs(x) for x in (*found, *ends) if math.isfinite(x)), default=1.0) or 1.0
-        # A table asks for the atoms only to find the middle of an unbounded law.
-        table = self._table if all(map(math.isfinite, ends)) else table_without_atoms(dyson)
-        above = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
         for _ in range(4):
             atoms |= (self._atom_near(position, width) for position in found)
-            if not (found := missing_atoms(dyson, table, atoms, above)):
+            if not (found := missing_atoms(dyson, self._table, atoms)):
                 return atoms
         raise AccuracyError(f"The atoms of {self!r} inside its bulks could not be told apart.")
 

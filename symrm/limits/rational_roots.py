@@ -53,13 +53,15 @@ def _is_unbounded(law: Law) -> bool:
 
 
 @lru_cache(maxsize=64)
-def rational_power(law: Law, exponent: Rational, bits: int) -> PartialFractions:
+def rational_power(
+    law: Law, exponent: Rational, bits: int, *, through_zero: bool = False
+) -> PartialFractions:
     """Approximate t**exponent, where 0 < |exponent| < 1, with a relative error of 2**-bits.
 
     Where a continuous spectrum reaches 0 the error is that small only in the mean. The value at 0
-    is exact.
+    is exact if the spectrum holds 0, or with `through_zero`.
     """
-    has_zero = _reaches_zero(law) or law._mass_at_zero() != 0
+    has_zero = through_zero or _reaches_zero(law) or law._mass_at_zero() != 0
     if _is_unbounded(law):
         raise UnsupportedError("its spectrum is unbounded")
     if has_zero and exponent < 0:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -11,7 +12,7 @@ import sympy
 from flint import acb, arb
 from sympy import Expr, Symbol
 
-from symrm.errors import NoEquationError, NotALawError
+from symrm.errors import NoEquationError, NotALawError, SizeLimitError
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
@@ -24,6 +25,7 @@ from symrm.laws.discrete import merged
 from symrm.laws.series import require_moments
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted
+from symrm.limits.rational_roots import is_hard, rational_power
 from symrm.progress import progress
 
 _FAR = 60  # past this distance in log z from the law, the rule in floats would overflow
@@ -93,21 +95,32 @@ class RootLaw(Law):
 
 
 def _integrated_moment(root: RootLaw, order: int) -> arb:
-    """Integrate t^(k + 1/2) = (2/π) ∫ t^(k + 1)/(t + s²) ds over s > 0, against the law."""
+    """Integrate t^(k + 1/2) against the law, with √t as a sum of multiples of t/(t + shift)."""
     law, bits, power = root.law, current_bits(), order // 2 + 1
     moments = [sympy.S.One, *(law._moments(power - 1) if power > 1 else [])]
-    centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
-    total = arb(0)
-    # The trapezoid rule in log s.
-    for k in range(-int(0.7 * bits / step), int(0.7 * bits / step) + 1):
-        with working_bits(bits + 32 + int(3 * power * max(k, 0) * step)):
-            s = centre * (k * arb(step)).exp()
-            point = (-s * s).mid()
+    size, total = _typical_root(law) ** 2, arb(0)
+    for weight, shift in _resolvent_rule(law, bits):
+        lost = max(float((shift / size).log_base(2)), 0)
+        with working_bits(bits + 32 + int(power * lost)):
+            point = (-shift).mid()
             value = law._spectrum.precise_transform(acb(point)).real.mid()
             for moment in moments:  # ∫ t^(j + 1)/(t − z) = m_j + z ∫ t^j/(t − z)
                 value = to_arb(moment) + point * value
-            total += value * s
-    return (2 * total * step / arb.pi()).mid() * arb(1, arb(2) ** (12 - bits))
+            total += weight * value
+    return total.mid() * arb(1, arb(2) ** (12 - bits))
+
+
+def _resolvent_rule(law: Law, bits: int) -> list[tuple[arb, arb]]:
+    """Return weights and shifts with √t = Σ weight·t/(t + shift) on the support."""
+    if not is_hard(law):
+        with suppress(SizeLimitError):
+            terms = rational_power(law, sympy.S.Half, bits, through_zero=True).terms
+            return [(to_arb(-weight / shift), to_arb(shift)) for weight, shift in terms]
+    # The trapezoid rule in log s for √t = (2/π) ∫ t/(t + s²) ds.
+    centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
+    count = int(0.7 * bits / step)
+    nodes = (centre * (k * arb(step)).exp() for k in range(-count, count + 1))
+    return [(2 * step * s / arb.pi(), s * s) for s in nodes]
 
 
 def _typical_root(law: Law) -> float:
