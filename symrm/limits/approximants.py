@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import sympy
@@ -33,17 +33,30 @@ from symrm.matrices.expression import (
     Scaled,
     SquareRoot,
     Sum,
+    add,
     fold,
+    multiply,
+    split_coefficient,
     walk,
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
 
 class Root(NamedTuple):
-    """A square root, its inverse, or a tower of them: a fractional power of one matrix."""
+    """A square root, its inverse, or a tower of them: a fractional power f of one matrix.
+
+    With a frame Q it is √Q·f(√Q⁻¹·H·√Q⁻¹)·√Q, such as a geometric mean. If f is rational, that is
+    rational in Q and the inner matrix H. Without one, Q is 1 and H is the radicand.
+    """
 
     radicand: Matrix
     exponent: Rational
+    frame: Matrix
+    inner: Matrix
+
+    def resolvent(self, shift: Expr) -> Matrix:
+        """Return what f(t) = 1/(t + shift) gives."""
+        return self.frame * (self.inner + shift * self.frame).inv() * self.frame
 
     @property
     def law(self) -> Law:
@@ -67,7 +80,7 @@ def _as_root(node: Matrix) -> Root | None:
     while isinstance(node, SquareRoot | Inverse):
         exponent /= 2 if isinstance(node, SquareRoot) else -1
         node = node.matrix
-    return Root(node, exponent) if abs(exponent) < 1 else None
+    return Root(node, exponent, Identity(node.shape[0]), node) if abs(exponent) < 1 else None
 
 
 def outer_roots(matrix: Matrix) -> dict[Matrix, Root]:
@@ -83,10 +96,47 @@ def outer_roots(matrix: Matrix) -> dict[Matrix, Root]:
     return found
 
 
+def without_frames(matrix: Matrix) -> tuple[Matrix, dict[Matrix, Root]]:
+    """Put in a new letter for each outer root that has a frame."""
+    names, letters = fresh_names(matrix, "#"), dict[Root, Matrix]()
+
+    @cache
+    def visit(node: Matrix) -> Matrix:
+        if _as_root(node) is not None:
+            return node
+        children = list(node.children)
+        for k in range(len(children) - 3, -1, -1) if isinstance(node, Product) else ():
+            if k + 3 <= len(children) and (root := _as_framed(*children[k : k + 3])) is not None:
+                if root not in letters:
+                    letters[root] = Wigner(next(names), root.frame.shape[0])
+                children[k : k + 3] = [letters[root]]
+        return node.rebuild(list(map(visit, children)))
+
+    return visit(matrix), {letter: root for root, letter in letters.items()}
+
+
+def _as_framed(left: Matrix, middle: Matrix, right: Matrix) -> Root | None:
+    side, root = _as_root(left), _as_root(middle)
+    if side is None or root is None or left != right or abs(side.exponent) != Rational(1, 2):
+        return None
+    coefficient, rest = split_coefficient(root.radicand)
+    first, *inner, last = rest.factors if isinstance(rest, Product) else (left, left)
+    if not inner or not _as_root(first) == _as_root(last) == side._replace(exponent=-side.exponent):
+        return None
+    frame = side.radicand ** (2 * side.exponent)
+    return root._replace(frame=frame, inner=coefficient * multiply(*inner))
+
+
+def split_roots(matrix: Matrix) -> tuple[Matrix, dict[Matrix, Root]]:
+    """Return the expression `without_frames`, and all its parts that stand for outer roots."""
+    plain, framed = without_frames(matrix)
+    return plain, outer_roots(plain) | framed
+
+
 def all_roots(matrix: Matrix) -> Iterator[Root]:
-    for root in outer_roots(matrix).values():
+    for root in split_roots(matrix)[1].values():
         yield root
-        yield from all_roots(root.radicand)
+        yield from (*all_roots(root.frame), *all_roots(root.inner))
 
 
 def hard_radicand(matrix: Matrix) -> Matrix | None:
@@ -97,9 +147,15 @@ def hard_radicand(matrix: Matrix) -> Matrix | None:
 @lru_cache(maxsize=16)
 def approximant(matrix: Matrix, bits: int) -> Matrix:
     """Return the numeric limit expression with each root made rational, to this many bits."""
-    roots = outer_roots(matrix).items()
-    images = {node: root.fractions(bits)(approximant(root.radicand, bits)) for node, root in roots}
-    return replaced(matrix, images)
+    plain, roots = split_roots(matrix)
+    images = {}
+    for node, root in roots.items():
+        constant, terms = root.fractions(bits)
+        own = root._replace(
+            frame=approximant(root.frame, bits), inner=approximant(root.inner, bits)
+        )
+        images[node] = add(constant * own.frame, *(w * own.resolvent(s) for w, s in terms))
+    return replaced(plain, images)
 
 
 def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
@@ -112,34 +168,32 @@ def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
     basic = in_basic_ensembles(matrix)
     names = fresh_names(basic, "√")
     # A radicand's law is taken from the way that it was written.
-    written = dict(
-        zip(*([x for x in walk(m) if _as_root(x)] for m in (basic, matrix)), strict=True)
-    )
+    radicands = ([x.radicand for x in map(_as_root, walk(m)) if x] for m in (basic, matrix))
+    written = dict(zip(*radicands, strict=True))
 
     def build(part: Matrix) -> Pencil:
-        roots = outer_roots(part)
+        part, roots = split_roots(part)
         letters = {node: Wigner(next(names), node.shape[0]) for node in roots}
         plain = replaced(part, letters)
         pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
         for node, root in roots.items():
-            function, inner = outer_roots(written[node])[written[node]], build(root.radicand)
-            own = _fractions_pencil(function.fractions(bits), inner.sizes[0])
-            pencil = _composed(pencil, letters[node].name, _composed(own, _VARIABLE, inner))
+            function = root._replace(radicand=written[root.radicand]).fractions(bits)
+            inner = build(root.inner)
+            own = _composed(_fractions_pencil(function, inner.sizes[0]), "\0H", inner)
+            pencil = _composed(pencil, letters[node].name, _composed(own, "\0Q", build(root.frame)))
         return pencil
 
     return build(basic)
 
 
-_VARIABLE = "t"
-
-
 def _fractions_pencil(function: PartialFractions, size: Expr) -> Pencil:
-    constant, slopes = {(0, 0): function.constant}, {}
+    """Return the pencil of constant·Q + Σ weight·Q·(H + shift·Q)⁻¹·Q."""
+    frame, inner = {(0, 0): function.constant}, {}
     for k, (weight, shift) in enumerate(function.terms, 1):
-        constant |= {(0, k): weight, (k, 0): weight, (k, k): -weight * shift}
-        slopes[k, k] = -weight
-    letter = Letter(_VARIABLE, "semicircular", size, size)
-    return Pencil((size,) * (len(slopes) + 1), 1, constant, {letter: slopes})
+        frame |= {(0, k): weight, (k, 0): weight, (k, k): -weight * shift}
+        inner[k, k] = -weight
+    q, h = (Letter(name, "semicircular", size, size) for name in ("\0Q", "\0H"))
+    return Pencil((size,) * (len(inner) + 1), 1, {}, {q: frame, h: inner})
 
 
 def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
@@ -151,7 +205,8 @@ def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
     others = {x: dict(entries) for x, entries in outer.coefficients.items() if x.name != name}
     a = next((entries for x, entries in outer.coefficients.items() if x.name == name), {})
     span = sparse.Span()
-    pivots = [i for i, row in as_rows(a, Field(a.values())).items() if span.extends(row)]
+    rows = as_rows(a, Field(a.values())) if inner.size > 1 else {}
+    pivots = [i for i, row in rows.items() if span.extends(row)]
     lower = [(i, k) for i in pivots for k in range(1, inner.size)]
     number = {(i, 0): i for i in range(outer.size)}
     number |= {place: row for row, place in enumerate(lower, outer.size)}

@@ -8,7 +8,7 @@ gives Zolotarev's rate on any set of intervals and atoms.
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -32,10 +32,6 @@ class PartialFractions(NamedTuple):
 
     constant: Expr
     terms: tuple[tuple[Expr, Expr], ...]
-
-    def __call__(self, t: Any) -> Any:
-        """Return its value at a number or a matrix."""
-        return sum((weight / (t + shift) for weight, shift in self.terms), self.constant)
 
 
 def _reaches_zero(law: Law) -> bool:

@@ -1,6 +1,7 @@
 """Square roots of free parts, which are invariant matrices themselves."""
 
 from symrm.laws import Discrete
+from symrm.limits.approximants import split_roots
 from symrm.limits.letters import fresh_names
 from symrm.limits.rational_roots import is_hard
 from symrm.limits.rewriting import (
@@ -47,18 +48,21 @@ def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
 
     kept: set[Matrix] = set()
     while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
-        root, square = roots[0], roots[0].matrix
+        root, square = roots[-1], roots[-1].matrix
         law = self_adjoint_law(square)
         name = next(fresh_names(matrix, root_name(square)))
         new = Invariant(name, root_law(law, signed=signed), square.shape[0])
         constant, rest = split_constant(square)
         slope, base = split_coefficient(rest)
         moved = replaced(matrix, {root: new, base: (new**2 - constant) / slope})
-        is_nested = any(root in walk(other.matrix) for other in roots)
+        plain, tied = split_roots(matrix)
+        inside = set(walk(*(part for x in tied.values() for part in (x.frame, x.inner))))
+        is_frame = root not in inside and root not in walk(plain)
+        is_better = root in inside or isinstance(law, Discrete) or is_hard(law)
         if (
             ties(square) & ties(moved)
             or has_tied_roots(law)
-            or (sparingly and not (is_nested or isinstance(law, Discrete) or is_hard(law)))
+            or (sparingly and (is_frame or not is_better))
         ):
             kept.add(root)
         else:

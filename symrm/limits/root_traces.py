@@ -13,7 +13,7 @@ from symrm.exact.balls import to_acb
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import working_bits
 from symrm.limits.approximant_law import approximant_law
-from symrm.limits.approximants import approximant, outer_roots, refined
+from symrm.limits.approximants import Root, approximant, outer_roots, refined, without_frames
 from symrm.limits.charts import ROWS
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.root_pairing import with_roots_cancelled
@@ -21,7 +21,6 @@ from symrm.limits.trace_numbers import evaluate
 from symrm.limits.trace_quantities import Show, Trace
 from symrm.limits.trace_values import LimitTrace
 from symrm.matrices.expression import (
-    Identity,
     Inverse,
     Matrix,
     Power,
@@ -89,7 +88,7 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
     """Solve for each pole alone where that is quick, and else take a moment of one pencil's law."""
     base, exponent = split_exponent(matrix)
     if (affine := _made_affine(base, exponent)) is not None:
-        return _by_poles(affine, bits)
+        return _by_poles(*affine, bits)
     roots = outer_roots(matrix)
     is_nested = any(
         holds(roots[x].radicand if x in roots else x, SquareRoot)
@@ -111,24 +110,25 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
     return real + acb(0, 0.5) * approximant_law(sympy.I * (matrix.H - matrix), bits).moment(1, bits)
 
 
-def _made_affine(base: Matrix, exponent: int) -> Matrix | None:
+def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root]] | None:
     """Return an expression with the trace of a power in which no term has two roots, if found."""
-    coefficient, rest = split_coefficient(base)
+    plain, framed = without_frames(base)
+    coefficient, rest = split_coefficient(plain)
     terms = rest.terms if isinstance(rest, Sum) else (rest,)
     if exponent > 3 or len(terms) ** exponent > 64:
         return None
     words = (with_roots_cancelled(multiply(*word)) for word in product(terms, repeat=exponent))
     whole = coefficient**exponent * add(*map(_without_outer_pair, words))
-    roots = outer_roots(whole)
+    roots = outer_roots(whole) | framed
 
     def degree(node: Matrix, parts: list[int]) -> int:
         if node in roots:
-            return 2 if holds(roots[node].radicand, SquareRoot) else 1
+            return 1 + holds(roots[node].frame * roots[node].inner, SquareRoot)
         if isinstance(node, Power | Inverse):
             return 2 * parts[0]
         return sum(parts) if isinstance(node, Product) else max(parts, default=0)
 
-    return whole if fold(whole, degree) < 2 else None
+    return (whole, roots) if fold(whole, degree) < 2 else None
 
 
 def _without_outer_pair(word: Matrix) -> Matrix:
@@ -140,9 +140,8 @@ def _without_outer_pair(word: Matrix) -> Matrix:
     return word
 
 
-def _by_poles(matrix: Matrix, bits: int) -> acb:
+def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int) -> acb:
     """For a trace that is affine in the roots. Each pole's solution is a start for the next."""
-    roots = outer_roots(matrix)
     zeros: dict[Matrix, Matrix] = {node: Zero(*node.shape) for node in roots}
 
     def trace(images: dict[Matrix, Matrix], *values: Expr) -> acb:
@@ -153,7 +152,7 @@ def _by_poles(matrix: Matrix, bits: int) -> acb:
     total = rest = trace({})
     for node, root in roots.items():
         constant, terms = root.fractions(bits)
-        total += to_acb(constant) * (trace({node: Identity(node.shape[0])}) - rest)
+        total += to_acb(constant) * (trace({node: root.frame}) - rest)
         for weight, shift in sorted(terms, key=lambda term: -term[1]):
-            total += to_acb(weight) * (trace({node: (root.radicand + _SHIFT).inv()}, shift) - rest)
+            total += to_acb(weight) * (trace({node: root.resolvent(_SHIFT)}, shift) - rest)
     return total

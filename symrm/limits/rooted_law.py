@@ -35,7 +35,7 @@ from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
 
-_FLOAT_BITS = range(46, 100, 12)  # the bound on a root's error is a hundred times its effect
+_FLOAT_BITS = range(50, 100, 12)  # the bound on a root's error is a hundred times its effect
 
 
 class RootedLaw(LawOfMatrix):
@@ -176,7 +176,7 @@ class _InFloats(Spectrum):
             law._dyson.transform(np.array(points, complex))[0].imag if points else 0
             for law in (fine, coarse)
         )
-        return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+        return bool(np.allclose(first, second, rtol=3e-10, atol=0))
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         return (self.confirmed if z.imag.all() else self._on_axis)._dyson.transform(z)

@@ -14,16 +14,20 @@ W, V = rm.Wishart("W", 0.5), rm.Wishart("V", Rational(1, 3))
 A, B = rm.Invariant("A", [1, 3]), rm.Invariant("B", [1, 2])
 
 
+def value(function, t):
+    return function.constant + sum(weight / (t + shift) for weight, shift in function.terms)
+
+
 @pytest.mark.parametrize("exponent", [Rational(1, 2), Rational(-1, 2), Rational(1, 4)])
 def test_rational_powers_keep_their_bound(exponent):
     law = rm.mixture([rm.MarchenkoPastur(0.5, 1e-9), rm.Discrete([1e-6])], [0.5, 0.5])
     function = rational_power(law, exponent, 60)
     for t in [Rational(k, 10**10) for k in range(1, 30)] + [Rational(1, 10**6)]:
-        assert abs(sympy.N(function(t) / t**exponent, 30) - 1) < 2**-60
+        assert abs(sympy.N(value(function, t) / t**exponent, 30) - 1) < 2**-60
 
 
 def test_a_rational_root_is_exact_at_zero():
-    assert rational_power(rm.MarchenkoPastur(2), Rational(1, 2), 40)(sympy.S.Zero) == 0
+    assert value(rational_power(rm.MarchenkoPastur(2), Rational(1, 2), 40), 0) == 0
 
 
 def test_a_tied_root_against_a_change_of_variables():
