@@ -151,10 +151,9 @@ def approximant(matrix: Matrix, bits: int) -> Matrix:
     images = {}
     for node, root in roots.items():
         constant, terms = root.fractions(bits)
-        own = root._replace(
-            frame=approximant(root.frame, bits), inner=approximant(root.inner, bits)
-        )
-        images[node] = add(constant * own.frame, *(w * own.resolvent(s) for w, s in terms))
+        frame, inner = (approximant(part, bits) for part in (root.frame, root.inner))
+        own = root._replace(frame=frame, inner=inner)
+        images[node] = add(constant * frame, *(w * own.resolvent(s) for w, s in terms))
     return replaced(plain, images)
 
 
@@ -175,6 +174,7 @@ def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
         part, roots = split_roots(part)
         letters = {node: Wigner(next(names), node.shape[0]) for node in roots}
         plain = replaced(part, letters)
+        # The part is self-adjoint, but perhaps only because a root commutes with its radicand.
         pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
         for node, root in roots.items():
             function = root._replace(radicand=written[root.radicand]).fractions(bits)

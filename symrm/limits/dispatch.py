@@ -253,10 +253,10 @@ def _joined(matrix: Matrix, by_parts: Law, parts: Sequence[Matrix]) -> Law:
 
     def has_solver(part: Matrix) -> bool:
         own = self_adjoint_law(part)
-        is_mixed = holds(part, SquareRoot) and len(leaves(part)) > 1
+        is_mixed = holds(part, SquareRoot) and len(leaves(part)) > 1 and not matrix.free_symbols
         return has_pencil(own) or (is_mixed and not own._curve_is_cheap())
 
-    if matrix.free_symbols or has_tied_roots(by_parts) or not any(map(has_solver, parts)):
+    if has_tied_roots(by_parts) or not any(map(has_solver, parts)):
         return by_parts
     if holds(whole := with_root_letters(matrix), SquareRoot):
         return by_parts

@@ -221,6 +221,12 @@ class JoinedLaw(ExpressionLaw):
     def _moments(self, count: int) -> list[Expr]:
         return self._by_parts._moments(count)
 
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        return self._by_parts._atoms if self.free_symbols else super()._find_atoms()
+
+    def _is_nonnegative(self) -> bool | None:
+        return self._by_parts._is_nonnegative() or super()._is_nonnegative()
+
 
 def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
     """Tell whether a law, or one that it is made from, is that of a pencil, or of some kind."""

@@ -26,7 +26,7 @@ from symrm.matrices.expression import (
     split_exponent,
     walk,
 )
-from symrm.matrices.symmetry import commute
+from symrm.matrices.symmetry import commute, is_self_adjoint
 
 
 def without_roots(matrix: Matrix) -> Matrix:
@@ -148,7 +148,8 @@ def with_roots_absorbed(matrix: Matrix) -> Matrix:
         if letter.ensemble.name not in leaves(root):
             marked = redefined(letter, name=next(fresh_names(matrix, "X")))
             moved = rewritten(matrix, partial(_absorb, root, letter, marked))
-            if letter.ensemble.name not in leaves(moved):
+            radicands = (node.matrix for node in walk(moved) if isinstance(node, SquareRoot))
+            if letter.ensemble.name not in leaves(moved) and all(map(is_self_adjoint, radicands)):
                 matrix = replaced(moved, {marked: letter, marked.H: letter.H})
     return without_roots(matrix)
 

@@ -125,9 +125,8 @@ def _prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
         require_defined(parts)
         coefficient, rest = split_coefficient(whole)
         terms = rest.terms if isinstance(rest, Sum) else (rest,)
-        whole = with_root_letters(
-            coefficient * add(*(with_roots_absorbed(without_roots(term)) for term in terms))
-        )
+        paired = (with_roots_absorbed(without_roots(term)) for term in terms)
+        whole = coefficient * add(*map(with_root_letters, paired))
     return parts, simplified(whole)
 
 

@@ -67,6 +67,15 @@ def test_moments_and_density_of_a_tied_root_agree():
     assert np.abs(law.cdf(eigenvalues) - np.arange(150) / 150).max() < 0.03
 
 
+def test_the_geometric_mean_is_symmetric():
+    def mean(first, second):
+        root = first.sqrt()
+        return root * (root.inv() * second * root.inv()).sqrt() * root
+
+    first, second = (float(rm.trace(mean(*pair))) for pair in [(A, X + 4), (X + 4, A)])
+    assert first == pytest.approx(second, 1e-14)
+
+
 def test_roots_pair_off_beside_their_radicand():
     root = (W + V).sqrt()
     matrix = root * W * root + W + V
