@@ -14,6 +14,7 @@ from sympy import Expr, Rational, Symbol
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
+    NoMomentsError,
     SizeLimitError,
     SymrmError,
     UnsupportedError,
@@ -132,7 +133,10 @@ class ExpressionLaw(LawOfMatrix):
             equation = general._curve.expr.xreplace({v: x for x, v in roots.items()})
             ring = curve_ring([equation])
             return true_component(self, ring, ring.fraction(equation)[0])
-        guess = guess_equation(DysonSeries(self.pencil), effort)
+        try:
+            guess = guess_equation(DysonSeries(self.pencil), effort)
+        except NoMomentsError:  # a letter such as Cauchy's has an equation but no series
+            return eliminated_curve(self.matrix, self.pencil) if effort is None else None
         return None if guess is None else as_curve(guess)
 
     @cached_property
@@ -225,7 +229,7 @@ class JoinedLaw(ExpressionLaw):
         return self._by_parts._atoms if self.free_symbols else super()._find_atoms()
 
     def _is_nonnegative(self) -> bool | None:
-        return self._by_parts._is_nonnegative() or super()._is_nonnegative()
+        return self._by_parts._is_nonnegative() if self.free_symbols else super()._is_nonnegative()
 
 
 def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
