@@ -14,6 +14,7 @@ from flint import fmpq, fmpq_poly, fmpq_series, fmpz, fmpz_poly
 from symrm.exact.state import series_terms
 
 _LONG = 300  # the terms from which one call to FLINT can take seconds
+_PIECE = 100  # the terms that share a denominator
 
 
 def to_moments(cumulants: Sequence[fmpq], kind: str) -> list[fmpq]:
@@ -102,16 +103,41 @@ def _power_coefficients(series: fmpq_poly, count: int, shift: int) -> list[fmpq]
     """Return the coefficient of z^(k+shift) in the k-th power, for k = 1…count."""
     terms = count + shift + 1
     *babies, giant = _powers(series, terms)
-    rows = [(baby.numer().coeffs() + [0] * terms)[:terms] for baby in babies]
-    found, power = [], fmpq_poly([1])
-    for k in range(count + 1):
-        steps, rest = divmod(k, len(babies))
-        if not rest:
-            power = power.mul_low(giant, terms) if steps else power
-            top, bottom = power.numer().coeffs(), power.denom()
-        total = sum(map(mul, top, reversed(rows[rest][: k + shift + 1])), fmpz())
-        found.append(fmpq(total, bottom * babies[rest].denom()))
+    rows, found, stride = [_Pieces(baby, terms) for baby in babies], [], isqrt(len(babies))
+    near, far = [fmpq_poly([1])], fmpq_poly([1])
+    for _ in range(stride):
+        near.append(near[-1].mul_low(giant, terms))
+    for step, start in enumerate(range(0, count + 1, len(babies))):
+        # A giant step is needed only as far as its own coefficients, if no later one builds on it.
+        if step and not step % stride:
+            far = far.mul_low(near[stride], terms)
+        needed = min(start + len(babies) + shift, terms)
+        power = _Pieces(
+            far.truncate(needed).mul_low(near[step % stride].truncate(needed), needed), needed
+        )
+        orders = range(start + shift, needed)
+        found += [power.product_at(row, order) for row, order in zip(rows, orders, strict=False)]
     return found[1:]
+
+
+class _Pieces:
+    """A series in pieces, each over its own denominator: the early ones are far shorter so."""
+
+    def __init__(self, series: fmpq_poly, terms: int) -> None:
+        parts = [series.right_shift(j).truncate(_PIECE) for j in range(0, terms, _PIECE)]
+        self.bottom = series.denom()
+        self.scales = [self.bottom // part.denom() for part in parts]
+        self.tops = [c for part in parts for c in (part.numer().coeffs() + [0] * _PIECE)[:_PIECE]]
+
+    def product_at(self, other: "_Pieces", order: int) -> fmpq:
+        """Return one coefficient of the product of two series."""
+        total, j = fmpz(), 0
+        while (i := order - j) >= 0:
+            run = min(_PIECE - j % _PIECE, i % _PIECE + 1)
+            part = sum(map(mul, self.tops[j : j + run], other.tops[i + 1 - run : i + 1][::-1]))
+            total += part * self.scales[j // _PIECE] * other.scales[i // _PIECE]
+            j += run
+        return fmpq(total, self.bottom * other.bottom)
 
 
 def _divide(top: fmpq_poly, bottom: fmpq_poly, terms: int) -> fmpq_poly:

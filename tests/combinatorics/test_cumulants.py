@@ -158,4 +158,5 @@ def test_long_series_in_pieces(monkeypatch, kind, start):
     functions = rm.moments_to_cumulants, rm.cumulants_to_moments
     whole = [function(given, kind=kind) for function in functions]
     monkeypatch.setattr("symrm.combinatorics.series._LONG", 3)
+    monkeypatch.setattr("symrm.combinatorics.series._PIECE", 4)
     assert [function(given, kind=kind) for function in functions] == whole
