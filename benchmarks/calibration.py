@@ -95,6 +95,8 @@ def true_claims():
         "A limit trace, complex": (K * C * K * C, 1),
         "A limit trace, degree 12": (X**12, 132),
         "A limit trace, Gaussian": ((G * G.T / n) ** 3, 1 + 3 * 0.37 + 0.37**2),
+        "An expected trace, Haar": (U**2, 1 / n),
+        "An expected trace, fixed size": (small**4, 2.55),
         "A limit trace, X⁴": (X**4, 2),
         "A limit trace, GUE to the 8th": (K**8, 14),
         "A limit trace, three letters": ((X * W + Y) * (W * X + Y), 2.5),
@@ -104,8 +106,6 @@ def true_claims():
         "A spike at the threshold": (X + u * u.T / n, rm.additive_spike(1, rm.Semicircle())),
         "A spike just past it": (X - 1.15 * u * u.T / n, rm.additive_spike(-1.15, rm.Semicircle())),
         "A spike, own sampler": (spiked, rm.spike(9, 1 / 3)),
-        "An expected trace, Haar": (U**2, 1 / n),
-        "An expected trace, fixed size": (small**4, 2.55),
     }
 
 

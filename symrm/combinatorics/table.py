@@ -64,7 +64,7 @@ class CumulantTable:
         return table_formats.as_text(self._columns, abridged=True)
 
     def _repr_markdown_(self) -> str:
-        return table_formats.as_markdown(self._columns, abridged=True)
+        return table_formats.for_notebook(self._columns)
 
 
 def cumulant_table(

@@ -33,6 +33,14 @@ class Column:
     def title(self) -> str:
         return f"{self.kind or ''} {self.noun}".strip().replace("boolean", "Boolean")
 
+    @property
+    def heading(self) -> str:
+        return f"{self.title.capitalize()}s"
+
+    @property
+    def latex(self) -> str:
+        return "m" if self.noun == "moment" else r"\kappa"
+
 
 def _cells(
     columns: Sequence[Column], show: Callable[[Expr], str], abridged: bool = False
@@ -92,12 +100,25 @@ def _wrapped(label: str, text: str) -> list[str]:
     return lines
 
 
-def as_markdown(columns: Sequence[Column], abridged: bool = False) -> str:
-    cells, is_cut = _cells(columns, _notebook_cell if abridged else _markdown_cell, abridged)
+def as_markdown(columns: Sequence[Column]) -> str:
+    return _pipe_table(columns, _cells(columns, _markdown_cell)[0])
+
+
+def for_notebook(columns: Sequence[Column]) -> str:
+    """Return abridged Markdown: a table if that fits, and else one column after another."""
+    cells, is_cut = _cells(columns, _notebook_cell, abridged=True)
+    width = sum(max(_printed_width(text.replace("$", "")) for text in texts) for texts in cells)
+    parts = [_pipe_table(columns, cells)] if width <= _PAGE_WIDTH else []
+    for column, texts in () if parts else zip(columns, cells, strict=True):
+        parts.append(f"**{column.heading}**")
+        parts += [f"${column.latex}_{{{j}}} =$ {text}" for j, text in enumerate(texts, 1)]
+    return "\n\n".join([*parts, *[_ABRIDGED] * is_cut])
+
+
+def _pipe_table(columns: Sequence[Column], cells: Sequence[Sequence[str]]) -> str:
     header, *body = _rows([column.title for column in columns], cells)
     rule = ["---:", *["---:" if _is_numeric(columns) else ":---"] * len(columns)]
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *body)]
-    return "\n".join([*lines, *["", _ABRIDGED] * is_cut])
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
 
 
 def _markdown_cell(value: Expr) -> str:
@@ -149,10 +170,9 @@ def as_latex(columns: Sequence[Column], document: bool) -> str:
     else:  # paragraphs, which TeX breaks across lines and pages
         lines = [r"\begin{flushleft}\setlength{\lineskiplimit}{3pt}\setlength{\lineskip}{3pt}"]
         for column, texts in zip(columns, cells, strict=True):
-            lines.append(rf"\medskip\textbf{{{column.title.capitalize()}s}}\par\nobreak")
-            stem = "m" if column.noun == "moment" else r"\kappa"
+            lines.append(rf"\medskip\textbf{{{column.heading}}}\par\nobreak")
             for order, text in enumerate(texts, 1):
-                line = rf"\smallskip\hangindent=3em ${stem}_{{{order}}} = {text}$\par"
+                line = rf"\smallskip\hangindent=3em ${column.latex}_{{{order}}} = {text}$\par"
                 lines += textwrap.wrap(
                     line, break_long_words=False, break_on_hyphens=False, width=100
                 )

@@ -1,7 +1,7 @@
 """Control variates: sums over the entries of each ensemble, whose exact means are elementary.
 
-Most of the noise of a trace is that of tr X and tr X² for the matrices X in it. Taking out what
-they explain keeps the mean, and does the work of about ten times as many trials.
+Much of the noise of a trace is that of tr X and tr X² for the matrices X in it. Taking out what
+they explain keeps the mean; for tr X⁴ it does the work of nine times as many trials.
 """
 
 import numpy as np

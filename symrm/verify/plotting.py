@@ -48,7 +48,9 @@ def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
     low, high = max(low, 2 * left - right), min(high, 2 * right - left)
     if isinstance(report.claim, Outlier):
         sampled = report.claim.statistic(rows).evaluate(rows)
-        ax.plot(sampled, np.zeros_like(sampled), "|", color="0.4", markersize=20, label="sampled")
+        ax.plot(
+            sampled, np.zeros_like(sampled), "|", color="0.4", markersize=20, label="in each trial"
+        )
         ax.axvline(report.claim.position, color="C1", linestyle="--", label="claimed position")
         ax.autoscale(axis="x")
     counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 80)), (low, high))

@@ -142,6 +142,8 @@ def test_long_values_are_cut_only_at_the_prompt():
 def test_a_notebook_gets_each_term_apart():
     shown = rm.cumulant_table([k + 1 / (k + 1), k**2 - k + 1], kind="free")._repr_markdown_()
     assert r"| $k$ ${}+ \frac{1}{k+ 1}$ |" in shown and "| $k^{2}$ ${}- k$ ${}+ 1$ |" in shown
+    wide = rm.cumulant_table(order=7)._repr_markdown_()
+    assert "|" not in wide and r"$\kappa_{2} =$ $m_{2}$ ${}- m_{1}^{2}$" in wide
 
 
 def test_markdown():
