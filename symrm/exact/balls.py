@@ -31,7 +31,7 @@ def to_arb(value: Expr) -> arb:
 def _evaluated(value: Expr, bits: int) -> arb:
     if value.is_Add or value.is_Mul or (value.is_Pow and value.exp.is_Integer):
         # Balls are far quicker than evalf, which is left with what cancels.
-        for guard in (24, 96):
+        for guard in (24, 96 + 8 * longest_fraction(value)):
             with working_bits(bits + guard):
                 if (ball := _by_arithmetic(value)).rel_accuracy_bits() >= bits:
                     return ball
@@ -42,6 +42,12 @@ def _evaluated(value: Expr, bits: int) -> arb:
     negative, mantissa, exponent, _ = approximation.as_real_imag()[0]._mpf_
     centre = arb((-int(mantissa) if negative else int(mantissa), int(exponent)))
     return centre * arb(1, (1, -bits))
+
+
+def longest_fraction(*values: Expr) -> int:
+    """Return the most bits that any fraction in these has; it bounds what is likely to cancel."""
+    fractions = (part for value in values for part in value.atoms(Rational))
+    return max(((part.p * part.q).bit_length() for part in fractions), default=0)
 
 
 def _by_arithmetic(value: Expr) -> arb:

@@ -9,7 +9,15 @@ from flint import acb, arb
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, UnsupportedError
-from symrm.exact.balls import bits_for, to_acb, to_arb, to_mpc, to_mpf, to_rational
+from symrm.exact.balls import (
+    bits_for,
+    longest_fraction,
+    to_acb,
+    to_arb,
+    to_mpc,
+    to_mpf,
+    to_rational,
+)
 from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
@@ -28,9 +36,7 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
     """Order two exact numbers. They count as equal if they agree far beyond both the wanted
     digits and those of the fractions in them."""
     if first != second:
-        fractions = (part for number in (first, second) for part in number.atoms(Rational))
-        length = max(((part.p * part.q).bit_length() for part in fractions), default=0)
-        for precision in (64, 2 * (bits + length) + 256):
+        for precision in (64, 2 * (bits + longest_fraction(first, second)) + 256):
             with working_bits(precision):
                 difference = to_arb(first) - to_arb(second)
             if not difference.contains(0):

@@ -32,6 +32,8 @@ def s_series(moments: list[Scalar], inverse_mean: Scalar, scalars: Scalars) -> l
 def product_moments(first: list[Scalar], second: list[Scalar], scalars: Scalars) -> list[Scalar]:
     """Return the moments of the product of two free variables; the first's mean is not 0."""
     count = len(first)
+    if all(moment == 0 for moment in second):  # FLINT does not compose with the zero series
+        return second
     if scalars.is_rational:
         # ψ(x) = Σ m_k x^k of the product is ψ₂(ω), where x = ω·S₁(ψ₂(ω)).
         with series_terms(count + 1):

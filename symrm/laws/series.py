@@ -10,7 +10,7 @@ from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
 from symrm.errors import AccuracyError, NoMomentsError, UnsupportedError
-from symrm.exact.balls import to_arb
+from symrm.exact.balls import longest_fraction, to_arb
 from symrm.exact.elimination import factors_with, norm
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.precise import ComputedReal
@@ -66,8 +66,21 @@ def _after(terms: Terms, value: Expr) -> Terms:
             sums[i + power, power] += term * math.comb(j, power)
             term = scalars.reduce(term * lifted)
     shifted = {key: c for key, total in sums.items() if (c := scalars.lower(total)) != 0}
-    lowest = min(i for i, _ in shifted)
+    while True:
+        lowest = min(i for i, _ in shifted)
+        # SymPy does not see that √(2a) is √2·√a for a long a, so a zero can be in disguise.
+        zeros = [key for key, c in shifted.items() if key[0] == lowest and _is_zero(c)]
+        if not zeros:
+            break
+        shifted = {key: c for key, c in shifted.items() if key not in zeros}
     return {(i - lowest, j): c for (i, j), c in shifted.items()}
+
+
+def _is_zero(value: Expr) -> bool:
+    if not (value.is_Add and value.is_number):
+        return False
+    with working_bits(256 + 8 * longest_fraction(value)):
+        return bool(sum(map(to_arb, value.args)).contains(0))
 
 
 def _reciprocal(value: Expr) -> Expr:

@@ -149,8 +149,9 @@ class Spectrum(ABC):
                 value = self.precise_transform(to_acb(z).mid()).mid()
                 if previous is not None:
                     change, tolerance = value - previous, arb(2) ** -bits
-                    size = abs(value.imag if z.is_real and not value.imag.is_zero() else value)
-                    if abs(change) <= tolerance * size:
+                    if abs(change) <= tolerance * abs(value) and (
+                        not z.is_real or abs(change.imag) <= tolerance * abs(value.imag)
+                    ):
                         return value
             previous = value
         raise AccuracyError(f"The transform at {z} could not be found to {bits} bits.")

@@ -280,3 +280,14 @@ def test_inverse_transforms_in_floats_agree_with_digits(kind):
     transform = getattr(rm.SampleCovariance([1, 2, 7], 0.3), kind)
     points = np.array([-0.6, -0.05, 1e-7, 0.04, 0.03 + 0.02j, -0.2 - 0.1j, 2.0])
     assert transform(points) == pytest.approx(transform(points, dps=17).astype(complex), rel=1e-12)
+
+
+def test_the_mean_of_a_product_with_a_centred_factor():
+    assert rm.free_multiply(rm.Discrete([1, 2]), rm.Semicircle()).moments(1) == [0]
+
+
+@pytest.mark.parametrize("distance", [10**20, 10**150])
+def test_moments_in_which_long_radicals_cancel(distance):
+    law = rm.Semicircle().pushforward(lambda t: sympy.sqrt(2) / (t + distance))
+    assert law.mean() == pytest.approx(2**0.5 / distance, rel=1e-14, abs=0)
+    assert len(law.moments(3)) == 3
