@@ -19,8 +19,9 @@ from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.numerical.inherited import inherited_edge
-from symrm.laws.numerical.newton import correct, float_step, solve
+from symrm.laws.numerical.newton import correct, float_step
 from symrm.laws.numerical.precise import polish
+from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import ROUNDING, Equations, Linearization
 from symrm.laws.spectrum import ComplexArray, End, Point
 from symrm.limits.dyson_layout import Term, adjoint, submatrix
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
     from symrm.limits.dyson_system import DysonSystem
 
 
-def inherited_edges(system: "DysonSystem", low: float, high: float) -> Iterator[End]:
-    """Yield the edges between two points, one in a gap and the other in a bulk."""
+def inherited_edges(system: "DysonSystem", low: float, high: float, outer: Sample) -> Iterator[End]:
+    """Yield the edges between two points, of which that of `outer` lies in a gap."""
     # A fold that floats can resolve is found before the pair is this narrow.
     least = 0.5 if high - low < 1e-6 * system.scale else 1
     ends = [
@@ -41,12 +42,8 @@ def inherited_edges(system: "DysonSystem", low: float, high: float) -> Iterator[
         for index, end in enumerate(part.ends)
         if end.point.is_finite and (end.exponent is None or end.exponent > least)
     ]
-    if not ends:
-        return
-    step, found = solve(system, np.array([low, high], complex))
-    side = int(step.u[0].imag.any() or np.isnan(system.level(step.u[:1].real, np.array([low]))[0]))
-    start = np.append(step.u[side].real, [low, high][side]) + 0j
-    for term, end, outward in ends if found[side] else ():
+    start = np.append(outer.u.real, outer.x) + 0j
+    for term, end, outward in ends:
         if edge := _edge(_Pinned(system, term), start, end, outward, low, high):
             yield edge
 

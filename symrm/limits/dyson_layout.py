@@ -217,8 +217,8 @@ class Layout:
             inner = frames.T @ _closure(constant | frames @ pattern @ frames.T) @ frames
             for term, core in zip(self.terms, self.floats.cores, strict=True):
                 links, block = core != 0, inner[term.source, term.source]
-                if (count := len(term.letter.shares)) > 1:
-                    block = np.kron(np.eye(count, dtype=bool), diagonal(block, count).any(axis=0))
+                if (parts := len(term.letter.shares)) > 1:
+                    block = np.kron(np.eye(parts, dtype=bool), diagonal(block, parts).any(axis=0))
                 reach = block @ links.T
                 grown[term.target, term.target] |= links @ (
                     _closure(reach) if term.letter.law is not None else reach

@@ -13,6 +13,7 @@ from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.linear import solve_linear
 from symrm.laws.numerical.newton import Step, batches, descend, float_step, iterate, land
 from symrm.laws.numerical.parts import centre_and_scale
+from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import BoolArray, Linearization, System
 from symrm.laws.spectrum import ComplexArray, End, FloatArray
 from symrm.limits.dyson_edges import inherited_edges
@@ -205,8 +206,8 @@ class DysonSystem(System):
         slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
         return finite & (values[:, 0] >= -slack)
 
-    def inherited_edges(self, low: float, high: float) -> list[End]:
-        return list(inherited_edges(self, low, high))
+    def inherited_edges(self, low: float, high: float, outer: Sample) -> list[End]:
+        return list(inherited_edges(self, low, high, outer))
 
     def ranks(self, direction: FloatArray) -> FloatArray:
         # Where the spectra of two blocks overlap, Im U gains rank at the edge of the second.

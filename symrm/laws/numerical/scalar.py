@@ -13,6 +13,7 @@ from symrm.laws.numerical.dual import Dual
 from symrm.laws.numerical.inherited import inherited_edge
 from symrm.laws.numerical.newton import iterate
 from symrm.laws.numerical.parts import Part
+from symrm.laws.numerical.samples import Sample
 from symrm.laws.numerical.system import Linearization, System, Tails
 from symrm.laws.spectrum import ComplexArray, End
 
@@ -69,7 +70,7 @@ class ScalarSystem(System):
         """Return each ingredient, with the system whose unknown is its argument."""
         return [(self.parts[0], self)]
 
-    def inherited_edges(self, low: float, high: float) -> list[End]:
+    def inherited_edges(self, low: float, high: float, outer: Sample) -> list[End]:
         # A fold that floats can resolve is found before the pair is this narrow.
         least = 0 if high - low < 1e-6 * self.scale else 1
         edges = (

@@ -159,7 +159,8 @@ class Scan:
         if pair.splits < 2 and pair.width > 1e-13 * abs(left.x):
             return None
         if left.in_gap != right.in_gap:
-            for end in self._system.inherited_edges(left.x, right.x):
+            outer = left if left.in_gap else right
+            for end in self._system.inherited_edges(left.x, right.x, outer):
                 if end.point.floats[0] not in self._examined:
                     return end.point, end
         options = dict(self._candidates)

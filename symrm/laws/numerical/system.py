@@ -13,6 +13,7 @@ from symrm.laws.spectrum import ComplexArray, End, FloatArray
 
 if TYPE_CHECKING:
     from symrm.laws.numerical.parts import Part
+    from symrm.laws.numerical.samples import Sample
 
 Tails = tuple[End | None, End | None]
 BoolArray = NDArray[np.bool_]
@@ -112,8 +113,11 @@ class System(Equations):
         """
         return None
 
-    def inherited_edges(self, low: float, high: float) -> list[End]:
-        """Return points between the two where an ingredient's argument meets one of its edges."""
+    def inherited_edges(self, low: float, high: float, outer: "Sample") -> list[End]:
+        """Return points between the two where an ingredient's argument meets one of its edges.
+
+        `outer` is the solution at the one that lies in a gap.
+        """
         return []
 
 
