@@ -18,7 +18,7 @@ from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
-from symrm.exact.balls import to_arb
+from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal
 from symrm.exact.residues import chinese_remainder, rational_reconstruction
 from symrm.exact.roots import real_roots
@@ -26,7 +26,6 @@ from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
 from symrm.limits.letters import free_name, in_basic_ensembles
-from symrm.limits.witness import midpoint
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
@@ -207,7 +206,7 @@ def sharpened_atom(law: Law, position: float, width: float, length: int) -> tupl
     found, bits = [], 160 + length * 3 // 2
     with working_bits(min(bits, _DEEPEST)):
         for part, ball in enumerate(_atom_near(law, position, width)):
-            fraction = midpoint(ball).limit_denominator(2 ** (bits // 4))
+            fraction = to_rational(ball).limit_denominator(2 ** (bits // 4))
             is_sharp = ball.rad() < arb((1, 8 - bits)) * (1 if part else width)
             if is_sharp and ball.overlaps(to_arb(fraction)):
                 found.append(fraction)

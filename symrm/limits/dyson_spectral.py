@@ -177,8 +177,10 @@ class Spectral(Rule):
         found = value[bases] + 1j * np.einsum("npabq,nab->npq", mean, step)
         bend, slope, length = (np.abs(x).max(axis=(1, 2)) for x in (square, linear, step / gain))
         error = bend * bend / np.fmax(bend, slope + 1e-300) * length
-        better = (error <= noise[rows].max(axis=(1, 2))) | (gain.ravel() > 1)
-        noise[rows[better]] += error[better, None, None]
+        better = error <= noise[rows].max(axis=(1, 2))
+        if (again := rows[~better & (gain.ravel() > 1)]).size:  # beside an edge of the law
+            plain = self._expand(core, block[again])[0]
+            value[again], rates[again] = plain.value(), plain.rates()
         value[rows[better]] = found[better]
         rates[rows[better]] = (rates[bases] + (linear + square / gain) / gain)[better]
         faint[rows] = better & (error <= 1e-12 * np.abs(found.imag).max(axis=(1, 2)))

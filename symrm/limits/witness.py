@@ -168,11 +168,6 @@ def data_length(pencil: Pencil) -> int:
     return longest_number(data)
 
 
-def midpoint(value: arb) -> Rational:
-    mantissa, exponent = map(int, value.mid().man_exp())
-    return mantissa * Rational(2) ** exponent
-
-
 class Witness:
     """Values for the generators of a field."""
 
