@@ -234,7 +234,8 @@ class Spectral(Rule):
         cuts = np.sort(points.real, axis=1)
         masses = np.diff(part.steps(cuts), prepend=0, append=1)
         if part.ends:  # where the density is faint enough, only underflow makes the solution real
-            inside = np.isnan(part.level(points.real)) & (np.abs(points) < 1e90 * part.size)
+            beside = (part.level(points.real + side * part.size) for side in (-1e-13, 1e-13))
+            inside = np.isnan(list(beside)).all(axis=0) & (np.abs(points) < 1e90 * part.size)
             inside &= np.abs(values) > 1e-13 * np.abs(values).max(axis=1, keepdims=True)
             masses = np.where((inside & (points.imag == 0)).any(axis=1)[:, None], np.nan, masses)
         ends = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
