@@ -10,6 +10,7 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
+from symrm.laws.value import VARIABLE
 from symrm.limits.core_solver import law_response
 from symrm.limits.cores import Cores, Place
 from symrm.limits.letters import in_basic_ensembles, plain_pencil
@@ -70,8 +71,8 @@ def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
     matrix, images = in_basic_ensembles(matrix), dict[Matrix, Matrix]()
     inside = walk(*(x.matrix for x in walk(matrix) if isinstance(x, Inverse)))
     names = {x.ensemble.name for x in inside if isinstance(x, Letter)}
-    for node in walk(matrix):
-        leaf = node.ensemble if isinstance(node, Letter) else None
+    for node in (x for x in walk(matrix) if isinstance(x, Letter)):
+        leaf = node.ensemble
         if not isinstance(leaf, Invariant) or leaf.name not in names or leaf.law.free_symbols:
             continue
         ends = [float(x) for x in (*leaf.law.atoms(), *sum(leaf.law.support(), ()))]
@@ -80,7 +81,7 @@ def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
         if gap and (point := next(points, None)) is not None:
             unit = Rational(2) ** int(sympy.log(gap, 2)) / 79
             c = round(point / unit) * unit
-            law = leaf.law.pushforward(lambda t, c=c: 1 / (t - c))
+            law = leaf.law.pushforward(sympy.Lambda(VARIABLE, 1 / (VARIABLE - c)))
             images[node] = redefined(node, law=law).inv() + c
     return replaced(matrix, images) if images else None
 

@@ -61,8 +61,8 @@ law_response = lru_cache(maxsize=32)(LawResponse)
 class Port:
     """The channels of one letter, and those of its adjoint that they pair with."""
 
-    own: Sequence[int]
-    paired: Sequence[int]
+    own: range | tuple[int, ...]
+    paired: range | tuple[int, ...]
     response: LawResponse | acb  # or a variance
 
 
@@ -159,12 +159,12 @@ class CoreEquation:
         rank = self.layers[0][1].nrows()
         ports = []
         for port in self.ports:
-            mirrored = [rank + channel for channel in port.own]
+            mirrored = tuple(rank + channel for channel in port.own)
             if isinstance(port.response, acb):
                 ports.append(replace(port, paired=mirrored))
             else:
                 ports.append(
-                    replace(port, own=[*port.own, *mirrored], paired=[*port.own, *mirrored])
+                    replace(port, own=(*port.own, *mirrored), paired=(*port.own, *mirrored))
                 )
         layers = [
             (_direct_sum(u, adjoint(v)), _direct_sum(v, adjoint(u)), _direct_sum(shares, shares))

@@ -5,8 +5,10 @@ what is left, each entry of its inverse is a rational function of one of them, a
 mean over that one's eigenvalues. So the equations are as short for any law as for two points.
 """
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
@@ -19,11 +21,12 @@ from symrm.exact.size_limits import size_limits
 from symrm.laws import Discrete
 from symrm.limits.averages import EIGENVALUE, Average, average
 from symrm.limits.charts import Chart
+from symrm.limits.core_solver import law_response
 from symrm.limits.pencil import Letter
 from symrm.limits.reduction import as_rows
 from symrm.limits.scalar_system import name_entries
 from symrm.limits.trace_numbers import seen_everywhere
-from symrm.limits.witness import Sample, bits_to_decide
+from symrm.limits.witness import Sample, bits_to_decide, law_at
 
 VALUE = sympy.Dummy("value")
 _WRITTEN_OUT = 50  # up to so many terms, a mean over two points is shown as a sum
@@ -52,7 +55,9 @@ class _Equivalent:
             raise NoEquationError("An invariant matrix is cut into blocks.")
         u, v, _ = self._cores.layers[0]
         groups = self._groups = {k: group for group in self._cores.groups for k in group.channels}
-        bits = bits_to_decide([*pencil.scalars, *sample.values()])
+        laws = (law_at(x.law, sample) for x in pencil.coefficients if x.law is not None)
+        sizes = (sympy.S(2) ** math.frexp(law_response(law).part.size)[1] for law in laws)
+        bits = bits_to_decide([*pencil.scalars, *sample.values(), *sizes])
         seen = seen_everywhere(chart, sample, bits).items()
         spend(50 * len(seen))
         named, self.origins = name_entries(
@@ -74,7 +79,7 @@ class _Equivalent:
         self._inverses = [sparse.inverse(sparse.submatrix(self._matrix, b, b), b) for b in blocks]
         inner = {x: self._inner_side(x) for x in self.origins if self.block_of(x) is not None}
         self._inner = {unknown: self._mean(terms) for unknown, terms in inner.items()}
-        sums = {x: sum(terms.values(), field.zero) for x, terms in inner.items()}
+        sums: dict[Symbol, Any] = {x: sum(terms.values(), field.zero) for x, terms in inner.items()}
         self._shortest = _Shortener({x: y for x, y in sums.items() if y and not _moves(y)})
         for row in (row for inverse in self._inverses for row in inverse.values()):
             row.update({j: self._shortest(x + field.zero) for j, x in row.items()})

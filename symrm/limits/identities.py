@@ -78,7 +78,7 @@ def _about_a_point(
     for (i, j), value in pencil.constant.items():
         for k in range(sides[pencil.sizes[i]]):
             constant[starts[i] + k, starts[j] + k] += value
-    letters = {}
+    letters: dict[Letter, dict[tuple[int, int], Expr]] = {}
     for letter, entries in pencil.coefficients.items():
         for a, b in product(range(sides[letter.rows]), range(sides[letter.cols])):
             own = {(starts[i] + a, starts[j] + b): value for (i, j), value in entries.items()}

@@ -170,5 +170,5 @@ def _eigenvalues(
     if not is_inside:
         return [acb(0)] * len(channels)
     size, places = len(channels), list(product(channels, repeat=2))
-    sigma, w = (acb_mat(size, size, [solution[name, *at] for at in places]) for name in "σw")
+    sigma, w = (acb_mat(size, size, [solution[name, i, j] for i, j in places]) for name in "σw")
     return response.cavity(sigma, w).mid().eig(algorithm="approx")

@@ -1,6 +1,6 @@
 """What a `LimitTrace` can stand for: a trace, a derivative of one, or a leading coefficient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +35,7 @@ def _written(show: Show, form: str, *parts: str) -> str:
     return (_LATEX if show is scalar_latex else _TEXT)[form].format(*parts)
 
 
-def _ordered(symbols: set[Symbol]) -> tuple[Symbol, ...]:
+def _ordered(symbols: Iterable[Symbol]) -> tuple[Symbol, ...]:
     return tuple(sorted(symbols, key=sympy.default_sort_key))
 
 
@@ -140,7 +140,7 @@ class Leading:
         return _written(show, "limit", f"{factor}{self.of.text(show)}{given}", show(x))
 
 
-class Quantity(Protocol):
+class Quantity(Hashable, Protocol):
     """A function of its symbols that evaluates to any precision."""
 
     @property
