@@ -98,6 +98,16 @@ def solved_traces(formulas):
     return side
 
 
+def risk_curve():
+    import networkx  # noqa: F401
+
+    def solve():
+        variance = rm.trace(ridge_regression()[1]).subs(GAMMA, 2)
+        return sympy.lambdify(RIDGE, variance)(np.logspace(-4, 2, 100))
+
+    return solve
+
+
 JOBS = [
     Job(
         "Density of XY + YX + X², 1,000 points",
@@ -113,4 +123,5 @@ JOBS = [
     Job("tr W(W + λ)⁻², symbolic", solved_traces(resolvent_square)),
     Job("Ridge bias and variance, two-valued population", solved_traces(ridge_regression)),
     Job("Test error of linear random features", solved_traces(linear_random_features)),
+    Job("Ridge variance from its formula, at 100 ridges", risk_curve),
 ]

@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 import sympy
-from flint import acb, acb_mat, arb
+from flint import acb, acb_mat, acb_poly, arb
 
+from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_acb
-from symrm.exact.state import current_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.parts import Part, as_part
 from symrm.limits.dyson_laws import rule_for
@@ -32,11 +33,31 @@ Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 
 MOST_ENTRIES = 80  # of σ, for which dense linear algebra in balls is quick
 
 
+class _RoundedPart(Part):
+    """A law that is known in floats, given the mass 1 exactly: far out, σ magnifies any lack."""
+
+    def transforms(self, w: Any) -> tuple[Any, Any]:
+        if not isinstance(w, acb):
+            return super().transforms(w)
+        with np.errstate(all="ignore"):  # w may be past the range of floats
+            value = super().transforms(w)[0] / _mass(self.law, self.size, -(-current_bits() // 256))
+        return value, 1 + w.mid() * value
+
+
+@lru_cache(maxsize=32)
+def _mass(law: Law, size: float, words: int) -> arb:
+    with working_bits(256 * words):
+        far = acb(0, size) * arb(2) ** (256 * words)
+        return (-far * law._spectrum.precise_transform(far)).real.mid()
+
+
 class LawResponse:
     """The self-energy σ = t + 1/S(t) of a law, as a function of H = 1/(c - t), which is finite."""
 
     def __init__(self, law: Law) -> None:
-        self.part: Part = as_part(law)
+        self.has_digits = law._spectrum.has_digits
+        self.part = as_part(law) if self.has_digits else _RoundedPart(law)
+        self._cumulants: list[sympy.Expr] = []
         self._rule = rule_for(Letter("", "law", sympy.S.One, sympy.S.One, law), self.part)
 
     @property
@@ -44,12 +65,21 @@ class LawResponse:
         """The number c."""
         return to_acb(self._rule.stand_in).mid()
 
+    def series(self, count: int) -> acb_poly:
+        """Return the first terms of σ as a function of w, about 0."""
+        if len(self._cumulants) < count:
+            self._cumulants = self.part.law._free_cumulants(count)
+        return acb_poly([to_acb(cumulant) for cumulant in self._cumulants[:count]])
+
     def cavity(self, sigma: acb_mat, w: acb_mat) -> acb_mat:
         """Return H, which is what the letter sees once its own self-energy is taken out."""
         return _solved(w * self.centre - w * sigma - identity(w.nrows()), w)
 
     def energy(self, cavity: acb_mat) -> acb_mat:
         """Return σ, or NaN if t lies in the support."""
+        if self.has_digits and all(x.is_zero() for x in cavity.entries()):  # t is infinite
+            with suppress(NoMomentsError):
+                return identity(cavity.nrows()) * self.series(1)[0]
         value, in_gap = self._rule.precise(identity(cavity.nrows()), cavity, cavity)
         return -value if in_gap else value * acb("nan")
 
@@ -200,11 +230,12 @@ def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Itera
             part = port.response.part
             means |= {(i, i): acb(part.centre) for i in port.own}
             generic |= {(i, i): acb(part.centre + 0.4271 * part.scale) for i in port.own}
+    ports = sorted(equation.ports, key=lambda port: isinstance(port.response, LawResponse))
     # The first start keeps the zeros that symmetry gives, but a pencil may be singular there.
     for sigma in means, generic:
         try:
             for sweep in range(1, 65):
-                for port in equation.ports:
+                for port in ports:
                     kept = {place: x for place, x in sigma.items() if place[0] not in port.own}
                     sigma = kept | equation.image(sigma, [port])
                 if sweep in (3, 16, 64):

@@ -1,6 +1,6 @@
 """The value of a trace to any precision: each inverse is solved alone, and the rest is linear."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -10,11 +10,11 @@ import sympy
 from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError
+from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.balls import to_rational
 from symrm.exact.state import working_bits
-from symrm.limits.channels import has_short_curve
+from symrm.limits.channels import Group, has_short_curve
 from symrm.limits.charts import Chart, plain_chart, solved_chart
 from symrm.limits.core_solver import LawResponse, error_bound, law_response
 from symrm.limits.cores import Cores, Place, split_places
@@ -121,7 +121,9 @@ def _substituted(
             for place, x in solution.items()
             if not x.is_zero()
         }
-        means = {letter: lift(mean) for letter, mean in cores.means.items()}
+        means = {
+            x: _mean(x, sample) if x in local else lift(mean) for x, mean in cores.means.items()
+        }
         w, sigma = split_places(balls)
         g = cores.substitution(lift, relations).solve(w, sigma, means)
         seen |= w
@@ -142,16 +144,9 @@ def _local_relation(
     groups = [group for group in cores.groups if group.letter == letter]
     # Each divided difference costs as many bits as the result has.
     with working_bits((2 + sum(len(group.channels) for group in groups)) * (bits + 16)):
-        anchors: list[acb] = []
-        for group in groups:
-            is_inside = group.head == group.tail
-            anchors += _eigenvalues(response, group.channels, solution, is_inside)
         slope, step = (0.6829 / unit**2).mid(), (arb(2) ** -bits / unit).mid()
         polynomial, basis = acb_poly([]), acb_poly([1])
-        for count, anchor in enumerate(anchors, 1):
-            cavity = (anchor + count * step).mid()
-            sigma = response.energy(acb_mat([[cavity]]))[0, 0].mid()
-            w = (cavity / ((response.centre - sigma) * cavity - 1)).mid()
+        for sigma, w in _nodes(response, groups, solution, step):
             node = (w + slope * sigma).mid()
             polynomial += basis * ((w - polynomial(node)).mid() / basis(node).mid()).mid()
             basis *= acb_poly([-node, 1])
@@ -163,12 +158,27 @@ def _local_relation(
         return relation
 
 
-def _eigenvalues(
-    response: LawResponse, channels: range, solution: Mapping[Place, acb], is_inside: bool
-) -> list[acb]:
-    """Return those of H on some channels. Outside the inverses they are 0."""
-    if not is_inside:
-        return [acb(0)] * len(channels)
-    size, places = len(channels), list(product(channels, repeat=2))
-    sigma, w = (acb_mat(size, size, [solution[name, i, j] for i, j in places]) for name in "σw")
-    return response.cavity(sigma, w).mid().eig(algorithm="approx")
+def _mean(letter: Letter, sample: Sample) -> acb:
+    """Return the mean that goes with a `_local_relation`, which rounded moments would not."""
+    assert letter.law is not None
+    return law_response(law_at(letter.law, sample)).energy(acb_mat(1, 1))[0, 0]
+
+
+def _nodes(
+    response: LawResponse, groups: list[Group], solution: Mapping[Place, acb], step: arb
+) -> Iterator[tuple[acb, acb]]:
+    """Yield σ and w beside each eigenvalue of H. Outside the inverses those are 0."""
+    anchors = [acb(0)] * sum(len(group.channels) for group in groups if group.head != group.tail)
+    if anchors and response.has_digits:  # the transform is slow that far out
+        with suppress(NoMomentsError):
+            series, near = response.series(len(anchors)), range(-len(anchors), 0)
+            yield from ((series(w).mid(), w) for w in (acb(step * count) for count in near))
+            anchors = []
+    for channels in (group.channels for group in groups if group.head == group.tail):
+        size, places = len(channels), list(product(channels, repeat=2))
+        sigma, w = (acb_mat(size, size, [solution[name, i, j] for i, j in places]) for name in "σw")
+        anchors += response.cavity(sigma, w).mid().eig(algorithm="approx")
+    for count, anchor in enumerate(anchors, 1):
+        cavity = (anchor + (count + 0.25) * step).mid()
+        energy = response.energy(acb_mat([[cavity]]))[0, 0].mid()
+        yield energy, (cavity / ((response.centre - energy) * cavity - 1)).mid()

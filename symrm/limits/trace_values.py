@@ -13,6 +13,7 @@ from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
+from symrm.laws.digits import require_digits
 from symrm.laws.value import VARIABLE
 from symrm.limits.letters import small_pencil
 from symrm.limits.moments import exact_moments
@@ -32,6 +33,7 @@ from symrm.limits.trace_system import (
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
 
+_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
 _LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
 
 
@@ -157,6 +159,13 @@ class LimitTrace(Opaque):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
+        if prec > _FLOAT_BITS:
+            source = self.subject
+            while not isinstance(source, Trace):
+                source = source.of
+            for leaf in leaves(source.matrix).values():
+                if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
+                    require_digits(leaf.law)
         ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
         return as_float(ball, prec)
 

@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.stats
 import sympy
 from scipy.optimize import brentq
 from sympy import I, Rational, sqrt
@@ -275,6 +276,15 @@ def test_ridgeless_limits():
     assert sympy.limit(value.subs(gamma, 1), ridge, 0) == sympy.oo
     wanted = rm.ridge_risk(2, population=[1, 2, 4]).variance
     assert float(sympy.limit(value, ridge, 0).subs(gamma, 2)) == pytest.approx(float(wanted), 1e-12)
+
+
+def test_a_population_that_is_known_in_floats():
+    population = rm.from_scipy(scipy.stats.burr12(3, 4))
+    value = ridge_variance(population).subs({gamma: 0.5, ridge: 1e9})
+    wanted = rm.ridge_risk(0.5, 1e9, population=population).variance
+    assert float(value) == pytest.approx(wanted, 1e-10, 0)
+    with pytest.raises(rm.SymrmError, match="floats"):
+        value.evalf(50)
 
 
 def test_a_curve_does_not_run_through_the_spectrum():
