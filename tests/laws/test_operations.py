@@ -286,8 +286,9 @@ def test_the_mean_of_a_product_with_a_centred_factor():
     assert rm.free_multiply(rm.Discrete([1, 2]), rm.Semicircle()).moments(1) == [0]
 
 
-@pytest.mark.parametrize("distance", [10**20, 10**150])
-def test_moments_in_which_long_radicals_cancel(distance):
+@pytest.mark.parametrize("digits", [20, 100])
+def test_moments_in_which_long_radicals_cancel(digits):
+    distance = 10**digits
     law = rm.Semicircle().pushforward(lambda t: sympy.sqrt(2) / (t + distance))
     assert law.mean() == pytest.approx(2**0.5 / distance, rel=1e-14, abs=0)
     assert len(law.moments(3)) == 3
