@@ -9,7 +9,7 @@ from mpmath import libmp
 from sympy import Expr, Rational
 
 from symrm.exact.numbers import to_fmpq
-from symrm.exact.precise import PreciseReal
+from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import current_bits, working_bits
 
 
@@ -31,7 +31,8 @@ def to_arb(value: Expr) -> arb:
 def _evaluated(value: Expr, bits: int) -> arb:
     if value.is_Add or value.is_Mul or (value.is_Pow and value.exp.is_Integer):
         # Balls are far quicker than evalf, which is left with what cancels.
-        for guard in (24, 96 + 8 * longest_fraction(value)):
+        deep = [] if value.has(PreciseReal) else [4096]
+        for guard in (24, 96 + 8 * longest_fraction(value), *deep):
             with working_bits(bits + guard):
                 if (ball := _by_arithmetic(value)).rel_accuracy_bits() >= bits:
                     return ball
@@ -42,6 +43,20 @@ def _evaluated(value: Expr, bits: int) -> arb:
     negative, mantissa, exponent, _ = approximation.as_real_imag()[0]._mpf_
     centre = arb((-int(mantissa) if negative else int(mantissa), int(exponent)))
     return centre * arb(1, (1, -bits))
+
+
+def sealed_if_cancelling(value: Expr) -> Expr:
+    """Let a sum stand as one constant if it cancels so far that SymPy's `float` could be wrong.
+
+    A sum with a `PreciseReal` in it must not be 0.
+    """
+    if value.is_Add and value.is_number:
+        with working_bits(60):
+            cancels = _by_arithmetic(value).contains(0)
+        with working_bits(4096):
+            if cancels and (value.has(PreciseReal) or abs(_by_arithmetic(value)) > 0):
+                return ComputedReal(_by_arithmetic, value)
+    return value
 
 
 def longest_fraction(*values: Expr) -> int:

@@ -21,8 +21,8 @@ from symrm.exact.balls import (
 from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.spectrum import End, Point
-from symrm.laws.trapezoid import trapezoid
+from symrm.laws.spectrum import End, Point, Stretch
+from symrm.laws.trapezoid import density_integrals, trapezoid
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -167,15 +167,18 @@ class Digits:
 
     def _mass_beside(self, x: Expr, bits: int, *, above: bool) -> arb:
         passed, inside = self._side(x)
-        if not inside and passed in (0, len(self._spectrum.stretches())):
+        stretches = self._spectrum.stretches()
+        if not inside and passed in (0, len(stretches)):
             atoms = self._law._atoms.items()
             # All the continuous mass is on one side, so the atoms on the other say everything.
             far_side = [m for p, m in atoms if (_compare(p, x, bits) > 0) == bool(passed)]
             mass = sympy.Add(*far_side)
             with working_bits(bits):
                 return to_arb(mass if above == bool(passed) else 1 - mass)
-        # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
         estimate = self._law._table.mass_beside(_to_float(x), above=above)
+        if estimate < 1e-12 and inside and passed == (len(stretches) - 1) * above:
+            return self._tail(stretches[passed], x, bits, above=above)
+        # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
         lost = math.ceil(-math.log2(estimate)) if estimate > 0 else 64
         for _ in range(6):
             with working_bits(bits + lost + 24):
@@ -189,6 +192,16 @@ class Digits:
                     return mass
             lost = 2 * lost + 32
         raise AccuracyError(f"The mass beside {x} is too small to be found to these digits.")
+
+    def _tail(self, stretch: Stretch, x: Expr, bits: int, *, above: bool) -> arb:
+        """Return a tiny mass at one end of the law from the density, so that nothing cancels."""
+        ends = (Point(x), stretch.right.point) if above else (stretch.left.point, Point(x))
+        atoms = [m for p, m in self._law._atoms.items() if (_compare(p, x, bits) > 0) == above]
+        centre, width = self._law._table.centre_and_width
+        width = max(width, abs(_to_float(x) - centre))
+        with working_bits(bits + 40):
+            parts = density_integrals(self._spectrum, lambda _: acb(1), *ends, width, bits + 16)
+            return sum(value.real for value, _ in parts) + to_arb(sympy.Add(*atoms))
 
     def _vertical_integral(self, x: Expr, bits: int) -> arb:
         """Integrate in u, where y = width·exp(2·sinh(u/2))."""
@@ -267,7 +280,10 @@ class Digits:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)
                 x = to_arb(mark) + direction * self._law._table.centre_and_width[1] * 1e-12
             else:
-                x = chart.origin.plus(float(chart.offset(distance))).real
+                # The table's own origin may be an edge that is rounded.
+                ends = self._ends.get(chart.origin.floats[0], [])
+                origin = ends[0].point if len(ends) == 1 else chart.origin
+                x = origin.plus(float(chart.offset(distance))).real
             bits, goal = 64, self._bits + 16
             for _ in range(200):
                 point = to_rational(x)

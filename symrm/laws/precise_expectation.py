@@ -20,13 +20,11 @@ from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.laws.digits import INTEGRAL_DIGITS, require_digits
 from symrm.laws.expectation import as_function
 from symrm.laws.regions import zeros_of
-from symrm.laws.spectrum import Point, Spectrum
-from symrm.laws.trapezoid import NotSettledError, trapezoid
+from symrm.laws.spectrum import Point
+from symrm.laws.trapezoid import density_integrals
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
-
-_MOST_SPLITS = 10
 
 
 def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
@@ -50,7 +48,9 @@ def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
             if not all(term.is_finite() for term in terms):
                 raise InputError("The function is not finite at a point where the law has an atom.")
             parts = [(term, abs(term)) for term in terms]
-            parts += [p for piece in pieces for p in _integrals(spectrum, function, *piece, bits)]
+            parts += [
+                p for piece in pieces for p in density_integrals(spectrum, function, *piece, bits)
+            ]
             total = sum((value for value, _ in parts), acb(0))
             noise = sum((size for _, size in parts), arb(0)) / 2 ** (bits - 8)
             if abs(total) > noise * 2**wanted:
@@ -112,50 +112,3 @@ def _pieces(
     inside = [p for p in map(Point, kinks) if left.floats[0] < p.floats[0] < right.floats[0]]
     for low, high in pairwise([left, *inside, right]):
         yield low, high, width
-
-
-def _integrals(
-    spectrum: Spectrum,
-    function: Callable[[arb], acb],
-    low: Point,
-    high: Point,
-    width: float,
-    bits: int,
-    splits: int = 0,
-) -> list[tuple[acb, arb]]:
-    """Return ∫ f and ∫ |f| over parts of an interval, whose ends are approached doubly
-    exponentially."""
-    is_bounded = low.is_finite and high.is_finite
-    with working_bits(bits + 1200):
-        length = (high.ball() - low.ball()).mid() if is_bounded else arb(width)
-
-    def term(u: float) -> acb:
-        growth = (4 * arb(u / 2).sinh()).exp()
-        if is_bounded:
-            origin, offset = (low, growth) if u < 0 else (high, -1)
-            offset, slope = length * offset / (1 + growth), length * growth / (1 + growth) ** 2
-        else:
-            origin, slope = low if low.is_finite else high, length * growth
-            offset = slope if low.is_finite else -slope
-        # The offset must keep its digits beside the end, and Im S beside Re S.
-        lost = ((abs(origin.floats[0]) + length) / abs(offset) + abs(offset) / length).log()
-        with working_bits(bits + 24 + 64 * math.ceil(float(lost) / 22)):
-            x = (origin.ball() + offset).mid()
-            value = spectrum.precise_transform(acb(x)).imag.mid() * function(x)
-        return value * slope * 2 * arb(u / 2).cosh() / arb.pi()
-
-    try:
-        return [trapezoid(term, bits, halvings=bits.bit_length() - 2)]
-    except NotSettledError:
-        if splits == _MOST_SPLITS:
-            raise AccuracyError(
-                "The expectation did not reach the digits asked for. If the function has a kink "
-                "or a jump, pass it as a SymPy expression, so that it can be cut there."
-            ) from None
-    start, direction = (low, 1) if low.is_finite else (high, -1)
-    middle = Point(start.value + direction * Rational(float(length) / 2))
-    return [
-        part
-        for ends in ((low, middle), (middle, high))
-        for part in _integrals(spectrum, function, *ends, 2 * width, bits, splits + 1)
-    ]

@@ -232,3 +232,9 @@ def test_expect_refuses_digits_that_it_cannot_give():
 def test_digits_of_the_cdf_just_beside_an_atom():
     law = rm.mixture([rm.Semicircle(), rm.Discrete([0])], [0.5, 0.5])
     assert law.cdf(-sympy.Rational(1, 10**40), dps=5) == pytest.approx(0.25, rel=1e-5)
+
+
+def test_digits_of_a_tiny_tail():
+    step = sympy.Rational(1, 10**60)
+    found = rm.Semicircle().sf(2 - step, dps=20)
+    assert abs(sympy.Float(found, 20) * 10**90 / (2 / (3 * sympy.pi)).evalf(30) - 1) < 1e-19

@@ -221,3 +221,15 @@ def test_closed_forms_keep_their_digits_in_far_tails(formula, variance):
     sigma = rm.as_activation(formula)
     expected = [*map(float, as_black_box(sigma).theta(variance))]
     assert [*map(float, sigma.theta(variance))] == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_a_closed_form_that_cancels_by_hundreds_of_digits():
+    from scipy import integrate, special
+
+    # Far to the left of its rise, erf(t - 30) is -1 + erfc(30 - t).
+    def square(x):
+        return np.exp(2 * np.log(special.erfc(30 - x)) - x * x / 2) / np.sqrt(2 * np.pi)
+
+    wanted = integrate.quad(square, 15, 40, epsabs=0, epsrel=1e-11)[0]
+    found = rm.theta(sympy.erf(sympy.Symbol("x") - 30))[0]
+    assert float(found) == pytest.approx(wanted, rel=1e-9, abs=0)

@@ -7,6 +7,7 @@ import sympy
 from flint import arb
 from sympy import Expr, Symbol
 
+from symrm.exact.balls import sealed_if_cancelling
 from symrm.exact.deferred import Deferred
 from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits, working_bits
@@ -70,7 +71,7 @@ def gaussian_mean(integrand: Expr) -> Expr:
     (E[tanh(t)**2], 0.3942944903978411744164598)
     """
     if (value := closed_form(integrand)) is not None:
-        return value
+        return sealed_if_cancelling(value)
     factor, integrand = integrand.as_independent(t, as_Add=False)
     if parameters := integrand.free_symbols - {t}:
         return factor * ParametricMean.of(integrand, parameters)

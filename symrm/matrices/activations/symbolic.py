@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
 from symrm.exact.arrays import Floats
+from symrm.exact.balls import sealed_if_cancelling
 from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property
 from symrm.matrices.activations.activation import Activation
@@ -67,7 +68,8 @@ class SymbolicActivation(Activation):
         varying = self.expression.as_independent(t, as_Add=True)[1]
         total = gaussian_mean(varying**2) - (mean := gaussian_mean(varying)) ** 2
         is_short = len(sympy.Add.make_args(mean)) <= 8  # a long square is not multiplied out
-        return tidy(total) if is_short else total, gaussian_mean(t * varying) ** 2
+        total = sealed_if_cancelling(tidy(total) if is_short else total)
+        return total, gaussian_mean(t * varying) ** 2
 
     def _hermite_coefficients(self, order: int) -> list[Expr]:
         closed = (closed_form(t**power * self.expression) for power in range(order + 1))
