@@ -1,8 +1,10 @@
 """Densities without an equation: large populations, and pencils of growing size."""
 
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 
 import numpy as np
+import sympy
 
 import symrm as rm
 import symrm.limits  # loaded on demand; imports are left out of the timings
@@ -51,7 +53,20 @@ GROWING = {
     "5": "YY ZY YZX",
     "20": "ZXXZ YZZYYZ YYXXX ZZXY",
     "40": "YYXYYZ YZZXXXYY ZXZX XZZZXZXY ZZXZ ZYXX XZXYYXZX ZY XZYZX ZZYXZYX",
+    "60": "YZYZZZ XYXZXX YY XYZXZXXZ YYX YXXXZZYX XXX XXXYYXZZ XXZXYYX YXXY YY ZZXZZZYX "
+    "YYYZ XYYZ XYX YYXZYYY XYXZXZ XXY ZYZY YXZZYYXY XY ZYXYYZ XYZYYX ZYYYZYX ZX "
+    "YXXYYXXY",
 }
+# Other letters in the place of Y and Z.
+X, Y = rm.Wigner("X"), rm.Wigner("Y")
+GAUSSIAN = rm.Gaussian("G") / sympy.sqrt(rm.n)
+LETTERS = {
+    "Wishart letters": (rm.Wishart("V", 0.5), rm.Wishart("W", 2)),
+    "a Gaussian letter": (GAUSSIAN, GAUSSIAN.T),
+    "an invariant letter": (Y, rm.Invariant("A", rm.Discrete([-1, 0.5, 2]))),
+    "an inverse": (Y, (1 + X * X + Y * Y).inv()),
+}
+MIXED_WORDS = "ZYX XZZX YZ"
 
 
 def polynomial(size):
@@ -60,8 +75,14 @@ def polynomial(size):
     )
 
 
+def mixed_polynomial(kind):
+    letters = dict(zip("XYZ", (X, *LETTERS[kind]), strict=True))
+    words = (reduce(mul, map(letters.get, word)) for word in MIXED_WORDS.split())
+    return sum((word + word.T for word in words), X)
+
+
 def pencil_case(size):
-    matrix = polynomial(size)
+    matrix = mixed_polynomial(size) if size in LETTERS else polynomial(size)
     eigenvalues = rm.eigenvalues(matrix, n=200, rng=0)
     return matrix, 1.1 * np.linspace(eigenvalues.min(), eigenvalues.max(), 1000)
 
@@ -100,6 +121,43 @@ def pencil_by_fixed_point(size):
     return solve
 
 
+def mixed_by_fixed_point(kind):
+    """The same iteration for any letters; one with atoms takes a step of subordination."""
+    matrix, grid = pencil_case(kind)
+    pencil = rm.law(matrix).pencil
+    arrays = {letter: pencil.array(letter) for letter in pencil.coefficients}
+    atoms = {x: np.array([*x.law.atoms().items()], float) for x in arrays if x.law is not None}
+    one = np.eye(pencil.size)
+
+    def solve():
+        shifted = np.tile(pencil.array() - 1j * HEIGHT * one, (len(grid), 1, 1))
+        shifted[:, 0, 0] -= grid
+        g = np.tile(1j * one, (len(grid), 1, 1))
+        energies = {letter: np.zeros_like(g) for letter in atoms}
+        active = np.arange(len(grid))
+        for _ in range(100_000):
+            old = g[active]
+            inverse = shifted[active] + sum(energy[active] for energy in energies.values())
+            for x, a in arrays.items():
+                if x.law is None:
+                    inverse -= (
+                        float(x.cols if x.kind == "gaussian" else 1) * a @ old @ arrays[x.adjoint]
+                    )
+            for x, energy in energies.items():
+                rest = inverse - energy[active]
+                inverse = np.linalg.inv(
+                    sum(p * np.linalg.inv(rest + t * arrays[x]) for t, p in atoms[x])
+                )
+                energy[active] = inverse - rest
+            g[active] = (old + np.linalg.inv(inverse)) / 2
+            active = active[np.abs(g[active] - old).max(axis=(1, 2)) > SETTLED]
+            if not len(active):
+                break
+        return g[:, 0, 0].imag / np.pi
+
+    return solve
+
+
 JOBS = [
     Job(
         "Density for 500 population eigenvalues, 1,000 points",
@@ -121,5 +179,19 @@ JOBS = [
             20,
         )
         for size in WORDS
+    ),
+    *(
+        Job(f"Density from a pencil of size {size}, 1,000 points", partial(pencil_density, size))
+        for size in GROWING
+    ),
+    *(
+        Job(
+            f"Density from a pencil with {kind}, 1,000 points",
+            partial(pencil_density, kind),
+            partial(mixed_by_fixed_point, kind),
+            "damped matrix fixed point",
+            20,
+        )
+        for kind in LETTERS
     ),
 ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -186,20 +187,26 @@ class Evaluation:
 
         if not large:
             return dense(slice(None))
-        lefts = np.concatenate([channel.left for channel in channels], axis=1)[:, None]
         blocks = {term.target.start: term.target for term in layout.terms}.values()
-        some_real, diagonal = real.any(), 1 + shift[:, None, None] + 0j
+        some_real = real.any()
+
+        @cache
+        def factors(dtype: np.dtype) -> tuple[ComplexArray, ComplexArray, list[ComplexArray]]:
+            lefts = np.concatenate([channel.left for channel in channels], axis=1, dtype=dtype)
+            rights = [channel.right.astype(dtype)[:, None] for channel in channels]
+            return (1 + shift[:, None, None]).astype(dtype), lefts[:, None], rights
 
         def apply(vectors: ComplexArray) -> ComplexArray:
+            diagonal, lefts, rights = factors(vectors.dtype)
             result = (vectors * diagonal).reshape(-1, unknowns)
             changes = layout.matrix(vectors.reshape(-1, unknowns))
             changes = changes.reshape(count, -1, layout.width, layout.width)
-            halves = np.empty((*changes.shape[:2], *lefts.shape[2:]), complex)
+            halves = np.empty((*changes.shape[:2], *lefts.shape[2:]), vectors.dtype)
             for block in blocks:
                 np.matmul(lefts[..., block], changes[..., block, block], out=halves[..., block])
             start = 0
-            for target, left, right, outer in channels:
-                change = halves[:, :, start : (start := start + left.shape[1])] @ right[:, None]
+            for (target, left, _, outer), right in zip(channels, rights, strict=True):
+                change = halves[:, :, start : (start := start + left.shape[1])] @ right
                 if outer is not None:
                     change = (outer[0][:, None] @ change[:, :, None] @ outer[1][:, None]).sum(2)
                 change = change.reshape(-1, *change.shape[2:])

@@ -250,7 +250,7 @@ class Layout:
 
     def matrix(self, u: np.ndarray) -> np.ndarray:
         """Return U for each row of unknowns."""
-        padded = np.concatenate([u, np.zeros((len(u), 1))], axis=1)
+        padded = np.concatenate([u, np.zeros((len(u), 1), u.dtype)], axis=1)
         result = padded.take(self._sources[0], axis=1)
         if self.is_real:
             return result

@@ -45,13 +45,18 @@ def solve_linear(
     units = (units / units.max(axis=1, keepdims=True))[..., None]
     if not isinstance(matrices, Operator):
         return solve_each(matrices / units, sides / units)  # the units guide the pivoting
-    up, down = (factors.transpose(0, 2, 1) + 0j for factors in (units, 1 / units))
+    goals = np.broadcast_to(goals, sides[:, 0].shape)
+    dtype = (
+        np.complex64 if goals.min() >= 1e-5 and units.min() > 1e-9 else complex
+    )  # twice as quick
+    up, down = (factors.transpose(0, 2, 1).astype(dtype) for factors in (units, 1 / units))
+    lengths = np.linalg.norm(sides / units, axis=1, keepdims=True) + 1e-300
     solved, failed = _arnoldi(
         lambda vectors: vectors - matrices.apply(vectors * up) * down,
-        sides.transpose(0, 2, 1) * down,
-        np.broadcast_to(goals, sides[:, 0].shape),
+        (sides / units / lengths).transpose(0, 2, 1).astype(dtype),
+        goals,
     )
-    solved = solved.transpose(0, 2, 1) * units
+    solved = solved.transpose(0, 2, 1) * (units * lengths)
     for row in (slice(at, at + 1) for at in np.flatnonzero(failed)):
         solved[row] = solve_linear(matrices.dense(row), sides[row], units[row, :, 0])
     return solved
@@ -60,14 +65,13 @@ def solve_linear(
 def _arnoldi(
     apply: Callable[[ComplexArray], ComplexArray], sides: ComplexArray, goals: FloatArray
 ) -> tuple[ComplexArray, np.ndarray]:
-    """Solve x - apply(x) = side, and tell for which matrices that failed.
+    """Solve x - apply(x) = side for sides of length 1, and tell for which matrices that failed.
 
     The last side of each matrix is dropped as soon as all are solved, so easy ones go last.
     """
     count, live, size = sides.shape
-    lengths = np.linalg.norm(sides, axis=2, keepdims=True)
-    basis = np.empty((_STEPS + 1, count, live, size), complex).transpose(1, 2, 0, 3)
-    basis[:, :, 0] = sides / (lengths + 1e-300)
+    basis = np.empty((_STEPS + 1, count, live, size), sides.dtype).transpose(1, 2, 0, 3)
+    basis[:, :, 0] = sides
     hessenberg = np.zeros((count, live, _STEPS + 1, _STEPS), complex)
     # A left null vector of 1 - hessenberg. The residual is one over its last entry.
     null = np.ones((count, live, 1, _STEPS + 1), complex)
@@ -77,7 +81,7 @@ def _arnoldi(
         image = apply(known[:, :, -1])
         shares = (known @ image.conj()[..., None]).conj()
         image -= (shares.swapaxes(2, 3) @ known)[:, :, 0]
-        length = np.sqrt(np.vecdot(image, image).real) + 1e-100
+        length = np.sqrt(np.vecdot(image, image).real) + 1e-18
         np.multiply(image, 1 / length[..., None], out=basis[:, :live, step])
         hessenberg[:, :live, :step, step - 1] = shares[..., 0]
         hessenberg[:, :live, step, step - 1] = length
@@ -87,8 +91,8 @@ def _arnoldi(
         while live and (step == _STEPS or not going[:, live - 1].any()):
             live -= 1
             small = np.eye(step) - hessenberg[:, live, :step, :step]
-            weights = solve_each(small, np.eye(step, 1) * lengths[:, [live]])
-            solved[:, live] = (weights.swapaxes(1, 2) @ known[:, live])[:, 0]
+            weights = solve_each(small, np.broadcast_to(np.eye(step, 1), (count, step, 1)))
+            solved[:, live] = (weights.swapaxes(1, 2).astype(sides.dtype) @ known[:, live])[:, 0]
             failed |= going[:, live]
         if not live:
             break
