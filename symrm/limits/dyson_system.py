@@ -128,12 +128,15 @@ class DysonSystem(System):
         converges from afar and only to the true solution.
         """
         result, u, active = guess.copy(), guess, np.arange(len(z))
+        plain = not (self.singular_at_zero or self._floats.has_tails)
         for _ in range(20):
             local = Evaluation(self._floats, u, z[active])
             units = self._sizes(u) + np.abs(local.residual)
             defect = np.sqrt(np.mean(np.abs(local.residual / units) ** 2, axis=1))
             goals = np.maximum(defect, 1e-11 / defect).clip(1e-5, 0.03)[:, None]
-            jacobian = local.jacobian(local.in_gap(), defect, large=self.is_large)
+            # In a long batch, Arnoldi's method pays with fewer unknowns too.
+            large = self.is_large or (plain and u.size * self.unknowns > 40_000)
+            jacobian = local.jacobian(local.in_gap(), defect, large=large)
             move = solve_linear(jacobian, local.residual[..., None], units, goals)[..., 0]
             u, length = u - move, np.abs(move / units).max(axis=1)
             done = length < 3e-5

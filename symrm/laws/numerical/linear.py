@@ -7,7 +7,7 @@ import numpy as np
 
 from symrm.laws.spectrum import ComplexArray, FloatArray
 
-_STEPS = 70
+_STEPS = 120
 
 
 class Operator(NamedTuple):
