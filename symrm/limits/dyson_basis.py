@@ -31,15 +31,18 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
         step, found = solve(system, np.array([z]), brisk=True)
         arrived = found[0]
         for remaining in range(3, -1, -1):
-            power = (z * step.derivative[0] / step.value[0]).real
-            if not arrived or power > -0.2 or (power < -0.98 and not _is_noisy(step)):
-                break  # a regular point, or an atom that does no harm
+            power = z * step.derivative[0] / step.value[0]
+            # Beside an atom in a gap, the power differs from -1 by a series in z, not in its root.
+            regular = min(max(0.3 * abs(power.imag), 0.1 * z.imag / system.scale), 0.02)
+            harmless = abs(power.real + 1) < regular and not _is_noisy(step)
+            if not arrived or power.real > -0.2 or harmless:
+                break
             system, u = _rebased(system, z, step, singular=True)
             if not remaining:
                 break
-            path = np.array([z]), np.array([z := 0.003 * z])
-            step, offset = descend(system, partial(float_step, system), u, *path, 1e-12)
-            arrived = not offset[0]
+            path = np.array([z]), np.array([0.003 * z])
+            step, (offset,) = descend(system, partial(float_step, system), u, *path, 1e-12)
+            z, arrived = 0.003 * z + offset, abs(offset) < abs(z) / 10
     return system
 
 

@@ -143,7 +143,7 @@ class Evaluation:
         return matrices.diagonal(axis1=1, axis2=2)[:, : len(weights)] @ weights
 
     def corrected_value(self, slope: ComplexArray) -> ComplexArray:
-        """Return S after a Newton step, from du/dz and without taking the step.
+        """Return S after a Newton step, from du/dz and without taking it; NaN if it is long.
 
         u solves the equation of the pencil whose constant is less by V F V*. The equation is a
         gradient, so S responds to that as G does to z: by the trace of dG/dz · V F V*.
@@ -157,7 +157,8 @@ class Evaluation:
             if other is not seen:
                 terms[:, term.target, term.target] = 0
         direct = (seen.right()[:, :outputs] @ defect) * seen.left[:, :, :outputs].swapaxes(1, 2)
-        return self.value - terms.sum(axis=(1, 2)) - direct.sum(axis=(1, 2)) * pencil.direction[0]
+        step = terms.sum(axis=(1, 2)) + direct.sum(axis=(1, 2)) * pencil.direction[0]
+        return np.where(np.abs(step) < 2e-7 * self.value.imag, self.value - step, np.nan)
 
     def _channels(self) -> Iterator[_Channel]:
         for term, seen, response in self._letters:

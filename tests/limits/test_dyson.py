@@ -113,11 +113,18 @@ def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
 def test_the_corrected_value_is_exact_to_second_order(matrix):
     system, z = by_dyson(matrix)._dyson.system, np.array([1j, 2 + 0.1j, 0.5])
     step = solve(system, z)[0]
-    u = step.u * (1 + 1e-7 * np.random.default_rng(0).normal(size=step.u.shape))
+    u = step.u * (1 + 1e-9 * np.random.default_rng(0).normal(size=step.u.shape))
     with np.errstate(all="ignore"):
-        assert_allclose(system.corrected_value(u, step.slope, z), step.value, rtol=1e-11)
+        assert_allclose(system.corrected_value(u, step.slope, z), step.value, rtol=1e-13)
 
 
 def test_a_weak_root_inside_a_bulk():
     law, x = by_dyson(X * Y * X + X), np.array([-1e-12, 1e-7, 0.3])
     assert_allclose(law.pdf(x), rm.law(X * Y * X + X).pdf(x), rtol=1e-10)
+
+
+def test_the_node_beside_an_edge():
+    law = by_dyson(X * W * Y * X + X * Y * W * X + Y * X + X * Y + X)
+    x = law.ppf([1e-9, 1 - 1e-9])
+    exact = [float(law.pdf(sympy.Rational(point), dps=15)) for point in x]
+    assert_allclose(law.pdf(x), exact, rtol=2e-11)

@@ -126,7 +126,8 @@ class NewtonSpectrum(Spectrum):
         other = self.system.corrected_value(u[1] * (1 + 2.0**-40), slope[1], x * (1 + 4 * ROUNDING))
         # They may agree by chance, but hardly five in a row. Errors act much as shifts of x do.
         shifts = np.abs(offsets * (other.imag / value - 1))
-        shifts[order] = sliding_window_view(np.pad(shifts[order], 2), 5).max(axis=1)
+        around = sliding_window_view(np.pad(np.nan_to_num(shifts[order]), 2), 5)
+        shifts[order] = np.maximum(shifts[order], around.max(axis=1))
         good = (shifts < ACCURACY / 4 * np.abs(offsets)) & (value > 0)
         return np.where(good, value / math.pi, np.nan)
 
