@@ -38,7 +38,8 @@ def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]
     """
     system = DysonSystem(Layout(pencil))
     layout = system.layout
-    solution = solve_precisely(system, z.mid(), current_bits())
+    floor = 1e-3 / (system.scale + abs(complex(z) - system.centre))  # S itself may be 0
+    solution = solve_precisely(system, z.mid(), current_bits(), floor=floor)
     if z.imag == 0 and not (solution.regular and solution.value.imag == 0):
         raise AccuracyError(
             f"The resolvent was needed at {float(z.real)}, which is in the spectrum."

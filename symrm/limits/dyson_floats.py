@@ -212,10 +212,10 @@ class Evaluation:
                     change = (outer[0][:, None] @ change[:, :, None] @ outer[1][:, None]).sum(2)
                 change = change.reshape(-1, *change.shape[2:])
                 result[:, layout.unknowns_in(target)] -= layout.coordinates(target, change)
-            result = result.reshape(vectors.shape)
+            images = result.reshape(vectors.shape)
             if some_real:
-                result.imag[real] = 0
-            return result
+                images.imag[real] = 0
+            return images
 
         return Operator(apply, dense)
 
@@ -238,7 +238,7 @@ class Evaluation:
             variance = whole_variance if seen is whole else seen.variance(z)
             variance = squares[:, source].T @ variance @ squares[:, source]
             change = (seen.left[:, source] * pencil.direction) @ seen.right()[:, :, source]
-            rate, error = np.zeros_like(response.value), 0.0
+            rate, error = np.zeros_like(response.value), np.zeros(response.value.shape)
             rows, cols = layout.row[part] - target.start, layout.col[part] - target.start
             for left, right in response.sandwiches:
                 rate += left @ change @ right

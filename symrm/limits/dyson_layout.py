@@ -233,8 +233,8 @@ class Layout:
         self.row, self.col, self.phase = row[order], col[order], phase[order]
         # Where each entry of U finds its real and its imaginary unknown; the last stands for 0.
         self._sources = np.full((2, self.width, self.width), len(row))
-        kind, count = (self.phase != 1).astype(int), np.arange(len(row))
-        self._sources[kind, self.row, self.col] = self._sources[kind, self.col, self.row] = count
+        kind, index = (self.phase != 1).astype(int), np.arange(len(row))
+        self._sources[kind, self.row, self.col] = self._sources[kind, self.col, self.row] = index
         self._places: dict[tuple[int, int], tuple[slice, Indices, Indices]] = {}
 
     def _place(self, block: slice) -> tuple[slice, Indices, Indices]:

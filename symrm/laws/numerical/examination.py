@@ -61,12 +61,12 @@ class Examination:
             else extrapolated_end(self._point, *(s.growth * (s.x - x) for s in ladder[-2:]))
             for ladder in ladders
         ]
-        exponents = [end.exponent for end in ends if end]
-        if None in exponents:
+        exponents = [end.exponent for end in ends if end and end.exponent is not None]
+        if len(exponents) < 2 - ends.count(None):
             return None
         mark = _mark(x, ends, ladders[0])
         end = mark.before or mark.after or End(self._point)
-        power = Fraction(-1) if _shows_atom(x, *ladders) else min([Fraction(0), *exponents])  # type: ignore[type-var]
+        power = Fraction(-1) if _shows_atom(x, *ladders) else min([Fraction(0), *exponents])
         return mark if has_form(system, end, ladders[ends[0] is None][-1], power) else None
 
     def _approach(self, ladder: list[Sample], decades: int) -> None:

@@ -79,7 +79,7 @@ class _Inverted(Equations):
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         residual, value = self.system.precise(u[:-1], u[-1])
         if (gauge := self.system.gauge) is not None:
-            value = sum(u[i] * float(gauge[i]) for i in np.flatnonzero(gauge))
+            value = sum(u[i] * float(gauge[i]) for i in np.flatnonzero(gauge).tolist())
         residual = [*residual, value - z]
         return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
 

@@ -72,8 +72,8 @@ def _arnoldi(
     count, live, size = sides.shape
     basis = np.empty((_STEPS + 1, count, live, size), sides.dtype).transpose(1, 2, 0, 3)
     basis[:, :, 0] = sides
-    hessenberg = np.zeros((count, live, _STEPS + 1, _STEPS), complex)
-    # A left null vector of 1 - hessenberg. The residual is one over its last entry.
+    columns = []  # of the Hessenberg matrix H
+    # A left null vector of 1 - H. The residual is one over its last entry.
     null = np.ones((count, live, 1, _STEPS + 1), complex)
     solved, failed = np.empty_like(sides), np.zeros(count, bool)
     for step in range(1, _STEPS + 1):
@@ -83,14 +83,15 @@ def _arnoldi(
         image -= (shares.swapaxes(2, 3) @ known)[:, :, 0]
         length = np.sqrt(np.vecdot(image, image).real) + 1e-18
         np.multiply(image, 1 / length[..., None], out=basis[:, :live, step])
-        hessenberg[:, :live, :step, step - 1] = shares[..., 0]
-        hessenberg[:, :live, step, step - 1] = length
+        columns.append(np.concatenate([shares[..., 0], length[..., None]], axis=2))
         rest = null[:, :live, 0, step - 1] - (null[:, :live, :, :step] @ shares)[..., 0, 0]
         null[:, :live, 0, step] = rest / length
         going = np.abs(rest) * goals[:, :live] < length  # and never where there is a NaN
         while live and (step == _STEPS or not going[:, live - 1].any()):
             live -= 1
-            small = np.eye(step) - hessenberg[:, live, :step, :step]
+            small = np.tile(np.eye(step, dtype=complex), (count, 1, 1))
+            for at, column in enumerate(columns):
+                small[:, : at + 2, at] -= column[:, live, :step]
             weights = solve_each(small, np.broadcast_to(np.eye(step, 1), (count, step, 1)))
             solved[:, live] = (weights.swapaxes(1, 2).astype(sides.dtype) @ known[:, live])[:, 0]
             failed |= going[:, live]

@@ -91,22 +91,29 @@ def _float_solver(equations: Equations, u: ComplexArray, z: ComplexArray) -> Sol
     return apply
 
 
-def _is_sharp(value: acb, error: acb, bits: int, imaginary: bool) -> bool:
-    share = arb((1, -bits))
+def _is_sharp(value: acb, error: acb, bits: int, imaginary: bool, floor: float) -> bool:
+    share, value = arb((1, -bits)), value if abs(value) > floor else acb(floor, floor)
     return bool(abs(error).upper() <= share * abs(value.mid())) and (
         not imaginary or bool(abs(error.imag).upper() <= share * abs(value.imag.mid()))
     )
 
 
 def polish(
-    equations: Equations, u: list[acb], z: acb, bits: int, *, imaginary: bool = True
+    equations: Equations,
+    u: list[acb],
+    z: acb,
+    bits: int,
+    *,
+    imaginary: bool = True,
+    floor: float = 0.0,
 ) -> Solution | None:
     """Refine a solution until S has this many bits; None if it is no simple one close by.
 
-    With `imaginary`, Im S must have them by itself. The Jacobian in floats serves for as long as
+    With `imaginary`, Im S must have them by itself; an S below `floor` counts as that large.
+    The Jacobian in floats serves for as long as
     that is cheaper than a new one.
     """
-    is_sharp = partial(_is_sharp, bits=bits, imaginary=imaginary)
+    is_sharp = partial(_is_sharp, bits=bits, imaginary=imaginary, floor=floor)
     with np.errstate(all="ignore"):
         solver = _float_solver(equations, np.array([u], complex), np.array([z], complex))
         for guard in 64, 256, 1200:
@@ -243,7 +250,12 @@ def solve_roughly(system: System, z: acb, near: Step | None = None) -> Step:
 
 
 def solve_precisely(
-    system: System, z: acb, bits: int, near: Step | None = None, hint: list[acb] | None = None
+    system: System,
+    z: acb,
+    bits: int,
+    near: Step | None = None,
+    hint: list[acb] | None = None,
+    floor: float = 0.0,
 ) -> Solution:
     """Return the solution at z, for Im z >= 0.
 
@@ -253,7 +265,7 @@ def solve_precisely(
         step, found = solve(system, np.array([complex(z)]))
         near = step if found[0] else None
     if near is not None and near.norm(near.u_error)[0] < 1e-5 * near.norm(near.u)[0]:
-        solution = polish(system, list(_balls(near.u[0])), z, bits)
+        solution = polish(system, list(_balls(near.u[0])), z, bits, floor=floor)
         if solution is not None and _stayed_on_branch(system, solution, z, near):
             return solution
     for precision in _PRECISIONS:

@@ -32,11 +32,11 @@ class Predictor:
         """Return u and du/dx from the best weights and from the next best, along a first axis."""
         t, unknowns = np.sqrt(np.abs(offsets)), self._u.shape[1]
         width = min(_WINDOW, unknowns + 3, len(self._roots))
+        u, slope = np.full((2, 2, len(t), unknowns), np.nan, complex)
         if width < 3:
-            return tuple(np.full((2, 2, len(t), unknowns), np.nan, complex))
+            return u, slope
         starts = (self._roots.searchsorted(t) - (width - _STRIDE) // 2) // _STRIDE * _STRIDE
         starts = starts.clip(0, len(self._roots) - width)
-        u, slope = np.empty((2, 2, len(t), unknowns), complex)
         for start in set(starts.tolist()):
             rows, known = starts == start, self._u[start : start + width]
             if start not in self._weights:

@@ -105,7 +105,7 @@ class ProductSystem(ScalarSystem):
         # imaginary part counts the mass beyond ω, with the sign of the side from which ω arrives.
         z = Dual.exact(x + 0j)
         local = self.linearize(u + 0j, x + 0j)
-        omega = Dual(u[:, 0] + 0j, -local.drift.T / local.jacobian[:, 0, 0])
+        omega = Dual(u[:, 0] + 0j, -local.drift.T / np.asarray(local.jacobian)[:, 0, 0])
         first = -z / self._other.shift(omega)
         beyond_first = self._positive.level(first.value.real) - (first.value.real > 0)
         beyond_other = self._other.level(u[:, 0]) - (u[:, 0] > 0)
