@@ -72,7 +72,7 @@ def test_unknowns_that_vanish_by_symmetry():
     assert law.stieltjes(100j) == pytest.approx(series, rel=1e-10)
 
 
-@pytest.mark.parametrize("matrix", [X * Y * X + Y + X, sympy.I * (X * A - A * X) + Y])
+@pytest.mark.parametrize("matrix", [X * Y * X + Y + X, sympy.I * (X * Q - Q * X) + Y])
 def test_the_route_for_many_unknowns(monkeypatch, matrix):
     x = np.linspace(-5, 5, 7)
     expected = by_dyson(matrix).pdf(x)
@@ -105,6 +105,18 @@ def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
     edge = End(Point(sympy.Rational(str(shift))), Fraction(-1, 2), 2)
     (sample,) = Sampler(system, []).take(np.array([1e-5]))
     assert has_form(system, edge, sample, edge.exponent) == is_plain
+
+
+@pytest.mark.parametrize(
+    "matrix", [sympy.I * (X * Y - Y * X) + X * W * X, A * X * A + P * X + X * P + W * X * W]
+)
+def test_the_operator_is_the_jacobian(matrix):
+    system, z = by_dyson(matrix)._dyson.system, np.array([1j, 2 + 0.1j])
+    u = solve(system, z)[0].u
+    with np.errstate(all="ignore"):
+        dense, system.is_large = system.linearize(u, z).jacobian, True
+        applied = system.linearize(u, z).jacobian.apply(u[:, None])
+    assert_allclose(applied[:, 0], (dense @ u[..., None])[..., 0], atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -85,13 +85,15 @@ class NewtonSpectrum(Spectrum):
         return solve_precisely(self.system, z.mid(), current_bits(), near).value
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
-        density, guess = np.full_like(offsets, np.nan), self._scan.guess(_position(origin, offsets))
+        density, near = np.full_like(offsets, np.nan), np.zeros(len(offsets), bool)
+        guess = np.empty((len(offsets), self.system.unknowns), complex)
         with np.errstate(all="ignore"):
             if self.system.unknowns > 3 and len(offsets) >= _MANY_POINTS:
                 u, slope = self._predictions(origin, offsets)
-                near = _doubt(u) < 1e-5
+                near, guess = _doubt(u) < 1e-5, u[0]
                 density[near] = self._confirmed(origin, offsets[near], u[:, near], slope[:, near])
-                guess[near] = u[0, near]
+            if not near.all():
+                guess[~near] = self._scan.guess(_position(origin, offsets[~near]))
             if (rest := np.isnan(density)).any():
                 density[rest] = self._solved(origin, offsets[rest], guess[rest])
         return density
