@@ -19,7 +19,7 @@ from symrm.limits.approximants import (
     approximant_pencil,
     on_scalars,
 )
-from symrm.limits.atoms import generic_atoms
+from symrm.limits.atoms import counted_mass, generic_atoms
 from symrm.limits.dyson import DysonSpectrum
 from symrm.limits.dyson_system import UNKNOWNS
 from symrm.limits.expression_law import ExpressionLaw
@@ -83,6 +83,15 @@ class Approximant(ExpressionLaw):
             if own.is_real and true.is_real and _agree(own, true, self.bits - 12):
                 found[own] = true
         return found
+
+    def _atom_near(self, position: float, width: float) -> tuple[Expr, Expr]:
+        # This pencil is too large for the many digits that identify an atom otherwise.
+        near = [x for x in self._scalar_values if abs(float(x) - position) < 1e-9 * width]
+        if len({self._scalar_values[x] for x in near}) == 1 and (
+            mass := counted_mass(self, self.rooted, position, width)
+        ):
+            return near[0], mass
+        return super()._atom_near(position, width)
 
     def exact_point(self, position: Expr) -> Expr | None:
         """Return the true value behind an atom or an edge of this law, if scalars give it."""

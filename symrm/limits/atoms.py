@@ -118,6 +118,17 @@ def _least_unit(matrix: Matrix, least: Expr) -> Expr | None:
     return Rational(lcm(*(x.q for x in shares)), gcd(*(x.p for x in shares)))
 
 
+def counted_mass(law: Law, matrix: Matrix, position: float, width: float) -> Expr | None:
+    """Return the mass of an atom from floats, if it is a whole number of few eigenvalues."""
+    unit = _least_unit(in_basic_ensembles(matrix), sympy.S.Zero)
+    if unit is None or (size := unit * matrix.shape[0] / n) > _LARGEST_MODEL:
+        return None
+    height = 1e-7 * width
+    value = law._spectrum.transform(np.array([position + 1j * height]))[0][0]
+    count = float(size) * height * value.imag
+    return round(count) / size if abs(count - round(count)) < 0.1 < count else None
+
+
 def structural_atom(
     law: Law, matrix: Matrix, least_size: int, position: float, width: float
 ) -> tuple[Expr, Expr] | None:

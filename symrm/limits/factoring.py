@@ -10,7 +10,7 @@ from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
-from symrm.laws import Law
+from symrm.laws import Discrete, Law
 from symrm.laws.catalogue import Named
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.approximants import hard_radicand
@@ -26,6 +26,7 @@ from symrm.limits.rewriting import (
 from symrm.limits.root_letters import root_name
 from symrm.limits.rooted_law import RootedLaw
 from symrm.limits.square_roots import root_law
+from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Wishart
 from symrm.matrices.expression import (
     Identity,
@@ -55,7 +56,9 @@ def by_factoring(matrix: Matrix, written: Matrix | None = None) -> Law | None:
             continue
         squares = {piece: _as_square(piece, matrix) for piece in pieces}
         positive, other = replaced(positive, squares), replaced(other, squares)
-        if (factor := gram_factor(positive)) is not None:
+        factor = gram_factor(positive)
+        # Tied roots are slow among blocks.
+        if factor is not None and not (holds(factor, Block) and holds(matrix, SquareRoot)):
             inner = factor.H * other * factor
             found = padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
             return _Factored(written or matrix, found) if has_pencil(found) else found
@@ -196,4 +199,7 @@ def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
         data = Gaussian(name, letter.size, letter.samples, field=letter.field)
         return data * data.H * (n / letter.samples)
     assert isinstance(letter, Invariant)
-    return Invariant(name, root_law(letter.law, signed=True), letter.size, field=letter.field) ** 2
+    # Both signs give an equation, but beside another root there is none to be had.
+    is_plain = holds(whole, SquareRoot) and isinstance(letter.law, Discrete)
+    own = root_law(letter.law, signed=not is_plain)
+    return Invariant(name, own, letter.size, field=letter.field) ** 2

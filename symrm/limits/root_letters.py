@@ -11,12 +11,14 @@ from symrm.limits.rewriting import (
     ties,
     with_wisharts,
 )
-from symrm.limits.root_pairing import with_roots_cancelled
+from symrm.limits.root_pairing import with_roots_absorbed, with_roots_cancelled, without_roots
 from symrm.limits.rooted_law import has_tied_roots
 from symrm.limits.scaling import displayed
 from symrm.limits.square_roots import root_law
 from symrm.matrices.ensembles import Invariant, Letter
 from symrm.matrices.expression import (
+    Identity,
+    Inverse,
     Matrix,
     SquareRoot,
     split_coefficient,
@@ -28,18 +30,32 @@ def root_name(square: Matrix) -> str:
     return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
 
 
-def with_root_letters(matrix: Matrix, *, signed: bool = False) -> Matrix:
+def with_root_letters(matrix: Matrix, *, signed: bool = False, sparingly: bool = False) -> Matrix:
     """Replace each √K that is free from the rest by a new invariant matrix B, and K by B².
 
-    With `signed`, B takes both signs; that is for expressions that do not depend on them.
+    With `signed`, B takes both signs; that is for expressions that do not depend on them. With
+    `sparingly`, a root is left wherever a rational function can stand for it.
     """
     if not holds(matrix, SquareRoot):
         return matrix
     matrix = with_wisharts(matrix)
-    lettered = _lettered(matrix, signed, sparingly=False)
-    if holds(lettered, SquareRoot) and not signed:
+    lettered = _lettered(matrix, signed, sparingly=sparingly)
+    if holds(lettered, SquareRoot) and not (signed or sparingly):
         lettered = _lettered(matrix, signed, sparingly=True)
     return with_roots_cancelled(lettered)
+
+
+def with_roots_for_trace(term: Matrix) -> Matrix:
+    """Return an expression with the same trace, and with as few roots as is best."""
+    term = with_roots_absorbed(without_roots(term))
+    for node, root in split_roots(term)[1].items():
+        is_free = not ties(node) & ties(replaced(term, {node: Identity(node.shape[0])}))
+        if is_free and node == root.radicand.sqrt().inv() and is_hard(root.law):
+            # The tail of this law shows whether the trace exists.
+            term = replaced(term, {node: root.radicand.inv().sqrt()})
+    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], SquareRoot)}
+    # Inside an inverse, the transform of a letter would be needed to very many digits.
+    return with_root_letters(term, sparingly=Inverse in outer and SquareRoot not in outer)
 
 
 def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:

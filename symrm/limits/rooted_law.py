@@ -31,6 +31,7 @@ from symrm.limits.approximants import (
     refined,
 )
 from symrm.limits.expression_law import LawOfMatrix, has_pencil
+from symrm.limits.rewriting import simplified
 from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
@@ -59,7 +60,7 @@ class RootedLaw(LawOfMatrix):
                 f"{displayed(radicand)} closely, but its continuous spectrum reaches 0 or ∞. Add a "
                 f"ridge under the root, as in (A + 0.01).sqrt(), or ask for moments or traces."
             )
-        return _InFloats(self.matrix)
+        return _InFloats(simplified(self.matrix))
 
     @cached_property
     def _precise_spectrum(self) -> Spectrum:

@@ -12,8 +12,7 @@ from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
-from symrm.limits.root_letters import with_root_letters
-from symrm.limits.root_pairing import with_roots_absorbed, without_roots
+from symrm.limits.root_letters import with_roots_for_trace
 from symrm.limits.root_traces import rooted_trace
 from symrm.limits.scaling import limit_expressions, loses_terms
 from symrm.limits.trace_system import FixedPointSystem, fixed_points, regular_chart
@@ -125,8 +124,7 @@ def _prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
         require_defined(parts)
         coefficient, rest = split_coefficient(whole)
         terms = rest.terms if isinstance(rest, Sum) else (rest,)
-        paired = (with_roots_absorbed(without_roots(term)) for term in terms)
-        whole = coefficient * add(*map(with_root_letters, paired))
+        whole = coefficient * add(*map(with_roots_for_trace, terms))
     return parts, simplified(whole)
 
 

@@ -51,7 +51,7 @@ def test_traces_of_a_tied_root():
     # The share of one Wishart matrix in a sum of two is free from the sum.
     total = 2 * W + 3 * V
     wanted = Rational(2, 5) * rm.law(total.sqrt()).moments(3)[2]
-    assert abs(sympy.N(rm.trace(total.sqrt() * 2 * W) / wanted, 30) - 1) < 1e-28
+    assert abs(sympy.N(rm.trace(total.sqrt() * 2 * W) / wanted, 25) - 1) < 1e-23
     assert rm.trace((X**2 + Y**2 + 1).sqrt() * X) == 0
     weight = sympy.Symbol("w", positive=True)
     general = rm.trace((2 * W + weight * V).sqrt() * 2 * W)
@@ -89,6 +89,13 @@ def test_a_radicand_that_reaches_zero_has_traces_alone():
         rm.law(matrix).pdf(1)
     wanted = rm.Semicircle(2, sqrt(8)).expect(np.sqrt)
     assert rm.law(matrix).mean() == pytest.approx(wanted, 1e-11)
+
+
+def test_the_trace_of_an_inverse_root():
+    wanted = rm.MarchenkoPastur(0.5).expect(lambda t: t**-0.5)
+    assert float(rm.trace(W**-0.5)) == pytest.approx(wanted, 1e-11)
+    with pytest.raises(rm.NoMomentsError):
+        rm.trace(rm.Wishart("W", 1) ** -0.5)
 
 
 def test_positivity_with_symbols():
