@@ -116,13 +116,11 @@ def require_defined(parts: dict[Matrix, Matrix]) -> None:
                 )
 
 
-def touches_zero(matrix: Matrix, *, quickly: bool = False) -> bool:
-    """Tell whether 0 is in the spectrum of a numeric limit expression, or `quickly` shown to be."""
+def touches_zero(matrix: Matrix) -> bool:
+    """Tell whether 0 is in the spectrum of a numeric limit expression."""
     if has_ridge(matrix):
         return False
     own = limit_law(matrix) or self_adjoint_law(matrix * matrix.H)
-    if quickly and not own._curve_is_cheap():
-        return False
     return own._mass_at_zero() != 0 or any(left <= 0 <= right for left, right in own.support())
 
 
@@ -162,7 +160,8 @@ def limit_law(matrix: Matrix) -> Law | None:
     if plain != matrix and (not self_adjoint or is_self_adjoint(plain)):
         return limit_law(plain)
     if found := _by_calculus(with_wisharts(matrix)):
-        return RootedLaw(matrix) if self_adjoint and _is_better_whole(matrix, found) else found
+        is_whole = self_adjoint and _is_better_whole(matrix, found)
+        return RootedLaw(with_root_letters(matrix)) if is_whole else found
     if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
         return limit_law(shorter)
     if holds(matrix, SquareRoot):

@@ -2,9 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import sympy
@@ -22,7 +21,6 @@ from symrm.errors import (
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
-from symrm.laws.components import true_component
 from symrm.laws.curve import Curve, components, components_of, curve_ring
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
@@ -33,6 +31,7 @@ from symrm.limits.channels import has_short_curve
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.cores import Cores
 from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.dyson_layout import Layout
 from symrm.limits.embedded_atoms import missing_atoms
 from symrm.limits.guessing import Guess, guess_equation
 from symrm.limits.letters import small_pencil
@@ -45,7 +44,7 @@ from symrm.limits.series import DysonSeries
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import Sample, data_length, samples
 from symrm.matrices.ensembles import Invariant, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, scale, walk
+from symrm.matrices.expression import Inverse, Matrix, split_coefficient
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
@@ -124,15 +123,6 @@ class ExpressionLaw(LawOfMatrix):
             return self._curve
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
-        # The search knows square roots only, so higher ones stand as parameters until its end.
-        scaled = (node for node in walk(self.matrix) if isinstance(node, Scaled))
-        powers = {x for node in scaled for x in node.coefficient.atoms(sympy.Pow)}
-        roots = {x: sympy.Dummy(positive=True) for x in powers if x.exp.is_Rational and x.exp.q > 2}
-        if roots and effort is None:
-            general = ExpressionLaw(_with_coefficients(self.matrix, lambda c: c.xreplace(roots)))
-            equation = general._curve.expr.xreplace({v: x for x, v in roots.items()})
-            ring = curve_ring([equation])
-            return true_component(self, ring, ring.fraction(equation)[0])
         try:
             guess = guess_equation(DysonSeries(self.pencil), effort)
         except NoMomentsError:  # a letter such as Cauchy's has an equation but no series
@@ -142,10 +132,9 @@ class ExpressionLaw(LawOfMatrix):
     @cached_property
     def _spectrum(self) -> Spectrum:
         # So many unknowns leave no hope of a small equation, so none is sought.
-        most = 24 if any(x.law is not None for x in self.pencil.coefficients) else 16
-        if self.pencil.size > 6 and not self.free_symbols:
+        if self.pencil.size > 3 and not self.free_symbols:
             with suppress(SymrmError):
-                if self._dyson.system.unknowns > most:
+                if len(Layout(self.pencil).row) > 12:
                     return self._dyson
         return super()._spectrum
 
@@ -195,7 +184,7 @@ class ExpressionLaw(LawOfMatrix):
 
     def _atom_near(self, position: float, width: float) -> tuple[Expr, Expr]:
         # An atom that two models share owes nothing to the irrational coefficients that they lack.
-        models = {_with_coefficients(self.matrix, partial(_some_fraction, k)) for k in (1, 2)}
+        models = {_with_random_fractions(self.matrix, seed) for seed in (1, 2)}
         found = {structural_atom(self, x, self.pencil.size, position, width) for x in models}
         shared = found.pop() if len(found) == 1 else None
         return shared or sharpened_atom(self, position, width, data_length(self.pencil))
@@ -241,17 +230,16 @@ def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
     return any(has_pencil(part, kind) for part in parts if isinstance(part, Law))
 
 
-def _with_coefficients(matrix: Matrix, change: Callable[[Expr], Expr]) -> Matrix:
+def _with_random_fractions(matrix: Matrix, seed: int) -> Matrix:
+    """Put in a fraction for each irrational coefficient."""
+
     def rule(node: Matrix) -> Matrix:
-        return scale(change(node.coefficient), node.matrix) if isinstance(node, Scaled) else node
+        value, rest = split_coefficient(node)
+        if all(part.is_Rational for part in value.as_real_imag()):
+            return node
+        return rest * Rational(random.Random(f"{seed} {value}").randrange(1, 10**6), 1009)
 
     return rewritten(matrix, rule)
-
-
-def _some_fraction(seed: int, value: Expr) -> Expr:
-    if all(part.is_Rational for part in value.as_real_imag()):
-        return value
-    return Rational(random.Random(f"{seed} {value}").randrange(1, 10**6), 1009)
 
 
 def as_curve(guess: Guess) -> Curve:

@@ -1,7 +1,8 @@
 """Square roots of free parts, which are invariant matrices themselves."""
 
 from symrm.laws import Discrete
-from symrm.limits.approximants import split_roots
+from symrm.limits.approximants import hard_radicand, split_roots
+from symrm.limits.expression_law import has_pencil
 from symrm.limits.letters import fresh_names
 from symrm.limits.rational_roots import is_hard
 from symrm.limits.rewriting import (
@@ -14,7 +15,7 @@ from symrm.limits.rewriting import (
 from symrm.limits.root_pairing import with_roots_absorbed, with_roots_cancelled, without_roots
 from symrm.limits.rooted_law import has_tied_roots
 from symrm.limits.scaling import displayed
-from symrm.limits.square_roots import root_law
+from symrm.limits.square_roots import RootLaw, root_law
 from symrm.matrices.ensembles import Invariant, Letter
 from symrm.matrices.expression import (
     Identity,
@@ -53,6 +54,9 @@ def with_roots_for_trace(term: Matrix) -> Matrix:
         if is_free and node == root.radicand.sqrt().inv() and is_hard(root.law):
             # The tail of this law shows whether the trace exists.
             term = replaced(term, {node: root.radicand.inv().sqrt()})
+        is_whole = node == split_coefficient(term)[1] and not term.free_symbols
+        if is_whole and has_pencil(root.law, RootLaw) and hard_radicand(term) is None:
+            return term  # a letter would put one quadrature inside another
     outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], SquareRoot)}
     # Inside an inverse, the transform of a letter would be needed to very many digits.
     return with_root_letters(term, sparingly=Inverse in outer and SquareRoot not in outer)
