@@ -36,8 +36,8 @@ from symrm.matrices.expression import (
 def trace(matrix: Matrix) -> Expr:
     """Return the limit of the trace of a square matrix divided by its size, exactly.
 
-    The result is a number or a closed form where there is one, and else a `LimitTrace`. A closed
-    form in symbols holds where the inverses in the expression exist.
+    The result is a number or a closed form where one is quickly found, and else a `LimitTrace`.
+    A closed form in symbols holds where the inverses in the expression exist.
 
     Examples
     --------
