@@ -12,9 +12,10 @@ from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.core_solver import law_response
-from symrm.limits.cores import Cores, Place
+from symrm.limits.cores import Cores, Place, Search
 from symrm.limits.letters import in_basic_ensembles, plain_pencil
 from symrm.limits.pencil import Entries, Pencil
+from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import replaced
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.small_inverses import with_small_inverses
@@ -45,14 +46,22 @@ def solved_chart(
     matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
 ) -> tuple[Chart, dict[Place, acb]]:
     """Return a chart of a rational limit expression, with w and σ inside its inverses."""
-    for goes_on, chart in (
-        (x, chart) for x in sorted({False, thorough}) for chart in _charts(matrix)
+    for search, chart in (
+        (x, chart) for x in _searches(matrix, thorough) for chart in _charts(matrix)
     ):
         try:
-            return chart, chart.cores.solve(sample, bits, goes_on)
+            return chart, chart.cores.solve(sample, bits, search)
         except AccuracyError as error:
             reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
+
+
+def _searches(matrix: Matrix, thorough: bool) -> Iterator[Search]:
+    yield Search.QUICK
+    if thorough:
+        yield Search.THOROUGH
+        if inverses_have_ridges(matrix):
+            yield Search.STUBBORN
 
 
 def _charts(matrix: Matrix) -> Iterator[Chart]:

@@ -145,20 +145,19 @@ class CoreEquation:
             image = doubled.image(both | given)
             return [given.get(place, 0) - image.get(place, 0) * margin for place in places]
 
-        if len(places) <= MOST_ENTRIES:
-            columns = acb_mat(list(map(loss, identity(len(places)).tolist())))
-            return self._is_positive(
-                _solved(columns.transpose(), acb_mat([ones]).transpose()).entries()
-            )
-        from scipy.sparse.linalg import LinearOperator, gmres
+        if len(places) > MOST_ENTRIES:  # a rough X will do, unless the scales lie far apart
+            from scipy.sparse.linalg import LinearOperator, gmres
 
-        in_floats = LinearOperator(
-            (len(ones),) * 2, lambda x: np.array(loss(x.tolist()), complex), dtype=complex
-        )
-        found = gmres(in_floats, np.array(ones, complex), atol=0.3, restart=150, maxiter=1)[
-            0
-        ].tolist()
-        return self._is_positive(found) and self._is_positive(loss(found))
+            shape, sides = (len(ones), len(ones)), np.array(ones, complex)
+            rough = LinearOperator(
+                shape, lambda x: np.array(loss(x.tolist()), complex), dtype=complex
+            )
+            found = gmres(rough, sides, atol=0.3, restart=60, maxiter=1)[0].tolist()
+            if self._is_positive(found) and self._is_positive(loss(found)):
+                return True
+        units = identity(len(places)).tolist()
+        columns = acb_mat([*map(loss, _watched(units, "Stability"))]).transpose()
+        return self._is_positive(_solved(columns, acb_mat([ones]).transpose()).entries())
 
     def _is_positive(self, corner: Iterable[Any]) -> bool:
         entries = iter(corner)
@@ -319,12 +318,16 @@ def _slopes(
 ) -> acb_mat:
     """Return Φ', from differences."""
     share, columns = arb(2) ** -(current_bits() // 3), []
-    for place in progress(places, "Newton step") if len(places) > MOST_ENTRIES else places:
+    for place in _watched(places, "Newton step"):
         value = sigma.get(place, acb(0))
         shift = ((abs(value) + share) * share).mid()
         moved = equation.image(sigma | {place: value + shift})
         columns.append([(moved.get(at, 0) - image.get(at, 0)) / shift for at in places])
     return acb_mat(columns).transpose()
+
+
+def _watched(items: list[Any], description: str) -> Iterable[Any]:
+    return progress(items, description) if len(items) > MOST_ENTRIES else items
 
 
 def _rough_inverse(matrix: acb_mat) -> acb_mat:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
+from enum import IntEnum
 from functools import lru_cache, reduce
 from itertools import product
 from operator import add
@@ -45,7 +46,16 @@ from symrm.limits.witness import (
 Place = tuple[str, int, int]
 
 ENTRIES = Limit("inverse_entries", 600, "number of self-energies of one inverse in a trace")
+_FEW_ENTRIES = 24
 _LEAST_BITS = 256  # they cost little, and serve the next call at the same point
+
+
+class Search(IntEnum):
+    """How hard to look for a solution."""
+
+    QUICK = 0
+    THOROUGH = 1  # enough to call an inverse unbounded
+    STUBBORN = 2  # for an inverse that is known to be bounded
 
 
 class Core:
@@ -60,19 +70,19 @@ class Core:
         self._sample: Sample | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
         self._near: Energies | None = None
-        self._failed: dict[bool, Sample] = {}  # where each kind of search last found nothing
+        self._failed: dict[Search, Sample] = {}  # where each kind of search last found nothing
 
-    def solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
-        """Return w and σ. Only a `thorough` search shows that an inverse is unbounded."""
+    def solve(self, sample: Sample, bits: int, search: Search) -> dict[Place, acb]:
+        """Return w and σ."""
         sample = {symbol: sample[symbol] for symbol in self.pencil.free_symbols}
         with lock:
             if sample != self._sample or bits > self._bits:
                 bits = max(bits, _LEAST_BITS)
-                values = self._solve(sample, bits, thorough)
+                values = self._solve(sample, bits, search)
                 self._sample, self._bits, self._values = sample, bits, values
             return self._values
 
-    def _solve(self, sample: Sample, bits: int, thorough: bool) -> dict[Place, acb]:
+    def _solve(self, sample: Sample, bits: int, search: Search) -> dict[Place, acb]:
         ENTRIES.require(self.entries)
         laws = (law_at(x.law, sample) for x in self._channels if x.law is not None)
         scales = (law_response(law).part.scale or 1.0 for law in laws)
@@ -83,19 +93,27 @@ class Core:
             variances = (x.response for x in equation.ports if isinstance(x.response, acb))
             if not all(x.imag == 0 and x.real > 0 for x in variances):
                 raise AccuracyError("A variance is not positive for these values.")
-            if self.entries <= MOST_ENTRIES and self._failed.get(False) != sample:
-                starts = guesses(equation, self._near, length)
-                if (sigma := stable_solution(equation, starts, bits, length)) is None:
-                    self._failed[False] = sample
-            if sigma is None and thorough and self._failed.get(True) != sample:
-                with suppress(AccuracyError, ZeroDivisionError):
-                    sigma = stable_solution(equation, [self._in_floats(sample)], bits, length)
-                if sigma is None:
-                    self._failed[True] = sample
+            for stage in list(Search)[: search + 1]:
+                if sigma is None and self._failed.get(stage) != sample:
+                    starts = self._starts(equation, sample, length, stage)
+                    if (sigma := stable_solution(equation, starts, bits, length)) is None:
+                        self._failed[stage] = sample
             if sigma is None:
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
             self._near, (dense, w) = sigma, equation.seen(sigma)
             return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
+
+    def _starts(
+        self, equation: CoreEquation, sample: Sample, length: int, search: Search
+    ) -> Iterator[Energies]:
+        """Yield guesses. The larger a core is, the later comes iteration in balls."""
+        if search == Search.THOROUGH:
+            with suppress(AccuracyError, ZeroDivisionError):
+                yield self._in_floats(sample)
+        if search == (self.entries > _FEW_ENTRIES) + (self.entries > MOST_ENTRIES):
+            yield from guesses(equation, self._near, length)
+        elif search == Search.QUICK and self._near:
+            yield self._near
 
     def _places(self) -> Iterator[Place]:
         for letter, own in self._channels.items():
@@ -207,9 +225,11 @@ class Cores:
         sizes = tuple(self.pencil.sizes[row] for row in number)
         return _shared_core(sizes, tuple(letters), inside(self.pencil.constant), *letters.values())
 
-    def solve(self, sample: Sample, bits: int, thorough: bool = True) -> dict[Place, acb]:
+    def solve(
+        self, sample: Sample, bits: int, search: Search = Search.THOROUGH
+    ) -> dict[Place, acb]:
         """Return w and σ inside the cores."""
-        solved = {core: core.solve(sample, bits, thorough) for core in set(self._cores.values())}
+        solved = {core: core.solve(sample, bits, search) for core in set(self._cores.values())}
         values: dict[Place, acb] = {}
         for block, core in self._cores.items():
             channels = {group.letter: group.channels for group in self.groups_in(block)}

@@ -70,8 +70,8 @@ def enclosed(approximate: Callable[[int], acb], bits: int) -> acb:
 
 def seen_everywhere(chart: Chart, sample: Sample, bits: int) -> dict[Place, acb]:
     """Return w, also between the inverses."""
-    solution, seen = chart.cores.solve(sample, 2 * bits), sparse.Rows()
-    if not _from_solution(chart, sample, solution, 2 * bits, seen).is_finite():
+    solution, seen = chart.cores.solve(sample, bits), sparse.Rows()
+    if not _from_solution(chart, sample, solution, bits, seen).is_finite():
         raise NoEquationError("The scalar equations are singular at their solution.")
     found = {("w", i, j): x.mid() for i, row in sorted(seen.items()) for j, x in row.items()}
     return {place: x for place, x in solution.items() if place[0] == "w"} | found

@@ -10,7 +10,7 @@ from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero
 from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
-from symrm.limits.positivity import inverses_are_resolvents
+from symrm.limits.positivity import has_ridge, inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_letters import with_roots_for_trace
 from symrm.limits.root_traces import rooted_trace
@@ -143,7 +143,7 @@ def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> 
 
 def _is_singular(matrix: Matrix) -> bool:
     """Tell whether 0 lies in the spectrum of a limit expression, whatever its symbols are."""
-    if holds(matrix, SquareRoot) or not leaves(matrix):
+    if holds(matrix, SquareRoot) or not leaves(matrix) or has_ridge(matrix):
         return all(touches_zero(matrix.subs(sample)) for sample in samples(matrix, 4))
     try:
         regular_chart(simplified(without_conjugations(matrix.inv())))

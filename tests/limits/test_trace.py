@@ -238,6 +238,12 @@ def test_a_large_inverse():
     assert complex(rm.trace((P - I).inv())) == pytest.approx(rm.law(P).stieltjes(1j), 1e-10)
 
 
+def test_a_large_inverse_with_a_small_ridge():
+    P = X * Y + Y * X + W * X * W
+    wanted = 1000 * rm.law(P).stieltjes(0.001j).imag
+    assert float(rm.trace((P**2 + 1e-6).inv())) == pytest.approx(wanted, 1e-10)
+
+
 def ridge_variance(population):
     Sigma = rm.Invariant("Sigma", population, gamma * n)
     data = Sigma.sqrt() * rm.Gaussian("Z", gamma * n, n)
