@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from itertools import islice
 from typing import Any
 
 import mpmath
@@ -16,6 +17,7 @@ from symrm.exact.size_limits import Limit
 
 _FEWEST_DIGITS = 3
 
+LENGTH = Limit("list_length", 1_000_000, "length of a list of moments or variables")
 TERMS = Limit("formula_terms", 300_000, "number of terms in formulas for moments or cumulants")
 
 
@@ -46,7 +48,11 @@ def as_list(values: Any, name: str) -> list[Any]:
         except TypeError:
             pass
         else:
-            return list(items)
+            found: list[Any] = []
+            while some := list(islice(items, 10_000)):  # an iterator may never end
+                found += some
+                LENGTH.require(len(found), "The count was stopped there.")
+            return found
     raise InputError(
         f"{name} must be a list, but got the {type(values).__name__} {repr(values)[:80]}."
     )

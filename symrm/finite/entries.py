@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import sympy
@@ -113,7 +114,7 @@ def network_trace(matrices: Sequence[Matrix]) -> Expr:
 
 def _positions(entries: Any) -> list[tuple[int, int]]:
     try:
-        pairs = [(row, column) for row, column in entries]
+        pairs = [(row, column) for row, column in islice(entries, int(min(ENTRIES.value, 1e6)) + 1)]
     except (TypeError, ValueError):
         pairs = []
     if not pairs:

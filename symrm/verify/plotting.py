@@ -59,7 +59,7 @@ def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
     ax.stairs(heights, edges, fill=True, color="0.8", zorder=0, label="eigenvalues")
     if not is_law:
         points = np.linspace(1.05 * low - 0.05 * high, 1.05 * high - 0.05 * low, 600)
-        ax.plot(points, density_on(claim, points), label="claimed density")
+        ax.plot(points, density_on(report.claim, points), label="claimed density")
         ax.set(xlabel="eigenvalue", ylabel="density")
     ax.set_ylim(0, max(top, 1.05 * np.quantile(heights, 0.95)))
     ax.legend()

@@ -217,6 +217,7 @@ def test_cumulant_expansion():
         (lambda: rm.joint_moment("ab", {"a": 1}, kind="free"), "function"),
         (lambda: rm.joint_moment(range(30), kind="classical"), "word_steps"),
         (lambda: rm.joint_moment(range(30), kind="free"), "word_steps"),
+        (lambda: rm.wick(range(10**12)), "list_length"),
         (lambda: rm.wick([1, 2], np.eye(2)), "row indices"),
         (lambda: rm.wick([0, 1], [[1, 2], [3, 4]]), "symmetric"),
         (lambda: rm.cumulant_expansion(t, sympy.sin(t)), "does not end"),
