@@ -21,6 +21,7 @@ from symrm.cli.common import (
 from symrm.cli.law_output import Facts, as_json, as_latex, as_text
 from symrm.errors import InputError, NoMomentsError, SizeLimitError, UnsupportedError
 from symrm.exact.numbers import as_count, as_digits
+from symrm.exact.size_limits import LIMITS
 from symrm.matrices.expression import split_coefficient, walk
 from symrm.matrices.parser import parse_scalar
 
@@ -89,7 +90,9 @@ def run(options: argparse.Namespace) -> int:
             return None
 
     def quickly(compute: Callable[[], Any]) -> Callable[[], Any]:
-        return compute if options.equation else partial(_quickly, compute, options.limit)
+        # A named law never loads the search, and naming its limits would load every module.
+        is_bounded = not options.equation and _QUICK.keys() & LIMITS.keys()
+        return partial(_quickly, compute, options.limit) if is_bounded else compute
 
     # With symbols, edges and atoms come from the equation; with numbers they do not wait for it.
     edges = quickly if law.free_symbols else lambda compute: compute
