@@ -18,7 +18,7 @@ from symrm.limits.dyson_layout import Basis, Layout
 from symrm.limits.dyson_system import DysonSystem
 from symrm.limits.pencil import Pencil
 
-_NOISY = 1e-12  # a relative error of S that is worth a new basis
+_NOISY = 2e-13  # a relative error of S that is worth a new basis
 
 
 def adapted_system(pencil: Pencil) -> DysonSystem:

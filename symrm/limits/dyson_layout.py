@@ -83,7 +83,7 @@ def _pivots(matrix: acb_mat) -> tuple[tuple[int, ...], tuple[int, ...]]:
     }
     rows, cols = [], []
     while rest:
-        i, j = max(rest, key=lambda position: abs(complex(rest[position])))
+        i, j = max(rest, key=lambda position: rest[position].abs_upper())
         column = {k: entry / rest[i, j] for (k, at), entry in rest.items() if at == j}
         row = {k: entry for (at, k), entry in rest.items() if at == i}
         for k, factor in column.items():

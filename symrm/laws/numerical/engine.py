@@ -91,7 +91,15 @@ class NewtonSpectrum(Spectrum):
             if self.system.unknowns > 3 and len(offsets) >= _MANY_POINTS:
                 u, slope = self._predictions(origin, offsets)
                 near, guess = _doubt(u) < 1e-5, u[0]
-                density[near] = self._confirmed(origin, offsets[near], u[:, near], slope[:, near])
+                density[near] = self._confirmed(
+                    origin, offsets[near], u[:, near], slope[:, near], 4
+                )
+                if self.system.is_large and (rows := near & np.isnan(density)).any():
+                    x = _position(origin, offsets[rows]) + 0j  # one cheap step may be enough
+                    guess[rows] = u[1, rows] = self.system.approach(guess[rows], x)
+                    density[rows] = self._confirmed(
+                        origin, offsets[rows], u[:, rows], slope[:, rows]
+                    )
             if not near.all():
                 guess[~near] = self._scan.guess(_position(origin, offsets[~near]))
             if (rest := np.isnan(density)).any():
@@ -117,19 +125,29 @@ class NewtonSpectrum(Spectrum):
         return u, slope
 
     def _confirmed(
-        self, origin: Point, offsets: FloatArray, u: ComplexArray, slope: ComplexArray
+        self,
+        origin: Point,
+        offsets: FloatArray,
+        u: ComplexArray,
+        slope: ComplexArray,
+        stride: int = 1,
     ) -> FloatArray:
         """Return the density where two versions of the solution lead to the same, and else NaN."""
         if not offsets.size:
             return offsets
-        x, order = _position(origin, offsets) + 0j, np.argsort(offsets)
+        x, order = _position(origin, offsets) + 0j, np.argsort(np.abs(offsets))
         value = self.system.corrected_value(u[0], slope[0], x).imag
-        # The second value also meets other rounding errors, and a larger one in x.
-        other = self.system.corrected_value(u[1] * (1 + 2.0**-40), slope[1], x * (1 + 4 * ROUNDING))
+        # Where the two versions are as one, only rounding is left, whose size changes slowly.
+        again = (_doubt(u) > 1e-8) | (_doubt(slope) > 1e-5)
+        again[order[:9]] = again[order[::stride]] = again[order[-1]] = True
+        # The second value meets other rounding errors, and a larger one in x.
+        second = u[1, again] * (1 + 2.0**-40), slope[1, again], x[again] * (1 + 4 * ROUNDING)
+        other = value.copy()
+        other[again] = self.system.corrected_value(*second).imag
         # They may agree by chance, but hardly five in a row. Errors act much as shifts of x do.
-        shifts = np.abs(offsets * (other.imag / value - 1))
-        around = sliding_window_view(np.pad(np.nan_to_num(shifts[order]), 2), 5)
-        shifts[order] = np.maximum(shifts[order], around.max(axis=1))
+        shifts, checked = np.abs(offsets * (other / value - 1)), order[again[order]]
+        around = sliding_window_view(np.pad(np.nan_to_num(shifts[checked]), 2), 5).max(axis=1)
+        shifts[order] = np.maximum(shifts[order], around[np.cumsum(again[order]) - 1])
         good = (shifts < ACCURACY / 4 * np.abs(offsets)) & (value > 0)
         return np.where(good, value / math.pi, np.nan)
 

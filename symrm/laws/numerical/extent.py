@@ -26,7 +26,7 @@ _FAR = 1e4
 def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
     """Return pairs of neighbouring samples, and a mark for each tail."""
     system = sampler.system
-    grid = sampler.take(system.centre + system.scale * _GRID)
+    grid = sampler.take(system.centre + system.scale * _GRID[:: 3 if system.is_large else 1])
     ladders, known = (grid[:1], grid[-1:]), system.tails()
     tails: dict[int, End | None] = {}
     while len(tails) < 2:

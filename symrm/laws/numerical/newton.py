@@ -101,9 +101,9 @@ def _float_step(equations: Equations, u: ComplexArray, z: ComplexArray, goal: fl
             ..., None
         ]
         if isinstance(equations, System):  # in a gap the slope tells the branch
-            goals[~u.imag.any(axis=1), 0] = min(goal, 1e-9)
+            goals[~u.imag.any(axis=1), 0] = min(goal, 1e-8)
         goals[:, 1] = np.maximum(goal, 0.01 / excess)
-        goals[:, 2] = 0.1
+        goals[:, 2] = 0.2
     else:
         halves = local.noise.real[..., None] * probes, local.noise.imag[..., None] * (1j * probes)
         noises = np.concatenate(halves, axis=2)
@@ -313,7 +313,7 @@ def solve(
     with np.errstate(all="ignore"):
         if (guess := system.approach(guess, z)) is None:
             return _solve_by_descent(system, z)
-        stepper = partial(float_step, system, goal=1e-4 if brisk else 1e-12)
+        stepper = partial(float_step, system, goal=1e-3 if brisk else 1e-12)
         step, found = land(system, stepper, guess, z, brisk=brisk)
     if (missing := ~found).any():
         step[missing], found[missing] = (solve if warm else _solve_by_descent)(system, z[missing])
