@@ -1,6 +1,7 @@
 """The block triangular pencil of a trace, in a form whose self-energies are finite."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ import sympy
 from flint import acb
 from sympy import Expr, Rational
 
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.core_solver import law_response
@@ -21,7 +22,7 @@ from symrm.limits.scaling import displayed, redefined
 from symrm.limits.small_inverses import with_small_inverses
 from symrm.limits.witness import Sample, longest_number
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
+from symrm.matrices.expression import Inverse, Matrix, Scaled, substitute, walk
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
@@ -47,7 +48,7 @@ def solved_chart(
 ) -> tuple[Chart, dict[Place, acb]]:
     """Return a chart of a rational limit expression, with w and σ inside its inverses."""
     for search, chart in (
-        (x, chart) for x in _searches(matrix, thorough) for chart in _charts(matrix)
+        (x, chart) for x in _searches(matrix, sample, thorough) for chart in _charts(matrix)
     ):
         try:
             return chart, chart.cores.solve(sample, bits, search)
@@ -56,12 +57,24 @@ def solved_chart(
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
 
 
-def _searches(matrix: Matrix, thorough: bool) -> Iterator[Search]:
+def _searches(matrix: Matrix, sample: Sample, thorough: bool) -> Iterator[Search]:
     yield Search.QUICK
-    if thorough:
+    if thorough and not _inverts_a_kernel(matrix, sample):
         yield Search.THOROUGH
         if inverses_have_ridges(matrix):
             yield Search.STUBBORN
+
+
+def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:
+    """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
+    from symrm.limits.dispatch import limit_law
+    from symrm.limits.expression_law import has_pencil
+
+    with suppress(SymrmError):
+        inverted = (substitute(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
+        laws = (limit_law(inner) for inner in inverted)
+        return any(x is not None and not has_pencil(x) and x._mass_at_zero() != 0 for x in laws)
+    return False
 
 
 def _charts(matrix: Matrix) -> Iterator[Chart]:
