@@ -9,33 +9,36 @@ from flint import acb
 
 from symrm.exact.state import working_bits
 from symrm.laws.numerical.linear import solve_each
+from symrm.laws.numerical.newton import Step
 from symrm.laws.numerical.system import Linearization, System
 from symrm.laws.spectrum import ComplexArray, FloatArray, Point
 
 _AGREEMENT = 5e-12
 
 
-def sharp_heights(
-    system: System, u: ComplexArray, origin: Point, offsets: FloatArray
-) -> FloatArray:
+def sharp_heights(system: System, rough: Step, origin: Point, offsets: FloatArray) -> FloatArray:
     """Return Im S at origin + offsets from rough solutions, or NaN where they are too rough."""
-    heights, active = np.full(len(u), np.nan), np.argsort(np.abs(offsets))
-    u = u[active]
+    heights, active = np.full(len(offsets), np.nan), np.argsort(np.abs(offsets))
+    u, last = rough.u[active], rough.value.imag[active]
+    # A step leaves its length times the error of the Jacobian, which may be as large as that of S.
+    # If that is too much, two steps from differently rounded solutions must agree.
+    allowed = _AGREEMENT * np.maximum(1, last / rough.error.imag[active])
     for _ in range(3):
-        u, before, after = _newton_step(system, u, origin, offsets[active])
-        change = np.abs(after.imag / before.imag - 1)
-        done, going = change < 1e-6, (change >= 1e-6) & (change < 0.01)  # it leaves its square
-        heights[active[done]] = after.imag[done]
-        if not going.any():
+        u, values = _newton_step(system, u, origin, offsets[active])
+        change = np.abs(values.imag / last - 1)
+        done = (change < allowed) & (change < 1e-6)
+        heights[active[done]] = values.imag[done]
+        if not (going := ~done & (change < 0.01)).any():
             break
-        u, active = u[going], active[going]
+        u, last, active = u[going] * (1 + 2.0**-51), values.imag[going], active[going]
+        allowed = np.full(len(u), _AGREEMENT)
     return heights
 
 
 def _newton_step(
     system: System, u: ComplexArray, origin: Point, offsets: FloatArray
-) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
-    """Return the new u, and S before and after. The points are in order of their distance."""
+) -> tuple[ComplexArray, ComplexArray]:
+    """Return the new u and S. The points are in order of their distance."""
     nearest, remainder = origin.floats
     x = nearest + (remainder + offsets) + 0j
     slopes = _slopes(system.linearize(u, x))
@@ -73,7 +76,7 @@ def _newton_step(
         anchor(middle := (low + high) // 2)
         low, high = np.append(low, middle), np.append(middle, high)
     moves = (inverses @ known[:, :-1, None])[..., 0]
-    return u - moves, known[:, -1], (weights * known).sum(axis=1)
+    return u - moves, (weights * known).sum(axis=1)
 
 
 def _slopes(local: Linearization) -> ComplexArray:

@@ -165,10 +165,10 @@ class NewtonSpectrum(Spectrum):
         # With many unknowns the bound is far too wide, so the error is measured, in three trials.
         rows = np.repeat(lacking(1e-8), 3)
         u = step.u[rows] * (1 + 2.0**-38 * (np.arange(len(rows)) % 3))[:, None]
-        twice = (np.stack([each, each]) for each in (u, step.slope[rows]))
-        density[rows[::3]] = self._confirmed(origin, offsets[rows], *twice).reshape(-1, 3).mean(1)
+        u, slope = (np.stack([each, each]) for each in (u, step.slope[rows]))
+        density[rows[::3]] = self._confirmed(origin, offsets[rows], u, slope).reshape(-1, 3).mean(1)
         if not system.is_large and (rows := lacking(1e-2)).size:
-            density[rows] = sharp_heights(system, step.u[rows], origin, offsets[rows]) / math.pi
+            density[rows] = sharp_heights(system, step[rows], origin, offsets[rows]) / math.pi
         for at in lacking(1e-8) if system.is_large else ():  # one step with F in balls will do
             with working_bits(128):
                 point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
