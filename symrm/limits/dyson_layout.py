@@ -127,8 +127,9 @@ def diagonal(matrices: np.ndarray, count: int) -> np.ndarray:
 
 
 def _in_floats(matrix: acb_mat) -> ComplexArray:
-    entries = [0 if entry.contains(0) else complex(entry) for entry in matrix.entries()]
-    return np.array(entries, complex).reshape(matrix.nrows(), matrix.ncols())
+    parts = (part for entry in matrix.entries() for part in (entry.real, entry.imag))
+    entries = np.array([0.0 if part.contains(0) else float(part) for part in parts])
+    return entries.view(complex).reshape(matrix.nrows(), matrix.ncols())
 
 
 class Layout:
