@@ -2,15 +2,21 @@
 
 from collections.abc import Iterable
 
-from sympy import Expr
+from flint import arb
+from sympy import Dummy, Expr, I
 
-from symrm.errors import NoEquationError, NoMomentsError, UnsupportedError
+from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, UnsupportedError
+from symrm.exact.precise import ComputedReal
 from symrm.exact.rounding import in_floats
+from symrm.exact.state import current_bits
+from symrm.laws import Law
+from symrm.limits.approximants import on_scalars
 from symrm.limits.charts import UnboundedInverseError
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero
 from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.positivity import has_ridge, inverses_are_resolvents
+from symrm.limits.rational_roots import is_hard
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.root_letters import with_roots_for_trace
 from symrm.limits.root_traces import rooted_trace
@@ -18,7 +24,8 @@ from symrm.limits.scaling import limit_expressions, loses_terms
 from symrm.limits.trace_system import FixedPointSystem, fixed_points, regular_chart
 from symrm.limits.trace_values import limit_trace
 from symrm.limits.witness import samples
-from symrm.matrices.ensembles import leaves
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Letter, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -31,6 +38,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
+from symrm.matrices.symmetry import is_self_adjoint
 
 
 def trace(matrix: Matrix) -> Expr:
@@ -56,6 +64,8 @@ def trace(matrix: Matrix) -> Expr:
 
 def _exact_trace(matrix: Matrix) -> Expr:
     parts, rational = _prepared(matrix)
+    if (mean := _by_quadrature(list(parts.values())[-1])) is not None:
+        return mean
     if holds(rational, SquareRoot):
         return rooted_trace(rational)
     try:
@@ -76,6 +86,32 @@ def _exact_trace(matrix: Matrix) -> Expr:
         raise NoMomentsError(
             f"The trace of {matrix} has no limit: {message} Add a ridge."
         ) from error
+
+
+def _by_quadrature(matrix: Matrix) -> Expr | None:
+    """Integrate a function of one matrix that inverts a root, if no rational one can follow it."""
+    letters = [node for node in walk(matrix) if isinstance(node, Letter)]
+    inverts = any(isinstance(x, Inverse) and holds(x, SquareRoot) for x in walk(matrix))
+    if len(letters) > 1 or not inverts or holds(matrix, Block) or matrix.free_symbols:
+        return None
+    own = limit_law(letters[0]) if is_self_adjoint(letters[0]) else None
+    if own is None or not (is_hard(own) and own._spectrum.has_digits):
+        return None
+    function = on_scalars(matrix, {letters[0].ensemble.name: Dummy(real=True)})
+    if function.is_rational_function() or function.has(I):
+        return None
+    try:
+        own.expect(function)
+    except AccuracyError as error:
+        raise NoMomentsError(
+            f"The trace of {matrix} has no limit: its integral diverges. Add a ridge."
+        ) from error
+    return ComputedReal(_mean, own, function)
+
+
+def _mean(law: Law, function: Expr) -> arb:
+    bits = current_bits()
+    return arb(law.expect(function, dps=bits * 3 // 10 + 4)) * arb(1, (1, -bits))
 
 
 def fixed_point_system(matrix: Matrix) -> FixedPointSystem:

@@ -115,3 +115,11 @@ def test_exact_atoms_beside_a_tied_root():
     atoms = rm.law((first + second).sqrt() + first).atoms()
     assert atoms == {3 + sqrt(5): Rational(1, 12), 3 + sqrt(6): Rational(5, 12)}
     assert rm.law((A + 1).sqrt() + A).atoms() == dict.fromkeys([1 + sqrt(2), 5], Rational(1, 2))
+
+
+def test_a_function_of_one_matrix_that_inverts_a_root_at_a_hard_edge():
+    square = rm.Wishart("square", 1)
+    found = rm.trace(square**-0.5 * square).evalf(20)
+    assert abs(found - (8 / (3 * sympy.pi)).evalf(25)) < 1e-19
+    with pytest.raises(rm.NoMomentsError):
+        rm.trace(square**-0.5)
