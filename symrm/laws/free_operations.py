@@ -16,12 +16,13 @@ from symrm.exact.scalars import Scalars
 from symrm.laws.affine import affine
 from symrm.laws.components import Eliminated, ring_of
 from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
-from symrm.laws.discrete import Discrete, as_law, merged, point_of
+from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.free_powers import free_power
 from symrm.laws.law import Law
 from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.population import sum_spectrum
 from symrm.laws.numerical.subordination import ProductSystem
+from symrm.laws.points import merged
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.spectrum import Spectrum

@@ -13,9 +13,10 @@ from symrm.exact.rings import Ring
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S
 from symrm.laws.components import Eliminated, ring_of
-from symrm.laws.discrete import Discrete, as_law, as_weights, merged
+from symrm.laws.discrete import Discrete, as_law
 from symrm.laws.law import Law
 from symrm.laws.numerical.mixture import MixtureSpectrum
+from symrm.laws.points import as_weights, merged
 from symrm.laws.power_series import weighted_sum
 from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import substituted

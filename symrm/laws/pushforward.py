@@ -17,9 +17,10 @@ from symrm.exact.state import cached_property
 from symrm.laws.affine import affine
 from symrm.laws.components import WITHOUT_EQUATION, ring_of, true_component
 from symrm.laws.curve import EQUATION_TERMS, Curve
-from symrm.laws.discrete import Discrete, merged
+from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.numerical.pushforward import PushforwardSpectrum
+from symrm.laws.points import merged
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.series import moments_from_transform
 from symrm.laws.spectrum import Spectrum

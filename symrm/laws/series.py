@@ -80,7 +80,7 @@ def _is_zero(value: Expr) -> bool:
     if not (value.is_Add and value.is_number):
         return False
     with working_bits(256 + 8 * longest_fraction(value)):
-        return bool(sum(map(to_arb, value.args)).contains(0))
+        return bool(sum(map(to_arb, value.args), arb(0)).contains(0))
 
 
 def _reciprocal(value: Expr) -> Expr:

@@ -13,8 +13,9 @@ from sympy import Rational
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_rational
 from symrm.exact.state import cached_property, lock, working_bits
-from symrm.laws.charts import Chart, NeedsOrigin, make_chart
+from symrm.laws.charts import Chart, NeedsOrigin
 from symrm.laws.spectrum import End, FloatArray, Point, Spectrum, Stretch
+from symrm.laws.thin_charts import make_chart
 
 _CHUNK = 16384  # work arrays of this length stay in the cache
 _STEEP = 0.01  # below this share of a chart, masses are measured from its middle, lest they cancel

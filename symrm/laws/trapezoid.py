@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from itertools import count
+from itertools import chain, count
 
 from flint import acb, arb
 from sympy import Rational
@@ -46,7 +46,7 @@ def trapezoid(
             if negligible >= 2 and abs(u) > reach:
                 return
 
-    total = step * (sum(half_line(0, step)) + sum(half_line(-step, -step)))
+    total = step * sum(chain(half_line(0, step), half_line(-step, -step)), acb(0))
     for _ in range(halvings):
         between = sum(half_line(step / 2, step)) + sum(half_line(-step / 2, -step))
         previous, total = total, (total + step * between) / 2

@@ -10,9 +10,9 @@ from symrm.exact.deferred import Deferred
 from symrm.exact.numbers import as_exact
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete, Law
+from symrm.laws.value import substituted
 from symrm.limits.trace_numbers import as_float, evaluate
 from symrm.matrices.ensembles import Invariant
-from symrm.matrices.expression import substitute
 
 EIGENVALUE = sympy.Dummy("t", real=True)
 
@@ -37,7 +37,7 @@ class Average(Deferred):
     @staticmethod
     def _at(subject: _Mean, values: dict[Symbol, Expr]) -> Expr:
         exact = {symbol: as_exact(x, str(symbol), real=False) for symbol, x in values.items()}
-        return average(subject.name, *(substitute(part, exact) for part in subject[1:]))
+        return average(subject.name, *(substituted(part, exact) for part in subject[1:]))
 
     def doit(self, **hints: Any) -> Expr:
         _, law, integrand = self.subject

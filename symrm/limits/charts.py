@@ -11,7 +11,7 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
-from symrm.laws.value import VARIABLE
+from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.core_solver import law_response
 from symrm.limits.cores import Cores, Place, Search
 from symrm.limits.letters import in_basic_ensembles, plain_pencil
@@ -22,7 +22,7 @@ from symrm.limits.scaling import displayed, redefined
 from symrm.limits.small_inverses import with_small_inverses
 from symrm.limits.witness import Sample, longest_number
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, substitute, walk
+from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
@@ -71,7 +71,7 @@ def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:
     from symrm.limits.expression_law import has_pencil
 
     with suppress(SymrmError):
-        inverted = (substitute(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
+        inverted = (substituted(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
         laws = (limit_law(inner) for inner in inverted)
         return any(x is not None and not has_pencil(x) and x._mass_at_zero() != 0 for x in laws)
     return False

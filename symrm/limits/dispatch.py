@@ -12,7 +12,7 @@ from symrm.errors import NotALawError
 from symrm.exact.state import cached_property
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.catalogue import Named
-from symrm.laws.discrete import merged
+from symrm.laws.points import merged
 from symrm.laws.value import VARIABLE
 from symrm.limits.approximants import on_scalars
 from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil

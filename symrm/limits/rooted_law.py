@@ -21,8 +21,8 @@ from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.curve import Curve
-from symrm.laws.discrete import merged
 from symrm.laws.law import Law
+from symrm.laws.points import merged
 from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.limits.approximant_law import Approximant, approximant_law
 from symrm.limits.approximants import (

@@ -21,7 +21,7 @@ from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, Law
 from symrm.laws.affine import changed_variables
 from symrm.laws.curve import Curve
-from symrm.laws.discrete import merged
+from symrm.laws.points import merged
 from symrm.laws.series import require_moments
 from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted

@@ -13,7 +13,8 @@ from symrm.exact.numbers import ExactLike, as_positive
 from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.laws.discrete import as_law
-from symrm.matrices.expression import Matrix, Substitution, substitute, walk
+from symrm.laws.value import substituted
+from symrm.matrices.expression import Matrix, Substitution, walk
 from symrm.matrices.scalars import Shape, as_size
 
 
@@ -105,7 +106,7 @@ class Ensemble(Letter):
         return self.parameters.values()
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Ensemble:
-        parameters = {key: substitute(value, values) for key, value in self.parameters.items()}
+        parameters = {key: substituted(value, values) for key, value in self.parameters.items()}
         return type(self)(name=self.name, field=self.field, **parameters)  # type: ignore[call-arg]
 
 

@@ -22,7 +22,6 @@ from symrm.matrices.expression.nodes import (  # noqa: I001
     scale,
     split_coefficient,
     split_exponent,
-    substitute,
 )
 from symrm.matrices.expression.matrix import Matrix, Substitution, as_matrix, require_square
 from symrm.matrices.expression.tree import fold, walk
@@ -48,6 +47,5 @@ __all__ = [
     "scale",
     "split_coefficient",
     "split_exponent",
-    "substitute",
     "walk",
 ]

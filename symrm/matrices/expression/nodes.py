@@ -11,6 +11,7 @@ from sympy import Expr
 from symrm.errors import InputError
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
+from symrm.laws.value import substituted
 from symrm.matrices.activations import Activation
 from symrm.matrices.expression.matrix import Matrix, Substitution
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, conjugate, shape_text
@@ -161,7 +162,7 @@ class Entrywise(_OfOneMatrix):
         return (self.function,)
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
-        return Entrywise(substitute(self.function, values), children[0])
+        return Entrywise(substituted(self.function, values), children[0])
 
 
 def add(*terms: Matrix) -> Matrix:
@@ -244,11 +245,3 @@ def split_coefficient(matrix: Matrix) -> tuple[Expr, Matrix]:
 def split_exponent(matrix: Matrix) -> tuple[Matrix, int]:
     """Return A, not a power, and k with ``matrix == A**k``."""
     return (matrix.matrix, matrix.exponent) if isinstance(matrix, Power) else (matrix, 1)
-
-
-def substitute(holder: Any, values: Substitution) -> Any:
-    """Give a scalar, a law or an activation the values of the symbols that it has."""
-    own = {symbol: values[symbol] for symbol in holder.free_symbols if symbol in values}
-    if isinstance(holder, Expr):
-        return holder.xreplace(own)
-    return holder.subs(own) if own else holder
