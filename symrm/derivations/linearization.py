@@ -19,22 +19,22 @@ from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
 from symrm.laws.curve import Curve
-from symrm.limits.elimination import WORK, eliminate
+from symrm.limits.equations.elimination import WORK, eliminate
+from symrm.limits.equations.guessing import Guess, guess_equation
+from symrm.limits.equations.scalar_system import ScalarSystem
+from symrm.limits.equations.series import DysonSeries
+from symrm.limits.equations.witness import Witness, samples
 from symrm.limits.expression_law import (
     as_curve,
     curve_of_eliminant,
     generic_point,
     resolvent_system,
 )
-from symrm.limits.guessing import Guess, guess_equation
-from symrm.limits.letters import in_basic_ensembles, small_pencil
-from symrm.limits.pencil import Letter, Pencil
+from symrm.limits.pencils.letters import in_basic_ensembles, small_pencil
+from symrm.limits.pencils.pencil import Letter, Pencil
 from symrm.limits.rewriting import holds
-from symrm.limits.root_pairing import without_roots
-from symrm.limits.scalar_system import ScalarSystem
+from symrm.limits.roots.pairing import without_roots
 from symrm.limits.scaling import displayed, limit_expressions
-from symrm.limits.series import DysonSeries
-from symrm.limits.witness import Witness, samples
 from symrm.matrices import expression
 from symrm.matrices.ensembles import Haar, leaves
 from symrm.matrices.expression import Matrix

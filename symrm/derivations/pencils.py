@@ -17,12 +17,12 @@ from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
-from symrm.limits.dyson import solve_dyson
+from symrm.limits.dyson.spectrum import solve_dyson
+from symrm.limits.equations.witness import Sample, at_sample, letter_at, solve_inverse
 from symrm.limits.expression_law import shifted_pencil
-from symrm.limits.letters import free_name
-from symrm.limits.linearization import Linearization
-from symrm.limits.pencil import Entries, Letter, Pencil
-from symrm.limits.witness import Sample, at_sample, letter_at, solve_inverse
+from symrm.limits.pencils.letters import free_name
+from symrm.limits.pencils.linearization import Linearization
+from symrm.limits.pencils.pencil import Entries, Letter, Pencil
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk
 from symrm.matrices.scalars import conjugate

@@ -18,9 +18,9 @@ from symrm.exact.residues import Modular, chinese_remainder, primes, rational_re
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.laws.curve import Curve
+from symrm.limits.equations.series import DysonSeries
 from symrm.limits.moments import exact_moments
-from symrm.limits.pencil import Entries, Pencil
-from symrm.limits.series import DysonSeries
+from symrm.limits.pencils.pencil import Entries, Pencil
 
 UNKNOWNS = Limit("substitution", 500, "number of unknown coefficients in a proof by substitution")
 

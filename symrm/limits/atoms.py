@@ -25,7 +25,7 @@ from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
-from symrm.limits.letters import free_name, in_basic_ensembles
+from symrm.limits.pencils.letters import free_name, in_basic_ensembles
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (

@@ -14,7 +14,6 @@ from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, fre
 from symrm.laws.catalogue import Named
 from symrm.laws.points import merged
 from symrm.laws.value import VARIABLE
-from symrm.limits.approximants import on_scalars
 from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
 from symrm.limits.factoring import SimilarLaw, by_factoring, by_square_root, with_common_factor
 from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floats
@@ -30,11 +29,12 @@ from symrm.limits.rewriting import (
     with_wisharts,
     without_conjugations,
 )
-from symrm.limits.root_letters import with_root_letters
-from symrm.limits.root_pairing import with_roots_absorbed, without_roots
-from symrm.limits.rooted_law import RootedLaw, has_tied_roots
+from symrm.limits.roots.approximants import on_scalars
+from symrm.limits.roots.letters import with_root_letters
+from symrm.limits.roots.pairing import with_roots_absorbed, without_roots
+from symrm.limits.roots.root_law import root_law
+from symrm.limits.roots.tied_law import RootedLaw, has_tied_roots
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
-from symrm.limits.square_roots import root_law
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (

@@ -10,7 +10,7 @@ from symrm.errors import AccuracyError
 from symrm.laws.expectation import expectation
 from symrm.laws.spectrum import ComplexArray, FloatArray
 from symrm.laws.table import DensityTable
-from symrm.limits.dyson import DysonSpectrum
+from symrm.limits.dyson.spectrum import DysonSpectrum
 
 _LIGHTEST = 1e-9
 _NONE = np.empty(0)

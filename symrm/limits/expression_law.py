@@ -27,22 +27,22 @@ from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
-from symrm.limits.channels import has_short_curve
-from symrm.limits.charts import UnboundedInverseError
-from symrm.limits.cores import Cores
-from symrm.limits.dyson import DysonSpectrum
-from symrm.limits.dyson_layout import Layout
+from symrm.limits.dyson.layout import Layout
+from symrm.limits.dyson.spectrum import DysonSpectrum
 from symrm.limits.embedded_atoms import missing_atoms
-from symrm.limits.guessing import Guess, guess_equation
-from symrm.limits.letters import small_pencil
+from symrm.limits.equations.channels import has_short_curve
+from symrm.limits.equations.guessing import Guess, guess_equation
+from symrm.limits.equations.scalar_system import ScalarSystem
+from symrm.limits.equations.series import DysonSeries
+from symrm.limits.equations.witness import Sample, data_length, samples
 from symrm.limits.moments import exact_moments
-from symrm.limits.pencil import Pencil
+from symrm.limits.pencils.letters import small_pencil
+from symrm.limits.pencils.pencil import Pencil
 from symrm.limits.rewriting import holds, rewritten
-from symrm.limits.scalar_system import ScalarSystem
 from symrm.limits.scaling import displayed
-from symrm.limits.series import DysonSeries
-from symrm.limits.trace_values import limit_trace
-from symrm.limits.witness import Sample, data_length, samples
+from symrm.limits.traces.charts import UnboundedInverseError
+from symrm.limits.traces.cores import Cores
+from symrm.limits.traces.values import limit_trace
 from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient
 

@@ -13,19 +13,19 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.catalogue import Named
 from symrm.laws.spectrum import Spectrum
-from symrm.limits.approximants import hard_radicand
 from symrm.limits.atoms import generic_atoms
 from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
-from symrm.limits.letters import fresh_names, small_pencil
 from symrm.limits.padding import padded
+from symrm.limits.pencils.letters import fresh_names, small_pencil
 from symrm.limits.positivity import examples, gram_factor, is_plainly_positive
 from symrm.limits.rewriting import (
     holds,
     replaced,
 )
-from symrm.limits.root_letters import root_name
-from symrm.limits.rooted_law import RootedLaw
-from symrm.limits.square_roots import root_law
+from symrm.limits.roots.approximants import hard_radicand
+from symrm.limits.roots.letters import root_name
+from symrm.limits.roots.root_law import root_law
+from symrm.limits.roots.tied_law import RootedLaw
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Wishart
 from symrm.matrices.expression import (

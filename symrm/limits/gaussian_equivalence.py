@@ -276,7 +276,7 @@ class _Replacer:
 
 def _covariance(first: Matrix, second: Matrix) -> Expr:
     """Return the limit of the average product of corresponding entries."""
-    from symrm.limits.traces import trace  # which calls this module first
+    from symrm.limits.traces.dispatch import trace  # which calls this module first
 
     return tidy(trace(first * second.T / first.shape[1]))
 

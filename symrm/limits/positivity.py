@@ -8,8 +8,8 @@ import sympy
 
 from symrm.errors import InputError
 from symrm.exact.numbers import sign
+from symrm.limits.equations.witness import samples
 from symrm.limits.rewriting import split_constant
-from symrm.limits.witness import samples
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, Letter, Wishart
 from symrm.matrices.expression import (

@@ -12,7 +12,7 @@ from symrm.exact.fields import Field
 from symrm.exact.sparse import accumulate, inverse, times
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
-from symrm.limits.letters import fresh_names
+from symrm.limits.pencils.letters import fresh_names
 from symrm.limits.scaling import redefined
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves

@@ -11,7 +11,7 @@ import symrm as rm
 from symrm.cli import main
 from symrm.derivations.substitution import proved_by_substitution
 from symrm.laws.curve import components_of
-from symrm.limits.letters import small_pencil
+from symrm.limits.pencils.letters import small_pencil
 
 X, Y, W = rm.Wigner("X"), rm.Wigner("Y"), rm.Wishart("W", sympy.Symbol("γ"))
 F = (rm.Gaussian("W") * rm.Gaussian("X") / sympy.sqrt(rm.n)).apply("relu")

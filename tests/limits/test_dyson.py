@@ -14,7 +14,7 @@ from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.samples import Sampler
 from symrm.laws.numerical.singular import has_form
 from symrm.laws.spectrum import End, Point
-from symrm.limits import dyson_system
+from symrm.limits.dyson import system as dyson_system
 from symrm.limits.expression_law import ExpressionLaw
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")

@@ -1,0 +1,1 @@
+"""The polynomial equation of an expression's law: from its series, or by elimination."""

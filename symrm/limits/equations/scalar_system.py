@@ -1,0 +1,285 @@
+"""The Dyson equation as a few scalar equations, and entries of G as rational functions in them.
+
+The strongly connected components of a pencil make it block triangular. Only the diagonal blocks
+(the cores) have nonlinear equations, each its own. A numerical solution of each shows which
+unknowns are zero or equal, and any that an equation gives outright is substituted.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice, pairwise, product
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb, fmpq_mpoly
+from sympy import Symbol
+
+from symrm.errors import NoEquationError, SizeLimitError
+from symrm.exact import sparse
+from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
+from symrm.exact.rings import Ring, coefficients_in
+from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.state import cached_property, working_bits
+from symrm.limits.equations.channels import Group
+from symrm.limits.equations.elimination import eliminate, essential, without
+from symrm.limits.equations.witness import (
+    Sample,
+    Witness,
+    bits_to_decide,
+)
+from symrm.limits.pencils.pencil import Entries, Letter
+from symrm.limits.traces.cores import Cores, Place, split_places
+from symrm.limits.traces.triangular import BackSubstitution, residual
+
+UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
+_ADVICE = "Numerical values do not need this."
+_SINGULAR = "The scalar equations are singular at their solution."
+
+
+class ScalarSystem:
+    """The value Σ target[i, j]·G[i, j] for the inverse of a pencil.
+
+    The branch is that at the `sample` of the symbols, where the inverse must be bounded.
+
+    Attributes
+    ----------
+    unknowns : list of Symbol
+        Those that are left. The first generator of `field` is `result`, and all unknowns follow.
+    equations : dict
+        From an unknown or a label, to a polynomial that vanishes.
+    """
+
+    def __init__(self, cores: Cores, target: Entries, sample: Sample) -> None:
+        self._cores, self.sample, pencil = cores, sample, cores.pencil
+        self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
+        self._relations = {x: cores.relation(x) for x in pencil.stacked if x.law is not None}
+        coefficients = [c for relation in self._relations.values() for c in relation.values()]
+        scalars = [x for layer in cores.layers for entries in layer for x in entries.values()]
+        scalars += [*pencil.scalars, *target.values()]
+        scalars += [*coefficients, *cores.means.values()]
+        self.bits = bits_to_decide([*scalars, *sample.values()])
+        _refuse_early(cores, sample)
+        solution = cores.solve(sample, self.bits)
+        named, self._origins = name_entries(solution, self.bits)
+        self.result = sympy.Dummy("t")
+        self.field = field = Field(scalars, [self.result, *self._origins])
+        self.witness = self._witness(sample, solution, self.bits)
+        self._named, self._target = named, target
+        self.equations: dict[Hashable, fmpq_mpoly] = {}
+        self.definitions: dict[Symbol, Quotient] = {}
+        self._known = {symbol: field(symbol) for symbol in self._origins}
+        solver = self._solver(field)
+        with _regular():
+            for block in cores.distinct:
+                self._add_equations(solver, block, cores.groups_in(block), named)
+            self._substitute_linear()
+        self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
+
+    def _solver(self, lift: Lift) -> BackSubstitution:
+        relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
+        return self._cores.substitution(lift, relations)
+
+    def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
+        entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
+        means = {letter: lift(mean) for letter, mean in self._cores.means.items()}
+        with _regular():
+            g = self._solver(lift).solve(*split_places(entries), means)
+        terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
+        return sum(terms, lift(sympy.S.Zero))
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether no equation has a degree above 2 in the unknowns."""
+        degrees = (p.degrees()[1 : 1 + len(self._origins)] for p in self.equations.values())
+        return all(sum(own) <= 2 for own in degrees)
+
+    @cached_property
+    def value(self) -> Quotient:
+        """The value as an element of `field`; it can be too long when the equations are not."""
+        trades = list(islice(self._trades(), 1))
+        try:
+            with size_limits(fraction_terms=TERMS.value / (1 if self.is_quadratic else 5)):
+                value: Quotient = self._value_in(self.field, self._known)
+        except SizeLimitError:
+            if not trades:
+                raise
+            # With a parameter written in the unknowns, all that can cancel does.
+            known = {u: x.put(*trades[0]) for u, x in self._known.items()}
+            value = self._value_in(lambda x: self.field(x).put(*trades[0]), known)
+        if self.witness.vanishes(value.bottom):
+            raise NoEquationError(_SINGULAR)
+        self.witness.point[0] = self.witness.value(value)
+        return value
+
+    def _trades(self) -> Iterator[tuple[int, Quotient]]:
+        """Yield parameters that an equation gives outright, ridges first, with their values."""
+        ring, outside = self.field.ring, Ring([*self._pencil.sizes, *self._u.values()]).generators
+        for parameter in sorted(ring.parameters, key=outside.__contains__):
+            for equation in self.equations.values():
+                index = ring.index(parameter)
+                if equation.degrees()[index] == 1:
+                    constant, slope = coefficients_in(equation, index)
+                    if not self.witness.vanishes(slope):
+                        yield index, self.field.quotient(-constant, slope)
+
+    def eliminant(self) -> fmpq_mpoly:
+        """Return the irreducible equation of the value, in which `result` stands for it."""
+        own = self.field.ring.gen(self.result) * self.value.bottom - self.value.top
+        unknowns = map(self.field.ring.index, self.unknowns)
+        return eliminate([own, *self.equations.values()], unknowns, self.field, self.witness)
+
+    def short_value(self) -> Quotient:
+        """Return the value, with a parameter traded for the unknowns if that makes it shorter."""
+        forms = [self.value]
+        for trade in self._trades():
+            with suppress(SizeLimitError):
+                forms.append(self.value.put(*trade))
+        shortest = min(forms, key=lambda form: form.length)
+        return shortest if 3 * shortest.length < 2 * self.value.length else self.value
+
+    def independent(self) -> dict[Hashable, fmpq_mpoly]:
+        """Return as many of the equations as there are unknowns, the shortest that will do."""
+        if len(self.equations) <= len(self.unknowns):
+            return self.equations
+        indices = [self.field.ring.index(unknown) for unknown in self.unknowns]
+        kept, rows = {}, list[Any]()
+        for key, equation in sorted(self.equations.items(), key=lambda item: len(item[1])):
+            slopes = (equation.derivative(index) for index in indices)
+            row = np.array([complex(self.witness.value(self.field.quotient(x))) for x in slopes])
+            row /= np.abs(row).max() or 1
+            if np.linalg.matrix_rank([*rows, row], tol=1e-12) > len(rows):
+                kept[key], rows = equation, [*rows, row]
+        return kept if len(kept) == len(indices) else self.equations
+
+    def meaning(self, unknown: Symbol) -> tuple[Letter | None, Entries]:
+        """Return an unknown as weights on the entries of G, or of a letter's self-energy."""
+        (name, row, col), sign = self._origins[unknown]
+        size, rank = self._pencil.size, self._groups[-1].channels.stop
+        u = sympy.Matrix(size, rank, lambda i, j: self._u.get((i, j), 0))
+        v = sympy.Matrix(rank, size, lambda i, j: self._v.get((i, j), 0))
+        group = next(group for group in self._groups if row in group.channels)
+        if name == "w":
+            return None, (-sign * v[row, :].T * u[:, col].T).todok()
+        own, first = list(group.channels), group.channels.start
+        left, right = ((m.H * m).inv() * m.H for m in (u[:, own], v[own, :].T))
+        return group.letter, (sign * left[row - first, :].T * right[col - first, :]).todok()
+
+    def witness_at(self, sample: Sample, bits: int) -> Witness:
+        """Return the solution at other values of the symbols, or to another precision."""
+        return self._witness(sample, self._cores.solve(sample, bits), bits)
+
+    def fits(self, witness: Witness) -> bool:
+        """Tell whether another solution lies on the same component of the equations."""
+        substituted = ((self.field(u) - value).top for u, value in self._known.items())
+        return all(map(witness.vanishes, [*self.equations.values(), *substituted]))
+
+    def _witness(self, sample: Sample, solution: Mapping[Place, acb], bits: int) -> Witness:
+        with working_bits(bits):
+            unknowns = {u: solution[place] * sign for u, (place, sign) in self._origins.items()}
+        return Witness(self.field, sample, {self.result: acb(0), **unknowns}, bits)
+
+    def _add_equations(
+        self,
+        solver: BackSubstitution,
+        block: int,
+        groups: list[Group],
+        named: Mapping[Place, tuple[Symbol, int]],
+    ) -> None:
+        channels = {channel for group in groups for channel in group.channels}
+        own = {place: name for place, name in named.items() if place[1] in channels}
+        UNKNOWNS.require(len({u for u, _ in own.values()}), _ADVICE)
+        w, sigma = split_places({place: self.field(u) * sign for place, (u, sign) in own.items()})
+        image = solver.core_image(block, w, sigma)
+        for left, right in product(groups, groups):
+            if right.letter != left.letter.adjoint:
+                continue
+            errors = {"w": sparse.add_to(sparse.add_to({}, w), image, -1)}
+            if left.letter.law is not None:
+                errors["σ"] = residual(solver.relations[left.letter], left, right, sigma, w)
+            for name, i, j in product(errors, left.channels, right.channels):
+                if error := errors[name].get(i, {}).get(j):
+                    equation = essential(error.top, self.field, self.witness)
+                    symbol, sign = own.get((name, i, j), (None, 1))
+                    if equation is None or equation in self.equations.values():
+                        continue
+                    if symbol is None or symbol in self.equations:
+                        self.equations[name, i, j] = equation
+                        continue
+                    self.equations[symbol] = equation
+                    if name == "w":
+                        self.definitions[symbol] = image[i][j] * sign
+
+    def _substitute_linear(self) -> None:
+        """Solve equations of degree one, and each for its own unknown if it can be."""
+        field, witness = self.field, self.witness
+        while True:
+            choices = [
+                (owner != symbol, len(equation), symbol in self.definitions, -index, owner, symbol)
+                for owner, equation in self.equations.items()
+                for index, symbol in enumerate(self._origins, 1)
+                if equation.degrees()[index] == 1
+                and not witness.vanishes(equation.derivative(index))
+            ]
+            if not choices:
+                return
+            *_, owner, symbol = min(choices, key=lambda choice: choice[:4])
+            pivot, index = self.equations.pop(owner), field.ring.index(symbol)
+            constant, slope = coefficients_in(pivot, index)
+            value = field.quotient(-constant, slope)
+            remaining: dict[Hashable, fmpq_mpoly] = {}
+            for key, equation in self.equations.items():
+                reduced = without(equation, pivot, index, field, witness)
+                if reduced is not None and reduced not in remaining.values():
+                    remaining[key] = reduced
+            self.equations = remaining
+            self._known = {u: x.put(index, value) for u, x in self._known.items()}
+            kept = ((u, x) for u, x in self.definitions.items() if u in remaining and u != symbol)
+            self.definitions = {u: x.put(index, value) for u, x in kept}
+
+
+def name_entries(
+    solution: Mapping[Place, acb], bits: int
+) -> tuple[dict[Place, tuple[Symbol, int]], dict[Symbol, tuple[Place, int]]]:
+    """Give each entry that is not zero a symbol and a sign; equal entries share them.
+
+    Also return the first entry of each symbol.
+    """
+    named, origins = {}, dict[Symbol, tuple[Place, int]]()
+    with working_bits(bits):
+        tiny = arb(2) ** -(bits // 2)
+        for place, value in solution.items():
+            if abs(value) < tiny:
+                continue
+            for (symbol, (origin, own)), sign in product(origins.items(), (1, -1)):
+                if abs(value - sign * own * solution[origin]) < tiny * abs(value):
+                    named[place] = symbol, sign
+                    break
+            else:
+                named[place] = symbol, sign = sympy.Dummy(), -1 if value.real < 0 else 1
+                origins[symbol] = place, sign
+    return named, origins
+
+
+def _refuse_early(cores: Cores, sample: Sample) -> None:
+    """Refuse too many unknowns before any are found to many digits."""
+    groups = [cores.groups_in(block) for block in cores.distinct]
+    entries = max((sum(len(g.channels) ** 2 for g in own) for own in groups), default=0)
+    # Symmetry and parity leave at least about a quarter of the entries as unknowns.
+    UNKNOWNS.require(entries / 4, _ADVICE)
+    if entries > UNKNOWNS.value:
+        solution = cores.solve(sample, 53)
+        for own in groups:
+            channels = {channel for group in own for channel in group.channels}
+            sizes = [abs(complex(x)) for place, x in solution.items() if place[1] in channels]
+            floor = 1e-9 * max(sizes, default=0)
+            gaps = (high - low for low, high in pairwise(sorted([0, *sizes])))
+            UNKNOWNS.require(sum(gap > floor for gap in gaps), _ADVICE)
+
+
+@contextmanager
+def _regular() -> Iterator[None]:
+    try:
+        yield
+    except ZeroDivisionError:
+        raise NoEquationError(_SINGULAR) from None

@@ -1,0 +1,307 @@
+"""The solution of the Dyson equation of a polynomial, as a power series in 1/z.
+
+The pencil of a polynomial has a lower block that is a constant plus something nilpotent. So each
+order of the equation is solved by a few rounds of substitution, and costs one convolution.
+The same code runs on exact numbers, and on a batch of residues modulo primes.
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import count, product
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+from sympy import Expr
+
+from symrm.errors import NoEquationError, UnsupportedError
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.laws.law import Law
+from symrm.limits.equations.channels import (
+    cumulant_relation,
+    curve_relation,
+    find_channels,
+    has_short_curve,
+    solved_relation,
+)
+from symrm.limits.pencils.pencil import Entries, Letter, Pencil
+from symrm.limits.pencils.reduction import as_entries, as_rows
+
+Array = NDArray[Any]
+
+
+class Arithmetic(Protocol):
+    """Arrays over a ring. The first axis runs through independent copies of the problem."""
+
+    #: Which copies divided by zero, and so mean nothing.
+    failed: NDArray[np.bool_]
+
+    def zeros(self, *shape: int) -> Array: ...
+
+    def lift(self, value: Expr) -> Array: ...
+
+    def reduce(self, array: Array) -> Array: ...
+
+    def matmul(self, left: Array, right: Array) -> Array: ...
+
+
+class ExactArithmetic:
+    """One copy of the problem, over the field that some values generate."""
+
+    def __init__(self, values: list[Expr]) -> None:
+        self._field = field = Field(values)
+        # Without denominators FLINT's own polynomials will do, and are much quicker.
+        self._is_plain = not field.is_rational and all(field(v).bottom.is_one() for v in values)
+        self._zero = self.lift(sympy.S.Zero)[0]
+        self.failed = np.zeros(1, bool)
+
+    def zeros(self, *shape: int) -> Array:
+        array = np.empty((1, *shape), object)
+        array.fill(self._zero)
+        return array
+
+    def lift(self, value: Expr) -> Array:
+        array = np.empty(1, object)
+        array[0] = self._field(value).top if self._is_plain else self._field(value)
+        return array
+
+    def lower(self, array: Array) -> Expr:
+        (element,) = array
+        return self._field.to_expr(self._field.quotient(element) if self._is_plain else element)
+
+    def reduce(self, array: Array) -> Array:
+        if self._is_plain and self._field.has_relations:
+            return np.frompyfunc(self._field.reduced, 1, 1)(array)
+        return array
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        result = self.zeros(left.shape[1], right.shape[2])
+        filled = right[0].astype(bool)
+        for i, row in enumerate(left[0].astype(bool) & filled.any(axis=1)):
+            if len(inner := row.nonzero()[0]):
+                cols = filled[inner].any(axis=0).nonzero()[0]
+                result[0, i, cols] = left[0, i, inner] @ right[0, inner[:, None], cols]
+        return self.reduce(result)
+
+
+class _Recurrence(NamedTuple):
+    """An R-transform as mean + s, where s = Σ terms[i, j] sⁱ wʲ has no term 1 and no term s."""
+
+    mean: Expr
+    terms: Entries
+
+
+def _recurrence(law: Law, degree: int, order: int | None) -> _Recurrence:
+    """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
+    mean = law._moments(1)[0]
+    if order is None or (order > 8 and has_short_curve(law)):
+        if (terms := solved_relation(curve_relation(law), mean)) is not None:
+            return _Recurrence(mean, terms)
+        if order is None:
+            raise NoEquationError(f"The R-transform of {law} is singular at 0 on its curve.")
+    cumulants = cumulant_relation(law, degree * order)
+    return _Recurrence(mean, {(i, j): c for (i, j), c in cumulants.items() if j})
+
+
+class DysonSeries:
+    """The Dyson equation (K - Λ + U σ V) G = 1 of a polynomial, good up to an order or for all."""
+
+    def __init__(self, pencil: Pencil, order: int | None = None) -> None:
+        self.pencil = pencil
+        #: The work for one order, in units that are the size for a small pencil.
+        self.cost = pencil.size * max(1, pencil.size / 16)
+        groups, layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
+        self.rank = rank = sum(len(group.channels) for group in groups)
+        self.depth, numbered = len(layers), list(enumerate(layers))
+        # The layers of U lie side by side, and those of V one above the other.
+        self.u = {(i, k * rank + j): x for k, own in numbered for (i, j), x in own.u.items()}
+        self.v = {(k * rank + i, j): x for k, own in numbered for (i, j), x in own.v.items()}
+        self.shares = {
+            (0, k * rank + channel): -share
+            for group in groups
+            for (k, share), channel in product(enumerate(group.letter.shares), group.channels)
+        }
+        field = Field([*pencil.constant.values(), *self.u.values()])
+        constant, rest = as_rows(pencil.constant, field), range(pencil.outputs, pencil.size)
+        # The lower rows are multiplied by the inverse of their constant block.
+        normaliser = sparse.inverse(sparse.submatrix(constant, rest, rest), rest)
+        self.normaliser = as_entries(normaliser, field)
+        normaliser |= {i: {i: field.one} for i in range(pencil.outputs)}
+        self.constant = as_entries(sparse.product(normaliser, constant), field)
+        self.normalised_u = as_entries(sparse.product(normaliser, as_rows(self.u, field)), field)
+        self.variances = {
+            (i, j): group.variance
+            for group, other in product(groups, groups)
+            if group.letter.law is None and other.letter == group.letter.adjoint
+            for i, j in product(group.channels, other.channels)
+        }
+        self.recurrences = []
+        for letter, own in ((group.letter, group.channels) for group in groups):
+            if letter.law is not None:
+                recurrence = _recurrence(letter.law, min(len(own), self._degree(letter)), order)
+                self.recurrences.append((slice(own.start, own.stop), recurrence))
+
+    def _degree(self, letter: Letter) -> int:
+        """Bound how often a letter occurs in one word, by the paths through the lower rows."""
+        size, top = self.pencil.size, self.pencil.outputs
+        mixing, steps = np.diag(np.arange(size) < top), np.full((size, size), -np.inf)
+        for position in self.normaliser:
+            mixing[position] = True
+        for position in self.constant:
+            steps[position] = 0
+        for other, entries in self.pencil.coefficients.items():
+            for i, j in entries:
+                steps[mixing[:, i], j] = np.maximum(steps[mixing[:, i], j], other.whole == letter)
+        best = steps[:top].max(axis=0)
+        for _ in range(top, size):
+            best = np.maximum(best, (best[top:, None] + steps[top:]).max(axis=0))
+        return int(best[:top].max(initial=1))
+
+    @property
+    def scalars(self) -> list[Expr]:
+        """Every value that `terms` lifts to the arithmetic."""
+        matrices = [self.constant, self.normalised_u, self.u, self.v, self.shares, self.normaliser]
+        matrices += [self.variances, *(recurrence.terms for _, recurrence in self.recurrences)]
+        means = (recurrence.mean for _, recurrence in self.recurrences)
+        return [*self.pencil.weights, *means, *(x for m in matrices for x in m.values())]
+
+    def terms(self, ring: Arithmetic) -> Iterator[Array]:
+        """Yield the coefficients of 1, 1/z, 1/z², … in G."""
+        size, rank, top = self.pencil.size, self.rank, self.pencil.outputs
+        depth, width = self.depth, rank * self.depth
+        u, v = _dense(ring, self.u, size, width), _dense(ring, self.v, width, size)
+        normalised_u = _dense(ring, self.normalised_u, size, width)
+        weighted_u = ring.reduce(u * _dense(ring, self.shares, 1, width))
+        weighted_u = _stacked(weighted_u, depth)
+        variances = _dense(ring, self.variances, rank, rank)
+        constant = _dense(ring, self.constant, size, size)
+        target = _dense(ring, {(i, i): sympy.S.One for i in range(top)}, size, size)
+        target += _dense(ring, self.normaliser, size, size)
+        laws = [(place, _Transform(ring, recurrence)) for place, recurrence in self.recurrences]
+        energy = _Product(ring)
+        g = ring.zeros(size, size)
+        for order in count():
+            for _ in range(4 * (size + rank) ** 2):
+                seen = _side_by_side(ring.matmul(v, g), depth)
+                w = ring.matmul(seen, weighted_u)
+                sigma = ring.reduce(w * variances)
+                for place, law in laws:
+                    sigma[:, place, place] = law.guess(w[:, place, place])
+                fed = _stacked(energy.guess(sigma, seen), depth)
+                residual = ring.matmul(constant, g) + ring.matmul(normalised_u, fed)
+                residual = ring.reduce(residual if order else residual - target)
+                if not residual[~ring.failed, top:].any() and all(
+                    law.is_settled for _, law in laws
+                ):
+                    break
+                g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
+            else:
+                raise UnsupportedError(
+                    "The coefficients hold roots with relations among them that the exact "
+                    "arithmetic does not know. Use symbols in their place."
+                )
+            yield g
+            energy.advance()
+            for _, law in laws:
+                law.advance()
+            g = residual  # the top rows of the equation give those of the next order
+
+    def moments(self, ring: Arithmetic) -> Iterator[Array]:
+        """Yield the moments from order 0 on, as arrays with one entry for each copy."""
+        weights = [ring.lift(-weight) for weight in self.pencil.weights]
+        terms = self.terms(ring)
+        next(terms)
+        for g in terms:
+            shares = (ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights))
+            yield ring.reduce(sum(shares, ring.zeros()))
+
+
+def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:
+    array = ring.zeros(rows, cols)
+    for (i, j), value in entries.items():
+        array[:, i, j] = ring.lift(value)
+    return array
+
+
+def _side_by_side(array: Array, layers: int) -> Array:
+    return array if layers == 1 else np.concatenate(np.split(array, layers, axis=1), axis=2)
+
+
+def _stacked(array: Array, layers: int) -> Array:
+    return array if layers == 1 else np.concatenate(np.split(array, layers, axis=2), axis=1)
+
+
+class _Product:
+    """The product of two matrix series whose coefficients arrive one order at a time."""
+
+    def __init__(self, ring: Arithmetic) -> None:
+        self._ring, self._order = ring, 0
+
+    def guess(self, left: Array, right: Array) -> Array:
+        """Return the coefficient of the current order, if these are those of the factors."""
+        self._last = left, right
+        matmul = self._ring.matmul
+        if not self._order:
+            return matmul(left, right)
+        first_left, first_right = self._first
+        return self._ring.reduce(
+            self._middle + matmul(first_left, right) + matmul(left, first_right)
+        )
+
+    def advance(self) -> None:
+        """Accept the last guess, and go on to the next order."""
+        ring, (left, right) = self._ring, self._last
+        rows, inner, cols = *left.shape[1:], right.shape[2]
+        if not self._order:
+            self._first = self._last
+            self._lefts, self._rights = ring.zeros(rows, 0), ring.zeros(0, cols)
+            self._middle = ring.zeros(rows, cols)
+        elif used := self._order * inner:
+            # One factor is stored backwards, so that the convolution is one matrix product.
+            if used > self._lefts.shape[2]:
+                self._lefts = np.concatenate([self._lefts, ring.zeros(rows, used)], axis=2)
+                self._rights = np.concatenate([ring.zeros(used, cols), self._rights], axis=1)
+            rights = self._rights[:, -used:]
+            self._lefts[:, :, used - inner : used], rights[:, :inner] = left, right
+            self._middle = ring.matmul(self._lefts[:, :, :used], rights)
+        self._order += 1
+
+
+class _Transform:
+    """The R-transform of a matrix series whose coefficients arrive one order at a time."""
+
+    def __init__(self, ring: Arithmetic, recurrence: _Recurrence) -> None:
+        self._ring, self._order = ring, 0
+        self._mean = ring.lift(recurrence.mean)[:, None, None]
+        self._rows: dict[int, dict[int, Array]] = {}
+        for (i, j), value in recurrence.terms.items():
+            self._rows.setdefault(i, {})[j] = ring.lift(value)[:, None, None]
+        degree_in_s, degree_in_w = map(max, zip((0, 1), *recurrence.terms, strict=True))
+        self._powers = [_Product(ring) for _ in range(degree_in_w - 1)]
+        self._horner = [_Product(ring) for _ in range(degree_in_s)]
+        self._s: Array | None = None
+        self.is_settled = False
+
+    def guess(self, w: Array) -> Array:
+        ring, zero = self._ring, self._ring.zeros(*w.shape[1:])
+        one = zero if self._order else zero + np.eye(w.shape[1], dtype=int).astype(zero.dtype)
+        powers = [one, w]
+        for factor in self._powers:
+            powers.append(factor.guess(powers[-1], w))
+
+        def row(i: int) -> Array:
+            terms: Mapping[int, Array] = self._rows.get(i, {})
+            return sum((ring.reduce(value * powers[j]) for j, value in terms.items()), zero)
+
+        old = zero if self._s is None else self._s
+        s = ring.reduce(row(len(self._horner)))
+        for i, step in reversed(list(enumerate(self._horner))):
+            s = ring.reduce(step.guess(s, old) + row(i))
+        self._s, self.is_settled = s, not ring.reduce(s - old)[~ring.failed].any()
+        return ring.reduce(s + self._mean * one)
+
+    def advance(self) -> None:
+        for part in (*self._powers, *self._horner):
+            part.advance()
+        self._order, self._s = self._order + 1, None

@@ -1,0 +1,1 @@
+"""Pencils: read off an expression, reduced and verified."""

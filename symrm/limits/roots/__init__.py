@@ -1,0 +1,1 @@
+"""Square roots: paired off, taken as letters, or followed by rational functions."""

@@ -1,0 +1,156 @@
+"""The law of the rational expression that stands for a self-adjoint one with roots."""
+
+import math
+from functools import lru_cache
+from itertools import islice, product
+from typing import Any
+
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.errors import NoMomentsError
+from symrm.exact.balls import to_arb
+from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.state import cached_property, working_bits
+from symrm.laws.spectrum import Spectrum
+from symrm.limits.atoms import counted_mass, generic_atoms
+from symrm.limits.dyson.spectrum import DysonSpectrum
+from symrm.limits.dyson.system import UNKNOWNS
+from symrm.limits.equations.witness import data_length
+from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.pencils.pencil import Pencil
+from symrm.limits.rewriting import holds
+from symrm.limits.roots.approximants import (
+    approximant,
+    approximant_pencil,
+    on_scalars,
+)
+from symrm.limits.scaling import displayed
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Invariant, leaves
+from symrm.matrices.expression import Matrix
+from symrm.progress import progress
+
+ROWS = Limit("root_rows", 140, "number of rows in a pencil whose square roots are made rational")
+
+_WIDER = 20  # moments come from a circle that is 2 to this power times as wide as the law
+
+
+class Approximant(ExpressionLaw):
+    """Each root is within 2**-bits of the true one. No equation is sought."""
+
+    def __init__(self, rooted: Matrix, bits: int) -> None:
+        super().__init__(approximant(rooted, bits))
+        self.rooted, self.bits = rooted, bits
+
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.rooted, self.bits
+
+    @cached_property
+    def pencil(self) -> Pencil:
+        return approximant_pencil(self.rooted, self.bits)
+
+    def _curve_is_cheap(self) -> bool:
+        return False
+
+    @cached_property
+    def _spectrum(self) -> Spectrum:
+        return self._dyson
+
+    @cached_property
+    def _dyson(self) -> DysonSpectrum:
+        # An atom without mass tells the search for the support where a hard edge may be.
+        known = dict.fromkeys(self._scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
+        ROWS.require(self.pencil.size, "Roots inside roots, and many digits, need many poles.")
+        with size_limits(dyson_unknowns=max(UNKNOWNS.value, ROWS.value**2 / 4)):
+            return DysonSpectrum(self.pencil, known)
+
+    @cached_property
+    def _exact_atoms(self) -> dict[Expr, Expr] | None:
+        return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1).size)
+
+    @cached_property
+    def _scalar_values(self) -> dict[Expr, Expr]:
+        """The approximant's values where each matrix is one of its atoms, with the true values."""
+        ensembles, found = leaves(self.rooted), {}
+        if holds(self.rooted, Block):
+            return {}
+        for values in islice(product(*map(_scalars, ensembles.values())), 256):
+            point = dict(zip(ensembles, values, strict=True))
+            own, true = on_scalars(self.matrix, point), on_scalars(self.rooted, point)
+            if own.is_real and true.is_real and _agree(own, true, self.bits - 12):
+                found[own] = true
+        return found
+
+    def _atom_near(self, position: float, width: float) -> tuple[Expr, Expr]:
+        # This pencil is too large for the many digits that identify an atom otherwise.
+        near = [x for x in self._scalar_values if abs(float(x) - position) < 1e-9 * width]
+        if len({self._scalar_values[x] for x in near}) == 1 and (
+            mass := counted_mass(self, self.rooted, position, width)
+        ):
+            return near[0], mass
+        return super()._atom_near(position, width)
+
+    def exact_point(self, position: Expr) -> Expr | None:
+        """Return the true value behind an atom or an edge of this law, if scalars give it."""
+        pairs = self._scalar_values.items()
+        return next((true for own, true in pairs if _agree(own, position, 2 * self.bits)), None)
+
+    def moment(self, order: int, bits: int) -> acb:
+        """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
+        rough = approximant_law(self.rooted, 1)
+        depth = 128 + 2 * order * data_length(rough.pencil)
+        if rough._moment_above(order, 32, 16) or rough._moment_above(order, 32, depth):
+            value = self._moment_above(order, bits, 16) or self._moment_above(order, bits, depth)
+            return value[0] if value else acb(0)
+        return acb(0)
+
+    def _moment_above(self, order: int, bits: int, depth: int) -> list[acb]:
+        """Return −∮ z**order·S dz/(2πi), unless it is 2**depth times below its natural size."""
+        circle = self._circle(order, bits + depth)
+        with working_bits(bits + depth + _WIDER * order + 32):
+            value = acb(-sum((x ** (order + 1) * s).real for x, s in circle) / len(circle)).mid()
+            size = (abs(circle[0][0]) / 2**_WIDER) ** order
+            return [value] if abs(value) > size / 2**depth else []
+
+    @cached_property
+    def _circles(self) -> dict[tuple[int, int], list[tuple[acb, acb]]]:
+        return {}
+
+    def _circle(self, order: int, bits: int) -> list[tuple[acb, acb]]:
+        """Return S on the upper half of a circle that serves the moments up to this order."""
+        for (own_order, own_bits), circle in list(self._circles.items()):
+            if own_order >= order and own_bits >= bits:
+                return circle
+        system, pairs = self._dyson.system, math.ceil(order / 2 + bits / 32)
+        radius = (abs(system.centre) + system.scale) * 2**_WIDER
+        with working_bits(bits + _WIDER * order + 8):
+            turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
+            points = progress([(turn * radius).mid() for turn in turns], "Moments")
+            circle = [(x, self._dyson.precise_transform(x).mid()) for x in points]
+            # The rule adds a multiple of the moment of order 2·pairs to the mass.
+            mass = -sum((x * value).real for x, value in circle) / pairs
+            if not abs(mass - 1) < arb(2) ** -(bits + _WIDER * order - 4):
+                raise NoMomentsError(
+                    f"Moments need a bounded spectrum, but that of {displayed(self.rooted)} has "
+                    f"long tails. Add a ridge to its inverses."
+                )
+        self._circles[order, bits] = circle
+        return circle
+
+
+approximant_law = lru_cache(maxsize=8)(Approximant)
+
+
+def _scalars(leaf: Matrix) -> list[Expr]:
+    if isinstance(leaf, Invariant) and (atoms := leaf.law._heavy_atoms(sympy.Rational(1, 20))):
+        return list(atoms)
+    return [sympy.S.One, sympy.S.NegativeOne] if isinstance(leaf, Haar) else [sympy.S.Zero]
+
+
+def _agree(first: Expr, second: Expr, bits: int) -> bool:
+    with working_bits(bits + 32):
+        a, b = to_arb(first), to_arb(second)
+        return bool(abs(a - b).mid() <= max(abs(a).mid(), abs(b).mid(), arb(b == 0)) / 2**bits)

@@ -1,0 +1,267 @@
+"""Rational expressions that stand for one with square roots, to a given precision."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import sympy
+from flint import acb
+from sympy import Expr, Rational
+
+from symrm.errors import AccuracyError, UnsupportedError
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.exact.state import working_bits
+from symrm.laws.law import Law
+from symrm.limits.pencils.letters import fresh_names, in_basic_ensembles, small_pencil
+from symrm.limits.pencils.pencil import Letter, Pencil
+from symrm.limits.pencils.reduction import as_rows
+from symrm.limits.rewriting import holds, replaced
+from symrm.limits.roots.rational import PartialFractions, is_hard, rational_power
+from symrm.limits.scaling import displayed
+from symrm.matrices import ensembles
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Wigner
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    add,
+    fold,
+    multiply,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.symmetry import is_self_adjoint
+
+
+class Root(NamedTuple):
+    """A square root, its inverse, or a tower of them: a fractional power f of one matrix.
+
+    With a frame Q it is √Q·f(√Q⁻¹·H·√Q⁻¹)·√Q, such as a geometric mean. If f is rational, that is
+    rational in Q and the inner matrix H. Without one, Q is 1 and H is the radicand.
+    """
+
+    radicand: Matrix
+    exponent: Rational
+    frame: Matrix
+    inner: Matrix
+
+    def resolvent(self, shift: Expr) -> Matrix:
+        """Return what f(t) = 1/(t + shift) gives."""
+        return self.frame * (self.inner + shift * self.frame).inv() * self.frame
+
+    @property
+    def law(self) -> Law:
+        from symrm.limits.dispatch import self_adjoint_law
+
+        return self_adjoint_law(self.radicand)
+
+    def fractions(self, bits: int) -> PartialFractions:
+        law = self.law
+        try:
+            return rational_power(law, self.exponent, bits)
+        except UnsupportedError as error:
+            raise UnsupportedError(
+                f"The root of {displayed(self.radicand)} is tied to the rest of the expression, so "
+                f"a rational function has to stand for it, but {error}."
+            ) from None
+
+
+def _as_root(node: Matrix) -> Root | None:
+    exponent = sympy.S.One
+    while isinstance(node, SquareRoot | Inverse):
+        exponent /= 2 if isinstance(node, SquareRoot) else -1
+        node = node.matrix
+    return Root(node, exponent, Identity(node.shape[0]), node) if abs(exponent) < 1 else None
+
+
+def outer_roots(matrix: Matrix) -> dict[Matrix, Root]:
+    """Return the roots that lie inside no other."""
+    found: dict[Matrix, Root] = {}
+    pending, seen = [matrix], {matrix}
+    for node in pending:
+        if (root := _as_root(node)) is not None:
+            found[node] = root
+        else:
+            pending += [child for child in dict.fromkeys(node.children) if child not in seen]
+            seen.update(node.children)
+    return found
+
+
+def without_frames(matrix: Matrix) -> tuple[Matrix, dict[Matrix, Root]]:
+    """Put in a new letter for each outer root that has a frame."""
+    names, letters = fresh_names(matrix, "#"), dict[Root, Matrix]()
+
+    @cache
+    def visit(node: Matrix) -> Matrix:
+        if _as_root(node) is not None:
+            return node
+        children = list(node.children)
+        for k in range(len(children) - 3, -1, -1) if isinstance(node, Product) else ():
+            if k + 3 <= len(children) and (root := _as_framed(*children[k : k + 3])) is not None:
+                if root not in letters:
+                    letters[root] = Wigner(next(names), root.frame.shape[0])
+                children[k : k + 3] = [letters[root]]
+        return node.rebuild(list(map(visit, children)))
+
+    return visit(matrix), {letter: root for root, letter in letters.items()}
+
+
+def _as_framed(left: Matrix, middle: Matrix, right: Matrix) -> Root | None:
+    side, root = _as_root(left), _as_root(middle)
+    if side is None or root is None or left != right or abs(side.exponent) != Rational(1, 2):
+        return None
+    coefficient, rest = split_coefficient(root.radicand)
+    first, *inner, last = rest.factors if isinstance(rest, Product) else (left, left)
+    if not inner or not _as_root(first) == _as_root(last) == side._replace(exponent=-side.exponent):
+        return None
+    frame = side.radicand ** (2 * side.exponent)
+    return root._replace(frame=frame, inner=coefficient * multiply(*inner))
+
+
+def split_roots(matrix: Matrix) -> tuple[Matrix, dict[Matrix, Root]]:
+    """Return the expression `without_frames`, and all its parts that stand for outer roots."""
+    plain, framed = without_frames(matrix)
+    return plain, outer_roots(plain) | framed
+
+
+def all_roots(matrix: Matrix) -> Iterator[Root]:
+    for root in split_roots(matrix)[1].values():
+        yield root
+        yield from (*all_roots(root.frame), *all_roots(root.inner))
+
+
+def hard_radicand(matrix: Matrix) -> Matrix | None:
+    """Return one whose continuous spectrum reaches 0 or ∞, where no approximation is uniform."""
+    return next((root.radicand for root in all_roots(matrix) if is_hard(root.law)), None)
+
+
+@lru_cache(maxsize=16)
+def approximant(matrix: Matrix, bits: int) -> Matrix:
+    """Return the numeric limit expression with each root made rational, to this many bits."""
+    plain, roots = split_roots(matrix)
+    images = {}
+    for node, root in roots.items():
+        constant, terms = root.fractions(bits)
+        frame, inner = (approximant(part, bits) for part in (root.frame, root.inner))
+        own = root._replace(frame=frame, inner=inner)
+        images[node] = add(constant * frame, *(w * own.resolvent(s) for w, s in terms))
+    return replaced(plain, images)
+
+
+def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
+    """Return a self-adjoint pencil of the approximant, with a copy of a radicand's for each pole.
+
+    Reducing the approximant's own pencil would be slower, and would mix poles of all sizes.
+    """
+    if holds(matrix, Block):
+        return small_pencil(approximant(matrix, bits))
+    basic = in_basic_ensembles(matrix)
+    names = fresh_names(basic, "√")
+    # A radicand's law is taken from the way that it was written.
+    radicands = ([x.radicand for x in map(_as_root, walk(m)) if x] for m in (basic, matrix))
+    written = dict(zip(*radicands, strict=True))
+
+    def build(part: Matrix) -> Pencil:
+        part, roots = split_roots(part)
+        letters = {node: Wigner(next(names), node.shape[0]) for node in roots}
+        plain = replaced(part, letters)
+        # The part is self-adjoint, but perhaps only because a root commutes with its radicand.
+        pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
+        for node, root in roots.items():
+            function = root._replace(radicand=written[root.radicand]).fractions(bits)
+            inner = build(root.inner)
+            own = _composed(_fractions_pencil(function, inner.sizes[0]), "\0H", inner)
+            pencil = _composed(pencil, letters[node].name, _composed(own, "\0Q", build(root.frame)))
+        return pencil
+
+    return build(basic)
+
+
+def _fractions_pencil(function: PartialFractions, size: Expr) -> Pencil:
+    """Return the pencil of constant·Q + Σ weight·Q·(H + shift·Q)⁻¹·Q."""
+    frame, inner = {(0, 0): function.constant}, {}
+    for k, (weight, shift) in enumerate(function.terms, 1):
+        frame |= {(0, k): weight, (k, 0): weight, (k, k): -weight * shift}
+        inner[k, k] = -weight
+    q, h = (Letter(name, "semicircular", size, size) for name in ("\0Q", "\0H"))
+    return Pencil((size,) * (len(inner) + 1), 1, {}, {q: frame, h: inner})
+
+
+def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
+    """Put the Schur complement of one self-adjoint pencil in for a letter of another.
+
+    If the rows I span the letter's coefficient a, then a = a[:, I]·a[I, I]⁻¹·a[I, :]. So each lower
+    row of the inner pencil is needed once for each row in I.
+    """
+    others = {x: dict(entries) for x, entries in outer.coefficients.items() if x.name != name}
+    a = next((entries for x, entries in outer.coefficients.items() if x.name == name), {})
+    span = sparse.Span()
+    rows = as_rows(a, Field(a.values())) if inner.size > 1 else {}
+    pivots = [i for i, row in rows.items() if span.extends(row)]
+    lower = [(i, k) for i in pivots for k in range(1, inner.size)]
+    number = {(i, 0): i for i in range(outer.size)}
+    number |= {place: row for row, place in enumerate(lower, outer.size)}
+    constant = dict(outer.constant)
+    targets = [constant, *(others.setdefault(x, {}) for x in inner.coefficients)]
+    for target, entries in zip(targets, inner.matrices, strict=True):
+        for (i, j), factor in a.items():
+            own = {
+                (number[i, k], number[j, m]): factor * value
+                for (k, m), value in entries.items()
+                if (i, k) in number and (j, m) in number
+            }
+            sparse.accumulate(target, own)
+    sizes = (*outer.sizes, *(inner.sizes[k] for _, k in lower))
+    letters = {letter: entries for letter, entries in others.items() if entries}
+    return replace(outer, sizes=sizes, constant=constant, coefficients=letters)
+
+
+def on_scalars(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
+    """Return the value of an expression without blocks when each matrix is a real number."""
+
+    def combine(node: Matrix, parts: list[Expr]) -> Expr:
+        match node:
+            case ensembles.Letter():
+                return values[node.ensemble.name]
+            case Sum() | Product():
+                return sympy.Add(*parts) if isinstance(node, Sum) else sympy.Mul(*parts)
+            case Scaled():
+                return node.coefficient * parts[0]
+            case Power():
+                return parts[0] ** node.exponent
+            case Inverse() | SquareRoot():
+                return 1 / parts[0] if isinstance(node, Inverse) else sympy.sqrt(parts[0])
+        return sympy.Integer(isinstance(node, Identity))
+
+    value: Expr = fold(matrix, combine)
+    return value
+
+
+def refined(compute: Callable[[int], acb], bits: int, subject: str) -> acb:
+    """Return to this many bits a number that `compute` finds for the approximant of any precision.
+
+    The expression may magnify the error of a root. A coarser approximant shows by how much.
+    """
+    level, previous = bits, compute(max(bits - 14, bits // 2))
+    for _ in range(4):
+        value = compute(level)
+        with working_bits(level + 16):
+            error = abs(value - previous).mid() / abs(value).mid() * 2 ** (bits - 14)
+        if value == previous or error < 1:
+            return value
+        lost = math.ceil(math.log2(min(float(error), 2.0**40))) if error.is_finite() else 40
+        bits_before, level = level, level + max(14, lost + 4)
+        previous = value if level - bits_before == 14 else compute(level - 14)
+    raise AccuracyError(
+        f"{subject} does not settle as the square roots are approximated more closely. It may be "
+        f"0 or infinite; the last value was {complex(value).real:.3g}."
+    )

@@ -1,0 +1,90 @@
+"""Square roots of free parts, which are invariant matrices themselves."""
+
+from symrm.laws import Discrete
+from symrm.limits.expression_law import has_pencil
+from symrm.limits.pencils.letters import fresh_names
+from symrm.limits.rewriting import (
+    holds,
+    replaced,
+    split_constant,
+    ties,
+    with_wisharts,
+)
+from symrm.limits.roots.approximants import hard_radicand, split_roots
+from symrm.limits.roots.pairing import with_roots_absorbed, with_roots_cancelled, without_roots
+from symrm.limits.roots.rational import is_hard
+from symrm.limits.roots.root_law import RootLaw, root_law
+from symrm.limits.roots.tied_law import has_tied_roots
+from symrm.limits.scaling import displayed
+from symrm.matrices.ensembles import Invariant, Letter
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    SquareRoot,
+    split_coefficient,
+    walk,
+)
+
+
+def root_name(square: Matrix) -> str:
+    return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
+
+
+def with_root_letters(matrix: Matrix, *, signed: bool = False, sparingly: bool = False) -> Matrix:
+    """Replace each √K that is free from the rest by a new invariant matrix B, and K by B².
+
+    With `signed`, B takes both signs; that is for expressions that do not depend on them. With
+    `sparingly`, a root is left wherever a rational function can stand for it.
+    """
+    if not holds(matrix, SquareRoot):
+        return matrix
+    matrix = with_wisharts(matrix)
+    lettered = _lettered(matrix, signed, sparingly=sparingly)
+    if holds(lettered, SquareRoot) and not (signed or sparingly):
+        lettered = _lettered(matrix, signed, sparingly=True)
+    return with_roots_cancelled(lettered)
+
+
+def with_roots_for_trace(term: Matrix) -> Matrix:
+    """Return an expression with the same trace, and with as few roots as is best."""
+    term = with_roots_absorbed(without_roots(term))
+    for node, root in split_roots(term)[1].items():
+        is_free = not ties(node) & ties(replaced(term, {node: Identity(node.shape[0])}))
+        if is_free and node == root.radicand.sqrt().inv() and is_hard(root.law):
+            # The tail of this law shows whether the trace exists.
+            term = replaced(term, {node: root.radicand.inv().sqrt()})
+        is_whole = node == split_coefficient(term)[1] and not term.free_symbols
+        if is_whole and has_pencil(root.law, RootLaw) and hard_radicand(term) is None:
+            return term  # a letter would put one quadrature inside another
+    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], SquareRoot)}
+    # Inside an inverse, the transform of a letter would be needed to very many digits.
+    return with_root_letters(term, sparingly=Inverse in outer and SquareRoot not in outer)
+
+
+def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
+    """Beside tied roots a rational function is quicker, so letters are then used `sparingly`."""
+    from symrm.limits.dispatch import self_adjoint_law
+
+    kept: set[Matrix] = set()
+    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
+        root, square = roots[-1], roots[-1].matrix
+        law = self_adjoint_law(square)
+        name = next(fresh_names(matrix, root_name(square)))
+        new = Invariant(name, root_law(law, signed=signed), square.shape[0])
+        constant, rest = split_constant(square)
+        slope, base = split_coefficient(rest)
+        moved = replaced(matrix, {root: new, base: (new**2 - constant) / slope})
+        plain, tied = split_roots(matrix)
+        inside = set(walk(*(part for x in tied.values() for part in (x.frame, x.inner))))
+        is_frame = root not in inside and root not in walk(plain)
+        is_better = root in inside or isinstance(law, Discrete) or is_hard(law)
+        if (
+            ties(square) & ties(moved)
+            or has_tied_roots(law)
+            or (sparingly and (is_frame or not is_better))
+        ):
+            kept.add(root)
+        else:
+            matrix = moved
+    return matrix

@@ -1,0 +1,261 @@
+"""The law of an expression whose square roots are tied to the rest of it.
+
+Each root gives way to a rational function, so that the Dyson equation applies. Floats come from
+one such approximant, which a coarser one confirms; more digits come from finer ones.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.errors import AccuracyError, NoEquationError, UnsupportedError
+from symrm.exact.balls import to_acb
+from symrm.exact.numbers import require_numeric
+from symrm.exact.precise import ComputedReal
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.laws.curve import Curve
+from symrm.laws.law import Law
+from symrm.laws.points import merged
+from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
+from symrm.limits.expression_law import LawOfMatrix, has_pencil
+from symrm.limits.rewriting import simplified
+from symrm.limits.roots.approximant_law import Approximant, approximant_law
+from symrm.limits.roots.approximants import (
+    hard_radicand,
+    outer_roots,
+    refined,
+)
+from symrm.limits.roots.traces import rooted_trace
+from symrm.limits.scaling import displayed
+from symrm.matrices.expression import Matrix
+
+_FLOAT_BITS = range(50, 100, 12)  # the bound on a root's error is a hundred times its effect
+
+
+class RootedLaw(LawOfMatrix):
+    """For a self-adjoint limit expression."""
+
+    def _curve_is_cheap(self) -> bool:
+        return False
+
+    def _find_curve(self) -> Curve:
+        root = displayed(next(iter(outer_roots(self.matrix))))
+        raise NoEquationError(
+            f"An equation needs square roots that pair off, but in {self!r} the root {root} does "
+            f"not, and in general the transform is then not algebraic. The density, support, "
+            f"moments and transforms work all the same."
+        )
+
+    def _numerical(self) -> "_InFloats":
+        if (radicand := hard_radicand(self.matrix)) is not None:
+            raise UnsupportedError(
+                f"The density of {self!r} needs a rational function that follows the root of "
+                f"{displayed(radicand)} closely, but its continuous spectrum reaches 0 or ∞. Add a "
+                f"ridge under the root, as in (A + 0.01).sqrt(), or ask for moments or traces."
+            )
+        return _InFloats(simplified(self.matrix))
+
+    @cached_property
+    def _precise_spectrum(self) -> Spectrum:
+        return _InDigits(self._floats)
+
+    @property
+    def _floats(self) -> "_InFloats":
+        assert isinstance(self._spectrum, _InFloats)
+        return self._spectrum
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        own = self._floats.confirmed
+
+        def position(x: Expr) -> Expr:
+            if (exact := own.exact_point(x)) is not None:
+                return exact
+            if x in approximant_law(own.rooted, own.bits - 12)._atoms:
+                return x
+            return ComputedReal(_limit_point, _atom_points, own.rooted, float(x))
+
+        return merged((position(x), mass) for x, mass in own._atoms.items())
+
+    def _moments(self, count: int) -> list[Expr]:
+        # The work for the highest order serves the lower ones.
+        return [rooted_trace(self.matrix**order) for order in range(count, 0, -1)][::-1]
+
+    def support(self) -> list[tuple[Expr, Expr]]:
+        require_numeric(self.free_symbols, "The support of a law without an equation")
+        return super().support()
+
+    def _exact_edge(self, point: Point) -> Expr:
+        is_exact = not point.value.has(ComputedReal)
+        return point.expr() if is_exact else sympy.Float(point.floats[0], 13)
+
+    def mean(self) -> Any:
+        return super().mean() if self.free_symbols else np.float64(self._moments(1)[0])
+
+    def var(self) -> Any:
+        if self.free_symbols:
+            return super().var()
+        centred = self.matrix - sympy.Rational(self.mean())
+        return np.float64(rooted_trace(centred**2))
+
+
+def has_tied_roots(law: Law) -> bool:
+    return has_pencil(law, RootedLaw)
+
+
+def _atom_points(law: Law) -> list[Point]:
+    return [Point(position) for position in law._atoms]
+
+
+def _edge_points(law: Law) -> list[Point]:
+    return [end.point for s in law._spectrum.stretches() for end in (s.left, s.right)]
+
+
+def _limit_point(points: Callable[[Law], list[Point]], rooted: Matrix, near: float) -> arb:
+    """Return the limit of the approximants' nearest point, to the current precision."""
+
+    def nearest(bits: int) -> acb:
+        found = min(points(approximant_law(rooted, bits)), key=lambda x: abs(x.floats[0] - near))
+        with working_bits(bits + 8):
+            return acb(found.ball().mid())
+
+    bits = current_bits()
+    return refined(nearest, bits, f"The point near {near}").real * arb(1, (1, -bits))
+
+
+class _InFloats(Spectrum):
+    """The spectrum of the first approximant that agrees with the one before."""
+
+    accuracy, has_digits = 1e-10, False
+
+    def __init__(self, rooted: Matrix) -> None:
+        self.rooted = rooted
+        self._own_points: dict[Point, Point] = {}
+
+    def _first(self, start: int, agree: Callable[[Approximant, Approximant], bool]) -> Approximant:
+        for bits in _FLOAT_BITS:
+            laws = (approximant_law(self.rooted, own) for own in (bits, bits - 12))
+            if bits >= start and agree(fine := next(laws), next(laws)):
+                return fine
+        raise AccuracyError(
+            f"The law of {displayed(self.rooted)} does not settle as its square roots are "
+            f"approximated more closely: the expression magnifies their errors too much."
+        )
+
+    @cached_property
+    def confirmed(self) -> Approximant:
+        """Good for the transform."""
+
+        def agree(fine: Approximant, coarse: Approximant) -> bool:
+            system = fine._dyson.system
+            points = system.centre + system.scale * (np.array([-1.1, 0.1, 1.2]) + 0.2j)
+            first, second = (law._dyson.transform(points)[0] for law in (fine, coarse))
+            return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+
+        return self._first(0, agree)
+
+    @cached_property
+    def _on_axis(self) -> Approximant:
+        """Good for the density too, up to the edges."""
+        return self._first(self.confirmed.bits, self._agree_on_axis)
+
+    def _agree_on_axis(self, fine: Approximant, coarse: Approximant) -> bool:
+        points = []
+        for stretch in fine._dyson.stretches():
+            left, right = (end.point.floats[0] for end in (stretch.left, stretch.right))
+            width = min(right - left, fine._dyson.system.scale)
+            for edge, side in (left, 1), (right, -1):
+                if math.isfinite(edge):
+                    points.append(edge + side * min(width, abs(edge) or width) / 300)
+        first, second = (
+            law._dyson.transform(np.array(points, complex))[0].imag if points else 0
+            for law in (fine, coarse)
+        )
+        return bool(np.allclose(first, second, rtol=3e-10, atol=0))
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return (self.confirmed if z.imag.all() else self._on_axis)._dyson.transform(z)
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        return self._on_axis._dyson.estimate(z)
+
+    def precise_transform(self, z: acb) -> acb:
+        return self._on_axis._dyson.precise_transform(z)
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        def exact(point: Point) -> Point:
+            true = self._on_axis._scalar_values.get(point.value)
+            self._own_points[moved := point if true is None else Point(true)] = point
+            return moved
+
+        return _moved(self._on_axis._dyson.stretches(), exact)
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._on_axis._dyson.density(self._own_points.get(origin, origin), offsets)
+
+
+def _moved(stretches: Sequence[Stretch], move: Callable[[Point], Point]) -> list[Stretch]:
+    move = cache(move)  # neighbours share a point
+
+    def end(old: End) -> End:
+        return replace(old, point=move(old.point))
+
+    return [Stretch(end(stretch.left), end(stretch.right)) for stretch in stretches]
+
+
+class _InDigits(Spectrum):
+    """The same spectrum, with a finer approximant for each precision."""
+
+    def __init__(self, floats: _InFloats) -> None:
+        self._floats, self.accuracy = floats, floats.accuracy
+        self.has_digits = floats.confirmed._dyson.has_digits
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return self._floats.transform(z)
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        return self._floats.density(origin, offsets)
+
+    def precise_transform(self, z: acb) -> acb:
+        raise UnsupportedError(
+            f"The square roots in {displayed(self._floats.rooted)} are tied to the rest of it, so "
+            f"its distribution function and quantiles come in floats alone. Leave out dps=."
+        )
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        @cache
+        def at(own: int) -> acb:
+            with working_bits(own + 16):
+                spectrum = approximant_law(self._floats.rooted, own)._spectrum
+                return spectrum.precise_transform(to_acb(z).mid()).mid()
+
+        subject = f"The transform at {z}"
+        value = refined(at, bits, subject)
+        if z.is_real and not value.imag.is_zero():
+            return acb(value.real, refined(lambda own: acb(at(own).imag), bits, subject).real)
+        return value
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        def limit(point: Point) -> Point:
+            if not point.value.has(ComputedReal):
+                return point
+            rooted, near = self._floats.rooted, point.floats[0]
+            true = Point(ComputedReal(_limit_point, _edge_points, rooted, near))
+            true.floats = point.floats
+            return true
+
+        return _moved(self._floats.stretches(), limit)
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches

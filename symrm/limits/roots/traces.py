@@ -1,0 +1,158 @@
+"""The trace of an expression whose square roots are tied to the rest of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import product
+
+import sympy
+from flint import acb, arb
+from sympy import Expr, Symbol
+
+from symrm.exact.balls import to_acb
+from symrm.exact.size_limits import size_limits
+from symrm.exact.state import working_bits
+from symrm.limits.rewriting import holds, replaced
+from symrm.limits.roots.approximant_law import approximant_law
+from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
+from symrm.limits.roots.pairing import with_roots_cancelled
+from symrm.limits.traces.charts import ROWS
+from symrm.limits.traces.numbers import evaluate
+from symrm.limits.traces.quantities import Show, Trace
+from symrm.limits.traces.values import LimitTrace
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    SquareRoot,
+    Sum,
+    Zero,
+    add,
+    fold,
+    multiply,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
+from symrm.matrices.symmetry import is_self_adjoint
+
+_SHIFT = sympy.Dummy("s", positive=True)
+_LEAST_BITS = 64  # enough to print, so that one value serves all but requests for digits
+
+
+def rooted_trace(matrix: Matrix) -> Expr:
+    """Return the trace of a limit expression, as a number of any precision."""
+    if not matrix.free_symbols and _value(matrix, _LEAST_BITS).is_zero():
+        return sympy.S.Zero
+    return LimitTrace.of(RootedTrace(Trace(matrix)))
+
+
+@dataclass(frozen=True)
+class RootedTrace:
+    """What a `LimitTrace` stands for when it has values but no equations."""
+
+    of: Trace
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return self.of.symbols
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        from symrm.limits.dispatch import require_defined
+
+        matrix = self.of.at(values)
+        if values:
+            require_defined({node: node for node in walk(matrix)})
+        return _value(matrix, max(bits - 8, _LEAST_BITS))
+
+    def text(self, show: Show) -> str:
+        return self.of.text(show)
+
+
+@lru_cache(maxsize=64)
+def _value(matrix: Matrix, bits: int) -> acb:
+    value = refined(partial(_of_approximant, matrix), bits, Trace(matrix).text(str))
+    with working_bits(bits + 16):
+        return value * arb(1, (1, -bits))
+
+
+def _of_approximant(matrix: Matrix, bits: int) -> acb:
+    coefficient, rest = split_coefficient(matrix)
+    with working_bits(2 * bits + 16):
+        return (to_acb(coefficient) * _unscaled(rest, bits)).mid()
+
+
+def _unscaled(matrix: Matrix, bits: int) -> acb:
+    """Solve for each pole alone where that is quick, and else take a moment of one pencil's law."""
+    base, exponent = split_exponent(matrix)
+    if (affine := _made_affine(base, exponent)) is not None:
+        return _by_poles(*affine, bits)
+    roots = outer_roots(matrix)
+    is_nested = any(
+        holds(roots[x].radicand if x in roots else x, SquareRoot)
+        for x in walk(matrix)
+        if isinstance(x, Inverse) or x in roots
+    )
+    if not is_nested and (exponent <= 2 or not is_self_adjoint(base)):
+        with size_limits(trace_rows=4 * ROWS.value):  # most of them are joined to few others
+            return evaluate(approximant(matrix, bits), {}, bits + 8)
+    if (root := roots.get(matrix)) is not None:
+        constant, terms = root.fractions(bits)
+        transform = approximant_law(root.radicand, bits)._spectrum.precise_transform
+        return sum((to_acb(w) * transform(to_acb(-s).mid()) for w, s in terms), to_acb(constant))
+    if is_self_adjoint(base):
+        return approximant_law(base, bits).moment(exponent, bits)
+    real = approximant_law(matrix + matrix.H, bits).moment(1, bits) / 2
+    if not any(x.coefficient.has(sympy.I) for x in walk(matrix) if isinstance(x, Scaled)):
+        return real
+    return real + acb(0, 0.5) * approximant_law(sympy.I * (matrix.H - matrix), bits).moment(1, bits)
+
+
+def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root]] | None:
+    """Return an expression with the trace of a power in which no term has two roots, if found."""
+    plain, framed = without_frames(base)
+    coefficient, rest = split_coefficient(plain)
+    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    if exponent > 3 or len(terms) ** exponent > 64:
+        return None
+    words = (with_roots_cancelled(multiply(*word)) for word in product(terms, repeat=exponent))
+    whole = coefficient**exponent * add(*map(_without_outer_pair, words))
+    roots = outer_roots(whole) | framed
+
+    def degree(node: Matrix, parts: list[int]) -> int:
+        if node in roots:
+            return 1 + holds(roots[node].frame * roots[node].inner, SquareRoot)
+        if isinstance(node, Power | Inverse):
+            return 2 * parts[0]
+        return sum(parts) if isinstance(node, Product) else max(parts, default=0)
+
+    return (whole, roots) if fold(whole, degree) < 2 else None
+
+
+def _without_outer_pair(word: Matrix) -> Matrix:
+    """Rotate a product that starts and ends with one root."""
+    coefficient, rest = split_coefficient(word)
+    if isinstance(rest, Product) and rest.factors[0] == rest.factors[-1]:
+        first, *others = rest.factors
+        return coefficient * with_roots_cancelled(multiply(*others, first))
+    return word
+
+
+def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int) -> acb:
+    """For a trace that is affine in the roots. Each pole's solution is a start for the next."""
+    zeros: dict[Matrix, Matrix] = {node: Zero(*node.shape) for node in roots}
+
+    def trace(images: dict[Matrix, Matrix], *values: Expr) -> acb:
+        own = replaced(matrix, zeros | images)
+        sample = dict(zip(own.free_symbols, values, strict=False))
+        return acb(0) if isinstance(own, Zero) else evaluate(own, sample, bits + 24).mid()
+
+    total = rest = trace({})
+    for node, root in roots.items():
+        constant, terms = root.fractions(bits)
+        total += to_acb(constant) * (trace({node: root.frame}) - rest)
+        for weight, shift in sorted(terms, key=lambda term: -term[1]):
+            total += to_acb(weight) * (trace({node: root.resolvent(_SHIFT)}, shift) - rest)
+    return total

@@ -1,0 +1,1 @@
+"""Limits of normalised traces, and their fixed-point equations."""

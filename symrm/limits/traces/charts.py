@@ -1,0 +1,159 @@
+"""The block triangular pencil of a trace, in a form whose self-energies are finite."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+import sympy
+from flint import acb
+from sympy import Expr, Rational
+
+from symrm.errors import AccuracyError, SymrmError
+from symrm.exact.size_limits import Limit
+from symrm.laws.value import VARIABLE, substituted
+from symrm.limits.equations.witness import Sample, longest_number
+from symrm.limits.pencils.letters import in_basic_ensembles, plain_pencil
+from symrm.limits.pencils.pencil import Entries, Pencil
+from symrm.limits.pencils.small_inverses import with_small_inverses
+from symrm.limits.positivity import inverses_have_ridges
+from symrm.limits.rewriting import replaced
+from symrm.limits.scaling import displayed, redefined
+from symrm.limits.traces.core_solver import law_response
+from symrm.limits.traces.cores import Cores, Place, Search
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
+from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
+
+ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
+
+
+class UnboundedInverseError(AccuracyError):
+    """The Dyson equation of an inverse has no regular solution."""
+
+
+class Chart:
+    """A pencil with a matrix in a corner of its inverse G. The trace is Σ target[i, j]·G[i, j]."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        pencil, self.target = _unfolded(matrix)
+        ROWS.require(pencil.size)
+        self.cores, self.length = Cores(pencil), longest_number(pencil.scalars)
+
+
+plain_chart = lru_cache(maxsize=32)(Chart)
+
+
+def solved_chart(
+    matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
+) -> tuple[Chart, dict[Place, acb]]:
+    """Return a chart of a rational limit expression, with w and σ inside its inverses."""
+    for search, chart in (
+        (x, chart) for x in _searches(matrix, sample, thorough) for chart in _charts(matrix)
+    ):
+        try:
+            return chart, chart.cores.solve(sample, bits, search)
+        except AccuracyError as error:
+            reason = str(error)
+    raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
+
+
+def _searches(matrix: Matrix, sample: Sample, thorough: bool) -> Iterator[Search]:
+    yield Search.QUICK
+    if thorough and not _inverts_a_kernel(matrix, sample):
+        yield Search.THOROUGH
+        if inverses_have_ridges(matrix):
+            yield Search.STUBBORN
+
+
+def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:
+    """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
+    from symrm.limits.dispatch import limit_law
+    from symrm.limits.expression_law import has_pencil
+
+    with suppress(SymrmError):
+        inverted = (substituted(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
+        laws = (limit_law(inner) for inner in inverted)
+        return any(x is not None and not has_pencil(x) and x._mass_at_zero() != 0 for x in laws)
+    return False
+
+
+def _charts(matrix: Matrix) -> Iterator[Chart]:
+    yield plain_chart(matrix)
+    if (moved := _with_inverted_letters(matrix)) is not None:
+        yield plain_chart(moved)
+
+
+@lru_cache(maxsize=32)
+def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
+    """Write each invariant matrix A as c + 1/B, with an unremarkable c beside its spectrum.
+
+    The self-energy t + 1/S(t) of A is infinite at a zero of S, as it is for (U - 1/2)⁻¹. That of B
+    has its poles elsewhere.
+    """
+    matrix, images = in_basic_ensembles(matrix), dict[Matrix, Matrix]()
+    inside = walk(*(x.matrix for x in walk(matrix) if isinstance(x, Inverse)))
+    names = {x.ensemble.name for x in inside if isinstance(x, Letter)}
+    for node in (x for x in walk(matrix) if isinstance(x, Letter)):
+        leaf = node.ensemble
+        if not isinstance(leaf, Invariant) or leaf.name not in names or leaf.law.free_symbols:
+            continue
+        ends = [float(x) for x in (*leaf.law.atoms(), *sum(leaf.law.support(), ()))]
+        gap = 127 / 79 * law_response(leaf.law).part.scale
+        points = (x for x in (min(ends) - gap, max(ends) + gap) if abs(x) < float("inf"))
+        if gap and (point := next(points, None)) is not None:
+            unit = Rational(2) ** int(sympy.log(gap, 2)) / 79
+            c = round(point / unit) * unit
+            law = leaf.law.pushforward(sympy.Lambda(VARIABLE, 1 / (VARIABLE - c)))
+            images[node] = redefined(node, law=law).inv() + c
+    return replaced(matrix, images) if images else None
+
+
+def _without_radicals(matrix: Matrix) -> tuple[Matrix, dict[str, Expr]]:
+    """Move square roots from coefficients into Gaussian matrices; return their new variances."""
+
+    def roots(expression: Matrix) -> list[tuple[Matrix, Expr]]:
+        scaled = (node for node in walk(expression) if isinstance(node, Scaled))
+        factors = ((x, factor) for x in scaled for factor in sympy.Mul.make_args(x.coefficient))
+        return [
+            (x, sympy.sqrt(f.base))
+            for x, f in factors
+            if f.is_Pow and (f.exp - sympy.S.Half).is_Integer
+        ]
+
+    variances: dict[str, Expr] = {}
+    tried, found = set(), roots(matrix)
+    while choices := [
+        (leaf, root)
+        for node, root in found
+        for leaf in leaves(node).values()
+        if isinstance(leaf, Gaussian) and (leaf, root) not in tried
+    ]:
+        tried.add(choices[0])
+        leaf, root = choices[0]
+        own = (x for x in walk(matrix) if isinstance(x, Letter) and x.ensemble == leaf)
+        moved = replaced(matrix, {letter: letter / root for letter in own})
+        if root.is_extended_real is not False and len(left := roots(moved)) < len(found):
+            matrix, found = moved, left
+            variances[leaf.name] = variances.get(leaf.name, 1) * root**2
+    return matrix, variances
+
+
+def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
+    matrix, variances = _without_radicals(matrix)
+    pencil = with_small_inverses(plain_pencil(matrix))
+    size, outputs = pencil.size, range(pencil.outputs)
+
+    def moved(entries: Entries) -> dict[tuple[int, int], Expr]:
+        return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
+
+    ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
+    letters = {}
+    for letter, entries in pencil.coefficients.items():
+        # The sides of a Gaussian letter count only as the variances of it and of its adjoint.
+        factor = variances.get(letter.name.partition("\0")[0], 1)
+        letters[replace(letter, rows=letter.rows * factor, cols=letter.cols * factor)] = moved(
+            entries
+        )
+    sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
+    target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
+    return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target

@@ -1,0 +1,174 @@
+"""What a `LimitTrace` can stand for: a trace, a derivative of one, or a leading coefficient."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import sympy
+from flint import acb, arb
+from sympy import Expr, Rational, Symbol
+
+from symrm.errors import AccuracyError, InputError, UnsupportedError
+from symrm.exact.balls import to_acb
+from symrm.exact.numbers import sign
+from symrm.exact.state import cached_property, working_bits
+from symrm.exact.typesetting import scalar_latex
+from symrm.limits.equations.witness import balls_at, candidates, longest_number
+from symrm.limits.scaling import displayed
+from symrm.limits.traces.charts import UnboundedInverseError, plain_chart
+from symrm.limits.traces.numbers import enclosed, evaluate, settled
+from symrm.matrices.expression import Matrix
+
+Show = Callable[[object], str]
+
+_TEXT = {"trace": "tr({})", "slope": "diff({}, {})", "limit": "limit({}, {} → 0)"}
+_LATEX = {
+    "trace": r"\operatorname{{tr}}\left({}\right)",
+    "slope": r"\frac{{\partial}}{{\partial {1}}} {0}",
+    "limit": r"\lim_{{{1} \to 0}} \left({0}\right)",
+}
+
+
+def _written(show: Show, form: str, *parts: str) -> str:
+    return (_LATEX if show is scalar_latex else _TEXT)[form].format(*parts)
+
+
+def _ordered(symbols: Iterable[Symbol]) -> tuple[Symbol, ...]:
+    return tuple(sorted(symbols, key=sympy.default_sort_key))
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The trace of a rational limit expression, as a function of its `symbols`."""
+
+    matrix: Matrix
+    real_spectra: bool = (
+        False  # whether its inverses are known to be resolvents, despite their form
+    )
+
+    @cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return _ordered(self.matrix.free_symbols)
+
+    def at(self, values: Sequence[Expr]) -> Matrix:
+        pairs = zip(self.symbols, values, strict=True)
+        changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
+        # As in any SymPy expression, a positive symbol may be given the value 0.
+        unbound = self.matrix.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
+        matrix: Matrix = unbound.subs(dict(changed.values()))
+        return matrix
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        sample = dict(zip(self.symbols, values, strict=True))
+        if values and all(x.is_extended_real and sign(x) for x in values):
+            # One pencil serves all values but a few, at which it has a pole or is refused.
+            with working_bits(64):
+                sizes = map(balls_at(sample), plain_chart(self.matrix).cores.pencil.sizes)
+                is_allowed = all(size.real > 0 and size.imag == 0 for size in sizes)
+            with suppress(AccuracyError, InputError):
+                if is_allowed:
+                    return evaluate(self.matrix, sample, bits, thorough=False)
+        return evaluate(self.at(values), {}, bits)
+
+    def text(self, show: Show) -> str:
+        return _written(show, "trace", show(displayed(self.matrix)))
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The derivative of a quantity in one of its symbols."""
+
+    of: "Quantity"
+    index: int
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return self.of.symbols
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        return settled(partial(enclosed, partial(self._difference, values)), bits)
+
+    def _difference(self, values: Sequence[Expr], bits: int) -> acb:
+        """Return the central difference quotient, whose error is the square of its step."""
+        middle = values[self.index]
+        step = (abs(middle) or sympy.S.One) / 2 ** (bits // 2)
+        before, after = (
+            self.of.value([*values[: self.index], x, *values[self.index + 1 :]], bits * 3 // 2)
+            for x in (middle - step, middle + step)
+        )
+        with working_bits(2 * bits):
+            return (after - before) / to_acb(2 * step)
+
+    def text(self, show: Show) -> str:
+        return _written(show, "slope", self.of.text(show), show(self.symbols[self.index]))
+
+
+@dataclass(frozen=True)
+class Leading:
+    """The limit of a quantity along a `path` of its symbols, over x to a power, as x falls to 0."""
+
+    of: "Quantity"
+    path: tuple[Expr, ...]
+    x: Symbol
+    power: Rational
+
+    @cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return _ordered(sympy.Tuple(*self.path).free_symbols - {self.x})
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        return settled(partial(enclosed, partial(self._near, values)), bits)
+
+    def _near(self, values: Sequence[Expr], bits: int) -> acb:
+        x = Rational(4) ** -(bits + longest_number([*values, *self.path]))
+        sample = dict(zip((*self.symbols, self.x), (*values, x), strict=True))
+        value = self.of.value([step.xreplace(sample) for step in self.path], bits)
+        with working_bits(2 * bits):
+            return value / balls_at({self.x: x})(self.x**self.power)
+
+    def text(self, show: Show) -> str:
+        x = Symbol("epsilon") if self.x.is_Dummy else self.x
+        pairs = zip(
+            self.of.symbols, (step.xreplace({self.x: x}) for step in self.path), strict=True
+        )
+        given = "".join(
+            f", {show(symbol)} = {show(step)}" for symbol, step in pairs if symbol != step
+        )
+        factor = f"{show(x**-self.power)} " if self.power else ""
+        return _written(show, "limit", f"{factor}{self.of.text(show)}{given}", show(x))
+
+
+class Quantity(Hashable, Protocol):
+    """A function of its symbols that evaluates to any precision."""
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]: ...
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb: ...
+
+    def text(self, show: Show) -> str: ...
+
+
+def leading_part(quantity: Quantity, path: Sequence[Expr], x: Symbol) -> Leading:
+    """Find the power of x that a quantity goes like: the lowest, at examples of other symbols."""
+    plain, powers = Leading(quantity, tuple(path), x, sympy.S.Zero), []
+    failure: Exception = UnsupportedError(f"No values were found for {plain.text(str)}.")
+    for sample in candidates(plain.symbols, 16):
+        try:
+            far, near = (plain._near(list(sample.values()), bits) for bits in (84, 96))
+        except (InputError, UnboundedInverseError) as error:
+            failure = error
+            continue
+        if near.is_zero():
+            powers.append(sympy.S.Zero)
+            continue
+        with working_bits(64):
+            slope = float(abs(far / near).log() / arb(4).log()) / 12
+        if abs((power := Rational(slope).limit_denominator(12)) - slope) > 1e-5:
+            raise UnsupportedError(f"{quantity.text(str)} does not go like a power of {x}.")
+        powers.append(power)
+    if not powers:
+        raise failure
+    return Leading(quantity, plain.path, x, min(powers))

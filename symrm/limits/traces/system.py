@@ -1,0 +1,163 @@
+"""The scalar equations of a trace."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.errors import NoEquationError, SizeLimitError
+from symrm.exact.fields import budget
+from symrm.exact.rings import coefficients_in
+from symrm.exact.typesetting import scalar_latex
+from symrm.limits.equations.scalar_system import ScalarSystem
+from symrm.limits.equations.witness import Sample, samples
+from symrm.limits.positivity import inverses_are_resolvents
+from symrm.limits.rewriting import holds
+from symrm.limits.scaling import displayed
+from symrm.limits.traces.charts import Chart, UnboundedInverseError, plain_chart, solved_chart
+from symrm.limits.traces.equivalents import VALUE, equivalent_system
+from symrm.matrices.expression import Inverse, Matrix
+
+_SAMPLES = 24
+_LONGEST_PRINTED = 3_000  # nodes
+QUICK = 100_000  # a budget of exact work that nobody waits for
+
+
+@lru_cache(maxsize=32)
+def regular_chart(matrix: Matrix) -> tuple[Chart, Sample]:
+    """Return a sample of the symbols at which the inverses exist, and the chart that shows it."""
+    if not holds(matrix, Inverse):
+        sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
+        return plain_chart(matrix), sample
+    failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
+    for number, thorough in (_SAMPLES, False), (_SAMPLES // 4, True):
+        for sample in samples(matrix, number):
+            try:
+                return solved_chart(matrix, sample, 53, thorough=thorough)[0], sample
+            except UnboundedInverseError as error:
+                failure = error
+    raise failure
+
+
+@lru_cache(maxsize=16)
+def solved_system(matrix: Matrix) -> ScalarSystem:
+    """Return the fewest polynomial equations of a trace, on the branch of its regular sample."""
+    chart, sample = regular_chart(matrix)
+    return ScalarSystem(chart.cores, chart.target, sample)
+
+
+@dataclass(frozen=True, repr=False)
+class FixedPointSystem:
+    """A trace as a function `value` of `unknowns` that solve `equations`."""
+
+    unknowns: tuple[Symbol, ...]
+    equations: tuple[sympy.Eq, ...]
+    value: Expr | None  # None if it is too long to write out
+
+    def __repr__(self) -> str:
+        value, *sides = (
+            "(too long to write out)" if x is None or length(x) > _LONGEST_PRINTED else str(x)
+            for x in (self.value, *(equation.rhs for equation in self.equations))
+        )
+        lines = (f"  {x.lhs} = {side}" for x, side in zip(self.equations, sides, strict=True))
+        return "\n".join([f"{value}{', where' if self.equations else ''}", *lines])
+
+    def _repr_latex_(self) -> str:
+        lines = [r"\ldots" if x is None else scalar_latex(x) for x in (self.value, *self.equations)]
+        lines[0] += r",\quad\text{where}" * bool(self.equations)
+        return r"$\begin{gathered}" + r" \\ ".join(lines) + r"\end{gathered}$"
+
+
+def length(*parts: Expr) -> int:
+    """Return the number of nodes in some expressions."""
+    return sum(1 + length(*part.args) for part in parts)
+
+
+def fixed_points(matrix: Matrix, real_spectra: bool, *, quickly: bool = False) -> FixedPointSystem:
+    """Return the equations of the trace of a rational limit expression.
+
+    They are those with the fewest unknowns, unless a deterministic equivalent has far shorter ones.
+    With `real_spectra`, each inverse is known to be a resolvent.
+    """
+    if not real_spectra and not inverses_are_resolvents(matrix):
+        raise NoEquationError(
+            f"The equations of {displayed(matrix)} can change with the values of its symbols, "
+            f"since it inverts a matrix whose spectrum is not real. Give them values first."
+        )
+    try:
+        with budget(QUICK * (2 if quickly else 20)):
+            plain = _from_equivalent(matrix)
+    except (SizeLimitError, NoEquationError):
+        with budget(QUICK * (2 if quickly else 20)):
+            return _with_fewest_unknowns(matrix)
+    room = 20 + 1.2 * length(plain.value, *plain.equations)
+    # The longer they are, the more work a search for shorter ones is worth.
+    worth = min(room / 200, 4 if quickly else 10) * QUICK
+    with suppress(SizeLimitError, NoEquationError), budget(worth):
+        if solved_system(matrix).short_value().length < room / 4:
+            fewest = _with_fewest_unknowns(matrix)
+            if fewest.value is not None and length(fewest.value, *fewest.equations) < room:
+                return fewest
+    return plain
+
+
+def _from_equivalent(matrix: Matrix) -> FixedPointSystem:
+    sides, linear = equivalent_system(*regular_chart(matrix))
+    value = sides.pop(VALUE)
+    own, others = _new_symbols("g", matrix), _new_symbols("h", matrix)
+    names = {unknown: next(others if unknown in linear else own) for unknown in sides}
+    return _named(names, sides.items(), value)
+
+
+def _with_fewest_unknowns(matrix: Matrix) -> FixedPointSystem:
+    system = solved_system(matrix)
+    field = system.field
+    polynomials = system.independent()
+    spare = [u for u in system.unknowns if u not in system.definitions or u not in polynomials]
+    equations = []
+    for owner, polynomial in polynomials.items():
+        if owner in system.definitions and system.definitions[owner] - field(owner):
+            equations.append(
+                (owner, _shortest(field.to_factored(system.definitions[owner]), owner))
+            )
+            continue
+        # u·q(u) + p = 0 is u = -p/q(u).
+        present = (
+            u for u in [*spare, *system.unknowns] if polynomial.degrees()[field.ring.index(u)] > 0
+        )
+        unknown = next(present)
+        spare = [u for u in spare if u != unknown]
+        constant = coefficients_in(polynomial, field.ring.index(unknown))[0]
+        slope = (polynomial - constant) / field.ring.gen(unknown)
+        equations.append((unknown, field.to_factored(field.quotient(-constant, slope))))
+    value = None
+    with suppress(SizeLimitError):
+        value = field.to_factored(system.short_value())
+    names = dict(zip(system.unknowns, _new_symbols("g", matrix), strict=False))
+    return _named(names, equations, value)
+
+
+def _new_symbols(stem: str, matrix: Matrix) -> Iterator[Symbol]:
+    taken = {str(symbol) for symbol in matrix.free_symbols}
+    return (Symbol(name) for k in count(1) if (name := f"{stem}{k}") not in taken)
+
+
+def _named(
+    names: Mapping[Symbol, Symbol], equations: Iterable[tuple[Symbol, Expr]], value: Expr | None
+) -> FixedPointSystem:
+    return FixedPointSystem(
+        tuple(names.values()),
+        tuple(sympy.Eq(names[u], side.xreplace(names), evaluate=False) for u, side in equations),
+        None if value is None else value.xreplace(names),
+    )
+
+
+def _shortest(value: Expr, unknown: Symbol) -> Expr:
+    """Try the form 1/(a + Σ b/(c + u)), which resolvents have."""
+    if length(value) > 150:
+        return value
+    return min(value, 1 / sympy.apart(1 / value, unknown), key=sympy.count_ops)

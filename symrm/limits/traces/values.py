@@ -1,0 +1,199 @@
+"""The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
+
+from contextlib import suppress
+from typing import Any
+
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.errors import NoEquationError, SizeLimitError, SymrmError
+from symrm.exact.deferred import Opaque, Sealed
+from symrm.exact.fields import budget
+from symrm.exact.numbers import as_exact, sign
+from symrm.exact.state import cached_property
+from symrm.exact.typesetting import scalar_latex
+from symrm.laws import Discrete
+from symrm.laws.digits import require_digits
+from symrm.laws.value import VARIABLE
+from symrm.limits.moments import exact_moments
+from symrm.limits.pencils.letters import small_pencil
+from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
+from symrm.limits.rewriting import as_function, holds
+from symrm.limits.traces.formulas import closed_form, holds_elsewhere
+from symrm.limits.traces.numbers import as_float, evaluate
+from symrm.limits.traces.quantities import Quantity, Show, Slope, Trace, leading_part
+from symrm.limits.traces.system import (
+    QUICK,
+    FixedPointSystem,
+    fixed_points,
+    length,
+    regular_chart,
+    solved_system,
+)
+from symrm.matrices.ensembles import Invariant, Wishart, leaves
+from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
+
+_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
+_LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
+
+
+def limit_trace(matrix: Matrix, effort: float = 10, real_spectra: bool = False) -> Expr:
+    """Return the trace of a rational limit expression whose inverses are bounded.
+
+    The search for a closed form gets `effort` times the budget that nobody waits for.
+    """
+    coefficient, rest = split_coefficient(matrix)
+    base, exponent = split_exponent(rest)
+    if exponent > 8 and not holds(base, Inverse):
+        return coefficient * exact_moments(small_pencil(base), exponent)[-1]
+    if not holds(matrix, Inverse):
+        return closed_form(solved_system(matrix))
+    held, formula = LimitTrace.of(Trace(matrix, real_spectra)), None
+    regular_chart(matrix)  # refuses a trace that does not exist
+    with suppress(SizeLimitError, NoEquationError):
+        with budget(effort * QUICK):
+            system = solved_system(matrix)
+        # Square roots solve quadratic equations, so those are worth more work.
+        with budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2)):
+            formula = closed_form(system)
+    if formula is None:
+        return _without_formula(matrix, held)
+    if not matrix.free_symbols:
+        return formula
+    if not inverses_have_ridges(matrix):
+        are_resolvents = real_spectra or inverses_are_resolvents(matrix)
+        if not are_resolvents or not holds_elsewhere(formula, matrix, system):
+            return held
+    # On the other side of the spectrum a square root has the other sign.
+    unsigned = [s > 0 for s in held.args[1:] if sign(s) is None and s not in _sizes(matrix)]
+    if unsigned and system.unknowns:
+        return sympy.Piecewise((formula, sympy.And(*unsigned)), (held, True))
+    return formula
+
+
+def _without_formula(matrix: Matrix, held: Expr) -> Expr:
+    base, function = as_function(matrix, VARIABLE)
+    if (
+        isinstance(base, Invariant)
+        and isinstance(base.law, Discrete)
+        and len(base.law.points) <= 64
+    ):
+        atoms = base.law.atoms().items()
+        total = sympy.Add(*(mass * function.xreplace({VARIABLE: t}) for t, mass in atoms))
+        if total.is_Rational:
+            return total
+    return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, {}, 53).is_zero() else held
+
+
+def _sizes(matrix: Matrix) -> set[Symbol]:
+    """Return the symbols that can only be positive, since they are sizes or ratios."""
+    ensembles = leaves(matrix).values()
+    sizes = [size for leaf in ensembles for size in leaf.shape]
+    sizes += [leaf.ratio for leaf in ensembles if isinstance(leaf, Wishart)]
+    return set().union(*(size.free_symbols for size in sizes))
+
+
+class LimitTrace(Opaque):
+    """An exact trace without a closed form. It works as any SymPy expression does.
+
+    It shows its defining equations. ``subs`` gives values to its symbols, and ``float`` or
+    ``sympy.N(…, digits)`` then evaluate it, on the branch that is right for those values.
+    """
+
+    @classmethod
+    def of(cls, quantity: Quantity) -> "LimitTrace":
+        return cls(Sealed(quantity), *quantity.symbols)
+
+    @cached_property
+    def _trace(self) -> Trace:
+        if not isinstance(quantity := self.subject, Trace):
+            raise NoEquationError(
+                "This LimitTrace has values but no equations of its own. Tied square roots "
+                "have none; for a derivative or a limit, use the system() of the trace."
+            )
+        return Trace(quantity.at(self.args[1:]), quantity.real_spectra)
+
+    def __getstate__(self) -> None:
+        return None
+
+    def system(self) -> FixedPointSystem:
+        """Return the scalar equations that define the trace."""
+        return fixed_points(self._trace.matrix, self._trace.real_spectra)
+
+    def equation(self, variable: Symbol) -> Expr:
+        """Return the irreducible polynomial in `variable` that has the trace as a root."""
+        system = solved_system(self._trace.matrix)
+        polynomial = system.field.ring.to_expr(system.eliminant())
+        return sympy.collect(polynomial.xreplace({system.result: variable}), variable)
+
+    def doit(self, **hints: Any) -> Expr:
+        """Return a closed form, if there is one for the values that the symbols have been given."""
+        if not isinstance(self.subject, Trace):
+            return self
+        return limit_trace(self._trace.matrix, real_spectra=self._trace.real_spectra)
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        values = self.args[1:]
+        slopes = (LimitTrace(Sealed(Slope(self.subject, k)), *values) for k in range(len(values)))
+        return sympy.Add(*(x.diff(symbol) * slope for x, slope in zip(values, slopes, strict=True)))
+
+    def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
+        side = -1 if cdir == -1 else 1
+        path = [as_exact(value.xreplace({x: side * x}), "A value") for value in self.args[1:]]
+        leading = leading_part(self.subject, path, x)
+        if leading.power == 0 and not leading.symbols and isinstance(self.subject, Trace):
+            with suppress(SymrmError):  # it is continuous where its inverses exist
+                ends = (step.subs(x, 0) for step in path)
+                return limit_trace(self.subject.at(list(ends)), 1, self.subject.real_spectra)
+        return LimitTrace.of(leading) * (side * x) ** leading.power
+
+    def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:
+        if isinstance(self.subject, Trace):
+            regular_chart(self.subs(x, 0)._trace.matrix)  # else there is no power series
+        terms = (self.diff(x, k).subs(x, 0) * x**k / sympy.factorial(k) for k in range(n))
+        return sympy.Add(*terms, sympy.Order(x**n, x))
+
+    def _eval_simplify(self, **options: Any) -> Expr:
+        return self
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        if self.free_symbols:
+            return None
+        if prec > _FLOAT_BITS:
+            source = self.subject
+            while not isinstance(source, Trace):
+                source = source.of
+            for leaf in leaves(source.matrix).values():
+                if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
+                    require_digits(leaf.law)
+        ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
+        return as_float(ball, prec)
+
+    def _described(self, show: Show, dots: str) -> tuple[str, list[str]]:
+        """Return what the trace is of and what it equals, and the equations of its unknowns."""
+        sides, equations = [], []
+        with suppress(SymrmError):
+            sides += [] if self.free_symbols else [show(self.evalf(17)) + dots]
+        try:
+            trace = self._trace
+        except SymrmError:
+            pairs = zip(self.subject.symbols, self.args[1:], strict=True)
+            given = [f"{show(symbol)} = {show(x)}" for symbol, x in pairs if symbol != x]
+            return " = ".join([*sides, self.subject.text(show)]), given
+        sides.append(trace.text(show))
+        with suppress(SymrmError):
+            system = fixed_points(trace.matrix, trace.real_spectra, quickly=True)
+            if length(*system.equations) < _LONGEST_SHOWN:
+                if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
+                    sides.append(show(system.value))
+                equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
+        return " = ".join(sides), equations
+
+    def _sympystr(self, printer: Any) -> str:
+        value, equations = self._described(str, "…")
+        return f"LimitTrace({value}{', where ' * bool(equations)}{' and '.join(equations)})"
+
+    def _latex(self, printer: Any) -> str:
+        value, equations = self._described(scalar_latex, r"\ldots")
+        lines = r",\ ".join(equations)
+        return r"\left[" + value + (rf"\ \middle|\ {lines}" if lines else "") + r"\right]"
