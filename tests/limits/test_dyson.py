@@ -140,3 +140,22 @@ def test_the_node_beside_an_edge():
     x = law.ppf([1e-9, 1 - 1e-9])
     exact = [float(law.pdf(sympy.Rational(point), dps=15)) for point in x]
     assert_allclose(law.pdf(x), exact, rtol=2e-11)
+
+
+def test_correlated_canonical_correlations():
+    first, noise = (rm.Gaussian(name, rm.n, 4 * rm.n) for name in "FE")
+    second = first / 2 + noise
+    matrix = (first * first.T).inv() * first * second.T * (second * second.T).inv()
+    matrix *= second * first.T
+    law, sampled = rm.law(matrix), rm.eigenvalues(matrix, n=150, rng=0)[0]
+    assert_allclose(law.cdf(sampled), (np.arange(150) + 0.5) / 150, atol=0.03)
+
+
+def test_a_hard_edge_beneath_an_atom_where_floats_end_early():
+    first, noise = (rm.Gaussian(name, rm.n, 3 * rm.n) for name in "FE")
+    second = first / 5 + noise
+    matrix = (first * first.T).inv() * first * second.T * (second * second.T).inv()
+    matrix *= second * first.T
+    ((low, high),) = rm.law(matrix).support()
+    assert low == 0
+    assert float(high) == pytest.approx(rm.eigenvalues(matrix, n=200, rng=0).max(), abs=0.02)

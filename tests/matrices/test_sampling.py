@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -179,11 +180,16 @@ def test_ctrl_c_does_not_wait_for_a_long_call():
 
     def long_call(stack):
         _thread.interrupt_main()
-        finished.wait()
+        finished.wait(60)
 
-    with pytest.raises(KeyboardInterrupt):
-        interruptible(long_call, np.empty((1, 2000, 2000)))
-    finished.set()
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interruptible(long_call, np.empty((1, 2000, 2000)))
+    finally:
+        signal.signal(signal.SIGINT, before)
+        finished.set()
     with pytest.raises(np.linalg.LinAlgError):
         interruptible(np.linalg.inv, np.empty((1, 2000, 1999)))
 

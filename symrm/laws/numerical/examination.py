@@ -67,7 +67,11 @@ class Examination:
         mark = _mark(x, ends, ladders[0])
         end = mark.before or mark.after or End(self._point)
         power = Fraction(-1) if _shows_atom(x, *ladders) else min([Fraction(0), *exponents])
-        return mark if has_form(system, end, ladders[ends[0] is None][-1], power) else None
+        # Where floats do not last for ten more halvings, shorter steps from further out may do.
+        ladder = ladders[ends[0] is None]
+        trials = (ladder[-1], 1), (ladder[-2], 2)
+        fits = (has_form(system, end, start, power, parts) for start, parts in trials)
+        return mark if any(fits) else None
 
     def _approach(self, ladder: list[Sample], decades: int) -> None:
         """Add samples ever closer to the point, for as long as floats can do that."""

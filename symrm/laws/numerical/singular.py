@@ -52,35 +52,39 @@ def extrapolated_end(point: Point, earlier: float, exponent: float) -> End:
     return End(point, None)
 
 
-def has_form(system: System, end: End, start: Sample, power: Fraction) -> bool:
+def has_form(system: System, end: End, start: Sample, power: Fraction, parts: int = 1) -> bool:
     """Tell whether S is d**power times a series in d**(1/root) from the sample up to the end.
 
     Detail at a distance δ that floats cannot reach adds about δ/d to that series. So values with
     many digits rule it out from afar, if a polynomial through some of them predicts the next.
+    They are taken at `parts` points for each halving of d.
     """
     finite, sample = end.point.is_finite, start
     origin = end.point if finite else Point(sympy.S.Zero)
     nodes: list[arb] = []
     differences: list[acb] = []  # divided, and each ends at the last node
     misses: list[float] = []
+    least = 1e-23 / 100**parts  # closer points show less of a δ/d
     for step in range(1, 25):
-        offset = (start.x - origin.floats[0]) * 2.0 ** (-step if finite else step)
+        first = start.x - origin.floats[0]
+        offset = first * 2.0 ** ((-step if finite else step) / parts)
         x = origin.floats[0] + offset
         near, found = solve(system, np.array([x + 0j]), extrapolate(sample, origin.floats[0], x))
         sample = sample._replace(x=x, u=near.u[0], slope=near.slope[0])
         if not (found[0] and abs(near.error[0]) < 1e-4 * abs(near.value[0])):
             return False
         with working_bits(256):
+            share = arb(offset) / first if finite else arb(first) / offset
             u = list(map(acb, near.u[0]))
-            if (exact := polish(system, u, origin.plus(offset), 100, imaginary=False)) is None:
+            if (exact := polish(system, u, origin.plus(offset), 130, imaginary=False)) is None:
                 return False
-            t = (arb(2) ** -step).root(end.root)
-            row = [exact.value * arb(2) ** (step * fmpq(*power.as_integer_ratio()))]
+            t = share.root(end.root)
+            row = [exact.value / share ** fmpq(*power.as_integer_ratio())]
             for node, difference in zip(nodes[::-1], differences, strict=True):
                 row.append((row[-1] - difference) / (t - node))
             misses.append(float(abs(math.prod((t - s for s in nodes), start=row[-1] / row[0]))))
-        if step > 3 and not 1e-25 < misses[-1] < misses[-3]:
-            return misses[-1] <= 1e-25
+        if step > 3 and not least < misses[-1] < misses[-3]:
+            return misses[-1] <= least
         nodes, differences = [*nodes, t], row
     return False
 

@@ -31,11 +31,9 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
         step, found = solve(system, np.array([z]), brisk=True)
         arrived = found[0]
         for remaining in range(3, -1, -1):
-            power = z * step.derivative[0] / step.value[0]
-            # Beside an atom in a gap, the power differs from -1 by a series in z, not in its root.
-            regular = min(max(0.3 * abs(power.imag), 0.1 * z.imag / system.scale), 0.02)
-            harmless = abs(power.real + 1) < regular and not _is_noisy(step)
-            if not arrived or power.real > -0.2 or harmless:
+            power = (z * step.derivative[0] / step.value[0]).real
+            is_plain_atom = abs(power + 1) < 0.02 and not _is_noisy(step, 1e-11)
+            if not arrived or power > -0.2 or is_plain_atom:
                 break
             system, u = _rebased(system, z, step, singular=True)
             if not remaining:
@@ -46,8 +44,8 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
     return system
 
 
-def _is_noisy(step: Step) -> bool:
-    return bool(abs(step.error[0]) > _NOISY * abs(step.value[0]))
+def _is_noisy(step: Step, share: float = _NOISY) -> bool:
+    return bool(abs(step.error[0]) > share * abs(step.value[0]))
 
 
 def _rebased(
