@@ -11,18 +11,19 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
+from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.equations.witness import Sample, longest_number
 from symrm.limits.pencils.letters import in_basic_ensembles, plain_pencil
 from symrm.limits.pencils.pencil import Entries, Pencil
 from symrm.limits.pencils.small_inverses import with_small_inverses
 from symrm.limits.positivity import inverses_have_ridges
-from symrm.limits.rewriting import replaced
+from symrm.limits.rewriting import replaced, split_constant
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.traces.core_solver import law_response
 from symrm.limits.traces.cores import Cores, Place, Search
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, walk
+from symrm.matrices.expression import Inverse, Matrix, Scaled, split_coefficient, walk
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
@@ -47,6 +48,7 @@ def solved_chart(
     matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
 ) -> tuple[Chart, dict[Place, acb]]:
     """Return a chart of a rational limit expression, with w and σ inside its inverses."""
+    reason = "0 lies in the spectrum of what is inverted."
     for search, chart in (
         (x, chart) for x in _searches(matrix, sample, thorough) for chart in _charts(matrix)
     ):
@@ -58,11 +60,28 @@ def solved_chart(
 
 
 def _searches(matrix: Matrix, sample: Sample, thorough: bool) -> Iterator[Search]:
+    if _inverts_an_edge(matrix):
+        return
     yield Search.QUICK
     if thorough and not _inverts_a_kernel(matrix, sample):
         yield Search.THOROUGH
         if inverses_have_ridges(matrix):
             yield Search.STUBBORN
+
+
+@lru_cache(maxsize=32)
+def _inverts_an_edge(matrix: Matrix) -> bool:
+    """Tell whether an inverted c + a·A has an edge at 0, where the transform of A is slow."""
+    for inner in (x.matrix for x in walk(matrix) if isinstance(x, Inverse) and not x.free_symbols):
+        constant, rest = split_constant(inner)
+        factor, leaf = split_coefficient(rest)
+        is_nested = any(
+            isinstance(x, Inverse) and inner.inv() in walk(x.matrix) for x in walk(matrix)
+        )
+        if isinstance(leaf, Invariant) and not is_nested and not isinstance(leaf.law, Discrete):
+            if -constant / factor in sum(leaf.law.support(), ()):
+                return True
+    return False
 
 
 def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:

@@ -172,12 +172,12 @@ def _has_real_spectra(parts: dict[Matrix, Matrix]) -> bool:
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:
     for node in nodes:
-        if isinstance(node, Inverse) and _is_singular(parts[node.matrix]):
+        if isinstance(node, Inverse) and is_singular(parts[node.matrix]):
             return node
     return None
 
 
-def _is_singular(matrix: Matrix) -> bool:
+def is_singular(matrix: Matrix) -> bool:
     """Tell whether 0 lies in the spectrum of a limit expression, whatever its symbols are."""
     if holds(matrix, SquareRoot) or not leaves(matrix) or has_ridge(matrix):
         return all(touches_zero(matrix.subs(sample)) for sample in samples(matrix, 4))

@@ -1,10 +1,10 @@
 """What a `LimitTrace` can stand for: a trace, a derivative of one, or a leading coefficient."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import sympy
 from flint import acb, arb
@@ -15,11 +15,13 @@ from symrm.exact.balls import to_acb
 from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
+from symrm.laws import Law
+from symrm.laws.value import substituted
 from symrm.limits.equations.witness import balls_at, candidates, longest_number
 from symrm.limits.scaling import displayed
 from symrm.limits.traces.charts import UnboundedInverseError, plain_chart
 from symrm.limits.traces.numbers import enclosed, evaluate, settled
-from symrm.matrices.expression import Matrix
+from symrm.matrices.expression import Inverse, Matrix, walk
 
 Show = Callable[[object], str]
 
@@ -39,6 +41,22 @@ def _ordered(symbols: Iterable[Symbol]) -> tuple[Symbol, ...]:
     return tuple(sorted(symbols, key=sympy.default_sort_key))
 
 
+def _numbers(value: object) -> Iterator[Expr]:
+    """Yield the coefficients, sizes and parameters of laws in an expression."""
+    if isinstance(value, Matrix):
+        value = tuple(x for node in walk(value) for x in node._parameters())
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, tuple | Law):
+        for part in value._arguments if isinstance(value, Law) else value:
+            yield from _numbers(part)
+
+
+def traced(quantity: Any) -> Matrix:
+    """Return the matrix whose trace a quantity comes from."""
+    return quantity.matrix if isinstance(quantity, Trace) else traced(quantity.of)
+
+
 @dataclass(frozen=True)
 class Trace:
     """The trace of a rational limit expression, as a function of its `symbols`."""
@@ -53,11 +71,23 @@ class Trace:
         return _ordered(self.matrix.free_symbols)
 
     def at(self, values: Sequence[Expr]) -> Matrix:
+        """Return the matrix at these values, unless they hide an inverse that does not exist."""
+        from symrm.limits.traces.dispatch import is_singular
+
         pairs = zip(self.symbols, values, strict=True)
         changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
         # As in any SymPy expression, a positive symbol may be given the value 0.
         unbound = self.matrix.subs({symbol: dummy for symbol, (dummy, _) in changed.items()})
-        matrix: Matrix = unbound.subs(dict(changed.values()))
+        matrix: Matrix = unbound.subs(given := dict(changed.values()))
+        # At λ = 0, λ·(C + λ)⁻¹ becomes 0, whatever kernel C has.
+        kept = set(walk(matrix))
+        inverses = (x for x in walk(unbound) if isinstance(x, Inverse))
+        for lost in walk(*(substituted(x, given) for x in inverses)):
+            if isinstance(lost, Inverse) and lost not in kept and is_singular(lost.matrix):
+                raise UnboundedInverseError(
+                    f"An inverse needs 0 outside the spectrum, but for these values it lies in "
+                    f"that of {displayed(lost.matrix)}. Use sympy.limit to come close to them."
+                )
         return matrix
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
@@ -121,8 +151,13 @@ class Leading:
     def value(self, values: Sequence[Expr], bits: int) -> acb:
         return settled(partial(enclosed, partial(self._near, values)), bits)
 
+    def tiny(self, values: Sequence[Expr], bits: int) -> Rational:
+        """Return an x that is negligible beside every number in the data."""
+        data = [*values, *self.path, *_numbers(traced(self))]
+        return Rational(4) ** -(bits + longest_number(data))
+
     def _near(self, values: Sequence[Expr], bits: int) -> acb:
-        x = Rational(4) ** -(bits + longest_number([*values, *self.path]))
+        x = self.tiny(values, bits)
         sample = dict(zip((*self.symbols, self.x), (*values, x), strict=True))
         value = self.of.value([step.xreplace(sample) for step in self.path], bits)
         with working_bits(2 * bits):

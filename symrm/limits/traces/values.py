@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import NoEquationError, SizeLimitError, SymrmError
+from symrm.errors import NoEquationError, SizeLimitError, SymrmError, UnsupportedError
 from symrm.exact.deferred import Opaque, Sealed
 from symrm.exact.fields import budget
 from symrm.exact.numbers import as_exact, sign
@@ -19,9 +19,10 @@ from symrm.limits.moments import exact_moments
 from symrm.limits.pencils.letters import small_pencil
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
+from symrm.limits.traces.cancellation import require_no_cancellation
 from symrm.limits.traces.formulas import closed_form, holds_elsewhere
 from symrm.limits.traces.numbers import as_float, evaluate
-from symrm.limits.traces.quantities import Quantity, Show, Slope, Trace, leading_part
+from symrm.limits.traces.quantities import Quantity, Show, Slope, Trace, leading_part, traced
 from symrm.limits.traces.system import (
     QUICK,
     FixedPointSystem,
@@ -141,6 +142,7 @@ class LimitTrace(Opaque):
         side = -1 if cdir == -1 else 1
         path = [as_exact(value.xreplace({x: side * x}), "A value") for value in self.args[1:]]
         leading = leading_part(self.subject, path, x)
+        require_no_cancellation(x, side * leading.tiny([], 96))
         if leading.power == 0 and not leading.symbols and isinstance(self.subject, Trace):
             with suppress(SymrmError):  # it is continuous where its inverses exist
                 ends = (step.subs(x, 0) for step in path)
@@ -148,6 +150,11 @@ class LimitTrace(Opaque):
         return LimitTrace.of(leading) * (side * x) ** leading.power
 
     def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:
+        if any(value.subs(x, 0).is_finite is False for value in self.args[1:]):
+            raise UnsupportedError(
+                "A series of a LimitTrace needs a finite point, but a parameter tends to infinity. "
+                "Use limit, or rescale the matrix, as in (t*A + 1).inv() about t = 0."
+            )
         if isinstance(self.subject, Trace):
             regular_chart(self.subs(x, 0)._trace.matrix)  # else there is no power series
         terms = (self.diff(x, k).subs(x, 0) * x**k / sympy.factorial(k) for k in range(n))
@@ -160,10 +167,7 @@ class LimitTrace(Opaque):
         if self.free_symbols:
             return None
         if prec > _FLOAT_BITS:
-            source = self.subject
-            while not isinstance(source, Trace):
-                source = source.of
-            for leaf in leaves(source.matrix).values():
+            for leaf in leaves(traced(self.subject)).values():
                 if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
                     require_digits(leaf.law)
         ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
