@@ -11,7 +11,6 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
-from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.equations.witness import Sample, longest_number
 from symrm.limits.pencils.letters import in_basic_ensembles, plain_pencil
@@ -72,15 +71,14 @@ def _searches(matrix: Matrix, sample: Sample, thorough: bool) -> Iterator[Search
 @lru_cache(maxsize=32)
 def _inverts_an_edge(matrix: Matrix) -> bool:
     """Tell whether an inverted c + a·A has an edge at 0, where the transform of A is slow."""
-    for inner in (x.matrix for x in walk(matrix) if isinstance(x, Inverse) and not x.free_symbols):
-        constant, rest = split_constant(inner)
+    inverses = {x for x in walk(matrix) if isinstance(x, Inverse)}
+    for inverse in inverses.difference(walk(*(x.matrix for x in inverses))):
+        constant, rest = split_constant(inverse.matrix)
         factor, leaf = split_coefficient(rest)
-        is_nested = any(
-            isinstance(x, Inverse) and inner.inv() in walk(x.matrix) for x in walk(matrix)
-        )
-        if isinstance(leaf, Invariant) and not is_nested and not isinstance(leaf.law, Discrete):
-            if -constant / factor in sum(leaf.law.support(), ()):
-                return True
+        if inverse.free_symbols or not isinstance(leaf, Invariant):
+            continue
+        if -constant / factor in sum(leaf.law.support(), ()):
+            return True
     return False
 
 
