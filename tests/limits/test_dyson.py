@@ -159,3 +159,9 @@ def test_a_hard_edge_beneath_an_atom_where_floats_end_early():
     ((low, high),) = rm.law(matrix).support()
     assert low == 0
     assert float(high) == pytest.approx(rm.eigenvalues(matrix, n=200, rng=0).max(), abs=0.02)
+
+
+def test_hard_edges_close_to_zero_get_a_basis_of_their_own():
+    # The kernel of C meets each eigenspace of A with nothing to spare, at 1/10 and at 1/8.
+    C, A = rm.Wishart("C", 2), rm.Invariant("A", [1, 3]) + 7
+    assert rm.law((C + A).inv() + C).support()[0] == (Fraction(1, 10), Fraction(1, 8))

@@ -36,3 +36,14 @@ def test_a_series_needs_a_finite_point():
 def test_an_inverse_at_the_edge_of_a_letter_is_refused():
     with pytest.raises(rm.NoMomentsError, match="unbounded"):
         rm.trace((2 - rm.Invariant("A", rm.Arcsine())).inv())
+
+
+def test_a_slope_at_zero_passes_the_smallest_scale_of_the_matrix():
+    value = rm.trace(ridge * (NARROW / 10**80 + ridge).inv() + ridge * T)
+    assert float(value.diff(ridge).subs(ridge, 0)) == pytest.approx(1e80 * 17 / 15, 1e-13)
+
+
+def test_the_root_of_a_free_part_waits_for_values():
+    value = rm.trace((rm.Wishart("W", 0.5) + ridge).sqrt())
+    wanted = rm.MarchenkoPastur(0.5).expect(lambda t: (t + 1) ** 0.5)
+    assert float(value.subs(ridge, 1)) == pytest.approx(wanted, 1e-12)

@@ -34,6 +34,8 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
             power = (z * step.derivative[0] / step.value[0]).real
             is_plain_atom = abs(power + 1) < 0.02 and not _is_noisy(step, 1e-11)
             if not arrived or power > -0.2 or is_plain_atom:
+                if arrived and not system.singular_at_zero and _is_noisy(step, 1e-10):
+                    system = _rebased(system, z, step)[0]  # a hard edge may lie beside 0
                 break
             system, u = _rebased(system, z, step, singular=True)
             if not remaining:

@@ -16,6 +16,7 @@ from symrm.limits.rewriting import holds, replaced
 from symrm.limits.roots.approximant_law import approximant_law
 from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
 from symrm.limits.roots.pairing import with_roots_cancelled
+from symrm.limits.scaling import displayed
 from symrm.limits.traces.charts import ROWS
 from symrm.limits.traces.numbers import evaluate
 from symrm.limits.traces.quantities import Show, Trace
@@ -60,11 +61,11 @@ class RootedTrace:
         return self.of.symbols
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        from symrm.limits.dispatch import require_defined
+        from symrm.limits.traces.dispatch import prepared
 
         matrix = self.of.at(values)
-        if values:
-            require_defined({node: node for node in walk(matrix)})
+        if values and not holds(matrix := prepared(displayed(matrix))[1], SquareRoot):
+            return evaluate(matrix, {}, bits)
         return _value(matrix, max(bits - 8, _LEAST_BITS))
 
     def text(self, show: Show) -> str:

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from flint import arb
 from sympy import Dummy, Expr, I
 
-from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, UnsupportedError
+from symrm.errors import (
+    AccuracyError,
+    NoEquationError,
+    NoMomentsError,
+    UnboundParameterError,
+    UnsupportedError,
+)
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rounding import in_floats
 from symrm.exact.state import current_bits
@@ -63,13 +69,17 @@ def trace(matrix: Matrix) -> Expr:
 
 
 def _exact_trace(matrix: Matrix) -> Expr:
-    parts, rational = _prepared(matrix)
+    parts, rational = prepared(matrix)
     if (mean := _by_quadrature(list(parts.values())[-1])) is not None:
         return mean
     if holds(rational, SquareRoot):
         return rooted_trace(rational)
     try:
         return limit_trace(rational, 1, _has_real_spectra(parts))
+    except UnboundParameterError:
+        if not holds(whole := list(parts.values())[-1], SquareRoot):
+            raise
+        return rooted_trace(whole)  # the odd moments of a root wait for values
     except UnboundedInverseError:
         unbounded = _unbounded_inverse(parts, parts)
         if unbounded is None:
@@ -127,7 +137,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     1/(g1 + lambda), where
       g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
-    parts, rational = _prepared(as_matrix(matrix, "fixed_point_system"))
+    parts, rational = prepared(as_matrix(matrix, "fixed_point_system"))
     if holds(rational, SquareRoot):
         raise NoEquationError(
             f"Fixed-point equations need square roots that pair off or are free from the rest, but "
@@ -140,7 +150,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
         raise
 
 
-def _prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
+def prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
     """Return the leading parts, and a limit expression without roots that has the same trace."""
     require_square(matrix, "A trace")
     matrix = equivalent_for_trace(matrix)

@@ -123,7 +123,9 @@ class Slope:
     def _difference(self, values: Sequence[Expr], bits: int) -> acb:
         """Return the central difference quotient, whose error is the square of its step."""
         middle = values[self.index]
-        step = (abs(middle) or sympy.S.One) / 2 ** (bits // 2)
+        length = 0 if middle else longest_number([*values, *_numbers(traced(self))])
+        step = (abs(middle) or Rational(2) ** -length) / 2 ** (bits // 2)
+        bits += length  # 0 has no scale of its own, so the step passes below those of the data
         before, after = (
             self.of.value([*values[: self.index], x, *values[self.index + 1 :]], bits * 3 // 2)
             for x in (middle - step, middle + step)
