@@ -21,11 +21,13 @@ from symrm.errors import (
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
+from symrm.laws import Cauchy
 from symrm.laws.curve import Curve, components, components_of, curve_ring
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.spectrum import Spectrum
+from symrm.laws.value import VARIABLE
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.dyson.layout import Layout
 from symrm.limits.dyson.spectrum import DysonSpectrum
@@ -38,13 +40,13 @@ from symrm.limits.equations.witness import Sample, data_length, samples
 from symrm.limits.moments import exact_moments
 from symrm.limits.pencils.letters import small_pencil
 from symrm.limits.pencils.pencil import Pencil
-from symrm.limits.rewriting import holds, rewritten
+from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.scaling import displayed
 from symrm.limits.traces.charts import UnboundedInverseError
 from symrm.limits.traces.cores import Cores
 from symrm.limits.traces.values import limit_trace
-from symrm.matrices.ensembles import Invariant, leaves
-from symrm.matrices.expression import Inverse, Matrix, split_coefficient
+from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
+from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
@@ -135,11 +137,25 @@ class ExpressionLaw(LawOfMatrix):
         if self.pencil.size > 3 and not self.free_symbols:
             with suppress(SymrmError):
                 if len(Layout(self.pencil).row) > 12:
-                    return self._dyson
+                    return self._numerical()
         return super()._spectrum
 
     def _numerical(self) -> Spectrum:
-        return self._dyson
+        return self._dyson if self._on_circle is None else self._on_circle._spectrum
+
+    @cached_property
+    def _on_circle(self) -> Law | None:
+        """The law of a function of one Haar matrix, which is (t + i)/(t - i) for a Cauchy t."""
+        letters = {x for x in walk(self.matrix) if isinstance(x, Letter)}
+        first = min(letters, key=str, default=None)
+        if not (first and isinstance(first.ensemble, Haar) and letters <= {first, first.H}):
+            return None
+        plain = Wigner("t", first.shape[0])
+        commuting = replaced(self.matrix, {first: plain, first.H: plain.inv()})
+        base, function = as_function(commuting, (VARIABLE + sympy.I) / (VARIABLE - sympy.I))
+        if base != plain or self.free_symbols or (function := sympy.cancel(function)).has(sympy.I):
+            return None
+        return Cauchy().pushforward(sympy.Lambda(VARIABLE, function))
 
     @cached_property
     def _dyson(self) -> DysonSpectrum:
@@ -165,6 +181,8 @@ class ExpressionLaw(LawOfMatrix):
         """The atoms, if they can be had without the equation and without the density."""
         if self.pencil.coefficients and has_no_atoms(self.matrix):
             return {}
+        if self._on_circle is not None:
+            return self._on_circle._atoms
         return None if self.free_symbols else generic_atoms(self.matrix, self.pencil.size)
 
     def _find_atoms(self) -> dict[Expr, Expr]:

@@ -165,3 +165,11 @@ def test_hard_edges_close_to_zero_get_a_basis_of_their_own():
     # The kernel of C meets each eigenspace of A with nothing to spare, at 1/10 and at 1/8.
     C, A = rm.Wishart("C", 2), rm.Invariant("A", [1, 3]) + 7
     assert rm.law((C + A).inv() + C).support()[0] == (Fraction(1, 10), Fraction(1, 8))
+
+
+def test_a_function_of_one_haar_matrix_is_one_of_an_angle():
+    U = rm.Haar("U")
+    mu = rm.law((U**3 + U.T**3) / 3 + sympy.I * (U - U.T))
+    angles = np.linspace(0, 2 * np.pi, 10**5)
+    top = (2 * np.cos(3 * angles) / 3 - 2 * np.sin(angles)).max()
+    assert_allclose(np.array(mu.support(), float), [[-top, top]], 1e-8)
