@@ -13,6 +13,7 @@ from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
 from symrm.exact.rings import Ring
 from symrm.exact.scalars import Scalars
+from symrm.exact.size_limits import Limit
 from symrm.laws.affine import affine
 from symrm.laws.components import Eliminated, ring_of
 from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
@@ -20,6 +21,7 @@ from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.free_powers import free_power
 from symrm.laws.law import Law
 from symrm.laws.numerical.engine import NewtonSpectrum
+from symrm.laws.numerical.long_sum import LongSumSystem, has_plain_edges
 from symrm.laws.numerical.population import sum_spectrum
 from symrm.laws.numerical.subordination import ProductSystem
 from symrm.laws.points import merged
@@ -27,6 +29,8 @@ from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import substituted
+
+PRODUCT_FACTORS = Limit("product_factors", 100, "number of factors behind the density of a product")
 
 
 def _as_laws(arguments: Sequence[Any], operation: str) -> list[Law]:
@@ -85,7 +89,13 @@ class FreeSum(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
+        terms = self._terms()
+        if len(terms) > 2 and all(map(has_plain_edges, terms)):
+            return NewtonSpectrum(LongSumSystem(terms), lambda: self._atoms)
         return sum_spectrum(self, *self._parts)
+
+    def _terms(self) -> list[Law]:
+        return [t for p in self._parts for t in (p._terms() if isinstance(p, FreeSum) else [p])]
 
     def _free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([law._free_cumulants(count) for law in self._parts], [sympy.S.One] * 2)
@@ -136,7 +146,20 @@ class FreeProduct(Eliminated):
         return [scalars.lower(moment) for moment in product_moments(first, second, scalars)]
 
     def _numerical(self) -> Spectrum:
+        # The equation of a deep product of Wisharts is linear in z, which keeps it quick.
+        is_linear = self._curve_is_cheap() and self._curve.least_z_degree == 1
+        PRODUCT_FACTORS.require(self._factors, "Moments do not have this limit.")
+        if is_linear and self._factors > 8:
+            return self._curve_spectrum
         return NewtonSpectrum(ProductSystem(*self._parts), lambda: self._atoms)
+
+    @property
+    def _factors(self) -> int:
+        """Their number; a sample covariance counts as two."""
+        return sum(
+            part._factors if isinstance(part, FreeProduct) else 1 + (type(part) is SampleCovariance)
+            for part in self._parts
+        )
 
     def _mass_at_zero(self) -> Expr:
         return sympy.Max(*(law._mass_at_zero() for law in self._parts))

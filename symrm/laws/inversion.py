@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import mpmath
 import numpy as np
 from flint import acb, arb
+from numpy.polynomial.polynomial import polyval
 from sympy import Expr
 
 from symrm.errors import AccuracyError, UnsupportedError
@@ -13,6 +14,7 @@ from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits, require_numeric
 from symrm.exact.state import current_bits, lock, working_bits
 from symrm.exact.symbols import z
+from symrm.laws.curve import Curve
 from symrm.laws.digits import require_digits
 from symrm.laws.evaluation import is_symbolic, on_plane, to_digits
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
@@ -48,7 +50,9 @@ class _Continuation:
 
     def in_floats(self, w: ComplexArray) -> ComplexArray:
         """Move all points out together by Newton's method; NaN where that is not plain sailing."""
-        if (self._tracker and not self._bounded) or (self._curve and self._curve.degree == 1):
+        if self._curve and self._curve.degree == 1:
+            return _quotient(self._curve, w)
+        if self._tracker and not self._bounded:
             return np.full_like(w, np.nan)
         with np.errstate(all="ignore"):
             # Without a bound, no start is safe; a tiny one would cost M = zG − 1 its digits.
@@ -193,6 +197,17 @@ class _Continuation:
             if abs(step) <= abs(x) * tolerance:
                 return x
         return None
+
+
+def _quotient(curve: Curve, w: ComplexArray) -> ComplexArray:
+    """Solve a linear equation in floats; NaN where its coefficients lose too many digits."""
+    with working_bits(128):
+        rows = [np.array([*map(complex, row.coeffs()), 0]).real for row in curve.rows(128)]
+    with np.errstate(all="ignore"):
+        top, bottom = (polyval(w, row) for row in rows)
+        sizes = [len(row) * polyval(np.abs(w), np.abs(row)) for row in rows]
+        is_sharp = sizes[0] / np.abs(top) + sizes[1] / np.abs(bottom) < 2000
+        return np.where(is_sharp, -top / bottom, np.nan)
 
 
 def evaluate(law: "Law", kind: str, w: Any, dps: int | None) -> Any:

@@ -188,3 +188,19 @@ def test_moving_many_floats_is_exact(scale, shift):
     assert list(moved.atoms()) == list(exact.atoms())
     assert moved._mass_at_zero() == exact._mass_at_zero()
     assert moved.ppf(0.375) == pytest.approx(exact.ppf(0.375), rel=1e-14)
+
+
+def test_a_long_sum_is_one_system():
+    terms = [
+        Discrete([0, 1], [0.9, 0.1]),
+        Discrete([0, 2], [0.8, 0.2]),
+        Discrete([0, 7], [0.75, 0.25]),
+    ]
+    exact, solved = free_add(*terms), numerical(free_add(*terms))
+    x = exact.ppf([0.5, 0.7, 0.8, 0.99])
+    assert solved._spectrum.system.unknowns == 3
+    assert solved.pdf(x) == pytest.approx(
+        exact._curve_spectrum.transform(x + 0j)[0].imag / np.pi, rel=1e-10
+    )
+    many = free_add(*(Discrete([0, 1, k]) for k in range(2, 14)))
+    assert many.expect(lambda t: t**4) == pytest.approx(float(many.moments(4)[3]), rel=1e-10)
