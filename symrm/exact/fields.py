@@ -9,7 +9,7 @@ from operator import add, mul
 from typing import Any
 
 import sympy
-from flint import fmpq, fmpq_mpoly
+from flint import fmpq, fmpq_mpoly, fmpz
 from sympy import Expr
 
 from symrm.errors import SizeLimitError
@@ -55,8 +55,9 @@ def prime_roots(generator: Expr) -> list[Expr]:
     radical = _radical(generator)
     if radical is None or not radical[0].is_Integer or radical[0] < 2:
         return [generator]
-    factors = sympy.factorint(radical[0], limit=10**4, multiple=True)
-    return [sympy.root(factor, radical[1]) for factor in factors]
+    # SymPy's partial factorisation depends on what it has factored before.
+    factors = fmpz(int(radical[0])).factor_smooth(16)
+    return [sympy.root(int(p), radical[1]) for p, count in factors for _ in range(count)]
 
 
 class Field:

@@ -173,3 +173,11 @@ def test_a_function_of_one_haar_matrix_is_one_of_an_angle():
     angles = np.linspace(0, 2 * np.pi, 10**5)
     top = (2 * np.cos(3 * angles) / 3 - 2 * np.sin(angles)).max()
     assert_allclose(np.array(mu.support(), float), [[-top, top]], 1e-8)
+
+
+def test_a_soft_edge_at_zero_and_hard_edges_away_from_it():
+    two, half = rm.Invariant("two", [1, 3]), rm.Wishart("half", 0.5)
+    assert rm.law(half.inv() * two + two * half.inv()).support()[0][0] == 0
+    singular = rm.Wishart("singular", 2)
+    matrix = (singular + two) ** 2 + singular
+    assert_allclose(rm.law(matrix).expect(lambda t: t), float(rm.trace(matrix)), rtol=1e-10)

@@ -341,3 +341,9 @@ def test_command(capsys):
     assert '"g1 = ' in capsys.readouterr().out
     assert main(["trace", "X^-1"]) == 2
     assert "no limit" in capsys.readouterr().err
+
+
+def test_a_radicand_that_is_too_long_to_factor():
+    wigner = rm.Wigner("X")
+    found = rm.trace((wigner * wigner + 1 + sympy.Rational(1, 10**16)) ** -2)
+    assert float(found) == pytest.approx(5**-0.5, rel=1e-12)

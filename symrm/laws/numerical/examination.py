@@ -43,7 +43,9 @@ class Examination:
             if self.mark is not None:
                 break
         else:
-            self.mark = _mark(x, (self._end(left, right[-1]), self._end(right, left[-1])), left)
+            self.mark = self._plain_mark(self._from_afar(left), self._from_afar(right)) or _mark(
+                x, (self._end(left, right[-1]), self._end(right, left[-1])), left
+            )
         self.is_atom = self.mark is not None and _shows_atom(x, left, right)
         self.pairs = [Pair(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
 
@@ -72,6 +74,14 @@ class Examination:
         trials = (ladder[-1], 1), (ladder[-2], 2)
         fits = (has_form(system, end, start, power, parts) for start, parts in trials)
         return mark if any(fits) else None
+
+    def _from_afar(self, ladder: list[Sample]) -> list[Sample]:
+        """Return rungs that end where these begin: beside a hard edge off 0, floats soon fail."""
+        x, first = self._x, ladder[0]
+        if self._sampler.system.unknowns == 1 or not first.growth * (first.x - x) < -0.2:
+            return []
+        far = self._sampler.take(x + (first.x - x) * np.array([300.0, 30.0]))
+        return [*far, first] if all(each.in_gap == first.in_gap for each in far) else []
 
     def _approach(self, ladder: list[Sample], decades: int) -> None:
         """Add samples ever closer to the point, for as long as floats can do that."""

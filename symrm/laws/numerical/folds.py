@@ -203,9 +203,9 @@ def _converge(
 
 def _point(arguments: tuple, depth: float) -> Point:
     """`depth` is the change of x that goes with the reach."""
-    may_be_zero = abs(arguments[1][-1].real) < 1e-12 * depth
-    with working_bits(600):
-        if may_be_zero and _refine(*arguments).contains(0):
+    equations, (*u, x), *rest = arguments
+    with working_bits(600):  # from 0 itself, the tolerance is set by the scale of the law
+        if abs(x.real) < 1e-12 * depth and _refine(equations, (*u, 0j), *rest).contains(0):
             return Point(sympy.S.Zero)
     point = Point(ComputedReal(_refine, *arguments))
     if (floats := _quick_floats(depth, *arguments)) is not None:
