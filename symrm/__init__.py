@@ -32,7 +32,8 @@ else:
             return __dir__()
         if name in (*_ON_DEMAND, "testing"):
             return _importlib.import_module(f"symrm.{name}")
-        for package in () if name.startswith("_") else _ON_DEMAND:
+        loaded_first = sorted(_ON_DEMAND, key=lambda package: package not in globals())
+        for package in () if name.startswith("_") else loaded_first:
             if name in _names(package):
                 return globals().setdefault(name, getattr(globals()[package], name))
         raise AttributeError(f"module 'symrm' has no attribute {name!r}")

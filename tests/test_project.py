@@ -36,7 +36,9 @@ def test_imports_follow_the_layers():
 def test_the_import_leaves_out_the_heavy_libraries():
     script = "import sys, symrm; print(*sys.modules)"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert not {"scipy", "matplotlib", "networkx", "tqdm", "sympy.stats"} & set(run.stdout.split())
+    assert not {"scipy", "matplotlib", "networkx", "tqdm", "sympy.stats", "numpy.random"} & set(
+        run.stdout.split()
+    )
 
 
 @pytest.mark.parametrize("page", PAGES)

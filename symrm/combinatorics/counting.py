@@ -130,12 +130,12 @@ def _normalised(log_weights: NDArray[np.float64]) -> NDArray[np.float64]:
     return weights / weights.sum()
 
 
-def _composition(n: int, parts: int, generator: np.random.Generator) -> NDArray[np.int64]:
+def _composition(n: int, parts: int, generator: "np.random.Generator") -> NDArray[np.int64]:
     cuts = np.sort(generator.choice(n - 1, parts - 1, replace=False)) + 1
     return np.diff(cuts, prepend=0, append=n)
 
 
-def _surjection_sizes(n: int, k: int, generator: np.random.Generator) -> NDArray[np.int64]:
+def _surjection_sizes(n: int, k: int, generator: "np.random.Generator") -> NDArray[np.int64]:
     """Draw the block sizes: k positive Poisson variables of any rate, given that they sum to n."""
     sizes = np.arange(1, n - k + 2)
     rate = low = (n - k) / k or 1.0
@@ -151,7 +151,7 @@ def _surjection_sizes(n: int, k: int, generator: np.random.Generator) -> NDArray
             return sizes.repeat(counts)
 
 
-def _nest(sizes: NDArray[np.int64], generator: np.random.Generator) -> Partition:
+def _nest(sizes: NDArray[np.int64], generator: "np.random.Generator") -> Partition:
     """Arrange blocks of these sizes, in this cyclic order, without crossings."""
     # A non-crossing partition is the word with each block's size at its first element and 0
     # elsewhere. By the cycle lemma, one rotation of any n + 1 such letters is that word and a 0.

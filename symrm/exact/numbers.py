@@ -171,7 +171,7 @@ def as_digits(dps: Any) -> int:
     return digits
 
 
-def as_generator(rng: Any) -> np.random.Generator:
+def as_generator(rng: Any) -> "np.random.Generator":
     """Check an ``rng=`` argument: a seed, a generator, or None for fresh entropy."""
     try:
         return np.random.default_rng(rng)

@@ -166,7 +166,7 @@ class _Compiler:
         return result
 
 
-def _draw(draw: Callable[[int, np.random.Generator], Stack], name: str, batch: Batch) -> Stack:
+def _draw(draw: Callable[[int, "np.random.Generator"], Stack], name: str, batch: Batch) -> Stack:
     return draw(batch.count, batch.generator(name))
 
 

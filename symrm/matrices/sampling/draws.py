@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from symrm.errors import InputError
@@ -17,26 +16,26 @@ from symrm.matrices.sampling.waiting import interruptible
 
 Stack = NDArray[Any]
 #: Takes a shape and a generator, and gives independent real entries of mean 0 and variance 1.
-EntryDraw = Callable[[tuple[int, ...], Generator], Any]
+EntryDraw = Callable[[tuple[int, ...], "np.random.Generator"], Any]
 Entries = str | EntryDraw | Mapping[str, str | EntryDraw]
 
 
-def gaussian(shape: tuple[int, ...], rng: Generator) -> Floats:
+def gaussian(shape: tuple[int, ...], rng: "np.random.Generator") -> Floats:
     return rng.standard_normal(shape)
 
 
-def _signs(shape: tuple[int, ...], rng: Generator) -> Floats:
+def _signs(shape: tuple[int, ...], rng: "np.random.Generator") -> Floats:
     return 2.0 * rng.integers(2, size=shape, dtype=np.int8) - 1
 
 
-def _uniform(shape: tuple[int, ...], rng: Generator) -> Floats:
+def _uniform(shape: tuple[int, ...], rng: "np.random.Generator") -> Floats:
     return rng.uniform(-math.sqrt(3), math.sqrt(3), shape)
 
 
 _NAMED = {"gaussian": gaussian, "signs": _signs, "uniform": _uniform}
 
 
-def _checked(function: EntryDraw, shape: tuple[int, ...], rng: Generator) -> Floats:
+def _checked(function: EntryDraw, shape: tuple[int, ...], rng: "np.random.Generator") -> Floats:
     values = as_floats(function(shape, rng), "The result of entries(shape, rng)")
     if values.shape != shape:
         raise InputError(
@@ -77,7 +76,7 @@ def spectrum_of(ensemble: Invariant, size: int) -> Floats:
 
 def dense_draw(
     ensemble: Ensemble, sizes: Sizes, entries: EntryDraw
-) -> tuple[Callable[[int, Generator], Stack], int]:
+) -> tuple[Callable[[int, "np.random.Generator"], Stack], int]:
     """Return a function from (count, rng) to a stack, and the entries it needs for one matrix."""
     rows, cols = sizes.shape(ensemble)
     iid = partial(_complex, entries) if ensemble.is_complex else entries
@@ -96,15 +95,17 @@ def dense_draw(
     return partial(_haar, iid, rows), rows**2
 
 
-def _complex(entries: EntryDraw, shape: tuple[int, ...], rng: Generator) -> Stack:
+def _complex(entries: EntryDraw, shape: tuple[int, ...], rng: "np.random.Generator") -> Stack:
     return np.asarray(entries(shape, rng) + 1j * entries(shape, rng)) / math.sqrt(2)
 
 
-def _rectangle(iid: EntryDraw, rows: int, cols: int, count: int, rng: Generator) -> Stack:
+def _rectangle(
+    iid: EntryDraw, rows: int, cols: int, count: int, rng: "np.random.Generator"
+) -> Stack:
     return np.asarray(iid((count, rows, cols), rng))
 
 
-def _wigner(iid: EntryDraw, size: int, count: int, rng: Generator) -> Stack:
+def _wigner(iid: EntryDraw, size: int, count: int, rng: "np.random.Generator") -> Stack:
     lower = np.zeros(
         (count, size, size), (values := iid((count, math.comb(size + 1, 2)), rng)).dtype
     )
@@ -114,12 +115,16 @@ def _wigner(iid: EntryDraw, size: int, count: int, rng: Generator) -> Stack:
     return lower + adjoint(lower)
 
 
-def _covariance(iid: EntryDraw, size: int, samples: int, count: int, rng: Generator) -> Stack:
+def _covariance(
+    iid: EntryDraw, size: int, samples: int, count: int, rng: "np.random.Generator"
+) -> Stack:
     data = iid((count, size, samples), rng)
     return _gram(data / math.sqrt(samples))
 
 
-def _bartlett(iid: EntryDraw, size: int, samples: int, count: int, rng: Generator) -> Stack:
+def _bartlett(
+    iid: EntryDraw, size: int, samples: int, count: int, rng: "np.random.Generator"
+) -> Stack:
     """Draw the triangular factor of the data, whose cost does not grow with the samples."""
     rank = min(size, samples)
     factor = np.tril(iid((count, size, rank), rng), -1)
@@ -138,12 +143,12 @@ def hermitian_part(stack: Stack) -> Stack:
     return (stack + adjoint(stack)) / 2
 
 
-def _haar(iid: EntryDraw, size: int, count: int, rng: Generator) -> Stack:
+def _haar(iid: EntryDraw, size: int, count: int, rng: "np.random.Generator") -> Stack:
     # QR is unique, and Q uniform, only once the diagonal of R is made positive.
     q, r = interruptible(np.linalg.qr, iid((count, size, size), rng))
     return np.asarray(q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None, :])
 
 
-def _rotated(iid: EntryDraw, spectrum: Floats, count: int, rng: Generator) -> Stack:
+def _rotated(iid: EntryDraw, spectrum: Floats, count: int, rng: "np.random.Generator") -> Stack:
     basis = _haar(iid, len(spectrum), count, rng)
     return hermitian_part(interruptible(np.matmul, basis * spectrum, adjoint(basis)))

@@ -27,7 +27,7 @@ class Batch:
     index: int
     count: int
 
-    def generator(self, name: str = "") -> np.random.Generator:
+    def generator(self, name: str = "") -> "np.random.Generator":
         key = (self.index, *name.encode())
         return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=key))
 

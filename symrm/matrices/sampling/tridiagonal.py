@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import Limit
@@ -44,7 +43,7 @@ class Model:
         self._name, self.entries = ensemble.name, 16 * sizes.shape(matrix)[0]
         SIZE.require(min(rows, cols) / (100 if extremes else 1), "Try largest_eigenvalue.")
         solve = _extremes if extremes else _all
-        self._draw: Callable[[int, Generator], Floats]
+        self._draw: Callable[[int, np.random.Generator], Floats]
         match ensemble:
             case Wigner():
                 self._draw = partial(_hermite, solve, beta, rows)
@@ -94,12 +93,16 @@ def _extremes(diagonal: Floats, off_diagonal: Floats) -> Floats:
     return np.array([[kth_eigenvalue(d, e, k) for k in (0, size - 1)] for d, e in rows])
 
 
-def _chi_squared(beta: float, top: int, shape: tuple[int, int], rng: Generator) -> Floats:
+def _chi_squared(
+    beta: float, top: int, shape: tuple[int, int], rng: "np.random.Generator"
+) -> Floats:
     """Return rows of χ²/β with β·top, β·(top - 1), … degrees of freedom."""
     return rng.chisquare(beta * (float(top) - np.arange(shape[1])), shape) / beta
 
 
-def _hermite(solve: Solver, beta: float, size: int, count: int, rng: Generator) -> Floats:
+def _hermite(
+    solve: Solver, beta: float, size: int, count: int, rng: "np.random.Generator"
+) -> Floats:
     diagonal = rng.standard_normal((count, size)) * np.sqrt(2 / beta)
     off_diagonal = np.sqrt(_chi_squared(beta, size - 1, (count, size - 1), rng))
     solve = _all_in_bulk if _suits_roots(solve, beta, size) else solve
@@ -107,7 +110,7 @@ def _hermite(solve: Solver, beta: float, size: int, count: int, rng: Generator) 
 
 
 def _laguerre(
-    solve: Solver, beta: float, rows: int, cols: int, count: int, rng: Generator
+    solve: Solver, beta: float, rows: int, cols: int, count: int, rng: "np.random.Generator"
 ) -> Floats:
     """Return the squared singular values of a Gaussian matrix, from BBᵀ with B bidiagonal."""
     small, large = sorted((rows, cols))
@@ -127,12 +130,12 @@ def _singular_values(*arguments: Any) -> Floats:
 
 
 def _wishart(
-    solve: Solver, beta: float, size: int, samples: int, count: int, rng: Generator
+    solve: Solver, beta: float, size: int, samples: int, count: int, rng: "np.random.Generator"
 ) -> Floats:
     values = _laguerre(solve, beta, size, samples, count, rng) / float(samples)
     zeros = min(max(size - samples, 0), size if solve is _all else 1)
     return np.pad(values, ((0, 0), (zeros, 0)))
 
 
-def _fixed(spectrum: Floats, count: int, rng: Generator) -> Floats:
+def _fixed(spectrum: Floats, count: int, rng: "np.random.Generator") -> Floats:
     return np.tile(spectrum, (count, 1))
