@@ -140,3 +140,8 @@ def test_a_tiny_density_beside_an_inherited_edge_keeps_its_digits():
     exact = float(spectrum.enclosure(sympy.Rational(3, 2) + offset, 80).imag) / np.pi
     found = spectrum.density(edge, np.array([float(offset)]))[0]
     assert found == pytest.approx(exact, rel=1e-12, abs=0)
+
+
+def test_a_real_near_miss_beside_an_edge_is_no_zero_density():
+    law = rm.free_add(rm.from_scipy(stats.beta(2, 1, 0, 3)), rm.Discrete([3, 4], [3 / 8, 5 / 8]))
+    assert law.expect(lambda t: t**3) == pytest.approx(float(law.moments(3)[2]), rel=1e-10)

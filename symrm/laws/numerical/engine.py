@@ -156,7 +156,8 @@ class NewtonSpectrum(Spectrum):
         step, found = solve(system, x + 0j, guess)
         density = np.where(found & self._is_sharp(step), step.value.imag / math.pi, np.nan)
         if (real := np.flatnonzero(density == 0)).size:  # right only below the range of floats
-            density[real[~np.isnan(system.level(step.u[real].real, x[real]))]] = np.nan
+            blurred = step.error[real].real > ACCURACY * np.abs(step.value[real])
+            density[real[blurred | ~np.isnan(system.level(step.u[real].real, x[real]))]] = np.nan
 
         def lacking(most: float) -> np.ndarray:
             close = found & (step.error.imag < most * step.value.imag) & (system.unknowns > 1)
