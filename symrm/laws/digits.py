@@ -21,7 +21,7 @@ from symrm.exact.balls import (
 from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.spectrum import End, Point, Stretch
+from symrm.laws.spectrum import End, Point, Spectrum, Stretch
 from symrm.laws.trapezoid import density_integrals, trapezoid
 
 if TYPE_CHECKING:
@@ -44,14 +44,15 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
     return 0
 
 
-def require_digits(law: "Law") -> None:
+def require_digits(law: "Law", spectrum: Spectrum | None = None) -> None:
+    """Refuse unless the engine that the caller uses, by default the usual one, has digits."""
     if law._rests_on_floats:
         raise UnsupportedError(
             f"More digits than a float's need a formula, but {law!r} has constants that are known "
             f"in floats alone. Leave out dps=, or pass a name or a SymPy expression in place of a "
             f"callable."
         )
-    if not law._precise_spectrum.has_digits:
+    if not (spectrum or law._spectrum).has_digits:
         raise UnsupportedError(
             f"dps= needs all the parts of a law to any precision, but {law!r} rests on one that "
             f"it has in floats alone: a SciPy density, or a law with tied square roots. Leave out "
@@ -66,7 +67,7 @@ class Digits:
         self._digits = as_digits(dps)
         self._bits = bits_for(self._digits)
         self._law, self._spectrum = law, law._precise_spectrum
-        require_digits(law)
+        require_digits(law, self._spectrum)
 
     @cached_property
     def _ends(self) -> dict[float, list[End]]:

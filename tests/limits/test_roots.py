@@ -123,3 +123,11 @@ def test_a_function_of_one_matrix_that_inverts_a_root_at_a_hard_edge():
     assert abs(found - (8 / (3 * sympy.pi)).evalf(25)) < 1e-19
     with pytest.raises(rm.NoMomentsError):
         rm.trace(square**-0.5)
+
+
+def test_digits_are_not_taken_from_one_approximant():
+    first, second = rm.Wishart("first", 0.5), rm.Wishart("second", 0.25)
+    law = rm.law((first + second).sqrt() + first)
+    for call, argument in (law.expect, abs), (law.r_transform, 0.01), (law.s_transform, -0.01):
+        with pytest.raises(rm.UnsupportedError, match="dps="):
+            call(argument, dps=25)
