@@ -71,7 +71,7 @@ def random_law(generator, depth=1, positive=False, leaf=random_leaf):
 
 
 def check_invariants(law):
-    tolerance = 10 * law._spectrum.accuracy
+    tolerance = 10 * law.spectrum.accuracy
     size = max(abs(law.ppf(0)), abs(law.ppf(1)))
     assert law.cdf(2 * size) == 1  # the table refuses a density whose mass is wrong
     for order, moment in enumerate(law.moments(4), 1):
@@ -98,7 +98,7 @@ def check_invariants(law):
 def check_covariance(law, scale, shift):
     moved = law.pushforward(lambda t: scale * t + shift)
     x = (law.ppf([0.13, 0.52, 0.88]) * 2**20).round() / 2**20 + 2.0**-21  # exact when shifted
-    tolerance = 1e3 * law._spectrum.accuracy
+    tolerance = 1e3 * law.spectrum.accuracy
     assert_allclose(
         moved.pdf(scale * x + shift) * abs(scale),
         law.pdf(x),

@@ -12,8 +12,8 @@ from docs.generate import PAGES
 from symrm.cli import main
 
 ROOT = Path(__file__).parent.parent
-LAYERS = """errors progress exact combinatorics laws matrices limits finite derivations statistics
-learning verify testing cli __main__""".split()  # noqa: SIM905
+LAYERS = """errors progress exact numerics combinatorics spectra laws matrices dyson limits finite
+derivations statistics estimators learning verify testing cli __main__""".split()  # noqa: SIM905
 
 
 def imported_layers(path):

@@ -16,8 +16,8 @@ from symrm.errors import AccuracyError, NoMomentsError, SymrmError, UnsupportedE
 from symrm.exact.elimination import factors_with
 from symrm.exact.rings import Ring
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import components_of
 from symrm.laws.law import Law
+from symrm.spectra.curves.curve import components_of
 
 _MOMENTS_SHOWN = 4
 _LONGEST_SERIES, _LONGEST_FORMULA = 45, 250  # in operations

@@ -12,13 +12,14 @@ from symrm.derivations.derivation import Kind, Reason, Step
 from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, dense, shown_letter
 from symrm.derivations.resolvents import listed
 from symrm.derivations.substitution import proved_by_substitution
+from symrm.dyson.pencils.letters import in_basic_ensembles, small_pencil
+from symrm.dyson.pencils.pencil import Letter, Pencil
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
 from symrm.exact.elimination import factors_with
 from symrm.exact.rings import factored
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
-from symrm.laws.curve import Curve
 from symrm.limits.equations.elimination import WORK, eliminate
 from symrm.limits.equations.guessing import Guess, guess_equation
 from symrm.limits.equations.scalar_system import ScalarSystem
@@ -30,14 +31,13 @@ from symrm.limits.expression_law import (
     generic_point,
     resolvent_system,
 )
-from symrm.limits.pencils.letters import in_basic_ensembles, small_pencil
-from symrm.limits.pencils.pencil import Letter, Pencil
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.pairing import without_roots
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.matrices import expression
 from symrm.matrices.ensembles import Haar, leaves
 from symrm.matrices.expression import Matrix
+from symrm.spectra.curves.curve import Curve
 
 PENCIL = Limit("derivation_pencil", 40, "size of the pencil in a derivation")
 

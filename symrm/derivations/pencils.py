@@ -12,17 +12,17 @@ from sympy import Basic, Eq, ImmutableMatrix, MatrixSymbol, Symbol
 from symrm.derivations.checks import definitions, vanishes
 from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example, rational_means
+from symrm.dyson.pencils.letters import free_name
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.spectrum import solve_dyson
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
-from symrm.limits.dyson.spectrum import solve_dyson
 from symrm.limits.equations.witness import Sample, at_sample, letter_at, solve_inverse
 from symrm.limits.expression_law import shifted_pencil
-from symrm.limits.pencils.letters import free_name
-from symrm.limits.pencils.linearization import Linearization
-from symrm.limits.pencils.pencil import Entries, Letter, Pencil
+from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk
 from symrm.matrices.scalars import conjugate

@@ -13,7 +13,7 @@ from symrm.derivations.models import Population
 from symrm.exact.rings import factored
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import Names, NormalisedTrace, adjoint, product, shifted
-from symrm.laws.curve import EQUATION_TERMS
+from symrm.spectra.curves.curve import EQUATION_TERMS
 
 #: The scalar equations so far, each with its unknown, in an order in which they can be solved.
 System = dict[Step, Expr]

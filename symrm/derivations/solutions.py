@@ -16,8 +16,8 @@ from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import components_of
 from symrm.laws.law import Law
+from symrm.spectra.curves.curve import components_of
 
 
 def _residual(step: Step) -> Expr:

@@ -15,12 +15,12 @@ from symrm.laws.covariance import (
     SampleCovariance,
 )
 from symrm.laws.discrete import Discrete
+from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.equations import from_equation, from_r_transform
-from symrm.laws.free_operations import free_add, free_multiply
-from symrm.laws.free_powers import compress, free_power
 from symrm.laws.law import Law
-from symrm.laws.mixtures import mixture
-from symrm.laws.numerical.from_scipy import from_scipy
+from symrm.laws.operations.free_operations import free_add, free_multiply
+from symrm.laws.operations.free_powers import compress, free_power
+from symrm.laws.operations.mixtures import mixture
 from symrm.laws.semicircle import Semicircle
 
 __all__ = [

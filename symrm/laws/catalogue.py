@@ -12,15 +12,15 @@ from symrm.exact.numbers import ExactLike, as_count, as_exact, as_positive, sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
-from symrm.laws.affine import affine
 from symrm.laws.covariance import FreePoisson
-from symrm.laws.curve import Curve, components_of
-from symrm.laws.curve_spectrum import CurveSpectrum
 from symrm.laws.discrete import Discrete, as_population
-from symrm.laws.free_operations import free_multiply
-from symrm.laws.free_powers import FreePower, compress, free_power
 from symrm.laws.law import Law
-from symrm.laws.spectrum import Spectrum
+from symrm.laws.operations.affine import affine
+from symrm.laws.operations.free_operations import free_multiply
+from symrm.laws.operations.free_powers import FreePower, compress, free_power
+from symrm.spectra.curves.curve import Curve, components_of
+from symrm.spectra.curves.engine import CurveSpectrum
+from symrm.spectra.spectrum import Spectrum
 
 FACTORS = Limit("fuss_catalan_factors", 50, "number of factors of a Fuss–Catalan law")
 
@@ -32,11 +32,11 @@ class Named(Law):
         self.definition, self._given = definition, arguments
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self._given
 
     def _find_curve(self) -> Curve:
-        return self.definition._curve
+        return self.definition.curve
 
     def _curve_is_cheap(self) -> bool:
         return self.definition._curve_is_cheap()
@@ -48,17 +48,17 @@ class Named(Law):
     def _numerical(self) -> Spectrum:
         return self.definition._numerical()
 
-    def _moments(self, count: int) -> list[Expr]:
-        return self.definition._moments(count)
+    def exact_moments(self, count: int) -> list[Expr]:
+        return self.definition.exact_moments(count)
 
-    def _free_cumulants(self, count: int) -> list[Expr]:
-        return self.definition._free_cumulants(count)
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
+        return self.definition.exact_free_cumulants(count)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        return self.definition._atoms
+        return self.definition.exact_atoms
 
-    def _is_nonnegative(self) -> bool | None:
-        return self.definition._is_nonnegative()
+    def is_nonnegative(self) -> bool | None:
+        return self.definition.is_nonnegative()
 
 
 class Arcsine(Named):
@@ -115,7 +115,7 @@ class Wachter(Named):
         super().__init__(compress(projection, first * second / (first + second)), first, second)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        atoms = self.definition._atoms.items()
+        atoms = self.definition.exact_atoms.items()
         return {
             position: mass.replace(
                 sympy.Max, lambda *a: sympy.Max(*(sympy.cancel(x).expand() for x in a))
@@ -161,7 +161,7 @@ class FussCatalan(Law):
         FACTORS.require(self.factors)
 
     @property
-    def _arguments(self) -> tuple[int]:
+    def arguments(self) -> tuple[int]:
         return (self.factors,)
 
     def _find_curve(self) -> Curve:
@@ -171,7 +171,7 @@ class FussCatalan(Law):
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {}
 
-    def _is_nonnegative(self) -> bool:
+    def is_nonnegative(self) -> bool:
         return True
 
 
@@ -188,7 +188,7 @@ class Cauchy(Law):
         self.location, self.scale = as_exact(location, "location"), as_positive(scale, "scale")
 
     @property
-    def _arguments(self) -> tuple[Expr, Expr]:
+    def arguments(self) -> tuple[Expr, Expr]:
         return self.location, self.scale
 
     def _find_curve(self) -> Curve:
@@ -197,7 +197,7 @@ class Cauchy(Law):
     def _anchor(self, point: acb) -> acb:
         return 1 / (acb(to_arb(self.location), -to_arb(self.scale)) - point)
 
-    def _moments(self, count: int) -> list[Expr]:
+    def exact_moments(self, count: int) -> list[Expr]:
         raise NoMomentsError(
             f"{self!r} has no moments, not even a mean: its density falls only as 1/x²."
         )
@@ -205,5 +205,5 @@ class Cauchy(Law):
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {}
 
-    def _is_nonnegative(self) -> bool:
+    def is_nonnegative(self) -> bool:
         return False

@@ -10,15 +10,15 @@ from symrm.errors import NotALawError
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
 from symrm.exact.symbols import S, z
-from symrm.laws.affine import changed_variables
-from symrm.laws.curve import Curve
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
 from symrm.laws.law import Law
-from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.population import poisson_spectrum
 from symrm.laws.numerical.subordination import SignalSystem
+from symrm.laws.operations.affine import changed_variables
 from symrm.laws.power_series import polynomial_moments, weighted_sum
-from symrm.laws.spectrum import Spectrum
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.spectrum import Spectrum
 
 _QUICK_DEGREE = 24
 
@@ -28,19 +28,19 @@ class _FromOneLaw(Law):
 
     @property
     def _base(self) -> Law:
-        return self._arguments[0]
+        return self.arguments[0]
 
     def _curve_is_cheap(self) -> bool:
         base = self._base
         return (
             base._curve_is_cheap()
-            and base._curve.degree + base._curve.least_z_degree <= _QUICK_DEGREE
+            and base.curve.degree + base.curve.least_z_degree <= _QUICK_DEGREE
         )
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        return {sympy.S.Zero: self._mass_at_zero()}
+        return {sympy.S.Zero: self.mass_at_zero()}
 
-    def _is_nonnegative(self) -> bool | None:
+    def is_nonnegative(self) -> bool | None:
         return True
 
 
@@ -59,14 +59,14 @@ class FreePoisson(_FromOneLaw):
         self.rate, self.jump = as_positive(rate, "rate"), as_law(jump, "jump")
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.rate, self.jump
 
     @property
     def _shown(self) -> tuple[Any, ...]:
         point = point_of(self.jump)
         return (
-            self._arguments if point is None else (self.rate,) if point == 1 else (self.rate, point)
+            self.arguments if point is None else (self.rate,) if point == 1 else (self.rate, point)
         )
 
     @property
@@ -80,17 +80,17 @@ class FreePoisson(_FromOneLaw):
     def _numerical(self) -> Spectrum:
         return poisson_spectrum(self, self.jump, self.rate, covariance=False)
 
-    def _free_cumulants(self, count: int) -> list[Expr]:
-        return weighted_sum([self.jump._moments(count)], [self.rate])
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
+        return weighted_sum([self.jump.exact_moments(count)], [self.rate])
 
-    def _moments(self, count: int) -> list[Expr]:
-        return cumulants_to_moments(self._free_cumulants(count), kind="free")
+    def exact_moments(self, count: int) -> list[Expr]:
+        return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
 
-    def _mass_at_zero(self) -> Expr:
-        return sympy.Max(0, 1 - self.rate * (1 - self.jump._mass_at_zero()))
+    def mass_at_zero(self) -> Expr:
+        return sympy.Max(0, 1 - self.rate * (1 - self.jump.mass_at_zero()))
 
-    def _is_nonnegative(self) -> bool | None:
-        return self.jump._is_nonnegative()
+    def is_nonnegative(self) -> bool | None:
+        return self.jump.is_nonnegative()
 
 
 def _covariance_moments(population: list[Expr], ratio: Expr) -> list[Expr]:
@@ -119,7 +119,7 @@ class SampleCovariance(_FromOneLaw):
         self.population, self.ratio = as_population(population), as_positive(ratio, "ratio")
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.population, self.ratio
 
     @property
@@ -138,11 +138,11 @@ class SampleCovariance(_FromOneLaw):
     def _numerical(self) -> Spectrum:
         return poisson_spectrum(self, self.population, self.ratio, covariance=True)
 
-    def _moments(self, count: int) -> list[Expr]:
-        return _covariance_moments(self.population._moments(count), self.ratio)
+    def exact_moments(self, count: int) -> list[Expr]:
+        return _covariance_moments(self.population.exact_moments(count), self.ratio)
 
-    def _mass_at_zero(self) -> Expr:
-        return sympy.Max(self.population._mass_at_zero(), 1 - 1 / self.ratio)
+    def mass_at_zero(self) -> Expr:
+        return sympy.Max(self.population.mass_at_zero(), 1 - 1 / self.ratio)
 
 
 class MarchenkoPastur(SampleCovariance):
@@ -165,16 +165,16 @@ class MarchenkoPastur(SampleCovariance):
         super().__init__(Discrete([self.variance]), ratio)
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.ratio, self.variance
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return self._arguments[: 1 + (self.variance != 1)]
+        return self.arguments[: 1 + (self.variance != 1)]
 
-    def _free_cumulants(self, count: int) -> list[Expr]:
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum(
-            [Discrete([self.ratio * self.variance])._moments(count)], [1 / self.ratio]
+            [Discrete([self.ratio * self.variance]).exact_moments(count)], [1 / self.ratio]
         )
 
 
@@ -199,14 +199,14 @@ class InformationPlusNoise(_FromOneLaw):
     def __init__(self, signal: Any, ratio: ExactLike, variance: ExactLike = 1) -> None:
         self.signal = as_population(signal, "signal")
         self.ratio, self.variance = as_positive(ratio, "ratio"), as_positive(variance, "variance")
-        if sign(self.signal._mass_at_zero() - 1 + 1 / self.ratio) == -1:
+        if sign(self.signal.mass_at_zero() - 1 + 1 / self.ratio) == -1:
             raise NotALawError(
                 f"At ratio {self.ratio} the signal has rank at most n, so it needs mass "
-                f"{1 - 1 / self.ratio} at 0, but it has {self.signal._mass_at_zero()}."
+                f"{1 - 1 / self.ratio} at 0, but it has {self.signal.mass_at_zero()}."
             )
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.signal, self.ratio, self.variance
 
     def _find_curve(self) -> Curve:
@@ -217,15 +217,15 @@ class InformationPlusNoise(_FromOneLaw):
         )
 
     def _numerical(self) -> Spectrum:
-        return NewtonSpectrum(SignalSystem(*self._arguments), lambda: self._atoms)
+        return NewtonSpectrum(SignalSystem(*self.arguments), lambda: self.exact_atoms)
 
-    def _moments(self, count: int) -> list[Expr]:
+    def exact_moments(self, count: int) -> list[Expr]:
         # Formally the signal is a sample covariance, and the noise shifts its population.
-        companion = weighted_sum([self.signal._moments(count)], [self.ratio])
+        companion = weighted_sum([self.signal.exact_moments(count)], [self.ratio])
         population = weighted_sum([moments_to_cumulants(companion, kind="free")], [1 / self.ratio])
         return _covariance_moments(
             polynomial_moments(population, [self.variance, sympy.S.One], count), self.ratio
         )
 
-    def _mass_at_zero(self) -> Expr:
+    def mass_at_zero(self) -> Expr:
         return sympy.Max(0, 1 - 1 / self.ratio)

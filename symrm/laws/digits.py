@@ -21,8 +21,9 @@ from symrm.exact.balls import (
 from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.spectrum import End, Point, Spectrum, Stretch
-from symrm.laws.trapezoid import density_integrals, trapezoid
+from symrm.numerics.trapezoid import trapezoid
+from symrm.spectra.density_integrals import density_integrals
+from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -46,13 +47,13 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
 
 def require_digits(law: "Law", spectrum: Spectrum | None = None) -> None:
     """Refuse unless the engine that the caller uses, by default the usual one, has digits."""
-    if law._rests_on_floats:
+    if law.rests_on_floats:
         raise UnsupportedError(
             f"More digits than a float's need a formula, but {law!r} has constants that are known "
             f"in floats alone. Leave out dps=, or pass a name or a SymPy expression in place of a "
             f"callable."
         )
-    if not (spectrum or law._spectrum).has_digits:
+    if not (spectrum or law.spectrum).has_digits:
         raise UnsupportedError(
             f"dps= needs all the parts of a law to any precision, but {law!r} rests on one that "
             f"it has in floats alone: a SciPy density, or a law with tied square roots. Leave out "
@@ -66,13 +67,13 @@ class Digits:
     def __init__(self, law: "Law", dps: Any) -> None:
         self._digits = as_digits(dps)
         self._bits = bits_for(self._digits)
-        self._law, self._spectrum = law, law._precise_spectrum
-        require_digits(law, self._spectrum)
+        self._law, self.spectrum = law, law.precise_spectrum
+        require_digits(law, self.spectrum)
 
     @cached_property
     def _ends(self) -> dict[float, list[End]]:
         ends: dict[float, list[End]] = {}
-        for stretch in self._spectrum.stretches():
+        for stretch in self.spectrum.stretches():
             for end in (stretch.left, stretch.right):
                 ends.setdefault(end.point.floats[0], []).append(end)
         return ends
@@ -83,7 +84,7 @@ class Digits:
 
     def _mass_at(self, x: Expr) -> Expr:
         if _to_float(x) in self._atom_floats:
-            for position, mass in self._law._atoms.items():
+            for position, mass in self._law.exact_atoms.items():
                 if _compare(x, position, self._bits) == 0:
                     return mass
         return sympy.S.Zero
@@ -94,22 +95,24 @@ class Digits:
         nearest = _to_float(x)
         marks = [end.point.value for end in self._ends.get(nearest, [])]
         if nearest in self._atom_floats:
-            marks += [position for position in self._law._atoms if _to_float(position) == nearest]
+            marks += [
+                position for position in self._law.exact_atoms if _to_float(position) == nearest
+            ]
         lost = 0
         for mark in marks:
             with working_bits(4 * bits + 4096):
                 if not (gap := abs(to_acb(z) - to_arb(mark))).contains(0):
                     lost = max(lost, int(float((1 + abs(nearest) / gap).log() / math.log(2))))
-        return self._spectrum.enclosure(z, bits + lost)
+        return self.spectrum.enclosure(z, bits + lost)
 
     @cached_property
     def _atom_floats(self) -> frozenset[float]:
-        return frozenset(self._law._atom_arrays[0].tolist())
+        return frozenset(self._law.atom_arrays[0].tolist())
 
     def _is_unbounded(self, x: Expr) -> bool:
         """Tell whether the density is unbounded at x."""
         return any(
-            math.isinf(self._law._table.density(_to_float(x)))
+            math.isinf(self._law.table.density(_to_float(x)))
             if end.exponent is None
             else end.exponent < 0
             for end in self._ends_at(x)
@@ -140,10 +143,10 @@ class Digits:
                 return 1 if nearest > end.point.floats[0] or end.point.value == -sympy.oo else -1
             return _compare(x, end.point.value, self._bits)
 
-        for index, stretch in enumerate(self._spectrum.stretches()):
+        for index, stretch in enumerate(self.spectrum.stretches()):
             if order(stretch.right) < 0:
                 return index, order(stretch.left) > 0
-        return len(self._spectrum.stretches()), False
+        return len(self.spectrum.stretches()), False
 
     def density(self, x: Expr) -> mpmath.mpf:
         if self._is_unbounded(x):
@@ -153,10 +156,10 @@ class Digits:
             return mpmath.mpf(0)
         if ends or self._mass_at(x) != 0:
             # The density is continuous on one side at least: step to that side.
-            stretches = self._spectrum.stretches()
+            stretches = self.spectrum.stretches()
             direction = -1 if ends and not any(s.left in ends for s in stretches) else 1
             depth = 2 * self._bits * max([1, *(end.root for end in ends)])
-            x += direction * Rational(self._law._table.centre_and_width[1]) / 2**depth
+            x += direction * Rational(self._law.table.centre_and_width[1]) / 2**depth
         value = self._enclosure(x, self._bits)
         with working_bits(self._bits):
             return to_mpf(value.imag / arb.pi(), self._digits)
@@ -168,15 +171,15 @@ class Digits:
 
     def _mass_beside(self, x: Expr, bits: int, *, above: bool) -> arb:
         passed, inside = self._side(x)
-        stretches = self._spectrum.stretches()
+        stretches = self.spectrum.stretches()
         if not inside and passed in (0, len(stretches)):
-            atoms = self._law._atoms.items()
+            atoms = self._law.exact_atoms.items()
             # All the continuous mass is on one side, so the atoms on the other say everything.
             far_side = [m for p, m in atoms if (_compare(p, x, bits) > 0) == bool(passed)]
             mass = sympy.Add(*far_side)
             with working_bits(bits):
                 return to_arb(mass if above == bool(passed) else 1 - mass)
-        estimate = self._law._table.mass_beside(_to_float(x), above=above)
+        estimate = self._law.table.mass_beside(_to_float(x), above=above)
         if estimate < 1e-12 and inside and passed == (len(stretches) - 1) * above:
             return self._tail(stretches[passed], x, bits, above=above)
         # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
@@ -197,16 +200,16 @@ class Digits:
     def _tail(self, stretch: Stretch, x: Expr, bits: int, *, above: bool) -> arb:
         """Return a tiny mass at one end of the law from the density, so that nothing cancels."""
         ends = (Point(x), stretch.right.point) if above else (stretch.left.point, Point(x))
-        atoms = [m for p, m in self._law._atoms.items() if (_compare(p, x, bits) > 0) == above]
-        centre, width = self._law._table.centre_and_width
+        atoms = [m for p, m in self._law.exact_atoms.items() if (_compare(p, x, bits) > 0) == above]
+        centre, width = self._law.table.centre_and_width
         width = max(width, abs(_to_float(x) - centre))
         with working_bits(bits + 40):
-            parts = density_integrals(self._spectrum, lambda _: acb(1), *ends, width, bits + 16)
+            parts = density_integrals(self.spectrum, lambda _: acb(1), *ends, width, bits + 16)
             return sum(value.real for value, _ in parts) + to_arb(sympy.Add(*atoms))
 
     def _vertical_integral(self, x: Expr, bits: int) -> arb:
         """Integrate in u, where y = width·exp(2·sinh(u/2))."""
-        centre, width = self._law._table.centre_and_width
+        centre, width = self._law.table.centre_and_width
         scale = max(width, abs(_to_float(x) - centre)) / 2
 
         def term(u: float) -> acb:
@@ -214,12 +217,12 @@ class Digits:
             # Near the axis, x must be known to a small part of the height.
             with working_bits(bits + 24 + max(0, int(-3 * math.sinh(u / 2)))):
                 point = acb(to_arb(x), height).mid()
-            value = self._spectrum.precise_transform(point).real.mid()
+            value = self.spectrum.precise_transform(point).real.mid()
             return acb(value * height * arb(u / 2).cosh())
 
         # An atom beside x shows only at heights near its distance.
         depth = 4.5
-        for position in self._law._atoms:
+        for position in self._law.exact_atoms:
             if abs(_to_float(position) - _to_float(x)) < scale / 1000 and _compare(
                 position, x, bits
             ):
@@ -242,7 +245,7 @@ class Digits:
 
         # The atoms and the ends cut the line into parts where the function is smooth or flat.
         ends = [end.point.value for group in self._ends.values() for end in group]
-        marks = sorted({*ends, *self._law._atoms}, key=_to_float)
+        marks = sorted({*ends, *self._law.exact_atoms}, key=_to_float)
         if level in (0, 1):
             return self._shown(marks[-int(level)])
         marks = [mark for mark in marks if mark.is_finite]
@@ -250,7 +253,7 @@ class Digits:
         low, high = 0, len(marks)
         while low < high:
             middle = (low + high) // 2
-            rough = self._law._table.mass_beside(_to_float(marks[middle]), above=False) - float(
+            rough = self._law.table.mass_beside(_to_float(marks[middle]), above=False) - float(
                 level
             )
             reached = (
@@ -258,7 +261,7 @@ class Digits:
             )
             low, high = (low, middle) if reached else (middle + 1, high)
         if low < len(marks):
-            rough = self._law._table.mass_beside(_to_float(marks[low]), above=False) - float(level)
+            rough = self._law.table.mass_beside(_to_float(marks[low]), above=False) - float(level)
             jump = self._mass_at(marks[low])
             if rough - float(jump) < 1e-9:
                 with working_bits(self._bits + 32):
@@ -275,11 +278,11 @@ class Digits:
         self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
     ) -> mpmath.mpf:
         """Newton's method from the float quantile, kept between the marks on either side."""
-        chart, distance = self._law._table.locate(float(level))
+        chart, distance = self._law.table.locate(float(level))
         with working_bits(2 * self._bits + 1200):
             if isinstance(chart, int) or distance == 0:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)
-                x = to_arb(mark) + direction * self._law._table.centre_and_width[1] * 1e-12
+                x = to_arb(mark) + direction * self._law.table.centre_and_width[1] * 1e-12
             else:
                 # The table's own origin may be an edge that is rounded.
                 ends = self._ends.get(chart.origin.floats[0], [])

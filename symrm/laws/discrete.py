@@ -17,12 +17,13 @@ from symrm.exact.numbers import as_exact, from_fmpq, require_numeric, sign
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import EQUATION_TERMS, Curve, components, curve_ring
 from symrm.laws.law import Law
 from symrm.laws.points import as_items, as_weights, many_floats, merged, merged_floats
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
+from symrm.spectra.curves.curve import EQUATION_TERMS, Curve, components, curve_ring
+from symrm.spectra.spectrum import Point, Spectrum, Stretch
 
 _QUICK_CURVE = 12
 
@@ -66,7 +67,7 @@ class Discrete(Law):
         self._floats, self._exact = None, (tuple(order), tuple(masses[point] for point in order))
 
     @cached_property
-    def _arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+    def arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
         if self._floats is None:
             return self._exact
         points, shares = self._floats
@@ -79,14 +80,14 @@ class Discrete(Law):
 
     @property
     def points(self) -> tuple[Expr, ...]:
-        return self._arguments[0]
+        return self.arguments[0]
 
     @property
     def weights(self) -> tuple[Expr, ...]:
-        return self._arguments[1]
+        return self.arguments[1]
 
     @cached_property
-    def _atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
+    def atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
         if self._floats is not None:
             return self._floats[0], self._floats[1] / self._floats[1].sum(), 0.0
         require_numeric(self.free_symbols, "Evaluating a law")
@@ -95,11 +96,11 @@ class Discrete(Law):
 
     @property
     def point_array(self) -> FloatArray:
-        return self._atom_arrays[0]
+        return self.atom_arrays[0]
 
     @property
     def weight_array(self) -> FloatArray:
-        return self._atom_arrays[1]
+        return self.atom_arrays[1]
 
     @cached_property
     def size(self) -> int:
@@ -122,12 +123,12 @@ class Discrete(Law):
         lists = (
             self._exact
             if self._floats is None
-            else [tuple(part.tolist()) for part in self._atom_arrays[:2]]
+            else [tuple(part.tolist()) for part in self.atom_arrays[:2]]
         )
         return tuple(lists[:1] if len(set(lists[1])) == 1 else lists)
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        return Discrete(*substituted(self._arguments, values))
+        return Discrete(*substituted(self.arguments, values))
 
     def _curve_is_cheap(self) -> bool:
         return self.size <= _QUICK_CURVE
@@ -145,11 +146,11 @@ class Discrete(Law):
         terms = (w * unevaluated_sum(t, -z) ** -1 for t, w in atoms)
         return components(ring, ring.fraction(unevaluated_sum(-S, *terms))[0])[0]
 
-    def _moments(self, count: int) -> list[Expr]:
-        if all(value.is_Rational for part in self._arguments for value in part):
-            return _rational_moments(*self._arguments, count)
+    def exact_moments(self, count: int) -> list[Expr]:
+        if all(value.is_Rational for part in self.arguments for value in part):
+            return _rational_moments(*self.arguments, count)
         scalars = Scalars([*self.points, *self.weights])
-        points, terms = (list(map(scalars.lift, part)) for part in self._arguments)
+        points, terms = (list(map(scalars.lift, part)) for part in self.arguments)
         moments = []
         for _ in range(count):
             terms = [
@@ -159,41 +160,41 @@ class Discrete(Law):
         return moments
 
     @cached_property
-    def _atoms(self) -> dict[Expr, Expr]:
+    def exact_atoms(self) -> dict[Expr, Expr]:
         return dict(zip(self.points, self.weights, strict=True))
 
-    def _heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
+    def heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
         if (
             self._floats is not None
             and least.is_number
             and self.weight_array.max() < float(least) * (1 - 1e-9)
         ):
             return {}
-        return super()._heavy_atoms(least)
+        return super().heavy_atoms(least)
 
-    def _mass_at_zero(self) -> Expr:
+    def mass_at_zero(self) -> Expr:
         if self._floats is None:
-            return super()._mass_at_zero()
+            return super().mass_at_zero()
         points, shares = self._floats
         if not (points == 0).any():
             return sympy.S.Zero
         if (shares == shares.round()).all():
             return Rational(int(shares[points == 0][0]), int(shares.sum()))
-        return super()._mass_at_zero()
+        return super().mass_at_zero()
 
-    def _is_nonnegative(self) -> bool | None:
+    def is_nonnegative(self) -> bool | None:
         if self._floats is not None:
             return bool(self._floats[0][0] >= 0)
         signs = {sign(point) for point in self.points}
         return False if -1 in signs else None if None in signs else True
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
         return _AtomsOnly(self)
 
     def _numerical(self) -> Spectrum:
-        return self._spectrum
+        return self.spectrum
 
     def support(self) -> list[tuple[Expr, Expr]]:
         return []
@@ -215,8 +216,8 @@ class _MovedFloats(Discrete):
         self._floats = moved[::order] + 0.0, shares[::order]
 
     @cached_property
-    def _arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-        points, weights = (part[:: self._order_of_points] for part in self._base._arguments)
+    def arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        points, weights = (part[:: self._order_of_points] for part in self._base.arguments)
         return tuple(self._scale * point + self._shift for point in points), weights
 
     @property
@@ -285,7 +286,9 @@ class _AtomsOnly(Spectrum):
         bits = (current_bits() + 95) // 64 * 64
         with working_bits(bits):
             if bits not in self._balls:
-                self._balls = {bits: [(to_arb(t), to_arb(w)) for t, w in self.law._atoms.items()]}
+                self._balls = {
+                    bits: [(to_arb(t), to_arb(w)) for t, w in self.law.exact_atoms.items()]
+                }
             point = z.mid()
             value = sum((weight / (t - point) for t, weight in self._balls[bits]), acb(0))
         return acb(0) if value.is_finite() and value.contains(0) else value
@@ -299,7 +302,7 @@ class _AtomsOnly(Spectrum):
 
 def as_discrete(law: Law) -> Discrete | None:
     """Return the finitely many points that a law's numbers come from, if they do."""
-    return law._spectrum.law if isinstance(law._spectrum, _AtomsOnly) else None
+    return law.spectrum.law if isinstance(law.spectrum, _AtomsOnly) else None
 
 
 def as_law(value: Any, name: str = "law") -> Law:
@@ -324,7 +327,7 @@ def as_population(value: Any, name: str = "population") -> Law:
         if -noise <= value.min() < 0:
             value = value * (value > min(noise, -100 * value.min()))
     law = as_law(value, name)
-    if law._is_nonnegative() is False:
+    if law.is_nonnegative() is False:
         raise NotALawError(
             f"{name} is the spectrum of a covariance, so it must not be negative, but got {law!r}."
         )

@@ -13,7 +13,10 @@ from symrm.exact.elimination import norm
 from symrm.exact.numbers import as_exact
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import (
+from symrm.laws.inverse_transforms import as_transform
+from symrm.laws.law import Law
+from symrm.laws.symbolic.regions import examples
+from symrm.spectra.curves.curve import (
     DISCRIMINANT,
     EQUATION_TERMS,
     Curve,
@@ -21,11 +24,8 @@ from symrm.laws.curve import (
     components_of,
     curve_ring,
 )
-from symrm.laws.curve_spectrum import CurveSpectrum
-from symrm.laws.inverse_transforms import as_transform
-from symrm.laws.law import Law
-from symrm.laws.regions import examples
-from symrm.laws.sheets import law_sheet
+from symrm.spectra.curves.engine import CurveSpectrum
+from symrm.spectra.curves.sheets import law_sheet
 
 # The argument and the value of each transform, in terms of z and S.
 _VARIABLES = {
@@ -99,12 +99,12 @@ class EquationLaw(Law):
             _ = self._curve_spectrum  # refuse at once what is no law
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.given, self.transform
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return self._arguments[: 1 + (self.transform != "stieltjes")]
+        return self.arguments[: 1 + (self.transform != "stieltjes")]
 
     @cached_property
     def free_symbols(self) -> frozenset[sympy.Symbol]:
@@ -161,7 +161,7 @@ class EquationLaw(Law):
                 c
                 for c in curves
                 if any(
-                    part.expr == example._curve.expr
+                    part.expr == example.curve.expr
                     for part in components_of(c.expr.xreplace(values))
                 )
             ]

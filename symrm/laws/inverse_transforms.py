@@ -16,9 +16,9 @@ from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import z
-from symrm.laws.closed_forms import no_closed_form
-from symrm.laws.curve import Curve, components
 from symrm.laws.power_series import s_series
+from symrm.laws.symbolic.closed_forms import no_closed_form
+from symrm.spectra.curves.curve import Curve, components
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -44,7 +44,7 @@ def as_transform(transform: Any) -> str:
 
 
 def curve_of(law: "Law", transform: Any) -> Curve:
-    kind, curve = as_transform(transform), law._curve
+    kind, curve = as_transform(transform), law.curve
     if kind == "stieltjes":
         return curve
     w, value = curve.ring.context.gens()[:2]
@@ -68,7 +68,7 @@ def curve_of(law: "Law", transform: Any) -> Curve:
 
 
 def mean_for_s(law: "Law") -> Expr:
-    mean = law._moments(1)[0]
+    mean = law.exact_moments(1)[0]
     if sign(mean) == 0:
         raise InputError(
             f"The S-transform is 1/mean at 0, but {law!r} has mean 0. Its equation('s') still "
@@ -86,10 +86,10 @@ def series_of(law: "Law", transform: Any, terms: int) -> Expr:
         )
         return total + sympy.Order(z ** (-terms - 1), (z, sympy.oo))
     if kind == "r":
-        coefficients = law._free_cumulants(terms)
+        coefficients = law.exact_free_cumulants(terms)
     else:
         S_TERMS.require(terms)
-        inverse, moments = 1 / mean_for_s(law), law._moments(terms)
+        inverse, moments = 1 / mean_for_s(law), law.exact_moments(terms)
         scalars = Scalars([inverse, *moments])
         lifted = s_series(list(map(scalars.lift, moments)), scalars.lift(inverse), scalars)
         coefficients = list(map(scalars.lower, lifted))

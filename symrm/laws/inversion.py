@@ -14,14 +14,14 @@ from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits, require_numeric
 from symrm.exact.state import current_bits, lock, working_bits
 from symrm.exact.symbols import z
-from symrm.laws.curve import Curve
 from symrm.laws.digits import require_digits
-from symrm.laws.evaluation import is_symbolic, on_plane, to_digits
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
-from symrm.laws.numerical.estimates import estimate
-from symrm.laws.spectrum import ComplexArray, FloatArray
-from symrm.laws.tracking import Tracker
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.curves.tracking import Tracker
+from symrm.spectra.evaluation import is_symbolic, on_plane, to_digits
+from symrm.spectra.fixed_point.estimates import estimate
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -31,11 +31,11 @@ class _Continuation:
     """The values of one law's transform, at the current precision."""
 
     def __init__(self, law: "Law", kind: str) -> None:
-        self._law, self._kind, self._spectrum = law, kind, law._spectrum
+        self._law, self._kind, self.spectrum = law, kind, law.spectrum
         self._tracker = None
-        self._curve = curve_of(law, kind) if law._curve_is_cheap() else None
-        if self._curve and self._curve.degree > 1 and self._curve.discriminant_degree < 400:
-            self._tracker = Tracker(self._curve, analytic_above=False)
+        self.curve = curve_of(law, kind) if law._curve_is_cheap() else None
+        if self.curve and self.curve.degree > 1 and self.curve.discriminant_degree < 400:
+            self._tracker = Tracker(self.curve, analytic_above=False)
         lowest, highest = law.ppf(
             [0, 1] if np.isfinite(law.ppf([0.0, 1.0])).all() else [0.01, 0.99]
         )
@@ -50,8 +50,8 @@ class _Continuation:
 
     def in_floats(self, w: ComplexArray) -> ComplexArray:
         """Move all points out together by Newton's method; NaN where that is not plain sailing."""
-        if self._curve and self._curve.degree == 1:
-            return _quotient(self._curve, w)
+        if self.curve and self.curve.degree == 1:
+            return _quotient(self.curve, w)
         if self._tracker and not self._bounded:
             return np.full_like(w, np.nan)
         with np.errstate(all="ignore"):
@@ -69,7 +69,7 @@ class _Continuation:
                 last = target
             value = 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
             error *= np.abs(1 / x**2 / value if self._kind == "r" else 1 / x)
-            return np.where(error < self._spectrum.accuracy / 10, value, np.nan)
+            return np.where(error < self.spectrum.accuracy / 10, value, np.nan)
 
     def _newton(
         self, guess: ComplexArray, target: ComplexArray, reach: FloatArray
@@ -82,7 +82,7 @@ class _Continuation:
                 break
             point = 1 / x[active]
             with lock:
-                value, derivative, noise = estimate(self._spectrum, point)
+                value, derivative, noise = estimate(self.spectrum, point)
             noise = np.abs(noise) + 4e-16 * np.abs(value)
             if self._kind == "s":
                 derivative = value + point * derivative
@@ -100,10 +100,10 @@ class _Continuation:
     def __call__(self, w: acb) -> acb:
         if w.is_zero():
             return to_acb(
-                self._law._moments(1)[0] if self._kind == "r" else 1 / mean_for_s(self._law)
+                self._law.exact_moments(1)[0] if self._kind == "r" else 1 / mean_for_s(self._law)
             )
-        if self._curve and self._curve.degree == 1:
-            constant, slope = (row(w) for row in self._curve.rows(current_bits()))
+        if self.curve and self.curve.degree == 1:
+            constant, slope = (row(w) for row in self.curve.rows(current_bits()))
             return -constant / slope
         safe = self._safe
         start = w if abs(w) < safe else (w / abs(w) * safe).mid()
@@ -147,7 +147,7 @@ class _Continuation:
 
     def _forward(self, point: acb) -> acb:
         below = point.imag < 0
-        value = -self._spectrum.precise_transform(
+        value = -self.spectrum.precise_transform(
             point.conjugate(exact=True) if below else point
         ).mid()
         value = value.conjugate(exact=True) if below else value

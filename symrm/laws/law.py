@@ -26,17 +26,19 @@ from symrm.exact.roots import RealRoot, in_order
 from symrm.exact.rounding import in_floats, long_in_floats, polynomial_in_floats
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.state import cached_property, lock
-from symrm.laws import closed_forms, inverse_transforms, inversion, parameters
-from symrm.laws.curve import Curve
-from symrm.laws.curve_spectrum import CurveSpectrum
+from symrm.laws import inverse_transforms, inversion
 from symrm.laws.digits import Digits
-from symrm.laws.evaluation import is_symbolic, on_line, on_plane, to_digits
-from symrm.laws.expectation import expectation
 from symrm.laws.precise_expectation import precise_expectation
 from symrm.laws.series import moments_from_curve
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum
-from symrm.laws.table import DensityTable
+from symrm.laws.symbolic import closed_forms, parameters
 from symrm.laws.value import Value
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.curves.engine import CurveSpectrum
+from symrm.spectra.evaluation import is_symbolic, on_line, on_plane, to_digits
+from symrm.spectra.expectation import expectation
+from symrm.spectra.spectrum import Point, Spectrum
+from symrm.spectra.table import DensityTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,11 +82,11 @@ class Law(Value):
         """Return the engine to use when the equation is missing or large."""
         return self._curve_spectrum
 
-    def _moments(self, count: int) -> list[Expr]:
+    def exact_moments(self, count: int) -> list[Expr]:
         return moments_from_curve(self, count)
 
-    def _free_cumulants(self, count: int) -> list[Expr]:
-        return moments_to_cumulants(self._moments(count), kind="free")
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
+        return moments_to_cumulants(self.exact_moments(count), kind="free")
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         """Return the atoms in any order. With symbols, a mass may be 0 for some of their values."""
@@ -92,18 +94,18 @@ class Law(Value):
             parameters.atoms_from_curve(self) if self.free_symbols else self._curve_spectrum.atoms()
         )
 
-    def _mass_at_zero(self) -> Expr:
-        return self._atoms.get(sympy.S.Zero, sympy.S.Zero)
+    def mass_at_zero(self) -> Expr:
+        return self.exact_atoms.get(sympy.S.Zero, sympy.S.Zero)
 
-    def _heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
+    def heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
         """Return the atoms, perhaps without those whose mass is below `least`."""
-        return {p: mass for p, mass in self._atoms.items() if sign(mass - least) != -1}
+        return {p: mass for p, mass in self.exact_atoms.items() if sign(mass - least) != -1}
 
-    def _is_nonnegative(self) -> bool | None:
+    def is_nonnegative(self) -> bool | None:
         """Tell whether the law lives on [0, ∞); None if that depends on a symbol."""
         if self.free_symbols:
             return None
-        lowest = [*self._atoms, *(s.left.point.value for s in self._spectrum.stretches()[:1])]
+        lowest = [*self.exact_atoms, *(s.left.point.value for s in self.spectrum.stretches()[:1])]
         return all(sign(point) != -1 and point != -sympy.oo for point in lowest)
 
     def _anchor(self, point: acb) -> acb:
@@ -111,47 +113,47 @@ class Law(Value):
         return self._numerical().precise_transform(point)
 
     @cached_property
-    def _curve(self) -> Curve:
+    def curve(self) -> Curve:
         return self._find_curve()
 
     @cached_property
     def _curve_spectrum(self) -> CurveSpectrum:
-        return CurveSpectrum(self._curve, self._anchor)
+        return CurveSpectrum(self.curve, self._anchor)
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
-        if self._curve_is_cheap() and self._curve.effort <= _QUICK_DISCRIMINANT:
+        if self._curve_is_cheap() and self.curve.effort <= _QUICK_DISCRIMINANT:
             return self._curve_spectrum
         return self._numerical()
 
     @cached_property
-    def _precise_spectrum(self) -> Spectrum:
+    def precise_spectrum(self) -> Spectrum:
         """The engine for ``dps=``."""
-        return self._spectrum
+        return self.spectrum
 
     @cached_property
-    def _table(self) -> DensityTable:
-        return DensityTable(self._spectrum, lambda: self._atom_arrays)
+    def table(self) -> DensityTable:
+        return DensityTable(self.spectrum, lambda: self.atom_arrays)
 
     @cached_property
-    def _atoms(self) -> dict[Expr, Expr]:
+    def exact_atoms(self) -> dict[Expr, Expr]:
         atoms = {position: mass for position, mass in self._find_atoms().items() if mass != 0}
         if all(position.is_number for position in atoms):
             return {position: atoms[position] for position in in_order(atoms)}
         return atoms
 
     @cached_property
-    def _atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
+    def atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
         """The atoms' positions and masses, and the mass that they leave."""
-        positions = [Point(position).floats[0] for position in self._atoms]
-        masses = [float(mass) for mass in self._atoms.values()]
-        continuous = float(1 - sum(self._atoms.values())) if self._spectrum.stretches() else 0.0
+        positions = [Point(position).floats[0] for position in self.exact_atoms]
+        masses = [float(mass) for mass in self.exact_atoms.values()]
+        continuous = float(1 - sum(self.exact_atoms.values())) if self.spectrum.stretches() else 0.0
         return np.array(positions), np.array(masses), continuous
 
     def _as_known(self, value: Any, rounded: Callable[[Any], Any] = in_floats) -> Any:
         """Keep a result from looking exact if a constant behind it is not."""
-        return rounded(value) if self._rests_on_floats else value
+        return rounded(value) if self.rests_on_floats else value
 
     def equation(self, transform: str = "stieltjes") -> Expr:
         """Return the irreducible polynomial in ``rm.z`` and ``rm.S`` that a transform solves.
@@ -189,7 +191,7 @@ class Law(Value):
             return self._as_known(closed_forms.stieltjes(self, z))
         if dps is not None:
             return to_digits(z, Digits(self, dps).transform, (0, 0), real=False)
-        return on_plane(z, partial(self._transform, self._spectrum))
+        return on_plane(z, partial(self._transform, self.spectrum))
 
     def _transform(self, spectrum: Spectrum, points: ComplexArray) -> ComplexArray:
         values = np.full_like(points, complex(math.inf, math.inf))
@@ -203,11 +205,11 @@ class Law(Value):
 
     @cached_property
     def _poles(self) -> FloatArray:
-        ends = [end for s in self._spectrum.stretches() for end in (s.left, s.right)]
+        ends = [end for s in self.spectrum.stretches() for end in (s.left, s.right)]
         hard = [
             end.point.floats[0] for end in ends if end.exponent is not None and end.exponent < 0
         ]
-        return np.concatenate([self._atom_arrays[0], hard])
+        return np.concatenate([self.atom_arrays[0], hard])
 
     def cauchy(self, z: Any, *, dps: int | None = None) -> Any:
         """Return G(z) = −S(z)."""
@@ -231,7 +233,7 @@ class Law(Value):
             return self._as_known(closed_forms.density(self, x))
         if dps is not None:
             return to_digits(x, Digits(self, dps).density, (0, 0))
-        return on_line(x, self._table.density, (0, 0))
+        return on_line(x, self.table.density, (0, 0))
 
     def cdf(self, x: Any, *, dps: int | None = None) -> Any:
         """Return the mass up to and including x."""
@@ -246,7 +248,7 @@ class Law(Value):
         limits = (1, 0) if above else (0, 1)
         if dps is not None:
             return to_digits(x, partial(Digits(self, dps).mass_beside, above=above), limits)
-        return on_line(x, partial(self._table.mass_beside, above=above), limits)
+        return on_line(x, partial(self.table.mass_beside, above=above), limits)
 
     def ppf(self, q: Any, *, dps: int | None = None) -> Any:
         """Return the least x with ``cdf(x) >= q``; at q = 0, the lowest point of the law."""
@@ -256,14 +258,14 @@ class Law(Value):
             raise InputError(f"q must lie in [0, 1], but got {np.extract(outside, levels)[0]}.")
         if dps is not None:
             return to_digits(q, Digits(self, dps).quantile, (math.nan, math.nan))
-        return on_line(levels, self._table.quantile, (math.nan, math.nan))
+        return on_line(levels, self.table.quantile, (math.nan, math.nan))
 
     def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
         """Return independent draws: one number, or an array of shape `size`."""
         if size is not None:
             size = tuple(as_count(side, "size") for side in (size if np.iterable(size) else [size]))
             MEMORY.require(16 * math.prod(size))
-        table = self._table
+        table = self.table
         # The shift keeps the level off 0, where an unbounded law has no quantile.
         return on_line(as_generator(rng).random(size) + 2.0**-55, table.quantile, (0, 0))
 
@@ -282,7 +284,7 @@ class Law(Value):
         """
         if dps is not None:
             return precise_expectation(self, f, dps)
-        return expectation(self._table, *self._atom_arrays[:2], f, self._spectrum.accuracy)
+        return expectation(self.table, *self.atom_arrays[:2], f, self.spectrum.accuracy)
 
     def mean(self) -> Any:
         """Return the mean as a float, or as an expression while there are symbols."""
@@ -295,13 +297,13 @@ class Law(Value):
     def support(self) -> list[tuple[Expr, Expr]]:
         """Return the maximal intervals of the continuous part, in order, with exact ends."""
         shown = partial(self._as_known, rounded=long_in_floats)
-        return [(shown(left), shown(right)) for left, right in self._support()]
+        return [(shown(left), shown(right)) for left, right in self.exact_support()]
 
-    def _support(self) -> list[tuple[Expr, Expr]]:
+    def exact_support(self) -> list[tuple[Expr, Expr]]:
         if self.free_symbols:
             return parameters.support(self)
         intervals: list[tuple[Point, Point]] = []
-        for stretch in self._spectrum.stretches():
+        for stretch in self.spectrum.stretches():
             touching = intervals and intervals[-1][1] is stretch.left.point
             intervals.append(
                 (intervals.pop()[0] if touching else stretch.left.point, stretch.right.point)
@@ -310,20 +312,20 @@ class Law(Value):
 
     def _exact_edge(self, point: Point) -> Expr:
         edge = point.expr()
-        if not self._spectrum.has_digits:
+        if not self.spectrum.has_digits:
             return edge if edge.is_Rational else edge.evalf(12)
         is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
         if (
             not is_exact
             and self._curve_is_cheap()
-            and self._curve.effort * 2 ** len(self._curve.ring.parameters) <= _EXACT_EDGES
+            and self.curve.effort * 2 ** len(self.curve.ring.parameters) <= _EXACT_EDGES
         ):
-            return self._curve.singular_point_at(edge)
+            return self.curve.singular_point_at(edge)
         return edge
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""
-        return {self._as_known(x, long_in_floats): mass for x, mass in self._atoms.items()}
+        return {self._as_known(x, long_in_floats): mass for x, mass in self.exact_atoms.items()}
 
     @staticmethod
     def _order(count: Any, name: str = "The order", minimum: int = 0) -> int:
@@ -338,15 +340,15 @@ class Law(Value):
     def _quickest_moments(self, order: int) -> list[Expr]:
         # At high orders, one series from the equation beats the conversions of the calculus.
         if order > 100 and not self.free_symbols and self._curve_is_cheap():
-            curve = self._curve
+            curve = self.curve
             if curve.sheets_of_mass_one == 1 and curve.degree > 1 and not curve.ring.parameters:
                 return moments_from_curve(self, order)
-        return list(self._moments(order)) if order else []
+        return list(self.exact_moments(order)) if order else []
 
     def free_cumulants(self, k: int) -> list[Expr]:
         """Return the exact free cumulants of orders 1 to k."""
         order = self._order(k)
-        return self._as_known(list(self._free_cumulants(order))) if order else []
+        return self._as_known(list(self.exact_free_cumulants(order))) if order else []
 
     def cumulants(self, k: int) -> list[Expr]:
         """Return the exact classical cumulants of orders 1 to k."""
@@ -381,7 +383,7 @@ class Law(Value):
         >>> rm.MarchenkoPastur(0.5).pushforward(lambda t: 1 / t).moments(3)
         [2, 8, 48]
         """
-        from symrm.laws.pushforward import pushforward
+        from symrm.laws.operations.pushforward import pushforward
 
         return pushforward(self, f)
 

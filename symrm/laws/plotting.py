@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symrm.laws.spectrum import FloatArray
+from symrm.numerics.arrays import FloatArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ _MASS_AXIS = "mass of atoms"
 def density_curve(law: "Law") -> tuple[FloatArray, FloatArray, float]:
     """Return points on the density, and the height that a picture of it needs."""
     xs, heights, top = [np.empty(0)], [np.empty(0)], 0.0
-    stretches = law._spectrum.stretches()
+    stretches = law.spectrum.stretches()
     for stretch in stretches:
         low, high = (end.point.floats[0] for end in (stretch.left, stretch.right))
         before, after = law.cdf([low, np.nextafter(high, -np.inf)])
@@ -56,7 +56,7 @@ def plot_law(law: "Law", ax: "Axes | None" = None, **style: Any) -> "Axes":
     ax.set_ylim(0, max(earlier, 1.1 * top) or 1.0)
     ax.set_xlabel(ax.get_xlabel() or "eigenvalue")
     ax.set_ylabel(ax.get_ylabel() or "density")
-    positions, masses, _ = law._atom_arrays
+    positions, masses, _ = law.atom_arrays
     if positions.size:
         _draw_atoms(ax, positions, masses, line.get_color())
     return ax

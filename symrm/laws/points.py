@@ -13,7 +13,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rings import factored
 from symrm.exact.state import working_bits
-from symrm.laws.spectrum import FloatArray
+from symrm.numerics.arrays import FloatArray
 
 _FEW = 64  # more floats than this are made exact only when an exact result needs them
 

@@ -18,10 +18,10 @@ from symrm.exact.numbers import as_digits, as_exact
 from symrm.exact.roots import in_order
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.laws.digits import INTEGRAL_DIGITS, require_digits
-from symrm.laws.expectation import as_function
-from symrm.laws.regions import zeros_of
-from symrm.laws.spectrum import Point
-from symrm.laws.trapezoid import density_integrals
+from symrm.laws.symbolic.regions import zeros_of
+from symrm.spectra.density_integrals import density_integrals
+from symrm.spectra.expectation import as_function
+from symrm.spectra.spectrum import Point
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
     digits = as_digits(dps)
     INTEGRAL_DIGITS.require(digits)
-    spectrum = law._spectrum
+    spectrum = law.spectrum
     require_digits(law)
     f = f.expr if isinstance(f, sympy.Lambda) else f
     if isinstance(f, Expr):
@@ -44,7 +44,7 @@ def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
     wanted = bits_for(digits)
     for bits in wanted + 24, 2 * wanted + 64:
         with working_bits(bits + 24):
-            terms = [function(to_arb(x)) * to_arb(mass) for x, mass in law._atoms.items()]
+            terms = [function(to_arb(x)) * to_arb(mass) for x, mass in law.exact_atoms.items()]
             if not all(term.is_finite() for term in terms):
                 raise InputError("The function is not finite at a point where the law has an atom.")
             parts = [(term, abs(term)) for term in terms]
@@ -107,7 +107,7 @@ def _pieces(
     """Cut a stretch at the kinks and around the law's middle; each piece comes with a scale."""
     width = 0.0
     if not (left.is_finite and right.is_finite):
-        centre, width = law._table.centre_and_width
+        centre, width = law.table.centre_and_width
         kinks = in_order({*kinks, *(Rational(centre + k * width) for k in (-2, 2))})
     inside = [p for p in map(Point, kinks) if left.floats[0] < p.floats[0] < right.floats[0]]
     for low, high in pairwise([left, *inside, right]):

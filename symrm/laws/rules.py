@@ -21,7 +21,7 @@ def _graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
 
     No panel spans more than a factor 3, so they integrate 1/(t + κ) and exp(−τt) at every scale.
     """
-    for chart in law._table.charts:
+    for chart in law.table.charts:
         breaks = np.union1d(chart.cells, np.linspace(chart.start, chart.stop, 5))
         if chart.start == 0:
             power = round(-np.log2(chart.distance(0.5)))  # distance = variable**power
@@ -33,13 +33,13 @@ def _graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
                 break
             breaks = np.union1d(breaks, (breaks[1:-1] + breaks[2:])[wide] / 2)
         nodes, lengths = gauss_panels(breaks)
-        weights = chart.weight(nodes) * lengths * law._table.normaliser
+        weights = chart.weight(nodes) * lengths * law.table.normaliser
         yield chart.position(chart.distance(nodes)), weights
 
 
 def positive_rule(law: Law) -> tuple[Floats, Floats, float]:
     """Return nodes and weights for all of the law above 0, atoms included, and its mass there."""
-    positions, masses, continuous = law._atom_arrays
+    positions, masses, continuous = law.atom_arrays
     kept = positions > 0
     pieces = [(positions[kept], masses[kept]), *(_graded_rules(law) if continuous else ())]
     points, weights = np.hstack(pieces)

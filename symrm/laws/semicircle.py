@@ -6,8 +6,8 @@ from sympy import Expr
 from symrm.combinatorics.cumulants import cumulants_to_moments
 from symrm.exact.numbers import ExactLike, as_exact, as_nonnegative, sign
 from symrm.exact.symbols import S, z
-from symrm.laws.curve import Curve, components_of
 from symrm.laws.law import Law
+from symrm.spectra.curves.curve import Curve, components_of
 
 
 class Semicircle(Law):
@@ -23,26 +23,26 @@ class Semicircle(Law):
         self.variance, self.centre = as_nonnegative(variance, "variance"), as_exact(mean, "mean")
 
     @property
-    def _arguments(self) -> tuple[Expr, Expr]:
+    def arguments(self) -> tuple[Expr, Expr]:
         return self.variance, self.centre
 
     @property
     def _shown(self) -> tuple[Expr, ...]:
-        return self._arguments[: 2 if self.centre != 0 else int(self.variance != 1)]
+        return self.arguments[: 2 if self.centre != 0 else int(self.variance != 1)]
 
     def _find_curve(self) -> Curve:
         return components_of(self.variance * S**2 + (z - self.centre) * S + 1)[0]
 
-    def _free_cumulants(self, count: int) -> list[Expr]:
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
         return [self.centre, self.variance, *[sympy.S.Zero] * count][:count]
 
-    def _moments(self, count: int) -> list[Expr]:
-        return cumulants_to_moments(self._free_cumulants(count), kind="free")
+    def exact_moments(self, count: int) -> list[Expr]:
+        return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {self.centre: sympy.S.One} if self.variance == 0 else {}
 
-    def _is_nonnegative(self) -> bool | None:
+    def is_nonnegative(self) -> bool | None:
         if self.variance != 0 and sign(self.centre) in (-1, 0):
             return False
         lowest = sign(self.centre - 2 * sympy.sqrt(self.variance))

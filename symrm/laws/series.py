@@ -19,7 +19,7 @@ from symrm.exact.roots import RealRoot, in_radicals, irreducible_roots, quadrati
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, series_terms, working_bits
 from symrm.exact.symbols import z
-from symrm.laws.regions import representatives
+from symrm.laws.symbolic.regions import representatives
 
 if TYPE_CHECKING:
     from symrm.laws.law import Law
@@ -28,7 +28,7 @@ Terms = dict[tuple[int, int], Expr]  # {(power of x, power of u): coefficient}
 
 
 def moments_from_curve(law: "Law", count: int) -> list[Expr]:
-    curve = law._curve
+    curve = law.curve
     if curve.sheets_of_mass_one > 1:
         for example in [law] if not law.free_symbols else [e for _, e in representatives(law, [])]:
             require_moments(example, count)
@@ -46,7 +46,7 @@ def moments_from_curve(law: "Law", count: int) -> list[Expr]:
 
 def require_moments(law: "Law", count: int) -> None:
     """Refuse moments that a tail of the density makes infinite."""
-    for stretch in law._spectrum.stretches():
+    for stretch in law.spectrum.stretches():
         for end in (stretch.left, stretch.right):
             if not end.point.is_finite and end.exponent is not None and count + 1 >= end.exponent:
                 raise NoMomentsError(
@@ -175,7 +175,7 @@ def _nearest(law: "Law", known: list[Expr], candidates: list[Expr]) -> int:
     for height_bits in (64, 256, 1024):
         with working_bits((len(known) + 2) * height_bits + 128):
             point = acb(0, 2**height_bits)
-            rest = -point * law._spectrum.precise_transform(point)
+            rest = -point * law.spectrum.precise_transform(point)
             for moment in known:
                 rest = (rest - to_arb(moment)) * point
             errors = sorted((abs(rest - to_arb(c)).mid(), index) for index, c in real.items())
@@ -207,6 +207,6 @@ def _moment_on_circle(law: "Law", order: int) -> arb:
             ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() * (256 * radius)).mid() for k in range(pairs)
         ]
         total = sum(
-            (-(p ** (order + 1)) * law._spectrum.precise_transform(p).mid()).real for p in points
+            (-(p ** (order + 1)) * law.spectrum.precise_transform(p).mid()).real for p in points
         )
         return arb(arb(total / pairs).mid(), arb(radius) ** order / 2**bits)

@@ -17,7 +17,7 @@ class Value:
     """What follows from the arguments that an object was built from."""
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         """Calling the class on these gives an equal object."""
         raise NotImplementedError
 
@@ -33,20 +33,20 @@ class Value:
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return self._arguments
+        return self.arguments
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Any:
-        return type(self)(*substituted(self._arguments, values))
+        return type(self)(*substituted(self.arguments, values))
 
     @cached_property
     def free_symbols(self) -> frozenset[Symbol]:
         """The symbols that are still to be given values."""
-        return frozenset(_symbols(self._arguments))
+        return frozenset(_symbols(self.arguments))
 
     @cached_property
-    def _rests_on_floats(self) -> bool:
+    def rests_on_floats(self) -> bool:
         """Whether some constant in it comes from a callable, and so has only a float's digits."""
-        return any(getattr(x, "_rests_on_floats", False) for x in _flattened(self._arguments))
+        return any(getattr(x, "rests_on_floats", False) for x in _flattened(self.arguments))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__ or hasattr(type(self), name):
@@ -70,7 +70,7 @@ class Value:
 
     @property
     def _key(self) -> tuple[Any, ...]:
-        return self._arguments
+        return self.arguments
 
     @cached_property
     def _hash(self) -> int:

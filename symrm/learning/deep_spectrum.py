@@ -14,13 +14,13 @@ import sympy
 from flint import acb
 
 from symrm.laws import FreePoisson, Law, SampleCovariance
-from symrm.laws.affine import Affine
-from symrm.laws.numerical.dual import Dual, sharper
-from symrm.laws.numerical.newton import iterate
 from symrm.laws.numerical.parts import as_part
 from symrm.laws.numerical.subordination import Constant
-from symrm.laws.numerical.system import Linearization, System
-from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.laws.operations.affine import Affine
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.fixed_point.dual import Dual, sharper
+from symrm.spectra.fixed_point.newton import iterate
+from symrm.spectra.fixed_point.system import Linearization, System
 
 
 class _Level(NamedTuple):

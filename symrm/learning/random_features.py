@@ -22,18 +22,18 @@ from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
-from symrm.laws.affine import affine
 from symrm.laws.catalogue import Named
-from symrm.laws.curve import Curve
 from symrm.laws.discrete import as_population
-from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.spectrum import Spectrum
-from symrm.laws.table import DensityTable
+from symrm.laws.operations.affine import affine
 from symrm.laws.value import substituted
 from symrm.learning.deep_spectrum import NestedSystem
 from symrm.learning.layer_thetas import Layer, Thetas, layer_thetas
 from symrm.matrices.activations import Activation, as_activation
 from symrm.matrices.activations.gaussian_mean import GaussianMean
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.spectrum import Spectrum
+from symrm.spectra.table import DensityTable
 
 LAYERS = Limit("feature_layers", 50, "number of layers of random features")
 EQUATION_LAYERS = Limit(
@@ -112,25 +112,25 @@ class RandomFeatures(Named):
         super().__init__(_law_of_layers(*self._network), layers, ratios, input_ratio, *options)
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
         law = _law_of_layers(*self._network, _sealed)
         if self._is_shallow or isinstance(law, Discrete):
-            return law._spectrum
+            return law.spectrum
         return NewtonSpectrum(NestedSystem(law), law.atoms)
 
     @cached_property
-    def _table(self) -> DensityTable:
+    def table(self) -> DensityTable:
         """Floats cannot tell θ₁ and θ₂ from nearby fractions, whose law is far quicker to find."""
         thetas, ratios, input_ratio, covariance = self._network
         if len(thetas) > 1 or self.free_symbols:
-            return super()._table
+            return super().table
         first, second = thetas[0]
         linear, rest = _rounded(second), _rounded(first - second)
-        return _law_of_layers([(linear + rest, linear)], ratios, input_ratio, covariance)._table
+        return _law_of_layers([(linear + rest, linear)], ratios, input_ratio, covariance).table
 
     def _numerical(self) -> Spectrum:
-        return super()._numerical() if self._is_shallow else self._spectrum
+        return super()._numerical() if self._is_shallow else self.spectrum
 
     @property
     def _is_shallow(self) -> bool:
@@ -151,13 +151,13 @@ class RandomFeatures(Named):
         return super()._find_curve()
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> "RandomFeatures":
-        layers, ratios, input_ratio, *options = substituted(self._arguments, values)
+        layers, ratios, input_ratio, *options = substituted(self.arguments, values)
         keywords = dict(zip(_DEFAULTS, options, strict=True))
         return RandomFeatures(list(layers), ratios, input_ratio, **keywords)
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        layers, ratios, input_ratio, weights, *options = self._arguments
+        layers, ratios, input_ratio, weights, *options = self.arguments
         names = tuple(Unquoted(layer_text(layer)) for layer in layers)
         values = _once(weights), *options
         changed = [

@@ -2,7 +2,7 @@
 
 from symrm.limits.dispatch import law
 from symrm.limits.gaussian_equivalence import gaussian_equivalent
-from symrm.limits.pencils.linearization import linearize
+from symrm.limits.linearization import linearize
 from symrm.limits.traces.dispatch import fixed_point_system, trace
 from symrm.limits.traces.values import LimitTrace
 

@@ -17,6 +17,7 @@ import sympy
 from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
 from sympy import Expr, Rational
 
+from symrm.dyson.pencils.letters import free_name, in_basic_ensembles
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal
@@ -25,7 +26,6 @@ from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
-from symrm.limits.pencils.letters import free_name, in_basic_ensembles
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
@@ -73,7 +73,7 @@ def generic_atoms(
         if isinstance(node, Scaled)
         for x in node.coefficient.as_real_imag()
     ]
-    numbers += [p for x in _invariants(matrix) for p in x.law._heavy_atoms(least)]
+    numbers += [p for x in _invariants(matrix) for p in x.law.heavy_atoms(least)]
     if (unit := _least_unit(matrix, least)) is None or not all(x.is_Rational for x in numbers):
         return None
     sizes = {size / n for node in walk(matrix) for size in node.shape}
@@ -111,7 +111,7 @@ def _least_unit(matrix: Matrix, least: Expr) -> Expr | None:
     """Return the least n at which all sizes and multiplicities are whole numbers, if any."""
     shares = [size / n for node in walk(matrix) for size in node.shape]
     shares += [
-        x.size / n * m for x in _invariants(matrix) for m in x.law._heavy_atoms(least).values()
+        x.size / n * m for x in _invariants(matrix) for m in x.law.heavy_atoms(least).values()
     ]
     if not all(x.is_Rational for x in shares):
         return None
@@ -124,7 +124,7 @@ def counted_mass(law: Law, matrix: Matrix, position: float, width: float) -> Exp
     if unit is None or (size := unit * matrix.shape[0] / n) > _LARGEST_MODEL:
         return None
     height = 1e-7 * width
-    value = law._spectrum.transform(np.array([position + 1j * height]))[0][0]
+    value = law.spectrum.transform(np.array([position + 1j * height]))[0][0]
     count = float(size) * height * value.imag
     return round(count) / size if abs(count - round(count)) < 0.1 < count else None
 
@@ -143,7 +143,7 @@ def structural_atom(
             # y·Im S(x + iy) is at least the mass at x.
             height = 1e-6 * width
             bound = (
-                height * law._spectrum.transform(np.array([float(point) + 1j * height]))[0][0].imag
+                height * law.spectrum.transform(np.array([float(point) + 1j * height]))[0][0].imag
             )
             if bound + 1e-9 < mass + n / (unit * matrix.shape[0]):
                 return point, mass
@@ -180,7 +180,7 @@ class _Model:
             return generic
         fixed = [
             self._scalar(x)
-            for x, mass in leaf.law._heavy_atoms(self._least).items()
+            for x, mass in leaf.law.heavy_atoms(self._least).items()
             for _ in range(mass * rows)
         ]
         return generic * self._diagonal(rows, rows, [*fixed, *draws][:rows]) * generic.inv()
@@ -239,7 +239,7 @@ def _atom_near(law: Law, position: float, width: float) -> tuple[arb, arb]:
     while (depth := depth + max(24, depth // 5)) < _DEEPEST + 100:
         with working_bits(2 * depth + 64):
             height = arb(width) / 2**depth
-            reciprocal = 1 / law._spectrum.precise_transform(acb(centre, height))
+            reciprocal = 1 / law.spectrum.precise_transform(acb(centre, height))
             previous, mass = mass, (-height / reciprocal.imag).mid()
             centre = (centre + mass * reciprocal.real).mid()
             if depth >= bits and abs(mass - previous) < mass / 2**bits:

@@ -86,11 +86,11 @@ class _LawWithActivations(Named):
     _name = "law"
 
     @cached_property
-    def _rests_on_floats(self) -> bool:
-        return self.definition._rests_on_floats or rests_on_floats(self._arguments[0])
+    def rests_on_floats(self) -> bool:
+        return self.definition.rests_on_floats or rests_on_floats(self.arguments[0])
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        return law(self._arguments[0].subs(values))
+        return law(self.arguments[0].subs(values))
 
 
 def require_defined(parts: dict[Matrix, Matrix]) -> None:
@@ -121,14 +121,14 @@ def touches_zero(matrix: Matrix) -> bool:
     if has_ridge(matrix):
         return False
     own = limit_law(matrix) or self_adjoint_law(matrix * matrix.H)
-    return own._mass_at_zero() != 0 or any(left <= 0 <= right for left, right in own.support())
+    return own.mass_at_zero() != 0 or any(left <= 0 <= right for left, right in own.support())
 
 
 def _kernel(matrix: Matrix) -> Expr:
     if isinstance(matrix, SquareRoot):
         return _kernel(matrix.matrix)
     square = matrix if is_self_adjoint(matrix) else matrix * matrix.H
-    return self_adjoint_law(square)._mass_at_zero()
+    return self_adjoint_law(square).mass_at_zero()
 
 
 def _require_positive(root: SquareRoot, inner: Matrix) -> None:
@@ -139,7 +139,7 @@ def _require_positive(root: SquareRoot, inner: Matrix) -> None:
             found += f". Try {left.sqrt() * right * left.sqrt()}, which has its eigenvalues"
     elif is_plainly_positive(inner):
         return
-    elif self_adjoint_law(inner)._is_nonnegative() is False or (
+    elif self_adjoint_law(inner).is_nonnegative() is False or (
         inner.free_symbols and is_plainly_positive(-inner)
     ):
         found = "has negative eigenvalues"
@@ -243,7 +243,7 @@ def _function_of_atoms(matrix: Matrix) -> Law | None:
         return None
     if matrix != matrix.H and not is_self_adjoint(matrix):
         return None
-    atoms = leaf.law._atoms.items()
+    atoms = leaf.law.exact_atoms.items()
     return Discrete(merged((on_scalars(matrix, {leaf.name: t}), mass) for t, mass in atoms))
 
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 from sympy import Expr
 
+from symrm.dyson.spectrum import DysonSpectrum
 from symrm.errors import AccuracyError
-from symrm.laws.expectation import expectation
-from symrm.laws.spectrum import ComplexArray, FloatArray
-from symrm.laws.table import DensityTable
-from symrm.limits.dyson.spectrum import DysonSpectrum
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.expectation import expectation
+from symrm.spectra.table import DensityTable
 
 _LIGHTEST = 1e-9
 _NONE = np.empty(0)

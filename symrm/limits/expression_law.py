@@ -10,6 +10,10 @@ import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
+from symrm.dyson.layout import Layout
+from symrm.dyson.pencils.letters import small_pencil
+from symrm.dyson.pencils.pencil import Pencil
+from symrm.dyson.spectrum import DysonSpectrum
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
@@ -22,15 +26,11 @@ from symrm.exact.size_limits import size_limits
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws import Cauchy
-from symrm.laws.curve import Curve, components, components_of, curve_ring
 from symrm.laws.discrete import Discrete
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
-from symrm.laws.spectrum import Spectrum
 from symrm.laws.value import VARIABLE
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
-from symrm.limits.dyson.layout import Layout
-from symrm.limits.dyson.spectrum import DysonSpectrum
 from symrm.limits.embedded_atoms import missing_atoms
 from symrm.limits.equations.channels import has_short_curve
 from symrm.limits.equations.guessing import Guess, guess_equation
@@ -38,8 +38,6 @@ from symrm.limits.equations.scalar_system import ScalarSystem
 from symrm.limits.equations.series import DysonSeries
 from symrm.limits.equations.witness import Sample, data_length, samples
 from symrm.limits.moments import exact_moments
-from symrm.limits.pencils.letters import small_pencil
-from symrm.limits.pencils.pencil import Pencil
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.scaling import displayed
 from symrm.limits.traces.charts import UnboundedInverseError
@@ -47,6 +45,8 @@ from symrm.limits.traces.cores import Cores
 from symrm.limits.traces.values import limit_trace
 from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
+from symrm.spectra.curves.curve import Curve, components, components_of, curve_ring
+from symrm.spectra.spectrum import Spectrum
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
@@ -62,7 +62,7 @@ class LawOfMatrix(Law):
         self.matrix = matrix
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return (self.matrix,)
 
     @property
@@ -75,9 +75,9 @@ class LawOfMatrix(Law):
         return law(displayed(self.matrix).subs(values))
 
     @cached_property
-    def _rests_on_floats(self) -> bool:
+    def rests_on_floats(self) -> bool:
         invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
-        return any(x.law._rests_on_floats for x in invariants)
+        return any(x.law.rests_on_floats for x in invariants)
 
 
 class ExpressionLaw(LawOfMatrix):
@@ -86,9 +86,9 @@ class ExpressionLaw(LawOfMatrix):
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         found = super()._substitute(values)
         is_plain = type(found) is ExpressionLaw and found._is_polynomial and not found.free_symbols
-        if is_plain and "_curve" in self.__dict__ and self._curve_is_cheap():
+        if is_plain and "curve" in self.__dict__ and self._curve_is_cheap():
             # An equation that stays irreducible spares the search.
-            equation = self._curve.expr.xreplace(values)
+            equation = self.curve.expr.xreplace(values)
             if equation.has(S) and len(curves := components_of(equation)) == 1:
                 found.__dict__.setdefault("_quick_curve", curves[0])
         return found
@@ -121,8 +121,8 @@ class ExpressionLaw(LawOfMatrix):
         return curve
 
     def _search(self, effort: int | None) -> Curve | None:
-        if "_curve" in self.__dict__:
-            return self._curve
+        if "curve" in self.__dict__:
+            return self.curve
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
         try:
@@ -132,16 +132,16 @@ class ExpressionLaw(LawOfMatrix):
         return None if guess is None else as_curve(guess)
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         # So many unknowns leave no hope of a small equation, so none is sought.
         if self.pencil.size > 3 and not self.free_symbols:
             with suppress(SymrmError):
                 if len(Layout(self.pencil).row) > 12:
                     return self._numerical()
-        return super()._spectrum
+        return super().spectrum
 
     def _numerical(self) -> Spectrum:
-        return self._dyson if self._on_circle is None else self._on_circle._spectrum
+        return self._dyson if self._on_circle is None else self._on_circle.spectrum
 
     @cached_property
     def _on_circle(self) -> Law | None:
@@ -161,7 +161,7 @@ class ExpressionLaw(LawOfMatrix):
     def _dyson(self) -> DysonSpectrum:
         return DysonSpectrum(self.pencil, self._exact_atoms)
 
-    def _moments(self, count: int) -> list[Expr]:
+    def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:
             if count > 24 and not self.free_symbols and self._curve_is_cheap():
                 return moments_from_curve(self, count)
@@ -182,13 +182,13 @@ class ExpressionLaw(LawOfMatrix):
         if self.pencil.coefficients and has_no_atoms(self.matrix):
             return {}
         if self._on_circle is not None:
-            return self._on_circle._atoms
+            return self._on_circle.exact_atoms
         return None if self.free_symbols else generic_atoms(self.matrix, self.pencil.size)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         if self._exact_atoms is not None:
             return self._exact_atoms
-        if self.free_symbols or not isinstance(self._spectrum, DysonSpectrum):
+        if self.free_symbols or not isinstance(self.spectrum, DysonSpectrum):
             return super()._find_atoms()
         dyson, atoms = self._dyson, dict[Expr, Expr]()
         found = dyson.atom_positions()
@@ -196,7 +196,7 @@ class ExpressionLaw(LawOfMatrix):
         width = max((abs(x) for x in (*found, *ends) if math.isfinite(x)), default=1.0) or 1.0
         for _ in range(4):
             atoms |= (self._atom_near(position, width) for position in found)
-            if not (found := missing_atoms(dyson, self._table, atoms)):
+            if not (found := missing_atoms(dyson, self.table, atoms)):
                 return atoms
         raise AccuracyError(f"The atoms of {self!r} inside its bulks could not be told apart.")
 
@@ -220,23 +220,23 @@ class JoinedLaw(ExpressionLaw):
         self._by_parts = by_parts
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.matrix, self._by_parts
 
     def _curve_is_cheap(self) -> bool:
         return self._by_parts._curve_is_cheap()
 
     def _find_curve(self) -> Curve:
-        return self._by_parts._curve
+        return self._by_parts.curve
 
-    def _moments(self, count: int) -> list[Expr]:
-        return self._by_parts._moments(count)
+    def exact_moments(self, count: int) -> list[Expr]:
+        return self._by_parts.exact_moments(count)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        return self._by_parts._atoms if self.free_symbols else super()._find_atoms()
+        return self._by_parts.exact_atoms if self.free_symbols else super()._find_atoms()
 
-    def _is_nonnegative(self) -> bool | None:
-        return self._by_parts._is_nonnegative() if self.free_symbols else super()._is_nonnegative()
+    def is_nonnegative(self) -> bool | None:
+        return self._by_parts.is_nonnegative() if self.free_symbols else super().is_nonnegative()
 
 
 def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
@@ -244,7 +244,7 @@ def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
     if isinstance(law, kind):
         return True
     # The arguments of a long list of atoms are slow to make exact.
-    parts = () if isinstance(law, Discrete | ExpressionLaw) else law._arguments
+    parts = () if isinstance(law, Discrete | ExpressionLaw) else law.arguments
     return any(has_pencil(part, kind) for part in parts if isinstance(part, Law))
 
 

@@ -6,17 +6,16 @@ from typing import Any
 
 from sympy import Expr, Symbol
 
+from symrm.dyson.pencils.letters import fresh_names, small_pencil
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.catalogue import Named
-from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import generic_atoms
 from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
 from symrm.limits.padding import padded
-from symrm.limits.pencils.letters import fresh_names, small_pencil
 from symrm.limits.positivity import examples, gram_factor, is_plainly_positive
 from symrm.limits.rewriting import (
     holds,
@@ -41,6 +40,7 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.symmetry import self_adjoint_pairs
+from symrm.spectra.spectrum import Spectrum
 
 _MODEST_EQUATION = 900  # up to this effort, its exact edges are worth a second or two
 
@@ -73,7 +73,7 @@ def by_square_root(matrix: Matrix) -> Law | None:
         positive.sqrt() * other * positive.sqrt()
         for positive, other in _simplest_first(matrix)
         if is_plainly_positive(positive)
-        or any(self_adjoint_law(example)._is_nonnegative() for example in examples(positive))
+        or any(self_adjoint_law(example).is_nonnegative() for example in examples(positive))
     )
     if not forms:
         return None
@@ -91,19 +91,19 @@ class _Factored(Named, LawOfMatrix):
         self.matrix = matrix
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
-        return self.definition._spectrum
+    def spectrum(self) -> Spectrum:
+        return self.definition.spectrum
 
     @cached_property
-    def _precise_spectrum(self) -> Spectrum:
-        return self.definition._precise_spectrum
+    def precise_spectrum(self) -> Spectrum:
+        return self.definition.precise_spectrum
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         # The product lacks the irrational numbers that F has.
         if self.free_symbols or holds(self.matrix, SquareRoot):
-            return self.definition._atoms
+            return self.definition.exact_atoms
         atoms = generic_atoms(self.matrix, small_pencil(self.matrix).size)
-        return self.definition._atoms if atoms is None else atoms
+        return self.definition.exact_atoms if atoms is None else atoms
 
 
 class SimilarLaw(ExpressionLaw):
@@ -117,32 +117,32 @@ class SimilarLaw(ExpressionLaw):
         self._rooted = rooted
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.matrix, self._rooted
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return self._rooted._substitute(values)
 
     def _numerical(self) -> Spectrum:
-        return self._rooted._spectrum
+        return self._rooted.spectrum
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
         if hard_radicand(self._rooted.matrix) is not None:
             return self._curve_spectrum
         with suppress(SizeLimitError, NoEquationError):
-            if self._curve.effort <= _MODEST_EQUATION:
+            if self.curve.effort <= _MODEST_EQUATION:
                 return self._curve_spectrum
         return self._numerical()
 
     @cached_property
-    def _precise_spectrum(self) -> Spectrum:
-        return self._spectrum if self._spectrum.has_digits else self._rooted._precise_spectrum
+    def precise_spectrum(self) -> Spectrum:
+        return self.spectrum if self.spectrum.has_digits else self._rooted.precise_spectrum
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        if self._exact_atoms is None and not self.free_symbols and not self._spectrum.has_digits:
-            return self._rooted._atoms
+        if self._exact_atoms is None and not self.free_symbols and not self.spectrum.has_digits:
+            return self._rooted.exact_atoms
         return super()._find_atoms()
 
 

@@ -92,7 +92,7 @@ def rests_on_floats(matrix: Matrix) -> bool:
     """Tell whether a constant in the limit comes from a callable, and has only a float's digits."""
     return any(
         (isinstance(node, Entrywise) and node.function.expression is None)
-        or (isinstance(node, Invariant) and node.law._rests_on_floats)
+        or (isinstance(node, Invariant) and node.law.rests_on_floats)
         for node in walk(matrix)
     )
 

@@ -12,10 +12,11 @@ from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
-from symrm.laws.affine import Affine, affine, changed_variables
-from symrm.laws.curve import Curve
+from symrm.laws.operations.affine import Affine, affine, changed_variables
 from symrm.laws.power_series import weighted_sum
-from symrm.laws.spectrum import ComplexArray, FloatArray, Point, Spectrum, Stretch
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.spectrum import Point, Spectrum, Stretch
 
 
 def padded(law: Law, share: Expr) -> Law:
@@ -27,7 +28,7 @@ def padded(law: Law, share: Expr) -> Law:
     if isinstance(law, SampleCovariance) and sympy.cancel(law.ratio - share) == 0:
         return FreePoisson(share, law.population)
     result = Padded(law, share)
-    return Discrete(result._atoms) if isinstance(law, Discrete) else result
+    return Discrete(result.exact_atoms) if isinstance(law, Discrete) else result
 
 
 class Padded(Law):
@@ -37,7 +38,7 @@ class Padded(Law):
         self.law, self.share = law, share
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.law, self.share
 
     def _curve_is_cheap(self) -> bool:
@@ -47,22 +48,22 @@ class Padded(Law):
         return changed_variables(self, self.law, z, (S + (1 - self.share) / z) / self.share)
 
     def _numerical(self) -> Spectrum:
-        return _PaddedSpectrum(self.law._spectrum, self.share)
+        return _PaddedSpectrum(self.law.spectrum, self.share)
 
-    def _moments(self, count: int) -> list[Expr]:
-        return weighted_sum([self.law._moments(count)], [self.share])
+    def exact_moments(self, count: int) -> list[Expr]:
+        return weighted_sum([self.law.exact_moments(count)], [self.share])
 
-    def _mass_at_zero(self) -> Expr:
-        own = self.law._mass_at_zero()
+    def mass_at_zero(self) -> Expr:
+        own = self.law.mass_at_zero()
         masses = own.args if isinstance(own, sympy.Max) else (own,)
         return sympy.Max(*(sympy.expand(1 - self.share * (1 - mass)) for mass in masses))
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        atoms = {position: self.share * mass for position, mass in self.law._atoms.items()}
-        return atoms | {sympy.S.Zero: self._mass_at_zero()}
+        atoms = {position: self.share * mass for position, mass in self.law.exact_atoms.items()}
+        return atoms | {sympy.S.Zero: self.mass_at_zero()}
 
-    def _is_nonnegative(self) -> bool | None:
-        return self.law._is_nonnegative()
+    def is_nonnegative(self) -> bool | None:
+        return self.law.is_nonnegative()
 
 
 class _PaddedSpectrum(Spectrum):

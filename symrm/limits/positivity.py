@@ -71,7 +71,7 @@ def is_plainly_positive(matrix: Matrix) -> bool:
     def stand_in(piece: Matrix) -> Matrix | None:
         leaf = piece.ensemble if isinstance(piece, Letter) else piece
         if isinstance(leaf, Invariant):
-            return piece if leaf.law._is_nonnegative() else None
+            return piece if leaf.law.is_nonnegative() else None
         return piece if isinstance(leaf, Wishart | SquareRoot) else None
 
     return gram_factor(matrix, stand_in) is not None

@@ -8,11 +8,11 @@ from typing import Any
 import sympy
 from sympy import Expr
 
+from symrm.dyson.pencils.letters import fresh_names
 from symrm.exact.fields import Field
 from symrm.exact.sparse import accumulate, inverse, times
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
-from symrm.limits.pencils.letters import fresh_names
 from symrm.limits.scaling import redefined
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves

@@ -47,7 +47,7 @@ class AdditiveSpike(SpikeResult):
     _strength_name = "strength"
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.strength, self.law
 
     def subs(
@@ -59,7 +59,7 @@ class AdditiveSpike(SpikeResult):
     def _bulk_end(self, side: int) -> tuple[Expr, Any]:
         """With symbols: an end of the bulk, and the condition for an atom at 0 beyond it."""
         atoms, intervals = self.law.atoms(), self.law.support()
-        if not intervals or (atoms and not (set(atoms) == {0} and self.law._is_nonnegative())):
+        if not intervals or (atoms and not (set(atoms) == {0} and self.law.is_nonnegative())):
             require_numeric(self.law.free_symbols, "A spike beside an atom")
         if side > 0:
             return intervals[-1][1], False
@@ -158,7 +158,7 @@ def _formula_at_edge(law: Law, edge: Expr) -> Expr:
 def _small_equation(law: Law) -> Expr | None:
     try:
         small = not is_numerical(law) and law._curve_is_cheap()
-        small = small and law._curve.z_degree + law._curve.degree <= 2 * _SMALL_DEGREE
+        small = small and law.curve.z_degree + law.curve.degree <= 2 * _SMALL_DEGREE
         return law.equation() if small else None
     except NoEquationError:
         return None
@@ -182,7 +182,7 @@ def _transform_vanishes(gap: Gap, x: Expr, side: int) -> bool:
 
 def _is_pole(gap: Gap, x: Expr, side: int) -> bool:
     """Tell whether S is unbounded at an end of a gap."""
-    if x in gap.law._atoms or (end := gap.end(side)) is None:
+    if x in gap.law.exact_atoms or (end := gap.end(side)) is None:
         return True
     return np.isinf(gap.law.stieltjes(float(x))) if end.exponent is None else end.exponent <= 0
 

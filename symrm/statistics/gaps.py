@@ -20,7 +20,7 @@ from symrm.exact.roots import real_roots
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.digits import require_digits
 from symrm.laws.law import Law
-from symrm.laws.spectrum import End
+from symrm.spectra.spectrum import End
 
 FLOAT_BITS = 53
 
@@ -78,16 +78,16 @@ def _with_digits(law: Law, function: Callable[..., arb], *arguments: Hashable) -
 
 @lru_cache(maxsize=16)
 def has_density(law: Law) -> bool:
-    return bool(law._support())
+    return bool(law.exact_support())
 
 
 def has_digits(law: Law) -> bool:
-    return not has_density(law) or (law._spectrum.has_digits and not law._rests_on_floats)
+    return not has_density(law) or (law.spectrum.has_digits and not law.rests_on_floats)
 
 
 def is_numerical(law: Law) -> bool:
     """Tell whether a law's digits beyond a float's are slow to find, or are not there at all."""
-    return not has_digits(law) or (has_density(law) and law._spectrum.accuracy > 1e-12)
+    return not has_digits(law) or (has_density(law) and law.spectrum.accuracy > 1e-12)
 
 
 def first_in_floats(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
@@ -124,7 +124,7 @@ def in_lowest_terms(value: Expr) -> Expr:
 
 @lru_cache(maxsize=16)
 def _atom_balls(law: Law, bits: int) -> list[tuple[arb, arb]]:
-    return [(to_arb(position), to_arb(mass)) for position, mass in law._atoms.items()]
+    return [(to_arb(position), to_arb(mass)) for position, mass in law.exact_atoms.items()]
 
 
 @dataclass(frozen=True)
@@ -158,13 +158,13 @@ class Gap:
                 return sum(m * r for m, r in terms), sum(m * r * r for m, r in terms)
         distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)
         if bits <= FLOAT_BITS and 1e-100 < distance < 1e100 and distance > 1e-6 * abs(x):
-            value, slope = self.law._spectrum.transform(np.array([complex(x)]))
+            value, slope = self.law.spectrum.transform(np.array([complex(x)]))
             return arb(value[0].real), arb(slope[0].real)
         return self._precise_transform(x)
 
     def _precise_transform(self, x: arb) -> tuple[arb, arb]:
         """S(x + ih) = S(x) + ih·S'(x) + O(h²)."""
-        if not self.law._spectrum.has_digits:
+        if not self.law.spectrum.has_digits:
             raise AccuracyError(
                 f"This spike needs the transform at {float(x):.12g} to more digits than floats "
                 f"give there, but {self.law!r} is known in floats alone. Use its quantiles, as an "
@@ -174,13 +174,13 @@ class Gap:
         with working_bits(2 * bits + 32):
             distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)
             step = (distance / 2 ** (bits // 2)).mid()
-            value = self.law._spectrum.precise_transform(acb(x.mid(), step))
+            value = self.law.spectrum.precise_transform(acb(x.mid(), step))
             return value.real.mid(), value.imag.mid() / step
 
     def end(self, side: int) -> End | None:
         """Return the end of the density that bounds the gap on the left (−1) or on the right."""
         x = self.left if side < 0 else self.right
-        stretches = self.law._spectrum.stretches() if has_density(self.law) else ()
+        stretches = self.law.spectrum.stretches() if has_density(self.law) else ()
         ends = [stretch.right if side < 0 else stretch.left for stretch in stretches]
         nearest = min(ends, key=lambda end: abs(end.point.floats[0] - float(x)), default=None)
         is_there = nearest and abs(nearest.point.floats[0] - float(x)) <= 1e-11 * abs(float(x))
@@ -190,8 +190,8 @@ class Gap:
         """Return the limit of S at an end of the density where it is finite."""
         bits, end = current_bits(), self.end(side)
         assert end is not None
-        (near, remainder), spectrum = end.point.floats, self.law._spectrum
-        size = min(float(self.right) - float(self.left), self.law._table.centre_and_width[1])
+        (near, remainder), spectrum = end.point.floats, self.law.spectrum
+        size = min(float(self.right) - float(self.left), self.law.table.centre_and_width[1])
         if bits <= FLOAT_BITS and end.exponent == 0.5 and size > 1e-3 * abs(near):
             from scipy.interpolate import KroghInterpolator
 
@@ -259,7 +259,7 @@ def _ridders(function: Callable[[arb], arb], a: arb, at_a: arb, b: arb, at_b: ar
 @lru_cache(maxsize=16)
 def gaps(law: Law) -> tuple[Gap, ...]:
     """Return the gaps from left to right, the two unbounded ones included."""
-    intervals, pieces = law._support(), [(atom, atom) for atom in law._atoms]
+    intervals, pieces = law.exact_support(), [(atom, atom) for atom in law.exact_atoms]
     for left, right in intervals:
         pieces = [p for p in pieces if compare(p[1], left) < 0 or compare(p[0], right) > 0]
         index = sum(compare(piece[0], left) < 0 for piece in pieces)

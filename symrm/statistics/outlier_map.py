@@ -50,12 +50,12 @@ class OutlierMap:
     @cached_property
     def is_simple(self) -> bool:
         """Whether the population is a few atoms, so that ψ is a short rational function."""
-        return not has_density(self.population) and len(self.population._atoms) <= _FEW_ATOMS
+        return not has_density(self.population) and len(self.population.exact_atoms) <= _FEW_ATOMS
 
     def formulas(self, a: Expr) -> tuple[Expr, Expr]:
         """Return ψ(a) and ψ'(a) in closed form."""
         if not has_density(self.population):
-            atoms = self.population._atoms.items()
+            atoms = self.population.exact_atoms.items()
             pull = sympy.Add(*(mass * t / (a - t) for t, mass in atoms))
             squares = sympy.Add(*(mass * t**2 / (a - t) ** 2 for t, mass in atoms))
             return a * (1 + self.ratio * pull), 1 - self.ratio * squares
@@ -126,7 +126,7 @@ class OutlierMap:
 
     def point_that_detaches(self, gap: Gap) -> Expr | None:
         """Look for ψ' > 0 in a bounded gap, by golden-section search."""
-        atoms = self.population._atoms if not has_density(self.population) else {}
+        atoms = self.population.exact_atoms if not has_density(self.population) else {}
         if atoms:  # the two nearest atoms alone rule out most gaps
             pull = sum(float(atoms[t] * t**2) ** (1 / 3) for t in (gap.left, gap.right))
             if float(self.ratio) * pull**3 > 1.001 * float(gap.right - gap.left) ** 2:
@@ -150,7 +150,7 @@ def _window(psi: OutlierMap, gap: Gap) -> Window | None:
     if gap.right == oo:
         return Window(gap, psi.threshold(gap, gap, 1), oo)
     if gap.left == 0:
-        if psi.ratio * (1 - psi.population._atoms.get(gap.left, 0)) >= 1:  # −ψ'(0) + 1
+        if psi.ratio * (1 - psi.population.exact_atoms.get(gap.left, 0)) >= 1:  # −ψ'(0) + 1
             return None
         return Window(gap, gap.left, psi.threshold(gap, gap, -1))
     if (inside := psi.point_that_detaches(gap)) is None:

@@ -26,15 +26,15 @@ class SpikeResult:
     _strength_name: str
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         raise NotImplementedError
 
     @property
     def free_symbols(self) -> frozenset[Symbol]:
-        return frozenset().union(*(argument.free_symbols for argument in self._arguments))
+        return frozenset().union(*(argument.free_symbols for argument in self.arguments))
 
     def _values(self, values: Any, value: ExactLike) -> tuple[Any, ...]:
-        return substituted(self._arguments, as_substitution(values, self.free_symbols, value))
+        return substituted(self.arguments, as_substitution(values, self.free_symbols, value))
 
     def __repr__(self) -> str:
         parts = []
@@ -62,7 +62,7 @@ class Spike(SpikeResult):
     _strength_name = "eigenvalue"
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.eigenvalue, self.ratio, self.population
 
     def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> "Spike":

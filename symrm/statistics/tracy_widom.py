@@ -25,11 +25,11 @@ from symrm.exact.numbers import (
 )
 from symrm.exact.size_limits import MEMORY, Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.closed_forms import refuse_symbol
-from symrm.laws.evaluation import on_line, to_digits
-from symrm.laws.expectation import vectorised
+from symrm.laws.symbolic.closed_forms import refuse_symbol
 from symrm.laws.value import Value
 from symrm.matrices.activations.panels import gaussian_rule
+from symrm.spectra.evaluation import on_line, to_digits
+from symrm.spectra.expectation import vectorised
 from symrm.statistics import tracy_widom_digits as digits
 from symrm.statistics import tracy_widom_floats as floats
 
@@ -80,12 +80,12 @@ class TracyWidom(Value):
             as_positive(scale, "scale")
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.beta, self.location, self.scale
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        return self._arguments[: 1 if (self.location, self.scale) == (0, 1) else 3]
+        return self.arguments[: 1 if (self.location, self.scale) == (0, 1) else 3]
 
     def subs(
         self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None

@@ -19,7 +19,7 @@ from symrm.exact.numbers import as_exact, require_numeric
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.laws import Law
-from symrm.laws.spectrum import ComplexArray
+from symrm.numerics.arrays import ComplexArray
 from symrm.verify import transforms
 from symrm.verify.comparison import Statistic
 from symrm.verify.controls import controlled

@@ -14,7 +14,7 @@ from symrm.exact.balls import to_acb
 from symrm.exact.numbers import as_exact, require_numeric
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import S, z
-from symrm.laws.spectrum import ComplexArray
+from symrm.numerics.arrays import ComplexArray
 
 
 def as_equation(claim: Expr) -> sympy.Poly:

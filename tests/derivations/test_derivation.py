@@ -10,8 +10,8 @@ import sympy
 import symrm as rm
 from symrm.cli import main
 from symrm.derivations.substitution import proved_by_substitution
-from symrm.laws.curve import components_of
-from symrm.limits.pencils.letters import small_pencil
+from symrm.dyson.pencils.letters import small_pencil
+from symrm.spectra.curves.curve import components_of
 
 X, Y, W = rm.Wigner("X"), rm.Wigner("Y"), rm.Wishart("W", sympy.Symbol("γ"))
 F = (rm.Gaussian("W") * rm.Gaussian("X") / sympy.sqrt(rm.n)).apply("relu")

@@ -127,7 +127,7 @@ def test_density_beside_a_fold_that_is_finer_than_floats():
     law = rm.free_add(rm.from_scipy(stats.triang(0.3)), rm.Semicircle(0.01))
     edge = law.support()[0][1]
     near, nearer = (
-        law._spectrum.density(law._spectrum.stretches()[0].right.point, np.array([-d]))[0]
+        law.spectrum.density(law.spectrum.stretches()[0].right.point, np.array([-d]))[0]
         for d in (1e-20, 1e-22)
     )
     assert float(edge) == pytest.approx(1.0237783295959155, rel=1e-15)
@@ -135,7 +135,7 @@ def test_density_beside_a_fold_that_is_finer_than_floats():
 
 
 def test_a_tiny_density_beside_an_inherited_edge_keeps_its_digits():
-    spectrum = rm.SampleCovariance(rm.from_scipy(stats.beta(0.5, 3)), 2)._spectrum
+    spectrum = rm.SampleCovariance(rm.from_scipy(stats.beta(0.5, 3)), 2).spectrum
     edge, offset = spectrum.stretches()[0].right.point, sympy.Rational(-1, 10**11)
     exact = float(spectrum.enclosure(sympy.Rational(3, 2) + offset, 80).imag) / np.pi
     found = spectrum.density(edge, np.array([float(offset)]))[0]

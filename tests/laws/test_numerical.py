@@ -13,12 +13,12 @@ from scipy.integrate import quad
 
 import symrm as rm
 from symrm import Arcsine, Discrete, MarchenkoPastur, SampleCovariance, Semicircle, free_add
-from symrm.laws.numerical.sums import CauchySums
+from symrm.numerics.sums import CauchySums
 
 
 def forced(law, engine):
     twin = copy.copy(law)
-    twin.__dict__["_spectrum"] = engine
+    twin.__dict__["spectrum"] = engine
     return twin
 
 
@@ -174,7 +174,7 @@ def test_cdf_tabulates_only_the_bulks_that_it_needs(ratio):
     low, high = map(float, law.support()[-3])
     x = (low + high) / 2
     below, above = law.cdf(x), law.sf(x)
-    assert len(law._table._built) == 1 and below + above == pytest.approx(1, abs=1e-14)
+    assert len(law.table._built) == 1 and below + above == pytest.approx(1, abs=1e-14)
     assert above == pytest.approx(2 / 2006 + quad(law.pdf, x, high, epsabs=1e-14)[0], rel=1e-9)
     assert law.ppf(below) == pytest.approx(x, rel=1e-9)
 
@@ -186,7 +186,7 @@ def test_moving_many_floats_is_exact(scale, shift):
     exact = Discrete([scale * sympy.Rational(k, 10) + shift for k in range(100)])
     assert pickle.loads(pickle.dumps(moved)).atoms() == exact.atoms()
     assert list(moved.atoms()) == list(exact.atoms())
-    assert moved._mass_at_zero() == exact._mass_at_zero()
+    assert moved.mass_at_zero() == exact.mass_at_zero()
     assert moved.ppf(0.375) == pytest.approx(exact.ppf(0.375), rel=1e-14)
 
 
@@ -198,7 +198,7 @@ def test_a_long_sum_is_one_system():
     ]
     exact, solved = free_add(*terms), numerical(free_add(*terms))
     x = exact.ppf([0.5, 0.7, 0.8, 0.99])
-    assert solved._spectrum.system.unknowns == 3
+    assert solved.spectrum.system.unknowns == 3
     assert solved.pdf(x) == pytest.approx(
         exact._curve_spectrum.transform(x + 0j)[0].imag / np.pi, rel=1e-10
     )

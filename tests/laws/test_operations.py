@@ -224,7 +224,7 @@ def test_edges_stay_exact_where_newtons_method_gives_the_density():
     by_curve = [
         end.point.expr() for s in law._curve_spectrum.stretches() for end in (s.left, s.right)
     ]
-    assert law._spectrum is not law._curve_spectrum
+    assert law.spectrum is not law._curve_spectrum
     assert [edge for interval in law.support() for edge in interval] == by_curve
 
 

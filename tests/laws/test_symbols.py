@@ -144,7 +144,7 @@ def test_subs_takes_sympys_forms():
 
 
 def test_no_region_of_the_symbols_is_missed():
-    from symrm.laws.regions import representatives
+    from symrm.laws.symbolic.regions import representatives
 
     speck = (gamma - 500) ** 2 + (t - 700) ** 2 - Rational(1, 100)
     assert any(speck.subs(values) < 0 for values, _ in representatives(MP(gamma, t), [speck]))

@@ -8,14 +8,14 @@ import sympy
 from flint import acb
 from numpy.testing import assert_allclose
 from scipy import stats
+from symrm.limits.dyson import system as dyson_system
 
 import symrm as rm
-from symrm.laws.numerical.newton import solve
-from symrm.laws.numerical.samples import Sampler
-from symrm.laws.numerical.singular import has_form
-from symrm.laws.spectrum import End, Point
-from symrm.limits.dyson import system as dyson_system
 from symrm.limits.expression_law import ExpressionLaw
+from symrm.spectra.fixed_point.newton import solve
+from symrm.spectra.fixed_point.samples import Sampler
+from symrm.spectra.fixed_point.singular import has_form
+from symrm.spectra.spectrum import End, Point
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
 P = rm.Invariant("P", rm.Discrete([0, 1], [0.7, 0.3]))
@@ -26,7 +26,7 @@ W = rm.Wishart("W", 2)
 
 def by_dyson(matrix):
     law = ExpressionLaw(matrix)
-    law.__dict__["_spectrum"] = law._dyson
+    law.__dict__["spectrum"] = law._dyson
     return law
 
 

@@ -77,7 +77,7 @@ def test_moments_from_residues_are_those_from_fractions():
 
 
 def test_three_free_cubes_are_within_the_limits():
-    assert rm.law(X**3 + 2 * Y**3 + 3 * Z**3)._curve.degree == 176
+    assert rm.law(X**3 + 2 * Y**3 + 3 * Z**3).curve.degree == 176
 
 
 def test_a_large_equation_holds_on_exact_moments():

@@ -71,7 +71,7 @@ def test_verify_sees_a_wrong_pencil(matrix):
     ids=str,
 )
 def test_verify_proves_rational_identities(matrix, monkeypatch):
-    monkeypatch.setattr("symrm.limits.pencils.linearization.identical", lambda *_: False)
+    monkeypatch.setattr("symrm.limits.linearization.identical", lambda *_: False)
     assert rm.linearize(matrix).verify()
 
 

@@ -17,13 +17,14 @@ from sympy import Expr
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.numerical.critical import Critical, InverseMap, exact_edge
-from symrm.laws.numerical.engine import NewtonSpectrum
-from symrm.laws.numerical.estimates import transform_noise
-from symrm.laws.numerical.newton import solve
 from symrm.laws.numerical.scalar import ScalarSystem
-from symrm.laws.numerical.sums import CauchySums, Proxies
-from symrm.laws.numerical.warm_start import Solutions
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Stretch
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.sums import CauchySums, Proxies
+from symrm.numerics.warm_start import Solutions
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.fixed_point.estimates import transform_noise
+from symrm.spectra.fixed_point.newton import solve
+from symrm.spectra.spectrum import End, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls
 

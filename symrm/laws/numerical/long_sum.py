@@ -7,16 +7,16 @@ import numpy as np
 from flint import acb
 
 from symrm.laws.law import Law
-from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.newton import iterate
 from symrm.laws.numerical.parts import as_part
-from symrm.laws.numerical.system import ROUNDING, Linearization, System, Tails, parts
-from symrm.laws.spectrum import ComplexArray, FloatArray
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.fixed_point.dual import Dual
+from symrm.spectra.fixed_point.newton import iterate
+from symrm.spectra.fixed_point.system import ROUNDING, Linearization, System, Tails, parts
 
 
 def has_plain_edges(law: Law) -> bool:
     """Tell whether a law is bounded and so steep at its edges that no sum inherits one."""
-    ends = (end for s in law._spectrum.stretches() for end in (s.left, s.right))
+    ends = (end for s in law.spectrum.stretches() for end in (s.left, s.right))
     return all(e.point.is_finite and e.exponent is not None and e.exponent < 1 for e in ends)
 
 

@@ -9,16 +9,17 @@ from sympy import Expr, Rational
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property
 from symrm.laws.law import Law
-from symrm.laws.numerical.cancellation import SummedSpectrum
-from symrm.laws.numerical.estimates import ball_transform, estimate
 from symrm.laws.numerical.overlay import Overlay, landmarks
-from symrm.laws.spectrum import ComplexArray, Estimate, FloatArray, Point, Stretch
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.densities.cancellation import SummedSpectrum
+from symrm.spectra.fixed_point.estimates import ball_transform, estimate
+from symrm.spectra.spectrum import Estimate, Point, Stretch
 
 
 class MixtureSpectrum(SummedSpectrum):
     def __init__(self, laws: Sequence[Law], weights: Sequence[Expr]) -> None:
         self._laws, self._weights = laws, weights
-        self._spectra = [law._spectrum for law in laws]
+        self._spectra = [law.spectrum for law in laws]
         self.has_digits = all(spectrum.has_digits for spectrum in self._spectra)
 
     def estimate(self, z: ComplexArray) -> Estimate:

@@ -10,7 +10,7 @@ from flint import arb
 
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
-from symrm.laws.spectrum import End, Point, Stretch
+from symrm.spectra.spectrum import End, Point, Stretch
 
 SMOOTH = Fraction(0)
 
@@ -31,10 +31,10 @@ def compare(first: Point, second: Point) -> int:
 
 def landmarks(laws: Sequence[Law]) -> list[float]:
     """Return points that lead up to the bulk of each unbounded law, which no edge points to."""
-    bulks = [(law, *law._table.centre_and_width) for law in laws if law._spectrum.stretches()]
+    bulks = [(law, *law.table.centre_and_width) for law in laws if law.spectrum.stretches()]
     points = []
     for law, centre, width in bulks:
-        stretches = law._spectrum.stretches()
+        stretches = law.spectrum.stretches()
         if not (stretches[0].left.point.is_finite and stretches[-1].right.point.is_finite):
             reach = max(abs(other - centre) + size for _, other, size in bulks)
             steps = width * 4.0 ** np.arange(1 + math.ceil(math.log(reach / width, 4)))

@@ -11,11 +11,12 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
-from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.estimates import ball_transform, estimate, transform_noise
-from symrm.laws.numerical.sums import CauchySums
-from symrm.laws.numerical.system import ROUNDING, Tails, parts
-from symrm.laws.spectrum import End, FloatArray
+from symrm.numerics.arrays import FloatArray
+from symrm.numerics.sums import CauchySums
+from symrm.spectra.fixed_point.dual import Dual
+from symrm.spectra.fixed_point.estimates import ball_transform, estimate, transform_noise
+from symrm.spectra.fixed_point.system import ROUNDING, Tails, parts
+from symrm.spectra.spectrum import End
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
 _FAINT = 1e-24  # a bulk is about as wide as the root of its mass
@@ -55,17 +56,17 @@ class Part:
         self.size = math.hypot(self.centre, self.scale)
 
     def _locate(self) -> tuple[float, float]:
-        return centre_and_scale(lambda z: self.law._spectrum.transform(np.array([z]))[0][0], 1j)
+        return centre_and_scale(lambda z: self.law.spectrum.transform(np.array([z]))[0][0], 1j)
 
     def transforms(self, w: Any) -> tuple[Any, Any]:
         """Return S(w) and M(w) = ∫ t/(t - w) dμ(t) = 1 + w S(w)."""
         if isinstance(w, Dual):
             return self._in_floats(w)
-        value = ball_transform(self.law._spectrum, w)
+        value = ball_transform(self.law.spectrum, w)
         return value, 1 + w.mid() * value
 
     def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:
-        value, derivative, noise = estimate(self.law._spectrum, w.value)
+        value, derivative, noise = estimate(self.law.spectrum, w.value)
         product = Dual(value, 0, noise) * Dual(w.value, 0)
         moment = w.chain(1 + product.value, value + w.value * derivative, product.noise)
         return w.chain(value, derivative, noise), moment
@@ -85,8 +86,8 @@ class Part:
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
         """A point in each atom and stretch, and the masses between the gaps."""
-        pieces = [(float(x), float(x), float(mass)) for x, mass in self.law._atoms.items()]
-        stretches = self.law._spectrum.stretches()
+        pieces = [(float(x), float(x), float(mass)) for x, mass in self.law.exact_atoms.items()]
+        stretches = self.law.spectrum.stretches()
         continuous = 1 - sum(mass for _, _, mass in pieces)
         pieces += [(s.left.point.floats[0], s.right.point.floats[0], continuous) for s in stretches]
         pieces.sort()
@@ -105,8 +106,8 @@ class Part:
 
     @cached_property
     def _levels(self) -> FloatArray:
-        bulks = self.law._spectrum.stretch_masses()
-        positions, masses, _ = self.law._atom_arrays
+        bulks = self.law.spectrum.stretch_masses()
+        positions, masses, _ = self.law.atom_arrays
         if (np.append(masses[positions != 0], [] if bulks is None else bulks) < _FAINT).any():
             raise AccuracyError(
                 f"The support was needed, but {self.law!r} has parts lighter than {_FAINT}, "
@@ -117,7 +118,7 @@ class Part:
 
     @cached_property
     def ends(self) -> list[End]:
-        return [end for s in self.law._spectrum.stretches() for end in (s.left, s.right)]
+        return [end for s in self.law.spectrum.stretches() for end in (s.left, s.right)]
 
     def level(self, w: FloatArray) -> FloatArray:
         """Return the distribution function in gaps, and NaN well inside the stretches."""

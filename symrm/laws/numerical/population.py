@@ -13,11 +13,12 @@ from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.numerical.bulks import BulkSpectrum, Edge
 from symrm.laws.numerical.critical import Critical, InverseMap
-from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.engine import NewtonSpectrum
 from symrm.laws.numerical.subordination import NoiseSystem, PoissonSystem, SumSystem
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.spectrum import End, FloatArray, Point
+from symrm.numerics.arrays import FloatArray
+from symrm.spectra.fixed_point.dual import Dual
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.spectrum import End, Point
 
 
 class PopulationSpectrum(BulkSpectrum):
@@ -95,7 +96,7 @@ def poisson_spectrum(law: Law, jump: Law, rate: Expr, *, covariance: bool) -> Ne
     """Return the engine of a compound Poisson law, or of the sample covariance that matches it."""
     if (points := as_discrete(jump)) is not None:
         return PopulationSpectrum(points, rate, covariance=covariance)
-    return NewtonSpectrum(PoissonSystem(jump, rate, covariance=covariance), lambda: law._atoms)
+    return NewtonSpectrum(PoissonSystem(jump, rate, covariance=covariance), lambda: law.exact_atoms)
 
 
 def sum_spectrum(law: Law, first: Law, second: Law) -> NewtonSpectrum:
@@ -105,4 +106,4 @@ def sum_spectrum(law: Law, first: Law, second: Law) -> NewtonSpectrum:
             if (points := as_discrete(part)) is not None:
                 return DeformedSpectrum(points, noise)
             return NewtonSpectrum(NoiseSystem(part, noise))
-    return NewtonSpectrum(SumSystem(first, second), lambda: law._atoms)
+    return NewtonSpectrum(SumSystem(first, second), lambda: law.exact_atoms)

@@ -23,12 +23,13 @@ from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.law import Law
-from symrm.laws.numerical.cancellation import SummedSpectrum
-from symrm.laws.numerical.estimates import ball_transform, estimate
 from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
-from symrm.laws.numerical.roots import ball_roots, float_roots
-from symrm.laws.numerical.system import ROUNDING
-from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Stretch
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.roots import ball_roots, float_roots
+from symrm.spectra.densities.cancellation import SummedSpectrum
+from symrm.spectra.fixed_point.estimates import ball_transform, estimate
+from symrm.spectra.fixed_point.system import ROUNDING
+from symrm.spectra.spectrum import End, Estimate, Point, Stretch
 
 Coefficients = tuple[Expr, ...]  # from the constant term up
 
@@ -48,7 +49,7 @@ def _quotient(top: Coefficients, bottom: Coefficients, t: Expr) -> arb:
 
 class PushforwardSpectrum(SummedSpectrum):
     def __init__(self, law: Law, function: Expr, variable: Expr) -> None:
-        self._law, self._source = law, law._spectrum
+        self._law, self._source = law, law.spectrum
         self.has_digits = self._source.has_digits
         self._ring = ring = Ring([function], [variable])
         self._fraction = ring.fraction(function)

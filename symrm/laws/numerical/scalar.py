@@ -9,13 +9,14 @@ from flint import acb
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
-from symrm.laws.numerical.dual import Dual
-from symrm.laws.numerical.inherited import inherited_edge
-from symrm.laws.numerical.newton import iterate
 from symrm.laws.numerical.parts import Part
-from symrm.laws.numerical.samples import Sample
-from symrm.laws.numerical.system import Linearization, System, Tails
-from symrm.laws.spectrum import ComplexArray, End
+from symrm.numerics.arrays import ComplexArray
+from symrm.spectra.fixed_point.dual import Dual
+from symrm.spectra.fixed_point.inherited import inherited_edge
+from symrm.spectra.fixed_point.newton import iterate
+from symrm.spectra.fixed_point.samples import Sample
+from symrm.spectra.fixed_point.system import Linearization, System, Tails
+from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
 

@@ -14,13 +14,14 @@ import sympy
 from sympy import Expr
 
 from symrm.laws.law import Law
-from symrm.laws.numerical.dual import Dual, sharper
 from symrm.laws.numerical.overlay import sum_of_ends
 from symrm.laws.numerical.parts import Part, as_part
 from symrm.laws.numerical.scalar import Constant, ScalarSystem
-from symrm.laws.numerical.system import BoolArray, Tails
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.fixed_point.dual import Dual, sharper
+from symrm.spectra.fixed_point.system import BoolArray, Tails
+from symrm.spectra.spectrum import End, Point
 
 
 def _heaviest(ends: Sequence[End | None], side: int) -> End | None:

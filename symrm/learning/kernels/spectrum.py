@@ -53,16 +53,16 @@ def ntk_law(
 
 class _LawInFloats(Named):
     _name = "ntk_law"
-    _rests_on_floats = True
+    rests_on_floats = True
 
     @property
     def _shown(self) -> tuple[Any, ...]:
-        activation, ratio, trained, depth, variance = self._arguments
+        activation, ratio, trained, depth, variance = self.arguments
         options = f"{trained=}, {depth=}, {variance=}"
         return Unquoted(layer_text(activation)), ratio, Unquoted(options)
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        activation, ratio, trained, depth, variance = substituted(self._arguments, values)
+        activation, ratio, trained, depth, variance = substituted(self.arguments, values)
         return ntk_law(activation, ratio, trained=trained, depth=depth, variance=variance)
 
 

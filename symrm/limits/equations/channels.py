@@ -18,14 +18,14 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr
 
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.reduction import as_entries, as_rows
 from symrm.exact import sparse
 from symrm.exact.fields import Field
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, z
 from symrm.laws.inverse_transforms import curve_of
 from symrm.laws.law import Law
-from symrm.limits.pencils.pencil import Entries, Letter, Pencil
-from symrm.limits.pencils.reduction import as_entries, as_rows
 
 DEGREE = Limit("letter_degree", 14, "degree of the equation of a matrix inside an expression")
 
@@ -78,12 +78,12 @@ def find_channels(pencil: Pencil, block_of: Mapping[int, int]) -> tuple[list[Gro
 
 def has_short_curve(law: Law) -> bool:
     """Tell whether a law has an equation that is worth carrying through a computation."""
-    return law._curve_is_cheap() and law._curve.degree + law._curve.z_degree <= 8
+    return law._curve_is_cheap() and law.curve.degree + law.curve.z_degree <= 8
 
 
 def curve_relation(law: Law) -> Entries:
     """Return the equation of the R-transform σ at w, as {(power of σ, of w): coefficient}."""
-    DEGREE.require(law._curve.degree + law._curve.z_degree, "Numerical values do not need this.")
+    DEGREE.require(law.curve.degree + law.curve.z_degree, "Numerical values do not need this.")
     curve = curve_of(law, "r")
     terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
     for (j, i, *rest), coefficient in curve.polynomial.terms():
@@ -93,7 +93,7 @@ def curve_relation(law: Law) -> Entries:
 
 def cumulant_relation(law: Law, count: int) -> Entries:
     """Return a relation like `curve_relation` that holds when w to the power `count` is 0."""
-    cumulants = enumerate(law._free_cumulants(count))
+    cumulants = enumerate(law.exact_free_cumulants(count))
     return {(1, 0): sympy.S.NegativeOne} | {(0, j): c for j, c in cumulants if c != 0}
 
 

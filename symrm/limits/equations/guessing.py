@@ -102,7 +102,7 @@ class _Search:
         first = self._random_site(next(self._primes))
         if (relation := self._discover(first, effort)) is None:
             return None
-        self._support = sorted(relation, reverse=True)
+        self.exact_support = sorted(relation, reverse=True)
         enough = max(j for j, _ in relation) + len(relation) * self._step + 8
         self._length = min(enough, self._checked)
         while self._kernel(self._found[: self._length], first.prime) is None:
@@ -197,10 +197,10 @@ class _Search:
 
     def _kernel(self, moments: list[int], prime: int) -> list[int] | None:
         """Return the coefficients on the known monomials, if they are determined, the first 1."""
-        powers = self._powers(moments, 1 + max(i for _, i in self._support), prime).astype(int)
-        lowest = min(i - j for j, i in self._support)
-        table = np.zeros((powers.shape[1], len(self._support)), int)
-        for column, (j, i) in enumerate(self._support):
+        powers = self._powers(moments, 1 + max(i for _, i in self.exact_support), prime).astype(int)
+        lowest = min(i - j for j, i in self.exact_support)
+        table = np.zeros((powers.shape[1], len(self.exact_support)), int)
+        for column, (j, i) in enumerate(self.exact_support):
             if (shift := (i - j - lowest) // self._step) < len(table):
                 table[shift:, column] = powers[i, : len(table) - shift]
         basis, nullity = nmod_mat(table.tolist(), prime).nullspace()
@@ -208,7 +208,7 @@ class _Search:
             raise _Unlucky
         if nullity > 1 or not basis[0, 0]:
             return None
-        return [int(basis[row, 0] / basis[0, 0]) for row in range(len(self._support))]
+        return [int(basis[row, 0] / basis[0, 0]) for row in range(len(self.exact_support))]
 
     def _values(self, sites: Sequence[_Site]) -> list[Residues | None]:
         """Return at each site the coefficients, of each product of roots and monomial."""
@@ -216,7 +216,7 @@ class _Search:
         copies = [
             x for site in sites for x in self._conjugates(site.prime, site.values, self._roots)
         ]
-        self._spent += len(copies) * len(self._support) * self._length
+        self._spent += len(copies) * len(self.exact_support) * self._length
         VALUES.require(self._spent, _VALUES_ADVICE)
         kernels: list[list[int] | None] = []
         batch = max(1, 2**21 // (self._length * self._series.pencil.size**2))
@@ -250,7 +250,7 @@ class _Search:
         """Yield primes, each with the equation modulo it, its leading coefficient 1."""
         self._spent = 0
         roots = self._powers_of_roots()
-        monomials = [(*own, *powers) for powers in roots for own in self._support]
+        monomials = [(*own, *powers) for powers in roots for own in self.exact_support]
         batch = 4
         while not self._parameters:
             sites = [self._random_site(prime) for prime in islice(self._primes, batch)]
@@ -338,7 +338,7 @@ class _Search:
         reduced = {
             m[:2]: int(c) for m, c in (polynomial.subs(values) if values else polynomial).terms()
         }
-        first = self._support[0]
+        first = self.exact_support[0]
         unit = reduced.get(first, 0) % site.prime
         return bool(unit) and all(
             (reduced.get(m, 0) * relation[first] - value * unit) % site.prime == 0

@@ -15,6 +15,7 @@ import sympy
 from flint import acb, arb, fmpq_mpoly
 from sympy import Symbol
 
+from symrm.dyson.pencils.pencil import Entries, Letter
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
@@ -28,7 +29,6 @@ from symrm.limits.equations.witness import (
     Witness,
     bits_to_decide,
 )
-from symrm.limits.pencils.pencil import Entries, Letter
 from symrm.limits.traces.cores import Cores, Place, split_places
 from symrm.limits.traces.triangular import BackSubstitution, residual
 

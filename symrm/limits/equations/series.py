@@ -14,6 +14,8 @@ import sympy
 from numpy.typing import NDArray
 from sympy import Expr
 
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.reduction import as_entries, as_rows
 from symrm.errors import NoEquationError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
@@ -25,8 +27,6 @@ from symrm.limits.equations.channels import (
     has_short_curve,
     solved_relation,
 )
-from symrm.limits.pencils.pencil import Entries, Letter, Pencil
-from symrm.limits.pencils.reduction import as_entries, as_rows
 
 Array = NDArray[Any]
 
@@ -94,7 +94,7 @@ class _Recurrence(NamedTuple):
 
 def _recurrence(law: Law, degree: int, order: int | None) -> _Recurrence:
     """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
-    mean = law._moments(1)[0]
+    mean = law.exact_moments(1)[0]
     if order is None or (order > 8 and has_short_curve(law)):
         if (terms := solved_relation(curve_relation(law), mean)) is not None:
             return _Recurrence(mean, terms)

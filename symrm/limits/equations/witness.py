@@ -13,18 +13,18 @@ import sympy
 from flint import acb, acb_mat, arb, fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
+from symrm.dyson.layout import Layout
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.spectrum import solve_dyson
+from symrm.dyson.system import DysonSystem
 from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Element, Field, Lift, Quotient, spend
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
-from symrm.laws.numerical.newton import solve
-from symrm.limits.dyson.layout import Layout
-from symrm.limits.dyson.spectrum import solve_dyson
-from symrm.limits.dyson.system import DysonSystem
-from symrm.limits.pencils.pencil import Entries, Letter, Pencil
 from symrm.matrices.expression import Matrix
 from symrm.matrices.scalars import conjugate
+from symrm.spectra.fixed_point.newton import solve
 
 Sample = Mapping[Symbol, Expr]
 
@@ -163,7 +163,7 @@ def data_length(pencil: Pencil) -> int:
     """Return the most bits in any number that defines a pencil or the laws of its letters."""
     data = [*pencil.scalars]
     for law in (letter.law for letter in pencil.coefficients if letter.law is not None):
-        data += [x for x in law._arguments if isinstance(x, Expr)]
+        data += [x for x in law.arguments if isinstance(x, Expr)]
         data += [x for atom in law.atoms().items() for x in atom]
     return longest_number(data)
 

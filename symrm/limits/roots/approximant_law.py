@@ -9,17 +9,16 @@ import sympy
 from flint import acb, arb
 from sympy import Expr
 
+from symrm.dyson.pencils.pencil import Pencil
+from symrm.dyson.spectrum import DysonSpectrum
+from symrm.dyson.system import UNKNOWNS
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import cached_property, working_bits
-from symrm.laws.spectrum import Spectrum
 from symrm.limits.atoms import counted_mass, generic_atoms
-from symrm.limits.dyson.spectrum import DysonSpectrum
-from symrm.limits.dyson.system import UNKNOWNS
 from symrm.limits.equations.witness import data_length
 from symrm.limits.expression_law import ExpressionLaw
-from symrm.limits.pencils.pencil import Pencil
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.approximants import (
     approximant,
@@ -31,6 +30,7 @@ from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, leaves
 from symrm.matrices.expression import Matrix
 from symrm.progress import progress
+from symrm.spectra.spectrum import Spectrum
 
 ROWS = Limit("root_rows", 140, "number of rows in a pencil whose square roots are made rational")
 
@@ -45,7 +45,7 @@ class Approximant(ExpressionLaw):
         self.rooted, self.bits = rooted, bits
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.rooted, self.bits
 
     @cached_property
@@ -56,7 +56,7 @@ class Approximant(ExpressionLaw):
         return False
 
     @cached_property
-    def _spectrum(self) -> Spectrum:
+    def spectrum(self) -> Spectrum:
         return self._dyson
 
     @cached_property
@@ -145,7 +145,7 @@ approximant_law = lru_cache(maxsize=8)(Approximant)
 
 
 def _scalars(leaf: Matrix) -> list[Expr]:
-    if isinstance(leaf, Invariant) and (atoms := leaf.law._heavy_atoms(sympy.Rational(1, 20))):
+    if isinstance(leaf, Invariant) and (atoms := leaf.law.heavy_atoms(sympy.Rational(1, 20))):
         return list(atoms)
     return [sympy.S.One, sympy.S.NegativeOne] if isinstance(leaf, Haar) else [sympy.S.Zero]
 

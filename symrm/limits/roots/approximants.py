@@ -10,14 +10,14 @@ import sympy
 from flint import acb
 from sympy import Expr, Rational
 
+from symrm.dyson.pencils.letters import fresh_names, in_basic_ensembles, small_pencil
+from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
-from symrm.limits.pencils.letters import fresh_names, in_basic_ensembles, small_pencil
-from symrm.limits.pencils.pencil import Letter, Pencil
-from symrm.limits.pencils.reduction import as_rows
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.roots.rational import PartialFractions, is_hard, rational_power
 from symrm.limits.scaling import displayed

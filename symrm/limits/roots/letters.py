@@ -1,8 +1,8 @@
 """Square roots of free parts, which are invariant matrices themselves."""
 
+from symrm.dyson.pencils.letters import fresh_names
 from symrm.laws import Discrete
 from symrm.limits.expression_law import has_pencil
-from symrm.limits.pencils.letters import fresh_names
 from symrm.limits.rewriting import (
     holds,
     replaced,

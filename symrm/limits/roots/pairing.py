@@ -6,8 +6,8 @@ from itertools import groupby, product
 
 import sympy
 
+from symrm.dyson.pencils.letters import fresh_names
 from symrm.exact.numbers import sign
-from symrm.limits.pencils.letters import fresh_names
 from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.rewriting import replaced, rewritten
 from symrm.limits.scaling import redefined

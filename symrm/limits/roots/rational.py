@@ -20,7 +20,7 @@ from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
-from symrm.laws.spectrum import FloatArray
+from symrm.numerics.arrays import FloatArray
 
 POLES = Limit("root_poles", 200, "number of poles that stand for a square root")
 
@@ -36,7 +36,7 @@ class PartialFractions(NamedTuple):
 
 def _reaches_zero(law: Law) -> bool:
     """Tell whether the continuous part of a law on [0, ∞) starts at 0."""
-    return any(stretch.left.point.floats[0] <= 0 for stretch in law._spectrum.stretches())
+    return any(stretch.left.point.floats[0] <= 0 for stretch in law.spectrum.stretches())
 
 
 def is_hard(law: Law) -> bool:
@@ -45,7 +45,7 @@ def is_hard(law: Law) -> bool:
 
 
 def _is_unbounded(law: Law) -> bool:
-    return not all(stretch.right.point.is_finite for stretch in law._spectrum.stretches())
+    return not all(stretch.right.point.is_finite for stretch in law.spectrum.stretches())
 
 
 @lru_cache(maxsize=64)
@@ -57,7 +57,7 @@ def rational_power(
     Where a continuous spectrum reaches 0 the error is that small only in the mean. The value at 0
     is exact if the spectrum holds 0, or with `through_zero`.
     """
-    has_zero = through_zero or _reaches_zero(law) or law._mass_at_zero() != 0
+    has_zero = through_zero or _reaches_zero(law) or law.mass_at_zero() != 0
     if _is_unbounded(law):
         raise UnsupportedError("its spectrum is unbounded")
     if has_zero and exponent < 0:
@@ -86,10 +86,10 @@ def rational_power(
 
 def _grid(law: Law, exponent: float, bits: int) -> tuple[FloatArray, FloatArray]:
     """Return points x with x² in the spectrum, and how much a relative error counts at each."""
-    atoms = law._atom_arrays[0]
+    atoms = law.atom_arrays[0]
     points = [np.outer(np.sqrt(atoms[atoms > 0]), 1 + _BLUR * np.linspace(-1, 1, 16)).ravel()]
     weights = [np.ones_like(points[0])]
-    stretches = law._spectrum.stretches()
+    stretches = law.spectrum.stretches()
     shares = np.sin(np.linspace(0, math.pi / 2, 4000 if len(stretches) < 20 else 200)) ** 2
     for stretch in stretches:
         high, power = math.sqrt(stretch.right.point.floats[0]) * (1 + _BLUR), 0.0

@@ -19,21 +19,22 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, Law
-from symrm.laws.affine import changed_variables
-from symrm.laws.curve import Curve
+from symrm.laws.operations.affine import changed_variables
 from symrm.laws.points import merged
 from symrm.laws.series import require_moments
-from symrm.laws.spectrum import ComplexArray, End, FloatArray, Point, Spectrum, Stretch
 from symrm.laws.value import substituted
 from symrm.limits.roots.rational import is_hard, rational_power
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
 _FAR = 60  # past this distance in log z from the law, the rule in floats would overflow
 
 
 def root_law(law: Law, *, signed: bool = False) -> Law:
     """Return the law of √t; or, if `signed`, that of ±√t, which has an equation if t has."""
-    if law._is_nonnegative() is False:
+    if law.is_nonnegative() is False:
         raise NotALawError(f"A square root needs a law on [0, ∞), but got {law!r}.")
     root = RootLaw(law, signed)
     return Discrete(root._find_atoms()) if isinstance(law, Discrete) else root
@@ -44,7 +45,7 @@ class RootLaw(Law):
         self.law, self.signed = law, signed
 
     @property
-    def _arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
         return self.law, self.signed
 
     @property
@@ -72,8 +73,8 @@ class RootLaw(Law):
     def _numerical(self) -> Spectrum:
         return _RootSpectrum(self.law, self.signed)
 
-    def _moments(self, count: int) -> list[Expr]:
-        even = self.law._moments(count // 2) if count > 1 else []
+    def exact_moments(self, count: int) -> list[Expr]:
+        even = self.law.exact_moments(count // 2) if count > 1 else []
         if self.signed:
             return [sympy.S.Zero if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
         require_numeric(self.free_symbols, "An odd moment of a square root")
@@ -81,29 +82,29 @@ class RootLaw(Law):
         return [self._odd_moment(k) if k % 2 else even[k // 2 - 1] for k in range(1, count + 1)]
 
     def _odd_moment(self, order: int) -> Expr:
-        if self._spectrum.has_digits:
+        if self.spectrum.has_digits:
             return ComputedReal(_integrated_moment, self, order)
         return sympy.Float(self.expect(lambda t: t**order), 12)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         signs = (1, -1) if self.signed else (1,)
-        atoms = self.law._atoms.items()
+        atoms = self.law.exact_atoms.items()
         return merged((s * sympy.sqrt(t), mass / len(signs)) for t, mass in atoms for s in signs)
 
-    def _is_nonnegative(self) -> bool | None:
+    def is_nonnegative(self) -> bool | None:
         return not self.signed
 
 
 def _integrated_moment(root: RootLaw, order: int) -> arb:
     """Integrate t^(k + 1/2) against the law, with √t as a sum of multiples of t/(t + shift)."""
     law, bits, power = root.law, current_bits(), order // 2 + 1
-    moments = [sympy.S.One, *(law._moments(power - 1) if power > 1 else [])]
+    moments = [sympy.S.One, *(law.exact_moments(power - 1) if power > 1 else [])]
     size, total = _typical_root(law) ** 2, arb(0)
     for weight, shift in _resolvent_rule(law, bits):
         lost = max(float((shift / size).log_base(2)), 0)
         with working_bits(bits + 32 + int(power * lost)):
             point = (-shift).mid()
-            value = law._spectrum.precise_transform(acb(point)).real.mid()
+            value = law.spectrum.precise_transform(acb(point)).real.mid()
             for moment in moments:  # ∫ t^(j + 1)/(t − z) = m_j + z ∫ t^j/(t − z)
                 value = to_arb(moment) + point * value
             total += weight * value
@@ -124,7 +125,7 @@ def _resolvent_rule(law: Law, bits: int) -> list[tuple[arb, arb]]:
 
 
 def _typical_root(law: Law) -> float:
-    return math.sqrt(law.ppf((1 + float(law._mass_at_zero())) / 2))
+    return math.sqrt(law.ppf((1 + float(law.mass_at_zero())) / 2))
 
 
 class _RootSpectrum(Spectrum):
@@ -135,7 +136,7 @@ class _RootSpectrum(Spectrum):
     """
 
     def __init__(self, law: Law, signed: bool) -> None:
-        self._law, self._base, self._signed = law, law._spectrum, signed
+        self._law, self._base, self._signed = law, law.spectrum, signed
         self.accuracy, self.has_digits = 1e-10, self._base.has_digits
         self._squares: dict[Point, Point] = {}
         self._rays: dict[int, tuple[ComplexArray, ComplexArray]] = {}
@@ -211,7 +212,7 @@ class _RootSpectrum(Spectrum):
     def _spread(self) -> float:
         """How far in log s the singular points of the law lie from its centre."""
         ends = [end for stretch in self._base.stretches() for end in (stretch.left, stretch.right)]
-        points = [*map(float, self._law._atoms), *(end.point.floats[0] for end in ends)]
+        points = [*map(float, self._law.exact_atoms), *(end.point.floats[0] for end in ends)]
         return max(
             (abs(math.log(x) / 2 - math.log(self._centre)) for x in points if 0 < x < math.inf),
             default=0,
@@ -227,7 +228,7 @@ class _RootSpectrum(Spectrum):
         depth = 0.7 * bits + 8
         start = reach if all(end.exponent is not None for end in ends) else reach + depth
         # Towards 0 the integrand falls like s³ in a gap, and at least like s otherwise.
-        is_gap = self._law._mass_at_zero() == 0 and all(end.point.value != 0 for end in ends)
+        is_gap = self._law.mass_at_zero() == 0 and all(end.point.value != 0 for end in ends)
         step, nodes = 4.5 / depth, []
         count = int((start + math.log(depth + reach)) / step) + 1
         with working_bits(bits + 16):

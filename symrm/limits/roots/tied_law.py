@@ -20,10 +20,8 @@ from symrm.exact.balls import to_acb
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.curve import Curve
 from symrm.laws.law import Law
 from symrm.laws.points import merged
-from symrm.laws.spectrum import ComplexArray, End, Estimate, FloatArray, Point, Spectrum, Stretch
 from symrm.limits.expression_law import LawOfMatrix, has_pencil
 from symrm.limits.rewriting import simplified
 from symrm.limits.roots.approximant_law import Approximant, approximant_law
@@ -35,6 +33,9 @@ from symrm.limits.roots.approximants import (
 from symrm.limits.roots.traces import rooted_trace
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
 _FLOAT_BITS = range(50, 100, 12)  # the bound on a root's error is a hundred times its effect
 
@@ -63,13 +64,13 @@ class RootedLaw(LawOfMatrix):
         return _InFloats(simplified(self.matrix))
 
     @cached_property
-    def _precise_spectrum(self) -> Spectrum:
+    def precise_spectrum(self) -> Spectrum:
         return _InDigits(self._floats)
 
     @property
     def _floats(self) -> "_InFloats":
-        assert isinstance(self._spectrum, _InFloats)
-        return self._spectrum
+        assert isinstance(self.spectrum, _InFloats)
+        return self.spectrum
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         own = self._floats.confirmed
@@ -77,13 +78,13 @@ class RootedLaw(LawOfMatrix):
         def position(x: Expr) -> Expr:
             if (exact := own.exact_point(x)) is not None:
                 return exact
-            if x in approximant_law(own.rooted, own.bits - 12)._atoms:
+            if x in approximant_law(own.rooted, own.bits - 12).exact_atoms:
                 return x
             return ComputedReal(_limit_point, _atom_points, own.rooted, float(x))
 
-        return merged((position(x), mass) for x, mass in own._atoms.items())
+        return merged((position(x), mass) for x, mass in own.exact_atoms.items())
 
-    def _moments(self, count: int) -> list[Expr]:
+    def exact_moments(self, count: int) -> list[Expr]:
         # The work for the highest order serves the lower ones.
         return [rooted_trace(self.matrix**order) for order in range(count, 0, -1)][::-1]
 
@@ -96,7 +97,7 @@ class RootedLaw(LawOfMatrix):
         return point.expr() if is_exact else sympy.Float(point.floats[0], 13)
 
     def mean(self) -> Any:
-        return super().mean() if self.free_symbols else np.float64(self._moments(1)[0])
+        return super().mean() if self.free_symbols else np.float64(self.exact_moments(1)[0])
 
     def var(self) -> Any:
         if self.free_symbols:
@@ -110,11 +111,11 @@ def has_tied_roots(law: Law) -> bool:
 
 
 def _atom_points(law: Law) -> list[Point]:
-    return [Point(position) for position in law._atoms]
+    return [Point(position) for position in law.exact_atoms]
 
 
 def _edge_points(law: Law) -> list[Point]:
-    return [end.point for s in law._spectrum.stretches() for end in (s.left, s.right)]
+    return [end.point for s in law.spectrum.stretches() for end in (s.left, s.right)]
 
 
 def _limit_point(points: Callable[[Law], list[Point]], rooted: Matrix, near: float) -> arb:
@@ -236,7 +237,7 @@ class _InDigits(Spectrum):
         @cache
         def at(own: int) -> acb:
             with working_bits(own + 16):
-                spectrum = approximant_law(self._floats.rooted, own)._spectrum
+                spectrum = approximant_law(self._floats.rooted, own).spectrum
                 return spectrum.precise_transform(to_acb(z).mid()).mid()
 
         subject = f"The transform at {z}"

@@ -101,7 +101,7 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
             return evaluate(approximant(matrix, bits), {}, bits + 8)
     if (root := roots.get(matrix)) is not None:
         constant, terms = root.fractions(bits)
-        transform = approximant_law(root.radicand, bits)._spectrum.precise_transform
+        transform = approximant_law(root.radicand, bits).spectrum.precise_transform
         return sum((to_acb(w) * transform(to_acb(-s).mid()) for w, s in terms), to_acb(constant))
     if is_self_adjoint(base):
         return approximant_law(base, bits).moment(exponent, bits)

@@ -9,18 +9,18 @@ import sympy
 from flint import acb
 from sympy import Expr, Rational
 
+from symrm.dyson.pencils.letters import in_basic_ensembles, plain_pencil
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.equations.witness import Sample, longest_number
-from symrm.limits.pencils.letters import in_basic_ensembles, plain_pencil
-from symrm.limits.pencils.pencil import Entries, Pencil
-from symrm.limits.pencils.small_inverses import with_small_inverses
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import replaced, split_constant
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.traces.core_solver import law_response
 from symrm.limits.traces.cores import Cores, Place, Search
+from symrm.limits.traces.small_inverses import with_small_inverses
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
 from symrm.matrices.expression import Inverse, Matrix, Scaled, split_coefficient, walk
 
@@ -90,7 +90,7 @@ def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:
     with suppress(SymrmError):
         inverted = (substituted(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
         laws = (limit_law(inner) for inner in inverted)
-        return any(x is not None and not has_pencil(x) and x._mass_at_zero() != 0 for x in laws)
+        return any(x is not None and not has_pencil(x) and x.mass_at_zero() != 0 for x in laws)
     return False
 
 

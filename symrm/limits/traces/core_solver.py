@@ -17,15 +17,15 @@ import numpy as np
 import sympy
 from flint import acb, acb_mat, acb_poly, arb
 
+from symrm.dyson.laws import rule_for
+from symrm.dyson.layout import adjoint, submatrix
+from symrm.dyson.letters import identity, invert
+from symrm.dyson.pencils.pencil import Letter
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
 from symrm.laws.numerical.parts import Part, as_part
-from symrm.limits.dyson.laws import rule_for
-from symrm.limits.dyson.layout import adjoint, submatrix
-from symrm.limits.dyson.letters import identity, invert
-from symrm.limits.pencils.pencil import Letter
 from symrm.progress import progress
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
@@ -48,14 +48,14 @@ class _RoundedPart(Part):
 def _mass(law: Law, size: float, words: int) -> arb:
     with working_bits(256 * words):
         far = acb(0, size) * arb(2) ** (256 * words)
-        return (-far * law._spectrum.precise_transform(far)).real.mid()
+        return (-far * law.spectrum.precise_transform(far)).real.mid()
 
 
 class LawResponse:
     """The self-energy σ = t + 1/S(t) of a law, as a function of H = 1/(c - t), which is finite."""
 
     def __init__(self, law: Law) -> None:
-        self.has_digits = law._spectrum.has_digits
+        self.has_digits = law.spectrum.has_digits
         self.part = as_part(law) if self.has_digits else _RoundedPart(law)
         self._cumulants: list[sympy.Expr] = []
         self._rule = rule_for(Letter("", "law", sympy.S.One, sympy.S.One, law), self.part)
@@ -68,7 +68,7 @@ class LawResponse:
     def series(self, count: int) -> acb_poly:
         """Return the first terms of σ as a function of w, about 0."""
         if len(self._cumulants) < count:
-            self._cumulants = self.part.law._free_cumulants(count)
+            self._cumulants = self.part.law.exact_free_cumulants(count)
         return acb_poly([to_acb(cumulant) for cumulant in self._cumulants[:count]])
 
     def cavity(self, sigma: acb_mat, w: acb_mat) -> acb_mat:

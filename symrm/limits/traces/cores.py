@@ -12,13 +12,15 @@ from typing import Any
 import sympy
 from flint import acb, acb_mat
 
+from symrm.dyson.layout import adjoint
+from symrm.dyson.letters import identity
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import AccuracyError
 from symrm.exact import sparse
 from symrm.exact.fields import Lift
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, lock, working_bits
-from symrm.limits.dyson.layout import adjoint
-from symrm.limits.dyson.letters import identity
 from symrm.limits.equations.channels import Group, cumulant_relation, curve_relation, find_channels
 from symrm.limits.equations.witness import (
     Sample,
@@ -29,8 +31,6 @@ from symrm.limits.equations.witness import (
     longest_number,
     solve_inverse,
 )
-from symrm.limits.pencils.pencil import Entries, Letter, Pencil
-from symrm.limits.pencils.reduction import as_rows
 from symrm.limits.traces.core_solver import (
     MOST_ENTRIES,
     CoreEquation,
@@ -189,7 +189,7 @@ class Cores:
     def means(self) -> dict[Letter, sympy.Expr]:
         """The mean of each law whose letter occurs outside the diagonal blocks."""
         loose = (group.letter for group in self.groups if group.head != group.tail)
-        return {x: x.law._moments(1)[0] for x in loose if x.law is not None}
+        return {x: x.law.exact_moments(1)[0] for x in loose if x.law is not None}
 
     def relation(self, letter: Letter) -> Entries:
         """Return a polynomial relation between σ and w, for a letter with a law."""

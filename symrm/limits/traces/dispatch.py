@@ -105,7 +105,7 @@ def _by_quadrature(matrix: Matrix) -> Expr | None:
     if len(letters) > 1 or not inverts or holds(matrix, Block) or matrix.free_symbols:
         return None
     own = limit_law(letters[0]) if is_self_adjoint(letters[0]) else None
-    if own is None or not (is_hard(own) and own._spectrum.has_digits):
+    if own is None or not (is_hard(own) and own.spectrum.has_digits):
         return None
     function = on_scalars(matrix, {letters[0].ensemble.name: Dummy(real=True)})
     if function.is_rational_function() or function.has(I):

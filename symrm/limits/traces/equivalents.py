@@ -13,6 +13,8 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.pencils.pencil import Letter
+from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.fields import Field, Quotient, spend
@@ -21,8 +23,6 @@ from symrm.exact.size_limits import size_limits
 from symrm.laws import Discrete
 from symrm.limits.equations.scalar_system import name_entries
 from symrm.limits.equations.witness import Sample, bits_to_decide, law_at
-from symrm.limits.pencils.pencil import Letter
-from symrm.limits.pencils.reduction import as_rows
 from symrm.limits.traces.averages import EIGENVALUE, Average, average
 from symrm.limits.traces.charts import Chart
 from symrm.limits.traces.core_solver import law_response

@@ -12,7 +12,7 @@ from symrm.exact.numbers import to_fmpq
 from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
-from symrm.laws.regions import representatives
+from symrm.laws.symbolic.regions import representatives
 from symrm.limits.equations.elimination import eliminate
 from symrm.limits.equations.scalar_system import ScalarSystem
 from symrm.limits.equations.witness import (

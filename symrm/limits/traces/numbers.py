@@ -10,13 +10,13 @@ import sympy
 from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
+from symrm.dyson.pencils.pencil import Letter
 from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.balls import to_rational
 from symrm.exact.state import working_bits
 from symrm.limits.equations.channels import Group, has_short_curve
 from symrm.limits.equations.witness import Sample, balls_at, law_at, longest_number
-from symrm.limits.pencils.pencil import Letter
 from symrm.limits.traces.charts import Chart, plain_chart, solved_chart
 from symrm.limits.traces.core_solver import LawResponse, error_bound, law_response
 from symrm.limits.traces.cores import Cores, Place, split_places

@@ -48,7 +48,7 @@ def _numbers(value: object) -> Iterator[Expr]:
     if isinstance(value, Expr):
         yield value
     elif isinstance(value, tuple | Law):
-        for part in value._arguments if isinstance(value, Law) else value:
+        for part in value.arguments if isinstance(value, Law) else value:
             yield from _numbers(part)
 
 

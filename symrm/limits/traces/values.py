@@ -6,6 +6,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.pencils.letters import small_pencil
 from symrm.errors import NoEquationError, SizeLimitError, SymrmError, UnsupportedError
 from symrm.exact.deferred import Opaque, Sealed
 from symrm.exact.fields import budget
@@ -16,7 +17,6 @@ from symrm.laws import Discrete
 from symrm.laws.digits import require_digits
 from symrm.laws.value import VARIABLE
 from symrm.limits.moments import exact_moments
-from symrm.limits.pencils.letters import small_pencil
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.traces.cancellation import require_no_cancellation

@@ -28,7 +28,7 @@ class BlackBoxActivation(Activation):
     takes_arrays: bool = True
     input_scale: float = 1.0
     expression = None
-    _rests_on_floats = True
+    rests_on_floats = True
 
     def _key(self) -> tuple[object, float]:
         hashable = type(self.function).__hash__ is not None

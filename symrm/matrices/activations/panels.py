@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
-from symrm.laws.chebyshev import Piecewise
 from symrm.laws.rules import gauss_panels
 from symrm.matrices.activations.formulas import NoMeanError
+from symrm.numerics.chebyshev import Piecewise
 
 ArrayFunction = Callable[[Floats], Floats]
 

@@ -1,0 +1,89 @@
+"""A proof that two pencils have the same Schur complement.
+
+About a point at which both lower blocks are invertible, the difference of the two is a power series
+in the letters, which vanishes if finitely many of its coefficients do. The point may have to be a
+matrix, as for (XY - YX)⁻¹; each of its entries then moves by a letter of its own.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import accumulate, product
+
+import sympy
+from sympy import Expr
+
+from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.pencils.reduction import stands_for_zero
+from symrm.errors import SizeLimitError
+from symrm.exact.fields import budget
+
+_MOST_ROWS = 200
+_BUDGET = 2_000_000
+
+
+def are_proved_equal(first: Pencil, second: Pencil) -> bool:
+    """Tell whether the two are shown to agree, with no relation among their letters."""
+    if first.sizes[: first.outputs] != second.sizes[: second.outputs]:
+        return False
+    difference, generator = _difference(first, second), random.Random(0)
+    with suppress(SizeLimitError), budget(_BUDGET):
+        for sides, moves_all in _shapes(difference):
+            with suppress(ZeroDivisionError):
+                return stands_for_zero(_about_a_point(difference, sides, moves_all, generator))
+    return False
+
+
+def _difference(first: Pencil, second: Pencil) -> Pencil:
+    def place(index: int) -> int:
+        return index if index < first.outputs else index + first.size - first.outputs
+
+    matrices: dict[Letter | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
+    for letter, entries in ((None, first.constant), *first.coefficients.items()):
+        matrices[letter] |= entries
+    for letter, entries in ((None, second.constant), *second.coefficients.items()):
+        for (i, j), value in entries.items():
+            own, at = matrices[letter], (place(i), place(j))
+            own[at] = own.get(at, 0) + (-value if i < first.outputs else value)
+    letters = {letter: own for letter, own in matrices.items() if letter is not None}
+    sizes = (*first.sizes, *second.sizes[second.outputs :])
+    return Pencil(sizes, first.outputs, matrices[None], letters)
+
+
+def _shapes(pencil: Pencil) -> Iterator[tuple[Mapping[Expr, int], bool]]:
+    """Yield the sides of points, and whether rectangular letters may differ from 0 at them.
+
+    If they do, the proof holds only for those proportions: G.T·(G·G.T)⁻¹·G is 1 for a square G.
+    """
+    sizes = set(pencil.sizes)
+    for side in 1, 1, 2, 3:
+        if side * pencil.size <= _MOST_ROWS or side == 1:
+            yield dict.fromkeys(sizes, side), False
+    ratios = {size: sympy.cancel(size / pencil.sizes[0]) for size in sizes}
+    if len(sizes) > 1 and all(ratio.is_Rational for ratio in ratios.values()):
+        unit = sympy.gcd_list(list(ratios.values()))
+        for multiple in 1, 2, 3:
+            sides = {size: int(multiple * ratio / unit) for size, ratio in ratios.items()}
+            if sum(sides[size] for size in pencil.sizes) <= _MOST_ROWS:
+                yield sides, True
+
+
+def _about_a_point(
+    pencil: Pencil, sides: Mapping[Expr, int], moves_all: bool, generator: random.Random
+) -> Pencil:
+    """Return the pencil in the entries of its letters, measured from those of some matrices."""
+    starts = [0, *accumulate(sides[size] for size in pencil.sizes)]
+    constant: dict[tuple[int, int], Expr] = defaultdict(lambda: sympy.S.Zero)
+    for (i, j), value in pencil.constant.items():
+        for k in range(sides[pencil.sizes[i]]):
+            constant[starts[i] + k, starts[j] + k] += value
+    letters: dict[Letter, dict[tuple[int, int], Expr]] = {}
+    for letter, entries in pencil.coefficients.items():
+        for a, b in product(range(sides[letter.rows]), range(sides[letter.cols])):
+            own = {(starts[i] + a, starts[j] + b): value for (i, j), value in entries.items()}
+            letters[Letter(str(len(letters)), "semicircular", sympy.S.One, sympy.S.One)] = own
+            centre = generator.randint(-20, 20) if moves_all or letter.rows == letter.cols else 0
+            for position, value in own.items():
+                constant[position] += centre * value
+    return Pencil((sympy.S.One,) * starts[-1], starts[pencil.outputs], dict(constant), letters)

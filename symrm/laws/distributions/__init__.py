@@ -1,0 +1,1 @@
+"""Laws from SciPy's distributions."""

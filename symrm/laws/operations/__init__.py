@@ -1,0 +1,1 @@
+"""Operations on laws: free sums, products and powers, mixtures and functions."""

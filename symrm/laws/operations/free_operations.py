@@ -1,0 +1,249 @@
+"""The laws of sums and products of free variables."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import sympy
+from flint import fmpq_mpoly
+from sympy import Expr, Symbol
+
+from symrm.combinatorics.cumulants import SYMBOLIC_ORDER, cumulants_to_moments
+from symrm.errors import InputError, NotALawError
+from symrm.exact.elimination import substitute
+from symrm.exact.rings import Ring
+from symrm.exact.scalars import Scalars
+from symrm.exact.size_limits import Limit
+from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
+from symrm.laws.discrete import Discrete, as_law, point_of
+from symrm.laws.law import Law
+from symrm.laws.numerical.long_sum import LongSumSystem, has_plain_edges
+from symrm.laws.numerical.population import sum_spectrum
+from symrm.laws.numerical.subordination import ProductSystem
+from symrm.laws.operations.affine import affine
+from symrm.laws.operations.components import Eliminated, ring_of
+from symrm.laws.operations.free_powers import free_power
+from symrm.laws.points import merged
+from symrm.laws.power_series import product_moments, weighted_sum
+from symrm.laws.semicircle import Semicircle
+from symrm.laws.value import substituted
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.spectrum import Spectrum
+
+PRODUCT_FACTORS = Limit("product_factors", 100, "number of factors behind the density of a product")
+
+
+def _as_laws(arguments: Sequence[Any], operation: str) -> list[Law]:
+    if (
+        len(arguments) == 1
+        and isinstance(arguments[0], list | tuple)
+        and all(isinstance(item, Law) for item in arguments[0])
+    ):
+        arguments = arguments[0]
+    if not arguments:
+        raise InputError(f"{operation} needs at least one law, but got none.")
+    return [as_law(argument, f"Each argument of {operation}") for argument in arguments]
+
+
+def _in_halves(laws: Sequence[Law], join: Callable[[Law, Law], Law]) -> Law:
+    half = len(laws) // 2
+    return join(_in_halves(laws[:half], join), _in_halves(laws[half:], join)) if half else laws[0]
+
+
+def _overlaps(first: Law, second: Law) -> Iterator[tuple[Expr, Expr, Expr]]:
+    """Yield two atoms and the size of their eigenspaces' intersection (Bercovici–Voiculescu)."""
+    half = sympy.S.Half
+    if not (first.heavy_atoms(half) or second.heavy_atoms(half)):
+        return
+    if not first.heavy_atoms(half):
+        yield from ((a, b, mass) for b, a, mass in _overlaps(second, first))
+        return
+    for a, mass in first.exact_atoms.items():
+        for b, other in second.heavy_atoms(1 - mass).items():
+            yield a, b, sympy.Max(0, mass + other - 1)
+
+
+class FreeSum(Eliminated):
+    _name = "free_add"
+
+    def __init__(self, first: Law, second: Law) -> None:
+        self.first, self.second = first, second
+
+    @property
+    def arguments(self) -> tuple[Law, Law]:
+        return self.first, self.second
+
+    _parts = arguments
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return free_add(*substituted(self.arguments, values))
+
+    def _relations(self) -> tuple[Ring, fmpq_mpoly, fmpq_mpoly]:
+        # The parts take the value S at two points, w and z − w − 1/S.
+        ring, (first, second) = ring_of(self._parts)
+        z, S, w = ring.context.gens()[:3]
+        return (
+            ring,
+            substitute(first, {0: (w, w**0)}),
+            substitute(second, {0: ((z - w) * S - 1, S)}),
+        )
+
+    def _numerical(self) -> Spectrum:
+        terms = self._terms()
+        if len(terms) > 2 and all(map(has_plain_edges, terms)):
+            return NewtonSpectrum(LongSumSystem(terms), lambda: self.exact_atoms)
+        return sum_spectrum(self, *self._parts)
+
+    def _terms(self) -> list[Law]:
+        return [t for p in self._parts for t in (p._terms() if isinstance(p, FreeSum) else [p])]
+
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
+        return weighted_sum(
+            [law.exact_free_cumulants(count) for law in self._parts], [sympy.S.One] * 2
+        )
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        return merged((a + b, mass) for a, b, mass in _overlaps(*self._parts) if mass != 0)
+
+    def is_nonnegative(self) -> bool | None:
+        return all(law.is_nonnegative() for law in self._parts) or super().is_nonnegative()
+
+
+class FreeProduct(Eliminated):
+    _name = "free_multiply"
+
+    def __init__(self, positive: Law, other: Law) -> None:
+        self.positive, self.other = positive, other
+
+    @property
+    def arguments(self) -> tuple[Law, Law]:
+        return self.positive, self.other
+
+    _parts = arguments
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return free_multiply(*substituted(self.arguments, values))
+
+    def _relations(self) -> tuple[Ring, fmpq_mpoly, fmpq_mpoly]:
+        # In M = −zS − 1, the parts take the value M at w and at z(1 + M)/(Mw).
+        ring, polynomials = ring_of(self._parts)
+        z, M, w = ring.context.gens()[:3]
+        first, second = (_primitive(substitute(p, {1: (-1 - M, z)})) for p in polynomials)
+        second = substitute(second, {0: (z * (1 + M), M * w)})
+        return ring, substitute(first, {0: (w, w**0)}), _primitive(second)
+
+    def _finish(self, resultant: fmpq_mpoly) -> fmpq_mpoly:
+        z, S = resultant.context().gens()[:2]
+        return substitute(_primitive(resultant), {1: (-z * S - 1, z**0)})
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        first, second = (law.exact_moments(count) for law in self._parts)
+        scalars = Scalars([*first, *second])
+        if not scalars.is_rational:
+            SYMBOLIC_ORDER.require(count)
+        first, second = ([scalars.lift(m) for m in moments] for moments in (first, second))
+        return [scalars.lower(moment) for moment in product_moments(first, second, scalars)]
+
+    def _numerical(self) -> Spectrum:
+        # The equation of a deep product of Wisharts is linear in z, which keeps it quick.
+        is_linear = self._curve_is_cheap() and self.curve.least_z_degree == 1
+        PRODUCT_FACTORS.require(self._factors, "Moments do not have this limit.")
+        if is_linear and self._factors > 8:
+            return self._curve_spectrum
+        return NewtonSpectrum(ProductSystem(*self._parts), lambda: self.exact_atoms)
+
+    @property
+    def _factors(self) -> int:
+        """Their number; a sample covariance counts as two."""
+        return sum(
+            part._factors if isinstance(part, FreeProduct) else 1 + (type(part) is SampleCovariance)
+            for part in self._parts
+        )
+
+    def mass_at_zero(self) -> Expr:
+        return sympy.Max(*(law.mass_at_zero() for law in self._parts))
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        away = [(a * b, mass) for a, b, mass in _overlaps(*self._parts) if a * b != 0 and mass != 0]
+        return merged([(sympy.S.Zero, self.mass_at_zero()), *away])
+
+    def is_nonnegative(self) -> bool | None:
+        return self.other.is_nonnegative()
+
+
+def _primitive(polynomial: fmpq_mpoly) -> fmpq_mpoly:
+    """Divide out the monomial and the powers of 1 + M that cleared denominators have left."""
+    polynomial /= polynomial.term_content()
+    trivial = 1 + polynomial.context().gen(1)
+    while (division := divmod(polynomial, trivial))[1] == 0:
+        polynomial = division[0]
+    return polynomial
+
+
+def free_add(*laws: Any) -> Law:
+    """Return the law of a sum of free variables with these laws. A number is a shift.
+
+    Examples
+    --------
+    >>> rm.free_add(rm.Discrete([-1, 1]), rm.Semicircle()).equation()
+    S**3 + 2*S**2*z + S*z**2 + z
+    """
+    shift, semicircles, others = sympy.S.Zero, [], Counter[Law]()
+    for law in _as_laws(laws, "free_add"):
+        if (point := point_of(law)) is not None:
+            shift += point
+        elif isinstance(law, Semicircle):
+            semicircles.append(law.arguments)
+        else:
+            others[law] += 1
+    terms = [free_power(law, count) for law, count in others.items()]
+    if semicircles:
+        variance, mean = map(sum, zip(*semicircles, strict=True))
+        if variance != 0:
+            terms.append(Semicircle(variance, mean + shift))
+        shift = sympy.S.Zero if variance != 0 else shift + mean
+    return affine(_in_halves(terms, FreeSum), sympy.S.One, shift) if terms else Discrete([shift])
+
+
+def free_multiply(*laws: Any) -> Law:
+    """Return the law of a product of free variables, all but one of which are not negative.
+
+    For two it is the spectrum of √A·B·√A. A number is a scale.
+
+    Examples
+    --------
+    >>> W = rm.MarchenkoPastur(1)
+    >>> rm.free_multiply(W, W).moments(4)
+    [1, 3, 12, 55]
+    """
+    scale, factors = sympy.S.One, []
+    for law in _as_laws(laws, "free_multiply"):
+        point = point_of(law)
+        if point is None and law.mass_at_zero() != 1:
+            factors.append(law)
+        else:
+            scale *= point or 0
+    if scale == 0 or not factors:
+        return Discrete([scale])
+    signed = [law for law in factors if len(factors) > 1 and law.is_nonnegative() is False]
+    for law in signed if len(signed) > 1 else []:
+        if (mirrored := affine(law, -sympy.S.One)).is_nonnegative():
+            factors[factors.index(law)], scale = mirrored, -scale
+    if len(factors) > 1:
+        factors.sort(key=lambda law: {True: 0, None: 1, False: 2}[law.is_nonnegative()])
+        if factors[-2].is_nonnegative() is False:
+            raise NotALawError(
+                f"free_multiply needs all laws but one to live on [0, ∞), since the product has no "
+                f"real spectrum otherwise; but {factors[-2]!r} and {factors[-1]!r} take both signs."
+            )
+    return affine(_in_halves(factors, _product), scale)
+
+
+def _product(positive: Law, other: Law) -> Law:
+    for wishart, population in ((other, positive), (positive, other)):
+        if isinstance(wishart, MarchenkoPastur) and population.is_nonnegative():
+            return affine(SampleCovariance(population, wishart.ratio), wishart.variance)
+    return FreeProduct(positive, other)

@@ -1,0 +1,107 @@
+"""Mixtures of laws: the spectra of block-diagonal matrices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flint import fmpq_mpoly
+from sympy import Expr, Symbol
+
+from symrm.errors import InputError
+from symrm.exact.elimination import substitute
+from symrm.exact.numbers import require_numeric
+from symrm.exact.rings import Ring
+from symrm.exact.state import cached_property
+from symrm.exact.symbols import S
+from symrm.laws.discrete import Discrete, as_law
+from symrm.laws.law import Law
+from symrm.laws.numerical.mixture import MixtureSpectrum
+from symrm.laws.operations.components import Eliminated, ring_of
+from symrm.laws.points import as_weights, merged
+from symrm.laws.power_series import weighted_sum
+from symrm.laws.value import substituted
+from symrm.spectra.spectrum import Spectrum
+
+
+def mixture(laws: Sequence[Any], weights: Any = None) -> Law:
+    """Return the weighted average of the laws; by default the weights are equal.
+
+    Examples
+    --------
+    >>> rm.mixture([rm.Semicircle(), rm.Discrete([3])], [0.75, 0.25]).atoms()
+    {3: 1/4}
+    """
+    if not isinstance(laws, Sequence) or isinstance(laws, str) or not laws:
+        raise InputError(f"mixture needs a list of laws, but got {repr(laws)[:80]}.")
+    shares: dict[Law, Expr] = {}
+    for law, weight in zip(map(as_law, laws), as_weights(weights, len(laws)), strict=True):
+        if weight != 0:
+            shares[law] = shares.get(law, 0) + weight
+    if len(shares) == 1:
+        return next(iter(shares))
+    if all(isinstance(law, Discrete) for law in shares):
+        atoms = merged(
+            (p, share * m) for law, share in shares.items() for p, m in law.exact_atoms.items()
+        )
+        return Discrete(atoms)
+    return Mixture(tuple(shares), tuple(shares.values()))
+
+
+class Mixture(Eliminated):
+    _name = "mixture"
+
+    def __init__(self, laws: tuple[Law, ...], weights: tuple[Expr, ...]) -> None:
+        self.laws, self.weights = laws, weights
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self.laws, self.weights
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return mixture(*substituted(self.arguments, values))
+
+    @cached_property
+    def _halves(self) -> list[tuple[Law, Expr]]:
+        middle = len(self.laws) // 2
+        groups = [
+            (self.laws[part], self.weights[part]) for part in (slice(middle), slice(middle, None))
+        ]
+        return [
+            (mixture(laws, [w / sum(weights) for w in weights]), sum(weights))
+            for laws, weights in groups
+        ]
+
+    @property
+    def _parts(self) -> list[Law]:
+        return [law for law, _ in self._halves]
+
+    def _relations(self) -> tuple[Ring, fmpq_mpoly, fmpq_mpoly]:
+        (_, a), (_, b) = self._halves
+        ring, (first, second) = ring_of(self._parts, [a, b])
+        w = ring.generators[2]
+        return (
+            ring,
+            substitute(first, {1: ring.fraction(w)}),
+            substitute(second, {1: ring.fraction((S - a * w) / b)}),
+        )
+
+    def _numerical(self) -> Spectrum:
+        return MixtureSpectrum(self.laws, self.weights)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        # Adding up the parts is quicker than following the product of their sheets.
+        require_numeric(self.free_symbols, "Evaluating a law")
+        return self._numerical()
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        return weighted_sum([law.exact_moments(count) for law in self.laws], list(self.weights))
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        shares = zip(self.laws, self.weights, strict=True)
+        return merged(
+            (p, share * mass) for law, share in shares for p, mass in law.exact_atoms.items()
+        )
+
+    def is_nonnegative(self) -> bool | None:
+        answers = {law.is_nonnegative() for law in self.laws}
+        return False if False in answers else None if None in answers else True

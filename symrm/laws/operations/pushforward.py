@@ -1,0 +1,250 @@
+"""The law of a rational function of a variable."""
+
+from collections.abc import Mapping
+from math import comb
+from typing import Any
+
+import sympy
+from flint import fmpq_mpoly
+from sympy import Expr, Symbol
+
+from symrm.errors import InputError, NotALawError
+from symrm.exact.elimination import substitute
+from symrm.exact.numbers import as_exact, sign
+from symrm.exact.rings import Ring, coefficients_in, factored
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property
+from symrm.laws.discrete import Discrete
+from symrm.laws.law import Law
+from symrm.laws.numerical.pushforward import PushforwardSpectrum
+from symrm.laws.operations.affine import affine
+from symrm.laws.operations.components import WITHOUT_EQUATION, ring_of, true_component
+from symrm.laws.points import merged
+from symrm.laws.power_series import polynomial_moments
+from symrm.laws.series import moments_from_transform
+from symrm.laws.value import VARIABLE, substituted
+from symrm.spectra.curves.curve import EQUATION_TERMS, Curve
+from symrm.spectra.spectrum import Spectrum
+
+DEGREE = Limit("function_degree", 100, "degree of a function that a law is pushed through")
+_QUICK_SHEETS = 16
+
+
+def _as_function(f: Any) -> Expr:
+    """Return f(t) as an expression in `VARIABLE`."""
+    if isinstance(f, Expr) and not isinstance(f, sympy.Lambda):
+        if len(f.free_symbols) > 1:
+            raise InputError(f"{f} has several symbols; pass a function, such as lambda t: t + c.")
+        return as_exact(
+            f.xreplace(dict.fromkeys(f.free_symbols, VARIABLE)), "The function", real=False
+        )
+    try:
+        value = f(VARIABLE)
+    except (TypeError, AttributeError) as error:
+        raise InputError(
+            f"pushforward needs a rational function, such as lambda t: 1/(1 + t), which can be "
+            f"called on a SymPy symbol; but that raised: {error}"
+        ) from error
+    return as_exact(value, "The function's value", real=False)
+
+
+def _shown(value: Expr) -> Expr:
+    return value.xreplace({VARIABLE: Symbol("t")})
+
+
+def pushforward(law: Law, f: Any) -> Law:
+    value = _as_function(f)
+    if isinstance(law, Pushforward):
+        _refuse_atoms_at_poles(law, value)
+        value, law = value.xreplace({VARIABLE: law.value}), law.law
+    for power in value.atoms(sympy.Pow):
+        if power.exp.is_Integer and power.has(VARIABLE):
+            DEGREE.require(abs(int(power.exp)))
+    ring = Ring([value], [VARIABLE])
+    if any(g.has(VARIABLE) or g.is_real is False for g in ring.parameters):
+        raise InputError(f"pushforward needs a real rational function, but got {_shown(value)}.")
+    top, bottom = (
+        [ring.to_expr(c) for c in coefficients_in(part, 0)] for part in ring.fraction(value)
+    )
+    DEGREE.require(max(len(top), len(bottom)) - 1)
+    if len(bottom) == 1 and len(top) <= 2:
+        shift, scale, *_ = (factored(c / bottom[0]) for c in (*top, 0, 0))
+        return affine(law, scale, shift)
+    pushed = Pushforward(law, tuple(top), tuple(bottom))
+    _refuse_atoms_at_poles(law, pushed.value)
+    return Discrete(pushed._find_atoms()) if isinstance(law, Discrete) else pushed
+
+
+def _refuse_atoms_at_poles(law: Law, value: Expr) -> None:
+    ring = Ring([value], [VARIABLE])
+    denominator = ring.to_expr(ring.fraction(value)[1])
+    for position, mass in law.exact_atoms.items() if denominator.has(VARIABLE) else ():
+        if sign(mass) == 1 and sign(sympy.expand(denominator.xreplace({VARIABLE: position}))) == 0:
+            raise NotALawError(
+                f"pushforward by {_shown(value)} gives no law: the function "
+                f"is infinite at {position}, where {law!r} has an atom of mass {mass}."
+            )
+
+
+class Pushforward(Law):
+    def __init__(
+        self, law: Law, numerator: tuple[Expr, ...], denominator: tuple[Expr, ...]
+    ) -> None:
+        """The two polynomials are coprime, and their coefficients start at the constant."""
+        self.law, self.numerator, self.denominator = law, numerator, denominator
+
+    @cached_property
+    def _polynomials(self) -> list[Expr]:
+        return [
+            sympy.Add(*(c * VARIABLE**k for k, c in enumerate(p)))
+            for p in (self.numerator, self.denominator)
+        ]
+
+    @property
+    def value(self) -> Expr:
+        return self._polynomials[0] / self._polynomials[1]
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self.law, sympy.Lambda(VARIABLE, self.value)
+
+    @property
+    def _method(self) -> tuple[Any, ...]:
+        return self.law, "pushforward", self.arguments[1]
+
+    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
+        return pushforward(*substituted(self.arguments, values))
+
+    @property
+    def _degree(self) -> int:
+        return max(len(self.numerator), len(self.denominator)) - 1
+
+    def _curve_is_cheap(self) -> bool:
+        if not self.law._curve_is_cheap():
+            return False
+        curve = self.law.curve
+        return self._degree == 1 or (
+            curve.degree**self._degree <= _QUICK_SHEETS
+            and curve.degree**self._degree * curve.z_degree <= 4 * _QUICK_SHEETS
+        )
+
+    def _find_curve(self) -> Curve:
+        # With F(t) = N − zD, partial fractions give S = c + Σ D/F'·S₀ over the roots of F.
+        base, degree = self.law.curve, self._degree
+        sheets = base.degree**degree
+        EQUATION_TERMS.require(
+            sheets**2 * (base.z_degree + degree) * (degree > 1), WITHOUT_EQUATION
+        )
+        ring, (polynomial,) = ring_of([self.law], [*self.numerator, *self.denominator])
+        z, S, t = ring.context.gens()[:3]
+        top, bottom = ring.fraction(self.value.xreplace({VARIABLE: ring.generators[2]}))
+        preimages = top - z * bottom
+        terms = substitute(polynomial, {0: (t, t**0), 1: (S * preimages.derivative(2), bottom)})
+        total = _sums_over_roots(preimages, terms)
+        leading = coefficients_in(preimages, 2)[-1]
+        constant = sum(coefficients_in(bottom, 2)[degree:])
+        return true_component(self, ring, substitute(total, {1: (S * leading - constant, leading)}))
+
+    def _numerical(self) -> Spectrum:
+        return PushforwardSpectrum(self.law, self.value, VARIABLE)
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        if len(self.denominator) == 1:
+            coefficients = [c / self.denominator[0] for c in self.numerator]
+            return polynomial_moments(
+                self.law.exact_moments(self._order(count * self._degree)), coefficients, count
+            )
+        if self.free_symbols or self._curve_is_cheap():
+            return super().exact_moments(count)
+        return moments_from_transform(self, count)
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        def image(position: Expr) -> tuple[Expr, Expr]:
+            top, bottom = (
+                sympy.expand(p.xreplace({VARIABLE: position})) for p in self._polynomials
+            )
+            return top, bottom
+
+        # An atom at a pole has been refused, unless its mass is 0 for the allowed parameters.
+        images = ((image(position), mass) for position, mass in self.law.exact_atoms.items())
+        return merged((top / bottom, mass) for (top, bottom), mass in images if bottom != 0)
+
+
+def _sums_over_roots(roots: fmpq_mpoly, terms: fmpq_mpoly) -> fmpq_mpoly:
+    """Return the polynomial in S whose roots are the sums y₁ + … + y_k.
+
+    Here t₁, …, t_k are the roots of `roots`, and y_i is any root S of `terms` at t_i; t is the
+    third generator. The power sums of the y's at one t are like moments, and their classical
+    cumulants add up over the t's.
+    """
+    context = roots.context()
+    S, t = context.gens()[1:3]
+    *_, leading = coefficients = coefficients_in(roots, 2)
+    degree = len(coefficients) - 1
+    if degree == 1:
+        return substitute(terms, {2: (-coefficients[0], leading)})
+    # Scale t and S so that both polynomials are monic, and nothing needs a division.
+    modulus = coefficients_in(substitute(roots, {2: (t, leading)}) / leading, 2)
+
+    def reduced(element: fmpq_mpoly) -> fmpq_mpoly:
+        parts = coefficients_in(element, 2)
+        while len(parts) > degree:
+            top = parts.pop()
+            parts[-degree:] = [
+                part - top * c for part, c in zip(parts[-degree:], modulus, strict=False)
+            ]
+        return sum((part * t**k for k, part in enumerate(parts)), t * 0)
+
+    *lower, top = (reduced(c) for c in coefficients_in(substitute(terms, {2: (t, leading)}), 1))
+    # By Cayley–Hamilton, top·cofactor is free of t.
+    scale, *rest = coefficients_in(
+        sum((c * t**k for k, c in enumerate(modulus)), t * 0).resultant(S - top, 2), 1
+    )
+    cofactor = t * 0
+    for coefficient in rest[::-1]:
+        cofactor = reduced(cofactor * top - coefficient)
+    lower = [reduced(c * cofactor) for c in lower]
+    common = scale
+    for part in (part for c in lower for part in coefficients_in(c, 2)):
+        common = common.gcd(part)
+    scale, sheets = scale / common, len(lower)
+    monic = [c / common * scale ** (sheets - 1 - k) for k, c in enumerate(lower)]
+    count = sheets**degree
+
+    traces = _power_sums(modulus[:-1], degree - 1, lambda element: element)
+    moments = [p / sheets for p in _power_sums(monic, count, reduced)]
+    cumulants: list[fmpq_mpoly] = [t * 0]
+    for k in range(1, count + 1):
+        cumulants.append(
+            moments[k]
+            - reduced(
+                sum(
+                    (comb(k - 1, j - 1) * cumulants[j] * moments[k - j] for j in range(1, k)), t * 0
+                )
+            )
+        )
+    added = [
+        sum((c * p for c, p in zip(coefficients_in(cumulant, 2), traces, strict=False)), t * 0)
+        for cumulant in cumulants
+    ]
+    totals, result = [t**0], [t**0]
+    for k in range(1, count + 1):
+        totals.append(sum(comb(k - 1, j - 1) * added[j] * totals[k - j] for j in range(1, k + 1)))
+        result.append(-sum(result[k - j] * totals[j] for j in range(1, k + 1)) * count / k)
+    parts = [c * scale ** (count - k) for k, c in enumerate(result)]
+    content = parts[-1]
+    for part in parts:
+        content = content.gcd(part)
+    return sum(part / content * S ** (count - k) for k, part in enumerate(parts))
+
+
+def _power_sums(lower: list[fmpq_mpoly], count: int, reduced: Any) -> list[fmpq_mpoly]:
+    """Newton's identities: the power sums 0…count of the roots of a monic polynomial."""
+    degree = len(lower)
+    sums = [lower[0] * 0 + degree]
+    for k in range(1, count + 1):
+        terms = (
+            lower[degree - j] * (sums[k - j] if j < k else k) for j in range(1, min(k, degree) + 1)
+        )
+        sums.append(reduced(-sum(terms)))
+    return sums

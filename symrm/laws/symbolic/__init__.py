@@ -1,0 +1,1 @@
+"""Edges, atoms and closed forms of laws whose parameters are symbols."""

@@ -1,0 +1,1 @@
+"""General numerical methods, which know nothing of laws."""

@@ -1,0 +1,100 @@
+"""Stacks of linear systems: small ones by elimination, large ones by Arnoldi's method."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symrm.numerics.arrays import ComplexArray, FloatArray
+
+_STEPS = 120
+
+
+class Operator(NamedTuple):
+    """A stack of matrices near the identity, too large to be formed unless all else fails."""
+
+    #: Multiplies vectors of the shape (matrix, vector, entry).
+    apply: Callable[[ComplexArray], ComplexArray]
+    #: Forms the matrices of a slice of the stack.
+    dense: Callable[[slice], ComplexArray]
+
+
+def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
+    """Solve a stack of linear systems, with NaN for the singular ones."""
+    if matrices.shape[-1] == 1:
+        return sides / matrices
+    if matrices.shape[-1] > 40 and matrices.dtype == complex and not matrices.imag.any():
+        halves = np.ascontiguousarray(sides, complex).view(float)
+        return solve_each(matrices.real, halves).view(complex)
+    try:
+        return np.linalg.solve(matrices, sides)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return np.full(sides.shape, np.nan, np.result_type(matrices, sides))
+        pairs = zip(matrices[:, None], sides[:, None], strict=True)
+        return np.concatenate([solve_each(*pair) for pair in pairs])
+
+
+def solve_linear(
+    matrices: ComplexArray | Operator, sides: ComplexArray, units: FloatArray, goals: Any = 1e-12
+) -> ComplexArray:
+    """Solve for the columns of `sides`, whose entries are comparable in the given units.
+
+    An operator's residuals only fall to the goals: one for all, or one for each matrix and column.
+    """
+    units = (units / units.max(axis=1, keepdims=True))[..., None]
+    if not isinstance(matrices, Operator):
+        return solve_each(matrices / units, sides / units)  # the units guide the pivoting
+    goals = np.broadcast_to(goals, sides[:, 0].shape)
+    dtype = (
+        np.complex64 if goals.min() >= 1e-5 and units.min() > 1e-9 else complex
+    )  # twice as quick
+    up, down = (factors.transpose(0, 2, 1).astype(dtype) for factors in (units, 1 / units))
+    lengths = np.linalg.norm(sides / units, axis=1, keepdims=True) + 1e-300
+    solved, failed = _arnoldi(
+        lambda vectors: vectors - matrices.apply(vectors * up) * down,
+        (sides / units / lengths).transpose(0, 2, 1).astype(dtype),
+        goals,
+    )
+    solved = solved.transpose(0, 2, 1) * (units * lengths)
+    for row in (slice(at, at + 1) for at in np.flatnonzero(failed)):
+        solved[row] = solve_linear(matrices.dense(row), sides[row], units[row, :, 0])
+    return solved
+
+
+def _arnoldi(
+    apply: Callable[[ComplexArray], ComplexArray], sides: ComplexArray, goals: FloatArray
+) -> tuple[ComplexArray, np.ndarray]:
+    """Solve x - apply(x) = side for sides of length 1, and tell for which matrices that failed.
+
+    The last side of each matrix is dropped as soon as all are solved, so easy ones go last.
+    """
+    count, live, size = sides.shape
+    basis = np.empty((_STEPS + 1, count, live, size), sides.dtype).transpose(1, 2, 0, 3)
+    basis[:, :, 0] = sides
+    columns = []  # of the Hessenberg matrix H
+    # A left null vector of 1 - H. The residual is one over its last entry.
+    null = np.ones((count, live, 1, _STEPS + 1), complex)
+    solved, failed = np.empty_like(sides), np.zeros(count, bool)
+    for step in range(1, _STEPS + 1):
+        known = basis[:, :live, :step]
+        image = apply(known[:, :, -1])
+        shares = (known @ image.conj()[..., None]).conj()
+        image -= (shares.swapaxes(2, 3) @ known)[:, :, 0]
+        length = np.sqrt(np.vecdot(image, image).real) + 1e-18
+        np.multiply(image, 1 / length[..., None], out=basis[:, :live, step])
+        columns.append(np.concatenate([shares[..., 0], length[..., None]], axis=2))
+        rest = null[:, :live, 0, step - 1] - (null[:, :live, :, :step] @ shares)[..., 0, 0]
+        null[:, :live, 0, step] = rest / length
+        going = np.abs(rest) * goals[:, :live] < length  # and never where there is a NaN
+        while live and (step == _STEPS or not going[:, live - 1].any()):
+            live -= 1
+            small = np.tile(np.eye(step, dtype=complex), (count, 1, 1))
+            for at, column in enumerate(columns):
+                small[:, : at + 2, at] -= column[:, live, :step]
+            weights = solve_each(small, np.broadcast_to(np.eye(step, 1), (count, step, 1)))
+            solved[:, live] = (weights.swapaxes(1, 2).astype(sides.dtype) @ known[:, live])[:, 0]
+            failed |= going[:, live]
+        if not live:
+            break
+    return solved, failed

@@ -1,0 +1,118 @@
+"""Sums of weight/(point - w)**k over many points, at a cost of about the root of their number."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
+
+from symrm.numerics.arrays import ComplexArray, FloatArray
+
+_DIRECT = 1500  # up to this many points, every term is summed
+_TERMS = 22  # of the expansion of a block, which is used from _REACH times its radius
+_REACH = 6
+_WORK = 2**16  # entries of a work array
+
+
+class CauchySums:
+    """For sorted points and one or more columns of weights."""
+
+    def __init__(self, points: FloatArray, weights: FloatArray) -> None:
+        self._points, self._weights = points, weights
+        if len(points) > _DIRECT:
+            self._expand_blocks(int(2.5 * math.sqrt(len(points))))
+
+    def _expand_blocks(self, size: int) -> None:
+        padding = -len(self._points) % size
+        self._blocks = np.pad(self._points, (0, padding), "edge").reshape(-1, size)
+        padded = np.pad(self._weights, ((0, padding), (0, 0)))
+        self._block_weights = padded.reshape(len(self._blocks), size, -1)
+        self._centres = (self._blocks[:, 0] + self._blocks[:, -1]) / 2
+        self._radii = (self._blocks[:, -1] - self._blocks[:, 0]) / 2 + 1e-300
+        scaled = (self._blocks - self._centres[:, None]) / self._radii[:, None]
+        power, moments = np.ones_like(scaled), []
+        for _ in range(_TERMS):
+            moments.append((power[:, None] @ self._block_weights)[:, 0])
+            power *= scaled
+        self._moments = np.array(moments)  # term, block, column
+
+    def __call__(self, w: ComplexArray | FloatArray, orders: int) -> ComplexArray:
+        """Return the sums for k = 1 to `orders`, indexed by k - 1, w and column."""
+        total = np.empty((orders, len(w), self._weights.shape[1]), w.dtype)
+        direct = len(self._points) <= _DIRECT
+        size = _WORK // (len(self._points) or 1 if direct else len(self._blocks))
+        for start in range(0, len(w), size):
+            part = w[start : start + size]
+            total[:, start : start + size] = (
+                _direct(self._points, self._weights, part, orders)
+                if direct
+                else self._by_blocks(part, orders)
+            )
+        return total
+
+    def _by_blocks(self, w: np.ndarray, orders: int) -> np.ndarray:
+        offsets = self._centres - w[:, None]
+        near = np.abs(offsets) < _REACH * self._radii
+        inverse = np.where(near, 0, 1 / offsets)
+        ratio = -self._radii * inverse
+        total = np.zeros((orders, len(w), self._weights.shape[1]), w.dtype)
+        for order in range(orders):
+            power = inverse ** (order + 1)
+            for term, moments in enumerate(self._moments):
+                total[order] += math.comb(term + order, order) * (power @ moments)
+                power *= ratio
+        size = max(1, _WORK // self._blocks.shape[1])
+        for block in np.flatnonzero(near.any(axis=0)):
+            close = np.flatnonzero(near[:, block])
+            for start in range(0, len(close), size):
+                rows = close[start : start + size]
+                weights = self._block_weights[block]
+                total[:, rows] += _direct(self._blocks[block], weights, w[rows], orders)
+        return total
+
+
+def _direct(points: FloatArray, weights: FloatArray, w: np.ndarray, orders: int) -> np.ndarray:
+    inverse = np.reciprocal(points - w[:, None])
+    sums, power = [inverse @ weights], inverse
+    for _ in range(orders - 1):
+        power = power * inverse
+        sums.append(power @ weights)
+    return np.array(sums)
+
+
+class Proxies:
+    """Stands in for sorted weighted points, as seen from an interval, with far fewer of them.
+
+    A far block gives way to its Chebyshev nodes, weighted to integrate smooth functions as it does.
+    """
+
+    def __init__(self, points: FloatArray, weights: FloatArray) -> None:
+        self._points, self._weights = points, weights
+        self._blocks: dict[tuple[int, int], tuple[FloatArray, FloatArray]] = {}
+
+    def seen_from(self, low: float, high: float) -> tuple[FloatArray, FloatArray]:
+        if len(self._points) <= _DIRECT:
+            return self._points, self._weights
+        pieces = list(self._pieces(0, len(self._points), low, high))
+        return np.concatenate([p for p, _ in pieces]), np.concatenate([w for _, w in pieces])
+
+    def _pieces(
+        self, start: int, stop: int, low: float, high: float
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
+        first, last = self._points[start], self._points[stop - 1]
+        if stop - start <= 2 * _TERMS or low <= first <= last <= high:
+            yield self._points[start:stop], self._weights[start:stop]
+        elif max(low - last, first - high) > last - first > 1e-6 * abs(first):
+            if (start, stop) not in self._blocks:
+                self._blocks[start, stop] = self._condensed(slice(start, stop))
+            yield self._blocks[start, stop]
+        else:
+            yield from self._pieces(start, (start + stop) // 2, low, high)
+            yield from self._pieces((start + stop) // 2, stop, low, high)
+
+    def _condensed(self, block: slice) -> tuple[FloatArray, FloatArray]:
+        points = self._points[block]
+        centre, radius = (points[0] + points[-1]) / 2, (points[-1] - points[0]) / 2
+        nodes = centre + radius * chebpts1(_TERMS + 2)
+        basis, at_nodes = (chebvander((x - centre) / radius, _TERMS + 1) for x in (points, nodes))
+        return nodes, np.linalg.solve(at_nodes.T, self._weights[block] @ basis).astype(float)

@@ -1,0 +1,55 @@
+"""Integrals over the line, in balls, of analytic functions that decay doubly exponentially."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import chain, count
+
+from flint import acb, arb
+
+from symrm.errors import AccuracyError
+from symrm.progress import progress
+
+
+def trapezoid(
+    term: Callable[[float], acb],
+    bits: int,
+    *,
+    size: arb | None = None,
+    reach: float = 4,
+    halvings: int = 14,
+) -> tuple[acb, arb]:
+    """Return ∫ term and about ∫ |term|, halving the step until the first is good to `bits` bits.
+
+    The bits count from `size`, by default the second integral. Beyond |u| = `reach`, a term must
+    fall at least like exp(−c·exp(|u|/2)), for a c that is not tiny.
+    """
+    step, magnitude = 0.5, arb(0)
+    share, farthest = arb(2) ** -bits, max(2 * math.log(200 * bits), reach + 2)
+
+    def half_line(start: float, stride: float) -> Iterator[acb]:
+        nonlocal magnitude
+        negligible, value = 0, acb(0)
+        for index in progress(count(), "Integrating"):
+            last, value = value, term(u := start + index * stride)
+            grows = abs(u) > reach + 5 and abs(value) > max(abs(last).mid(), magnitude * share)
+            if grows or abs(u) > farthest or not value.is_finite():
+                raise AccuracyError("The integral diverges, or its integrand is not finite.")
+            yield value
+            magnitude = (magnitude + abs(value)).mid()
+            is_small = abs(value) <= (size or magnitude * step) * share / 64
+            negligible = negligible + 1 if is_small else 0
+            if negligible >= 2 and abs(u) > reach:
+                return
+
+    total = step * sum(chain(half_line(0, step), half_line(-step, -step)), acb(0))
+    for _ in range(halvings):
+        between = sum(half_line(step / 2, step)) + sum(half_line(-step / 2, -step))
+        previous, total = total, (total + step * between) / 2
+        step /= 2
+        if abs((total - previous).mid()) <= (size or magnitude * step) * share * 64:
+            return total, magnitude * step
+    raise NotSettledError("The integral did not reach the digits asked for.")
+
+
+class NotSettledError(AccuracyError):
+    """The integrand is not smooth enough for the shortest step."""

@@ -1,0 +1,1 @@
+"""From a Stieltjes transform to numbers: supports, tables, digits and expectations."""

@@ -1,0 +1,384 @@
+"""The engine for a law with an equation: one sheet of its curve, followed down to the real axis."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+import sympy
+from flint import acb, acb_poly, arb
+from sympy import Expr, oo
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.elimination import factors_with
+from symrm.exact.roots import in_radicals, irreducible_roots, univariate
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.exact.symbols import z as z_symbol
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.curves.axis import Axis
+from symrm.spectra.curves.curve import Curve, curve_ring, residue_polynomial
+from symrm.spectra.curves.discs import Discs
+from symrm.spectra.curves.tracking import FLOAT_BITS, Cut, Germ, Tracker
+from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
+
+_BITS = 128
+_GUARD = 8
+_NEAR = 2.0**-24
+
+
+class WrongSheetError(AccuracyError):
+    """The sheet is not the Stieltjes transform of a probability law."""
+
+
+class CurveSpectrum(Spectrum):
+    accuracy = 1e-12
+
+    def __init__(self, curve: Curve, far_value: Callable[[acb], acb]) -> None:
+        """`far_value` gives S far above the axis. It is called only if several sheets fit there."""
+        self.curve, self._far_value = curve, far_value
+        with working_bits(_BITS):
+            self.tracker = tracker = Tracker(curve, analytic_above=True)
+            points = [acb(cut.ball()) for cut in tracker.cuts]
+            # One sheet with mass 1 has a series in 1/z, so the support lies between the cuts.
+            self._bounded = curve.sheets_of_mass_one == 1
+            points += [] if self._bounded else tracker.upper
+            self._centre = (sum((p.real for p in points), arb(0)) / max(len(points), 1)).mid()
+            radius = max(((p - self._centre).abs_upper() for p in points), default=arb(0))
+            self._radius = radius if radius > 0 else arb(1)
+        self._ramification: dict[Cut, int] = {}
+        self._edge_terms: dict[Cut, tuple[acb, acb]] = {}
+        self._axis: Axis | None = None
+
+    def _far_germ(self, z: acb, accuracy: int) -> Germ | None:
+        """Return the germ of a bounded law at a point that is far enough to tell it from −1/z."""
+        distance = (z - self._centre).abs_lower()
+        if not (self._bounded and distance > 3 * self._radius):
+            return None
+        germ = self.tracker.settle(z, (1 / (self._centre - z)).mid(), accuracy)
+        error = 2 * self._radius / distance**2
+        return germ if germ is not None and error * germ.crowding < 0.5 else None
+
+    @property
+    def far_point(self) -> acb:
+        return acb(self._centre, self._radius * 4)
+
+    @cached_property
+    def _anchor(self) -> Germ:
+        for attempt in range(12):
+            if self._bounded:
+                germ = self._far_germ(
+                    acb(self._centre, self._radius * 2 ** (2 + 2**attempt)), FLOAT_BITS
+                )
+            else:
+                with working_bits(64 * (attempt + 2)):
+                    value = self._far_value(self.far_point).mid()
+                    germ = self.tracker.settle(self.far_point, value, current_bits())
+                    # The value is good to most of its bits; they must single out one solution.
+                    if germ and not abs(value) * germ.crowding < arb(2) ** (current_bits() - 48):
+                        germ = None
+            if germ is not None:
+                return germ
+        raise AccuracyError("No sheet of the equation could be singled out far from the axis.")
+
+    def _reach(self, start: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
+        germ = self.tracker.reach(start, z, accuracy)
+        # Any law has Im S >= Im z·|S|², by Cauchy and Schwarz.
+        size = germ.value.abs_upper()
+        if germ.value.imag + size * 1e-13 * (z.imag > 0) < z.imag * size**2 * 0.999:
+            raise WrongSheetError(
+                f"At z = {complex(z):.6g} the transform is {complex(germ.value):.6g}, "
+                f"which no law's can be."
+            )
+        return germ
+
+    @cached_property
+    def _probes(self) -> list[Germ | None]:
+        """A germ in each interval between the cuts; None in the two that a bounded law leaves."""
+        places = [_between(*pair) for pair in pairwise(self.tracker.cuts)]
+        if not self._bounded:
+            outside = [acb((self._centre + sign * 2 * self._radius).mid()) for sign in (-1, 1)]
+            places = [outside[0], *places, outside[1]] if self.tracker.cuts else [acb(self._centre)]
+        germs, germ = [], self._anchor
+        for place in places:
+            germ = self._reach(germ, place)
+            germs.append(germ)
+        return [None, *germs, None] if self._bounded else [*germs]
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        probes = [p if p is not None and not p.value.imag.is_zero() else None for p in self._probes]
+        stretches, regular = [], []
+        opened = probes[0] and self._tail(probes[0], -1)
+        for cut, (before, after) in zip(self.tracker.cuts, pairwise(probes), strict=True):
+            ends = self._ends(cut, before, after)
+            if ends is None:
+                regular += [] if cut.pole else [cut]
+                continue
+            if opened and ends[0]:
+                stretches.append(Stretch(opened, ends[0]))
+            opened = ends[1]
+        if opened and probes[-1]:
+            stretches.append(Stretch(opened, self._tail(probes[-1], 1)))
+        self.tracker.ignore(regular)
+        return stretches
+
+    def stretches(self) -> Sequence[Stretch]:
+        with working_bits(_BITS):
+            return self._stretches
+
+    def _ends(self, cut: Cut, before: Germ | None, after: Germ | None) -> list[End | None] | None:
+        """Return the ends on both sides of a cut, or None if the density is smooth there."""
+        if before is None and after is None:
+            return None
+        if cut.simple:
+            self._ramification[cut] = 2
+            return (
+                None
+                if before and after
+                else [End(cut) if probe else None for probe in (before, after)]
+            )
+        room = self._room(cut) / 4
+        ends: list[End | None] = []
+        for probe, direction in ((before, -1), (after, 1)):
+            if probe is None:
+                ends.append(None)
+                continue
+            germ = self._reach(probe, _beside(cut, room * direction))
+            if cut not in self._ramification:
+                self._ramification[cut] = self.tracker.turns(germ, _beside(cut, room * 1e-9))
+            places = (_beside(cut, room * direction / 16**k) for k in range(1, 400))
+            exponent = self._exponent(germ, places, self._ramification[cut])
+            if self._ramification[cut] == 1 and exponent == 0:
+                return None
+            ends.append(End(cut, exponent, self._ramification[cut]))
+        return ends
+
+    def _tail(self, probe: Germ, direction: int) -> End:
+        def place(step: int) -> acb:
+            return acb((self._centre + direction * 4 * self._radius * 16**step).mid())
+
+        germ = self._reach(probe, place(0))
+        root = self.tracker.turns(germ, acb(self._centre), corners=24)
+        exponent = self._exponent(germ, map(place, range(1, 400)), root)
+        return End(Point(direction * oo), exponent, root)
+
+    def _exponent(self, germ: Germ, places: Iterable[acb], root: int) -> Fraction:
+        """Return the density's power, a multiple of 1/root; each place is 16 times nearer."""
+        last = None
+        for depth, place in enumerate(places):
+            nearer = self._reach(germ, place)
+            slope = root * float((germ.value.imag / nearer.value.imag).log()) / math.log(16)
+            settled = round(slope) if abs(slope - round(slope)) < 0.02 else None
+            # A leading term with a tiny coefficient shows only deep down.
+            if settled is not None and settled == last and depth >= (2 if root == 1 else 10):
+                return Fraction(settled, root)
+            germ, last = nearer, settled
+        raise AccuracyError("The density's behaviour at an edge could not be determined.")
+
+    def _room(self, cut: Cut) -> arb:
+        """Return the distance from a cut to the nearest other singular point."""
+        others = [other for other in self.tracker.cuts if other is not cut]
+        distances = [_difference(cut, other).abs_lower() for other in others]
+        distances += [(point - cut.ball()).abs_lower() for point in self.tracker.upper]
+        return min(distances, default=self._radius)
+
+    def require_analytic(self) -> None:
+        """Check what is otherwise assumed: no branch point or pole above the axis, and only
+        simple poles with positive mass on it."""
+        tracker = self.tracker
+        with working_bits(_BITS):
+            for point in sorted(tracker.upper, key=lambda point: -float(point.imag)):
+                others = [
+                    (point - other).abs_lower() for other in tracker.upper if other is not point
+                ]
+                radius = min([point.imag.abs_lower(), *others]) / 4
+                try:
+                    germ = self._reach(self._anchor, (point + acb(0.6, 0.8) * radius).mid())
+                    branched = tracker.turns(germ, point.mid()) > 1
+                    self._reach(germ, (point + radius / 2**40).mid())
+                except WrongSheetError:
+                    raise
+                except AccuracyError:  # the path ran into another one
+                    branched = True
+                if branched:
+                    raise WrongSheetError(
+                        f"The transform branches off the axis, near z = {complex(point):.6g}."
+                    )
+            for cut in tracker.cuts:
+                for direction in (acb(0, 1), acb(1, 0.5), acb(-1, 0.5)) if cut.pole else ():
+                    self._reach(self._anchor, _beside(cut, self._room(cut) / 2**64 * direction))
+
+    def atoms(self) -> dict[Expr, Expr]:
+        """Return the residues of S at its poles."""
+        atoms = {}
+        with working_bits(_BITS):
+            for cut in self.tracker.cuts:
+                if cut.pole and (mass := self._mass_at(cut)):
+                    atoms[cut.expr()] = in_radicals(mass)
+        return atoms
+
+    def _mass_at(self, cut: Cut) -> Expr | None:
+        polynomial, source = self.curve.over_rationals()
+        place = sympy.Add(*(c * z_symbol**k for k, c in enumerate(cut.factor)))
+        ring = curve_ring([*source.parameters, place])
+        residues = residue_polynomial(ring.convert(polynomial, source), ring.fraction(place)[0])
+        roots = (irreducible_roots(univariate(f, ring, 1))[0] for f in factors_with(residues, 1))
+        masses = {m: to_arb(m) for found in roots for m in found if to_arb(m) > 0}
+        # y·Im S(e + iy) falls to the mass at e as y falls to 0.
+        germ, room, last = self._anchor, self._room(cut), None
+        for depth in range(1, 200):
+            if not masses:
+                return None
+            height = room / 2 ** (8 * depth)
+            germ = self._reach(germ, _beside(cut, acb(0, height), extra=FLOAT_BITS))
+            bound = height * germ.value.imag
+            masses = {m: ball for m, ball in masses.items() if not ball > bound * (1 + 1e-14)}
+            near = [m for m, ball in masses.items() if bound < ball * (1 + 1e-13)]
+            if len(near) == 1 and near == last:
+                return near[0]
+            last = near
+        raise AccuracyError(f"The mass at {cut.expr()} could not be determined.")
+
+    def germ_at(self, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
+        """Return the germ at a point of the closed upper half-plane, from the nearest known one."""
+        starts = self._starts
+        if z.imag.is_zero() and self.tracker.distance(z).is_zero():
+            cut = next(cut for cut in self.tracker.cuts if cut.ball().contains(z.real))
+            z = self._just_after(cut, accuracy)
+        start = starts[0]
+        if (z - start.z).abs_upper() > self.tracker.clearance(start):
+            if direct := self._far_germ(z, accuracy) or self._germ_beside_edge(z, accuracy):
+                return direct
+            start = min(
+                starts, key=lambda g: ((z - g.z).abs_upper() / self.tracker.clearance(g)).mid()
+            )
+        starts[0] = self._reach(start, z, accuracy)
+        return starts[0]
+
+    def _germ_beside_edge(self, z: acb, accuracy: int) -> Germ | None:
+        """Very near a square-root edge e, start from S(e) + c·√(z − e) and not from afar."""
+        near = complex(z)
+        for cut, room in self._square_root_edges.items():
+            if abs(near - cut.floats[0]) < room * _NEAR:
+                distance = self.tracker.distance(z)
+                lost = int(float(((abs(cut.ball()) + room) / distance).log()) / math.log(2))
+                value, factor = self._at_edge(cut)
+                with working_bits(bits := (2 * lost + _BITS) // 64 * 64):
+                    edge = acb(cut.ball())
+                    slope = acb_poly([row(edge) for row in self.curve.rows(bits)]).derivative()
+                    for _ in range(bits.bit_length()):  # S(e) is a simple root of ∂P/∂S
+                        value = (value - slope(value) / slope.derivative()(value)).mid()
+                    term = factor * (z - edge).sqrt()
+                    germ = self.tracker.settle(z, (value + term).mid(), accuracy, lost)
+                    if germ and abs(germ.value - value - term) < abs(term) / 100:
+                        return germ
+        return None
+
+    @cached_property
+    def _square_root_edges(self) -> dict[Cut, float]:
+        """Each with the distance to the next singular point."""
+        ends = (end.point for s in self.stretches() for end in (s.left, s.right))
+        return {e: float(self._room(e)) for e in ends if isinstance(e, Cut) and e.simple}
+
+    def _at_edge(self, cut: Cut) -> tuple[acb, acb]:
+        """Return S(e) and c, roughly."""
+        if cut not in self._edge_terms:
+            offset = acb(0, self._square_root_edges[cut] * _NEAR)
+            germ = self._reach(self._anchor, _beside(cut, offset))
+            factor = 2 * offset.sqrt() * self.tracker.expand(germ, 2)[1]
+            self._edge_terms[cut] = (germ.value - factor * offset.sqrt()).mid(), factor.mid()
+        return self._edge_terms[cut]
+
+    @cached_property
+    def _starts(self) -> list[Germ]:
+        """The latest germ, then some that are spread over the plane."""
+        self.stretches()
+        return [self._anchor, self._anchor, *filter(None, self._probes)]
+
+    def _just_after(self, cut: Cut, accuracy: int) -> acb:
+        """Return a point so near a cut that a continuous S has the same value at both."""
+        depth = (accuracy + _GUARD) * self._ramification.get(cut, 1)
+        return _beside(cut, self._room(cut) / 2**depth)
+
+    def precise_transform(self, z: acb) -> acb:
+        accuracy = current_bits()
+        with working_bits(_BITS):
+            return self.germ_at(z.mid(), accuracy).value
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        self.stretches()
+        for guard in (32, 256, 2048):
+            with working_bits(bits + guard):
+                point = to_acb(z).mid()
+                # Rounding z must move it by far less than its distance to any singular point.
+                blur = point.abs_upper() / 2 ** (guard - _GUARD)
+                if max(self.tracker.distance(point), point.imag) > blur:
+                    break
+        with working_bits(_BITS):
+            if guard == 2048 and point.imag.is_zero() and not self.tracker.distance(point) > blur:
+                cut = min(self.tracker.cuts, key=lambda cut: abs(cut.ball() - point.real).mid())
+                point = self._just_after(cut, bits)
+            return self.germ_at(point, bits).value
+
+    @cached_property
+    def _discs(self) -> Discs:
+        self.stretches()
+        return Discs(self.tracker, self.germ_at)
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        with working_bits(_BITS):
+            return self._discs(z)
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        if not offsets.size:
+            return np.empty_like(offsets)
+
+        def track(offset: float) -> complex:
+            point, starts = (centre + offset).mid(), self._starts
+            starts[0] = self.tracker.step_beside(starts[0], point) or self.germ_at(point)
+            if starts[0].value.imag < 0:
+                raise WrongSheetError("The density is negative in places.")
+            return complex(starts[0].value)
+
+        # Enough bits to hold the smallest offset beside the origin.
+        lost = math.frexp(origin.floats[0])[1] - math.frexp(np.abs(offsets).min())[1]
+        with working_bits(_BITS + (max(lost, 0) + 63) // 64 * 64):
+            centre = acb(origin.ball())
+            if self._axis is None or self._axis.origin.value != origin.value:
+                self._axis = Axis(self.tracker, origin)
+            return self._axis.heights(offsets, track) / math.pi
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        stretches = [(s.left.point, s.right.point) for s in self.stretches()]
+        ends = {end for stretch in stretches for end in stretch}
+        # Where the sheet below the axis has a pole in a gap, so has the density's continuation.
+        for cut in self.tracker.cuts:
+            if cut.pole and not any(a.floats < cut.floats < b.floats for a, b in stretches):
+                ends.add(cut)
+        ends.discard(origin)
+        with working_bits(_BITS):
+            points = [acb(_difference(end, origin)) for end in ends if end.is_finite]
+            points += [point - origin.ball() for point in self.tracker.upper]
+            return np.array([complex(point) for point in points], dtype=complex)
+
+
+def _difference(first: Point, second: Point) -> arb:
+    for bits in (_BITS, 1024, 16384):
+        with working_bits(bits):
+            difference = first.ball() - second.ball()
+        if difference.rel_accuracy_bits() > FLOAT_BITS:
+            break
+    return difference
+
+
+def _between(left: Point, right: Point) -> acb:
+    return _beside(left, _difference(right, left) / 2)
+
+
+def _beside(point: Point, offset: arb | acb, extra: int = 0) -> acb:
+    """Return an exact number near point + offset."""
+    lost = (point.ball().abs_upper() / offset.abs_upper() + 1).log() / math.log(2)
+    with working_bits(64 + extra + int(float(lost))):
+        return acb(point.ball() + offset).mid()

@@ -1,0 +1,1 @@
+"""The engine for a law that is given by its density."""

@@ -1,0 +1,61 @@
+"""Integrals against a density, in balls, by the doubly exponential rule."""
+
+import math
+from collections.abc import Callable
+
+from flint import acb, arb
+from sympy import Rational
+
+from symrm.errors import AccuracyError
+from symrm.exact.state import working_bits
+from symrm.numerics.trapezoid import NotSettledError, trapezoid
+from symrm.spectra.spectrum import Point, Spectrum
+
+_MOST_SPLITS = 10
+
+
+def density_integrals(
+    spectrum: Spectrum,
+    function: Callable[[arb], acb],
+    low: Point,
+    high: Point,
+    width: float,
+    bits: int,
+    splits: int = 0,
+) -> list[tuple[acb, arb]]:
+    """Return ∫ f and ∫ |f| over parts of an interval, whose ends are approached doubly
+    exponentially."""
+    is_bounded = low.is_finite and high.is_finite
+    with working_bits(bits + 1200):
+        length = (high.ball() - low.ball()).mid() if is_bounded else arb(width)
+
+    def term(u: float) -> acb:
+        growth = (4 * arb(u / 2).sinh()).exp()
+        if is_bounded:
+            origin, offset = (low, growth) if u < 0 else (high, -1)
+            offset, slope = length * offset / (1 + growth), length * growth / (1 + growth) ** 2
+        else:
+            origin, slope = low if low.is_finite else high, length * growth
+            offset = slope if low.is_finite else -slope
+        # The offset must keep its digits beside the end, and Im S beside Re S.
+        lost = ((abs(origin.floats[0]) + length) / abs(offset) + abs(offset) / length).log()
+        with working_bits(bits + 24 + 64 * math.ceil(float(lost) / 22)):
+            x = (origin.ball() + offset).mid()
+            value = spectrum.precise_transform(acb(x)).imag.mid() * function(x)
+        return value * slope * 2 * arb(u / 2).cosh() / arb.pi()
+
+    try:
+        return [trapezoid(term, bits, halvings=bits.bit_length() - 2)]
+    except NotSettledError:
+        if splits == _MOST_SPLITS:
+            raise AccuracyError(
+                "The expectation did not reach the digits asked for. If the function has a kink "
+                "or a jump, pass it as a SymPy expression, so that it can be cut there."
+            ) from None
+    start, direction = (low, 1) if low.is_finite else (high, -1)
+    middle = Point(start.value + direction * Rational(float(length) / 2))
+    return [
+        part
+        for ends in ((low, middle), (middle, high))
+        for part in density_integrals(spectrum, function, *ends, 2 * width, bits, splits + 1)
+    ]

@@ -1,0 +1,1 @@
+"""The engine for a transform that comes from a fixed-point equation."""

@@ -1,0 +1,260 @@
+"""Square-root points, where x as a function of S along the solutions turns back.
+
+Most are edges. One may also lie inside a bulk, where two spectra overlap, or be softened by the
+far tail of an ingredient. Where a system has a gauge, that takes the place of S here.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from flint import acb, arb
+
+from symrm.errors import AccuracyError
+from symrm.exact.precise import ComputedReal
+from symrm.exact.state import current_bits, working_bits
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.linear import Operator
+from symrm.spectra.fixed_point.newton import correct, float_step
+from symrm.spectra.fixed_point.precise import polish, sharpen
+from symrm.spectra.fixed_point.samples import Sample
+from symrm.spectra.fixed_point.system import ROUNDING, Equations, Linearization, System
+from symrm.spectra.spectrum import Point
+
+
+class _Inverted(Equations):
+    """The same equations with x among the unknowns and S given, which is regular at a fold.
+
+    With `real`, the imaginary part that a far tail leaks into them is dropped.
+    """
+
+    def __init__(self, system: System, *, real: bool) -> None:
+        self.system, self.unknowns, self.real = system, system.unknowns + 1, real
+        self.is_large = system.is_large
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+        local = self.system.linearize(u[:, :-1], u[:, -1])
+        if (gauge := self.system.gauge) is not None:
+            local = local._replace(
+                value=u[:, :-1] @ gauge,
+                gradient=np.broadcast_to(gauge, local.gradient.shape),
+                value_drift=np.zeros_like(z),
+                value_noise=local.noise @ gauge,
+            )
+        last = np.zeros_like(u)
+        last[:, -1] = 1
+        return Linearization(
+            residual=self._kept(np.column_stack([local.residual, local.value - z])),
+            jacobian=self._bordered(local),
+            drift=-last,
+            noise=self._kept(np.column_stack([local.noise, local.value_noise])),
+            value=self._kept(u[:, -1]),
+            gradient=last,
+            value_drift=np.zeros_like(z),
+            value_noise=ROUNDING * np.abs(u[:, -1]) + 0j,
+        )
+
+    def _kept(self, numbers: ComplexArray) -> ComplexArray:
+        return numbers.real + 0j if self.real else numbers
+
+    def _bordered(self, local: Linearization) -> ComplexArray | Operator:
+        inner, row = local.jacobian, np.column_stack([local.gradient, local.value_drift])
+
+        def dense(rows: slice) -> ComplexArray:
+            block = inner.dense(rows) if isinstance(inner, Operator) else inner
+            upper = np.concatenate([block, local.drift[rows, :, None]], axis=2)
+            return self._kept(np.concatenate([upper, row[rows, None]], axis=1))
+
+        if not isinstance(inner, Operator):
+            return dense(slice(None))
+
+        def apply(vectors: ComplexArray) -> ComplexArray:
+            upper = inner.apply(vectors[..., :-1]) + vectors[..., -1:] * local.drift[:, None]
+            return self._kept(np.concatenate([upper, vectors @ row[..., None]], axis=2))
+
+        return Operator(apply, dense)
+
+    def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
+        residual, value = self.system.precise(u[:-1], u[-1])
+        if (gauge := self.system.gauge) is not None:
+            value = sum(u[i] * float(gauge[i]) for i in np.flatnonzero(gauge).tolist())
+        residual = [*residual, value - z]
+        return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
+
+
+class Fold(NamedTuple):
+    sample: Sample
+    point: Point
+    blur: float  # how far a tail moves it off the axis
+
+
+def _gauged(system: System, sample: Sample) -> Sample:
+    if system.gauge is None:
+        return sample
+    value, derivative = (complex(each @ system.gauge) for each in (sample.u, sample.slope))
+    return sample._replace(value=value, derivative=derivative)
+
+
+def _share(outer: Sample, inner: Sample) -> complex:
+    """Return where between the two the line through their values of 1/S'² vanishes."""
+    return inner.derivative**2 / (inner.derivative**2 - outer.derivative**2 or math.nan)
+
+
+def _may_be_fold(outer: Sample, inner: Sample, *, real: bool) -> bool:
+    share = _share(outer, inner)
+    if not real:
+        return 0 < share.real < 1 and abs(share.imag) < 0.3
+    return 0 < share.real < 1 and not inner.is_faded and inner.growth * (inner.x - outer.x) > 0.3
+
+
+def _fits(fold: Sample, *sides: Sample) -> bool:
+    """Tell whether S - S(fold) is the same square root on both sides."""
+    distances = [side.x - fold.x for side in sides]
+    if not distances[0] * distances[1] < 0:
+        return False
+    rises = [side.value - fold.value for side in sides]
+    first, second = (rise**2 / distance for rise, distance in zip(rises, distances, strict=True))
+    return abs(first - second) < 0.7 * max(abs(first), abs(second)) and all(
+        abs(2 * distance * side.derivative - rise) < 0.3 * abs(rise)
+        for side, distance, rise in zip(sides, distances, rises, strict=True)
+    )
+
+
+def find_folds(
+    system: System, pairs: Sequence[tuple[Sample, Sample]], *, real: bool
+) -> list[Fold | None]:
+    """Return the fold between the samples of each pair, if there is one.
+
+    With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
+    """
+    found: list[Fold | None] = [None] * len(pairs)
+    inners = [inner for _, inner in pairs]
+    pairs = [(_gauged(system, outer), _gauged(system, inner)) for outer, inner in pairs]
+    tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair, real=real)]
+    if not tried:
+        return found
+    equations = _Inverted(system, real=real)
+    states, values, reaches = _converge(equations, [pairs[index] for index in tried])
+    for index, state, value, reach in zip(
+        tried, states, values.tolist(), reaches.tolist(), strict=True
+    ):
+        x, u = float(state[-1].real), state[:-1]
+        sample = Sample(x, u, u * math.nan, value, math.nan, math.nan)
+        if not (
+            _fits(sample, *pairs[index]) and abs(state[-1].imag) <= 1e-13 * (abs(x) + system.scale)
+        ):
+            continue
+        local = system.linearize(u[None], np.array([x + 0j]))
+        blur, outer, inner = 0.0, pairs[index][0], inners[index]
+        # The unknowns may also turn back at a pole of S, which is a hard edge.
+        rise = abs(2 * (inner.x - x) * inner.derivative) + inner.value.imag
+        if system.gauge is not None and not abs(local.value[0] - inner.value) < 3 * rise:
+            continue
+        if outer.in_gap:
+            sample = sample._replace(level=system.level(u.real[None], np.array([x]))[0])
+        elif real:
+            blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
+        arguments = equations, tuple(state.tolist()), value, reach
+        point = _point(arguments, depth=abs(x - outer.x))
+        found[index] = Fold(sample, point, blur)
+    return found
+
+
+def _converge(
+    equations: _Inverted, pairs: Sequence[tuple[Sample, Sample]]
+) -> tuple[ComplexArray, ComplexArray, FloatArray]:
+    """Apply the secant method to dx/dS = 0.
+
+    Return the unknowns and S at each fold (NaN on failure), and how far S had to move.
+    """
+    columns = list(zip(*(outer for outer, _ in pairs), strict=True))[:5]
+    x, u, slope, s, derivative = (
+        (np.real if equations.real else np.array)(c) + 0j for c in columns
+    )
+    rate = 1 / derivative
+    move = 2 * derivative * np.array([_share(a, b).real * (b.x - a.x) for a, b in pairs])
+    state, tangent = np.column_stack([u, x]), np.column_stack([slope * rate[:, None], rate])
+    reach, depth = np.abs(move), np.abs(move * rate) / 2
+    active, done = np.arange(len(pairs)), np.zeros(len(pairs), bool)
+    for _ in range(16):
+        s[active] += move
+        guess = state[active] + tangent[active] * move[:, None]
+        share = np.abs(move) / reach[active]
+        slack = np.abs(move) * (1e-3 * share if equations.unknowns < 5 else 0.003)
+        stepper = partial(float_step, equations, goal=np.clip(share.min() ** 2 / 100, 1e-11, 1e-3))
+        step, good = correct(stepper, guess, s[active], slack, valleys=False, brisk=True)
+        state[active], tangent[active] = step.u, step.slope
+        move *= step.derivative / (rate[active] - step.derivative)
+        rate[active] = step.derivative
+        good &= np.abs(move) < 2 * reach[active]
+        blur = step.error.real / depth[active]
+        done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
+        ended = active[last := done[active]]
+        s[ended] += move[last]
+        state[ended] += tangent[ended] * move[last, None]
+        going = good & ~last
+        active, move = active[going], move[going]
+        if not active.size:
+            break
+    return np.where(done[:, None], state, np.nan), s, reach
+
+
+def _point(arguments: tuple, depth: float) -> Point:
+    """`depth` is the change of x that goes with the reach."""
+    equations, (*u, x), *rest = arguments
+    with working_bits(600):  # from 0 itself, the tolerance is set by the scale of the law
+        if abs(x.real) < 1e-12 * depth and _refine(equations, (*u, 0j), *rest).contains(0):
+            return Point(sympy.S.Zero)
+    point = Point(ComputedReal(_refine, *arguments))
+    if (floats := _quick_floats(depth, *arguments)) is not None:
+        point.floats = floats
+    return point
+
+
+def _quick_floats(
+    depth: float, equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float
+) -> tuple[float, float] | None:
+    """Return the fold to well below an ulp, if one residual in balls gives that.
+
+    x is stationary in S there, so the rounding of S hardly matters.
+    """
+    u = np.array(state)
+    move, slope, _ = sharpen(equations, u, acb(value))
+    x, rest = state[-1].real, -float(move[-1].real)
+    # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
+    doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-10 * abs(rest)
+    share = 1e-20 if equations.unknowns < 90 else 3e-17  # there, more takes seconds
+    if not (doubt < share * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
+        return None
+    return x + rest, math.fsum([x, rest, -(x + rest)])
+
+
+def _refine(equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float) -> arb:
+    """Return the fold as the vertex of a parabola through three values of x(S).
+
+    `reach` is a change of S over which the parabola is known to be a fair picture.
+    """
+    bits = current_bits()
+    u, s, shift = [acb(entry) for entry in state], acb(value), acb(reach * 1e-13)
+    tolerance = arb(abs(state[-1]) or equations.system.scale) * arb((1, -bits))
+    with working_bits(bits + 128):
+        for _ in range(bits.bit_length() + 6):
+            half = max(abs(shift).mid(), reach * arb((1, -bits // 3 - 8)))
+            heights = []
+            for side in -1, 1, 0:
+                solution = polish(equations, u, (s + side * half).mid(), bits + 48, imaginary=False)
+                if solution is None:
+                    raise AccuracyError(f"The edge near {state[-1].real} could not be refined.")
+                u = solution.u
+                heights.append(solution.value)
+            before, after, middle = heights
+            bend = before + after - 2 * middle
+            shift = (half * (before - after) / (2 * bend)).mid()
+            edge = middle + (after - before) * shift / (4 * half)
+            if 8 * abs(bend) / half**2 * (abs(shift) + half) ** 3 / reach < tolerance:
+                return arb(edge.real.mid(), tolerance.upper())
+            s, shift = (s + shift).mid(), (abs(shift) + half) ** 2 / reach
+    raise AccuracyError(f"The edge near {state[-1].real} could not be refined to {bits} bits.")

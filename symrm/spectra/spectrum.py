@@ -1,0 +1,161 @@
+"""What an engine must supply about a law with numeric parameters; all else follows from it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from flint import acb, arb
+from sympy import Expr, oo
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.roots import in_radicals
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.numerics.arrays import ComplexArray, FloatArray
+
+Estimate = tuple[ComplexArray, ComplexArray, ComplexArray]
+_MINUS_INFINITY = -oo
+
+
+class Point:
+    """A point of the extended real line: any real SymPy number, or ±oo."""
+
+    def __init__(self, value: Expr) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"Point({self.value})"
+
+    def ball(self) -> arb:
+        """Return a finite point at the current precision."""
+        return to_arb(self.value)
+
+    def expr(self) -> Expr:
+        """Return the SymPy number that users see."""
+        return in_radicals(self.value)
+
+    @cached_property
+    def floats(self) -> tuple[float, float]:
+        """The nearest float and the remainder, so that distances to the point keep their digits."""
+        if not self.is_finite:
+            return float(self.value), 0.0
+        with working_bits(110):
+            ball = self.ball()
+            nearest = float(ball)
+            return nearest, float(ball - nearest)
+
+    @property
+    def is_finite(self) -> bool:
+        return self.value is not oo and self.value is not _MINUS_INFINITY
+
+    def plus(self, offset: float) -> acb:
+        """Return this point plus an offset, as an exact number that keeps the offset's digits."""
+        nearest = self.floats[0]
+        lost = math.frexp(nearest)[1] - math.frexp(offset)[1] if nearest and offset else 0
+        with working_bits(max(current_bits(), 72) + max(lost, 0)):
+            return acb((self.ball() + offset).mid())
+
+
+@dataclass(frozen=True)
+class End:
+    """One end of a stretch, and how the density behaves there.
+
+    At distance d from a finite end the density is d**exponent * h(d**(1/root)), with h analytic
+    and h(0) > 0. At an infinite end the same holds with d = 1/|x|. A square-root edge is
+    (1/2, 1), a cusp (1/3, 3), a Cauchy tail (2, 1). An exponent of None means that no such form
+    is known (logarithms, Gaussian tails), which is slower but never wrong.
+    """
+
+    point: Point
+    exponent: Fraction | None = Fraction(1, 2)
+    root: int = 1
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """An open interval on which the density is analytic and positive."""
+
+    left: End
+    right: End
+
+
+class Spectrum(ABC):
+    """The transform and the density of one law."""
+
+    #: Relative accuracy promised for floats. An engine's own values are ten times as good.
+    accuracy: float
+    #: False if the law rests on a function in floats, so that no precision adds true digits.
+    has_digits = True
+
+    @abstractmethod
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        """Return S and S' on a flat array with Im z >= 0; on the axis, the limits from above."""
+
+    @abstractmethod
+    def precise_transform(self, z: acb) -> acb:
+        """Return S at the midpoint of z, for Im z >= 0, to about the current precision.
+
+        Callers that need certain digits raise the precision until two results agree. In a gap of
+        the real axis the imaginary part is exactly 0.
+        """
+
+    @abstractmethod
+    def stretches(self) -> Sequence[Stretch]:
+        """Return the stretches in order. Neighbours that touch share one `Point` object."""
+
+    @abstractmethod
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        """Return the density at origin + offsets, a sum that is not rounded, inside one stretch."""
+
+    def stretch_masses(self) -> FloatArray | None:
+        """Return the masses of the stretches, if they are known without their density."""
+        return None
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        """Return S, S' and the error of S beyond plain rounding, from floats alone.
+
+        The two parts of the error belong to the two parts of S, which is NaN where floats fail.
+        Newton's method calls this, so that it never waits for a slow refinement at a trial point.
+        """
+        # A tiny Im S is lost in the rounding of Re S, unless it comes from a step off the axis.
+        value, slope = np.empty((2, len(z)), complex)
+        stepped = (z.imag > 0) & (z.imag < 1e-8 * np.abs(z.real))
+        if stepped.any():
+            x, y = z.real[stepped], z.imag[stepped]
+            height = 1e-7 * np.abs(x)
+            values, slopes = self.transform(np.concatenate([x, x + 1j * height]))
+            first, bend = slopes[: len(x)], slopes[len(x) :] - slopes[: len(x)]
+            value[stepped] = values[: len(x)] + 1j * y * (first + bend * (y / height / 2))
+            slope[stepped] = first + bend * (y / height)
+            stepped[stepped] = np.abs(bend) < np.minimum(1e-3, 1e-7 * height / y) * np.abs(first)
+        if not stepped.all():
+            value[~stepped], slope[~stepped] = self.transform(z[~stepped])
+        return value, slope, 1e-16j * np.abs(value) * (~stepped & (z.imag > 0))
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        """Return S at an exact point with Im z >= 0, to this many bits.
+
+        On the real axis the imaginary part has that many bits by itself.
+        """
+        previous = None
+        for guard in (16, 48, 128, 384, 1152):
+            with working_bits(bits + guard):
+                value = self.precise_transform(to_acb(z).mid()).mid()
+                if previous is not None:
+                    change, tolerance = value - previous, arb(2) ** -bits
+                    if abs(change) <= tolerance * abs(value) and (
+                        not z.is_real or abs(change.imag) <= tolerance * abs(value.imag)
+                    ):
+                        return value
+            previous = value
+        raise AccuracyError(f"The transform at {z} could not be found to {bits} bits.")
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        """Return offsets to points where the density may be singular, if any are known.
+
+        A table does not trust a panel that has one of them very near.
+        """
+        return np.empty(0, dtype=complex)

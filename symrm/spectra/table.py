@@ -1,0 +1,376 @@
+"""Density, distribution function and quantiles in floats, from the charts of a law's stretches."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+from flint import arb
+from sympy import Rational
+
+from symrm.errors import AccuracyError
+from symrm.exact.balls import to_rational
+from symrm.exact.state import cached_property, lock, working_bits
+from symrm.numerics.arrays import FloatArray
+from symrm.spectra.charts import Chart, NeedsOrigin
+from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
+from symrm.spectra.thin_charts import make_chart
+
+_CHUNK = 16384  # work arrays of this length stay in the cache
+_STEEP = 0.01  # below this share of a chart, masses are measured from its middle, lest they cancel
+
+# The index of a chart's group, its charts, and the factor that gives them the group's mass.
+_Place = tuple[int, list[Chart], float]
+
+
+class WrongMassError(AccuracyError):
+    """The density and the atoms do not add up to 1."""
+
+
+def _by_region(
+    thresholds: FloatArray, x: Any, evaluate: Callable[[int, Any], Any], side: Any = "right"
+) -> Any:
+    """Call evaluate(region, points) on the points, a float or flat array, between thresholds."""
+    if isinstance(x, float):
+        return evaluate(int(thresholds.searchsorted(x, side)), x)
+    result = np.empty_like(x)
+    for start in range(0, x.size, _CHUNK):
+        points, values = x[start : start + _CHUNK], result[start : start + _CHUNK]
+        regions = thresholds.searchsorted(points, side)
+        for region in np.flatnonzero(np.bincount(regions)):
+            inside = np.flatnonzero(regions == region)
+            values[inside] = evaluate(int(region), points[inside])
+    return result
+
+
+def _exact(ball: arb) -> Point:
+    return Point(to_rational(ball))
+
+
+def _float_above(point: Point, offset: float = 0.0) -> float:
+    """Return the first float that is not below point + offset."""
+    exact = sum(map(Fraction, (*point.floats, offset)))
+    nearest = float(exact)
+    return nearest if nearest >= exact else math.nextafter(nearest, math.inf)
+
+
+class DensityTable:
+    """Charts are made when first needed, so a stretch that is never asked about costs nothing."""
+
+    def __init__(
+        self, spectrum: Spectrum, atoms: Callable[[], tuple[FloatArray, FloatArray, float]]
+    ) -> None:
+        """`atoms` gives the positions in order, their masses, and the mass that they leave."""
+        self.spectrum, self._find_atoms = spectrum, atoms
+        self._stretches = spectrum.stretches()
+        self._built: dict[int, tuple[FloatArray, list[Chart]]] = {}
+        limits = [
+            limit
+            for stretch in self._stretches
+            for limit in (
+                stretch.left.point.floats[0],
+                math.nextafter(stretch.right.point.floats[0], math.inf),
+            )
+        ]
+        self._limits = np.minimum.accumulate(np.array(limits)[::-1])[::-1].copy()
+
+    @cached_property
+    def _atoms(self) -> tuple[FloatArray, FloatArray, float]:
+        return self._find_atoms()
+
+    @cached_property
+    def centre_and_width(self) -> tuple[float, float]:
+        """Where most of the continuous mass lies, by zooming in on it from far above the axis."""
+        positions, masses, continuous = self._atoms
+
+        def transform(z: complex) -> complex:
+            value = self.spectrum.transform(np.array([z]))[0][0]
+            return (value - (masses / (positions - z)).sum()) / continuous
+
+        # y·Im S(x + iy) is the mass within about y of x.
+        centre, height = 0.0, 1.0
+        while height * transform(1j * height).imag < 0.75:
+            height *= 16
+        while True:
+            centre += (1 / transform(complex(centre, height))).real
+            if height / 2 * transform(complex(centre, height / 2)).imag < 0.5:
+                return centre, height
+            height /= 2
+
+    def _charts_of(self, index: int) -> tuple[FloatArray, list[Chart]]:
+        """Return a stretch's charts from left to right, and the floats at which they change."""
+        if index not in self._built:
+            with lock:
+                if index not in self._built:
+                    thresholds, charts = self._tabulate(self._stretches[index], depth=0)
+                    self._built[index] = np.array(thresholds), charts
+        return self._built[index]
+
+    def _tabulate(self, stretch: Stretch, depth: int) -> tuple[list[float], list[Chart]]:
+        left, right = stretch.left, stretch.right
+        if depth > 40:
+            raise AccuracyError("The density has a singularity that its support does not show.")
+        if not (left.point.is_finite or right.point.is_finite):
+            return self._split(stretch, Point(Rational(self.centre_and_width[0])), depth)
+        halves = self._halves(left, right)
+        charts = []
+        for end, origin, span in halves:
+            try:
+                charts.append(make_chart(self.spectrum, end, origin, span))
+            except NeedsOrigin as need:
+                return self._split(stretch, _exact(origin.plus(need.offset).real), depth)
+        _, origin, span = halves[0 if left.point.is_finite else 1]
+        return [_float_above(origin, span)], charts
+
+    def _halves(self, left: End, right: End) -> list[tuple[End, Point, float]]:
+        if left.point.is_finite and right.point.is_finite:
+            low, high = left.point.floats, right.point.floats
+            span = math.fsum([high[0] / 2, high[1] / 2, -low[0] / 2, -low[1] / 2])
+            if not span > 1e-3 * abs(low[0]):
+                for bits in (110, 1200):
+                    with working_bits(bits):
+                        length = right.point.ball() - left.point.ball()
+                    if length.rel_accuracy_bits() > 55:
+                        break
+                span = float(length) / 2
+            if not 1e-300 < span < 1e300:
+                raise AccuracyError("The support is beyond the range of floats; use dps=.")
+            return [(left, left.point, span), (right, right.point, -span)]
+        inner, outer, direction = (left, right, 1) if left.point.is_finite else (right, left, -1)
+        centre, width = self.centre_and_width
+        span = direction * max(width, direction * (centre - inner.point.floats[0]))
+        junction = _exact(inner.point.plus(span).real)
+        halves = [(inner, inner.point, span), (outer, junction, direction * width)]
+        return halves[::direction]
+
+    def _split(self, stretch: Stretch, point: Point, depth: int) -> tuple[list[float], list[Chart]]:
+        smooth = End(point, Fraction(0))
+        before, first = self._tabulate(Stretch(stretch.left, smooth), depth + 1)
+        after, second = self._tabulate(Stretch(smooth, stretch.right), depth + 1)
+        return [*before, _float_above(point), *after], first + second
+
+    def _by_chart(
+        self, x: Any, in_gap: Callable[[int], float], in_chart: Callable[..., Any]
+    ) -> Any:
+        """Apply in_gap(stretches to the left) or in_chart(chart, distance from its end)."""
+
+        def in_stretch(charts: list[Chart], index: int, points: Any) -> Any:
+            return in_chart(charts[index], charts[index].distance_at(points))
+
+        def in_region(region: int, points: Any) -> Any:
+            if region % 2 == 0:
+                return in_gap(region // 2)
+            thresholds, charts = self._charts_of(region // 2)
+            return _by_region(thresholds, points, partial(in_stretch, charts))
+
+        with np.errstate(divide="ignore"):
+            return _by_region(self._limits, x, in_region)
+
+    def density(self, x: Any) -> Any:
+        """This and the methods below take a finite float, or a flat array of them."""
+        return self._by_chart(x, lambda _: 0.0, lambda chart, d: chart.density(d))
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        return [c for index in range(len(self._stretches)) for c in self._charts_of(index)[1]]
+
+    @cached_property
+    def normaliser(self) -> float:
+        """The factor, 1 within the accuracy, that makes the total mass 1."""
+        return self._checked(math.fsum(chart.total for chart in self.charts), self._atoms[2])
+
+    def _checked(self, found: float, wanted: float) -> float:
+        if not abs(found - wanted) <= self.spectrum.accuracy * wanted:
+            raise WrongMassError(
+                f"The density has mass {found!r} where the atoms leave {wanted!r}."
+            )
+        return wanted / found if found else 1.0
+
+    @cached_property
+    def _from_left(self) -> "_Sweep":
+        return self._sweep(leftward=False)
+
+    @cached_property
+    def _from_right(self) -> "_Sweep":
+        return self._sweep(leftward=True)
+
+    def _sweep(self, *, leftward: bool) -> "_Sweep":
+        masses = np.array([chart.total * self.normaliser for chart in self.charts])
+        places = {chart: (i, [chart], self.normaliser) for i, chart in enumerate(self.charts)}
+        return _Sweep(masses, self._atoms, places.__getitem__, leftward=leftward)
+
+    @cached_property
+    def _charts_before(self) -> list[int]:
+        counts = [len(self._charts_of(index)[1]) for index in range(len(self._stretches))]
+        return np.cumsum([0, *counts]).tolist()
+
+    def mass_beside(self, x: Any, *, above: bool) -> Any:
+        """Return the mass up to and including x, or above x."""
+        if self._counted is None:
+            sweep = self._from_right if above else self._from_left
+            continuous = self._by_chart(
+                x, lambda count: sweep.between[self._charts_before[count]], sweep.inside
+            )
+        else:
+            sweep = self._counted[above]
+            continuous = self._by_chart(x, sweep.between.__getitem__, sweep.inside)
+        return np.minimum(continuous + sweep.atoms[self._atoms[0].searchsorted(x, "right")], 1.0)
+
+    @cached_property
+    def _counted(self) -> "list[_Sweep] | None":
+        """Sweeps over whole stretches, if there are many and their masses are known."""
+        masses = self.spectrum.stretch_masses() if len(self._stretches) > 4 else None
+        if masses is None:
+            return None
+        self._checked(math.fsum(masses), self._atoms[2])
+        place = partial(self._in_stretch, masses)
+        return [_Sweep(masses, self._atoms, place, leftward=side) for side in (False, True)]
+
+    def _in_stretch(self, masses: FloatArray, chart: Chart) -> "_Place":
+        index, charts = next((i, c) for i, (_, c) in self._built.copy().items() if chart in c)
+        return index, charts, self._checked(sum(c.total for c in charts), masses[index])
+
+    @cached_property
+    def _steps(self) -> tuple[FloatArray, FloatArray, list[Chart | int], FloatArray]:
+        """Cut [0, 1] into steps, each an atom (by its index) or part of a chart.
+
+        Returns the masses below and above each cut, the steps, and for each step the mass of the
+        atoms on the side from which its chart is measured.
+        """
+        positions, masses, _ = self._atoms
+        ordered = np.cumsum([0.0, *(c.total * self.normaliser for c in self.charts)])
+        at_atoms = self._by_chart(
+            positions, lambda count: ordered[self._charts_before[count]], self._from_left.inside
+        )
+        steps: list[Chart | int] = []
+        sizes: list[float] = []
+        skipped: list[float] = []
+        atom = 0
+        for number, chart in enumerate([*self.charts, None]):
+            level, top = ordered[number], ordered[min(number + 1, len(self.charts))]
+            margin = (top - level) * 1e-15
+            while atom < len(masses) and (chart is None or at_atoms[atom] < top - margin):
+                if chart is not None and at_atoms[atom] > level + margin:
+                    steps.append(chart)
+                    sizes.append(at_atoms[atom] - level)
+                    skipped.append(
+                        level - ordered[number] if chart.from_left else top - at_atoms[atom]
+                    )
+                    level = at_atoms[atom]
+                steps.append(atom)
+                sizes.append(masses[atom])
+                skipped.append(0.0)
+                atom += 1
+            if chart is not None:
+                steps.append(chart)
+                whole = level == ordered[number]
+                sizes.append(chart.total * self.normaliser if whole else top - level)
+                skipped.append(level - ordered[number] if chart.from_left else 0.0)
+        return _running_sums(sizes), _running_sums(sizes[::-1])[::-1], steps, np.array(skipped)
+
+    @cached_property
+    def _cuts(self) -> FloatArray:
+        # A level within rounding of a cut belongs to the step below, as the level at a gap does.
+        return self._steps[0][1:-1] * (1 + self._slack)
+
+    @property
+    def _slack(self) -> float:
+        return self.spectrum.accuracy / 200 if self._stretches else 2.0**-51
+
+    def locate(self, level: float) -> tuple[Chart | int, float]:
+        """Return the atom's index, or the chart and the distance, at a quantile."""
+        index = int(self._cuts.searchsorted(level))
+        step = self._steps[2][index]
+        with np.errstate(divide="ignore"):
+            return step, 0.0 if isinstance(step, int) else float(self._distance(index, step, level))
+
+    def _distance(self, index: int, chart: Chart, level: Any) -> Any:
+        below, above, _, skipped = self._steps
+        if chart.from_left:
+            mass = level - below[index]
+        elif above[index + 1] == 0:
+            mass = 1 - level
+        else:
+            mass = below[index + 1] - level
+            mass = mass * (mass > self._slack * level)
+        mass = (mass + skipped[index]) / self.normaliser
+        distance = chart.distance_for(np.minimum(np.maximum(mass, 0.0), chart.total))
+        if chart.from_left or below[index] >= _STEEP * chart.total:
+            return distance
+        distance, low = np.array(distance), np.asarray(level < _STEEP * chart.total)
+        rest = (np.asarray(level)[low] - below[index]) / self.normaliser
+        if (atom := self._step_atoms[index - 1]) > chart.position(1.0):
+            rest += chart.rest(chart.distance_at(np.array([atom])))
+        distance[low] = chart.distance_for_rest(np.maximum(rest, 1e-305))
+        return distance
+
+    @cached_property
+    def _step_atoms(self) -> FloatArray:
+        steps = self._steps[2]
+        return np.array([self._atoms[0][s] if isinstance(s, int) else math.nan for s in steps])
+
+    def quantile(self, level: Any) -> Any:
+        """Return the least x whose mass up to x reaches the level."""
+        if not self._stretches:
+            return self._step_atoms[self._cuts.searchsorted(level)]
+
+        def in_step(index: int, levels: Any) -> Any:
+            step = self._steps[2][index]
+            if isinstance(step, int):
+                return self._step_atoms[index]
+            return step.position(self._distance(index, step, levels))
+
+        with np.errstate(divide="ignore", over="ignore"):
+            return _by_region(self._cuts, level, in_step, side="left")
+
+
+def _running_sums(masses: Sequence[float] | FloatArray) -> FloatArray:
+    """Return 0 and the partial sums, without the drift of a long plain sum."""
+    masses = np.asarray(masses, dtype=float)
+    coarse = (masses + 1) - 1  # multiples of 2**-52, which add up exactly
+    return np.concatenate([[0.0], np.cumsum(coarse) + np.cumsum(masses - coarse)])
+
+
+class _Sweep:
+    """Masses summed from one end of the line, so that those near that end keep their digits."""
+
+    def __init__(
+        self,
+        masses: FloatArray,
+        atoms: tuple[Any, ...],
+        place: Callable[[Chart], _Place],
+        *,
+        leftward: bool,
+    ) -> None:
+        """Each of the masses is that of a group of charts."""
+        order = -1 if leftward else 1
+        self._leftward, self._place = leftward, place
+        self._at_ends: dict[Chart, tuple[float, float, float]] = {}
+        self.between = _running_sums(masses[::order])[::order]
+        self.atoms = _running_sums(atoms[1][::order])[::order]
+        # The sums are 1 within the accuracy; make them 1.
+        last = 0 if leftward else -1
+        self.atoms[last] = 1 - atoms[2] if atoms[2] < 0.5 else self.atoms[last]
+        self.between[last] = atoms[2] if atoms[2] < 0.5 else 1 - self.atoms[last]
+
+    def inside(self, chart: Chart, d: Any) -> Any:
+        if chart not in self._at_ends:
+            index, group, factor = self._place(chart)
+            cuts = (group.index(chart) + (chart.from_left == side) for side in (False, True))
+            end, middle = (self._level(index, group, factor, cut) for cut in cuts)
+            self._at_ends[chart] = end, middle, factor * (chart.from_left != self._leftward or -1)
+        end, middle, factor = self._at_ends[chart]
+        mass = end + factor * chart.mass(d)
+        if middle < _STEEP * end:
+            mass, low = np.array(mass), np.asarray(mass < _STEEP * end)
+            mass[low] = middle - factor * chart.rest(np.asarray(d)[low])
+        return mass
+
+    def _level(self, index: int, group: list[Chart], factor: float, cut: int) -> float:
+        """Return the mass up to a cut between the charts of a group."""
+        passed = group[cut:] if self._leftward else group[:cut]
+        if len(passed) == len(group):
+            return float(self.between[index + (not self._leftward)])
+        return float(self.between[index + self._leftward] + factor * sum(c.total for c in passed))
