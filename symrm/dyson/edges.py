@@ -21,10 +21,10 @@ from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray
+from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.fixed_point.newton import correct, float_step
 from symrm.spectra.fixed_point.precise import polish
-from symrm.spectra.fixed_point.samples import Sample
 from symrm.spectra.fixed_point.system import ROUNDING, Equations, Linearization
 from symrm.spectra.spectrum import End, Point
 
@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from symrm.dyson.system import DysonSystem
 
 
-def inherited_edges(system: "DysonSystem", low: float, high: float, outer: Sample) -> Iterator[End]:
+def inherited_edges(
+    system: "DysonSystem", low: float, high: float, outer: GridPoint
+) -> Iterator[End]:
     """Yield the edges between two points, of which that of `outer` lies in a gap."""
     # A fold that floats can resolve is found before the pair is this narrow.
     least = 0.5 if high - low < 1e-6 * system.scale else 1

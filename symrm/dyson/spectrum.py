@@ -28,7 +28,7 @@ class DysonSpectrum(NewtonSpectrum):
 
     def atom_positions(self) -> list[float]:
         """Return where there are atoms that were not given."""
-        return self._scan.found_atoms
+        return self._search.found_atoms
 
 
 def solve_dyson(pencil: Pencil, z: acb) -> tuple[acb_mat, dict[Letter, acb_mat]]:

@@ -18,8 +18,8 @@ from symrm.exact.size_limits import Limit
 from symrm.laws.numerical.parts import centre_and_scale
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import solve_linear
+from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.newton import Step, batches, descend, float_step, iterate, land
-from symrm.spectra.fixed_point.samples import Sample
 from symrm.spectra.fixed_point.system import BoolArray, Linearization, System
 from symrm.spectra.spectrum import End
 
@@ -210,7 +210,7 @@ class DysonSystem(System):
         slack = 2 * np.linalg.norm(tolerance, axis=1) + 1e-13 * values[:, -1]
         return finite & (values[:, 0] >= -slack)
 
-    def inherited_edges(self, low: float, high: float, outer: Sample) -> list[End]:
+    def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
         return list(inherited_edges(self, low, high, outer))
 
     def ranks(self, direction: FloatArray) -> FloatArray:

@@ -278,16 +278,16 @@ class Digits:
         self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
     ) -> mpmath.mpf:
         """Newton's method from the float quantile, kept between the marks on either side."""
-        chart, distance = self._law.table.locate(float(level))
+        segment, distance = self._law.table.locate(float(level))
         with working_bits(2 * self._bits + 1200):
-            if isinstance(chart, int) or distance == 0:
+            if isinstance(segment, int) or distance == 0:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)
                 x = to_arb(mark) + direction * self._law.table.centre_and_width[1] * 1e-12
             else:
                 # The table's own origin may be an edge that is rounded.
-                ends = self._ends.get(chart.origin.floats[0], [])
-                origin = ends[0].point if len(ends) == 1 else chart.origin
-                x = origin.plus(float(chart.offset(distance))).real
+                ends = self._ends.get(segment.origin.floats[0], [])
+                origin = ends[0].point if len(ends) == 1 else segment.origin
+                x = origin.plus(float(segment.offset(distance))).real
             bits, goal = 64, self._bits + 16
             for _ in range(200):
                 point = to_rational(x)

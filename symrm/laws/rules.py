@@ -21,20 +21,20 @@ def _graded_rules(law: Law) -> Iterator[tuple[Floats, Floats]]:
 
     No panel spans more than a factor 3, so they integrate 1/(t + κ) and exp(−τt) at every scale.
     """
-    for chart in law.table.charts:
-        breaks = np.union1d(chart.cells, np.linspace(chart.start, chart.stop, 5))
-        if chart.start == 0:
-            power = round(-np.log2(chart.distance(0.5)))  # distance = variable**power
-            levels = 140 if chart.tail or chart.origin.floats[0] == 0 else 36
+    for segment in law.table.segments:
+        breaks = np.union1d(segment.cells, np.linspace(segment.start, segment.stop, 5))
+        if segment.start == 0:
+            power = round(-np.log2(segment.distance(0.5)))  # distance = variable**power
+            levels = 140 if segment.tail or segment.origin.floats[0] == 0 else 36
             breaks = np.union1d(breaks, breaks[1] / 3.0 ** np.arange(levels // power))
         while True:
-            logs = np.log(chart.position(chart.distance(breaks[1:])))
+            logs = np.log(segment.position(segment.distance(breaks[1:])))
             if not (wide := np.abs(np.diff(logs)) > 1.11).any():
                 break
             breaks = np.union1d(breaks, (breaks[1:-1] + breaks[2:])[wide] / 2)
         nodes, lengths = gauss_panels(breaks)
-        weights = chart.weight(nodes) * lengths * law.table.normaliser
-        yield chart.position(chart.distance(nodes)), weights
+        weights = segment.weight(nodes) * lengths * law.table.normaliser
+        yield segment.position(segment.distance(nodes)), weights
 
 
 def positive_rule(law: Law) -> tuple[Floats, Floats, float]:

@@ -28,7 +28,7 @@ def missing_atoms(
     """Return where there are more atoms, if the table of the density leaves mass for them."""
     if not all(end.point.is_finite for s in spectrum.stretches() for end in (s.left, s.right)):
         table = _bare_table(spectrum, 1.0)  # the law's own would ask for the atoms
-    continuous = math.fsum(chart.total for chart in table.charts)
+    continuous = math.fsum(segment.total for segment in table.segments)
     if (missing := 1 - continuous - sum(map(float, known.values()))) < _LIGHTEST:
         return []
     bare, system = _bare_table(spectrum, continuous), spectrum.system

@@ -1,4 +1,4 @@
-"""Integrals of a user's function against a law, by adaptive quadrature on its charts."""
+"""Integrals of a user's function against a law, by adaptive quadrature on its segments."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import sympy
 
 from symrm.errors import AccuracyError, InputError
 from symrm.numerics.arrays import FloatArray
-from symrm.spectra.charts import Chart
+from symrm.spectra.segments import Segment
 from symrm.spectra.table import DensityTable
 
 # Clenshaw–Curtis nodes include the ends of a panel, so no jump can hide beside one.
@@ -59,7 +59,7 @@ def expectation(
             raise InputError(
                 f"The function is not finite at {position:g}, where the law has an atom."
             )
-        parts = [_Quadrature(chart, function) for chart in table.charts]
+        parts = [_Quadrature(segment, function) for segment in table.segments]
         size = np.abs(at_atoms) @ masses
         # The error is measured against ∫|f|, since the integral itself may be 0.
         while (error := sum(part.errors.sum() for part in parts)) > (
@@ -77,36 +77,36 @@ def expectation(
 
 
 class _Quadrature:
-    def __init__(self, chart: Chart, function: Callable[[FloatArray], Any]) -> None:
-        self._chart, self._function = chart, function
-        breaks = np.union1d(chart.cells, np.linspace(chart.start, chart.stop, 9))
+    def __init__(self, segment: Segment, function: Callable[[FloatArray], Any]) -> None:
+        self._segment, self._function = segment, function
+        breaks = np.union1d(segment.cells, np.linspace(segment.start, segment.stop, 9))
         # A fractional power at t = 0 needs panels that shrink towards it.
-        if chart.start == 0:
+        if segment.start == 0:
             breaks = np.union1d(breaks, breaks[1] / 4.0 ** np.arange(16))
         self._low, self._high = breaks[:-1], breaks[1:]
         self.values, self.errors, self.sizes = self._integrate(self._low, self._high)
 
     def _integrate(self, low: FloatArray, high: FloatArray) -> tuple[Any, ...]:
-        chart, width = self._chart, high - low
+        segment, width = self._segment, high - low
         t = low[:, None] + width[:, None] * _NODES
-        x, weight = chart.position(chart.distance(t)), chart.weight(t)
+        x, weight = segment.position(segment.distance(t)), segment.weight(t)
         values = self._function(x.ravel()).reshape(t.shape)
         # A singular point of f that falls on a node is left to the neighbouring nodes to show.
         bad = ~np.isfinite(values)
         lone = bad & ((bad.sum(axis=1, keepdims=True) <= 1) | (weight * width[:, None] < 1e-200))
-        lone |= bad & (x == chart.origin.floats[0]) & (weight * width[:, None] < 1e-16)
+        lone |= bad & (x == segment.origin.floats[0]) & (weight * width[:, None] < 1e-16)
         terms = np.where(lone, 0, values) * weight
         errors = np.abs(terms @ _TO_COEFFICIENTS[:, -4:]).max(axis=1) * width
         sizes = np.abs(terms) @ _WEIGHTS * width
-        if chart.start < 0:  # the chart stops short of its end, where f must have faded too
-            errors += np.where(low == chart.start, np.abs(terms[:, 0]), 0)
+        if segment.start < 0:  # the segment stops short of its end, where f must have faded too
+            errors += np.where(low == segment.start, np.abs(terms[:, 0]), 0)
         return terms @ _WEIGHTS * width, errors, sizes
 
     def refine(self, threshold: float) -> bool:
         """Halve the panels whose error is above the threshold; tell whether any could be."""
         middle = (self._low + self._high) / 2
         split = (self.errors > threshold) & (self._low < middle) & (middle < self._high)
-        split &= self._chart.distance(middle) > 1e-250
+        split &= self._segment.distance(middle) > 1e-250
         if not split.any():
             return False
         low = np.concatenate([self._low[split], middle[split]])

@@ -1,4 +1,4 @@
-"""Density, distribution function and quantiles in floats, from the charts of a law's stretches."""
+"""Density, distribution function and quantiles in floats, from the segments of the stretches."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,15 +14,17 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_rational
 from symrm.exact.state import cached_property, lock, working_bits
 from symrm.numerics.arrays import FloatArray
-from symrm.spectra.charts import Chart, NeedsOrigin
+from symrm.spectra.log_segments import make_segment
+from symrm.spectra.segments import NeedsOrigin, Segment
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
-from symrm.spectra.thin_charts import make_chart
 
 _CHUNK = 16384  # work arrays of this length stay in the cache
-_STEEP = 0.01  # below this share of a chart, masses are measured from its middle, lest they cancel
+_STEEP = (
+    0.01  # below this share of a segment, masses are measured from its middle, lest they cancel
+)
 
-# The index of a chart's group, its charts, and the factor that gives them the group's mass.
-_Place = tuple[int, list[Chart], float]
+# The index of a segment's group, its segments, and the factor that gives them the group's mass.
+_Place = tuple[int, list[Segment], float]
 
 
 class WrongMassError(AccuracyError):
@@ -57,7 +59,7 @@ def _float_above(point: Point, offset: float = 0.0) -> float:
 
 
 class DensityTable:
-    """Charts are made when first needed, so a stretch that is never asked about costs nothing."""
+    """Segments are made when first needed, so a stretch that is never asked about costs nothing."""
 
     def __init__(
         self, spectrum: Spectrum, atoms: Callable[[], tuple[FloatArray, FloatArray, float]]
@@ -65,7 +67,7 @@ class DensityTable:
         """`atoms` gives the positions in order, their masses, and the mass that they leave."""
         self.spectrum, self._find_atoms = spectrum, atoms
         self._stretches = spectrum.stretches()
-        self._built: dict[int, tuple[FloatArray, list[Chart]]] = {}
+        self._built: dict[int, tuple[FloatArray, list[Segment]]] = {}
         limits = [
             limit
             for stretch in self._stretches
@@ -99,30 +101,30 @@ class DensityTable:
                 return centre, height
             height /= 2
 
-    def _charts_of(self, index: int) -> tuple[FloatArray, list[Chart]]:
-        """Return a stretch's charts from left to right, and the floats at which they change."""
+    def _segments_of(self, index: int) -> tuple[FloatArray, list[Segment]]:
+        """Return a stretch's segments from left to right, and the floats at which they change."""
         if index not in self._built:
             with lock:
                 if index not in self._built:
-                    thresholds, charts = self._tabulate(self._stretches[index], depth=0)
-                    self._built[index] = np.array(thresholds), charts
+                    thresholds, segments = self._tabulate(self._stretches[index], depth=0)
+                    self._built[index] = np.array(thresholds), segments
         return self._built[index]
 
-    def _tabulate(self, stretch: Stretch, depth: int) -> tuple[list[float], list[Chart]]:
+    def _tabulate(self, stretch: Stretch, depth: int) -> tuple[list[float], list[Segment]]:
         left, right = stretch.left, stretch.right
         if depth > 40:
             raise AccuracyError("The density has a singularity that its support does not show.")
         if not (left.point.is_finite or right.point.is_finite):
             return self._split(stretch, Point(Rational(self.centre_and_width[0])), depth)
         halves = self._halves(left, right)
-        charts = []
+        segments = []
         for end, origin, span in halves:
             try:
-                charts.append(make_chart(self.spectrum, end, origin, span))
+                segments.append(make_segment(self.spectrum, end, origin, span))
             except NeedsOrigin as need:
                 return self._split(stretch, _exact(origin.plus(need.offset).real), depth)
         _, origin, span = halves[0 if left.point.is_finite else 1]
-        return [_float_above(origin, span)], charts
+        return [_float_above(origin, span)], segments
 
     def _halves(self, left: End, right: End) -> list[tuple[End, Point, float]]:
         if left.point.is_finite and right.point.is_finite:
@@ -145,41 +147,43 @@ class DensityTable:
         halves = [(inner, inner.point, span), (outer, junction, direction * width)]
         return halves[::direction]
 
-    def _split(self, stretch: Stretch, point: Point, depth: int) -> tuple[list[float], list[Chart]]:
+    def _split(
+        self, stretch: Stretch, point: Point, depth: int
+    ) -> tuple[list[float], list[Segment]]:
         smooth = End(point, Fraction(0))
         before, first = self._tabulate(Stretch(stretch.left, smooth), depth + 1)
         after, second = self._tabulate(Stretch(smooth, stretch.right), depth + 1)
         return [*before, _float_above(point), *after], first + second
 
-    def _by_chart(
-        self, x: Any, in_gap: Callable[[int], float], in_chart: Callable[..., Any]
+    def _by_segment(
+        self, x: Any, in_gap: Callable[[int], float], in_segment: Callable[..., Any]
     ) -> Any:
-        """Apply in_gap(stretches to the left) or in_chart(chart, distance from its end)."""
+        """Apply in_gap(stretches to the left) or in_segment(segment, distance from its end)."""
 
-        def in_stretch(charts: list[Chart], index: int, points: Any) -> Any:
-            return in_chart(charts[index], charts[index].distance_at(points))
+        def in_stretch(segments: list[Segment], index: int, points: Any) -> Any:
+            return in_segment(segments[index], segments[index].distance_at(points))
 
         def in_region(region: int, points: Any) -> Any:
             if region % 2 == 0:
                 return in_gap(region // 2)
-            thresholds, charts = self._charts_of(region // 2)
-            return _by_region(thresholds, points, partial(in_stretch, charts))
+            thresholds, segments = self._segments_of(region // 2)
+            return _by_region(thresholds, points, partial(in_stretch, segments))
 
         with np.errstate(divide="ignore"):
             return _by_region(self._limits, x, in_region)
 
     def density(self, x: Any) -> Any:
         """This and the methods below take a finite float, or a flat array of them."""
-        return self._by_chart(x, lambda _: 0.0, lambda chart, d: chart.density(d))
+        return self._by_segment(x, lambda _: 0.0, lambda segment, d: segment.density(d))
 
     @cached_property
-    def charts(self) -> list[Chart]:
-        return [c for index in range(len(self._stretches)) for c in self._charts_of(index)[1]]
+    def segments(self) -> list[Segment]:
+        return [c for index in range(len(self._stretches)) for c in self._segments_of(index)[1]]
 
     @cached_property
     def normaliser(self) -> float:
         """The factor, 1 within the accuracy, that makes the total mass 1."""
-        return self._checked(math.fsum(chart.total for chart in self.charts), self._atoms[2])
+        return self._checked(math.fsum(segment.total for segment in self.segments), self._atoms[2])
 
     def _checked(self, found: float, wanted: float) -> float:
         if not abs(found - wanted) <= self.spectrum.accuracy * wanted:
@@ -197,25 +201,27 @@ class DensityTable:
         return self._sweep(leftward=True)
 
     def _sweep(self, *, leftward: bool) -> "_Sweep":
-        masses = np.array([chart.total * self.normaliser for chart in self.charts])
-        places = {chart: (i, [chart], self.normaliser) for i, chart in enumerate(self.charts)}
+        masses = np.array([segment.total * self.normaliser for segment in self.segments])
+        places = {
+            segment: (i, [segment], self.normaliser) for i, segment in enumerate(self.segments)
+        }
         return _Sweep(masses, self._atoms, places.__getitem__, leftward=leftward)
 
     @cached_property
-    def _charts_before(self) -> list[int]:
-        counts = [len(self._charts_of(index)[1]) for index in range(len(self._stretches))]
+    def _segments_before(self) -> list[int]:
+        counts = [len(self._segments_of(index)[1]) for index in range(len(self._stretches))]
         return np.cumsum([0, *counts]).tolist()
 
     def mass_beside(self, x: Any, *, above: bool) -> Any:
         """Return the mass up to and including x, or above x."""
         if self._counted is None:
             sweep = self._from_right if above else self._from_left
-            continuous = self._by_chart(
-                x, lambda count: sweep.between[self._charts_before[count]], sweep.inside
+            continuous = self._by_segment(
+                x, lambda count: sweep.between[self._segments_before[count]], sweep.inside
             )
         else:
             sweep = self._counted[above]
-            continuous = self._by_chart(x, sweep.between.__getitem__, sweep.inside)
+            continuous = self._by_segment(x, sweep.between.__getitem__, sweep.inside)
         return np.minimum(continuous + sweep.atoms[self._atoms[0].searchsorted(x, "right")], 1.0)
 
     @cached_property
@@ -228,46 +234,46 @@ class DensityTable:
         place = partial(self._in_stretch, masses)
         return [_Sweep(masses, self._atoms, place, leftward=side) for side in (False, True)]
 
-    def _in_stretch(self, masses: FloatArray, chart: Chart) -> "_Place":
-        index, charts = next((i, c) for i, (_, c) in self._built.copy().items() if chart in c)
-        return index, charts, self._checked(sum(c.total for c in charts), masses[index])
+    def _in_stretch(self, masses: FloatArray, segment: Segment) -> "_Place":
+        index, segments = next((i, c) for i, (_, c) in self._built.copy().items() if segment in c)
+        return index, segments, self._checked(sum(c.total for c in segments), masses[index])
 
     @cached_property
-    def _steps(self) -> tuple[FloatArray, FloatArray, list[Chart | int], FloatArray]:
-        """Cut [0, 1] into steps, each an atom (by its index) or part of a chart.
+    def _steps(self) -> tuple[FloatArray, FloatArray, list[Segment | int], FloatArray]:
+        """Cut [0, 1] into steps, each an atom (by its index) or part of a segment.
 
         Returns the masses below and above each cut, the steps, and for each step the mass of the
-        atoms on the side from which its chart is measured.
+        atoms on the side from which its segment is measured.
         """
         positions, masses, _ = self._atoms
-        ordered = np.cumsum([0.0, *(c.total * self.normaliser for c in self.charts)])
-        at_atoms = self._by_chart(
-            positions, lambda count: ordered[self._charts_before[count]], self._from_left.inside
+        ordered = np.cumsum([0.0, *(c.total * self.normaliser for c in self.segments)])
+        at_atoms = self._by_segment(
+            positions, lambda count: ordered[self._segments_before[count]], self._from_left.inside
         )
-        steps: list[Chart | int] = []
+        steps: list[Segment | int] = []
         sizes: list[float] = []
         skipped: list[float] = []
         atom = 0
-        for number, chart in enumerate([*self.charts, None]):
-            level, top = ordered[number], ordered[min(number + 1, len(self.charts))]
+        for number, segment in enumerate([*self.segments, None]):
+            level, top = ordered[number], ordered[min(number + 1, len(self.segments))]
             margin = (top - level) * 1e-15
-            while atom < len(masses) and (chart is None or at_atoms[atom] < top - margin):
-                if chart is not None and at_atoms[atom] > level + margin:
-                    steps.append(chart)
+            while atom < len(masses) and (segment is None or at_atoms[atom] < top - margin):
+                if segment is not None and at_atoms[atom] > level + margin:
+                    steps.append(segment)
                     sizes.append(at_atoms[atom] - level)
                     skipped.append(
-                        level - ordered[number] if chart.from_left else top - at_atoms[atom]
+                        level - ordered[number] if segment.from_left else top - at_atoms[atom]
                     )
                     level = at_atoms[atom]
                 steps.append(atom)
                 sizes.append(masses[atom])
                 skipped.append(0.0)
                 atom += 1
-            if chart is not None:
-                steps.append(chart)
+            if segment is not None:
+                steps.append(segment)
                 whole = level == ordered[number]
-                sizes.append(chart.total * self.normaliser if whole else top - level)
-                skipped.append(level - ordered[number] if chart.from_left else 0.0)
+                sizes.append(segment.total * self.normaliser if whole else top - level)
+                skipped.append(level - ordered[number] if segment.from_left else 0.0)
         return _running_sums(sizes), _running_sums(sizes[::-1])[::-1], steps, np.array(skipped)
 
     @cached_property
@@ -279,16 +285,16 @@ class DensityTable:
     def _slack(self) -> float:
         return self.spectrum.accuracy / 200 if self._stretches else 2.0**-51
 
-    def locate(self, level: float) -> tuple[Chart | int, float]:
-        """Return the atom's index, or the chart and the distance, at a quantile."""
+    def locate(self, level: float) -> tuple[Segment | int, float]:
+        """Return the atom's index, or the segment and the distance, at a quantile."""
         index = int(self._cuts.searchsorted(level))
         step = self._steps[2][index]
         with np.errstate(divide="ignore"):
             return step, 0.0 if isinstance(step, int) else float(self._distance(index, step, level))
 
-    def _distance(self, index: int, chart: Chart, level: Any) -> Any:
+    def _distance(self, index: int, segment: Segment, level: Any) -> Any:
         below, above, _, skipped = self._steps
-        if chart.from_left:
+        if segment.from_left:
             mass = level - below[index]
         elif above[index + 1] == 0:
             mass = 1 - level
@@ -296,14 +302,14 @@ class DensityTable:
             mass = below[index + 1] - level
             mass = mass * (mass > self._slack * level)
         mass = (mass + skipped[index]) / self.normaliser
-        distance = chart.distance_for(np.minimum(np.maximum(mass, 0.0), chart.total))
-        if chart.from_left or below[index] >= _STEEP * chart.total:
+        distance = segment.distance_for(np.minimum(np.maximum(mass, 0.0), segment.total))
+        if segment.from_left or below[index] >= _STEEP * segment.total:
             return distance
-        distance, low = np.array(distance), np.asarray(level < _STEEP * chart.total)
+        distance, low = np.array(distance), np.asarray(level < _STEEP * segment.total)
         rest = (np.asarray(level)[low] - below[index]) / self.normaliser
-        if (atom := self._step_atoms[index - 1]) > chart.position(1.0):
-            rest += chart.rest(chart.distance_at(np.array([atom])))
-        distance[low] = chart.distance_for_rest(np.maximum(rest, 1e-305))
+        if (atom := self._step_atoms[index - 1]) > segment.position(1.0):
+            rest += segment.rest(segment.distance_at(np.array([atom])))
+        distance[low] = segment.distance_for_rest(np.maximum(rest, 1e-305))
         return distance
 
     @cached_property
@@ -340,14 +346,14 @@ class _Sweep:
         self,
         masses: FloatArray,
         atoms: tuple[Any, ...],
-        place: Callable[[Chart], _Place],
+        place: Callable[[Segment], _Place],
         *,
         leftward: bool,
     ) -> None:
-        """Each of the masses is that of a group of charts."""
+        """Each of the masses is that of a group of segments."""
         order = -1 if leftward else 1
         self._leftward, self._place = leftward, place
-        self._at_ends: dict[Chart, tuple[float, float, float]] = {}
+        self._at_ends: dict[Segment, tuple[float, float, float]] = {}
         self.between = _running_sums(masses[::order])[::order]
         self.atoms = _running_sums(atoms[1][::order])[::order]
         # The sums are 1 within the accuracy; make them 1.
@@ -355,21 +361,25 @@ class _Sweep:
         self.atoms[last] = 1 - atoms[2] if atoms[2] < 0.5 else self.atoms[last]
         self.between[last] = atoms[2] if atoms[2] < 0.5 else 1 - self.atoms[last]
 
-    def inside(self, chart: Chart, d: Any) -> Any:
-        if chart not in self._at_ends:
-            index, group, factor = self._place(chart)
-            cuts = (group.index(chart) + (chart.from_left == side) for side in (False, True))
+    def inside(self, segment: Segment, d: Any) -> Any:
+        if segment not in self._at_ends:
+            index, group, factor = self._place(segment)
+            cuts = (group.index(segment) + (segment.from_left == side) for side in (False, True))
             end, middle = (self._level(index, group, factor, cut) for cut in cuts)
-            self._at_ends[chart] = end, middle, factor * (chart.from_left != self._leftward or -1)
-        end, middle, factor = self._at_ends[chart]
-        mass = end + factor * chart.mass(d)
+            self._at_ends[segment] = (
+                end,
+                middle,
+                factor * (segment.from_left != self._leftward or -1),
+            )
+        end, middle, factor = self._at_ends[segment]
+        mass = end + factor * segment.mass(d)
         if middle < _STEEP * end:
             mass, low = np.array(mass), np.asarray(mass < _STEEP * end)
-            mass[low] = middle - factor * chart.rest(np.asarray(d)[low])
+            mass[low] = middle - factor * segment.rest(np.asarray(d)[low])
         return mass
 
-    def _level(self, index: int, group: list[Chart], factor: float, cut: int) -> float:
-        """Return the mass up to a cut between the charts of a group."""
+    def _level(self, index: int, group: list[Segment], factor: float, cut: int) -> float:
+        """Return the mass up to a cut between the segments of a group."""
         passed = group[cut:] if self._leftward else group[:cut]
         if len(passed) == len(group):
             return float(self.between[index + (not self._leftward)])

@@ -12,9 +12,9 @@ from symrm.limits.dyson import system as dyson_system
 
 import symrm as rm
 from symrm.limits.expression_law import ExpressionLaw
+from symrm.spectra.fixed_point.grid import Grid
 from symrm.spectra.fixed_point.newton import solve
-from symrm.spectra.fixed_point.samples import Sampler
-from symrm.spectra.fixed_point.singular import has_form
+from symrm.spectra.fixed_point.power_laws import has_form
 from symrm.spectra.spectrum import End, Point
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
@@ -103,7 +103,7 @@ def test_singular_values_of_a_polynomial():
 def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
     system = by_dyson(X * Y * Y * X + X * X)._dyson.system
     edge = End(Point(sympy.Rational(str(shift))), Fraction(-1, 2), 2)
-    (sample,) = Sampler(system, []).take(np.array([1e-5]))
+    (sample,) = Grid(system, []).take(np.array([1e-5]))
     assert has_form(system, edge, sample, edge.exponent) == is_plain
 
 

@@ -12,9 +12,9 @@ from symrm.exact.balls import to_arb
 from symrm.laws.numerical.parts import Part
 from symrm.numerics.arrays import ComplexArray
 from symrm.spectra.fixed_point.dual import Dual
+from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.fixed_point.newton import iterate
-from symrm.spectra.fixed_point.samples import Sample
 from symrm.spectra.fixed_point.system import Linearization, System, Tails
 from symrm.spectra.spectrum import End
 
@@ -71,7 +71,7 @@ class ScalarSystem(System):
         """Return each ingredient, with the system whose unknown is its argument."""
         return [(self.parts[0], self)]
 
-    def inherited_edges(self, low: float, high: float, outer: Sample) -> list[End]:
+    def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
         # A fold that floats can resolve is found before the pair is this narrow.
         least = 0 if high - low < 1e-6 * self.scale else 1
         edges = (

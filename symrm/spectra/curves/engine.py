@@ -20,7 +20,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.curves.axis import Axis
 from symrm.spectra.curves.curve import Curve, curve_ring, residue_polynomial
 from symrm.spectra.curves.discs import Discs
-from symrm.spectra.curves.tracking import FLOAT_BITS, Cut, Germ, Tracker
+from symrm.spectra.curves.tracking import FLOAT_BITS, Germ, RealSingularity, Tracker
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
 _BITS = 128
@@ -47,8 +47,8 @@ class CurveSpectrum(Spectrum):
             self._centre = (sum((p.real for p in points), arb(0)) / max(len(points), 1)).mid()
             radius = max(((p - self._centre).abs_upper() for p in points), default=arb(0))
             self._radius = radius if radius > 0 else arb(1)
-        self._ramification: dict[Cut, int] = {}
-        self._edge_terms: dict[Cut, tuple[acb, acb]] = {}
+        self._ramification: dict[RealSingularity, int] = {}
+        self._edge_terms: dict[RealSingularity, tuple[acb, acb]] = {}
         self._axis: Axis | None = None
 
     def _far_germ(self, z: acb, accuracy: int) -> Germ | None:
@@ -65,7 +65,7 @@ class CurveSpectrum(Spectrum):
         return acb(self._centre, self._radius * 4)
 
     @cached_property
-    def _anchor(self) -> Germ:
+    def _base_germ(self) -> Germ:
         for attempt in range(12):
             if self._bounded:
                 germ = self._far_germ(
@@ -100,7 +100,7 @@ class CurveSpectrum(Spectrum):
         if not self._bounded:
             outside = [acb((self._centre + sign * 2 * self._radius).mid()) for sign in (-1, 1)]
             places = [outside[0], *places, outside[1]] if self.tracker.cuts else [acb(self._centre)]
-        germs, germ = [], self._anchor
+        germs, germ = [], self._base_germ
         for place in places:
             germ = self._reach(germ, place)
             germs.append(germ)
@@ -128,7 +128,9 @@ class CurveSpectrum(Spectrum):
         with working_bits(_BITS):
             return self._stretches
 
-    def _ends(self, cut: Cut, before: Germ | None, after: Germ | None) -> list[End | None] | None:
+    def _ends(
+        self, cut: RealSingularity, before: Germ | None, after: Germ | None
+    ) -> list[End | None] | None:
         """Return the ends on both sides of a cut, or None if the density is smooth there."""
         if before is None and after is None:
             return None
@@ -177,7 +179,7 @@ class CurveSpectrum(Spectrum):
             germ, last = nearer, settled
         raise AccuracyError("The density's behaviour at an edge could not be determined.")
 
-    def _room(self, cut: Cut) -> arb:
+    def _room(self, cut: RealSingularity) -> arb:
         """Return the distance from a cut to the nearest other singular point."""
         others = [other for other in self.tracker.cuts if other is not cut]
         distances = [_difference(cut, other).abs_lower() for other in others]
@@ -195,7 +197,7 @@ class CurveSpectrum(Spectrum):
                 ]
                 radius = min([point.imag.abs_lower(), *others]) / 4
                 try:
-                    germ = self._reach(self._anchor, (point + acb(0.6, 0.8) * radius).mid())
+                    germ = self._reach(self._base_germ, (point + acb(0.6, 0.8) * radius).mid())
                     branched = tracker.turns(germ, point.mid()) > 1
                     self._reach(germ, (point + radius / 2**40).mid())
                 except WrongSheetError:
@@ -208,7 +210,7 @@ class CurveSpectrum(Spectrum):
                     )
             for cut in tracker.cuts:
                 for direction in (acb(0, 1), acb(1, 0.5), acb(-1, 0.5)) if cut.pole else ():
-                    self._reach(self._anchor, _beside(cut, self._room(cut) / 2**64 * direction))
+                    self._reach(self._base_germ, _beside(cut, self._room(cut) / 2**64 * direction))
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the residues of S at its poles."""
@@ -219,7 +221,7 @@ class CurveSpectrum(Spectrum):
                     atoms[cut.expr()] = in_radicals(mass)
         return atoms
 
-    def _mass_at(self, cut: Cut) -> Expr | None:
+    def _mass_at(self, cut: RealSingularity) -> Expr | None:
         polynomial, source = self.curve.over_rationals()
         place = sympy.Add(*(c * z_symbol**k for k, c in enumerate(cut.factor)))
         ring = curve_ring([*source.parameters, place])
@@ -227,7 +229,7 @@ class CurveSpectrum(Spectrum):
         roots = (irreducible_roots(univariate(f, ring, 1))[0] for f in factors_with(residues, 1))
         masses = {m: to_arb(m) for found in roots for m in found if to_arb(m) > 0}
         # y·Im S(e + iy) falls to the mass at e as y falls to 0.
-        germ, room, last = self._anchor, self._room(cut), None
+        germ, room, last = self._base_germ, self._room(cut), None
         for depth in range(1, 200):
             if not masses:
                 return None
@@ -277,16 +279,18 @@ class CurveSpectrum(Spectrum):
         return None
 
     @cached_property
-    def _square_root_edges(self) -> dict[Cut, float]:
+    def _square_root_edges(self) -> dict[RealSingularity, float]:
         """Each with the distance to the next singular point."""
         ends = (end.point for s in self.stretches() for end in (s.left, s.right))
-        return {e: float(self._room(e)) for e in ends if isinstance(e, Cut) and e.simple}
+        return {
+            e: float(self._room(e)) for e in ends if isinstance(e, RealSingularity) and e.simple
+        }
 
-    def _at_edge(self, cut: Cut) -> tuple[acb, acb]:
+    def _at_edge(self, cut: RealSingularity) -> tuple[acb, acb]:
         """Return S(e) and c, roughly."""
         if cut not in self._edge_terms:
             offset = acb(0, self._square_root_edges[cut] * _NEAR)
-            germ = self._reach(self._anchor, _beside(cut, offset))
+            germ = self._reach(self._base_germ, _beside(cut, offset))
             factor = 2 * offset.sqrt() * self.tracker.expand(germ, 2)[1]
             self._edge_terms[cut] = (germ.value - factor * offset.sqrt()).mid(), factor.mid()
         return self._edge_terms[cut]
@@ -295,9 +299,9 @@ class CurveSpectrum(Spectrum):
     def _starts(self) -> list[Germ]:
         """The latest germ, then some that are spread over the plane."""
         self.stretches()
-        return [self._anchor, self._anchor, *filter(None, self._probes)]
+        return [self._base_germ, self._base_germ, *filter(None, self._probes)]
 
-    def _just_after(self, cut: Cut, accuracy: int) -> acb:
+    def _just_after(self, cut: RealSingularity, accuracy: int) -> acb:
         """Return a point so near a cut that a continuous S has the same value at both."""
         depth = (accuracy + _GUARD) * self._ramification.get(cut, 1)
         return _beside(cut, self._room(cut) / 2**depth)

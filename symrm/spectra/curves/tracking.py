@@ -25,7 +25,7 @@ _MOST_LOSS = 2**16
 _NOISE, _CLOSE, _MIRROR = arb(0.001), arb(0.08), arb(0.2)
 
 
-class Cut(Point):
+class RealSingularity(Point):
     """A real zero of the discriminant or of the leading coefficient."""
 
     def __init__(self, value: Expr, factor: Coefficients, *, simple: bool, pole: bool) -> None:
@@ -49,11 +49,11 @@ class Germ:
         self.base: Germ | None = None  # a neighbour whose series may serve the next step too
 
 
-def _find_singular_points(curve: Curve) -> tuple[list[Cut], list[acb]]:
+def _find_singular_points(curve: Curve) -> tuple[list[RealSingularity], list[acb]]:
     cuts, upper = {}, []
     for factor, kind in curve.singular_factors.items():
         real, above = irreducible_roots(factor)
-        cuts.update({value: Cut(value, factor, **kind) for value in real})
+        cuts.update({value: RealSingularity(value, factor, **kind) for value in real})
         upper += above
     return [cuts[value] for value in in_order(cuts)], upper
 
@@ -68,7 +68,7 @@ class Tracker:
         self._obstacles = list(self.cuts)
         self._set_floats()
 
-    def ignore(self, cuts: Iterable[Cut]) -> None:
+    def ignore(self, cuts: Iterable[RealSingularity]) -> None:
         """Let steps pass these points, where only other sheets are singular."""
         ignored = set(cuts)
         self._obstacles = [cut for cut in self._obstacles if cut not in ignored]

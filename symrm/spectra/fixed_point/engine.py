@@ -16,7 +16,7 @@ from symrm.progress import progress
 from symrm.spectra.fixed_point.anchors import sharp_heights
 from symrm.spectra.fixed_point.newton import Step, solve
 from symrm.spectra.fixed_point.precise import follow, sharpen, solve_precisely
-from symrm.spectra.fixed_point.scan import Scan
+from symrm.spectra.fixed_point.support import SupportSearch
 from symrm.spectra.fixed_point.system import ROUNDING, BoolArray, System
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
@@ -37,13 +37,13 @@ class NewtonSpectrum(Spectrum):
         self._last: tuple[complex, Step] | None = None
 
     @cached_property
-    def _scan(self) -> Scan:
+    def _search(self) -> SupportSearch:
         atoms = self._known_atoms()
         with np.errstate(all="ignore"):
-            return Scan(self.system, atoms)
+            return SupportSearch(self.system, atoms)
 
     def stretches(self) -> Sequence[Stretch]:
-        return self._scan.stretches
+        return self._search.stretches
 
     def _solve(self, z: ComplexArray) -> tuple[Step, BoolArray]:
         """Quadratures and root finders ask for one point at a time, each close to the last."""
@@ -102,7 +102,7 @@ class NewtonSpectrum(Spectrum):
                         origin, offsets[rows], u[:, rows], slope[:, rows]
                     )
             if not near.all():
-                guess[~near] = self._scan.guess(_position(origin, offsets[~near]))
+                guess[~near] = self._search.guess(_position(origin, offsets[~near]))
             if (rest := np.isnan(density)).any():
                 density[rest] = self._solved(origin, offsets[rest], guess[rest])
         return density
@@ -111,7 +111,7 @@ class NewtonSpectrum(Spectrum):
         """Return two versions of u and du/dx, after solving at more points if that pays."""
         key = origin, np.sign(offsets[0])
         if key not in self._predictors:
-            self._predictors[key] = Predictor(*self._scan.solutions(origin.floats[0], key[1]))
+            self._predictors[key] = Predictor(*self._search.solutions(origin.floats[0], key[1]))
         for remaining in range(4, -1, -1):
             predictor = self._predictors[key]
             u, slope = predictor(offsets)
@@ -120,7 +120,7 @@ class NewtonSpectrum(Spectrum):
             if not (remaining and 0 < 2 * len(more) <= len(unsure)):
                 break
             x, guesses = _position(origin, more), predictor(more)[0]
-            guess = np.where(_doubt(guesses)[:, None] < 0.01, guesses[0], self._scan.guess(x))
+            guess = np.where(_doubt(guesses)[:, None] < 0.01, guesses[0], self._search.guess(x))
             step, found = solve(self.system, x + 0j, guess)
             self._predictors[key] = predictor.with_more(more[found], step.u[found])
         return u, slope

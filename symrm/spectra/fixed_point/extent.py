@@ -8,8 +8,15 @@ import numpy as np
 import sympy
 from flint import acb
 
-from symrm.spectra.fixed_point.samples import Mark, Pair, Sample, Sampler, extrapolate, lost
-from symrm.spectra.fixed_point.singular import (
+from symrm.spectra.fixed_point.grid import (
+    Grid,
+    GridPoint,
+    Interval,
+    SingularPoint,
+    extrapolate,
+    unresolved,
+)
+from symrm.spectra.fixed_point.power_laws import (
     DEPTH,
     extrapolated_end,
     has_form,
@@ -23,10 +30,10 @@ _GRID = np.linspace(-3.3, 3.3, 25) + math.pi / 100  # in units of the scale, off
 _FAR = 1e4
 
 
-def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
+def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
     """Return pairs of neighbouring samples, and a mark for each tail."""
-    system = sampler.system
-    grid = sampler.take(system.centre + system.scale * _GRID[:: 3 if system.is_large else 1])
+    system = grid.system
+    grid = grid.take(system.centre + system.scale * _GRID[:: 3 if system.is_large else 1])
     ladders, known = (grid[:1], grid[-1:]), system.tails()
     tails: dict[int, End | None] = {}
     while len(tails) < 2:
@@ -38,7 +45,7 @@ def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
             reach = last.x - system.centre
             far = abs(reach) > _FAR * system.scale
             if known is not None and known[side] is not None:
-                if last.is_faded or (far and not last.in_gap):
+                if last.underflows or (far and not last.in_gap):
                     tails[side] = known[side]
             elif known is not None:
                 if abs(last.level - side) < 1e-14:
@@ -46,26 +53,27 @@ def cover_line(sampler: Sampler) -> tuple[list[Pair], list[Mark]]:
             elif far and last.in_gap:
                 if math.isnan(high - low):
                     tails[side] = None
-            elif far and last.is_faded:
+            elif far and last.underflows:
                 tails[side] = End(Point((2 * side - 1) * sympy.oo), None)
             elif far and (tail := _measured_tail(system, ladders[side])) is not None:
                 tails[side] = tail
             if side not in tails:
                 if abs(reach) > 1e100 * system.scale:
-                    raise lost(last.x)
+                    raise unresolved(last.x)
                 x = system.centre + (10 if len(ladders[side]) > 2 else 2.5) * reach
-                ladders[side].extend(
-                    sampler.take(np.array([x]), extrapolate(last, system.centre, x))
-                )
+                ladders[side].extend(grid.take(np.array([x]), extrapolate(last, system.centre, x)))
     outer = [*pairwise(ladders[0][::-1]), *pairwise(ladders[1])]
-    pairs = [Pair(*pair) for pair in pairwise(grid)] + [
-        Pair(*pair, system.centre) for pair in outer
+    pairs = [Interval(*pair) for pair in pairwise(grid)] + [
+        Interval(*pair, system.centre) for pair in outer
     ]
-    marks = Mark(-math.inf, None, tails.get(0)), Mark(math.inf, tails.get(1), None)
+    marks = (
+        SingularPoint(-math.inf, None, tails.get(0)),
+        SingularPoint(math.inf, tails.get(1), None),
+    )
     return pairs, list(marks)
 
 
-def _measured_tail(system: System, ladder: list[Sample]) -> End | None:
+def _measured_tail(system: System, ladder: list[GridPoint]) -> End | None:
     """Return the end at infinity, or None if the bulk may stop somewhere beyond the ladder."""
     side = 1 if ladder[-1].x > system.centre else -1
     infinity = Point(side * sympy.oo)

@@ -13,7 +13,7 @@ from symrm.numerics.linear import Operator
 from symrm.spectra.spectrum import End
 
 if TYPE_CHECKING:
-    from symrm.spectra.fixed_point.samples import Sample
+    from symrm.spectra.fixed_point.grid import GridPoint
 
 Tails = tuple[End | None, End | None]
 BoolArray = NDArray[np.bool_]
@@ -113,7 +113,7 @@ class System(Equations):
         """
         return None
 
-    def inherited_edges(self, low: float, high: float, outer: "Sample") -> list[End]:
+    def inherited_edges(self, low: float, high: float, outer: "GridPoint") -> list[End]:
         """Return points between the two where an ingredient's argument meets one of its edges.
 
         `outer` is the solution at the one that lies in a gap.

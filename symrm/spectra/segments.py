@@ -30,7 +30,7 @@ class NeedsOrigin(Exception):
 
 
 class Underflow(Exception):
-    """The density leaves the floats at this distance, away from the chart's end."""
+    """The density leaves the floats at this distance, away from the segment's end."""
 
     def __init__(self, distance: float) -> None:
         self.distance = distance
@@ -49,7 +49,7 @@ def _times_power(factor: Any, d: Any, exponent: float) -> Any:
     return factor * (half := np.power(d, exponent / 2)) * half
 
 
-class Chart(ABC):
+class Segment(ABC):
     """Half a stretch. The point at d is origin + span·d, or origin + span·(1/d − 1) for a tail."""
 
     start: float  # t runs from here, at the end, ...
@@ -195,7 +195,7 @@ class Chart(ABC):
         raise AccuracyError("The distribution function could not be inverted.")
 
 
-class PowerChart(Chart):
+class PowerSegment(Segment):
     """For a density d**exponent · h(t), where t = d**(1/root) and h is analytic and positive."""
 
     start, stop = 0.0, 1.0

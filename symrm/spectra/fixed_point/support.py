@@ -13,33 +13,33 @@ from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
-from symrm.spectra.fixed_point.examination import Examination
 from symrm.spectra.fixed_point.extent import cover_line
-from symrm.spectra.fixed_point.folds import Fold, find_folds
-from symrm.spectra.fixed_point.samples import (
-    Mark,
-    Pair,
-    Sample,
-    Sampler,
+from symrm.spectra.fixed_point.grid import (
+    Grid,
+    GridPoint,
+    Interval,
+    SingularPoint,
     extrapolate,
     interpolate,
-    lost,
+    unresolved,
 )
-from symrm.spectra.fixed_point.singular import locate
+from symrm.spectra.fixed_point.local_analysis import LocalAnalysis
+from symrm.spectra.fixed_point.power_laws import locate
 from symrm.spectra.fixed_point.system import System
+from symrm.spectra.fixed_point.turning_points import TurningPoint, find_turning_points
 from symrm.spectra.spectrum import End, Point, Stretch
 
 _SHARES = np.array([0.26, 0.51, 0.76])  # where a pair is split
 
 
-def _outer_first(pair: Pair) -> tuple[Sample, Sample] | None:
+def _outer_first(pair: Interval) -> tuple[GridPoint, GridPoint] | None:
     """Return the samples if one is in a bulk and the other outside it, or far out in its tail."""
     outer, inner = sorted(pair[:2], key=lambda each: (not each.in_gap, each.value.imag))
     is_outside = outer.in_gap or outer.value.imag < 1e-5 * inner.value.imag
     return (outer, inner) if is_outside and not inner.in_gap else None
 
 
-class Scan:
+class SupportSearch:
     """The stretches of a system's law, and the samples that prove them.
 
     `atoms` are the exact atoms that are known; any others end up in `found_atoms`.
@@ -47,21 +47,21 @@ class Scan:
 
     def __init__(self, system: System, atoms: Mapping[Expr, Expr]) -> None:
         self._system = system
-        self._sampler = Sampler(system, [(float(x), float(mass)) for x, mass in atoms.items()])
+        self._grid = Grid(system, [(float(x), float(mass)) for x, mass in atoms.items()])
         self._candidates = {0.0: sympy.S.Zero} | {float(position): position for position in atoms}
         self._examined: list[float] = []
         self.found_atoms: list[float] = []
-        pairs, self._marks = cover_line(self._sampler)
+        pairs, self._marks = cover_line(self._grid)
         for _ in progress(range(200), "Finding the support"):
             if not (pairs := self._refine(pairs)):
                 break
         else:
-            raise lost(pairs[0].left.x)
-        self._samples = sorted(self._sampler.samples, key=lambda sample: sample.x)
+            raise unresolved(pairs[0].left.x)
+        self._samples = sorted(self._grid.samples, key=lambda sample: sample.x)
         self._positions = np.array([sample.x for sample in self._samples])
         self.stretches = self._join_marks()
         if not (self.stretches or self.found_atoms or sympy.Add(*atoms.values()) == 1):
-            raise lost(system.centre)
+            raise unresolved(system.centre)
 
     def guess(self, x: FloatArray) -> ComplexArray:
         """Return approximate solutions at real points."""
@@ -87,19 +87,19 @@ class Scan:
         u = np.reshape([self._samples[at].u for at in rows], (-1, self._system.unknowns))
         return offsets[rows] * (offsets[rows] > near), u
 
-    def _refine(self, pairs: list[Pair]) -> list[Pair]:
+    def _refine(self, pairs: list[Interval]) -> list[Interval]:
         """Explain each pair that is not settled by a singular point, or split it."""
-        unsettled = [pair for pair in pairs if not self._sampler.is_settled(pair)]
+        unsettled = [pair for pair in pairs if not self._grid.is_settled(pair)]
         edges = [pair for pair in unsettled if _outer_first(pair) is not None]
         inside = [pair for pair in unsettled if _outer_first(pair) is None]
         overlaps = [
-            pair for pair in inside if not pair.left.in_gap and self._sampler.changes_rank(pair)
+            pair for pair in inside if not pair.left.in_gap and self._grid.changes_rank(pair)
         ]
         folds = [
-            *find_folds(
+            *find_turning_points(
                 self._system, [_outer_first(pair) or pair[:2] for pair in edges], real=True
             ),
-            *find_folds(self._system, [pair[:2] for pair in overlaps], real=False),
+            *find_turning_points(self._system, [pair[:2] for pair in overlaps], real=False),
         ]
         explained = {
             id(pair)
@@ -113,20 +113,20 @@ class Scan:
                 splitting.append(pair)
                 continue
             self._examined.append(candidate[0].floats[0])
-            examination = Examination(self._sampler, pair, *candidate)
+            examination = LocalAnalysis(self._grid, pair, *candidate)
             refined += examination.pairs
             self._marks += [examination.mark] if examination.mark else []
             self.found_atoms += self._examined[-1:] if examination.is_atom else []
         return refined + self._split(splitting)
 
-    def _accept_fold(self, pair: Pair, fold: Fold) -> bool:
+    def _accept_fold(self, pair: Interval, fold: TurningPoint) -> bool:
         sample, point, sides = fold.sample, fold.point, _outer_first(pair)
         outer: End | None
         if sides is None:
             outer = inner = End(point, Fraction(0), 2)
         elif sides[0].in_gap:
             between = sorted([sides[0], sample], key=lambda each: each.x)
-            if not self._sampler.is_settled(Pair(between[0], between[1])):
+            if not self._grid.is_settled(Interval(between[0], between[1])):
                 return False
             outer, inner = None, End(point)
         elif fold.blur < 1e-23 * abs(sample.x):
@@ -134,17 +134,17 @@ class Scan:
         else:
             outer = inner = End(point, None)
         opens = sides is None or sides[0] is pair.left
-        self._sampler.samples.append(sample)
-        self._marks.append(Mark(sample.x, *((outer, inner) if opens else (inner, outer))))
+        self._grid.samples.append(sample)
+        self._marks.append(SingularPoint(sample.x, *((outer, inner) if opens else (inner, outer))))
         return True
 
-    def _split(self, pairs: list[Pair]) -> list[Pair]:
+    def _split(self, pairs: list[Interval]) -> list[Interval]:
         if not pairs:
             return []
         rows = []
         for left, right, origin, _ in pairs:
             if right.x - left.x < 16 * math.ulp(left.x):
-                raise lost(left.x)
+                raise unresolved(left.x)
             if origin is None or right.x - left.x < 0.5 * abs(left.x - origin):
                 rows.append(left.x + (right.x - left.x) * _SHARES)
             else:
@@ -153,14 +153,14 @@ class Scan:
         x = np.concatenate(rows)
         lefts, rights = ([pair[side] for pair in pairs for _ in _SHARES] for side in (0, 1))
         origins = np.repeat(np.array([pair.origin for pair in pairs], float), len(_SHARES))
-        inner = iter(self._sampler.take(x, interpolate(lefts, rights, x, origins)))  # type: ignore[arg-type]
+        inner = iter(self._grid.take(x, interpolate(lefts, rights, x, origins)))  # type: ignore[arg-type]
         return [
-            Pair(*part, pair.origin, pair.splits + 1)
+            Interval(*part, pair.origin, pair.splits + 1)
             for pair in pairs
             for part in pairwise([pair.left, *(next(inner) for _ in _SHARES), pair.right])
         ]
 
-    def _candidate(self, pair: Pair) -> tuple[Point, End | None] | None:
+    def _candidate(self, pair: Interval) -> tuple[Point, End | None] | None:
         """Name a point that may be why a pair resists splitting: a known, round or computed one."""
         left, right = pair.left, pair.right
         if self._system.singular_at_zero and left.x < 0 < right.x and 0 not in self._examined:
@@ -195,10 +195,10 @@ class Scan:
         stretches, opened = [], None
         for mark in sorted(self._marks, key=lambda mark: mark.x):
             if (opened is None) != (mark.before is None):
-                raise lost(mark.x)
+                raise unresolved(mark.x)
             if opened is not None and mark.before is not None:
                 stretches.append(Stretch(opened, mark.before))
             opened = mark.after
         if opened is not None:
-            raise lost(opened.point.floats[0])
+            raise unresolved(opened.point.floats[0])
         return stretches

@@ -9,9 +9,9 @@ from flint import acb, arb, fmpq
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
+from symrm.spectra.fixed_point.grid import GridPoint, extrapolate
 from symrm.spectra.fixed_point.newton import rough, solve
 from symrm.spectra.fixed_point.precise import polish, solve_roughly
-from symrm.spectra.fixed_point.samples import Sample, extrapolate
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End, Point
 
@@ -19,11 +19,11 @@ from symrm.spectra.spectrum import End, Point
 DEPTH = 1e-36
 
 
-def sample_exactly(system: System, x: acb) -> Sample:
+def sample_exactly(system: System, x: acb) -> GridPoint:
     """Return the sample at a real point that need not be a float; its level is not found."""
     step = solve_roughly(system, x)
     u, value, nearest = rough(step.u), complex(step.value[0]), float(x.real)
-    return Sample(
+    return GridPoint(
         nearest,
         u[0],
         step.slope[0],
@@ -52,7 +52,7 @@ def extrapolated_end(point: Point, earlier: float, exponent: float) -> End:
     return End(point, None)
 
 
-def has_form(system: System, end: End, start: Sample, power: Fraction, parts: int = 1) -> bool:
+def has_form(system: System, end: End, start: GridPoint, power: Fraction, parts: int = 1) -> bool:
     """Tell whether S is d**power times a series in d**(1/root) from the sample up to the end.
 
     Detail at a distance δ that floats cannot reach adds about δ/d to that series. So values with

@@ -1,4 +1,4 @@
-"""Charts for an end at which the density follows no power, or fades below the range of floats."""
+"""Segments for an end at which the density follows no power, or fades below the range of floats."""
 
 import math
 from typing import Any
@@ -9,13 +9,13 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.chebyshev import Piecewise, fit
-from symrm.spectra.charts import TINY, Chart, NeedsOrigin, PowerChart, Underflow
+from symrm.spectra.segments import TINY, NeedsOrigin, PowerSegment, Segment, Underflow
 from symrm.spectra.spectrum import End, Point, Spectrum
 
-_NEGLIGIBLE = 1e-14  # a mass that a chart may leave to extrapolation
+_NEGLIGIBLE = 1e-14  # a mass that a segment may leave to extrapolation
 
 
-class LogChart(Chart):
+class LogSegment(Segment):
     """For an end of unknown form: t = log d, followed until the density leaves the floats."""
 
     stop = 0.0
@@ -158,7 +158,7 @@ class LogChart(Chart):
         return np.exp(t)
 
 
-class FadedChart(Chart):
+class UnderflowSegment(Segment):
     """For a half whose mass is too small for floats. Its density comes straight from the engine."""
 
     start, stop, total, cells = 0.0, 1.0, 0.0, np.array([0.0, 1.0])
@@ -206,8 +206,8 @@ class FadedChart(Chart):
     _innermost_mass = weight
 
 
-def make_chart(spectrum: Spectrum, end: End, origin: Point, span: float) -> Chart:
+def make_segment(spectrum: Spectrum, end: End, origin: Point, span: float) -> Segment:
     try:
-        return (LogChart if end.exponent is None else PowerChart)(spectrum, origin, span, end)
+        return (LogSegment if end.exponent is None else PowerSegment)(spectrum, origin, span, end)
     except Underflow as underflow:
-        return FadedChart(spectrum, origin, span, end, underflow.distance)
+        return UnderflowSegment(spectrum, origin, span, end, underflow.distance)

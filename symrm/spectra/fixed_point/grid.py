@@ -20,7 +20,7 @@ SAMPLES = Limit("support_samples", 50_000, "number of points tried in the search
 _FADED = 1e-250
 
 
-class Sample(NamedTuple):
+class GridPoint(NamedTuple):
     x: float
     u: ComplexArray
     slope: ComplexArray  # du/dx
@@ -34,7 +34,7 @@ class Sample(NamedTuple):
         return not math.isnan(self.level)
 
     @property
-    def is_faded(self) -> bool:
+    def underflows(self) -> bool:
         """Whether it lies in a bulk whose density is near or below the end of the floats."""
         return not self.in_gap and self.value.imag < _FADED * abs(self.value)
 
@@ -46,11 +46,11 @@ class Sample(NamedTuple):
         return self.derivative.imag / (self.value.imag or math.nan)
 
 
-class Pair(NamedTuple):
+class Interval(NamedTuple):
     """Neighbouring samples. With an origin, what counts is the logarithm of the distance to it."""
 
-    left: Sample
-    right: Sample
+    left: GridPoint
+    right: GridPoint
     origin: float | None = None
     splits: int = 0
 
@@ -59,7 +59,7 @@ class Pair(NamedTuple):
         return self.right.x - self.left.x
 
 
-class Mark(NamedTuple):
+class SingularPoint(NamedTuple):
     """A singular point, with the end of a stretch on each side that has one."""
 
     x: float
@@ -67,30 +67,30 @@ class Mark(NamedTuple):
     after: End | None
 
 
-def lost(x: float) -> AccuracyError:
+def unresolved(x: float) -> AccuracyError:
     return AccuracyError(
         f"The support was needed, but near {x:.17g} it has detail finer than floats resolve. "
         "Moments and transforms are still available; a shift towards 0 may help."
     )
 
 
-class Sampler:
+class Grid:
     """Keeps all the samples of one system; `atoms` are the known positions and masses."""
 
     def __init__(self, system: System, atoms: list[tuple[float, float]]) -> None:
         self.system, self.exact_atoms = system, atoms
-        self.samples: list[Sample] = []
+        self.samples: list[GridPoint] = []
 
     def take(
         self, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
-    ) -> list[Sample]:
+    ) -> list[GridPoint]:
         """Solve at real points. Where floats fail, use balls or else leave the point out."""
         SAMPLES.require(len(self.samples) + len(x))
         samples = _solve_on_axis(self.system, x, guess, insist=insist)
         self.samples += samples
         return samples
 
-    def is_settled(self, pair: Pair) -> bool:
+    def is_settled(self, pair: Interval) -> bool:
         """Tell whether the pair leaves no room for an edge, a cusp, a bulk or an unknown atom."""
         left, right = pair.left, pair.right
         if left.in_gap and right.in_gap:
@@ -99,7 +99,7 @@ class Sampler:
             return abs(right.level - left.level - atoms) < tolerance
         if left.in_gap or right.in_gap:
             return False
-        if left.is_faded or right.is_faded:
+        if left.underflows or right.underflows:
             return all(side.value.imag < 1e30 * _FADED * abs(side.value) for side in (left, right))
         if self.system.unknowns > 1 and left.x < 0 < right.x:  # where S may hold a weak root
             secant = (right.value - left.value) / pair.width
@@ -110,14 +110,14 @@ class Sampler:
         return _is_smooth(left, right, pair.origin) and not self.changes_rank(pair)
 
     @staticmethod
-    def changes_rank(pair: Pair) -> bool:
+    def changes_rank(pair: Interval) -> bool:
         before, after = pair.left.ranks, pair.right.ranks
         return bool(before.size and np.abs(np.log(before / after)).max() > 12)
 
 
 def _solve_on_axis(
     system: System, x: FloatArray, guess: ComplexArray | None, *, insist: bool
-) -> list[Sample]:
+) -> list[GridPoint]:
     step, found = solve(system, x.astype(complex), guess)
     with np.errstate(all="ignore"):
         size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
@@ -133,10 +133,10 @@ def _solve_on_axis(
     if in_gap.any():
         levels[in_gap] = system.level(step.u[in_gap].real, x[in_gap])
     numbers = step.value.tolist(), step.derivative.tolist(), levels.tolist()
-    return list(map(Sample, x.tolist(), step.u, step.slope, *numbers, system.ranks(step.u.imag)))
+    return list(map(GridPoint, x.tolist(), step.u, step.slope, *numbers, system.ranks(step.u.imag)))
 
 
-def extrapolate(sample: Sample, origin: float, x: float) -> ComplexArray:
+def extrapolate(sample: GridPoint, origin: float, x: float) -> ComplexArray:
     """Guess u at x, if each unknown is a power of the distance to the origin or else linear."""
     with np.errstate(all="ignore"):
         power = sample.slope * (sample.x - origin) / sample.u
@@ -149,7 +149,7 @@ def _cubic(t: FloatArray, rise: ComplexArray, s0: ComplexArray, s1: ComplexArray
 
 
 def interpolate(
-    lefts: Sequence[Sample], rights: Sequence[Sample], x: FloatArray, origins: FloatArray
+    lefts: Sequence[GridPoint], rights: Sequence[GridPoint], x: FloatArray, origins: FloatArray
 ) -> ComplexArray:
     """Guess u at each point from the samples on its two sides, by a cubic.
 
@@ -180,7 +180,7 @@ def interpolate(
     return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))
 
 
-def _is_smooth(left: Sample, right: Sample, origin: float | None = None) -> bool:
+def _is_smooth(left: GridPoint, right: GridPoint, origin: float | None = None) -> bool:
     """Tell whether two samples in a bulk rule out a zero or a peak of the density between them.
 
     The logarithm of the density must be nearly linear in x, or in log |x - origin|.

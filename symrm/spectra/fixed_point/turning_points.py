@@ -18,9 +18,9 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import Operator
+from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.newton import correct, float_step
 from symrm.spectra.fixed_point.precise import polish, sharpen
-from symrm.spectra.fixed_point.samples import Sample
 from symrm.spectra.fixed_point.system import ROUNDING, Equations, Linearization, System
 from symrm.spectra.spectrum import Point
 
@@ -85,32 +85,32 @@ class _Inverted(Equations):
         return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
 
 
-class Fold(NamedTuple):
-    sample: Sample
+class TurningPoint(NamedTuple):
+    sample: GridPoint
     point: Point
     blur: float  # how far a tail moves it off the axis
 
 
-def _gauged(system: System, sample: Sample) -> Sample:
+def _gauged(system: System, sample: GridPoint) -> GridPoint:
     if system.gauge is None:
         return sample
     value, derivative = (complex(each @ system.gauge) for each in (sample.u, sample.slope))
     return sample._replace(value=value, derivative=derivative)
 
 
-def _share(outer: Sample, inner: Sample) -> complex:
+def _share(outer: GridPoint, inner: GridPoint) -> complex:
     """Return where between the two the line through their values of 1/S'² vanishes."""
     return inner.derivative**2 / (inner.derivative**2 - outer.derivative**2 or math.nan)
 
 
-def _may_be_fold(outer: Sample, inner: Sample, *, real: bool) -> bool:
+def _may_be_fold(outer: GridPoint, inner: GridPoint, *, real: bool) -> bool:
     share = _share(outer, inner)
     if not real:
         return 0 < share.real < 1 and abs(share.imag) < 0.3
-    return 0 < share.real < 1 and not inner.is_faded and inner.growth * (inner.x - outer.x) > 0.3
+    return 0 < share.real < 1 and not inner.underflows and inner.growth * (inner.x - outer.x) > 0.3
 
 
-def _fits(fold: Sample, *sides: Sample) -> bool:
+def _fits(fold: GridPoint, *sides: GridPoint) -> bool:
     """Tell whether S - S(fold) is the same square root on both sides."""
     distances = [side.x - fold.x for side in sides]
     if not distances[0] * distances[1] < 0:
@@ -123,14 +123,14 @@ def _fits(fold: Sample, *sides: Sample) -> bool:
     )
 
 
-def find_folds(
-    system: System, pairs: Sequence[tuple[Sample, Sample]], *, real: bool
-) -> list[Fold | None]:
+def find_turning_points(
+    system: System, pairs: Sequence[tuple[GridPoint, GridPoint]], *, real: bool
+) -> list[TurningPoint | None]:
     """Return the fold between the samples of each pair, if there is one.
 
     With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
     """
-    found: list[Fold | None] = [None] * len(pairs)
+    found: list[TurningPoint | None] = [None] * len(pairs)
     inners = [inner for _, inner in pairs]
     pairs = [(_gauged(system, outer), _gauged(system, inner)) for outer, inner in pairs]
     tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair, real=real)]
@@ -142,7 +142,7 @@ def find_folds(
         tried, states, values.tolist(), reaches.tolist(), strict=True
     ):
         x, u = float(state[-1].real), state[:-1]
-        sample = Sample(x, u, u * math.nan, value, math.nan, math.nan)
+        sample = GridPoint(x, u, u * math.nan, value, math.nan, math.nan)
         if not (
             _fits(sample, *pairs[index]) and abs(state[-1].imag) <= 1e-13 * (abs(x) + system.scale)
         ):
@@ -159,12 +159,12 @@ def find_folds(
             blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
         arguments = equations, tuple(state.tolist()), value, reach
         point = _point(arguments, depth=abs(x - outer.x))
-        found[index] = Fold(sample, point, blur)
+        found[index] = TurningPoint(sample, point, blur)
     return found
 
 
 def _converge(
-    equations: _Inverted, pairs: Sequence[tuple[Sample, Sample]]
+    equations: _Inverted, pairs: Sequence[tuple[GridPoint, GridPoint]]
 ) -> tuple[ComplexArray, ComplexArray, FloatArray]:
     """Apply the secant method to dx/dS = 0.
 
