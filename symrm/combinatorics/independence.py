@@ -10,7 +10,7 @@ from typing import NamedTuple
 from symrm.combinatorics.cumulants import convert_scalars
 from symrm.combinatorics.polynomials import Factor, Monomial
 from symrm.combinatorics.values import TERMS, expected_total
-from symrm.combinatorics.words import Budget, Word
+from symrm.combinatorics.words import Word, WorkCount
 from symrm.exact.scalars import Scalar, Scalars, term_count
 
 Marginals = Mapping[str, list[Scalar]]  # the moments of each variable, from order 1
@@ -21,14 +21,14 @@ class IndependentMoments:
 
     def __init__(self, factors: Sequence[Factor], marginals: Marginals, scalars: Scalars) -> None:
         self._factors = [[(word, scalars.lift(c)) for word, c in factor] for factor in factors]
-        self._marginals, self._budget = marginals, Budget()
+        self._marginals, self._effort = marginals, WorkCount()
         self._product = cache(self._multiply_out)
 
     def _multiply_out(self, word: Word) -> dict[Monomial, Scalar]:
         if not word:
             return {(): 1}
         head, factor = self._product(word[:-1]), self._factors[word[-1]]
-        self._budget.spend(2 * len(head) * len(factor), 2 * len(word))
+        self._effort.spend(2 * len(head) * len(factor), 2 * len(word))
         terms: dict[Monomial, Scalar] = defaultdict(int)
         for left, a in head.items():
             for right, b in factor:
@@ -65,7 +65,7 @@ class FreeMoments:
     """
 
     def __init__(self, factors: Sequence[Factor], marginals: Marginals, scalars: Scalars) -> None:
-        self._scalars, self._budget = scalars, Budget()
+        self._scalars, self._effort = scalars, WorkCount()
         self._states = [self._steps(factor) for factor in factors]
         self._cumulants = {
             name: convert_scalars(moments, "boolean", scalars, to_moments=False)
@@ -85,7 +85,7 @@ class FreeMoments:
         states = [(i, q) for i, factor in enumerate(word) for q in range(len(self._states[factor]))]
         steps = [*(self._states[word[i]][q] for i, q in states), [(_END, 1, 0)]]
         states.append((len(word), 0))
-        self._budget.spend(len(states) ** 2 // 2)
+        self._effort.spend(len(states) ** 2 // 2)
         spans: list[dict[int, _Span]] = [{} for _ in states]  # by start, then stop
         terms: list[int] = []
         for stop, (j, last) in enumerate(states):
@@ -130,7 +130,7 @@ class FreeMoments:
                     if letter != first:
                         gaps[letter] += piece * rest
         TERMS.require(sum(map(term_count, gaps.values())))
-        self._budget.spend(work)
+        self._effort.spend(work)
         return _Span(chains, pieces, gaps)
 
 

@@ -24,7 +24,7 @@ STEPS = Limit("word_steps", 2_000_000, "number of steps for a joint moment or cu
 _MANY_TERMS = 5_000
 
 
-class Budget:
+class WorkCount:
     """Counts the steps of one computation, and stops it at the limit."""
 
     def __init__(self) -> None:
@@ -61,14 +61,14 @@ def require_feasible(word: Word, kind: str) -> None:
 
 def moments_of_words(cumulant: Functional, kind: str, longest: int) -> Functional:
     """Return the moments, given cumulants that vanish on words of more than `longest` letters."""
-    budget = Budget()
+    effort = WorkCount()
 
     @cache
     def moment(word: Word) -> Scalar:
         total: Scalar = 0 if word else 1
-        for block, weight, rest in _first_blocks(word, kind, moment, longest, budget):
+        for block, weight, rest in _first_blocks(word, kind, moment, longest, effort):
             if value := cumulant(block):
-                total = budget.counted(total + value * weight * moment(rest))
+                total = effort.counted(total + value * weight * moment(rest))
         return total
 
     return moment
@@ -76,12 +76,12 @@ def moments_of_words(cumulant: Functional, kind: str, longest: int) -> Functiona
 
 def cumulants_of_words(moment: Functional, kind: str) -> Functional:
     """Return the cumulants, given the moments of words that are not empty."""
-    budget = Budget()
+    effort = WorkCount()
 
     @cache
     def cumulant(word: Word) -> Scalar:
         total = moment(word)
-        splits = _first_blocks(word, kind, moment, len(word) - 1, budget)
+        splits = _first_blocks(word, kind, moment, len(word) - 1, effort)
         terms = [
             (block, weight * moment(rest) if rest else weight) for block, weight, rest in splits
         ]
@@ -89,14 +89,14 @@ def cumulants_of_words(moment: Functional, kind: str) -> Functional:
             STEPS.require(sum(_block_count(block, kind) for block, value in terms if value))
         for block, value in terms:
             if value:
-                total = budget.counted(total - value * cumulant(block))
+                total = effort.counted(total - value * cumulant(block))
         return total
 
     return cumulant
 
 
 def _first_blocks(
-    word: Word, kind: str, moment: Functional, longest: int, budget: Budget
+    word: Word, kind: str, moment: Functional, longest: int, effort: WorkCount
 ) -> Iterator[tuple[Word, Scalar, Word]]:
     """Yield the terms of m(word) = Σ κ(block)·weight·m(rest) for blocks up to `longest`."""
     if not word or longest < 1:
@@ -118,7 +118,7 @@ def _first_blocks(
                         (block + later[:j], weight * comb(count, j), rest + later[j:count])
                     )
             done += count
-            budget.spend(len(splits), len(word))
+            effort.spend(len(splits), len(word))
         yield from splits
     else:
         # reached[i] holds the blocks that end at position i, weighted by the moments of their gaps.
@@ -127,10 +127,10 @@ def _first_blocks(
             rest = word[start:]
             yield from ((block, weight, rest) for block, weight in blocks.items())
             growing = [(block, weight) for block, weight in blocks.items() if len(block) < longest]
-            budget.spend(len(blocks) + (len(word) - start) * bool(growing), len(word))
+            effort.spend(len(blocks) + (len(word) - start) * bool(growing), len(word))
             for stop in range(start, len(word)) if growing else ():
                 if gap := moment(word[start:stop]) if stop > start else 1:
-                    budget.spend(len(growing), longest // 2)
+                    effort.spend(len(growing), longest // 2)
                     target, letter = reached[stop], word[stop : stop + 1]
                     for block, weight in growing:
                         longer = block + letter

@@ -1,8 +1,6 @@
 """Rational functions that can be divided and tested for zero, also when they hold √2 or i."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from math import lcm
 from operator import add, mul
@@ -12,33 +10,12 @@ import sympy
 from flint import fmpq, fmpq_mpoly, fmpz
 from sympy import Expr
 
-from symrm.errors import SizeLimitError
+from symrm.exact.budgets import spend
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, _split_power, coefficients_in
 from symrm.exact.size_limits import Limit
 
 TERMS = Limit("fraction_terms", 4_000, "number of terms in one rational function")
-
-_budget: ContextVar[list[float] | None] = ContextVar("budget", default=None)
-
-
-@contextmanager
-def budget(units: float) -> Iterator[None]:
-    """Bound the exact work in a block. A unit is about a microsecond, but counted, not timed."""
-    token = _budget.set([units])
-    try:
-        yield
-    finally:
-        _budget.reset(token)
-
-
-def spend(units: float) -> None:
-    """Account for some work before it is done."""
-    if (left := _budget.get()) is not None:
-        left[0] -= units
-        if left[0] < 0:
-            raise SizeLimitError("The formulas are too long. Numerical values do not need them.")
-
 
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
 Lift = Callable[[Expr], Element]  # a `Field` is one

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 
 from symrm.errors import InputError, SizeLimitError
+from symrm.exact.budgets import allowances, claim
 
 LIMITS: dict[str, "Limit"] = {}
 _overrides: ContextVar[Mapping[str, float]] = ContextVar("limits", default=MappingProxyType({}))
@@ -22,11 +23,13 @@ class Limit:
 
     @property
     def value(self) -> float:
-        return _overrides.get().get(self.name, self.default)
+        """The largest size allowed here: by the user, and by the budget of a route being tried."""
+        return min([_overrides.get().get(self.name, self.default), *allowances(self)])
 
     def require(self, size: float, advice: str = "") -> None:
         """Refuse a size past the limit; `advice` is a sentence on what to do instead."""
-        if size > self.value:
+        claim(self, size)
+        if size > _overrides.get().get(self.name, self.default):
             shown = f"{size:,.0f}" if size < 10**18 else "more than 10^18"
             raise SizeLimitError(
                 f"This needs {shown} as the {self.meaning}, past the limit of {self.value:,.0f}. "

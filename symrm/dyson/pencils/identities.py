@@ -16,11 +16,10 @@ from sympy import Expr
 
 from symrm.dyson.pencils.pencil import Letter, Pencil
 from symrm.dyson.pencils.reduction import stands_for_zero
-from symrm.errors import SizeLimitError
-from symrm.exact.fields import budget
+from symrm.exact.budgets import Budget
 
 _MOST_ROWS = 200
-_BUDGET = 2_000_000
+_PROOF = Budget(work=2_000_000)  # about two seconds; past them, generic matrices test the identity
 
 
 def are_proved_equal(first: Pencil, second: Pencil) -> bool:
@@ -28,11 +27,14 @@ def are_proved_equal(first: Pencil, second: Pencil) -> bool:
     if first.sizes[: first.outputs] != second.sizes[: second.outputs]:
         return False
     difference, generator = _difference(first, second), random.Random(0)
-    with suppress(SizeLimitError), budget(_BUDGET):
+
+    def is_zero() -> bool:
         for sides, moves_all in _shapes(difference):
             with suppress(ZeroDivisionError):
                 return stands_for_zero(_about_a_point(difference, sides, moves_all, generator))
-    return False
+        return False
+
+    return bool(_PROOF.attempt(is_zero))
 
 
 def _difference(first: Pencil, second: Pencil) -> Pencil:

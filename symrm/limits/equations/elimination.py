@@ -7,7 +7,8 @@ from functools import reduce
 from flint import fmpq_mpoly
 
 from symrm.errors import NoEquationError
-from symrm.exact.fields import Field, spend
+from symrm.exact.budgets import spend
+from symrm.exact.fields import Field
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.limits.equations.witness import Witness

@@ -6,7 +6,8 @@ unknowns are zero or equal, and any that an equation gives outright is substitut
 """
 
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice, pairwise, product
 from typing import Any
 
@@ -18,9 +19,10 @@ from sympy import Symbol
 from symrm.dyson.pencils.pencil import Entries, Letter
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
+from symrm.exact.budgets import Budget, work_left
 from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
 from symrm.exact.rings import Ring, coefficients_in
-from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.limits.equations.channels import Group
 from symrm.limits.equations.elimination import eliminate, essential, without
@@ -98,12 +100,11 @@ class ScalarSystem:
     def value(self) -> Quotient:
         """The value as an element of `field`; it can be too long when the equations are not."""
         trades = list(islice(self._trades(), 1))
-        try:
-            with size_limits(fraction_terms=TERMS.value / (1 if self.is_quadratic else 5)):
-                value: Quotient = self._value_in(self.field, self._known)
-        except SizeLimitError:
+        budget = Budget(sizes={TERMS: TERMS.value / (1 if self.is_quadratic else 5)})
+        value: Quotient | None = budget.attempt(lambda: self._value_in(self.field, self._known))
+        if value is None:
             if not trades:
-                raise
+                raise SizeLimitError("The formula is too long. Numerical values do not need it.")
             # With a parameter written in the unknowns, all that can cancel does.
             known = {u: x.put(*trades[0]) for u, x in self._known.items()}
             value = self._value_in(lambda x: self.field(x).put(*trades[0]), known)
@@ -131,10 +132,8 @@ class ScalarSystem:
 
     def short_value(self) -> Quotient:
         """Return the value, with a parameter traded for the unknowns if that makes it shorter."""
-        forms = [self.value]
-        for trade in self._trades():
-            with suppress(SizeLimitError):
-                forms.append(self.value.put(*trade))
+        traded = (Budget(work_left()).attempt(partial(self.value.put, *x)) for x in self._trades())
+        forms = [self.value, *(form for form in traded if form is not None)]
         shortest = min(forms, key=lambda form: form.length)
         return shortest if 3 * shortest.length < 2 * self.value.length else self.value
 

@@ -19,7 +19,8 @@ from symrm.dyson.spectrum import solve_dyson
 from symrm.dyson.system import DysonSystem
 from symrm.errors import AccuracyError, InputError, NoEquationError, SizeLimitError
 from symrm.exact.balls import to_acb
-from symrm.exact.fields import Element, Field, Lift, Quotient, spend
+from symrm.exact.budgets import spend
+from symrm.exact.fields import Element, Field, Lift, Quotient
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.matrices.expression import Matrix

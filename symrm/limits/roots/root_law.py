@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import sympy
 from flint import acb, arb
 from sympy import Expr, Symbol
 
-from symrm.errors import NoEquationError, NotALawError, SizeLimitError
+from symrm.errors import NoEquationError, NotALawError
 from symrm.exact.balls import to_arb
+from symrm.exact.budgets import WITHIN_LIMITS
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -114,9 +115,9 @@ def _integrated_moment(root: RootLaw, order: int) -> arb:
 def _resolvent_rule(law: Law, bits: int) -> list[tuple[arb, arb]]:
     """Return weights and shifts with √t = Σ weight·t/(t + shift) on the support."""
     if not is_hard(law):
-        with suppress(SizeLimitError):
-            terms = rational_power(law, sympy.S.Half, bits, through_zero=True).terms
-            return [(to_arb(-weight / shift), to_arb(shift)) for weight, shift in terms]
+        fewest = partial(rational_power, law, sympy.S.Half, bits, through_zero=True)
+        if (function := WITHIN_LIMITS.attempt(fewest)) is not None:
+            return [(to_arb(-weight / shift), to_arb(shift)) for weight, shift in function.terms]
     # The trapezoid rule in log s for √t = (2/π) ∫ t/(t + s²) ds.
     centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
     count = int(0.7 * bits / step)

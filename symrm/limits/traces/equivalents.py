@@ -15,11 +15,11 @@ from sympy import Expr, Symbol
 
 from symrm.dyson.pencils.pencil import Letter
 from symrm.dyson.pencils.reduction import as_rows
-from symrm.errors import NoEquationError, SizeLimitError
+from symrm.errors import NoEquationError
 from symrm.exact import sparse
-from symrm.exact.fields import Field, Quotient, spend
+from symrm.exact.budgets import Budget, spend
+from symrm.exact.fields import TERMS, Field, Quotient
 from symrm.exact.rings import coefficients_in
-from symrm.exact.size_limits import size_limits
 from symrm.laws import Discrete
 from symrm.limits.equations.scalar_system import name_entries
 from symrm.limits.equations.witness import Sample, bits_to_decide, law_at
@@ -28,6 +28,7 @@ from symrm.limits.traces.charts import Chart
 from symrm.limits.traces.core_solver import law_response
 from symrm.limits.traces.numbers import seen_everywhere
 
+_READABLE = Budget(sizes={TERMS: 150})  # a longer equation is no gain for one unknown less
 VALUE = sympy.Dummy("value")
 _WRITTEN_OUT = 50  # up to so many terms, a mean over two points is shown as a sum
 _PRICE = 6  # of an unknown, in terms
@@ -240,7 +241,12 @@ def _without(sides: Mapping[Symbol, Quotient], unknown: Symbol) -> dict[Symbol, 
     """Return the equations with one unknown solved for, or none if that cannot be done briefly."""
     field = sides[unknown].field
     index, equation = field.ring.index(unknown), (sides[unknown] - field(unknown)).top
-    with suppress(SizeLimitError, ZeroDivisionError), size_limits(fraction_terms=150):
-        if (value := field.solved(equation, index)) is not None:
-            return {x: side.put(index, value) for x, side in sides.items() if x != unknown}
+
+    def substituted() -> dict[Symbol, Quotient]:
+        if (value := field.solved(equation, index)) is None:
+            return {}
+        return {x: side.put(index, value) for x, side in sides.items() if x != unknown}
+
+    with suppress(ZeroDivisionError):
+        return _READABLE.attempt(substituted) or {}
     return {}

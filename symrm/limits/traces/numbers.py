@@ -11,9 +11,10 @@ from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
 from symrm.dyson.pencils.pencil import Letter
-from symrm.errors import AccuracyError, NoEquationError, NoMomentsError, SizeLimitError
+from symrm.errors import AccuracyError, NoEquationError, NoMomentsError
 from symrm.exact import sparse
 from symrm.exact.balls import to_rational
+from symrm.exact.budgets import WITHIN_LIMITS
 from symrm.exact.state import working_bits
 from symrm.limits.equations.channels import Group, has_short_curve
 from symrm.limits.equations.witness import Sample, balls_at, law_at, longest_number
@@ -88,9 +89,11 @@ def _from_solution(
     """Return the trace, or NaN, and leave all of w in `seen`."""
     groups, solve = chart.cores.groups, partial(_substituted, chart, sample, solution, seen)
     inside = {g.letter: g.letter.law for g in groups if g.head == g.tail and g.letter.law}
-    with suppress(ZeroDivisionError, NoEquationError, SizeLimitError):
-        if all(map(has_short_curve, inside.values())) and (value := solve((), bits)).is_finite():
-            return value
+    with suppress(ZeroDivisionError, NoEquationError):
+        if all(map(has_short_curve, inside.values())):
+            value = WITHIN_LIMITS.attempt(partial(solve, (), bits))
+            if value is not None and value.is_finite():
+                return value
     # The equation of a law may also be singular at this very solution.
     with suppress(ZeroDivisionError):
         return enclosed(partial(solve, inside), bits)

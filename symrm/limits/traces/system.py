@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 
 import sympy
 from sympy import Expr, Symbol
 
 from symrm.errors import NoEquationError, SizeLimitError
-from symrm.exact.fields import budget
+from symrm.exact.budgets import Budget, work_left
 from symrm.exact.rings import coefficients_in
 from symrm.exact.typesetting import scalar_latex
 from symrm.limits.equations.scalar_system import ScalarSystem
@@ -24,7 +24,7 @@ from symrm.matrices.expression import Inverse, Matrix
 
 _SAMPLES = 24
 _LONGEST_PRINTED = 3_000  # nodes
-QUICK = 100_000  # a budget of exact work that nobody waits for
+QUICK = 100_000  # the work of a budget that nobody waits for
 
 
 @lru_cache(maxsize=32)
@@ -88,21 +88,27 @@ def fixed_points(matrix: Matrix, real_spectra: bool, *, quickly: bool = False) -
             f"The equations of {displayed(matrix)} can change with the values of its symbols, "
             f"since it inverts a matrix whose spectrum is not real. Give them values first."
         )
-    try:
-        with budget(QUICK * (2 if quickly else 20)):
-            plain = _from_equivalent(matrix)
-    except (SizeLimitError, NoEquationError):
-        with budget(QUICK * (2 if quickly else 20)):
-            return _with_fewest_unknowns(matrix)
+    budget, plain = Budget(QUICK * (2 if quickly else 20)), None
+    with suppress(NoEquationError):
+        plain = budget.attempt(partial(_from_equivalent, matrix))
+    if plain is None:
+        if (fewest := budget.attempt(partial(_with_fewest_unknowns, matrix))) is None:
+            raise SizeLimitError("The formulas are too long. Numerical values do not need them.")
+        return fewest
     room = 20 + 1.2 * length(plain.value, *plain.equations)
     # The longer they are, the more work a search for shorter ones is worth.
-    worth = min(room / 200, 4 if quickly else 10) * QUICK
-    with suppress(SizeLimitError, NoEquationError), budget(worth):
-        if solved_system(matrix).short_value().length < room / 4:
-            fewest = _with_fewest_unknowns(matrix)
-            if fewest.value is not None and length(fewest.value, *fewest.equations) < room:
-                return fewest
+    budget = Budget(min(room / 200, 4 if quickly else 10) * QUICK)
+    with suppress(NoEquationError):
+        return budget.attempt(partial(_shorter_than, room, matrix)) or plain
     return plain
+
+
+def _shorter_than(room: float, matrix: Matrix) -> FixedPointSystem | None:
+    if solved_system(matrix).short_value().length < room / 4:
+        fewest = _with_fewest_unknowns(matrix)
+        if fewest.value is not None and length(fewest.value, *fewest.equations) < room:
+            return fewest
+    return None
 
 
 def _from_equivalent(matrix: Matrix) -> FixedPointSystem:
@@ -134,9 +140,7 @@ def _with_fewest_unknowns(matrix: Matrix) -> FixedPointSystem:
         constant = coefficients_in(polynomial, field.ring.index(unknown))[0]
         slope = (polynomial - constant) / field.ring.gen(unknown)
         equations.append((unknown, field.to_factored(field.quotient(-constant, slope))))
-    value = None
-    with suppress(SizeLimitError):
-        value = field.to_factored(system.short_value())
+    value = Budget(work_left()).attempt(lambda: field.to_factored(system.short_value()))
     names = dict(zip(system.unknowns, _new_symbols("g", matrix), strict=False))
     return _named(names, equations, value)
 

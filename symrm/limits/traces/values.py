@@ -7,9 +7,9 @@ import sympy
 from sympy import Expr, Symbol
 
 from symrm.dyson.pencils.letters import small_pencil
-from symrm.errors import NoEquationError, SizeLimitError, SymrmError, UnsupportedError
+from symrm.errors import NoEquationError, SymrmError, UnsupportedError
+from symrm.exact.budgets import Budget
 from symrm.exact.deferred import Opaque, Sealed
-from symrm.exact.fields import budget
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
@@ -51,13 +51,12 @@ def limit_trace(matrix: Matrix, effort: float = 10, real_spectra: bool = False) 
         return closed_form(solved_system(matrix))
     held, formula = LimitTrace.of(Trace(matrix, real_spectra)), None
     regular_chart(matrix)  # refuses a trace that does not exist
-    with suppress(SizeLimitError, NoEquationError):
-        with budget(effort * QUICK):
-            system = solved_system(matrix)
-        # Square roots solve quadratic equations, so those are worth more work.
-        with budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2)):
-            formula = closed_form(system)
-    if formula is None:
+    with suppress(NoEquationError):
+        if (system := Budget(effort * QUICK).attempt(lambda: solved_system(matrix))) is not None:
+            # Square roots solve quadratic equations, so those are worth more work.
+            budget = Budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2))
+            formula = budget.attempt(lambda: closed_form(system))
+    if formula is None or system is None:
         return _without_formula(matrix, held)
     if not matrix.free_symbols:
         return formula
