@@ -8,9 +8,9 @@ import sympy
 from flint import acb
 from numpy.testing import assert_allclose
 from scipy import stats
-from symrm.limits.dyson import system as dyson_system
 
 import symrm as rm
+from symrm.dyson import system as dyson_system
 from symrm.limits.expression_law import ExpressionLaw
 from symrm.spectra.fixed_point.grid import Grid
 from symrm.spectra.fixed_point.newton import solve
