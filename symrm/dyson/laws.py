@@ -11,7 +11,7 @@ from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
 from symrm.dyson.spectral import Spectral
 from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.numerical.parts import DiscretePart, Part
+from symrm.laws.subordination.parts import DiscretePart, Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.fixed_point.system import ROUNDING
 

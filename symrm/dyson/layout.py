@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from symrm.dyson.pencils.pencil import Letter, Pencil
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.numerical.parts import Part, as_part
+from symrm.laws.subordination.parts import Part, as_part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 Indices = NDArray[np.intp]

@@ -20,7 +20,7 @@ from symrm.dyson.layout import adjoint
 from symrm.dyson.letters import Response, Rule, identity, invert
 from symrm.errors import SymrmError
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.numerical.parts import Part
+from symrm.laws.subordination.parts import Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.fixed_point.dual import Dual
 from symrm.spectra.fixed_point.system import ROUNDING

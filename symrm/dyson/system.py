@@ -15,7 +15,7 @@ from symrm.dyson.letters import identity, invert, negatives
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
-from symrm.laws.numerical.parts import centre_and_scale
+from symrm.laws.subordination.parts import centre_and_scale
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import solve_linear
 from symrm.spectra.fixed_point.grid import GridPoint

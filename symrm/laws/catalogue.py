@@ -38,8 +38,9 @@ class Named(Law):
     def _find_curve(self) -> Curve:
         return self.definition.curve
 
-    def _curve_is_cheap(self) -> bool:
-        return self.definition._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law, ...]:
+        return (self.definition,)
 
     @cached_property
     def _curve_spectrum(self) -> CurveSpectrum:
@@ -194,7 +195,7 @@ class Cauchy(Law):
     def _find_curve(self) -> Curve:
         return components_of((1 + (z - self.location) * S) ** 2 + (self.scale * S) ** 2)[0]
 
-    def _anchor(self, point: acb) -> acb:
+    def _independent_transform(self, point: acb) -> acb:
         return 1 / (acb(to_arb(self.location), -to_arb(self.scale)) - point)
 
     def exact_moments(self, count: int) -> list[Expr]:

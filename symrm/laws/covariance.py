@@ -11,16 +11,19 @@ from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
+from symrm.laws.engine import (
+    Work,
+)
 from symrm.laws.law import Law
-from symrm.laws.numerical.population import poisson_spectrum
-from symrm.laws.numerical.subordination import SignalSystem
-from symrm.laws.operations.affine import changed_variables
+from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import polynomial_moments, weighted_sum
+from symrm.laws.subordination.population import poisson_spectrum
+from symrm.laws.subordination.systems import SignalSystem
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.spectrum import Spectrum
 
-_QUICK_DEGREE = 24
+_QUICK_DEGREE = 24  # see `Work.bound`
 
 
 class _FromOneLaw(Law):
@@ -30,12 +33,13 @@ class _FromOneLaw(Law):
     def _base(self) -> Law:
         return self.arguments[0]
 
-    def _curve_is_cheap(self) -> bool:
-        base = self._base
-        return (
-            base._curve_is_cheap()
-            and base.curve.degree + base.curve.least_z_degree <= _QUICK_DEGREE
-        )
+    @property
+    def _parts(self) -> tuple[Law]:
+        return (self._base,)
+
+    def _equation_work(self) -> Work:
+        degree = self._base.curve.degree + self._base.curve.least_z_degree
+        return Work("has a degree of about {size:,}", degree, _QUICK_DEGREE)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {sympy.S.Zero: self.mass_at_zero()}

@@ -17,6 +17,10 @@ from symrm.exact.numbers import as_exact, from_fmpq, require_numeric, sign
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
+from symrm.laws.engine import (
+    Engine,
+    Work,
+)
 from symrm.laws.law import Law
 from symrm.laws.points import as_items, as_weights, many_floats, merged, merged_floats
 from symrm.laws.value import substituted
@@ -25,7 +29,7 @@ from symrm.progress import progress
 from symrm.spectra.curves.curve import EQUATION_TERMS, Curve, components, curve_ring
 from symrm.spectra.spectrum import Point, Spectrum, Stretch
 
-_QUICK_CURVE = 12
+_QUICK_POINTS = 12  # see `Work.bound`; each raises the degree of what is built on the law
 
 
 class Discrete(Law):
@@ -130,8 +134,16 @@ class Discrete(Law):
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return Discrete(*substituted(self.arguments, values))
 
-    def _curve_is_cheap(self) -> bool:
-        return self.size <= _QUICK_CURVE
+    def _moved(self, scale: Expr, shift: Expr) -> "Discrete":
+        if self._floats is not None and scale.is_Rational and shift.is_Rational:
+            with np.errstate(all="ignore"):
+                moved = _MovedFloats(self, scale, shift)
+                if (np.diff(moved.point_array) > 0).all() and np.isfinite(moved.point_array).all():
+                    return moved
+        return Discrete([scale * point + shift for point in self.points], self.weights)
+
+    def _equation_work(self) -> Work:
+        return Work("needs a term for each of {size:,} points", self.size, _QUICK_POINTS)
 
     def _find_curve(self) -> Curve:
         EQUATION_TERMS.require(
@@ -189,12 +201,11 @@ class Discrete(Law):
         return False if -1 in signs else None if None in signs else True
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        require_numeric(self.free_symbols, "Evaluating a law")
-        return _AtomsOnly(self)
+    def engine(self) -> Engine:
+        return Engine(False, "It has only atoms, so its transform is a finite sum.")
 
     def _numerical(self) -> Spectrum:
-        return self.spectrum
+        return _AtomsOnly(self)
 
     def support(self) -> list[tuple[Expr, Expr]]:
         return []
@@ -224,17 +235,8 @@ class _MovedFloats(Discrete):
     def _key(self) -> tuple[Any, ...]:
         return self._base, self._scale, self._shift
 
-
-def moved_points(law: Discrete, scale: Expr, shift: Expr) -> Discrete:
-    """Return the law of scale·t + shift, for a scale that is not 0."""
-    if isinstance(law, _MovedFloats):
-        return moved_points(law._base, scale * law._scale, scale * law._shift + shift)
-    if law._floats is not None and scale.is_Rational and shift.is_Rational:
-        with np.errstate(all="ignore"):
-            moved = _MovedFloats(law, scale, shift)
-            if (np.diff(moved.point_array) > 0).all() and np.isfinite(moved.point_array).all():
-                return moved
-    return Discrete([scale * point + shift for point in law.points], law.weights)
+    def _moved(self, scale: Expr, shift: Expr) -> Discrete:
+        return self._base._moved(scale * self._scale, scale * self._shift + shift)
 
 
 def _position_key(point: Expr) -> tuple[float, float]:

@@ -4,7 +4,7 @@ With G = −S and M = zG − 1, the R-transform at G is z − 1/G, and the S-tra
 (1 + M)/(Mz). Here are their equations, series and formulas; `inversion.py` has their values.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -16,12 +16,11 @@ from symrm.exact.rings import factored
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import z
+from symrm.laws.base import LawBase
 from symrm.laws.power_series import s_series
+from symrm.laws.series import quickest_moments
 from symrm.laws.symbolic.closed_forms import no_closed_form
 from symrm.spectra.curves.curve import Curve, components
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 S_TERMS = Limit("s_series_terms", 200, "number of terms of an S-transform's series")
 _TRANSFORMS = ("stieltjes", "cauchy", "r", "s")
@@ -43,7 +42,7 @@ def as_transform(transform: Any) -> str:
     return kind
 
 
-def curve_of(law: "Law", transform: Any) -> Curve:
+def curve_of(law: LawBase, transform: Any) -> Curve:
     kind, curve = as_transform(transform), law.curve
     if kind == "stieltjes":
         return curve
@@ -67,7 +66,7 @@ def curve_of(law: "Law", transform: Any) -> Curve:
     return found[0]
 
 
-def mean_for_s(law: "Law") -> Expr:
+def mean_for_s(law: LawBase) -> Expr:
     mean = law.exact_moments(1)[0]
     if sign(mean) == 0:
         raise InputError(
@@ -77,10 +76,10 @@ def mean_for_s(law: "Law") -> Expr:
     return mean
 
 
-def series_of(law: "Law", transform: Any, terms: int) -> Expr:
+def series_of(law: LawBase, transform: Any, terms: int) -> Expr:
     kind = as_transform(transform)
     if kind in ("stieltjes", "cauchy"):
-        moments = [sympy.S.One, *law.moments(terms - 1)]
+        moments = [sympy.S.One, *quickest_moments(law, terms - 1)]
         total = sympy.Add(
             *((-m if kind == "stieltjes" else m) / z ** (k + 1) for k, m in enumerate(moments))
         )
@@ -96,7 +95,7 @@ def series_of(law: "Law", transform: Any, terms: int) -> Expr:
     return sympy.Add(*(c * z**k for k, c in enumerate(coefficients))) + sympy.Order(z**terms)
 
 
-def closed_form(law: "Law", kind: str) -> Expr:
+def closed_form(law: LawBase, kind: str) -> Expr:
     curve = curve_of(law, kind)
     coefficients = [factored(curve.ring.to_expr(part)) for part in curve.coefficients]
     if curve.degree == 1:

@@ -1,7 +1,7 @@
 """Values of the R- and S-transforms, continued from 0 along a segment."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -14,7 +14,7 @@ from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits, require_numeric
 from symrm.exact.state import current_bits, lock, working_bits
 from symrm.exact.symbols import z
-from symrm.laws.digits import require_digits
+from symrm.laws.base import LawBase
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
@@ -23,24 +23,20 @@ from symrm.spectra.curves.tracking import Tracker
 from symrm.spectra.evaluation import is_symbolic, on_plane, to_digits
 from symrm.spectra.fixed_point.estimates import estimate
 
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
-
 
 class _Continuation:
     """The values of one law's transform, at the current precision."""
 
-    def __init__(self, law: "Law", kind: str) -> None:
+    def __init__(self, law: LawBase, kind: str) -> None:
         self._law, self._kind, self.spectrum = law, kind, law.spectrum
         self._tracker = None
-        self.curve = curve_of(law, kind) if law._curve_is_cheap() else None
+        self.curve = curve_of(law, kind) if law.has_quick_curve else None
         if self.curve and self.curve.degree > 1 and self.curve.discriminant_degree < 400:
             self._tracker = Tracker(self.curve, analytic_above=False)
-        lowest, highest = law.ppf(
-            [0, 1] if np.isfinite(law.ppf([0.0, 1.0])).all() else [0.01, 0.99]
-        )
-        self._size = max(abs(lowest), abs(highest)) or 1.0
-        self._bounded = np.isfinite(law.ppf([0.0, 1.0])).all()
+        ends = law.table.quantile(np.array([0.0, 1.0]))
+        self._bounded = np.isfinite(ends).all()
+        ends = ends if self._bounded else law.table.quantile(np.array([0.01, 0.99]))
+        self._size = np.abs(ends).max() or 1.0
         self._mean = mean_for_s(law) if kind == "s" and self._bounded else None
         # Up to this size of w the inverse is one-valued, and z is near 1/w or mean/w.
         if kind == "r":
@@ -210,13 +206,13 @@ def _quotient(curve: Curve, w: ComplexArray) -> ComplexArray:
         return np.where(is_sharp, -top / bottom, np.nan)
 
 
-def evaluate(law: "Law", kind: str, w: Any, dps: int | None) -> Any:
+def evaluate(law: LawBase, kind: str, w: Any, dps: int | None) -> Any:
     if is_symbolic(w):
         return closed_form(law, kind).xreplace({z: w})
     require_numeric(law.free_symbols, f"A value of the {kind.upper()}-transform")
     digits = 16 if dps is None else as_digits(dps)
     if dps is not None:
-        require_digits(law)
+        law.require_digits()
     with working_bits(128):
         continuation = _Continuation(law, kind)
 

@@ -1,54 +1,44 @@
 """The interface that every law has, wherever it came from."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sympy
-from flint import acb
-from sympy import Expr, Symbol
+from sympy import Expr
 
 from symrm.combinatorics.cumulants import ORDER, moments_to_cumulants
-from symrm.errors import InputError, NoEquationError
+from symrm.errors import InputError
 from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
     as_generator,
-    as_substitution,
-    require_numeric,
-    sign,
 )
 from symrm.exact.precise import PreciseReal
-from symrm.exact.roots import RealRoot, in_order
+from symrm.exact.roots import RealRoot
 from symrm.exact.rounding import in_floats, long_in_floats, polynomial_in_floats
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.state import cached_property, lock
 from symrm.laws import inverse_transforms, inversion
-from symrm.laws.digits import Digits
+from symrm.laws.base import LawBase
+from symrm.laws.engine import (
+    has_exact_edges,
+)
 from symrm.laws.precise_expectation import precise_expectation
-from symrm.laws.series import moments_from_curve
+from symrm.laws.series import moments_from_curve, quickest_moments
 from symrm.laws.symbolic import closed_forms, parameters
-from symrm.laws.value import Value
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.curves.curve import Curve
-from symrm.spectra.curves.engine import CurveSpectrum
 from symrm.spectra.evaluation import is_symbolic, on_line, on_plane, to_digits
 from symrm.spectra.expectation import expectation
 from symrm.spectra.spectrum import Point, Spectrum
-from symrm.spectra.table import DensityTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Past this degree, finding the discriminant's roots takes longer than Newton's method does.
-_QUICK_DISCRIMINANT = 100
-_EXACT_EDGES = 900  # up to this one, the edges are still identified as its roots
 
-
-class Law(Value):
+class Law(LawBase):
     """A probability law on the real line.
 
     Numbers and arrays give floats of the same shape, ``dps=k`` gives mpmath numbers with k
@@ -64,92 +54,6 @@ class Law(Value):
     >>> print(mu.pdf(3, dps=30))
     0.0459440746184826707926105415261
     """
-
-    # A subclass says what the law is by overriding some of the methods up to `_anchor`.
-
-    def _find_curve(self) -> Curve:
-        """Return the irreducible equation."""
-        raise NoEquationError(
-            f"{self!r} has no polynomial equation. Its density, support and transforms still "
-            f"work, by numerical methods."
-        )
-
-    def _curve_is_cheap(self) -> bool:
-        """Tell, without much work, whether there is an equation that is quickly found."""
-        return True
-
-    def _numerical(self) -> Spectrum:
-        """Return the engine to use when the equation is missing or large."""
-        return self._curve_spectrum
-
-    def exact_moments(self, count: int) -> list[Expr]:
-        return moments_from_curve(self, count)
-
-    def exact_free_cumulants(self, count: int) -> list[Expr]:
-        return moments_to_cumulants(self.exact_moments(count), kind="free")
-
-    def _find_atoms(self) -> dict[Expr, Expr]:
-        """Return the atoms in any order. With symbols, a mass may be 0 for some of their values."""
-        return (
-            parameters.atoms_from_curve(self) if self.free_symbols else self._curve_spectrum.atoms()
-        )
-
-    def mass_at_zero(self) -> Expr:
-        return self.exact_atoms.get(sympy.S.Zero, sympy.S.Zero)
-
-    def heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
-        """Return the atoms, perhaps without those whose mass is below `least`."""
-        return {p: mass for p, mass in self.exact_atoms.items() if sign(mass - least) != -1}
-
-    def is_nonnegative(self) -> bool | None:
-        """Tell whether the law lives on [0, ∞); None if that depends on a symbol."""
-        if self.free_symbols:
-            return None
-        lowest = [*self.exact_atoms, *(s.left.point.value for s in self.spectrum.stretches()[:1])]
-        return all(sign(point) != -1 and point != -sympy.oo for point in lowest)
-
-    def _anchor(self, point: acb) -> acb:
-        """Return S above the axis without the equation, to tell its factors and sheets apart."""
-        return self._numerical().precise_transform(point)
-
-    @cached_property
-    def curve(self) -> Curve:
-        return self._find_curve()
-
-    @cached_property
-    def _curve_spectrum(self) -> CurveSpectrum:
-        return CurveSpectrum(self.curve, self._anchor)
-
-    @cached_property
-    def spectrum(self) -> Spectrum:
-        require_numeric(self.free_symbols, "Evaluating a law")
-        if self._curve_is_cheap() and self.curve.effort <= _QUICK_DISCRIMINANT:
-            return self._curve_spectrum
-        return self._numerical()
-
-    @cached_property
-    def precise_spectrum(self) -> Spectrum:
-        """The engine for ``dps=``."""
-        return self.spectrum
-
-    @cached_property
-    def table(self) -> DensityTable:
-        return DensityTable(self.spectrum, lambda: self.atom_arrays)
-
-    @cached_property
-    def exact_atoms(self) -> dict[Expr, Expr]:
-        atoms = {position: mass for position, mass in self._find_atoms().items() if mass != 0}
-        if all(position.is_number for position in atoms):
-            return {position: atoms[position] for position in in_order(atoms)}
-        return atoms
-
-    @cached_property
-    def atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
-        """The atoms' positions and masses, and the mass that they leave."""
-        positions = [Point(position).floats[0] for position in self.exact_atoms]
-        masses = [float(mass) for mass in self.exact_atoms.values()]
-        continuous = float(1 - sum(self.exact_atoms.values())) if self.spectrum.stretches() else 0.0
-        return np.array(positions), np.array(masses), continuous
 
     def _as_known(self, value: Any, rounded: Callable[[Any], Any] = in_floats) -> Any:
         """Keep a result from looking exact if a constant behind it is not."""
@@ -190,7 +94,7 @@ class Law(Value):
         if is_symbolic(z):
             return self._as_known(closed_forms.stieltjes(self, z))
         if dps is not None:
-            return to_digits(z, Digits(self, dps).transform, (0, 0), real=False)
+            return to_digits(z, self.digits(dps).transform, (0, 0), real=False)
         return on_plane(z, partial(self._transform, self.spectrum))
 
     def _transform(self, spectrum: Spectrum, points: ComplexArray) -> ComplexArray:
@@ -215,7 +119,7 @@ class Law(Value):
         """Return G(z) = −S(z)."""
         if dps is None or is_symbolic(z):
             return -self.stieltjes(z)
-        return to_digits(z, partial(Digits(self, dps).transform, factor=-1), (0, 0), real=False)
+        return to_digits(z, partial(self.digits(dps).transform, factor=-1), (0, 0), real=False)
 
     def r_transform(self, z: Any, *, dps: int | None = None) -> Any:
         """Return R(z) = κ₁ + κ₂z + …, continued along the segment from 0; G(R(z) + 1/z) = z."""
@@ -232,7 +136,7 @@ class Law(Value):
         if is_symbolic(x):
             return self._as_known(closed_forms.density(self, x))
         if dps is not None:
-            return to_digits(x, Digits(self, dps).density, (0, 0))
+            return to_digits(x, self.digits(dps).density, (0, 0))
         return on_line(x, self.table.density, (0, 0))
 
     def cdf(self, x: Any, *, dps: int | None = None) -> Any:
@@ -247,7 +151,7 @@ class Law(Value):
         closed_forms.refuse_symbol(x, "The distribution function")
         limits = (1, 0) if above else (0, 1)
         if dps is not None:
-            return to_digits(x, partial(Digits(self, dps).mass_beside, above=above), limits)
+            return to_digits(x, partial(self.digits(dps).mass_beside, above=above), limits)
         return on_line(x, partial(self.table.mass_beside, above=above), limits)
 
     def ppf(self, q: Any, *, dps: int | None = None) -> Any:
@@ -257,7 +161,7 @@ class Law(Value):
         if np.count_nonzero(outside := (levels < 0) | (levels > 1)):
             raise InputError(f"q must lie in [0, 1], but got {np.extract(outside, levels)[0]}.")
         if dps is not None:
-            return to_digits(q, Digits(self, dps).quantile, (math.nan, math.nan))
+            return to_digits(q, self.digits(dps).quantile, (math.nan, math.nan))
         return on_line(levels, self.table.quantile, (math.nan, math.nan))
 
     def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
@@ -299,30 +203,6 @@ class Law(Value):
         shown = partial(self._as_known, rounded=long_in_floats)
         return [(shown(left), shown(right)) for left, right in self.exact_support()]
 
-    def exact_support(self) -> list[tuple[Expr, Expr]]:
-        if self.free_symbols:
-            return parameters.support(self)
-        intervals: list[tuple[Point, Point]] = []
-        for stretch in self.spectrum.stretches():
-            touching = intervals and intervals[-1][1] is stretch.left.point
-            intervals.append(
-                (intervals.pop()[0] if touching else stretch.left.point, stretch.right.point)
-            )
-        return [(self._exact_edge(left), self._exact_edge(right)) for left, right in intervals]
-
-    def _exact_edge(self, point: Point) -> Expr:
-        edge = point.expr()
-        if not self.spectrum.has_digits:
-            return edge if edge.is_Rational else edge.evalf(12)
-        is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
-        if (
-            not is_exact
-            and self._curve_is_cheap()
-            and self.curve.effort * 2 ** len(self.curve.ring.parameters) <= _EXACT_EDGES
-        ):
-            return self.curve.singular_point_at(edge)
-        return edge
-
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""
         return {self._as_known(x, long_in_floats): mass for x, mass in self.exact_atoms.items()}
@@ -335,15 +215,7 @@ class Law(Value):
 
     def moments(self, k: int) -> list[Expr]:
         """Return the exact moments of orders 1 to k."""
-        return self._as_known(self._quickest_moments(self._order(k)))
-
-    def _quickest_moments(self, order: int) -> list[Expr]:
-        # At high orders, one series from the equation beats the conversions of the calculus.
-        if order > 100 and not self.free_symbols and self._curve_is_cheap():
-            curve = self.curve
-            if curve.sheets_of_mass_one == 1 and curve.degree > 1 and not curve.ring.parameters:
-                return moments_from_curve(self, order)
-        return list(self.exact_moments(order)) if order else []
+        return self._as_known(quickest_moments(self, self._order(k)))
 
     def free_cumulants(self, k: int) -> list[Expr]:
         """Return the exact free cumulants of orders 1 to k."""
@@ -352,7 +224,7 @@ class Law(Value):
 
     def cumulants(self, k: int) -> list[Expr]:
         """Return the exact classical cumulants of orders 1 to k."""
-        moments = self._quickest_moments(self._order(k))
+        moments = quickest_moments(self, self._order(k))
         return self._as_known(moments_to_cumulants(moments, kind="classical"))
 
     def edge_polynomial(self) -> Expr:
@@ -369,11 +241,6 @@ class Law(Value):
         [Transition(value=1, intervals=(1, 1), atoms=(0, 1))]
         """
         return parameters.transitions(self)
-
-    def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> "Law":
-        """Return the law with values put in for some of its symbols, passed as in SymPy."""
-        substitution = as_substitution(values, self.free_symbols, value)
-        return self._substitute(substitution) if substitution else self
 
     def pushforward(self, f: Callable[[Expr], ExactLike] | Expr) -> "Law":
         """Return the law of f(t), for a rational function f.
@@ -392,6 +259,40 @@ class Law(Value):
         from symrm.laws.plotting import plot_law
 
         return plot_law(self, ax, **style)
+
+    # The hooks of `LawBase` whose defaults read the equation
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        return moments_from_curve(self, count)
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        return (
+            parameters.atoms_from_curve(self) if self.free_symbols else self._curve_spectrum.atoms()
+        )
+
+    def exact_support(self) -> list[tuple[Expr, Expr]]:
+        if self.free_symbols:
+            return parameters.support(self)
+        intervals: list[tuple[Point, Point]] = []
+        for stretch in self.spectrum.stretches():
+            touching = intervals and intervals[-1][1] is stretch.left.point
+            intervals.append(
+                (intervals.pop()[0] if touching else stretch.left.point, stretch.right.point)
+            )
+        return [(self._exact_edge(left), self._exact_edge(right)) for left, right in intervals]
+
+    def _exact_edge(self, point: Point) -> Expr:
+        edge = point.expr()
+        if not self.spectrum.has_digits:
+            return edge if edge.is_Rational else edge.evalf(12)
+        is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
+        if not is_exact and self.has_quick_curve and has_exact_edges(self.curve):
+            return self.curve.singular_point_at(edge)
+        return edge
+
+    def _moved(self, scale: Expr, shift: Expr) -> "Law | None":
+        """A hook: return the law of scale·t + shift, if that is again of this law's family."""
+        return None
 
 
 def _float_if_number(value: Expr) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -17,21 +17,19 @@ from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits, as_exact
 from symrm.exact.roots import in_order
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
-from symrm.laws.digits import INTEGRAL_DIGITS, require_digits
+from symrm.laws.base import LawBase
 from symrm.laws.symbolic.regions import zeros_of
 from symrm.spectra.density_integrals import density_integrals
+from symrm.spectra.digits import INTEGRAL_DIGITS
 from symrm.spectra.expectation import as_function
 from symrm.spectra.spectrum import Point
 
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
-
-def precise_expectation(law: "Law", f: Any, dps: Any) -> Any:
+def precise_expectation(law: LawBase, f: Any, dps: Any) -> Any:
     digits = as_digits(dps)
     INTEGRAL_DIGITS.require(digits)
     spectrum = law.spectrum
-    require_digits(law)
+    law.require_digits()
     f = f.expr if isinstance(f, sympy.Lambda) else f
     if isinstance(f, Expr):
         f = f.xreplace({number: as_exact(number) for number in f.atoms(sympy.Float)})
@@ -102,7 +100,7 @@ def _kinks(f: Any) -> list[Expr]:
 
 
 def _pieces(
-    law: "Law", left: Point, right: Point, kinks: list[Expr]
+    law: LawBase, left: Point, right: Point, kinks: list[Expr]
 ) -> Iterator[tuple[Point, Point, float]]:
     """Cut a stretch at the kinks and around the law's middle; each piece comes with a scale."""
     width = 0.0

@@ -30,6 +30,9 @@ class Semicircle(Law):
     def _shown(self) -> tuple[Expr, ...]:
         return self.arguments[: 2 if self.centre != 0 else int(self.variance != 1)]
 
+    def _moved(self, scale: Expr, shift: Expr) -> Law:
+        return Semicircle(scale**2 * self.variance, scale * self.centre + shift)
+
     def _find_curve(self) -> Curve:
         return components_of(self.variance * S**2 + (z - self.centre) * S + 1)[0]
 

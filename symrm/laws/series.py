@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import sympy
 from flint import acb, arb, fmpq, fmpq_series
@@ -19,15 +18,25 @@ from symrm.exact.roots import RealRoot, in_radicals, irreducible_roots, quadrati
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import current_bits, series_terms, working_bits
 from symrm.exact.symbols import z
+from symrm.laws.base import LawBase
 from symrm.laws.symbolic.regions import representatives
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 Terms = dict[tuple[int, int], Expr]  # {(power of x, power of u): coefficient}
 
+# Past this order, one series from a quick equation beats the conversions of the calculus.
+_HIGH_ORDER = 100
 
-def moments_from_curve(law: "Law", count: int) -> list[Expr]:
+
+def quickest_moments(law: LawBase, count: int) -> list[Expr]:
+    """Return the law's `exact_moments`, from its equation where that is quicker."""
+    if count > _HIGH_ORDER and not law.free_symbols and law.has_quick_curve:
+        curve = law.curve
+        if curve.sheets_of_mass_one == 1 and curve.degree > 1 and not curve.ring.parameters:
+            return moments_from_curve(law, count)
+    return list(law.exact_moments(count)) if count else []
+
+
+def moments_from_curve(law: LawBase, count: int) -> list[Expr]:
     curve = law.curve
     if curve.sheets_of_mass_one > 1:
         for example in [law] if not law.free_symbols else [e for _, e in representatives(law, [])]:
@@ -44,7 +53,7 @@ def moments_from_curve(law: "Law", count: int) -> list[Expr]:
     return known[1:]
 
 
-def require_moments(law: "Law", count: int) -> None:
+def require_moments(law: LawBase, count: int) -> None:
     """Refuse moments that a tail of the density makes infinite."""
     for stretch in law.spectrum.stretches():
         for end in (stretch.left, stretch.right):
@@ -130,7 +139,7 @@ def _rational_solution(terms: Terms, count: int) -> list[Expr]:
     return [*map(from_fmpq, known), *[sympy.S.Zero] * (count - len(known))]
 
 
-def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:
+def _next_term(law: LawBase, leading: dict[int, Expr], known: list[Expr]) -> Expr:
     """Return the root of a polynomial that is the next moment."""
     expression = sympy.Add(*(c * z**j for j, c in leading.items()))
     ring = Ring([expression], [z])
@@ -169,7 +178,7 @@ def _next_term(law: "Law", leading: dict[int, Expr], known: list[Expr]) -> Expr:
     )
 
 
-def _nearest(law: "Law", known: list[Expr], candidates: list[Expr]) -> int:
+def _nearest(law: LawBase, known: list[Expr], candidates: list[Expr]) -> int:
     """Return the index of the candidate that the transform approaches far from the axis."""
     real = {index: c for index, c in enumerate(candidates) if c.is_real is not False}
     for height_bits in (64, 256, 1024):
@@ -184,9 +193,9 @@ def _nearest(law: "Law", known: list[Expr], candidates: list[Expr]) -> int:
     raise AccuracyError(f"The moment of order {len(known)} could not be identified.")
 
 
-def moments_from_transform(law: "Law", count: int) -> list[Expr]:
+def moments_from_transform(law: LawBase, count: int) -> list[Expr]:
     """Return the moments of a bounded law without an equation, as numbers of any precision."""
-    if not all(end.is_finite for interval in law.support() for end in interval):
+    if not all(end.is_finite for interval in law.exact_support() for end in interval):
         require_moments(law, count)
         raise UnsupportedError(f"The moments of {law!r} are not known exactly; use expect().")
     moments = []
@@ -197,10 +206,10 @@ def moments_from_transform(law: "Law", count: int) -> list[Expr]:
     return moments
 
 
-def _moment_on_circle(law: "Law", order: int) -> arb:
+def _moment_on_circle(law: LawBase, order: int) -> arb:
     """The trapezoid rule for −∮ z**order·S dz/(2πi), on a circle 256 times the support's size."""
     bits = current_bits()
-    radius = max(abs(float(law.ppf(0))), abs(float(law.ppf(1))))
+    radius = max(abs(float(law.table.quantile(level))) for level in (0.0, 1.0))
     pairs = (bits // 8 + order) // 2 + 2
     with working_bits(bits + 8 * order + 32):
         points = [

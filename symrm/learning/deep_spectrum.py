@@ -14,9 +14,9 @@ import sympy
 from flint import acb
 
 from symrm.laws import FreePoisson, Law, SampleCovariance
-from symrm.laws.numerical.parts import as_part
-from symrm.laws.numerical.subordination import Constant
 from symrm.laws.operations.affine import Affine
+from symrm.laws.subordination.parts import as_part
+from symrm.laws.subordination.systems import Constant
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.fixed_point.dual import Dual, sharper
 from symrm.spectra.fixed_point.newton import iterate
@@ -44,7 +44,8 @@ class NestedSystem(System):
         while isinstance(law, SampleCovariance | FreePoisson):
             covariance = isinstance(law, SampleCovariance)
             rate = law.ratio if isinstance(law, SampleCovariance) else law.rate
-            law, shift, scale = law._base, sympy.S.Zero, sympy.S.One
+            law = law.population if isinstance(law, SampleCovariance) else law.jump
+            shift, scale = sympy.S.Zero, sympy.S.One
             if isinstance(law, Affine) and law.scale.is_positive:
                 shift, scale = law.shift, law.scale
                 law = law.law

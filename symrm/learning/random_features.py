@@ -24,6 +24,10 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
 from symrm.laws.catalogue import Named
 from symrm.laws.discrete import as_population
+from symrm.laws.engine import (
+    Work,
+    unbounded_work,
+)
 from symrm.laws.operations.affine import affine
 from symrm.laws.value import substituted
 from symrm.learning.deep_spectrum import NestedSystem
@@ -140,8 +144,12 @@ class RandomFeatures(Named):
         linear = all(first == second for first, second in thetas)
         return linear or len(thetas) <= (2 if rational else 1)
 
-    def _curve_is_cheap(self) -> bool:
-        return self._is_shallow and super()._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law, ...]:
+        return super()._parts if self._is_shallow else ()
+
+    def _equation_work(self) -> Work:
+        return Work() if self._is_shallow else unbounded_work("doubles in degree with each layer")
 
     def _find_curve(self) -> Curve:
         EQUATION_LAYERS.require(

@@ -253,7 +253,7 @@ def _joined(matrix: Matrix, by_parts: Law, parts: Sequence[Matrix]) -> Law:
     def has_solver(part: Matrix) -> bool:
         own = self_adjoint_law(part)
         is_mixed = holds(part, SquareRoot) and len(leaves(part)) > 1 and not matrix.free_symbols
-        return has_pencil(own) or (is_mixed and not own._curve_is_cheap())
+        return has_pencil(own) or (is_mixed and not own.has_quick_curve)
 
     if has_tied_roots(by_parts) or not any(map(has_solver, parts)):
         return by_parts

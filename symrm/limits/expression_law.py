@@ -27,6 +27,12 @@ from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws import Cauchy
 from symrm.laws.discrete import Discrete
+from symrm.laws.engine import (
+    Engine,
+    Work,
+    solved_numerically,
+    unbounded_work,
+)
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.value import VARIABLE
@@ -45,7 +51,7 @@ from symrm.limits.traces.cores import Cores
 from symrm.limits.traces.values import limit_trace
 from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
-from symrm.spectra.curves.curve import Curve, components, components_of, curve_ring
+from symrm.spectra.curves.curve import Curve, components, curve_ring
 from symrm.spectra.spectrum import Spectrum
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
@@ -83,16 +89,6 @@ class LawOfMatrix(Law):
 class ExpressionLaw(LawOfMatrix):
     """The law of a rational limit expression that is self-adjoint."""
 
-    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        found = super()._substitute(values)
-        is_plain = type(found) is ExpressionLaw and found._is_polynomial and not found.free_symbols
-        if is_plain and "curve" in self.__dict__ and self._curve_is_cheap():
-            # An equation that stays irreducible spares the search.
-            equation = self.curve.expr.xreplace(values)
-            if equation.has(S) and len(curves := components_of(equation)) == 1:
-                found.__dict__.setdefault("_quick_curve", curves[0])
-        return found
-
     @cached_property
     def pencil(self) -> Pencil:
         return small_pencil(self.matrix)
@@ -112,17 +108,16 @@ class ExpressionLaw(LawOfMatrix):
                 return self._search(_QUICK_SEARCH)
         return None
 
-    def _curve_is_cheap(self) -> bool:
-        return self._quick_curve is not None
+    def _equation_work(self) -> Work:
+        return Work() if self._quick_curve else unbounded_work("is not found by a short search")
 
     def _find_curve(self) -> Curve:
+        # Both searches find the one irreducible equation, so the first may spare the second.
         curve = self.__dict__.get("_quick_curve") or self._search(None)
         assert curve is not None
         return curve
 
     def _search(self, effort: int | None) -> Curve | None:
-        if "curve" in self.__dict__:
-            return self.curve
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
         try:
@@ -132,13 +127,13 @@ class ExpressionLaw(LawOfMatrix):
         return None if guess is None else as_curve(guess)
 
     @cached_property
-    def spectrum(self) -> Spectrum:
+    def engine(self) -> Engine:
         # So many unknowns leave no hope of a small equation, so none is sought.
         if self.pencil.size > 3 and not self.free_symbols:
             with suppress(SymrmError):
                 if len(Layout(self.pencil).row) > 12:
-                    return self._numerical()
-        return super().spectrum
+                    return solved_numerically("Its pencil is too large for a small equation")
+        return super().engine
 
     def _numerical(self) -> Spectrum:
         return self._dyson if self._on_circle is None else self._on_circle.spectrum
@@ -163,10 +158,10 @@ class ExpressionLaw(LawOfMatrix):
 
     def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:
-            if count > 24 and not self.free_symbols and self._curve_is_cheap():
+            if count > 24 and not self.free_symbols and self.has_quick_curve:
                 return moments_from_curve(self, count)
             return exact_moments(self.pencil, count)
-        if not self.free_symbols and self._curve_is_cheap():
+        if not self.free_symbols and self.has_quick_curve:
             with suppress(UnsupportedError):
                 return moments_from_curve(self, count)
         try:
@@ -223,8 +218,12 @@ class JoinedLaw(ExpressionLaw):
     def arguments(self) -> tuple[Any, ...]:
         return self.matrix, self._by_parts
 
-    def _curve_is_cheap(self) -> bool:
-        return self._by_parts._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law]:
+        return (self._by_parts,)
+
+    def _equation_work(self) -> Work:
+        return Work()
 
     def _find_curve(self) -> Curve:
         return self._by_parts.curve

@@ -8,11 +8,16 @@ from sympy import Expr, Symbol
 
 from symrm.dyson.pencils.letters import fresh_names, small_pencil
 from symrm.errors import NoEquationError, SizeLimitError
-from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.catalogue import Named
+from symrm.laws.engine import (
+    EXACT_EDGE_DEGREE,
+    Engine,
+    engine_for_curve,
+    solved_numerically,
+)
 from symrm.limits.atoms import generic_atoms
 from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
 from symrm.limits.padding import padded
@@ -41,8 +46,6 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import self_adjoint_pairs
 from symrm.spectra.spectrum import Spectrum
-
-_MODEST_EQUATION = 900  # up to this effort, its exact edges are worth a second or two
 
 
 def by_factoring(matrix: Matrix, written: Matrix | None = None) -> Law | None:
@@ -91,6 +94,10 @@ class _Factored(Named, LawOfMatrix):
         self.matrix = matrix
 
     @cached_property
+    def engine(self) -> Engine:
+        return self.definition.engine
+
+    @cached_property
     def spectrum(self) -> Spectrum:
         return self.definition.spectrum
 
@@ -121,20 +128,18 @@ class SimilarLaw(ExpressionLaw):
         return self.matrix, self._rooted
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        return self._rooted._substitute(values)
+        return self._rooted.subs(values)
 
     def _numerical(self) -> Spectrum:
         return self._rooted.spectrum
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        require_numeric(self.free_symbols, "Evaluating a law")
+    def engine(self) -> Engine:
         if hard_radicand(self._rooted.matrix) is not None:
-            return self._curve_spectrum
+            return Engine(True, "A radicand reaches 0, so only its equation gives its density.")
         with suppress(SizeLimitError, NoEquationError):
-            if self.curve.effort <= _MODEST_EQUATION:
-                return self._curve_spectrum
-        return self._numerical()
+            return engine_for_curve(self.curve, EXACT_EDGE_DEGREE)  # tied roots are slow too
+        return solved_numerically("Its equation is too large to find")
 
     @cached_property
     def precise_spectrum(self) -> Spectrum:

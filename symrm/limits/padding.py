@@ -12,7 +12,8 @@ from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
-from symrm.laws.operations.affine import Affine, affine, changed_variables
+from symrm.laws.operations.affine import Affine, affine
+from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import weighted_sum
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.curves.curve import Curve
@@ -41,8 +42,9 @@ class Padded(Law):
     def arguments(self) -> tuple[Any, ...]:
         return self.law, self.share
 
-    def _curve_is_cheap(self) -> bool:
-        return self.law._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law]:
+        return (self.law,)
 
     def _find_curve(self) -> Curve:
         return changed_variables(self, self.law, z, (S + (1 - self.share) / z) / self.share)

@@ -96,7 +96,7 @@ def simplified(matrix: Matrix) -> Matrix:
         for leaf in ensembles
         if isinstance(leaf, Invariant)
         and isinstance(leaf.law, Discrete)
-        and leaf.law._curve_is_cheap()
+        and leaf.law.has_quick_curve
         and len(leaf.law.points) <= 4
     ]
     if not few and not any(isinstance(leaf, Haar) for leaf in ensembles):

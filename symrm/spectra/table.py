@@ -79,13 +79,13 @@ class DensityTable:
         self._limits = np.minimum.accumulate(np.array(limits)[::-1])[::-1].copy()
 
     @cached_property
-    def _atoms(self) -> tuple[FloatArray, FloatArray, float]:
+    def atoms(self) -> tuple[FloatArray, FloatArray, float]:
         return self._find_atoms()
 
     @cached_property
     def centre_and_width(self) -> tuple[float, float]:
         """Where most of the continuous mass lies, by zooming in on it from far above the axis."""
-        positions, masses, continuous = self._atoms
+        positions, masses, continuous = self.atoms
 
         def transform(z: complex) -> complex:
             value = self.spectrum.transform(np.array([z]))[0][0]
@@ -183,7 +183,7 @@ class DensityTable:
     @cached_property
     def normaliser(self) -> float:
         """The factor, 1 within the accuracy, that makes the total mass 1."""
-        return self._checked(math.fsum(segment.total for segment in self.segments), self._atoms[2])
+        return self._checked(math.fsum(segment.total for segment in self.segments), self.atoms[2])
 
     def _checked(self, found: float, wanted: float) -> float:
         if not abs(found - wanted) <= self.spectrum.accuracy * wanted:
@@ -205,7 +205,7 @@ class DensityTable:
         places = {
             segment: (i, [segment], self.normaliser) for i, segment in enumerate(self.segments)
         }
-        return _Sweep(masses, self._atoms, places.__getitem__, leftward=leftward)
+        return _Sweep(masses, self.atoms, places.__getitem__, leftward=leftward)
 
     @cached_property
     def _segments_before(self) -> list[int]:
@@ -222,7 +222,7 @@ class DensityTable:
         else:
             sweep = self._counted[above]
             continuous = self._by_segment(x, sweep.between.__getitem__, sweep.inside)
-        return np.minimum(continuous + sweep.atoms[self._atoms[0].searchsorted(x, "right")], 1.0)
+        return np.minimum(continuous + sweep.atoms[self.atoms[0].searchsorted(x, "right")], 1.0)
 
     @cached_property
     def _counted(self) -> "list[_Sweep] | None":
@@ -230,9 +230,9 @@ class DensityTable:
         masses = self.spectrum.stretch_masses() if len(self._stretches) > 4 else None
         if masses is None:
             return None
-        self._checked(math.fsum(masses), self._atoms[2])
+        self._checked(math.fsum(masses), self.atoms[2])
         place = partial(self._in_stretch, masses)
-        return [_Sweep(masses, self._atoms, place, leftward=side) for side in (False, True)]
+        return [_Sweep(masses, self.atoms, place, leftward=side) for side in (False, True)]
 
     def _in_stretch(self, masses: FloatArray, segment: Segment) -> "_Place":
         index, segments = next((i, c) for i, (_, c) in self._built.copy().items() if segment in c)
@@ -245,7 +245,7 @@ class DensityTable:
         Returns the masses below and above each cut, the steps, and for each step the mass of the
         atoms on the side from which its segment is measured.
         """
-        positions, masses, _ = self._atoms
+        positions, masses, _ = self.atoms
         ordered = np.cumsum([0.0, *(c.total * self.normaliser for c in self.segments)])
         at_atoms = self._by_segment(
             positions, lambda count: ordered[self._segments_before[count]], self._from_left.inside
@@ -315,7 +315,7 @@ class DensityTable:
     @cached_property
     def _step_atoms(self) -> FloatArray:
         steps = self._steps[2]
-        return np.array([self._atoms[0][s] if isinstance(s, int) else math.nan for s in steps])
+        return np.array([self.atoms[0][s] if isinstance(s, int) else math.nan for s in steps])
 
     def quantile(self, level: Any) -> Any:
         """Return the least x whose mass up to x reaches the level."""

@@ -157,7 +157,7 @@ def _formula_at_edge(law: Law, edge: Expr) -> Expr:
 @lru_cache(maxsize=16)
 def _small_equation(law: Law) -> Expr | None:
     try:
-        small = not is_numerical(law) and law._curve_is_cheap()
+        small = not is_numerical(law) and law.has_quick_curve
         small = small and law.curve.z_degree + law.curve.degree <= 2 * _SMALL_DEGREE
         return law.equation() if small else None
     except NoEquationError:

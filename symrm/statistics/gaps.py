@@ -18,7 +18,6 @@ from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import ComputedReal
 from symrm.exact.roots import real_roots
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.digits import require_digits
 from symrm.laws.law import Law
 from symrm.spectra.spectrum import End
 
@@ -72,7 +71,7 @@ class _Estimated(ComputedReal):
 
 
 def _with_digits(law: Law, function: Callable[..., arb], *arguments: Hashable) -> arb:
-    require_digits(law)
+    law.require_digits()
     return _with_error(function, *arguments)
 
 

@@ -10,6 +10,10 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.numbers import as_exact
+from symrm.laws.engine import (
+    Work,
+    unbounded_work,
+)
 from symrm.laws.law import Law
 from symrm.numerics.arrays import FloatArray
 
@@ -97,8 +101,8 @@ class Wrapped(Law):
     def arguments(self) -> tuple[Any, ...]:
         return (self.source,)
 
-    def _curve_is_cheap(self) -> bool:
-        return False
+    def _equation_work(self) -> Work:
+        return unbounded_work("would need one for a SciPy distribution, which has none")
 
     def is_nonnegative(self) -> bool:
         return bool(self.source.standard.support()[0] >= 0)

@@ -17,15 +17,16 @@ from symrm.exact.size_limits import Limit
 from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
 from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.law import Law
-from symrm.laws.numerical.long_sum import LongSumSystem, has_plain_edges
-from symrm.laws.numerical.population import sum_spectrum
-from symrm.laws.numerical.subordination import ProductSystem
 from symrm.laws.operations.affine import affine
-from symrm.laws.operations.components import Eliminated, ring_of
+from symrm.laws.operations.components import ring_of
+from symrm.laws.operations.eliminated import Eliminated
 from symrm.laws.operations.free_powers import free_power
 from symrm.laws.points import merged
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.semicircle import Semicircle
+from symrm.laws.subordination.long_sum import LongSumSystem, has_plain_edges
+from symrm.laws.subordination.population import sum_spectrum
+from symrm.laws.subordination.systems import ProductSystem
 from symrm.laws.value import substituted
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.spectrum import Spectrum
@@ -149,7 +150,7 @@ class FreeProduct(Eliminated):
 
     def _numerical(self) -> Spectrum:
         # The equation of a deep product of Wisharts is linear in z, which keeps it quick.
-        is_linear = self._curve_is_cheap() and self.curve.least_z_degree == 1
+        is_linear = self.has_quick_curve and self.curve.least_z_degree == 1
         PRODUCT_FACTORS.require(self._factors, "Moments do not have this limit.")
         if is_linear and self._factors > 8:
             return self._curve_spectrum

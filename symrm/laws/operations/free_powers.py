@@ -16,10 +16,11 @@ from symrm.exact.symbols import S, z
 from symrm.laws.covariance import FreePoisson
 from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.law import Law
-from symrm.laws.numerical.subordination import PowerSystem
-from symrm.laws.operations.affine import Affine, affine, changed_variables
+from symrm.laws.operations.affine import Affine, affine
+from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import weighted_sum
 from symrm.laws.semicircle import Semicircle
+from symrm.laws.subordination.systems import PowerSystem
 from symrm.laws.value import substituted
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.engine import CurveSpectrum
@@ -89,8 +90,9 @@ class FreePower(Law):
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return free_power(*substituted(self.arguments, values))
 
-    def _curve_is_cheap(self) -> bool:
-        return self.law._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law]:
+        return (self.law,)
 
     def _find_curve(self) -> Curve:
         return changed_variables(self, self.law, (z - (self.power - 1) / S) / self.power, S)

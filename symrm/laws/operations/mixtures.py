@@ -8,17 +8,20 @@ from sympy import Expr, Symbol
 
 from symrm.errors import InputError
 from symrm.exact.elimination import substitute
-from symrm.exact.numbers import require_numeric
 from symrm.exact.rings import Ring
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S
 from symrm.laws.discrete import Discrete, as_law
+from symrm.laws.engine import (
+    Engine,
+)
 from symrm.laws.law import Law
-from symrm.laws.numerical.mixture import MixtureSpectrum
-from symrm.laws.operations.components import Eliminated, ring_of
+from symrm.laws.operations.components import ring_of
+from symrm.laws.operations.eliminated import Eliminated
 from symrm.laws.points import as_weights, merged
 from symrm.laws.power_series import weighted_sum
 from symrm.laws.value import substituted
+from symrm.spectra.derived.mixture import MixtureSpectrum
 from symrm.spectra.spectrum import Spectrum
 
 
@@ -85,13 +88,16 @@ class Mixture(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
-        return MixtureSpectrum(self.laws, self.weights)
+        return MixtureSpectrum(
+            [law.spectrum for law in self.laws],
+            self.weights,
+            lambda: [law.table for law in self.laws],
+        )
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        # Adding up the parts is quicker than following the product of their sheets.
-        require_numeric(self.free_symbols, "Evaluating a law")
-        return self._numerical()
+    def engine(self) -> Engine:
+        # That is always quicker than following the product of their sheets.
+        return Engine(False, "Its transform and density are the weighted sums of its parts'.")
 
     def exact_moments(self, count: int) -> list[Expr]:
         return weighted_sum([law.exact_moments(count) for law in self.laws], list(self.weights))

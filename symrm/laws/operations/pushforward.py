@@ -15,8 +15,10 @@ from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete
+from symrm.laws.engine import (
+    Work,
+)
 from symrm.laws.law import Law
-from symrm.laws.numerical.pushforward import PushforwardSpectrum
 from symrm.laws.operations.affine import affine
 from symrm.laws.operations.components import WITHOUT_EQUATION, ring_of, true_component
 from symrm.laws.points import merged
@@ -24,10 +26,12 @@ from symrm.laws.power_series import polynomial_moments
 from symrm.laws.series import moments_from_transform
 from symrm.laws.value import VARIABLE, substituted
 from symrm.spectra.curves.curve import EQUATION_TERMS, Curve
+from symrm.spectra.derived.pushforward import PushforwardSpectrum
 from symrm.spectra.spectrum import Spectrum
 
 DEGREE = Limit("function_degree", 100, "degree of a function that a law is pushed through")
-_QUICK_SHEETS = 16
+_QUICK_TERMS = 64  # see `Work.bound`
+_LEAST_Z_DEGREE = 4  # below it, the work depends on the number of sheets alone
 
 
 def _as_function(f: Any) -> Expr:
@@ -119,14 +123,15 @@ class Pushforward(Law):
     def _degree(self) -> int:
         return max(len(self.numerator), len(self.denominator)) - 1
 
-    def _curve_is_cheap(self) -> bool:
-        if not self.law._curve_is_cheap():
-            return False
-        curve = self.law.curve
-        return self._degree == 1 or (
-            curve.degree**self._degree <= _QUICK_SHEETS
-            and curve.degree**self._degree * curve.z_degree <= 4 * _QUICK_SHEETS
-        )
+    @property
+    def _parts(self) -> tuple[Law]:
+        return (self.law,)
+
+    def _equation_work(self) -> Work:
+        # Each of the preimages of z can lie on any sheet. A Möbius map only changes variables.
+        base = self.law.curve
+        size = base.degree**self._degree * max(base.z_degree, _LEAST_Z_DEGREE) * (self._degree > 1)
+        return Work("needs sums over sheets, with about {size:,} terms", size, _QUICK_TERMS)
 
     def _find_curve(self) -> Curve:
         # With F(t) = N − zD, partial fractions give S = c + Σ D/F'·S₀ over the roots of F.
@@ -146,7 +151,7 @@ class Pushforward(Law):
         return true_component(self, ring, substitute(total, {1: (S * leading - constant, leading)}))
 
     def _numerical(self) -> Spectrum:
-        return PushforwardSpectrum(self.law, self.value, VARIABLE)
+        return PushforwardSpectrum(self.law.spectrum, lambda: self.law.table, self.value, VARIABLE)
 
     def exact_moments(self, count: int) -> list[Expr]:
         if len(self.denominator) == 1:
@@ -154,7 +159,7 @@ class Pushforward(Law):
             return polynomial_moments(
                 self.law.exact_moments(self._order(count * self._degree)), coefficients, count
             )
-        if self.free_symbols or self._curve_is_cheap():
+        if self.free_symbols or self.has_quick_curve:
             return super().exact_moments(count)
         return moments_from_transform(self, count)
 

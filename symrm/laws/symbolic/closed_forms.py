@@ -1,6 +1,6 @@
 """Formulas for the transform and the density, worked out from an equation of low degree."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sympy
 from sympy import Expr
@@ -9,13 +9,11 @@ from symrm.errors import AccuracyError, NoEquationError
 from symrm.exact.rings import coefficients_in, factored
 from symrm.exact.roots import split_squares
 from symrm.exact.symbols import z
+from symrm.laws.base import LawBase
 from symrm.laws.symbolic.parameters import closed_roots
 from symrm.laws.symbolic.regions import representatives
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.evaluation import is_symbolic
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 
 def refuse_symbol(x: Any, subject: str) -> None:
@@ -33,7 +31,7 @@ def no_closed_form(subject: str, curve: Curve, call: str = "equation()") -> NoEq
     )
 
 
-def stieltjes(law: "Law", point: Expr) -> Expr:
+def stieltjes(law: LawBase, point: Expr) -> Expr:
     curve = law.curve
     coefficients = [factored(curve.ring.to_expr(part)) for part in curve.coefficients]
     if curve.degree == 1:
@@ -95,13 +93,13 @@ def _solution(coefficients: list[Expr], root: Expr) -> Expr:
     return sympy.Piecewise((inverted, sympy.Eq(a, 0)), (usual, True)) if c.has(z) else inverted
 
 
-def _sign_of_root(law: "Law", coefficients: list[Expr], root: Expr, walls: list[Expr]) -> int:
+def _sign_of_root(law: LawBase, coefficients: list[Expr], root: Expr, walls: list[Expr]) -> int:
     """Return the sign with which the root equals 2aS + b."""
     _, b, a = coefficients
     signs = set()
     for values, example in representatives(law, walls) if law.free_symbols else [({}, law)]:
         at = {**values, z: sympy.Rational(3, 7) + sympy.I}
-        transform = sympy.sympify(example.stieltjes(at[z], dps=120), strict=True)
+        transform = sympy.sympify(example.digits(120).transform(at[z]), strict=True)
         ratio = complex(((2 * a * transform + b) / root).xreplace(at).evalf(30))
         if abs(abs(ratio.real) - 1) > 1e-9:
             raise AccuracyError("The closed form does not agree with the transform.")
@@ -111,7 +109,7 @@ def _sign_of_root(law: "Law", coefficients: list[Expr], root: Expr, walls: list[
     return signs.pop()
 
 
-def density(law: "Law", point: Expr) -> Expr:
+def density(law: LawBase, point: Expr) -> Expr:
     curve = law.curve
     if curve.degree == 1:
         return sympy.S.Zero

@@ -6,7 +6,7 @@ in the space of parameters, so one numeric example in each region decides.
 
 from functools import lru_cache
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import sympy
 from flint import fmpq_mpoly
@@ -16,11 +16,9 @@ from symrm.errors import InputError, NoEquationError, UnsupportedError
 from symrm.exact.elimination import factors_with, substitute
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.roots import in_radicals, irreducible_roots, quadratic_roots, univariate
+from symrm.laws.base import LawBase
 from symrm.laws.symbolic.regions import Values, first_law_between, representatives, zeros_of
 from symrm.spectra.curves.curve import Curve, residue_polynomial
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
 
 
 class Transition(NamedTuple):
@@ -72,7 +70,7 @@ def edge_factors(curve: Curve) -> list[fmpq_mpoly]:
     return factors_with(curve.discriminant * curve.coefficients[-1], 0)
 
 
-def _branching_factors(law: "Law") -> list[fmpq_mpoly]:
+def _branching_factors(law: LawBase) -> list[fmpq_mpoly]:
     """Leave out the factors that only mark crossings of sheets, or atoms."""
     curve = law.curve
     odd = [f for f, power in curve.discriminant.factor()[1] if power % 2 and f.degrees()[0] > 0]
@@ -102,13 +100,13 @@ def _branching_factors(law: "Law") -> list[fmpq_mpoly]:
     return odd + [factor for factor in others if holds_an_edge(factor)]
 
 
-def edge_polynomial(law: "Law") -> Expr:
+def edge_polynomial(law: LawBase) -> Expr:
     ring = law.curve.ring
     variable = ring.generators[0]
     return sympy.Mul(*(sympy.collect(ring.to_expr(f), variable) for f in _branching_factors(law)))
 
 
-def _walls(law: "Law", branching: list[fmpq_mpoly]) -> list[Expr]:
+def _walls(law: LawBase, branching: list[fmpq_mpoly]) -> list[Expr]:
     """Return polynomials in the parameters off which the edges keep their number and order."""
     curve = law.curve
     factors = branching + [f for f in factors_with(curve.coefficients[-1], 0) if f not in branching]
@@ -140,7 +138,7 @@ def _evaluated(formulas: tuple[Expr, ...], values: tuple[tuple[Symbol, Expr], ..
     return [formula.xreplace(floats).evalf(50) for formula in formulas]
 
 
-def support(law: "Law") -> list[tuple[Expr, Expr]]:
+def support(law: LawBase) -> list[tuple[Expr, Expr]]:
     curve = law.curve
     if curve.degree == 1:
         return []
@@ -169,7 +167,7 @@ def support(law: "Law") -> list[tuple[Expr, Expr]]:
     )
 
 
-def atoms_from_curve(law: "Law") -> dict[Expr, Expr]:
+def atoms_from_curve(law: LawBase) -> dict[Expr, Expr]:
     """Return the atoms; each mass is the largest of 0 and some residues of the equation."""
     curve = law.curve
     residues: dict[Expr, list[Expr]] = {}
@@ -207,15 +205,15 @@ def atoms_from_curve(law: "Law") -> dict[Expr, Expr]:
     return atoms
 
 
-def _names(law: "Law") -> str:
+def _names(law: LawBase) -> str:
     return ", ".join(sorted(map(str, law.free_symbols)))
 
 
-def _no_atoms_message(law: "Law") -> str:
+def _no_atoms_message(law: LawBase) -> str:
     return f"The atoms have no one closed form for all values of {_names(law)}. Give them values."
 
 
-def transitions(law: "Law") -> list[Transition]:
+def transitions(law: LawBase) -> list[Transition]:
     if len(law.free_symbols) != 1:
         raise InputError(
             f"transitions needs exactly one symbol, but this has {_names(law) or 'none'}. "
@@ -232,7 +230,7 @@ def transitions(law: "Law") -> list[Transition]:
     shapes = []
     for low, high in pairwise([-sympy.oo, *zeros, sympy.oo]):
         found = first_law_between(law, {}, symbol, low, high)
-        shapes.append(found and (len(found[1].support()), len(found[1].atoms())))
+        shapes.append(found and (len(found[1].exact_support()), len(found[1].exact_atoms)))
     return [
         Transition(in_radicals(value), (below[0], above[0]), (below[1], above[1]))
         for value, (below, above) in zip(zeros, pairwise(shapes), strict=True)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterable, Iterator
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import sympy
 from flint import fmpq_mpoly
@@ -14,10 +14,9 @@ from symrm.exact.elimination import norm
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import in_order, irreducible_roots, univariate
 from symrm.exact.size_limits import Limit
+from symrm.laws.base import LawBase
 
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
-
+AnyLaw = TypeVar("AnyLaw", bound=LawBase)
 Values = dict[Symbol, Expr]
 REGIONS = Limit(
     "parameter_regions", 300, "number of regions of the symbols that a formula is checked in"
@@ -26,7 +25,7 @@ WALLS = Limit("wall_degree", 100, "total degree of the conditions on several sym
 _FEWER_SYMBOLS = "Give some of the symbols values with subs()."
 
 
-def law_at(law: "Law", values: Values) -> "Law | None":
+def law_at(law: AnyLaw, values: Values) -> AnyLaw | None:
     """Return the law at these values, or None if they are not allowed."""
     try:
         return law.subs(values)
@@ -36,7 +35,7 @@ def law_at(law: "Law", values: Values) -> "Law | None":
         return None
 
 
-def examples(law: "Law") -> Iterator[tuple[Values, "Law"]]:
+def examples(law: AnyLaw) -> Iterator[tuple[Values, AnyLaw]]:
     """Yield allowed values of the symbols, in general position and always the same ones."""
     generator = random.Random(0)
     symbols = sorted(law.free_symbols, key=sympy.default_sort_key)
@@ -116,8 +115,8 @@ def points_between(low: Expr, high: Expr) -> Iterator[Rational]:
 
 
 def first_law_between(
-    law: "Law", fixed: Values, symbol: Symbol, low: Expr, high: Expr
-) -> tuple[Values, "Law"] | None:
+    law: AnyLaw, fixed: Values, symbol: Symbol, low: Expr, high: Expr
+) -> tuple[Values, AnyLaw] | None:
     for point in points_between(low, high):
         values = {**fixed, symbol: sympy.ceiling(point) if symbol.is_integer else point}
         if low < values[symbol] < high and (example := law_at(law, values)) is not None:
@@ -125,7 +124,7 @@ def first_law_between(
     return None
 
 
-def representatives(law: "Law", walls: Iterable[Expr]) -> list[tuple[Values, "Law"]]:
+def representatives(law: AnyLaw, walls: Iterable[Expr]) -> list[tuple[Values, AnyLaw]]:
     """Return an example from each region in which no wall, and no symbol, vanishes.
 
     The regions are the open cells of a cylindrical decomposition: the walls are projected along
@@ -168,8 +167,8 @@ def _projected(walls: list[Expr], symbol: Symbol) -> list[Expr]:
 
 
 def _lifted(
-    law: "Law", fixed: Values, levels: list[tuple[Symbol, list[Expr]]]
-) -> Iterator[tuple[Values, "Law"]]:
+    law: AnyLaw, fixed: Values, levels: list[tuple[Symbol, list[Expr]]]
+) -> Iterator[tuple[Values, AnyLaw]]:
     symbol, walls = levels[-1]
     zeros = zeros_of([symbol, *(wall.xreplace(fixed) for wall in walls)], symbol)
     for low, high in pairwise([-sympy.oo, *zeros, sympy.oo]):

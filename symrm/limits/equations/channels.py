@@ -78,7 +78,7 @@ def find_channels(pencil: Pencil, block_of: Mapping[int, int]) -> tuple[list[Gro
 
 def has_short_curve(law: Law) -> bool:
     """Tell whether a law has an equation that is worth carrying through a computation."""
-    return law._curve_is_cheap() and law.curve.degree + law.curve.z_degree <= 8
+    return law.has_quick_curve and law.curve.degree + law.curve.z_degree <= 8
 
 
 def curve_relation(law: Law) -> Entries:

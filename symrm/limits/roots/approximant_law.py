@@ -16,6 +16,10 @@ from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.state import cached_property, working_bits
+from symrm.laws.engine import (
+    Work,
+    unbounded_work,
+)
 from symrm.limits.atoms import counted_mass, generic_atoms
 from symrm.limits.equations.witness import data_length
 from symrm.limits.expression_law import ExpressionLaw
@@ -52,11 +56,10 @@ class Approximant(ExpressionLaw):
     def pencil(self) -> Pencil:
         return approximant_pencil(self.rooted, self.bits)
 
-    def _curve_is_cheap(self) -> bool:
-        return False
+    def _equation_work(self) -> Work:
+        return unbounded_work("would need square roots that pair off")
 
-    @cached_property
-    def spectrum(self) -> Spectrum:
+    def _numerical(self) -> Spectrum:
         return self._dyson
 
     @cached_property

@@ -20,7 +20,11 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, Law
-from symrm.laws.operations.affine import changed_variables
+from symrm.laws.engine import (
+    Work,
+    unbounded_work,
+)
+from symrm.laws.operations.components import changed_variables
 from symrm.laws.points import merged
 from symrm.laws.series import require_moments
 from symrm.laws.value import substituted
@@ -38,7 +42,7 @@ def root_law(law: Law, *, signed: bool = False) -> Law:
     if law.is_nonnegative() is False:
         raise NotALawError(f"A square root needs a law on [0, ∞), but got {law!r}.")
     root = RootLaw(law, signed)
-    return Discrete(root._find_atoms()) if isinstance(law, Discrete) else root
+    return Discrete(root.exact_atoms) if isinstance(law, Discrete) else root
 
 
 class RootLaw(Law):
@@ -60,8 +64,12 @@ class RootLaw(Law):
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return root_law(substituted(self.law, values), signed=self.signed)
 
-    def _curve_is_cheap(self) -> bool:
-        return self.signed and self.law._curve_is_cheap()
+    @property
+    def _parts(self) -> tuple[Law, ...]:
+        return (self.law,) if self.signed else ()
+
+    def _equation_work(self) -> Work:
+        return Work() if self.signed else unbounded_work("would need square roots that pair off")
 
     def _find_curve(self) -> Curve:
         if not self.signed:

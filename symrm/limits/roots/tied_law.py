@@ -20,6 +20,10 @@ from symrm.exact.balls import to_acb
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.laws.engine import (
+    Work,
+    unbounded_work,
+)
 from symrm.laws.law import Law
 from symrm.laws.points import merged
 from symrm.limits.expression_law import LawOfMatrix, has_pencil
@@ -43,8 +47,8 @@ _FLOAT_BITS = range(50, 100, 12)  # the bound on a root's error is a hundred tim
 class RootedLaw(LawOfMatrix):
     """For a self-adjoint limit expression."""
 
-    def _curve_is_cheap(self) -> bool:
-        return False
+    def _equation_work(self) -> Work:
+        return unbounded_work("would need square roots that pair off")
 
     def _find_curve(self) -> Curve:
         root = displayed(next(iter(outer_roots(self.matrix))))

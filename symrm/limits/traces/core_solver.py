@@ -25,7 +25,7 @@ from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.law import Law
-from symrm.laws.numerical.parts import Part, as_part
+from symrm.laws.subordination.parts import Part, as_part
 from symrm.progress import progress
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0

@@ -88,7 +88,7 @@ def _exact_trace(matrix: Matrix) -> Expr:
     # The whole may be integrable all the same, as 1/(X + 2) is.
     own = limit_law(list(parts.values())[-1])
     message = f"0 lies in the spectrum of {unbounded.matrix}, so its inverse is unbounded."
-    if own is None or (has_pencil(own) and not own._curve_is_cheap()):
+    if own is None or (has_pencil(own) and not own.has_quick_curve):
         raise UnsupportedError(f"There is no method for this trace: {message} Add a ridge.")
     try:
         return own.moments(1)[0]

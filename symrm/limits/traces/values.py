@@ -14,7 +14,6 @@ from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
-from symrm.laws.digits import require_digits
 from symrm.laws.value import VARIABLE
 from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
@@ -168,7 +167,7 @@ class LimitTrace(Opaque):
         if prec > _FLOAT_BITS:
             for leaf in leaves(traced(self.subject)).values():
                 if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
-                    require_digits(leaf.law)
+                    leaf.law.require_digits()
         ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
         return as_float(ball, prec)
 

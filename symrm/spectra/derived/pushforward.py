@@ -5,7 +5,7 @@ By partial fractions, S(z) is a constant plus the sum of S₁(t)/f'(t) over the 
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,14 +22,14 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.law import Law
-from symrm.laws.numerical.overlay import SMOOTH, Overlay, compare, landmarks
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.roots import ball_roots, float_roots
 from symrm.spectra.densities.cancellation import SummedSpectrum
+from symrm.spectra.derived.overlay import SMOOTH, Overlay, compare, landmarks
 from symrm.spectra.fixed_point.estimates import ball_transform, estimate
 from symrm.spectra.fixed_point.system import ROUNDING
-from symrm.spectra.spectrum import End, Estimate, Point, Stretch
+from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
+from symrm.spectra.table import DensityTable
 
 Coefficients = tuple[Expr, ...]  # from the constant term up
 
@@ -48,8 +48,11 @@ def _quotient(top: Coefficients, bottom: Coefficients, t: Expr) -> arb:
 
 
 class PushforwardSpectrum(SummedSpectrum):
-    def __init__(self, law: Law, function: Expr, variable: Expr) -> None:
-        self._law, self._source = law, law.spectrum
+    def __init__(
+        self, source: Spectrum, table: Callable[[], DensityTable], function: Expr, variable: Expr
+    ) -> None:
+        """The source's table is asked for only when the support is."""
+        self._source, self._table = source, table
         self.has_digits = self._source.has_digits
         self._ring = ring = Ring([function], [variable])
         self._fraction = ring.fraction(function)
@@ -186,7 +189,7 @@ class PushforwardSpectrum(SummedSpectrum):
                 if not self._rises(left.point, right.point):
                     left, right = right, left
                 pieces.append(Stretch(self._image(left, -sympy.oo), self._image(right, sympy.oo)))
-        cuts = [self._value(Rational(t)) for t in landmarks([self._law])]
+        cuts = [self._value(Rational(t)) for t in landmarks([self._table()])]
         return Overlay(pieces, [Point(cut) for cut in cuts if cut.is_finite])
 
     def _rises(self, left: Point, right: Point) -> bool:

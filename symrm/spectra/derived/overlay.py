@@ -1,7 +1,7 @@
 """The stretches of a sum of densities, from the stretches of its terms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
@@ -9,8 +9,8 @@ import numpy as np
 from flint import arb
 
 from symrm.exact.state import working_bits
-from symrm.laws.law import Law
 from symrm.spectra.spectrum import End, Point, Stretch
+from symrm.spectra.table import DensityTable
 
 SMOOTH = Fraction(0)
 
@@ -29,12 +29,12 @@ def compare(first: Point, second: Point) -> int:
     return 1 if difference > 0 else -1
 
 
-def landmarks(laws: Sequence[Law]) -> list[float]:
+def landmarks(tables: Iterable[DensityTable]) -> list[float]:
     """Return points that lead up to the bulk of each unbounded law, which no edge points to."""
-    bulks = [(law, *law.table.centre_and_width) for law in laws if law.spectrum.stretches()]
+    bulks = [(t.spectrum, *t.centre_and_width) for t in tables if t.spectrum.stretches()]
     points = []
-    for law, centre, width in bulks:
-        stretches = law.spectrum.stretches()
+    for spectrum, centre, width in bulks:
+        stretches = spectrum.stretches()
         if not (stretches[0].left.point.is_finite and stretches[-1].right.point.is_finite):
             reach = max(abs(other - centre) + size for _, other, size in bulks)
             steps = width * 4.0 ** np.arange(1 + math.ceil(math.log(reach / width, 4)))

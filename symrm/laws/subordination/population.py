@@ -11,10 +11,10 @@ from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
-from symrm.laws.numerical.bulks import BulkSpectrum, Edge
-from symrm.laws.numerical.critical import Critical, InverseMap
-from symrm.laws.numerical.subordination import NoiseSystem, PoissonSystem, SumSystem
 from symrm.laws.semicircle import Semicircle
+from symrm.laws.subordination.bulks import BulkSpectrum, Edge
+from symrm.laws.subordination.critical import Critical, InverseMap
+from symrm.laws.subordination.systems import NoiseSystem, PoissonSystem, SumSystem
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.fixed_point.dual import Dual
 from symrm.spectra.fixed_point.engine import NewtonSpectrum

@@ -1,6 +1,6 @@
 """The spectrum of a mixture: the weighted sum of its parts'."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from flint import acb
@@ -8,18 +8,23 @@ from sympy import Expr, Rational
 
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property
-from symrm.laws.law import Law
-from symrm.laws.numerical.overlay import Overlay, landmarks
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.densities.cancellation import SummedSpectrum
+from symrm.spectra.derived.overlay import Overlay, landmarks
 from symrm.spectra.fixed_point.estimates import ball_transform, estimate
-from symrm.spectra.spectrum import Estimate, Point, Stretch
+from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
+from symrm.spectra.table import DensityTable
 
 
 class MixtureSpectrum(SummedSpectrum):
-    def __init__(self, laws: Sequence[Law], weights: Sequence[Expr]) -> None:
-        self._laws, self._weights = laws, weights
-        self._spectra = [law.spectrum for law in laws]
+    def __init__(
+        self,
+        spectra: Sequence[Spectrum],
+        weights: Sequence[Expr],
+        tables: Callable[[], Sequence[DensityTable]],
+    ) -> None:
+        """The parts' tables are asked for only when the support is."""
+        self._spectra, self._weights, self._tables = spectra, weights, tables
         self.has_digits = all(spectrum.has_digits for spectrum in self._spectra)
 
     def estimate(self, z: ComplexArray) -> Estimate:
@@ -36,7 +41,7 @@ class MixtureSpectrum(SummedSpectrum):
 
     @cached_property
     def _overlay(self) -> Overlay:
-        cuts = [Point(Rational(x)) for x in landmarks(self._laws)]
+        cuts = [Point(Rational(x)) for x in landmarks(self._tables())]
         return Overlay([piece for _, piece in self._pieces], cuts)
 
     def stretches(self) -> Sequence[Stretch]:

@@ -16,8 +16,8 @@ from sympy import Expr
 
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.numerical.critical import Critical, InverseMap, exact_edge
-from symrm.laws.numerical.scalar import ScalarSystem
+from symrm.laws.subordination.critical import Critical, InverseMap, exact_edge
+from symrm.laws.subordination.scalar import ScalarSystem
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.sums import CauchySums, Proxies
 from symrm.numerics.warm_start import Solutions

@@ -1,14 +1,15 @@
 """Transform, density, distribution function and quantiles to any number of digits."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import mpmath
 import sympy
 from flint import acb, arb
 from sympy import Expr, Rational
 
-from symrm.errors import AccuracyError, UnsupportedError
+from symrm.errors import AccuracyError
 from symrm.exact.balls import (
     bits_for,
     longest_fraction,
@@ -18,15 +19,12 @@ from symrm.exact.balls import (
     to_mpf,
     to_rational,
 )
-from symrm.exact.numbers import as_digits
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.numerics.trapezoid import trapezoid
 from symrm.spectra.density_integrals import density_integrals
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
-
-if TYPE_CHECKING:
-    from symrm.laws.law import Law
+from symrm.spectra.table import DensityTable
 
 INTEGRAL_DIGITS = Limit(
     "cdf_digits", 1_000, "number of digits of a distribution function or quantile"
@@ -45,30 +43,19 @@ def _compare(first: Expr, second: Expr, bits: int) -> int:
     return 0
 
 
-def require_digits(law: "Law", spectrum: Spectrum | None = None) -> None:
-    """Refuse unless the engine that the caller uses, by default the usual one, has digits."""
-    if law.rests_on_floats:
-        raise UnsupportedError(
-            f"More digits than a float's need a formula, but {law!r} has constants that are known "
-            f"in floats alone. Leave out dps=, or pass a name or a SymPy expression in place of a "
-            f"callable."
-        )
-    if not (spectrum or law.spectrum).has_digits:
-        raise UnsupportedError(
-            f"dps= needs all the parts of a law to any precision, but {law!r} rests on one that "
-            f"it has in floats alone: a SciPy density, or a law with tied square roots. Leave out "
-            f"dps=."
-        )
-
-
 class Digits:
     """One law's functions of an exact point, as mpmath numbers with `dps` correct digits."""
 
-    def __init__(self, law: "Law", dps: Any) -> None:
-        self._digits = as_digits(dps)
-        self._bits = bits_for(self._digits)
-        self._law, self.spectrum = law, law.precise_spectrum
-        require_digits(law, self.spectrum)
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        table: DensityTable,
+        atoms: Callable[[], Mapping[Expr, Expr]],
+        dps: int,
+    ) -> None:
+        """The table gives first guesses. `atoms` is called only where one of them matters."""
+        self.spectrum, self._table, self._atoms = spectrum, table, atoms
+        self._digits, self._bits = dps, bits_for(dps)
 
     @cached_property
     def _ends(self) -> dict[float, list[End]]:
@@ -84,7 +71,7 @@ class Digits:
 
     def _mass_at(self, x: Expr) -> Expr:
         if _to_float(x) in self._atom_floats:
-            for position, mass in self._law.exact_atoms.items():
+            for position, mass in self._atoms().items():
                 if _compare(x, position, self._bits) == 0:
                     return mass
         return sympy.S.Zero
@@ -95,9 +82,7 @@ class Digits:
         nearest = _to_float(x)
         marks = [end.point.value for end in self._ends.get(nearest, [])]
         if nearest in self._atom_floats:
-            marks += [
-                position for position in self._law.exact_atoms if _to_float(position) == nearest
-            ]
+            marks += [position for position in self._atoms() if _to_float(position) == nearest]
         lost = 0
         for mark in marks:
             with working_bits(4 * bits + 4096):
@@ -107,12 +92,12 @@ class Digits:
 
     @cached_property
     def _atom_floats(self) -> frozenset[float]:
-        return frozenset(self._law.atom_arrays[0].tolist())
+        return frozenset(self._table.atoms[0].tolist())
 
     def _is_unbounded(self, x: Expr) -> bool:
         """Tell whether the density is unbounded at x."""
         return any(
-            math.isinf(self._law.table.density(_to_float(x)))
+            math.isinf(self._table.density(_to_float(x)))
             if end.exponent is None
             else end.exponent < 0
             for end in self._ends_at(x)
@@ -159,7 +144,7 @@ class Digits:
             stretches = self.spectrum.stretches()
             direction = -1 if ends and not any(s.left in ends for s in stretches) else 1
             depth = 2 * self._bits * max([1, *(end.root for end in ends)])
-            x += direction * Rational(self._law.table.centre_and_width[1]) / 2**depth
+            x += direction * Rational(self._table.centre_and_width[1]) / 2**depth
         value = self._enclosure(x, self._bits)
         with working_bits(self._bits):
             return to_mpf(value.imag / arb.pi(), self._digits)
@@ -173,13 +158,13 @@ class Digits:
         passed, inside = self._side(x)
         stretches = self.spectrum.stretches()
         if not inside and passed in (0, len(stretches)):
-            atoms = self._law.exact_atoms.items()
+            atoms = self._atoms().items()
             # All the continuous mass is on one side, so the atoms on the other say everything.
             far_side = [m for p, m in atoms if (_compare(p, x, bits) > 0) == bool(passed)]
             mass = sympy.Add(*far_side)
             with working_bits(bits):
                 return to_arb(mass if above == bool(passed) else 1 - mass)
-        estimate = self._law.table.mass_beside(_to_float(x), above=above)
+        estimate = self._table.mass_beside(_to_float(x), above=above)
         if estimate < 1e-12 and inside and passed == (len(stretches) - 1) * above:
             return self._tail(stretches[passed], x, bits, above=above)
         # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
@@ -200,8 +185,8 @@ class Digits:
     def _tail(self, stretch: Stretch, x: Expr, bits: int, *, above: bool) -> arb:
         """Return a tiny mass at one end of the law from the density, so that nothing cancels."""
         ends = (Point(x), stretch.right.point) if above else (stretch.left.point, Point(x))
-        atoms = [m for p, m in self._law.exact_atoms.items() if (_compare(p, x, bits) > 0) == above]
-        centre, width = self._law.table.centre_and_width
+        atoms = [m for p, m in self._atoms().items() if (_compare(p, x, bits) > 0) == above]
+        centre, width = self._table.centre_and_width
         width = max(width, abs(_to_float(x) - centre))
         with working_bits(bits + 40):
             parts = density_integrals(self.spectrum, lambda _: acb(1), *ends, width, bits + 16)
@@ -209,7 +194,7 @@ class Digits:
 
     def _vertical_integral(self, x: Expr, bits: int) -> arb:
         """Integrate in u, where y = width·exp(2·sinh(u/2))."""
-        centre, width = self._law.table.centre_and_width
+        centre, width = self._table.centre_and_width
         scale = max(width, abs(_to_float(x) - centre)) / 2
 
         def term(u: float) -> acb:
@@ -222,7 +207,7 @@ class Digits:
 
         # An atom beside x shows only at heights near its distance.
         depth = 4.5
-        for position in self._law.exact_atoms:
+        for position in self._atoms():
             if abs(_to_float(position) - _to_float(x)) < scale / 1000 and _compare(
                 position, x, bits
             ):
@@ -245,7 +230,7 @@ class Digits:
 
         # The atoms and the ends cut the line into parts where the function is smooth or flat.
         ends = [end.point.value for group in self._ends.values() for end in group]
-        marks = sorted({*ends, *self._law.exact_atoms}, key=_to_float)
+        marks = sorted({*ends, *self._atoms()}, key=_to_float)
         if level in (0, 1):
             return self._shown(marks[-int(level)])
         marks = [mark for mark in marks if mark.is_finite]
@@ -253,15 +238,13 @@ class Digits:
         low, high = 0, len(marks)
         while low < high:
             middle = (low + high) // 2
-            rough = self._law.table.mass_beside(_to_float(marks[middle]), above=False) - float(
-                level
-            )
+            rough = self._table.mass_beside(_to_float(marks[middle]), above=False) - float(level)
             reached = (
                 rough > 0 if abs(rough) > 1e-9 else excess(marks[middle], self._bits) >= -slack
             )
             low, high = (low, middle) if reached else (middle + 1, high)
         if low < len(marks):
-            rough = self._law.table.mass_beside(_to_float(marks[low]), above=False) - float(level)
+            rough = self._table.mass_beside(_to_float(marks[low]), above=False) - float(level)
             jump = self._mass_at(marks[low])
             if rough - float(jump) < 1e-9:
                 with working_bits(self._bits + 32):
@@ -278,11 +261,11 @@ class Digits:
         self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
     ) -> mpmath.mpf:
         """Newton's method from the float quantile, kept between the marks on either side."""
-        segment, distance = self._law.table.locate(float(level))
+        segment, distance = self._table.locate(float(level))
         with working_bits(2 * self._bits + 1200):
             if isinstance(segment, int) or distance == 0:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)
-                x = to_arb(mark) + direction * self._law.table.centre_and_width[1] * 1e-12
+                x = to_arb(mark) + direction * self._table.centre_and_width[1] * 1e-12
             else:
                 # The table's own origin may be an edge that is rounded.
                 ends = self._ends.get(segment.origin.floats[0], [])

@@ -9,7 +9,7 @@ from flint import acb
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
-from symrm.laws.numerical.parts import Part
+from symrm.laws.subordination.parts import Part
 from symrm.numerics.arrays import ComplexArray
 from symrm.spectra.fixed_point.dual import Dual
 from symrm.spectra.fixed_point.grid import GridPoint

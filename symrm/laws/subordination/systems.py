@@ -14,11 +14,11 @@ import sympy
 from sympy import Expr
 
 from symrm.laws.law import Law
-from symrm.laws.numerical.overlay import sum_of_ends
-from symrm.laws.numerical.parts import Part, as_part
-from symrm.laws.numerical.scalar import Constant, ScalarSystem
 from symrm.laws.semicircle import Semicircle
+from symrm.laws.subordination.parts import Part, as_part
+from symrm.laws.subordination.scalar import Constant, ScalarSystem
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.spectra.derived.overlay import sum_of_ends
 from symrm.spectra.fixed_point.dual import Dual, sharper
 from symrm.spectra.fixed_point.system import BoolArray, Tails
 from symrm.spectra.spectrum import End, Point

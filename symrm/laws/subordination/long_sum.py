@@ -7,7 +7,7 @@ import numpy as np
 from flint import acb
 
 from symrm.laws.law import Law
-from symrm.laws.numerical.parts import as_part
+from symrm.laws.subordination.parts import as_part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.fixed_point.dual import Dual
 from symrm.spectra.fixed_point.newton import iterate

@@ -1,0 +1,196 @@
+"""What a subclass says about a law, and what the other packages may ask of one.
+
+The methods that users call are in `law.py`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import sympy
+from flint import acb
+from sympy import Expr, Symbol
+
+from symrm.combinatorics.cumulants import moments_to_cumulants
+from symrm.errors import NoEquationError, UnsupportedError
+from symrm.exact.numbers import ExactLike, as_digits, as_substitution, require_numeric, sign
+from symrm.exact.roots import in_order
+from symrm.exact.state import cached_property
+from symrm.laws.engine import Engine, Work, engine_for_curve, engine_without_curve
+from symrm.laws.value import Value
+from symrm.numerics.arrays import FloatArray
+from symrm.spectra.curves.curve import Curve
+from symrm.spectra.curves.engine import CurveSpectrum
+from symrm.spectra.digits import Digits
+from symrm.spectra.spectrum import Point, Spectrum
+from symrm.spectra.table import DensityTable
+
+
+class LawBase(Value):
+    """The inner side of a `Law`, for the authors of symrm; it may change in any release.
+
+    A subclass gives `arguments`, and `_find_curve` or `_numerical` or both. The other *hooks*
+    have defaults that rest on the equation, and are overridden where there is a shorter way.
+
+    The members without an underscore are the *interface* for the other packages. They check no
+    input and round nothing, and each is computed only when it is asked for.
+    """
+
+    # Hooks
+
+    def _find_curve(self) -> Curve:
+        """Return the irreducible equation."""
+        raise NoEquationError(
+            f"{self!r} has no polynomial equation. Its density, support and transforms still "
+            f"work, by numerical methods."
+        )
+
+    @property
+    def _parts(self) -> Sequence["LawBase"]:
+        """The laws whose equations `_find_curve` reads."""
+        return ()
+
+    def _equation_work(self) -> Work:
+        """Return the size of `_find_curve`'s own step. The parts' equations are quick by now."""
+        return Work()
+
+    def _numerical(self) -> Spectrum:
+        """Return the engine to use when the equation is missing or large."""
+        return self._curve_spectrum
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        """Return the atoms in any order. With symbols, a mass may be 0 for some of their values."""
+        raise NotImplementedError
+
+    def _independent_transform(self, point: acb) -> acb:
+        """Return S above the axis without the equation, to tell its factors and sheets apart."""
+        return self._numerical().precise_transform(point)
+
+    # Hooks that are also part of the interface
+
+    def exact_moments(self, count: int) -> list[Expr]:
+        """Return the moments of orders 1 to `count`, which is at least 1."""
+        raise NotImplementedError
+
+    def exact_free_cumulants(self, count: int) -> list[Expr]:
+        """Return the free cumulants of orders 1 to `count`, which is at least 1."""
+        return moments_to_cumulants(self.exact_moments(count), kind="free")
+
+    def mass_at_zero(self) -> Expr:
+        """Return the mass of the atom at 0, which ranks often give without the other atoms."""
+        return self.exact_atoms.get(sympy.S.Zero, sympy.S.Zero)
+
+    def heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
+        """Return the atoms, perhaps without those whose mass is below `least`."""
+        return {p: mass for p, mass in self.exact_atoms.items() if sign(mass - least) != -1}
+
+    def is_nonnegative(self) -> bool | None:
+        """Tell whether the law lives on [0, ∞); None if that depends on a symbol."""
+        if self.free_symbols:
+            return None
+        lowest = [*self.exact_atoms, *(s.left.point.value for s in self.spectrum.stretches()[:1])]
+        return all(sign(point) != -1 and point != -sympy.oo for point in lowest)
+
+    # The interface: algebra, which also works with symbols
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The irreducible equation, however long it takes to find."""
+        return self._find_curve()
+
+    @property
+    def has_quick_curve(self) -> bool:
+        """Whether there is an equation that is found in about a tenth of a second."""
+        return self._slow_work is None
+
+    @cached_property
+    def _slow_work(self) -> Work | None:
+        """The first step on the way to the equation that is not quick."""
+        for part in self._parts:
+            if part._slow_work is not None:
+                return part._slow_work
+        return None if (work := self._equation_work()).is_quick else work
+
+    @cached_property
+    def exact_atoms(self) -> dict[Expr, Expr]:
+        """The masses by position, in order if the positions are numbers."""
+        atoms = {position: mass for position, mass in self._find_atoms().items() if mass != 0}
+        if all(position.is_number for position in atoms):
+            return {position: atoms[position] for position in in_order(atoms)}
+        return atoms
+
+    def exact_support(self) -> list[tuple[Expr, Expr]]:
+        """Return the maximal intervals of the continuous part, in order."""
+        raise NotImplementedError
+
+    # The interface: numbers, for a law without symbols
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Where the numbers come from, by the rule in `engine.py`, and why."""
+        if self._slow_work is not None:
+            return engine_without_curve(self._slow_work)
+        return engine_for_curve(self.curve)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """The transform, the stretches and the density, from that engine."""
+        require_numeric(self.free_symbols, "Evaluating a law")
+        return self._curve_spectrum if self.engine.follows_curve else self._numerical()
+
+    @cached_property
+    def _curve_spectrum(self) -> CurveSpectrum:
+        return CurveSpectrum(self.curve, self._independent_transform)
+
+    @cached_property
+    def precise_spectrum(self) -> Spectrum:
+        """The same for ``dps=``. It differs only where `spectrum` has floats alone."""
+        return self.spectrum
+
+    @cached_property
+    def atom_arrays(self) -> tuple[FloatArray, FloatArray, float]:
+        """The atoms' positions and masses, and the mass that they leave."""
+        positions = [Point(position).floats[0] for position in self.exact_atoms]
+        masses = [float(mass) for mass in self.exact_atoms.values()]
+        continuous = float(1 - sum(self.exact_atoms.values())) if self.spectrum.stretches() else 0.0
+        return np.array(positions), np.array(masses), continuous
+
+    @cached_property
+    def table(self) -> DensityTable:
+        """The density, the distribution function and the quantiles in floats."""
+        return DensityTable(self.spectrum, lambda: self.atom_arrays)
+
+    def digits(self, dps: Any) -> Digits:
+        """Return the same functions, and the transform, with this many correct digits."""
+        count = as_digits(dps)
+        self.require_digits(self.precise_spectrum)
+        return Digits(self.precise_spectrum, self.table, lambda: self.exact_atoms, count)
+
+    def require_digits(self, spectrum: Spectrum | None = None) -> None:
+        """Refuse unless the engine that the caller uses, by default `spectrum`, has digits."""
+        if self.rests_on_floats:
+            raise UnsupportedError(
+                f"More digits than a float's need a formula, but {self!r} has constants that are "
+                f"known in floats alone. Leave out dps=, or pass a name or a SymPy expression in "
+                f"place of a callable."
+            )
+        if not (spectrum or self.spectrum).has_digits:
+            raise UnsupportedError(
+                f"dps= needs all the parts of a law to any precision, but {self!r} rests on one "
+                f"that it has in floats alone: a SciPy density, or a law with tied square roots. "
+                f"Leave out dps=."
+            )
+
+    # For users too
+
+    def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> Self:
+        """Return the law with values put in for some of its symbols, passed as in SymPy."""
+        substitution = as_substitution(values, self.free_symbols, value)
+        return self._substitute(substitution) if substitution else self
+
+    def __dir__(self) -> list[str]:
+        """Leave the interface out of what completion offers at the prompt."""
+        return [name for name in super().__dir__() if name not in _HIDDEN]
+
+
+_HIDDEN = {name for name in dir(LawBase) if name[0] != "_"} - {"free_symbols", "subs"}

@@ -1,1 +1,0 @@
-"""Laws that are evaluated without a polynomial equation."""

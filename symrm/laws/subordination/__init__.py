@@ -1,0 +1,1 @@
+"""The free operations as fixed-point equations, for laws whose polynomial equation is large."""
