@@ -7,7 +7,6 @@ by coordinates, its small part drowns in the rounding of the large one. A congru
 """
 
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.system import DysonSystem
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.newton import Step, descend, float_step, solve
+from symrm.numerics.newton.continuation import descend, solve
+from symrm.numerics.newton.step import NewtonStep
 
 _NOISY = 2e-13  # a relative error of S that is worth a new basis
 
@@ -28,7 +28,7 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
         if _is_noisy(system.anchor[1]):
             system = _rebased(system, *system.anchor)[0]
         z = 0.01j * system.scale
-        step, found = solve(system, np.array([z]), brisk=True)
+        step, found = solve(system, np.array([z]), confirm=False)
         arrived = found[0]
         for remaining in range(3, -1, -1):
             power = (z * step.derivative[0] / step.value[0]).real
@@ -41,17 +41,17 @@ def adapted_system(pencil: Pencil) -> DysonSystem:
             if not remaining:
                 break
             path = np.array([z]), np.array([0.003 * z])
-            step, (offset,) = descend(system, partial(float_step, system), u, *path, 1e-12)
+            step, (offset,) = descend(system, u, *path, 1e-12)
             z, arrived = 0.003 * z + offset, abs(offset) < abs(z) / 10
     return system
 
 
-def _is_noisy(step: Step, share: float = _NOISY) -> bool:
+def _is_noisy(step: NewtonStep, share: float = _NOISY) -> bool:
     return bool(abs(step.error[0]) > share * abs(step.value[0]))
 
 
 def _rebased(
-    system: DysonSystem, z: complex, step: Step, *, singular: bool = False
+    system: DysonSystem, z: complex, step: NewtonStep, *, singular: bool = False
 ) -> tuple[DysonSystem, ComplexArray]:
     """Return the system in which |G| is diagonal at z, and the solution there."""
     old, (height, anchor) = system.layout, system.anchor

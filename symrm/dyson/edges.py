@@ -21,11 +21,12 @@ from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.newton.corrector import correct
+from symrm.numerics.newton.equations import Equations, FirstOrder
+from symrm.numerics.newton.refinement import polish
+from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
-from symrm.spectra.fixed_point.newton import correct, float_step
-from symrm.spectra.fixed_point.precise import polish
-from symrm.spectra.fixed_point.system import ROUNDING, Equations, Linearization
 from symrm.spectra.spectrum import End, Point
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _edge(
     state, rates = start[None], []
     for distance in 1e-8, 1e-11:
         point = np.array([corner + distance * outward], complex)
-        step, good = correct(partial(float_step, equations), state, point, valleys=False)
+        step, good = correct(equations, state, point, valleys=False)
         state, x = step.u, step.u[0, -1].real
         if not (good[0] and abs(2 * x - low - high) < 2 * (high - low) + 1e-7 * equations.scale):
             return None
@@ -138,7 +139,7 @@ class _Pinned(Equations):
         residual = [acb(entry.real) for entry in self._system.precise(u[:-1], u[-1])[0]]
         return [*residual, self.argument(u, z) - z], u[-1] + self.offset
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         local = self._system.linearize(u[:, :-1], u[:, -1])
         with working_bits(128):
             state, near = list(map(acb, u[0])), acb(z[0])
@@ -160,4 +161,4 @@ class _Pinned(Equations):
             np.zeros(1),
             np.full(1, ROUNDING * self.offset),
         )
-        return Linearization(*(field + 0j for field in fields))
+        return FirstOrder(*(field + 0j for field in fields))

@@ -12,9 +12,10 @@ from sympy import Rational
 from symrm.dyson.laws import gets_faint
 from symrm.dyson.layout import Layout, Term
 from symrm.dyson.letters import Linear, Rule, gaussian_variance, invert
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import Operator
-from symrm.spectra.fixed_point.system import ROUNDING, BoolArray, Linearization
+from symrm.numerics.newton.equations import FirstOrder
+from symrm.numerics.rounding import ROUNDING
 
 Group = tuple[Term, Rule, ComplexArray]
 Sandwiches = Sequence[tuple[ComplexArray, ComplexArray]]
@@ -226,7 +227,7 @@ class Evaluation:
             real &= response.in_gap
         return real & (not self._pencil.constant.diagonal().imag.any())
 
-    def linearization(self, *, large: bool) -> Linearization:
+    def linearization(self, *, large: bool) -> FirstOrder:
         pencil, layout, u, z = self._pencil, self._pencil.layout, self._u, self._z
         drift, noise = np.zeros_like(u), ROUNDING * np.abs(u)
         own_noise, steepness = np.zeros((2, *u.shape))
@@ -274,6 +275,6 @@ class Evaluation:
             tilt = np.fmin(tilt, 2 * (np.abs(gradient) * heights).sum(axis=1) / np.abs(value))
             value_noise.imag[kept] *= np.fmin(tilt * growth, 1)[kept]
         jacobian, noise = self.jacobian(in_gap, np.zeros(len(z)), large=large), errors
-        return Linearization(
+        return FirstOrder(
             residual, jacobian, drift, noise, value, gradient, value_drift, value_noise
         )

@@ -13,7 +13,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.subordination.parts import DiscretePart, Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.system import ROUNDING
+from symrm.numerics.rounding import ROUNDING
 
 
 def rule_for(letter: Letter, part: Part | None) -> Rule:

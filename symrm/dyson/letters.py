@@ -17,9 +17,9 @@ from sympy import Expr, Rational
 from symrm.dyson.layout import adjoint
 from symrm.dyson.pencils.pencil import Letter
 from symrm.exact.balls import to_arb
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import solve_each
-from symrm.spectra.fixed_point.system import ROUNDING, BoolArray
+from symrm.numerics.rounding import ROUNDING
 
 
 class Response(NamedTuple):

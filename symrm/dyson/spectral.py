@@ -22,8 +22,8 @@ from symrm.errors import SymrmError
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.subordination.parts import Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.dual import Dual
-from symrm.spectra.fixed_point.system import ROUNDING
+from symrm.numerics.dual import Dual
+from symrm.numerics.rounding import ROUNDING
 
 
 class _Expansion(NamedTuple):

@@ -16,11 +16,14 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
 from symrm.laws.subordination.parts import centre_and_scale
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import solve_linear
+from symrm.numerics.newton.continuation import descend, iterate
+from symrm.numerics.newton.corrector import correct_on_branch
+from symrm.numerics.newton.equations import FirstOrder
+from symrm.numerics.newton.step import NewtonStep, batches, float_step
 from symrm.spectra.fixed_point.grid import GridPoint
-from symrm.spectra.fixed_point.newton import Step, batches, descend, float_step, iterate, land
-from symrm.spectra.fixed_point.system import BoolArray, Linearization, System
+from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End
 
 UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equation")
@@ -65,7 +68,7 @@ class DysonSystem(System):
                 self.anchor = z, self._walk(z, u, z)
         self._rungs = {0: self.anchor}
 
-    def _first_solution(self, z: complex) -> tuple[complex, Step]:
+    def _first_solution(self, z: complex) -> tuple[complex, NewtonStep]:
         """Solve with a large imaginary number on the whole diagonal, and let that go to 0."""
         self.scale, floats = 1.0, self._floats
         constant = floats.constant - z * np.diag(floats.direction)
@@ -75,13 +78,13 @@ class DysonSystem(System):
         step, self._floats = self._walk(top[0], u, 0j), floats
         return z, step
 
-    def _walk(self, start: complex, u: ComplexArray, z: complex) -> Step:
-        stepper, top, point = partial(float_step, self, goal=1e-4), np.array([start]), np.array([z])
+    def _walk(self, start: complex, u: ComplexArray, z: complex) -> NewtonStep:
+        stepper, top, point = partial(float_step, goal=1e-4), np.array([start]), np.array([z])
         guess = self._newton(self._glide(top, u, point), point)
-        step, found = land(self, stepper, guess, point, brisk=True)
+        step, found = correct_on_branch(self, guess, point, stepper=stepper, confirm=False)
         if found[0]:
             return step
-        step, offset = descend(self, stepper, u, top, point, 1e-12)
+        step, offset = descend(self, u, top, point, 1e-12, stepper=stepper)
         if offset[0] or not np.isfinite(step.value[0]):
             raise AccuracyError(
                 "The Dyson equation has no solution that Newton's method can follow. This happens "
@@ -161,7 +164,7 @@ class DysonSystem(System):
         ]
         return np.concatenate(values)
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         return Evaluation(self._floats, u, z).linearization(large=self.is_large)
 
     def float_resolvent(self, u: ComplexArray, z: ComplexArray) -> ComplexArray:

@@ -18,9 +18,10 @@ from symrm.laws.operations.affine import Affine
 from symrm.laws.subordination.parts import as_part
 from symrm.laws.subordination.systems import Constant
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.dual import Dual, sharper
-from symrm.spectra.fixed_point.newton import iterate
-from symrm.spectra.fixed_point.system import Linearization, System
+from symrm.numerics.dual import Dual, sharper
+from symrm.numerics.newton.continuation import iterate
+from symrm.numerics.newton.equations import FirstOrder
+from symrm.spectra.fixed_point.system import System
 
 
 class _Level(NamedTuple):
@@ -82,14 +83,14 @@ class NestedSystem(System):
                 value, moment = -1 / omega, rate * moment
         return residuals[::-1], value
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         basis = np.eye(self.unknowns + 1)[:, :, None]
         omegas = [Dual(column, row) for column, row in zip(u.T, basis[:-1], strict=True)]
         residuals, value = self._equations(omegas, Dual(z, basis[-1]))
         shape = self.unknowns + 1, len(z)
         slopes = np.array([np.broadcast_to(x.partials, shape) for x in (*residuals, value)])
         slopes = slopes.transpose(2, 0, 1)
-        return Linearization(
+        return FirstOrder(
             residual=np.column_stack([x.value for x in residuals]),
             jacobian=slopes[:, :-1, :-1],
             drift=slopes[:, :-1, -1],

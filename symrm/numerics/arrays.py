@@ -7,3 +7,4 @@ from numpy.typing import NDArray
 
 FloatArray = NDArray[np.float64]
 ComplexArray = NDArray[Any]  # complex128, which NumPy's stubs lose track of in arithmetic
+BoolArray = NDArray[np.bool_]

@@ -7,6 +7,8 @@ import numpy as np
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
+#: The relative residual that Arnoldi's method leaves, unless it is told otherwise.
+RESIDUAL_GOAL = 1e-12
 _STEPS = 120
 
 
@@ -36,7 +38,10 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
 
 
 def solve_linear(
-    matrices: ComplexArray | Operator, sides: ComplexArray, units: FloatArray, goals: Any = 1e-12
+    matrices: ComplexArray | Operator,
+    sides: ComplexArray,
+    units: FloatArray,
+    goals: Any = RESIDUAL_GOAL,
 ) -> ComplexArray:
     """Solve for the columns of `sides`, whose entries are comparable in the given units.
 

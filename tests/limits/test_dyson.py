@@ -12,8 +12,8 @@ from scipy import stats
 import symrm as rm
 from symrm.dyson import system as dyson_system
 from symrm.limits.expression_law import ExpressionLaw
+from symrm.numerics.newton.continuation import solve
 from symrm.spectra.fixed_point.grid import Grid
-from symrm.spectra.fixed_point.newton import solve
 from symrm.spectra.fixed_point.power_laws import has_form
 from symrm.spectra.spectrum import End, Point
 

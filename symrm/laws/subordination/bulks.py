@@ -19,11 +19,11 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.subordination.critical import Critical, InverseMap, exact_edge
 from symrm.laws.subordination.scalar import ScalarSystem
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.newton.continuation import solve
 from symrm.numerics.sums import CauchySums, Proxies
 from symrm.numerics.warm_start import Solutions
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.fixed_point.estimates import transform_noise
-from symrm.spectra.fixed_point.newton import solve
 from symrm.spectra.spectrum import End, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls

@@ -18,9 +18,8 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.discrete import Discrete
-from symrm.numerics.arrays import FloatArray
+from symrm.numerics.arrays import BoolArray, FloatArray
 from symrm.numerics.sums import CauchySums
-from symrm.spectra.fixed_point.system import BoolArray
 
 _TOO_NARROW = (
     "A bulk of this law is narrower than floats resolve at its position. Use a larger ratio or "

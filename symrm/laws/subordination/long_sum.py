@@ -9,9 +9,11 @@ from flint import acb
 from symrm.laws.law import Law
 from symrm.laws.subordination.parts import as_part
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.dual import Dual
-from symrm.spectra.fixed_point.newton import iterate
-from symrm.spectra.fixed_point.system import ROUNDING, Linearization, System, Tails, parts
+from symrm.numerics.dual import Dual
+from symrm.numerics.newton.continuation import iterate
+from symrm.numerics.newton.equations import FirstOrder
+from symrm.numerics.rounding import ROUNDING, parts
+from symrm.spectra.fixed_point.system import System, Tails
 
 
 def has_plain_edges(law: Law) -> bool:
@@ -29,7 +31,7 @@ class LongSumSystem(System):
         self.scale = math.hypot(*(part.scale for part in self.parts))
         self._others = 1 - np.eye(len(laws))
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         found = [p.transform_and_shift(Dual.exact(w)) for p, w in zip(self.parts, u.T, strict=True)]
         shifts, slopes, noise = (
             np.column_stack(rows)
@@ -37,7 +39,7 @@ class LongSumSystem(System):
         )
         value, gradient = found[0][0], np.zeros_like(u)
         gradient[:, 0] = value.partials[0]
-        return Linearization(
+        return FirstOrder(
             residual=u - z[:, None] - shifts @ self._others,
             jacobian=np.eye(self.unknowns) - self._others * slopes[:, None],
             drift=-np.ones_like(u),

@@ -12,10 +12,11 @@ from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.numerics.arrays import FloatArray
+from symrm.numerics.dual import Dual
+from symrm.numerics.rounding import ROUNDING, parts
 from symrm.numerics.sums import CauchySums
-from symrm.spectra.fixed_point.dual import Dual
 from symrm.spectra.fixed_point.estimates import ball_transform, estimate, transform_noise
-from symrm.spectra.fixed_point.system import ROUNDING, Tails, parts
+from symrm.spectra.fixed_point.system import Tails
 from symrm.spectra.spectrum import End
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows

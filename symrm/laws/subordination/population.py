@@ -16,7 +16,7 @@ from symrm.laws.subordination.bulks import BulkSpectrum, Edge
 from symrm.laws.subordination.critical import Critical, InverseMap
 from symrm.laws.subordination.systems import NoiseSystem, PoissonSystem, SumSystem
 from symrm.numerics.arrays import FloatArray
-from symrm.spectra.fixed_point.dual import Dual
+from symrm.numerics.dual import Dual
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.spectrum import End, Point
 

@@ -11,11 +11,12 @@ from sympy import Expr
 from symrm.exact.balls import to_arb
 from symrm.laws.subordination.parts import Part
 from symrm.numerics.arrays import ComplexArray
-from symrm.spectra.fixed_point.dual import Dual
+from symrm.numerics.dual import Dual
+from symrm.numerics.newton.continuation import iterate
+from symrm.numerics.newton.equations import FirstOrder
 from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
-from symrm.spectra.fixed_point.newton import iterate
-from symrm.spectra.fixed_point.system import Linearization, System, Tails
+from symrm.spectra.fixed_point.system import System, Tails
 from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
@@ -42,10 +43,10 @@ class ScalarSystem(System):
     def _first_guess(self, z: ComplexArray) -> ComplexArray:
         """Return ω far above the axis."""
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         residual, value = self.equation(Dual(u[:, 0], _OMEGA), Dual(z, _Z))
         slopes, gradient = (np.broadcast_to(x.partials, (2, len(z))) for x in (residual, value))
-        return Linearization(
+        return FirstOrder(
             residual=residual.value[:, None],
             jacobian=slopes[0][:, None, None],
             drift=slopes[1][:, None],

@@ -17,10 +17,10 @@ from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.subordination.parts import Part, as_part
 from symrm.laws.subordination.scalar import Constant, ScalarSystem
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.dual import Dual, sharper
 from symrm.spectra.derived.overlay import sum_of_ends
-from symrm.spectra.fixed_point.dual import Dual, sharper
-from symrm.spectra.fixed_point.system import BoolArray, Tails
+from symrm.spectra.fixed_point.system import Tails
 from symrm.spectra.spectrum import End, Point
 
 

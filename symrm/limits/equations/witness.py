@@ -25,7 +25,7 @@ from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.matrices.expression import Matrix
 from symrm.matrices.scalars import conjugate
-from symrm.spectra.fixed_point.newton import solve
+from symrm.numerics.newton.continuation import solve
 
 Sample = Mapping[Symbol, Expr]
 

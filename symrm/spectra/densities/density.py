@@ -14,12 +14,12 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.densities.cancellation import SummedSpectrum
 from symrm.spectra.densities.contour import Contour
 from symrm.spectra.densities.families import Family
 from symrm.spectra.densities.panels import Panel, PanelTransform, fit_panels
 from symrm.spectra.fixed_point.estimates import transform_noise
-from symrm.spectra.fixed_point.system import ROUNDING
 from symrm.spectra.spectrum import End, Estimate, Point, Stretch
 
 _NEAREST, _FARTHEST = 1e-60, 1e60  # how far panels follow a power law, in units of the scale

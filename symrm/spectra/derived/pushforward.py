@@ -24,10 +24,10 @@ from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.roots import ball_roots, float_roots
+from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.densities.cancellation import SummedSpectrum
 from symrm.spectra.derived.overlay import SMOOTH, Overlay, compare, landmarks
 from symrm.spectra.fixed_point.estimates import ball_transform, estimate
-from symrm.spectra.fixed_point.system import ROUNDING
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 from symrm.spectra.table import DensityTable
 

@@ -10,14 +10,16 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.newton.continuation import solve
+from symrm.numerics.newton.mixed_precision import sharp_heights, sharpen
+from symrm.numerics.newton.step import NewtonStep
 from symrm.numerics.prediction import Predictor
+from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
-from symrm.spectra.fixed_point.anchors import sharp_heights
-from symrm.spectra.fixed_point.newton import Step, solve
-from symrm.spectra.fixed_point.precise import follow, sharpen, solve_precisely
+from symrm.spectra.fixed_point.precise import follow, solve_precisely
 from symrm.spectra.fixed_point.support import SupportSearch
-from symrm.spectra.fixed_point.system import ROUNDING, BoolArray, System
+from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
 ACCURACY = 1e-10
@@ -34,7 +36,7 @@ class NewtonSpectrum(Spectrum):
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law.spectrum.has_digits for part in system.parts)
         self._predictors: dict[tuple[Point, float], Predictor] = {}
-        self._last: tuple[complex, Step] | None = None
+        self._last: tuple[complex, NewtonStep] | None = None
 
     @cached_property
     def _search(self) -> SupportSearch:
@@ -45,14 +47,14 @@ class NewtonSpectrum(Spectrum):
     def stretches(self) -> Sequence[Stretch]:
         return self._search.stretches
 
-    def _solve(self, z: ComplexArray) -> tuple[Step, BoolArray]:
+    def _solve(self, z: ComplexArray) -> tuple[NewtonStep, BoolArray]:
         """Quadratures and root finders ask for one point at a time, each close to the last."""
         guess = None
         if len(z) == 1 and (last := self._last) is not None:
             move = last[1].slope * (z - last[0])
             if np.abs(move).max() < 0.5 * np.abs(last[1].u).max():
                 guess = last[1].u + move
-        step, found = solve(self.system, z, guess, brisk=False)
+        step, found = solve(self.system, z, guess, confirm=True)
         if len(z) == 1 and found[0]:
             self._last = z[0], step[[0]]
         return step, found
@@ -170,7 +172,9 @@ class NewtonSpectrum(Spectrum):
         u, slope = (np.stack([each, each]) for each in (u, step.slope[rows]))
         density[rows[::3]] = self._confirmed(origin, offsets[rows], u, slope).reshape(-1, 3).mean(1)
         if not system.is_large and (rows := lacking(1e-2)).size:
-            density[rows] = sharp_heights(system, step[rows], origin, offsets[rows]) / math.pi
+            density[rows] = (
+                sharp_heights(system, step[rows], origin.floats, offsets[rows]) / math.pi
+            )
         for at in lacking(1e-8) if system.is_large else ():  # one step with F in balls will do
             with working_bits(128):
                 point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
@@ -181,12 +185,12 @@ class NewtonSpectrum(Spectrum):
         return density
 
     @staticmethod
-    def _is_sharp(step: Step) -> np.ndarray:
+    def _is_sharp(step: NewtonStep) -> np.ndarray:
         with np.errstate(invalid="ignore"):
             return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-305
 
     def _precise_density(
-        self, origin: Point, offsets: FloatArray, near: Sequence[Step | None]
+        self, origin: Point, offsets: FloatArray, near: Sequence[NewtonStep | None]
     ) -> FloatArray:
         """Work towards the origin, so that each solution is a guess for the next."""
         heights, hint = np.empty_like(offsets), None
@@ -213,5 +217,5 @@ def _doubt(u: ComplexArray) -> FloatArray:
     return np.abs(u[0] - u[1]).max(axis=1) / np.abs(u[0]).max(axis=1)
 
 
-def _row(step: Step, found: np.ndarray, index: int | np.integer) -> Step | None:
+def _row(step: NewtonStep, found: np.ndarray, index: int | np.integer) -> NewtonStep | None:
     return step[[index]] if found[index] else None

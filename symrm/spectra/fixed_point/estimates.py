@@ -7,7 +7,7 @@ from flint import acb, arb
 
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray
-from symrm.spectra.fixed_point.system import ROUNDING, parts
+from symrm.numerics.rounding import ROUNDING, parts
 from symrm.spectra.spectrum import Estimate, Spectrum
 
 

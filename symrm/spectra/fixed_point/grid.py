@@ -10,7 +10,8 @@ from flint import acb
 from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.fixed_point.newton import rough, solve
+from symrm.numerics.newton.continuation import solve
+from symrm.numerics.newton.step import as_floats
 from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End
@@ -125,7 +126,7 @@ def _solve_on_axis(
         good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + _FADED * size)
     for index in np.flatnonzero(~good) if insist else ():
         exact = solve_roughly(system, acb(x[index]), step[[index]] if found[index] else None)
-        exact.u, exact.value = rough(exact.u), rough(exact.value)
+        exact.u, exact.value = as_floats(exact.u), as_floats(exact.value)
         step[[index]], good[index] = exact, True
     step, x = step[good], x[good]
     in_gap = step.value.imag == 0

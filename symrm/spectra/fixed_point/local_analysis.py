@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from symrm.numerics.newton.continuation import solve
 from symrm.spectra.fixed_point.grid import (
     Grid,
     GridPoint,
@@ -16,7 +17,6 @@ from symrm.spectra.fixed_point.grid import (
     extrapolate,
     unresolved,
 )
-from symrm.spectra.fixed_point.newton import solve
 from symrm.spectra.fixed_point.power_laws import (
     DEPTH,
     extrapolated_end,

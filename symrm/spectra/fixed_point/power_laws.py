@@ -9,9 +9,11 @@ from flint import acb, arb, fmpq
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
+from symrm.numerics.newton.continuation import solve
+from symrm.numerics.newton.refinement import polish
+from symrm.numerics.newton.step import as_floats
 from symrm.spectra.fixed_point.grid import GridPoint, extrapolate
-from symrm.spectra.fixed_point.newton import rough, solve
-from symrm.spectra.fixed_point.precise import polish, solve_roughly
+from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End, Point
 
@@ -22,7 +24,7 @@ DEPTH = 1e-36
 def sample_exactly(system: System, x: acb) -> GridPoint:
     """Return the sample at a real point that need not be a float; its level is not found."""
     step = solve_roughly(system, x)
-    u, value, nearest = rough(step.u), complex(step.value[0]), float(x.real)
+    u, value, nearest = as_floats(step.u), complex(step.value[0]), float(x.real)
     return GridPoint(
         nearest,
         u[0],

@@ -18,10 +18,14 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import Operator
+from symrm.numerics.newton.corrector import correct
+from symrm.numerics.newton.equations import Equations, FirstOrder
+from symrm.numerics.newton.mixed_precision import sharpen
+from symrm.numerics.newton.refinement import polish
+from symrm.numerics.newton.step import float_step
+from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.fixed_point.grid import GridPoint
-from symrm.spectra.fixed_point.newton import correct, float_step
-from symrm.spectra.fixed_point.precise import polish, sharpen
-from symrm.spectra.fixed_point.system import ROUNDING, Equations, Linearization, System
+from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Point
 
 
@@ -35,7 +39,7 @@ class _Inverted(Equations):
         self.system, self.unknowns, self.real = system, system.unknowns + 1, real
         self.is_large = system.is_large
 
-    def linearize(self, u: ComplexArray, z: ComplexArray) -> Linearization:
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         local = self.system.linearize(u[:, :-1], u[:, -1])
         if (gauge := self.system.gauge) is not None:
             local = local._replace(
@@ -46,7 +50,7 @@ class _Inverted(Equations):
             )
         last = np.zeros_like(u)
         last[:, -1] = 1
-        return Linearization(
+        return FirstOrder(
             residual=self._kept(np.column_stack([local.residual, local.value - z])),
             jacobian=self._bordered(local),
             drift=-last,
@@ -60,7 +64,7 @@ class _Inverted(Equations):
     def _kept(self, numbers: ComplexArray) -> ComplexArray:
         return numbers.real + 0j if self.real else numbers
 
-    def _bordered(self, local: Linearization) -> ComplexArray | Operator:
+    def _bordered(self, local: FirstOrder) -> ComplexArray | Operator:
         inner, row = local.jacobian, np.column_stack([local.gradient, local.value_drift])
 
         def dense(rows: slice) -> ComplexArray:
@@ -184,8 +188,10 @@ def _converge(
         guess = state[active] + tangent[active] * move[:, None]
         share = np.abs(move) / reach[active]
         slack = np.abs(move) * (1e-3 * share if equations.unknowns < 5 else 0.003)
-        stepper = partial(float_step, equations, goal=np.clip(share.min() ** 2 / 100, 1e-11, 1e-3))
-        step, good = correct(stepper, guess, s[active], slack, valleys=False, brisk=True)
+        stepper = partial(float_step, goal=np.clip(share.min() ** 2 / 100, 1e-11, 1e-3))
+        step, good = correct(
+            equations, guess, s[active], slack, stepper=stepper, valleys=False, confirm=False
+        )
         state[active], tangent[active] = step.u, step.slope
         move *= step.derivative / (rate[active] - step.derivative)
         rate[active] = step.derivative

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from symrm.numerics.arrays import ComplexArray
-from symrm.spectra.fixed_point.system import ROUNDING, parts, spread
+from symrm.numerics.rounding import ROUNDING, parts, spread
 
 
 class Dual:
-    """Complex values; `partials` has a row for each variable, and `noise` is as in `system.py`."""
+    """Complex values; `partials` has a row for each variable; `noise` is as in `rounding.py`."""
 
     __slots__ = ("noise", "partials", "value")
 
