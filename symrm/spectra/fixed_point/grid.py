@@ -1,4 +1,8 @@
-"""Solutions on the real axis, and the tests of whether anything can hide between two of them."""
+"""Solutions on the real axis, and the tests of whether anything can hide between two of them.
+
+Between two points in gaps, the distribution function tells exactly whether mass lies there.
+Between two points in a bulk, a zero, a cusp or a peak would bend the logarithm of the density.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,18 +20,41 @@ from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End
 
-SAMPLES = Limit("support_samples", 50_000, "number of points tried in the search for the support")
+GRID_POINTS = Limit(
+    "support_samples", 50_000, "number of points tried in the search for the support"
+)
 
-_FADED = 1e-250
+#: The rounding error of the distribution function in a gap, which is a sum of a few weights.
+LEVEL_ROUNDING = 1e-14
+_LEVEL_ROUNDING_WITH_ATOMS = 1e-13  # the atoms' masses bring rounding errors of their own
+
+_UNDERFLOW = 1e-250  # below this Im S/|S|, the products in a Newton step leave the floats
+_NEAR_UNDERFLOW = 1e30 * _UNDERFLOW  # the neighbour of such a point may be this much denser
+
+# The search only compares values, so it accepts larger relative errors than a table does.
+_VALUE_ERROR = 1e-6  # beyond it, the point is solved again in balls
+_OPTIONAL_VALUE_ERROR = 1e-8  # beyond it, a point that is not insisted on is left out
+_DENSITY_ERROR = 1e-4
+
+# Across 0, the mean of the two slopes of S must be near the secant: a term √z would part them.
+_SECANT_MISMATCH = 0.4  # as a share of the slopes
+_SECANT_NOISE = 1e-7  # the relative error of S that the secant may hold
+
+_RANK_JUMP = 12  # a change in log `System.ranks` that no smooth variation between neighbours gives
+_TRAPEZOID_MISMATCH = 0.03  # of the rise of the log density; a nearby singularity makes it larger
+_STEEPEST_POWER = 4  # an unknown that seems to follow a higher power is near a zero of its own
+_GRADED_SPAN = 0.7  # log 2: from this ratio of distances on, a power law beats a cubic
 
 
 class GridPoint(NamedTuple):
+    """The solution at a real point x."""
+
     x: float
     u: ComplexArray
     slope: ComplexArray  # du/dx
     value: complex  # S
-    derivative: complex
-    level: float  # in a gap; NaN in a bulk
+    derivative: complex  # dS/dx
+    level: float  # the distribution function, up to a constant, in a gap; NaN in a bulk
     ranks: FloatArray = np.empty(0)  # in a bulk; see `System.ranks`
 
     @property
@@ -37,7 +64,7 @@ class GridPoint(NamedTuple):
     @property
     def underflows(self) -> bool:
         """Whether it lies in a bulk whose density is near or below the end of the floats."""
-        return not self.in_gap and self.value.imag < _FADED * abs(self.value)
+        return not self.in_gap and self.value.imag < _UNDERFLOW * abs(self.value)
 
     @property
     def growth(self) -> float:
@@ -46,14 +73,18 @@ class GridPoint(NamedTuple):
             return self.derivative.real / (self.value.real or math.nan)
         return self.derivative.imag / (self.value.imag or math.nan)
 
+    def exponent(self, origin: float) -> float:
+        """Return α, if the density (in a gap, S) is taken to go like |x − origin|^α."""
+        return self.growth * (self.x - origin)
+
 
 class Interval(NamedTuple):
-    """Neighbouring samples. With an origin, what counts is the logarithm of the distance to it."""
+    """Neighbouring grid points. With an origin, what counts is the log of the distance to it."""
 
     left: GridPoint
     right: GridPoint
     origin: float | None = None
-    splits: int = 0
+    splits: int = 0  # how often an interval was split to give this one
 
     @property
     def width(self) -> float:
@@ -61,7 +92,7 @@ class Interval(NamedTuple):
 
 
 class SingularPoint(NamedTuple):
-    """A singular point, with the end of a stretch on each side that has one."""
+    """A point at which S is not analytic, with the end of a stretch on each side that has one."""
 
     x: float
     before: End | None
@@ -76,44 +107,71 @@ def unresolved(x: float) -> AccuracyError:
 
 
 class Grid:
-    """Keeps all the samples of one system; `atoms` are the known positions and masses."""
+    """All the real points at which one system was solved; `atoms` are (position, mass)."""
 
     def __init__(self, system: System, atoms: list[tuple[float, float]]) -> None:
-        self.system, self.exact_atoms = system, atoms
-        self.samples: list[GridPoint] = []
+        self.system, self._atoms = system, atoms
+        self.points: list[GridPoint] = []
 
     def take(
         self, x: FloatArray, guess: ComplexArray | None = None, *, insist: bool = True
     ) -> list[GridPoint]:
         """Solve at real points. Where floats fail, use balls or else leave the point out."""
-        SAMPLES.require(len(self.samples) + len(x))
-        samples = _solve_on_axis(self.system, x, guess, insist=insist)
-        self.samples += samples
-        return samples
+        GRID_POINTS.require(len(self.points) + len(x))
+        points = _solve_on_axis(self.system, x, guess, insist=insist)
+        self.points += points
+        return points
 
-    def is_settled(self, pair: Interval) -> bool:
-        """Tell whether the pair leaves no room for an edge, a cusp, a bulk or an unknown atom."""
-        left, right = pair.left, pair.right
+    def is_settled(self, interval: Interval) -> bool:
+        """Tell whether there is no room in it for an edge, a cusp, a bulk or an unknown atom."""
+        left, right = interval.left, interval.right
         if left.in_gap and right.in_gap:
-            atoms = sum(mass for position, mass in self.exact_atoms if left.x < position < right.x)
-            tolerance = (1e-13 if atoms else 1e-14) * (1 + abs(left.level))
-            return abs(right.level - left.level - atoms) < tolerance
+            atoms = sum(mass for position, mass in self._atoms if left.x < position < right.x)
+            rounding = _LEVEL_ROUNDING_WITH_ATOMS if atoms else LEVEL_ROUNDING
+            return abs(right.level - left.level - atoms) < rounding * (1 + abs(left.level))
         if left.in_gap or right.in_gap:
             return False
         if left.underflows or right.underflows:
-            return all(side.value.imag < 1e30 * _FADED * abs(side.value) for side in (left, right))
-        if self.system.unknowns > 1 and left.x < 0 < right.x:  # where S may hold a weak root
-            secant = (right.value - left.value) / pair.width
-            floor = 1e-7 * abs(left.value) / pair.width
-            slopes = abs(left.derivative) + abs(right.derivative)
-            if abs(left.derivative + right.derivative - 2 * secant) > 0.4 * slopes + floor:
-                return False
-        return _is_smooth(left, right, pair.origin) and not self.changes_rank(pair)
+            return all(end.value.imag < _NEAR_UNDERFLOW * abs(end.value) for end in (left, right))
+        if self.system.unknowns > 1 and left.x < 0 < right.x and not _follows_secant(interval):
+            return False
+        return _is_smooth(interval) and not changes_rank(interval)
 
-    @staticmethod
-    def changes_rank(pair: Interval) -> bool:
-        before, after = pair.left.ranks, pair.right.ranks
-        return bool(before.size and np.abs(np.log(before / after)).max() > 12)
+
+def changes_rank(interval: Interval) -> bool:
+    """Tell whether a second bulk begins or ends beneath the one that covers the interval."""
+    before, after = interval.left.ranks, interval.right.ranks
+    return bool(before.size and np.abs(np.log(before / after)).max() > _RANK_JUMP)
+
+
+def _follows_secant(interval: Interval) -> bool:
+    left, right = interval.left, interval.right
+    secant = (right.value - left.value) / interval.width
+    noise = _SECANT_NOISE * abs(left.value) / interval.width
+    slopes = abs(left.derivative) + abs(right.derivative)
+    mismatch = abs(left.derivative + right.derivative - 2 * secant)
+    return not mismatch > _SECANT_MISMATCH * slopes + noise
+
+
+def _is_smooth(interval: Interval) -> bool:
+    """Tell whether two points in a bulk rule out a zero or a peak of the density between them.
+
+    The logarithm of the density must be nearly linear in x, or in log |x − origin|: its slopes
+    at the two ends are alike, and the trapezoid rule on them gives its rise.
+    """
+    left, right, origin, _ = interval
+    rise = math.log(right.value.imag / left.value.imag)
+    slopes = [(left.growth * interval.width, right.growth * interval.width)]
+    if origin is not None:
+        span = math.log((right.x - origin) / (left.x - origin))
+        slopes.append((left.exponent(origin) * span, right.exponent(origin) * span))
+    # Far out in a thin tail, only bends that are large beside the fall itself mean anything.
+    unit = max(1, abs(rise) / 4)
+    return any(
+        abs(first - last) < 0.5 * unit
+        and abs((first + last) / 2 - rise) < _TRAPEZOID_MISMATCH * unit
+        for first, last in slopes
+    )
 
 
 def _solve_on_axis(
@@ -122,8 +180,10 @@ def _solve_on_axis(
     step, found = solve(system, x.astype(complex), guess)
     with np.errstate(all="ignore"):
         size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
-        good = found & (step.error.real <= (1e-6 if insist else 1e-8) * size)
-        good &= (step.value.imag == 0) | (step.error.imag <= 1e-4 * step.value.imag + _FADED * size)
+        value_error = (_VALUE_ERROR if insist else _OPTIONAL_VALUE_ERROR) * size
+        density_error = _DENSITY_ERROR * step.value.imag + _UNDERFLOW * size
+        good = found & (step.error.real <= value_error)
+        good &= (step.value.imag == 0) | (step.error.imag <= density_error)
     for index in np.flatnonzero(~good) if insist else ():
         exact = solve_roughly(system, acb(x[index]), step[[index]] if found[index] else None)
         exact.u, exact.value = as_floats(exact.u), as_floats(exact.value)
@@ -137,25 +197,28 @@ def _solve_on_axis(
     return list(map(GridPoint, x.tolist(), step.u, step.slope, *numbers, system.ranks(step.u.imag)))
 
 
-def extrapolate(sample: GridPoint, origin: float, x: float) -> ComplexArray:
-    """Guess u at x, if each unknown is a power of the distance to the origin or else linear."""
+def extrapolate(point: GridPoint, origin: float, x: float) -> ComplexArray:
+    """Guess u at x, if each unknown is a power of the distance to the origin or else constant."""
     with np.errstate(all="ignore"):
-        power = sample.slope * (sample.x - origin) / sample.u
-        scaled = sample.u * ((x - origin) / (sample.x - origin)) ** power.real
-        return np.where((np.abs(power) < 4) & (np.abs(power.imag) < 0.5), scaled, sample.u)[None]
+        power = point.slope * (point.x - origin) / point.u
+        scaled = point.u * ((x - origin) / (point.x - origin)) ** power.real
+        is_power = (np.abs(power) < _STEEPEST_POWER) & (np.abs(power.imag) < 0.5)
+        return np.where(is_power, scaled, point.u)[None]
 
 
 def _cubic(t: FloatArray, rise: ComplexArray, s0: ComplexArray, s1: ComplexArray) -> ComplexArray:
+    """Hermite's cubic from 0 at t = 0 to `rise` at t = 1, with the slopes s0 and s1 there."""
     return t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
 
 
 def interpolate(
     lefts: Sequence[GridPoint], rights: Sequence[GridPoint], x: FloatArray, origins: FloatArray
 ) -> ComplexArray:
-    """Guess u at each point from the samples on its two sides, by a cubic.
+    """Guess u at each x from the grid points on its two sides, by a cubic.
 
-    Next to a fold, which has no slope, the guess is a quadratic in the root of the distance.
-    Towards an origin (which may be NaN), the cubic is in the logarithms of u and of the distance.
+    Next to a turning point, which has no slope, the guess is a quadratic in the root of the
+    distance. Towards an origin (which may be NaN), the cubic is in the logarithms of u and of the
+    distance.
     """
     (x0, u0, s0), (x1, u1, s1) = (
         [np.array(column) for column in list(zip(*side, strict=True))[:3]]
@@ -167,7 +230,7 @@ def interpolate(
         near, far = (x0 - origins)[:, None], (x1 - origins)[:, None]
         span, growth = np.log(far / near), np.log(u1 / u0)
         slopes = s0 / u0 * near * span, s1 / u1 * far * span
-        graded = (np.abs(span) > 0.7) & (
+        graded = (np.abs(span) > _GRADED_SPAN) & (
             np.abs(slopes[0] - growth) + np.abs(slopes[1] - growth) < 1
         )
         share = (np.log((x - origins)[:, None] / near) / span).clip(-3, 4)
@@ -179,23 +242,3 @@ def interpolate(
         after = u0 + np.sqrt(t) * 2 * (rise - s1) + t * (2 * s1 - rise)
         before = u1 - np.sqrt(1 - t) * 2 * (rise - s0) - (1 - t) * (2 * s0 - rise)
     return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))
-
-
-def _is_smooth(left: GridPoint, right: GridPoint, origin: float | None = None) -> bool:
-    """Tell whether two samples in a bulk rule out a zero or a peak of the density between them.
-
-    The logarithm of the density must be nearly linear in x, or in log |x - origin|.
-    """
-    rise = math.log(right.value.imag / left.value.imag)
-    width = right.x - left.x
-    slopes = [(left.growth * width, right.growth * width)]
-    if origin is not None:
-        near, far = left.x - origin, right.x - origin
-        span = math.log(far / near)
-        slopes.append((left.growth * near * span, right.growth * far * span))
-    # Far out in a thin tail, only bends that are large beside the fall itself mean anything.
-    allowed = max(1, abs(rise) / 4)
-    return any(
-        abs(first - last) < 0.5 * allowed and abs((first + last) / 2 - rise) < 0.03 * allowed
-        for first, last in slopes
-    )

@@ -1,7 +1,7 @@
 """Edges at which ω arrives at an edge of an ingredient, or turns back too near it for floats.
 
 Where the ingredient's density vanishes faster than linearly, its S' stays finite, so there need
-be no fold at all. Where it vanishes linearly, the fold is exponentially close.
+be no turning point at all. Where it vanishes linearly, the turning point is exponentially close.
 """
 
 from collections.abc import Callable
@@ -63,7 +63,7 @@ def _secant(function: Callable[[arb], arb], before: arb, after: arb, tolerance: 
 def _search(
     equation: Equation, omega: Expr, outward: float, low: float, high: float
 ) -> tuple[arb, bool]:
-    """Return the edge, or NaN, and whether it is a fold at the current precision."""
+    """Return the edge, or NaN, and whether it is a turning point at the current precision."""
     bits, width = current_bits(), high - low
     tolerance = arb(max(abs(low), abs(high))) * arb((1, -bits))
 

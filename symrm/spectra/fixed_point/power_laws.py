@@ -1,4 +1,4 @@
-"""Points at which S follows a power law other than a fold's: hard edges, cusps, atoms, tails."""
+"""Points at which S follows a power law: hard edges, cusps, atoms and tails."""
 
 import math
 from fractions import Fraction
@@ -17,12 +17,30 @@ from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End, Point
 
-#: A singular point is examined at this distance, in units of the law's scale.
+#: The exponent at a singular point is measured at this distance, in units of the law's scale.
+#: Even the next term of a series in d**(1/12) has fallen to 0.001 there.
 DEPTH = 1e-36
 
+_MOST_ROOT = 12  # with larger denominators, some fraction is near any exponent
+_MOST_EXPONENT = 100  # beyond it the density falls faster than any power
+_MEASURED_ERROR = 0.002  # of an exponent at `DEPTH`
+_MOST_DRIFT = 0.1  # an exponent that moves more in a decade has not begun to converge
+_EXTRAPOLATED_ERROR, _DRIFT_ERROR = 0.003, 1.5  # absolute, and in units of the drift
 
-def sample_exactly(system: System, x: acb) -> GridPoint:
-    """Return the sample at a real point that need not be a float; its level is not found."""
+_PREDICTION_ERROR = 1e-23  # a series that predicts S this well leaves no room for finer detail
+_MOST_NODES = 24  # of that prediction
+_GUESS_ERROR = 1e-4  # a solution in floats that is worse is not refined
+_NODE_BITS = 130  # divided differences lose about half of them
+
+_MULTIPLES = np.array([1.0, 2.0, 4.0])  # of the offset, at which `locate` looks
+_SAFETY = 30  # the error of a zero, over the difference between two estimates of it
+_FASTEST_GAIN = 1e-12  # in one round: f/f' is in floats
+_SLOWEST_GAIN = 0.05  # a round that gains less is a setback
+_MOST_SETBACKS = 10
+
+
+def solve_in_balls(system: System, x: acb) -> GridPoint:
+    """Return the solution at a real point that need not be a float; its level is not found."""
     step = solve_roughly(system, x)
     u, value, nearest = as_floats(step.u), complex(step.value[0]), float(x.real)
     return GridPoint(
@@ -37,48 +55,49 @@ def sample_exactly(system: System, x: acb) -> GridPoint:
 
 def measured_end(point: Point, exponent: float) -> End:
     """Return the end for an exponent measured very close to it, if that is a simple fraction."""
-    if abs(exponent) < 100:
-        simple = Fraction(exponent).limit_denominator(12)
-        if abs(simple - exponent) < 0.002:
+    if abs(exponent) < _MOST_EXPONENT:
+        simple = Fraction(exponent).limit_denominator(_MOST_ROOT)
+        if abs(simple - exponent) < _MEASURED_ERROR:
             return End(point, simple, simple.denominator)
     return End(point, None)
 
 
 def extrapolated_end(point: Point, earlier: float, exponent: float) -> End:
-    """Return the end for two exponents on their way to a fraction, as they are for a pencil."""
+    """Return the end for exponents measured a decade apart, on their way to a fraction."""
     drift = exponent - earlier
-    for denominator in range(1, 13) if abs(drift) < 0.1 else ():
+    for denominator in range(1, _MOST_ROOT + 1) if abs(drift) < _MOST_DRIFT else ():
         simple = Fraction(round(exponent * denominator), denominator)
-        if abs(simple - exponent - drift) < 0.003 + 1.5 * abs(drift):
+        if abs(simple - exponent - drift) < _EXTRAPOLATED_ERROR + _DRIFT_ERROR * abs(drift):
             return End(point, simple, simple.denominator)
     return End(point, None)
 
 
 def has_form(system: System, end: End, start: GridPoint, power: Fraction, parts: int = 1) -> bool:
-    """Tell whether S is d**power times a series in d**(1/root) from the sample up to the end.
+    """Tell whether S is d**power times a series in d**(1/root) from `start` up to the end.
 
     Detail at a distance δ that floats cannot reach adds about δ/d to that series. So values with
     many digits rule it out from afar, if a polynomial through some of them predicts the next.
     They are taken at `parts` points for each halving of d.
     """
-    finite, sample = end.point.is_finite, start
+    finite, last = end.point.is_finite, start
     origin = end.point if finite else Point(sympy.S.Zero)
     nodes: list[arb] = []
     differences: list[acb] = []  # divided, and each ends at the last node
     misses: list[float] = []
-    least = 1e-23 / 100**parts  # closer points show less of a δ/d
-    for step in range(1, 25):
+    least = _PREDICTION_ERROR / 100**parts  # closer points show less of a δ/d
+    for step in range(1, _MOST_NODES + 1):
         first = start.x - origin.floats[0]
         offset = first * 2.0 ** ((-step if finite else step) / parts)
         x = origin.floats[0] + offset
-        near, found = solve(system, np.array([x + 0j]), extrapolate(sample, origin.floats[0], x))
-        sample = sample._replace(x=x, u=near.u[0], slope=near.slope[0])
-        if not (found[0] and abs(near.error[0]) < 1e-4 * abs(near.value[0])):
+        near, found = solve(system, np.array([x + 0j]), extrapolate(last, origin.floats[0], x))
+        last = last._replace(x=x, u=near.u[0], slope=near.slope[0])
+        if not (found[0] and abs(near.error[0]) < _GUESS_ERROR * abs(near.value[0])):
             return False
         with working_bits(256):
             share = arb(offset) / first if finite else arb(first) / offset
             u = list(map(acb, near.u[0]))
-            if (exact := polish(system, u, origin.plus(offset), 130, imaginary=False)) is None:
+            exact = polish(system, u, origin.plus(offset), _NODE_BITS, imaginary=False)
+            if exact is None:
                 return False
             t = share.root(end.root)
             row = [exact.value / share ** fmpq(*power.as_integer_ratio())]
@@ -99,20 +118,20 @@ def locate(system: System, near: float, offset: float) -> arb:
     """
     bits = current_bits()
     with working_bits(bits + 100):
-        point, steps, setbacks, in_gap = arb(near), np.array([1.0, 2.0, 4.0]), 0, None
-        while setbacks < 10:
-            samples = [sample_exactly(system, acb((point + offset * k).mid())) for k in steps]
-            in_gap = samples[-1].in_gap if in_gap is None else in_gap
+        point, steps, setbacks, in_gap = arb(near), _MULTIPLES, 0, None
+        while setbacks < _MOST_SETBACKS:
+            nearby = [solve_in_balls(system, acb((point + offset * k).mid())) for k in steps]
+            in_gap = nearby[-1].in_gap if in_gap is None else in_gap
             with np.errstate(all="ignore"):
-                line = 1 / np.array([sample.growth * offset for sample in samples])
+                line = 1 / np.array([each.growth * offset for each in nearby])
                 zeros = steps[:-1] - line[:-1] * np.diff(steps) / np.diff(line)
-            doubt = max(30 * abs(zeros[1] - zeros[0]), 1e-12)
-            setbacks += not doubt < 0.05
-            if any(sample.in_gap != in_gap for sample in samples) or not abs(zeros[0]) < 10:
+            error = max(_SAFETY * abs(zeros[1] - zeros[0]), _FASTEST_GAIN)
+            setbacks += not error < _SLOWEST_GAIN
+            if any(each.in_gap != in_gap for each in nearby) or not abs(zeros[0]) < 10:
                 offset, setbacks = 8 * offset, setbacks + 1
                 continue
             point += arb(offset) * zeros[0]
-            offset *= 4 * min(doubt, 0.05)
-            if abs(offset) < abs(near) * 2.0**-bits and doubt < 0.05:
+            offset *= 4 * min(error, _SLOWEST_GAIN)
+            if abs(offset) < abs(near) * 2.0**-bits and error < _SLOWEST_GAIN:
                 return arb(point.mid(), abs(offset) / 4)
     raise AccuracyError(f"The singular point near {near} could not be located to {bits} bits.")

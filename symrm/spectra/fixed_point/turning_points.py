@@ -1,7 +1,8 @@
-"""Square-root points, where x as a function of S along the solutions turns back.
+"""Turning points: where the stability operator is singular, and x as a function of S turns back.
 
-Most are edges. One may also lie inside a bulk, where two spectra overlap, or be softened by the
-far tail of an ingredient. Where a system has a gauge, that takes the place of S here.
+Near one, x − x₀ ≈ c·(S − S₀)², so S has a square root there and 1/S'² is linear in x. Most are
+soft edges. One may also lie inside a bulk, where two spectra overlap, or be moved off the axis by
+the far tail of an ingredient. Where a system has a gauge, that takes the place of S here.
 """
 
 import math
@@ -28,9 +29,32 @@ from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Point
 
+# A bare square root has the exponent 1/2, and meets the other three tests exactly.
+_LEAST_EXPONENT = 0.3  # of the density, at the inner point
+_MOST_TWIST = 0.3  # the imaginary part of the zero of 1/S'², in units of the interval
+_COEFFICIENT_MISMATCH = 0.7  # between the values of c from the two sides
+_SLOPE_MISMATCH = 0.3  # between 2(x − x₀)·S' and S − S₀
+
+_OFF_AXIS = 1e-13  # a relative Im x₀ above this is more than rounding
+_AT_ZERO = 1e-12  # a turning point this near 0, beside its interval, is tested for being 0 exactly
+
+_MOST_SECANT_STEPS = 16
+_SECANT_TOLERANCE = 1e-9  # in S; x is stationary there, so its error is the square of this
+# A secant step needs x(S) only to a share of its own length. For few unknowns, steps are cheap
+# enough to let that share shrink with the step.
+_SLACK, _SHRINKING_SLACK = 0.003, 1e-3
+_LINEAR_GOALS = 1e-11, 1e-3  # the range of relative errors asked of an iterative linear solver
+
+# Tables measure distances from an edge, so they need it to more than the precision of a float.
+_EDGE_ERROR, _EDGE_ERROR_IF_LARGE = 1e-20, 3e-17
+_LARGE = 90  # unknowns, from which on a refinement in balls takes seconds
+_STEP_ERROR = 1e-10  # relative, of a Newton step whose Jacobian is in floats
+_LONGEST_STEP = 1e-11  # relative; the square of a longer one would show
+_FIRST_SPACING = 1e-13  # of the parabola's nodes, beside the reach: about the error of S in floats
+
 
 class _Inverted(Equations):
-    """The same equations with x among the unknowns and S given, which is regular at a fold.
+    """The same equations with S given and x unknown, which are regular at a turning point.
 
     With `real`, the imaginary part that a far tail leaks into them is dropped.
     """
@@ -90,16 +114,16 @@ class _Inverted(Equations):
 
 
 class TurningPoint(NamedTuple):
-    sample: GridPoint
+    solution: GridPoint
     point: Point
-    blur: float  # how far a tail moves it off the axis
+    height: float  # how far a tail moves it off the axis
 
 
-def _gauged(system: System, sample: GridPoint) -> GridPoint:
+def _gauged(system: System, point: GridPoint) -> GridPoint:
     if system.gauge is None:
-        return sample
-    value, derivative = (complex(each @ system.gauge) for each in (sample.u, sample.slope))
-    return sample._replace(value=value, derivative=derivative)
+        return point
+    value, derivative = (complex(each @ system.gauge) for each in (point.u, point.slope))
+    return point._replace(value=value, derivative=derivative)
 
 
 def _share(outer: GridPoint, inner: GridPoint) -> complex:
@@ -107,22 +131,22 @@ def _share(outer: GridPoint, inner: GridPoint) -> complex:
     return inner.derivative**2 / (inner.derivative**2 - outer.derivative**2 or math.nan)
 
 
-def _may_be_fold(outer: GridPoint, inner: GridPoint, *, real: bool) -> bool:
+def _may_turn(outer: GridPoint, inner: GridPoint, *, real: bool) -> bool:
     share = _share(outer, inner)
     if not real:
-        return 0 < share.real < 1 and abs(share.imag) < 0.3
-    return 0 < share.real < 1 and not inner.underflows and inner.growth * (inner.x - outer.x) > 0.3
+        return 0 < share.real < 1 and abs(share.imag) < _MOST_TWIST
+    return 0 < share.real < 1 and not inner.underflows and inner.exponent(outer.x) > _LEAST_EXPONENT
 
 
-def _fits(fold: GridPoint, *sides: GridPoint) -> bool:
-    """Tell whether S - S(fold) is the same square root on both sides."""
-    distances = [side.x - fold.x for side in sides]
+def _fits(turning: GridPoint, *sides: GridPoint) -> bool:
+    """Tell whether S − S₀ is the same square root on both sides."""
+    distances = [side.x - turning.x for side in sides]
     if not distances[0] * distances[1] < 0:
         return False
-    rises = [side.value - fold.value for side in sides]
+    rises = [side.value - turning.value for side in sides]
     first, second = (rise**2 / distance for rise, distance in zip(rises, distances, strict=True))
-    return abs(first - second) < 0.7 * max(abs(first), abs(second)) and all(
-        abs(2 * distance * side.derivative - rise) < 0.3 * abs(rise)
+    return abs(first - second) < _COEFFICIENT_MISMATCH * max(abs(first), abs(second)) and all(
+        abs(2 * distance * side.derivative - rise) < _SLOPE_MISMATCH * abs(rise)
         for side, distance, rise in zip(sides, distances, rises, strict=True)
     )
 
@@ -130,14 +154,14 @@ def _fits(fold: GridPoint, *sides: GridPoint) -> bool:
 def find_turning_points(
     system: System, pairs: Sequence[tuple[GridPoint, GridPoint]], *, real: bool
 ) -> list[TurningPoint | None]:
-    """Return the fold between the samples of each pair, if there is one.
+    """Return the turning point between the two of each pair, if there is one.
 
     With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
     """
     found: list[TurningPoint | None] = [None] * len(pairs)
     inners = [inner for _, inner in pairs]
     pairs = [(_gauged(system, outer), _gauged(system, inner)) for outer, inner in pairs]
-    tried = [index for index, pair in enumerate(pairs) if _may_be_fold(*pair, real=real)]
+    tried = [index for index, pair in enumerate(pairs) if _may_turn(*pair, real=real)]
     if not tried:
         return found
     equations = _Inverted(system, real=real)
@@ -146,24 +170,23 @@ def find_turning_points(
         tried, states, values.tolist(), reaches.tolist(), strict=True
     ):
         x, u = float(state[-1].real), state[:-1]
-        sample = GridPoint(x, u, u * math.nan, value, math.nan, math.nan)
-        if not (
-            _fits(sample, *pairs[index]) and abs(state[-1].imag) <= 1e-13 * (abs(x) + system.scale)
-        ):
+        solution = GridPoint(x, u, u * math.nan, value, math.nan, math.nan)
+        is_real = abs(state[-1].imag) <= _OFF_AXIS * (abs(x) + system.scale)
+        if not (is_real and _fits(solution, *pairs[index])):
             continue
         local = system.linearize(u[None], np.array([x + 0j]))
-        blur, outer, inner = 0.0, pairs[index][0], inners[index]
+        height, outer, inner = 0.0, pairs[index][0], inners[index]
         # The unknowns may also turn back at a pole of S, which is a hard edge.
         rise = abs(2 * (inner.x - x) * inner.derivative) + inner.value.imag
         if system.gauge is not None and not abs(local.value[0] - inner.value) < 3 * rise:
             continue
         if outer.in_gap:
-            sample = sample._replace(level=system.level(u.real[None], np.array([x]))[0])
+            solution = solution._replace(level=system.level(u.real[None], np.array([x]))[0])
         elif real:
-            blur = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
+            height = np.abs(local.residual.imag).max() / np.abs(local.drift).max()
         arguments = equations, tuple(state.tolist()), value, reach
         point = _point(arguments, depth=abs(x - outer.x))
-        found[index] = TurningPoint(sample, point, blur)
+        found[index] = TurningPoint(solution, point, height)
     return found
 
 
@@ -172,7 +195,7 @@ def _converge(
 ) -> tuple[ComplexArray, ComplexArray, FloatArray]:
     """Apply the secant method to dx/dS = 0.
 
-    Return the unknowns and S at each fold (NaN on failure), and how far S had to move.
+    Return the unknowns and S at each turning point (NaN on failure), and how far S had to move.
     """
     columns = list(zip(*(outer for outer, _ in pairs), strict=True))[:5]
     x, u, slope, s, derivative = (
@@ -183,12 +206,12 @@ def _converge(
     state, tangent = np.column_stack([u, x]), np.column_stack([slope * rate[:, None], rate])
     reach, depth = np.abs(move), np.abs(move * rate) / 2
     active, done = np.arange(len(pairs)), np.zeros(len(pairs), bool)
-    for _ in range(16):
+    for _ in range(_MOST_SECANT_STEPS):
         s[active] += move
         guess = state[active] + tangent[active] * move[:, None]
         share = np.abs(move) / reach[active]
-        slack = np.abs(move) * (1e-3 * share if equations.unknowns < 5 else 0.003)
-        stepper = partial(float_step, goal=np.clip(share.min() ** 2 / 100, 1e-11, 1e-3))
+        slack = np.abs(move) * (_SHRINKING_SLACK * share if equations.unknowns < 5 else _SLACK)
+        stepper = partial(float_step, goal=np.clip(share.min() ** 2 / 100, *_LINEAR_GOALS))
         step, good = correct(
             equations, guess, s[active], slack, stepper=stepper, valleys=False, confirm=False
         )
@@ -196,8 +219,8 @@ def _converge(
         move *= step.derivative / (rate[active] - step.derivative)
         rate[active] = step.derivative
         good &= np.abs(move) < 2 * reach[active]
-        blur = step.error.real / depth[active]
-        done[active] = good & (np.abs(move) <= (1e-9 + 8 * blur) * reach[active])
+        noise = step.error.real / depth[active]
+        done[active] = good & (np.abs(move) <= (_SECANT_TOLERANCE + 8 * noise) * reach[active])
         ended = active[last := done[active]]
         s[ended] += move[last]
         state[ended] += tangent[ended] * move[last, None]
@@ -212,7 +235,7 @@ def _point(arguments: tuple, depth: float) -> Point:
     """`depth` is the change of x that goes with the reach."""
     equations, (*u, x), *rest = arguments
     with working_bits(600):  # from 0 itself, the tolerance is set by the scale of the law
-        if abs(x.real) < 1e-12 * depth and _refine(equations, (*u, 0j), *rest).contains(0):
+        if abs(x.real) < _AT_ZERO * depth and _refine(equations, (*u, 0j), *rest).contains(0):
             return Point(sympy.S.Zero)
     point = Point(ComputedReal(_refine, *arguments))
     if (floats := _quick_floats(depth, *arguments)) is not None:
@@ -223,7 +246,7 @@ def _point(arguments: tuple, depth: float) -> Point:
 def _quick_floats(
     depth: float, equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float
 ) -> tuple[float, float] | None:
-    """Return the fold to well below an ulp, if one residual in balls gives that.
+    """Return x₀ to well below an ulp, if one residual in balls gives that.
 
     x is stationary in S there, so the rounding of S hardly matters.
     """
@@ -231,20 +254,21 @@ def _quick_floats(
     move, slope, _ = sharpen(equations, u, acb(value))
     x, rest = state[-1].real, -float(move[-1].real)
     # The vertex is lower by slope² over twice the curvature, which is about 2·depth/reach².
-    doubt = 4 * abs(slope[-1] * reach) ** 2 / depth + 1e-10 * abs(rest)
-    share = 1e-20 if equations.unknowns < 90 else 3e-17  # there, more takes seconds
-    if not (doubt < share * min(abs(x), depth) and np.abs(move).max() < 1e-11 * np.abs(u).max()):
+    error = 4 * abs(slope[-1] * reach) ** 2 / depth + _STEP_ERROR * abs(rest)
+    share = _EDGE_ERROR if equations.unknowns < _LARGE else _EDGE_ERROR_IF_LARGE
+    is_short = np.abs(move).max() < _LONGEST_STEP * np.abs(u).max()
+    if not (is_short and error < share * min(abs(x), depth)):
         return None
     return x + rest, math.fsum([x, rest, -(x + rest)])
 
 
 def _refine(equations: _Inverted, state: tuple[complex, ...], value: complex, reach: float) -> arb:
-    """Return the fold as the vertex of a parabola through three values of x(S).
+    """Return x₀ as the vertex of a parabola through three values of x(S).
 
     `reach` is a change of S over which the parabola is known to be a fair picture.
     """
     bits = current_bits()
-    u, s, shift = [acb(entry) for entry in state], acb(value), acb(reach * 1e-13)
+    u, s, shift = [acb(entry) for entry in state], acb(value), acb(reach * _FIRST_SPACING)
     tolerance = arb(abs(state[-1]) or equations.system.scale) * arb((1, -bits))
     with working_bits(bits + 128):
         for _ in range(bits.bit_length() + 6):
