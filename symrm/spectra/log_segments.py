@@ -1,4 +1,4 @@
-"""Segments for an end at which the density follows no power, or fades below the range of floats."""
+"""Segments for an end at which the density follows no power, or underflows."""
 
 import math
 from typing import Any
@@ -9,10 +9,31 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.chebyshev import Piecewise, fit
-from symrm.spectra.segments import TINY, NeedsOrigin, PowerSegment, Segment, Underflow
+from symrm.spectra.segments import LEAST_FLOAT, TINY, NeedsOrigin, PowerSegment, Segment, Underflow
 from symrm.spectra.spectrum import End, Point, Spectrum
 
 _NEGLIGIBLE = 1e-14  # a mass that a segment may leave to extrapolation
+
+# A table in t = log d ends where d, the density or the weight nears the end of the floats.
+_DEEPEST, _DEEP_ENOUGH = -600, -550  # e⁻⁷⁰⁸ is the least normal float
+_DEEP = -200  # below this t, S' ≈ S/d may overflow in the engine
+_LARGEST, _LARGE_ENOUGH = 1e250, 1e240  # densities
+_SMALL_ENOUGH = 1e20 * TINY
+_FALLING = 1e-150  # below this weight, a doubled step would overshoot the floats
+_SHORTEST_STEP = 1e-4  # in t
+_BESIDE_MIDDLE = math.exp(-0.03)  # a distance that stands for the middle of the stretch
+
+# Beyond the table, the weight is extrapolated as a power of d.
+_POWER_TAIL = 1e-60  # a larger mass there means a table that ended by depth: its tail is a power
+_STRAIGHT = 1e-11  # the second difference of log weight that is mere rounding
+_PROBE_DEPTH = 0.1  # in lengths of decay: short enough for the local rate, long enough for digits
+_LEAST_LEVERAGE = 0.01  # in a steep tail, t itself is still rounded
+_SHOWS = 1e10  # the extrapolated mass is within the accuracy of masses this much larger
+
+# A segment that underflows is searched for a part that does not, and cut between the two.
+_PROBES = np.append(np.linspace(0.1, 0.999, 10), 0.1 ** np.arange(2, 10))
+_VISIBLE = TINY / 1e3
+_CUT_BETWEEN = TINY / 1e7, TINY / 1e4  # below what tables need, and above what they refuse
 
 
 class LogSegment(Segment):
@@ -22,38 +43,45 @@ class LogSegment(Segment):
 
     def __init__(self, spectrum: Spectrum, origin: Point, span: float, end: End) -> None:
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
+        breaks = self._breaks()
+        if len(breaks) == 1:
+            raise Underflow(_BESIDE_MIDDLE)
+        self.start = breaks[-1]
+        self.log_density = fit(
+            lambda t: (np.log(self._positive_density(np.exp(t))), self._tolerance),
+            breaks[::-1],
+            self._suspect,
+        )
+
+    def _breaks(self) -> list[float]:
+        """Step from the middle towards the end, doubling the step, for as long as floats last."""
+        origin, span = self.origin, self.span
         breaks, step = [0.0], 0.5
-        while step > 1e-4 and breaks[-1] > -550:
-            t = np.array([max(breaks[-1] - step, -600)])
+        while step > _SHORTEST_STEP and breaks[-1] > _DEEP_ENOUGH:
+            t = np.array([max(breaks[-1] - step, _DEEPEST)])
             try:
-                density = self._sample(np.exp(t))[0]
+                density = self._engine_density(np.exp(t))[0]
             except AccuracyError:
-                if breaks[-1] > -200:
+                if breaks[-1] > _DEEP:
                     raise
-                break  # so deep that derivatives overflow
+                break
             weight = density * self._jacobian(t)[0]
-            if not (least := min(weight, density * min(abs(span), 1))) > TINY or density > 1e250:
+            least = min(weight, density * min(abs(span), 1))
+            if not least > TINY or density > _LARGEST:
                 step /= 2
                 continue
             # The last steps only feel for the end of the floats, and share one panel.
             breaks[len(breaks) - (len(breaks) > 2 and step < -t[0] / 50) :] = [t[0]]
-            if least < 1e20 * TINY or density > 1e240:
+            if least < _SMALL_ENOUGH or density > _LARGE_ENOUGH:
                 break
-            step = min(2 * step, -t[0]) if weight > 1e-150 else step
+            step = min(2 * step, -t[0]) if weight > _FALLING else step
             # No float but the end itself is this close to it.
             spare = math.log(abs(span) * 4) - math.log(math.ulp(origin.floats[0])) + t[0]
             if origin.floats[0] and not self.tail:
                 if spare < 0 and weight < _NEGLIGIBLE / 10:
                     break
                 step = min(step, max(spare, 0) + 2)
-        if len(breaks) == 1:
-            raise Underflow(math.exp(-0.03))
-        self.start = breaks[-1]
-        self.log_density = fit(
-            lambda t: (np.log(self._sample_inside(np.exp(t))), self._tolerance),
-            breaks[::-1],
-            self._suspect,
-        )
+        return breaks
 
     def _jacobian(self, t: FloatArray) -> FloatArray:
         return abs(self.span) * np.exp(-t if self.tail else t)
@@ -68,12 +96,13 @@ class LogSegment(Segment):
         t = np.asarray(np.log(d))
         density = np.array(np.exp(self.log_density(np.maximum(t, self.start))))
         if (beyond := (t < self.start) & (t > -math.inf)).any():
-            density[beyond] = self._sample(np.asarray(d)[beyond])
+            density[beyond] = self._engine_density(np.asarray(d)[beyond])
         density[t == -math.inf] = self._density_at_end
         return density
 
     @cached_property
     def _density_at_end(self) -> float:
+        """The limit of the density: its last value if that has settled, else 0 or ∞."""
         outer, inner = self.log_density(np.array([self.start * 0.9, self.start]))
         if abs(inner - outer) < self.spectrum.accuracy:
             return math.exp(inner)
@@ -85,7 +114,7 @@ class LogSegment(Segment):
     @cached_property
     def _decay(self) -> float:
         """Beyond the table the weight is taken to fall as exp(decay·t)."""
-        step = 1.0 if self.start < -200 else 1e-4
+        step = 1.0 if self.start < _DEEP else _SHORTEST_STEP
         inner, outer = self.weight(np.array([self.start, self.start + step]))
         if not outer > inner or inner > _NEGLIGIBLE:
             raise AccuracyError("The law has too much mass beyond the range of floats.")
@@ -109,52 +138,51 @@ class LogSegment(Segment):
         t = np.log(d)
         beyond = np.minimum(t - self.start, 0) * self._decay
         mass = np.array(np.exp(self._log_mass(np.maximum(t, self.start)) + beyond))
-        if (low := (mass < self._doubtful) & (mass > 0)).any():
+        if (low := (mass < self._least_tabulated) & (mass > 0)).any():
             mass[low] = self._direct_mass(np.asarray(t)[low])[0]
         return mass
 
     @cached_property
-    def _doubtful(self) -> float:
-        """The mass below which the guess beyond the table shows; for a plain power it is right."""
-        if self._mass_beyond > 1e-60 or (self.origin.floats[0] and not self.tail):
+    def _least_tabulated(self) -> float:
+        """The mass below which the extrapolation shows; for a plain power it is right."""
+        if self._mass_beyond > _POWER_TAIL or (self.origin.floats[0] and not self.tail):
             return 0.0  # the table ends closer to its origin than any float is
         first, second, third = np.log(self.weight(self.start * np.array([1, 0.99, 0.98])))
-        return 0.0 if abs(first - 2 * second + third) < 1e-11 else 1e10 * self._mass_beyond
+        return 0.0 if abs(first - 2 * second + third) < _STRAIGHT else _SHOWS * self._mass_beyond
 
     def _direct_mass(self, t: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the mass by Laguerre's rule on the engine's density, and its rate of growth."""
 
         def weights(depths: FloatArray) -> FloatArray:
             points = t[:, None] - depths
-            return self._sample(np.exp(points)) * self._jacobian(points)
+            return self._engine_density(np.exp(points)) * self._jacobian(points)
 
-        here, below = weights(np.array([0, 0.1 / self._decay])).T
-        decay = self._decay * np.where(
-            below > 0, 10 * np.log((here + 5e-324) / (below + 5e-324)), 1
-        )
+        here, below = weights(np.array([0, _PROBE_DEPTH / self._decay])).T
+        fall = np.log((here + LEAST_FLOAT) / (below + LEAST_FLOAT))
+        decay = self._decay * np.where(below > 0, fall / _PROBE_DEPTH, 1)
         decay = np.maximum(decay, self._decay / 2)
         nodes, rule = np.polynomial.laguerre.laggauss(8)
         return weights(nodes / decay[:, None]) @ (rule * np.exp(nodes)) / decay, decay
 
     @cached_property
     def _inverse(self) -> Piecewise:
-        def sample(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+        def variables(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
             t, leverage = self._solve(np.exp(logs), np.full_like(logs, math.nan))
-            return t, self._tolerance / 4 * (0.01 + leverage)
+            return t, self._tolerance / 4 * (_LEAST_LEVERAGE + leverage)
 
         ends = np.maximum(
-            self._log_mass(self.log_density.breaks), math.log(self._doubtful + 5e-324)
+            self._log_mass(self.log_density.breaks), math.log(self._least_tabulated + LEAST_FLOAT)
         )
-        return fit(sample, np.unique(ends).tolist())
+        return fit(variables, np.unique(ends).tolist())
 
     def distance_for(self, mass: Any) -> Any:
         logs, lowest = np.log(mass), self._inverse.breaks[0]
         beyond = np.minimum(logs - lowest, 0) / self._decay
         t = np.array(self._inverse(np.maximum(logs, lowest)) + beyond)
-        low = np.asarray((mass < self._doubtful) & (mass > 0))
+        low = np.asarray((mass < self._least_tabulated) & (mass > 0))
         for _ in range(8 if low.any() else 0):
             found, decay = self._direct_mass(t[low])
-            t[low] += (np.asarray(logs)[low] - np.log(found + 5e-324)) / decay
+            t[low] += (np.asarray(logs)[low] - np.log(found + LEAST_FLOAT)) / decay
         return np.exp(t)
 
 
@@ -166,19 +194,18 @@ class UnderflowSegment(Segment):
     def __init__(
         self, spectrum: Spectrum, origin: Point, span: float, end: End, thin: float
     ) -> None:
-        """Unless all of it is like the distance `thin`, ask for a cut where the density fades."""
+        """Unless all of it is like the distance `thin`, ask for a cut where it underflows."""
         super().__init__(spectrum, origin, span, tail=not end.point.is_finite)
-        probes = np.append(np.linspace(0.1, 0.999, 10), 0.1 ** np.arange(2, 10))
-        sizes = self._sample(probes) * (unit := min(abs(span), 1))
-        if sizes.max() < TINY / 1e3:
+        sizes = self._engine_density(_PROBES) * (unit := min(abs(span), 1))
+        if sizes.max() < _VISIBLE:
             return
-        thick = probes[np.where(sizes < TINY / 1e3, math.inf, np.abs(probes - thin)).argmin()]
+        thick = _PROBES[np.where(sizes < _VISIBLE, math.inf, np.abs(_PROBES - thin)).argmin()]
         for _ in range(100):
             middle = math.sqrt(thin * thick)
-            size = self._sample(np.array([middle]))[0] * unit
-            if TINY / 1e7 < size < TINY / 1e4:
+            size = self._engine_density(np.array([middle]))[0] * unit
+            if _CUT_BETWEEN[0] < size < _CUT_BETWEEN[1]:
                 raise NeedsOrigin(float(self.offset(middle)))
-            thin, thick = (middle, thick) if size < TINY / 1e4 else (thin, middle)
+            thin, thick = (middle, thick) if size < _CUT_BETWEEN[1] else (thin, middle)
         raise AccuracyError("The density is below the range of floats inside its support.")
 
     def variable(self, d: Any) -> Any:
@@ -191,7 +218,7 @@ class UnderflowSegment(Segment):
         d = np.asarray(d)
         density = np.zeros(d.shape)
         if (d > 0).any():
-            density[d > 0] = self._sample(d[d > 0])
+            density[d > 0] = self._engine_density(d[d > 0])
         return density
 
     def mass(self, d: Any) -> Any:

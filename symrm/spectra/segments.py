@@ -1,4 +1,4 @@
-"""The density on half a stretch, in a variable t that makes it smooth up to the end.
+"""A segment: the density on half a stretch, in a variable t that makes it smooth up to the end.
 
 The distance d from the end runs over (0, 1] in units of the half's length. Everything is stored
 as a logarithm, with the power of d taken out, so errors are relative however near the end.
@@ -20,6 +20,15 @@ from symrm.numerics.chebyshev import Piecewise, fit
 from symrm.spectra.spectrum import End, Point, Spectrum
 
 TINY = 1e-286  # tables end here, well before underflow takes the digits of a density
+_SUBNORMAL = TINY / 1e9  # a node this small has too few digits left for its logarithm to be fitted
+LEAST_FLOAT = 5e-324  # added to a number that may have underflowed, before its logarithm is taken
+
+_GAUSS_NODES = 24  # exact to rounding on a cell, over which the weight changes by about e⁵ at most
+_HIDDEN = 1e-3  # a singularity this near a panel, beside its width, can lie unseen between nodes
+# On a panel that is narrower than this beside its place, the rounding of the nodes shows.
+_NODE_ROUNDING, _NARROWEST = 2e-15, 5e-5
+_LAST_STEP = 1e-11  # an error in log mass that one more Newton step removes
+_NEIGHBOURS = 1e-15  # the relative width of a bracket that holds only a few floats
 
 
 class NeedsOrigin(Exception):
@@ -38,7 +47,7 @@ class Underflow(Exception):
 
 @cache
 def _gauss() -> tuple[FloatArray, FloatArray]:
-    nodes, weights = np.polynomial.legendre.leggauss(24)
+    nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
     return (nodes + 1) / 2, weights / 2
 
 
@@ -62,13 +71,16 @@ class Segment(ABC):
         self._tolerance = spectrum.accuracy / 8
 
     @abstractmethod
-    def variable(self, d: Any) -> Any: ...
+    def variable(self, d: Any) -> Any:
+        """Return t at the distance d."""
 
     @abstractmethod
-    def distance(self, t: Any) -> Any: ...
+    def distance(self, t: Any) -> Any:
+        """Invert `variable`."""
 
     @abstractmethod
-    def density(self, d: Any) -> Any: ...
+    def density(self, d: Any) -> Any:
+        """Return the density, per unit of x, at the distance d."""
 
     @abstractmethod
     def mass(self, d: Any) -> Any:
@@ -99,13 +111,13 @@ class Segment(ABC):
         scaled = abs((x - nearest - remainder) * (x != nearest) / self.span)
         return 1 / (1 + scaled) if self.tail else scaled
 
-    def _sample(self, d: FloatArray) -> FloatArray:
+    def _engine_density(self, d: FloatArray) -> FloatArray:
         with lock:
             return self.spectrum.density(self.origin, self.offset(d).ravel()).reshape(d.shape)
 
-    def _sample_inside(self, d: FloatArray) -> FloatArray:
-        density = self._sample(d)
-        if density.min() * min(abs(self.span), 1) < TINY / 1e9:
+    def _positive_density(self, d: FloatArray) -> FloatArray:
+        density = self._engine_density(d)
+        if density.min() * min(abs(self.span), 1) < _SUBNORMAL:
             raise Underflow(d.flat[density.argmin()])
         return density
 
@@ -115,16 +127,16 @@ class Segment(ABC):
         scaled = scaled[(scaled != 0) & (scaled != -1)]
         d = 1 / (1 + scaled) if self.tail else scaled
         # Only those at the end or close to the axis can hide between the nodes.
-        return self.variable(d[(abs(d) < 1e-3) | ((d.imag != 0) & (abs(d.imag) < 1e-3))]).tolist()
+        is_near = (abs(d) < _HIDDEN) | ((d.imag != 0) & (abs(d.imag) < _HIDDEN))
+        return self.variable(d[is_near]).tolist()
 
     def _suspect(self, low: float, high: float) -> bool:
+        """Tell whether a panel must be halved, whatever its values are."""
         middle, width = (low + high) / 2, high - low
-        # On a narrower panel, the rounding of its nodes would show in the density.
-        if width < abs(middle) * max(2e-15 / self.spectrum.accuracy, 5e-5):
+        if width < abs(middle) * max(_NODE_ROUNDING / self.spectrum.accuracy, _NARROWEST):
             raise NeedsOrigin(float(self.offset(self.distance(middle))))
-        return any(
-            abs(t - min(max(t.real, low), high)) < width / 1000 for t in self._singular_variables
-        )
+        distances = (abs(t - min(max(t.real, low), high)) for t in self._singular_variables)
+        return any(distance < _HIDDEN * width for distance in distances)
 
     @cached_property
     def cells(self) -> FloatArray:
@@ -134,7 +146,9 @@ class Segment(ABC):
             t = np.linspace(low, high, 6)[1:]
             # The first cell's rule knows the power at the end, but not the rest.
             logs = (
-                self.log_density(t) if low == self.start == 0 else np.log(self.weight(t) + 1e-323)
+                self.log_density(t)
+                if low == self.start == 0
+                else np.log(self.weight(t) + LEAST_FLOAT)
             )
             count = 1 + int(np.abs(np.diff(logs)).max())
             breaks.extend(np.linspace(low, high, count + 1)[1:])
@@ -189,8 +203,8 @@ class Segment(ABC):
             excess, leverage = sign * np.log(found / mass), found / self.weight(t)
             low, high = np.where(excess < 0, t, low), np.where(excess < 0, high, t)
             newton = t - excess * leverage
-            if ((np.abs(excess) < 1e-11) | (high - low <= 1e-15 * np.abs(t))).all():
-                return np.where(np.abs(excess) < 1e-11, newton, t), leverage
+            if ((np.abs(excess) < _LAST_STEP) | (high - low <= _NEIGHBOURS * np.abs(t))).all():
+                return np.where(np.abs(excess) < _LAST_STEP, newton, t), leverage
             t = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
         raise AccuracyError("The distribution function could not be inverted.")
 
@@ -208,11 +222,11 @@ class PowerSegment(Segment):
         self._growth = Fraction(end.root * (end.exponent + (-1 if self.tail else 1)))
         self._mass_exponent = float(self._growth / end.root)
         self._unit = 1 / abs(span)
-        self.log_density = fit(self._sample_smooth_part, [0.0, 1.0], self._suspect)
+        self.log_density = fit(self._log_smooth_part, [0.0, 1.0], self._suspect)
 
-    def _sample_smooth_part(self, t: FloatArray) -> tuple[FloatArray, float]:
+    def _log_smooth_part(self, t: FloatArray) -> tuple[FloatArray, float]:
         d = self.distance(t)
-        smooth = _times_power(self._sample_inside(d) / self._unit, d, -self._exponent)
+        smooth = _times_power(self._positive_density(d) / self._unit, d, -self._exponent)
         return np.log(smooth), self._tolerance
 
     def variable(self, d: Any) -> Any:
@@ -240,11 +254,11 @@ class PowerSegment(Segment):
 
     @cached_property
     def _log_mass(self) -> Piecewise:
-        def sample(t: FloatArray) -> tuple[FloatArray, float]:
+        def log_smooth_mass(t: FloatArray) -> tuple[FloatArray, float]:
             smooth = self._mass_by_quadrature(t) / t ** float(self._growth)
             return np.log(smooth), self._tolerance / 8
 
-        return fit(sample, self.log_density.breaks.tolist())
+        return fit(log_smooth_mass, self.log_density.breaks.tolist())
 
     def mass(self, d: Any) -> Any:
         return _times_power(np.exp(self._log_mass(self.variable(d))), d, self._mass_exponent)
@@ -254,12 +268,12 @@ class PowerSegment(Segment):
         """log(t/u) as a function of u = (mass/total)**(1/growth), which is analytic at 0."""
         growth = float(self._growth)
 
-        def sample(u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        def log_ratio(u: FloatArray) -> tuple[FloatArray, FloatArray]:
             t, leverage = self._solve(self.total * u**growth, np.interp(u, breaks, self.cells))
             return np.log(t / u), self._tolerance / 4 * (1 + leverage / t)
 
         breaks = (self._cell_masses / self.total) ** (1 / growth)
-        return fit(sample, np.unique(breaks).tolist())
+        return fit(log_ratio, np.unique(breaks).tolist())
 
     def distance_for(self, mass: Any) -> Any:
         u = np.power(mass / self.total, 1 / float(self._growth))

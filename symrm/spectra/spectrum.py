@@ -19,6 +19,13 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 Estimate = tuple[ComplexArray, ComplexArray, ComplexArray]
 _MINUS_INFINITY = -oo
 
+# Just above the axis, S(x + iy) is found from S and S' on the axis and S' a little higher.
+_JUST_ABOVE = 1e-8  # y/|x|, below which the next term y² is lost in rounding
+_PROBE_HEIGHT = 1e-7  # over |x|; S'' comes from the difference of S' there
+_MOST_BEND = 1e-3  # a larger relative change of S' means a singular point within reach
+_MOST_CORRECTION = 1e-7  # of S' by S''·y; the next term is its square
+_FLOAT_ERROR = 1e-16
+
 
 class Point:
     """A point of the extended real line: any real SymPy number, or ±oo."""
@@ -122,18 +129,19 @@ class Spectrum(ABC):
         """
         # A tiny Im S is lost in the rounding of Re S, unless it comes from a step off the axis.
         value, slope = np.empty((2, len(z)), complex)
-        stepped = (z.imag > 0) & (z.imag < 1e-8 * np.abs(z.real))
+        stepped = (z.imag > 0) & (z.imag < _JUST_ABOVE * np.abs(z.real))
         if stepped.any():
             x, y = z.real[stepped], z.imag[stepped]
-            height = 1e-7 * np.abs(x)
+            height = _PROBE_HEIGHT * np.abs(x)
             values, slopes = self.transform(np.concatenate([x, x + 1j * height]))
             first, bend = slopes[: len(x)], slopes[len(x) :] - slopes[: len(x)]
             value[stepped] = values[: len(x)] + 1j * y * (first + bend * (y / height / 2))
             slope[stepped] = first + bend * (y / height)
-            stepped[stepped] = np.abs(bend) < np.minimum(1e-3, 1e-7 * height / y) * np.abs(first)
+            allowed = np.minimum(_MOST_BEND, _MOST_CORRECTION * height / y)
+            stepped[stepped] = np.abs(bend) < allowed * np.abs(first)
         if not stepped.all():
             value[~stepped], slope[~stepped] = self.transform(z[~stepped])
-        return value, slope, 1e-16j * np.abs(value) * (~stepped & (z.imag > 0))
+        return value, slope, 1j * _FLOAT_ERROR * np.abs(value) * (~stepped & (z.imag > 0))
 
     def enclosure(self, z: Expr, bits: int) -> acb:
         """Return S at an exact point with Im z >= 0, to this many bits.

@@ -1,4 +1,9 @@
-"""Density, distribution function and quantiles in floats, from the segments of the stretches."""
+"""Density, distribution function and quantiles in floats, from the segments of the stretches.
+
+Each stretch is cut in the middle, and each half is a `Segment` that is measured from its own end.
+The distribution function adds the segments' masses from the nearer end of the line, so that small
+tails keep their digits. Before that, the masses and the atoms must add up to 1.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,6 +27,13 @@ _CHUNK = 16384  # work arrays of this length stay in the cache
 _STEEP = (
     0.01  # below this share of a segment, masses are measured from its middle, lest they cancel
 )
+_MOST_SPLITS = 40  # of one stretch, each at a detail that its ends cannot resolve
+_NARROW = 1e-3  # a stretch this short beside its place needs its length in balls
+_SPANS = 1e-300, 1e300  # the lengths of a segment whose reciprocals are floats too
+_LEAST_MASS = 1e-305  # its logarithm must be finite
+_CUT_ROUNDING = 1e-15  # an atom within this share of a segment's mass from its end lies outside it
+_FEW_STRETCHES = 4  # up to so many, tabulating them all is cheaper than asking for their masses
+_MOST_OF_THE_MASS = 0.75
 
 # The index of a segment's group, its segments, and the factor that gives them the group's mass.
 _Place = tuple[int, list[Segment], float]
@@ -93,7 +105,7 @@ class DensityTable:
 
         # y·Im S(x + iy) is the mass within about y of x.
         centre, height = 0.0, 1.0
-        while height * transform(1j * height).imag < 0.75:
+        while height * transform(1j * height).imag < _MOST_OF_THE_MASS:
             height *= 16
         while True:
             centre += (1 / transform(complex(centre, height))).real
@@ -112,7 +124,7 @@ class DensityTable:
 
     def _tabulate(self, stretch: Stretch, depth: int) -> tuple[list[float], list[Segment]]:
         left, right = stretch.left, stretch.right
-        if depth > 40:
+        if depth > _MOST_SPLITS:
             raise AccuracyError("The density has a singularity that its support does not show.")
         if not (left.point.is_finite or right.point.is_finite):
             return self._split(stretch, Point(Rational(self.centre_and_width[0])), depth)
@@ -130,14 +142,14 @@ class DensityTable:
         if left.point.is_finite and right.point.is_finite:
             low, high = left.point.floats, right.point.floats
             span = math.fsum([high[0] / 2, high[1] / 2, -low[0] / 2, -low[1] / 2])
-            if not span > 1e-3 * abs(low[0]):
+            if not span > _NARROW * abs(low[0]):
                 for bits in (110, 1200):
                     with working_bits(bits):
                         length = right.point.ball() - left.point.ball()
                     if length.rel_accuracy_bits() > 55:
                         break
                 span = float(length) / 2
-            if not 1e-300 < span < 1e300:
+            if not _SPANS[0] < span < _SPANS[1]:
                 raise AccuracyError("The support is beyond the range of floats; use dps=.")
             return [(left, left.point, span), (right, right.point, -span)]
         inner, outer, direction = (left, right, 1) if left.point.is_finite else (right, left, -1)
@@ -227,7 +239,7 @@ class DensityTable:
     @cached_property
     def _counted(self) -> "list[_Sweep] | None":
         """Sweeps over whole stretches, if there are many and their masses are known."""
-        masses = self.spectrum.stretch_masses() if len(self._stretches) > 4 else None
+        masses = self.spectrum.stretch_masses() if len(self._stretches) > _FEW_STRETCHES else None
         if masses is None:
             return None
         self._checked(math.fsum(masses), self.atoms[2])
@@ -256,7 +268,7 @@ class DensityTable:
         atom = 0
         for number, segment in enumerate([*self.segments, None]):
             level, top = ordered[number], ordered[min(number + 1, len(self.segments))]
-            margin = (top - level) * 1e-15
+            margin = (top - level) * _CUT_ROUNDING
             while atom < len(masses) and (segment is None or at_atoms[atom] < top - margin):
                 if segment is not None and at_atoms[atom] > level + margin:
                     steps.append(segment)
@@ -309,7 +321,7 @@ class DensityTable:
         rest = (np.asarray(level)[low] - below[index]) / self.normaliser
         if (atom := self._step_atoms[index - 1]) > segment.position(1.0):
             rest += segment.rest(segment.distance_at(np.array([atom])))
-        distance[low] = segment.distance_for_rest(np.maximum(rest, 1e-305))
+        distance[low] = segment.distance_for_rest(np.maximum(rest, _LEAST_MASS))
         return distance
 
     @cached_property

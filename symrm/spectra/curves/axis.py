@@ -1,8 +1,9 @@
 """One sheet of a curve at many real points inside its support, mostly in floats.
 
-All solutions at all points come from companion matrices. Where just one has Im S > 0, it is the
-transform. Elsewhere the choice is handed on from a neighbour over a short step. A point at which
-floats leave any doubt is left to the tracker.
+All roots of P(x, ·) at all points x are eigenvalues of companion matrices. Where just one root has
+Im S > 0, it is the transform. Where several have, the root at x is the one whose tangent meets that
+of the root chosen at the neighbouring point. A point at which floats cannot separate the roots, or
+whose neighbours are too far away, is solved by analytic continuation in balls (`tracking.py`).
 """
 
 from collections.abc import Callable
@@ -19,6 +20,10 @@ from symrm.spectra.spectrum import Point
 
 _MOST_SHEETS = 16  # beyond this, eigenvalues in floats are slow and rarely separate the solutions
 _ROUNDING = 2.0**-52
+_UNDERFLOW = 1e-300  # the error of a coefficient that is too small for floats
+# Shares of the distance to the next root.
+_DISC = 0.01  # the radius of a disc that is known to hold a root
+_TANGENT_MISS = 0.05  # how far two tangents may pass each other
 
 
 class Axis:
@@ -26,7 +31,7 @@ class Axis:
 
     def __init__(self, tracker: Tracker, origin: Point) -> None:
         self.curve, self.origin = tracker.curve, origin
-        singular = [*(cut.ball() for cut in tracker.cuts), *tracker.upper]
+        singular = [*(point.ball() for point in tracker.on_axis), *tracker.upper]
         self._singular = np.array([complex(point - origin.ball()) for point in singular])
         self._offsets, self._choices = np.empty(0), np.empty(0, int)
         self._roots, self._slopes = np.empty((2, 0, self.curve.degree // 2), complex)
@@ -49,11 +54,11 @@ class Axis:
         distances to other solutions, which are 0 unless floats have separated them all."""
         degree, unit = self.curve.degree, float(np.abs(offsets).max())
         shift = acb_poly([self.origin.ball(), unit])
-        table, doubt = np.zeros((2, self.curve.z_degree + 1, degree + 1))
+        table, error = np.zeros((2, self.curve.z_degree + 1, degree + 1))
         for j, row in enumerate(self.curve.rows(current_bits())):
             for i, ball in enumerate(row(shift).coeffs()):
-                table[i, j], doubt[i, j] = float(ball.real), float(ball.rad())
-        doubt += 4 * (len(table) + degree) * _ROUNDING * np.abs(table) + 1e-300
+                table[i, j], error[i, j] = float(ball.real), float(ball.rad())
+        error += 4 * (len(table) + degree) * _ROUNDING * np.abs(table) + _UNDERFLOW
         scaled = offsets / unit
         coefficients = polyval(scaled, table)[..., None]  # axes: power of S, point, solution
         companions = np.tile(np.eye(degree, k=-1), (len(offsets), 1, 1))
@@ -64,11 +69,11 @@ class Axis:
         def at_roots(rows: ComplexArray) -> ComplexArray:
             return polyval(roots, rows, tensor=False)
 
-        noise = polyval(np.abs(scaled), doubt)[..., None]
+        noise = polyval(np.abs(scaled), error)[..., None]
         derivative = at_roots(polyder(coefficients))
         residual = np.abs(at_roots(coefficients)) + polyval(np.abs(roots), noise, tensor=False)
         gaps = _gaps(roots)
-        gaps *= (degree * residual < 0.01 * gaps * np.abs(derivative)).all(axis=1, keepdims=True)
+        gaps *= (degree * residual < _DISC * gaps * np.abs(derivative)).all(axis=1, keepdims=True)
         slopes = -at_roots(polyval(scaled, polyder(table))[..., None]) / derivative / unit
         order = np.argsort(-roots.imag, axis=1)[:, : degree // 2]
         roots, slopes, gaps = (np.take_along_axis(a, order, axis=1) for a in (roots, slopes, gaps))
@@ -126,7 +131,7 @@ class Axis:
         )
         moved = np.abs(roots[:-1, :, None] - roots[1:, None])
         miss = np.abs(left[:, :, None] - right[:, None])
-        return short[:, None, None] & (miss < 0.05 * room) & (moved < 0.5 * room)
+        return short[:, None, None] & (miss < _TANGENT_MISS * room) & (moved < 0.5 * room)
 
     def _polish(self, offsets: FloatArray, values: ComplexArray, gaps: FloatArray) -> FloatArray:
         """Return Im S after a Newton step in balls, or NaN if that leaves it short of a float's

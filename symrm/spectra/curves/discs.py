@@ -11,10 +11,15 @@ from symrm.spectra.curves.tracking import Germ, Tracker
 
 _TERMS = 32  # a cell lies within 0.31 of its series' radius, and 0.31**32 < 1e-16
 _WORTH_A_SERIES = 6  # points; fewer are solved one by one
-_MOST_CELLS = 20_000
+_MOST_CELLS = 20_000  # remembered at a time
+_NEAREST = 1e-12  # nearer a singular point than this share of |z|, a cell has too few floats
+_CLEARANCES = 1e-140, 1e140  # whose squares are floats
+_CANCELLED = 2e-3  # a sum that is this far below its terms has lost the promised digits
 
 
 class Discs:
+    """S and S' on a square grid of cells, each with one Taylor series about its centre."""
+
     def __init__(self, tracker: Tracker, germ_at: Callable[[acb], Germ]) -> None:
         self._tracker, self._germ_at = tracker, germ_at
         self._series: dict[complex, ComplexArray] = {}
@@ -47,7 +52,7 @@ class Discs:
         for obstacle in self._tracker.obstacle_floats:
             np.minimum(clearance, np.abs(z - obstacle), out=clearance)
         clearance = np.maximum(clearance, z.imag)
-        usable = (clearance > 1e-12 * np.abs(z) + 1e-140) & (clearance < 1e140)
+        usable = (clearance > _NEAREST * np.abs(z) + _CLEARANCES[0]) & (clearance < _CLEARANCES[1])
         sizes = np.ldexp(0.5, np.frexp(np.where(usable, clearance, 1) / 3)[1])
         with np.errstate(over="ignore", invalid="ignore"):
             centres = (np.floor(z.real / sizes) + 0.5 + 1j * np.round(z.imag / sizes)) * sizes
@@ -70,6 +75,5 @@ class Discs:
                 slope += value
                 value *= h
                 value += coefficient
-        # Next to a zero of S the sum has lost its digits.
-        value[np.abs(value) < 2e-3 * np.abs(coefficients[:2]).max()] = np.nan
+        value[np.abs(value) < _CANCELLED * np.abs(coefficients[:2]).max()] = np.nan
         return value, slope

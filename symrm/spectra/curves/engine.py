@@ -1,4 +1,11 @@
-"""The engine for a law with an equation: one sheet of its curve, followed down to the real axis."""
+"""The engine for a law with an equation: one sheet of its curve, followed down to the real axis.
+
+S is the solution of P(z, S) = 0 with z·S → −1, continued from infinity through the upper
+half-plane. The sign of Im S alone would not single it out: from degree 3 on, several solutions
+share it. Sheets meet only at zeros of the discriminant, and are unbounded only at zeros of the
+leading coefficient. So between two real ones the density is either 0 or analytic and positive,
+one value of S tells which, and the edges and atoms are among these points.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -23,9 +30,16 @@ from symrm.spectra.curves.discs import Discs
 from symrm.spectra.curves.tracking import FLOAT_BITS, Germ, RealSingularity, Tracker
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
-_BITS = 128
-_GUARD = 8
-_NEAR = 2.0**-24
+_BITS = 128  # for positions and steps, enough beside the 56 of a value
+_GUARD = 8  # bits
+_NEAR = 2.0**-24  # of the distance to the next singularity: S(e) + c·√(z − e) has 24 bits there
+
+# Room for the rounding of S, in Im S ≥ Im z·|S|².
+_VALUE_ROUNDING, _BOUND_ROUNDING = 1e-13, 0.999
+_WHOLE = 0.02  # a slope this near a whole number has settled
+_OFF_CENTRE = 1e-9  # of a loop's radius: its centre is a number that has an end of digits
+_ABOVE_BOUND, _AT_BOUND = 1e-14, 1e-13  # relative errors of y·Im S, which bounds a mass from above
+_ASKEW = acb(0.6, 0.8)  # a direction that no symmetry of the curve lines up with another point
 
 
 class WrongSheetError(AccuracyError):
@@ -40,8 +54,8 @@ class CurveSpectrum(Spectrum):
         self.curve, self._far_value = curve, far_value
         with working_bits(_BITS):
             self.tracker = tracker = Tracker(curve, analytic_above=True)
-            points = [acb(cut.ball()) for cut in tracker.cuts]
-            # One sheet with mass 1 has a series in 1/z, so the support lies between the cuts.
+            points = [acb(singularity.ball()) for singularity in tracker.on_axis]
+            # A lone sheet with mass 1 has a series in 1/z, so these points enclose the support.
             self._bounded = curve.sheets_of_mass_one == 1
             points += [] if self._bounded else tracker.upper
             self._centre = (sum((p.real for p in points), arb(0)) / max(len(points), 1)).mid()
@@ -66,6 +80,7 @@ class CurveSpectrum(Spectrum):
 
     @cached_property
     def _base_germ(self) -> Germ:
+        """The germ far above the axis, from which all others are continued."""
         for attempt in range(12):
             if self._bounded:
                 germ = self._far_germ(
@@ -86,7 +101,10 @@ class CurveSpectrum(Spectrum):
         germ = self.tracker.reach(start, z, accuracy)
         # Any law has Im S >= Im z·|S|², by Cauchy and Schwarz.
         size = germ.value.abs_upper()
-        if germ.value.imag + size * 1e-13 * (z.imag > 0) < z.imag * size**2 * 0.999:
+        if (
+            germ.value.imag + size * _VALUE_ROUNDING * (z.imag > 0)
+            < z.imag * size**2 * _BOUND_ROUNDING
+        ):
             raise WrongSheetError(
                 f"At z = {complex(z):.6g} the transform is {complex(germ.value):.6g}, "
                 f"which no law's can be."
@@ -95,11 +113,13 @@ class CurveSpectrum(Spectrum):
 
     @cached_property
     def _probes(self) -> list[Germ | None]:
-        """A germ in each interval between the cuts; None in the two that a bounded law leaves."""
-        places = [_between(*pair) for pair in pairwise(self.tracker.cuts)]
+        """A germ in each interval between real singularities; None outside a bounded law."""
+        places = [_between(*pair) for pair in pairwise(self.tracker.on_axis)]
         if not self._bounded:
             outside = [acb((self._centre + sign * 2 * self._radius).mid()) for sign in (-1, 1)]
-            places = [outside[0], *places, outside[1]] if self.tracker.cuts else [acb(self._centre)]
+            places = (
+                [outside[0], *places, outside[1]] if self.tracker.on_axis else [acb(self._centre)]
+            )
         germs, germ = [], self._base_germ
         for place in places:
             germ = self._reach(germ, place)
@@ -111,10 +131,12 @@ class CurveSpectrum(Spectrum):
         probes = [p if p is not None and not p.value.imag.is_zero() else None for p in self._probes]
         stretches, regular = [], []
         opened = probes[0] and self._tail(probes[0], -1)
-        for cut, (before, after) in zip(self.tracker.cuts, pairwise(probes), strict=True):
-            ends = self._ends(cut, before, after)
+        for singularity, (before, after) in zip(
+            self.tracker.on_axis, pairwise(probes), strict=True
+        ):
+            ends = self._ends(singularity, before, after)
             if ends is None:
-                regular += [] if cut.pole else [cut]
+                regular += [] if singularity.pole else [singularity]
                 continue
             if opened and ends[0]:
                 stretches.append(Stretch(opened, ends[0]))
@@ -129,32 +151,34 @@ class CurveSpectrum(Spectrum):
             return self._stretches
 
     def _ends(
-        self, cut: RealSingularity, before: Germ | None, after: Germ | None
+        self, singularity: RealSingularity, before: Germ | None, after: Germ | None
     ) -> list[End | None] | None:
-        """Return the ends on both sides of a cut, or None if the density is smooth there."""
+        """Return the ends on both sides of a singularity, or None if the density is smooth."""
         if before is None and after is None:
             return None
-        if cut.simple:
-            self._ramification[cut] = 2
+        if singularity.simple:
+            self._ramification[singularity] = 2
             return (
                 None
                 if before and after
-                else [End(cut) if probe else None for probe in (before, after)]
+                else [End(singularity) if probe else None for probe in (before, after)]
             )
-        room = self._room(cut) / 4
+        room = self._room(singularity) / 4
         ends: list[End | None] = []
         for probe, direction in ((before, -1), (after, 1)):
             if probe is None:
                 ends.append(None)
                 continue
-            germ = self._reach(probe, _beside(cut, room * direction))
-            if cut not in self._ramification:
-                self._ramification[cut] = self.tracker.turns(germ, _beside(cut, room * 1e-9))
-            places = (_beside(cut, room * direction / 16**k) for k in range(1, 400))
-            exponent = self._exponent(germ, places, self._ramification[cut])
-            if self._ramification[cut] == 1 and exponent == 0:
+            germ = self._reach(probe, _beside(singularity, room * direction))
+            if singularity not in self._ramification:
+                self._ramification[singularity] = self.tracker.turns(
+                    germ, _beside(singularity, room * _OFF_CENTRE)
+                )
+            places = (_beside(singularity, room * direction / 16**k) for k in range(1, 400))
+            exponent = self._exponent(germ, places, self._ramification[singularity])
+            if self._ramification[singularity] == 1 and exponent == 0:
                 return None
-            ends.append(End(cut, exponent, self._ramification[cut]))
+            ends.append(End(singularity, exponent, self._ramification[singularity]))
         return ends
 
     def _tail(self, probe: Germ, direction: int) -> End:
@@ -172,18 +196,18 @@ class CurveSpectrum(Spectrum):
         for depth, place in enumerate(places):
             nearer = self._reach(germ, place)
             slope = root * float((germ.value.imag / nearer.value.imag).log()) / math.log(16)
-            settled = round(slope) if abs(slope - round(slope)) < 0.02 else None
+            settled = round(slope) if abs(slope - round(slope)) < _WHOLE else None
             # A leading term with a tiny coefficient shows only deep down.
             if settled is not None and settled == last and depth >= (2 if root == 1 else 10):
                 return Fraction(settled, root)
             germ, last = nearer, settled
         raise AccuracyError("The density's behaviour at an edge could not be determined.")
 
-    def _room(self, cut: RealSingularity) -> arb:
-        """Return the distance from a cut to the nearest other singular point."""
-        others = [other for other in self.tracker.cuts if other is not cut]
-        distances = [_difference(cut, other).abs_lower() for other in others]
-        distances += [(point - cut.ball()).abs_lower() for point in self.tracker.upper]
+    def _room(self, singularity: RealSingularity) -> arb:
+        """Return the distance from a singularity to the nearest other singular point."""
+        others = [other for other in self.tracker.on_axis if other is not singularity]
+        distances = [_difference(singularity, other).abs_lower() for other in others]
+        distances += [(point - singularity.ball()).abs_lower() for point in self.tracker.upper]
         return min(distances, default=self._radius)
 
     def require_analytic(self) -> None:
@@ -197,7 +221,7 @@ class CurveSpectrum(Spectrum):
                 ]
                 radius = min([point.imag.abs_lower(), *others]) / 4
                 try:
-                    germ = self._reach(self._base_germ, (point + acb(0.6, 0.8) * radius).mid())
+                    germ = self._reach(self._base_germ, (point + _ASKEW * radius).mid())
                     branched = tracker.turns(germ, point.mid()) > 1
                     self._reach(germ, (point + radius / 2**40).mid())
                 except WrongSheetError:
@@ -208,47 +232,56 @@ class CurveSpectrum(Spectrum):
                     raise WrongSheetError(
                         f"The transform branches off the axis, near z = {complex(point):.6g}."
                     )
-            for cut in tracker.cuts:
-                for direction in (acb(0, 1), acb(1, 0.5), acb(-1, 0.5)) if cut.pole else ():
-                    self._reach(self._base_germ, _beside(cut, self._room(cut) / 2**64 * direction))
+            for singularity in tracker.on_axis:
+                for direction in (acb(0, 1), acb(1, 0.5), acb(-1, 0.5)) if singularity.pole else ():
+                    self._reach(
+                        self._base_germ,
+                        _beside(singularity, self._room(singularity) / 2**64 * direction),
+                    )
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the residues of S at its poles."""
         atoms = {}
         with working_bits(_BITS):
-            for cut in self.tracker.cuts:
-                if cut.pole and (mass := self._mass_at(cut)):
-                    atoms[cut.expr()] = in_radicals(mass)
+            for singularity in self.tracker.on_axis:
+                if singularity.pole and (mass := self._mass_at(singularity)):
+                    atoms[singularity.expr()] = in_radicals(mass)
         return atoms
 
-    def _mass_at(self, cut: RealSingularity) -> Expr | None:
+    def _mass_at(self, singularity: RealSingularity) -> Expr | None:
         polynomial, source = self.curve.over_rationals()
-        place = sympy.Add(*(c * z_symbol**k for k, c in enumerate(cut.factor)))
+        place = sympy.Add(*(c * z_symbol**k for k, c in enumerate(singularity.factor)))
         ring = curve_ring([*source.parameters, place])
         residues = residue_polynomial(ring.convert(polynomial, source), ring.fraction(place)[0])
         roots = (irreducible_roots(univariate(f, ring, 1))[0] for f in factors_with(residues, 1))
         masses = {m: to_arb(m) for found in roots for m in found if to_arb(m) > 0}
         # y·Im S(e + iy) falls to the mass at e as y falls to 0.
-        germ, room, last = self._base_germ, self._room(cut), None
+        germ, room, last = self._base_germ, self._room(singularity), None
         for depth in range(1, 200):
             if not masses:
                 return None
             height = room / 2 ** (8 * depth)
-            germ = self._reach(germ, _beside(cut, acb(0, height), extra=FLOAT_BITS))
+            germ = self._reach(germ, _beside(singularity, acb(0, height), extra=FLOAT_BITS))
             bound = height * germ.value.imag
-            masses = {m: ball for m, ball in masses.items() if not ball > bound * (1 + 1e-14)}
-            near = [m for m, ball in masses.items() if bound < ball * (1 + 1e-13)]
+            masses = {
+                m: ball for m, ball in masses.items() if not ball > bound * (1 + _ABOVE_BOUND)
+            }
+            near = [m for m, ball in masses.items() if bound < ball * (1 + _AT_BOUND)]
             if len(near) == 1 and near == last:
                 return near[0]
             last = near
-        raise AccuracyError(f"The mass at {cut.expr()} could not be determined.")
+        raise AccuracyError(f"The mass at {singularity.expr()} could not be determined.")
 
     def germ_at(self, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Return the germ at a point of the closed upper half-plane, from the nearest known one."""
         starts = self._starts
         if z.imag.is_zero() and self.tracker.distance(z).is_zero():
-            cut = next(cut for cut in self.tracker.cuts if cut.ball().contains(z.real))
-            z = self._just_after(cut, accuracy)
+            singularity = next(
+                singularity
+                for singularity in self.tracker.on_axis
+                if singularity.ball().contains(z.real)
+            )
+            z = self._just_after(singularity, accuracy)
         start = starts[0]
         if (z - start.z).abs_upper() > self.tracker.clearance(start):
             if direct := self._far_germ(z, accuracy) or self._germ_beside_edge(z, accuracy):
@@ -262,13 +295,13 @@ class CurveSpectrum(Spectrum):
     def _germ_beside_edge(self, z: acb, accuracy: int) -> Germ | None:
         """Very near a square-root edge e, start from S(e) + c·√(z − e) and not from afar."""
         near = complex(z)
-        for cut, room in self._square_root_edges.items():
-            if abs(near - cut.floats[0]) < room * _NEAR:
+        for singularity, room in self._square_root_edges.items():
+            if abs(near - singularity.floats[0]) < room * _NEAR:
                 distance = self.tracker.distance(z)
-                lost = int(float(((abs(cut.ball()) + room) / distance).log()) / math.log(2))
-                value, factor = self._at_edge(cut)
+                lost = int(float(((abs(singularity.ball()) + room) / distance).log()) / math.log(2))
+                value, factor = self._at_edge(singularity)
                 with working_bits(bits := (2 * lost + _BITS) // 64 * 64):
-                    edge = acb(cut.ball())
+                    edge = acb(singularity.ball())
                     slope = acb_poly([row(edge) for row in self.curve.rows(bits)]).derivative()
                     for _ in range(bits.bit_length()):  # S(e) is a simple root of ∂P/∂S
                         value = (value - slope(value) / slope.derivative()(value)).mid()
@@ -286,14 +319,17 @@ class CurveSpectrum(Spectrum):
             e: float(self._room(e)) for e in ends if isinstance(e, RealSingularity) and e.simple
         }
 
-    def _at_edge(self, cut: RealSingularity) -> tuple[acb, acb]:
+    def _at_edge(self, singularity: RealSingularity) -> tuple[acb, acb]:
         """Return S(e) and c, roughly."""
-        if cut not in self._edge_terms:
-            offset = acb(0, self._square_root_edges[cut] * _NEAR)
-            germ = self._reach(self._base_germ, _beside(cut, offset))
+        if singularity not in self._edge_terms:
+            offset = acb(0, self._square_root_edges[singularity] * _NEAR)
+            germ = self._reach(self._base_germ, _beside(singularity, offset))
             factor = 2 * offset.sqrt() * self.tracker.expand(germ, 2)[1]
-            self._edge_terms[cut] = (germ.value - factor * offset.sqrt()).mid(), factor.mid()
-        return self._edge_terms[cut]
+            self._edge_terms[singularity] = (
+                (germ.value - factor * offset.sqrt()).mid(),
+                factor.mid(),
+            )
+        return self._edge_terms[singularity]
 
     @cached_property
     def _starts(self) -> list[Germ]:
@@ -301,10 +337,10 @@ class CurveSpectrum(Spectrum):
         self.stretches()
         return [self._base_germ, self._base_germ, *filter(None, self._probes)]
 
-    def _just_after(self, cut: RealSingularity, accuracy: int) -> acb:
-        """Return a point so near a cut that a continuous S has the same value at both."""
-        depth = (accuracy + _GUARD) * self._ramification.get(cut, 1)
-        return _beside(cut, self._room(cut) / 2**depth)
+    def _just_after(self, singularity: RealSingularity, accuracy: int) -> acb:
+        """Return a point so near a singularity that a continuous S has the same value at both."""
+        depth = (accuracy + _GUARD) * self._ramification.get(singularity, 1)
+        return _beside(singularity, self._room(singularity) / 2**depth)
 
     def precise_transform(self, z: acb) -> acb:
         accuracy = current_bits()
@@ -317,13 +353,20 @@ class CurveSpectrum(Spectrum):
             with working_bits(bits + guard):
                 point = to_acb(z).mid()
                 # Rounding z must move it by far less than its distance to any singular point.
-                blur = point.abs_upper() / 2 ** (guard - _GUARD)
-                if max(self.tracker.distance(point), point.imag) > blur:
+                rounding = point.abs_upper() / 2 ** (guard - _GUARD)
+                if max(self.tracker.distance(point), point.imag) > rounding:
                     break
         with working_bits(_BITS):
-            if guard == 2048 and point.imag.is_zero() and not self.tracker.distance(point) > blur:
-                cut = min(self.tracker.cuts, key=lambda cut: abs(cut.ball() - point.real).mid())
-                point = self._just_after(cut, bits)
+            if (
+                guard == 2048
+                and point.imag.is_zero()
+                and not self.tracker.distance(point) > rounding
+            ):
+                singularity = min(
+                    self.tracker.on_axis,
+                    key=lambda singularity: abs(singularity.ball() - point.real).mid(),
+                )
+                point = self._just_after(singularity, bits)
             return self.germ_at(point, bits).value
 
     @cached_property
@@ -358,9 +401,11 @@ class CurveSpectrum(Spectrum):
         stretches = [(s.left.point, s.right.point) for s in self.stretches()]
         ends = {end for stretch in stretches for end in stretch}
         # Where the sheet below the axis has a pole in a gap, so has the density's continuation.
-        for cut in self.tracker.cuts:
-            if cut.pole and not any(a.floats < cut.floats < b.floats for a, b in stretches):
-                ends.add(cut)
+        for singularity in self.tracker.on_axis:
+            if singularity.pole and not any(
+                a.floats < singularity.floats < b.floats for a, b in stretches
+            ):
+                ends.add(singularity)
         ends.discard(origin)
         with working_bits(_BITS):
             points = [acb(_difference(end, origin)) for end in ends if end.is_finite]

@@ -15,6 +15,10 @@ from symrm.spectra.expectation import expectation
 from symrm.spectra.spectrum import Point
 from symrm.spectra.table import DensityTable, WrongMassError
 
+_NO_MASS = 1e-55  # what is left of 1 − Σ masses = 0 at 60 digits
+_UNIT_MASS = 1.001  # y·|S(x + iy)| ≤ 1 for any law; the rest is room for rounding
+_QUADRATURE_ERROR, _POINT_ROUNDING = 1e-10, 1e-14
+
 # Tells whether a solution, given by its engine, is the one that was meant.
 Test = Callable[[CurveSpectrum], bool]
 
@@ -43,7 +47,9 @@ def _sheets(curve: Curve) -> Iterator[CurveSpectrum]:
         return
     with working_bits(256):
         point = spectrum.far_point
-        values = [v for v in _solutions(curve, point) if v.imag > 0 and abs(v) * point.imag < 1.001]
+        values = [
+            v for v in _solutions(curve, point) if v.imag > 0 and abs(v) * point.imag < _UNIT_MASS
+        ]
     for value in values:
         yield CurveSpectrum(curve, partial(_nearest, curve, value))
 
@@ -54,14 +60,14 @@ def _require_law(spectrum: CurveSpectrum) -> None:
     positions = np.array([Point(position).floats[0] for position in atoms])
     masses = np.array([float(mass) for mass in atoms.values()])
     rest = 1 - sympy.Add(*atoms.values()).evalf(60)
-    rest = float(rest) if abs(rest) > 1e-55 else 0.0
+    rest = float(rest) if abs(rest) > _NO_MASS else 0.0
     if rest < 0 or (rest > 0) != bool(spectrum.stretches()):
         raise WrongSheetError(f"The atoms have mass {1 - rest}.")
     table = DensityTable(spectrum, lambda: (positions, masses, rest))
     # The measure that the axis shows must give back the function.
     point = complex(spectrum.far_point)
     found = expectation(table, positions, masses, lambda t: 1 / (t - point), spectrum.accuracy)
-    tolerance = 1e-10 + 1e-14 * abs(point.real) / point.imag
+    tolerance = _QUADRATURE_ERROR + _POINT_ROUNDING * abs(point.real) / point.imag
     if abs(found / spectrum.transform(np.array([point]))[0][0] - 1) > tolerance:
         raise WrongSheetError("The function is not the transform of its own boundary values.")
 

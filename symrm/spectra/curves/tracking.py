@@ -20,9 +20,17 @@ from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import Point
 
 FLOAT_BITS = 56
-_MOST_LOSS = 2**16
+_MOST_LOSS = 2**16  # bits lost to cancellation
+
 # Shares of the distance to the next solution.
-_NOISE, _CLOSE, _MIRROR = arb(0.001), arb(0.08), arb(0.2)
+_NOISE = arb(0.001)  # the rounding of a Newton step
+_CLOSE = arb(0.08)  # a step, for Smale's test: α = step·crowding is about half his bound of 0.157
+_MIRROR = arb(0.2)  # a solution this near the axis is nearer its mirror image than any other
+
+_FLOAT_DISTANCE = 1e-9  # a smaller distance, beside |z|, is measured in balls
+_LEAST_FLOAT = 1e-300
+_SHORT_OF_END = 0.999  # a waypoint must not be the end, which failed
+_STEEPEST_CUT = 1e-6  # the factor by which a failed step shrinks, at most
 
 
 class RealSingularity(Point):
@@ -36,7 +44,7 @@ class RealSingularity(Point):
 
 
 class Germ:
-    """The solution at one point."""
+    """The solution at one point, with as much of its Taylor series as has been needed."""
 
     __slots__ = ("base", "bits", "clearance", "crowding", "loss", "series", "terms", "value", "z")
 
@@ -50,12 +58,12 @@ class Germ:
 
 
 def _find_singular_points(curve: Curve) -> tuple[list[RealSingularity], list[acb]]:
-    cuts, upper = {}, []
+    singularities, upper = {}, []
     for factor, kind in curve.singular_factors.items():
         real, above = irreducible_roots(factor)
-        cuts.update({value: RealSingularity(value, factor, **kind) for value in real})
+        singularities.update({value: RealSingularity(value, factor, **kind) for value in real})
         upper += above
-    return [cuts[value] for value in in_order(cuts)], upper
+    return [singularities[value] for value in in_order(singularities)], upper
 
 
 class Tracker:
@@ -64,18 +72,22 @@ class Tracker:
     def __init__(self, curve: Curve, *, analytic_above: bool) -> None:
         """With `analytic_above`, the sheet is known to have no singular point above the axis."""
         self.curve, self._analytic_above = curve, analytic_above
-        self.cuts, self.upper = _find_singular_points(curve)
-        self._obstacles = list(self.cuts)
+        self.on_axis, self.upper = _find_singular_points(curve)
+        self._obstacles = list(self.on_axis)
         self._set_floats()
 
-    def ignore(self, cuts: Iterable[RealSingularity]) -> None:
+    def ignore(self, singularities: Iterable[RealSingularity]) -> None:
         """Let steps pass these points, where only other sheets are singular."""
-        ignored = set(cuts)
-        self._obstacles = [cut for cut in self._obstacles if cut not in ignored]
+        ignored = set(singularities)
+        self._obstacles = [
+            singularity for singularity in self._obstacles if singularity not in ignored
+        ]
         self._set_floats()
 
     def _set_floats(self) -> None:
-        self._floats = [cut.floats[0] for cut in self._obstacles] + list(map(complex, self.upper))
+        self._floats = [singularity.floats[0] for singularity in self._obstacles] + list(
+            map(complex, self.upper)
+        )
         self.obstacle_floats = np.array(self._floats, dtype=complex)
 
     def distance(self, z: acb) -> arb:
@@ -83,14 +95,14 @@ class Tracker:
         near = complex(z)
         near = near if near.imag >= 0 else near.conjugate()
         gaps = [abs(obstacle - near) for obstacle in self._floats]
-        nearest, blur = min(gaps, default=math.inf), 1e-9 * abs(near) + 1e-300
+        nearest, rounding = min(gaps, default=math.inf), _FLOAT_DISTANCE * abs(near) + _LEAST_FLOAT
         if nearest == math.inf:
             return (abs(z) + (near == 0)).mid()
-        if nearest > blur:
+        if nearest > rounding:
             return arb(nearest)
         mirrored = z if z.imag >= 0 else z.conjugate(exact=True)
         distances = []
-        for index in (index for index, gap in enumerate(gaps) if gap <= 2 * blur):
+        for index in (index for index, gap in enumerate(gaps) if gap <= 2 * rounding):
             if index >= len(self._obstacles):
                 distances.append((self.upper[index - len(self._obstacles)] - mirrored).abs_lower())
                 continue
@@ -207,7 +219,7 @@ class Tracker:
     def march(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Continue along the straight line to z, which must miss the singular points."""
         share = 0.5
-        while share > 1e-300:
+        while share > _LEAST_FLOAT:
             remaining, clearance = (z - germ.z).abs_upper(), self.clearance(germ)
             if remaining <= clearance * _power_of_two(-accuracy - 8):
                 # As good as there; z itself may be a point where two sheets cross.
@@ -219,12 +231,12 @@ class Tracker:
                 if found is not None:
                     return found
             else:
-                stride = min(stride, (remaining * (2 * share)).mid() * 0.999)
+                stride = min(stride, (remaining * (2 * share)).mid() * _SHORT_OF_END)
                 with working_bits(64 + max(0, _log2(germ.z.abs_upper() / stride))):
                     waypoint = (germ.z + (z - germ.z) * (stride / remaining)).mid()
                 found = self._step(germ, waypoint, FLOAT_BITS)
             # Beside a point where two sheets cross, the first steps have to be very short.
-            shorter = share * max(min(0.5, 16 * share), 1e-6)
+            shorter = share * max(min(0.5, 16 * share), _STEEPEST_CUT)
             germ, share = (germ, shorter) if found is None else (found, min(0.5, 2 * share))
             if not self.clearance(germ) > _power_of_two(-_MOST_LOSS // 4):
                 break

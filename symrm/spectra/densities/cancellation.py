@@ -11,6 +11,9 @@ from symrm.numerics.arrays import ComplexArray
 from symrm.spectra.fixed_point.engine import ACCURACY
 from symrm.spectra.spectrum import Spectrum
 
+_STEP = 1e-24  # relative, of a difference quotient at 160 bits: about half of their digits
+_BESIDE_ZERO = 1e-30  # stands for |z| at z = 0
+
 
 class SummedSpectrum(Spectrum):
     """Floats are used where their error bound allows it, and else balls of growing precision."""
@@ -40,7 +43,7 @@ class SummedSpectrum(Spectrum):
             with working_bits(160):
                 point = acb(z[index])
                 value = self.precise_transform(point)
-                step = acb(0, (abs(z[index]) or 1e-30) * 1e-24)
+                step = acb(0, (abs(z[index]) or _BESIDE_ZERO) * _STEP)
                 values[index] = complex(value)
                 derivatives[index] = complex((self.precise_transform(point + step) - value) / step)
         return values, derivatives

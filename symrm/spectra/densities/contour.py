@@ -12,9 +12,11 @@ from symrm.spectra.spectrum import Point
 
 Node = tuple[acb, acb]  # a point of the path, and the mass that it stands for
 
+_DIP = 0.3  # in widths of the law: a normal density grows by only a few per cent that far down
+
 
 class Contour:
-    """The support is mapped to the whole line, which is then moved down by `dip`.
+    """The support is mapped to the whole line, which is then moved down a little.
 
     So the path keeps away from z in that variable, even where z is beside an end, and the
     trapezoid rule converges exponentially. `quartiles` are three floats.
@@ -46,7 +48,7 @@ class Contour:
         low, high = (end.ball() if end.is_finite else None for end in (left, right))
         for index in count():
             s = arb(start + index * stride)
-            v = acb(self._centre + self._width * 4 * (s / 4).sinh(), -0.3 * self._width)
+            v = acb(self._centre + self._width * 4 * (s / 4).sinh(), -_DIP * self._width)
             speed, power = self._width * (s / 4).cosh(), v.exp()
             if low is None:
                 t, after, before = self._middle + self._spread * v.sinh(), acb(0), acb(0)

@@ -23,6 +23,23 @@ from symrm.spectra.fixed_point.estimates import transform_noise
 from symrm.spectra.spectrum import End, Estimate, Point, Stretch
 
 _NEAREST, _FARTHEST = 1e-60, 1e60  # how far panels follow a power law, in units of the scale
+_TRUSTED = 1e14 * _NEAREST  # from this distance on, what the panels leave out is below rounding
+_GRADING = 0.25  # each panel beside a singular end is this share of the one before
+_UNDERFLOW = 1e-300
+_MASS_ERROR = 1e-11  # a tenth of the accuracy that is promised
+
+# An exponent is measured twice, on three distances that are as small as the density allows.
+_DECADES_AT_INFINITY = np.array([-13.0, -15.0, -17.0])  # of 1/|x|, before a tail underflows
+_DECADES_AT_END = np.array([-28.0, -30.0, -32.0])  # at 0, or in balls
+_OCTAVES_IN_FLOATS = np.array([-36, -40, -44])  # of |end|: the last has nine bits of the distance
+_SAME_EXPONENT = 1e-3  # two measures that differ by more show no power law
+_EXPONENT_ERROR = 1e-9  # from rounding alone
+
+_SAME_BREAK = 1e-7  # in units of the scale: a kink this near a break is that break
+# At a joint of two panels, the log density is looked at on these shares of their width.
+_AROUND_JOINT = np.array([-2e-6, -1e-6, 1e-6, 2e-6])
+_KINK, _JUMP = 1e-8, 1e-3  # its second and first differences; smooth ones are 1e-12 and 1e-6
+_NARROWEST_JOINT = 1e-6  # beside its place; with narrower panels those steps are rounded away
 
 
 class DensitySpectrum(SummedSpectrum):
@@ -71,20 +88,20 @@ class DensitySpectrum(SummedSpectrum):
         """Measure the power of the distance that the density follows on one side of a point."""
         nearest = point.floats[0]
         if not point.is_finite:
-            distances = 10.0 ** np.array([-13, -15, -17]) / self._scale
+            distances = 10**_DECADES_AT_INFINITY / self._scale
             values = self._at(Point(Rational(self._octiles[3])), -side / distances)[0]
         elif self._family is not None or not nearest:
-            distances = 10.0 ** np.array([-28, -30, -32]) * self._scale
+            distances = 10**_DECADES_AT_END * self._scale
             values = self._at(point, side * distances)[0]
         else:
-            x = nearest + side * abs(nearest) * 2.0 ** np.array([-36, -40, -44])
+            x = nearest + side * abs(nearest) * 2.0**_OCTAVES_IN_FLOATS
             distances, values = np.abs(x - nearest), self._pdf(x)
         with np.errstate(all="ignore"):
             first, second = np.diff(np.log(values)) / np.diff(np.log(distances))
-        if not abs(first - second) < 1e-3:
+        if not abs(first - second) < _SAME_EXPONENT:
             return math.nan, None
         simple = Fraction(second).limit_denominator(1000)
-        if abs(simple - second) < max(1e-9, 2 * abs(first - second)):
+        if abs(simple - second) < max(_EXPONENT_ERROR, 2 * abs(first - second)):
             return float(simple), simple
         return second, None
 
@@ -99,12 +116,12 @@ class DensitySpectrum(SummedSpectrum):
                 start - self._scale * 3**k for k in range(40) if self._scale * 3**k < start / 2
             ]
             if self._exponent(end, side)[1] != 0:
-                cuts += (start * 0.25 ** np.arange(1, math.log(_NEAREST, 0.25))).tolist()
+                cuts += (start * _GRADING ** np.arange(1, math.log(_NEAREST, _GRADING))).tolist()
             offsets = side * np.unique(cuts)
         else:
             origin = Point(Rational(junction))
             far = self._scale * 3.0 ** np.arange(math.log(_FARTHEST, 3))
-            felt = np.flatnonzero(self._at(origin, -side * far)[0] > 1e-300)
+            felt = np.flatnonzero(self._at(origin, -side * far)[0] > _UNDERFLOW)
             far = far[: felt.max(initial=0) + 2]
             offsets = -side * np.unique([0, *far, *(abs(x - junction) for x in inside)])
         offsets = np.sort(offsets)
@@ -152,7 +169,9 @@ class DensitySpectrum(SummedSpectrum):
             new = {
                 float(place): Point(place)
                 for x, width in found
-                if all(abs(x - point.floats[0]) > 1e-7 * self._scale for point in self._breaks)
+                if all(
+                    abs(x - point.floats[0]) > _SAME_BREAK * self._scale for point in self._breaks
+                )
                 for place in [_simplest(x, 4 * width)]
             }
             if not new or self._family is not None:
@@ -166,19 +185,21 @@ class DensitySpectrum(SummedSpectrum):
             (b.anchor + b.low, min(a.high - a.low, b.high - b.low)) for a, b in pairwise(panels)
         ]
         x, width = np.array(joints).T
-        steps = width[:, None] * np.array([-2e-6, -1e-6, 1e-6, 2e-6])
+        steps = width[:, None] * _AROUND_JOINT
         with np.errstate(all="ignore"):
             a, b, c, d = np.log(self._pdf(x[:, None] + steps)).T
-            broken = (np.abs(a - b - c + d) > 1e-8) | (np.abs(c - b) > 1e-3)
-        broken &= (width > 1e-6 * np.maximum(self._scale, np.abs(x))) & (np.maximum(b, c) > -100)
+            broken = (np.abs(a - b - c + d) > _KINK) | (np.abs(c - b) > _JUMP)
+        broken &= width > _NARROWEST_JOINT * np.maximum(self._scale, np.abs(x))
+        broken &= np.maximum(b, c) > -100  # a kink in a density of e⁻¹⁰⁰ moves nothing
         return [(place, math.ulp(place)) for place in x[broken].tolist()]
 
     @cached_property
     def panels(self) -> PanelTransform:
         panels = PanelTransform([panel for *_, some in self._pieces for panel in some], self._scale)
-        if not abs((mass := panels.masses.sum()) - 1) < 1e-11:
+        if not abs((mass := panels.masses.sum()) - 1) < _MASS_ERROR:
             raise AccuracyError(
-                f"SciPy's density was needed to 1e-11, but it integrates to {mass!r} instead of 1."
+                f"SciPy's density was needed to {_MASS_ERROR}, but it integrates to {mass!r} "
+                "instead of 1."
             )
         return panels
 
@@ -214,7 +235,7 @@ class DensitySpectrum(SummedSpectrum):
         for stretch in self._stretches:
             for end in stretch.left, stretch.right:
                 if end.exponent is not None and end.exponent < 1 and end.exponent != 0:
-                    value[np.abs(z - end.point.floats[0]) < 1e14 * _NEAREST * self._scale] = np.nan
+                    value[np.abs(z - end.point.floats[0]) < _TRUSTED * self._scale] = np.nan
         noise = transform_noise(value, derivative) + 8 * ROUNDING * 1j * np.abs(value.imag)
         return value, derivative, noise
 
