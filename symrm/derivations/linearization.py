@@ -53,7 +53,7 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
     If that is out of reach, the step returned is the Dyson equation.
     """
     limit = without_roots(limit_expressions(matrix)[matrix])
-    if holds(limit, expression.SquareRoot):
+    if holds(limit, expression.MatrixFunction):
         raise UnsupportedError(
             "A derivation needs square roots that pair off, as in T.sqrt()*W*T.sqrt(), but one is "
             "left over here. rm.law gives the density without the steps."

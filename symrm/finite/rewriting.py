@@ -12,10 +12,10 @@ from symrm.matrices.expression import (
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     Zero,
     add,
+    cancel_root,
     fold,
     multiply,
     scale,
@@ -27,10 +27,8 @@ def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) ->
     """Write each Wishart matrix as X·X*/samples, and even powers of a root without the root."""
 
     def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
-        if isinstance(node, Power) and isinstance(root := children[0], SquareRoot):
-            return root.matrix ** (node.exponent // 2) * root ** (node.exponent % 2)
         if not (isinstance(node, Letter) and isinstance(wishart := node.ensemble, Wishart)):
-            return node.rebuild(children)
+            return cancel_root(node.rebuild(children))
         if wishart.samples.is_number and not wishart.samples.is_Integer:
             raise InputError(
                 f"At finite size the number of samples must be whole, but size/ratio is "

@@ -23,11 +23,11 @@ from symrm.matrices.expression import (
     add,
     as_matrix,
     fold,
+    identical,
     require_square,
     scale,
     walk,
 )
-from symrm.matrices.symmetry import identical
 from symrm.matrices.words import Word, Words, expand
 
 LETTERS = Limit("derivative_letters", 50_000, "number of letters in the derivative of a matrix")

@@ -26,7 +26,7 @@ from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
-    SquareRoot,
+    MatrixFunction,
     as_matrix,
     fold,
     multiply,
@@ -205,7 +205,7 @@ def _with_inverse_letters(matrix: Matrix, inverses: dict[Ensemble, Letter]) -> M
     """Replace each (X·X*)⁻¹ by a self-adjoint letter, which is recorded with its X."""
 
     def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
-        if isinstance(node, SquareRoot) or (
+        if isinstance(node, MatrixFunction) or (
             isinstance(node, Letter) and isinstance(node.ensemble, Invariant)
         ):
             raise _unsupported(node)

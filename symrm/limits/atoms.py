@@ -5,16 +5,13 @@ matrices with the same ranks and multiplicities can avoid (Arizmendi, Cébron, S
 "Universality of free random variables"). These are read off random matrices over prime fields.
 """
 
-import random
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator
 from itertools import count
 from math import gcd, lcm
-from operator import add, mul
 
 import numpy as np
 import sympy
-from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat
+from flint import acb, arb, fmpq_poly, fmpz, nmod, nmod_mat, nmod_poly
 from sympy import Expr, Rational
 
 from symrm.dyson.pencils.letters import free_name, in_basic_ensembles
@@ -26,19 +23,14 @@ from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n
 from symrm.laws.law import Law
-from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
-    Identity,
-    Inverse,
     Matrix,
-    Power,
-    Product,
     Scaled,
-    Sum,
     fold,
     walk,
 )
+from symrm.matrices.expression.modular import PRIME_BITS, ModularModel
 from symrm.matrices.words import is_polynomial
 
 _LARGEST_MODEL = 320
@@ -85,7 +77,8 @@ def generic_atoms(
     modulus = 1
     for prime in _large_primes():
         first, second = (
-            fold(matrix, _Model(unit, least, prime, seed).value).charpoly() for seed in (0, 1)
+            _RankModel(unit, least, prime, seed).characteristic_polynomial(matrix)
+            for seed in (0, 1)
         )
         image = {
             (power, k): int(coefficient)
@@ -151,61 +144,39 @@ def structural_atom(
 
 
 def _large_primes() -> Iterator[int]:
-    return (p for p in count(2**62 + 1, 4) if fmpz(p).is_prime())
+    return (p for p in count(2**PRIME_BITS + 1, 4) if fmpz(p).is_prime())
 
 
-class _Model:
-    """Random matrices over a prime field, with `unit` in the place of n."""
+class _RankModel(ModularModel):
+    """Each letter has the ranks and multiplicities of its ensemble, and n is `unit`."""
 
     def __init__(self, unit: Expr, least: Expr, prime: int, seed: int) -> None:
-        self._unit, self._least, self._prime = unit, least, prime
-        self._random = random.Random(2 * prime + seed)
+        super().__init__(prime, lambda size: int(size / n * unit), 2 * prime + seed)
+        self._least = least
         self._letters: dict[tuple[str, bool], nmod_mat] = {}
 
-    def _scalar(self, value: Expr) -> nmod:
-        real, imaginary = (nmod(x.p, self._prime) / x.q for x in value.as_real_imag())
-        return real + imaginary * nmod(-1, self._prime).sqrt()
+    def characteristic_polynomial(self, matrix: Matrix) -> nmod_poly:
+        value: nmod_mat = fold(matrix, lambda node, parts: node.evaluated(self, parts))
+        return value.charpoly()
 
-    def _diagonal(self, rows: int, cols: int, entries: Sequence[object]) -> nmod_mat:
-        matrix = nmod_mat(rows, cols, self._prime)
-        for index, entry in enumerate(entries):
-            matrix[index, index] = entry
-        return matrix
+    def letter(self, letter: Letter) -> nmod_mat:
+        key = free_name(letter), isinstance(letter.ensemble, Gaussian) and letter.transposed
+        if key not in self._letters:
+            self._letters[key] = self._new_letter(letter)
+        return self._letters[key]
 
-    def _letter(self, letter: Letter, rows: int, cols: int) -> nmod_mat:
-        leaf = letter.ensemble
-        draws = [self._random.getrandbits(62) for _ in range(rows * cols + rows)]
-        generic = nmod_mat(rows, cols, draws[rows:], self._prime)
+    def _new_letter(self, letter: Letter) -> nmod_mat:
+        leaf, generic = letter.ensemble, self.generic(letter.shape)
         if not isinstance(leaf, Invariant):
             return generic
-        fixed = [
-            self._scalar(x)
-            for x, mass in leaf.law.heavy_atoms(self._least).items()
-            for _ in range(mass * rows)
-        ]
-        return generic * self._diagonal(rows, rows, [*fixed, *draws][:rows]) * generic.inv()
+        rows, atoms = generic.nrows(), leaf.law.heavy_atoms(self._least)
+        fixed = [self.scalar(x) for x, mass in atoms.items() for _ in range(mass * rows)]
+        eigenvalues = [*fixed, *self.draws(rows - len(fixed))]
+        return generic * self.diagonal(letter.shape, eigenvalues) * generic.inv()
 
-    def value(self, node: Matrix, children: list[nmod_mat]) -> nmod_mat:
-        rows, cols = (int(size / n * self._unit) for size in node.shape)
-        match node:
-            case Letter():
-                key = free_name(node), isinstance(node.ensemble, Gaussian) and node.transposed
-                if key not in self._letters:
-                    self._letters[key] = self._letter(node, rows, cols)
-                return self._letters[key]
-            case Sum() | Product():
-                return reduce(add if isinstance(node, Sum) else mul, children)
-            case Scaled():
-                return children[0] * self._scalar(node.coefficient)
-            case Power():
-                return children[0] ** node.exponent
-            case Inverse():
-                return children[0].inv()
-            case Block():
-                grid = node.grid([child.tolist() for child in children])
-                lines = (reduce(add, line) for row in grid for line in zip(*row, strict=True))
-                return nmod_mat(list(lines), self._prime)
-        return self._diagonal(rows, cols, [1] * rows * isinstance(node, Identity))
+    def scalar(self, value: Expr) -> nmod:
+        real, imaginary = map(super().scalar, value.as_real_imag())
+        return real + imaginary * super().scalar(sympy.I)
 
 
 def sharpened_atom(law: Law, position: float, width: float, length: int) -> tuple[Expr, Expr]:

@@ -41,11 +41,12 @@ from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
+    MatrixFunction,
     Product,
-    SquareRoot,
     Sum,
     Zero,
     as_matrix,
+    is_root,
     multiply,
     require_square,
     split_coefficient,
@@ -96,7 +97,7 @@ class _LawWithActivations(Named):
 def require_defined(parts: dict[Matrix, Matrix]) -> None:
     """Refuse a square root or an inverse that does not exist; `parts` has their leading parts."""
     for node in parts:
-        if isinstance(node, SquareRoot):
+        if isinstance(node, MatrixFunction):
             _require_positive(node, parts[node.matrix])
         elif isinstance(node, Inverse) and not has_ridge(inner := parts[node.matrix]):
             masses = map(_kernel, examples(inner))
@@ -125,13 +126,13 @@ def touches_zero(matrix: Matrix) -> bool:
 
 
 def _kernel(matrix: Matrix) -> Expr:
-    if isinstance(matrix, SquareRoot):
+    if isinstance(matrix, MatrixFunction):
         return _kernel(matrix.matrix)
     square = matrix if is_self_adjoint(matrix) else matrix * matrix.H
     return self_adjoint_law(square).mass_at_zero()
 
 
-def _require_positive(root: SquareRoot, inner: Matrix) -> None:
+def _require_positive(root: MatrixFunction, inner: Matrix) -> None:
     if not is_self_adjoint(inner):
         found = "is not self-adjoint"
         if pair := next(self_adjoint_pairs(root.matrix), None):
@@ -145,7 +146,7 @@ def _require_positive(root: SquareRoot, inner: Matrix) -> None:
         found = "has negative eigenvalues"
     else:
         return
-    raise NotALawError(f"A square root needs a positive matrix, but {root.matrix} {found}.")
+    raise NotALawError(root.function.refusal(root.matrix, found))
 
 
 def self_adjoint_law(matrix: Matrix) -> Law:
@@ -162,16 +163,16 @@ def limit_law(matrix: Matrix) -> Law | None:
     if found := _by_calculus(with_wisharts(matrix)):
         is_whole = self_adjoint and _is_better_whole(matrix, found)
         return RootedLaw(with_root_letters(matrix)) if is_whole else found
-    if not holds(matrix, SquareRoot) and (shorter := simplified(matrix)) != matrix:
+    if not holds(matrix, MatrixFunction) and (shorter := simplified(matrix)) != matrix:
         return limit_law(shorter)
-    if holds(matrix, SquareRoot):
+    if holds(matrix, MatrixFunction):
         plain = with_roots_absorbed(plain) if self_adjoint else plain
-        if not holds(plain, SquareRoot):
+        if not holds(plain, MatrixFunction):
             return _with_paired_roots(matrix, with_common_factor(plain))
         if (lettered := with_root_letters(matrix)) != matrix:
             return limit_law(lettered)
     if self_adjoint:
-        return RootedLaw(matrix) if holds(matrix, SquareRoot) else ExpressionLaw(matrix)
+        return RootedLaw(matrix) if holds(matrix, MatrixFunction) else ExpressionLaw(matrix)
     if (grouped := with_common_factor(matrix)) != matrix:
         return limit_law(grouped)
     return by_factoring(matrix) or by_square_root(matrix)
@@ -181,12 +182,12 @@ def _with_paired_roots(matrix: Matrix, plain: Matrix) -> Law | None:
     """Return the law of a self-adjoint expression that has the spectrum of a rational one."""
     if found := _by_calculus(with_wisharts(plain)) or by_factoring(plain):
         return found
-    if not holds(signed := with_root_letters(matrix, signed=True), SquareRoot):
+    if not holds(signed := with_root_letters(matrix, signed=True), MatrixFunction):
         return limit_law(signed)
     if is_self_adjoint(plain):
         return limit_law(plain)
     # Moving √K through a self-adjoint matrix leaves H·K or H·K⁻¹.
-    for square in (node.matrix for node in walk(matrix) if isinstance(node, SquareRoot)):
+    for square in (node.matrix for node in walk(matrix) if isinstance(node, MatrixFunction)):
         if all(_kernel(example) == 0 for example in examples(square)):
             for one, other in permutations([square, square.inv()]):
                 half = plain * one
@@ -223,7 +224,7 @@ def _by_calculus(matrix: Matrix) -> Law | None:
             return MarchenkoPastur(ratio)
         case Letter(ensemble=Invariant(law=own)):
             return own
-        case SquareRoot():
+        case MatrixFunction() if is_root(matrix):
             return root_law(self_adjoint_law(matrix.matrix))
         case Sum() if len(parts := free_parts(matrix)) > 1 and all(map(is_self_adjoint, parts)):
             return _joined(matrix, free_add(*map(self_adjoint_law, parts)), parts)
@@ -237,7 +238,7 @@ def _by_calculus(matrix: Matrix) -> Law | None:
 def _function_of_atoms(matrix: Matrix) -> Law | None:
     """Return the law of an expression with roots in one matrix that has only atoms."""
     letters = {node for node in walk(matrix) if isinstance(node, Letter)}
-    if len(letters) != 1 or holds(matrix, Block) or not holds(matrix, SquareRoot):
+    if len(letters) != 1 or holds(matrix, Block) or not holds(matrix, MatrixFunction):
         return None
     if not (isinstance(leaf := letters.pop(), Invariant) and isinstance(leaf.law, Discrete)):
         return None
@@ -252,12 +253,12 @@ def _joined(matrix: Matrix, by_parts: Law, parts: Sequence[Matrix]) -> Law:
 
     def has_solver(part: Matrix) -> bool:
         own = self_adjoint_law(part)
-        is_mixed = holds(part, SquareRoot) and len(leaves(part)) > 1 and not matrix.free_symbols
+        is_mixed = holds(part, MatrixFunction) and len(leaves(part)) > 1 and not matrix.free_symbols
         return has_pencil(own) or (is_mixed and not own.has_quick_curve)
 
     if has_tied_roots(by_parts) or not any(map(has_solver, parts)):
         return by_parts
-    if holds(whole := with_root_letters(matrix), SquareRoot):
+    if holds(whole := with_root_letters(matrix), MatrixFunction):
         return by_parts
     if is_self_adjoint(whole):
         return JoinedLaw(whole, by_parts)

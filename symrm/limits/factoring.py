@@ -35,8 +35,8 @@ from symrm.matrices.ensembles import Flipped, Gaussian, Invariant, Wishart
 from symrm.matrices.expression import (
     Identity,
     Matrix,
+    MatrixFunction,
     Product,
-    SquareRoot,
     Sum,
     add,
     multiply,
@@ -61,7 +61,7 @@ def by_factoring(matrix: Matrix, written: Matrix | None = None) -> Law | None:
         positive, other = replaced(positive, squares), replaced(other, squares)
         factor = gram_factor(positive)
         # Tied roots are slow among blocks.
-        if factor is not None and not (holds(factor, Block) and holds(matrix, SquareRoot)):
+        if factor is not None and not (holds(factor, Block) and holds(matrix, MatrixFunction)):
             inner = factor.H * other * factor
             found = padded(self_adjoint_law(inner), inner.shape[0] / matrix.shape[0])
             return _Factored(written or matrix, found) if has_pencil(found) else found
@@ -83,7 +83,9 @@ def by_square_root(matrix: Matrix) -> Law | None:
     if not matrix.free_symbols:
         forms = tuple(sorted(forms, key=lambda form: hard_radicand(form) is not None))
     rooted = RootedLaw(forms[0])
-    return _Factored(matrix, rooted) if holds(matrix, SquareRoot) else SimilarLaw(matrix, rooted)
+    return (
+        _Factored(matrix, rooted) if holds(matrix, MatrixFunction) else SimilarLaw(matrix, rooted)
+    )
 
 
 class _Factored(Named, LawOfMatrix):
@@ -107,7 +109,7 @@ class _Factored(Named, LawOfMatrix):
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         # The product lacks the irrational numbers that F has.
-        if self.free_symbols or holds(self.matrix, SquareRoot):
+        if self.free_symbols or holds(self.matrix, MatrixFunction):
             return self.definition.exact_atoms
         atoms = generic_atoms(self.matrix, small_pencil(self.matrix).size)
         return self.definition.exact_atoms if atoms is None else atoms
@@ -205,6 +207,6 @@ def _as_square(letter: Matrix, whole: Matrix) -> Matrix:
         return data * data.H * (n / letter.samples)
     assert isinstance(letter, Invariant)
     # Both signs give an equation, but beside another root there is none to be had.
-    is_plain = holds(whole, SquareRoot) and isinstance(letter.law, Discrete)
+    is_plain = holds(whole, MatrixFunction) and isinstance(letter.law, Discrete)
     own = root_law(letter.law, signed=not is_plain)
     return Invariant(name, own, letter.size, field=letter.field) ** 2

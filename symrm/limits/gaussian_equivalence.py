@@ -22,10 +22,10 @@ from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     Zero,
     add,
@@ -77,7 +77,9 @@ def equivalent_for_trace(matrix: Matrix) -> Matrix:
         return equivalent
     # In tr(A·F·B·Fᵀ), with no other activation, the mean μ counts as more noise of variance μ².
     paired = all(len(word) == 2 and word[0] == word[1].T != word[1] for word in words if word)
-    hidden = any(isinstance(node, Inverse | SquareRoot) and _holds(node) for node in walk(matrix))
+    hidden = any(
+        isinstance(node, Inverse | MatrixFunction) and _holds(node) for node in walk(matrix)
+    )
     if paired and not hidden:
         return _Replacer(matrix, mean_as_noise=True).replace(matrix)
     node = next(node for word in exposed for node in word if node in replacer.means)

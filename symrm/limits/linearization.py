@@ -24,6 +24,7 @@ from symrm.matrices.expression import (
     Zero,
     add,
     as_matrix,
+    identical,
     multiply,
     require_square,
     scale,
@@ -31,7 +32,6 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.scalars import as_size
-from symrm.matrices.symmetry import identical
 
 
 @dataclass(frozen=True, repr=False)

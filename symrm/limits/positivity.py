@@ -16,10 +16,10 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     multiply,
     walk,
@@ -72,7 +72,9 @@ def is_plainly_positive(matrix: Matrix) -> bool:
         leaf = piece.ensemble if isinstance(piece, Letter) else piece
         if isinstance(leaf, Invariant):
             return piece if leaf.law.is_nonnegative() else None
-        return piece if isinstance(leaf, Wishart | SquareRoot) else None
+        if isinstance(leaf, MatrixFunction):
+            return piece if leaf.function.is_positive else None
+        return piece if isinstance(leaf, Wishart) else None
 
     return gram_factor(matrix, stand_in) is not None
 

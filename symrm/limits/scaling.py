@@ -19,17 +19,17 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     Zero,
     fold,
+    identical,
     scale,
     walk,
 )
-from symrm.matrices.symmetry import identical
 
 _SIZES = ("size", "rows", "cols")
 
@@ -131,8 +131,8 @@ def _leading(
             return sum(orders), node.rebuild(children)
         case Power():
             return orders[0] * node.exponent, node.rebuild(children)
-        case SquareRoot():
-            return orders[0] / 2, node.rebuild(children)
+        case MatrixFunction(function) if function.exponent is not None:
+            return orders[0] * function.exponent, node.rebuild(children)
         case Inverse():
             return -orders[0], node.rebuild(children)
     raise UnsupportedError(f"There is no method for the limit of {node}.")

@@ -1,17 +1,18 @@
 """Block matrices."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import sympy
+from flint import nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError
 from symrm.exact.symbols import n
-from symrm.matrices.expression import Identity, Matrix, Zero, scale, walk
+from symrm.matrices.expression import Identity, Matrix, Zero, scale
+from symrm.matrices.expression.modular import ModularModel
+from symrm.matrices.expression.notation import Binding, Notation
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, shape_text
 
 
@@ -33,6 +34,11 @@ class Block(Matrix):
     def children(self) -> tuple[Matrix, ...]:
         return tuple(entry for row in self.rows for entry in row)
 
+    @property
+    def cuts(self) -> list[tuple[Expr, tuple[Expr, ...]]]:
+        sides = zip(self.shape, (self.heights, self.widths), strict=True)
+        return [(size, parts) for size, parts in sides if len(parts) > 1]
+
     def grid(self, entries: Sequence[Any]) -> list[list[Any]]:
         """Arrange one value for each child in rows."""
         width = len(self.rows[0])
@@ -50,6 +56,16 @@ class Block(Matrix):
     def _flipped(self, adjoint: bool) -> Matrix:
         columns = zip(*self.rows, strict=True)
         return Block(tuple(tuple(e.H if adjoint else e.T for e in column) for column in columns))
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return notation.block(self.grid(parts))
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.WHOLE
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.block(self.grid(parts))
 
 
 def block(rows: Sequence[Sequence[Any]]) -> Matrix:
@@ -123,29 +139,3 @@ def _sizes(grid: list[list[Any]]) -> tuple[list[Expr], list[Expr]]:
                 )
             (sizes[index],) = known
     return [heights[i] for i in sorted(heights)], [widths[j] for j in sorted(widths)]
-
-
-def dimension_function(
-    matrices: Sequence[Matrix], uncut: Callable[[Expr], int]
-) -> Callable[[Expr], int]:
-    """Return a map from sizes to whole numbers in which blocks add up; `uncut` gives the rest."""
-    cuts: dict[Expr, set[tuple[Expr, ...]]] = defaultdict(set)
-    for node in walk(*matrices):
-        if isinstance(node, Block):
-            for size, parts in zip(node.shape, (node.heights, node.widths), strict=True):
-                if len(parts) > 1:
-                    cuts[size].add(parts)
-
-    @cache
-    def dimension(size: Expr) -> int:
-        totals = {sum(map(dimension, parts)) for parts in cuts.get(size, ())}
-        if len(totals) > 1:
-            raise InputError(
-                f"The block matrices with a side of {size} no longer fit once their parts are "
-                f"rounded. Take an n at which the sizes are whole numbers."
-            )
-        return totals.pop() if totals else uncut(size)
-
-    for size in cuts:
-        dimension(size)
-    return dimension

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+from flint import nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError
@@ -15,6 +16,8 @@ from symrm.laws import Law
 from symrm.laws.discrete import as_law
 from symrm.laws.value import substituted
 from symrm.matrices.expression import Matrix, Substitution, walk
+from symrm.matrices.expression.modular import ModularModel
+from symrm.matrices.expression.notation import Binding, Notation
 from symrm.matrices.scalars import Shape, as_size
 
 
@@ -38,7 +41,20 @@ class Letter(Matrix):
         return Flipped(ensemble, transposed, conjugated) if transposed or conjugated else ensemble
 
     def inv(self) -> Matrix:
-        return self.H if isinstance(self.ensemble, Haar) else super().inv()
+        return self.H if self.ensemble.unitary else super().inv()
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        name = notation.name(self.ensemble.name)
+        if self.transposed:
+            return name + (notation.adjoint if self.conjugated else notation.transpose)
+        return name + notation.conjugate * self.conjugated
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.WHOLE if self is self.ensemble else Binding.SUFFIX
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.letter(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +84,7 @@ class Ensemble(Letter):
     field: str
 
     self_adjoint: ClassVar[bool] = True
+    unitary: ClassVar[bool] = False
     transposed = False
     conjugated = False
 
@@ -209,6 +226,7 @@ class Haar(Ensemble):
     size: Expr
 
     self_adjoint = False
+    unitary = True
 
     def __init__(self, name: str, size: ExactLike = n, *, field: str = "real") -> None:
         self._define(name, field, size=as_size(size, "size"))

@@ -21,10 +21,10 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Zero,
     fold,
     require_square,
@@ -177,7 +177,7 @@ def _parity(node: Matrix, children: list[int | None]) -> int | None:
         for child, part in zip(children, node.children, strict=True)
         if not isinstance(part, Zero)
     }
-    if None in own or isinstance(node, Inverse | SquareRoot | Entrywise):
+    if None in own or isinstance(node, Inverse | MatrixFunction | Entrywise):
         return None
     total = sum(child or 0 for child in children)
     match node:

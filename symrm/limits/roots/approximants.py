@@ -28,13 +28,14 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     add,
     fold,
+    is_root,
     multiply,
     split_coefficient,
     walk,
@@ -77,8 +78,8 @@ class Root(NamedTuple):
 
 def _as_root(node: Matrix) -> Root | None:
     exponent = sympy.S.One
-    while isinstance(node, SquareRoot | Inverse):
-        exponent /= 2 if isinstance(node, SquareRoot) else -1
+    while isinstance(node, Inverse) or is_root(node):
+        exponent /= -1 if isinstance(node, Inverse) else 2
         node = node.matrix
     return Root(node, exponent, Identity(node.shape[0]), node) if abs(exponent) < 1 else None
 
@@ -238,8 +239,10 @@ def on_scalars(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
                 return node.coefficient * parts[0]
             case Power():
                 return parts[0] ** node.exponent
-            case Inverse() | SquareRoot():
-                return 1 / parts[0] if isinstance(node, Inverse) else sympy.sqrt(parts[0])
+            case Inverse():
+                return 1 / parts[0]
+            case MatrixFunction():
+                return node.function.on_exact(parts[0])
         return sympy.Integer(isinstance(node, Identity))
 
     value: Expr = fold(matrix, combine)

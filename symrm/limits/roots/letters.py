@@ -21,7 +21,8 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
-    SquareRoot,
+    MatrixFunction,
+    is_root,
     split_coefficient,
     walk,
 )
@@ -37,11 +38,11 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False, sparingly: bool =
     With `signed`, B takes both signs; that is for expressions that do not depend on them. With
     `sparingly`, a root is left wherever a rational function can stand for it.
     """
-    if not holds(matrix, SquareRoot):
+    if not holds(matrix, MatrixFunction):
         return matrix
     matrix = with_wisharts(matrix)
     lettered = _lettered(matrix, signed, sparingly=sparingly)
-    if holds(lettered, SquareRoot) and not (signed or sparingly):
+    if holds(lettered, MatrixFunction) and not (signed or sparingly):
         lettered = _lettered(matrix, signed, sparingly=True)
     return with_roots_cancelled(lettered)
 
@@ -57,9 +58,9 @@ def with_roots_for_trace(term: Matrix) -> Matrix:
         is_whole = node == split_coefficient(term)[1] and not term.free_symbols
         if is_whole and has_pencil(root.law, RootLaw) and hard_radicand(term) is None:
             return term  # a letter would put one quadrature inside another
-    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], SquareRoot)}
+    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], MatrixFunction)}
     # Inside an inverse, the transform of a letter would be needed to very many digits.
-    return with_root_letters(term, sparingly=Inverse in outer and SquareRoot not in outer)
+    return with_root_letters(term, sparingly=Inverse in outer and MatrixFunction not in outer)
 
 
 def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
@@ -67,7 +68,7 @@ def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
     from symrm.limits.dispatch import self_adjoint_law
 
     kept: set[Matrix] = set()
-    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
+    while roots := [x for x in walk(matrix) if is_root(x) and x not in kept]:
         root, square = roots[-1], roots[-1].matrix
         law = self_adjoint_law(square)
         name = next(fresh_names(matrix, root_name(square)))

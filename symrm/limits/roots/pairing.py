@@ -16,24 +16,27 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     add,
+    cancel_root,
+    commute,
+    is_root,
     multiply,
     split_exponent,
     walk,
 )
-from symrm.matrices.symmetry import commute, is_self_adjoint
+from symrm.matrices.symmetry import is_self_adjoint
 
 
 def without_roots(matrix: Matrix) -> Matrix:
     """Return a similar matrix with fewer square roots: √A·W·√A + 1 becomes A·W + 1."""
     matrix = _with_shared_radicands(matrix)
     kept: set[Matrix] = set()
-    while roots := [x for x in walk(matrix) if isinstance(x, SquareRoot) and x not in kept]:
+    while roots := [x for x in walk(matrix) if is_root(x) and x not in kept]:
         mover = _RootMover(roots[-1])
         for start in (0, 1):
             if (moved := mover.move(matrix, start)) is not None and moved[1] == start:
@@ -49,14 +52,14 @@ def with_roots_cancelled(matrix: Matrix) -> Matrix:
 
     def rule(node: Matrix) -> Matrix:
         match node:
-            case Power(SquareRoot(square) as root, exponent):
-                return square ** (exponent // 2) * root ** (exponent % 2)
-            case Power(Inverse(SquareRoot(square)) as root, exponent):
-                return square ** -(exponent // 2) * root ** (exponent % 2)
-            case SquareRoot(Power(base, exponent)) if exponent % 2 == 0:
+            case Power(Inverse(root) as inverse, exponent) if is_root(root):
+                return root.matrix ** -(exponent // 2) * inverse ** (exponent % 2)
+            case MatrixFunction(matrix=Power(base, exponent)) if (
+                is_root(node) and exponent % 2 == 0
+            ):
                 if is_plainly_positive(half := base ** (exponent // 2)):
                     return half
-        return node
+        return cancel_root(node)
 
     return rewritten(matrix, rule)
 
@@ -64,7 +67,7 @@ def with_roots_cancelled(matrix: Matrix) -> Matrix:
 def _with_shared_radicands(matrix: Matrix) -> Matrix:
     """Write the roots of K, c·K and K⁻¹ by one root, where several of them occur."""
     images: dict[Matrix, dict[Matrix, Matrix]] = defaultdict(dict)
-    for root in (node for node in walk(matrix) if isinstance(node, SquareRoot)):
+    for root in filter(is_root, walk(matrix)):
         base, factor, is_inverted = root.matrix, sympy.S.One, False
         while isinstance(base, Inverse) or (
             isinstance(base, Scaled) and sign(base.coefficient) == 1
@@ -83,7 +86,7 @@ _Moved = tuple[Matrix, int] | None
 class _RootMover:
     """Moves a square root B to the right through an expression, joining it with the next B."""
 
-    def __init__(self, root: SquareRoot) -> None:
+    def __init__(self, root: MatrixFunction) -> None:
         self._root = root
         self._done: dict[tuple[Matrix, int], _Moved] = {}
 
@@ -141,20 +144,20 @@ def with_roots_absorbed(matrix: Matrix) -> Matrix:
     A matrix X that is free from K has the same mixed moments as √K·X with X*·√K⁻¹ in the place of
     its adjoint. So if X occurs only as √K·X and X*·√K, these can be K·X and X*.
     """
-    roots = [node for node in walk(matrix) if isinstance(node, SquareRoot)]
+    roots = list(filter(is_root, walk(matrix)))
     sides = dict.fromkeys(x for leaf in leaves(matrix).values() for x in (leaf, leaf.H))
     for root, letter in product(reversed(roots), sides):
         assert isinstance(letter, Letter)
         if letter.ensemble.name not in leaves(root):
             marked = redefined(letter, name=next(fresh_names(matrix, "X")))
             moved = rewritten(matrix, partial(_absorb, root, letter, marked))
-            radicands = (node.matrix for node in walk(moved) if isinstance(node, SquareRoot))
+            radicands = (node.matrix for node in walk(moved) if isinstance(node, MatrixFunction))
             if letter.ensemble.name not in leaves(moved) and all(map(is_self_adjoint, radicands)):
                 matrix = replaced(moved, {marked: letter, marked.H: letter.H})
     return without_roots(matrix)
 
 
-def _absorb(root: SquareRoot, letter: Matrix, marked: Matrix, node: Matrix) -> Matrix:
+def _absorb(root: MatrixFunction, letter: Matrix, marked: Matrix, node: Matrix) -> Matrix:
     """In a product, put a marked letter in for each one that has its roots beside it."""
     if not isinstance(node, Product):
         return node

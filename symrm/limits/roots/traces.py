@@ -24,10 +24,10 @@ from symrm.limits.traces.values import LimitTrace
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     Zero,
     add,
@@ -64,7 +64,7 @@ class RootedTrace:
         from symrm.limits.traces.dispatch import prepared
 
         matrix = self.of.at(values)
-        if values and not holds(matrix := prepared(displayed(matrix))[1], SquareRoot):
+        if values and not holds(matrix := prepared(displayed(matrix))[1], MatrixFunction):
             return evaluate(matrix, {}, bits)
         return _value(matrix, max(bits - 8, _LEAST_BITS))
 
@@ -92,7 +92,7 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
         return _by_poles(*affine, bits)
     roots = outer_roots(matrix)
     is_nested = any(
-        holds(roots[x].radicand if x in roots else x, SquareRoot)
+        holds(roots[x].radicand if x in roots else x, MatrixFunction)
         for x in walk(matrix)
         if isinstance(x, Inverse) or x in roots
     )
@@ -124,7 +124,7 @@ def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root
 
     def degree(node: Matrix, parts: list[int]) -> int:
         if node in roots:
-            return 1 + holds(roots[node].frame * roots[node].inner, SquareRoot)
+            return 1 + holds(roots[node].frame * roots[node].inner, MatrixFunction)
         if isinstance(node, Power | Inverse):
             return 2 * parts[0]
         return sum(parts) if isinstance(node, Product) else max(parts, default=0)

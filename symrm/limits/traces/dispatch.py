@@ -35,7 +35,7 @@ from symrm.matrices.ensembles import Letter, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
-    SquareRoot,
+    MatrixFunction,
     Sum,
     Zero,
     add,
@@ -72,12 +72,12 @@ def _exact_trace(matrix: Matrix) -> Expr:
     parts, rational = prepared(matrix)
     if (mean := _by_quadrature(list(parts.values())[-1])) is not None:
         return mean
-    if holds(rational, SquareRoot):
+    if holds(rational, MatrixFunction):
         return rooted_trace(rational)
     try:
         return limit_trace(rational, 1, _has_real_spectra(parts))
     except UnboundParameterError:
-        if not holds(whole := list(parts.values())[-1], SquareRoot):
+        if not holds(whole := list(parts.values())[-1], MatrixFunction):
             raise
         return rooted_trace(whole)  # the odd moments of a root wait for values
     except UnboundedInverseError:
@@ -101,7 +101,7 @@ def _exact_trace(matrix: Matrix) -> Expr:
 def _by_quadrature(matrix: Matrix) -> Expr | None:
     """Integrate a function of one matrix that inverts a root, if no rational one can follow it."""
     letters = [node for node in walk(matrix) if isinstance(node, Letter)]
-    inverts = any(isinstance(x, Inverse) and holds(x, SquareRoot) for x in walk(matrix))
+    inverts = any(isinstance(x, Inverse) and holds(x, MatrixFunction) for x in walk(matrix))
     if len(letters) > 1 or not inverts or holds(matrix, Block) or matrix.free_symbols:
         return None
     own = limit_law(letters[0]) if is_self_adjoint(letters[0]) else None
@@ -138,7 +138,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
       g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
     parts, rational = prepared(as_matrix(matrix, "fixed_point_system"))
-    if holds(rational, SquareRoot):
+    if holds(rational, MatrixFunction):
         raise NoEquationError(
             f"Fixed-point equations need square roots that pair off or are free from the rest, but "
             f"those in {matrix} are tied to it. Its trace still evaluates to any precision."
@@ -166,7 +166,7 @@ def prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
                 f"the leading part of {unbounded.matrix}. Add a ridge of the same order."
             )
     whole = without_conjugations(parts[matrix])
-    if holds(matrix, SquareRoot):
+    if holds(matrix, MatrixFunction):
         require_defined(parts)
         coefficient, rest = split_coefficient(whole)
         terms = rest.terms if isinstance(rest, Sum) else (rest,)
@@ -177,7 +177,7 @@ def prepared(matrix: Matrix) -> tuple[dict[Matrix, Matrix], Matrix]:
 def _has_real_spectra(parts: dict[Matrix, Matrix]) -> bool:
     """Tell whether the inverses are resolvents, which may not show once square roots are gone."""
     whole = list(parts.values())[-1]
-    return holds(whole, SquareRoot) and inverses_are_resolvents(whole)
+    return holds(whole, MatrixFunction) and inverses_are_resolvents(whole)
 
 
 def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> Inverse | None:
@@ -189,7 +189,7 @@ def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> 
 
 def is_singular(matrix: Matrix) -> bool:
     """Tell whether 0 lies in the spectrum of a limit expression, whatever its symbols are."""
-    if holds(matrix, SquareRoot) or not leaves(matrix) or has_ridge(matrix):
+    if holds(matrix, MatrixFunction) or not leaves(matrix) or has_ridge(matrix):
         return all(touches_zero(matrix.subs(sample)) for sample in samples(matrix, 4))
     try:
         regular_chart(simplified(without_conjugations(matrix.inv())))

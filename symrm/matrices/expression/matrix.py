@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 import sympy
+from flint import nmod_mat
 from sympy import Expr, Symbol
 
 from symrm.errors import InputError
-from symrm.exact.numbers import ExactLike, as_exact, as_substitution, sign
+from symrm.exact.numbers import ExactLike, as_exact, as_substitution
 from symrm.exact.state import cached_property
 from symrm.matrices.activations import ActivationLike, as_activation
-from symrm.matrices.expression import nodes
+from symrm.matrices.expression import identities, nodes
+from symrm.matrices.expression.functions import SQRT
+from symrm.matrices.expression.modular import ModularModel
+from symrm.matrices.expression.notation import LATEX, TEXT, Binding, Notation
 from symrm.matrices.expression.tree import Tree, fold
 from symrm.matrices.scalars import Shape, as_coefficient, shape_text
 
@@ -46,6 +50,24 @@ class Matrix(Tree):
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
         """Return the same operation on other children, in normal form."""
         return self
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        """Return the node in a notation, given its children in it."""
+        raise NotImplementedError
+
+    @property
+    def binding(self) -> Binding:
+        """How tightly the written form holds together."""
+        return Binding.PRODUCT
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        """Return the value of the node over a prime field, given those of its children."""
+        raise NotImplementedError
+
+    @property
+    def cuts(self) -> list[tuple[Expr, tuple[Expr, ...]]]:
+        """Each side that this node cuts into blocks, with the sizes of those."""
+        return []
 
     @cached_property
     def shape(self) -> Shape:
@@ -106,11 +128,7 @@ class Matrix(Tree):
 
     def sqrt(self) -> Matrix:
         """Return the positive square root of a positive matrix."""
-        require_square(self, "A square root")
-        coefficient, rest = nodes.split_coefficient(self)
-        if isinstance(rest, nodes.Identity | nodes.Zero) and sign(coefficient) == 1:
-            return nodes.scale(sympy.sqrt(coefficient), rest)
-        return nodes.SquareRoot(self)
+        return nodes.function_of(SQRT, self)
 
     def apply(self, function: ActivationLike) -> Matrix:
         """Apply a function to each entry: a name such as "relu", an expression, or a callable."""
@@ -158,10 +176,8 @@ class Matrix(Tree):
             if (divisor := _as_scalar(other)) == 0:
                 raise InputError(f"{self} is divided by zero.")
             return nodes.scale(1 / divisor, self)
-        from symrm.matrices.symmetry import commute
-
         quotient = self * other.inv()
-        if not commute(self, other):
+        if not identities.commute(self, other):
             raise InputError(
                 f"A quotient needs matrices that commute, but {self} and {other} do not. Put the "
                 f"inverse on the side that you mean: {quotient}, or the other way round."
@@ -185,15 +201,14 @@ class Matrix(Tree):
         return nodes.whole_power(base.inv() if exact.p < 0 else base, abs(exact.p))
 
     def __repr__(self) -> str:
-        from symrm.matrices.printing import to_text
-
-        return to_text(self)
+        return self._in_notation(TEXT)
 
     def to_latex(self) -> str:
         """Return the expression as LaTeX, without dollar signs."""
-        from symrm.matrices.printing import to_latex
+        return self._in_notation(LATEX)
 
-        return to_latex(self)
+    def _in_notation(self, notation: Notation) -> str:
+        return str(fold(self, lambda node, parts: node.written(notation, parts)))
 
     def _repr_latex_(self) -> str:
         return f"${self.to_latex()}$"

@@ -1,19 +1,26 @@
 """The kinds of node, and the constructors that keep them in normal form."""
 
+import operator
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import sympy
+from flint import nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError
+from symrm.exact.numbers import sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.laws.value import substituted
 from symrm.matrices.activations import Activation
-from symrm.matrices.expression.matrix import Matrix, Substitution
+from symrm.matrices.expression.functions import SQRT, ScalarFunction
+from symrm.matrices.expression.matrix import Matrix, Substitution, require_square
+from symrm.matrices.expression.modular import ModularModel
+from symrm.matrices.expression.notation import Binding, Notation
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, conjugate, shape_text
 
 EXPONENT = Limit("exponent", 10_000, "size of an exponent")
@@ -30,6 +37,12 @@ class Identity(Matrix):
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
         return Identity(as_size(self.size.xreplace(values), "A size"))
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return "1"
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.identity(self.size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +61,12 @@ class Zero(Matrix):
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
         return Zero(*(as_size(size.xreplace(values), "A size") for size in self.shape))
 
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return "0"
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.diagonal(self.shape)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sum(Matrix):
@@ -65,6 +84,16 @@ class Sum(Matrix):
     @cached_property
     def _key(self) -> Hashable:
         return frozenset(self.terms)
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return notation.sum(parts)
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.SUM
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return reduce(operator.add, parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,6 +114,13 @@ class Product(Matrix):
 
     def _flipped(self, adjoint: bool) -> Matrix:
         return multiply(*(factor.H if adjoint else factor.T for factor in reversed(self.factors)))
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        pairs = zip(parts, self.factors, strict=True)
+        return notation.product([notation.factor(text, x.binding) for text, x in pairs])
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return reduce(operator.mul, parts)
 
 
 class _OfOneMatrix(Matrix):
@@ -116,6 +152,14 @@ class Scaled(_OfOneMatrix):
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
         return scale(as_coefficient(self.coefficient.xreplace(values)), children[0])
 
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        if isinstance(self.matrix, Identity):
+            return notation.scalar(self.coefficient)
+        return notation.scaled(self.coefficient, notation.factor(parts[0], self.matrix.binding))
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return parts[0] * model.scalar(self.coefficient)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Power(_OfOneMatrix):
@@ -127,6 +171,14 @@ class Power(_OfOneMatrix):
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
         return whole_power(children[0], self.exponent)
 
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        if isinstance(self.matrix, Inverse):
+            return parts[0].removesuffix(notation.raised(-1)) + notation.raised(-self.exponent)
+        return notation.base(parts[0], self.matrix.binding) + notation.raised(self.exponent)
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return parts[0] ** self.exponent
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inverse(_OfOneMatrix):
@@ -137,15 +189,32 @@ class Inverse(_OfOneMatrix):
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
         return children[0].inv()
 
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return notation.base(parts[0], self.matrix.binding) + notation.raised(-1)
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return parts[0].inv()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SquareRoot(_OfOneMatrix):
-    """The positive square root. Whoever evaluates it checks that the matrix is positive."""
+class MatrixFunction(_OfOneMatrix):
+    """f(A), a function of the eigenvalues. Whoever evaluates it checks that f is defined there."""
 
+    function: ScalarFunction
     matrix: Matrix
 
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
-        return children[0].sqrt()
+        return function_of(self.function, children[0])
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return notation.function(self.function, parts[0], self.matrix.binding)
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.SUFFIX
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.function(self.function, self.shape[0], parts[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +232,16 @@ class Entrywise(_OfOneMatrix):
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
         return Entrywise(substituted(self.function, values), children[0])
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return notation.entrywise(self.function, parts[0], self.matrix.binding)
+
+    @property
+    def binding(self) -> Binding:
+        return Binding.WHOLE
+
+    def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
+        return model.entrywise(self.function, parts[0])
 
 
 def add(*terms: Matrix) -> Matrix:
@@ -233,6 +312,29 @@ def whole_power(matrix: Matrix, exponent: int) -> Matrix:
     if inner * exponent > 1 and not isinstance(base, Identity | Zero):
         base = Power(base, inner * exponent)
     return scale(coefficient**exponent, base)
+
+
+def function_of(function: ScalarFunction, matrix: Matrix) -> Matrix:
+    """Return a function of a square matrix; that of a constant in its domain is a constant."""
+    require_square(matrix, function.noun)
+    coefficient, rest = split_coefficient(matrix)
+    if isinstance(rest, Identity | Zero) and sign(coefficient) == 1:
+        value = coefficient if isinstance(rest, Identity) else sympy.S.Zero
+        return scale(function.on_exact(value), Identity(matrix.shape[0]))
+    return MatrixFunction(function, matrix)
+
+
+def is_root(matrix: Matrix) -> TypeGuard[MatrixFunction]:
+    """Tell whether a node is a square root, the one function that pairs off to its argument."""
+    return isinstance(matrix, MatrixFunction) and matrix.function == SQRT
+
+
+def cancel_root(matrix: Matrix) -> Matrix:
+    """Write (√K)**(2j + r) as K**j·(√K)**r, and return any other node as it is."""
+    root, exponent = split_exponent(matrix)
+    if exponent > 1 and is_root(root):
+        return root.matrix ** (exponent // 2) * root ** (exponent % 2)
+    return matrix
 
 
 def split_coefficient(matrix: Matrix) -> tuple[Expr, Matrix]:

@@ -15,10 +15,10 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
 )
 from symrm.matrices.sampling.draws import (
@@ -138,10 +138,10 @@ class _Compiler:
                 return emit(partial(np.multiply, coefficient), *inputs)
             case Inverse():
                 return emit(partial(_inverse, repr(node.matrix)), *inputs)
-            case SquareRoot():
+            case MatrixFunction():
                 if not is_self_adjoint(node.matrix):
-                    raise not_positive(repr(node.matrix), "is not self-adjoint")
-                return emit(partial(_square_root, repr(node.matrix)), *inputs)
+                    raise InputError(node.function.refusal(node.matrix, "is not self-adjoint"))
+                return emit(partial(_function, node), *inputs)
             case Entrywise():
                 return emit(node.function, *inputs)
             case Block():
@@ -194,10 +194,10 @@ def _inverse(text: str, stack: Stack) -> Stack:
     return inverse
 
 
-def _square_root(text: str, stack: Stack) -> Stack:
+def _function(node: MatrixFunction, stack: Stack) -> Stack:
     values, vectors = interruptible(np.linalg.eigh, finite(stack))
-    roots = np.sqrt(nonnegative(values, text))
-    return hermitian_part(_multiply(vectors * roots[:, None, :], adjoint(vectors)))
+    images = node.function.on_floats(in_domain(values, node))
+    return hermitian_part(_multiply(vectors * images[:, None, :], adjoint(vectors)))
 
 
 def without_noise(values: Stack) -> Stack:
@@ -210,9 +210,11 @@ def dense_eigenvalues(stack: Stack) -> Stack:
     return without_noise(interruptible(np.linalg.eigvalsh, stack))
 
 
-def nonnegative(values: Stack, text: str) -> Stack:
-    if (values := without_noise(values)).min() < 0:
-        raise not_positive(text, f"has the eigenvalue {values.min():.3g} in a sample")
+def in_domain(values: Stack, node: MatrixFunction) -> Stack:
+    """Return the eigenvalues of A without noise; refuse those at which f(A) is not defined."""
+    if node.function.needs_positive and (values := without_noise(values)).min() < 0:
+        finding = f"has the eigenvalue {values.min():.3g} in a sample"
+        raise InputError(node.function.refusal(node.matrix, finding))
     return values
 
 
@@ -230,7 +232,3 @@ def singular(text: str) -> InputError:
         f"An inverse needs an invertible matrix, but a sample of {text} is singular, or too near "
         f"it for floats. Add a ridge, as in (A + 0.1).inv()."
     )
-
-
-def not_positive(text: str, finding: str) -> InputError:
-    return InputError(f"A square root needs a positive matrix, but {text} {finding}.")

@@ -13,21 +13,23 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
-    SquareRoot,
     Sum,
     fold,
     walk,
 )
-from symrm.matrices.sampling.dense import SINGULAR, finite, nonnegative, singular
+from symrm.matrices.sampling.dense import SINGULAR, finite, in_domain, singular
 from symrm.matrices.sampling.draws import Stack
 from symrm.matrices.sampling.sizes import Sizes
 
 # With G = U·diag(s)·V*, each part of the expression is diagonal between two of the bases U and V,
 # here 0 and 1. A multiple of the identity, which is diagonal in both, has the sides ().
 Sides = tuple[int, ...]
+
+_REAL = 1e-12  # a relative imaginary part below this is rounding
 
 
 def is_diagonal(matrix: Matrix) -> bool:
@@ -60,7 +62,7 @@ def _sides(node: Matrix, children: list[Any]) -> Sides | None:
             return (known[0][0], known[-1][1]) if fits else None
         case Sum() if len(set(known)) == 1 and (known == children or _is_square(known[0])):
             return tuple(known[0])
-        case Power() | Inverse() | SquareRoot() if known and _is_square(known[0]):
+        case Power() | Inverse() | MatrixFunction() if known and _is_square(known[0]):
             return tuple(known[0])
     return None
 
@@ -101,8 +103,8 @@ def _operation(node: Matrix, sizes: Sizes, zeros: int) -> Callable[..., Stack]:
             return partial(_power, node.exponent)
         case Inverse():
             return partial(_reciprocal, repr(node.matrix))
-        case SquareRoot():
-            return partial(_root, repr(node.matrix))
+        case MatrixFunction():
+            return partial(_function, node)
         case Product():
             return partial(_product, zeros, all(f.is_square for f in node.factors))
     return np.asarray
@@ -132,8 +134,8 @@ def _reciprocal(text: str, values: Stack) -> Stack:
     return 1 / values
 
 
-def _root(text: str, values: Stack) -> Stack:
+def _function(node: MatrixFunction, values: Stack) -> Stack:
     if np.iscomplexobj(values):
-        values = np.where(abs(values.imag) > 1e-12 * abs(values), -abs(values), values.real)
-    nonnegative(values, text)
-    return np.sqrt(np.maximum(values, 0))
+        values = np.where(abs(values.imag) > _REAL * abs(values), -abs(values), values.real)
+    # Small values are exact here, so only the negative ones count as noise.
+    return node.function.on_floats(np.where(values > 0, values, in_domain(values, node)))

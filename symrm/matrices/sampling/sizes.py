@@ -9,9 +9,9 @@ from sympy import Expr
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.numbers import as_count, require_numeric
 from symrm.exact.symbols import n as size_symbol
-from symrm.matrices.blocks import dimension_function
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix, Scaled, walk
+from symrm.matrices.expression.dimensions import dimension_function
 
 DEFAULT_N = 500
 
