@@ -20,11 +20,11 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import bits_for, to_arb, to_mpf, to_rational
+from symrm.exact.formulas.incomplete import lower_gamma, regularized_beta, upper_gamma
 from symrm.exact.numbers import as_digits, as_exact, float_to_fraction, require_numeric, sign
 from symrm.exact.state import working_bits
 from symrm.progress import progress
 from symrm.statistics.float_formula import trusted_floats
-from symrm.statistics.incomplete import lower_gamma, regularized_beta, upper_gamma
 
 Values = Mapping[Expr, Expr]
 

@@ -9,7 +9,7 @@ from flint import arb
 from sympy import Expr, Piecewise, Symbol, oo, sqrt
 
 from symrm.errors import InputError, SymrmError, UnsupportedError
-from symrm.exact.deferred import Deferred
+from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.numbers import ExactLike, as_positive, as_substitution, require_numeric, sign
 from symrm.exact.state import cached_property, current_bits
 from symrm.laws import SampleCovariance

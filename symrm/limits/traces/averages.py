@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.exact.deferred import Deferred
+from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.numbers import as_exact
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete, Law

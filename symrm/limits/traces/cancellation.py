@@ -12,7 +12,7 @@ import sympy
 from sympy import Add, Expr, Rational, Symbol
 
 from symrm.errors import AccuracyError, InputError, UnsupportedError
-from symrm.exact.deferred import Opaque
+from symrm.exact.formulas.opaque import Opaque
 from symrm.limits.equations.witness import candidates
 
 

@@ -9,7 +9,7 @@ from sympy import Expr, Symbol
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.errors import NoEquationError, SymrmError, UnsupportedError
 from symrm.exact.budgets import Budget
-from symrm.exact.deferred import Opaque, Sealed
+from symrm.exact.formulas.opaque import Opaque, Sealed
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex

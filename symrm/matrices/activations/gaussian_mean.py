@@ -8,7 +8,7 @@ from flint import arb
 from sympy import Expr, Symbol
 
 from symrm.exact.balls import sealed_if_cancelling
-from symrm.exact.deferred import Deferred
+from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.matrices.activations.closed_forms import closed_form

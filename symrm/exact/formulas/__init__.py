@@ -1,0 +1,1 @@
+"""Formulas that know their domain, and give the right number wherever it holds."""
