@@ -12,6 +12,12 @@ from symrm.derivations.derivation import Kind, Reason, Step
 from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, dense, shown_letter
 from symrm.derivations.resolvents import listed
 from symrm.derivations.substitution import proved_by_substitution
+from symrm.dyson.equations.elimination import WORK, eliminate
+from symrm.dyson.equations.guessing import Guess, guess_equation
+from symrm.dyson.equations.scalar_equations import ScalarEquations
+from symrm.dyson.equations.series import DysonSeries
+from symrm.dyson.equations.witness import Witness
+from symrm.dyson.examples import example_values
 from symrm.dyson.pencils.letters import in_basic_ensembles, small_pencil
 from symrm.dyson.pencils.pencil import Letter, Pencil
 from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
@@ -20,11 +26,6 @@ from symrm.exact.rings import factored
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
-from symrm.limits.equations.elimination import WORK, eliminate
-from symrm.limits.equations.guessing import Guess, guess_equation
-from symrm.limits.equations.scalar_system import ScalarSystem
-from symrm.limits.equations.series import DysonSeries
-from symrm.limits.equations.witness import Witness, samples
 from symrm.limits.expression_law import (
     as_curve,
     curve_of_eliminant,
@@ -66,7 +67,7 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
         )
     PENCIL.require(pencil.size, "rm.law gives the equation without the steps.")
     _show_pencil(argument, limit, pencil)
-    sample = next(samples(limit, 1))
+    sample = next(example_values(limit, 1))
     check = _dyson_equation(argument, pencil, {**sample, z: generic_point(limit, sample)})
     dyson = argument.steps[-1]
     try:
@@ -228,7 +229,7 @@ def _transform(argument: Argument, check: AtDysonSolution) -> Expr:
 
 
 def _scalar_equations(
-    argument: Argument, system: ScalarSystem, check: AtDysonSolution
+    argument: Argument, system: ScalarEquations, check: AtDysonSolution
 ) -> list[Expr]:
     """Add the Dyson equation in its fewest unknowns, and return those."""
     names = {u: argument.names.scalar(f"g_{k}") for k, u in enumerate(system.unknowns, 1)}
@@ -272,7 +273,7 @@ class _Recorder:
         return self.chosen[-1][0]
 
 
-def _eliminated(system: ScalarSystem) -> tuple[Curve, Expr | None]:
+def _eliminated(system: ScalarEquations) -> tuple[Curve, Expr | None]:
     """Return the equation, and the other factors of the last resultant if there are a few."""
     field, recorder = system.field, _Recorder(system.witness)
     own = field.ring.gen(system.result) * system.value.bottom - system.value.top

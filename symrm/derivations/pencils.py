@@ -12,15 +12,15 @@ from sympy import Basic, Eq, ImmutableMatrix, MatrixSymbol, Symbol
 from symrm.derivations.checks import definitions, vanishes
 from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example, rational_means
+from symrm.dyson.examples import Values, at_example, letter_at
+from symrm.dyson.hermitian.spectrum import solve_dyson, solve_inverse
 from symrm.dyson.pencils.letters import free_name
 from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.dyson.spectrum import solve_dyson
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
-from symrm.limits.equations.witness import Sample, at_sample, letter_at, solve_inverse
 from symrm.limits.expression_law import shifted_pencil
 from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles
@@ -93,7 +93,7 @@ class AtDysonSolution:
     """
 
     pencil: Pencil
-    sample: Sample
+    sample: Values
     entries: dict[Basic, tuple[Letter | None, tuple[int, int] | None]]
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
@@ -112,13 +112,13 @@ class AtDysonSolution:
 
 @lru_cache(maxsize=2)
 def _solution(pencil: Pencil, sample: tuple[Any, ...], bits: int) -> Any:
-    numeric = at_sample(shifted_pencil(pencil), dict(sample))
+    numeric = at_example(shifted_pencil(pencil), dict(sample))
     if not pencil.coefficients:
         return Example([], {})(dense(numeric.constant, pencil.size, pencil.size)).inv(), {}
     given = pencil.coefficients
     pairs = [(pencil.constant,) * 2, *((a, given.get(x.adjoint, {})) for x, a in given.items())]
     if all({(j, i): conjugate(c) for (i, j), c in a.items()} == b for a, b in pairs):
-        return solve_dyson(at_sample(pencil, dict(sample)), to_acb(dict(sample)[z]))
+        return solve_dyson(at_example(pencil, dict(sample)), to_acb(dict(sample)[z]))
     return solve_inverse(numeric)
 
 

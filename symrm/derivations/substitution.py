@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from flint import fmpq_mpoly, fmpq_poly, nmod_mat, nmod_poly
 
+from symrm.dyson.equations.moments import exact_moments
+from symrm.dyson.equations.series import DysonSeries
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.residues import Modular, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
-from symrm.limits.equations.series import DysonSeries
-from symrm.limits.moments import exact_moments
 from symrm.spectra.curves.curve import Curve
 
 UNKNOWNS = Limit("substitution", 500, "number of unknown coefficients in a proof by substitution")

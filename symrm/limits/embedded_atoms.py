@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from sympy import Expr
 
-from symrm.dyson.spectrum import DysonSpectrum
+from symrm.dyson.hermitian.spectrum import DysonSpectrum
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.expectation import expectation

@@ -10,10 +10,17 @@ import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.dyson.layout import Layout
+from symrm.dyson.channels import has_short_curve
+from symrm.dyson.equations.guessing import Guess, guess_equation
+from symrm.dyson.equations.moments import exact_moments
+from symrm.dyson.equations.scalar_equations import ScalarEquations
+from symrm.dyson.equations.series import DysonSeries
+from symrm.dyson.examples import Values, data_length, example_values
+from symrm.dyson.hermitian.frames import Layout
+from symrm.dyson.hermitian.spectrum import DysonSpectrum
+from symrm.dyson.inverses.cores import Cores
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
-from symrm.dyson.spectrum import DysonSpectrum
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
@@ -38,16 +45,9 @@ from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.value import VARIABLE
 from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.embedded_atoms import missing_atoms
-from symrm.limits.equations.channels import has_short_curve
-from symrm.limits.equations.guessing import Guess, guess_equation
-from symrm.limits.equations.scalar_system import ScalarSystem
-from symrm.limits.equations.series import DysonSeries
-from symrm.limits.equations.witness import Sample, data_length, samples
-from symrm.limits.moments import exact_moments
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.scaling import displayed
-from symrm.limits.traces.charts import UnboundedInverseError
-from symrm.limits.traces.cores import Cores
+from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.values import limit_trace
 from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
@@ -276,7 +276,7 @@ def shifted_pencil(pencil: Pencil) -> Pencil:
     return Pencil(pencil.sizes, pencil.outputs, {**pencil.constant, **shift}, pencil.coefficients)
 
 
-def generic_point(matrix: Matrix, sample: Sample) -> Expr:
+def generic_point(matrix: Matrix, sample: Values) -> Expr:
     """Return a z above the axis, for a polynomial at the scale of its spectrum."""
     point = Rational(30_011, 65_537) + sympy.I * Rational(90_001, 65_537)
     if holds(matrix, Inverse):
@@ -287,13 +287,13 @@ def generic_point(matrix: Matrix, sample: Sample) -> Expr:
     return point
 
 
-def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarSystem:
+def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarEquations:
     """Return the scalar equations whose value is the Stieltjes transform."""
     target = {(i, i): weight for i, weight in enumerate(pencil.weights)}
     failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
-    for sample in samples(matrix, 6):
+    for sample in example_values(matrix, 6):
         try:
-            return ScalarSystem(
+            return ScalarEquations(
                 Cores(shifted_pencil(pencil)), target, {**sample, z: generic_point(matrix, sample)}
             )
         except AccuracyError as error:
@@ -301,7 +301,7 @@ def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarSystem:
     raise failure
 
 
-def curve_of_eliminant(system: ScalarSystem, eliminant: fmpq_mpoly) -> Curve:
+def curve_of_eliminant(system: ScalarEquations, eliminant: fmpq_mpoly) -> Curve:
     expression = system.field.ring.to_expr(eliminant).xreplace({system.result: S})
     # The equation is real, so it divides the real and the imaginary part of any multiple.
     real, imaginary = expression.as_independent(sympy.I, as_Add=True)
@@ -310,6 +310,6 @@ def curve_of_eliminant(system: ScalarSystem, eliminant: fmpq_mpoly) -> Curve:
     return min(components(ring, polynomial), key=lambda curve: _smallness(curve, system))
 
 
-def _smallness(curve: Curve, system: ScalarSystem) -> Any:
+def _smallness(curve: Curve, system: ScalarEquations) -> Any:
     expression = curve.ring.to_expr(curve.polynomial).xreplace({S: system.result})
     return system.witness.smallness(system.field(expression).top)

@@ -6,9 +6,9 @@ from itertools import product
 
 import sympy
 
+from symrm.dyson.examples import example_values
 from symrm.errors import InputError
 from symrm.exact.numbers import sign
-from symrm.limits.equations.witness import samples
 from symrm.limits.rewriting import split_constant
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, Letter, Wishart
@@ -57,7 +57,7 @@ def gram_factor(
 
 def examples(matrix: Matrix) -> Iterator[Matrix]:
     """Yield the expression at ordinary values of its symbols, then with each in turn extreme."""
-    ordinary = list(samples(matrix, 8))
+    ordinary = list(example_values(matrix, 8))
     yield from map(matrix.subs, ordinary)
     for sample in ordinary[:1]:
         for symbol, factor in product(sample, (10**6, sympy.Rational(1, 10**6), -(10**6))):

@@ -9,9 +9,10 @@ import sympy
 from flint import acb, arb
 from sympy import Expr
 
+from symrm.dyson.examples import data_length
+from symrm.dyson.hermitian.spectrum import DysonSpectrum
+from symrm.dyson.hermitian.system import UNKNOWNS
 from symrm.dyson.pencils.pencil import Pencil
-from symrm.dyson.spectrum import DysonSpectrum
-from symrm.dyson.system import UNKNOWNS
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit, size_limits
@@ -21,7 +22,6 @@ from symrm.laws.engine import (
     unbounded_work,
 )
 from symrm.limits.atoms import counted_mass, generic_atoms
-from symrm.limits.equations.witness import data_length
 from symrm.limits.expression_law import ExpressionLaw
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.approximants import (

@@ -17,8 +17,8 @@ from symrm.limits.roots.approximant_law import approximant_law
 from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
 from symrm.limits.roots.pairing import with_roots_cancelled
 from symrm.limits.scaling import displayed
-from symrm.limits.traces.charts import ROWS
 from symrm.limits.traces.numbers import evaluate
+from symrm.limits.traces.pencils import ROWS
 from symrm.limits.traces.quantities import Show, Trace
 from symrm.limits.traces.values import LimitTrace
 from symrm.matrices.expression import (

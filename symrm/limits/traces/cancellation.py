@@ -11,9 +11,9 @@ from functools import lru_cache
 import sympy
 from sympy import Add, Expr, Rational, Symbol
 
+from symrm.dyson.examples import candidates
 from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.formulas.opaque import Opaque
-from symrm.limits.equations.witness import candidates
 
 
 def require_no_cancellation(x: Symbol, near: Rational) -> None:

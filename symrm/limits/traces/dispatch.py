@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from flint import arb
 from sympy import Dummy, Expr, I
 
+from symrm.dyson.examples import example_values
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
@@ -17,7 +18,6 @@ from symrm.exact.rounding import in_floats
 from symrm.exact.state import current_bits
 from symrm.laws import Law
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero
-from symrm.limits.equations.witness import samples
 from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
 from symrm.limits.positivity import has_ridge, inverses_are_resolvents
@@ -27,8 +27,8 @@ from symrm.limits.roots.letters import with_roots_for_trace
 from symrm.limits.roots.rational import is_hard
 from symrm.limits.roots.traces import rooted_trace
 from symrm.limits.scaling import limit_expressions, loses_terms
-from symrm.limits.traces.charts import UnboundedInverseError
-from symrm.limits.traces.system import FixedPointSystem, fixed_points, regular_chart
+from symrm.limits.traces.pencils import UnboundedInverseError
+from symrm.limits.traces.system import FixedPointSystem, fixed_points, regular_pencil
 from symrm.limits.traces.values import limit_trace
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Letter, leaves
@@ -190,9 +190,9 @@ def _unbounded_inverse(parts: dict[Matrix, Matrix], nodes: Iterable[Matrix]) -> 
 def is_singular(matrix: Matrix) -> bool:
     """Tell whether 0 lies in the spectrum of a limit expression, whatever its symbols are."""
     if holds(matrix, MatrixFunction) or not leaves(matrix) or has_ridge(matrix):
-        return all(touches_zero(matrix.subs(sample)) for sample in samples(matrix, 4))
+        return all(touches_zero(matrix.subs(sample)) for sample in example_values(matrix, 4))
     try:
-        regular_chart(simplified(without_conjugations(matrix.inv())))
+        regular_pencil(simplified(without_conjugations(matrix.inv())))
     except UnboundedInverseError:
         return True
     return False

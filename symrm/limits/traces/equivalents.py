@@ -13,6 +13,9 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.equations.scalar_equations import name_entries
+from symrm.dyson.examples import Values, bits_to_decide, law_at
+from symrm.dyson.inverses.solver import law_response
 from symrm.dyson.pencils.pencil import Letter
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import NoEquationError
@@ -21,12 +24,9 @@ from symrm.exact.budgets import Budget, spend
 from symrm.exact.fields import TERMS, Field, Quotient
 from symrm.exact.rings import coefficients_in
 from symrm.laws import Discrete
-from symrm.limits.equations.scalar_system import name_entries
-from symrm.limits.equations.witness import Sample, bits_to_decide, law_at
 from symrm.limits.traces.averages import EIGENVALUE, Average, average
-from symrm.limits.traces.charts import Chart
-from symrm.limits.traces.core_solver import law_response
 from symrm.limits.traces.numbers import seen_everywhere
+from symrm.limits.traces.pencils import TracePencil
 
 _READABLE = Budget(sizes={TERMS: 150})  # a longer equation is no gain for one unknown less
 VALUE = sympy.Dummy("value")
@@ -34,9 +34,11 @@ _WRITTEN_OUT = 50  # up to so many terms, a mean over two points is shown as a s
 _PRICE = 6  # of an unknown, in terms
 
 
-def equivalent_system(chart: Chart, sample: Sample) -> tuple[dict[Symbol, Expr], list[Symbol]]:
+def equivalent_system(
+    unfolded: TracePencil, example: Values
+) -> tuple[dict[Symbol, Expr], list[Symbol]]:
     """Return what `VALUE` and each unknown equal, and the unknowns whose equations are linear."""
-    equivalent = _Equivalent(chart, sample)
+    equivalent = _Equivalent(unfolded, example)
     sides, pending = {VALUE: equivalent.value()}, [VALUE]
     for known in pending:
         for unknown in sides[known].free_symbols & set(equivalent.origins) - set(sides):
@@ -50,23 +52,25 @@ def equivalent_system(chart: Chart, sample: Sample) -> tuple[dict[Symbol, Expr],
 class _Equivalent:
     """The pencil with symbols for its self-energies, and `EIGENVALUE` for its invariant letters."""
 
-    def __init__(self, chart: Chart, sample: Sample) -> None:
-        self._cores, self._target, pencil = chart.cores, chart.target, chart.cores.pencil
+    def __init__(self, unfolded: TracePencil, example: Values) -> None:
+        self._cores, self._target, pencil = unfolded.cores, unfolded.target, unfolded.cores.pencil
         if len(self._cores.layers) > 1:
             raise NoEquationError("An invariant matrix is cut into blocks.")
         u, v, _ = self._cores.layers[0]
         groups = self._groups = {k: group for group in self._cores.groups for k in group.channels}
-        laws = (law_at(x.law, sample) for x in pencil.coefficients if x.law is not None)
+        laws = (law_at(x.law, example) for x in pencil.coefficients if x.law is not None)
         sizes = (sympy.S(2) ** math.frexp(law_response(law).part.size)[1] for law in laws)
-        bits = bits_to_decide([*pencil.scalars, *sample.values(), *sizes])
-        seen = seen_everywhere(chart, sample, bits).items()
+        bits = bits_to_decide([*pencil.scalars, *example.values(), *sizes])
+        seen = seen_everywhere(unfolded, example, bits).items()
         spend(50 * len(seen))
         named, self.origins = name_entries(
             {p: x for p, x in seen if not groups[p[1]].letter.law}, bits
         )
         values = {x: self._stand_in(x) for x in pencil.coefficients if x.law is not None}
         scalars = [*pencil.scalars, *u.values(), *v.values(), *values.values()]
-        field = self._field = Field([*scalars, *chart.target.values()], [EIGENVALUE, *self.origins])
+        field = self._field = Field(
+            [*scalars, *unfolded.target.values()], [EIGENVALUE, *self.origins]
+        )
         sigma: sparse.Rows = {}
         for (_, i, j), (unknown, sign) in named.items():
             sigma.setdefault(i, {})[j] = field(unknown) * field(groups[i].variance) * sign

@@ -6,6 +6,10 @@ import sympy
 from flint import acb, arb, fmpq_mpoly
 from sympy import Expr
 
+from symrm.dyson.equations.elimination import eliminate
+from symrm.dyson.equations.scalar_equations import ScalarEquations
+from symrm.dyson.equations.witness import Witness
+from symrm.dyson.examples import Values, example_values
 from symrm.errors import AccuracyError
 from symrm.exact.fields import Field, Quotient
 from symrm.exact.numbers import to_fmpq
@@ -13,20 +17,13 @@ from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.laws.symbolic.regions import representatives
-from symrm.limits.equations.elimination import eliminate
-from symrm.limits.equations.scalar_system import ScalarSystem
-from symrm.limits.equations.witness import (
-    Sample,
-    Witness,
-    samples,
-)
-from symrm.limits.traces.charts import UnboundedInverseError, solved_chart
+from symrm.limits.traces.pencils import UnboundedInverseError, solved_pencil
 from symrm.matrices.expression import Matrix
 
 
-def closed_form(system: ScalarSystem) -> Expr | None:
+def closed_form(system: ScalarEquations) -> Expr | None:
     """Return the value with square roots at most, or None if it takes more."""
-    field, value, sample = system.field, system.value, system.sample
+    field, value, sample = system.field, system.value, system.example
     indices = {field.ring.index(u): u for u in system.unknowns}
     needed = [k for k in indices if max(value.top.degrees()[k], value.bottom.degrees()[k]) > 0]
     if not needed:
@@ -49,7 +46,7 @@ def closed_form(system: ScalarSystem) -> Expr | None:
     return _tidy(_root(system.eliminant(), 0, system, sample))
 
 
-def _root(equation: fmpq_mpoly, index: int, system: ScalarSystem, sample: Sample) -> Expr:
+def _root(equation: fmpq_mpoly, index: int, system: ScalarEquations, sample: Values) -> Expr:
     """Return the root of a linear or quadratic equation that the system's solution is."""
     ring, parts = system.field.ring, coefficients_in(equation, index)
     if len(parts) == 2:
@@ -65,7 +62,7 @@ def _root(equation: fmpq_mpoly, index: int, system: ScalarSystem, sample: Sample
         return min(roots, key=lambda root: abs(_value_at(root, sample, system.bits) - wanted).mid())
 
 
-def _value_at(formula: Expr, sample: Sample, bits: int) -> acb:
+def _value_at(formula: Expr, sample: Values, bits: int) -> acb:
     field = Field([formula])
     return Witness(field, sample, {}, bits).value(field(formula))
 
@@ -85,16 +82,16 @@ def _tidy(value: Expr) -> Expr:
     )
 
 
-def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem) -> bool:
+def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarEquations) -> bool:
     """Tell whether a formula for resolvents is right on each side of its singularities."""
     walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
     # A principal root also jumps where its argument crosses the negative axis.
     walls += [sympy.expand(wall).coeff(sympy.I) for wall in walls]
     regions = (values for values, _ in representatives(cast(Law, matrix), walls))
     positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
-    for sample in [*positive, *samples(matrix, 4)]:
+    for sample in [*positive, *example_values(matrix, 4)]:
         try:
-            if sample != system.sample and not _holds_at(formula, matrix, system, sample):
+            if sample != system.example and not _holds_at(formula, matrix, system, sample):
                 return False
         except UnboundedInverseError:
             continue
@@ -103,8 +100,8 @@ def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarSystem) -> bool
     return True
 
 
-def _holds_at(formula: Expr, matrix: Matrix, system: ScalarSystem, sample: Sample) -> bool:
-    solved_chart(matrix, sample, 96)
+def _holds_at(formula: Expr, matrix: Matrix, system: ScalarEquations, sample: Values) -> bool:
+    solved_pencil(matrix, sample, 96)
     witness = system.witness_at(sample, 96)
     with working_bits(96):
         wanted = witness.value(system.value)

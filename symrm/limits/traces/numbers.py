@@ -10,25 +10,25 @@ import sympy
 from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
+from symrm.dyson.channels import Group, has_short_curve
+from symrm.dyson.equations.triangular import Relation
+from symrm.dyson.examples import Values, balls_at, law_at, longest_number
+from symrm.dyson.inverses.cores import Cores, Place, split_places
+from symrm.dyson.inverses.solver import LawResponse, error_bound, law_response
 from symrm.dyson.pencils.pencil import Letter
 from symrm.errors import AccuracyError, NoEquationError, NoMomentsError
 from symrm.exact import sparse
 from symrm.exact.balls import to_rational
 from symrm.exact.budgets import WITHIN_LIMITS
 from symrm.exact.state import working_bits
-from symrm.limits.equations.channels import Group, has_short_curve
-from symrm.limits.equations.witness import Sample, balls_at, law_at, longest_number
-from symrm.limits.traces.charts import Chart, plain_chart, solved_chart
-from symrm.limits.traces.core_solver import LawResponse, error_bound, law_response
-from symrm.limits.traces.cores import Cores, Place, split_places
-from symrm.limits.traces.triangular import Relation
+from symrm.limits.traces.pencils import TracePencil, solved_pencil, trace_pencil
 from symrm.matrices.expression import Matrix
 
 
-def evaluate(matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True) -> acb:
+def evaluate(matrix: Matrix, example: Values, bits: int, *, thorough: bool = True) -> acb:
     """Return the trace of a rational limit expression at some values of all its symbols."""
-    length = max(plain_chart(matrix).length, longest_number(sample.values()))
-    return settled(partial(_enclosure, matrix, sample, thorough), bits, length)
+    length = max(trace_pencil(matrix).length, longest_number(example.values()))
+    return settled(partial(_enclosure, matrix, example, thorough), bits, length)
 
 
 def as_float(ball: acb, prec: int) -> Expr:
@@ -69,25 +69,29 @@ def enclosed(approximate: Callable[[int], acb], bits: int) -> acb:
         return value + acb(error, 0 if value.imag.is_zero() else error)
 
 
-def seen_everywhere(chart: Chart, sample: Sample, bits: int) -> dict[Place, acb]:
+def seen_everywhere(unfolded: TracePencil, example: Values, bits: int) -> dict[Place, acb]:
     """Return w, also between the inverses."""
-    solution, seen = chart.cores.solve(sample, bits), sparse.Rows()
-    if not _from_solution(chart, sample, solution, bits, seen).is_finite():
+    solution, seen = unfolded.cores.solve(example, bits), sparse.Rows()
+    if not _from_solution(unfolded, example, solution, bits, seen).is_finite():
         raise NoEquationError("The scalar equations are singular at their solution.")
     found = {("w", i, j): x.mid() for i, row in sorted(seen.items()) for j, x in row.items()}
     return {place: x for place, x in solution.items() if place[0] == "w"} | found
 
 
-def _enclosure(matrix: Matrix, sample: Sample, thorough: bool, bits: int) -> acb:
-    chart, solution = solved_chart(matrix, sample, bits, thorough=thorough)
-    return _from_solution(chart, sample, solution, bits, {})
+def _enclosure(matrix: Matrix, example: Values, thorough: bool, bits: int) -> acb:
+    unfolded, solution = solved_pencil(matrix, example, bits, thorough=thorough)
+    return _from_solution(unfolded, example, solution, bits, {})
 
 
 def _from_solution(
-    chart: Chart, sample: Sample, solution: Mapping[Place, acb], bits: int, seen: sparse.Rows
+    unfolded: TracePencil,
+    example: Values,
+    solution: Mapping[Place, acb],
+    bits: int,
+    seen: sparse.Rows,
 ) -> acb:
     """Return the trace, or NaN, and leave all of w in `seen`."""
-    groups, solve = chart.cores.groups, partial(_substituted, chart, sample, solution, seen)
+    groups, solve = unfolded.cores.groups, partial(_substituted, unfolded, example, solution, seen)
     inside = {g.letter: g.letter.law for g in groups if g.head == g.tail and g.letter.law}
     with suppress(ZeroDivisionError, NoEquationError):
         if all(map(has_short_curve, inside.values())):
@@ -101,19 +105,19 @@ def _from_solution(
 
 
 def _substituted(
-    chart: Chart,
-    sample: Sample,
+    unfolded: TracePencil,
+    example: Values,
     solution: Mapping[Place, acb],
     seen: sparse.Rows,
     local: Container[Letter],
     bits: int,
 ) -> acb:
     """Solve the linear equations between the inverses. `local` letters do without an equation."""
-    cores = chart.cores
+    cores = unfolded.cores
     with working_bits(bits + 32):
-        lift, radius = balls_at(sample), arb(0, error_bound(solution, bits))
+        lift, radius = balls_at(example), arb(0, error_bound(solution, bits))
         relations = {
-            x: _local_relation(cores, x, sample, solution, bits)
+            x: _local_relation(cores, x, example, solution, bits)
             if x in local
             else {powers: lift(c) for powers, c in cores.relation(x).items()}
             for x in cores.pencil.stacked
@@ -125,16 +129,18 @@ def _substituted(
             if not x.is_zero()
         }
         means = {
-            x: _mean(x, sample) if x in local else lift(mean) for x, mean in cores.means.items()
+            x: _mean(x, example) if x in local else lift(mean) for x, mean in cores.means.items()
         }
         w, sigma = split_places(balls)
         g = cores.substitution(lift, relations).solve(w, sigma, means)
         seen |= w
-        return sum((g.get(i, {}).get(j, 0) * lift(x) for (i, j), x in chart.target.items()), acb(0))
+        return sum(
+            (g.get(i, {}).get(j, 0) * lift(x) for (i, j), x in unfolded.target.items()), acb(0)
+        )
 
 
 def _local_relation(
-    cores: Cores, letter: Letter, sample: Sample, solution: Mapping[Place, acb], bits: int
+    cores: Cores, letter: Letter, example: Values, solution: Mapping[Place, acb], bits: int
 ) -> Relation:
     """Return a relation w = P(w + βσ) that holds on triangular matrices with this diagonal.
 
@@ -142,7 +148,7 @@ def _local_relation(
     tell two such points apart, a generic combination does.
     """
     assert letter.law is not None
-    response = law_response(law_at(letter.law, sample))
+    response = law_response(law_at(letter.law, example))
     unit = arb(response.part.scale or 1.0)
     groups = [group for group in cores.groups if group.letter == letter]
     # Each divided difference costs as many bits as the result has.
@@ -161,10 +167,10 @@ def _local_relation(
         return relation
 
 
-def _mean(letter: Letter, sample: Sample) -> acb:
+def _mean(letter: Letter, example: Values) -> acb:
     """Return the mean that goes with a `_local_relation`, which rounded moments would not."""
     assert letter.law is not None
-    return law_response(law_at(letter.law, sample)).energy(acb_mat(1, 1))[0, 0]
+    return law_response(law_at(letter.law, example)).energy(acb_mat(1, 1))[0, 0]
 
 
 def _nodes(

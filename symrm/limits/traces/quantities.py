@@ -10,6 +10,7 @@ import sympy
 from flint import acb, arb
 from sympy import Expr, Rational, Symbol
 
+from symrm.dyson.examples import balls_at, candidates, longest_number
 from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import to_acb
 from symrm.exact.numbers import sign
@@ -17,10 +18,9 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Law
 from symrm.laws.value import substituted
-from symrm.limits.equations.witness import balls_at, candidates, longest_number
 from symrm.limits.scaling import displayed
-from symrm.limits.traces.charts import UnboundedInverseError, plain_chart
 from symrm.limits.traces.numbers import enclosed, evaluate, settled
+from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
 from symrm.matrices.expression import Inverse, Matrix, walk
 
 Show = Callable[[object], str]
@@ -95,7 +95,7 @@ class Trace:
         if values and all(x.is_extended_real and sign(x) for x in values):
             # One pencil serves all values but a few, at which it has a pole or is refused.
             with working_bits(64):
-                sizes = map(balls_at(sample), plain_chart(self.matrix).cores.pencil.sizes)
+                sizes = map(balls_at(sample), trace_pencil(self.matrix).cores.pencil.sizes)
                 is_allowed = all(size.real > 0 and size.imag == 0 for size in sizes)
             with suppress(AccuracyError, InputError):
                 if is_allowed:

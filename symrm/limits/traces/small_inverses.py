@@ -5,9 +5,9 @@ from itertools import count, islice
 
 from sympy import Expr
 
+from symrm.dyson.equations.triangular import diagonal_blocks
 from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
 from symrm.dyson.pencils.reduction import reduce_pencil
-from symrm.limits.traces.triangular import diagonal_blocks
 
 _LARGE = 9  # rows
 

@@ -9,45 +9,52 @@ from itertools import count
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.equations.scalar_equations import ScalarEquations
+from symrm.dyson.examples import Values, example_values
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.budgets import Budget, work_left
 from symrm.exact.rings import coefficients_in
 from symrm.exact.typesetting import scalar_latex
-from symrm.limits.equations.scalar_system import ScalarSystem
-from symrm.limits.equations.witness import Sample, samples
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed
-from symrm.limits.traces.charts import Chart, UnboundedInverseError, plain_chart, solved_chart
 from symrm.limits.traces.equivalents import VALUE, equivalent_system
+from symrm.limits.traces.pencils import (
+    TracePencil,
+    UnboundedInverseError,
+    solved_pencil,
+    trace_pencil,
+)
 from symrm.matrices.expression import Inverse, Matrix
 
-_SAMPLES = 24
+_EXAMPLES = 24
 _LONGEST_PRINTED = 3_000  # nodes
 QUICK = 100_000  # the work of a budget that nobody waits for
 
 
 @lru_cache(maxsize=32)
-def regular_chart(matrix: Matrix) -> tuple[Chart, Sample]:
-    """Return a sample of the symbols at which the inverses exist, and the chart that shows it."""
+def regular_pencil(matrix: Matrix) -> tuple[TracePencil, Values]:
+    """Return values of the symbols at which the inverses exist, and a pencil that shows it."""
     if not holds(matrix, Inverse):
-        sample = next(samples(matrix, 1), None) or dict.fromkeys(matrix.free_symbols, sympy.S.Half)
-        return plain_chart(matrix), sample
+        example = next(example_values(matrix, 1), None) or dict.fromkeys(
+            matrix.free_symbols, sympy.S.Half
+        )
+        return trace_pencil(matrix), example
     failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
-    for number, thorough in (_SAMPLES, False), (_SAMPLES // 4, True):
-        for sample in samples(matrix, number):
+    for number, thorough in (_EXAMPLES, False), (_EXAMPLES // 4, True):
+        for example in example_values(matrix, number):
             try:
-                return solved_chart(matrix, sample, 53, thorough=thorough)[0], sample
+                return solved_pencil(matrix, example, 53, thorough=thorough)[0], example
             except UnboundedInverseError as error:
                 failure = error
     raise failure
 
 
 @lru_cache(maxsize=16)
-def solved_system(matrix: Matrix) -> ScalarSystem:
-    """Return the fewest polynomial equations of a trace, on the branch of its regular sample."""
-    chart, sample = regular_chart(matrix)
-    return ScalarSystem(chart.cores, chart.target, sample)
+def solved_system(matrix: Matrix) -> ScalarEquations:
+    """Return the fewest polynomial equations of a trace, on the branch of its regular example."""
+    unfolded, example = regular_pencil(matrix)
+    return ScalarEquations(unfolded.cores, unfolded.target, example)
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,7 +119,7 @@ def _shorter_than(room: float, matrix: Matrix) -> FixedPointSystem | None:
 
 
 def _from_equivalent(matrix: Matrix) -> FixedPointSystem:
-    sides, linear = equivalent_system(*regular_chart(matrix))
+    sides, linear = equivalent_system(*regular_pencil(matrix))
     value = sides.pop(VALUE)
     own, others = _new_symbols("g", matrix), _new_symbols("h", matrix)
     names = {unknown: next(others if unknown in linear else own) for unknown in sides}

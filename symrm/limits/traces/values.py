@@ -6,6 +6,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.equations.moments import exact_moments
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.errors import NoEquationError, SymrmError, UnsupportedError
 from symrm.exact.budgets import Budget
@@ -15,7 +16,6 @@ from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
-from symrm.limits.moments import exact_moments
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.traces.cancellation import require_no_cancellation
@@ -27,7 +27,7 @@ from symrm.limits.traces.system import (
     FixedPointSystem,
     fixed_points,
     length,
-    regular_chart,
+    regular_pencil,
     solved_system,
 )
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
@@ -49,7 +49,7 @@ def limit_trace(matrix: Matrix, effort: float = 10, real_spectra: bool = False) 
     if not holds(matrix, Inverse):
         return closed_form(solved_system(matrix))
     held, formula = LimitTrace.of(Trace(matrix, real_spectra)), None
-    regular_chart(matrix)  # refuses a trace that does not exist
+    regular_pencil(matrix)  # refuses a trace that does not exist
     with suppress(NoEquationError):
         if (system := Budget(effort * QUICK).attempt(lambda: solved_system(matrix))) is not None:
             # Square roots solve quadratic equations, so those are worth more work.
@@ -154,7 +154,7 @@ class LimitTrace(Opaque):
                 "Use limit, or rescale the matrix, as in (t*A + 1).inv() about t = 0."
             )
         if isinstance(self.subject, Trace):
-            regular_chart(self.subs(x, 0)._trace.matrix)  # else there is no power series
+            regular_pencil(self.subs(x, 0)._trace.matrix)  # else there is no power series
         terms = (self.diff(x, k).subs(x, 0) * x**k / sympy.factorial(k) for k in range(n))
         return sympy.Add(*terms, sympy.Order(x**n, x))
 

@@ -17,9 +17,9 @@ import numpy as np
 import sympy
 from flint import acb, acb_mat, acb_poly, arb
 
-from symrm.dyson.laws import rule_for
-from symrm.dyson.layout import adjoint, submatrix
-from symrm.dyson.letters import identity, invert
+from symrm.dyson.factors.invariant import rule_for
+from symrm.dyson.factors.self_energy import identity, invert
+from symrm.dyson.hermitian.frames import adjoint, submatrix
 from symrm.dyson.pencils.pencil import Letter
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_acb

@@ -14,7 +14,7 @@ import sympy
 from flint import acb_mat
 from sympy import Expr, Rational
 
-from symrm.dyson.layout import adjoint
+from symrm.dyson.hermitian.frames import adjoint
 from symrm.dyson.pencils.pencil import Letter
 from symrm.exact.balls import to_arb
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray

@@ -10,12 +10,12 @@ from flint import fmpz, nmod
 from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
+from symrm.dyson.equations.series import DysonSeries, ExactArithmetic
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.exact.fields import Field
 from symrm.exact.numbers import from_fmpq
 from symrm.exact.residues import Modular, Residues, primes, rational_reconstruction
 from symrm.exact.size_limits import Limit
-from symrm.limits.equations.series import DysonSeries, ExactArithmetic
 from symrm.progress import progress
 
 WORK = Limit("moment_work", 3_000, "number of exact moments times the size of the pencil")

@@ -9,17 +9,17 @@ import sympy
 from flint import acb
 from sympy import Expr, Rational
 
+from symrm.dyson.examples import Values, longest_number
+from symrm.dyson.inverses.cores import Cores, Place, Search
+from symrm.dyson.inverses.solver import law_response
 from symrm.dyson.pencils.letters import in_basic_ensembles, plain_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE, substituted
-from symrm.limits.equations.witness import Sample, longest_number
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import replaced, split_constant
 from symrm.limits.scaling import displayed, redefined
-from symrm.limits.traces.core_solver import law_response
-from symrm.limits.traces.cores import Cores, Place, Search
 from symrm.limits.traces.small_inverses import with_small_inverses
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
 from symrm.matrices.expression import Inverse, Matrix, Scaled, split_coefficient, walk
@@ -31,7 +31,7 @@ class UnboundedInverseError(AccuracyError):
     """The Dyson equation of an inverse has no regular solution."""
 
 
-class Chart:
+class TracePencil:
     """A pencil with a matrix in a corner of its inverse G. The trace is Σ target[i, j]·G[i, j]."""
 
     def __init__(self, matrix: Matrix) -> None:
@@ -40,29 +40,29 @@ class Chart:
         self.cores, self.length = Cores(pencil), longest_number(pencil.scalars)
 
 
-plain_chart = lru_cache(maxsize=32)(Chart)
+trace_pencil = lru_cache(maxsize=32)(TracePencil)
 
 
-def solved_chart(
-    matrix: Matrix, sample: Sample, bits: int, *, thorough: bool = True
-) -> tuple[Chart, dict[Place, acb]]:
-    """Return a chart of a rational limit expression, with w and σ inside its inverses."""
+def solved_pencil(
+    matrix: Matrix, example: Values, bits: int, *, thorough: bool = True
+) -> tuple[TracePencil, dict[Place, acb]]:
+    """Return a pencil of a rational limit expression, with w and σ inside its inverses."""
     reason = "0 lies in the spectrum of what is inverted."
-    for search, chart in (
-        (x, chart) for x in _searches(matrix, sample, thorough) for chart in _charts(matrix)
+    for search, unfolded in (
+        (x, unfolded) for x in _searches(matrix, example, thorough) for unfolded in _forms(matrix)
     ):
         try:
-            return chart, chart.cores.solve(sample, bits, search)
+            return unfolded, unfolded.cores.solve(example, bits, search)
         except AccuracyError as error:
             reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
 
 
-def _searches(matrix: Matrix, sample: Sample, thorough: bool) -> Iterator[Search]:
+def _searches(matrix: Matrix, example: Values, thorough: bool) -> Iterator[Search]:
     if _inverts_an_edge(matrix):
         return
     yield Search.QUICK
-    if thorough and not _inverts_a_kernel(matrix, sample):
+    if thorough and not _inverts_a_kernel(matrix, example):
         yield Search.THOROUGH
         if inverses_have_ridges(matrix):
             yield Search.STUBBORN
@@ -82,22 +82,22 @@ def _inverts_an_edge(matrix: Matrix) -> bool:
     return False
 
 
-def _inverts_a_kernel(matrix: Matrix, sample: Sample) -> bool:
+def _inverts_a_kernel(matrix: Matrix, example: Values) -> bool:
     """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
     from symrm.limits.dispatch import limit_law
     from symrm.limits.expression_law import has_pencil
 
     with suppress(SymrmError):
-        inverted = (substituted(x.matrix, sample) for x in walk(matrix) if isinstance(x, Inverse))
+        inverted = (substituted(x.matrix, example) for x in walk(matrix) if isinstance(x, Inverse))
         laws = (limit_law(inner) for inner in inverted)
         return any(x is not None and not has_pencil(x) and x.mass_at_zero() != 0 for x in laws)
     return False
 
 
-def _charts(matrix: Matrix) -> Iterator[Chart]:
-    yield plain_chart(matrix)
+def _forms(matrix: Matrix) -> Iterator[TracePencil]:
+    yield trace_pencil(matrix)
     if (moved := _with_inverted_letters(matrix)) is not None:
-        yield plain_chart(moved)
+        yield trace_pencil(moved)
 
 
 @lru_cache(maxsize=32)

@@ -16,8 +16,8 @@ from flint import acb, acb_mat, arb
 from numpy.polynomial.polynomial import polyder, polyval
 from sympy import Expr, Float, Rational
 
-from symrm.dyson.layout import adjoint
-from symrm.dyson.letters import Response, Rule, identity, invert
+from symrm.dyson.factors.self_energy import Response, Rule, identity, invert
+from symrm.dyson.hermitian.frames import adjoint
 from symrm.errors import SymrmError
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.subordination.parts import Part
@@ -172,7 +172,7 @@ class Spectral(Rule):
         real = np.append(np.flatnonzero(faint & (tilt == 0)), bases)
         value[real] = value[real].real + 1j * leak.at(real).value().real
         rates[real] = rates[real].real + 1j * leak.at(real).rates().real
-        # Integrate the parabola through the samples, where that beats the plain value.
+        # Integrate the parabola through three values, where that beats the plain value.
         mean = (rates[bases] + (linear / 2 + square / 3 / gain) / gain).reshape(-1, *[size] * 4)
         found = value[bases] + 1j * np.einsum("npabq,nab->npq", mean, step)
         bend, slope, length = (np.abs(x).max(axis=(1, 2)) for x in (square, linear, step / gain))

@@ -6,12 +6,12 @@ from functools import reduce
 
 from flint import fmpq_mpoly
 
+from symrm.dyson.equations.witness import Witness
 from symrm.errors import NoEquationError
 from symrm.exact.budgets import spend
 from symrm.exact.fields import Field
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
-from symrm.limits.equations.witness import Witness
 from symrm.progress import progress
 
 WORK = Limit("elimination", 3_000_000, "work of a resultant")

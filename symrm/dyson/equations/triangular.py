@@ -6,12 +6,12 @@ from itertools import product
 
 import sympy
 
+from symrm.dyson.channels import Group, Layer
 from symrm.dyson.pencils.pencil import Letter, Pencil
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.exact import sparse
 from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
-from symrm.limits.equations.channels import Group, Layer
 from symrm.progress import progress
 
 Relation = Mapping[tuple[int, int], Element]  # Σ c σⁱ wʲ = 0, as {(i, j): c}

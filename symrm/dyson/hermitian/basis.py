@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from symrm.dyson.layout import Basis, Layout
+from symrm.dyson.hermitian.frames import Basis, Layout
+from symrm.dyson.hermitian.system import DysonSystem
 from symrm.dyson.pencils.pencil import Pencil
-from symrm.dyson.system import DysonSystem
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import descend, solve

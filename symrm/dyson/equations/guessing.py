@@ -18,6 +18,7 @@ import sympy
 from flint import fmpq, fmpq_mpoly, nmod_mat, nmod_mpoly_ctx, nmod_poly
 from sympy import Expr
 
+from symrm.dyson.equations.series import DysonSeries
 from symrm.errors import AccuracyError
 from symrm.exact.fields import Field
 from symrm.exact.hermite_pade import hermite_pade
@@ -32,7 +33,6 @@ from symrm.exact.residues import (
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, z
-from symrm.limits.equations.series import DysonSeries
 from symrm.progress import progress
 
 WORK = Limit("equation_search", 12_000, "number of moments times the size of the pencil")
@@ -305,7 +305,7 @@ class _Search:
         known: dict[int, Residues] = {}
         while True:
             sites: dict[int, _Site] = {}
-            for x in self._random.sample(
+            for x in self._random.example(
                 range(prime), (count - len(known) + 1) * len(self._powers_of_roots())
             ):
                 moved = {p: (origin.values[p] + pow(x, k, prime)) % prime for p, k in curve.items()}

@@ -14,19 +14,19 @@ import sympy
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.dyson.pencils.reduction import as_entries, as_rows
-from symrm.errors import NoEquationError, UnsupportedError
-from symrm.exact import sparse
-from symrm.exact.fields import Field
-from symrm.laws.law import Law
-from symrm.limits.equations.channels import (
+from symrm.dyson.channels import (
     cumulant_relation,
     curve_relation,
     find_channels,
     has_short_curve,
     solved_relation,
 )
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.reduction import as_entries, as_rows
+from symrm.errors import NoEquationError, UnsupportedError
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.laws.law import Law
 
 Array = NDArray[Any]
 

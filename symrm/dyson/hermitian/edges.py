@@ -14,8 +14,8 @@ import sympy
 from flint import acb, arb
 from sympy import Expr
 
-from symrm.dyson.layout import Term, adjoint, submatrix
-from symrm.dyson.letters import identity
+from symrm.dyson.factors.self_energy import identity
+from symrm.dyson.hermitian.frames import Term, adjoint, submatrix
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal
@@ -30,7 +30,7 @@ from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.spectrum import End, Point
 
 if TYPE_CHECKING:
-    from symrm.dyson.system import DysonSystem
+    from symrm.dyson.hermitian.system import DysonSystem
 
 
 def inherited_edges(

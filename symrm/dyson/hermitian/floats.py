@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from sympy import Rational
 
-from symrm.dyson.laws import gets_faint
-from symrm.dyson.layout import Layout, Term
-from symrm.dyson.letters import Linear, Rule, gaussian_variance, invert
+from symrm.dyson.factors.invariant import gets_faint
+from symrm.dyson.factors.self_energy import Linear, Rule, gaussian_variance, invert
+from symrm.dyson.hermitian.frames import Layout, Term
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import Operator
 from symrm.numerics.newton.equations import FirstOrder

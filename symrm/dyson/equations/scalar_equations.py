@@ -16,6 +16,12 @@ import sympy
 from flint import acb, arb, fmpq_mpoly
 from sympy import Symbol
 
+from symrm.dyson.channels import Group
+from symrm.dyson.equations.elimination import eliminate, essential, without
+from symrm.dyson.equations.triangular import BackSubstitution, residual
+from symrm.dyson.equations.witness import Witness
+from symrm.dyson.examples import Values, bits_to_decide
+from symrm.dyson.inverses.cores import Cores, Place, split_places
 from symrm.dyson.pencils.pencil import Entries, Letter
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
@@ -24,25 +30,16 @@ from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
-from symrm.limits.equations.channels import Group
-from symrm.limits.equations.elimination import eliminate, essential, without
-from symrm.limits.equations.witness import (
-    Sample,
-    Witness,
-    bits_to_decide,
-)
-from symrm.limits.traces.cores import Cores, Place, split_places
-from symrm.limits.traces.triangular import BackSubstitution, residual
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 _ADVICE = "Numerical values do not need this."
 _SINGULAR = "The scalar equations are singular at their solution."
 
 
-class ScalarSystem:
+class ScalarEquations:
     """The value Σ target[i, j]·G[i, j] for the inverse of a pencil.
 
-    The branch is that at the `sample` of the symbols, where the inverse must be bounded.
+    The branch is that at the `example` of the symbols, where the inverse must be bounded.
 
     Attributes
     ----------
@@ -52,21 +49,21 @@ class ScalarSystem:
         From an unknown or a label, to a polynomial that vanishes.
     """
 
-    def __init__(self, cores: Cores, target: Entries, sample: Sample) -> None:
-        self._cores, self.sample, pencil = cores, sample, cores.pencil
+    def __init__(self, cores: Cores, target: Entries, example: Values) -> None:
+        self._cores, self.example, pencil = cores, example, cores.pencil
         self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
         self._relations = {x: cores.relation(x) for x in pencil.stacked if x.law is not None}
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
         scalars = [x for layer in cores.layers for entries in layer for x in entries.values()]
         scalars += [*pencil.scalars, *target.values()]
         scalars += [*coefficients, *cores.means.values()]
-        self.bits = bits_to_decide([*scalars, *sample.values()])
-        _refuse_early(cores, sample)
-        solution = cores.solve(sample, self.bits)
+        self.bits = bits_to_decide([*scalars, *example.values()])
+        _refuse_early(cores, example)
+        solution = cores.solve(example, self.bits)
         named, self._origins = name_entries(solution, self.bits)
         self.result = sympy.Dummy("t")
         self.field = field = Field(scalars, [self.result, *self._origins])
-        self.witness = self._witness(sample, solution, self.bits)
+        self.witness = self._witness(example, solution, self.bits)
         self._named, self._target = named, target
         self.equations: dict[Hashable, fmpq_mpoly] = {}
         self.definitions: dict[Symbol, Quotient] = {}
@@ -164,19 +161,19 @@ class ScalarSystem:
         left, right = ((m.H * m).inv() * m.H for m in (u[:, own], v[own, :].T))
         return group.letter, (sign * left[row - first, :].T * right[col - first, :]).todok()
 
-    def witness_at(self, sample: Sample, bits: int) -> Witness:
+    def witness_at(self, example: Values, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
-        return self._witness(sample, self._cores.solve(sample, bits), bits)
+        return self._witness(example, self._cores.solve(example, bits), bits)
 
     def fits(self, witness: Witness) -> bool:
         """Tell whether another solution lies on the same component of the equations."""
         substituted = ((self.field(u) - value).top for u, value in self._known.items())
         return all(map(witness.vanishes, [*self.equations.values(), *substituted]))
 
-    def _witness(self, sample: Sample, solution: Mapping[Place, acb], bits: int) -> Witness:
+    def _witness(self, example: Values, solution: Mapping[Place, acb], bits: int) -> Witness:
         with working_bits(bits):
             unknowns = {u: solution[place] * sign for u, (place, sign) in self._origins.items()}
-        return Witness(self.field, sample, {self.result: acb(0), **unknowns}, bits)
+        return Witness(self.field, example, {self.result: acb(0), **unknowns}, bits)
 
     def _add_equations(
         self,
@@ -260,14 +257,14 @@ def name_entries(
     return named, origins
 
 
-def _refuse_early(cores: Cores, sample: Sample) -> None:
+def _refuse_early(cores: Cores, example: Values) -> None:
     """Refuse too many unknowns before any are found to many digits."""
     groups = [cores.groups_in(block) for block in cores.distinct]
     entries = max((sum(len(g.channels) ** 2 for g in own) for own in groups), default=0)
     # Symmetry and parity leave at least about a quarter of the entries as unknowns.
     UNKNOWNS.require(entries / 4, _ADVICE)
     if entries > UNKNOWNS.value:
-        solution = cores.solve(sample, 53)
+        solution = cores.solve(example, 53)
         for own in groups:
             channels = {channel for group in own for channel in group.channels}
             sizes = [abs(complex(x)) for place, x in solution.items() if place[1] in channels]

@@ -5,10 +5,17 @@ import sympy
 from flint import acb_mat
 from sympy import Expr
 
-from symrm.dyson.layout import diagonal, repeated, submatrix
-from symrm.dyson.letters import Linear, Response, Rule, gaussian_variance, identity, invert
+from symrm.dyson.factors.self_energy import (
+    Linear,
+    Response,
+    Rule,
+    gaussian_variance,
+    identity,
+    invert,
+)
+from symrm.dyson.factors.subordination import Spectral
+from symrm.dyson.hermitian.frames import diagonal, repeated, submatrix
 from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.dyson.spectral import Spectral
 from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.subordination.parts import DiscretePart, Part

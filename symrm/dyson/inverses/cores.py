@@ -12,26 +12,13 @@ from typing import Any
 import sympy
 from flint import acb, acb_mat
 
-from symrm.dyson.layout import adjoint
-from symrm.dyson.letters import identity
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.dyson.pencils.reduction import as_rows
-from symrm.errors import AccuracyError
-from symrm.exact import sparse
-from symrm.exact.fields import Lift
-from symrm.exact.size_limits import Limit
-from symrm.exact.state import cached_property, lock, working_bits
-from symrm.limits.equations.channels import Group, cumulant_relation, curve_relation, find_channels
-from symrm.limits.equations.witness import (
-    Sample,
-    at_sample,
-    balls_at,
-    law_at,
-    letter_at,
-    longest_number,
-    solve_inverse,
-)
-from symrm.limits.traces.core_solver import (
+from symrm.dyson.channels import Group, cumulant_relation, curve_relation, find_channels
+from symrm.dyson.equations.triangular import BackSubstitution, Relation, diagonal_blocks
+from symrm.dyson.examples import Values, at_example, balls_at, law_at, letter_at, longest_number
+from symrm.dyson.factors.self_energy import identity
+from symrm.dyson.hermitian.frames import adjoint
+from symrm.dyson.hermitian.spectrum import solve_inverse
+from symrm.dyson.inverses.solver import (
     MOST_ENTRIES,
     CoreEquation,
     Energies,
@@ -40,7 +27,13 @@ from symrm.limits.traces.core_solver import (
     law_response,
     stable_solution,
 )
-from symrm.limits.traces.triangular import BackSubstitution, Relation, diagonal_blocks
+from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.reduction import as_rows
+from symrm.errors import AccuracyError
+from symrm.exact import sparse
+from symrm.exact.fields import Lift
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property, lock, working_bits
 
 # Which matrix ("w" or "σ"), and the row and the column of the entry.
 Place = tuple[str, int, int]
@@ -67,49 +60,49 @@ class Core:
         self._channels = {group.letter: group.channels for group in self.groups}
         self.entries = sum(len(group.channels) ** 2 for group in self.groups)
         self._length = longest_number(pencil.scalars)
-        self._sample: Sample | None = None  # that of the last solution
+        self._example: Values | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
         self._near: Energies | None = None
-        self._failed: dict[Search, Sample] = {}  # where each kind of search last found nothing
+        self._failed: dict[Search, Values] = {}  # where each kind of search last found nothing
 
-    def solve(self, sample: Sample, bits: int, search: Search) -> dict[Place, acb]:
+    def solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
         """Return w and σ."""
-        sample = {symbol: sample[symbol] for symbol in self.pencil.free_symbols}
+        example = {symbol: example[symbol] for symbol in self.pencil.free_symbols}
         with lock:
-            if sample != self._sample or bits > self._bits:
+            if example != self._example or bits > self._bits:
                 bits = max(bits, _LEAST_BITS)
-                values = self._solve(sample, bits, search)
-                self._sample, self._bits, self._values = sample, bits, values
+                values = self._solve(example, bits, search)
+                self._example, self._bits, self._values = example, bits, values
             return self._values
 
-    def _solve(self, sample: Sample, bits: int, search: Search) -> dict[Place, acb]:
+    def _solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
         ENTRIES.require(self.entries)
-        laws = (law_at(x.law, sample) for x in self._channels if x.law is not None)
+        laws = (law_at(x.law, example) for x in self._channels if x.law is not None)
         scales = (law_response(law).part.scale or 1.0 for law in laws)
-        length = max(self._length, longest_number(sample.values()))
+        length = max(self._length, longest_number(example.values()))
         length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
         with working_bits(bits + 2 * length + 48):
-            equation, sigma = self._equation(sample), None
+            equation, sigma = self._equation(example), None
             variances = (x.response for x in equation.ports if isinstance(x.response, acb))
             if not all(x.imag == 0 and x.real > 0 for x in variances):
                 raise AccuracyError("A variance is not positive for these values.")
             for stage in list(Search)[: search + 1]:
-                if sigma is None and self._failed.get(stage) != sample:
-                    starts = self._starts(equation, sample, length, stage)
+                if sigma is None and self._failed.get(stage) != example:
+                    starts = self._starts(equation, example, length, stage)
                     if (sigma := stable_solution(equation, starts, bits, length)) is None:
-                        self._failed[stage] = sample
+                        self._failed[stage] = example
             if sigma is None:
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
             self._near, (dense, w) = sigma, equation.seen(sigma)
             return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
 
     def _starts(
-        self, equation: CoreEquation, sample: Sample, length: int, search: Search
+        self, equation: CoreEquation, example: Values, length: int, search: Search
     ) -> Iterator[Energies]:
         """Yield guesses. The larger a core is, the later comes iteration in balls."""
         if search == Search.THOROUGH:
             with suppress(AccuracyError, ZeroDivisionError):
-                yield self._in_floats(sample)
+                yield self._in_floats(example)
         if search == (self.entries > _FEW_ENTRIES) + (self.entries > MOST_ENTRIES):
             yield from guesses(equation, self._near, length)
         elif search == Search.QUICK and self._near:
@@ -120,14 +113,14 @@ class Core:
             names = "w" if letter.law is None else "wσ"
             yield from product(names, own, self._channels.get(letter.adjoint, ()))
 
-    def _equation(self, sample: Sample) -> CoreEquation:
-        lift, rows = balls_at(sample), range(self.pencil.size)
+    def _equation(self, example: Values) -> CoreEquation:
+        lift, rows = balls_at(example), range(self.pencil.size)
         channels, ports = range(self.groups[-1].channels.stop), []
         shares: list[dict[tuple[int, int], sympy.Expr]] = [{} for _ in self._layers]
         for group in self.groups:
             letter = group.letter
             law = letter.law
-            response = lift(group.variance) if law is None else law_response(law_at(law, sample))
+            response = lift(group.variance) if law is None else law_response(law_at(law, example))
             ports.append(Port(group.channels, self._channels.get(letter.adjoint, ()), response))
             for own, share in zip(shares, letter.shares, strict=False):
                 own |= {(channel, channel): share for channel in group.channels}
@@ -141,10 +134,10 @@ class Core:
         ]
         return CoreEquation(_dense(self.pencil.constant, rows, rows, lift), layers, ports)
 
-    def _in_floats(self, sample: Sample) -> Energies:
+    def _in_floats(self, example: Values) -> Energies:
         """Follow the self-adjoint form of the pencil down to the axis, for a guess."""
-        g, energies = solve_inverse(at_sample(self.pencil, sample), roughly=True)
-        lift, rows = balls_at(sample), range(self.pencil.size)
+        g, energies = solve_inverse(at_example(self.pencil, example), roughly=True)
+        lift, rows = balls_at(example), range(self.pencil.size)
         sigma: Energies = {}
         for group in self.groups:
             letter, own = group.letter, group.channels
@@ -156,7 +149,7 @@ class Core:
             if letter.law is None:
                 found = -vs[0] * g * us[0] * lift(group.variance)
             else:  # block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ
-                block = letter_at(letter, sample).block
+                block = letter_at(letter, example).block
                 pairs = product(enumerate(us), enumerate(vs))
                 terms = (
                     adjoint(u) * energies[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
@@ -226,10 +219,10 @@ class Cores:
         return _shared_core(sizes, tuple(letters), inside(self.pencil.constant), *letters.values())
 
     def solve(
-        self, sample: Sample, bits: int, search: Search = Search.THOROUGH
+        self, example: Values, bits: int, search: Search = Search.THOROUGH
     ) -> dict[Place, acb]:
         """Return w and σ inside the cores."""
-        solved = {core: core.solve(sample, bits, search) for core in set(self._cores.values())}
+        solved = {core: core.solve(example, bits, search) for core in set(self._cores.values())}
         values: dict[Place, acb] = {}
         for block, core in self._cores.items():
             channels = {group.letter: group.channels for group in self.groups_in(block)}

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from flint import acb, acb_mat
 
-from symrm.dyson.edges import inherited_edges
-from symrm.dyson.floats import Evaluation, FloatPencil
-from symrm.dyson.laws import rule_for
-from symrm.dyson.layout import Layout, Term, adjoint, submatrix
-from symrm.dyson.letters import identity, invert, negatives
+from symrm.dyson.factors.invariant import rule_for
+from symrm.dyson.factors.self_energy import identity, invert, negatives
+from symrm.dyson.hermitian.edges import inherited_edges
+from symrm.dyson.hermitian.floats import Evaluation, FloatPencil
+from symrm.dyson.hermitian.frames import Layout, Term, adjoint, submatrix
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit

@@ -1,0 +1,1 @@
+"""The Dyson equation in exact arithmetic: as a series, as scalar equations, as one polynomial."""

@@ -1,1 +1,0 @@
-"""The polynomial equation of an expression's law: from its series, or by elimination."""
