@@ -16,6 +16,8 @@ from symrm.cli.common import (
 from symrm.combinatorics.cumulants import KINDS
 from symrm.errors import InputError
 from symrm.matrices.parser import parse_scalar
+from symrm.matrices.parser.ambiguities import MIXED_SEPARATORS
+from symrm.matrices.parser.source import LABEL
 
 # Each name's constructor in sympy.stats, and its parameters with their defaults.
 _CLASSICAL: dict[str, tuple[str, dict[str, str | None]]] = {
@@ -114,6 +116,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _read_source(text: str, options: argparse.Namespace) -> Any:
     definitions = read_definitions(options)
+    text = text.replace("；", ";").replace("，", ",")
     if re.fullmatch(_NUMBER, text):
         raise InputError(
             f'A single number is ambiguous. Write --order {text}, or "[{text}]" for a list.'
@@ -122,25 +125,33 @@ def _read_source(text: str, options: argparse.Namespace) -> Any:
         name = re.sub("[-_ ]", "", call[1].lower())
         if _SPELLINGS.get(name, name) in _CLASSICAL and call[1] not in definitions:
             return _classical(_SPELLINGS.get(name, name), _items(call[2] or ""), definitions)
-    inside = re.fullmatch(r"\[([^][]*)\]|\{([^{}]*)\}|\(([^()]*,[^()]*)\)", text)
+    inside = re.fullmatch(r"\[([^][]*)\]|\{([^{}]*)\}|\(([^()]*[,;][^()]*)\)", text)
     items = _items(inside[inside.lastindex or 0] if inside else text)
+    is_labelled = len(items) == 2 and re.search(rf"(?:^|quad)\s*{LABEL}$", items[1])
     if len(items) == 1 and all(re.fullmatch(_NUMBER, word) for word in items[0].split()):
         items = items[0].split()
-    elif len(items) < 2 and not inside:
+    elif not inside and (len(items) < 2 or is_labelled):
         return read_matrix_or_law(text, options)
     if spaced := [item for item in items if re.search(r"[0-9]\s+[0-9]", item)]:
-        raise InputError(f"A list needs a comma between any two values, but has {spaced[0]!r}.")
+        raise InputError(
+            f"A list needs a comma or a semicolon between any two values, but has {spaced[0]!r}."
+        )
     return [parse_scalar(item, definitions) for item in items]
 
 
 def _items(text: str) -> list[str]:
-    """Split text at the commas outside brackets; a last comma is allowed."""
+    """Split text at the commas or semicolons outside brackets; a last one is allowed."""
     items, start, depth = [], 0, 0
-    for mark in re.finditer(r"[][(){},]", text):
+    separators = set()
+    for mark in re.finditer(r"[][(){}]|(?<!\\)[,;]", text):
         depth += (mark[0] in "([{") - (mark[0] in ")]}")
-        if mark[0] == "," and depth == 0:
+        if mark[0] in ",;" and depth == 0:
             items.append(text[start : mark.start()].strip())
             start = mark.end()
+            if text[start:].strip():
+                separators.add(mark[0])
+    if len(separators) > 1:  # as in 0,5; 1,25
+        raise InputError(MIXED_SEPARATORS)
     return [*items, last] if (last := text[start:].strip()) else items
 
 

@@ -1,6 +1,6 @@
 """Matrix expressions, scalars and laws from text, which is parsed and never evaluated."""
 
-from symrm.matrices.parser.grammar import undefined_letters
+from symrm.matrices.parser.intent import undefined_letters
 from symrm.matrices.parser.reading import (
     parse,
     parse_definitions,

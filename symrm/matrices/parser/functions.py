@@ -16,7 +16,8 @@ from symrm.matrices.activations.formulas import NAMED
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
 from symrm.matrices.expression import EXPONENT, Matrix
-from symrm.matrices.parser.arithmetic import checked, operand, power, settled
+from symrm.matrices.parser.arithmetic import IDENTITY, checked, operand, power, settled
+from symrm.matrices.parser.unread import meaning
 from symrm.matrices.symmetry import is_self_adjoint
 
 Function = Callable[..., Any]
@@ -41,26 +42,26 @@ WORDS = frozenset({"real", "complex", *NAMED})
 
 
 def flip(value: Any, mark: str) -> Any:
-    """Apply the mark T, H or '."""
+    """Apply one of the marks T, ', H, * and †."""
+    if mark == "+":
+        raise InputError(f"^+ {meaning('pinv')}")
     if isinstance(value := operand(value), Expr):
-        if value.free_symbols - settled(value).free_symbols:  # the identity
+        if value == IDENTITY:
+            raise InputError("I is the identity, not a vector of ones: leave out its transpose.")
+        if value.has(IDENTITY):
             return value
         raise InputError(
             f"A transpose needs a matrix, but {value} is a scalar. Matrices are capital letters."
         )
     if mark == "'" and value.T != value.H:
         raise InputError("' is ambiguous on a complex matrix. Write ^T or ^H.")
-    return value.H if mark == "H" else value.T
+    return value.T if mark in "T'" else value.H
 
 
 def _block(rows: Any) -> Matrix:
     if isinstance(rows, list) and all(isinstance(row, list) for row in rows):
         return operand(rows)
     return block(rows)
-
-
-def _trace(matrix: Any) -> None:
-    raise InputError("A trace is not part of an expression. Give the matrix alone to trace.")
 
 
 def _pushforward(law: Any, function: Any) -> Any:
@@ -126,7 +127,6 @@ OPERATIONS: dict[str, Function] = {
     "block": _block,
     "apply": apply,
     "pushforward": _pushforward,
-    **dict.fromkeys(("tr", "trace"), _trace),
 }
 
 

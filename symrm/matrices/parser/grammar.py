@@ -3,12 +3,11 @@
 free     = sum {("⊞" | "⊠") sum}
 sum      = term {("+" | "-") term}
 term     = signed {["*" | "/"] signed}
-signed   = ["-"] primary {"^" exponent | "'" | "†" | "." method}
+signed   = ["-"] primary {"^" exponent | mark | "." method}
 primary  = number | name | function [arguments] | (…) | {…} | […] | \\frac{…}{…} | matrix
 """
 
-import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -19,24 +18,19 @@ from symrm.exact.numbers import as_exact
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.matrices.activations import Activation
-from symrm.matrices.ensembles import Gaussian, Wigner, leaves
-from symrm.matrices.expression import Matrix, split_coefficient, walk
+from symrm.matrices.ensembles import Wigner
+from symrm.matrices.expression import Matrix
 from symrm.matrices.parser import arithmetic, functions
+from symrm.matrices.parser.ambiguities import refuse_ambiguities
 from symrm.matrices.parser.arithmetic import operand, settled
-from symrm.matrices.parser.source import FRACTION_MARK, Source
-from symrm.matrices.parser.tokens import Token
+from symrm.matrices.parser.intent import Intent
+from symrm.matrices.parser.source import Source
+from symrm.matrices.parser.text import IDENTITY_NAME, Text
+from symrm.matrices.parser.tokens import OPENERS, Token
 
 NESTING = Limit("text_nesting", 60, "depth of brackets and exponents in parsed text")
 
 CONSTANTS = {"i": sympy.I, "pi": sympy.pi, "e": sympy.E, "n": n, "I": arithmetic.IDENTITY}
-_OPENERS = ("name", "function", "(", "[", "{", "⟦", FRACTION_MARK)
-_MARKS = {"T": "T", "t": "T", "'": "'", "H": "H", "*": "H", "†": "H"}
-_FUNCTION_LETTERS = ("f", "g", "h", "sigma", "phi", "psi")
-
-
-def undefined_letters(matrix: Matrix, defined: Container[str | None]) -> list[str]:
-    """Return the names in parsed text that became Wigner matrices for want of a definition."""
-    return [name for name, e in leaves(matrix).items() if name not in defined and e == Wigner(name)]
 
 
 class Reader:
@@ -54,30 +48,16 @@ class Reader:
         self._values, self._constructors = values, constructors
         self._owner, self._owner_is_used = owner, False
         self._depth = 0
+        self._text = Text(source, tokens, values)
+        self._intent = Intent(self._text, owner)
 
     def read(self) -> Any:
+        refuse_ambiguities(self._text)
         value = self._free()
         self._expect("end", "an operator")
         if isinstance(value, Matrix):
-            self._refuse_second_normalisation(value)
+            self._intent.check_whole(value)
         return settled(value)
-
-    def _refuse_second_normalisation(self, matrix: Matrix) -> None:
-        """Refuse XX^T/n without a definition of X: its author had raw Gaussian entries in mind."""
-        for node in walk(matrix):
-            coefficient, rest = split_coefficient(node)
-            if not sympy.denom(coefficient).has(n):
-                continue
-            letters = undefined_letters(rest, {*self._values, self._owner})
-            if letters and not any(isinstance(e, Gaussian) for e in leaves(rest).values()):
-                name = letters[0]
-                self._fail(
-                    next((t for t in self._tokens if t.text == name), self._tokens[0]),
-                    f"{name} has no definition, so it is a Wigner matrix, which is normalised "
-                    f"already: {str(node)[:80]} divides it once more by a power of n. For entries "
-                    f"of variance 1, define {name}=gaussian(n, n), or gaussian(gamma n, n) for a "
-                    f"rectangle. For a Wigner matrix, leave out the n.",
-                )
 
     def _peek(self, ahead: int = 0) -> Token:
         return self._tokens[min(self._index + ahead, len(self._tokens) - 1)]
@@ -131,6 +111,7 @@ class Reader:
         while token := self._accept("+", "-"):
             term = self._do(token, operand, self._term())
             terms.append(-term if token.kind == "-" else term)
+        self._intent.check_sum(first, terms)
         return self._do(first, arithmetic.total, terms) if terms[1:] else terms[0]
 
     def _term(self) -> Any:
@@ -143,10 +124,11 @@ class Reader:
                 divisor = None
             elif self._accept("/"):
                 divisor = self._do(token, operand, self._signed())
+                self._intent.check_divisor(token, divisor)
                 if isinstance(divisor, Matrix):
                     factors = [self._do(first, arithmetic.product, factors)]
                 factors[-1] = self._do(token, arithmetic.quotient, factors[-1], divisor)
-            elif token.kind in _OPENERS:
+            elif token.kind in OPENERS:
                 factors.append(self._signed())
                 # 1/2 X is half of X for everyone, but X/2n is read in two ways.
                 if isinstance(divisor, Matrix) or (
@@ -163,52 +145,44 @@ class Reader:
     def _signed(self) -> Any:
         minus = self._accept("-")
         value = self._primary()
-        while token := self._accept("^", "'", "†", "."):
+        while token := self._accept("^", "mark", "."):
             if token.kind == "^":
                 value = self._raised(value, token)
             elif token.kind == ".":
                 value = self._method(value)
             else:
-                value = self._do(token, functions.flip, value, _MARKS[token.kind])
+                value = self._marked(value, token, token.text)
         return -self._do(minus, operand, value) if minus else value
 
-    def _raised(self, base: Any, caret: Token) -> Any:
-        # t is a mark on a matrix, and an exponent on a scalar.
-        mark, length = self._mark(exclude="t" * isinstance(base, Expr))
-        if mark:
-            self._index += length
-            base = self._do(caret, functions.flip, base, _MARKS[mark[-1]])
-            return self._do(caret, functions.OPERATIONS["inv"], base) if mark[0] == "-" else base
-        if (self._peek().kind, self._peek(1).kind, self._peek(3).kind) == ("{", "(", ")"):
-            self._fail(caret, "^{(k)} is ambiguous. Write X_1 for an index, and X^2 for a power.")
-        exponent = self._exponent()
-        is_bare = self._tokens[self._index - 1].text == "1"
-        if is_bare and (self._peek().kind, self._peek(1).text) == ("/", "2"):
-            self._fail(caret, "^1/2 is ambiguous. Write a square root as ^(1/2).")
-        return self._do(caret, arithmetic.power, base, exponent)
+    def _marked(self, value: Any, token: Token, mark: str) -> Any:
+        value = self._do(token, operand, value)
+        self._intent.check_mark(token, value, mark[-1])
+        value = self._do(token, functions.flip, value, mark[-1].upper())
+        return self._do(token, functions.OPERATIONS["inv"], value) if mark[0] == "-" else value
 
-    def _mark(self, exclude: str, ahead: int = 0) -> tuple[str, int]:
-        """Return the transpose or adjoint after a ^, as in ^T or ^{-T}, and its token count."""
-        text = "".join(self._peek(ahead + k).text + " " for k in range(4))
-        for opening, closing in (("", ""), (r"\{ ", r"\} "), (r"\( ", r"\) ")):
-            match = re.match(rf"{opening}(- )?([Tt'H*†]) {closing}", text)
-            if match and match[2] != exclude:
-                return (match[1] or "") + match[2], match[0].count(" ")
-        return "", 0
+    def _raised(self, base: Any, caret: Token) -> Any:
+        start = self._index
+        exponent = self._exponent()
+        written = "".join(token.text for token in self._tokens[start : self._index])
+        # t is a mark on a matrix, and an exponent on a scalar.
+        if (mark := written.strip("(){}")) in ("t", "-t") and not isinstance(base, Expr):
+            return self._marked(base, caret, mark)
+        if written.endswith("1") and (self._peek().kind, self._peek(1).text) == ("/", "2"):
+            self._fail(caret, "^1/2 is ambiguous. Write a square root as ^(1/2).")
+        self._intent.check_power(caret, base, exponent)
+        return self._do(caret, arithmetic.power, base, exponent)
 
     def _exponent(self) -> Any:
         with self._nested():
             sign = self._accept("-", "+")
             value = self._do(self._peek(), operand, self._primary())
-            # Exponents group from the right, but X^2^T is a transpose of a square.
-            if self._peek().kind == "^" and not self._mark("t", ahead=1)[0]:
+            # Exponents group from the right.
+            if self._peek().kind == "^":
                 value = self._do(self._expect("^"), arithmetic.power, value, self._exponent())
         return -value if sign and sign.kind == "-" else value
 
     def _method(self, value: Any) -> Any:
         token = self._peek()
-        if token.kind == "name" and token.text in ("T", "H"):
-            return self._do(self._expect("name"), functions.flip, value, token.text)
         if token.text not in functions.OPERATIONS:
             self._unexpected("T, H, inv(), sqrt() or apply(…) after the dot")
         self._index += 1
@@ -217,13 +191,13 @@ class Reader:
         return self._do(token, functions.call, token.text, operation, [value, *args], keywords)
 
     def _primary(self) -> Any:
-        token = self._accept("number", "string", *_OPENERS) or self._unexpected(
+        token = self._accept("number", "string", *OPENERS) or self._unexpected(
             "a matrix, a number or '('"
         )
         match token.kind:
             case "number":
                 value = self._do(token, arithmetic.number, token.text)
-                if self._peek() == ("name", "j", token.position + len(token.text)):
+                if self._peek()[:3] == ("name", "j", token.end):
                     self._index += 1
                     return value * sympy.I
                 return value
@@ -240,11 +214,13 @@ class Reader:
                     return items[0] if len(items) == 1 and token.kind != "[" else items
                 case "⟦":
                     return self._do(token, operand, self._rows())
-            return self._do(token, arithmetic.quotient, self._primary(), self._primary())
+            top, bottom = self._primary(), self._do(token, operand, self._primary())
+            self._intent.check_divisor(token, bottom)
+            return self._do(token, arithmetic.quotient, top, bottom)
 
     def _list(self, closing: str) -> list[Any]:
         items = [self._free()]
-        while self._accept(",") and self._peek().kind != closing:
+        while self._accept(",", ";") and self._peek().kind != closing:
             items.append(self._free())
         self._expect(closing)
         return items
@@ -263,7 +239,7 @@ class Reader:
         name = token.text
         if name in self._values:
             value = self._values[name]
-        elif re.fullmatch("Id(_.*)?|I_[a-z]+", name):
+        elif IDENTITY_NAME.fullmatch(name):
             return sympy.S.One
         elif name in CONSTANTS:
             return CONSTANTS[name]
@@ -271,30 +247,9 @@ class Reader:
             return Wigner(name)
         else:
             value = self._do(token, as_exact, sympy.Symbol(name), "The text")
-        if self._peek().kind == "(":
-            if isinstance(value, Activation):
-                return self._do(token, functions.apply, self._primary(), value)
-            if isinstance(value, Expr) and value.free_symbols:
-                return self._scalar_before_bracket(token, value)
+        if isinstance(value, Activation) and self._peek().kind in ("(", "["):
+            return self._do(token, functions.apply, self._primary(), value)
         return value
-
-    def _scalar_before_bracket(self, token: Token, scalar: Expr) -> Expr:
-        """Tell a(X + Y), a product, from f(X), a function that was never defined."""
-        ahead, depth = 1, 1
-        is_sum = False
-        while depth and (kind := self._peek(ahead).kind) != "end":
-            depth += (kind == "(") - (kind == ")")
-            is_sum |= depth == 1 and kind in "+-"
-            ahead += 1
-        has_purpose = is_sum or self._peek(ahead).kind in ("^", "'", "†", ".")
-        is_tight = self._source.plain[self._peek().position - 1] != " " or len(token.text) > 1
-        if token.text in _FUNCTION_LETTERS or (is_tight and not has_purpose):
-            self._fail(
-                token,
-                f"{token.text}(…) is ambiguous. For a product write {token.text}*(…). For a "
-                f"function of each entry use its name, as in relu(…), or (…).apply(t^2 - 1).",
-            )
-        return scalar
 
     def _function(self, token: Token) -> Any:
         kind = token.text
@@ -304,6 +259,8 @@ class Reader:
         if kind in functions.OPERATIONS:
             is_bare = kind == "sqrt" and self._peek().kind in ("number", "name")
             args, keywords = ([self._primary()], {}) if is_bare else self._arguments()
+            if kind == "sqrt" and args:
+                self._intent.check_power(token, args[0], sympy.S.Half)
             return self._do(token, functions.call, kind, functions.OPERATIONS[kind], args, keywords)
         outer = self._values
         self._values = {**outer, **functions.EQUATION_VARIABLES.get(kind, {})}
@@ -335,6 +292,6 @@ class Reader:
                     keywords[keyword.text] = settled(self._free())
                 else:
                     args.append(settled(self._free()))
-                if self._peek().kind != closing:
+                if self._peek().kind != closing and not self._accept(";"):
                     self._expect(",", f"',' or '{closing}'")
         return args, keywords

@@ -92,13 +92,7 @@ def parse_definitions(lines: Iterable[str], constructors: Constructors = None) -
     lexer = _lexer(sources, constructors or {})
     tokens = {name: lexer.tokens(source) for name, source in sources.items()}
     uses = {
-        name: [
-            token.text
-            for before, token in zip([own[-1], *own], own, strict=False)
-            if token.kind == "name"
-            and token.text in sources
-            and not (token.text in ("T", "H") and before.kind in ("^", "."))
-        ]
+        name: [token.text for token in own if token.kind == "name" and token.text in sources]
         for name, own in tokens.items()
     }
     try:
