@@ -26,7 +26,7 @@ from symrm.exact.rings import factored
 from symrm.exact.size_limits import Limit, size_limits
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
-from symrm.limits.expression_law import (
+from symrm.limits.laws.expression_law import (
     as_curve,
     curve_of_eliminant,
     generic_point,

@@ -14,10 +14,10 @@ from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, fre
 from symrm.laws.catalogue import Named
 from symrm.laws.points import merged
 from symrm.laws.value import VARIABLE
-from symrm.limits.expression_law import ExpressionLaw, JoinedLaw, has_pencil
-from symrm.limits.factoring import SimilarLaw, by_factoring, by_square_root, with_common_factor
 from symrm.limits.gaussian_equivalence import gaussian_equivalent, rests_on_floats
-from symrm.limits.padding import padded
+from symrm.limits.laws.expression_law import ExpressionLaw, JoinedLaw, has_pencil
+from symrm.limits.laws.factoring import SimilarLaw, by_factoring, by_square_root, with_common_factor
+from symrm.limits.laws.padding import padded
 from symrm.limits.positivity import examples, has_ridge, is_plainly_positive
 from symrm.limits.rewriting import (
     as_function,

@@ -9,7 +9,7 @@ from sympy import I, Rational
 
 import symrm as rm
 from symrm import n
-from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.laws.expression_law import ExpressionLaw
 
 X, G = rm.Wigner("X", n / 3), rm.Gaussian("G", n / 3, 2 * n / 3) / sympy.sqrt(n)
 BLOCKS = rm.block([[X, G], [G.T, 1]])

@@ -11,7 +11,7 @@ from scipy import stats
 
 import symrm as rm
 from symrm.dyson import system as dyson_system
-from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.numerics.newton.continuation import solve
 from symrm.spectra.fixed_point.grid import Grid
 from symrm.spectra.fixed_point.power_laws import has_form

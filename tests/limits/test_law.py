@@ -10,7 +10,7 @@ from sympy import I, Rational, sqrt
 import symrm as rm
 from benchmarks.random_expressions import check_expression
 from symrm import S, n, z
-from symrm.limits.expression_law import ExpressionLaw, eliminated_curve
+from symrm.limits.laws.expression_law import ExpressionLaw, eliminated_curve
 from symrm.matrices.words import expand
 
 X, Y, Z = map(rm.Wigner, "XYZ")

@@ -21,8 +21,8 @@ from symrm.laws.engine import (
     Work,
     unbounded_work,
 )
-from symrm.limits.atoms import counted_mass, generic_atoms
-from symrm.limits.expression_law import ExpressionLaw
+from symrm.limits.laws.atoms import counted_mass, generic_atoms
+from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.approximants import (
     approximant,

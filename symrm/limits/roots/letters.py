@@ -2,7 +2,7 @@
 
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.laws import Discrete
-from symrm.limits.expression_law import has_pencil
+from symrm.limits.laws.expression_law import has_pencil
 from symrm.limits.rewriting import (
     holds,
     replaced,

@@ -26,7 +26,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.law import Law
 from symrm.laws.points import merged
-from symrm.limits.expression_law import LawOfMatrix, has_pencil
+from symrm.limits.laws.expression_law import LawOfMatrix, has_pencil
 from symrm.limits.rewriting import simplified
 from symrm.limits.roots.approximant_law import Approximant, approximant_law
 from symrm.limits.roots.approximants import (

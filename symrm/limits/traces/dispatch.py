@@ -18,8 +18,8 @@ from symrm.exact.rounding import in_floats
 from symrm.exact.state import current_bits
 from symrm.laws import Law
 from symrm.limits.dispatch import limit_law, require_defined, touches_zero
-from symrm.limits.expression_law import has_pencil
 from symrm.limits.gaussian_equivalence import equivalent_for_trace, rests_on_floats
+from symrm.limits.laws.expression_law import has_pencil
 from symrm.limits.positivity import has_ridge, inverses_are_resolvents
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.roots.approximants import on_scalars

@@ -85,7 +85,7 @@ def _inverts_an_edge(matrix: Matrix) -> bool:
 def _inverts_a_kernel(matrix: Matrix, example: Values) -> bool:
     """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
     from symrm.limits.dispatch import limit_law
-    from symrm.limits.expression_law import has_pencil
+    from symrm.limits.laws.expression_law import has_pencil
 
     with suppress(SymrmError):
         inverted = (substituted(x.matrix, example) for x in walk(matrix) if isinstance(x, Inverse))

@@ -18,9 +18,9 @@ from symrm.laws.engine import (
     engine_for_curve,
     solved_numerically,
 )
-from symrm.limits.atoms import generic_atoms
-from symrm.limits.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
-from symrm.limits.padding import padded
+from symrm.limits.laws.atoms import generic_atoms
+from symrm.limits.laws.expression_law import ExpressionLaw, LawOfMatrix, has_pencil
+from symrm.limits.laws.padding import padded
 from symrm.limits.positivity import examples, gram_factor, is_plainly_positive
 from symrm.limits.rewriting import (
     holds,

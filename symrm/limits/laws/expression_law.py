@@ -43,8 +43,8 @@ from symrm.laws.engine import (
 from symrm.laws.law import Law
 from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.value import VARIABLE
-from symrm.limits.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
-from symrm.limits.embedded_atoms import missing_atoms
+from symrm.limits.laws.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
+from symrm.limits.laws.embedded_atoms import missing_atoms
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.scaling import displayed
 from symrm.limits.traces.pencils import UnboundedInverseError

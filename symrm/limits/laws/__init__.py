@@ -1,0 +1,1 @@
+"""The law of an expression: its rules, and the laws that they make."""
