@@ -6,6 +6,7 @@ import typing as _typing
 from symrm.combinatorics import *
 from symrm.errors import *
 from symrm.exact import *
+from symrm.exact import isolation as _isolation
 from symrm.laws import *
 from symrm.matrices import *
 
@@ -27,6 +28,16 @@ else:
     def _names(package: str) -> list[str]:
         return _importlib.import_module(f"symrm.{package}").__all__
 
+    def _export(package: str, name: str) -> object:
+        value = getattr(globals()[package], name)
+        if (public := _isolation.isolated(value)) is not value:
+            public.__module__ = __name__  # where pickle is to find it
+        return public
+
+    _isolation.exempt(Partition)  # noqa: F405
+    globals().update({name: _export(p, name) for p in _AT_ONCE[2:] for name in _names(p)})
+
+    @_isolation.isolated  # an import may need the lock, so it must not wait for it halfway
     def __getattr__(name: str) -> object:
         if name == "__all__":
             return __dir__()
@@ -35,7 +46,7 @@ else:
         loaded_first = sorted(_ON_DEMAND, key=lambda package: package not in globals())
         for package in () if name.startswith("_") else loaded_first:
             if name in _names(package):
-                return globals().setdefault(name, getattr(globals()[package], name))
+                return globals().setdefault(name, _export(package, name))
         raise AttributeError(f"module 'symrm' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from symrm.exact.isolation import isolated
 from symrm.verify.checking import check
 from symrm.verify.report import Report
 
@@ -20,7 +21,7 @@ def assert_agrees(matrix: Any, claim: Any = None, *, rng: Any = 0, **options: An
     order 4 is 2... in the samples but 3 in the claim, ...
     """
     __tracebackhide__ = True
-    report = check(matrix, claim, rng=rng, **options)
+    report = isolated(check)(matrix, claim, rng=rng, **options)
     if not report.passed:
         raise AssertionError(repr(report))
     return report
@@ -29,7 +30,7 @@ def assert_agrees(matrix: Any, claim: Any = None, *, rng: Any = 0, **options: An
 def assert_disagrees(matrix: Any, claim: Any, *, rng: Any = 0, **options: Any) -> Report:
     """Fail unless ``rm.check`` rejects the claim: it shows that a test can see a given error."""
     __tracebackhide__ = True
-    report = check(matrix, claim, rng=rng, **options)
+    report = isolated(check)(matrix, claim, rng=rng, **options)
     if report.passed:
         raise AssertionError(
             f"The claim was expected to fail, but the samples cannot tell it from the truth. A "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from symrm.combinatorics.partition import Partition
 from symrm.errors import InputError
+from symrm.exact.long_numbers import printable
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.size_limits import Limit
 
@@ -57,7 +58,10 @@ def count_partitions(
     >>> rm.count_partitions(4, blocks=2), rm.count_partitions(6, pairs=True)
     (7, 15)
     """
-    n, k = as_sizes(n, blocks)
+    return printable(_count(*as_sizes(n, blocks), noncrossing, interval, pairs))
+
+
+def _count(n: int, k: int | None, noncrossing: bool, interval: bool, pairs: bool) -> int:
     choose = fmpz.bin_uiui
     if _is_empty(n, pairs, k):
         return 0

@@ -23,6 +23,7 @@ from symrm.combinatorics.words import (
     require_feasible,
 )
 from symrm.errors import InputError
+from symrm.exact.arrays import as_entries
 from symrm.exact.numbers import ExactLike, as_count, from_fmpq, to_fmpq
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
@@ -175,7 +176,7 @@ def _longest_block(word: Word, kind: str, max_order: int | None) -> int:
 
 
 def _entries(covariance: Any, indices: list[Any], symmetric: bool) -> Multilinear:
-    matrix = np.array(covariance, dtype=object)
+    matrix = as_entries(covariance, "covariance")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(
             f"covariance must be a function or a square matrix, but has the shape {matrix.shape}."

@@ -12,6 +12,7 @@ from mpmath import libmp
 from sympy import Expr, Float, Rational, S
 
 from symrm.errors import AccuracyError, InputError
+from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
 
@@ -53,9 +54,7 @@ def as_list(values: Any, name: str) -> list[Any]:
                 found += some
                 LENGTH.require(len(found), "The count was stopped there.")
             return found
-    raise InputError(
-        f"{name} must be a list, but got the {type(values).__name__} {repr(values)[:80]}."
-    )
+    raise InputError(f"{name} must be a list, but got the {type(values).__name__} {shown(values)}.")
 
 
 def as_value(value: ExactLike, name: str) -> Expr:

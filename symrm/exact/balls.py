@@ -1,16 +1,18 @@
 """Between SymPy numbers, FLINT's balls and the mpmath numbers that users get."""
 
 import math
-from functools import lru_cache
+from decimal import Decimal
 
 import mpmath
 from flint import acb, arb
 from mpmath import libmp
-from sympy import Expr, Rational
+from sympy import Expr, Float, I, Rational
+from sympy.core.sympify import converter
 
+from symrm.exact.constants import enclosure
 from symrm.exact.numbers import to_fmpq
-from symrm.exact.precise import ComputedReal, PreciseReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.precise import PreciseReal
+from symrm.exact.state import current_bits
 
 
 def bits_for(digits: int) -> int:
@@ -24,56 +26,7 @@ def to_arb(value: Expr) -> arb:
         return arb(to_fmpq(value))
     if isinstance(value, PreciseReal):
         return value.ball()
-    return _evaluated(value, current_bits())
-
-
-@lru_cache(maxsize=4096)
-def _evaluated(value: Expr, bits: int) -> arb:
-    if value.is_Add or value.is_Mul or (value.is_Pow and value.exp.is_Integer):
-        # Balls are far quicker than evalf, which is left with what cancels.
-        deep = [] if value.has(PreciseReal) else [4096]
-        for guard in (24, 96 + 8 * longest_fraction(value), *deep):
-            with working_bits(bits + guard):
-                if (ball := _by_arithmetic(value)).rel_accuracy_bits() >= bits:
-                    return ball
-    digits = libmp.prec_to_dps(bits) + 5
-    approximation = value.evalf(digits, maxn=4 * digits + 100)
-    if approximation.is_zero:
-        return arb(0)
-    negative, mantissa, exponent, _ = approximation.as_real_imag()[0]._mpf_
-    centre = arb((-int(mantissa) if negative else int(mantissa), int(exponent)))
-    return centre * arb(1, (1, -bits))
-
-
-def sealed_if_cancelling(value: Expr) -> Expr:
-    """Let a sum stand as one constant if it cancels so far that SymPy's `float` could be wrong.
-
-    A sum with a `PreciseReal` in it must not be 0.
-    """
-    if value.is_Add and value.is_number:
-        with working_bits(60):
-            cancels = _by_arithmetic(value).contains(0)
-        with working_bits(4096):
-            if cancels and (value.has(PreciseReal) or abs(_by_arithmetic(value)) > 0):
-                return ComputedReal(_by_arithmetic, value)
-    return value
-
-
-def longest_fraction(*values: Expr) -> int:
-    """Return the most bits that any fraction in these has; it bounds what is likely to cancel."""
-    fractions = (part for value in values for part in value.atoms(Rational))
-    return max(((part.p * part.q).bit_length() for part in fractions), default=0)
-
-
-def _by_arithmetic(value: Expr) -> arb:
-    if value.is_Add:
-        return sum(map(_by_arithmetic, value.args))
-    if value.is_Mul:
-        return math.prod(map(_by_arithmetic, value.args))
-    if value.is_Pow and value.exp.is_Integer:
-        return _by_arithmetic(value.base) ** int(value.exp)
-    # Parts of a real number need not be real.
-    return to_arb(value) if value.is_extended_real else arb("nan")
+    return enclosure(value, current_bits()).real
 
 
 def to_rational(ball: arb) -> Rational:
@@ -104,7 +57,10 @@ class _Real(mpmath.mpf):
         return libmp.to_str(self._mpf_, self.digits)
 
     def __repr__(self) -> str:
-        return f"mpf('{self}')"
+        return f"mpf('{self!s}')"
+
+    def __format__(self, spec: str) -> str:
+        return format(Decimal(str(self)), spec) if spec else str(self)
 
 
 class _Complex(mpmath.mpc):
@@ -120,10 +76,20 @@ class _Complex(mpmath.mpc):
         return type(self), self._parts
 
     def __str__(self) -> str:
-        return f"({libmp.mpc_to_str(self._mpc_, self.real.digits)})"
+        return f"({self.real} + {self.imag}j)".replace("+ -", "- ")
 
     def __repr__(self) -> str:
         return f"mpc(real='{self.real}', imag='{self.imag}')"
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if spec else str(self)
+
+
+# SymPy would round them to mpmath's global precision, as in ``formula.subs(x, result)``.
+converter[_Real] = lambda number: Float(number._mpf_, number.digits)
+converter[_Complex] = lambda number: (
+    converter[_Real](number.real) + I * converter[_Real](number.imag)
+)
 
 
 def to_mpf(ball: arb, digits: int) -> mpmath.mpf:

@@ -1,9 +1,13 @@
-"""The door: whatever a user passes as a parameter becomes an exact SymPy expression here."""
+"""Whatever a user passes as a number becomes an exact SymPy expression here.
+
+`to_sympy` is the one conversion. `as_exact` and its like add the checks on a parameter, and
+exact/arrays.py gives the nearest floats of the same values.
+"""
 
 import math
 import operator
+import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -15,28 +19,18 @@ from flint import fmpq, fmpz
 from sympy import Expr, Rational, Symbol
 
 from symrm.errors import InputError, UnboundParameterError
-from symrm.exact.size_limits import DIGITS
+from symrm.exact.constants import enclosure, is_proved_zero, settled
+from symrm.exact.floats import binary_to_fraction, float_to_fraction
+from symrm.exact.long_numbers import shown
+from symrm.exact.precise import PreciseReal
+from symrm.exact.size_limits import DIGITS, Limit
 from symrm.exact.symbols import RESERVED, n
 
 # int, Fraction, Decimal, float, NumPy scalar, mpmath number, or SymPy number, constant or symbol.
 ExactLike = Any
 
-
-def float_to_fraction(value: float | np.floating[Any]) -> Fraction:
-    """Return the decimal that a float prints as, or the simple fraction that it stands for.
-
-    Examples
-    --------
-    >>> float_to_fraction(0.1), float_to_fraction(1 / 3)
-    (Fraction(1, 10), Fraction(1, 3))
-    """
-    decimal = Decimal(str(value))
-    printed = Fraction(decimal)
-    if len(decimal.as_tuple().digits) >= 15:
-        simple = printed.limit_denominator(10**6)
-        if float(simple) == value:
-            return simple
-    return printed
+EXPONENT = Limit("number_exponent", 1_000_000, "power of ten of a number that is made exact")
+_SIGN_BITS = 8  # a ball with any correct bits lies on one side of 0
 
 
 def as_exact(
@@ -52,13 +46,13 @@ def as_exact(
     `name` is for messages. With ``allow_size`` the expression may hold ``rm.n``, and with
     ``allow_reserved`` a symbol of any name.
     """
-    exact = _convert(value, name)
+    exact = to_sympy(value, name)
     if exact.is_Rational:
         return exact
     if exact.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo):
-        raise InputError(f"{name} must be finite, but got {value}.")
+        raise InputError(f"{name} must be finite, but got {shown(value, str)}.")
     if real and exact.is_extended_real is False:
-        raise InputError(f"{name} must be real, but got {value}.")
+        raise InputError(f"{name} must be real, but got {shown(value, str)}.")
     for symbol in () if allow_reserved else exact.free_symbols:
         if symbol.name in RESERVED and not symbol.is_Dummy and not (allow_size and symbol == n):
             remedy = "Use rm.n itself" if allow_size and symbol.name == "n" else "Rename it"
@@ -69,79 +63,101 @@ def as_exact(
     return exact
 
 
-def _convert(value: ExactLike, name: str) -> Expr:
+def to_sympy(value: ExactLike, name: str) -> Expr:
+    """Return the number that a value stands for, exactly; NaN for a float that is not finite.
+
+    Examples
+    --------
+    >>> to_sympy(np.float32(0.1), "x"), to_sympy(mpmath.mpf(2) ** -70, "x")
+    (1/10, 1/1180591620717411303424)
+    """
     if isinstance(value, sympy.Float):
-        return _convert(mpmath.mp.make_mpf(value._mpf_), name)
+        if value._prec == sys.float_info.mant_dig and value == (nearest := float(value)):
+            return to_sympy(nearest, name)
+        return _from_binary(value._mpf_, value._prec)
     if isinstance(value, Expr) and value.is_commutative:
         if value.is_Atom:
             return value
-        return value.xreplace({f: _convert(f, name) for f in value.atoms(sympy.Float)})
+        return settled(value.xreplace({f: to_sympy(f, name) for f in value.atoms(sympy.Float)}))
     if isinstance(value, int | np.integer | fmpz) and not isinstance(value, bool):
         return sympy.Integer(int(value))
     if isinstance(value, Fraction | fmpq):
-        return Rational(int(value.numerator), int(value.denominator))
+        return Rational.from_coprime_ints(int(value.numerator), int(value.denominator))
     if isinstance(value, float | np.floating):
-        return _convert(float_to_fraction(value), name) if math.isfinite(value) else sympy.nan
+        return to_sympy(float_to_fraction(value), name) if abs(value) < math.inf else sympy.nan
     if isinstance(value, Decimal):
-        return _convert(Fraction(value), name) if value.is_finite() else sympy.nan
-    if isinstance(value, mpmath.mpf):
-        return _from_mpf(value, name)
+        EXPONENT.require(abs(value.adjusted()))
+        return to_sympy(Fraction(value), name) if value.is_finite() else sympy.nan
     if isinstance(value, type(mpmath.pi)):
-        return (
-            sympy.pi
-            if value is mpmath.pi
-            else sympy.E
-            if value is mpmath.e
-            else _from_mpf(+value, name)
-        )
-    if isinstance(value, complex | np.complexfloating | mpmath.mpc):
-        return _convert(value.real, name) + sympy.I * _convert(value.imag, name)
+        return _mpmath_constant(value)
+    if hasattr(value, "_mpf_") and hasattr(value, "context"):  # of mpmath.mp, or of a clone
+        return _from_binary(value._mpf_, value.context.prec)
+    if isinstance(value, complex | np.complexfloating) or hasattr(value, "_mpc_"):
+        return to_sympy(value.real, name) + sympy.I * to_sympy(value.imag, name)
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        return _convert(value[()], name)
+        refuse_masked(value, name)
+        return to_sympy(np.asarray(value)[()], name)
     raise InputError(
         f"{name} must be a number or a SymPy expression, but got the {type(value).__name__} "
-        f"{repr(value)[:80]}." + (" Text is not evaluated." if isinstance(value, str) else "")
+        f"{shown(value)}." + (" Text is not evaluated." if isinstance(value, str) else "")
     )
 
 
-def _from_mpf(value: mpmath.mpf, name: str) -> Expr:
-    if not mpmath.isfinite(value):
-        return sympy.nan
-    if value == float(value):
-        return _convert(float(value), name)
-    # A number of more than 53 bits is the shortest decimal within its last bit or so.
-    bits = max(value._mpf_[3], 53)
-    return _convert(Decimal(mpmath.libmp.to_str(value._mpf_, _printed_digits(value, bits))), name)
+def _from_binary(raw: tuple[int, ...], precision: int) -> Expr:
+    negative, mantissa, exponent, length = map(int, raw)
+    if not mantissa:  # mpmath marks ±∞ and NaN by their exponents
+        return sympy.nan if exponent else sympy.S.Zero
+    EXPONENT.require(abs(exponent + length) * 3 // 10)
+    fraction = binary_to_fraction(-mantissa if negative else mantissa, exponent, precision)
+    return Rational.from_coprime_ints(fraction.numerator, fraction.denominator)
 
 
-def _printed_digits(value: mpmath.mpf, bits: int) -> int:
-    short = mpmath.libmp.prec_to_dps(bits)
-    rounded = mpmath.libmp.from_str(mpmath.libmp.to_str(value._mpf_, short), bits, "n")
-    return short if rounded == value._mpf_ else short + 3
+def _mpmath_constant(value: Any) -> Expr:
+    known = {
+        mpmath.pi.name: sympy.pi,
+        mpmath.e.name: sympy.E,
+        mpmath.euler.name: sympy.EulerGamma,
+        mpmath.catalan.name: sympy.Catalan,
+        mpmath.phi.name: (1 + sympy.sqrt(5)) / 2,
+        mpmath.ln2.name: sympy.log(2),
+        mpmath.ln10.name: sympy.log(10),
+        mpmath.degree.name: sympy.pi / 180,
+    }
+    return known.get(value.name) or _from_binary(value._mpf_, value.context.prec)
+
+
+def refuse_masked(values: Any, name: str) -> None:
+    """Refuse a NumPy array with masked entries, which have no value."""
+    # Looking at the class first spares the import of numpy.ma.
+    if hasattr(type(values), "recordmask") and np.ma.is_masked(values):
+        raise InputError(
+            f"{name} has masked entries, which stand for no number. Leave them out, as "
+            f".compressed() does, or give them values with .filled()."
+        )
 
 
 def sign(value: Expr) -> int | None:
     """Return the sign of a real expression, or None if it depends on a symbol's value."""
     if value.is_Rational:
         return (value.p > 0) - (value.p < 0)
-    if value.is_Add and value.is_number:  # the assumptions take far longer to say the same
-        with suppress(sympy.PrecisionExhausted):
-            if (rough := value.evalf(5, maxn=40, strict=True)).is_Float and rough:
-                return 1 if rough > 0 else -1
+    if value.args and value.is_number and not value.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+        # SymPy's assumptions take far longer, and rest on digits that may have cancelled.
+        ball = enclosure(value, _SIGN_BITS)
+        if not ball.is_zero():
+            return (1 if ball.real > 0 else -1) if ball.imag.contains(0) else None
+        return 0 if (value.equals(0) if value.has(PreciseReal) else is_proved_zero(value)) else None
     if value.is_positive:
         return 1
     if value.is_negative:
         return -1
-    if value.is_zero or (value.is_number and value.equals(0)):
-        return 0
-    return None
+    return 0 if value.is_zero else None
 
 
 def as_positive(value: ExactLike, name: str) -> Expr:
     """Like `as_exact`, but refuse what cannot be positive. A plain symbol passes."""
     exact = as_exact(value, name)
     if sign(exact) in (-1, 0) or (not exact.is_Rational and exact.is_nonpositive):
-        raise InputError(f"{name} must be positive, but got {value}.")
+        raise InputError(f"{name} must be positive, but got {shown(value, str)}.")
     return exact
 
 
@@ -149,18 +165,19 @@ def as_nonnegative(value: ExactLike, name: str) -> Expr:
     """Like `as_exact`, but refuse what is negative. A plain symbol passes."""
     exact = as_exact(value, name)
     if sign(exact) == -1:
-        raise InputError(f"{name} must not be negative, but got {value}.")
+        raise InputError(f"{name} must not be negative, but got {shown(value, str)}.")
     return exact
 
 
 def as_count(value: Any, name: str, *, minimum: int = 0) -> int:
     """Return a whole number that is at least `minimum`; 3.0 and 1e6 count as whole."""
+    refuse_masked(value, name)
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
-        raise InputError(f"{name} must be a whole number, but got {repr(value)[:80]}.")
+        raise InputError(f"{name} must be a whole number, but got {shown(value)}.")
     if (count := operator.index(value)) < minimum:
-        raise InputError(f"{name} must be at least {minimum}, but got {count}.")
+        raise InputError(f"{name} must be at least {minimum}, but got {shown(count)}.")
     return count
 
 
@@ -192,7 +209,7 @@ def as_substitution(
         values = dict(values if single is None else [(values, single)])
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"subs needs a dict from symbols to values, but got {repr(values)[:80]}."
+            f"subs needs a dict from symbols to values, but got {shown(values)}."
         ) from error
     present = set(symbols)
     names = {symbol.name for symbol in present}
@@ -204,8 +221,8 @@ def as_substitution(
                 wrong = {fact: found for fact, found in broken.items() if found is not None}
                 if wrong:
                     raise InputError(
-                        f"{key} cannot be {value}: the symbol was declared with assumptions that "
-                        f"this value breaks ({', '.join(sorted(wrong))})."
+                        f"{key} cannot be {shown(value, str)}: the symbol was declared with "
+                        f"assumptions that this value breaks ({', '.join(sorted(wrong))})."
                     )
         elif not isinstance(key, Symbol) or key.name in names:
             raise InputError(

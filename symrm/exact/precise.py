@@ -1,15 +1,18 @@
 """SymPy numbers without a closed form that evaluate to any precision."""
 
+import pickle
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any
 
+import mpmath
 import sympy
 from flint import arb
 from mpmath import libmp
 from sympy.core.expr import AtomicExpr
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import current_bits, isolation, working_bits
 
 
 class PreciseReal(AtomicExpr):
@@ -33,7 +36,7 @@ class PreciseReal(AtomicExpr):
         for guard in (16, 64, 256, 1024, 4096):
             if self._known is not None and self._known.rel_accuracy_bits() >= bits:
                 return self._known
-            with working_bits(bits + guard):
+            with isolation(), working_bits(bits + guard):
                 self._known = self._compute()
         raise AccuracyError(f"A constant near {self._known} could not be refined to {bits} bits.")
 
@@ -86,10 +89,20 @@ class PreciseReal(AtomicExpr):
     _numpycode = _lambdacode = _pythoncode
 
     def _mpmathcode(self, printer: Any) -> str:
-        return printer._print(self.evalf(50))
+        # The code must find the digits when it runs, since only then is the precision known.
+        function = printer._module_format(f"{__name__}.{at_mpmath_precision.__name__}")
+        return f"{function}({pickle.dumps(self)!r})"
 
     def sort_key(self, order: Any = None) -> tuple[Any, ...]:
         return self.class_key(), (1, (str(self),)), sympy.S.One.sort_key(), sympy.S.One
+
+
+_unpickled = lru_cache(maxsize=64)(pickle.loads)
+
+
+def at_mpmath_precision(pickled: bytes) -> mpmath.mpf:
+    """Evaluate a `PreciseReal` in code that ``sympy.lambdify`` wrote for mpmath."""
+    return mpmath.mp.make_mpf(_unpickled(pickled)._as_mpf_val(mpmath.mp.prec))
 
 
 class ComputedReal(PreciseReal):

@@ -1,4 +1,4 @@
-"""The only place that touches the precision of FLINT and mpmath, which all threads share."""
+"""The only place that touches shared settings: FLINT's and mpmath's precision, NumPy's errors."""
 
 import functools
 import threading
@@ -8,9 +8,56 @@ from typing import TYPE_CHECKING
 
 import flint
 import mpmath
+import numpy as np
 
 # The one lock: with two, threads could each hold one and wait for the other.
 lock = threading.RLock()
+
+
+class _Thread(threading.local):
+    is_isolated = False
+
+
+thread = _Thread()
+
+
+class isolation:
+    """Inside a ``with`` block, hold the lock and treat floating-point errors as NumPy's default.
+
+    An inner block changes nothing, so it does not undo symrm's own ``np.errstate``.
+    """
+
+    __slots__ = ("_errors",)
+
+    def __enter__(self) -> None:
+        self._errors = None
+        if not thread.is_isolated:
+            lock.acquire()
+            thread.is_isolated = True
+            self._errors = np.errstate(all="warn", under="ignore")
+            self._errors.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        if self._errors is not None:
+            thread.is_isolated = False
+            lock.release()
+            self._errors.__exit__(None, None, None)
+
+
+@contextmanager
+def other_threads_allowed() -> Iterator[None]:
+    """Give up the lock of `isolation` during work that needs no SymPy, or while waiting."""
+    if not thread.is_isolated:
+        yield
+        return
+    thread.is_isolated = False
+    lock.release()
+    try:
+        yield
+    finally:
+        lock.acquire()
+        thread.is_isolated = True
+
 
 if TYPE_CHECKING:
     from functools import cached_property as cached_property
@@ -22,7 +69,7 @@ else:
         def __get__(self, instance, owner=None):
             if instance is None:
                 return self
-            with lock:
+            with isolation():
                 if self.attrname not in instance.__dict__:
                     instance.__dict__[self.attrname] = self.func(instance)
                 return instance.__dict__[self.attrname]

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import cache
 
 import sympy
-from flint import fmpz
 from sympy import Expr, Rational, Symbol
 from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 from sympy.printing.str import StrPrinter
+
+from symrm.exact.long_numbers import digits_of
 
 _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -70,10 +71,6 @@ def _escaped(character: str) -> str:
     return f"[U+{ord(character):04X}]"
 
 
-def _digits(number: int) -> str:
-    return str(fmpz(number))  # Python refuses to print more than 4,300 digits
-
-
 @cache
 def _natural(symbol: Symbol) -> tuple[str, int, str]:
     """Sort m2 before m10."""
@@ -106,7 +103,7 @@ def _head(item: tuple[object, ...]) -> tuple[object, ...]:
 
 class _Text(StrPrinter):
     def _print_Rational(self, value: Rational) -> str:
-        return _digits(value.p) + (f"/{_digits(value.q)}" if value.q > 1 else "")
+        return digits_of(value.p) + (f"/{digits_of(value.q)}" if value.q > 1 else "")
 
     _print_Integer = _print_Rational
 
@@ -124,13 +121,13 @@ class _Text(StrPrinter):
     def _term(self, coefficient: Rational, powers: Powers) -> str:
         factors = [self._print_Symbol(s) + (f"**{e}" if e > 1 else "") for s, e in powers]
         if coefficient.p > 1 or not factors:
-            factors.insert(0, _digits(coefficient.p))
-        return "*".join(factors) + (f"/{_digits(coefficient.q)}" if coefficient.q > 1 else "")
+            factors.insert(0, digits_of(coefficient.p))
+        return "*".join(factors) + (f"/{digits_of(coefficient.q)}" if coefficient.q > 1 else "")
 
 
 class _Latex(LatexPrinter):
     def _print_Rational(self, value: Rational) -> str:
-        sign, top, bottom = "-" * (value.p < 0), _digits(abs(value.p)), _digits(value.q)
+        sign, top, bottom = "-" * (value.p < 0), digits_of(abs(value.p)), digits_of(value.q)
         if max(len(top), len(bottom)) <= 2 * _DIGITS_IN_A_PIECE:
             return sign + (top if value.q == 1 else rf"\frac{{{top}}}{{{bottom}}}")
         text = top if value.q == 1 else f"{top}/{bottom}"

@@ -30,7 +30,7 @@ from symrm.laws.precise_expectation import precise_expectation
 from symrm.laws.series import moments_from_curve, quickest_moments
 from symrm.laws.symbolic import closed_forms, parameters
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.evaluation import is_symbolic, on_line, on_plane, to_digits
+from symrm.spectra.evaluation import FLOAT_DIGITS, is_symbolic, on_line, on_plane, to_digits
 from symrm.spectra.expectation import expectation
 from symrm.spectra.spectrum import Point, Spectrum
 
@@ -95,7 +95,11 @@ class Law(LawBase):
             return self._as_known(closed_forms.stieltjes(self, z))
         if dps is not None:
             return to_digits(z, self.digits(dps).transform, (0, 0), real=False)
-        return on_plane(z, partial(self._transform, self.spectrum))
+        return on_plane(
+            z,
+            partial(self._transform, self.spectrum),
+            precise=partial(self.stieltjes, dps=FLOAT_DIGITS),
+        )
 
     def _transform(self, spectrum: Spectrum, points: ComplexArray) -> ComplexArray:
         values = np.full_like(points, complex(math.inf, math.inf))
@@ -137,7 +141,7 @@ class Law(LawBase):
             return self._as_known(closed_forms.density(self, x))
         if dps is not None:
             return to_digits(x, self.digits(dps).density, (0, 0))
-        return on_line(x, self.table.density, (0, 0))
+        return on_line(x, self.table.density, (0, 0), partial(self.pdf, dps=FLOAT_DIGITS))
 
     def cdf(self, x: Any, *, dps: int | None = None) -> Any:
         """Return the mass up to and including x."""
@@ -152,7 +156,8 @@ class Law(LawBase):
         limits = (1, 0) if above else (0, 1)
         if dps is not None:
             return to_digits(x, partial(self.digits(dps).mass_beside, above=above), limits)
-        return on_line(x, partial(self.table.mass_beside, above=above), limits)
+        precise = partial(self._mass_beside, dps=FLOAT_DIGITS, above=above)
+        return on_line(x, partial(self.table.mass_beside, above=above), limits, precise)
 
     def ppf(self, q: Any, *, dps: int | None = None) -> Any:
         """Return the least x with ``cdf(x) >= q``; at q = 0, the lowest point of the law."""
@@ -162,7 +167,7 @@ class Law(LawBase):
             raise InputError(f"q must lie in [0, 1], but got {np.extract(outside, levels)[0]}.")
         if dps is not None:
             return to_digits(q, self.digits(dps).quantile, (math.nan, math.nan))
-        return on_line(levels, self.table.quantile, (math.nan, math.nan))
+        return on_line(q, self.table.quantile, (math.nan,) * 2, partial(self.ppf, dps=FLOAT_DIGITS))
 
     def rvs(self, size: Any = None, *, rng: Any = None) -> Any:
         """Return independent draws: one number, or an array of shape `size`."""

@@ -1,4 +1,4 @@
-"""The door for points and their weights: checked, made exact, and merged where equal."""
+"""Points and their weights: checked, made exact, and merged where equal."""
 
 from collections.abc import Iterable, Sized
 from typing import Any
@@ -8,8 +8,9 @@ import sympy
 from sympy import Expr, Rational
 
 from symrm.errors import InputError, NotALawError
-from symrm.exact.arrays import as_floats
+from symrm.exact.arrays import as_array, as_floats
 from symrm.exact.balls import to_arb
+from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rings import factored
 from symrm.exact.state import working_bits
@@ -39,30 +40,23 @@ def merged(pairs: Iterable[tuple[Expr, Expr]]) -> dict[Expr, Expr]:
 
 
 def as_items(values: Any, name: str) -> Any:
-    if isinstance(values, np.ndarray | sympy.MatrixBase) and np.squeeze(values).ndim > 1:
+    """Return a flat array whose entries are the numbers that were passed."""
+    is_array = hasattr(values, "__array__") and not isinstance(values, np.generic)
+    if isinstance(values, str | bytes) or not (is_array or np.iterable(values)):
+        raise InputError(f"{name} must be a list of numbers, but got {shown(values)}.")
+    array = as_array(values if is_array else list(values), name)
+    if (np.squeeze(array) if is_array else array).ndim > 1:
         raise InputError(
-            f"{name} must be a flat list, but got the shape {values.shape}. For the spectrum of "
+            f"{name} must be a flat list, but got the shape {array.shape}. For the spectrum of "
             f"a matrix, pass its eigenvalues."
         )
-    if isinstance(values, str | bytes) or not (
-        np.iterable(values) or isinstance(values, np.ndarray)
-    ):
-        raise InputError(f"{name} must be a list of numbers, but got {repr(values)[:80]}.")
-    return np.ravel(values) if isinstance(values, np.ndarray) else list(values)
+    return array.ravel()
 
 
 def many_floats(items: Any, name: str) -> FloatArray | None:
-    if (
-        len(items) <= _FEW
-        or (
-            array := np.asarray(items, dtype=object if isinstance(items[0], Expr) else None)
-        ).dtype.kind
-        != "f"
-    ):
-        return None
-    if array.ndim > 1:
-        raise InputError(f"{name} must be a flat list, but got the shape {array.shape}.")
-    return as_floats(array if array.dtype == np.float64 else array.astype(str).astype(float), name)
+    """Return the items as float64, if they are many and that loses nothing."""
+    is_float = items.dtype.kind == "f" and items.itemsize <= 8
+    return as_floats(items, name) if is_float and len(items) > _FEW else None
 
 
 def as_weights(weights: Any, count: int) -> list[Expr]:
@@ -90,10 +84,8 @@ def _require_length(weights: Sized, count: int) -> None:
 
 
 def _wrong_total(total: Any) -> NotALawError:
-    shown = f"{float(total):.15g}" if not getattr(total, "free_symbols", None) else total
-    return NotALawError(
-        f"Weights must sum to 1, but they sum to {shown}. Divide them by their sum."
-    )
+    text = f"{float(total):.15g}" if not getattr(total, "free_symbols", None) else total
+    return NotALawError(f"Weights must sum to 1, but they sum to {text}. Divide them by their sum.")
 
 
 def merged_floats(points: FloatArray, shares: FloatArray | None) -> tuple[FloatArray, FloatArray]:

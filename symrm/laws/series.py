@@ -9,7 +9,8 @@ from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
 from symrm.errors import AccuracyError, NoMomentsError, UnsupportedError
-from symrm.exact.balls import longest_fraction, to_arb
+from symrm.exact.balls import to_arb
+from symrm.exact.constants import longest_fraction
 from symrm.exact.elimination import factors_with, norm
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.precise import ComputedReal

@@ -10,7 +10,7 @@ from flint import fmpq_poly
 from sympy import Expr, ImmutableMatrix, oo
 
 from symrm.errors import InputError, NoEquationError
-from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.arrays import Floats, as_entries, as_floats
 from symrm.exact.numbers import as_count, as_exact, as_nonnegative, as_positive, to_fmpq
 from symrm.exact.roots import in_order, real_roots
 from symrm.exact.size_limits import Limit
@@ -179,7 +179,7 @@ def _shortest_solution(matrix: ImmutableMatrix, target: ImmutableMatrix) -> Immu
 
 
 def _entries(values: Any) -> Any:
-    return np.asarray(values, dtype=object)
+    return as_entries(values, "The data")
 
 
 def _column(values: Any, name: str) -> ImmutableMatrix:
@@ -197,7 +197,7 @@ class GradientDescent:
     """The path of gradient descent on ‖y − Xw‖²/samples + ridge·‖w‖²; see `gradient_descent`."""
 
     def __init__(self, *arguments: Any) -> None:
-        self._arguments = tuple(np.array(a) if isinstance(a, np.ndarray) else a for a in arguments)
+        self._arguments = tuple(a.copy() if isinstance(a, np.ndarray) else a for a in arguments)
         self._path = (_ExactPath if any_exact(*arguments) else _FloatPath)(*arguments)
 
     @cached_property
@@ -258,8 +258,8 @@ def gradient_descent(
     >>> from sympy import symbols
     >>> eta, a, b, k = symbols("eta a b k")
     >>> path = rm.gradient_descent([[0, 1]], [1], eta, start=[a, b])
-    >>> list(path.iterate(k))
-    [a, (1 - 2*eta)**k*(b - 1) + 1]
+    >>> list(path.iterate(k)) == [a, (1 - 2*eta)**k*(b - 1) + 1]
+    True
     >>> list(path.limit), path.stable_steps
     ([a, 1], (0, 1))
     """

@@ -12,17 +12,18 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError
 from symrm.exact.balls import (
     bits_for,
-    longest_fraction,
     to_acb,
     to_arb,
     to_mpc,
     to_mpf,
     to_rational,
 )
+from symrm.exact.constants import longest_fraction
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.numerics.trapezoid import trapezoid
 from symrm.spectra.density_integrals import density_integrals
+from symrm.spectra.segments import TINY
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 from symrm.spectra.table import DensityTable
 
@@ -261,7 +262,10 @@ class Digits:
         self, level: Expr, excess: Any, wanted: arb, lower: list[Expr], upper: list[Expr]
     ) -> mpmath.mpf:
         """Newton's method from the float quantile, kept between the marks on either side."""
-        segment, distance = self._table.locate(float(level))
+        start = float(level)
+        if not (lower and upper):  # in a tail, a level that rounds to 0 or 1 has no float quantile
+            start = min(max(start, 0 if lower else TINY), 1 if upper else math.nextafter(1, 0))
+        segment, distance = self._table.locate(start)
         with working_bits(2 * self._bits + 1200):
             if isinstance(segment, int) or distance == 0:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)

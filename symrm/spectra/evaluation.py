@@ -1,7 +1,9 @@
-"""The door for points: numbers and arrays in, floats or mpmath numbers of the same shape out."""
+"""Evaluation at points: numbers and arrays in, floats or mpmath numbers of the same shape out."""
 
+import cmath
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import mpmath
@@ -9,50 +11,77 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.errors import InputError
-from symrm.exact.arrays import as_floats
-from symrm.exact.numbers import as_exact
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.arrays import as_array, as_floats, as_numbers, finer_than_floats
+from symrm.exact.numbers import as_exact, to_sympy
+
+FLOAT_DIGITS = 17  # these determine a float
+# Rounding a point to a float matters if the next float changes the value by this share of it.
+_SENSITIVE = 1e-12
+
+# The same function to `FLOAT_DIGITS` digits, at an exact point.
+Precise = Callable[[Expr], Any] | None
 
 
 def is_symbolic(x: Any) -> bool:
     return isinstance(x, Expr) and bool(x.free_symbols)
 
 
-def on_line(x: Any, function: Callable[[Any], Any], at_infinity: tuple[float, float]) -> Any:
-    """Apply a function of a finite float, or of a flat array of them, to what a user passed."""
+def on_line(
+    x: Any,
+    function: Callable[[Any], Any],
+    at_infinity: tuple[float, float],
+    precise: Precise = None,
+) -> Any:
+    """Apply a function of a finite float, or of a flat array of them, to what a user passed.
+
+    A point with more digits than a float goes to `precise` if those digits matter.
+    """
     if isinstance(x, float) and math.isfinite(x):
         return np.float64(function(float(x)))
     points = as_floats(x, "x", finite=False)
-    if points.ndim == 0 and math.isfinite(points):
-        return np.float64(function(float(points)))
     flat = points.ravel()
     finite = np.isfinite(flat)
     if finite.all():
-        return function(flat).reshape(points.shape)
-    values = np.where(np.isnan(flat), math.nan, np.where(flat < 0, *at_infinity))
-    values[finite] = function(flat[finite])
+        values = function(flat) if points.ndim else np.array([function(float(points))], float)
+    else:
+        values = np.where(np.isnan(flat), math.nan, np.where(flat < 0, *at_infinity))
+        values[finite] = function(flat[finite])
+    _mend_rounding(x, flat, values, function, precise)
     return values.reshape(points.shape)[()]
 
 
-def on_plane(z: Any, function: Callable[[Any], Any], at_infinity: float = 0.0) -> Any:
+def on_plane(
+    z: Any, function: Callable[[Any], Any], at_infinity: float = 0.0, precise: Precise = None
+) -> Any:
     """Apply a function of a flat, finite, complex array. Real values at real points are floats."""
-    try:
-        points = np.asarray(z)
-        if points.dtype.kind not in "biufcO" or any(
-            isinstance(p, str | None) for p in points.flat[: points.size * (points.dtype == object)]
-        ):
-            raise TypeError
-        flat = points.astype(complex).ravel()
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(
-            f"The argument must be a number or an array of numbers, but got {repr(z)[:80]}."
-        ) from error
+    points = as_numbers(z, "The argument")
+    flat = points.astype(complex).ravel()
     finite = np.isfinite(flat)
     values = np.where(np.isinf(flat), at_infinity, math.nan).astype(complex)
     values[finite] = function(flat[finite])
-    if points.dtype.kind != "c" and not flat.imag.any() and not values.imag.any():
+    _mend_rounding(z, flat, values, function, precise)
+    if points.dtype.kind != "c" and not values.imag.any():
         return values.real.reshape(points.shape).copy()[()]
     return values.reshape(points.shape)[()]
+
+
+def _mend_rounding(
+    given: Any, rounded: Any, values: Any, function: Callable[[Any], Any], precise: Precise
+) -> None:
+    """Replace the values at points such as 2 − 10⁻²⁰, whose float is the edge 2 itself."""
+    if precise is None or not (finer := finer_than_floats(given, rounded)):
+        return
+    places = [index for index, _ in finer]
+    points, found = rounded[places], values[places]
+    step = np.spacing(np.abs(points.real))
+    with np.errstate(invalid="ignore"):
+        changes = [np.abs(function(points + side * step) - found) for side in (-1, 1)]
+        steady = (np.maximum(*changes) <= _SENSITIVE * np.abs(found)) & np.isfinite(found)
+    with suppress(UnsupportedError):  # a law that rests on floats tells no finer points apart
+        for (index, exact), is_steady in zip(finer, steady, strict=True):
+            if not is_steady:
+                values[index] = precise(exact)
 
 
 def to_digits(
@@ -61,23 +90,17 @@ def to_digits(
     """Apply a function of one exact number. An array gives an array of objects."""
 
     def at(point: Any) -> Any:
-        if isinstance(point, float | np.floating | mpmath.mpf) or point in (
-            sympy.oo,
-            -sympy.oo,
-            sympy.nan,
-        ):
-            if point != point or point is sympy.nan:
+        if to_sympy(point, "The point") in (sympy.oo, -sympy.oo, sympy.nan):
+            number = complex(point)
+            if not cmath.isinf(number):
                 return mpmath.nan
-            if abs(point) == math.inf:
-                return mpmath.mpf(at_infinity[bool(point > 0)])
-        elif isinstance(point, complex | np.complexfloating) and not np.isfinite(point):
-            return mpmath.mpf(at_infinity[1]) if np.isinf(point) else mpmath.nan
+            return mpmath.mpf(at_infinity[number != -math.inf])
         exact = as_exact(point, "The point", real=real)
         if exact.free_symbols:
             raise InputError(f"With dps= the point must be a number, but got {exact}.")
         return function(exact)
 
-    points = x if isinstance(x, np.ndarray) else np.array(x, dtype=object)
+    points = as_array(x, "The point")
     values = np.empty(points.shape, dtype=object)
     for index in np.ndindex(points.shape):
         values[index] = at(points[index])

@@ -8,7 +8,7 @@ import sympy
 from sympy import Dummy, Expr, Piecewise, exp, oo, sqrt
 
 from symrm.errors import InputError
-from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.arrays import Floats, as_entries, as_floats
 from symrm.exact.numbers import ExactLike, as_exact, sign
 from symrm.statistics.formula import evaluate
 
@@ -147,10 +147,10 @@ def hoeffding_bound(
     if (variance_proxy is None) == (ranges is None):
         raise InputError("hoeffding_bound needs either variance_proxy or ranges, and not both.")
     if ranges is None:
-        listed = np.asarray(variance_proxy, dtype=object).ravel()
+        listed = as_entries(variance_proxy, "variance_proxy").ravel()
         proxies = [positive(proxy, "variance_proxy") for proxy in listed]
     else:
-        pairs = np.asarray(ranges, dtype=object)
+        pairs = as_entries(ranges, "ranges")
         if pairs.shape[-1:] != (2,):
             raise InputError(f"ranges must be a pair (a, b) or a list of pairs, but got {ranges}.")
         ends = [[as_exact(end, "ranges") for end in pair] for pair in pairs.reshape(-1, 2)]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from symrm.errors import InputError
 from symrm.exact.arrays import Floats
+from symrm.exact.numbers import refuse_masked
 from symrm.exact.size_limits import MEMORY
 from symrm.matrices.sampling.dense import dense_eigenvalues, without_noise
 from symrm.matrices.sampling.trials import Batch, batches, run
@@ -117,6 +118,7 @@ def _rows(function: Function, n: int, shape: tuple[int, ...], traces: bool, batc
 
 def _as_result(value: Any, n: int, traces: bool) -> NDArray[Any]:
     """Return a square matrix or a vector of eigenvalues; for a trace, also a plain number."""
+    refuse_masked(value, "The result of a sampler")
     try:
         array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
     except ValueError:  # a ragged list

@@ -336,7 +336,8 @@ def test_refusals(matrix, words):
 
 def test_command(capsys):
     assert main(["trace", "W (W + 1)^-2", "--let", "W=wishart(1/2)"]) == 0
-    assert capsys.readouterr().out == "trace = -1 + 5*sqrt(17)/17\n      ≈ 0.212678125181665\n"
+    exact = 5 * sympy.sqrt(17) / 17 - 1
+    assert capsys.readouterr().out == f"trace = {exact}\n      ≈ 0.212678125181665\n"
     assert main(["trace", "(W + t)^-1", "--let", "W=wishart(c)", "--system", "--json"]) == 0
     assert '"g1 = ' in capsys.readouterr().out
     assert main(["trace", "X^-1"]) == 2

@@ -9,6 +9,7 @@ import sympy
 from sympy import Expr
 
 from symrm.errors import AccuracyError, InputError
+from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import as_exact
 from symrm.laws.engine import (
     Work,
@@ -24,6 +25,14 @@ _NEW_STYLE: dict[str, Any] = {
     "Logistic": lambda d: ("logistic", (), 0, 1),
     "Uniform": lambda d: ("uniform", (), as_exact(d.a), as_exact(d.b) - as_exact(d.a)),
     "Binomial": lambda d: ("binom", (d.n, d.p), 0, 1),
+}
+
+# The family that one becomes, by its name and by which of its shapes are +∞. The truncated
+# families take infinite ends as they are.
+_AT_INFINITY = {
+    ("t", True): "norm",
+    ("truncexpon", True): "expon",
+    ("truncpareto", False, True): "pareto",
 }
 
 
@@ -84,11 +93,28 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1, **dict(zip(names, distribution.args, strict=False))}
         *shapes, location, scale = ((given | distribution.kwds)[name] for name in names)
-    standard, family_name = family(*shapes), str(family.name)
-    if type(getattr(stats, family_name, None)) is not type(family) or any(map(np.ndim, shapes)):
-        return Source("", (), standard, standard), as_exact(location), as_exact(scale)
-    exact = tuple(as_exact(x) if math.isfinite(x) else x * sympy.oo for x in shapes)
-    return Source(family_name, exact, standard), as_exact(location), as_exact(scale)
+    location, scale = as_exact(location, "loc"), as_exact(scale, "scale")
+    if type(getattr(stats, str(family.name), None)) is not type(family) or any(
+        map(np.ndim, shapes)
+    ):
+        standard = family(*shapes)
+        return Source("", (), standard, standard), location, scale
+    # SciPy gets the floats of the very numbers that the exact formulas get.
+    floats = as_floats(list(shapes), "A shape parameter", finite=False).tolist()
+    if (limit := (family.name, *(x == math.inf for x in floats))) in _AT_INFINITY:
+        family = getattr(stats, _AT_INFINITY[limit])
+        shapes = floats = [x for x in floats if x != math.inf]
+    if not (all(map(math.isfinite, floats)) or family.name.startswith("trunc")):
+        raise InputError(
+            f"from_scipy needs finite shape parameters, but got {family.name}"
+            f"({', '.join(map(str, floats))}). Pass the distribution that this tends to."
+        )
+    exact = tuple(
+        as_exact(x) if math.isfinite(near) else near * sympy.oo
+        for x, near in zip(shapes, floats, strict=True)
+    )
+    standard = family(*(int(x) if x.is_integer() and abs(x) < 2**53 else x for x in floats))
+    return Source(str(family.name), exact, standard), location, scale
 
 
 class Wrapped(Law):

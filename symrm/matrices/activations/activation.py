@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
 from symrm.errors import InputError
-from symrm.exact.arrays import Floats
+from symrm.exact.arrays import Floats, as_numbers
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
@@ -54,9 +54,9 @@ class Activation(ABC):
         """Apply the function to each entry."""
         if self.free_symbols:  # printing the name costs more than a small evaluation
             require_numeric(self.free_symbols, f"Evaluating the activation {self.name}")
-        if np.iscomplexobj(x):
+        points = as_numbers(x, "The input of an activation")
+        if points.dtype == complex:
             raise InputError(f"The activation {self.name} needs real input, but got complex.")
-        points = np.asarray(x, dtype=np.float64)
         with np.errstate(all="ignore"):
             values = np.asarray(self._evaluate(points))
         if np.iscomplexobj(values):

@@ -7,7 +7,7 @@ import sympy
 from flint import arb
 from sympy import Expr, Symbol
 
-from symrm.exact.balls import sealed_if_cancelling
+from symrm.exact.constants import sealed_if_cancelling
 from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits, working_bits

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
 from symrm.exact.arrays import Floats
-from symrm.exact.balls import sealed_if_cancelling
+from symrm.exact.constants import sealed_if_cancelling
 from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property
 from symrm.matrices.activations.activation import Activation

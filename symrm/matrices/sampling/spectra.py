@@ -10,6 +10,7 @@ from symrm.errors import InputError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import ExactLike, as_count, as_positive, require_numeric
 from symrm.exact.size_limits import MEMORY
+from symrm.exact.state import other_threads_allowed
 from symrm.matrices.ensembles import Invariant
 from symrm.matrices.expression import Matrix, as_matrix, require_square
 from symrm.matrices.sampling import tridiagonal
@@ -45,7 +46,8 @@ def sample(
     array([4., 4.])
     """
     program = Program([as_matrix(matrix, "sample")], Sizes(n, matrix), entries)
-    result = program(*batches(1, program.entries, rng))[0]
+    with other_threads_allowed():
+        result = program(*batches(1, program.entries, rng))[0]
     return np.array((hermitian_part(result) if is_self_adjoint(matrix) else result)[0], order="C")
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from symrm.errors import InputError
 from symrm.exact.numbers import as_generator
+from symrm.exact.state import other_threads_allowed
 from symrm.progress import progress
 
 _BATCH_ENTRIES = 2**16
@@ -50,7 +51,8 @@ def run(
             f"but got {repr(executor)[:80]}."
         )
     results = map(task, work) if executor is None else _submitted(task, work, executor)
-    return np.concatenate(list(progress(results, "Batches of trials", len(work))))
+    with other_threads_allowed():
+        return np.concatenate(list(progress(results, "Batches of trials", len(work))))
 
 
 def _submitted(
