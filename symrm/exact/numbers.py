@@ -78,7 +78,8 @@ def to_sympy(value: ExactLike, name: str) -> Expr:
     if isinstance(value, Expr) and value.is_commutative:
         if value.is_Atom:
             return value
-        return settled(value.xreplace({f: to_sympy(f, name) for f in value.atoms(sympy.Float)}))
+        plain = value.as_expr()  # without the guard of a formula that symrm returned
+        return settled(plain.xreplace({f: to_sympy(f, name) for f in plain.atoms(sympy.Float)}))
     if isinstance(value, int | np.integer | fmpz) and not isinstance(value, bool):
         return sympy.Integer(int(value))
     if isinstance(value, Fraction | fmpq):
