@@ -305,7 +305,7 @@ class _Search:
         known: dict[int, Residues] = {}
         while True:
             sites: dict[int, _Site] = {}
-            for x in self._random.example(
+            for x in self._random.sample(
                 range(prime), (count - len(known) + 1) * len(self._powers_of_roots())
             ):
                 moved = {p: (origin.values[p] + pow(x, k, prime)) % prime for p, k in curve.items()}
