@@ -1,5 +1,6 @@
 """Laws with atoms only, from a few exact points or from many floats."""
 
+import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -30,6 +31,12 @@ from symrm.spectra.curves.curve import EQUATION_TERMS, Curve, components, curve_
 from symrm.spectra.spectrum import Point, Spectrum, Stretch
 
 _QUICK_POINTS = 12  # see `Work.bound`; each raises the degree of what is built on the law
+_WEIGHT_ROUNDING = 1e-9  # far more than normalising changes a weight in floats
+_CANCELLED = 32  # a moved point this much smaller than the shift has lost five bits
+_BLOCK = 2**16  # entries of a work array, which then stays in the cache
+_BIT_STEP = 64  # precisions are rounded up to multiples of this, so that the balls are reused
+_GUARD_BITS = 32  # for the rounding of a long sum
+_NOISE_SPREAD = 100  # positive noise may be this much larger than the most negative eigenvalue
 
 
 class Discrete(Law):
@@ -179,7 +186,7 @@ class Discrete(Law):
         if (
             self._floats is not None
             and least.is_number
-            and self.weight_array.max() < float(least) * (1 - 1e-9)
+            and self.weight_array.max() < float(least) * (1 - _WEIGHT_ROUNDING)
         ):
             return {}
         return super().heavy_atoms(least)
@@ -222,7 +229,7 @@ class _MovedFloats(Discrete):
         self._order_of_points = order = 1 if sign(scale) == 1 else -1
         points, shares = base._floats
         moved = points * float(scale) + float(shift)
-        for at in np.flatnonzero(np.abs(moved) < abs(float(shift)) / 32):  # cancellation
+        for at in np.flatnonzero(np.abs(moved) < abs(float(shift)) / _CANCELLED):
             moved[at] = _position_key(scale * as_exact(points[at]) + shift)[0]
         self._floats = moved[::order] + 0.0, shares[::order]
 
@@ -267,6 +274,8 @@ def _sum_in_pairs(terms: list[Any]) -> Any:
 
 
 class _AtomsOnly(Spectrum):
+    """S(z) = Σ weight/(point − z)."""
+
     accuracy = 1e-12
 
     def __init__(self, law: Discrete) -> None:
@@ -276,7 +285,7 @@ class _AtomsOnly(Spectrum):
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         points, weights = self.law.point_array, self.law.weight_array
         values, slopes = np.empty_like(z), np.empty_like(z)
-        rows = max(1, 2**16 // len(points))
+        rows = max(1, _BLOCK // len(points))
         for start in range(0, len(z), rows):
             inverse = 1 / (points - z[start : start + rows, None])
             values[start : start + rows] = inverse @ weights
@@ -285,7 +294,7 @@ class _AtomsOnly(Spectrum):
         return values, slopes
 
     def precise_transform(self, z: acb) -> acb:
-        bits = (current_bits() + 95) // 64 * 64
+        bits = math.ceil((current_bits() + _GUARD_BITS) / _BIT_STEP) * _BIT_STEP
         with working_bits(bits):
             if bits not in self._balls:
                 self._balls = {
@@ -327,7 +336,7 @@ def as_population(value: Any, name: str = "population") -> Law:
         # The zero eigenvalues of a singular matrix come out of LAPACK with either sign.
         noise = 4 * value.size * np.finfo(value.dtype).eps * value.max()
         if -noise <= value.min() < 0:
-            value = value * (value > min(noise, -100 * value.min()))
+            value = value * (value > min(noise, -_NOISE_SPREAD * value.min()))
     law = as_law(value, name)
     if law.is_nonnegative() is False:
         raise NotALawError(

@@ -35,6 +35,11 @@ _VARIABLES = {
     "s": lambda: (-z * S - 1, S / (z * S + 1)),
 }
 
+# A solution is tested in the given equation with this many digits, and again after a relative
+# change of `_NUDGE`. If it is true, the first residual is rounding, and far below the second.
+_TEST_DIGITS, _TEST_BITS = 120, 400
+_NUDGE, _FAR_BELOW = sympy.Rational(1, 10**40), 10**20
+
 
 def from_equation(equation: Any, transform: str = "stieltjes") -> Law:
     """Return the law whose transform solves an equation in ``rm.z`` and ``rm.S``.
@@ -140,16 +145,22 @@ class EquationLaw(Law):
 
     def _solves_given(self, spectrum: CurveSpectrum) -> bool:
         """Clearing radicals brings in their other signs; test the equation as it was written."""
-        with working_bits(400):
+        with working_bits(_TEST_BITS):
             far = spectrum.far_point
-            point = (far + acb(2, 8) * far.imag).mid()
-            numbers = to_mpc(point, 120), to_mpc(spectrum.precise_transform(point), 120)
-        at, value = (sympy.Float(x.real, 120) + sympy.I * sympy.Float(x.imag, 120) for x in numbers)
+            point = (far + acb(2, 8) * far.imag).mid()  # on no axis of symmetry
+            numbers = (
+                to_mpc(point, _TEST_DIGITS),
+                to_mpc(spectrum.precise_transform(point), _TEST_DIGITS),
+            )
+        at, value = (
+            sympy.Float(x.real, _TEST_DIGITS) + sympy.I * sympy.Float(x.imag, _TEST_DIGITS)
+            for x in numbers
+        )
         exact, moved = (
             abs(self._in_stieltjes.xreplace({z: at, S: value * factor}).evalf(30))
-            for factor in (1, 1 + sympy.Rational(1, 10**40))
+            for factor in (1, 1 + _NUDGE)
         )
-        return bool(exact * 10**20 < moved)
+        return bool(exact * _FAR_BELOW < moved)
 
     def _find_curve(self) -> Curve:
         if not self.free_symbols:

@@ -1,4 +1,10 @@
-"""Values of the R- and S-transforms, continued from 0 along a segment."""
+"""Values of the R- and S-transforms, continued from 0 along a segment.
+
+Both need the z at which a function takes the value w: G(z) for R = z − 1/w, and M(z) = zG − 1
+for S = (1 + w)/(wz). The unknown is x = 1/z, in which G and M are nearly linear at 0. Floats are
+tried first; the points that they miss follow the equation's solution in balls, if there is an
+equation, and else the inverse itself.
+"""
 
 import math
 from typing import Any
@@ -17,11 +23,39 @@ from symrm.exact.symbols import z
 from symrm.laws.base import LawBase
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.tracking import Tracker
 from symrm.spectra.evaluation import is_symbolic, on_plane, to_digits
 from symrm.spectra.fixed_point.estimates import estimate
+
+_TRACKED_DEGREE = 400  # of a discriminant; past it, inverting the transform is quicker
+_BULK = 0.01, 0.99  # the quantiles that give an unbounded law a size
+
+# Where the path starts. G is one-to-one for |G| < 1/(6·size) (Voiculescu), and M likewise.
+_R_DISC, _S_DISC = 8, 16
+_UNBOUNDED_START = 1e-6  # for the S-transform, whose disc is then unknown
+_UNBOUNDED_FLOAT_START = 1e-3  # in floats, a smaller one would cost M = zG − 1 its digits
+_UNBOUNDED_FLOAT_REACH, _UNBOUNDED_REACH = 1e3, 1e9  # how far off the first guess may then be
+
+# Steps in floats.
+_FLOAT_STRIDE, _LONGEST_PATH = 1.25, 1e8  # the factor on w of one step, and of all together
+_TRUSTED_SHARE = 1 / 3  # of a predicted move: a larger correction may be on another branch
+_NEWTON_STEPS = 8  # from within that share, quadratic convergence needs five
+_CURVATURE = 1e6  # a generous bound on x·w″/w′, which turns a step into the error that it leaves
+_SETTLED = 1e-9  # the relative error in x that still predicts the next point
+_MOST_CANCELLATION = 2000  # in a rational transform: it leaves an error of 2e-13
+
+# Steps in balls.
+_BALL_STRIDE, _SHORTEST_STRIDE = 1.5, 1 + 1e-12
+_BALL_REACH = 0.75  # relative to x: a step that would change it more is shortened
+_ON_THE_WAY = 1e-12  # the tolerance before the last point
+_ON_SEGMENT = 1e-13  # a singular point at a smaller angle is on the path, and is passed beside
+_WIDEST_DETOUR = 0.3  # radians
+_GUARDS = 16, 128, 1024  # further bits, until two values agree
+_FLOAT_DIGITS, _FLOAT_BITS = 16, 56
+_EXTREME_BITS = 512  # a value that does not settle, and is this large or small, is a pole or zero
 
 
 class _Continuation:
@@ -31,37 +65,50 @@ class _Continuation:
         self._law, self._kind, self.spectrum = law, kind, law.spectrum
         self._tracker = None
         self.curve = curve_of(law, kind) if law.has_quick_curve else None
-        if self.curve and self.curve.degree > 1 and self.curve.discriminant_degree < 400:
+        if (
+            self.curve
+            and self.curve.degree > 1
+            and self.curve.discriminant_degree < _TRACKED_DEGREE
+        ):
             self._tracker = Tracker(self.curve, analytic_above=False)
         ends = law.table.quantile(np.array([0.0, 1.0]))
         self._bounded = np.isfinite(ends).all()
-        ends = ends if self._bounded else law.table.quantile(np.array([0.01, 0.99]))
+        ends = ends if self._bounded else law.table.quantile(np.array(_BULK))
         self._size = np.abs(ends).max() or 1.0
         self._mean = mean_for_s(law) if kind == "s" and self._bounded else None
         # Up to this size of w the inverse is one-valued, and z is near 1/w or mean/w.
         if kind == "r":
-            self._safe = 1 / (8 * self._size)
+            self._safe = 1 / (_R_DISC * self._size)
         else:
-            self._safe = 1e-6 if self._mean is None else (float(self._mean) / self._size) ** 2 / 16
+            self._safe = (
+                _UNBOUNDED_START
+                if self._mean is None
+                else (float(self._mean) / self._size) ** 2 / _S_DISC
+            )
 
     def in_floats(self, w: ComplexArray) -> ComplexArray:
-        """Move all points out together by Newton's method; NaN where that is not plain sailing."""
+        """Move all points out together by Newton's method; NaN where a step is in doubt."""
         if self.curve and self.curve.degree == 1:
             return _quotient(self.curve, w)
         if self._tracker and not self._bounded:
             return np.full_like(w, np.nan)
         with np.errstate(all="ignore"):
-            # Without a bound, no start is safe; a tiny one would cost M = zG − 1 its digits.
-            first = self._safe if self._bounded or self._kind == "r" else 1e-3
+            first = self._safe if self._bounded or self._kind == "r" else _UNBOUNDED_FLOAT_START
             start = w * np.minimum(1, first / np.abs(w))
             x = start / (1 if self._kind == "r" else float(self._mean or self._size))  # 1/z
-            x, slope, error = self._newton(x, start, np.abs(x) * (0.5 if self._bounded else 1e3))
-            growth = np.nan_to_num(np.abs(w / start), nan=1).clip(1, 1e8)
-            steps, last = math.ceil(math.log(growth.max(initial=1)) / math.log(1.25)), start
+            x, slope, error = self._newton(
+                x, start, np.abs(x) * (0.5 if self._bounded else _UNBOUNDED_FLOAT_REACH)
+            )
+            growth = np.nan_to_num(np.abs(w / start), nan=1).clip(1, _LONGEST_PATH)
+            steps, last = (
+                math.ceil(math.log(growth.max(initial=1)) / math.log(_FLOAT_STRIDE)),
+                start,
+            )
             for step in range(1, steps + 1):
                 target = w if step == steps else start * growth ** (step / steps)
                 move = (target - last) / slope
-                x, slope, error = self._newton(x + move, target, np.abs(move) / 3 + np.abs(x) / 1e9)
+                reach = np.abs(move) * _TRUSTED_SHARE + np.abs(x) * _SETTLED
+                x, slope, error = self._newton(x + move, target, reach)
                 last = target
             value = 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
             error *= np.abs(1 / x**2 / value if self._kind == "r" else 1 / x)
@@ -73,13 +120,13 @@ class _Continuation:
         """Return x within reach of the guess, or NaN; dw/dx; and the error of x."""
         x, slope, error = guess.copy(), np.ones_like(guess), np.full(len(guess), np.inf)
         active = np.flatnonzero(np.isfinite(1 / x))
-        for _ in range(8):
+        for _ in range(_NEWTON_STEPS):
             if not active.size:
                 break
             point = 1 / x[active]
             with lock:
                 value, derivative, noise = estimate(self.spectrum, point)
-            noise = np.abs(noise) + 4e-16 * np.abs(value)
+            noise = np.abs(noise) + 4 * ROUNDING * np.abs(value)
             if self._kind == "s":
                 derivative = value + point * derivative
                 value, noise = 1 + point * value, noise * np.abs(point)
@@ -87,10 +134,12 @@ class _Continuation:
             step = (-value - target[active]) / slope[active]
             x[active] -= step
             rounding = noise / np.abs(slope[active])
-            error[active] = np.abs(step) * np.minimum(1, 1e6 * np.abs(step * point)) + rounding
+            error[active] = (
+                np.abs(step) * np.minimum(1, _CURVATURE * np.abs(step * point)) + rounding
+            )
             near = np.abs(x[active] - guess[active]) < reach[active]
             active = active[near & (error[active] > 2 * rounding)]
-        settled = (np.abs(x - guess) < reach) & (error < 1e-9 * np.abs(x))
+        settled = (np.abs(x - guess) < reach) & (error < _SETTLED * np.abs(x))
         return np.where(settled, x, np.nan), slope, error
 
     def __call__(self, w: acb) -> acb:
@@ -131,13 +180,13 @@ class _Continuation:
             [tracker.obstacle_floats, tracker.obstacle_floats.conj()]
         ) / complex(w)
         beside = points[(points.real > 0) & (points.real <= 1)]
-        on_segment = np.abs(beside.imag) < 1e-13
+        on_segment = np.abs(beside.imag) < _ON_SEGMENT
         if tracker.distance(w).is_zero():
             with working_bits(2 * current_bits() + 64):
                 w = (w * (1 - arb(2) ** (-current_bits() + 24))).mid()
         if not on_segment.any():
             return [w]
-        angle = min(0.3, *np.abs(np.angle(beside[~on_segment])) / 2, 1.0)
+        angle = min([_WIDEST_DETOUR, *np.abs(np.angle(beside[~on_segment])) / 2])
         turn = acb(1, -angle if complex(w).real > 0 else angle)
         return [(start * turn).mid(), (w * turn).mid(), w]
 
@@ -159,18 +208,16 @@ class _Continuation:
             x = start / (
                 1 if self._kind == "r" else self._size if self._mean is None else to_acb(self._mean)
             )
-            if self._kind == "s" and self._mean is None:
-                x = start / self._size
-            target, growth = start, 1.5
-            solved, x = start, self._secant(x.mid(), start, tolerance, reach=1e9)
+            target, growth = start, _BALL_STRIDE
+            solved, x = start, self._secant(x.mid(), start, tolerance, reach=_UNBOUNDED_REACH)
             while x is not None and solved is not w:
                 target = w if abs(w) <= abs(solved) * growth else (solved * growth).mid()
                 found = self._secant(
-                    x, target, tolerance if target is w else arb(1e-12), reach=0.75
+                    x, target, tolerance if target is w else arb(_ON_THE_WAY), reach=_BALL_REACH
                 )
                 if found is not None:
-                    solved, x, growth = target, found, min(1.5, growth**2)
-                elif (growth := growth**0.5) < 1 + 1e-12:
+                    solved, x, growth = target, found, min(_BALL_STRIDE, growth**2)
+                elif (growth := growth**0.5) < _SHORTEST_STRIDE:
                     x = None
             if x is None:
                 raise UnsupportedError(
@@ -202,7 +249,7 @@ def _quotient(curve: Curve, w: ComplexArray) -> ComplexArray:
     with np.errstate(all="ignore"):
         top, bottom = (polyval(w, row) for row in rows)
         sizes = [len(row) * polyval(np.abs(w), np.abs(row)) for row in rows]
-        is_sharp = sizes[0] / np.abs(top) + sizes[1] / np.abs(bottom) < 2000
+        is_sharp = sizes[0] / np.abs(top) + sizes[1] / np.abs(bottom) < _MOST_CANCELLATION
         return np.where(is_sharp, -top / bottom, np.nan)
 
 
@@ -210,7 +257,7 @@ def evaluate(law: LawBase, kind: str, w: Any, dps: int | None) -> Any:
     if is_symbolic(w):
         return closed_form(law, kind).xreplace({z: w})
     require_numeric(law.free_symbols, f"A value of the {kind.upper()}-transform")
-    digits = 16 if dps is None else as_digits(dps)
+    digits = _FLOAT_DIGITS if dps is None else as_digits(dps)
     if dps is not None:
         law.require_digits()
     with working_bits(128):
@@ -218,7 +265,7 @@ def evaluate(law: LawBase, kind: str, w: Any, dps: int | None) -> Any:
 
     def at(point: Any) -> Any:
         previous = None
-        for guard in (16, 128, 1024):
+        for guard in _GUARDS:
             with working_bits(bits_for(digits) + guard):
                 exact = to_acb(point) if isinstance(point, Expr) else acb(point)
                 value = continuation(exact.mid())
@@ -226,14 +273,14 @@ def evaluate(law: LawBase, kind: str, w: Any, dps: int | None) -> Any:
                     value
                 ) / 2 ** bits_for(digits)
                 if value.is_finite() and (
-                    settled or (dps is None and value.rel_accuracy_bits() > 56)
+                    settled or (dps is None and value.rel_accuracy_bits() > _FLOAT_BITS)
                 ):
                     break
                 previous = value.mid()
         else:
-            if not abs(value) < 2**512:
+            if not abs(value) < 2**_EXTREME_BITS:
                 return mpmath.inf
-            value = value if abs(value) > 2.0**-512 else acb(0)
+            value = value if abs(value) > 2.0**-_EXTREME_BITS else acb(0)
         is_real = exact.imag.is_zero() and abs(value.imag) <= abs(value.real) / 2 ** bits_for(
             digits
         )

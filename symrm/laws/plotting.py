@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 _TAIL = 0.03  # an unbounded law is drawn without this much mass on each side
 _SPIKE = 0.12  # the share of a stretch's mass, next to a hard edge, that may leave the picture
+_SPIKE_WIDTH = 1 / 50  # and the share of its length
+_POINTS, _LEAST_POINTS = 400, 30  # on the whole curve, and on each stretch: enough to look smooth
+_HEADROOM = 1.1
+_LONGEST_LABEL = 60  # characters that fit in a legend
+_MANY_ATOMS = 100  # from here on, full-size markers would overlap
 _MASS_AXIS = "mass of atoms"
 
 
@@ -28,15 +33,17 @@ def density_curve(law: "Law") -> tuple[FloatArray, FloatArray, float]:
         )
         low, high = low if np.isfinite(low) else inner[0], high if np.isfinite(high) else inner[-1]
         # Points crowd towards the edges, and wherever the mass is.
-        spacing = (1 - np.cos(np.linspace(0, np.pi, max(30, 400 // len(stretches))))) / 2
+        spacing = (
+            1 - np.cos(np.linspace(0, np.pi, max(_LEAST_POINTS, _POINTS // len(stretches))))
+        ) / 2
         x = np.union1d(low + (high - low) * spacing, law.ppf(before + (after - before) * spacing))
         x = np.clip(x[(low <= x) & (x <= high)], low, high)
         density = law.pdf(x)
         visible = np.isfinite(density)
         if np.isinf(law.pdf(low)):
-            visible &= x >= max(inner[1], low + (high - low) / 50)
+            visible &= x >= max(inner[1], low + (high - low) * _SPIKE_WIDTH)
         if np.isinf(law.pdf(high)):
-            visible &= x <= min(inner[2], high - (high - low) / 50)
+            visible &= x <= min(inner[2], high - (high - low) * _SPIKE_WIDTH)
         top = max(top, density[visible].max(initial=0.0))
         xs += [x, np.array([high])]
         heights += [np.where(np.isfinite(density), density, np.nan), np.array([np.nan])]
@@ -51,9 +58,10 @@ def plot_law(law: "Law", ax: "Axes | None" = None, **style: Any) -> "Axes":
         ax = plt.gca()
     earlier = ax.get_ylim()[1] if ax.has_data() and (not ax.get_autoscaley_on() or not top) else 0.0
     name = repr(law)
-    style.setdefault("label", (name if len(name) <= 60 else name[:59] + "…").replace("$", r"\$"))
+    name = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
+    style.setdefault("label", name.replace("$", r"\$"))
     (line,) = ax.plot(x, density, **style)
-    ax.set_ylim(0, max(earlier, 1.1 * top) or 1.0)
+    ax.set_ylim(0, max(earlier, _HEADROOM * top) or 1.0)
     ax.set_xlabel(ax.get_xlabel() or "eigenvalue")
     ax.set_ylabel(ax.get_ylabel() or "density")
     positions, masses, _ = law.atom_arrays
@@ -73,7 +81,7 @@ def _draw_atoms(ax: "Axes", positions: FloatArray, masses: FloatArray, colour: A
         color=colour,
         transform=scale,
         clip_on=False,
-        markersize=5 if len(masses) < 100 else 1,
+        markersize=5 if len(masses) < _MANY_ATOMS else 1,
     )
     ax.update_datalim(np.column_stack([positions, np.zeros_like(positions)]))
     ax.autoscale_view(scaley=False)

@@ -13,11 +13,14 @@ from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete
 from symrm.laws.distributions.wrapped import Source, Wrapped, rounded_moments
 from symrm.numerics.arrays import FloatArray
+from symrm.spectra.fixed_point.engine import ACCURACY
 from symrm.spectra.spectrum import Spectrum
 
 ATOMS = Limit("scipy_atoms", 10**6, "number of atoms of a SciPy distribution")
 
-_EXACT_ATOMS = 1000
+_EXACT_ATOMS = 1000  # more exact masses take seconds
+_LIGHTEST = 1e-300  # near the end of the floats
+_FIRST_REACH = 64  # atoms on each side of the median; it doubles until the masses vanish
 
 
 class _Formulas(NamedTuple):
@@ -70,13 +73,13 @@ class Counting(Wrapped):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         distribution = source.standard
-        middle, reach = float(distribution.median()), 64
-        while distribution.pmf([middle - reach, middle + reach]).max() > 1e-300:
+        middle, reach = float(distribution.median()), _FIRST_REACH
+        while distribution.pmf([middle - reach, middle + reach]).max() > _LIGHTEST:
             reach *= 2
             ATOMS.require(reach, "Pass rm.Discrete the atoms that matter.")
         points = middle + np.arange(-reach, reach + 1)
         masses = distribution.pmf(points)
-        self.points, self.masses = points[masses > 1e-300], masses[masses > 1e-300]
+        self.points, self.masses = points[masses > _LIGHTEST], masses[masses > _LIGHTEST]
 
     @property
     def _formulas(self) -> _Formulas | None:
@@ -85,7 +88,7 @@ class Counting(Wrapped):
 
     def _numerical(self) -> Spectrum:
         spectrum = Discrete(self.points, self.atom_arrays[1]).spectrum
-        spectrum.accuracy, spectrum.has_digits = 1e-10, False
+        spectrum.accuracy, spectrum.has_digits = ACCURACY, False
         return spectrum
 
     @cached_property

@@ -1,5 +1,6 @@
 """Laws from SciPy's distributions."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,11 @@ from symrm.laws.operations.mixtures import mixture
 from symrm.laws.semicircle import Semicircle
 from symrm.spectra.densities.density import DensitySpectrum
 from symrm.spectra.densities.families import FAMILIES, Family
+
+_LANDMARKS = np.arange(1, 8) / 8  # quantiles that tell the first panels where the mass is
+# A tail |x|^(−a) has the moments of order below a − 1. The measured a has about six digits, and
+# within a quarter of that bound the panels end before the integral has converged.
+_EXPONENT_ERROR, _SLOW_MARGIN = 1e-6, 0.25
 
 
 def from_scipy(distribution: Any) -> Law:
@@ -101,7 +107,7 @@ class Continuous(Wrapped):
         )
         quantile = standard.ppf if hasattr(standard, "ppf") else standard.icdf
         return DensitySpectrum(
-            standard.pdf, (low, high), quantile(np.arange(1, 8) / 8).tolist(), self._family
+            standard.pdf, (low, high), quantile(_LANDMARKS).tolist(), self._family
         )
 
     def _numerical(self) -> DensitySpectrum:
@@ -117,9 +123,9 @@ class Continuous(Wrapped):
                 raise self._diverges(moments.index(sympy.oo) + 1)
             return moments
         panels = self.spectrum.panels
-        if count >= (least := min(self.spectrum.tails(), default=np.inf)) - 1 - 1e-6:
-            raise self._diverges(max(1, round(least - 0.501)))
-        if count > least - 1.25:
+        if count >= (least := min(self.spectrum.tails(), default=np.inf)) - 1 - _EXPONENT_ERROR:
+            raise self._diverges(max(1, math.ceil(least - 1 - _EXPONENT_ERROR)))
+        if count > least - 1 - _SLOW_MARGIN:
             raise AccuracyError(f"The moment of order {count} of {self!r} converges too slowly.")
         return rounded_moments(panels.points.ravel(), panels.masses.ravel(), count)
 

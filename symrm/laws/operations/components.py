@@ -15,6 +15,9 @@ from symrm.laws.symbolic.regions import examples
 from symrm.spectra.curves.curve import Curve, components, components_of
 
 _ELIMINATED = Dummy("w")
+_TEST_POINT = 0.375 + 1.25j  # any point above the axis with no symmetry
+_PRECISIONS = 96, 256, 1024  # more bits are needed only where two factors nearly meet there
+_LOST_BITS = 40  # the most that an engine's value is taken to lack
 WITHOUT_EQUATION = "The density, support, atoms and moments do not need the equation."
 
 
@@ -27,7 +30,13 @@ def ring_of(laws: Sequence[LawBase], values: Sequence[Expr] = ()) -> tuple[Ring,
 
 
 def true_component(law: LawBase, ring: Ring, polynomial: fmpq_mpoly) -> Curve:
-    """Return the irreducible factor that the law's transform solves."""
+    """Return the irreducible factor that the law's transform solves.
+
+    It has a solution with z·S → −1 at infinity. Several factors can have one, as for a sum of
+    Cauchy laws, whose equations also hold for the opposite sign of the scale. Then a value of S
+    that owes nothing to the equation decides. One example serves for all values of the symbols:
+    S is analytic in them, so it stays on its factor.
+    """
     curves = [curve for curve in components(ring, polynomial) if curve.sheets_of_mass_one]
     if len(curves) == 1:
         return curves[0]
@@ -35,16 +44,18 @@ def true_component(law: LawBase, ring: Ring, polynomial: fmpq_mpoly) -> Curve:
     if law.free_symbols:
         values, example = next(examples(law))
         groups = [components_of(curve.expr.xreplace(values)) for curve in curves]
-    for bits in (96, 256, 1024):
+    for bits in _PRECISIONS:
         with working_bits(bits):
-            point = acb(0.375, 1.25)
+            point = acb(_TEST_POINT)
             value = example._independent_transform(point).mid()
         with working_bits(4 * bits):
             misses = [
                 min(_miss(part, point, value, 4 * bits) for part in group) for group in groups
             ]
             fitting = [
-                c for c, miss in zip(curves, misses, strict=True) if miss < arb(2) ** (40 - bits)
+                c
+                for c, miss in zip(curves, misses, strict=True)
+                if miss < arb(2) ** (_LOST_BITS - bits)
             ]
         if len(fitting) == 1:
             return fitting[0]

@@ -28,6 +28,10 @@ from symrm.spectra.curves.sheets import law_sheet
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.spectrum import Spectrum
 
+# A sheet is compared with the law so far above the axis that ω lies there too, and to most of
+# the bits, which no other sheet matches.
+_TEST_HEIGHT, _TEST_BITS, _AGREEING_BITS = 2**12, 256, 200
+
 
 def free_power(law: Any, t: ExactLike) -> Law:
     """Return the law whose free cumulants are t times those of this one.
@@ -95,6 +99,7 @@ class FreePower(Law):
         return (self.law,)
 
     def _find_curve(self) -> Curve:
+        # R = power·R₁, where R(−S) = z + 1/S.
         return changed_variables(self, self.law, (z - (self.power - 1) / S) / self.power, S)
 
     def _numerical(self) -> Spectrum:
@@ -107,6 +112,7 @@ class FreePower(Law):
         return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
 
     def _find_atoms(self) -> dict[Expr, Expr]:
+        # Belinschi and Bercovici: what an atom lacks of the mass 1 is multiplied by the power.
         heavy = self.law.heavy_atoms(1 - 1 / self.power)
         return {
             self.power * p: sympy.Max(0, 1 - self.power * (1 - mass)) for p, mass in heavy.items()
@@ -137,14 +143,17 @@ class _FreeRoot(FreePower):
         )
 
     def _is_subordinate(self, spectrum: CurveSpectrum) -> bool:
+        """Tell whether S(z) = S₁(ω), with ω = (z − (power − 1)/S)/power."""
         if spectrum.curve.sheets_of_mass_one == 1:
             return True
-        with working_bits(256):
+        with working_bits(_TEST_BITS):
             power = to_arb(self.power)
-            point = (spectrum.far_point + acb(0, 2**12) * spectrum.far_point.imag / power).mid()
+            point = (
+                spectrum.far_point + acb(0, _TEST_HEIGHT) * spectrum.far_point.imag / power
+            ).mid()
             value = spectrum.precise_transform(point)
             expected = self.law.spectrum.precise_transform((point - (power - 1) / value) / power)
-            return bool(abs(expected.mid() - value) < abs(value) / 2**200)
+            return bool(abs(expected.mid() - value) < abs(value) / 2**_AGREEING_BITS)
 
 
 class _Compressed(Affine):

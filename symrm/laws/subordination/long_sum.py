@@ -8,6 +8,7 @@ from flint import acb
 
 from symrm.laws.law import Law
 from symrm.laws.subordination.parts import as_part
+from symrm.laws.subordination.scalar import start_above
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual
 from symrm.numerics.newton.continuation import iterate
@@ -56,7 +57,7 @@ class LongSumSystem(System):
         return [w + shift - total for w, (_, shift) in zip(u, found, strict=True)], found[0][0]
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        top = z + 1j * np.hypot(2 * self.scale, (z.real - self.centre) / 10)
+        top = start_above(self, z)
         guess = top[:, None] - self._others @ [part.centre for part in self.parts]
         return top, iterate(self, guess, top)
 

@@ -20,7 +20,16 @@ from symrm.spectra.fixed_point.system import Tails
 from symrm.spectra.spectrum import End
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
-_FAINT = 1e-24  # a bulk is about as wide as the root of its mass
+_LIGHTEST = 1e-24  # a bulk is about as wide as the root of its mass
+_EDGE_MARGIN = 1e-12  # relative; an argument this close to an edge may be on either side of it
+
+# Locating a law. From the height y, a law of width w ≪ y shows as Im h = w²/y.
+_LEAST_SHIFT = 1e-15  # relative to z: a smaller Im h is rounding
+_NARROWEST = 1e-14  # relative to z: floats cannot place a narrower law
+_SHARP_VIEW = 8  # from within this many widths, the width that is seen is the true one
+_NEXT_HEIGHT = 2.5  # in widths: the middle of that range
+_FASTEST_FALL = 1000  # of the height in one step, lest a width that is only rounding be trusted
+_MOST_MOVES = 100  # at that rate they cover all floats
 
 
 def _conspicuous(masses: FloatArray) -> FloatArray:
@@ -32,14 +41,14 @@ def _conspicuous(masses: FloatArray) -> FloatArray:
 
 def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tuple[float, float]:
     """Find where a law lies by moving z until -1/S(z) - z, about -mean - variance/z, agrees."""
-    for _ in range(100):
+    for _ in range(_MOST_MOVES):
         shift = -1 / transform(z) - z
-        width = math.sqrt(z.imag * max(shift.imag, 1e-15 * abs(shift + z) + 1e-15 * abs(z)))
-        if not cmath.isfinite(shift) or width < 1e-14 * abs(z):
+        width = math.sqrt(z.imag * max(shift.imag, _LEAST_SHIFT * (abs(shift + z) + abs(z))))
+        if not cmath.isfinite(shift) or width < _NARROWEST * abs(z):
             break
-        if z.imag / 8 < width < z.imag and abs(z.real + shift.real) < z.imag:
+        if z.imag / _SHARP_VIEW < width < z.imag and abs(z.real + shift.real) < z.imag:
             return -shift.real, width
-        height = max(2.5 * width, z.imag / 1000)
+        height = max(_NEXT_HEIGHT * width, z.imag / _FASTEST_FALL)
         # From inside a gap the mean is not seen, so the centre moves only from above the law.
         z = complex(-shift.real if width < z.imag else z.real, height)
     raise AccuracyError(
@@ -109,9 +118,9 @@ class Part:
     def _levels(self) -> FloatArray:
         bulks = self.law.spectrum.stretch_masses()
         positions, masses, _ = self.law.atom_arrays
-        if (np.append(masses[positions != 0], [] if bulks is None else bulks) < _FAINT).any():
+        if (np.append(masses[positions != 0], [] if bulks is None else bulks) < _LIGHTEST).any():
             raise AccuracyError(
-                f"The support was needed, but {self.law!r} has parts lighter than {_FAINT}, "
+                f"The support was needed, but {self.law!r} has parts lighter than {_LIGHTEST}, "
                 f"which can give bulks narrower than floats resolve. Pass rm.Discrete the "
                 f"atoms that matter; moments and transforms work as it is."
             )
@@ -124,7 +133,9 @@ class Part:
     def level(self, w: FloatArray) -> FloatArray:
         """Return the distribution function in gaps, and NaN well inside the stretches."""
         bounds = np.array([end.point.floats[0] for end in self.ends])
-        inside = [bounds.searchsorted(w * (1 + margin)) % 2 for margin in (-1e-12, 1e-12)]
+        inside = [
+            bounds.searchsorted(w * (1 + margin)) % 2 for margin in (-_EDGE_MARGIN, _EDGE_MARGIN)
+        ]
         return np.where(inside[0] & inside[1], np.nan, self.steps(w))
 
     def signs(self) -> tuple[bool, bool]:

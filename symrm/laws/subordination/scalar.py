@@ -20,6 +20,13 @@ from symrm.spectra.fixed_point.system import System, Tails
 from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
+_NARROW_PAIR = 1e-6  # in widths of the law; a turning point that floats resolve is found before
+_START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
+
+
+def start_above(system: System, z: ComplexArray) -> ComplexArray:
+    """Return points so high above z that iterating ω ← Φ(ω) converges in a few steps."""
+    return z + 1j * np.hypot(2 * system.scale, (z.real - system.centre) * _START_SLOPE)
 
 
 class Constant:
@@ -33,6 +40,8 @@ class Constant:
 
 
 class ScalarSystem(System):
+    """ω = Φ(ω, z), written once for floats, with derivatives and rounding errors, and for balls."""
+
     unknowns = 1
 
     @abstractmethod
@@ -62,7 +71,7 @@ class ScalarSystem(System):
         return [residual], value
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        top = z + 1j * np.hypot(2 * self.scale, (z.real - self.centre) / 10)
+        top = start_above(self, z)
         return top, iterate(self, self._first_guess(top)[:, None], top)
 
     def tails(self) -> Tails:
@@ -73,8 +82,8 @@ class ScalarSystem(System):
         return [(self.parts[0], self)]
 
     def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
-        # A fold that floats can resolve is found before the pair is this narrow.
-        least = 0 if high - low < 1e-6 * self.scale else 1
+        # An edge of an ingredient is inherited if its density vanishes faster than linearly.
+        least = 0 if high - low < _NARROW_PAIR * self.scale else 1
         edges = (
             inherited_edge(view.equation, end, part.scale * (1 if index % 2 else -1), low, high)
             for part, view in self.views()

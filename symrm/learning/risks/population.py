@@ -11,7 +11,7 @@ from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import as_population
-from symrm.laws.rules import positive_rule
+from symrm.spectra.positive_rule import positive_rule
 
 _NODES = 16
 
@@ -29,12 +29,12 @@ class Population:
         if self.is_white:
             return np.ones(1), np.ones(1), 1.0
         require_numeric(self.law.free_symbols, "A risk in floats")
-        points, weights, mass = positive_rule(self.law)
+        points, weights, mass = positive_rule(self.law.table)
         return *_condensed(points, weights), mass
 
     def exact_atoms(self, most: float) -> dict[Expr, Expr] | None:
         """Return the non-zero atoms, if they are few and there is nothing else."""
-        if not self.law.free_symbols and len(positive_rule(self.law)[0]) > most:
+        if not self.law.free_symbols and len(positive_rule(self.law.table)[0]) > most:
             return None
         atoms = self.law.atoms()
         if len(atoms) > most or sympy.cancel(sympy.Add(*atoms.values())) != 1:

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
-from symrm.laws.rules import gauss_panels
 from symrm.matrices.activations.formulas import NoMeanError
 from symrm.numerics.chebyshev import Piecewise
+from symrm.spectra.positive_rule import gauss_panels
 
 ArrayFunction = Callable[[Floats], Floats]
 

@@ -13,6 +13,9 @@ from symrm.spectra.spectrum import End, Point, Stretch
 from symrm.spectra.table import DensityTable
 
 SMOOTH = Fraction(0)
+_APART_IN_FLOATS = 1e-14  # relative; far more than the rounding of two points
+_COMPARED_BITS, _EQUAL_BITS = 256, 240  # closer points are one: no table could tell them apart
+_LARGEST_ROOT = 12  # past it, a table in the logarithm is as quick as one in the root
 
 
 def compare(first: Point, second: Point) -> int:
@@ -20,11 +23,11 @@ def compare(first: Point, second: Point) -> int:
     a, b = first.floats[0], second.floats[0]
     if first.value == second.value:
         return 0
-    if not math.isclose(a, b, rel_tol=1e-14):
+    if not math.isclose(a, b, rel_tol=_APART_IN_FLOATS):
         return 1 if a > b else -1
-    with working_bits(256):
+    with working_bits(_COMPARED_BITS):
         difference = first.ball() - second.ball()
-        if abs(difference) < abs(first.ball()) * arb((1, -240)):
+        if abs(difference) < abs(first.ball()) * arb((1, -_EQUAL_BITS)):
             return 0
     return 1 if difference > 0 else -1
 
@@ -49,7 +52,7 @@ def sum_of_ends(point: Point, ends: list[End]) -> End:
         return End(point, None)
     least = min(exponents)
     root = math.lcm(*(end.root for end in ends), *((e - least).denominator for e in exponents))
-    return End(point, least, root) if root <= 12 or len(ends) == 1 else End(point, None)
+    return End(point, least, root) if root <= _LARGEST_ROOT or len(ends) == 1 else End(point, None)
 
 
 class Overlay:

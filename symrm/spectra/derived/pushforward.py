@@ -32,6 +32,9 @@ from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 from symrm.spectra.table import DensityTable
 
 Coefficients = tuple[Expr, ...]  # from the constant term up
+_SIGN_BITS = 400  # for the sign of f' inside a stretch, which may be very short
+_RATE_BITS = 60  # 1/f' must be good to all of a float's digits
+_PREIMAGE_BITS = 128  # beyond those that the offset needs; beside a critical point, four times all
 
 
 class _Special(NamedTuple):
@@ -193,7 +196,7 @@ class PushforwardSpectrum(SummedSpectrum):
         return Overlay(pieces, [Point(cut) for cut in cuts if cut.is_finite])
 
     def _rises(self, left: Point, right: Point) -> bool:
-        with working_bits(400):
+        with working_bits(_SIGN_BITS):
             low, high = (point.ball() if point.is_finite else None for point in (left, right))
             if low is None:
                 low = arb(-1) if high is None else high - 1 - abs(high)
@@ -211,19 +214,19 @@ class PushforwardSpectrum(SummedSpectrum):
         requests: dict[tuple[int, Point], list[tuple[int, float, float]]] = defaultdict(list)
         for index, offset in enumerate(offsets.tolist()):
             lost = abs(math.frexp(origin.floats[0] or 1)[1] - math.frexp(offset)[1])
-            for bits in 128 + lost, 512 + 4 * lost:
+            for bits in _PREIMAGE_BITS + lost, 4 * (_PREIMAGE_BITS + lost):
                 with working_bits(bits):
                     pairs = self._preimages(origin.plus(offset))
-                    if pairs and all(rate.rel_accuracy_bits() > 60 for _, rate in pairs):
+                    if pairs and all(rate.rel_accuracy_bits() > _RATE_BITS for _, rate in pairs):
                         break
             if not pairs:  # f takes this very value at infinity, or at a critical point elsewhere
                 with working_bits(bits):
-                    pairs = self._preimages(origin.plus(offset * (1 + 2**-52)))
+                    pairs = self._preimages(origin.plus(offset * (1 + math.ulp(1))))
             if not pairs:
                 raise AccuracyError(
                     f"The preimages of {origin.plus(offset)} could not be told apart."
                 )
-            with working_bits(min(bits, 128 + lost)):
+            with working_bits(min(bits, _PREIMAGE_BITS + lost)):
                 for t, rate in pairs:
                     if t.imag == 0 and (place := self._place(t.real)):
                         requests[place[:2]].append((index, place[2], abs(float(rate.real))))
