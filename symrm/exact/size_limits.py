@@ -2,14 +2,16 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from types import MappingProxyType
+from typing import TypeVar
 
 from symrm.errors import InputError, SizeLimitError
 from symrm.exact.budgets import allowances, claim
 
+T = TypeVar("T")
 LIMITS: dict[str, "Limit"] = {}
 _overrides: ContextVar[Mapping[str, float]] = ContextVar("limits", default=MappingProxyType({}))
 
@@ -67,6 +69,14 @@ def size_limits(**limits: float) -> Iterator[None]:
         yield
     finally:
         _overrides.reset(token)
+
+
+def afresh(route: Callable[[], T]) -> T:
+    """Run a route under the default limits and outside all budgets.
+
+    Use it for a choice that is remembered, which must not depend on the call that first makes it.
+    """
+    return Context().run(route)
 
 
 DIGITS = Limit("digits", 10_000, "number of digits")

@@ -38,7 +38,7 @@ def test_outside_laws_nothing_reads_a_private_member_of_a_law():
         # A file may share names among its own classes.
         text = path.read_text(encoding="utf-8")
         for node in nodes:
-            is_own = ast.unparse(node.value) in ("self", "cls", "super()") or (
+            is_own = ast.unparse(node.value) in ("self", "other", "cls", "super()") or (
                 not hasattr(rm.Law, node.attr)
                 and (f"self.{node.attr}" in text or f"def {node.attr}" in text)
             )

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import sympy
@@ -29,7 +30,7 @@ from symrm.errors import (
     SymrmError,
     UnsupportedError,
 )
-from symrm.exact.size_limits import size_limits
+from symrm.exact.size_limits import afresh, size_limits
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws import Cauchy
@@ -99,7 +100,10 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def _quick_curve(self) -> Curve | None:
-        letters = self.pencil.coefficients.items()
+        return afresh(partial(self._short_search, self.pencil))
+
+    def _short_search(self, pencil: Pencil) -> Curve | None:
+        letters = pencil.coefficients.items()
         laws = [(x.law, len(entries)) for x, entries in letters if x.law is not None]
         if not self._is_polynomial and any(k > 1 and not isinstance(x, Discrete) for x, k in laws):
             return None  # elimination starts from many digits, which are slow for such a law
