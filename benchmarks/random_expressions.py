@@ -35,6 +35,9 @@ class Draw:
         self._names = iter("ABCDEFGHJKLMNOPQR")
         self.has_symbol = self.random.random() < 0.15
 
+    def name(self):
+        return next(self._names)
+
     def ratio(self):
         return self.pick([Rational(1, 3), Rational(1, 2), 1, 2] + [_SYMBOL] * self.has_symbol)
 
@@ -60,10 +63,10 @@ class Draw:
         return self.pick(["real", "real", "complex"])
 
     def gaussian(self, rows, cols):
-        return rm.Gaussian(next(self._names), rows, cols, field=self._field()) / sympy.sqrt(n)
+        return rm.Gaussian(self.name(), rows, cols, field=self._field()) / sympy.sqrt(n)
 
     def self_adjoint(self, size=n, *, positive=False):
-        name, field, ratio = next(self._names), self._field(), self.ratio()
+        name, field, ratio = self.name(), self._field(), self.ratio()
         kind = self.pick(["Wishart", "Invariant"] + ["Wigner"] * (not positive))
         if kind == "Wigner":
             matrix, law = rm.Wigner(name, size, field=field), rm.Semicircle()
@@ -78,7 +81,7 @@ class Draw:
     def square(self, size=n):
         if self.random.random() < 0.75:
             return self.self_adjoint(size)
-        haar = rm.Haar(next(self._names), size, field=self._field())
+        haar = rm.Haar(self.name(), size, field=self._field())
         return self.pick([haar, haar, self.gaussian(size, size)])
 
     def words(self, letters, shapes):
@@ -193,21 +196,25 @@ def check_expression(seed):
     list(checks(seed))
 
 
-class _OutOfTimeError(BaseException):
+class OutOfTimeError(BaseException):
     pass
 
 
-def _give_up(*_):
-    raise _OutOfTimeError
+def give_up(*_):
+    raise OutOfTimeError
+
+
+def definitions(matrix):
+    return ", ".join(leaf.definition() for leaf in leaves(matrix).values())
 
 
 def search(seeds):
-    signal.signal(signal.SIGPROF, _give_up)
+    signal.signal(signal.SIGPROF, give_up)
     for seed in seeds:
         starts, failure = {"drawing": time.process_time()}, ""
         signal.setitimer(signal.ITIMER_PROF, _PATIENCE)
         try:
-            with suppress(_OutOfTimeError):
+            with suppress(OutOfTimeError):
                 for step in checks(seed):
                     starts[step] = time.process_time()
         except Exception as error:
@@ -217,8 +224,9 @@ def search(seeds):
         if failure or spent.sum() > _PATIENCE / 2:
             matrix = random_expression(seed)[0]
             times = (f"{step} {t:.1f} s" for step, t in zip(starts, spent, strict=True) if t > 1)
-            letters = ", ".join(leaf.definition() for leaf in leaves(matrix).values())
-            print(f"seed {seed}: {matrix}", letters, ", ".join(times), failure, sep="\n  ")
+            print(
+                f"seed {seed}: {matrix}", definitions(matrix), ", ".join(times), failure, sep="\n  "
+            )
         if seed % 10 == 9:
             print("reached seed", seed, flush=True)
 
