@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import symrm as rm
-from symrm.dyson import system as dyson_system
+from symrm.dyson.hermitian import system as dyson_system
 from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.numerics.newton.continuation import solve
 from symrm.spectra.fixed_point.grid import Grid
