@@ -315,7 +315,7 @@ class _Search:
 
         openings = model.openings(samples)
         chances = beyond(model.top(samples), values) / (1 - _SHARE_OF_GAPS * bool(openings))
-        for below, above, _ in openings:
+        for below, above in openings:
             inside = (below.position < values) & (values < above.position)
             nearer = np.maximum(beyond(below, values[inside]), beyond(above, values[inside]))
             chances[inside] = nearer * 2 * len(openings) / _SHARE_OF_GAPS

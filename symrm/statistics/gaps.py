@@ -19,6 +19,7 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.roots import real_roots
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.law import Law
+from symrm.numerics.scalar_roots import bracketed_root
 from symrm.spectra.spectrum import End
 
 FLOAT_BITS = 53
@@ -228,31 +229,10 @@ class Gap:
         while True:
             far = arb(side * min(2 * abs(float(near)) + 1, reach))
             if (far_value := at(far)) * near_value <= 0:
-                return self.point(_ridders(at, near, near_value, far, far_value))
+                return self.point(bracketed_root(at, near, far, (near_value, far_value)))
             if abs(float(far)) >= reach:
                 return to_arb(end)
             near, near_value = far, far_value
-
-
-def _ridders(function: Callable[[arb], arb], a: arb, at_a: arb, b: arb, at_b: arb) -> arb:
-    """Return a zero between a and b by Ridders' method, which at least halves the bracket."""
-    previous, tolerance = a, arb(2) ** (12 - current_bits())
-    for _ in range(2 * current_bits()):
-        if at_a == 0 or at_b == 0:
-            return a if at_a == 0 else b
-        at_middle = function(middle := ((a + b) / 2).mid())
-        reach = at_middle / (at_middle**2 - at_a * at_b).sqrt() * (1 if at_a > at_b else -1)
-        x = (middle + (middle - a) * reach).mid()
-        if abs(x - previous).mid() < tolerance * (1 + abs(x)):
-            return x
-        at_x, previous = function(x), x
-        if at_x * at_middle < 0:
-            a, at_a, b, at_b = middle, at_middle, x, at_x
-        elif at_x * at_a < 0:
-            b, at_b = x, at_x
-        else:
-            a, at_a = x, at_x
-    raise AccuracyError("The search for an outlier did not converge.")
 
 
 @lru_cache(maxsize=16)

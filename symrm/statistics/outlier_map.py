@@ -1,9 +1,10 @@
-"""The map ψ(a) = a·(1 + γ∫ t/(a − t) dH(t)) from a population's eigenvalue to its outlier.
+"""The inverse map ψ(a) = a·(1 + γ∫ t/(a − t) dH(t)), from a spike to its outlier.
 
 An eigenvalue a off the support of H gives an outlier exactly where ψ'(a) > 0 (Bai and Yao 2012).
 As ψ' = 1 − γ∫ t²/(a − t)² dH is concave in each gap of H, that is at most one window in each.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -17,7 +18,12 @@ from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.roots import RealRoot
 from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.laws.discrete import as_discrete
 from symrm.laws.law import Law
+from symrm.spectra.inverse_map.critical import Critical
+from symrm.spectra.inverse_map.exact import ExactInverseMap
+from symrm.spectra.inverse_map.population import InverseMap
+from symrm.spectra.positive_rule import positive_rule
 from symrm.statistics.gaps import (
     FLOAT_BITS,
     Gap,
@@ -31,6 +37,9 @@ from symrm.statistics.gaps import (
 )
 
 _FEW_ATOMS = 12  # past this, exact sums are too long to read
+_DECIDING_BITS, _LEAST_SLOPE = 128, 2.0**-100  # a smaller ψ' is rounding, as at a cusp
+_LARGE_RATIO = 1000  # about as many digits cancel as the ratio has: past this, floats keep too few
+_ROUNDED_APART = 1e-15  # atoms this close lie in one bulk, or else the map has refused them
 _A = Dummy("a", positive=True)
 
 
@@ -69,8 +78,7 @@ class OutlierMap:
 
     def _balls(self, gap: Gap, a: arb) -> tuple[arb, arb]:
         ratio = to_arb(self.ratio)
-        # About as many digits cancel as the ratio has, so floats serve only for a moderate one.
-        with working_bits(max(current_bits(), FLOAT_BITS + 32 * (ratio > 1000))):
+        with working_bits(max(current_bits(), FLOAT_BITS + 32 * (ratio > _LARGE_RATIO))):
             value, slope = gap.transform(a)
         return a * (1 - ratio * (1 + a * value)), 1 - ratio * (1 + a * (2 * value + a * slope))
 
@@ -117,46 +125,74 @@ class OutlierMap:
     def window(self, gap: Gap) -> Window | None:
         return _window(self, gap)
 
-    def threshold(self, gap: Gap, part: Gap, direction: int) -> Expr:
-        """Return the zero of ψ' in a part of a gap, on which it rises or falls."""
-        number = self._number(_critical_point, self, gap, part, direction)
+    @cached_property
+    def atoms_map(self) -> ExactInverseMap | None:
+        """The map that gives the sample law its edges, if the population is finitely many atoms."""
+        atoms = None if has_density(self.population) else as_discrete(self.population)
+        return None if atoms is None else ExactInverseMap(atoms, self.ratio, power=1)
+
+    def threshold(self, function: Callable[..., arb], *arguments: Hashable) -> Expr:
+        """Return the zero of ψ' that a function approaches."""
+        number = self._number(function, self, *arguments)
         if not self.is_simple:
             return number
         return as_root(number, self._numerator(self.formulas(_A)[1]), _A)
 
     def point_that_detaches(self, gap: Gap) -> Expr | None:
-        """Look for ψ' > 0 in a bounded gap, by golden-section search."""
-        atoms = self.population.exact_atoms if not has_density(self.population) else {}
-        if atoms:  # the two nearest atoms alone rule out most gaps
-            pull = sum(float(atoms[t] * t**2) ** (1 / 3) for t in (gap.left, gap.right))
-            if float(self.ratio) * pull**3 > 1.001 * float(gap.right - gap.left) ** 2:
-                return None
-        with working_bits(128):
-            low, high, golden = arb(-80), arb(80), (arb(5).sqrt() - 1) / 2
-            best = (high - golden * (high - low)).mid()
-            value = self._balls(gap, gap.point(best))[1].mid()
-            for _ in range(80):
-                if value > 2.0**-100:
-                    return to_rational(gap.point(best))
-                trial = (low + high - best).mid()
-                if (found := self._balls(gap, gap.point(trial))[1].mid()) > value:
-                    best, trial, value = trial, best, found
-                low, high = (trial, high) if trial < best else (low, trial)
-        return None
+        """Return a point of a bounded gap with ψ' > 0. A quadrature rule says where to look."""
+        points, weights, _ = positive_rule(self.population.table)
+        order = points.argsort()
+        load = InverseMap(points[order], weights[order], float(self.ratio)).load
+        with working_bits(_DECIDING_BITS):
+            a = arb(load.dip(float(gap.left), float(gap.right)))
+            return to_rational(a) if self._balls(gap, a)[1].mid() > _LEAST_SLOPE else None
 
 
 @lru_cache(maxsize=1024)
 def _window(psi: OutlierMap, gap: Gap) -> Window | None:
-    if gap.right == oo:
-        return Window(gap, psi.threshold(gap, gap, 1), oo)
-    if gap.left == 0:
-        if psi.ratio * (1 - psi.population.exact_atoms.get(gap.left, 0)) >= 1:  # −ψ'(0) + 1
-            return None
-        return Window(gap, gap.left, psi.threshold(gap, gap, -1))
-    if (inside := psi.point_that_detaches(gap)) is None:
+    if gap.left == 0 and psi.ratio * (1 - psi.population.exact_atoms.get(gap.left, 0)) >= 1:
+        return None  # ψ'(0) ≤ 0
+    find = _zeros_from_transform if psi.atoms_map is None else _zeros_from_atoms
+    if not (zeros := find(psi, gap)):
         return None
-    low = psi.threshold(gap, replace(gap, right=inside), 1)
-    return Window(gap, low, psi.threshold(gap, replace(gap, left=inside), -1))
+    if gap.right == oo:
+        return Window(gap, zeros[0], oo)
+    return Window(gap, gap.left if gap.left == 0 else zeros[0], zeros[-1])
+
+
+def _zeros_from_atoms(psi: OutlierMap, gap: Gap) -> list[Expr]:
+    """Return the simple zeros of ψ' in a gap."""
+    assert psi.atoms_map is not None
+    criticals = psi.atoms_map.critical_points
+    if gap.left == 0 or gap.right == oo:
+        inside = criticals[-1:] if gap.right == oo else criticals[:1]
+    elif float(gap.right - gap.left) < _ROUNDED_APART * float(gap.right):
+        inside = []
+    else:
+        poles = psi.atoms_map.points
+        after = poles.searchsorted(float(gap.left + gap.right) / 2)
+        first, last = (
+            bisect(criticals, (pole, 0), key=lambda critical: (critical.omega, critical.offset))
+            for pole in poles[after - 1 : after + 1]
+        )
+        inside = [critical for critical in criticals[first:last] if critical.branch != 0]
+    return [psi.threshold(_refined, critical) for critical in inside]
+
+
+def _zeros_from_transform(psi: OutlierMap, gap: Gap) -> list[Expr]:
+    """The same for any law. Where ψ' stays positive up to an end of the gap, that end stands in."""
+    if gap.left == 0 or gap.right == oo:
+        parts = [(gap, 1 if gap.right == oo else -1)]
+    elif (inside := psi.point_that_detaches(gap)) is not None:
+        parts = [(replace(gap, right=inside), 1), (replace(gap, left=inside), -1)]
+    else:
+        parts = []
+    return [psi.threshold(_critical_point, gap, *part) for part in parts]
+
+
+def _refined(psi: OutlierMap, critical: Critical) -> arb:
+    assert psi.atoms_map is not None
+    return psi.atoms_map.refine(critical)[0]
 
 
 def _position(psi: OutlierMap, gap: Gap, a: Expr) -> arb:

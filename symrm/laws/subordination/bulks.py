@@ -16,7 +16,6 @@ from sympy import Expr
 
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.subordination.critical import Critical, InverseMap, exact_edge
 from symrm.laws.subordination.scalar import ScalarSystem
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import solve
@@ -24,6 +23,8 @@ from symrm.numerics.sums import CauchySums, Proxies
 from symrm.numerics.warm_start import Solutions
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.fixed_point.estimates import transform_noise
+from symrm.spectra.inverse_map.critical import Critical
+from symrm.spectra.inverse_map.exact import ExactInverseMap, exact_edge
 from symrm.spectra.spectrum import End, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls
@@ -92,10 +93,10 @@ class _FromEdge(ScalarSystem):
 class BulkSpectrum(NewtonSpectrum):
     system: ScalarSystem
 
-    def __init__(self, system: ScalarSystem, inverse: InverseMap) -> None:
+    def __init__(self, system: ScalarSystem, inverse: ExactInverseMap) -> None:
         super().__init__(system)
         self._inverse = inverse
-        self._proxies = Proxies(inverse.points, inverse.loads)
+        self._proxies = Proxies(inverse.points, inverse.load.numerators)
         self._solutions: dict[tuple[Point, bool], Solutions] = {}
 
     @abstractmethod
@@ -112,7 +113,7 @@ class BulkSpectrum(NewtonSpectrum):
     @cached_property
     def _edges(self) -> list[Edge]:
         inverse = self._inverse
-        criticals = inverse.critical_points()
+        criticals = inverse.critical_points
         with np.errstate(all="ignore"):
             images = self._images(np.array([critical.omega for critical in criticals]))
         cheap = len(inverse.points) * len(criticals) <= _EXACT_WORK
@@ -126,7 +127,7 @@ class BulkSpectrum(NewtonSpectrum):
             omega, point = critical.omega, Point(ComputedReal(exact_edge, inverse, critical))
             if critical.offset:
                 if not cheap or abs(critical.offset) < 1e-25 * abs(omega):
-                    point = _RoundedEdge(point.value, *inverse.image_beside_faint(critical))
+                    point = _RoundedEdge(point.value, *inverse.image_beside_light(critical))
             elif blurred or critical.branch is not None:
                 with working_bits(400):
                     refined, edge = inverse.refine(critical)

@@ -13,11 +13,12 @@ from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.subordination.bulks import BulkSpectrum, Edge
-from symrm.laws.subordination.critical import Critical, InverseMap
 from symrm.laws.subordination.systems import NoiseSystem, PoissonSystem, SumSystem
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.dual import Dual
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.inverse_map.critical import Critical
+from symrm.spectra.inverse_map.exact import ExactInverseMap
 from symrm.spectra.spectrum import End, Point
 
 
@@ -26,7 +27,7 @@ class PopulationSpectrum(BulkSpectrum):
 
     def __init__(self, law: Discrete, rate: Expr, *, covariance: bool) -> None:
         system = PoissonSystem(law, rate, covariance=covariance)
-        super().__init__(system, InverseMap(law, rate, power=1))
+        super().__init__(system, ExactInverseMap(law, rate, power=1))
         self._law, self._rate = law, rate
         self._factor = 1 / float(rate) if covariance else 1.0
         self._smallest = np.abs(self._inverse.points).min()
@@ -78,7 +79,7 @@ class DeformedSpectrum(BulkSpectrum):
     """Here S = (ω - z + mean)/variance."""
 
     def __init__(self, law: Discrete, noise: Semicircle) -> None:
-        inverse = InverseMap(law, noise.variance, power=0, shift=noise.centre)
+        inverse = ExactInverseMap(law, noise.variance, power=0, shift=noise.centre)
         super().__init__(NoiseSystem(law, noise), inverse)
         self._variance, self._mean = float(noise.variance), float(noise.centre)
 

@@ -9,13 +9,14 @@ import numpy as np
 from symrm.exact.arrays import Floats
 from symrm.learning.interpolation import interpolated
 from symrm.learning.relaxation import relaxation
-from symrm.learning.risks.effective_ridge import quotient, spare_share
+from symrm.learning.risks.effective_ridge import quotient
 from symrm.learning.risks.experiments import LinearExperiment
 from symrm.learning.risks.population import Population
 from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.spectra import Modes, contour_modes, integrate, white_modes
 from symrm.progress import progress
+from symrm.spectra.inverse_map.population import spare_share
 
 _BATCH = 64
 

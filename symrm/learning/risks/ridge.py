@@ -34,6 +34,7 @@ from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.roots import at_largest_root
 from symrm.limits import trace
 from symrm.matrices import Gaussian, Invariant
+from symrm.spectra.inverse_map.population import many_shares
 from symrm.statistics.tail_bounds import require_whole, whole
 
 EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
@@ -45,8 +46,8 @@ def float_ridge_risks(population: Population, ratio: Floats, ridge: Floats) -> F
     points, weights, mass = population.rule
 
     def averages(kappa: Floats, index: Any) -> Averages:
-        pieces = np.array_split(kappa[:, None], 1 + kappa.size * points.size // 30_000)
-        return Averages(*np.hstack([average_over(points, weights, piece) for piece in pieces]))
+        means = many_shares(points, weights, -kappa)
+        return Averages(*means, kappa * means.lost_kept)
 
     return float_units(ratio, ridge, mass, points @ weights, averages)
 

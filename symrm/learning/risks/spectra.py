@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
 from symrm.learning.risks.population import Population
+from symrm.spectra.inverse_map.critical import Load
 from symrm.spectra.positive_rule import gauss_panels
 
 # exp(−time·z) decays along every ray between 45° and 90°; the step follows from that width.
@@ -55,19 +55,6 @@ def white_modes(ratio: Floats, latest: float) -> Modes:
     return Modes(values, (ratio[:, None] * law,), (power,), (law,), (power,), edge)
 
 
-def _gap_to_edge(offsets: Floats, loads: Floats) -> Floats:
-    """Solve Σ load/(offset + gap)² = 1 for each row of loads, where the least offset is 0."""
-    gap = (np.sqrt(loads) - offsets).max(axis=1, keepdims=True)
-    for _ in range(500):  # the sum to the power −1/2 is concave, so Newton's method climbs
-        shares = loads / (offsets + gap) ** 2
-        total = shares.sum(axis=1, keepdims=True)
-        step = (np.sqrt(total) - 1) * total / (shares / (offsets + gap)).sum(axis=1, keepdims=True)
-        gap += step
-        if (step < 1e-15 * gap).all():
-            return gap
-    raise AccuracyError("The lower edge of the sample spectrum was not found.")
-
-
 def contour_modes(
     population: Population, ratios: Floats, earliest: float, latest: float, ridge: float
 ) -> Modes:
@@ -79,7 +66,7 @@ def contour_modes(
     points, weights, _ = population.rule
     ratio = ratios[:, None]
     loads, offsets = ratio * weights * points**2, points - points.min()
-    gap = _gap_to_edge(offsets, loads)
+    gap = Load(points, weights * points**2).lowest_distances(ratios)[:, None]
     saddle, offsets = points.min() - gap, offsets + gap
     shares = loads / offsets**2
     edge = saddle**2 * (shares / points).sum(axis=1, keepdims=True)

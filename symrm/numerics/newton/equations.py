@@ -40,9 +40,9 @@ class Equations(ABC):
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         """Evaluate at n points; where that is not possible the entries are not finite."""
 
-    @abstractmethod
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        """Return F and S at one point, at the current precision."""
+        """Return F and S at one point, at the current precision. Only steps in balls need it."""
+        raise NotImplementedError
 
     def take(self, rows: Any) -> Self:
         """Return the equations of some points of a batch; `rows` is a NumPy index.

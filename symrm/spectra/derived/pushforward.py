@@ -23,7 +23,7 @@ from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.numerics.roots import ball_roots, float_roots
+from symrm.numerics.polynomial_roots import ball_roots, float_roots
 from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.densities.cancellation import SummedSpectrum
 from symrm.spectra.derived.overlay import SMOOTH, Overlay, compare, landmarks
