@@ -33,7 +33,9 @@ def register(commands: Commands) -> None:
         "(default: the most specific one that applies)",
     )
     parser.add_argument("--latex", action="store_true", help="print a LaTeX document")
-    parser.add_argument("--verify", action="store_true", help="re-check every identity")
+    parser.add_argument(
+        "--verify", action="store_true", help="re-check the steps and the conclusion"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -43,7 +45,10 @@ def run(options: argparse.Namespace) -> int:
     print_wigner_note(subject, options, "latex" if options.latex else None)
     if not options.verify:
         return 0
-    failures = ", ".join(map(str, derivation.failures()))
-    verdict = f"These steps fail their check: {failures}." if failures else "Every check passes."
+    last = len(derivation.steps)
+    failures = ", ".join(
+        f"step {k}" if k <= last else "the conclusion" for k in derivation.failures()
+    )
+    verdict = f"These fail their check: {failures}." if failures else "Every check passes."
     print(verdict, file=sys.stderr if options.latex else sys.stdout)
     return int(bool(failures))

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from sympy import Eq, Expr
 
+from symrm.exact.rings import factored
+from symrm.exact.symbols import S, z
 from symrm.finite.printing import equation_to_latex, prose_to_latex, text_lines, to_latex, to_text
 from symrm.laws.law import Law
 from symrm.matrices.expression import Matrix
@@ -15,6 +17,8 @@ Kind = Literal["definition", "identity", "limit", "checked"]
 
 #: Tests an equation, given the steps before it. It must read the equation, and must pickle.
 Check = Callable[[Eq, Sequence["Step"]], bool]
+#: The same for the conclusion, given all the steps.
+ConclusionCheck = Callable[[Expr | Eq, Sequence["Step"]], bool]
 
 _MARKDOWN = {ord(c): f"&#{ord(c)};" for c in "\\`*_[]<>&$|#!"}
 
@@ -71,7 +75,7 @@ class Step:
     limit
         It holds as the sizes grow, and rests on concentration.
     checked
-        It agrees with a series as far as the reason says, but is not proved.
+        It agrees with a series or with digits as far as the reason says, but is not proved.
     """
 
     reason: str
@@ -105,6 +109,18 @@ class Step:
     _repr_markdown_ = _markdown
 
 
+def is_stated(conclusion: Expr | Eq, steps: Sequence[Step]) -> bool:
+    """Tell whether a step has this equation. A polynomial in z and S may differ by a factor."""
+    equations = [step.equation for step in steps if isinstance(step.equation, Eq)]
+    if not isinstance(conclusion, Expr):
+        return conclusion in equations
+    # The last of these is the irreducible one.
+    polynomials = [e.lhs for e in equations if e.rhs == 0 and e.lhs.has(S)]
+    if not polynomials or conclusion in (0, polynomials[-1]):
+        return conclusion in polynomials
+    return not factored(conclusion / polynomials[-1]).has(z, S)
+
+
 @dataclass(frozen=True, repr=False)
 class Derivation:
     """The `steps` from a model to its `equation`, by some `method`. See `derive`.
@@ -117,19 +133,25 @@ class Derivation:
     method: str
     steps: tuple[Step, ...]
     equation: Expr | Eq
+    check: ConclusionCheck = field(default=is_stated, compare=False)
 
     @property
     def proved(self) -> bool:
-        """False if some step was only checked against a series."""
-        return all(step.kind != "checked" for step in self.steps)
+        """Whether the conclusion follows exactly from the steps of the kind "limit".
+
+        Those rest on concentration, which is not proved here. It is false if a step is only
+        "checked", and if `verify` fails.
+        """
+        return all(step.kind != "checked" for step in self.steps) and self.verify()
 
     def failures(self) -> list[int]:
-        """Return the numbers, from 1 as printed, of the steps that fail their check."""
-        return [
-            index + 1
-            for index, step in enumerate(self.steps)
-            if not self._holds(step, self.steps[:index])
-        ]
+        """Return the numbers, from 1 as printed, of the steps that fail their check.
+
+        The conclusion, `equation`, counts as one more step after the last.
+        """
+        verdicts = [self._holds(step, self.steps[:k]) for k, step in enumerate(self.steps)]
+        verdicts.append(self.check(self.equation, self.steps))
+        return [number for number, holds in enumerate(verdicts, 1) if not holds]
 
     @staticmethod
     def _holds(step: Step, earlier: Sequence[Step]) -> bool:
@@ -140,7 +162,7 @@ class Derivation:
         return step.check(step.equation, earlier)
 
     def verify(self) -> bool:
-        """Re-check each identity by another route than the one that found it.
+        """Re-check each identity, and the conclusion, by another route than the one that found it.
 
         `failures` says which steps fail.
         """

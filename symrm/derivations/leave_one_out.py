@@ -18,6 +18,7 @@ from symrm.derivations.resolvents import (
     letter_symbol,
     listed,
     pass_to_companion,
+    population_of,
     resolvent_identity,
 )
 from symrm.exact.rings import factored
@@ -71,7 +72,7 @@ def prepare(argument: Argument, model: Model) -> tuple[Setting, System]:
     groups = []
     for columns, count in zip(model.columns, counts, strict=True):
         data = letter_symbol(argument.names, columns.data, "X", dimension, count)
-        population = Population.of(scale(sizes.limit(divisor), columns.weights))
+        population = population_of(argument, scale(sizes.limit(divisor), columns.weights))
         groups.append(Group(data, population, columns.data.ensemble.is_complex))
     return Setting(groups, model.shift, dimension, divisor, sizes, transform), relation
 

@@ -1,7 +1,8 @@
 """Any rational expression, by a pencil and its Dyson equation (Speicher's notes, section 9.2)."""
 
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import sympy
 from flint import fmpq_mpoly
@@ -11,7 +12,7 @@ from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Kind, Reason, Step
 from symrm.derivations.pencils import AtDysonSolution, HasSchurComplement, dense, shown_letter
 from symrm.derivations.resolvents import listed
-from symrm.derivations.substitution import proved_by_substitution
+from symrm.derivations.substitution import can_substitute, proved_by_substitution
 from symrm.dyson.equations.elimination import WORK, eliminate
 from symrm.dyson.equations.guessing import Guess, guess_equation
 from symrm.dyson.equations.scalar_equations import ScalarEquations
@@ -20,16 +21,18 @@ from symrm.dyson.equations.witness import Witness
 from symrm.dyson.examples import example_values
 from symrm.dyson.pencils.letters import in_basic_ensembles, small_pencil
 from symrm.dyson.pencils.pencil import Letter, Pencil
-from symrm.errors import AccuracyError, NoEquationError, SizeLimitError, UnsupportedError
+from symrm.errors import AccuracyError, NoEquationError, UnsupportedError
+from symrm.exact.budgets import WITHIN_LIMITS, Budget
 from symrm.exact.elimination import factors_with
 from symrm.exact.rings import factored
-from symrm.exact.size_limits import Limit, size_limits
+from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
 from symrm.limits.laws.expression_law import (
     as_curve,
     curve_of_eliminant,
     generic_point,
+    has_pencil,
     resolvent_system,
 )
 from symrm.limits.rewriting import holds
@@ -42,9 +45,9 @@ from symrm.spectra.curves.curve import Curve
 
 PENCIL = Limit("derivation_pencil", 40, "size of the pencil in a derivation")
 
-_SMALL_ELIMINATION, _LONG_NUMBER = 50_000, 10**5
+_SMALL_ELIMINATION = Budget(sizes={WORK: 50_000})  # what is still readable, and quick
+_LONG_NUMBER = 10**5  # from here on, coefficients make resultants slow
 _HIGHEST_ELIMINATED = 10  # the degree in S past which resultants take too long for a prompt
-_GIVING_UP = SizeLimitError, NoEquationError, AccuracyError
 _MOST_TERMS = 60  # in the intermediate polynomials that are worth printing
 
 
@@ -71,31 +74,26 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
     check = _dyson_equation(argument, pencil, {**sample, z: generic_point(limit, sample)})
     dyson = argument.steps[-1]
     try:
-        return _polynomial(argument, limit, check)
-    except (SizeLimitError, NoEquationError) as error:
-        argument.identity(
-            "The transform is this corner of the solution, which can be found numerically. "
-            + (
-                "A polynomial equation for it is past the size limits."
-                if isinstance(error, SizeLimitError)
-                else "No polynomial equation is known for it."
-            ),
-            S,
-            _transform(argument, check),
-            check,
-        )
-        return dyson
+        polynomial = WITHIN_LIMITS.attempt(partial(_polynomial, argument, limit, check))
+        why = "A polynomial equation for it is past the size limits."
+    except NoEquationError:
+        polynomial, why = None, "No polynomial equation is known for it."
+    if polynomial is None:
+        reason = "The transform is this corner of the solution, which can be found numerically."
+        argument.identity(f"{reason} {why}", S, _transform(argument, check), check)
+    return polynomial or dyson
 
 
 def _polynomial(argument: Argument, limit: Matrix, check: AtDysonSolution) -> Step:
     pencil = check.pencil
     if holds(limit, expression.Inverse):
-        return _by_elimination(argument, limit, check)
+        return _by_elimination(argument, _eliminated(limit, pencil), check)
     # A small elimination reads best. Past it, the series finds the equation, and a proof follows.
     numbers = (x for value in pencil.scalars for x in value.atoms(sympy.Rational))
-    if all(max(abs(x.p), x.q) < _LONG_NUMBER for x in numbers):
-        with suppress(*_GIVING_UP), size_limits(elimination=min(WORK.value, _SMALL_ELIMINATION)):
-            return _by_elimination(argument, limit, check)
+    is_short = all(max(abs(x.p), x.q) < _LONG_NUMBER for x in numbers)
+    found = _attempted(_SMALL_ELIMINATION, limit, pencil) if is_short else None
+    if found is not None and (_is_exact(found.system) or not can_substitute(pencil, found.curve)):
+        return _by_elimination(argument, found, check)
     guess = guess_equation(DysonSeries(pencil))
     assert guess is not None
     curve = as_curve(guess)
@@ -106,9 +104,10 @@ def _polynomial(argument: Argument, limit: Matrix, check: AtDysonSolution) -> St
             "bounded at infinity, as only one solution does."
         )
         return _from_the_series(argument, "identity", guess, words, check)
-    if curve.degree <= _HIGHEST_ELIMINATED:
-        with suppress(*_GIVING_UP):
-            return _by_elimination(argument, limit, check)
+    if found is None and curve.degree <= _HIGHEST_ELIMINATED:
+        found = _attempted(WITHIN_LIMITS, limit, pencil)
+    if found is not None:
+        return _by_elimination(argument, found, check)
     words = (
         f"It was checked on {guess.moments_checked} coefficients, modulo a prime. It is not "
         f"proved: a proof is past the size limits."
@@ -116,22 +115,48 @@ def _polynomial(argument: Argument, limit: Matrix, check: AtDysonSolution) -> St
     return _from_the_series(argument, "checked", guess, words, check)
 
 
-def _by_elimination(argument: Argument, limit: Matrix, check: AtDysonSolution) -> Step:
-    system = resolvent_system(limit, check.pencil)
-    curve, rivals = _eliminated(system)
-    unknowns = _scalar_equations(argument, system, check)
+class _Elimination(NamedTuple):
+    system: ScalarEquations
+    curve: Curve
+    rivals: Expr | None  # the other factors of the last resultant, if there are a few
+
+
+def _attempted(budget: Budget, limit: Matrix, pencil: Pencil) -> _Elimination | None:
+    with suppress(NoEquationError, AccuracyError):
+        return budget.attempt(partial(_eliminated, limit, pencil))
+    return None
+
+
+def _is_exact(system: ScalarEquations) -> bool:
+    """Tell whether the equalities that digits suggested among the unknowns have been confirmed.
+
+    They are put into every entry of the Dyson equation. If the entries that they make redundant
+    then cancel exactly, one equation is left for each unknown.
+    """
+    return len(system.equations) <= len(system.unknowns)
+
+
+def _by_elimination(argument: Argument, found: _Elimination, check: AtDysonSolution) -> Step:
+    unknowns = _scalar_equations(argument, found.system, check)
     words = Reason(
         "Eliminate {} by resultants, keeping after each the factor that holds the solution."
         if unknowns
         else "Clear the fractions.{}",
         listed(unknowns),
     )
-    if rivals:
-        argument.identity(
-            Reason("{} The last one has several.", words), curve.expr * rivals, 0, check
-        )
+    if found.rivals:
+        reason = Reason("{} The last one has several.", words)
+        argument.identity(reason, found.curve.expr * found.rivals, 0, check)
         words = Reason("Only this factor vanishes at the solution of the Dyson equation.")
-    return argument.identity(words, curve.expr, 0, check)
+    laws = [letter.law for letter in check.pencil.coefficients if letter.law is not None]
+    if not _is_exact(found.system):
+        doubt = "that some of the unknowns are equal or 0 rests on 28 digits or more"
+    elif any(map(has_pencil, laws)):
+        doubt = "the equation of a given law comes from rm.law"
+    else:
+        return argument.identity(words, found.curve.expr, 0, check)
+    words = Reason(f"{{}} It is not proved: {doubt}.", words)
+    return argument.add("checked", words, found.curve.expr, 0, check)
 
 
 def _show_pencil(argument: Argument, limit: Matrix, pencil: Pencil) -> None:
@@ -273,8 +298,8 @@ class _Recorder:
         return self.chosen[-1][0]
 
 
-def _eliminated(system: ScalarEquations) -> tuple[Curve, Expr | None]:
-    """Return the equation, and the other factors of the last resultant if there are a few."""
+def _eliminated(limit: Matrix, pencil: Pencil) -> _Elimination:
+    system = resolvent_system(limit, pencil)
     field, recorder = system.field, _Recorder(system.witness)
     own = field.ring.gen(system.result) * system.value.bottom - system.value.top
     unknowns = map(field.ring.index, system.unknowns)
@@ -283,7 +308,7 @@ def _eliminated(system: ScalarEquations) -> tuple[Curve, Expr | None]:
     others = [factor for factor in factors_with(resultant, 0) if factor != eliminant]
     rivals = sympy.Mul(*map(field.ring.to_expr, others)).xreplace({system.result: S})
     shown = 0 < sum(map(len, others)) <= _MOST_TERMS
-    return curve_of_eliminant(system, eliminant), rivals if shown else None
+    return _Elimination(system, curve_of_eliminant(system, eliminant), rivals if shown else None)
 
 
 def _from_the_series(

@@ -16,6 +16,7 @@ from symrm.derivations.linearization import linearization
 from symrm.derivations.models import leading_form, pooled, recognise, recognise_features
 from symrm.derivations.resolvents import System
 from symrm.derivations.schur import schur
+from symrm.derivations.simulation import FitsDraws
 from symrm.errors import InputError
 from symrm.exact.symbols import S, z
 from symrm.finite.notation import Names
@@ -65,7 +66,7 @@ def _(model: Matrix, method: str | None = None) -> Derivation:
         polynomial = normalised(argument, polynomial, limit)
         solve(argument, polynomial, limit)
         result = polynomial.equation.lhs
-    return argument.finish(title(model, name), name, result)
+    return argument.finish(title(model, name), name, result, FitsDraws(form, limit))
 
 
 def title(model: object, method: str) -> Reason:

@@ -13,8 +13,9 @@ from symrm.errors import UnsupportedError
 from symrm.exact.symbols import S, n
 from symrm.finite.notation import Names
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
-from symrm.laws import Discrete
+from symrm.laws import Discrete, Law
 from symrm.limits import law
+from symrm.limits.laws.expression_law import has_pencil
 from symrm.limits.rewriting import rewritten, simplified
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, leaves
@@ -39,7 +40,7 @@ class Population:
     source: object  # what to call it
     atoms: dict[Expr, Expr] | None = None
     equation: Expr | None = None
-    origin: str = "as rm.law finds it"
+    unproved: Law | None = None  # the law, if its equation comes from a pencil by unshown steps
 
     @staticmethod
     def of(matrix: Matrix) -> "Population":
@@ -47,9 +48,10 @@ class Population:
         if isinstance(rest, Identity | Zero):
             return Population(matrix, {coefficient * int(isinstance(rest, Identity)): sympy.S.One})
         limit = law(matrix)
+        unproved = limit if has_pencil(limit) else None
         if degree(equation := limit.equation(), S) == 1:
-            return Population(matrix, limit.atoms())
-        return Population(matrix, equation=equation)
+            return Population(matrix, limit.atoms(), unproved=unproved)
+        return Population(matrix, equation=equation, unproved=unproved)
 
 
 @dataclass(frozen=True)

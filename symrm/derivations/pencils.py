@@ -1,6 +1,7 @@
 """Pencils and their Dyson equations as formulas, with independent tests of both."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from symrm.dyson.examples import Values, at_example, letter_at
 from symrm.dyson.hermitian.spectrum import solve_dyson, solve_inverse
 from symrm.dyson.pencils.letters import free_name
 from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
@@ -118,7 +120,9 @@ def _solution(pencil: Pencil, sample: tuple[Any, ...], bits: int) -> Any:
     given = pencil.coefficients
     pairs = [(pencil.constant,) * 2, *((a, given.get(x.adjoint, {})) for x, a in given.items())]
     if all({(j, i): conjugate(c) for (i, j), c in a.items()} == b for a, b in pairs):
-        return solve_dyson(at_example(pencil, dict(sample)), to_acb(dict(sample)[z]))
+        # This is the quicker way, but it needs a spectrum of some width, which U·Uᵀ has not.
+        with suppress(AccuracyError):
+            return solve_dyson(at_example(pencil, dict(sample)), to_acb(dict(sample)[z]))
     return solve_inverse(numeric)
 
 

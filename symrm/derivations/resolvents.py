@@ -10,9 +10,11 @@ from symrm.derivations.algebra import solved
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Check, Reason, Step
 from symrm.derivations.models import Population
+from symrm.derivations.solutions import AgreesWithLaw
 from symrm.exact.rings import factored
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import Names, NormalisedTrace, adjoint, product, shifted
+from symrm.matrices.expression import Matrix
 from symrm.spectra.curves.curve import EQUATION_TERMS
 
 #: The scalar equations so far, each with its unknown, in an order in which they can be solved.
@@ -100,6 +102,21 @@ def resolvent_identity(
     )
 
 
+def population_of(argument: Argument, matrix: Matrix) -> Population:
+    """Return the law of a part, with a step that says so if its equation is taken on trust."""
+    population = Population.of(matrix)
+    if (law := population.unproved) is not None:
+        transform = argument.names.scalar("S_0")
+        reason = Reason(
+            "The transform {} of {} solves this equation, which rm.law finds from a series or a "
+            "numerical solution. It is not proved here: derive that matrix on its own.",
+            *(transform, matrix),
+        )
+        polynomial = law.equation().xreplace({S: transform})
+        argument.add("checked", reason, polynomial, 0, AgreesWithLaw(law, 0, transform))
+    return population
+
+
 def average(
     argument: Argument, value: Expr, t: Symbol, population: Population, system: System
 ) -> Expr:
@@ -121,7 +138,7 @@ def average(
         pole,
     )
     equation = argument.limit(
-        Reason(f"The equation of that law, {population.origin}."),
+        "The equation of that law, as rm.law finds it.",
         population.equation.xreplace({z: w, S: transform}),
         0,
     )

@@ -7,8 +7,8 @@ from symrm.derivations.algebra import as_scalar
 from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
-from symrm.derivations.models import Model, Population
-from symrm.derivations.resolvents import Sizes, System, average
+from symrm.derivations.models import Model
+from symrm.derivations.resolvents import Sizes, System, average, population_of
 from symrm.exact.symbols import S, z
 from symrm.finite.identities import schur_complement
 from symrm.finite.notation import Corner, Scalar, adjoint, product
@@ -69,7 +69,7 @@ def schur(argument: Argument, model: Model) -> System:
     system: System = {}
     mean = limit.equation.rhs
     if others:
-        mean = average(argument, mean, t, Population.of(add(*others)), system)
+        mean = average(argument, mean, t, population_of(argument, add(*others)), system)
     closed = argument.limit(
         Reason("Each diagonal entry of the inverse has such a limit, and their mean is {}.", S),
         S,

@@ -33,6 +33,7 @@ class AgreesWithLaw:
 
     law: Law
     moments: int
+    transform: Expr = S
 
     def holds(self, polynomial: Expr) -> bool:
         if self.moments:
@@ -43,7 +44,7 @@ class AgreesWithLaw:
         return len(found) == 1 and not sympy.cancel(found[0] / expected).has(z, S)
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
-        return self.holds(equation.lhs - equation.rhs)
+        return self.holds((equation.lhs - equation.rhs).xreplace({self.transform: S}))
 
 
 @dataclass(frozen=True)

@@ -29,15 +29,20 @@ _SPARE_DEGREES = 3  # by which N and Δ may exceed P in z
 Place = tuple[int, int]
 
 
+def can_substitute(pencil: Pencil, curve: Curve) -> bool:
+    """The proof needs Gaussian letters with rational coefficients and sizes."""
+    return (
+        (curve.z_degree + _SPARE_DEGREES + 1) * curve.degree <= UNKNOWNS.value
+        and all(letter.kind != "law" for letter in pencil.coefficients)
+        and all(value.is_Rational for value in pencil.scalars)
+    )
+
+
 def proved_by_substitution(pencil: Pencil, curve: Curve) -> bool:
-    """Try the proof, which needs Gaussian letters with rational coefficients and sizes."""
-    monomials = list(product(range(curve.z_degree + _SPARE_DEGREES + 1), range(curve.degree)))
-    if (
-        len(monomials) > UNKNOWNS.value
-        or any(letter.kind == "law" for letter in pencil.coefficients)
-        or not all(value.is_Rational for value in pencil.scalars)
-    ):
+    """Try the proof."""
+    if not can_substitute(pencil, curve):
         return False
+    monomials = list(product(range(curve.z_degree + _SPARE_DEGREES + 1), range(curve.degree)))
     context, slope = curve.ring.context, curve.polynomial.derivative(1)
     residues: dict[Any, int] = {}
     modulus = 1

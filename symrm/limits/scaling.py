@@ -87,6 +87,15 @@ def redefined(letter: Letter, **changes: Any) -> Matrix:
     return Flipped(new, letter.transposed, letter.conjugated) if letter is not old else new
 
 
+def resized(leaf: Matrix, factor: Expr) -> Matrix:
+    """Return a letter, an identity or a zero with its sizes multiplied by a factor."""
+    if isinstance(leaf, Letter):
+        sizes = leaf.ensemble.parameters.items()
+        return redefined(leaf, **{key: size * factor for key, size in sizes if key in _SIZES})
+    rows, cols = (size * factor for size in leaf.shape)
+    return Identity(rows) if isinstance(leaf, Identity) else Zero(rows, cols)
+
+
 def sizes_grow(matrix: Matrix) -> bool:
     """Tell whether the sizes are multiples of n or fixed; refuse a mixture."""
     ensembles = leaves(matrix).values()
@@ -112,12 +121,11 @@ def _leading(
             ensemble = node.ensemble
             if grows:
                 return sympy.S.Half if isinstance(ensemble, Gaussian) else zero, node
-            grown = {k: v * n if k in _SIZES else v for k, v in ensemble.parameters.items()}
-            return zero, redefined(node, **grown)
+            return zero, resized(node, n)
         case Identity():
-            return zero, node if grows else Identity(node.size * n)
+            return zero, node if grows else resized(node, n)
         case Zero():
-            return -sympy.oo, node if grows else Zero(node.rows * n, node.cols * n)
+            return -sympy.oo, node if grows else resized(node, n)
         case Scaled():
             order, coefficient = _leading_coefficient(node, grows)
             return orders[0] + order, scale(coefficient, children[0])

@@ -9,6 +9,7 @@ from symrm.derivations.dispatch import choose_method, derive
 from symrm.exact.symbols import S
 from symrm.finite.notation import Scalar, product, shifted, total
 from symrm.statistics.additive_spikes import AdditiveSpike
+from symrm.statistics.spike_conclusion import AgreesWithSpike
 from symrm.statistics.spikes import Spike
 
 
@@ -188,5 +189,7 @@ def _conclude(
     verdict = {True: "the spike detaches", False: "there is no outlier: it stays with the bulk"}
     outcome = verdict.get(model.detached, "the symbols decide whether the spike detaches")
     words = f"With {' and '.join(['{}'] * len(given))}, {outcome}."
+    # The last of these steps says where an outlier is; an identity on it may follow.
+    index = max(k for k, step in enumerate(argument.steps) if step.kind == "limit")
     last = argument.limit(Reason(words, *given), position, model.position)
-    return argument.finish(title, method, last.equation)
+    return argument.finish(title, method, last.equation, AgreesWithSpike(model, index, values))

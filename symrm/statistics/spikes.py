@@ -256,7 +256,9 @@ def spike_from_outlier(position: ExactLike, ratio: ExactLike, population: Any = 
         middle = place + t * (1 - ratio)
         eigenvalue = (middle + sqrt(middle**2 - 4 * t * place)) / 2
         outside = place > t * (1 + sqrt(ratio)) ** 2
-        return Spike(Piecewise((eigenvalue, outside)), ratio, model.population)
+        found = Spike(Piecewise((eigenvalue, outside)), ratio, model.population)
+        found.__dict__["position"] = Piecewise((place, outside))
+        return found
     require_numeric(model.free_symbols, "The spike behind an outlier in a non-white population")
     for window in reversed(list(psi.windows())):
         low, high = (e if e in (0, oo) else psi.position(window.gap, e) for e in window[1:])

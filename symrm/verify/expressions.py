@@ -14,7 +14,7 @@ from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n as size_symbol
-from symrm.limits.scaling import redefined
+from symrm.limits.scaling import resized
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -201,13 +201,9 @@ def _grown(factor: Expr, node: Matrix, children: list[Matrix]) -> Matrix:
     root = sympy.sqrt(factor)
     match node:
         case Letter():
-            sizes = node.ensemble.parameters.keys() & {"size", "rows", "cols"}
-            letter = redefined(node, **{key: getattr(node.ensemble, key) * factor for key in sizes})
-            return letter / root if isinstance(node.ensemble, Gaussian) else letter
-        case Identity():
-            return Identity(node.size * factor)
-        case Zero():
-            return Zero(node.rows * factor, node.cols * factor)
+            return resized(node, factor) / (root if isinstance(node.ensemble, Gaussian) else 1)
+        case Identity() | Zero():
+            return resized(node, factor)
         case Entrywise():
             return node.rebuild([children[0] * root]) / root
     return node.rebuild(children)

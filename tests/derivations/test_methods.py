@@ -41,8 +41,7 @@ def covariance(data):
 def assert_derives(model, method, expected):
     derivation = rm.derive(model, method)
     assert not sympy.cancel(derivation.equation / expected).has(z, S)
-    assert derivation.failures() == []
-    assert derivation.proved
+    assert derivation.proved, derivation.failures()
     return derivation
 
 

@@ -9,6 +9,7 @@ from symrm.derivations.dispatch import choose_method, derive
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import as_exact
 from symrm.finite.notation import NormalisedTrace, equation, product, shifted, total
+from symrm.learning.risks.conclusion import AgreesWithRisk
 from symrm.learning.risks.experiments import LinearExperiment
 from symrm.learning.risks.formulas import symbols_in
 from symrm.learning.risks.risk import Risk
@@ -141,6 +142,12 @@ def _(risk: Risk, method: str | None = None) -> Derivation:
         argument.define(f"The {key} is given:", symbol, given)
     if np.ndim(risk.total) == 0:
         value = sympy.S(risk.total)
-    return argument.finish(
-        "The risk of ridge regression", method, equation(names.scalar("risk"), value)
+    check = AgreesWithRisk(
+        risk,
+        law,
+        {"ratio": gamma, "ridge": ridge, "signal": signal, "noise": noise},
+        (kappa, first, second),
+        (argument.number(results[0]) - 1, argument.number(results[1]) - 1),
     )
+    conclusion = equation(names.scalar("risk"), value)
+    return argument.finish("The risk of ridge regression", method, conclusion, check)
