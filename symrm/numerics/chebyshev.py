@@ -1,29 +1,25 @@
 """Piecewise Chebyshev approximation of one real function, to a given absolute error."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
-from symrm.numerics.arrays import FloatArray
+from symrm.numerics.arrays import BoolArray, FloatArray
+from symrm.numerics.panels import PanelFitter, Panels, Sampler, chebyshev_rule
+from symrm.numerics.rounding import ROUNDING
 
-TERMS = 20
-_ANGLES = math.pi * (np.arange(TERMS)[::-1] + 0.5) / TERMS
-_NODES = (1 + np.cos(_ANGLES)) / 2  # increasing, inside (0, 1)
-_TO_COEFFICIENTS = np.cos(np.outer(_ANGLES, np.arange(TERMS))) * (2 / TERMS)
-_TO_COEFFICIENTS[:, 0] /= 2
-_ROUNDING = 2.0**-52
-_GOAL = 1e-12
+_TERMS = 20
 _MOST_PANELS = 4000
-
-# Takes one row of points for each panel; returns the values and their tolerance (broadcast).
-Sampler = Callable[[FloatArray], tuple[FloatArray, Any]]
+_GOAL = 1e-12  # up to which halving goes on past the tolerance, while it gains digits cheaply
+# It does so while the last two coefficients are this many times smaller than the two from here.
+_STILL_FALLING, _EARLIER = 30, 12
+_JUMP = 40  # tolerances between the ends of two neighbours; the errors of 2·20 terms may add up
+_TOO_ROUGH = "The density is too rough to tabulate to the promised accuracy."
 
 
 @dataclass(frozen=True)
@@ -61,50 +57,46 @@ def _clenshaw(descending: Any, low: Any, high: Any, t: Any) -> Any:
 def fit(
     sample: Sampler, breaks: Sequence[float], suspect: Callable[[float, float], bool] | None = None
 ) -> Piecewise:
-    """Halve the panels until their last coefficients are within the tolerance.
+    """Halve the panels until their last coefficients are within the sampler's noise.
 
     A panel for which `suspect` is true is halved without being sampled.
     """
-    pending = list(pairwise(breaks))
-    accepted: list[tuple[float, FloatArray, float]] = []
-    while pending:
-        if len(pending) + len(accepted) > _MOST_PANELS:
-            raise AccuracyError("The density is too rough to tabulate to the promised accuracy.")
-        rejected = [panel for panel in pending if suspect and suspect(*panel)]
-        if trusted := [panel for panel in pending if panel not in rejected]:
-            low, high = np.array(trusted).T
-            values, tolerance = sample(low[:, None] + (high - low)[:, None] * _NODES)
-            if not np.isfinite(values).all():
-                raise AccuracyError("The density left the range of floats while being tabulated.")
-            # Without the constant, the transform adds no rounding error of that size.
-            level = values[:, TERMS // 2]
-            coefficients = (values - level[:, None]) @ _TO_COEFFICIENTS
-            coefficients[:, 0] += level
-            allowed = (tolerance + 2 * _ROUNDING * np.abs(values)).max(axis=1)
-            tail, before = (np.abs(coefficients[:, k : k + 2]).max(axis=1) for k in (TERMS - 2, 12))
-            # While the coefficients still fall, halving is a cheap way to more digits.
-            resolved = (tail <= allowed) & ((tail <= _GOAL) | (tail * 30 > before))
-            for panel, column, good, error in zip(
-                trusted, coefficients, resolved, allowed, strict=True
-            ):
-                if good:
-                    accepted.append((panel[0], column, error))
-                else:
-                    rejected.append(panel)
-        accepted.sort(key=lambda item: item[0])
-        if suspect and not rejected:
-            # A kink beyond a panel's outermost node shows only as a jump to its neighbour.
-            stops = [*(start for start, _, _ in accepted[1:]), breaks[-1]]
-            torn = {
-                index + side
-                for index, ((_, a, error), (_, b, other)) in enumerate(pairwise(accepted))
-                if abs(a.sum() - b[::2].sum() + b[1::2].sum()) > 40 * max(error, other)
-                for side in (0, 1)
-            }
-            rejected = [(accepted[index][0], stops[index]) for index in torn]
-            accepted = [item for index, item in enumerate(accepted) if index not in torn]
-        pending = sorted(half for a, b in rejected for half in ((a, (a + b) / 2), ((a + b) / 2, b)))
-    return Piecewise(
-        np.array([*(start for start, _, _ in accepted), breaks[-1]]),
-        np.array([column for _, column, _ in accepted]).T.copy(),
-    )
+
+    def checked(t: FloatArray) -> tuple[FloatArray, FloatArray]:
+        values, tolerance = sample(t)
+        if not np.isfinite(values).all():
+            raise AccuracyError("The density left the range of floats while being tabulated.")
+        return values, tolerance + 4 * ROUNDING * np.abs(values)
+
+    def trusted(low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray, np.ndarray]:
+        pending = list(zip(low.tolist(), high.tolist(), range(len(low)), strict=True))[::-1]
+        found = []
+        for _ in range(2 * _MOST_PANELS):
+            a, b, row = panel = pending.pop()
+            if suspect and suspect(a, b):
+                pending += [((a + b) / 2, b, row), (a, (a + b) / 2, row)]
+            else:
+                found.append(panel)
+            if not pending:
+                return tuple(map(np.array, zip(*found, strict=True)))
+        raise AccuracyError(_TOO_ROUGH)
+
+    fitter = PanelFitter(chebyshev_rule(_TERMS), checked, _MOST_PANELS, _TOO_ROUGH, trusted)
+    panels = fitter.fit(breaks, _too_rough)
+    while suspect and (torn := _beside_jumps(panels)).any():
+        panels = fitter.refine(panels, torn, _too_rough)
+    return Piecewise(panels.breaks, panels.coefficients.T.copy())
+
+
+def _too_rough(panels: Panels) -> BoolArray:
+    tail = panels.tail(2)
+    earlier = np.abs(panels.coefficients[:, _EARLIER : _EARLIER + 2]).max(axis=1)
+    return (tail > panels.noise) | ((tail > _GOAL) & (tail * _STILL_FALLING <= earlier))
+
+
+def _beside_jumps(panels: Panels) -> BoolArray:
+    """A kink beyond a panel's outermost node shows only as a jump to its neighbour."""
+    even, odd = (panels.coefficients[:, parity::2].sum(axis=1) for parity in (0, 1))
+    allowed = _JUMP * np.maximum(panels.noise[:-1], panels.noise[1:])
+    jumps = np.abs((even + odd)[:-1] - (even - odd)[1:]) > allowed
+    return np.append(jumps, False) | np.append(False, jumps)

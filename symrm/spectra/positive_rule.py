@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from symrm.exact.arrays import Floats
+from symrm.numerics.panels import gauss_panels
 from symrm.spectra.table import DensityTable
 
 _NODES = 16  # on a panel of ratio 3, they integrate 1/(t + κ) to a float's digits
@@ -14,13 +14,6 @@ _LEAST_BREAKS = 5  # in each segment
 # Panels shrink towards an end by this many factors of 3: to 1e-17 of the segment beside an edge,
 # where floats end, and to 1e-67 beside 0 or ∞, where the integrands can still change.
 _LEVELS_AT_EDGE, _LEVELS_AT_SCALE = 36, 140
-
-
-def gauss_panels(breaks: Floats) -> tuple[Floats, Floats]:
-    """Return the nodes and weights of Gauss's rule on each panel between the breaks."""
-    nodes, weights = legendre.leggauss(_NODES)
-    half = np.diff(breaks)[:, None] / 2
-    return (breaks[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
 
 
 def _graded_rules(table: DensityTable) -> Iterator[tuple[Floats, Floats]]:
@@ -43,7 +36,7 @@ def _graded_rules(table: DensityTable) -> Iterator[tuple[Floats, Floats]]:
             if not (wide := np.abs(np.diff(logs)) > _LOG_RATIO).any():
                 break
             breaks = np.union1d(breaks, (breaks[1:-1] + breaks[2:])[wide] / 2)
-        nodes, lengths = gauss_panels(breaks)
+        nodes, lengths = gauss_panels(breaks, _NODES)
         weights = segment.weight(nodes) * lengths * table.normaliser
         yield segment.position(segment.distance(nodes)), weights
 

@@ -7,7 +7,6 @@ as a logarithm, with the power of d taken out, so errors are relative however ne
 import math
 from abc import ABC, abstractmethod
 from fractions import Fraction
-from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +16,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, lock
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.chebyshev import Piecewise, fit
+from symrm.numerics.panels import gauss_rule
 from symrm.spectra.spectrum import End, Point, Spectrum
 
 TINY = 1e-286  # tables end here, well before underflow takes the digits of a density
@@ -43,12 +43,6 @@ class Underflow(Exception):
 
     def __init__(self, distance: float) -> None:
         self.distance = distance
-
-
-@cache
-def _gauss() -> tuple[FloatArray, FloatArray]:
-    nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
-    return (nodes + 1) / 2, weights / 2
 
 
 def _times_power(factor: Any, d: Any, exponent: float) -> Any:
@@ -155,7 +149,7 @@ class Segment(ABC):
         return np.array(breaks)
 
     def _integral(self, low: FloatArray, high: FloatArray) -> FloatArray:
-        nodes, weights = _gauss()
+        nodes, _, weights = gauss_rule(_GAUSS_NODES)
         width = high - low
         return self.weight(low[..., None] + width[..., None] * nodes) @ weights * width
 
@@ -245,7 +239,7 @@ class PowerSegment(Segment):
 
     def _innermost_mass(self, t: FloatArray) -> FloatArray:
         # With s = t·v**power, the fractional power of s becomes a polynomial in v.
-        nodes, weights = _gauss()
+        nodes, _, weights = gauss_rule(_GAUSS_NODES)
         power, growth = self._growth.denominator, float(self._growth)
         cuts = np.linspace(0, 1, 2 + self._growth.numerator // 12)[:, None]
         v = (cuts[:-1] + cuts[1] * nodes).ravel()

@@ -2,30 +2,26 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.arrays import Floats
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.panels import smooth_edges
+from symrm.numerics.panels import gauss_rule
 
 _AROUND_A_KINK = np.array([-8, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
+_NODES = 16  # on each panel
 _BATCH = 16  # Hermite functions at a time; it divides their number
 _WIDEST = 37.0  # the Gaussian density underflows just beyond
 
 
-@cache
-def _gauss() -> tuple[Floats, Floats]:
-    nodes, weights = legendre.leggauss(16)
-    return (nodes + 1) / 2, weights / (2 * np.sqrt(2 * np.pi))
-
-
 def _rule(edges: Floats) -> tuple[Floats, Floats]:
     """Return standard normal nodes and weights for the panels between edges, on the last axis."""
-    nodes, weights = _gauss()
+    nodes, _, weights = gauss_rule(_NODES)
+    weights = weights / np.sqrt(2 * np.pi)
     width = np.diff(edges)[..., None]
     points = edges[..., :-1, None] + width * nodes
     shape = (*edges.shape[:-1], -1)

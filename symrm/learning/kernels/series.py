@@ -8,10 +8,10 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import Limit
-from symrm.learning.interpolation import interpolated
 from symrm.learning.kernels.pairs import Dual, Indices, Pairs
 from symrm.learning.kernels.quadrature import Quadrature
 from symrm.matrices.activations import Activation
+from symrm.numerics.interpolation import interpolated
 
 INTEGRALS = Limit("kernel_integrals", 50_000, "number of double integrals for one kernel")
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from symrm.exact.arrays import Floats
-from symrm.learning.interpolation import interpolated
 from symrm.learning.relaxation import relaxation
 from symrm.learning.risks.effective_ridge import quotient
 from symrm.learning.risks.experiments import LinearExperiment
@@ -15,6 +14,7 @@ from symrm.learning.risks.population import Population
 from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.spectra import Modes, contour_modes, integrate, white_modes
+from symrm.numerics.interpolation import interpolated
 from symrm.progress import progress
 from symrm.spectra.inverse_map.population import spare_share
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.learning.risks.population import Population
+from symrm.numerics.panels import gauss_panels
 from symrm.spectra.inverse_map.critical import Load
-from symrm.spectra.positive_rule import gauss_panels
 
 # exp(−time·z) decays along every ray between 45° and 90°; the step follows from that width.
 _DIRECTION, _STEP = np.exp(3j * np.pi / 8), 0.065

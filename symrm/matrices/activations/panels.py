@@ -20,7 +20,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
 from symrm.matrices.activations.formulas import NoMeanError
 from symrm.numerics.chebyshev import Piecewise
-from symrm.spectra.positive_rule import gauss_panels
+from symrm.numerics.panels import gauss_panels
 
 ArrayFunction = Callable[[Floats], Floats]
 

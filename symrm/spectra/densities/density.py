@@ -182,7 +182,7 @@ class DensitySpectrum(SummedSpectrum):
     def _kinks_at_joints(self, panels: list[Panel]) -> list[tuple[float, float]]:
         """Return the joints at which the density or its slope jumps; no halving shows those."""
         joints = [
-            (b.anchor + b.low, min(a.high - a.low, b.high - b.low)) for a, b in pairwise(panels)
+            (b.origin + b.low, min(a.high - a.low, b.high - b.low)) for a, b in pairwise(panels)
         ]
         x, width = np.array(joints).T
         steps = width[:, None] * _AROUND_JOINT
