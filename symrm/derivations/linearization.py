@@ -28,13 +28,13 @@ from symrm.exact.rings import factored
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import product, total
-from symrm.limits.laws.expression_law import (
+from symrm.limits.laws.equations import (
     as_curve,
     curve_of_eliminant,
     generic_point,
-    has_pencil,
     resolvent_system,
 )
+from symrm.limits.laws.matrix_law import has_pencil
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.pairing import without_roots
 from symrm.limits.scaling import displayed, limit_expressions

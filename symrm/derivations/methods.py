@@ -21,8 +21,7 @@ from symrm.errors import InputError
 from symrm.exact.symbols import S, z
 from symrm.finite.notation import Names
 from symrm.laws import Law, MarchenkoPastur, SampleCovariance, Semicircle
-from symrm.limits import law
-from symrm.limits.gaussian_equivalence import gaussian_equivalent
+from symrm.limits import gaussian_equivalent, law
 from symrm.limits.rewriting import rewritten
 from symrm.limits.scaling import redefined
 from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves

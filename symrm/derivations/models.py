@@ -15,7 +15,7 @@ from symrm.finite.notation import Names
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
 from symrm.laws import Discrete, Law
 from symrm.limits import law
-from symrm.limits.laws.expression_law import has_pencil
+from symrm.limits.laws.matrix_law import has_pencil
 from symrm.limits.rewriting import rewritten, simplified
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, leaves

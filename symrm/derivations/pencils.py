@@ -23,7 +23,7 @@ from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
-from symrm.limits.laws.expression_law import shifted_pencil
+from symrm.limits.laws.equations import shifted_pencil
 from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk

@@ -1,9 +1,15 @@
-"""The limits of matrix expressions: pencils, laws and traces."""
+"""The limits of matrix expressions: the planner, and the rules for laws and traces."""
 
-from symrm.limits.dispatch import law
-from symrm.limits.gaussian_equivalence import gaussian_equivalent
 from symrm.limits.linearization import linearize
-from symrm.limits.traces.dispatch import fixed_point_system, trace
+from symrm.limits.questions import explain, fixed_point_system, gaussian_equivalent, law, trace
 from symrm.limits.traces.values import LimitTrace
 
-__all__ = ["LimitTrace", "fixed_point_system", "gaussian_equivalent", "law", "linearize", "trace"]
+__all__ = [
+    "LimitTrace",
+    "explain",
+    "fixed_point_system",
+    "gaussian_equivalent",
+    "law",
+    "linearize",
+    "trace",
+]

@@ -10,6 +10,8 @@ from sympy import Expr, sqrt
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_exact, sign
+from symrm.exact.rounding import in_floats
+from symrm.limits.planner import TRACE, Planner
 from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.scaling import limit_expressions, sizes_grow
 from symrm.matrices.activations import Activation, as_activation
@@ -29,45 +31,34 @@ from symrm.matrices.expression import (
     Sum,
     Zero,
     add,
-    as_matrix,
     fold,
     scale,
     split_coefficient,
     walk,
 )
 
+EQUIVALENCE = (
+    "An activation of a matrix with Gaussian entries acts as a multiple of that matrix plus "
+    "independent noise."
+)
 _COVERED = (
     "It covers an activation of B*X or X*B, or of a sum of such terms, where the Gaussian matrix X "
     "does not occur in any B, and of a sum of Wigner matrices. rm.sample takes any expression."
 )
 
 
-def gaussian_equivalent(matrix: Matrix) -> Matrix:
-    """Return the expression with each ``G.apply(σ)`` replaced by a·G + b·Z.
-
-    For entries of G of variance 1, a² = θ₂ and b² = θ₁ − θ₂. Z is a new Gaussian matrix, named
-    after what it replaces. Both expressions have the same limiting law, but not always the same
-    outliers: the mean of σ, for one, is left out. A use that the principle does not cover raises
-    an `UnsupportedError`.
-
-    Examples
-    --------
-    >>> W, X = rm.Gaussian("W"), rm.Gaussian("X")
-    >>> F = (W * X / rm.n**0.5).apply(lambda t: t**3)
-    >>> rm.gaussian_equivalent(F)
-    3*W*X/sqrt(n) + sqrt(6)*Z[...]
-    """
-    matrix = as_matrix(matrix, "gaussian_equivalent")
-    return _Replacer(matrix).replace(matrix)
+def equivalent_for_law(matrix: Matrix, planner: Planner) -> Matrix:
+    """Return an expression without activations that has the same limiting law."""
+    return _Replacer(matrix, planner).replace(matrix)
 
 
-def equivalent_for_trace(matrix: Matrix) -> Matrix:
+def equivalent_for_trace(matrix: Matrix, planner: Planner) -> Matrix:
     """Return an expression without activations that has the same limiting trace.
 
     The mean of an activation adds a term of rank one and of huge norm. A law does not see it, nor
     does the trace of anything that stays bounded, but the trace of a polynomial does.
     """
-    replacer = _Replacer(matrix)
+    replacer = _Replacer(matrix, planner)
     equivalent = replacer.replace(matrix)
     if not replacer.means:
         return equivalent
@@ -81,7 +72,7 @@ def equivalent_for_trace(matrix: Matrix) -> Matrix:
         isinstance(node, Inverse | MatrixFunction) and _holds(node) for node in walk(matrix)
     )
     if paired and not hidden:
-        return _Replacer(matrix, mean_as_noise=True).replace(matrix)
+        return _Replacer(matrix, planner, mean_as_noise=True).replace(matrix)
     node = next(node for word in exposed for node in word if node in replacer.means)
     raise UnsupportedError(
         f"This trace needs centred activations, but {node} has entries of mean "
@@ -169,8 +160,8 @@ class _Source:
 
 
 class _Replacer:
-    def __init__(self, whole: Matrix, *, mean_as_noise: bool = False) -> None:
-        self._names = set(leaves(whole))
+    def __init__(self, whole: Matrix, planner: Planner, *, mean_as_noise: bool = False) -> None:
+        self._names, self._planner = set(leaves(whole)), planner
         self._mean_as_noise = mean_as_noise
         self._sources: list[_Source] = []
         self._done: dict[Matrix, Matrix] = {}
@@ -226,7 +217,7 @@ class _Replacer:
         except InputError:  # with the sizes in order, that says that it is unbounded
             variance = sympy.S.Zero
         else:
-            variance = _covariance(inner, inner)
+            variance = _covariance(inner, inner, self._planner)
         if sign(variance) == 0:
             raise UnsupportedError(
                 f"Gaussian equivalence needs entries whose variance stays positive and bounded as "
@@ -237,7 +228,7 @@ class _Replacer:
             for flipped, other in enumerate((source.matrix, source.matrix.T)):
                 if other.shape != inner.shape or not leaves(other).keys() & leaves(inner).keys():
                     continue
-                if sign(covariance := _covariance(inner, other)) == 0:
+                if sign(covariance := _covariance(inner, other, self._planner)) == 0:
                     continue
                 if sign(tidy(covariance**2 - variance * source.variance)) != 0:
                     raise UnsupportedError(
@@ -276,11 +267,11 @@ class _Replacer:
         )
 
 
-def _covariance(first: Matrix, second: Matrix) -> Expr:
+def _covariance(first: Matrix, second: Matrix, planner: Planner) -> Expr:
     """Return the limit of the average product of corresponding entries."""
-    from symrm.limits.traces.dispatch import trace  # which calls this module first
-
-    return tidy(trace(first * second.T / first.shape[1]))
+    products = first * second.T / first.shape[1]
+    mean = planner.answer(TRACE, products)
+    return tidy(in_floats(mean) if rests_on_floats(products) else mean)
 
 
 def _noise_covariance(node: Entrywise, first: Activation, second: Activation) -> Expr:

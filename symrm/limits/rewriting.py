@@ -1,7 +1,7 @@
 """Rewritings of limit expressions that keep the spectrum and lay its structure bare."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -20,6 +20,7 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Power,
     Product,
     Scaled,
@@ -35,6 +36,7 @@ from symrm.matrices.expression import (
 )
 
 _VARIABLE = sympy.Dummy("t")
+_FEW_ATOMS = 4  # with more, the interpolating polynomial has a larger pencil than most functions
 
 
 def holds(matrix: Matrix, kind: type) -> bool:
@@ -97,7 +99,7 @@ def simplified(matrix: Matrix) -> Matrix:
         if isinstance(leaf, Invariant)
         and isinstance(leaf.law, Discrete)
         and leaf.law.has_quick_curve
-        and len(leaf.law.points) <= 4
+        and len(leaf.law.points) <= _FEW_ATOMS
     ]
     if not few and not any(isinstance(leaf, Haar) for leaf in ensembles):
         return matrix
@@ -155,6 +157,7 @@ def _interpolated(node: Matrix) -> Matrix:
     )
 
 
+@lru_cache(maxsize=16)
 def with_wisharts(matrix: Matrix) -> Matrix:
     """Write X·X* as a Wishart matrix wherever the Gaussian X occurs in no other way."""
     for leaf in leaves(matrix).values():
@@ -216,7 +219,7 @@ def _with_brackets(
     return rewritten(matrix, rule)
 
 
-def free_parts(matrix: Sum) -> list[Matrix]:
+def free_terms(matrix: Sum) -> list[Matrix]:
     """Split a sum into parts that share no matrix; those with blocks, not invariant, stay one."""
     parts: list[tuple[set[str], list[Matrix]]] = []
     for term in matrix.terms:
@@ -231,3 +234,50 @@ def free_parts(matrix: Sum) -> list[Matrix]:
 def ties(matrix: Matrix) -> set[str]:
     """Return labels such that two expressions with none in common are free."""
     return {*leaves(matrix), *(["\0"] if holds(matrix, Block) else [])}
+
+
+def with_common_factor(matrix: Matrix) -> Matrix:
+    """Take out of a sum what all its terms start or end with: A·X + A·Y is A·(X + Y)."""
+    coefficient, rest = split_coefficient(matrix)
+    if not isinstance(rest, Sum):
+        return matrix
+    weights, terms = zip(*map(split_coefficient, rest.terms), strict=True)
+    words = [
+        [base for x in _factors(term) for base, k in [split_exponent(x)] for _ in range(k)]
+        for term in terms
+    ]
+    left: list[Matrix] = [Identity(matrix.shape[0])]
+    right: list[Matrix] = [Identity(matrix.shape[1])]
+    for side, end in (left, 0), (right, -1):
+        while all(words) and len({word[end] for word in words}) == 1:
+            side += {word.pop(end) for word in words}
+    one = Identity(left[-1].shape[1])
+    inner = add(*(w * multiply(one, *word) for w, word in zip(weights, words, strict=True)))
+    return coefficient * multiply(*left, inner, *right[::-1])
+
+
+def _factors(matrix: Matrix) -> tuple[Matrix, ...]:
+    return matrix.factors if isinstance(matrix, Product) else (matrix,)
+
+
+def on_scalars(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
+    """Return the value of an expression without blocks when each matrix is a real number."""
+
+    def combine(node: Matrix, parts: list[Expr]) -> Expr:
+        match node:
+            case Letter():
+                return values[node.ensemble.name]
+            case Sum() | Product():
+                return sympy.Add(*parts) if isinstance(node, Sum) else sympy.Mul(*parts)
+            case Scaled():
+                return node.coefficient * parts[0]
+            case Power():
+                return parts[0] ** node.exponent
+            case Inverse():
+                return 1 / parts[0]
+            case MatrixFunction():
+                return node.function.on_exact(parts[0])
+        return sympy.Integer(isinstance(node, Identity))
+
+    value: Expr = fold(matrix, combine)
+    return value

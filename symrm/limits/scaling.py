@@ -31,6 +31,8 @@ from symrm.matrices.expression import (
     walk,
 )
 
+LEADING_ORDER = "Only the terms of the highest order in n count in the limit."
+
 _SIZES = ("size", "rows", "cols")
 
 
@@ -66,6 +68,13 @@ def loses_terms(matrix: Matrix, parts: Mapping[Matrix, Matrix]) -> bool:
         node.rebuild([parts[child] for child in node.children]) != parts[node]
         for node in walk(matrix)
         if isinstance(node, Sum | Block)
+    )
+
+
+def is_own_limit(matrix: Matrix, parts: Mapping[Matrix, Matrix]) -> bool:
+    """Tell whether the limit expression is the matrix as written, apart from its normalisation."""
+    return isinstance(matrix, Zero) or not (
+        isinstance(parts[matrix], Zero) or loses_terms(matrix, parts)
     )
 
 

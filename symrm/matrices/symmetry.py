@@ -1,6 +1,7 @@
 """Self-adjoint expressions, and products of two of them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NoReturn
 
 import sympy
@@ -18,6 +19,7 @@ from symrm.matrices.expression import (
 )
 
 
+@lru_cache(maxsize=256)  # most rules of the planner ask it
 def is_self_adjoint(matrix: Matrix) -> bool:
     """Tell whether an expression equals its conjugate transpose.
 

@@ -10,6 +10,7 @@ from sympy import I, Rational
 import symrm as rm
 from symrm import n
 from symrm.limits.laws.expression_law import ExpressionLaw
+from symrm.limits.table import PLANNER
 
 X, G = rm.Wigner("X", n / 3), rm.Gaussian("G", n / 3, 2 * n / 3) / sympy.sqrt(n)
 BLOCKS = rm.block([[X, G], [G.T, 1]])
@@ -26,7 +27,7 @@ def test_traces_are_mixed_free_moments(own):
 
 @pytest.mark.parametrize("own", [rm.Discrete([0, 1], [0.2, 0.8]), FIVE], ids=str)
 def test_a_corner_is_a_free_compression(own):
-    law = ExpressionLaw(CORNER.T * rm.Invariant("A", own) * CORNER)
+    law = ExpressionLaw(CORNER.T * rm.Invariant("A", own) * CORNER, PLANNER)
     known = rm.compress(own, Rational(1, 3))
     assert law.moments(5) == known.moments(5) and law.atoms() == known.atoms()
     assert sympy.cancel(law.equation() / known.equation()).is_number
@@ -59,4 +60,6 @@ def test_a_resolvent_is_that_of_a_free_sum():
 def test_a_corner_of_a_haar_matrix():
     U = CORNER.T * rm.Haar("U") * CORNER
     third = rm.Discrete([0, 1], [Rational(2, 3), Rational(1, 3)])
-    assert ExpressionLaw(U * U.T).moments(4) == rm.compress(third, Rational(1, 3)).moments(4)
+    assert ExpressionLaw(U * U.T, PLANNER).moments(4) == rm.compress(third, Rational(1, 3)).moments(
+        4
+    )

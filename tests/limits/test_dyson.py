@@ -12,6 +12,7 @@ from scipy import stats
 import symrm as rm
 from symrm.dyson.hermitian import system as dyson_system
 from symrm.limits.laws.expression_law import ExpressionLaw
+from symrm.limits.table import PLANNER
 from symrm.numerics.newton.continuation import solve
 from symrm.spectra.fixed_point.grid import Grid
 from symrm.spectra.fixed_point.power_laws import has_form
@@ -25,7 +26,7 @@ W = rm.Wishart("W", 2)
 
 
 def by_dyson(matrix):
-    law = ExpressionLaw(matrix)
+    law = ExpressionLaw(matrix, PLANNER)
     law.__dict__["spectrum"] = law._dyson
     return law
 

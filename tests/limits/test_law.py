@@ -10,7 +10,9 @@ from sympy import I, Rational, sqrt
 import symrm as rm
 from benchmarks.random_expressions import check_expression
 from symrm import S, n, z
-from symrm.limits.laws.expression_law import ExpressionLaw, eliminated_curve
+from symrm.limits.laws.equations import eliminated_curve
+from symrm.limits.laws.expression_law import ExpressionLaw
+from symrm.limits.table import PLANNER
 from symrm.matrices.words import expand
 
 X, Y, Z = map(rm.Wigner, "XYZ")
@@ -95,7 +97,7 @@ def test_a_large_equation_holds_on_exact_moments():
     "matrix", [X * Y + Y * X + a * X**2, X * A + A * X, X * Y * X + Y], ids=str
 )
 def test_series_and_elimination_agree(matrix):
-    law = ExpressionLaw(matrix)
+    law = ExpressionLaw(matrix, PLANNER)
     assert same(law.equation(), eliminated_curve(matrix, law.pencil).expr)
 
 
@@ -225,7 +227,7 @@ def test_an_atom_is_not_rounded_to_a_fraction_nearby():
     tiny, mass = Rational(1, 10**78), Rational(801, 1001)
     first = rm.Invariant("P", rm.Discrete([0, 1], [1 - mass, mass]))
     second = rm.Invariant("Q", rm.Discrete([0, 1 + tiny], [Rational(1, 4), Rational(3, 4)]))
-    law = ExpressionLaw(first * second + second * first)
+    law = ExpressionLaw(first * second + second * first, PLANNER)
     law.__dict__["_quick_curve"] = None
     position, found = list(law.atoms().items())[-1]
     assert found == mass - Rational(1, 4)

@@ -2,37 +2,33 @@
 
 import math
 import random
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import sympy
-from flint import fmpq_mpoly
-from sympy import Expr, Rational, Symbol
+from sympy import Expr, Rational
 
 from symrm.dyson.channels import has_short_curve
-from symrm.dyson.equations.guessing import Guess, guess_equation
+from symrm.dyson.equations import elimination, guessing, scalar_equations
+from symrm.dyson.equations.guessing import guess_equation
 from symrm.dyson.equations.moments import exact_moments
-from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.equations.series import DysonSeries
-from symrm.dyson.examples import Values, data_length, example_values
+from symrm.dyson.examples import data_length
 from symrm.dyson.hermitian.frames import Layout
 from symrm.dyson.hermitian.spectrum import DysonSpectrum
-from symrm.dyson.inverses.cores import Cores
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
     NoMomentsError,
-    SizeLimitError,
     SymrmError,
     UnsupportedError,
 )
-from symrm.exact.size_limits import afresh, size_limits
+from symrm.exact.budgets import WITHIN_LIMITS, Budget
+from symrm.exact.size_limits import afresh
 from symrm.exact.state import cached_property
-from symrm.exact.symbols import S, z
 from symrm.laws import Cauchy
 from symrm.laws.discrete import Discrete
 from symrm.laws.engine import (
@@ -46,45 +42,27 @@ from symrm.laws.series import moments_from_curve, moments_from_transform
 from symrm.laws.value import VARIABLE
 from symrm.limits.laws.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.laws.embedded_atoms import missing_atoms
+from symrm.limits.laws.equations import as_curve, eliminated_curve
+from symrm.limits.laws.matrix_law import LawOfMatrix
+from symrm.limits.planner import Planner
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
-from symrm.limits.scaling import displayed
 from symrm.limits.traces.pencils import UnboundedInverseError
+from symrm.limits.traces.quantities import Trace
 from symrm.limits.traces.values import limit_trace
-from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
+from symrm.matrices.ensembles import Haar, Letter, Wigner
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
-from symrm.spectra.curves.curve import Curve, components, curve_ring
+from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import Spectrum
 
 # An equation is sought on the way to a density only this far: for about a tenth of a second.
 _QUICK_SEARCH = 1_000
-_QUICK_LIMITS = {"equation_values": 500_000, "elimination": 20_000, "unknowns": 6}
-
-
-class LawOfMatrix(Law):
-    """A law that reads as `law(matrix)`, for a limit expression."""
-
-    _name = "law"
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix = matrix
-
-    @property
-    def arguments(self) -> tuple[Any, ...]:
-        return (self.matrix,)
-
-    @property
-    def _shown(self) -> tuple[Any, ...]:
-        return (displayed(self.matrix),)
-
-    def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
-        from symrm.limits.dispatch import law
-
-        return law(displayed(self.matrix).subs(values))
-
-    @cached_property
-    def rests_on_floats(self) -> bool:
-        invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
-        return any(x.law.rests_on_floats for x in invariants)
+_QUICK = Budget(
+    sizes={guessing.VALUES: 500_000, elimination.WORK: 20_000, scalar_equations.UNKNOWNS: 6}
+)
+# A pencil with more rows and more unknowns than these leaves no hope of a small equation.
+_FEW_ROWS, _FEW_UNKNOWNS = 3, 12
+_FEW_MOMENTS = 24  # past this order, the series of a quick equation beats that of the pencil
+_ATOM_ROUNDS = 4  # each finds the heaviest atoms inside the bulks, which hide far lighter ones
 
 
 class ExpressionLaw(LawOfMatrix):
@@ -100,17 +78,16 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def _quick_curve(self) -> Curve | None:
-        return afresh(partial(self._short_search, self.pencil))
+        with suppress(NoEquationError, AccuracyError):
+            return afresh(partial(_QUICK.attempt, partial(self._short_search, self.pencil)))
+        return None
 
     def _short_search(self, pencil: Pencil) -> Curve | None:
         letters = pencil.coefficients.items()
         laws = [(x.law, len(entries)) for x, entries in letters if x.law is not None]
         if not self._is_polynomial and any(k > 1 and not isinstance(x, Discrete) for x, k in laws):
             return None  # elimination starts from many digits, which are slow for such a law
-        with suppress(SizeLimitError, NoEquationError, AccuracyError), size_limits(**_QUICK_LIMITS):
-            if all(has_short_curve(law) for law, _ in laws):
-                return self._search(_QUICK_SEARCH)
-        return None
+        return self._search(_QUICK_SEARCH) if all(has_short_curve(x) for x, _ in laws) else None
 
     def _equation_work(self) -> Work:
         return Work() if self._quick_curve else unbounded_work("is not found by a short search")
@@ -132,10 +109,9 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def engine(self) -> Engine:
-        # So many unknowns leave no hope of a small equation, so none is sought.
-        if self.pencil.size > 3 and not self.free_symbols:
+        if self.pencil.size > _FEW_ROWS and not self.free_symbols:
             with suppress(SymrmError):
-                if len(Layout(self.pencil).row) > 12:
+                if len(Layout(self.pencil).row) > _FEW_UNKNOWNS:
                     return solved_numerically("Its pencil is too large for a small equation")
         return super().engine
 
@@ -162,17 +138,19 @@ class ExpressionLaw(LawOfMatrix):
 
     def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:
-            if count > 24 and not self.free_symbols and self.has_quick_curve:
+            if count > _FEW_MOMENTS and not self.free_symbols and self.has_quick_curve:
                 return moments_from_curve(self, count)
             return exact_moments(self.pencil, count)
         if not self.free_symbols and self.has_quick_curve:
             with suppress(UnsupportedError):
                 return moments_from_curve(self, count)
         try:
-            return [limit_trace(self.matrix**order) for order in range(1, count + 1)]
+            powers = (self.matrix**order for order in range(1, count + 1))
+            return [limit_trace(Trace(power, self.planner)) for power in powers]
         except UnboundedInverseError:
-            with suppress(SizeLimitError, NoEquationError):
-                return moments_from_curve(self, count)
+            with suppress(NoEquationError):
+                if moments := WITHIN_LIMITS.attempt(partial(moments_from_curve, self, count)):
+                    return moments
             return moments_from_transform(self, count)
 
     @cached_property
@@ -193,7 +171,7 @@ class ExpressionLaw(LawOfMatrix):
         found = dyson.atom_positions()
         ends = [end.point.floats[0] for s in dyson.stretches() for end in (s.left, s.right)]
         width = max((abs(x) for x in (*found, *ends) if math.isfinite(x)), default=1.0) or 1.0
-        for _ in range(4):
+        for _ in range(_ATOM_ROUNDS):
             atoms |= (self._atom_near(position, width) for position in found)
             if not (found := missing_atoms(dyson, self.table, atoms)):
                 return atoms
@@ -214,8 +192,8 @@ class JoinedLaw(ExpressionLaw):
     pencil, since subordination would solve that part anew at each of its own steps.
     """
 
-    def __init__(self, matrix: Matrix, by_parts: Law) -> None:
-        super().__init__(matrix)
+    def __init__(self, matrix: Matrix, by_parts: Law, planner: Planner) -> None:
+        super().__init__(matrix, planner)
         self._by_parts = by_parts
 
     @property
@@ -242,15 +220,6 @@ class JoinedLaw(ExpressionLaw):
         return self._by_parts.is_nonnegative() if self.free_symbols else super().is_nonnegative()
 
 
-def has_pencil(law: Law, kind: type = LawOfMatrix) -> bool:
-    """Tell whether a law, or one that it is made from, is that of a pencil, or of some kind."""
-    if isinstance(law, kind):
-        return True
-    # The arguments of a long list of atoms are slow to make exact.
-    parts = () if isinstance(law, Discrete | ExpressionLaw) else law.arguments
-    return any(has_pencil(part, kind) for part in parts if isinstance(part, Law))
-
-
 def _with_random_fractions(matrix: Matrix, seed: int) -> Matrix:
     """Put in a fraction for each irrational coefficient."""
 
@@ -261,59 +230,3 @@ def _with_random_fractions(matrix: Matrix, seed: int) -> Matrix:
         return rest * Rational(random.Random(f"{seed} {value}").randrange(1, 10**6), 1009)
 
     return rewritten(matrix, rule)
-
-
-def as_curve(guess: Guess) -> Curve:
-    ring = curve_ring(guess.ring.generators[2:])
-    return Curve(ring, ring.convert(guess.polynomial, guess.ring))
-
-
-def eliminated_curve(matrix: Matrix, pencil: Pencil) -> Curve:
-    """Return the equation of the Stieltjes transform, by elimination from the Dyson equation."""
-    system = resolvent_system(matrix, pencil)
-    return curve_of_eliminant(system, system.eliminant())
-
-
-def shifted_pencil(pencil: Pencil) -> Pencil:
-    """Return the pencil with z subtracted from the blocks that it stands for."""
-    shift = {(i, i): pencil.constant.get((i, i), 0) - z for i in range(pencil.outputs)}
-    return Pencil(pencil.sizes, pencil.outputs, {**pencil.constant, **shift}, pencil.coefficients)
-
-
-def generic_point(matrix: Matrix, sample: Values) -> Expr:
-    """Return a z above the axis, for a polynomial at the scale of its spectrum."""
-    point = Rational(30_011, 65_537) + sympy.I * Rational(90_001, 65_537)
-    if holds(matrix, Inverse):
-        return point
-    with suppress(SymrmError):
-        if square := abs(exact_moments(small_pencil(matrix.subs(sample)), 2)[1].evalf()):
-            return point * Rational(2) ** int(sympy.log(square, 4))
-    return point
-
-
-def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarEquations:
-    """Return the scalar equations whose value is the Stieltjes transform."""
-    target = {(i, i): weight for i, weight in enumerate(pencil.weights)}
-    failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
-    for sample in example_values(matrix, 6):
-        try:
-            return ScalarEquations(
-                Cores(shifted_pencil(pencil)), target, {**sample, z: generic_point(matrix, sample)}
-            )
-        except AccuracyError as error:
-            failure = error
-    raise failure
-
-
-def curve_of_eliminant(system: ScalarEquations, eliminant: fmpq_mpoly) -> Curve:
-    expression = system.field.ring.to_expr(eliminant).xreplace({system.result: S})
-    # The equation is real, so it divides the real and the imaginary part of any multiple.
-    real, imaginary = expression.as_independent(sympy.I, as_Add=True)
-    ring = curve_ring([expression])
-    polynomial = ring.fraction(real)[0].gcd(ring.fraction(imaginary.xreplace({sympy.I: 1}))[0])
-    return min(components(ring, polynomial), key=lambda curve: _smallness(curve, system))
-
-
-def _smallness(curve: Curve, system: ScalarEquations) -> Any:
-    expression = curve.ring.to_expr(curve.polynomial).xreplace({S: system.result})
-    return system.witness.smallness(system.field(expression).top)

@@ -23,11 +23,11 @@ from symrm.laws.engine import (
 )
 from symrm.limits.laws.atoms import counted_mass, generic_atoms
 from symrm.limits.laws.expression_law import ExpressionLaw
-from symrm.limits.rewriting import holds
+from symrm.limits.planner import Planner
+from symrm.limits.rewriting import holds, on_scalars
 from symrm.limits.roots.approximants import (
     approximant,
     approximant_pencil,
-    on_scalars,
 )
 from symrm.limits.scaling import displayed
 from symrm.matrices.blocks import Block
@@ -44,17 +44,21 @@ _WIDER = 20  # moments come from a circle that is 2 to this power times as wide 
 class Approximant(ExpressionLaw):
     """Each root is within 2**-bits of the true one. No equation is sought."""
 
-    def __init__(self, rooted: Matrix, bits: int) -> None:
-        super().__init__(approximant(rooted, bits))
+    def __init__(self, rooted: Matrix, bits: int, planner: Planner) -> None:
+        super().__init__(approximant(rooted, bits, planner), planner)
         self.rooted, self.bits = rooted, bits
 
     @property
     def arguments(self) -> tuple[Any, ...]:
         return self.rooted, self.bits
 
+    def to_bits(self, bits: int) -> "Approximant":
+        """Return the approximant of the same expression to another precision."""
+        return approximant_law(self.rooted, bits, self.planner)
+
     @cached_property
     def pencil(self) -> Pencil:
-        return approximant_pencil(self.rooted, self.bits)
+        return approximant_pencil(self.rooted, self.bits, self.planner)
 
     def _equation_work(self) -> Work:
         return unbounded_work("would need square roots that pair off")
@@ -72,7 +76,7 @@ class Approximant(ExpressionLaw):
 
     @cached_property
     def _exact_atoms(self) -> dict[Expr, Expr] | None:
-        return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1).size)
+        return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1, self.planner).size)
 
     @cached_property
     def _scalar_values(self) -> dict[Expr, Expr]:
@@ -103,7 +107,7 @@ class Approximant(ExpressionLaw):
 
     def moment(self, order: int, bits: int) -> acb:
         """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
-        rough = approximant_law(self.rooted, 1)
+        rough = self.to_bits(1)
         depth = 128 + 2 * order * data_length(rough.pencil)
         if rough._moment_above(order, 32, 16) or rough._moment_above(order, 32, depth):
             value = self._moment_above(order, bits, 16) or self._moment_above(order, bits, depth)

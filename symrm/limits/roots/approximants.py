@@ -1,7 +1,7 @@
 """Rational expressions that stand for one with square roots, to a given precision."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -17,24 +17,18 @@ from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
 from symrm.exact.state import working_bits
-from symrm.laws.law import Law
+from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.roots.rational import PartialFractions, is_hard, rational_power
 from symrm.limits.scaling import displayed
-from symrm.matrices import ensembles
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Wigner
 from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
-    MatrixFunction,
-    Power,
     Product,
-    Scaled,
-    Sum,
     add,
-    fold,
     is_root,
     multiply,
     split_coefficient,
@@ -59,14 +53,8 @@ class Root(NamedTuple):
         """Return what f(t) = 1/(t + shift) gives."""
         return self.frame * (self.inner + shift * self.frame).inv() * self.frame
 
-    @property
-    def law(self) -> Law:
-        from symrm.limits.dispatch import self_adjoint_law
-
-        return self_adjoint_law(self.radicand)
-
-    def fractions(self, bits: int) -> PartialFractions:
-        law = self.law
+    def fractions(self, bits: int, planner: Planner) -> PartialFractions:
+        law = planner.law(self.radicand)
         try:
             return rational_power(law, self.exponent, bits)
         except UnsupportedError as error:
@@ -140,31 +128,32 @@ def all_roots(matrix: Matrix) -> Iterator[Root]:
         yield from (*all_roots(root.frame), *all_roots(root.inner))
 
 
-def hard_radicand(matrix: Matrix) -> Matrix | None:
+def hard_radicand(matrix: Matrix, planner: Planner) -> Matrix | None:
     """Return one whose continuous spectrum reaches 0 or ∞, where no approximation is uniform."""
-    return next((root.radicand for root in all_roots(matrix) if is_hard(root.law)), None)
+    radicands = (root.radicand for root in all_roots(matrix))
+    return next((radicand for radicand in radicands if is_hard(planner.law(radicand))), None)
 
 
 @lru_cache(maxsize=16)
-def approximant(matrix: Matrix, bits: int) -> Matrix:
+def approximant(matrix: Matrix, bits: int, planner: Planner) -> Matrix:
     """Return the numeric limit expression with each root made rational, to this many bits."""
     plain, roots = split_roots(matrix)
     images = {}
     for node, root in roots.items():
-        constant, terms = root.fractions(bits)
-        frame, inner = (approximant(part, bits) for part in (root.frame, root.inner))
+        constant, terms = root.fractions(bits, planner)
+        frame, inner = (approximant(part, bits, planner) for part in (root.frame, root.inner))
         own = root._replace(frame=frame, inner=inner)
         images[node] = add(constant * frame, *(w * own.resolvent(s) for w, s in terms))
     return replaced(plain, images)
 
 
-def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
+def approximant_pencil(matrix: Matrix, bits: int, planner: Planner) -> Pencil:
     """Return a self-adjoint pencil of the approximant, with a copy of a radicand's for each pole.
 
     Reducing the approximant's own pencil would be slower, and would mix poles of all sizes.
     """
     if holds(matrix, Block):
-        return small_pencil(approximant(matrix, bits))
+        return small_pencil(approximant(matrix, bits, planner))
     basic = in_basic_ensembles(matrix)
     names = fresh_names(basic, "√")
     # A radicand's law is taken from the way that it was written.
@@ -178,7 +167,7 @@ def approximant_pencil(matrix: Matrix, bits: int) -> Pencil:
         # The part is self-adjoint, but perhaps only because a root commutes with its radicand.
         pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
         for node, root in roots.items():
-            function = root._replace(radicand=written[root.radicand]).fractions(bits)
+            function = root._replace(radicand=written[root.radicand]).fractions(bits, planner)
             inner = build(root.inner)
             own = _composed(_fractions_pencil(function, inner.sizes[0]), "\0H", inner)
             pencil = _composed(pencil, letters[node].name, _composed(own, "\0Q", build(root.frame)))
@@ -224,29 +213,6 @@ def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
     sizes = (*outer.sizes, *(inner.sizes[k] for _, k in lower))
     letters = {letter: entries for letter, entries in others.items() if entries}
     return replace(outer, sizes=sizes, constant=constant, coefficients=letters)
-
-
-def on_scalars(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
-    """Return the value of an expression without blocks when each matrix is a real number."""
-
-    def combine(node: Matrix, parts: list[Expr]) -> Expr:
-        match node:
-            case ensembles.Letter():
-                return values[node.ensemble.name]
-            case Sum() | Product():
-                return sympy.Add(*parts) if isinstance(node, Sum) else sympy.Mul(*parts)
-            case Scaled():
-                return node.coefficient * parts[0]
-            case Power():
-                return parts[0] ** node.exponent
-            case Inverse():
-                return 1 / parts[0]
-            case MatrixFunction():
-                return node.function.on_exact(parts[0])
-        return sympy.Integer(isinstance(node, Identity))
-
-    value: Expr = fold(matrix, combine)
-    return value
 
 
 def refined(compute: Callable[[int], acb], bits: int, subject: str) -> acb:

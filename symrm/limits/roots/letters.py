@@ -2,7 +2,8 @@
 
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.laws import Discrete
-from symrm.limits.laws.expression_law import has_pencil
+from symrm.limits.laws.matrix_law import has_tied_roots
+from symrm.limits.planner import Planner
 from symrm.limits.rewriting import (
     holds,
     replaced,
@@ -10,16 +11,13 @@ from symrm.limits.rewriting import (
     ties,
     with_wisharts,
 )
-from symrm.limits.roots.approximants import hard_radicand, split_roots
-from symrm.limits.roots.pairing import with_roots_absorbed, with_roots_cancelled, without_roots
+from symrm.limits.roots.approximants import split_roots
+from symrm.limits.roots.pairing import with_roots_cancelled
 from symrm.limits.roots.rational import is_hard
-from symrm.limits.roots.root_law import RootLaw, root_law
-from symrm.limits.roots.tied_law import has_tied_roots
+from symrm.limits.roots.root_law import root_law
 from symrm.limits.scaling import displayed
 from symrm.matrices.ensembles import Invariant, Letter
 from symrm.matrices.expression import (
-    Identity,
-    Inverse,
     Matrix,
     MatrixFunction,
     is_root,
@@ -27,12 +25,19 @@ from symrm.matrices.expression import (
     walk,
 )
 
+ROOT_LETTERS = (
+    "A root of a part that is free from the rest is an invariant matrix itself, with the law of "
+    "that root."
+)
+
 
 def root_name(square: Matrix) -> str:
     return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
 
 
-def with_root_letters(matrix: Matrix, *, signed: bool = False, sparingly: bool = False) -> Matrix:
+def with_root_letters(
+    matrix: Matrix, planner: Planner, *, signed: bool = False, sparingly: bool = False
+) -> Matrix:
     """Replace each √K that is free from the rest by a new invariant matrix B, and K by B².
 
     With `signed`, B takes both signs; that is for expressions that do not depend on them. With
@@ -41,36 +46,18 @@ def with_root_letters(matrix: Matrix, *, signed: bool = False, sparingly: bool =
     if not holds(matrix, MatrixFunction):
         return matrix
     matrix = with_wisharts(matrix)
-    lettered = _lettered(matrix, signed, sparingly=sparingly)
+    lettered = _lettered(matrix, planner, signed, sparingly=sparingly)
     if holds(lettered, MatrixFunction) and not (signed or sparingly):
-        lettered = _lettered(matrix, signed, sparingly=True)
+        lettered = _lettered(matrix, planner, signed, sparingly=True)
     return with_roots_cancelled(lettered)
 
 
-def with_roots_for_trace(term: Matrix) -> Matrix:
-    """Return an expression with the same trace, and with as few roots as is best."""
-    term = with_roots_absorbed(without_roots(term))
-    for node, root in split_roots(term)[1].items():
-        is_free = not ties(node) & ties(replaced(term, {node: Identity(node.shape[0])}))
-        if is_free and node == root.radicand.sqrt().inv() and is_hard(root.law):
-            # The tail of this law shows whether the trace exists.
-            term = replaced(term, {node: root.radicand.inv().sqrt()})
-        is_whole = node == split_coefficient(term)[1] and not term.free_symbols
-        if is_whole and has_pencil(root.law, RootLaw) and hard_radicand(term) is None:
-            return term  # a letter would put one quadrature inside another
-    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], MatrixFunction)}
-    # Inside an inverse, the transform of a letter would be needed to very many digits.
-    return with_root_letters(term, sparingly=Inverse in outer and MatrixFunction not in outer)
-
-
-def _lettered(matrix: Matrix, signed: bool, *, sparingly: bool) -> Matrix:
+def _lettered(matrix: Matrix, planner: Planner, signed: bool, *, sparingly: bool) -> Matrix:
     """Beside tied roots a rational function is quicker, so letters are then used `sparingly`."""
-    from symrm.limits.dispatch import self_adjoint_law
-
     kept: set[Matrix] = set()
     while roots := [x for x in walk(matrix) if is_root(x) and x not in kept]:
         root, square = roots[-1], roots[-1].matrix
-        law = self_adjoint_law(square)
+        law = planner.law(square)
         name = next(fresh_names(matrix, root_name(square)))
         new = Invariant(name, root_law(law, signed=signed), square.shape[0])
         constant, rest = split_constant(square)

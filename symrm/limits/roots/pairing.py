@@ -1,7 +1,7 @@
 """Square roots that come in pairs, and so leave a rational expression."""
 
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby, product
 
 import sympy
@@ -31,7 +31,10 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
+PAIRED_ROOTS = "Square roots come in pairs, which a similarity joins: √A·W·√A becomes A·W."
 
+
+@lru_cache(maxsize=16)
 def without_roots(matrix: Matrix) -> Matrix:
     """Return a similar matrix with fewer square roots: √A·W·√A + 1 becomes A·W + 1."""
     matrix = _with_shared_radicands(matrix)

@@ -26,7 +26,8 @@ from symrm.laws.engine import (
 )
 from symrm.laws.law import Law
 from symrm.laws.points import merged
-from symrm.limits.laws.expression_law import LawOfMatrix, has_pencil
+from symrm.limits.laws.matrix_law import LawOfMatrix
+from symrm.limits.planner import Planner
 from symrm.limits.rewriting import simplified
 from symrm.limits.roots.approximant_law import Approximant, approximant_law
 from symrm.limits.roots.approximants import (
@@ -41,11 +42,14 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
-_FLOAT_BITS = range(50, 100, 12)  # the bound on a root's error is a hundred times its effect
+_COARSER = 12  # bits; an approximant that is so much rougher shows the error of a finer one
+_FLOAT_BITS = range(50, 100, _COARSER)  # the bound on a root's error is a hundred times its effect
 
 
 class RootedLaw(LawOfMatrix):
     """For a self-adjoint limit expression."""
+
+    approximates_roots = True
 
     def _equation_work(self) -> Work:
         return unbounded_work("would need square roots that pair off")
@@ -59,13 +63,13 @@ class RootedLaw(LawOfMatrix):
         )
 
     def _numerical(self) -> "_InFloats":
-        if (radicand := hard_radicand(self.matrix)) is not None:
+        if (radicand := hard_radicand(self.matrix, self.planner)) is not None:
             raise UnsupportedError(
                 f"The density of {self!r} needs a rational function that follows the root of "
                 f"{displayed(radicand)} closely, but its continuous spectrum reaches 0 or ∞. Add a "
                 f"ridge under the root, as in (A + 0.01).sqrt(), or ask for moments or traces."
             )
-        return _InFloats(simplified(self.matrix))
+        return _InFloats(simplified(self.matrix), self.planner)
 
     @cached_property
     def precise_spectrum(self) -> Spectrum:
@@ -82,15 +86,16 @@ class RootedLaw(LawOfMatrix):
         def position(x: Expr) -> Expr:
             if (exact := own.exact_point(x)) is not None:
                 return exact
-            if x in approximant_law(own.rooted, own.bits - 12).exact_atoms:
+            if x in own.to_bits(own.bits - _COARSER).exact_atoms:
                 return x
-            return ComputedReal(_limit_point, _atom_points, own.rooted, float(x))
+            return ComputedReal(_limit_point, _atom_points, own, float(x))
 
         return merged((position(x), mass) for x, mass in own.exact_atoms.items())
 
     def exact_moments(self, count: int) -> list[Expr]:
         # The work for the highest order serves the lower ones.
-        return [rooted_trace(self.matrix**order) for order in range(count, 0, -1)][::-1]
+        powers = (self.matrix**order for order in range(count, 0, -1))
+        return [rooted_trace(power, self.planner) for power in powers][::-1]
 
     def support(self) -> list[tuple[Expr, Expr]]:
         require_numeric(self.free_symbols, "The support of a law without an equation")
@@ -107,11 +112,7 @@ class RootedLaw(LawOfMatrix):
         if self.free_symbols:
             return super().var()
         centred = self.matrix - sympy.Rational(self.mean())
-        return np.float64(rooted_trace(centred**2))
-
-
-def has_tied_roots(law: Law) -> bool:
-    return has_pencil(law, RootedLaw)
+        return np.float64(rooted_trace(centred**2, self.planner))
 
 
 def _atom_points(law: Law) -> list[Point]:
@@ -122,11 +123,11 @@ def _edge_points(law: Law) -> list[Point]:
     return [end.point for s in law.spectrum.stretches() for end in (s.left, s.right)]
 
 
-def _limit_point(points: Callable[[Law], list[Point]], rooted: Matrix, near: float) -> arb:
+def _limit_point(points: Callable[[Law], list[Point]], law: Approximant, near: float) -> arb:
     """Return the limit of the approximants' nearest point, to the current precision."""
 
     def nearest(bits: int) -> acb:
-        found = min(points(approximant_law(rooted, bits)), key=lambda x: abs(x.floats[0] - near))
+        found = min(points(law.to_bits(bits)), key=lambda x: abs(x.floats[0] - near))
         with working_bits(bits + 8):
             return acb(found.ball().mid())
 
@@ -139,13 +140,13 @@ class _InFloats(Spectrum):
 
     accuracy, has_digits = 1e-10, False
 
-    def __init__(self, rooted: Matrix) -> None:
-        self.rooted = rooted
+    def __init__(self, rooted: Matrix, planner: Planner) -> None:
+        self.rooted, self._planner = rooted, planner
         self._own_points: dict[Point, Point] = {}
 
     def _first(self, start: int, agree: Callable[[Approximant, Approximant], bool]) -> Approximant:
         for bits in _FLOAT_BITS:
-            laws = (approximant_law(self.rooted, own) for own in (bits, bits - 12))
+            laws = (approximant_law(self.rooted, x, self._planner) for x in (bits, bits - _COARSER))
             if bits >= start and agree(fine := next(laws), next(laws)):
                 return fine
         raise AccuracyError(
@@ -241,7 +242,7 @@ class _InDigits(Spectrum):
         @cache
         def at(own: int) -> acb:
             with working_bits(own + 16):
-                spectrum = approximant_law(self._floats.rooted, own).spectrum
+                spectrum = self._floats.confirmed.to_bits(own).spectrum
                 return spectrum.precise_transform(to_acb(z).mid()).mid()
 
         subject = f"The transform at {z}"
@@ -255,8 +256,8 @@ class _InDigits(Spectrum):
         def limit(point: Point) -> Point:
             if not point.value.has(ComputedReal):
                 return point
-            rooted, near = self._floats.rooted, point.floats[0]
-            true = Point(ComputedReal(_limit_point, _edge_points, rooted, near))
+            law, near = self._floats.confirmed, point.floats[0]
+            true = Point(ComputedReal(_limit_point, _edge_points, law, near))
             true.floats = point.floats
             return true
 

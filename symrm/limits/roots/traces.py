@@ -12,11 +12,13 @@ from sympy import Expr, Symbol
 from symrm.exact.balls import to_acb
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import working_bits
+from symrm.limits.planner import TRACE_FORM, Planner
 from symrm.limits.rewriting import holds, replaced
-from symrm.limits.roots.approximant_law import approximant_law
+from symrm.limits.roots.approximant_law import Approximant, approximant_law
 from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
 from symrm.limits.roots.pairing import with_roots_cancelled
 from symrm.limits.scaling import displayed
+from symrm.limits.traces.inverses import checked_leading_parts
 from symrm.limits.traces.numbers import evaluate
 from symrm.limits.traces.pencils import ROWS
 from symrm.limits.traces.quantities import Show, Trace
@@ -43,11 +45,12 @@ _SHIFT = sympy.Dummy("s", positive=True)
 _LEAST_BITS = 64  # enough to print, so that one value serves all but requests for digits
 
 
-def rooted_trace(matrix: Matrix) -> Expr:
+def rooted_trace(matrix: Matrix, planner: Planner) -> Expr:
     """Return the trace of a limit expression, as a number of any precision."""
-    if not matrix.free_symbols and _value(matrix, _LEAST_BITS).is_zero():
+    trace = Trace(matrix, planner)
+    if not matrix.free_symbols and _value(trace, _LEAST_BITS).is_zero():
         return sympy.S.Zero
-    return LimitTrace.of(RootedTrace(Trace(matrix)))
+    return LimitTrace.of(RootedTrace(trace))
 
 
 @dataclass(frozen=True)
@@ -61,35 +64,35 @@ class RootedTrace:
         return self.of.symbols
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        from symrm.limits.traces.dispatch import prepared
-
-        matrix = self.of.at(values)
-        if values and not holds(matrix := prepared(displayed(matrix))[1], MatrixFunction):
-            return evaluate(matrix, {}, bits)
-        return _value(matrix, max(bits - 8, _LEAST_BITS))
+        matrix, planner = self.of.at(values), self.of.planner
+        if values:  # roots that waited for these may go now
+            leading = checked_leading_parts(written := displayed(matrix), planner)[written]
+            if not holds(matrix := planner.form(TRACE_FORM, leading).matrix, MatrixFunction):
+                return evaluate(matrix, {}, bits)
+        return _value(Trace(matrix, planner), max(bits - 8, _LEAST_BITS))
 
     def text(self, show: Show) -> str:
         return self.of.text(show)
 
 
 @lru_cache(maxsize=64)
-def _value(matrix: Matrix, bits: int) -> acb:
-    value = refined(partial(_of_approximant, matrix), bits, Trace(matrix).text(str))
+def _value(trace: Trace, bits: int) -> acb:
+    value = refined(partial(_of_approximant, trace), bits, trace.text(str))
     with working_bits(bits + 16):
         return value * arb(1, (1, -bits))
 
 
-def _of_approximant(matrix: Matrix, bits: int) -> acb:
-    coefficient, rest = split_coefficient(matrix)
+def _of_approximant(trace: Trace, bits: int) -> acb:
+    coefficient, rest = split_coefficient(trace.matrix)
     with working_bits(2 * bits + 16):
-        return (to_acb(coefficient) * _unscaled(rest, bits)).mid()
+        return (to_acb(coefficient) * _unscaled(rest, bits, trace.planner)).mid()
 
 
-def _unscaled(matrix: Matrix, bits: int) -> acb:
+def _unscaled(matrix: Matrix, bits: int, planner: Planner) -> acb:
     """Solve for each pole alone where that is quick, and else take a moment of one pencil's law."""
     base, exponent = split_exponent(matrix)
     if (affine := _made_affine(base, exponent)) is not None:
-        return _by_poles(*affine, bits)
+        return _by_poles(*affine, bits, planner)
     roots = outer_roots(matrix)
     is_nested = any(
         holds(roots[x].radicand if x in roots else x, MatrixFunction)
@@ -98,17 +101,21 @@ def _unscaled(matrix: Matrix, bits: int) -> acb:
     )
     if not is_nested and (exponent <= 2 or not is_self_adjoint(base)):
         with size_limits(trace_rows=4 * ROWS.value):  # most of them are joined to few others
-            return evaluate(approximant(matrix, bits), {}, bits + 8)
+            return evaluate(approximant(matrix, bits, planner), {}, bits + 8)
+
+    def law(rooted: Matrix) -> Approximant:
+        return approximant_law(rooted, bits, planner)
+
     if (root := roots.get(matrix)) is not None:
-        constant, terms = root.fractions(bits)
-        transform = approximant_law(root.radicand, bits).spectrum.precise_transform
+        constant, terms = root.fractions(bits, planner)
+        transform = law(root.radicand).spectrum.precise_transform
         return sum((to_acb(w) * transform(to_acb(-s).mid()) for w, s in terms), to_acb(constant))
     if is_self_adjoint(base):
-        return approximant_law(base, bits).moment(exponent, bits)
-    real = approximant_law(matrix + matrix.H, bits).moment(1, bits) / 2
+        return law(base).moment(exponent, bits)
+    real = law(matrix + matrix.H).moment(1, bits) / 2
     if not any(x.coefficient.has(sympy.I) for x in walk(matrix) if isinstance(x, Scaled)):
         return real
-    return real + acb(0, 0.5) * approximant_law(sympy.I * (matrix.H - matrix), bits).moment(1, bits)
+    return real + acb(0, 0.5) * law(sympy.I * (matrix.H - matrix)).moment(1, bits)
 
 
 def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root]] | None:
@@ -141,7 +148,7 @@ def _without_outer_pair(word: Matrix) -> Matrix:
     return word
 
 
-def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int) -> acb:
+def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int, planner: Planner) -> acb:
     """For a trace that is affine in the roots. Each pole's solution is a start for the next."""
     zeros: dict[Matrix, Matrix] = {node: Zero(*node.shape) for node in roots}
 
@@ -152,7 +159,7 @@ def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int) -> acb:
 
     total = rest = trace({})
     for node, root in roots.items():
-        constant, terms = root.fractions(bits)
+        constant, terms = root.fractions(bits, planner)
         total += to_acb(constant) * (trace({node: root.frame}) - rest)
         for weight, shift in sorted(terms, key=lambda term: -term[1]):
             total += to_acb(weight) * (trace({node: root.resolvent(_SHIFT)}, shift) - rest)

@@ -17,6 +17,9 @@ from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE, substituted
+from symrm.limits.laws.calculus import WITHOUT_PENCILS
+from symrm.limits.laws.matrix_law import has_pencil
+from symrm.limits.planner import LIMIT_LAW
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import replaced, split_constant
 from symrm.limits.scaling import displayed, redefined
@@ -84,13 +87,11 @@ def _inverts_an_edge(matrix: Matrix) -> bool:
 
 def _inverts_a_kernel(matrix: Matrix, example: Values) -> bool:
     """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
-    from symrm.limits.dispatch import limit_law
-    from symrm.limits.laws.expression_law import has_pencil
-
     with suppress(SymrmError):
         inverted = (substituted(x.matrix, example) for x in walk(matrix) if isinstance(x, Inverse))
-        laws = (limit_law(inner) for inner in inverted)
-        return any(x is not None and not has_pencil(x) and x.mass_at_zero() != 0 for x in laws)
+        plans = (WITHOUT_PENCILS.plan(LIMIT_LAW, inner) for inner in inverted)
+        laws = (plan.answer for plan in plans if plan is not None)
+        return any(not has_pencil(law) and law.mass_at_zero() != 0 for law in laws)
     return False
 
 

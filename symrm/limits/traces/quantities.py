@@ -18,7 +18,9 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Law
 from symrm.laws.value import substituted
+from symrm.limits.planner import Planner
 from symrm.limits.scaling import displayed
+from symrm.limits.traces.inverses import is_singular
 from symrm.limits.traces.numbers import enclosed, evaluate, settled
 from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
 from symrm.matrices.expression import Inverse, Matrix, walk
@@ -62,9 +64,9 @@ class Trace:
     """The trace of a rational limit expression, as a function of its `symbols`."""
 
     matrix: Matrix
-    real_spectra: bool = (
-        False  # whether its inverses are known to be resolvents, despite their form
-    )
+    planner: Planner
+    #: Whether its inverses are known to be resolvents, despite their form.
+    real_spectra: bool = False
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -72,8 +74,6 @@ class Trace:
 
     def at(self, values: Sequence[Expr]) -> Matrix:
         """Return the matrix at these values, unless they hide an inverse that does not exist."""
-        from symrm.limits.traces.dispatch import is_singular
-
         pairs = zip(self.symbols, values, strict=True)
         changed = {symbol: (sympy.Dummy(), value) for symbol, value in pairs if symbol != value}
         # As in any SymPy expression, a positive symbol may be given the value 0.
@@ -83,7 +83,11 @@ class Trace:
         kept = set(walk(matrix))
         inverses = (x for x in walk(unbound) if isinstance(x, Inverse))
         for lost in walk(*(substituted(x, given) for x in inverses)):
-            if isinstance(lost, Inverse) and lost not in kept and is_singular(lost.matrix):
+            if (
+                isinstance(lost, Inverse)
+                and lost not in kept
+                and is_singular(lost.matrix, self.planner)
+            ):
                 raise UnboundedInverseError(
                     f"An inverse needs 0 outside the spectrum, but for these values it lies in "
                     f"that of {displayed(lost.matrix)}. Use sympy.limit to come close to them."

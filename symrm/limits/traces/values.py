@@ -1,13 +1,12 @@
 """The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.dyson.equations.moments import exact_moments
-from symrm.dyson.pencils.letters import small_pencil
 from symrm.errors import NoEquationError, SymrmError, UnsupportedError
 from symrm.exact.budgets import Budget
 from symrm.exact.formulas.opaque import Opaque, Sealed
@@ -16,6 +15,7 @@ from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
+from symrm.limits.planner import POLYNOMIAL_TRACE
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.traces.cancellation import require_no_cancellation
@@ -31,24 +31,21 @@ from symrm.limits.traces.system import (
     solved_system,
 )
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
-from symrm.matrices.expression import Inverse, Matrix, split_coefficient, split_exponent
+from symrm.matrices.expression import Inverse, Matrix
 
 _FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
 _LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
 
 
-def limit_trace(matrix: Matrix, effort: float = 10, real_spectra: bool = False) -> Expr:
+def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     """Return the trace of a rational limit expression whose inverses are bounded.
 
     The search for a closed form gets `effort` times the budget that nobody waits for.
     """
-    coefficient, rest = split_coefficient(matrix)
-    base, exponent = split_exponent(rest)
-    if exponent > 8 and not holds(base, Inverse):
-        return coefficient * exact_moments(small_pencil(base), exponent)[-1]
+    matrix, real_spectra = trace.matrix, trace.real_spectra
     if not holds(matrix, Inverse):
-        return closed_form(solved_system(matrix))
-    held, formula = LimitTrace.of(Trace(matrix, real_spectra)), None
+        return trace.planner.answer(POLYNOMIAL_TRACE, matrix)
+    held, formula = LimitTrace.of(trace), None
     regular_pencil(matrix)  # refuses a trace that does not exist
     with suppress(NoEquationError):
         if (system := Budget(effort * QUICK).attempt(lambda: solved_system(matrix))) is not None:
@@ -110,7 +107,7 @@ class LimitTrace(Opaque):
                 "This LimitTrace has values but no equations of its own. Tied square roots "
                 "have none; for a derivative or a limit, use the system() of the trace."
             )
-        return Trace(quantity.at(self.args[1:]), quantity.real_spectra)
+        return replace(quantity, matrix=quantity.at(self.args[1:]))
 
     def __getstate__(self) -> None:
         return None
@@ -129,7 +126,7 @@ class LimitTrace(Opaque):
         """Return a closed form, if there is one for the values that the symbols have been given."""
         if not isinstance(self.subject, Trace):
             return self
-        return limit_trace(self._trace.matrix, real_spectra=self._trace.real_spectra)
+        return limit_trace(self._trace)
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         values = self.args[1:]
@@ -144,7 +141,7 @@ class LimitTrace(Opaque):
         if leading.power == 0 and not leading.symbols and isinstance(self.subject, Trace):
             with suppress(SymrmError):  # it is continuous where its inverses exist
                 ends = (step.subs(x, 0) for step in path)
-                return limit_trace(self.subject.at(list(ends)), 1, self.subject.real_spectra)
+                return limit_trace(replace(self.subject, matrix=self.subject.at(list(ends))), 1)
         return LimitTrace.of(leading) * (side * x) ** leading.power
 
     def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:

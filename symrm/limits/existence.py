@@ -1,0 +1,73 @@
+"""Whether the inverses and the functions in an expression exist in the limit."""
+
+from collections.abc import Mapping
+
+from sympy import Expr
+
+from symrm.errors import NotALawError
+from symrm.limits.planner import LIMIT_LAW, Planner
+from symrm.limits.positivity import examples, has_ridge, is_plainly_positive
+from symrm.limits.scaling import loses_terms
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, is_root
+from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
+
+
+def require_defined(parts: Mapping[Matrix, Matrix], planner: Planner) -> None:
+    """Refuse a function or an inverse that does not exist; `parts` has their leading parts."""
+    for node in parts:
+        if isinstance(node, MatrixFunction):
+            _require_in_domain(node, parts[node.matrix], planner)
+        elif isinstance(node, Inverse) and not has_ridge(parts[node.matrix]):
+            _require_no_kernel(node.matrix, parts, planner)
+
+
+def kernel_mass(matrix: Matrix, planner: Planner) -> Expr:
+    """Return the share of the dimensions that the kernel of a limit expression has."""
+    if is_root(matrix):
+        return kernel_mass(matrix.matrix, planner)
+    return planner.law(matrix if is_self_adjoint(matrix) else matrix * matrix.H).mass_at_zero()
+
+
+def touches_zero(matrix: Matrix, planner: Planner) -> bool:
+    """Tell whether 0 is in the spectrum of a numeric limit expression."""
+    if has_ridge(matrix):
+        return False
+    plan = planner.plan(LIMIT_LAW, matrix) or planner.required(LIMIT_LAW, matrix * matrix.H)
+    law = plan.answer
+    return law.mass_at_zero() != 0 or any(left <= 0 <= right for left, right in law.support())
+
+
+def _require_no_kernel(matrix: Matrix, parts: Mapping[Matrix, Matrix], planner: Planner) -> None:
+    leading = parts[matrix]
+    masses = (kernel_mass(example, planner) for example in examples(leading))
+    if loses_terms(matrix, parts) and any(mass != 0 for mass in masses):
+        raise NotALawError(
+            f"An inverse needs a matrix without a kernel, but in {matrix} the terms of lower order "
+            f"in n vanish in the limit, and what is left has an atom at 0"
+            f"{' for some values of the symbols' * bool(leading.free_symbols)}. Give the terms the "
+            f"same order, as in X*X.T/n + 0.1."
+        )
+    # With symbols, refuse only what is singular for all of their values.
+    if (least := next(masses, 0)) != 0 and all(mass != 0 for mass in masses):
+        amount = "" if leading.free_symbols else f" of mass {least}"
+        raise NotALawError(
+            f"An inverse needs a matrix without a kernel, but the law of {matrix} has an "
+            f"atom{amount} at 0. Add a ridge, as in (A + 0.1).inv()."
+        )
+
+
+def _require_in_domain(node: MatrixFunction, leading: Matrix, planner: Planner) -> None:
+    if not is_self_adjoint(leading):
+        found = "is not self-adjoint"
+        if pair := next(self_adjoint_pairs(node.matrix), None):
+            left, right = pair
+            found += f". Try {left.sqrt() * right * left.sqrt()}, which has its eigenvalues"
+    elif not node.function.needs_positive or is_plainly_positive(leading):
+        return
+    elif planner.law(leading).is_nonnegative() is False or (
+        leading.free_symbols and is_plainly_positive(-leading)
+    ):
+        found = "has negative eigenvalues"
+    else:
+        return
+    raise NotALawError(node.function.refusal(node.matrix, found))

@@ -1,0 +1,90 @@
+"""A plan in plain words."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from symrm.laws import Law
+from symrm.limits.planner import Keeps, Plan
+from symrm.limits.traces.values import LimitTrace
+
+_WIDTH = 92
+_FIRST_ORDER = {
+    Keeps.SPECTRUM: "the spectrum",
+    Keeps.MOMENTS: "the moments",
+    Keeps.TRACE: "the trace",
+}
+_FURTHER = {Keeps.POSITIVITY: "positivity", Keeps.SECOND_ORDER: "second order"}
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """How a law or a trace is found. It prints as its `text`.
+
+    Attributes
+    ----------
+    text : str
+    rules : tuple of str
+        The names of the rules, in the order in which the text has them.
+    """
+
+    text: str
+    rules: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def explanation(plan: Plan[Any], subject: object = None) -> Explanation:
+    """Return a plan in words, and what came of it. `subject` is the expression as it was typed."""
+    lines = [*_lines(plan, "", subject), textwrap.fill(_outcome(plan.answer), _WIDTH)]
+    return Explanation("\n".join(lines), tuple(_rule_names(plan)))
+
+
+def _rule_names(plan: Plan[Any]) -> Iterator[str]:
+    yield plan.rule.name
+    for part in plan.route.parts:
+        yield from _rule_names(part)
+
+
+def _lines(plan: Plan[Any], indent: str, subject: object = None) -> Iterator[str]:
+    """Yield a heading, the rewritings and the rule that ends them, and then that rule's parts."""
+    shown = plan.question.shown(plan.matrix) if subject is None else subject
+    yield f"{indent}The {plan.question.noun} of {shown}:"
+    while (keeps := plan.rule.keeps) is not None:
+        (left,) = plan.route.parts
+        result = f" This keeps {_kept(keeps)}, and leaves {left.question.shown(left.matrix)}."
+        yield _item(plan, result, indent)
+        plan = left
+    yield _item(plan, "", indent)
+    for part in plan.route.parts:
+        yield from _lines(part, indent + "  ")
+
+
+def _item(plan: Plan[Any], more: str, indent: str) -> str:
+    text = f"{plan.rule.name}: {plan.rule.says.format(**plan.route.details)}{more}"
+    return textwrap.fill(
+        text,
+        max(_WIDTH, len(indent) + _WIDTH // 2),
+        initial_indent=f"{indent}- ",
+        subsequent_indent=f"{indent}  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _kept(keeps: Keeps) -> str:
+    strongest = [words for flag, words in _FIRST_ORDER.items() if flag in keeps][:1]
+    *others, last = strongest + [words for flag, words in _FURTHER.items() if flag in keeps]
+    return f"{', '.join(others)} and {last}" if others else f"{last} alone"
+
+
+def _outcome(answer: Any) -> str:
+    if isinstance(answer, Law):
+        if answer.free_symbols:
+            return "Its engine is chosen once the symbols have values."
+        return answer.engine.reason
+    if answer.atoms(LimitTrace) and not answer.is_Piecewise:
+        return "The result is a LimitTrace, which evaluates to any precision."
+    return "The result is exact."

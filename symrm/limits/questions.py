@@ -1,0 +1,182 @@
+"""What users ask of an expression. Each function checks its input and goes to the planner."""
+
+from sympy import Expr
+
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.rounding import in_floats
+from symrm.laws import Law
+from symrm.limits.existence import require_defined
+from symrm.limits.explanation import Explanation, explanation
+from symrm.limits.gaussian_equivalence import (
+    equivalent_for_law,
+    equivalent_for_trace,
+    rests_on_floats,
+)
+from symrm.limits.planner import LAW, TRACE, TRACE_FORM
+from symrm.limits.rewriting import holds
+from symrm.limits.table import PLANNER
+from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra
+from symrm.limits.traces.pencils import UnboundedInverseError
+from symrm.limits.traces.system import FixedPointSystem, fixed_points
+from symrm.matrices.expression import Matrix, MatrixFunction, as_matrix, require_square
+
+
+def law(matrix: Matrix) -> Law:
+    """Return the limiting distribution of the eigenvalues of a matrix expression.
+
+    Parameters
+    ----------
+    matrix : Matrix
+        Self-adjoint, or a product of a positive and a self-adjoint matrix, or a real function of
+        such a product.
+
+    Returns
+    -------
+    Law
+
+    Examples
+    --------
+    >>> X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    >>> mu = rm.law(X*Y + Y*X + X**2)
+    >>> mu.equation()
+    S**3*z - S**2*(z + 1) - S*z - 1
+    >>> mu.moments(6)
+    [1, 4, 14, 60, 267, 1254]
+    >>> mu.support()
+    [(-1.7538885828934648…, 5.9529403070635950…)]
+    """
+    return PLANNER.answer(LAW, _as_square(matrix, "law", "A spectrum"))
+
+
+def trace(matrix: Matrix) -> Expr:
+    """Return the limit of the trace of a square matrix divided by its size, exactly.
+
+    Parameters
+    ----------
+    matrix : Matrix
+        Any square expression.
+
+    Returns
+    -------
+    SymPy expression
+        A number or a closed form where one is quickly found, and else a `LimitTrace`. A closed
+        form in symbols holds where the inverses in the expression exist.
+
+    Examples
+    --------
+    >>> import sympy
+    >>> gamma = sympy.Symbol("gamma", positive=True)
+    >>> rm.trace(rm.Wishart("W", gamma).inv())
+    1/(1 - gamma)
+    >>> W = rm.Wishart("W", 0.5)
+    >>> rm.trace(W * (W + 1)**-2)
+    -1 + 5*sqrt(17)/17
+    """
+    value = PLANNER.answer(TRACE, _as_square(matrix, "trace", "A trace"))
+    return in_floats(value) if rests_on_floats(matrix) else value
+
+
+def explain(matrix: Matrix, question: str = "law") -> Explanation:
+    """Return the plan that `law` or `trace` follows for an expression, in plain words.
+
+    Parameters
+    ----------
+    matrix : Matrix
+    question : {"law", "trace"}
+
+    Returns
+    -------
+    Explanation
+        It prints each rule that is used, and ends with what came of them. What `law` or `trace`
+        refuses is refused here too, with the same error.
+
+    Examples
+    --------
+    >>> X, W = rm.Wigner("X"), rm.Wishart("W", 2)
+    >>> rm.explain(X + W)
+    The law of X + W:
+    - free sum: The parts share no matrix, so they are free, and their R-transforms add.
+      The law of X:
+      - ensemble: It is Semicircle().
+      The law of W:
+      - ensemble: It is MarchenkoPastur(2).
+    Its equation has degree 3 in S, and one solution is followed down to the real axis.
+    >>> rm.explain(X*W*X, "trace").rules
+    ('substitution',)
+    """
+    if not isinstance(question, str) or question not in ("law", "trace"):
+        raise InputError(f'question must be "law" or "trace", but got {question!r}.')
+    if question == "law":
+        return explanation(
+            PLANNER.required(LAW, _as_square(matrix, "explain", "A spectrum")), matrix
+        )
+    return explanation(PLANNER.required(TRACE, _as_square(matrix, "explain", "A trace")), matrix)
+
+
+def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
+    """Return the trace of a matrix in terms of as few scalar unknowns as possible.
+
+    Parameters
+    ----------
+    matrix : Matrix
+        A square expression whose square roots pair off or are free from the rest.
+
+    Returns
+    -------
+    FixedPointSystem
+        It has the `unknowns`, their fixed-point `equations`, and the `value` of the trace.
+
+    Examples
+    --------
+    >>> import sympy
+    >>> gamma, ridge = sympy.symbols("gamma lambda", positive=True)
+    >>> rm.fixed_point_system((rm.Wishart("W", gamma) + ridge).inv())
+    1/(g1 + lambda), where
+      g1 = (g1 + lambda)/(g1 + gamma + lambda)
+    """
+    equivalent = equivalent_for_trace(_as_square(matrix, "fixed_point_system", "A trace"), PLANNER)
+    parts = checked_leading_parts(equivalent, PLANNER)
+    rational = PLANNER.form(TRACE_FORM, parts[equivalent]).matrix
+    if holds(rational, MatrixFunction):
+        raise NoEquationError(
+            f"Fixed-point equations need square roots that pair off or are free from the rest, but "
+            f"those in {matrix} are tied to it. Its trace still evaluates to any precision."
+        )
+    try:
+        return fixed_points(rational, has_real_spectra(parts[equivalent]))
+    except UnboundedInverseError:
+        require_defined(parts, PLANNER)
+        raise
+
+
+def gaussian_equivalent(matrix: Matrix) -> Matrix:
+    """Return the expression with each ``G.apply(σ)`` replaced by a·G + b·Z.
+
+    For entries of G of variance 1, a² = θ₂ and b² = θ₁ − θ₂. Z is a new Gaussian matrix, named
+    after what it replaces.
+
+    Parameters
+    ----------
+    matrix : Matrix
+        A use of an activation that the principle does not cover raises an `UnsupportedError`.
+
+    Returns
+    -------
+    Matrix
+        It has the same limiting law, but not always the same outliers: the mean of σ, for one, is
+        left out.
+
+    Examples
+    --------
+    >>> W, X = rm.Gaussian("W"), rm.Gaussian("X")
+    >>> F = (W * X / rm.n**0.5).apply(lambda t: t**3)
+    >>> rm.gaussian_equivalent(F)
+    3*W*X/sqrt(n) + sqrt(6)*Z[...]
+    """
+    return equivalent_for_law(as_matrix(matrix, "gaussian_equivalent"), PLANNER)
+
+
+def _as_square(value: object, caller: str, subject: str) -> Matrix:
+    matrix = as_matrix(value, caller)
+    require_square(matrix, subject)
+    return matrix

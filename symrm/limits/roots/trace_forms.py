@@ -1,0 +1,74 @@
+"""The rewritings that take square roots out of a trace. It is linear, so they go term by term."""
+
+from collections.abc import Callable
+from functools import partial
+
+from symrm.limits.forms import SHORTER_WORDS
+from symrm.limits.laws.matrix_law import constituents
+from symrm.limits.planner import Keeps, Planner, rewriting
+from symrm.limits.rewriting import holds, replaced, simplified, ties
+from symrm.limits.roots.approximants import hard_radicand, split_roots
+from symrm.limits.roots.letters import ROOT_LETTERS, with_root_letters
+from symrm.limits.roots.pairing import PAIRED_ROOTS, with_roots_absorbed, without_roots
+from symrm.limits.roots.rational import is_hard
+from symrm.limits.roots.root_law import RootLaw
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Sum,
+    add,
+    split_coefficient,
+    walk,
+)
+
+
+def _by_terms(rewrite: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix:
+    coefficient, rest = split_coefficient(matrix)
+    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    images = tuple(rewrite(term) if holds(term, MatrixFunction) else term for term in terms)
+    return matrix if images == terms else coefficient * add(*images)
+
+
+@rewriting(PAIRED_ROOTS, keeps=Keeps.TRACE | Keeps.POSITIVITY | Keeps.SECOND_ORDER)
+def paired_roots(matrix: Matrix, planner: Planner) -> Matrix:
+    return _by_terms(without_roots, matrix)
+
+
+@rewriting(
+    "X occurs only as √K·X and X*·√K, which have the mixed moments of K·X and X*.",
+    keeps=Keeps.TRACE,
+)
+def absorbed_roots(matrix: Matrix, planner: Planner) -> Matrix:
+    return _by_terms(with_roots_absorbed, matrix)
+
+
+@rewriting(ROOT_LETTERS, keeps=Keeps.TRACE | Keeps.POSITIVITY)
+def root_letters(matrix: Matrix, planner: Planner) -> Matrix:
+    return _by_terms(partial(_with_letters, planner=planner), matrix)
+
+
+@rewriting(SHORTER_WORDS, keeps=Keeps.EVERYTHING)
+def shorter_words(matrix: Matrix, planner: Planner) -> Matrix:
+    return simplified(matrix)
+
+
+def _with_letters(term: Matrix, planner: Planner) -> Matrix:
+    """Make a letter of each root, unless a rational function in its place is quicker."""
+    for node, root in split_roots(term)[1].items():
+        is_free = not ties(node) & ties(replaced(term, {node: Identity(node.shape[0])}))
+        if is_free and node == root.radicand.sqrt().inv() and is_hard(planner.law(root.radicand)):
+            # The tail of this law shows whether the trace exists.
+            term = replaced(term, {node: root.radicand.inv().sqrt()})
+        if (
+            node == split_coefficient(term)[1]
+            and not term.free_symbols
+            and any(isinstance(x, RootLaw) for x in constituents(planner.law(root.radicand)))
+            and hard_radicand(term, planner) is None
+        ):
+            return term  # a letter would put one quadrature inside another
+    outer = {type(x) for x in walk(term) if x.children and holds(x.children[0], MatrixFunction)}
+    # Inside an inverse, the transform of a letter would be needed to very many digits.
+    sparingly = Inverse in outer and MatrixFunction not in outer
+    return with_root_letters(term, planner, sparingly=sparingly)

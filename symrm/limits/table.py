@@ -1,0 +1,68 @@
+"""The rules of each question, in the order in which they are tried."""
+
+from symrm.limits import forms
+from symrm.limits.laws import calculus, factoring, pencils, written
+from symrm.limits.planner import (
+    CALCULUS,
+    LAW,
+    LIMIT_LAW,
+    LIMIT_TRACE,
+    POLYNOMIAL_TRACE,
+    TRACE,
+    TRACE_FORM,
+    Planner,
+)
+from symrm.limits.roots import law_rules as roots
+from symrm.limits.roots import trace_forms
+from symrm.limits.traces import polynomials
+from symrm.limits.traces import rules as traces
+
+PLANNER = Planner(
+    {
+        LAW: [
+            written.gaussian_equivalence,
+            written.leading_order,
+        ],
+        LIMIT_LAW: [
+            forms.free_copies,
+            roots.paired_roots,
+            roots.one_pencil_for_tied_roots,
+            pencils.one_pencil,
+            calculus.wishart_matrices,
+            forms.shorter_words,
+            roots.rational_form,
+            roots.signed_root_letters,
+            roots.self_adjoint_form,
+            roots.radicand_as_factor,
+            roots.equation_without_roots,
+            roots.root_letters,
+            roots.tied_roots,
+            pencils.pencil,
+            forms.common_factor,
+            factoring.positive_factor,
+            factoring.root_of_positive_factor,
+        ],
+        CALCULUS: calculus.TABLE,
+        TRACE: [
+            traces.gaussian_equivalence,
+            traces.leading_order,
+            traces.mean_of_law,
+        ],
+        LIMIT_TRACE: [
+            traces.quadrature,
+            traces.dyson_equation,
+            traces.tied_roots,
+        ],
+        TRACE_FORM: [
+            forms.free_copies,
+            trace_forms.paired_roots,
+            trace_forms.absorbed_roots,
+            trace_forms.root_letters,
+            trace_forms.shorter_words,
+        ],
+        POLYNOMIAL_TRACE: [
+            polynomials.high_moment,
+            polynomials.substitution,
+        ],
+    }
+)

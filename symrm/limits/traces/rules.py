@@ -1,0 +1,156 @@
+"""The rules for the limit of a normalised trace."""
+
+from functools import partial
+
+from flint import arb
+from sympy import Dummy, Expr, I
+
+from symrm.errors import AccuracyError, NoMomentsError, UnboundParameterError, UnsupportedError
+from symrm.exact.precise import ComputedReal
+from symrm.exact.state import current_bits
+from symrm.laws import Law
+from symrm.limits.existence import require_defined
+from symrm.limits.gaussian_equivalence import EQUIVALENCE, equivalent_for_trace
+from symrm.limits.laws.matrix_law import has_pencil
+from symrm.limits.planner import (
+    LIMIT_LAW,
+    LIMIT_TRACE,
+    POLYNOMIAL_TRACE,
+    TRACE_FORM,
+    Keeps,
+    Plan,
+    Planner,
+    Route,
+    rewriting,
+    rule,
+    same_as,
+)
+from symrm.limits.rewriting import holds, on_scalars
+from symrm.limits.roots.rational import is_hard
+from symrm.limits.roots.traces import rooted_trace
+from symrm.limits.scaling import LEADING_ORDER, is_own_limit, limit_expressions
+from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra, unbounded_inverse
+from symrm.limits.traces.pencils import UnboundedInverseError
+from symrm.limits.traces.quantities import Trace
+from symrm.limits.traces.system import regular_pencil
+from symrm.limits.traces.values import limit_trace
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Letter
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, walk
+from symrm.matrices.symmetry import is_self_adjoint
+
+_SPARE_DIGITS = 4  # beyond the 0.3 digits that a bit is worth
+
+
+@rewriting(EQUIVALENCE, keeps=Keeps.TRACE | Keeps.POSITIVITY)
+def gaussian_equivalence(matrix: Matrix, planner: Planner) -> Matrix:
+    return equivalent_for_trace(matrix, planner)
+
+
+@rule(LEADING_ORDER, keeps=Keeps.FIRST_ORDER)
+def leading_order(matrix: Matrix, planner: Planner) -> Route | Plan[Expr] | None:
+    """It declines if an inverse is unbounded."""
+    parts = checked_leading_parts(matrix, planner)
+    try:
+        plan = planner.required(LIMIT_TRACE, parts[matrix])
+    except UnboundedInverseError:
+        if unbounded_inverse(parts, parts, planner) is None:
+            raise
+        return None
+    return plan if is_own_limit(matrix, parts) else same_as(plan)
+
+
+@rule("An inverse is unbounded, but the whole may be integrable, so this is the mean of its law.")
+def mean_of_law(matrix: Matrix, planner: Planner) -> Route | None:
+    parts = limit_expressions(matrix)
+    if (unbounded := unbounded_inverse(parts, parts, planner)) is None:
+        return None
+    require_defined({node: parts[node] for node in walk(unbounded)}, planner)
+    plan = planner.plan(LIMIT_LAW, parts[matrix])
+    cause = f"0 lies in the spectrum of {unbounded.matrix}, so its inverse is unbounded."
+    if plan is None or (has_pencil(plan.answer) and not plan.answer.has_quick_curve):
+        raise UnsupportedError(f"There is no method for this trace: {cause} Add a ridge.")
+
+    def mean(law: Law) -> Expr:
+        try:
+            return law.moments(1)[0]
+        except NoMomentsError as error:
+            raise NoMomentsError(
+                f"The trace of {matrix} has no limit: {cause} Add a ridge."
+            ) from error
+
+    return Route(mean, [plan])
+
+
+@rule(
+    "It is a function of one matrix that inverts a root where the spectrum reaches 0 or ∞. No "
+    "rational function follows that, so it is integrated against the law below."
+)
+def quadrature(matrix: Matrix, planner: Planner) -> Route | None:
+    letters = [node for node in walk(matrix) if isinstance(node, Letter)]
+    inverts = any(isinstance(x, Inverse) and holds(x, MatrixFunction) for x in walk(matrix))
+    if len(letters) != 1 or not inverts or holds(matrix, Block) or matrix.free_symbols:
+        return None
+    plan = planner.plan(LIMIT_LAW, letters[0]) if is_self_adjoint(letters[0]) else None
+    if plan is None or not (is_hard(plan.answer) and plan.answer.spectrum.has_digits):
+        return None
+    function = on_scalars(matrix, {letters[0].ensemble.name: Dummy(real=True)})
+    if function.is_rational_function() or function.has(I):
+        return None
+
+    def integral(law: Law) -> Expr:
+        try:
+            law.expect(function)
+        except AccuracyError as error:
+            raise NoMomentsError(
+                f"The trace of {matrix} has no limit: its integral diverges. Add a ridge."
+            ) from error
+        return ComputedReal(_integral, law, function)
+
+    return Route(integral, [plan])
+
+
+def _integral(law: Law, function: Expr) -> arb:
+    bits = current_bits()
+    return arb(law.expect(function, dps=bits * 3 // 10 + _SPARE_DIGITS)) * arb(1, (1, -bits))
+
+
+@rule(
+    "Each inverse is a corner of the solution of a Dyson equation, and the rest follows from those "
+    "linearly. A closed form is sought within a budget."
+)
+def dyson_equation(matrix: Matrix, planner: Planner) -> Plan[Expr] | None:
+    """For an expression whose `TRACE_FORM` is rational. A polynomial is handed over."""
+    form = planner.form(TRACE_FORM, matrix)
+    if holds(form.matrix, MatrixFunction):
+        return None
+    if holds(form.matrix, Inverse):
+        regular_pencil(form.matrix)  # raises if an inverse is unbounded
+        trace = Trace(form.matrix, planner, has_real_spectra(matrix))
+        route = Route(partial(limit_trace, trace, effort=1))
+        plan = Plan(LIMIT_TRACE, form.matrix, dyson_equation, route)
+    else:
+        plan = planner.required(POLYNOMIAL_TRACE, form.matrix)
+    return None if _waits_for_values(matrix, plan) else form.then(plan)
+
+
+def _waits_for_values(matrix: Matrix, plan: Plan[Expr]) -> bool:
+    """Tell whether a plan needs an odd moment of a root with symbols, which has no formula."""
+    if matrix.free_symbols and holds(matrix, MatrixFunction):
+        try:
+            _ = plan.answer
+        except UnboundParameterError:
+            return True
+    return False
+
+
+@rule(
+    "A rational function that follows it on the spectrum stands for each square root, and finer "
+    "ones give more digits."
+)
+def tied_roots(matrix: Matrix, planner: Planner) -> Route | Plan[Expr]:
+    form = planner.form(TRACE_FORM, matrix)
+    if not holds(form.matrix, MatrixFunction):  # its roots wait for the values of symbols
+        return Route(partial(rooted_trace, matrix, planner))
+    route = Route(partial(rooted_trace, form.matrix, planner))
+    return form.then(Plan(LIMIT_TRACE, form.matrix, tied_roots, route))
