@@ -6,15 +6,17 @@ product being over the boxes of λ, and the box in row i and column j having con
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import comb, factorial, prod
-from typing import Any
 
 import sympy
 from flint import fmpq, fmpq_poly, fmpz_poly
 from sympy import Expr, Mul
 
 from symrm.errors import InputError
+from symrm.exact.formulas.cases import Cases, Sign
+from symrm.exact.formulas.formula import guarded
+from symrm.exact.formulas.opaque import Call
 from symrm.exact.numbers import ExactLike, as_count, as_exact, from_fmpq, sign
 from symrm.exact.size_limits import Limit
 
@@ -75,58 +77,14 @@ def weingarten(cycle_type: Iterable[int], d: ExactLike, group: str = "unitary") 
         *(_at(factor, dimension) ** power for factor, power in factors),
         *((dimension + shift) ** -power for shift, power in poles.items()),
     )
-    return _in_every_dimension(formula, lengths, dimension, alpha)
+    # At the whole numbers below the degree, the pseudo-inverse takes over.
+    below = Mul(*(dimension - size for size in range(1, sum(lengths))))
+    small = Call.of(_in_small_dimension, lengths, alpha, at=[dimension])
+    return guarded(formula, Cases(formula, Sign(below, "!="), small))
 
 
-def _in_every_dimension(formula: Expr, lengths: Shape, dimension: Expr, alpha: int) -> Expr:
-    """Return the rational function at a dimension, mended at the integers below the degree."""
-    if dimension.is_Number and any((dimension - d).is_zero for d in range(1, sum(lengths))):
-        return from_fmpq(weingarten_value(lengths, int(dimension), alpha))
-    if dimension.is_number or not formula.is_Mul:
-        return formula
-    mended = Expr.__new__(_Formula, *formula.args)
-    mended.is_commutative, mended._plain, mended._call = True, formula, (lengths, dimension, alpha)
-    return mended
-
-
-class _Formula(Mul):
-    """The rational function, equal to the plain product, which knows its small dimensions.
-
-    Arithmetic gives plain expressions. That is safe for the moments of entries: the shapes that
-    the pseudo-inverse leaves out cancel from their sums, at every d.
-    """
-
-    __slots__ = ("_call", "_plain")
-
-    func = property(lambda _: Mul)
-    _from_args = Mul._from_args
-    __hash__ = Mul.__hash__
-
-    def __eq__(self, other: Any) -> bool:
-        return bool(self._plain == (other._plain if isinstance(other, _Formula) else other))
-
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return _in_every_dimension, (self._plain, *self._call)
-
-    def as_coeff_Mul(self, rational: bool = False) -> tuple[Expr, Expr]:  # sums take it apart so
-        return self._plain.as_coeff_Mul(rational)
-
-    def _changed(self, change: Callable[[Expr], Expr]) -> Expr:
-        lengths, dimension, alpha = self._call
-        return _in_every_dimension(change(self._plain), lengths, change(dimension), alpha)
-
-    def _eval_subs(self, old: Expr, new: Expr) -> Expr:
-        if not self._call[1].has(old):
-            return self._plain._subs(old, new) if self.has(old) else self
-        return self._changed(lambda part: part._subs(old, new))
-
-    def _xreplace(self, rule: Any) -> tuple[Expr, bool]:
-        if not self._call[1]._xreplace(rule)[1]:
-            return self._plain._xreplace(rule)
-        return self._changed(lambda part: sympy.S(part.xreplace(rule))), True
-
-
-_Formula.__name__ = "Mul"  # SymPy hashes and sorts by the name of the class
+def _in_small_dimension(lengths: Shape, alpha: int, dimension: Expr) -> Expr:
+    return from_fmpq(weingarten_value(lengths, int(dimension), alpha))
 
 
 def weingarten_value(lengths: Shape, d: int, alpha: int) -> fmpq:

@@ -5,6 +5,7 @@ from typing import Any
 import sympy
 from sympy import Expr
 
+from symrm.exact.formulas.formula import Formula, guarded, meaning_of
 from symrm.exact.symbols import S
 
 _SHORT = 10**6
@@ -20,7 +21,10 @@ def in_floats(value: Any) -> Any:
     """
     if isinstance(value, list):
         return [*map(in_floats, value)]
-    return value.evalf() if value.is_number else long_in_floats(value)
+    if value.is_number:
+        return value.evalf()
+    shown = long_in_floats(value)
+    return guarded(shown, meaning_of(value)) if isinstance(value, Formula) else shown
 
 
 def long_in_floats(value: Any) -> Any:

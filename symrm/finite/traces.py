@@ -21,6 +21,7 @@ from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
 from symrm.finite.validity import for_large_n, provided
 from symrm.matrices.blocks import Block
+from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -73,7 +74,7 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
     """
     checked = _arguments(matrices, order, "expected_trace")
-    return _result(*_expectation(checked)[:2], order)
+    return _result(checked, *_expectation(checked)[:2], order)
 
 
 def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
@@ -115,13 +116,15 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
             value -= cumulant(tuple(group[k] for k in (0, *block))) * scalars.lift(moment(rest))
         return value
 
-    return _result(scalars.lower(cumulant(checked)), conditions, order)
+    return _result(checked, scalars.lower(cumulant(checked)), conditions, order)
 
 
-def _result(value: Expr, conditions: list[Any], order: int | None) -> Expr:
+def _result(
+    matrices: Sequence[Matrix], value: Expr, conditions: list[Any], order: int | None
+) -> Expr:
     value = by_powers(value)
     if order is None:
-        return provided(value, conditions)
+        return for_allowed_values(provided(value, conditions), *matrices)
     return for_large_n(expand_in_size(value, order), conditions)
 
 

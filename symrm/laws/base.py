@@ -4,20 +4,24 @@ The methods that users call are in `law.py`.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from functools import lru_cache
+from typing import Any, Self, cast
 
 import numpy as np
 import sympy
 from flint import acb
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import moments_to_cumulants
-from symrm.errors import NoEquationError, UnsupportedError
+from symrm.errors import InputError, NoEquationError, SizeLimitError, UnsupportedError
+from symrm.exact.formulas.cases import Sign, as_declared
+from symrm.exact.formulas.opaque import Call
 from symrm.exact.numbers import ExactLike, as_digits, as_substitution, require_numeric, sign
 from symrm.exact.roots import in_order
 from symrm.exact.state import cached_property
 from symrm.laws.engine import Engine, Work, engine_for_curve, engine_without_curve
-from symrm.laws.value import Value
+from symrm.laws.value import Value, flattened
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.engine import CurveSpectrum
@@ -66,6 +70,14 @@ class LawBase(Value):
         """Return S above the axis without the equation, to tell its factors and sheets apart."""
         return self._numerical().precise_transform(point)
 
+    def _parameter_condition(self) -> Boolean:
+        """Return what the constructor asks of the symbols, beyond what laws in `arguments` do.
+
+        The default builds the law for each set of values, which is slow on arrays.
+        """
+        symbols = tuple(sympy.ordered(self.free_symbols))
+        return Sign(Call.of(_can_be_built, self, symbols, at=symbols), ">")
+
     # Hooks that are also part of the interface
 
     def exact_moments(self, count: int) -> list[Expr]:
@@ -97,6 +109,22 @@ class LawBase(Value):
     def curve(self) -> Curve:
         """The irreducible equation, however long it takes to find."""
         return self._find_curve()
+
+    @cached_property
+    def allowed_values(self) -> Boolean:
+        """The condition on the symbols for this to be a law, or a limit of laws."""
+        if not self.free_symbols:
+            return sympy.true
+        laws = (x.allowed_values for x in flattened(self.arguments) if isinstance(x, LawBase))
+        return sympy.And(self._parameter_condition(), as_declared(self.free_symbols), *laws)
+
+    @cached_property
+    def stays_nonnegative(self) -> Boolean:
+        """The condition on the symbols for the law to live on [0, ∞)."""
+        if self.is_nonnegative():
+            return sympy.true
+        symbols = tuple(sympy.ordered(self.free_symbols))
+        return Sign(Call.of(_is_nonnegative_at, self, symbols, at=symbols), ">")
 
     @property
     def has_quick_curve(self) -> bool:
@@ -191,6 +219,26 @@ class LawBase(Value):
     def __dir__(self) -> list[str]:
         """Leave the interface out of what completion offers at the prompt."""
         return [name for name in super().__dir__() if name not in _HIDDEN]
+
+
+@lru_cache(maxsize=64)
+def _law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) -> LawBase | None:
+    try:
+        return cast(LawBase, law._substitute(dict(zip(symbols, values, strict=True))))
+    except SizeLimitError:
+        raise
+    except InputError:
+        return None
+
+
+def _can_be_built(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
+    return int(_law_at(law, symbols, values) is not None)
+
+
+def _is_nonnegative_at(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
+    return int(
+        (found := _law_at(law, symbols, values)) is not None and bool(found.is_nonnegative())
+    )
 
 
 _HIDDEN = {name for name in dir(LawBase) if name[0] != "_"} - {"free_symbols", "subs"}

@@ -5,9 +5,11 @@ from typing import Any
 import sympy
 from flint import acb
 from sympy import Expr
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import NoMomentsError, NotALawError
 from symrm.exact.balls import to_arb
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_count, as_exact, as_positive, sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
@@ -30,6 +32,9 @@ class Named(Law):
 
     def __init__(self, definition: Law, *arguments: Any) -> None:
         self.definition, self._given = definition, arguments
+
+    def _parameter_condition(self) -> Boolean:
+        return self.definition.allowed_values
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -77,6 +82,10 @@ class Arcsine(Named):
             raise NotALawError(f"Arcsine needs left < right, but got {left} and {right}.")
         standard = free_power(Discrete([-1, 1]), 2)
         super().__init__(affine(standard, (high - low) / 4, (high + low) / 2), low, high)
+
+    def _parameter_condition(self) -> Boolean:
+        left, right = self.arguments
+        return not_negative(right - left)
 
 
 class KestenMcKay(Named):
@@ -187,6 +196,9 @@ class Cauchy(Law):
 
     def __init__(self, location: ExactLike = 0, scale: ExactLike = 1) -> None:
         self.location, self.scale = as_exact(location, "location"), as_positive(scale, "scale")
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.scale)
 
     @property
     def arguments(self) -> tuple[Expr, Expr]:

@@ -4,10 +4,12 @@ from typing import Any
 
 import sympy
 from sympy import Expr
+from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
 from symrm.errors import NotALawError
 from symrm.exact.expressions import unevaluated_sum
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
@@ -61,6 +63,9 @@ class FreePoisson(_FromOneLaw):
 
     def __init__(self, rate: ExactLike, jump: Any = 1) -> None:
         self.rate, self.jump = as_positive(rate, "rate"), as_law(jump, "jump")
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.rate)
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -121,6 +126,9 @@ class SampleCovariance(_FromOneLaw):
 
     def __init__(self, population: Any, ratio: ExactLike) -> None:
         self.population, self.ratio = as_population(population), as_positive(ratio, "ratio")
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.ratio) & self.population.stays_nonnegative
 
     @property
     def arguments(self) -> tuple[Any, ...]:

@@ -10,10 +10,12 @@ import numpy as np
 import sympy
 from flint import acb, arb, fmpq
 from sympy import Expr, Rational, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.expressions import unevaluated_sum
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import as_exact, from_fmpq, require_numeric, sign
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -76,6 +78,13 @@ class Discrete(Law):
         numeric = all(point.is_number for point in masses)
         order = sorted(masses, key=_position_key if numeric else sympy.default_sort_key)
         self._floats, self._exact = None, (tuple(order), tuple(masses[point] for point in order))
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(*self.weights)
+
+    @cached_property
+    def stays_nonnegative(self) -> Boolean:
+        return not_negative(*self.points) if self.free_symbols else sympy.S(self.is_nonnegative())
 
     @cached_property
     def arguments(self) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:

@@ -19,9 +19,9 @@ from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.balls import bits_for, to_acb, to_mpc, to_mpf
 from symrm.exact.numbers import as_digits, require_numeric
 from symrm.exact.state import current_bits, lock, working_bits
-from symrm.exact.symbols import z
 from symrm.laws.base import LawBase
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
+from symrm.laws.symbolic.domain import at_point
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
@@ -255,7 +255,7 @@ def _quotient(curve: Curve, w: ComplexArray) -> ComplexArray:
 
 def evaluate(law: LawBase, kind: str, w: Any, dps: int | None) -> Any:
     if is_symbolic(w):
-        return closed_form(law, kind).xreplace({z: w})
+        return at_point(law, closed_form(law, kind), w)
     require_numeric(law.free_symbols, f"A value of the {kind.upper()}-transform")
     digits = _FLOAT_DIGITS if dps is None else as_digits(dps)
     if dps is not None:

@@ -28,7 +28,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.precise_expectation import precise_expectation
 from symrm.laws.series import moments_from_curve, quickest_moments
-from symrm.laws.symbolic import closed_forms, parameters
+from symrm.laws.symbolic import closed_forms, domain, parameters
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.evaluation import FLOAT_DIGITS, is_symbolic, on_line, on_plane, to_digits
 from symrm.spectra.expectation import expectation
@@ -205,12 +205,16 @@ class Law(LawBase):
 
     def support(self) -> list[tuple[Expr, Expr]]:
         """Return the maximal intervals of the continuous part, in order, with exact ends."""
-        shown = partial(self._as_known, rounded=long_in_floats)
+
+        def shown(edge: Expr) -> Expr:
+            return domain.of_parameters(self, self._as_known(edge, long_in_floats))
+
         return [(shown(left), shown(right)) for left, right in self.exact_support()]
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""
-        return {self._as_known(x, long_in_floats): mass for x, mass in self.exact_atoms.items()}
+        masses = {x: domain.of_parameters(self, mass) for x, mass in self.exact_atoms.items()}
+        return {self._as_known(x, long_in_floats): mass for x, mass in masses.items()}
 
     @staticmethod
     def _order(count: Any, name: str = "The order", minimum: int = 0) -> int:
@@ -220,17 +224,20 @@ class Law(LawBase):
 
     def moments(self, k: int) -> list[Expr]:
         """Return the exact moments of orders 1 to k."""
-        return self._as_known(quickest_moments(self, self._order(k)))
+        values = quickest_moments(self, self._order(k))
+        return self._as_known(domain.of_moments(self, values, "moments"))
 
     def free_cumulants(self, k: int) -> list[Expr]:
         """Return the exact free cumulants of orders 1 to k."""
         order = self._order(k)
-        return self._as_known(list(self.exact_free_cumulants(order))) if order else []
+        values = list(self.exact_free_cumulants(order)) if order else []
+        return self._as_known(domain.of_moments(self, values, "free_cumulants"))
 
     def cumulants(self, k: int) -> list[Expr]:
         """Return the exact classical cumulants of orders 1 to k."""
         moments = quickest_moments(self, self._order(k))
-        return self._as_known(moments_to_cumulants(moments, kind="classical"))
+        values = moments_to_cumulants(moments, kind="classical")
+        return self._as_known(domain.of_moments(self, values, "cumulants"))
 
     def edge_polynomial(self) -> Expr:
         """Return a polynomial in ``rm.z`` that has every edge among its real roots."""

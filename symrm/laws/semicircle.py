@@ -2,8 +2,10 @@
 
 import sympy
 from sympy import Expr
+from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import cumulants_to_moments
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_exact, as_nonnegative, sign
 from symrm.exact.symbols import S, z
 from symrm.laws.law import Law
@@ -21,6 +23,9 @@ class Semicircle(Law):
 
     def __init__(self, variance: ExactLike = 1, mean: ExactLike = 0) -> None:
         self.variance, self.centre = as_nonnegative(variance, "variance"), as_exact(mean, "mean")
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.variance)
 
     @property
     def arguments(self) -> tuple[Expr, Expr]:

@@ -46,7 +46,7 @@ class Value:
     @cached_property
     def rests_on_floats(self) -> bool:
         """Whether some constant in it comes from a callable, and so has only a float's digits."""
-        return any(getattr(x, "rests_on_floats", False) for x in _flattened(self.arguments))
+        return any(getattr(x, "rests_on_floats", False) for x in flattened(self.arguments))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__ or hasattr(type(self), name):
@@ -94,16 +94,16 @@ class Value:
         return f"${self._latex()}$"
 
 
-def _flattened(argument: Any) -> Iterator[Any]:
+def flattened(argument: Any) -> Iterator[Any]:
     if isinstance(argument, tuple):
         for item in argument:
-            yield from _flattened(item)
+            yield from flattened(item)
     else:
         yield argument
 
 
 def _symbols(argument: Any) -> Iterator[Symbol]:
-    return (x for item in _flattened(argument) for x in getattr(item, "free_symbols", ()))
+    return (x for item in flattened(argument) for x in getattr(item, "free_symbols", ()))
 
 
 def substituted(argument: Any, values: Mapping[Symbol, Expr]) -> Any:

@@ -18,6 +18,7 @@ from symrm.limits.table import PLANNER
 from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.system import FixedPointSystem, fixed_points
+from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.expression import Matrix, MatrixFunction, as_matrix, require_square
 
 
@@ -60,7 +61,7 @@ def trace(matrix: Matrix) -> Expr:
     -------
     SymPy expression
         A number or a closed form where one is quickly found, and else a `LimitTrace`. A closed
-        form in symbols holds where the inverses in the expression exist.
+        form in symbols refuses values at which the inverses in the expression do not exist.
 
     Examples
     --------
@@ -73,6 +74,7 @@ def trace(matrix: Matrix) -> Expr:
     -1 + 5*sqrt(17)/17
     """
     value = PLANNER.answer(TRACE, _as_square(matrix, "trace", "A trace"))
+    value = for_allowed_values(value, matrix)
     return in_floats(value) if rests_on_floats(matrix) else value
 
 

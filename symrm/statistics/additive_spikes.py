@@ -13,9 +13,12 @@ import numpy as np
 import sympy
 from flint import arb
 from sympy import Dummy, Expr, Piecewise, Symbol, oo
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.balls import to_arb
+from symrm.exact.formulas.cases import Sign
+from symrm.exact.formulas.formula import meaning_of, restricted
 from symrm.exact.numbers import ExactLike, as_exact, require_numeric, sign
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -32,7 +35,7 @@ from symrm.statistics.gaps import (
     in_lowest_terms,
     is_numerical,
 )
-from symrm.statistics.spikes import SpikeResult, as_truth
+from symrm.statistics.spikes import SpikeResult, as_formula, as_truth
 
 _SMALL_DEGREE = 8  # up to this degree of the equation, results are named as exact roots
 
@@ -49,6 +52,10 @@ class AdditiveSpike(SpikeResult):
     @property
     def arguments(self) -> tuple[Any, ...]:
         return self.strength, self.law
+
+    @property
+    def _allowed_values(self) -> Boolean:
+        return self.law.allowed_values & Sign(self.strength, "real")
 
     def subs(
         self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None
@@ -88,6 +95,7 @@ class AdditiveSpike(SpikeResult):
         return Piecewise((0, has_atom), (_formula_at_edge(self.law, edge), True))
 
     @cached_property
+    @as_formula
     def threshold(self) -> Expr:
         """The strength past which the extreme eigenvalue detaches; for a symbol, the largest."""
         return self._threshold_at(self._side)
@@ -117,6 +125,7 @@ class AdditiveSpike(SpikeResult):
         return tuple(value.xreplace({theta: self.strength}) for value in values)
 
     @cached_property
+    @as_formula
     def position(self) -> Expr:
         """The largest eigenvalue, or for a negative strength the smallest."""
         if self.detached is False and len(self._sides) == 1:
@@ -127,6 +136,7 @@ class AdditiveSpike(SpikeResult):
         return Piecewise((self._formulas[0], self.detached), *edges[:-1], (edges[-1][0], True))
 
     @cached_property
+    @as_formula
     def overlap(self) -> Expr:
         """The squared inner product of u and the eigenvector at `position`."""
         if self.detached is False:
@@ -279,7 +289,9 @@ def additive_spike_from_outlier(position: ExactLike, law: Any) -> AdditiveSpike:
     place, law = as_exact(position, "position"), as_law(law)
     if place.free_symbols or law.free_symbols:
         x = Dummy(real=True)
-        return AdditiveSpike((-1 / law.stieltjes(x)).xreplace({x: place}), law)
+        strength = (-1 / law.stieltjes(x)).xreplace({x: place})
+        is_outside = Sign(meaning_of(strength), "real")
+        return AdditiveSpike(restricted(strength, is_outside, "a position outside the bulk"), law)
     gap = next((gap for gap in gaps(law) if gap.holds(place)), None)
     if gap is None or (found := _strength_at(gap, place)) == oo:
         raise InputError(

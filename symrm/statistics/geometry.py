@@ -1,7 +1,6 @@
 """Volumes of balls, and moments of Gaussian variables and vectors."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sympy import Dummy, Expr, gamma, pi, sqrt
 
 from symrm.errors import InputError
 from symrm.exact.arrays import as_floats
+from symrm.exact.balls import bits_for, to_mpf
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
@@ -19,11 +19,12 @@ from symrm.exact.numbers import (
     as_nonnegative,
     as_positive,
 )
+from symrm.exact.precise import ComputedReal
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import current_bits
+from symrm.exact.state import current_bits, working_bits
 from symrm.matrices.activations.ball_integrals import integral
 from symrm.matrices.activations.precise import MEAN_DIGITS
-from symrm.statistics.formula import accurate, evaluate
+from symrm.statistics.formula import evaluate
 from symrm.statistics.tail_bounds import require_whole, whole
 
 ORDER = Limit("gaussian_order", 2000, "order of a Gaussian moment")
@@ -133,7 +134,9 @@ def expected_norm(dimension: Any, norm: float = 2, *, dps: int | None = None) ->
     MEAN_DIGITS.require(digits or 0)
 
     def mean(size: Any) -> Any:
-        return accurate(partial(_mean_maximum, as_count(size, "dimension", minimum=1)), digits)
+        with working_bits(bits_for(digits or 15)):
+            ball = ComputedReal(_mean_maximum, as_count(size, "dimension", minimum=1)).ball()
+        return float(ball) if digits is None else to_mpf(ball, digits)
 
     means = np.frompyfunc(mean, 1, 1)(dimension)
     return means if dps is not None else np.asarray(means, dtype=float)[()]
@@ -147,7 +150,7 @@ def _mean_maximum(size: int) -> arb:
             return 1 - x.erf() ** min(size, 2**60)
         return -(size * (-x.erfc()).log1p()).expm1()
 
-    bits = current_bits() - 16
+    bits = current_bits() - 8
     end = math.ceil(math.sqrt(math.log(size) + bits * math.log(2)))
     return arb(2).sqrt() * (
         integral(survival, arb(0), arb(end), arb(2) ** -bits).real + arb(0, (1, -bits))

@@ -1,15 +1,19 @@
 """One eigenvalue of a population covariance that stands apart, and what a sample shows of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import sympy
 from flint import arb
 from sympy import Expr, Piecewise, Symbol, oo, sqrt
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, SymrmError, UnsupportedError
-from symrm.exact.formulas.opaque import Deferred
+from symrm.exact.formulas.cases import Cases, as_declared, not_negative, within
+from symrm.exact.formulas.formula import guarded, meaning_of
+from symrm.exact.formulas.opaque import Call, Deferred
 from symrm.exact.numbers import ExactLike, as_positive, as_substitution, require_numeric, sign
 from symrm.exact.state import cached_property, current_bits
 from symrm.laws import SampleCovariance
@@ -30,6 +34,10 @@ class SpikeResult:
         raise NotImplementedError
 
     @property
+    def _allowed_values(self) -> Boolean:
+        raise NotImplementedError
+
+    @property
     def free_symbols(self) -> frozenset[Symbol]:
         return frozenset().union(*(argument.free_symbols for argument in self.arguments))
 
@@ -44,6 +52,29 @@ class SpikeResult:
             except SymrmError:
                 parts.append(f"{name}=?")  # the attribute itself says why
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def as_formula(method: Callable[[Any], Expr]) -> Callable[[Any], Expr]:
+    """Guard what a method of a spike gives. A case without a closed form is left to the spike."""
+
+    @wraps(method)
+    def formula(spike: SpikeResult) -> Expr:
+        value = method(spike)
+        if not value.free_symbols:
+            return value
+        meaning, symbols = meaning_of(value), tuple(sympy.ordered(spike.free_symbols))
+        if isinstance(meaning, Piecewise) and meaning.args[-1].cond is not sympy.true:
+            listed = sympy.Or(*(case.cond for case in meaning.args))
+            rest = Call.of(_with_values, spike, method.__name__, symbols, at=symbols)
+            meaning = Cases(meaning, listed, rest)
+        allowed = spike._allowed_values & as_declared(symbols)
+        return guarded(value, within(meaning, allowed, "parameters that a spike can have"))
+
+    return formula
+
+
+def _with_values(spike: Any, name: str, symbols: tuple[Symbol, ...], *values: Expr) -> Expr:
+    return getattr(spike.subs(dict(zip(symbols, values, strict=True))), name)
 
 
 def as_truth(condition: Any) -> Any:
@@ -64,6 +95,13 @@ class Spike(SpikeResult):
     @property
     def arguments(self) -> tuple[Any, ...]:
         return self.eigenvalue, self.ratio, self.population
+
+    @property
+    def _allowed_values(self) -> Boolean:
+        law = self.population
+        return (
+            not_negative(self.eigenvalue, self.ratio) & law.allowed_values & law.stays_nonnegative
+        )
 
     def subs(self, values: Mapping[Symbol, ExactLike] | Symbol, value: ExactLike = None) -> "Spike":
         """Return the spike with values put in for some of its symbols."""
@@ -124,6 +162,7 @@ class Spike(SpikeResult):
         return window is not None and compare(window.low, a) < 0 < compare(window.high, a)
 
     @cached_property
+    @as_formula
     def position(self) -> Expr:
         """The limit of the sample's eigenvalue: the outlier, or else its place in the bulk.
 
@@ -146,6 +185,7 @@ class Spike(SpikeResult):
         return first_in_floats(bulk, _same_rank, bulk, self.population, a)
 
     @cached_property
+    @as_formula
     def overlap(self) -> Expr:
         """The squared inner product of the sample's and the population's unit eigenvectors."""
         if self.detached is False:
@@ -166,6 +206,7 @@ class Spike(SpikeResult):
         return [(window.low, window.high) for window in self._map.windows()]
 
     @cached_property
+    @as_formula
     def threshold(self) -> Expr:
         """Where an outlier appears: the nearer end of this gap's window, or else the next above."""
         a = self.eigenvalue
@@ -256,8 +297,8 @@ def spike_from_outlier(position: ExactLike, ratio: ExactLike, population: Any = 
         middle = place + t * (1 - ratio)
         eigenvalue = (middle + sqrt(middle**2 - 4 * t * place)) / 2
         outside = place > t * (1 + sqrt(ratio)) ** 2
-        found = Spike(Piecewise((eigenvalue, outside)), ratio, model.population)
-        found.__dict__["position"] = Piecewise((place, outside))
+        found = Spike(guarded(Piecewise((eigenvalue, outside))), ratio, model.population)
+        found.__dict__["position"] = guarded(Piecewise((place, outside)))
         return found
     require_numeric(model.free_symbols, "The spike behind an outlier in a non-white population")
     for window in reversed(list(psi.windows())):

@@ -9,6 +9,7 @@ from sympy import Dummy, Expr, Piecewise, exp, oo, sqrt
 
 from symrm.errors import InputError
 from symrm.exact.arrays import Floats, as_entries, as_floats
+from symrm.exact.formulas.formula import guarded
 from symrm.exact.numbers import ExactLike, as_exact, sign
 from symrm.statistics.formula import evaluate
 
@@ -55,7 +56,7 @@ class TailBound:
         point, (low, high) = as_exact(deviation, "t", allow_size=True), self.range
         ends = [(low, point)] if high == oo else [(low, point), (point, high)]
         inside = sympy.And(*(b >= a for a, b in ends if not (b - a).is_nonnegative))
-        return Piecewise((value, inside), (1, True))
+        return guarded(Piecewise((value, inside), (1, True)))
 
     def applies(self, deviation: Any) -> Any:
         """Tell, for each t, whether it is in the range; True where symbols leave that open."""

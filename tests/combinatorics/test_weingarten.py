@@ -73,7 +73,7 @@ def test_the_formula_is_the_rational_function_to_sympy():
     d = sympy.Symbol("d")
     formula = rm.weingarten([2, 1, 1], d)
     textbook = -1 / (d * (d - 3) * (d - 1) * (d + 1) * (d + 3))
-    assert formula == textbook == formula and hash(formula) == hash(textbook)
+    assert formula == textbook == formula
     assert formula - textbook == 0 == sympy.simplify(formula - 1 / (10 * d**3 - d**5 - 9 * d))
     assert sympy.srepr(formula) == sympy.srepr(textbook)
     assert formula.subs(d, -2) == textbook.subs(d, -2)

@@ -297,8 +297,9 @@ def test_a_curve_does_not_run_through_the_spectrum():
     curve = sympy.lambdify(a, rm.trace((A * W - a).inv()))
     law, points = rm.SampleCovariance([1, 3], 0.5), np.array([0.01, 30, 0.1, 9])
     assert curve(points) == pytest.approx(law.stieltjes(points), 1e-12)
+    assert np.isnan(curve(2))
     with pytest.raises(rm.AccuracyError, match="spectrum"):
-        curve(2)
+        float(rm.trace((A * W - a).inv()).subs(a, 2))
 
 
 @pytest.mark.parametrize("c", [sympy.cbrt(2), sqrt(2 + sqrt(2)), sympy.cbrt(2) + sqrt(2)], ids=str)

@@ -1,19 +1,15 @@
 """Functions of symbols that have no closed form, and are computed once the symbols have values."""
 
 import pickle
-from collections.abc import Hashable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-import mpmath
-import numpy as np
 import sympy
 from sympy import Expr, Symbol
 from sympy.core.expr import AtomicExpr
 
-from symrm.exact.numbers import as_exact
+from symrm.errors import InputError
 from symrm.exact.precise import Unordered
-from symrm.progress import progress
 
 
 class Sealed(AtomicExpr):
@@ -39,54 +35,67 @@ class Sealed(AtomicExpr):
         return "…"
 
 
-class Opaque(Expr):
-    """A function that only symrm can evaluate. Its arguments are a `Sealed` and the values."""
+class Lambdifiable(Expr):
+    """An expression that symrm evaluates itself, also in the code that ``lambdify`` writes."""
 
     is_commutative = True
+
+    def _pythoncode(self, printer: Any) -> str:
+        return code(self, printer, "on_arrays")
+
+    _numpycode = _lambdacode = _pythoncode
+
+    def _mpmathcode(self, printer: Any) -> str:
+        return code(self, printer, "on_mpmath_numbers")
+
+
+def code(meaning: Expr, printer: Any, function: str) -> str:
+    """Return the call of a function of `lambdified` that evaluates an expression."""
+    symbols = tuple(sympy.ordered(meaning.free_symbols))
+    arguments = [repr(pickle.dumps((meaning, symbols))), *map(printer._print, symbols)]
+    name = printer._module_format(f"symrm.exact.formulas.lambdified.{function}")
+    return f"{name}({', '.join(arguments)})"
+
+
+class Opaque(Lambdifiable):
+    """A function that only symrm can evaluate. Its arguments are a `Sealed` and the values."""
 
     @property
     def subject(self) -> Any:
         return self.args[0].subject
 
-    def _code(self, printer: Any, function: str) -> str:
-        held = pickle.dumps((type(self), self.args[0]))
-        arguments = [repr(held), *map(printer._print, self.args[1:])]
-        return f"{printer._module_format(f'{__name__}.{function}')}({', '.join(arguments)})"
-
-    def _pythoncode(self, printer: Any) -> str:
-        return self._code(printer, "on_arrays")
-
-    _numpycode = _pythoncode
-
-    def _mpmathcode(self, printer: Any) -> str:
-        return self._code(printer, "on_mpmath_numbers")
-
     def _pretty(self, printer: Any) -> Any:
         return printer._print(Symbol(str(self)))
 
 
-_unpickled = lru_cache(maxsize=16)(pickle.loads)
+class Call(Opaque):
+    """``function(*arguments, *values)``, called when the formula that holds it has numbers.
+
+    It gives a formula its value where the closed form does not hold, and is never shown.
+    """
+
+    is_number = False
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *arguments: Hashable, at: Iterable[Expr]) -> "Call":
+        return cls(Sealed((function, *arguments)), *at)
+
+    def result(self) -> Expr:
+        function, *arguments = self.subject
+        return sympy.S(function(*arguments, *self.args[1:]))
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        return Call.of(_no_derivative, at=self.args[1:])
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(sympy.Function(self.subject[0].__name__)(*self.args[1:]))
 
 
-def _called(held: bytes, values: Iterable[Any]) -> Expr:
-    kind, sealed = _unpickled(held)
-    return kind(sealed, *(as_exact(value, "A value") for value in values))
-
-
-def on_arrays(held: bytes, *values: Any) -> Any:
-    """Evaluate an `Opaque` on numbers or arrays, in code that ``sympy.lambdify`` wrote."""
-
-    def one(*numbers: Any) -> complex:
-        return np.nan if any(x != x for x in numbers) else complex(_called(held, numbers))
-
-    points = np.broadcast(0, *values)
-    found = np.array([one(*x[1:]) for x in progress(points, "Values", points.size)], complex)
-    return (found if found.imag.any() else found.real).reshape(points.shape)[()]
-
-
-def on_mpmath_numbers(held: bytes, *values: Any) -> Any:
-    """The same at mpmath's precision."""
-    return _called(held, values)._to_mpmath(mpmath.mp.prec, allow_ints=False)
+def _no_derivative(*values: Expr) -> Expr:
+    raise InputError(
+        f"The derivative of a formula holds only where the formula does, but at "
+        f"{', '.join(map(str, values))} its value comes from another method."
+    )
 
 
 class Deferred(Opaque):

@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.exact.numbers import sign
 from symrm.exact.scalars import Scalars
@@ -31,6 +32,9 @@ def affine(law: Law, scale: Expr, shift: Expr = sympy.S.Zero) -> Law:
 class Affine(Law):
     def __init__(self, law: Law, scale: Expr, shift: Expr) -> None:
         self.law, self.scale, self.shift = law, scale, shift
+
+    def _parameter_condition(self) -> Boolean:
+        return sympy.true
 
     @property
     def arguments(self) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER, cumulants_to_moments
 from symrm.errors import InputError, NotALawError
@@ -70,6 +71,9 @@ class FreeSum(Eliminated):
     def __init__(self, first: Law, second: Law) -> None:
         self.first, self.second = first, second
 
+    def _parameter_condition(self) -> Boolean:
+        return sympy.true
+
     @property
     def arguments(self) -> tuple[Law, Law]:
         return self.first, self.second
@@ -118,6 +122,9 @@ class FreeProduct(Eliminated):
 
     def __init__(self, positive: Law, other: Law) -> None:
         self.positive, self.other = positive, other
+
+    def _parameter_condition(self) -> Boolean:
+        return self.positive.stays_nonnegative | self.other.stays_nonnegative
 
     @property
     def arguments(self) -> tuple[Law, Law]:

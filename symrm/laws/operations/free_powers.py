@@ -6,10 +6,12 @@ from typing import Any
 import sympy
 from flint import acb
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import cumulants_to_moments
 from symrm.errors import NotALawError
 from symrm.exact.balls import to_arb
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_exact, sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
@@ -86,6 +88,10 @@ class FreePower(Law):
 
     def __init__(self, law: Law, power: Expr) -> None:
         self.law, self.power = law, power
+
+    def _parameter_condition(self) -> Boolean:
+        # Below 1 it takes the equation to tell.
+        return not_negative(self.power - 1) | super()._parameter_condition()
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -165,6 +171,9 @@ class _Compressed(Affine):
     def __init__(self, law: Law, fraction: Expr) -> None:
         super().__init__(FreePower(law, 1 / fraction), fraction, sympy.S.Zero)
         self.whole = law
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.scale, 1 - self.scale)
 
     @property
     def arguments(self) -> tuple[Any, ...]:

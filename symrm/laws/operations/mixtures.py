@@ -5,9 +5,11 @@ from typing import Any
 
 from flint import fmpq_mpoly
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError
 from symrm.exact.elimination import substitute
+from symrm.exact.formulas.cases import not_negative
 from symrm.exact.rings import Ring
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S
@@ -54,6 +56,9 @@ class Mixture(Eliminated):
 
     def __init__(self, laws: tuple[Law, ...], weights: tuple[Expr, ...]) -> None:
         self.laws, self.weights = laws, weights
+
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(*self.weights)
 
     @property
     def arguments(self) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from symrm.exact.rings import coefficients_in, factored
 from symrm.exact.roots import split_squares
 from symrm.exact.symbols import z
 from symrm.laws.base import LawBase
+from symrm.laws.symbolic.domain import at_point
 from symrm.laws.symbolic.parameters import closed_roots
 from symrm.laws.symbolic.regions import representatives
 from symrm.spectra.curves.curve import Curve
@@ -32,10 +33,18 @@ def no_closed_form(subject: str, curve: Curve, call: str = "equation()") -> NoEq
 
 
 def stieltjes(law: LawBase, point: Expr) -> Expr:
+    return at_point(law, _stieltjes(law), point, tidy=_without_negative_radicands)
+
+
+def density(law: LawBase, point: Expr) -> Expr:
+    return at_point(law, _density(law), point, is_real=True)
+
+
+def _stieltjes(law: LawBase) -> Expr:
     curve = law.curve
     coefficients = [factored(curve.ring.to_expr(part)) for part in curve.coefficients]
     if curve.degree == 1:
-        return (-coefficients[0] / coefficients[1]).xreplace({z: point})
+        return -coefficients[0] / coefficients[1]
     if curve.degree > 2:
         raise no_closed_form("The transform", curve)
     # One principal root for each edge is analytic off the axis, unlike the root of the product.
@@ -61,12 +70,10 @@ def stieltjes(law: LawBase, point: Expr) -> Expr:
         coefficients, _sign_of_root(law, coefficients, root, [inside, outside.subs(z, 0)]) * root
     )
     if curve.sheets_of_mass_one == 1 or inside.is_positive:
-        return _without_negative_radicands(upper.xreplace({z: point}))
+        return upper
     # An unbounded law: the formula holds above the axis, and S(z̄) is the conjugate of S(z).
     lower = _solution(coefficients, -_sign_of_root(law, coefficients, root, []) * root)
-    return sympy.Piecewise(
-        (upper.xreplace({z: point}), sympy.im(point) >= 0), (lower.xreplace({z: point}), True)
-    )
+    return sympy.Piecewise((upper, sympy.im(z) >= 0), (lower, True))
 
 
 def _without_negative_radicands(value: Expr) -> Expr:
@@ -109,7 +116,7 @@ def _sign_of_root(law: LawBase, coefficients: list[Expr], root: Expr, walls: lis
     return signs.pop()
 
 
-def density(law: LawBase, point: Expr) -> Expr:
+def _density(law: LawBase) -> Expr:
     curve = law.curve
     if curve.degree == 1:
         return sympy.S.Zero
@@ -132,18 +139,14 @@ def density(law: LawBase, point: Expr) -> Expr:
     real = sympy.Dummy(real=True)
     height = (height / sympy.pi).xreplace({z: real})
     if law.free_symbols:
-        return sympy.Piecewise(
-            (height.xreplace({real: point}), inside.xreplace({z: point})), (0, True)
-        )
+        return sympy.Piecewise((height.xreplace({real: z}), inside), (0, True))
     ends = [end for s in law.spectrum.stretches() for end in (s.left, s.right)]
-    hard = [
-        (sympy.oo, sympy.Eq(point, end.point.expr())) for end in ends if (end.exponent or 0) < 0
-    ]
+    hard = [(sympy.oo, sympy.Eq(z, end.point.expr())) for end in ends if (end.exponent or 0) < 0]
     bounds = [
         [c for c, edge in ((low < real, low), (real < high, high)) if edge.is_finite]
         for low, high in law.exact_support()
     ]
     inside = sympy.Or(*(sympy.And(*conditions) for conditions in bounds))
     return sympy.Piecewise(
-        *hard, (height.xreplace({real: point}), inside.xreplace({real: point})), (0, True)
+        *hard, (height.xreplace({real: z}), inside.xreplace({real: z})), (0, True)
     )

@@ -8,7 +8,12 @@ import numpy as np
 import sympy
 from sympy import Eq, Expr, Piecewise, S, oo
 
+from symrm.exact.formulas.cases import Cases, PoleError, Sign, as_declared, not_negative, within
+from symrm.exact.formulas.formula import exact_number, guarded, meaning_of
+from symrm.exact.formulas.opaque import Call
+from symrm.exact.formulas.substitution import substitute
 from symrm.exact.numbers import as_nonnegative, as_positive
+from symrm.laws import Law
 from symrm.learning.data import any_exact
 from symrm.learning.risks.effective_ridge import Averages, unit_risks
 from symrm.learning.risks.risk import Experiment, Risk
@@ -53,7 +58,10 @@ def around_the_peak(
 
 
 def exact_risk(
-    cases: Sequence[tuple[Units, Any]], parameters: dict[str, Expr], experiment: Experiment
+    cases: Sequence[tuple[Units, Any]],
+    parameters: dict[str, Expr],
+    experiment: Experiment,
+    population: Law | None = None,
 ) -> Risk:
     """Scale the units of each case by the signal and the noise; one of the cases must hold."""
     signal, noise = parameters["signal"], parameters["noise"]
@@ -71,6 +79,27 @@ def exact_risk(
             if isinstance(when, Eq) and rows and rows[-1][0] == value:
                 when = sympy.Le(*rows.pop()[1].args)  # the peak is like the side below it
             rows.append((value, when))
-        return Piecewise(*rows)
+        return _with_domain(Piecewise(*rows), parameters, population)
 
     return Risk(field(0, None), field(None, 1), field(0, 1), field(2, 3), parameters, experiment)
+
+
+def _with_domain(risk: Expr, parameters: dict[str, Expr], population: Law | None) -> Expr:
+    if risk.is_number:
+        return exact_number(risk)
+    meaning, symbols = meaning_of(risk), tuple(sympy.ordered(risk.free_symbols))
+    allowed = not_negative(*parameters.values()) & as_declared(symbols)
+    if population is not None:
+        allowed &= population.allowed_values & population.stays_nonnegative
+    if (ridge := parameters.get("ridge", S.Zero)).free_symbols:
+        rank = parameters["ratio"] * (1 - (population.mass_at_zero() if population else 0))
+        at_the_peak = Call.of(_perhaps_infinite, meaning, symbols, at=symbols)
+        meaning = Cases(meaning, Sign(ridge, "!=") | Sign(rank - 1, "!="), at_the_peak)
+    return guarded(risk, within(meaning, allowed, "parameters that are not negative"))
+
+
+def _perhaps_infinite(risk: Expr, symbols: tuple[Expr, ...], *values: Expr) -> Expr:
+    try:
+        return substitute(risk, dict(zip(symbols, values, strict=True)))
+    except PoleError:
+        return oo

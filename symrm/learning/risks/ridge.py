@@ -84,7 +84,7 @@ def ridge_risk(
     if is_exact_call(*given.values(), *spectrum.law.free_symbols):
         exact = exact_parameters(**given)
         if cases := _exact_cases(spectrum, exact["ratio"], exact["ridge"]):
-            return exact_risk(cases, exact, experiment)
+            return exact_risk(cases, exact, experiment, spectrum.law)
         if symbols_in(exact["signal"], exact["noise"]):
             units = float_ridge_risks(spectrum, *np.array([[ratio], [ridge]], dtype=float))
             return exact_risk([(list(map(sympy.S, units[:, 0])), True)], exact, experiment)

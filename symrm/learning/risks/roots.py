@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import sympy
 from flint import fmpz_poly
 from sympy import Dummy, Expr, Lambda
 
 from symrm.exact.elimination import factors_with
+from symrm.exact.formulas.opaque import Lambdifiable
 from symrm.exact.numbers import as_exact
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import (
@@ -44,18 +44,8 @@ class LargestRoot(sympy.Function):
         largest = in_radicals(in_order(roots)[-1]) if roots else sympy.nan
         return sympy.N(largest) if function.has(sympy.Float) else largest
 
-    @staticmethod
-    def _imp_(function: Any) -> Any:
-        """What `lambdify` calls."""
-        unknown = Dummy()
-        solve = np.vectorize(lambda equation: float(LargestRoot(Lambda(unknown, equation))))
-        return solve(function(unknown))[()]
-
-    def _pythoncode(self, printer: Any) -> str:
-        (unknown,), equation = self.args[0].args
-        return f"LargestRoot(lambda {printer._print(unknown)}: {printer._print(equation)})"
-
-    _numpycode = _lambdacode = _pythoncode
+    _pythoncode = _numpycode = _lambdacode = Lambdifiable._pythoncode
+    _mpmathcode = Lambdifiable._mpmathcode
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         (unknown,), equation = self.args[0].args

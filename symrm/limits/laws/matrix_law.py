@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.exact.state import cached_property
 from symrm.laws import Discrete, Law
 from symrm.laws.catalogue import Named
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.scaling import displayed
+from symrm.matrices.domain import allowed_values
 from symrm.matrices.ensembles import Invariant, leaves
-from symrm.matrices.expression import Matrix
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, walk
 
 
 class LawOfMatrix(Law):
@@ -37,6 +39,12 @@ class LawOfMatrix(Law):
 
     def _substitute(self, values: Mapping[Symbol, Expr]) -> Law:
         return self.planner.answer(LAW, displayed(self.matrix).subs(values))
+
+    def _parameter_condition(self) -> Boolean:
+        nodes = (node for node in walk(self.matrix) if node.free_symbols)
+        if any(isinstance(node, Inverse | MatrixFunction) for node in nodes):
+            return super()._parameter_condition()
+        return allowed_values(self.matrix)
 
     @cached_property
     def rests_on_floats(self) -> bool:

@@ -9,6 +9,7 @@ from sympy import Expr, Symbol
 
 from symrm.errors import NoEquationError, SymrmError, UnsupportedError
 from symrm.exact.budgets import Budget
+from symrm.exact.formulas.formula import exact_number, guarded
 from symrm.exact.formulas.opaque import Opaque, Sealed
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
@@ -19,6 +20,7 @@ from symrm.limits.planner import POLYNOMIAL_TRACE
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
 from symrm.limits.traces.cancellation import require_no_cancellation
+from symrm.limits.traces.domain import where_inverses_exist
 from symrm.limits.traces.formulas import closed_form, holds_elsewhere
 from symrm.limits.traces.numbers import as_float, evaluate
 from symrm.limits.traces.quantities import Quantity, Show, Slope, Trace, leading_part, traced
@@ -55,16 +57,17 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     if formula is None or system is None:
         return _without_formula(matrix, held)
     if not matrix.free_symbols:
-        return formula
-    if not inverses_have_ridges(matrix):
+        return exact_number(formula)
+    if not (has_ridges := inverses_have_ridges(matrix)):
         are_resolvents = real_spectra or inverses_are_resolvents(matrix)
         if not are_resolvents or not holds_elsewhere(formula, matrix, system):
             return held
+    meaning = where_inverses_exist(formula, matrix, held, has_ridges)
     # On the other side of the spectrum a square root has the other sign.
     unsigned = [s > 0 for s in held.args[1:] if sign(s) is None and s not in _sizes(matrix)]
     if unsigned and system.unknowns:
-        return sympy.Piecewise((formula, sympy.And(*unsigned)), (held, True))
-    return formula
+        return guarded(sympy.Piecewise((formula, sympy.And(*unsigned)), (held, True)), meaning)
+    return guarded(formula, meaning)
 
 
 def _without_formula(matrix: Matrix, held: Expr) -> Expr:

@@ -1,0 +1,283 @@
+"""The one wrapper through which symrm returns a formula.
+
+A `Formula` is the plain SymPy expression to everything that reads it: it has the same class, the
+same arguments and the same text, and is equal to it. Beside that it holds a *meaning*: the same
+function without floats, and with the `Cases` that say where it holds. Numbers come from the
+meaning. Arithmetic and ``diff`` act on both; ``simplify``, ``expand`` and ``factor`` change only
+what is shown.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sympy
+from mpmath import libmp
+from sympy import Basic, Expr, Float, Symbol
+
+from symrm.exact.formulas.cases import DomainError, Provided, as_shown, only_in, within
+from symrm.exact.formulas.enclosures import cancels, value_at
+from symrm.exact.formulas.opaque import Opaque, code
+from symrm.exact.formulas.substitution import as_number, is_singular, substitute
+from symrm.exact.isolation import isolated
+from symrm.exact.numbers import as_exact
+
+_INFINITE = (sympy.oo, -sympy.oo)
+
+
+def guarded(plain: Any, meaning: Expr | None = None) -> Any:
+    """Return an expression as a `Formula`, unless it is one that SymPy cannot get wrong.
+
+    Examples
+    --------
+    >>> x = sympy.Symbol("x")
+    >>> slope = guarded((sympy.sqrt(1 + x) - 1) / x)
+    >>> slope, slope.subs(x, 1e-20), slope.subs(x, 0)
+    ((sqrt(x + 1) - 1)/x, 0.500000000000000, 1/2)
+    """
+    if not isinstance(plain, Expr) or not plain.args or isinstance(plain, Opaque):
+        return plain
+    if isinstance(plain, Formula):
+        plain, meaning = plain._plain, plain._meaning if meaning is None else meaning
+    if not plain.is_commutative or plain.getO() is not None:
+        return plain
+    formula = object.__new__(_kind(type(plain)))
+    formula._plain, formula._meaning = plain, meaning_of(plain) if meaning is None else meaning
+    return formula
+
+
+def restricted(value: Any, condition: Any, need: str) -> Any:
+    """Return a formula that is refused outside a condition, since it "needs …"."""
+    if not isinstance(value, Expr) or value.is_number:
+        return value
+    return guarded(value, within(meaning_of(value), condition, need))
+
+
+def bare(value: Any) -> Any:
+    """Return the plain expression of a `Formula`, and anything else as it is."""
+    return value._plain if isinstance(value, Formula) else value
+
+
+def meaning_of(value: Expr) -> Expr:
+    """Return what an expression means, with the `Cases` of any `Formula` in it."""
+    if isinstance(value, Formula):
+        return value._meaning
+    if isinstance(value, Float):
+        return as_exact(value)
+    parts = tuple(map(meaning_of, value.args))
+    return value if all(map(operator.is_, parts, value.args)) else value.func(*parts)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    """Return a method that acts on the plain expression and on the meaning alike."""
+
+    def method(self: "Formula", *others: Any) -> Any:
+        plain = getattr(self._plain, name)(*map(bare, others))
+        if not isinstance(plain, Expr) or not plain.args or not plain.is_commutative:
+            return plain
+        meanings = (meaning_of(sympy.sympify(x, strict=True)) for x in others)
+        return guarded(plain, getattr(self._meaning, name)(*meanings))
+
+    return method
+
+
+def _rewriting(function: Callable[..., Expr]) -> Callable[..., Any]:
+    """Return a method that shows the same function in another form."""
+
+    def method(self: "Formula", *arguments: Any, **options: Any) -> Expr:
+        plain = function(self._plain, *arguments, **options)
+        if options.get("modulus") or self._plain.has(Provided):  # the way to drop a condition
+            return plain
+        return guarded(plain, self._meaning)
+
+    return method
+
+
+class Formula:
+    """A SymPy expression that gives the right number inside its domain, and refuses outside.
+
+    Whatever is not defined here is looked up on the plain expression, and so gives plain results.
+    """
+
+    __slots__ = ()
+    _plain: Expr
+    _meaning: Expr
+    _op_priority = Expr._op_priority + 0.001  # before other scalars, and after matrices
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _OWN:
+            return object.__getattribute__(self, name)
+        return getattr(object.__getattribute__(self, "_plain"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._plain == bare(other))
+
+    def __hash__(self) -> int:
+        # SymPy caches its work by hash. With that of the plain expression, log(formula) would get
+        # the results of log(plain), and the other way round.
+        return hash((self._plain, self._meaning))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return guarded, (self._plain, self._meaning)
+
+    __add__, __radd__ = _arithmetic("__add__"), _arithmetic("__radd__")
+    __sub__, __rsub__ = _arithmetic("__sub__"), _arithmetic("__rsub__")
+    __mul__, __rmul__ = _arithmetic("__mul__"), _arithmetic("__rmul__")
+    __truediv__, __rtruediv__ = _arithmetic("__truediv__"), _arithmetic("__rtruediv__")
+    __pow__, __rpow__ = _arithmetic("__pow__"), _arithmetic("__rpow__")
+    __neg__, __abs__ = _arithmetic("__neg__"), _arithmetic("__abs__")
+    _eval_power, _eval_Abs = __pow__, __abs__
+
+    simplify = _eval_simplify = _rewriting(sympy.simplify)
+    expand = _rewriting(sympy.expand)
+    factor = _rewriting(sympy.factor)
+
+    def diff(self, *symbols: Any, **options: Any) -> Expr:
+        plain = self._plain.diff(*symbols, **options)
+        return guarded(
+            plain, self._meaning.diff(*symbols or self._plain.free_symbols, simplify=False)
+        )
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return self.diff(symbol)
+
+    def _eval_derivative_n_times(self, symbol: Expr, count: Any) -> Expr:
+        return self.diff((symbol, count))
+
+    def subs(self, *arguments: Any, **options: Any) -> Expr:
+        """As in SymPy. Numbers go in together, so that their order cannot matter."""
+        given = arguments[0] if len(arguments) == 1 else [arguments]
+        if isinstance(given, Mapping | list | tuple):
+            pairs = list(given.items() if isinstance(given, Mapping) else given)
+            if (values := _symbols_to_values(reversed(pairs))) is not None and (
+                options.get("simultaneous") or all(x.is_number for x in values.values())
+            ):
+                return self._at(values)
+        return Basic.subs(self, *arguments, **options)
+
+    def _subs(self, old: Basic, new: Basic, **hints: Any) -> Expr:
+        if (values := _symbols_to_values([(old, new)])) is not None:
+            return self._at(values)
+        plain = self._plain._subs(old, new, **hints)
+        return self if plain == self._plain else guarded(plain)
+
+    def replace(self, *arguments: Any, **options: Any) -> Any:
+        """As in SymPy, whose code printers call this before they print."""
+        plain = self._plain.replace(*arguments, **options)
+        return self if plain == self._plain else guarded(plain)
+
+    def xreplace(self, rule: Any) -> Expr:
+        return self._xreplace(rule)[0]
+
+    def _xreplace(self, rule: Any) -> tuple[Expr, bool]:
+        if self in rule:
+            return rule[self], True
+        if isinstance(rule, Mapping) and (values := _symbols_to_values(rule.items())) is not None:
+            return (found := self._at(values)), found is not self
+        plain, is_changed = self._plain._xreplace(rule)
+        return (guarded(plain), True) if is_changed else (self, False)
+
+    @isolated
+    def _at(self, given: Mapping[Symbol, Expr], bits: int | None = None) -> Expr:
+        """Put values in. With floats, or with `bits`, a number comes back as a float."""
+        shown = self._plain.free_symbols
+        given = {s: x for s, x in given.items() if s in shown or s in self._meaning.free_symbols}
+        if not given and bits is None:
+            return self
+        values = {s: meaning_of(x) for s, x in given.items()}
+        floats = sympy.Tuple(self._plain, *given.values()).atoms(Float)
+        if any(x is sympy.nan for x in given.values()):
+            return sympy.nan
+        is_number = all(given.get(symbol, symbol).is_number for symbol in shown)
+        # A trace without a closed form stays exact, so that N can still give any digits of it.
+        is_direct = bits is not None or (bool(floats) and not self._plain.has(Opaque))
+        if bits is None and floats:
+            bits = max(53, min(x._prec for x in floats))
+        try:
+            meaning = self._in(set(given) | shown) if is_number else self._meaning
+            if is_number and bits and is_direct and not any(x in _INFINITE for x in given.values()):
+                return as_number(value_at(meaning, values, bits + 4), bits)
+            meaning = substitute(meaning, values)
+        except DomainError as error:
+            listed = ", ".join(f"{s} = {x}" for s, x in given.items())
+            raise DomainError(
+                f"This formula {error}{', but got ' * bool(given)}{listed}."
+            ) from None
+        plain = as_shown(meaning)
+        if not plain.is_number:
+            return guarded(self._shown_at(given, plain), meaning)
+        if plain.has(Opaque):
+            plain.evalf()  # a trace refuses only when it is asked for its value
+            return plain
+        return as_number(value_at(plain, {}, bits + 4), bits) if bits else exact_number(plain)
+
+    def _shown_at(self, given: Mapping[Symbol, Expr], derived: Expr) -> Expr:
+        """Keep the user's form and floats, unless they fail or another case has taken over."""
+        if derived.has(Opaque) and not self._plain.has(Opaque):
+            return derived
+        if is_singular(self._plain, {s: as_shown(meaning_of(x)) for s, x in given.items()}):
+            return derived
+        return self._plain.xreplace({s: bare(x) for s, x in given.items()})
+
+    def _in(self, symbols: set[Symbol]) -> Expr:
+        """Return the meaning as a function of these symbols alone."""
+        meaning = only_in(self._meaning, symbols)
+        return meaning if meaning.free_symbols <= symbols else meaning_of(self._plain)
+
+    def evalf(self, n: int | None = 15, subs: Any = None, *arguments: Any, **options: Any) -> Expr:
+        """As in SymPy, but every digit is right."""
+        values = _symbols_to_values(subs.items()) if isinstance(subs, Mapping) else None
+        if subs and values is None:
+            return self.subs(subs).evalf(n, None, *arguments, **options)
+        found = self._at(values or {}, libmp.dps_to_prec(15 if n is None else n))
+        return guarded(bare(found).evalf(n, None, *arguments, **options), meaning_of(found))
+
+    n = evalf
+
+    def _eval_evalf(self, prec: int) -> Expr:
+        if self._plain.is_number:
+            return self._at({}, prec)
+        return guarded(self._plain._evalf(prec), self._meaning)
+
+    _evalf = _eval_evalf
+
+    def _pythoncode(self, printer: Any) -> str:
+        return code(self._in(self._plain.free_symbols), printer, "on_arrays")
+
+    _numpycode = _lambdacode = _pythoncode
+
+    def _mpmathcode(self, printer: Any) -> str:
+        return code(self._in(self._plain.free_symbols), printer, "on_mpmath_numbers")
+
+
+_OWN = frozenset(vars(Formula)) - {"__doc__", "__module__"} | {"_plain", "_meaning"}
+
+
+@cache
+def _kind(plain: type) -> type:
+    """Return the `Formula` that subclasses a SymPy class, under the name that SymPy prints by."""
+    members = {"__slots__": ("_plain", "_meaning"), "__new__": lambda _, *x, **y: plain(*x, **y)}
+    return type(plain)(plain.__name__, (Formula, plain), members)
+
+
+def _symbols_to_values(pairs: Any) -> dict[Symbol, Expr] | None:
+    """Return a substitution as a dict, if it puts scalars in for symbols."""
+    values = {}
+    for old, new in pairs:
+        try:
+            value = sympy.sympify(new, strict=True)
+        except sympy.SympifyError:
+            return None
+        if not isinstance(old, Symbol) or not isinstance(value, Expr) or not value.is_commutative:
+            return None
+        if isinstance(new, np.floating) and np.isfinite(new):  # a float32 is the decimal it shows
+            value = Float(as_exact(new), precision=53)
+        values[old] = value
+    return values
+
+
+def exact_number(value: Expr) -> Expr:
+    """Guard a number only if its terms cancel, so that ``float`` could get it wrong."""
+    return guarded(value) if value.args and not value.has(Opaque) and cancels(value) else value
