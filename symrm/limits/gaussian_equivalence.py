@@ -11,9 +11,10 @@ from sympy import Expr, sqrt
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rounding import in_floats
+from symrm.limits.finite_rank import sizes_grow
 from symrm.limits.planner import TRACE, Planner
 from symrm.limits.positivity import is_plainly_positive
-from symrm.limits.scaling import limit_expressions, sizes_grow
+from symrm.limits.scaling import limit_expressions
 from symrm.matrices.activations import Activation, as_activation
 from symrm.matrices.activations.closed_forms import tidy
 from symrm.matrices.activations.formulas import t
@@ -211,7 +212,7 @@ class _Replacer:
         given = node.matrix
         if not (_is_wigner_sum(given) or _ends_in_gaussians(given) or _ends_in_gaussians(given.T)):
             raise UnsupportedError(f"Gaussian equivalence does not hold for {node}. {_COVERED}")
-        sizes_grow(inner)
+        sizes_grow(node)
         try:
             limit_expressions(inner * inner.T / inner.shape[1])
         except InputError:  # with the sizes in order, that says that it is unbounded

@@ -14,7 +14,7 @@ from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.exact.typesetting import latex_name
-from symrm.limits.scaling import sizes_grow
+from symrm.limits.finite_rank import sizes_grow
 from symrm.matrices import ensembles
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Wigner

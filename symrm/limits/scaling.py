@@ -13,8 +13,9 @@ from sympy import Expr
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
+from symrm.limits.finite_rank import sizes_grow
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Flipped, Gaussian, Letter, leaves
+from symrm.matrices.ensembles import Flipped, Gaussian, Letter
 from symrm.matrices.expression import (
     Identity,
     Inverse,
@@ -103,21 +104,6 @@ def resized(leaf: Matrix, factor: Expr) -> Matrix:
         return redefined(leaf, **{key: size * factor for key, size in sizes if key in _SIZES})
     rows, cols = (size * factor for size in leaf.shape)
     return Identity(rows) if isinstance(leaf, Identity) else Zero(rows, cols)
-
-
-def sizes_grow(matrix: Matrix) -> bool:
-    """Tell whether the sizes are multiples of n or fixed; refuse a mixture."""
-    ensembles = leaves(matrix).values()
-    sizes = [(size, node) for node in (*ensembles, matrix) for size in node.shape]
-    growing = [node for size, node in sizes if size.has(n)]
-    fixed = [(size, node) for size, node in sizes if not size.has(n)]
-    if growing and fixed:
-        raise InputError(
-            f"A limit needs all sizes to grow together, but {fixed[0][1]} has the fixed size "
-            f"{fixed[0][0]} while a size of {growing[0]} is a multiple of n. Write every size "
-            f"as a multiple of rm.n, or every one as a whole number."
-        )
-    return bool(growing)
 
 
 def _leading(

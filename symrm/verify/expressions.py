@@ -14,6 +14,7 @@ from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n as size_symbol
+from symrm.limits.finite_rank import refuse_finite_rank
 from symrm.limits.scaling import resized
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
@@ -38,6 +39,8 @@ from symrm.matrices.sampling.trials import Batch, batches, run
 from symrm.matrices.words import degree
 from symrm.verify.controls import exact_means, has_controls, sums
 
+_KEEP_THE_VECTORS = "To check a claim, write the large sizes in rm.n and leave this one as it is."
+
 
 class Expressions:
     """One matrix whose eigenvalues are drawn, or several, for the product of their traces."""
@@ -58,13 +61,15 @@ class Expressions:
     def growing(self) -> "Expressions":
         """Return the source whose limit is meant: for fixed sizes, n is the number of rows."""
         if self.is_fixed:
+            for matrix in self._matrices:
+                refuse_finite_rank(matrix, _KEEP_THE_VECTORS)
             factor = size_symbol / self._matrices[0].shape[0]
             matrices = [fold(matrix, partial(_grown, factor)) for matrix in self._matrices]
             return Expressions(matrices, self._entries, self._traces)
         if not self._matrices[0].shape[0].has(size_symbol):
             raise InputError(
                 f"A limit needs all sizes to grow together, but {self._matrices[0]} holds n and "
-                f"has a fixed size. Write every size as a multiple of rm.n."
+                f"has a fixed size. For the expected trace at a given n, pass limit=False."
             )
         return self
 

@@ -240,7 +240,8 @@ def require_square(matrix: Matrix, action: str) -> None:
 def _as_scalar(value: ExactLike) -> Expr:
     if isinstance(value, np.ndarray | list | sympy.MatrixBase) and np.ndim(value):
         raise InputError(
-            "A matrix expression holds random matrices and scalars, but got an array. For a "
-            "matrix with given eigenvalues, use rm.Invariant(name, eigenvalues)."
+            "A matrix expression holds random matrices and scalars, but got an array. Given "
+            "entries are not supported, and their eigenvalues alone would leave out the "
+            "eigenvectors. To simulate the model, combine the array with rm.sample(A, n)."
         )
     return as_coefficient(value)

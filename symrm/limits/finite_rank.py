@@ -1,0 +1,101 @@
+"""Where whole sizes do not stand for ratios.
+
+A limit reads 200 beside 400 as the ratio 1/2. It must not read 1 beside 400 as 1/400: a vector
+stays a vector as the rest grows, and gives one outlier where that ratio would give a bulk.
+"""
+
+from collections.abc import Iterator
+
+from sympy import Expr
+
+from symrm.errors import InputError
+from symrm.exact.symbols import n
+from symrm.laws import Discrete
+from symrm.matrices.ensembles import Invariant, Wishart, leaves
+from symrm.matrices.expression import Entrywise, Matrix, walk
+
+# Fewer eigenvalues than this are counted one by one, and form no bulk. Such a size is a finite
+# rank beside one that is this many times larger.
+_FEW = 10
+
+_OTHER_WAYS = (
+    "Limits with vectors are not supported: rm.spike and rm.additive_spike give the outliers of "
+    "the usual models, and rm.sample and rm.expected_trace take the matrix as it is."
+)
+
+
+def sizes_grow(matrix: Matrix) -> bool:
+    """Tell whether the sizes are multiples of n or fixed; refuse a mixture, and a finite rank."""
+    sizes = list(_sizes(matrix))
+    growing = [node for size, node in sizes if size.has(n)]
+    fixed = [(size, node) for size, node in sizes if not size.has(n)]
+    if not growing:
+        refuse_finite_rank(matrix)
+    elif fixed:
+        size, node = fixed[0]
+        advice = "If it grows too, write it as a multiple of rm.n."
+        raise InputError(
+            f"A limit needs all sizes to grow together, but {node} has the fixed size {size} while "
+            f"a size of {growing[0]} is a multiple of n. {_OTHER_WAYS if _is_few(size) else advice}"
+        )
+    return bool(growing)
+
+
+def refuse_finite_rank(matrix: Matrix, advice: str = _OTHER_WAYS) -> None:
+    """Refuse an expression of fixed sizes that the limit at their ratios does not describe."""
+    sizes = list(_sizes(matrix))
+    # A size that is a symbol stands for a large one.
+    largest = max((size for size, _ in sizes), key=lambda x: x if x.is_number else float("inf"))
+    ranks = [(size, f"{node} has the size {size}") for size, node in sizes]
+    vectors = [pair for pair in ranks if pair[0] == 1 != largest]
+    for rank, finding in (*ranks, *_hidden_ranks(matrix)):
+        is_outgrown = _is_few(rank) and (not largest.is_number or largest >= _FEW * rank)
+        if is_outgrown or (rank, finding) in vectors:
+            proportion = " If it is a share of the large size, write all as multiples of rm.n."
+            raise InputError(
+                f"A limit needs sizes that all grow, but {finding} beside a size of {largest}: "
+                f"that is a finite rank, not a ratio. {advice}{proportion * bool(rank > 1)}"
+            )
+    for node in walk(matrix):
+        if isinstance(node, Entrywise):
+            _refuse_few_inputs(node)
+
+
+def _sizes(matrix: Matrix) -> Iterator[tuple[Expr, Matrix]]:
+    """Yield the sides of the letters, and then of all parts, such as an identity among blocks."""
+    for node in (*leaves(matrix).values(), *walk(matrix)):
+        yield from ((size, node) for size in node.shape)
+
+
+def _is_few(size: Expr) -> bool:
+    return bool(size.is_number and 0 < size < _FEW)
+
+
+def _hidden_ranks(matrix: Matrix) -> Iterator[tuple[Expr, str]]:
+    """Yield the ranks that are no side of a matrix: few samples, and few spikes in a spectrum."""
+    ensembles = leaves(matrix).values()
+    for leaf in ensembles:
+        if isinstance(leaf, Wishart):
+            yield leaf.samples, f"the number of samples in {leaf} is {leaf.samples}"
+        # Alone, a given spectrum is its own limit.
+        elif isinstance(leaf, Invariant) and isinstance(leaf.law, Discrete) and len(ensembles) > 1:
+            for mass in leaf.law.exact_atoms.values() if len(leaf.law.points) <= _FEW else ():
+                # Beside sizes that are merely larger, an even split is no finite rank.
+                if (rank := leaf.size * (1 - mass)).is_number and _FEW * rank <= leaf.size:
+                    yield rank, f"{leaf} is a multiple of the identity plus a term of rank {rank}"
+
+
+def _refuse_few_inputs(node: Entrywise) -> None:
+    """Gaussian equivalence takes the square part of an activation for noise of full rank.
+
+    With d inputs that part has the rank d(d + 1)/2 at most.
+    """
+    sizes = [size for size, _ in _sizes(node)]
+    if all(size.is_number for size in sizes):
+        inputs, side = min(sizes), min(node.shape)
+        if inputs < side and inputs * (inputs + 1) / 2 <= side:
+            raise InputError(
+                f"Gaussian equivalence needs an inner size of the order of the outer ones, but in "
+                f"{node} it is {inputs} beside {side}. With so few inputs the features have "
+                f"another spectrum; rm.sample and rm.eigenvalues take the matrix as it is."
+            )
