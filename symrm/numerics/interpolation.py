@@ -29,7 +29,7 @@ def interpolated(
         return points[first[rows]], points[last[rows]], rows
 
     def sample(nodes: FloatArray) -> tuple[FloatArray, float]:
-        return function(nodes.ravel()).reshape(-1, *nodes.shape).swapaxes(0, 1), 0
+        return np.array([function(row) for row in nodes]), 0
 
     def too_rough(panels: Panels) -> np.ndarray:
         return ~(panels.tail(2) <= _TOLERANCE * panels.values[:, -1].min(axis=1))
