@@ -1,6 +1,7 @@
 """How many partitions a family has, and a uniformly random one, both without enumeration."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from symrm.errors import InputError
 from symrm.exact.long_numbers import printable
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.size_limits import Limit
+from symrm.numerics.scalar_roots import newton_roots
 
 ELEMENTS = Limit("partition_elements", 1_000_000, "number of elements of a partition")
 COUNTED = Limit("counted_elements", 20_000, "number of elements in a Bell or Stirling number")
+
+_LAST_STEP = 1e-9  # relative, of Newton's method, which leaves about its square
 
 
 def as_sizes(n: Any, blocks: Any) -> tuple[int, int | None]:
@@ -139,14 +143,20 @@ def _composition(n: int, parts: int, generator: "np.random.Generator") -> NDArra
     return np.diff(cuts, prepend=0, append=n)
 
 
+@lru_cache(maxsize=64)
+def _poisson_rate(mean: float) -> float:
+    """Solve r = mean·(1 − exp(−r)), for a Poisson variable that has this mean when positive."""
+
+    def step(r: NDArray[np.float64], _: Any) -> tuple[NDArray[np.float64], Any]:
+        return r - (r + mean * np.expm1(-r)) / (1 - mean * np.exp(-r)), _LAST_STEP * r
+
+    return float(newton_roots(step, np.array([mean]), low=0)[0])
+
+
 def _surjection_sizes(n: int, k: int, generator: "np.random.Generator") -> NDArray[np.int64]:
     """Draw the block sizes: k positive Poisson variables of any rate, given that they sum to n."""
     sizes = np.arange(1, n - k + 2)
-    rate = low = (n - k) / k or 1.0
-    high = n / k
-    for _ in range(50):  # the rate with mean n/k makes the right sum likeliest
-        rate = (low + high) / 2
-        low, high = (rate, high) if rate / -math.expm1(-rate) < n / k else (low, rate)
+    rate = _poisson_rate(n / k) if n > k else 1.0  # that mean makes the right sum likeliest
     weights = _normalised(np.cumsum(np.log(rate / sizes)))
     sizes, weights = sizes[weights > 0], weights[weights > 0]
     while True:

@@ -10,6 +10,8 @@ import numpy as np
 from symrm.numerics.arrays import ComplexArray
 from symrm.numerics.rounding import ROUNDING, parts, spread
 
+_CLEAR_WIN = 2**16  # a ratio of two radii that no single Newton step reverses
+
 
 class Dual:
     """Complex values; `partials` has a row for each variable; `noise` is as in `rounding.py`."""
@@ -69,7 +71,9 @@ def sharper(first: Any, second: Any) -> Any:
     """Of two forms of one quantity, take at each point the one with less rounding error."""
     if not isinstance(first, Dual):
         # The forms may agree at a solution only, so a near tie must not flip between two steps.
-        return second if second.is_finite() and not first.rad() <= 2**16 * second.rad() else first
+        return (
+            second if second.is_finite() and not first.rad() <= _CLEAR_WIN * second.rad() else first
+        )
     wins = (np.abs(first.noise) <= np.abs(second.noise)) | ~np.isfinite(second.noise)
     return Dual(
         np.where(wins, first.value, second.value),

@@ -8,6 +8,12 @@ from flint import acb, acb_poly, arb
 from symrm.exact.state import current_bits
 from symrm.numerics.arrays import ComplexArray
 
+# Each start moves by this share, in a direction of its own: the powers of the second number.
+# That parts equal starts, and lets a real pair turn into a complex one.
+_NUDGE, _TURN = 1e-9, 0.4 + 0.9j
+_NUDGED_ZERO = 1e-100  # the size that a start at 0 counts as
+_MORE_STEPS = 200  # beyond one for each bit, which is the rate towards a near double root
+
 
 def float_roots(coefficients: ComplexArray) -> ComplexArray:
     """Return the roots of each row; a real polynomial has exactly real or paired ones."""
@@ -24,18 +30,18 @@ def float_roots(coefficients: ComplexArray) -> ComplexArray:
 def ball_roots(polynomial: acb_poly) -> list[acb] | None:
     """Return enclosures of the roots, or None if they cannot be told apart.
 
-    This is Weierstrass's iteration from the roots in floats. FLINT's own starts from a fixed
-    pattern, and gives up on some quadratics whose roots are merely close.
+    This is Weierstrass's iteration t ← t − p(t)/(a·Π(t − s)), over the other roots s, from the
+    roots in floats. FLINT's own starts from a fixed pattern,
+    and gives up on some quadratics whose roots are merely close.
     """
     degree, coefficients = polynomial.degree(), polynomial.coeffs()
     with np.errstate(all="ignore"):
         starts = float_roots(np.array([[complex(c / coefficients[-1]) for c in coefficients]]))[0]
     if not np.isfinite(starts).all():
         return None
-    # The nudge parts equal starts, and lets a real pair turn into a complex one.
-    nudges = 1e-9 * (0.4 + 0.9j) ** np.arange(1, degree + 1)
-    roots = [acb(t) for t in (starts + nudges * (np.abs(starts) + 1e-100)).tolist()]
-    for _ in range(current_bits() + 200):
+    nudges = _NUDGE * _TURN ** np.arange(1, degree + 1)
+    roots = [acb(t) for t in (starts + nudges * (np.abs(starts) + _NUDGED_ZERO)).tolist()]
+    for _ in range(current_bits() + _MORE_STEPS):
         moves = [
             polynomial(t) / math.prod((t - s for s in roots if s is not t), start=coefficients[-1])
             for t in roots

@@ -76,6 +76,17 @@ def newton_root(
     return None
 
 
+def polynomial_root(polynomial: Any, x: Ball, scale: Any = 0) -> Ball | None:
+    """The same for a polynomial, until a step is lost in its own rounding or that of `scale`."""
+    slope, floor = polynomial.derivative(), (scale * arb((1, -current_bits()))).mid()
+
+    def step(x: Ball) -> tuple[Ball, arb]:
+        move = polynomial(x) / slope(x)
+        return move, (4 * move.rad() + abs(x) * arb((1, -current_bits())) + floor).mid()
+
+    return newton_root(step, x)
+
+
 def secant_root(
     function: Callable[[Ball], Ball],
     before: Ball,
@@ -85,7 +96,7 @@ def secant_root(
     relative: Any = 0,
     reach: Any = math.inf,
 ) -> Ball | None:
-    """The same with the slope of the last two points, until a step is within the tolerances.
+    """Like `newton_root`, with the slope of the last two points, and these tolerances.
 
     It gives up farther than `reach` from the start.
     """
@@ -104,15 +115,20 @@ def secant_root(
 
 
 def bracketed_root(
-    function: Callable[[arb], arb], a: arb, b: arb, values: tuple[arb, arb] | None = None
+    function: Callable[[arb], arb],
+    a: arb,
+    b: arb,
+    values: tuple[arb, arb] | None = None,
+    *,
+    bits: int | None = None,
 ) -> arb:
-    """Return a zero between a and b, to about the current precision of 1 + |x|.
+    """Return a zero between a and b, to so many bits of 1 + |x|; by default, nearly all.
 
     `values` are those at a and b, of opposite signs. This is Ridders' method, which at least halves
     the bracket: with m in the middle, it tries m ± (m − a)·f(m)/√(f(m)² − f(a)·f(b)).
     """
     at_a, at_b = values or (function(a).mid(), function(b).mid())
-    previous, tolerance = a, arb(2) ** (_NOISY_BITS - current_bits())
+    previous, tolerance = a, arb(2) ** -(bits or current_bits() - _NOISY_BITS)
     for _ in range(2 * current_bits()):
         if at_a == 0 or at_b == 0:
             return a if at_a == 0 else b

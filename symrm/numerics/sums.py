@@ -1,4 +1,8 @@
-"""Sums of weight/(point - w)**k over many points, at a cost of about the root of their number."""
+"""Sums of weight/(point - w)**k over many points, at a cost of about the root of their number.
+
+A block of points c + r·s, with |s| ≤ 1, is seen from afar through its moments mⱼ = Σ weight·sʲ:
+Σ weight/(c + r·s − w)ᵏ = Σⱼ C(j + k − 1, j)·mⱼ·(−r)ʲ/(c − w)ʲ⁺ᵏ.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,10 +11,12 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import UNDERFLOW
 
 _DIRECT = 1500  # up to this many points, every term is summed
-_TERMS = 22  # of the expansion of a block, which is used from _REACH times its radius
-_REACH = 6
+_TERMS, _REACH = 22, 6  # the expansion of a block is used from six radii, and 6⁻²² < 1e-17
+_BLOCK = 2.5  # times √points: the size that balances the near terms against the expansions
+_NARROWEST = 1e-6  # relative width of a block whose Chebyshev nodes floats place well enough
 _WORK = 2**16  # entries of a work array
 
 
@@ -20,7 +26,7 @@ class CauchySums:
     def __init__(self, points: FloatArray, weights: FloatArray) -> None:
         self._points, self._weights = points, weights
         if len(points) > _DIRECT:
-            self._expand_blocks(int(2.5 * math.sqrt(len(points))))
+            self._expand_blocks(int(_BLOCK * math.sqrt(len(points))))
 
     def _expand_blocks(self, size: int) -> None:
         padding = -len(self._points) % size
@@ -28,7 +34,7 @@ class CauchySums:
         padded = np.pad(self._weights, ((0, padding), (0, 0)))
         self._block_weights = padded.reshape(len(self._blocks), size, -1)
         self._centres = (self._blocks[:, 0] + self._blocks[:, -1]) / 2
-        self._radii = (self._blocks[:, -1] - self._blocks[:, 0]) / 2 + 1e-300
+        self._radii = (self._blocks[:, -1] - self._blocks[:, 0]) / 2 + UNDERFLOW
         scaled = (self._blocks - self._centres[:, None]) / self._radii[:, None]
         power, moments = np.ones_like(scaled), []
         for _ in range(_TERMS):
@@ -102,7 +108,7 @@ class Proxies:
         first, last = self._points[start], self._points[stop - 1]
         if stop - start <= 2 * _TERMS or low <= first <= last <= high:
             yield self._points[start:stop], self._weights[start:stop]
-        elif max(low - last, first - high) > last - first > 1e-6 * abs(first):
+        elif max(low - last, first - high) > last - first > _NARROWEST * abs(first):
             if (start, stop) not in self._blocks:
                 self._blocks[start, stop] = self._condensed(slice(start, stop))
             yield self._blocks[start, stop]

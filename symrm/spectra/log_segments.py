@@ -9,6 +9,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.chebyshev import Piecewise, fit
+from symrm.numerics.scalar_roots import newton_roots
 from symrm.spectra.segments import LEAST_FLOAT, TINY, NeedsOrigin, PowerSegment, Segment, Underflow
 from symrm.spectra.spectrum import End, Point, Spectrum
 
@@ -180,9 +181,15 @@ class LogSegment(Segment):
         beyond = np.minimum(logs - lowest, 0) / self._decay
         t = np.array(self._inverse(np.maximum(logs, lowest)) + beyond)
         low = np.asarray((mass < self._least_tabulated) & (mass > 0))
-        for _ in range(8 if low.any() else 0):
-            found, decay = self._direct_mass(t[low])
-            t[low] += (np.asarray(logs)[low] - np.log(found + LEAST_FLOAT)) / decay
+        targets = np.asarray(logs)[low]
+
+        def step(t: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
+            found, decay = self._direct_mass(t)
+            return t + (
+                targets[rows] - np.log(found + LEAST_FLOAT)
+            ) / decay, self._tolerance / decay
+
+        t[low] = newton_roots(step, t[low])
         return np.exp(t)
 
 

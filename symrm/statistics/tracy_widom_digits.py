@@ -12,6 +12,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.state import working_bits
+from symrm.numerics.scalar_roots import newton_root
 from symrm.statistics.fredholm import tracy_widom_values
 from symrm.statistics.tracy_widom_floats import tail_quantile
 
@@ -44,15 +45,17 @@ def precise_quantile(beta: int, level: Expr, bits: int) -> arb:
 
     def compute(precision: int) -> arb:
         target = to_arb(mass).log()
-        x = arb(tail_quantile(beta, name, np.array([max(float(target), -700.0)]))[0])
-        for _ in range(200):
+        start = arb(tail_quantile(beta, name, np.array([max(float(target), -700.0)]))[0])
+
+        def step(x: arb) -> tuple[arb, arb]:
             values = tracy_widom_values(beta, x, precision)
             tail = getattr(values, name)
-            step = (target - tail.log()) * tail / values.pdf
-            x = (x + direction * step).mid()
-            if abs(step) < arb(2) ** (-precision * 2 // 3):
-                return x
-        raise AccuracyError("The quantile of the Tracy–Widom law did not converge.")
+            move = direction * (tail.log() - target) * tail / values.pdf
+            return move, arb(2) ** (-precision * 2 // 3)
+
+        if (x := newton_root(step, start, steps=200)) is None:  # the start may be far up the tail
+            raise AccuracyError("The quantile of the Tracy–Widom law did not converge.")
+        return x
 
     return _confirmed(compute, bits)
 

@@ -8,15 +8,16 @@ import numpy as np
 from flint import arb
 from numpy.polynomial import chebyshev
 
-from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
 from symrm.exact.state import working_bits
+from symrm.numerics.scalar_roots import newton_roots
 from symrm.statistics.fredholm import Values, tracy_widom_values
 
 TABLE_BITS = 56
 _CELLS = 64  # in each block, which is the unit interval around a whole number
 _DEGREE = 6
 _NODES = 22
+_LAST_STEP = 1e-9  # of Newton's method, which leaves about its square
 _CHUNK = 16384  # work arrays of this length stay in the cache
 
 # Outside these blocks each function is 0 or 1 as a float, for every β.
@@ -121,14 +122,13 @@ def _tail_guess(beta: int, name: str, log_mass: Floats) -> Floats:
 def tail_quantile(beta: int, name: str, log_mass: Floats) -> Floats:
     """Return where the cdf or the sf has a value up to 1/2. Newton's method suits a concave log."""
     tail, density = log_table(beta, name), log_table(beta, "pdf")
-    x = _tail_guess(beta, name, log_mass)
-    for _ in range(40):
+
+    def step(x: Floats, rows: np.ndarray) -> tuple[Floats, float]:
         value = tail(x)
-        step = (log_mass - value) * np.exp(value - density(x))
-        x += np.clip(step, -1, 1) * (1 if name == "cdf" else -1)
-        if np.abs(step).max(initial=0) < 1e-9:
-            return x
-    raise AccuracyError("The quantile of the Tracy–Widom law did not converge.")
+        move = (log_mass[rows] - value) * np.exp(value - density(x))
+        return x + np.clip(move, -1, 1) * (1 if name == "cdf" else -1), _LAST_STEP
+
+    return newton_roots(step, _tail_guess(beta, name, log_mass))
 
 
 def quantile(beta: int, level: Floats) -> Floats:

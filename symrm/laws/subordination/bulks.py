@@ -19,8 +19,8 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.subordination.scalar import ScalarSystem
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import solve
+from symrm.numerics.prediction import ScalarPredictor
 from symrm.numerics.sums import CauchySums, Proxies
-from symrm.numerics.warm_start import Solutions
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.fixed_point.estimates import transform_noise
 from symrm.spectra.inverse_map.critical import Critical
@@ -28,6 +28,10 @@ from symrm.spectra.inverse_map.exact import ExactInverseMap, exact_edge
 from symrm.spectra.spectrum import End, Point, Stretch
 
 _EXACT_WORK = 20_000  # up to this many points times edges, every edge is refined in balls
+_TWO_FLOATS = 128  # bits; up to this precision an edge may be read as the sum of two floats
+_NARROWEST = 1e-25  # relative width of a bulk whose edges two floats still keep apart
+#: Enough to find an edge that cancels in floats, and to tell it from 0.
+EDGE_BITS = 400
 
 
 class _RoundedEdge(Point):
@@ -39,7 +43,11 @@ class _RoundedEdge(Point):
         self.floats = nearest, math.fsum([first, second, -nearest])
 
     def ball(self) -> arb:
-        return arb(self.floats[0]) + self.floats[1] if current_bits() <= 128 else super().ball()
+        return (
+            arb(self.floats[0]) + self.floats[1]
+            if current_bits() <= _TWO_FLOATS
+            else super().ball()
+        )
 
     def expr(self) -> Expr:
         return sympy.Float(self.floats[0])
@@ -97,7 +105,7 @@ class BulkSpectrum(NewtonSpectrum):
         super().__init__(system)
         self._inverse = inverse
         self._proxies = Proxies(inverse.points, inverse.load.numerators)
-        self._solutions: dict[tuple[Point, bool], Solutions] = {}
+        self._predictors_of_omega: dict[tuple[Point, bool], ScalarPredictor] = {}
 
     @abstractmethod
     def _value(self, omega: float, step: Any) -> Any:
@@ -126,10 +134,10 @@ class BulkSpectrum(NewtonSpectrum):
                 continue
             omega, point = critical.omega, Point(ComputedReal(exact_edge, inverse, critical))
             if critical.offset:
-                if not cheap or abs(critical.offset) < 1e-25 * abs(omega):
+                if not cheap or abs(critical.offset) < _NARROWEST * abs(omega):
                     point = _RoundedEdge(point.value, *inverse.image_beside_light(critical))
             elif blurred or critical.branch is not None:
-                with working_bits(400):
+                with working_bits(EDGE_BITS):
                     refined, edge = inverse.refine(critical)
                 omega, point = float(refined), Point(sympy.S.Zero) if edge.contains(0) else point
             elif not cheap:
@@ -172,7 +180,7 @@ class BulkSpectrum(NewtonSpectrum):
         with np.errstate(all="ignore"):
             height = np.fmin(np.sqrt(np.abs(y) * (1 - share) / local.curvature), local.scale)
             side = origin, bool(offsets[0] > 0)
-            known = self._solutions.setdefault(side, Solutions())
+            known = self._predictors_of_omega.setdefault(side, ScalarPredictor())
             closer = known.guess(offsets)
             guess = np.where(closer.imag > 0, closer, across * share + 1j * height)
         step, found = solve(local, y + 0j, guess[:, None])

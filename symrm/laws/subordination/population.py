@@ -12,7 +12,7 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.subordination.bulks import BulkSpectrum, Edge
+from symrm.laws.subordination.bulks import EDGE_BITS, BulkSpectrum, Edge
 from symrm.laws.subordination.systems import NoiseSystem, PoissonSystem, SumSystem
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.dual import Dual
@@ -20,6 +20,13 @@ from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.inverse_map.critical import Critical
 from symrm.spectra.inverse_map.exact import ExactInverseMap
 from symrm.spectra.spectrum import End, Point
+
+_CANCELLATION = 1e-4  # an edge this small beside its terms has under twelve digits in floats
+_FULL_DIGITS = 1e12  # the same, as a ratio of a value to its rounding error
+# Critical points, in units of the least point. Below the first, floats leave too few digits; below
+# the second, a simple one is 0 if the ratio allows it, and below the third, a refined one is.
+_NEAR_ZERO, _SIMPLE_ZERO, _REFINED_ZERO = 1e-2, 1e-8, 1e-100
+_SURELY_APART = 1e-9  # far above the rounding of a sum of weights; it spares the exact test
 
 
 class PopulationSpectrum(BulkSpectrum):
@@ -43,26 +50,26 @@ class PopulationSpectrum(BulkSpectrum):
         return (
             omegas * np.where(slight, 1, factors.value.real),
             np.where(slight, -omegas * pulls, 0),
-            (np.abs(factors.value.real) < 1e12 * factors.noise.real)
-            | (np.abs(omegas) < 1e-2 * self._smallest),
+            (np.abs(factors.value.real) < _FULL_DIGITS * factors.noise.real)
+            | (np.abs(omegas) < _NEAR_ZERO * self._smallest),
         )
 
     @cached_property
     def _is_square(self) -> bool:
         """Whether the non-zero points just fill the rank, which puts a hard edge at 0."""
-        if abs(float(self._rate) * self._inverse.weights.sum() - 1) > 1e-9:
+        if abs(float(self._rate) * self._inverse.weights.sum() - 1) > _SURELY_APART:
             return False
         zeros = np.flatnonzero(self._law.point_array == 0)
         return sign(self._rate * (1 - sum(self._law.weights[at] for at in zeros)) - 1) == 0
 
     def _special_edge(self, critical: Critical) -> Edge | None:
-        if not (abs(critical.omega) < 1e-2 * self._smallest and self._is_square):
+        if not (abs(critical.omega) < _NEAR_ZERO * self._smallest and self._is_square):
             return None
         if critical.branch is None:
-            is_at_zero = abs(critical.omega) < 1e-8 * self._smallest
+            is_at_zero = abs(critical.omega) < _SIMPLE_ZERO * self._smallest
         else:
-            with working_bits(400):
-                is_at_zero = abs(self._inverse.refine(critical)[0]) < 1e-100 * self._smallest
+            with working_bits(EDGE_BITS):
+                is_at_zero = abs(self._inverse.refine(critical)[0]) < _REFINED_ZERO * self._smallest
         form = (Fraction(-1, 3), 3) if critical.branch == 0 else (Fraction(-1, 2), 1)
         return Edge(End(Point(sympy.S.Zero), *form), 0.0) if is_at_zero else None
 
@@ -90,7 +97,7 @@ class DeformedSpectrum(BulkSpectrum):
         value = self.system.parts[0].transforms(Dual.exact(omegas + 0j))[0].value.real
         pulls = self._mean - self._variance * value
         sizes = np.abs(omegas) + abs(self._mean) + self._variance**0.5
-        return omegas, pulls, np.abs(omegas + pulls) < 1e-4 * sizes
+        return omegas, pulls, np.abs(omegas + pulls) < _CANCELLATION * sizes
 
 
 def poisson_spectrum(law: Law, jump: Law, rate: Expr, *, covariance: bool) -> NewtonSpectrum:

@@ -18,12 +18,14 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import working_bits
 from symrm.laws.law import Law
 from symrm.numerics.arrays import FloatArray
+from symrm.numerics.scalar_roots import bracketed_root, polynomial_root
 
 POLES = Limit("root_poles", 200, "number of poles that stand for a square root")
 
+_START_BITS = 16  # of a pole, from which Newton's method converges among hundreds of others
 _BLUR = 2.0**-38  # an atom counts as an interval this wide, so that it can take several nodes
 
 
@@ -130,17 +132,15 @@ def _interpolant(pairs: list[tuple[arb, arb]]) -> tuple[arb_poly, arb_poly]:
 
 def _negative_roots(polynomial: arb_poly, low: float, high: float) -> list[arb]:
     """Return the roots −y², all simple, with y roughly between two bounds."""
-    slope, span = polynomial.derivative(), math.log(high / low) + 10
+    span = math.log(high / low) + 10
     count = int(10 * span) + 30 * polynomial.degree()
     grid = [-(arb(y) ** 2) for y in np.geomspace(low / 150, high * 150, count).tolist()]
     signs = [polynomial(t).mid() > 0 for t in grid]
-    roots = []
-    for k in np.flatnonzero(np.diff(signs)):
-        near, far = grid[k], grid[k + 1]
-        for _ in range(12):
-            t = ((near + far) / 2).mid()
-            near, far = (t, far) if (polynomial(t).mid() > 0) == signs[k] else (near, t)
-        for _ in range(current_bits().bit_length()):
-            t = (t - polynomial(t) / slope(t)).mid()
-        roots.append(t)
-    return roots
+    return [_root_between(polynomial, *grid[k : k + 2]) for k in np.flatnonzero(np.diff(signs))]
+
+
+def _root_between(polynomial: arb_poly, near: arb, far: arb) -> arb:
+    share = bracketed_root(lambda s: polynomial(s * near), arb(1), far / near, bits=_START_BITS)
+    if (root := polynomial_root(polynomial, (share * near).mid())) is None:
+        raise AccuracyError("A pole of the rational approximation of a square root was not found.")
+    return root

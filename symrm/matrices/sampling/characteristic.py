@@ -11,9 +11,11 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from symrm.exact.arrays import Floats
+from symrm.numerics.scalar_roots import newton_roots
 
 _ROOTS_PER_PANEL = 16
 _NODES = 56
+_LAST_STEP = 1e-9  # of Newton's method, which leaves about its square
 _STRIDE = 8  # steps of the recurrence taken as one polynomial; each costs about a bit
 _RUN = 16  # strides between two rescalings
 _POINTS_AT_ONCE = 4096
@@ -46,18 +48,21 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats, ratio: float = 
     panel, cell, share = map(np.concatenate, zip(*found, strict=True))
     if len(panel) != size:  # two roots in one cell, or one far outside
         return None
-    t = grid[cell] + (grid[cell + 1] - grid[cell]) * share
+    low, high = grid[cell], grid[cell + 1]
     own, derivative = series[:, panel], chebyshev.chebder(series)[:, panel]
-    for _ in range(8):
+    moves, slopes = np.empty((2, size))
+
+    def step(t: Floats, rows: np.ndarray) -> tuple[Floats, float]:
         basis = chebyshev.chebvander(t, _NODES - 1).T
-        slope = np.einsum("kr,kr->r", derivative, basis[:-1])
-        t -= (step := np.einsum("kr,kr->r", own, basis) / slope)
-        if np.abs(step).max() < 1e-9:
-            break
-    errors = radii[panel] * (np.abs(own[-3:]).sum(axis=0) / np.abs(slope) + 1e3 * step**2)
+        slopes[rows] = np.einsum("kr,kr->r", derivative[:, rows], basis[:-1])
+        moves[rows] = np.einsum("kr,kr->r", own[:, rows], basis) / slopes[rows]
+        return t - moves[rows], _LAST_STEP
+
+    t = newton_roots(step, low + (high - low) * share, low, high)
+    errors = radii[panel] * (np.abs(own[-3:]).sum(axis=0) / np.abs(slopes) + 1e3 * moves**2)
     roots = np.asarray(centres[panel] + radii[panel] * t)
     # Close pairs lose digits. The count of sign changes fixes their indices, for bisection.
-    doubtful = np.flatnonzero(~((grid[cell] <= t) & (t <= grid[cell + 1]) & (errors < 2e-13)))
+    doubtful = np.flatnonzero(~((low <= t) & (t <= high) & (errors < 2e-13)))
     if len(doubtful) > size / 50:
         return None
     roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful.tolist()]

@@ -24,6 +24,7 @@ from symrm.exact.roots import in_radicals, irreducible_roots, univariate
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import z as z_symbol
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.scalar_roots import polynomial_root
 from symrm.spectra.curves.axis import Axis
 from symrm.spectra.curves.curve import Curve, curve_ring, residue_polynomial
 from symrm.spectra.curves.discs import Discs
@@ -303,8 +304,9 @@ class CurveSpectrum(Spectrum):
                 with working_bits(bits := (2 * lost + _BITS) // 64 * 64):
                     edge = acb(singularity.ball())
                     slope = acb_poly([row(edge) for row in self.curve.rows(bits)]).derivative()
-                    for _ in range(bits.bit_length()):  # S(e) is a simple root of ∂P/∂S
-                        value = (value - slope(value) / slope.derivative()(value)).mid()
+                    # S(e) is a simple root of ∂P/∂S.
+                    if (value := polynomial_root(slope, value, abs(factor) * room**0.5)) is None:
+                        continue
                     term = factor * (z - edge).sqrt()
                     germ = self.tracker.settle(z, (value + term).mid(), accuracy, lost)
                     if germ and abs(germ.value - value - term) < abs(term) / 100:

@@ -10,6 +10,9 @@ from symrm.numerics.arrays import ComplexArray
 from symrm.numerics.rounding import ROUNDING, parts
 from symrm.spectra.spectrum import Estimate, Spectrum
 
+_LARGEST = 1e300  # an argument past this would overflow in the engines
+_NEAR_BITS = 24  # a guard that the engines have anyway; heights are measured against it
+
 
 def transform_noise(value: ComplexArray, derivative: ComplexArray) -> ComplexArray:
     """Bound the rounding errors of a transform; its real part is a sum of terms of both signs."""
@@ -17,7 +20,7 @@ def transform_noise(value: ComplexArray, derivative: ComplexArray) -> ComplexArr
 
 
 def estimate(spectrum: Spectrum, w: ComplexArray) -> Estimate:
-    below, finite = w.imag < 0, np.abs(w) < 1e300
+    below, finite = w.imag < 0, np.abs(w) < _LARGEST
     upper = (w.real + 1j * np.abs(w.imag))[finite]
     results = np.full((3, len(w)), np.nan, complex)
     if upper.size:
@@ -36,15 +39,15 @@ def ball_transform(spectrum: Spectrum, w: acb) -> acb:
         return ball_transform(spectrum, point.conjugate(exact=True)).conjugate()
     bits = current_bits()
     step, value = (abs(point) * arb((1, -bits // 2))).mid(), None
-    if 0 < point.imag < step * 2.0**-24:
-        # So near the axis, a tiny imaginary part keeps its digits only in a Taylor step.
+    if 0 < point.imag < step * 2.0**-_NEAR_BITS:
+        # So near the axis, a tiny Im S keeps its digits only in S(x + iy) ≈ S(x) + iy·S′(x).
         before, middle, after = (
             spectrum.precise_transform(acb(point.real + k * step).mid()).mid() for k in (-1, 0, 1)
         )
-        if abs(before + after - 2 * middle) < abs(after - before) * 2.0**-24:
+        if abs(before + after - 2 * middle) < abs(after - before) * 2.0**-_NEAR_BITS:
             value = middle + acb(0, point.imag) * (after - before) / (2 * step)
     if value is None:
         lost = 0 if point.imag == 0 else int(float((abs(point) / point.imag).log()) / math.log(2))
-        with working_bits(bits + min(max(lost - 24, 0), bits)):
+        with working_bits(bits + min(max(lost - _NEAR_BITS, 0), bits)):
             value = spectrum.precise_transform(point)
     return value.mid() * arb(1, (1, -bits))

@@ -22,6 +22,7 @@ from symrm.numerics.sums import CauchySums
 from symrm.spectra.inverse_map.critical import Load
 
 _LAST_STEP = 1e-14  # relative; a few times the rounding of the sums
+_MASS_ROUNDING = 4e-16  # of ratio·mass, where the mass is a rounded fraction
 _WORK = 30_000  # entries of a work array that stays in the cache
 _FEW_POINTS, _STRIDE = 200, 8  # of more, every eighth is solved first and guides the others
 _AT_AN_EDGE = 1e-6  # relative distance from a double root that floats cannot close
@@ -59,7 +60,7 @@ def many_shares(points: FloatArray, weights: FloatArray, omega: FloatArray) -> S
 def spare_share(ratio: Any, mass: Any) -> FloatArray:
     """Return ψ′(0) = 1 − rank/samples, where `mass` is the share of the points above 0."""
     spare = 1 - ratio * mass
-    return np.where((mass != 1) & (np.abs(spare) < 4e-16), 0, spare)  # the rounding of the mass
+    return np.where((mass != 1) & (np.abs(spare) < _MASS_ROUNDING), 0, spare)
 
 
 def real_preimages(
