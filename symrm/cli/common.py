@@ -49,6 +49,20 @@ def add_digits(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_explain(style: Any) -> None:
+    style.add_argument(
+        "--explain", action="store_true", help="print how the result is found, in its place"
+    )
+
+
+def print_explanation(subject: rm.Matrix | rm.Law, question: str, letters: list[str]) -> None:
+    if isinstance(subject, rm.Law):
+        raise InputError("--explain prints the plan for an expression, not for a named law.")
+    print(rm.explain(subject, question))
+    if letters:
+        print(f"With {wigner_note(letters)}.")
+
+
 def for_the_shell(error: Exception) -> str:
     """Return a message with the option in place of the Python that raises a limit."""
     advice = r"work inside `with rm\.size_limits\((\w+)=\.\.\.\):`"

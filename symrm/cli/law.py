@@ -11,7 +11,9 @@ from symrm.cli.common import (
     add_command,
     add_definitions,
     add_digits,
+    add_explain,
     for_the_shell,
+    print_explanation,
     read_definitions,
     read_matrix_or_law,
     save_figure,
@@ -28,6 +30,7 @@ from symrm.matrices.parser import parse_scalar
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"
   symrm law "XY + YX + X^2" --at 1 --digits 50
+  symrm law "XY + YX + Z" --explain
   symrm law "i(XY - YX)" --check --plot commutator.png
   symrm law "A B A + X" --let "A=wishart(1/2)" --let "B=discrete(-1, 1)"
   symrm law "X X^T/n" --let "X=gaussian(gamma n, n)" --latex
@@ -56,6 +59,7 @@ def register(commands: Commands) -> None:
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--latex", action="store_true", help="print LaTeX")
     style.add_argument("--json", action="store_true", help="print JSON")
+    add_explain(style)
     parser.add_argument("--check", action="store_true", help="compare with sampled matrices")
     parser.add_argument("--seed", type=int, help="the seed for --check")
     parser.add_argument("--plot", metavar="FILE", help="save a picture of the density")
@@ -64,6 +68,9 @@ def register(commands: Commands) -> None:
 def run(options: argparse.Namespace) -> int:
     digits, order = as_digits(options.digits), as_count(options.moments, "--moments")
     subject = read_matrix_or_law(options.expression, options)
+    if options.explain:
+        print_explanation(subject, "law", wigner_letters(subject, options))
+        return 0
     points = [parse_scalar(text, read_definitions(options)) for text in options.at]
     if options.check and isinstance(subject, rm.Law):
         raise InputError("--check samples matrices, so it needs an expression, not a named law.")

@@ -12,6 +12,8 @@ from symrm.cli.common import (
     add_command,
     add_definitions,
     add_digits,
+    add_explain,
+    print_explanation,
     read_matrix_or_law,
     wigner_letters,
     wigner_note,
@@ -45,6 +47,7 @@ def register(commands: Commands) -> None:
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--latex", action="store_true", help="print LaTeX")
     style.add_argument("--json", action="store_true", help="print JSON")
+    add_explain(style)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -55,6 +58,9 @@ def run(options: argparse.Namespace) -> None:
             f"A trace needs a matrix expression, but {matrix} is a law. For its moments, use "
             f"`symrm law`."
         )
+    if options.explain:
+        print_explanation(matrix, "trace", wigner_letters(matrix, options))
+        return
     value, condition = rm.trace(matrix), None
     if isinstance(value, sympy.Piecewise):
         value, condition = value.args[0]

@@ -1,6 +1,7 @@
 """The only place that touches shared settings: FLINT's and mpmath's precision, NumPy's errors."""
 
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -119,3 +120,15 @@ def mpmath_digits(digits: int) -> Iterator[None]:
     """Let mpmath work with this many digits."""
     with lock, mpmath.workdps(digits):
         yield
+
+
+@contextmanager
+def deep_recursion(frames: int) -> Iterator[None]:
+    """Let Python's stack grow to at least this many frames."""
+    with lock:
+        saved = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(saved, frames))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(saved)

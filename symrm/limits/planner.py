@@ -17,7 +17,7 @@ from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 from sympy import Expr
 
 from symrm.errors import UnsupportedError
-from symrm.exact.state import cached_property
+from symrm.exact.state import cached_property, deep_recursion
 from symrm.laws import Law
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
@@ -26,6 +26,7 @@ from symrm.matrices.symmetry import refuse_spectrum
 T = TypeVar("T")
 
 _REMEMBERED = 96  # plans. A law has two or three, and keeps its tables, so this holds about 32 laws
+_FRAMES = 5_000  # each level of a plan takes about 15, and a product has a level for each factor
 
 
 class Keeps(Flag):
@@ -203,7 +204,8 @@ class Planner:
     def plan(self, question: Question[T], matrix: Matrix) -> Plan[T] | None:
         """Return the plan of the first rule that does not decline, if there is one."""
         first = _remembered_first if question.remembered else Planner.first
-        return first(self, self.tables[question], question, matrix)
+        with deep_recursion(_FRAMES):
+            return first(self, self.tables[question], question, matrix)
 
     def first(
         self, rules: tuple[Rule, ...], question: Question[T], matrix: Matrix

@@ -26,6 +26,9 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
 
+_ORDINARY = 8  # examples; with so many, a ratio falls on both sides of 1
+_EXTREME = sympy.Integer(10**6)  # a factor that takes a symbol past any constant that people write
+
 
 def gram_factor(
     matrix: Matrix, of_piece: Callable[[Matrix], Matrix | None] = lambda piece: None
@@ -57,12 +60,12 @@ def gram_factor(
 
 def examples(matrix: Matrix) -> Iterator[Matrix]:
     """Yield the expression at ordinary values of its symbols, then with each in turn extreme."""
-    ordinary = list(example_values(matrix, 8))
+    ordinary = list(example_values(matrix, _ORDINARY))
     yield from map(matrix.subs, ordinary)
-    for sample in ordinary[:1]:
-        for symbol, factor in product(sample, (10**6, sympy.Rational(1, 10**6), -(10**6))):
+    for values in ordinary[:1]:
+        for symbol, factor in product(values, (_EXTREME, 1 / _EXTREME, -_EXTREME)):
             with suppress(InputError):
-                yield matrix.subs({**sample, symbol: sample[symbol] * factor})
+                yield matrix.subs({**values, symbol: values[symbol] * factor})
 
 
 def is_plainly_positive(matrix: Matrix) -> bool:

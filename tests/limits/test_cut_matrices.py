@@ -32,7 +32,7 @@ def test_a_corner_is_a_free_compression(own):
     assert law.moments(5) == known.moments(5) and law.atoms() == known.atoms()
     assert sympy.cancel(law.equation() / known.equation()).is_number
     z = np.array([0.5, 3.0, 2 + 1j])
-    assert_allclose(law._dyson.transform(z + 0j)[0], known.stieltjes(z + 0j), rtol=1e-10)
+    assert_allclose(law.dyson.transform(z + 0j)[0], known.stieltjes(z + 0j), rtol=1e-10)
 
 
 def test_a_symbolic_share():

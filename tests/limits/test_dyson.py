@@ -27,7 +27,7 @@ W = rm.Wishart("W", 2)
 
 def by_dyson(matrix):
     law = ExpressionLaw(matrix, PLANNER)
-    law.__dict__["spectrum"] = law._dyson
+    law.__dict__["spectrum"] = law.dyson
     return law
 
 
@@ -80,14 +80,14 @@ def test_the_route_for_many_unknowns(monkeypatch, matrix):
     monkeypatch.setattr(dyson_system, "MANY_UNKNOWNS", 1)
     law = by_dyson(matrix)
     assert_allclose(law.pdf(x), expected, rtol=1e-10)
-    assert law._dyson.system.is_large
+    assert law.dyson.system.is_large
 
 
 def test_a_thin_tail_inside_an_expression():
     N = rm.Invariant("N", rm.from_scipy(stats.norm()))
     law = rm.law(N * X + X * N + X)
     assert law.expect(lambda t: t**4) == pytest.approx(float(law.moments(4)[3]), rel=1e-10)
-    in_balls = law._dyson.precise_transform(acb(20)).imag  # about 1e-78
+    in_balls = law.dyson.precise_transform(acb(20)).imag  # about 1e-78
     assert law.pdf(20) == pytest.approx(float(in_balls) / np.pi, rel=1e-10, abs=0)
 
 
@@ -102,7 +102,7 @@ def test_singular_values_of_a_polynomial():
 
 @pytest.mark.parametrize(("shift", "is_plain"), [(0, True), (1e-14, False), (1e-27, False)])
 def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
-    system = by_dyson(X * Y * Y * X + X * X)._dyson.system
+    system = by_dyson(X * Y * Y * X + X * X).dyson.system
     edge = End(Point(sympy.Rational(str(shift))), Fraction(-1, 2), 2)
     (sample,) = Grid(system, []).take(np.array([1e-5]))
     assert has_form(system, edge, sample, edge.exponent) == is_plain
@@ -112,7 +112,7 @@ def test_detail_beside_a_hard_edge_is_seen_from_afar(shift, is_plain):
     "matrix", [sympy.I * (X * Y - Y * X) + X * W * X, A * X * A + P * X + X * P + W * X * W]
 )
 def test_the_operator_is_the_jacobian(matrix):
-    system, z = by_dyson(matrix)._dyson.system, np.array([1j, 2 + 0.1j])
+    system, z = by_dyson(matrix).dyson.system, np.array([1j, 2 + 0.1j])
     u = solve(system, z)[0].u
     with np.errstate(all="ignore"):
         dense, system.is_large = system.linearize(u, z).jacobian, True
@@ -124,7 +124,7 @@ def test_the_operator_is_the_jacobian(matrix):
     "matrix", [sympy.I * (X * Y - Y * X) + X * W * X, A * X * A + P * X + X * P + W * X * W]
 )
 def test_the_corrected_value_is_exact_to_second_order(matrix):
-    system, z = by_dyson(matrix)._dyson.system, np.array([1j, 2 + 0.1j, 0.5])
+    system, z = by_dyson(matrix).dyson.system, np.array([1j, 2 + 0.1j, 0.5])
     step = solve(system, z)[0]
     u = step.u * (1 + 1e-9 * np.random.default_rng(0).normal(size=step.u.shape))
     with np.errstate(all="ignore"):

@@ -15,13 +15,13 @@ NORMAL = rm.Invariant("N", rm.from_scipy(stats.norm()))
 
 def in_balls(law, x):
     with working_bits(80):
-        return complex(law._dyson.precise_transform(acb(x)))
+        return complex(law.dyson.precise_transform(acb(x)))
 
 
 def test_a_tail_has_one_solution():
     law = rm.law(X * NORMAL * X + Y * NORMAL + NORMAL * Y)
     x = np.linspace(8.3, 8.5, 41)
-    logs = np.log(law._dyson.transform(x + 0j)[0].imag)
+    logs = np.log(law.dyson.transform(x + 0j)[0].imag)
     assert np.abs(np.diff(logs, 4)).max() < 1e-9
     assert law.support() == [(-np.inf, np.inf)]
 
@@ -33,7 +33,7 @@ def test_a_tail_has_one_solution():
 )
 def test_a_faint_density_keeps_its_digits_in_floats(matrix, x):
     law = rm.law(matrix)
-    value = law._dyson.estimate(np.array([x + 0j]))[0][0]
+    value = law.dyson.estimate(np.array([x + 0j]))[0][0]
     assert 0 < value.imag < 1e-25
     assert value.imag == pytest.approx(in_balls(law, x).imag, rel=1e-9, abs=0)
 
@@ -48,7 +48,7 @@ def test_an_inherited_edge():
 
 def test_the_transform_far_from_a_continuous_letter():
     A = rm.Invariant("A", rm.Arcsine(1, 2))
-    value = rm.law(X * A * X + Y * A + A * Y)._dyson.transform(np.array([1e18j]))[0][0]
+    value = rm.law(X * A * X + Y * A + A * Y).dyson.transform(np.array([1e18j]))[0][0]
     assert value.imag == pytest.approx(1e-18, rel=1e-12, abs=0)
 
 

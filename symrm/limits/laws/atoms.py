@@ -33,7 +33,18 @@ from symrm.matrices.expression import (
 from symrm.matrices.expression.modular import PRIME_BITS, ModularModel
 from symrm.matrices.words import is_polynomial
 
-_LARGEST_MODEL = 320
+#: An atom of a letter with less mass is left out of a model, which would have to be large for it.
+HEAVY = Rational(1, 20)
+#: Two positions in floats are one atom if they differ by less, relative to the width of the law.
+SAME_POSITION = 1e-9
+
+_LARGEST_MODEL = 320  # rows; a characteristic polynomial of this size takes a tenth of a second
+_SPARE_BITS = 40  # of the modulus, which a fraction must leave unused not to be a chance
+# y·Im S(x + iy) exceeds the mass at x by about y times the density, and floats need y not too low.
+_COUNTING_HEIGHT, _BOUNDING_HEIGHT = 1e-7, 1e-6
+_MISCOUNT = 0.1  # of an eigenvalue; a count that is further from a whole number is not trusted
+_MASS_ERROR = 1e-9  # that of a mass from floats
+_SURE_BITS = 160  # a fraction must agree with an atom this far beyond the length of the data
 _DEEPEST = 800  # the solver starts from floats, so heights must stay in their range
 
 
@@ -86,7 +97,9 @@ def generic_atoms(
             for k, coefficient in enumerate(factor.coeffs())
         }
         residues, modulus = chinese_remainder(residues, modulus, image, prime)
-        lifted = {key: rational_reconstruction(x, modulus, 40) for key, x in residues.items()}
+        lifted = {
+            key: rational_reconstruction(x, modulus, _SPARE_BITS) for key, x in residues.items()
+        }
         if None not in lifted.values():
             break
     return {
@@ -116,10 +129,10 @@ def counted_mass(law: Law, matrix: Matrix, position: float, width: float) -> Exp
     unit = _least_unit(in_basic_ensembles(matrix), sympy.S.Zero)
     if unit is None or (size := unit * matrix.shape[0] / n) > _LARGEST_MODEL:
         return None
-    height = 1e-7 * width
+    height = _COUNTING_HEIGHT * width
     value = law.spectrum.transform(np.array([position + 1j * height]))[0][0]
     count = float(size) * height * value.imag
-    return round(count) / size if abs(count - round(count)) < 0.1 < count else None
+    return round(count) / size if abs(count - round(count)) < _MISCOUNT < count else None
 
 
 def structural_atom(
@@ -131,14 +144,14 @@ def structural_atom(
     """
     if (unit := _least_unit(in_basic_ensembles(matrix), sympy.S.Zero)) is None:
         return None
-    for point, mass in (generic_atoms(matrix, least_size, Rational(1, 20)) or {}).items():
-        if abs(float(point) - position) < 1e-9 * width:
+    for point, mass in (generic_atoms(matrix, least_size, HEAVY) or {}).items():
+        if abs(float(point) - position) < SAME_POSITION * width:
             # y·Im S(x + iy) is at least the mass at x.
-            height = 1e-6 * width
+            height = _BOUNDING_HEIGHT * width
             bound = (
                 height * law.spectrum.transform(np.array([float(point) + 1j * height]))[0][0].imag
             )
-            if bound + 1e-9 < mass + n / (unit * matrix.shape[0]):
+            if bound + _MASS_ERROR < mass + n / (unit * matrix.shape[0]):
                 return point, mass
     return None
 
@@ -185,7 +198,7 @@ def sharpened_atom(law: Law, position: float, width: float, length: int) -> tupl
     `width` is the scale of the law, and `length` the most bits in any number that defines it. A
     fraction must agree beyond that length, and be far too short to agree by chance.
     """
-    found, bits = [], 160 + length * 3 // 2
+    found, bits = [], _SURE_BITS + length * 3 // 2
     with working_bits(min(bits, _DEEPEST)):
         for part, ball in enumerate(_atom_near(law, position, width)):
             fraction = to_rational(ball).limit_denominator(2 ** (bits // 4))

@@ -116,7 +116,7 @@ class ExpressionLaw(LawOfMatrix):
         return super().engine
 
     def _numerical(self) -> Spectrum:
-        return self._dyson if self._on_circle is None else self._on_circle.spectrum
+        return self.dyson if self._on_circle is None else self._on_circle.spectrum
 
     @cached_property
     def _on_circle(self) -> Law | None:
@@ -133,7 +133,7 @@ class ExpressionLaw(LawOfMatrix):
         return Cauchy().pushforward(sympy.Lambda(VARIABLE, function))
 
     @cached_property
-    def _dyson(self) -> DysonSpectrum:
+    def dyson(self) -> DysonSpectrum:
         return DysonSpectrum(self.pencil, self._exact_atoms)
 
     def exact_moments(self, count: int) -> list[Expr]:
@@ -167,7 +167,7 @@ class ExpressionLaw(LawOfMatrix):
             return self._exact_atoms
         if self.free_symbols or not isinstance(self.spectrum, DysonSpectrum):
             return super()._find_atoms()
-        dyson, atoms = self._dyson, dict[Expr, Expr]()
+        dyson, atoms = self.dyson, dict[Expr, Expr]()
         found = dyson.atom_positions()
         ends = [end.point.floats[0] for s in dyson.stretches() for end in (s.left, s.right)]
         width = max((abs(x) for x in (*found, *ends) if math.isfinite(x)), default=1.0) or 1.0

@@ -21,7 +21,7 @@ from symrm.laws.engine import (
     Work,
     unbounded_work,
 )
-from symrm.limits.laws.atoms import counted_mass, generic_atoms
+from symrm.limits.laws.atoms import HEAVY, SAME_POSITION, counted_mass, generic_atoms
 from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds, on_scalars
@@ -38,6 +38,13 @@ from symrm.spectra.spectrum import Spectrum
 
 ROWS = Limit("root_rows", 140, "number of rows in a pencil whose square roots are made rational")
 
+#: The bits by which an expression may magnify the error of a root before that is noticed.
+MAGNIFIED = 12
+
+_MOST_POINTS = 256  # choices of atoms that are tried as edges and atoms: four each of four letters
+_ROUGH_BITS = 32  # enough to tell a moment from 0
+# How many bits below its natural size a moment is looked for: first, and before it counts as 0.
+_SHALLOW, _DEEP = 16, 128
 _WIDER = 20  # moments come from a circle that is 2 to this power times as wide as the law
 
 
@@ -64,12 +71,12 @@ class Approximant(ExpressionLaw):
         return unbounded_work("would need square roots that pair off")
 
     def _numerical(self) -> Spectrum:
-        return self._dyson
+        return self.dyson
 
     @cached_property
-    def _dyson(self) -> DysonSpectrum:
+    def dyson(self) -> DysonSpectrum:
         # An atom without mass tells the search for the support where a hard edge may be.
-        known = dict.fromkeys(self._scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
+        known = dict.fromkeys(self.scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
         ROWS.require(self.pencil.size, "Roots inside roots, and many digits, need many poles.")
         with size_limits(dyson_unknowns=max(UNKNOWNS.value, ROWS.value**2 / 4)):
             return DysonSpectrum(self.pencil, known)
@@ -79,22 +86,22 @@ class Approximant(ExpressionLaw):
         return generic_atoms(self.matrix, approximant_pencil(self.rooted, 1, self.planner).size)
 
     @cached_property
-    def _scalar_values(self) -> dict[Expr, Expr]:
+    def scalar_values(self) -> dict[Expr, Expr]:
         """The approximant's values where each matrix is one of its atoms, with the true values."""
         ensembles, found = leaves(self.rooted), {}
         if holds(self.rooted, Block):
             return {}
-        for values in islice(product(*map(_scalars, ensembles.values())), 256):
+        for values in islice(product(*map(_scalars, ensembles.values())), _MOST_POINTS):
             point = dict(zip(ensembles, values, strict=True))
             own, true = on_scalars(self.matrix, point), on_scalars(self.rooted, point)
-            if own.is_real and true.is_real and _agree(own, true, self.bits - 12):
+            if own.is_real and true.is_real and _agree(own, true, self.bits - MAGNIFIED):
                 found[own] = true
         return found
 
     def _atom_near(self, position: float, width: float) -> tuple[Expr, Expr]:
         # This pencil is too large for the many digits that identify an atom otherwise.
-        near = [x for x in self._scalar_values if abs(float(x) - position) < 1e-9 * width]
-        if len({self._scalar_values[x] for x in near}) == 1 and (
+        near = [x for x in self.scalar_values if abs(float(x) - position) < SAME_POSITION * width]
+        if len({self.scalar_values[x] for x in near}) == 1 and (
             mass := counted_mass(self, self.rooted, position, width)
         ):
             return near[0], mass
@@ -102,19 +109,21 @@ class Approximant(ExpressionLaw):
 
     def exact_point(self, position: Expr) -> Expr | None:
         """Return the true value behind an atom or an edge of this law, if scalars give it."""
-        pairs = self._scalar_values.items()
+        pairs = self.scalar_values.items()
         return next((true for own, true in pairs if _agree(own, position, 2 * self.bits)), None)
 
     def moment(self, order: int, bits: int) -> acb:
         """Return a moment; one that is 0 by symmetry is so for the roughest approximant too."""
         rough = self.to_bits(1)
-        depth = 128 + 2 * order * data_length(rough.pencil)
-        if rough._moment_above(order, 32, 16) or rough._moment_above(order, 32, depth):
-            value = self._moment_above(order, bits, 16) or self._moment_above(order, bits, depth)
+        depth = _DEEP + 2 * order * data_length(rough.pencil)
+        if any(rough.moment_above(order, _ROUGH_BITS, own) for own in (_SHALLOW, depth)):
+            value = self.moment_above(order, bits, _SHALLOW) or self.moment_above(
+                order, bits, depth
+            )
             return value[0] if value else acb(0)
         return acb(0)
 
-    def _moment_above(self, order: int, bits: int, depth: int) -> list[acb]:
+    def moment_above(self, order: int, bits: int, depth: int) -> list[acb]:
         """Return −∮ z**order·S dz/(2πi), unless it is 2**depth times below its natural size."""
         circle = self._circle(order, bits + depth)
         with working_bits(bits + depth + _WIDER * order + 32):
@@ -131,12 +140,12 @@ class Approximant(ExpressionLaw):
         for (own_order, own_bits), circle in list(self._circles.items()):
             if own_order >= order and own_bits >= bits:
                 return circle
-        system, pairs = self._dyson.system, math.ceil(order / 2 + bits / 32)
+        system, pairs = self.dyson.system, math.ceil(order / 2 + bits / 32)
         radius = (abs(system.centre) + system.scale) * 2**_WIDER
         with working_bits(bits + _WIDER * order + 8):
             turns = ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() for k in range(pairs))
             points = progress([(turn * radius).mid() for turn in turns], "Moments")
-            circle = [(x, self._dyson.precise_transform(x).mid()) for x in points]
+            circle = [(x, self.dyson.precise_transform(x).mid()) for x in points]
             # The rule adds a multiple of the moment of order 2·pairs to the mass.
             mass = -sum((x * value).real for x, value in circle) / pairs
             if not abs(mass - 1) < arb(2) ** -(bits + _WIDER * order - 4):
@@ -152,7 +161,7 @@ approximant_law = lru_cache(maxsize=8)(Approximant)
 
 
 def _scalars(leaf: Matrix) -> list[Expr]:
-    if isinstance(leaf, Invariant) and (atoms := leaf.law.heavy_atoms(sympy.Rational(1, 20))):
+    if isinstance(leaf, Invariant) and (atoms := leaf.law.heavy_atoms(HEAVY)):
         return list(atoms)
     return [sympy.S.One, sympy.S.NegativeOne] if isinstance(leaf, Haar) else [sympy.S.Zero]
 

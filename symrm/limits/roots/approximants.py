@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import sympy
 from flint import acb
@@ -36,8 +35,15 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
+_COARSER = 14  # bits; an approximant that is so much rougher shows the error of a finer one
+_REFINEMENTS, _MOST_LOST = (
+    4,
+    40,
+)  # rounds, and the bits that one may add; past them a value is 0 or ∞
 
-class Root(NamedTuple):
+
+@dataclass(frozen=True)
+class Root:
     """A square root, its inverse, or a tower of them: a fractional power f of one matrix.
 
     With a frame Q it is √Q·f(√Q⁻¹·H·√Q⁻¹)·√Q, such as a geometric mean. If f is rational, that is
@@ -110,10 +116,10 @@ def _as_framed(left: Matrix, middle: Matrix, right: Matrix) -> Root | None:
         return None
     coefficient, rest = split_coefficient(root.radicand)
     first, *inner, last = rest.factors if isinstance(rest, Product) else (left, left)
-    if not inner or not _as_root(first) == _as_root(last) == side._replace(exponent=-side.exponent):
+    if not inner or not _as_root(first) == _as_root(last) == replace(side, exponent=-side.exponent):
         return None
     frame = side.radicand ** (2 * side.exponent)
-    return root._replace(frame=frame, inner=coefficient * multiply(*inner))
+    return replace(root, frame=frame, inner=coefficient * multiply(*inner))
 
 
 def split_roots(matrix: Matrix) -> tuple[Matrix, dict[Matrix, Root]]:
@@ -142,7 +148,7 @@ def approximant(matrix: Matrix, bits: int, planner: Planner) -> Matrix:
     for node, root in roots.items():
         constant, terms = root.fractions(bits, planner)
         frame, inner = (approximant(part, bits, planner) for part in (root.frame, root.inner))
-        own = root._replace(frame=frame, inner=inner)
+        own = replace(root, frame=frame, inner=inner)
         images[node] = add(constant * frame, *(w * own.resolvent(s) for w, s in terms))
     return replaced(plain, images)
 
@@ -167,7 +173,7 @@ def approximant_pencil(matrix: Matrix, bits: int, planner: Planner) -> Pencil:
         # The part is self-adjoint, but perhaps only because a root commutes with its radicand.
         pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
         for node, root in roots.items():
-            function = root._replace(radicand=written[root.radicand]).fractions(bits, planner)
+            function = replace(root, radicand=written[root.radicand]).fractions(bits, planner)
             inner = build(root.inner)
             own = _composed(_fractions_pencil(function, inner.sizes[0]), "\0H", inner)
             pencil = _composed(pencil, letters[node].name, _composed(own, "\0Q", build(root.frame)))
@@ -220,16 +226,20 @@ def refined(compute: Callable[[int], acb], bits: int, subject: str) -> acb:
 
     The expression may magnify the error of a root. A coarser approximant shows by how much.
     """
-    level, previous = bits, compute(max(bits - 14, bits // 2))
-    for _ in range(4):
+    level, previous = bits, compute(max(bits - _COARSER, bits // 2))
+    for _ in range(_REFINEMENTS):
         value = compute(level)
         with working_bits(level + 16):
-            error = abs(value - previous).mid() / abs(value).mid() * 2 ** (bits - 14)
+            error = abs(value - previous).mid() / abs(value).mid() * 2 ** (bits - _COARSER)
         if value == previous or error < 1:
             return value
-        lost = math.ceil(math.log2(min(float(error), 2.0**40))) if error.is_finite() else 40
-        bits_before, level = level, level + max(14, lost + 4)
-        previous = value if level - bits_before == 14 else compute(level - 14)
+        lost = (
+            math.ceil(math.log2(min(float(error), 2.0**_MOST_LOST)))
+            if error.is_finite()
+            else _MOST_LOST
+        )
+        bits_before, level = level, level + max(_COARSER, lost + 4)
+        previous = value if level - bits_before == _COARSER else compute(level - _COARSER)
     raise AccuracyError(
         f"{subject} does not settle as the square roots are approximated more closely. It may be "
         f"0 or infinite; the last value was {complex(value).real:.3g}."

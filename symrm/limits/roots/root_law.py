@@ -35,6 +35,12 @@ from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
 _FAR = 60  # past this distance in log z from the law, the rule in floats would overflow
+_ZERO_DISTANCE = 28  # stands in for z = 0: what lies below e**-28 is lost in a float's rounding
+_NATS = 0.7  # in a bit: log 2, rounded up
+# The trapezoid rule errs by exp(−2πd/step) in a strip of half-width d. Here d is just under π/4.
+_STRIP = 4.5
+_FLOAT_BITS, _ACCURACY = 48, 1e-10  # of the rule in floats, and what is promised with it
+_CHUNK = 256  # points at a time, which keeps their kernel in the cache
 
 
 def root_law(law: Law, *, signed: bool = False) -> Law:
@@ -127,8 +133,8 @@ def _resolvent_rule(law: Law, bits: int) -> list[tuple[arb, arb]]:
         if (function := WITHIN_LIMITS.attempt(fewest)) is not None:
             return [(to_arb(-weight / shift), to_arb(shift)) for weight, shift in function.terms]
     # The trapezoid rule in log s for √t = (2/π) ∫ t/(t + s²) ds.
-    centre, step = arb(_typical_root(law)), math.pi**2 / (0.7 * bits)
-    count = int(0.7 * bits / step)
+    centre, step = arb(_typical_root(law)), math.pi**2 / (_NATS * bits)
+    count = int(_NATS * bits / step)
     nodes = (centre * (k * arb(step)).exp() for k in range(-count, count + 1))
     return [(2 * step * s / arb.pi(), s * s) for s in nodes]
 
@@ -146,7 +152,7 @@ class _RootSpectrum(Spectrum):
 
     def __init__(self, law: Law, signed: bool) -> None:
         self._law, self._base, self._signed = law, law.spectrum, signed
-        self.accuracy, self.has_digits = 1e-10, self._base.has_digits
+        self.accuracy, self.has_digits = _ACCURACY, self._base.has_digits
         self._squares: dict[Point, Point] = {}
         self._rays: dict[int, tuple[ComplexArray, ComplexArray]] = {}
         self._rules: dict[tuple[int, int], list[tuple[acb, acb]]] = {}
@@ -171,10 +177,10 @@ class _RootSpectrum(Spectrum):
         if self._signed:
             return np.where(left, -values.conj(), values), np.where(left, slopes.conj(), slopes)
         with np.errstate(divide="ignore"):
-            distances = np.where(w == 0, 28, np.abs(np.log(np.abs(w) / self._centre)))
+            distances = np.where(w == 0, _ZERO_DISTANCE, np.abs(np.log(np.abs(w) / self._centre)))
         nodes, weights = self._ray(self._reach(distances[distances <= _FAR].max(initial=0)))
-        for start in range(0, len(z), 256):
-            part = slice(start, start + 256)
+        for start in range(0, len(z), _CHUNK):
+            part = slice(start, start + _CHUNK)
             kernel = 1 / (nodes**2 + w[part, None] ** 2)
             own, slope = kernel @ weights, -2 * w[part] * (kernel**2 @ weights)
             on_axis = w[part].imag == 0
@@ -198,7 +204,7 @@ class _RootSpectrum(Spectrum):
 
     def _ray(self, reach: int) -> tuple[ComplexArray, ComplexArray]:
         if reach not in self._rays:
-            nodes, lengths = np.array(self._nodes(48, reach), complex).T
+            nodes, lengths = np.array(self._nodes(_FLOAT_BITS, reach), complex).T
             values = self._base.transform((-(nodes**2)).conj())[0].conj()
             self._rays[reach] = nodes, values * lengths * nodes**2
         return self._rays[reach]
@@ -234,11 +240,11 @@ class _RootSpectrum(Spectrum):
         power law, so there log s may grow exponentially.
         """
         ends = [end for s in self._base.stretches() for end in (s.left, s.right)]
-        depth = 0.7 * bits + 8
+        depth = _NATS * bits + 8
         start = reach if all(end.exponent is not None for end in ends) else reach + depth
         # Towards 0 the integrand falls like s³ in a gap, and at least like s otherwise.
         is_gap = self._law.mass_at_zero() == 0 and all(end.point.value != 0 for end in ends)
-        step, nodes = 4.5 / depth, []
+        step, nodes = _STRIP / depth, []
         count = int((start + math.log(depth + reach)) / step) + 1
         with working_bits(bits + 16):
             for index in range(count, -count - 1, -1):

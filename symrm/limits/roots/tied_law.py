@@ -29,7 +29,7 @@ from symrm.laws.points import merged
 from symrm.limits.laws.matrix_law import LawOfMatrix
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import simplified
-from symrm.limits.roots.approximant_law import Approximant, approximant_law
+from symrm.limits.roots.approximant_law import MAGNIFIED, Approximant, approximant_law
 from symrm.limits.roots.approximants import (
     hard_radicand,
     outer_roots,
@@ -42,8 +42,14 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
-_COARSER = 12  # bits; an approximant that is so much rougher shows the error of a finer one
-_FLOAT_BITS = range(50, 100, _COARSER)  # the bound on a root's error is a hundred times its effect
+_FLOAT_BITS = range(50, 100, MAGNIFIED)  # the bound on a root's error is a hundred times its effect
+_TEST_POINTS = (
+    np.array([-1.1, 0.1, 1.2]) + 0.2j
+)  # above the ends and the middle of a law of width 1
+_BESIDE_EDGE = 1 / 300  # of a bulk; there the density shows a shift of its edge 150-fold
+# A coarse approximant that is this close leaves the fine one far within the promised 1e-10.
+_SAME_TRANSFORM, _SAME_DENSITY = 1e-9, 3e-10
+_EDGE_DIGITS = 13  # those that the first of the approximants secures
 
 
 class RootedLaw(LawOfMatrix):
@@ -86,7 +92,7 @@ class RootedLaw(LawOfMatrix):
         def position(x: Expr) -> Expr:
             if (exact := own.exact_point(x)) is not None:
                 return exact
-            if x in own.to_bits(own.bits - _COARSER).exact_atoms:
+            if x in own.to_bits(own.bits - MAGNIFIED).exact_atoms:
                 return x
             return ComputedReal(_limit_point, _atom_points, own, float(x))
 
@@ -103,7 +109,7 @@ class RootedLaw(LawOfMatrix):
 
     def _exact_edge(self, point: Point) -> Expr:
         is_exact = not point.value.has(ComputedReal)
-        return point.expr() if is_exact else sympy.Float(point.floats[0], 13)
+        return point.expr() if is_exact else sympy.Float(point.floats[0], _EDGE_DIGITS)
 
     def mean(self) -> Any:
         return super().mean() if self.free_symbols else np.float64(self.exact_moments(1)[0])
@@ -146,7 +152,9 @@ class _InFloats(Spectrum):
 
     def _first(self, start: int, agree: Callable[[Approximant, Approximant], bool]) -> Approximant:
         for bits in _FLOAT_BITS:
-            laws = (approximant_law(self.rooted, x, self._planner) for x in (bits, bits - _COARSER))
+            laws = (
+                approximant_law(self.rooted, x, self._planner) for x in (bits, bits - MAGNIFIED)
+            )
             if bits >= start and agree(fine := next(laws), next(laws)):
                 return fine
         raise AccuracyError(
@@ -159,10 +167,10 @@ class _InFloats(Spectrum):
         """Good for the transform."""
 
         def agree(fine: Approximant, coarse: Approximant) -> bool:
-            system = fine._dyson.system
-            points = system.centre + system.scale * (np.array([-1.1, 0.1, 1.2]) + 0.2j)
-            first, second = (law._dyson.transform(points)[0] for law in (fine, coarse))
-            return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+            system = fine.dyson.system
+            points = system.centre + system.scale * _TEST_POINTS
+            first, second = (law.dyson.transform(points)[0] for law in (fine, coarse))
+            return bool(np.allclose(first, second, rtol=_SAME_TRANSFORM, atol=0))
 
         return self._first(0, agree)
 
@@ -173,41 +181,41 @@ class _InFloats(Spectrum):
 
     def _agree_on_axis(self, fine: Approximant, coarse: Approximant) -> bool:
         points = []
-        for stretch in fine._dyson.stretches():
+        for stretch in fine.dyson.stretches():
             left, right = (end.point.floats[0] for end in (stretch.left, stretch.right))
-            width = min(right - left, fine._dyson.system.scale)
+            width = min(right - left, fine.dyson.system.scale)
             for edge, side in (left, 1), (right, -1):
                 if math.isfinite(edge):
-                    points.append(edge + side * min(width, abs(edge) or width) / 300)
+                    points.append(edge + side * min(width, abs(edge) or width) * _BESIDE_EDGE)
         first, second = (
-            law._dyson.transform(np.array(points, complex))[0].imag if points else 0
+            law.dyson.transform(np.array(points, complex))[0].imag if points else 0
             for law in (fine, coarse)
         )
-        return bool(np.allclose(first, second, rtol=3e-10, atol=0))
+        return bool(np.allclose(first, second, rtol=_SAME_DENSITY, atol=0))
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        return (self.confirmed if z.imag.all() else self._on_axis)._dyson.transform(z)
+        return (self.confirmed if z.imag.all() else self._on_axis).dyson.transform(z)
 
     def estimate(self, z: ComplexArray) -> Estimate:
-        return self._on_axis._dyson.estimate(z)
+        return self._on_axis.dyson.estimate(z)
 
     def precise_transform(self, z: acb) -> acb:
-        return self._on_axis._dyson.precise_transform(z)
+        return self._on_axis.dyson.precise_transform(z)
 
     @cached_property
     def _stretches(self) -> list[Stretch]:
         def exact(point: Point) -> Point:
-            true = self._on_axis._scalar_values.get(point.value)
+            true = self._on_axis.scalar_values.get(point.value)
             self._own_points[moved := point if true is None else Point(true)] = point
             return moved
 
-        return _moved(self._on_axis._dyson.stretches(), exact)
+        return _moved(self._on_axis.dyson.stretches(), exact)
 
     def stretches(self) -> Sequence[Stretch]:
         return self._stretches
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
-        return self._on_axis._dyson.density(self._own_points.get(origin, origin), offsets)
+        return self._on_axis.dyson.density(self._own_points.get(origin, origin), offsets)
 
 
 def _moved(stretches: Sequence[Stretch], move: Callable[[Point], Point]) -> list[Stretch]:
@@ -224,7 +232,7 @@ class _InDigits(Spectrum):
 
     def __init__(self, floats: _InFloats) -> None:
         self._floats, self.accuracy = floats, floats.accuracy
-        self.has_digits = floats.confirmed._dyson.has_digits
+        self.has_digits = floats.confirmed.dyson.has_digits
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         return self._floats.transform(z)

@@ -43,6 +43,8 @@ from symrm.matrices.symmetry import is_self_adjoint
 
 _SHIFT = sympy.Dummy("s", positive=True)
 _LEAST_BITS = 64  # enough to print, so that one value serves all but requests for digits
+# Past these, some word of a power has two roots, or one pencil for the base is quicker.
+_HIGHEST_EXPANDED, _MOST_WORDS = 3, 64
 
 
 def rooted_trace(matrix: Matrix, planner: Planner) -> Expr:
@@ -123,7 +125,7 @@ def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root
     plain, framed = without_frames(base)
     coefficient, rest = split_coefficient(plain)
     terms = rest.terms if isinstance(rest, Sum) else (rest,)
-    if exponent > 3 or len(terms) ** exponent > 64:
+    if exponent > _HIGHEST_EXPANDED or len(terms) ** exponent > _MOST_WORDS:
         return None
     words = (with_roots_cancelled(multiply(*word)) for word in product(terms, repeat=exponent))
     whole = coefficient**exponent * add(*map(_without_outer_pair, words))

@@ -20,6 +20,8 @@ from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoi
 
 _PAIRS_TRIED = 6
 
+_NEGATIVE = 1e-9  # relative to the largest eigenvalue; less than that is rounding
+
 
 class ProductSpectrum:
     """Draws sorted eigenvalues. Which factor is positive is read off the sample."""
@@ -65,7 +67,7 @@ def _replaced(matrix: Matrix, old: Matrix, new: Matrix) -> Matrix:
 def _factor(stack: Stack) -> Stack | None:
     """Return L with LL* equal to each matrix, if all are positive semidefinite."""
     diagonal = np.diagonal(stack, axis1=1, axis2=2).real
-    if diagonal.min() < -1e-9 * np.abs(diagonal).max():
+    if diagonal.min() < -_NEGATIVE * np.abs(diagonal).max():
         return None
     try:
         return np.linalg.cholesky(stack)

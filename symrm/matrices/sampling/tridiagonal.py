@@ -24,6 +24,11 @@ from symrm.matrices.sampling.trials import Batch
 
 SIZE = Limit("tridiagonal_size", 100_000, "number of eigenvalues of one tridiagonal model")
 
+_STACKED = 16  # up to this size, one call for the whole stack beats a call for each matrix
+_SMALL = 50  # up to this size, all the eigenvalues cost no more than the two extreme ones
+_LARGE = 1000  # from this size on, the roots of the characteristic polynomial beat LAPACK
+_SOFT_RATIO = 0.9  # nearer to a square shape the edge at 0 is almost hard, which needs LAPACK
+
 
 def is_affine(matrix: Matrix) -> bool:
     """Tell whether a function of one matrix is aA + b or aGG* + b, and so monotone."""
@@ -66,7 +71,7 @@ def _all(diagonal: Floats, off_diagonal: Floats) -> Floats:
     from scipy.linalg import eigvalsh_tridiagonal
 
     count, size = diagonal.shape
-    if size <= 16:  # one call for the whole stack beats a call for each matrix
+    if size <= _STACKED:
         stack, index = np.zeros((count, size, size)), np.arange(size)
         stack[:, index, index], stack[:, index[1:], index[:-1]] = diagonal, off_diagonal
         return np.asarray(np.linalg.eigvalsh(stack), float)
@@ -83,11 +88,11 @@ def _all_in_bulk(diagonal: Floats, off_diagonal: Floats, ratio: float = 0) -> Fl
 
 
 def _suits_roots(solve: Solver, beta: float, size: int) -> bool:
-    return solve is _all and size >= 1000 and beta >= 1  # below β = 1, close pairs are too common
+    return solve is _all and size >= _LARGE and beta >= 1  # below β = 1, close pairs are too common
 
 
 def _extremes(diagonal: Floats, off_diagonal: Floats) -> Floats:
-    if (size := diagonal.shape[1]) <= 50:
+    if (size := diagonal.shape[1]) <= _SMALL:
         return _all(diagonal, off_diagonal)[:, [0, -1]]
     rows = zip(diagonal, off_diagonal, strict=True)
     return np.array([[kth_eigenvalue(d, e, k) for k in (0, size - 1)] for d, e in rows])
@@ -118,7 +123,7 @@ def _laguerre(
     below = _chi_squared(beta, small - 1, (count, small - 1), rng)
     off_diagonal = np.sqrt(diagonal[:, :-1] * below)
     diagonal[:, 1:] += below
-    if _suits_roots(solve, beta, small // 2) and small <= 0.9 * large:  # a hard edge needs LAPACK
+    if _suits_roots(solve, beta, small // 2) and small <= _SOFT_RATIO * large:
         centre, scale = float(small + large), math.sqrt(small * large)
         standard = _all_in_bulk((diagonal - centre) / scale, off_diagonal / scale, small / large)
         return centre + scale * standard

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 _LONG = 1500**2  # the entries of a matrix from which one call can take a second
 
+_POLL = 0.1  # seconds, which is how late Ctrl-C can act
+
 
 def interruptible(function: Callable[..., Any], *stacks: NDArray[Any]) -> Any:
     """Call a NumPy routine. A long one gets its own thread, which Ctrl-C leaves to end alone."""
@@ -24,6 +26,6 @@ def interruptible(function: Callable[..., Any], *stacks: NDArray[Any]) -> Any:
             result.set_exception(error)
 
     Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    while not wait([result], timeout=0.1).done:  # an endless wait may not see the signal
+    while not wait([result], timeout=_POLL).done:  # an endless wait may not see the signal
         pass
     return result.result()
