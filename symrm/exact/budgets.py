@@ -23,6 +23,8 @@ class Budget:
     ----------
     work : float
         In the units of `spend`, each about a microsecond of exact arithmetic.
+    steps : float
+        In the units of `spend_steps`, each one Newton step in floats for a few points.
     sizes : dict
         From a `Limit` to a tighter bound on the same size, for this route alone.
 
@@ -36,6 +38,7 @@ class Budget:
     """
 
     work: float = inf
+    steps: float = inf
     sizes: Mapping[Hashable, float] = field(default_factory=dict)
 
     def attempt(self, route: Callable[[], T]) -> T | None:
@@ -43,7 +46,7 @@ class Budget:
 
         Attempts nest: work counts against all that are open, and ends the one that runs out.
         """
-        account = _Account(self.work, self.sizes)
+        account = _Account(self.work, self.steps, self.sizes)
         token = _open.set((account, *_open.get()))
         try:
             return route()
@@ -63,6 +66,7 @@ WITHIN_LIMITS = Budget()  # for a route that is worth all that the size limits a
 @dataclass(slots=True)
 class _Account:
     left: float
+    steps_left: float
     sizes: Mapping[Hashable, float]
 
 
@@ -81,6 +85,14 @@ def spend(units: float) -> None:
             raise _Overdrawn(account)
     for account in accounts:
         account.left -= units
+
+
+def spend_steps(count: float) -> None:
+    """Account for Newton steps before they are taken."""
+    for account in _open.get():
+        account.steps_left -= count
+        if account.steps_left < 0:
+            raise _Overdrawn(account)
 
 
 def work_left() -> float:

@@ -26,6 +26,7 @@ from symrm.numerics.arrays import FloatArray
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.engine import CurveSpectrum
 from symrm.spectra.digits import Digits
+from symrm.spectra.pointwise import FloatEvaluator
 from symrm.spectra.spectrum import Point, Spectrum
 from symrm.spectra.table import DensityTable
 
@@ -187,6 +188,11 @@ class LawBase(Value):
     def table(self) -> DensityTable:
         """The density, the distribution function and the quantiles in floats."""
         return DensityTable(self.spectrum, lambda: self.atom_arrays)
+
+    @cached_property
+    def floats(self) -> FloatEvaluator:
+        """The density and the distribution function, which need not wait for the table."""
+        return FloatEvaluator(self.spectrum, lambda: self.table)
 
     def digits(self, dps: Any) -> Digits:
         """Return the same functions, and the transform, with this many correct digits."""

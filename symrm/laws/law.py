@@ -141,7 +141,7 @@ class Law(LawBase):
             return self._as_known(closed_forms.density(self, x))
         if dps is not None:
             return to_digits(x, self.digits(dps).density, (0, 0))
-        return on_line(x, self.table.density, (0, 0), partial(self.pdf, dps=FLOAT_DIGITS))
+        return on_line(x, self.floats.density, (0, 0), partial(self.pdf, dps=FLOAT_DIGITS))
 
     def cdf(self, x: Any, *, dps: int | None = None) -> Any:
         """Return the mass up to and including x."""
@@ -157,7 +157,7 @@ class Law(LawBase):
         if dps is not None:
             return to_digits(x, partial(self.digits(dps).mass_beside, above=above), limits)
         precise = partial(self._mass_beside, dps=FLOAT_DIGITS, above=above)
-        return on_line(x, partial(self.table.mass_beside, above=above), limits, precise)
+        return on_line(x, partial(self.floats.mass_beside, above=above), limits, precise)
 
     def ppf(self, q: Any, *, dps: int | None = None) -> Any:
         """Return the least x with ``cdf(x) >= q``; at q = 0, the lowest point of the law."""

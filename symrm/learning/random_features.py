@@ -36,6 +36,7 @@ from symrm.matrices.activations import Activation, as_activation
 from symrm.matrices.activations.gaussian_mean import GaussianMean
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
+from symrm.spectra.pointwise import FloatEvaluator
 from symrm.spectra.spectrum import Spectrum
 from symrm.spectra.table import DensityTable
 
@@ -125,13 +126,21 @@ class RandomFeatures(Named):
 
     @cached_property
     def table(self) -> DensityTable:
+        return super().table if self._rounded_law is None else self._rounded_law.table
+
+    @cached_property
+    def floats(self) -> FloatEvaluator:
+        return super().floats if self._rounded_law is None else self._rounded_law.floats
+
+    @cached_property
+    def _rounded_law(self) -> Law | None:
         """Floats cannot tell θ₁ and θ₂ from nearby fractions, whose law is far quicker to find."""
         thetas, ratios, input_ratio, covariance = self._network
         if len(thetas) > 1 or self.free_symbols:
-            return super().table
+            return None
         first, second = thetas[0]
         linear, rest = _rounded(second), _rounded(first - second)
-        return _law_of_layers([(linear + rest, linear)], ratios, input_ratio, covariance).table
+        return _law_of_layers([(linear + rest, linear)], ratios, input_ratio, covariance)
 
     def _numerical(self) -> Spectrum:
         return super()._numerical() if self._is_shallow else self.spectrum

@@ -96,6 +96,8 @@ class Spectrum(ABC):
     accuracy: float
     #: False if the law rests on a function in floats, so that no precision adds true digits.
     has_digits = True
+    #: True if `estimate` bounds the error of Im S, so that it gives the density with no table.
+    bounds_its_errors = False
 
     @abstractmethod
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:

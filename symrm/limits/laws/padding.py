@@ -16,8 +16,9 @@ from symrm.laws.operations.affine import Affine, affine
 from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import weighted_sum
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING, parts
 from symrm.spectra.curves.curve import Curve
-from symrm.spectra.spectrum import Point, Spectrum, Stretch
+from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
 
 def padded(law: Law, share: Expr) -> Law:
@@ -72,6 +73,14 @@ class _PaddedSpectrum(Spectrum):
     def __init__(self, base: Spectrum, share: Expr) -> None:
         self._base, self._share, self._factor = base, share, float(share)
         self.accuracy, self.has_digits = base.accuracy, base.has_digits
+        self.bounds_its_errors = base.bounds_its_errors
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        own, own_slopes, noise = self._base.estimate(z)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pole = float(1 - self._share) / z
+            values, slopes = self._factor * own - pole, self._factor * own_slopes + pole / z
+            return values, slopes, self._factor * noise + 2 * ROUNDING * parts(pole)
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         away = z != 0

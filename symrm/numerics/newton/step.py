@@ -13,6 +13,7 @@ import numpy as np
 from flint import acb, acb_mat, arb
 from numpy.typing import NDArray
 
+from symrm.exact.budgets import spend_steps
 from symrm.exact.state import current_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import RESIDUAL_GOAL, solve_linear
@@ -28,6 +29,8 @@ FEW_UNKNOWNS = 3
 _PROBES, _PROBE_SIZE = 3, 0.4  # otherwise these random patterns stand in; together, about one error
 _WORK_BYTES = 2**22  # of one stack of Jacobians, which then stays in the cache
 _KRYLOV_VECTORS = 40  # about as many as an operator needs, in place of its matrix
+# For budgets: so many points cost as much as NumPy's overhead, and F in balls as so many steps.
+_POINTS_PER_STEP, _STEPS_PER_RESIDUAL = 30, 3
 
 # The relative residuals that an iterative solve may leave.
 _GAP_SLOPE_GOAL = 1e-8  # in a gap, the signs in du/dz tell the branch
@@ -100,6 +103,7 @@ def float_step(
 
     For large equations, `goal` is the relative accuracy of the step and of the slopes.
     """
+    spend_steps(1 + len(z) / _POINTS_PER_STEP)
     runs = batches(equations, len(z))
     return NewtonStep.join([_float_step(equations.take(r), u[r], z[r], goal) for r in runs])
 
@@ -158,6 +162,7 @@ def differences(
 
     Forward differences give them to half the current precision.
     """
+    spend_steps(_STEPS_PER_RESIDUAL * (len(u) + 2))
     columns = []
     for index, unit in enumerate(progress(_ball_units(u), "Jacobian")):
         shift = unit * arb((1, -current_bits() // 2))

@@ -23,6 +23,7 @@ class MovedSpectrum(Spectrum):
         self._base, self._scale, self._shift = base, scale, Point(shift)
         self._factor = float(scale)
         self.accuracy, self.has_digits = base.accuracy, base.has_digits
+        self.bounds_its_errors = base.bounds_its_errors
         self._before: dict[Point, Point] = {}
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:

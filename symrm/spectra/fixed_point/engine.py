@@ -30,13 +30,13 @@ _CHUNK = 2**15  # points times unknowns in one batch
 class NewtonSpectrum(Spectrum):
     """Values come from floats where their error bound allows it, and else from balls."""
 
-    accuracy = ACCURACY
+    accuracy, bounds_its_errors = ACCURACY, True
 
     def __init__(self, system: System, atoms: Callable[[], Mapping[Expr, Expr]] = dict) -> None:
         self.system, self._known_atoms = system, atoms
         self.has_digits = all(part.law.spectrum.has_digits for part in system.parts)
         self._predictors: dict[tuple[Point, float], Predictor] = {}
-        self._last: tuple[complex, NewtonStep] | None = None
+        self._last: tuple[ComplexArray, ComplexArray, ComplexArray] | None = None  # z, u, du/dz
 
     @cached_property
     def _search(self) -> SupportSearch:
@@ -48,15 +48,16 @@ class NewtonSpectrum(Spectrum):
         return self._search.stretches
 
     def _solve(self, z: ComplexArray) -> tuple[NewtonStep, BoolArray]:
-        """Quadratures and root finders ask for one point at a time, each close to the last."""
+        """Quadratures and outer solvers ask again and again, at points close to the last ones."""
         guess = None
-        if len(z) == 1 and (last := self._last) is not None:
-            move = last[1].slope * (z - last[0])
-            if np.abs(move).max() < 0.5 * np.abs(last[1].u).max():
-                guess = last[1].u + move
+        if (last := self._last) is not None and len(last[0]) == len(z):
+            points, u, slope = last
+            move = slope * (z - points)[:, None]
+            if (np.abs(move).max(axis=1) < 0.5 * np.abs(u).max(axis=1)).all():
+                guess = u + move
         step, found = solve(self.system, z, guess, confirm=True)
-        if len(z) == 1 and found[0]:
-            self._last = z[0], step[[0]]
+        if z.size and found.all():
+            self._last = z.copy(), step.u.copy(), step.slope.copy()
         return step, found
 
     def estimate(self, z: ComplexArray) -> Estimate:
