@@ -33,8 +33,8 @@ _REGULAR = 1e-6  # a larger relative error of S in floats marks a point as singu
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
 
 # The integral is a trapezoid sum in log y, where the integrand is analytic in a strip of width π.
-_STEP = 1 / 3  # so its error is exp(−π²/step) ≈ 1e-13, and 4e-7 with every other node
-_HALF_RULE_ERROR = 3e-6
+_STEP = 0.3  # so its error is about exp(−π²/step) = 5e-15, and 7e-8 with every other node
+_HALF_RULE_ERROR = 1e-6
 _SUM_ERROR = 1e-13
 _LOWEST = 1e-5  # of the distance to a singular point: below it, two terms of Re S are enough
 _MASS_BEYOND = 1e-13  # farther from x than the highest node
@@ -80,7 +80,7 @@ def density(spectrum: Spectrum, x: FloatArray) -> FloatArray:
     is_regular = np.abs(error) < _REGULAR * size
     goal = spectrum.accuracy / 10
     is_sharp = np.where(value.imag == 0, error.real <= goal * size, error.imag <= goal * value.imag)
-    heights = np.where(is_sharp & is_regular, value.imag, np.nan)
+    heights = np.where(is_sharp & is_regular, np.abs(value.imag), np.nan)
     for index in progress(np.flatnonzero(is_regular & ~is_sharp), "Refining"):
         heights[index] = float(spectrum.enclosure(Rational(x[index]), _DENSITY_BITS).imag)
     return heights / math.pi

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from flint import acb
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import cached_property
+from symrm.exact.state import cached_property, current_bits
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.numerics.arrays import FloatArray
@@ -62,6 +63,7 @@ class Part:
 
     def __init__(self, law: Law) -> None:
         self.law = law
+        self._last: tuple[acb, int, acb] | None = None  # ω, the precision and S
         self.centre, self.scale = self._locate()
         self.size = math.hypot(self.centre, self.scale)
 
@@ -72,7 +74,10 @@ class Part:
         """Return S(w) and M(w) = ∫ t/(t - w) dμ(t) = 1 + w S(w)."""
         if isinstance(w, Dual):
             return self._in_floats(w)
-        value = ball_transform(self.law.spectrum, w)
+        # Differences in z and searches for x ask again at the same ω, where balls are slow.
+        if (last := self._last) is None or not (last[0] == w.mid() and last[1] == current_bits()):
+            last = self._last = w.mid(), current_bits(), ball_transform(self.law.spectrum, w)
+        value = last[2]
         return value, 1 + w.mid() * value
 
     def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:

@@ -1,5 +1,6 @@
 """Systems with one unknown ω, the argument of an ingredient's transform."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,9 @@ from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
 _NARROW_PAIR = 1e-6  # in widths of the law; a turning point that floats resolve is found before
+_ALMOST_AT_EDGE = (
+    1e-6  # relative; beyond a turning point this near, most of the curve is the edge's
+)
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
 
@@ -82,12 +86,30 @@ class ScalarSystem(System):
         return [(self.parts[0], self)]
 
     def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
-        # An edge of an ingredient is inherited if its density vanishes faster than linearly.
-        least = 0 if high - low < _NARROW_PAIR * self.scale else 1
         edges = (
-            inherited_edge(view.equation, end, part.scale * (1 if index % 2 else -1), low, high)
+            inherited_edge(view.equation, end, outward, low, high)
             for part, view in self.views()
             for index, end in enumerate(part.ends)
-            if end.point.is_finite and (end.exponent is None or end.exponent > least)
+            for outward in [part.scale * (1 if index % 2 else -1)]
+            if end.point.is_finite and view._may_inherit(end, outward, low, high)
         )
         return [edge for edge in edges if edge is not None]
+
+    def _may_inherit(self, end: End, outward: float, low: float, high: float) -> bool:
+        """Tell whether a search in balls is worth its time.
+
+        A density that vanishes faster than linearly may leave no turning point. Any other soft
+        edge leaves one, which floats find unless ω is then almost at the edge.
+        """
+        if end.exponent is None or end.exponent > 1:
+            return True
+        if end.exponent <= 0:
+            return False
+        if high - low < _NARROW_PAIR * self.scale:
+            return True
+        edge = end.point.floats[0]
+        distance = math.copysign(_ALMOST_AT_EDGE * max(abs(edge), abs(outward)), outward)
+        x = np.array([2 * low - high, 2 * high - low]) + 0j
+        local = self.linearize(np.full((2, 1), edge + distance + 0j), x)
+        is_stable = (np.asarray(local.jacobian).real > 0).all()
+        return bool(is_stable and np.prod(local.residual.real) < 0)

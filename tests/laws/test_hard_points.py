@@ -1,0 +1,72 @@
+"""Laws with one hard point, which must not hold up the others."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import symrm as rm
+from symrm.exact.budgets import Budget
+from symrm.spectra import pointwise
+
+X, Y = rm.Wigner("X"), rm.Wigner("Y")
+
+
+@pytest.fixture
+def no_table(monkeypatch):
+    monkeypatch.setattr(pointwise, "_QUICK_TABLE", Budget(steps=0))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "density", "top"),
+    [
+        (X**10 + Y, 0.190430671649, 1024),
+        (rm.Wishart("W", 2) ** 4 + X, 0.202112211341, (1 + 2**0.5) ** 8),
+    ],
+)
+def test_a_high_power_passes_its_edge_on(matrix, density, top):
+    law = rm.law(matrix)
+    right = law.spectrum.stretches()[-1].right.point.value
+    assert law.pdf(1) == pytest.approx(density, abs=1e-12)
+    # To first order in the semicircle, the edge moves by ∫ dμ(t)/(top − t).
+    power = rm.law(matrix - (Y if top == 1024 else X))
+    assert float(right) - top == pytest.approx(-power.stieltjes(top * (1 + 1e-15)), rel=1e-4)
+
+
+def test_an_inherited_square_root_edge_has_all_its_digits():
+    law = rm.free_add(rm.MarchenkoPastur(0.5), rm.Semicircle(1e-8))
+    inherited = law._numerical().stretches()[-1].right.point.value
+    assert abs(inherited.evalf(60) - law.support()[-1][1].evalf(60)) < 1e-55
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rm.free_add(rm.from_scipy(stats.t(3)), rm.Semicircle()),
+        lambda: rm.SampleCovariance(np.linspace(1, 10, 100), 2).pushforward(lambda t: 3 - t / 2),
+        lambda: rm.law(X * Y * X * Y * X + Y**3 + X),
+    ],
+)
+def test_points_alone_agree_with_the_table(make):
+    law, x = make(), np.array([-1.5, 0.3, 1, 2.5, 2.99])
+    masses = (pointwise.mass_beside(law.spectrum, x, above=side) for side in (False, True))
+    found = pointwise.density(law.spectrum, x), *masses
+    table = law.table
+    expected = table.density(x), *(table.mass_beside(x, above=side) for side in (False, True))
+    assert_allclose(found, expected, rtol=1e-10, equal_nan=False)
+
+
+def test_singular_points_and_far_tails_wait_for_the_table(no_table):
+    law = rm.SampleCovariance(np.linspace(1, 10, 100), 2)
+    top = float(law.support()[0][1])
+    assert (law.pdf(0), law.cdf(0), law.cdf(-1), law.cdf(2 * top)) == (0, 0.5, 0, 1)
+    assert law.sf(top - 1e-6) == pytest.approx(law.pdf(top - 1e-6) * 1e-6 / 1.5, rel=1e-6)
+
+
+def test_a_density_beside_hard_edges_away_from_zero():
+    A, H = rm.Invariant("A", [1, 2]), rm.Invariant("H", [-1, 1])
+    matrix = rm.block([[A * H * A, 0.3 * H], [0.3 * H, H]])
+    law, sampled = rm.law(matrix), rm.eigenvalues(matrix, n=200, trials=2, rng=0)
+    low, high = law.cdf([2.4999, 2.5001])
+    assert law.pdf(2.5) == pytest.approx((high - low) / 2e-4, rel=1e-6)
+    assert low == pytest.approx((sampled < 2.5).mean(), abs=0.005)
