@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networkx
 import pytest
 
 from docs.generate import PAGES
@@ -31,6 +32,27 @@ def test_imports_follow_the_layers():
         own = path.relative_to(ROOT / "symrm").parts[0].removesuffix(".py")
         for layer in imported_layers(path) if own != "__init__" else ():
             assert LAYERS.index(layer) <= LAYERS.index(own), f"{path} imports {layer}"
+
+
+def imported_modules(path, modules):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                yield name if (name := f"{node.module}.{alias.name}") in modules else node.module
+
+
+def test_no_cycle_of_imports_holds_more_than_four_files():
+    """Imports inside functions and for type checkers count too. Drawing may refer back."""
+    paths = (path.relative_to(ROOT) for path in (ROOT / "symrm").rglob("*.py"))
+    modules = {".".join(p.with_suffix("").parts).removesuffix(".__init__"): p for p in paths}
+    imports = networkx.DiGraph(
+        (name, imported)
+        for name, path in modules.items()
+        for imported in imported_modules(ROOT / path, modules)
+        if imported in modules and "plotting" not in imported
+    )
+    largest = max(networkx.strongly_connected_components(imports), key=len)
+    assert len(largest) <= 4, sorted(largest)
 
 
 def test_the_import_leaves_out_the_heavy_libraries():

@@ -12,7 +12,7 @@ import sympy
 
 import symrm as rm
 from symrm.cli.common import Commands, add_command, save_figure
-from symrm.combinatorics.plotting import DRAWN, figure_size
+from symrm.combinatorics.lattices.plotting import DRAWN, figure_size
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.size_limits import Limit

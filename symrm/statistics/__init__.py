@@ -2,8 +2,8 @@
 
 from symrm.statistics import spike_derivation  # noqa: F401  (it extends derive)
 from symrm.statistics.additive_spikes import additive_spike, additive_spike_from_outlier
-from symrm.statistics.chernoff import chernoff_bound
-from symrm.statistics.concentration import (
+from symrm.statistics.bounds.chernoff import chernoff_bound
+from symrm.statistics.bounds.concentration import (
     angle_tail,
     binomial_tail,
     equator_tail,
@@ -12,11 +12,7 @@ from symrm.statistics.concentration import (
     operator_norm_tail,
     shell_tail,
 )
-from symrm.statistics.detection import find_spikes
-from symrm.statistics.edge_scaling import largest_eigenvalue_law
-from symrm.statistics.geometry import ball_volume, expected_norm, gaussian_moment
-from symrm.statistics.spikes import spike, spike_from_outlier
-from symrm.statistics.tail_bounds import (
+from symrm.statistics.bounds.tail_bounds import (
     TailBound,
     bernstein_bound,
     chebyshev_bound,
@@ -26,7 +22,11 @@ from symrm.statistics.tail_bounds import (
     net_bound,
     talagrand_bound,
 )
-from symrm.statistics.tails import Tail
+from symrm.statistics.bounds.tails import Tail
+from symrm.statistics.detection import find_spikes
+from symrm.statistics.edge_scaling import largest_eigenvalue_law
+from symrm.statistics.geometry import ball_volume, expected_norm, gaussian_moment
+from symrm.statistics.spikes import spike, spike_from_outlier
 from symrm.statistics.tracy_widom import TracyWidom
 
 __all__ = [

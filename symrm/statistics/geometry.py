@@ -24,8 +24,8 @@ from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
 from symrm.matrices.activations.ball_integrals import integral
 from symrm.matrices.activations.precise import MEAN_DIGITS
+from symrm.statistics.bounds.tail_bounds import require_whole, whole
 from symrm.statistics.formula import evaluate
-from symrm.statistics.tail_bounds import require_whole, whole
 
 ORDER = Limit("gaussian_order", 2000, "order of a Gaussian moment")
 

@@ -35,7 +35,7 @@ from symrm.learning.risks.roots import at_largest_root
 from symrm.limits import trace
 from symrm.matrices import Gaussian, Invariant
 from symrm.spectra.inverse_map.population import many_shares
-from symrm.statistics.tail_bounds import require_whole, whole
+from symrm.statistics.bounds.tail_bounds import require_whole, whole
 
 EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
 _SHORT = 12  # for numbers alone, a longer sum would only be a slow way to the same floats

@@ -14,7 +14,7 @@ from symrm.exact.numbers import ExactLike
 from symrm.exact.size_limits import Limit
 from symrm.matrices import Gaussian, largest_eigenvalue
 from symrm.progress import progress
-from symrm.statistics.tail_bounds import (
+from symrm.statistics.bounds.tail_bounds import (
     TailBound,
     bernstein_bound,
     chebyshev_bound,
@@ -24,7 +24,7 @@ from symrm.statistics.tail_bounds import (
     t,
     whole,
 )
-from symrm.statistics.tails import Tail
+from symrm.statistics.bounds.tails import Tail
 
 DRAWS = Limit("tail_draws", 2 * 10**9, "number of random entries in one simulated tail")
 

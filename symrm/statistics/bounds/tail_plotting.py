@@ -4,7 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from symrm.statistics.tails import TailComparison
+from symrm.statistics.bounds.tails import TailComparison
 
 
 def plot_comparison(table: TailComparison, ax: Axes | None) -> Axes:

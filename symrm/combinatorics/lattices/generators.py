@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symrm.combinatorics.counting import as_sizes, count_partitions, describe_count
-from symrm.combinatorics.partition import Block, Partition, from_canonical
+from symrm.combinatorics.lattices.counting import as_sizes, count_partitions, describe_count
+from symrm.combinatorics.lattices.partition import Block, Partition, from_canonical
 from symrm.exact.size_limits import MEMORY, Limit
 
 ENUMERATED = Limit("enumerated_elements", 10_000, "number of elements of partitions to go through")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import networkx
 
-from symrm.combinatorics.plotting import plot_lattice
+from symrm.combinatorics.lattices.plotting import plot_lattice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from flint import fmpz
 
-from symrm.combinatorics import drawing
+from symrm.combinatorics.lattices import drawing
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count
 from symrm.exact.size_limits import Limit

@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from symrm.combinatorics.drawing import strokes
-from symrm.combinatorics.partition import Partition
+from symrm.combinatorics.lattices.drawing import strokes
+from symrm.combinatorics.lattices.partition import Partition
 from symrm.exact.size_limits import Limit
 
 if TYPE_CHECKING:

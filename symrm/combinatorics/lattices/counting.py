@@ -8,7 +8,7 @@ import numpy as np
 from flint import fmpz
 from numpy.typing import NDArray
 
-from symrm.combinatorics.partition import Partition
+from symrm.combinatorics.lattices.partition import Partition
 from symrm.errors import InputError
 from symrm.exact.long_numbers import printable
 from symrm.exact.numbers import as_count, as_generator

@@ -17,8 +17,8 @@ from symrm.exact.formulas.lambdified import in_floats
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
+from symrm.statistics.bounds.tail_bounds import TailBound, positive, t, whole
 from symrm.statistics.formula import evaluate, wants_formula
-from symrm.statistics.tail_bounds import TailBound, positive, t, whole
 
 SIGNS = Limit("chernoff_signs", 4, "number of symbols of unknown sign in a generating function")
 

@@ -11,8 +11,8 @@ from symrm.errors import InputError, UnsupportedError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.numbers import as_count, as_generator, require_numeric
 from symrm.exact.size_limits import MEMORY
+from symrm.statistics.bounds.tail_bounds import TailBound, t
 from symrm.statistics.formula import evaluate
-from symrm.statistics.tail_bounds import TailBound, t
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +40,7 @@ class TailComparison:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw all columns on a logarithmic scale."""
-        from symrm.statistics.tail_plotting import plot_comparison
+        from symrm.statistics.bounds.tail_plotting import plot_comparison
 
         return plot_comparison(self, ax)
 

@@ -4,13 +4,13 @@ from itertools import combinations
 from math import comb
 from typing import TYPE_CHECKING
 
-from symrm.combinatorics.counting import as_sizes, count_partitions, describe_count
-from symrm.combinatorics.generators import noncrossing_partitions, set_partitions
+from symrm.combinatorics.lattices.counting import as_sizes, count_partitions, describe_count
+from symrm.combinatorics.lattices.generators import noncrossing_partitions, set_partitions
 from symrm.exact.size_limits import Limit
 from symrm.progress import progress
 
 if TYPE_CHECKING:
-    from symrm.combinatorics.hasse import HasseDiagram
+    from symrm.combinatorics.lattices.hasse import HasseDiagram
 
 EDGES = Limit("lattice_edges", 2_000_000, "number of edges of a lattice")
 
@@ -36,7 +36,7 @@ def partition_lattice(n: int, noncrossing: bool = False) -> "HasseDiagram":
         EDGES.require(comb(2 * n, n + 2), advice)
     else:
         EDGES.require(sum(count_partitions(n, blocks=k) * comb(k, 2) for k in range(n + 1)), advice)
-    from symrm.combinatorics.hasse import HasseDiagram  # NetworkX is slow to import
+    from symrm.combinatorics.lattices.hasse import HasseDiagram  # NetworkX is slow to import
 
     nodes = {p.blocks: p for p in (noncrossing_partitions if noncrossing else set_partitions)(n)}
     lattice = HasseDiagram()

@@ -1,0 +1,1 @@
+"""Concentration: tail probabilities and the bounds on them."""
