@@ -14,6 +14,7 @@ from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
+    as_digits,
     as_generator,
 )
 from symrm.exact.precise import PreciseReal
@@ -26,12 +27,11 @@ from symrm.laws.base import LawBase
 from symrm.laws.engine import (
     has_exact_edges,
 )
-from symrm.laws.precise_expectation import precise_expectation
 from symrm.laws.series import moments_from_curve, quickest_moments
 from symrm.laws.symbolic import closed_forms, domain, parameters
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.evaluation import FLOAT_DIGITS, is_symbolic, on_line, on_plane, to_digits
-from symrm.spectra.expectation import expectation
+from symrm.spectra.expectation import Expectation
 from symrm.spectra.spectrum import Point, Spectrum
 
 if TYPE_CHECKING:
@@ -179,21 +179,41 @@ class Law(LawBase):
         return on_line(as_generator(rng).random(size) + 2.0**-55, table.quantile, (0, 0))
 
     def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
-        """Return ∫ f dμ, for a function or a SymPy expression in one symbol.
+        """Return ∫ f dμ.
 
-        With ``dps=``, a function must work on mpmath numbers and be smooth on each side of 0.
+        Parameters
+        ----------
+        f : callable, or SymPy expression or condition in one symbol
+            The integral is cut at the break points and the peaks of its formula, however narrow.
+            A callable has a formula if it uses only arithmetic, comparisons, ``if``, and the usual
+            functions of NumPy, `math`, mpmath or SymPy. Any other callable is seen wherever it
+            acts on a mass of 1e-5 or more. A formula without a value at an atom, such as
+            t·log t at 0, takes its limit there.
+        dps : int, optional
+            The number of correct digits. A callable without a formula must then work on mpmath
+            numbers and be smooth on each side of 0.
+
+        Returns
+        -------
+        float, complex or mpmath number
+            The error of a float is relative to ∫ |f| dμ. A divergent integral is refused.
 
         Examples
         --------
         >>> import numpy as np
         >>> print(round(rm.MarchenkoPastur(1).expect(np.log), 12))
         -1.0
+        >>> print(f"{rm.Semicircle().expect(lambda t: 0.299 < t < 0.301):.4e}")
+        6.2942e-04
         >>> print(rm.Semicircle().expect(abs, dps=25))  # 8/(3π)
         0.8488263631567751241007134
         """
-        if dps is not None:
-            return precise_expectation(self, f, dps)
-        return expectation(self.table, *self.atom_arrays[:2], f, self.spectrum.accuracy)
+        digits = None if dps is None else as_digits(dps)
+        if digits:
+            self.require_digits()
+        atoms = self.atom_arrays, lambda: self.exact_atoms
+        expectation = Expectation(f, self.spectrum, self.table, *atoms, digits)
+        return expectation.to_digits(digits) if digits else expectation.in_floats()
 
     def mean(self) -> Any:
         """Return the mean as a float, or as an expression while there are symbols."""

@@ -15,13 +15,15 @@ def trapezoid(
     bits: int,
     *,
     size: arb | None = None,
+    least_size: arb | int = 0,
     reach: float = 4,
     halvings: int = 14,
 ) -> tuple[acb, arb]:
     """Return ∫ term and about ∫ |term|, halving the step until the first is good to `bits` bits.
 
-    The bits count from `size`, by default the second integral. Beyond |u| = `reach`, a term must
-    fall at least like exp(−c·exp(|u|/2)), for a c that is not tiny.
+    The bits count from `size`, by default the second integral or, if larger, `least_size`.
+    Beyond |u| = `reach`, a term must fall at least like exp(−c·exp(|u|/2)), for a c that is
+    not tiny.
     """
     step, magnitude = 0.5, arb(0)
     share, farthest = arb(2) ** -bits, max(2 * math.log(200 * bits), reach + 2)
@@ -36,7 +38,7 @@ def trapezoid(
                 raise AccuracyError("The integral diverges, or its integrand is not finite.")
             yield value
             magnitude = (magnitude + abs(value)).mid()
-            is_small = abs(value) <= (size or magnitude * step) * share / 64
+            is_small = abs(value) <= (size or (magnitude * step).max(least_size)) * share / 64
             negligible = negligible + 1 if is_small else 0
             if negligible >= 2 and abs(u) > reach:
                 return
@@ -46,7 +48,10 @@ def trapezoid(
         between = sum(half_line(step / 2, step)) + sum(half_line(-step / 2, -step))
         previous, total = total, (total + step * between) / 2
         step /= 2
-        if abs((total - previous).mid()) <= (size or magnitude * step) * share * 64:
+        if (
+            abs((total - previous).mid())
+            <= (size or (magnitude * step).max(least_size)) * share * 64
+        ):
             return total, magnitude * step
     raise NotSettledError("The integral did not reach the digits asked for.")
 

@@ -21,10 +21,11 @@ def density_integrals(
     high: Point,
     width: float,
     bits: int,
+    least_size: arb | int = 0,
     splits: int = 0,
 ) -> list[tuple[acb, arb]]:
     """Return ∫ f and ∫ |f| over parts of an interval, whose ends are approached doubly
-    exponentially."""
+    exponentially. The bits count from the second, or from `least_size` if that is larger."""
     is_bounded = low.is_finite and high.is_finite
     with working_bits(bits + 1200):
         length = (high.ball() - low.ball()).mid() if is_bounded else arb(width)
@@ -41,11 +42,12 @@ def density_integrals(
         lost = ((abs(origin.floats[0]) + length) / abs(offset) + abs(offset) / length).log()
         with working_bits(bits + 24 + 64 * math.ceil(float(lost) / 22)):
             x = (origin.ball() + offset).mid()
-            value = spectrum.precise_transform(acb(x)).imag.mid() * function(x)
+            if not (value := function(x)).is_zero():
+                value *= spectrum.precise_transform(acb(x)).imag.mid()
         return value * slope * 2 * arb(u / 2).cosh() / arb.pi()
 
     try:
-        return [trapezoid(term, bits, halvings=bits.bit_length() - 2)]
+        return [trapezoid(term, bits, least_size=least_size, halvings=bits.bit_length() - 2)]
     except NotSettledError:
         if splits == _MOST_SPLITS:
             raise AccuracyError(
@@ -57,5 +59,7 @@ def density_integrals(
     return [
         part
         for ends in ((low, middle), (middle, high))
-        for part in density_integrals(spectrum, function, *ends, 2 * width, bits, splits + 1)
+        for part in density_integrals(
+            spectrum, function, *ends, 2 * width, bits, least_size, splits + 1
+        )
     ]

@@ -1,119 +1,138 @@
-"""Integrals of a user's function against a law, by adaptive quadrature on its segments."""
+"""The expectation of a user's function: over the atoms, and over the density between landmarks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import sympy
+from flint import acb
+from sympy import Expr
 
-from symrm.errors import AccuracyError, InputError
+from symrm.errors import AccuracyError, InputError, UnsupportedError
+from symrm.exact.arrays import as_numbers
+from symrm.exact.balls import to_acb, to_arb
 from symrm.numerics.arrays import FloatArray
-from symrm.spectra.segments import Segment
+from symrm.numerics.functions.landmarks import Landmarks
+from symrm.spectra.digits import INTEGRAL_DIGITS
+from symrm.spectra.evaluation import FLOAT_DIGITS
+from symrm.spectra.integrand import Integrand, value_at_atom
+from symrm.spectra.precise_expectation import on_balls, precise_integral
+from symrm.spectra.quadrature import PoleError, integral, search_grid
+from symrm.spectra.spectrum import Spectrum
 from symrm.spectra.table import DensityTable
 
-# Clenshaw–Curtis nodes include the ends of a panel, so no jump can hide beside one.
-_DEGREE = 32
-_ANGLES = np.pi * np.arange(_DEGREE + 1) / _DEGREE
-_NODES = np.clip((1 - np.cos(_ANGLES)) / 2, 1e-17, 1)
-_TO_COEFFICIENTS = np.cos(np.outer(_ANGLES, np.arange(_DEGREE + 1))) * (2 / _DEGREE)
-_TO_COEFFICIENTS[[0, -1], :] /= 2
-_TO_COEFFICIENTS[:, [0, -1]] /= 2
-_WEIGHTS = _TO_COEFFICIENTS[:, ::2] @ (1 / (1 - np.arange(0, _DEGREE + 1, 2) ** 2.0))
-_MOST_PANELS = 20_000
+# A break point that was given as a float is no sharper than that. Balls are then worth their time
+# only if floats would keep fewer digits than these.
+_BLUR_OF_FLOATS = 1e-10
+_NEAR = 1e-3  # an atom at this relative distance from a break point loses digits in floats
+_CONFIRMED = 1e-8  # floats and balls agree to this share of ∫|f|, unless balls missed a feature
 
 
-def as_function(f: Any, *modules: str) -> Callable[[Any], Any]:
-    if isinstance(f, sympy.Expr) and not isinstance(f, sympy.Lambda):
-        if len(f.free_symbols) > 1:
-            raise InputError(f"expect needs an expression in one symbol, but got {f}.")
-        f = sympy.lambdify(list(f.free_symbols) or [sympy.Dummy()], f, list(modules))
-    if not callable(f):
-        raise InputError(f"expect needs a function or a SymPy expression, but got {f!r}.")
-    return f
+class Expectation:
+    """∫ f dμ for one function and one law, whose `atoms` map positions to masses, in order."""
 
+    def __init__(
+        self,
+        f: Any,
+        spectrum: Spectrum,
+        table: DensityTable,
+        atom_arrays: tuple[FloatArray, FloatArray, float],
+        atoms: Callable[[], Mapping[Expr, Expr]],
+        digits: int | None = None,
+    ) -> None:
+        self._integrand, self._spectrum, self._table = Integrand(f, digits), spectrum, table
+        (self._positions, self._masses, _), self._atoms = atom_arrays, atoms
+        self._grid = np.union1d(search_grid(table), self._positions)
+        self._landmarks = self._integrand.landmarks(self._grid)
+        formula = self._integrand.formula
+        self._is_exact = formula is not None and not formula.has(sympy.Float)
 
-def vectorised(f: Any) -> Callable[[FloatArray], Any]:
-    f = as_function(f, "scipy", "numpy")
-
-    def on_array(x: FloatArray) -> Any:
+    def in_floats(self) -> Any:
+        """Return a float64, or a complex128 if the value is not real."""
+        at_atoms, accuracy = self._at_atoms(), self._spectrum.accuracy
+        size = np.abs(at_atoms) @ self._masses
         try:
-            values = np.asarray(f(x))
-        except (TypeError, ValueError, AttributeError):  # written for one number at a time
-            values = np.array([f(point) for point in x])
-        if values.shape not in ((), x.shape):
-            raise InputError("The function must return one number for each point.")
-        return np.broadcast_to(values.astype(complex), x.shape)
+            value, _, blur = integral(self._table, self._integrand, accuracy, self._landmarks, size)
+        except PoleError as error:  # balls can come nearer to a break point
+            if not self._landmarks.breaks.size or (total := self._by_balls()) is None:
+                raise AccuracyError(*error.args) from None
+        else:
+            total = value + at_atoms @ self._masses
+            if blur > (accuracy if self._is_exact else _BLUR_OF_FLOATS) or self._ends_at_an_edge():
+                total = total if (precise := self._by_balls()) is None else precise
+        return np.complex128(total) if np.imag(total) else np.float64(np.real(total))
 
-    return on_array
+    def _ends_at_an_edge(self) -> bool:
+        """Tell whether a break point differs from an edge, but rounds to the same float."""
+        edges = (end.point for s in self._spectrum.stretches() for end in (s.left, s.right))
+        breaks = self._landmarks.breaks if self._is_exact else ()
+        return any(x.floats[0] in breaks and x.expr() not in self._landmarks.exact for x in edges)
 
+    def _by_balls(self) -> complex | None:
+        formula = self._integrand.confirmed_formula(self._grid)
+        if formula is not None and self._spectrum.has_digits:
+            with suppress(AccuracyError, InputError, UnsupportedError):
+                return complex(self._precise(formula, formula, self._landmarks, FLOAT_DIGITS))
+        return None
 
-def expectation(
-    table: DensityTable, positions: FloatArray, masses: FloatArray, f: Any, accuracy: float
-) -> Any:
-    function = vectorised(f)
-    with np.errstate(all="ignore"):
-        at_atoms = function(positions) if positions.size else positions
-        if not np.isfinite(at_atoms).all():
-            position = positions[~np.isfinite(at_atoms)][0]
-            raise InputError(
-                f"The function is not finite at {position:g}, where the law has an atom."
+    def _at_atoms(self) -> Any:
+        if not self._positions.size:
+            return self._positions
+        with np.errstate(all="ignore"):
+            values = self._integrand(self._positions).astype(complex)
+        doubtful = ~np.isfinite(values)
+        for point in self._landmarks.breaks if self._is_exact else ():
+            doubtful |= np.isclose(self._positions, point, rtol=_NEAR, atol=0)
+        if doubtful.any():
+            formula, positions = self._integrand.confirmed_formula(self._grid), list(self._atoms())
+            found = [self._at_atom(formula, positions[k]) for k in np.flatnonzero(doubtful)]
+            values[doubtful] = as_numbers(found, "The function")
+        return values
+
+    def _at_atom(self, formula: Expr | None, position: Expr) -> Expr:
+        x = float(position)
+        sides = (-1,) * bool(x > self._grid[0]) + (1,) * bool(x < self._grid[-1])
+        return value_at_atom(formula, position, sides or (-1, 1))
+
+    def to_digits(self, digits: int) -> Any:
+        """Return an mpmath number with this many correct digits."""
+        INTEGRAL_DIGITS.require(digits)
+        formula = self._integrand.confirmed_formula(self._grid)
+        if formula is not None and not self._integrand.has_rounded_constants:
+            return self._precise(formula, formula, self._landmarks, digits)
+        landmarks = self._landmarks if formula is not None else Landmarks({sympy.S.Zero})
+        value = self._precise(self._integrand.function, formula, landmarks, digits)
+        if formula is None:
+            self._confirm(complex(value))
+        return value
+
+    def _confirm(self, value: complex) -> None:
+        """The doubly exponential rule takes few points, so let the scan in floats look too."""
+        try:
+            size = np.abs(at_atoms := self._at_atoms()) @ self._masses
+            rough = integral(self._table, self._integrand, _CONFIRMED / 100, self._landmarks, size)
+        except AccuracyError:  # floats cannot reach a singular end, which balls did
+            return
+        difference = abs(rough.value + at_atoms @ self._masses - value)
+        if math.isfinite(difference) and difference > _CONFIRMED * rough.size:
+            raise AccuracyError(
+                "With dps=, a callable must be smooth on each side of 0, but this one has a narrow "
+                "feature. Pass it as a SymPy expression, so that it can be cut there."
             )
-        parts = [_Quadrature(segment, function) for segment in table.segments]
-        size = np.abs(at_atoms) @ masses
-        # The error is measured against ∫|f|, since the integral itself may be 0.
-        while (error := sum(part.errors.sum() for part in parts)) > (
-            allowed := accuracy / 4 * (size + sum(part.sizes.sum() for part in parts))
-        ) or not math.isfinite(error):
-            panels = sum(len(part.errors) for part in parts)
-            refined = [part.refine(float(allowed) / panels) for part in parts]
-            if panels > _MOST_PANELS or not any(refined):
-                raise AccuracyError(
-                    "The expectation did not converge: it may be infinite, or the function may "
-                    "be undefined or too wild on part of the support."
-                )
-    total = at_atoms @ masses + table.normaliser * sum(part.values.sum() for part in parts)
-    return np.complex128(total) if np.imag(total) else np.float64(np.real(total))
 
+    def _precise(self, f: Any, formula: Expr | None, landmarks: Landmarks, digits: int) -> Any:
+        function, atoms = on_balls(f), self._atoms()
 
-class _Quadrature:
-    def __init__(self, segment: Segment, function: Callable[[FloatArray], Any]) -> None:
-        self._segment, self._function = segment, function
-        breaks = np.union1d(segment.cells, np.linspace(segment.start, segment.stop, 9))
-        # A fractional power at t = 0 needs panels that shrink towards it.
-        if segment.start == 0:
-            breaks = np.union1d(breaks, breaks[1] / 4.0 ** np.arange(16))
-        self._low, self._high = breaks[:-1], breaks[1:]
-        self.values, self.errors, self.sizes = self._integrate(self._low, self._high)
+        def at_atom(position: Expr) -> acb:
+            if f is not formula and (value := function(to_arb(position))).is_finite():
+                return value
+            return to_acb(self._at_atom(formula, position))
 
-    def _integrate(self, low: FloatArray, high: FloatArray) -> tuple[Any, ...]:
-        segment, width = self._segment, high - low
-        t = low[:, None] + width[:, None] * _NODES
-        x, weight = segment.position(segment.distance(t)), segment.weight(t)
-        values = self._function(x.ravel()).reshape(t.shape)
-        # A singular point of f that falls on a node is left to the neighbouring nodes to show.
-        bad = ~np.isfinite(values)
-        lone = bad & ((bad.sum(axis=1, keepdims=True) <= 1) | (weight * width[:, None] < 1e-200))
-        lone |= bad & (x == segment.origin.floats[0]) & (weight * width[:, None] < 1e-16)
-        terms = np.where(lone, 0, values) * weight
-        errors = np.abs(terms @ _TO_COEFFICIENTS[:, -4:]).max(axis=1) * width
-        sizes = np.abs(terms) @ _WEIGHTS * width
-        if segment.start < 0:  # the segment stops short of its end, where f must have faded too
-            errors += np.where(low == segment.start, np.abs(terms[:, 0]), 0)
-        return terms @ _WEIGHTS * width, errors, sizes
+        def over_atoms() -> list[acb]:
+            return [at_atom(position) * to_arb(mass) for position, mass in atoms.items()]
 
-    def refine(self, threshold: float) -> bool:
-        """Halve the panels whose error is above the threshold; tell whether any could be."""
-        middle = (self._low + self._high) / 2
-        split = (self.errors > threshold) & (self._low < middle) & (middle < self._high)
-        split &= self._segment.distance(middle) > 1e-250
-        if not split.any():
-            return False
-        low = np.concatenate([self._low[split], middle[split]])
-        high = np.concatenate([middle[split], self._high[split]])
-        old = self._low, self._high, self.values, self.errors, self.sizes
-        new = low, high, *self._integrate(low, high)
-        self._low, self._high, self.values, self.errors, self.sizes = (
-            np.concatenate([before[~split], after]) for before, after in zip(old, new, strict=True)
+        return precise_integral(
+            self._spectrum, self._table, function, over_atoms, landmarks, digits
         )
-        return True

@@ -27,9 +27,9 @@ from symrm.exact.size_limits import MEMORY, Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.symbolic.closed_forms import refuse_symbol
 from symrm.laws.value import Value
-from symrm.matrices.activations.panels import gaussian_rule
+from symrm.matrices.activations.panels import Marked, gaussian_rule
 from symrm.spectra.evaluation import on_line, to_digits
-from symrm.spectra.expectation import vectorised
+from symrm.spectra.integrand import Integrand
 from symrm.statistics import tracy_widom_digits as digits
 from symrm.statistics import tracy_widom_floats as floats
 
@@ -173,15 +173,19 @@ class TracyWidom(Value):
         return self._from_normal(normal).reshape(shape)[()]
 
     def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
-        """Return E[f] as a float, for a function or a SymPy expression in one symbol."""
+        """Return E[f] as a float, for any function that `Law.expect` takes."""
         if dps is not None:
             raise UnsupportedError(
                 "A Tracy–Widom law gives expectations in floats only. Leave out dps=, or use "
                 "moments(k, dps=...) for a polynomial."
             )
-        function = vectorised(f)
+        function = Integrand(f)
         require_numeric(self.free_symbols, "An expectation")
+        from scipy.special import ndtri
 
+        points = function.landmarks(self._from_normal(np.linspace(-37, 37, 2000))).points
+        below, above = self.cdf(points), self.sf(points)
+        marks = np.where(below < above, ndtri(below), -ndtri(above))
         is_complex = False
 
         def mean_of(part: Callable[[Any], Floats]) -> float:
@@ -191,7 +195,7 @@ class TracyWidom(Value):
                 is_complex = is_complex or bool(values.imag.any())
                 return part(values).reshape(t.shape)
 
-            nodes, weights = gaussian_rule(of_normal)
+            nodes, weights = gaussian_rule(Marked(of_normal, marks))
             return float(np.sum(weights * of_normal(nodes)))
 
         try:

@@ -224,7 +224,7 @@ def test_expect_to_many_digits(law, f, exact):
 
 def test_expect_refuses_digits_that_it_cannot_give():
     with pytest.raises(rm.InputError, match="mpmath"):
-        rm.MarchenkoPastur(0.5).expect(math.log, dps=20)
+        rm.MarchenkoPastur(0.5).expect(lambda t: math.log(float(t)), dps=20)
     with pytest.raises(rm.AccuracyError, match="diverges"):
         rm.MarchenkoPastur(1).expect(lambda t: 1 / t, dps=5)
 

@@ -70,6 +70,8 @@ def test_expectations_and_precise_quantiles():
     law = rm.TracyWidom(2, 10, 0.5)
     assert law.expect(lambda x: x**2) == pytest.approx(law.moments(2)[1], rel=1e-12)
     assert law.expect(lambda x: x > 9.7) == pytest.approx(law.sf(9.7), rel=1e-12)
+    narrow = law.expect(lambda x: 0.123456 < x < 0.123457)
+    assert narrow == pytest.approx(1e-6 * law.pdf(0.1234565), rel=1e-7, abs=0)
     standard = rm.TracyWidom(1)
     assert abs(standard.ppf(standard.cdf(2, dps=25), dps=20) - 2) < 1e-19
 

@@ -231,7 +231,9 @@ def _ramp_by_values(activation: Activation) -> Ramp | None:
         error = np.abs(activation(side) - (offset + slope * side))
         if not (error <= 1e-15 * (abs(offset) + np.abs(slope * side))).all():
             return None
-    if len(smooth_edges(activation, np.array([-64.0, 0, 64]), [1, 8])) > 3:  # a narrow feature
+    if (
+        len(smooth_edges(activation.marked, np.array([-64.0, 0, 64]), [1, 8])) > 3
+    ):  # a narrow feature
         return None
     return Ramp(*(sympy.Rational(repr(float(x))) for x in (left, right, offset)))
 

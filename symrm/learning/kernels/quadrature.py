@@ -65,7 +65,7 @@ def _panel_edges(activation: Activation, top: int, deviations: tuple[float, ...]
     """Return smooth panels up to 2^top. Round numbers would hide a jump in a higher derivative."""
     half, kinks = np.pi / 3 * 2.0 ** np.arange(min(top - 1, 0), top + 1), np.array(activation.kinks)
     edges = np.concatenate([-half, [0], half, kinks[np.abs(kinks) < half[-1]]])
-    return smooth_edges(activation, np.unique(edges), deviations)
+    return smooth_edges(activation.marked, np.unique(edges), deviations)
 
 
 class Quadrature:

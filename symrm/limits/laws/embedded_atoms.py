@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from sympy import Expr
@@ -9,7 +10,7 @@ from sympy import Expr
 from symrm.dyson.hermitian.spectrum import DysonSpectrum
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.spectra.expectation import expectation
+from symrm.spectra.quadrature import integral
 from symrm.spectra.table import DensityTable
 
 _LIGHTEST = 1e-9
@@ -34,10 +35,14 @@ def missing_atoms(
     bare, system = _bare_table(spectrum, continuous), spectrum.system
     z = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
     rest = spectrum.transform(z)[0] - sum(float(m) / (float(x) - z) for x, m in known.items())
-    rest -= [expectation(bare, _NONE, _NONE, lambda t, w=w: 1 / (t - w), 1e-12) for w in z]
+    rest -= [integral(bare, partial(_resolvent, w), 1e-12).value for w in z]
     if not (poles := _poles(z, rest, _LIGHTEST / z[0].imag ** 2).tolist()):
         raise AccuracyError(f"Atoms of mass {missing:.3g} inside a bulk could not be located.")
     return poles
+
+
+def _resolvent(z: complex, t: FloatArray) -> ComplexArray:
+    return 1 / (t - z)
 
 
 def _poles(z: ComplexArray, values: ComplexArray, noise: float) -> FloatArray:

@@ -22,10 +22,12 @@ from symrm.exact.numbers import (
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.matrices.activations.formulas import NoMeanError, t
-from symrm.matrices.activations.panels import find_kinks, gaussian_rule
+from symrm.matrices.activations.panels import Marked, find_kinks, gaussian_rule
 
 HERMITE_ORDER = Limit("hermite_order", 200, "order of a Hermite coefficient")
-KINK_REACH = 64.0
+KINK_REACH = 64.0  # an input of unit variance never gets this far
+# Where landmarks without a closed form are looked for: steps of 1/100 near 0, and of 1% up to 10⁶.
+SEARCH_GRID = np.sinh(np.linspace(-14.5, 14.5, 2901))
 
 
 class Activation(ABC):
@@ -48,7 +50,6 @@ class Activation(ABC):
     expression: Expr | None
     variable = t
     label = ""  # the name, if it is one of symrm's own
-    input_scale = 1.0  # the factor on the input of a callable
 
     def __call__(self, x: ArrayLike) -> Any:
         """Apply the function to each entry."""
@@ -134,6 +135,11 @@ class Activation(ABC):
     def derivative(self) -> "Activation":
         """The derivative away from the kinks; for a black box, to about 1e-11."""
 
+    @property
+    @abstractmethod
+    def marked(self) -> Marked:
+        """The function with its landmarks, for numerical methods that must not miss a feature."""
+
     @contextmanager
     def _needing_finite_variance(self) -> Iterator[None]:
         try:
@@ -175,11 +181,11 @@ def _theta(activation: Activation) -> tuple[Expr, Expr]:
 
 @lru_cache(maxsize=64)
 def _rule(activation: Activation) -> tuple[Floats, Floats]:
-    nodes, weights = gaussian_rule(activation, activation.input_scale)
+    nodes, weights = gaussian_rule(activation.marked)
     nodes.flags.writeable = weights.flags.writeable = False
     return nodes, weights
 
 
 @lru_cache(maxsize=64)
 def _found_kinks(activation: Activation) -> tuple[tuple[float, ...], bool]:
-    return find_kinks(activation, KINK_REACH)
+    return find_kinks(activation.marked, KINK_REACH)

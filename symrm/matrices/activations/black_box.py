@@ -14,11 +14,16 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import require_numeric
-from symrm.matrices.activations.activation import KINK_REACH, Activation
-from symrm.matrices.activations.panels import ArrayFunction, differentiate
+from symrm.matrices.activations.activation import KINK_REACH, SEARCH_GRID, Activation
+from symrm.matrices.activations.formulas import t
+from symrm.matrices.activations.panels import ArrayFunction, Marked, differentiate
+from symrm.numerics.functions.landmarks import landmarks
+from symrm.numerics.functions.tracing import traced
 
 # Below this fraction of the size of its terms, a sum is rounding error and stands for 0.
 _NOISE = 2e-15
+# A deviation below this share of √E[σ²] has lost four of its sixteen digits to the mean.
+_DROWNED = 1e-4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,6 +48,11 @@ class BlackBoxActivation(Activation):
     @property
     def derivative(self) -> Activation:
         return BlackBoxActivation(_Derivative(self), f"{self.name}'")
+
+    @property
+    def marked(self) -> Marked:
+        unit = self.input_scale or 1.0
+        return Marked(self, _landmarks(replace(self, input_scale=1.0)) / unit, unit)
 
     def _evaluate(self, points: Floats) -> ArrayLike:
         # The product is a copy, so a function that works in place does no harm.
@@ -69,7 +79,7 @@ class BlackBoxActivation(Activation):
         # θ₁ − θ₂ as a sum of squares is never negative, and is 0 for a linear function.
         rest, norm = np.linalg.norm(values - roots * (mean + slope * nodes)), np.linalg.norm(values)
         total = slope**2 + (rest**2 if rest > 4 * _NOISE * norm else 0)
-        if 0 < math.sqrt(total) < 1e-4 * norm:
+        if 0 < math.sqrt(total) < _DROWNED * norm:
             raise AccuracyError(
                 f"The variance of {self.name} was needed to 1e-12, but in floats it drowns in the "
                 f"mean {mean:.6g}. Subtract that constant, or pass a SymPy expression."
@@ -84,6 +94,14 @@ class BlackBoxActivation(Activation):
             coefficients.append(_number(value if abs(value) > noise else 0))
             previous, current = current, (nodes * current - k**0.5 * previous) / (k + 1) ** 0.5
         return coefficients
+
+
+@lru_cache(maxsize=64)
+def _landmarks(activation: BlackBoxActivation) -> Floats:
+    if isinstance(activation.function, _Derivative):
+        return activation.function.activation.marked.landmarks
+    formula = traced(activation.function, t)
+    return np.empty(0) if formula is None else landmarks(formula, t, SEARCH_GRID).points
 
 
 def _number(value: float) -> Expr:
@@ -103,4 +121,4 @@ class _Derivative:
 
 @lru_cache(maxsize=64)
 def _interpolated_slope(activation: Activation, reach: float) -> ArrayFunction:
-    return differentiate(activation, reach)
+    return differentiate(activation.marked, reach)

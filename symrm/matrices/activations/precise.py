@@ -7,6 +7,7 @@ from functools import reduce
 from itertools import compress, pairwise
 
 import mpmath
+import numpy as np
 import sympy
 from flint import acb, acb_poly, arb
 from sympy import Expr, oo
@@ -16,6 +17,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
+from symrm.matrices.activations.activation import SEARCH_GRID
 from symrm.matrices.activations.ball_integrals import BallFunction, integral
 from symrm.matrices.activations.formulas import (
     NoMeanError,
@@ -27,6 +29,7 @@ from symrm.matrices.activations.formulas import (
     with_float_constants,
 )
 from symrm.matrices.activations.pieces import Piece, pieces
+from symrm.numerics.functions.landmarks import landmarks
 
 MEAN_DIGITS = Limit("mean_digits", 5_000, "number of digits of a Gaussian mean by integration")
 
@@ -171,6 +174,10 @@ def _by_mpmath(piece: Piece) -> arb:
     """Integrate what Arb cannot: other special functions, and singular points at 0 or the ends."""
     digits = mpmath.libmp.prec_to_dps(current_bits())
     values, least_size = [], mpmath.inf
+    # mpmath's rule takes few points, and would step over a narrow feature.
+    marks = np.union1d(
+        [-2, 0, 2], landmarks(plain_form(piece.formula), t, SEARCH_GRID).points
+    ).tolist()
     for working in (digits + 8, digits + 20):
         with mpmath_digits(working):
             formula = with_float_constants(plain_form(piece.formula), working)
@@ -179,7 +186,7 @@ def _by_mpmath(piece: Piece) -> arb:
             far = 4 * math.sqrt(digits) + 4
             unbounded = mpmath.isinf(left), mpmath.isinf(right)
             left, right = max(left, min(0, right) - far), min(right, max(0, left) + far)
-            cuts = [left, *(x for x in (-2, 0, 2) if left < x < right), right]
+            cuts = [left, *(x for x in marks if left < x < right), right]
             try:
                 parts = [mpmath.quad(function, ends, error=True) for ends in pairwise(cuts)]
                 beyond = sum(abs(function(end)) for end in compress((left, right), unbounded))

@@ -11,11 +11,13 @@ from symrm.exact.arrays import Floats
 from symrm.exact.constants import sealed_if_cancelling
 from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property
-from symrm.matrices.activations.activation import Activation
+from symrm.matrices.activations.activation import SEARCH_GRID, Activation
 from symrm.matrices.activations.closed_forms import closed_form, tidy
 from symrm.matrices.activations.formulas import array_function, plain_form, stable_form, t
 from symrm.matrices.activations.gaussian_mean import gaussian_mean
+from symrm.matrices.activations.panels import Marked
 from symrm.matrices.activations.pieces import pieces
+from symrm.numerics.functions.landmarks import Landmarks, landmarks
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +41,12 @@ class SymbolicActivation(Activation):
         else:
             slope = _slope_between_jumps(formula)
         return SymbolicActivation(plain_form(slope))
+
+    @cached_property
+    def marked(self) -> Marked:
+        # symrm's own activations have no narrow features.
+        found = Landmarks() if self.label else landmarks(self.expression, t, SEARCH_GRID)
+        return Marked(self, found.points)
 
     def _kinks(self) -> tuple[tuple[float, ...], bool]:
         return self._solved_kinks or super()._kinks()

@@ -11,7 +11,7 @@ from symrm.errors import AccuracyError, NotALawError
 from symrm.exact.state import current_bits, working_bits
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.engine import CurveSpectrum, WrongSheetError
-from symrm.spectra.expectation import expectation
+from symrm.spectra.quadrature import integral
 from symrm.spectra.spectrum import Point
 from symrm.spectra.table import DensityTable, WrongMassError
 
@@ -66,7 +66,8 @@ def _require_law(spectrum: CurveSpectrum) -> None:
     table = DensityTable(spectrum, lambda: (positions, masses, rest))
     # The measure that the axis shows must give back the function.
     point = complex(spectrum.far_point)
-    found = expectation(table, positions, masses, lambda t: 1 / (t - point), spectrum.accuracy)
+    found = integral(table, lambda t: 1 / (t - point), spectrum.accuracy).value
+    found += (masses / (positions - point)).sum()
     tolerance = _QUADRATURE_ERROR + _POINT_ROUNDING * abs(point.real) / point.imag
     if abs(found / spectrum.transform(np.array([point]))[0][0] - 1) > tolerance:
         raise WrongSheetError("The function is not the transform of its own boundary values.")

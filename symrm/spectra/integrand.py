@@ -1,0 +1,152 @@
+"""The function of an expectation, as a user passes it: a formula, a condition or a callable."""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, Rational
+from sympy.core.function import AppliedUndef
+from sympy.core.relational import Relational
+
+from symrm.errors import InputError, SymrmError
+from symrm.exact.arrays import as_numbers
+from symrm.exact.long_numbers import shown
+from symrm.exact.numbers import to_sympy
+from symrm.exact.state import mpmath_digits
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.functions.landmarks import Landmarks, landmarks, on_floats
+from symrm.numerics.functions.tracing import as_number, is_condition, traced
+
+VARIABLE = sympy.Dummy("t", real=True)
+_STEP = sympy.Dummy("step", positive=True)
+_BESIDE = Rational(1, 10**100)  # a condition that holds this near an atom holds right up to it
+_SPARE_DIGITS = 60
+_TYPED_DIGITS = 12  # a float with more digits was rounded from another number, such as π
+_PROBES = 16  # points at which a traced formula is compared with its callable
+_AGREEMENT = 1e-6  # the two may round differently; another function differs by far more
+
+
+class Integrand:
+    """A function of one variable, with its `formula` in `VARIABLE` if that is known."""
+
+    def __init__(self, f: Any, digits: int | None = None) -> None:
+        if isinstance(f, sympy.Lambda) and len(f.variables) == 1 and not f.free_symbols:
+            f = f.expr
+        f = f.as_expr() if isinstance(f, Expr | sympy.Poly) and not callable(f) else f
+        self.is_callable = not (is_condition(f) or isinstance(f, Expr))
+        self.formula: Expr | None
+        if not self.is_callable:
+            self.formula = _in_variable(as_number(f))
+            self.function = on_floats(self.formula, VARIABLE)
+        elif callable(f):
+            # Constants that it computes with mpmath must outlast a sum that cancels.
+            with mpmath_digits(2 * (digits or 0) + _SPARE_DIGITS):
+                self.formula, self.function = traced(f, VARIABLE), f
+        else:
+            raise InputError(f"expect needs a function or a SymPy expression, but got {shown(f)}.")
+        self._takes_arrays = True
+
+    def __call__(self, x: FloatArray) -> ComplexArray:
+        """Return the values on a flat array: NaN where there is none."""
+        if self.formula is not None and self.formula.is_number:
+            return np.full(x.shape, as_numbers(self.formula, "The function"))
+        if self._takes_arrays:
+            try:
+                values = self.function(x.copy())
+                values = values.filled(math.nan) if hasattr(values, "recordmask") else values
+                if np.shape(values) == x.shape:
+                    return as_numbers(values, "The value of the function")
+            except (TypeError, ValueError, AttributeError, IndexError):
+                pass
+            self._takes_arrays = False  # it was written for one number at a time
+        values = as_numbers([self._at(point) for point in x], "The value of the function")
+        if values.shape != x.shape:
+            raise InputError("The function must return one number for each point.")
+        return values
+
+    def _at(self, point: np.float64) -> Any:
+        try:
+            return self.function(point)
+        except SymrmError:
+            raise
+        except (ValueError, ArithmeticError):  # as math.log raises at 0
+            return math.nan
+
+    @property
+    def has_rounded_constants(self) -> bool:
+        """Whether a callable computes with floats such as ``np.pi``, which have no more digits."""
+        floats = (
+            self.formula.atoms(sympy.Float) if self.is_callable and self.formula is not None else ()
+        )
+        exact = (to_sympy(x, "f") for x in floats if x._prec <= sys.float_info.mant_dig)
+        return any(len(str(abs(x.p)).rstrip("0")) > _TYPED_DIGITS for x in exact)
+
+    def landmarks(self, grid: FloatArray) -> Landmarks:
+        """Return where the function may change abruptly, given a sorted grid on the support."""
+        if self.formula is None:
+            return Landmarks(is_complete=False)
+        return landmarks(self.formula, VARIABLE, grid)
+
+    def confirmed_formula(self, grid: FloatArray) -> Expr | None:
+        """Return the formula without floats, if it may take the place of the function."""
+        if self.formula is not None and self.is_callable:
+            probes = grid[:: max(1, len(grid) // _PROBES)]
+            with np.errstate(all="ignore"):
+                own, found = self(probes), on_floats(self.formula, VARIABLE)(probes) + 0 * probes
+                size = np.abs(own).max(initial=0, where=np.isfinite(own))
+                if (np.abs(own - found) > _AGREEMENT * size).any():
+                    return None
+        return None if self.formula is None else to_sympy(self.formula, "The function")
+
+
+def _in_variable(formula: Expr) -> Expr:
+    if len(formula.free_symbols) > 1 or isinstance(formula, sympy.Lambda):
+        raise InputError(f"expect needs an expression in one symbol, but got {formula}.")
+    if formula.atoms(AppliedUndef, sympy.DiracDelta):
+        raise InputError(f"expect needs a function with a value at each point, but got {formula}.")
+    formula = formula.xreplace(dict.fromkeys(formula.free_symbols, VARIABLE))
+    return to_sympy(formula, "The function") if not formula.has(sympy.Float) else formula
+
+
+@lru_cache(maxsize=64)
+def value_at_atom(formula: Expr | None, position: Expr, sides: tuple[int, ...]) -> Expr:
+    """Return a formula's value or, for want of one, its limit from the sides where the law lives.
+
+    Examples
+    --------
+    >>> value_at_atom(VARIABLE * sympy.log(VARIABLE), sympy.S.Zero, (1,))
+    0
+    """
+    if formula is not None:
+        if _is_finite(value := _attempt(lambda: formula.subs(VARIABLE, position))):
+            return value
+        limits = {_attempt(lambda s=side: _limit(formula, position, s)) for side in sides}
+        if len(limits) == 1 and _is_finite(value := limits.pop()):
+            return value
+    remedy = "If it has a limit there, pass it as a SymPy expression."
+    raise InputError(
+        f"The function is not finite at {float(position):g}, where the law has an atom"
+        + (f". {remedy}" if formula is None else ", and has no finite limit there.")
+    )
+
+
+def _limit(formula: Expr, position: Expr, side: int) -> Expr:
+    beside = {VARIABLE: position + side * _BESIDE}
+    branch = formula.xreplace({c: c.xreplace(beside) for c in formula.atoms(Relational)})
+    return sympy.limit(branch.xreplace({VARIABLE: position + side * _STEP}), _STEP, 0, "+")
+
+
+def _attempt(compute: Callable[..., Expr]) -> Expr:
+    try:
+        return compute()
+    except (ValueError, TypeError, NotImplementedError, sympy.PoleError):  # SymPy gives up
+        return sympy.nan
+
+
+def _is_finite(value: Expr) -> bool:
+    undefined = sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.AccumBounds, sympy.Limit
+    return bool(value.is_number and not value.has(*undefined))
