@@ -14,6 +14,9 @@ import sympy
 
 import symrm
 
+# It holds the public functions once more, in wrappers. Their examples run in their own modules.
+collect_ignore = ["symrm/__init__.py"]
+
 _BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _BETWEEN_SUMS = re.compile(r"(\n|[,:] | (?:[<>=]=?|if) )")
 
