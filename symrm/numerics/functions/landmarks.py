@@ -23,13 +23,13 @@ from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import to_rational
 from symrm.exact.constants import ball_of
-from symrm.numerics.scalar_roots import secant_root
 from symrm.exact.numbers import to_sympy
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
 from symrm.exact.roots import irreducible_roots, univariate
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import FloatArray
+from symrm.numerics.scalar_roots import secant_root
 
 _KINKED = (Abs, sympy.sign, sympy.Heaviside, sympy.log)
 _WAVES = (sympy.sin, sympy.cos, sympy.tan)
@@ -49,7 +49,7 @@ class Landmarks:
     """The points at which to look at a function."""
 
     exact: set[Expr] = field(default_factory=set)  # break points: it may not be smooth there
-    bracketed: list[tuple[Expr, float, float]] = field(default_factory=list)  # u, and floats round 0
+    bracketed: list[tuple[Expr, float, float]] = field(default_factory=list)  # u, low, high
     peaks: list[FloatArray] = field(default_factory=list)  # a group for each smooth inner function
     is_complete: bool = True  # False if a search on a grid had a part in it
 
@@ -262,7 +262,10 @@ def _extremes(function: Callable[[FloatArray], FloatArray], grid: FloatArray) ->
         points = np.sort(np.column_stack([np.linspace(low, high, _PARTS, axis=1), best]))
         place = np.nan_to_num(side * function(points), nan=-np.inf).argmax(axis=1)
         best = points[rows, place]
-        low, high = points[rows, np.maximum(place - 1, 0)], points[rows, np.minimum(place + 1, _PARTS)]
+        low, high = (
+            points[rows, np.maximum(place - 1, 0)],
+            points[rows, np.minimum(place + 1, _PARTS)],
+        )
     return best
 
 
@@ -272,7 +275,9 @@ def exact_breaks(found: Landmarks, variable: Symbol) -> Iterator[Expr]:
     for inner, low, high in found.bracketed:
         if (zeros := _exact_zeros(inner, variable)) is not None:
             yield from zeros
-        elif simple := [x for x in map(to_sympy, (low, high), "xx") if inner.subs(variable, x) == 0]:
+        elif simple := [
+            x for x in map(to_sympy, (low, high), "xx") if inner.subs(variable, x) == 0
+        ]:
             yield simple[0]
         else:
             zero = ComputedReal(_zero_near, inner, variable, high)

@@ -30,7 +30,9 @@ class _TooLongError(Exception):
 
 def is_condition(value: Any) -> bool:
     """Tell a truth value from a number; SymPy lets a symbol be both."""
-    return isinstance(value, BooleanAtom | BooleanFunction) or getattr(value, "is_Relational", False)
+    return isinstance(value, BooleanAtom | BooleanFunction) or getattr(
+        value, "is_Relational", False
+    )
 
 
 def as_number(value: Basic) -> Expr:
@@ -190,7 +192,7 @@ for _operator, _name in _OPERATORS.items():
 def _formula_of(value: Any) -> Basic:
     if isinstance(value, _StandIn):
         return value._formula
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+    if isinstance(value, np.generic) or (type(value) is np.ndarray and value.ndim == 0):
         value = value.item()
     if not (isinstance(value, Number | Basic) or hasattr(value, "_mpf_")):
         raise TypeError("A formula holds only numbers.")
@@ -213,7 +215,9 @@ def _following(value: Any) -> Any:
         return _Library(value)
     if (name := _SCALAR_FUNCTIONS.get(id(value))) is None:
         return value
-    return lambda x, *rest: x._from_left(name, *rest) if isinstance(x, _StandIn) else value(x, *rest)
+    return lambda x, *rest: (
+        x._from_left(name, *rest) if isinstance(x, _StandIn) else value(x, *rest)
+    )
 
 
 def _with_libraries_followed(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
