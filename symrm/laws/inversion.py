@@ -23,12 +23,16 @@ from symrm.laws.base import LawBase
 from symrm.laws.inverse_transforms import closed_form, curve_of, mean_for_s
 from symrm.laws.symbolic.domain import at_point
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.newton.corrector import correct
+from symrm.numerics.newton.equations import Equations, FirstOrder
 from symrm.numerics.rounding import ROUNDING
+from symrm.numerics.scalar_roots import secant_root
 from symrm.progress import progress
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.curves.tracking import Tracker
 from symrm.spectra.evaluation import is_symbolic, on_plane, to_digits
 from symrm.spectra.fixed_point.estimates import estimate
+from symrm.spectra.spectrum import Spectrum
 
 _TRACKED_DEGREE = 400  # of a discriminant; past it, inverting the transform is quicker
 _BULK = 0.01, 0.99  # the quantiles that give an unbounded law a size
@@ -44,18 +48,42 @@ _FLOAT_STRIDE, _LONGEST_PATH = 1.25, 1e8  # the factor on w of one step, and of 
 _TRUSTED_SHARE = 1 / 3  # of a predicted move: a larger correction may be on another branch
 _NEWTON_STEPS = 8  # from within that share, quadratic convergence needs five
 _CURVATURE = 1e6  # a generous bound on x·w″/w′, which turns a step into the error that it leaves
+_LAST_STEP = 1e-11  # relative to w; by that bound, it leaves less than a rounding
+_STEP_ON_THE_WAY = 3e-5  # the same before the last point: it leaves about the next number
 _SETTLED = 1e-9  # the relative error in x that still predicts the next point
 _MOST_CANCELLATION = 2000  # in a rational transform: it leaves an error of 2e-13
 
 # Steps in balls.
 _BALL_STRIDE, _SHORTEST_STRIDE = 1.5, 1 + 1e-12
 _BALL_REACH = 0.75  # relative to x: a step that would change it more is shortened
+_SECOND_POINT = 1e-9  # its relative distance from the first, for the first secant
 _ON_THE_WAY = 1e-12  # the tolerance before the last point
 _ON_SEGMENT = 1e-13  # a singular point at a smaller angle is on the path, and is passed beside
 _WIDEST_DETOUR = 0.3  # radians
 _GUARDS = 16, 128, 1024  # further bits, until two values agree
 _FLOAT_DIGITS, _FLOAT_BITS = 16, 56
 _EXTREME_BITS = 512  # a value that does not settle, and is this large or small, is a pole or zero
+
+
+class _Forward(Equations):
+    """F = G(1/x) − w, or M(1/x) − w, in floats. The value is x itself."""
+
+    unknowns = 1
+
+    def __init__(self, spectrum: Spectrum, kind: str) -> None:
+        self._spectrum, self._kind = spectrum, kind
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
+        point = 1 / u[:, 0]
+        with lock:
+            value, derivative, noise = estimate(self._spectrum, point)
+        noise = np.abs(noise) + 4 * ROUNDING * np.abs(value) + 0j
+        if self._kind == "s":
+            derivative = value + point * derivative
+            value, noise = 1 + point * value, noise * np.abs(point)
+        residual, slope = (-value - z)[:, None], (derivative * point**2)[:, None, None]
+        ones, zeros = np.ones_like(u), np.zeros_like(z)
+        return FirstOrder(residual, slope, -ones, noise[:, None], u[:, 0], ones, zeros, zeros)
 
 
 class _Continuation:
@@ -106,41 +134,32 @@ class _Continuation:
             )
             for step in range(1, steps + 1):
                 target = w if step == steps else start * growth ** (step / steps)
-                move = (target - last) / slope
+                move = (target - last) * slope
                 reach = np.abs(move) * _TRUSTED_SHARE + np.abs(x) * _SETTLED
-                x, slope, error = self._newton(x + move, target, reach)
+                x, slope, error = self._newton(
+                    x + move, target, reach, _LAST_STEP if step == steps else _STEP_ON_THE_WAY
+                )
                 last = target
             value = 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
             error *= np.abs(1 / x**2 / value if self._kind == "r" else 1 / x)
             return np.where(error < self.spectrum.accuracy / 10, value, np.nan)
 
     def _newton(
-        self, guess: ComplexArray, target: ComplexArray, reach: FloatArray
+        self,
+        guess: ComplexArray,
+        target: ComplexArray,
+        reach: FloatArray,
+        last_step: float = _LAST_STEP,
     ) -> tuple[ComplexArray, ComplexArray, FloatArray]:
-        """Return x within reach of the guess, or NaN; dw/dx; and the error of x."""
-        x, slope, error = guess.copy(), np.ones_like(guess), np.full(len(guess), np.inf)
-        active = np.flatnonzero(np.isfinite(1 / x))
-        for _ in range(_NEWTON_STEPS):
-            if not active.size:
-                break
-            point = 1 / x[active]
-            with lock:
-                value, derivative, noise = estimate(self.spectrum, point)
-            noise = np.abs(noise) + 4 * ROUNDING * np.abs(value)
-            if self._kind == "s":
-                derivative = value + point * derivative
-                value, noise = 1 + point * value, noise * np.abs(point)
-            slope[active] = derivative * point**2
-            step = (-value - target[active]) / slope[active]
-            x[active] -= step
-            rounding = noise / np.abs(slope[active])
-            error[active] = (
-                np.abs(step) * np.minimum(1, _CURVATURE * np.abs(step * point)) + rounding
-            )
-            near = np.abs(x[active] - guess[active]) < reach[active]
-            active = active[near & (error[active] > 2 * rounding)]
-        settled = (np.abs(x - guess) < reach) & (error < _SETTLED * np.abs(x))
-        return np.where(settled, x, np.nan), slope, error
+        """Return x within reach of the guess, or NaN; dx/dw; and the error of x."""
+        equations, slack = _Forward(self.spectrum, self._kind), last_step * np.abs(target)
+        step, converged = correct(equations, guess[:, None], target, slack, steps=_NEWTON_STEPS)
+        x, move = step.value, np.abs(step.correction[:, 0])
+        error = move * np.minimum(1, _CURVATURE * move / np.abs(x)) + np.abs(step.error)
+        settled = (
+            converged & (np.abs(x - guess) < reach) & (np.abs(step.error) < _SETTLED * np.abs(x))
+        )
+        return np.where(settled, x, np.nan), step.derivative, error
 
     def __call__(self, w: acb) -> acb:
         if w.is_zero():
@@ -227,19 +246,13 @@ class _Continuation:
             return 1 / x - 1 / w if self._kind == "r" else (1 + w) * x / w
 
     def _secant(self, x: acb, target: acb, tolerance: arb, reach: float) -> acb | None:
-        origin, previous = x, (x * (1 + 1e-9)).mid()
-        last = self._forward((1 / previous).mid()) - target
-        for _ in range(60):
-            error = self._forward((1 / x).mid()) - target
-            step = (
-                (error * (x - previous) / (error - last)).mid() if not error.contains(0) else acb(0)
-            )
-            previous, last, x = x, error, (x - step).mid()
-            if not (x.is_finite() and abs(x - origin) < abs(origin) * reach):
-                return None
-            if abs(step) <= abs(x) * tolerance:
-                return x
-        return None
+        return secant_root(
+            lambda point: self._forward((1 / point).mid()) - target,
+            (x * (1 + _SECOND_POINT)).mid(),
+            x,
+            relative=tolerance,
+            reach=abs(x) * reach,
+        )
 
 
 def _quotient(curve: Curve, w: ComplexArray) -> ComplexArray:
