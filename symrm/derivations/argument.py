@@ -7,7 +7,7 @@ import sympy
 from sympy import Basic, Eq, Expr
 
 from symrm.derivations.checks import Follows, OnExamples
-from symrm.derivations.derivation import Check, ConclusionCheck, Derivation, Kind, Step, is_stated
+from symrm.derivations.derivation import Check, ConclusionCheck, Derivation, Kind, Step
 from symrm.finite.notation import Names, equation
 
 
@@ -70,7 +70,7 @@ class Argument:
         return next(k for k, other in enumerate(self.steps, 1) if other is step)
 
     def finish(
-        self, title: str, method: str, result: Expr | Eq, check: ConclusionCheck = is_stated
+        self, title: str, method: str, result: Expr | Eq, check: ConclusionCheck | None = None
     ) -> Derivation:
         """Conclude. By default the result is only checked to be the equation of a step."""
         return Derivation(title, method, tuple(self.steps), result, check)

@@ -133,7 +133,7 @@ class Derivation:
     method: str
     steps: tuple[Step, ...]
     equation: Expr | Eq
-    check: ConclusionCheck = field(default=is_stated, compare=False)
+    check: ConclusionCheck | None = field(default=None, compare=False)  # None for `is_stated`
 
     @property
     def proved(self) -> bool:
@@ -150,7 +150,7 @@ class Derivation:
         The conclusion, `equation`, counts as one more step after the last.
         """
         verdicts = [self._holds(step, self.steps[:k]) for k, step in enumerate(self.steps)]
-        verdicts.append(self.check(self.equation, self.steps))
+        verdicts.append((self.check or is_stated)(self.equation, self.steps))
         return [number for number, holds in enumerate(verdicts, 1) if not holds]
 
     @staticmethod
