@@ -126,7 +126,7 @@ def mixed_by_fixed_point(kind):
     matrix, grid = pencil_case(kind)
     pencil = rm.law(matrix).pencil
     arrays = {letter: pencil.array(letter) for letter in pencil.coefficients}
-    atoms = {x: np.array([*x.law.atoms().items()], float) for x in arrays if x.law is not None}
+    atoms = {x: np.array([*x.factor.law.atoms().items()], float) for x in arrays if x.factor.law}
     one = np.eye(pencil.size)
 
     def solve():
@@ -139,10 +139,8 @@ def mixed_by_fixed_point(kind):
             old = g[active]
             inverse = shifted[active] + sum(energy[active] for energy in energies.values())
             for x, a in arrays.items():
-                if x.law is None:
-                    inverse -= (
-                        float(x.cols if x.kind == "gaussian" else 1) * a @ old @ arrays[x.adjoint]
-                    )
+                if x.is_linear:
+                    inverse -= float(x.variance) * a @ old @ arrays[x.adjoint]
             for x, energy in energies.items():
                 rest = inverse - energy[active]
                 inverse = np.linalg.inv(

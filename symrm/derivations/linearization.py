@@ -16,11 +16,14 @@ from symrm.derivations.substitution import can_substitute, proved_by_substitutio
 from symrm.dyson.equations.elimination import WORK, eliminate
 from symrm.dyson.equations.guessing import Guess, guess_equation
 from symrm.dyson.equations.scalar_equations import ScalarEquations
-from symrm.dyson.equations.series import DysonSeries
 from symrm.dyson.equations.witness import Witness
 from symrm.dyson.examples import example_values
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.factors.gaussian import GaussianFactor
+from symrm.dyson.factors.semicircular import SemicircularFactor
 from symrm.dyson.pencils.letters import in_basic_ensembles, small_pencil
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.pencils.pencil import Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.errors import AccuracyError, NoEquationError, UnsupportedError
 from symrm.exact.budgets import WITHIN_LIMITS, Budget
 from symrm.exact.elimination import factors_with
@@ -63,7 +66,7 @@ def linearization(argument: Argument, matrix: Matrix) -> Step:
             "left over here. rm.law gives the density without the steps."
         )
     pencil = small_pencil(limit)
-    if any(letter.parts for letter in pencil.coefficients):
+    if any(letter.place for letter in pencil.coefficients):
         raise UnsupportedError(
             "A derivation needs each invariant or Haar matrix to fill one block, but a block "
             "matrix cuts one here. rm.law gives the result without the steps."
@@ -94,7 +97,7 @@ def _polynomial(argument: Argument, limit: Matrix, check: AtDysonSolution) -> St
     found = _attempted(_SMALL_ELIMINATION, limit, pencil) if is_short else None
     if found is not None and (_is_exact(found.system) or not can_substitute(pencil, found.curve)):
         return _by_elimination(argument, found, check)
-    guess = guess_equation(DysonSeries(pencil))
+    guess = guess_equation(DysonProblem(pencil).series())
     assert guess is not None
     curve = as_curve(guess)
     if proved_by_substitution(pencil, curve):
@@ -148,7 +151,7 @@ def _by_elimination(argument: Argument, found: _Elimination, check: AtDysonSolut
         reason = Reason("{} The last one has several.", words)
         argument.identity(reason, found.curve.expr * found.rivals, 0, check)
         words = Reason("Only this factor vanishes at the solution of the Dyson equation.")
-    laws = [letter.law for letter in check.pencil.coefficients if letter.law is not None]
+    laws = [factor.law for factor in check.pencil.factors if factor.law is not None]
     if not _is_exact(found.system):
         doubt = "that some of the unknowns are equal or 0 rests on 28 digits or more"
     elif any(map(has_pencil, laws)):
@@ -183,11 +186,11 @@ def _show_pencil(argument: Argument, limit: Matrix, pencil: Pencil) -> None:
         argument.identity(reason, L, shown, check)
 
 
-def _describe(letter: Letter) -> Reason:
-    if letter.kind == "semicircular":
+def _describe(letter: Generator) -> Reason:
+    if isinstance(letter.factor, SemicircularFactor):
         return Reason("{} is a Wigner matrix", shown_letter(letter))
-    if letter.kind == "law":
-        return Reason("{} has the law {}", shown_letter(letter), letter.law)
+    if not isinstance(letter.factor, GaussianFactor):
+        return Reason("{} has the law {}", shown_letter(letter), letter.factor.law or letter.factor)
     shape = letter.rows * n, letter.cols * n
     return Reason(
         "{} is {} × {} Gaussian, scaled to entries of variance {}",
@@ -214,13 +217,12 @@ def _dyson_equation(argument: Argument, pencil: Pencil, sample: dict[Any, Expr])
         )
     terms, notes = [K], []
     for letter, a in coefficients.items():
-        if letter.kind == "law":
+        if (variance := letter.variance) is None:
             terms.append(energy := names.matrix("Sigma", size))
             entries[energy] = letter, None
             words = " {} is R({})·{}, with R the R-transform of the law of {}."
             notes.append(Reason(words, energy, product(-1, a, G), a, shown_letter(letter)))
         elif letter.adjoint in coefficients:
-            variance = letter.cols if letter.kind == "gaussian" else 1
             terms.append(product(-variance, a, G, coefficients[letter.adjoint]))
     check = AtDysonSolution(pencil, sample, entries)
     argument.limit(
@@ -238,7 +240,7 @@ def _dyson_equation(argument: Argument, pencil: Pencil, sample: dict[Any, Expr])
 
 
 def _entry(
-    argument: Argument, check: AtDysonSolution, letter: Letter | None, i: int, j: int
+    argument: Argument, check: AtDysonSolution, letter: Generator | None, i: int, j: int
 ) -> Expr:
     """Return the symbol for an entry of G or of a self-energy, and let the check know it."""
     known = {value: symbol for symbol, value in check.entries.items()}

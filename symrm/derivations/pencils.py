@@ -1,7 +1,6 @@
 """Pencils and their Dyson equations as formulas, with independent tests of both."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,21 +12,18 @@ from sympy import Basic, Eq, ImmutableMatrix, MatrixSymbol, Symbol
 from symrm.derivations.checks import definitions, vanishes
 from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example, rational_means
-from symrm.dyson.examples import Values, at_example, letter_at
-from symrm.dyson.hermitian.spectrum import solve_dyson, solve_inverse
-from symrm.dyson.pencils.letters import free_name
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.errors import AccuracyError
+from symrm.dyson.examples import Values
+from symrm.dyson.factors.factor import Generator, is_conjugate
+from symrm.dyson.pencils.pencil import Entries, Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.exact.balls import to_acb
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
 from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
-from symrm.limits.laws.equations import shifted_pencil
 from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk
-from symrm.matrices.scalars import conjugate
 
 
 class ShownLetter(Operator):
@@ -40,9 +36,8 @@ class ShownLetter(Operator):
         return f"{{{latex_name(self.args[0].name)}}}{'^{*}' if self.args[1] else ''}"
 
 
-def shown_letter(letter: Letter) -> ShownLetter:
-    """Name a letter; a mark in its name stands for a conjugate, or for a part of a matrix."""
-    name = letter.name.replace("\0(", "(").replace("\0", "bar").replace("′", "'")
+def shown_letter(letter: Generator) -> ShownLetter:
+    name = letter.factor.label.replace("′", "'")
     return ShownLetter(Symbol(name), sympy.Integer(letter.starred))
 
 
@@ -60,15 +55,18 @@ class HasSchurComplement:
     def letters(self) -> dict[ShownLetter, Matrix] | None:
         """Return the matrix for each letter, or None if some were cut into parts."""
         nodes = (node for node in walk(self.matrix) if isinstance(node, ensembles.Letter))
-        known: dict[tuple[str, bool], Matrix] = {
-            (free_name(x), x.transposed and not x.ensemble.self_adjoint): x
+        known: dict[tuple[str, bool, bool], Matrix] = {
+            (x.ensemble.name, is_conjugate(x), x.transposed and not x.ensemble.self_adjoint): x
             for node in nodes
             for x in (node, node.H)
             if isinstance(x, ensembles.Letter)
         }
-        if any((x.name, x.starred) not in known for x in self.pencil.coefficients):
+        keys = {
+            x: (x.factor.name, x.factor.conjugated, x.starred) for x in self.pencil.coefficients
+        }
+        if any(x.factor.block or key not in known for x, key in keys.items()):
             return None
-        return {shown_letter(x): known[x.name, x.starred] for x in self.pencil.coefficients}
+        return {shown_letter(x): known[key] for x, key in keys.items()}
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         letters, shown = self.letters() or {}, equation.rhs
@@ -96,7 +94,7 @@ class AtDysonSolution:
 
     pencil: Pencil
     sample: Values
-    entries: dict[Basic, tuple[Letter | None, tuple[int, int] | None]]
+    entries: dict[Basic, tuple[Generator | None, tuple[int, int] | None]]
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         def differences() -> Iterator[Any]:
@@ -104,7 +102,7 @@ class AtDysonSolution:
             g, energies = _solution(self.pencil, tuple(sample.items()), current_bits())
             at = Example([], definitions(earlier) | sample)
             for symbol, (letter, place) in self.entries.items():
-                matrix = _widened(g if letter is None else energies[letter_at(letter, sample)])
+                matrix = _widened(g if letter is None else energies[letter.at(sample)])
                 at.values[symbol] = matrix if place is None else matrix[place]
             at.values[S] = sum(at(w) * _widened(g)[i, i] for i, w in enumerate(self.pencil.weights))
             yield at(equation.lhs) - at(equation.rhs)
@@ -114,16 +112,10 @@ class AtDysonSolution:
 
 @lru_cache(maxsize=2)
 def _solution(pencil: Pencil, sample: tuple[Any, ...], bits: int) -> Any:
-    numeric = at_example(shifted_pencil(pencil), dict(sample))
-    if not pencil.coefficients:
-        return Example([], {})(dense(numeric.constant, pencil.size, pencil.size)).inv(), {}
-    given = pencil.coefficients
-    pairs = [(pencil.constant,) * 2, *((a, given.get(x.adjoint, {})) for x, a in given.items())]
-    if all({(j, i): conjugate(c) for (i, j), c in a.items()} == b for a, b in pairs):
-        # This is the quicker way, but it needs a spectrum of some width, which U·Uᵀ has not.
-        with suppress(AccuracyError):
-            return solve_dyson(at_example(pencil, dict(sample)), to_acb(dict(sample)[z]))
-    return solve_inverse(numeric)
+    values = dict(sample)
+    if pencil.is_self_adjoint:
+        return DysonProblem(pencil.at(values)).solve_in_balls(to_acb(values[z]))
+    return DysonProblem(pencil.shifted(z).at(values)).inverse_in_balls()
 
 
 def _widened(matrix: acb_mat) -> acb_mat:

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from flint import fmpq_mpoly, fmpq_poly, nmod_mat, nmod_poly
 
-from symrm.dyson.equations.moments import exact_moments
-from symrm.dyson.equations.series import DysonSeries
 from symrm.dyson.pencils.pencil import Entries, Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.residues import Modular, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.rings import coefficients_in
@@ -33,7 +32,7 @@ def can_substitute(pencil: Pencil, curve: Curve) -> bool:
     """The proof needs Gaussian letters with rational coefficients and sizes."""
     return (
         (curve.z_degree + _SPARE_DEGREES + 1) * curve.degree <= UNKNOWNS.value
-        and all(letter.kind != "law" for letter in pencil.coefficients)
+        and all(letter.is_linear for letter in pencil.coefficients)
         and all(value.is_Rational for value in pencil.scalars)
     )
 
@@ -72,7 +71,7 @@ def _images(
     pencil: Pencil, curve: Curve, monomials: list[Place]
 ) -> Iterator[tuple[int, dict[Any, int] | None]]:
     """Yield primes, with the coefficients modulo each of N and of the q in Δ = q(z)·∂P/∂S."""
-    series, length = DysonSeries(pencil), len(monomials) * 9 // 8 + 2 * curve.degree + 20
+    series, length = DysonProblem(pencil).series(), len(monomials) * 9 // 8 + 2 * curve.degree + 20
     usable = (p for p in primes() if all(value.q % p for value in series.scalars))
     for _ in range(_MOST_PRIMES // _BATCH):
         ring = Modular(list(islice(usable, _BATCH)))
@@ -142,7 +141,7 @@ def solves_dyson(
     for i in range(pencil.outputs):
         inverse[i, i] -= z * denominator
     for letter, a in pencil.coefficients.items():
-        variance = to_fmpq(letter.cols) if letter.kind == "gaussian" else 1
+        variance = to_fmpq(letter.variance)
         inverse -= (
             exact(a, one * variance) @ N @ exact(pencil.coefficients.get(letter.adjoint, {}), one)
         )
@@ -159,7 +158,7 @@ def _is_bounded(
     """Tell whether N/Δ is bounded at the root of P that Hensel's lemma puts by the series."""
     top = curve.z_degree + _SPARE_DEGREES
     for length in (2 * top + 8, 4 * top + 4 * curve.degree):
-        s = -fmpq_poly([0, 1, *map(to_fmpq, exact_moments(pencil, length))])
+        s = -fmpq_poly([0, 1, *map(to_fmpq, DysonProblem(pencil).moments(length))])
 
         def order(polynomial: fmpq_mpoly, degree: int, s: Any = s, length: int = length) -> int:
             value = fmpq_poly()

@@ -1,112 +1,126 @@
-"""The self-energy of a pencil in its fewest unknowns.
+"""The one rank factorisation of a pencil, which gives its Dyson equation in the fewest unknowns.
 
-Write the coefficients of the letters as Σ u vᵀ, and call each term a channel. With the u's as
-the columns of U and the v's as the rows of V, the self-energy is U σ V, where σ is a function of
-w = -V G U. For Gaussian and semicircular letters σ is a variance times w, entry by entry. For a
-letter with a law, its block of σ is the R-transform of its block of w.
+Write the coefficients of the generators as Σ u vᵀ, and call each term a *channel*. With the u's as
+the columns of U and the v's as the rows of V, and K for the constant, the Dyson equation is
 
-A matrix that is cut into parts with shares pᵢ is still free from everything else, so it acts as a
-multiple σ of the identity. The coefficient of its block (i, j) is Uᵢ Vⱼ, the self-energy is
-Σ Uᵢ σ Vᵢ, and σ is the R-transform of w = -Σ pᵢ Vᵢ G Uᵢ. Call each term of these sums a layer.
+    G = (K + U σ V)⁻¹,    w = -V G U,    σ = R(w).
+
+The block of σ that pairs a generator's channels with those of its adjoint depends on the same block
+of w, by the R-transform of its factor. All other blocks are 0: that is what freeness means here.
+
+A matrix that is cut into parts with shares pᵢ acts as the same σ on each. The coefficient of its
+block (i, j) is Uᵢ Vⱼ, so its term is Σ Uᵢ σ Vᵢ, and w = -Σ pᵢ Vᵢ G Uᵢ. Call each i a *layer*.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import sympy
 from sympy import Expr
 
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.examples import longest_number
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.pencils.blocks import diagonal_blocks
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.pencils.reduction import as_entries, as_rows
 from symrm.exact import sparse
 from symrm.exact.fields import Field
-from symrm.exact.size_limits import Limit
-from symrm.exact.symbols import S, z
-from symrm.laws.inverse_transforms import curve_of
-from symrm.laws.law import Law
-
-DEGREE = Limit("letter_degree", 14, "degree of the equation of a matrix inside an expression")
+from symrm.exact.state import cached_property
 
 
 @dataclass(frozen=True)
 class Group:
-    """The channels of one letter that lead from one diagonal block to another, or to the same."""
+    """The channels of one generator that lead from the diagonal block `head` to `tail`."""
 
-    letter: Letter
+    generator: Generator
     head: int
     tail: int
     channels: range
 
     @property
-    def variance(self) -> Expr:
-        return self.letter.cols if self.letter.kind == "gaussian" else sympy.S.One
+    def is_inside(self) -> bool:
+        """Whether it lies in a diagonal block."""
+        return self.head == self.tail
 
 
 class Layer(NamedTuple):
-    """Letters that are not cut lie in the first layer, with the share 1."""
+    """Uᵢ, Vᵢ, and pᵢ for each channel. A matrix that is not cut lies in the first layer."""
 
-    u: Entries
-    v: Entries
-    weighted: Entries  # pᵢ Vᵢ
-
-
-def find_channels(pencil: Pencil, block_of: Mapping[int, int]) -> tuple[list[Group], list[Layer]]:
-    """`block_of` gives the diagonal block of each row. The groups hold whole letters."""
-    field = Field(value for entries in pencil.coefficients.values() for value in entries.values())
-    size, count = pencil.size, 0
-    groups: list[Group] = []
-    depth = max((len(letter.shares) for letter in pencil.stacked), default=1)
-    us, vs, weighted = ([dict[tuple[int, int], Expr]() for _ in range(depth)] for _ in range(3))
-    for letter, entries in pencil.stacked.items():
-        parts: dict[tuple[int, int], dict[tuple[int, int], Expr]] = defaultdict(dict)
-        for (i, j), value in sorted(entries.items()):
-            parts[block_of[i % size], block_of[j % size]][i, j] = value
-        shares = letter.shares
-        for (head, tail), part in parts.items():
-            left, right = sparse.rank_factors(as_rows(part, field))
-            groups.append(Group(letter, head, tail, range(count, count := count + len(right))))
-            number = dict(zip(right, groups[-1].channels, strict=True))
-            for (i, key), value in as_entries(left, field).items():
-                us[i // size][i % size, number[key]] = value
-            for (key, j), value in as_entries(right, field).items():
-                vs[j // size][number[key], j % size] = value
-                weighted[j // size][number[key], j % size] = value * shares[j // size]
-    return groups, list(map(Layer, us, vs, weighted))
+    u: dict[tuple[int, int], Expr]
+    v: dict[tuple[int, int], Expr]
+    shares: dict[int, Expr]
 
 
-def has_short_curve(law: Law) -> bool:
-    """Tell whether a law has an equation that is worth carrying through a computation."""
-    return law.has_quick_curve and law.curve.degree + law.curve.z_degree <= 8
+class Channels:
+    """The factorisation is exact, and keeps the pencil's block triangular form.
 
+    Attributes
+    ----------
+    blocks : list of list of int
+        The rows of each diagonal block. A pencil of one inverse, or of a resolvent, has just one.
+    groups : list of Group
+        They hold whole matrices. Those of one generator follow each other.
+    layers : list of Layer
+    count : int
+        The number of channels.
+    """
 
-def curve_relation(law: Law) -> Entries:
-    """Return the equation of the R-transform σ at w, as {(power of σ, of w): coefficient}."""
-    DEGREE.require(law.curve.degree + law.curve.z_degree, "Numerical values do not need this.")
-    curve = curve_of(law, "r")
-    terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
-    for (j, i, *rest), coefficient in curve.polynomial.terms():
-        terms[int(i), int(j)][0, 0, *rest] = coefficient
-    return {key: curve.ring.to_expr(curve.ring.context.from_dict(t)) for key, t in terms.items()}
+    def __init__(self, pencil: Pencil) -> None:
+        self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
+        self.groups: list[Group] = []
+        depth = max((len(factor.shares) for factor in pencil.factors), default=1)
+        self.layers = [Layer({}, {}, {}) for _ in range(depth)]
+        self.count, self._ranges = 0, dict[Generator, range]()
+        field = Field(x for entries in pencil.coefficients.values() for x in entries.values())
+        block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
+        for generator, entries in pencil.stacked.items():
+            start = self.count
+            pieces: dict[tuple[int, int], dict[tuple[int, int], Expr]] = defaultdict(dict)
+            for (i, j), value in sorted(entries.items()):
+                pieces[block_of[i % pencil.size], block_of[j % pencil.size]][i, j] = value
+            for (head, tail), piece in pieces.items():
+                self.groups.append(Group(generator, head, tail, self._factorise(piece, field)))
+            self._ranges[generator] = own = range(start, self.count)
+            for layer, share in zip(self.layers, generator.factor.shares, strict=False):
+                layer.shares.update(dict.fromkeys(own, share))
 
+    def _factorise(self, entries: Entries, field: Field) -> range:
+        """Add the channels of one piece of a coefficient to the layers, and return them."""
+        left, right = sparse.rank_factors(as_rows(entries, field))
+        size, own = self.pencil.size, range(self.count, self.count + len(right))
+        number, self.count = dict(zip(right, own, strict=True)), own.stop
+        for (i, key), value in as_entries(left, field).items():
+            self.layers[i // size].u[i % size, number[key]] = value
+        for (key, j), value in as_entries(right, field).items():
+            self.layers[j // size].v[number[key], j % size] = value
+        return own
 
-def cumulant_relation(law: Law, count: int) -> Entries:
-    """Return a relation like `curve_relation` that holds when w to the power `count` is 0."""
-    cumulants = enumerate(law.exact_free_cumulants(count))
-    return {(1, 0): sympy.S.NegativeOne} | {(0, j): c for j, c in cumulants if c != 0}
+    def of(self, generator: Generator) -> range:
+        """Return the channels of a whole matrix."""
+        return self._ranges.get(generator, range(0))
 
+    def groups_in(self, block: int) -> list[Group]:
+        return [group for group in self.groups if group.head == group.tail == block]
 
-def solved_relation(relation: Entries, mean: Expr) -> Entries | None:
-    """Rewrite a relation for s = σ - mean as s = Σ c sⁱ wʲ with no term s, if that can be done."""
-    field = Field([mean, *relation.values()], [S, z])
-    parts = (field(c) * field(S + mean) ** i * field(z) ** j for (i, j), c in relation.items())
-    shifted = sum(parts, field.zero)
-    terms: dict[tuple[int, int], dict[tuple[int, ...], object]] = defaultdict(dict)
-    for (i, j, *rest), coefficient in field.reduced(shifted.top).terms():
-        terms[int(i), int(j)][0, 0, *rest] = coefficient
-    if (1, 0) not in terms or (0, 0) in terms:
-        return None
-    build = field.ring.context.from_dict
-    slope = -build(terms.pop((1, 0)))
-    return {key: field.to_expr(field.quotient(build(t), slope)) for key, t in terms.items()}
+    @cached_property
+    def u(self) -> Entries:
+        """The layers of U side by side: in layer k, channel c is column k·count + c."""
+        numbered = enumerate(self.layers)
+        return {(i, k * self.count + c): x for k, own in numbered for (i, c), x in own.u.items()}
+
+    @cached_property
+    def v(self) -> Entries:
+        """The layers of V, one above the other."""
+        numbered = enumerate(self.layers)
+        return {(k * self.count + c, j): x for k, own in numbered for (c, j), x in own.v.items()}
+
+    @cached_property
+    def scalars(self) -> list[Expr]:
+        """Those of the pencil and of the layers."""
+        own = (x for layer in self.layers for entries in layer for x in entries.values())
+        return [*own, *self.pencil.scalars]
+
+    @cached_property
+    def guard_bits(self) -> int:
+        """A bound on the bits that cancel in U V, whose pivots were not chosen for their size."""
+        return 2 * longest_number([*self.u.values(), *self.v.values()])

@@ -3,21 +3,25 @@
 import math
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 
 import sympy
-from flint import acb
+from flint import acb, acb_mat
 from sympy import Expr, Rational, Symbol
 
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import InputError, SizeLimitError
 from symrm.exact.balls import to_acb
 from symrm.exact.fields import Lift
-from symrm.laws.law import Law
 from symrm.matrices.expression import Matrix
 
 Values = Mapping[Symbol, Expr]
+
+_NUMERATORS, _DENOMINATOR = (20_011, 65_000), 65_537  # a prime, so that no two values are related
+_SPREAD, _MOST_SPREAD = Rational(3), 4  # later examples are scaled by up to so many such factors
+_WHOLE = 1000  # times such a value, for a symbol that is a whole number
+_TRIES = 40  # for each example that is wanted, since a matrix may allow few values
+_LEAST_BITS = 192  # half of which make a chance coincidence unthinkable
 
 
 def candidates(symbols: Sequence[Symbol], count: int) -> Iterator[Values]:
@@ -26,17 +30,19 @@ def candidates(symbols: Sequence[Symbol], count: int) -> Iterator[Values]:
     for attempt in range(count if symbols else 1):
         example = {}
         for symbol in symbols:
-            spread = min(attempt, 4)
-            size = Rational(generator.randrange(20_011, 65_000), 65_537)
-            size *= Rational(3) ** generator.randint(-spread, spread)
-            size = sympy.ceiling(1000 * size) if symbol.is_integer else size
+            spread = min(attempt, _MOST_SPREAD)
+            size = Rational(generator.randrange(*_NUMERATORS), _DENOMINATOR)
+            size *= _SPREAD ** generator.randint(-spread, spread)
+            size = sympy.ceiling(_WHOLE * size) if symbol.is_integer else size
             example[symbol] = -size if symbol.is_nonpositive else size
         yield example
 
 
 def example_values(matrix: Matrix, count: int) -> Iterator[Values]:
     """Yield `candidates` that the symbols of a matrix are allowed to take."""
-    for example in candidates(sorted(matrix.free_symbols, key=sympy.default_sort_key), 40 * count):
+    for example in candidates(
+        sorted(matrix.free_symbols, key=sympy.default_sort_key), _TRIES * count
+    ):
         try:
             matrix.subs(example)
         except SizeLimitError:
@@ -46,36 +52,6 @@ def example_values(matrix: Matrix, count: int) -> Iterator[Values]:
         yield example
         if not (count := count - 1):
             return
-
-
-def at_example(pencil: Pencil, example: Values) -> Pencil:
-    """Return a pencil with values put in for its symbols."""
-
-    def entries(source: Entries) -> Entries:
-        return {position: value.xreplace(example) for position, value in source.items()}
-
-    constant = entries(pencil.constant)
-    letters = {letter_at(x, example): entries(a) for x, a in pencil.coefficients.items()}
-    return Pencil(
-        tuple(s.xreplace(example) for s in pencil.sizes), pencil.outputs, constant, letters
-    )
-
-
-def letter_at(letter: Letter, example: Values) -> Letter:
-    law = None if letter.law is None else law_at(letter.law, example)
-    rows, cols = letter.rows.xreplace(example), letter.cols.xreplace(example)
-    parts = tuple(part.xreplace(example) for part in letter.parts)
-    return replace(letter, rows=rows, cols=cols, law=law, parts=parts)
-
-
-def law_at(law: Law, example: Values) -> Law:
-    values = tuple((symbol, example[symbol]) for symbol in law.free_symbols)
-    return _substituted(law, values) if values else law
-
-
-@lru_cache(maxsize=32)
-def _substituted(law: Law, values: tuple[tuple[Symbol, Expr], ...]) -> Law:
-    return law.subs(dict(values))
 
 
 def balls_at(example: Values) -> Lift:
@@ -94,6 +70,15 @@ def balls_at(example: Values) -> Lift:
     return lift
 
 
+def dense_balls(entries: Entries, rows: Sequence[int], cols: Sequence[int], lift: Lift) -> acb_mat:
+    """Return some rows and columns of a sparse matrix."""
+    matrix = acb_mat(len(rows), len(cols))
+    for (i, j), value in entries.items():
+        if i in rows and j in cols:
+            matrix[rows.index(i), cols.index(j)] = lift(value)
+    return matrix
+
+
 def longest_number(values: Iterable[Expr]) -> int:
     """Return the most bits in a numerator, a denominator, or the order of size of a constant."""
     values = set(values)
@@ -109,13 +94,14 @@ def longest_number(values: Iterable[Expr]) -> int:
 
 def bits_to_decide(values: list[Expr]) -> int:
     """Return a precision at half of which no quantity built from these values passes for 0."""
-    return 192 + 64 * math.ceil(longest_number(values) / 8)
+    # Half of it covers a product of four of the longest. Whole words let solutions be reused.
+    return _LEAST_BITS + 64 * math.ceil(longest_number(values) / 8)
 
 
 def data_length(pencil: Pencil) -> int:
-    """Return the most bits in any number that defines a pencil or the laws of its letters."""
+    """Return the most bits in any number that defines a pencil or the laws of its factors."""
     data = [*pencil.scalars]
-    for law in (letter.law for letter in pencil.coefficients if letter.law is not None):
+    for law in (factor.law for factor in pencil.factors if factor.law is not None):
         data += [x for x in law.arguments if isinstance(x, Expr)]
         data += [x for atom in law.atoms().items() for x in atom]
     return longest_number(data)

@@ -7,10 +7,13 @@ from typing import Any
 import sympy
 from sympy import Expr, ImmutableMatrix
 
+from symrm.dyson.factors.factor import Blocks, Generator
+from symrm.dyson.factors.gaussian import GaussianFactor
+from symrm.dyson.factors.semicircular import variable
 from symrm.dyson.pencils.assembly import assemble
 from symrm.dyson.pencils.identities import are_proved_equal
 from symrm.dyson.pencils.letters import reduced
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.exact.typesetting import latex_name
@@ -173,23 +176,23 @@ def linearize(matrix: Matrix | Expr) -> Linearization:
     )
 
 
-def _read_leaf(
-    node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]
-) -> dict[tuple[int, int], tuple[Expr, Letter]]:
+def _read_leaf(node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -> Blocks:
     if len(heights) > 1 or len(widths) > 1:
         raise UnsupportedError(
             f"A pencil needs each matrix to fill one block, but {node} spans several blocks "
             f"of a block matrix. Write it in blocks too."
         )
-    names = sorted([_name(node), _name(node.H)])
-    kind: Any = "semicircular" if node == node.H else "gaussian"
-    letter = Letter("\0".join(names), kind, heights[0], widths[0], starred=names[0] != _name(node))
-    return {(0, 0): (sympy.S.One, letter)}
+    names, sides = sorted([_name(node), _name(node.H)]), (heights[0], widths[0])
+    if node == node.H:
+        return {(0, 0): (sympy.S.One, variable(names[0], heights[0]))}
+    starred = names[0] != _name(node)
+    pair = GaussianFactor("\0".join(names), *(sides[::-1] if starred else sides))
+    return {(0, 0): (sympy.S.One, Generator(pair, starred))}
 
 
-def _shown(letter: Letter) -> str:
-    """A letter holds its own name and that of its adjoint."""
-    return letter.name.split("\0")[letter.starred]
+def _shown(generator: Generator) -> str:
+    """The name of a pair holds those of a matrix and of its adjoint."""
+    return generator.factor.name.split("\0")[generator.starred]
 
 
 def _name(node: Any) -> str:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import symrm as rm
-from symrm.dyson.hermitian import system as dyson_system
+from symrm.dyson.hermitian import equations
 from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.limits.table import PLANNER
 from symrm.numerics.newton.continuation import solve
@@ -77,7 +77,7 @@ def test_unknowns_that_vanish_by_symmetry():
 def test_the_route_for_many_unknowns(monkeypatch, matrix):
     x = np.linspace(-5, 5, 7)
     expected = by_dyson(matrix).pdf(x)
-    monkeypatch.setattr(dyson_system, "MANY_UNKNOWNS", 1)
+    monkeypatch.setattr(equations, "MANY_UNKNOWNS", 1)
     law = by_dyson(matrix)
     assert_allclose(law.pdf(x), expected, rtol=1e-10)
     assert law.dyson.system.is_large

@@ -10,8 +10,8 @@ from flint import fmpz, nmod
 from sympy import Expr
 
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
+from symrm.dyson.channels import Channels
 from symrm.dyson.equations.series import DysonSeries, ExactArithmetic
-from symrm.dyson.pencils.pencil import Pencil
 from symrm.exact.fields import Field
 from symrm.exact.numbers import from_fmpq
 from symrm.exact.residues import Modular, Residues, primes, rational_reconstruction
@@ -20,26 +20,34 @@ from symrm.progress import progress
 
 WORK = Limit("moment_work", 3_000, "number of exact moments times the size of the pencil")
 
+_MOST_ROOTS = 4  # square roots, each of which doubles the copies that one prime needs
+_RESIDUES_PAY = 1_000  # orders times entries of G, from which BLAS beats exact fractions
+_FREE_COPIES = 4  # so many cost no more than one, since the calls to NumPy dominate
+_SMALL_SYMBOLIC = 8  # past this size of a pencil, work with symbols grows as the fourth power
+_FIRST_PRIMES = 8  # their product has over twice the spare bits
+_SPARE_BITS = 64  # a wrong fraction leaves so many of the modulus unused with the chance 2⁻⁶⁴
 
-def exact_moments(pencil: Pencil, count: int) -> list[Expr]:
+
+def exact_moments(channels: Channels, count: int) -> list[Expr]:
     """Return the moments of orders 1 to `count`."""
+    pencil = channels.pencil
     WORK.require(count * pencil.size)
-    series = DysonSeries(pencil, count)
+    series = DysonSeries(channels, count)
     roots = list(Field(series.scalars).ring.generators)
-    is_numeric = len(roots) <= 4 and all((root**2).is_Integer for root in roots)
-    if is_numeric and count * pencil.size**2 > 1_000:
-        WORK.require(count * series.cost * max(1, 2 ** len(roots) / 4))
+    is_numeric = len(roots) <= _MOST_ROOTS and all((root**2).is_Integer for root in roots)
+    if is_numeric and count * pencil.size**2 > _RESIDUES_PAY:
+        WORK.require(count * series.cost * max(1, 2 ** len(roots) / _FREE_COPIES))
         return _from_residues(series, count, roots)
     if not is_numeric:
         SYMBOLIC_ORDER.require(count)
-        WORK.require(count * pencil.size * max(1, pencil.size / 8) ** 3)
+        WORK.require(count * pencil.size * max(1, pencil.size / _SMALL_SYMBOLIC) ** 3)
     ring = ExactArithmetic(series.scalars)
     moments = islice(series.moments(ring), 1, count + 1)
     return [ring.lower(moment) for moment in progress(moments, "Moments", count)]
 
 
 def _from_residues(series: DysonSeries, count: int, roots: list[Expr]) -> list[Expr]:
-    """Add primes until each coefficient is a fraction that leaves 64 bits of the modulus unused.
+    """Add primes until each coefficient is a fraction that leaves some bits of the modulus unused.
 
     The moments are combinations of products of the square roots, which may include i.
     """
@@ -48,7 +56,9 @@ def _from_residues(series: DysonSeries, count: int, roots: list[Expr]) -> list[E
     moduli: list[int] = []
     residues: list[list[int]] = []
     while True:
-        ring = _Conjugates(list(islice(stream, max(8, count // 4, len(moduli) // 2))), roots)
+        ring = _Conjugates(
+            list(islice(stream, max(_FIRST_PRIMES, count // 4, len(moduli) // 2))), roots
+        )
         moments = progress(islice(series.moments(ring), 1, count + 1), "Moments", count)
         for prime, own in ring.coefficients(list(moments), basis):
             moduli.append(prime)
@@ -58,7 +68,8 @@ def _from_residues(series: DysonSeries, count: int, roots: list[Expr]) -> list[E
         found = []
         for index in reversed(range(count * len(basis))):
             total = sum(unit * own[index] for unit, own in zip(units, residues, strict=True))
-            if modulus < 2**128 or (number := rational_reconstruction(total, modulus, 64)) is None:
+            number = rational_reconstruction(total, modulus, _SPARE_BITS)
+            if number is None or modulus.bit_length() <= 2 * _SPARE_BITS:
                 break
             found.append(from_fmpq(number) * basis[index % len(basis)])
         else:

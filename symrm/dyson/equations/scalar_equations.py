@@ -21,8 +21,9 @@ from symrm.dyson.equations.elimination import eliminate, essential, without
 from symrm.dyson.equations.triangular import BackSubstitution, residual
 from symrm.dyson.equations.witness import Witness
 from symrm.dyson.examples import Values, bits_to_decide
+from symrm.dyson.factors.factor import Generator
 from symrm.dyson.inverses.cores import Cores, Place, split_places
-from symrm.dyson.pencils.pencil import Entries, Letter
+from symrm.dyson.pencils.pencil import Entries
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.budgets import Budget, work_left
@@ -34,6 +35,11 @@ from symrm.exact.state import cached_property, working_bits
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 _ADVICE = "Numerical values do not need this."
 _SINGULAR = "The scalar equations are singular at their solution."
+_PATIENCE_IF_QUADRATIC = 5  # such equations have closed forms, which are worth so many more terms
+_SHORTER = 2 / 3  # a value without one of its parameters is shown only if it is that much shorter
+_DEPENDENT = 1e-12  # a singular value of the gradients, each of size 1, that counts as 0
+_LEAST_DISTINCT = 1 / 4  # symmetry and parity leave about this share of the entries as unknowns
+_FLOAT_BITS, _DISTINCT = 53, 1e-9  # a first count, in which entries this close (relative) are one
 
 
 class ScalarEquations:
@@ -51,12 +57,10 @@ class ScalarEquations:
 
     def __init__(self, cores: Cores, target: Entries, example: Values) -> None:
         self._cores, self.example, pencil = cores, example, cores.pencil
-        self._pencil, self._groups, self._u, self._v = pencil, cores.groups, *cores.layers[0][:2]
-        self._relations = {x: cores.relation(x) for x in pencil.stacked if x.law is not None}
+        self._pencil, self._channels = pencil, cores.channels
+        self._relations = {x: cores.relation(x) for x in pencil.stacked if not x.is_linear}
         coefficients = [c for relation in self._relations.values() for c in relation.values()]
-        scalars = [x for layer in cores.layers for entries in layer for x in entries.values()]
-        scalars += [*pencil.scalars, *target.values()]
-        scalars += [*coefficients, *cores.means.values()]
+        scalars = [*cores.channels.scalars, *target.values(), *coefficients, *cores.means.values()]
         self.bits = bits_to_decide([*scalars, *example.values()])
         _refuse_early(cores, example)
         solution = cores.solve(example, self.bits)
@@ -71,17 +75,17 @@ class ScalarEquations:
         solver = self._solver(field)
         with _regular():
             for block in cores.distinct:
-                self._add_equations(solver, block, cores.groups_in(block), named)
+                self._add_equations(solver, block, cores.channels.groups_in(block), named)
             self._substitute_linear()
         self.unknowns = [u for u, value in self._known.items() if not value - field(u)]
 
     def _solver(self, lift: Lift) -> BackSubstitution:
         relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
-        return self._cores.substitution(lift, relations)
+        return BackSubstitution(self._channels, lift, relations)
 
     def _value_in(self, lift: Lift, known: Mapping[Symbol, Element]) -> Element:
         entries = {place: known[u] * sign for place, (u, sign) in self._named.items()}
-        means = {letter: lift(mean) for letter, mean in self._cores.means.items()}
+        means = {generator: lift(mean) for generator, mean in self._cores.means.items()}
         with _regular():
             g = self._solver(lift).solve(*split_places(entries), means)
         terms = (g.get(i, {}).get(j, 0) * lift(weight) for (i, j), weight in self._target.items())
@@ -97,7 +101,9 @@ class ScalarEquations:
     def value(self) -> Quotient:
         """The value as an element of `field`; it can be too long when the equations are not."""
         trades = list(islice(self._trades(), 1))
-        budget = Budget(sizes={TERMS: TERMS.value / (1 if self.is_quadratic else 5)})
+        budget = Budget(
+            sizes={TERMS: TERMS.value / (1 if self.is_quadratic else _PATIENCE_IF_QUADRATIC)}
+        )
         value: Quotient | None = budget.attempt(lambda: self._value_in(self.field, self._known))
         if value is None:
             if not trades:
@@ -112,7 +118,10 @@ class ScalarEquations:
 
     def _trades(self) -> Iterator[tuple[int, Quotient]]:
         """Yield parameters that an equation gives outright, ridges first, with their values."""
-        ring, outside = self.field.ring, Ring([*self._pencil.sizes, *self._u.values()]).generators
+        ring, outside = (
+            self.field.ring,
+            Ring([*self._pencil.sizes, *self._channels.u.values()]).generators,
+        )
         for parameter in sorted(ring.parameters, key=outside.__contains__):
             for equation in self.equations.values():
                 index = ring.index(parameter)
@@ -132,7 +141,7 @@ class ScalarEquations:
         traded = (Budget(work_left()).attempt(partial(self.value.put, *x)) for x in self._trades())
         forms = [self.value, *(form for form in traded if form is not None)]
         shortest = min(forms, key=lambda form: form.length)
-        return shortest if 3 * shortest.length < 2 * self.value.length else self.value
+        return shortest if shortest.length < _SHORTER * self.value.length else self.value
 
     def independent(self) -> dict[Hashable, fmpq_mpoly]:
         """Return as many of the equations as there are unknowns, the shortest that will do."""
@@ -144,22 +153,22 @@ class ScalarEquations:
             slopes = (equation.derivative(index) for index in indices)
             row = np.array([complex(self.witness.value(self.field.quotient(x))) for x in slopes])
             row /= np.abs(row).max() or 1
-            if np.linalg.matrix_rank([*rows, row], tol=1e-12) > len(rows):
+            if np.linalg.matrix_rank([*rows, row], tol=_DEPENDENT) > len(rows):
                 kept[key], rows = equation, [*rows, row]
         return kept if len(kept) == len(indices) else self.equations
 
-    def meaning(self, unknown: Symbol) -> tuple[Letter | None, Entries]:
-        """Return an unknown as weights on the entries of G, or of a letter's self-energy."""
+    def meaning(self, unknown: Symbol) -> tuple[Generator | None, Entries]:
+        """Return an unknown as weights on the entries of G, or of a generator's self-energy."""
         (name, row, col), sign = self._origins[unknown]
-        size, rank = self._pencil.size, self._groups[-1].channels.stop
-        u = sympy.Matrix(size, rank, lambda i, j: self._u.get((i, j), 0))
-        v = sympy.Matrix(rank, size, lambda i, j: self._v.get((i, j), 0))
-        group = next(group for group in self._groups if row in group.channels)
+        size, rank = self._pencil.size, self._channels.count
+        u = sympy.Matrix(size, rank, lambda i, j: self._channels.u.get((i, j), 0))
+        v = sympy.Matrix(rank, size, lambda i, j: self._channels.v.get((i, j), 0))
+        group = next(group for group in self._channels.groups if row in group.channels)
         if name == "w":
             return None, (-sign * v[row, :].T * u[:, col].T).todok()
         own, first = list(group.channels), group.channels.start
         left, right = ((m.H * m).inv() * m.H for m in (u[:, own], v[own, :].T))
-        return group.letter, (sign * left[row - first, :].T * right[col - first, :]).todok()
+        return group.generator, (sign * left[row - first, :].T * right[col - first, :]).todok()
 
     def witness_at(self, example: Values, bits: int) -> Witness:
         """Return the solution at other values of the symbols, or to another precision."""
@@ -188,11 +197,11 @@ class ScalarEquations:
         w, sigma = split_places({place: self.field(u) * sign for place, (u, sign) in own.items()})
         image = solver.core_image(block, w, sigma)
         for left, right in product(groups, groups):
-            if right.letter != left.letter.adjoint:
+            if right.generator != left.generator.adjoint:
                 continue
             errors = {"w": sparse.add_to(sparse.add_to({}, w), image, -1)}
-            if left.letter.law is not None:
-                errors["σ"] = residual(solver.relations[left.letter], left, right, sigma, w)
+            if not left.generator.is_linear:
+                errors["σ"] = residual(solver.relations[left.generator], left, right, sigma, w)
             for name, i, j in product(errors, left.channels, right.channels):
                 if error := errors[name].get(i, {}).get(j):
                     equation = essential(error.top, self.field, self.witness)
@@ -259,16 +268,15 @@ def name_entries(
 
 def _refuse_early(cores: Cores, example: Values) -> None:
     """Refuse too many unknowns before any are found to many digits."""
-    groups = [cores.groups_in(block) for block in cores.distinct]
+    groups = [cores.channels.groups_in(block) for block in cores.distinct]
     entries = max((sum(len(g.channels) ** 2 for g in own) for own in groups), default=0)
-    # Symmetry and parity leave at least about a quarter of the entries as unknowns.
-    UNKNOWNS.require(entries / 4, _ADVICE)
+    UNKNOWNS.require(entries * _LEAST_DISTINCT, _ADVICE)
     if entries > UNKNOWNS.value:
-        solution = cores.solve(example, 53)
+        solution = cores.solve(example, _FLOAT_BITS)
         for own in groups:
             channels = {channel for group in own for channel in group.channels}
             sizes = [abs(complex(x)) for place, x in solution.items() if place[1] in channels]
-            floor = 1e-9 * max(sizes, default=0)
+            floor = _DISTINCT * max(sizes, default=0)
             gaps = (high - low for low, high in pairwise(sorted([0, *sizes])))
             UNKNOWNS.require(sum(gap > floor for gap in gaps), _ADVICE)
 

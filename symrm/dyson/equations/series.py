@@ -14,21 +14,19 @@ import sympy
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symrm.dyson.channels import (
-    cumulant_relation,
-    curve_relation,
-    find_channels,
-    has_short_curve,
-    solved_relation,
-)
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.channels import Channels
+from symrm.dyson.equations.relations import cumulant_relation, solved_relation
+from symrm.dyson.factors.factor import FreeFactor, Generator, Relation
+from symrm.dyson.pencils.pencil import Entries
 from symrm.dyson.pencils.reduction import as_entries, as_rows
 from symrm.errors import NoEquationError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
-from symrm.laws.law import Law
 
 Array = NDArray[Any]
+
+_FEW_ORDERS = 8  # up to so many, cumulants are quicker than finding a relation
+_SMALL_PENCIL = 16  # past this size, the products of matrices cost more than the calls to NumPy
 
 
 class Arithmetic(Protocol):
@@ -89,38 +87,36 @@ class _Recurrence(NamedTuple):
     """An R-transform as mean + s, where s = Σ terms[i, j] sⁱ wʲ has no term 1 and no term s."""
 
     mean: Expr
-    terms: Entries
+    terms: Relation
 
 
-def _recurrence(law: Law, degree: int, order: int | None) -> _Recurrence:
-    """Use the law's equation if all orders are wanted or it is short, and else its cumulants."""
-    mean = law.exact_moments(1)[0]
-    if order is None or (order > 8 and has_short_curve(law)):
-        if (terms := solved_relation(curve_relation(law), mean)) is not None:
+def _recurrence(factor: FreeFactor, degree: int, order: int | None) -> _Recurrence:
+    """Use the relation if all orders are wanted or it is short, and else the cumulants."""
+    mean = factor.mean
+    if order is None or (order > _FEW_ORDERS and factor.has_short_relation):
+        if (terms := solved_relation(factor.relation(), mean)) is not None:
             return _Recurrence(mean, terms)
         if order is None:
-            raise NoEquationError(f"The R-transform of {law} is singular at 0 on its curve.")
-    cumulants = cumulant_relation(law, degree * order)
+            raise NoEquationError(
+                f"The R-transform of {factor.law or factor.name} is singular at 0 on its curve."
+            )
+    cumulants = cumulant_relation(factor, degree * order)
     return _Recurrence(mean, {(i, j): c for (i, j), c in cumulants.items() if j})
 
 
 class DysonSeries:
-    """The Dyson equation (K - Λ + U σ V) G = 1 of a polynomial, good up to an order or for all."""
+    """The Dyson equation (K - z Λ + U σ V) G = 1 of a polynomial, up to an order or for all."""
 
-    def __init__(self, pencil: Pencil, order: int | None = None) -> None:
-        self.pencil = pencil
+    def __init__(self, channels: Channels, order: int | None = None) -> None:
+        self.pencil = pencil = channels.pencil
         #: The work for one order, in units that are the size for a small pencil.
-        self.cost = pencil.size * max(1, pencil.size / 16)
-        groups, layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
-        self.rank = rank = sum(len(group.channels) for group in groups)
-        self.depth, numbered = len(layers), list(enumerate(layers))
-        # The layers of U lie side by side, and those of V one above the other.
-        self.u = {(i, k * rank + j): x for k, own in numbered for (i, j), x in own.u.items()}
-        self.v = {(k * rank + i, j): x for k, own in numbered for (i, j), x in own.v.items()}
+        self.cost = pencil.size * max(1, pencil.size / _SMALL_PENCIL)
+        self.rank, self.depth = channels.count, len(channels.layers)
+        self.u, self.v = channels.u, channels.v
         self.shares = {
-            (0, k * rank + channel): -share
-            for group in groups
-            for (k, share), channel in product(enumerate(group.letter.shares), group.channels)
+            (0, k * self.rank + channel): -share
+            for k, layer in enumerate(channels.layers)
+            for channel, share in layer.shares.items()
         }
         field = Field([*pencil.constant.values(), *self.u.values()])
         constant, rest = as_rows(pencil.constant, field), range(pencil.outputs, pencil.size)
@@ -130,20 +126,20 @@ class DysonSeries:
         normaliser |= {i: {i: field.one} for i in range(pencil.outputs)}
         self.constant = as_entries(sparse.product(normaliser, constant), field)
         self.normalised_u = as_entries(sparse.product(normaliser, as_rows(self.u, field)), field)
-        self.variances = {
-            (i, j): group.variance
-            for group, other in product(groups, groups)
-            if group.letter.law is None and other.letter == group.letter.adjoint
-            for i, j in product(group.channels, other.channels)
-        }
+        self.variances: dict[tuple[int, int], Expr] = {}
         self.recurrences = []
-        for letter, own in ((group.letter, group.channels) for group in groups):
-            if letter.law is not None:
-                recurrence = _recurrence(letter.law, min(len(own), self._degree(letter)), order)
+        for generator in pencil.stacked:
+            own = channels.of(generator)
+            if (variance := generator.variance) is not None:
+                places = product(own, channels.of(generator.adjoint))
+                self.variances |= dict.fromkeys(places, variance)
+            else:
+                degree = min(len(own), self._degree(generator))
+                recurrence = _recurrence(generator.factor, degree, order)
                 self.recurrences.append((slice(own.start, own.stop), recurrence))
 
-    def _degree(self, letter: Letter) -> int:
-        """Bound how often a letter occurs in one word, by the paths through the lower rows."""
+    def _degree(self, generator: Generator) -> int:
+        """Bound how often a generator occurs in one word, by the paths through the lower rows."""
         size, top = self.pencil.size, self.pencil.outputs
         mixing, steps = np.diag(np.arange(size) < top), np.full((size, size), -np.inf)
         for position in self.normaliser:
@@ -152,7 +148,9 @@ class DysonSeries:
             steps[position] = 0
         for other, entries in self.pencil.coefficients.items():
             for i, j in entries:
-                steps[mixing[:, i], j] = np.maximum(steps[mixing[:, i], j], other.whole == letter)
+                steps[mixing[:, i], j] = np.maximum(
+                    steps[mixing[:, i], j], other.whole == generator
+                )
         best = steps[:top].max(axis=0)
         for _ in range(top, size):
             best = np.maximum(best, (best[top:, None] + steps[top:]).max(axis=0))
@@ -182,6 +180,7 @@ class DysonSeries:
         energy = _Product(ring)
         g = ring.zeros(size, size)
         for order in count():
+            # Each round settles one more step of a nilpotent map on pairs of rows and channels.
             for _ in range(4 * (size + rank) ** 2):
                 seen = _side_by_side(ring.matmul(v, g), depth)
                 w = ring.matmul(seen, weighted_u)

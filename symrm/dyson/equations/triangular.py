@@ -1,4 +1,7 @@
-"""The Dyson equation of a block triangular pencil above its diagonal, where it is linear."""
+"""The Dyson equation over any field, or over balls, given w and σ inside the diagonal blocks.
+
+Above the diagonal of a block triangular pencil it is linear, and is solved by back substitution.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -6,30 +9,55 @@ from itertools import product
 
 import sympy
 
-from symrm.dyson.channels import Group, Layer
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.channels import Channels, Group
+from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.exact import sparse
 from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
 from symrm.progress import progress
 
-Relation = Mapping[tuple[int, int], Element]  # Σ c σⁱ wʲ = 0, as {(i, j): c}
+LiftedRelation = Mapping[tuple[int, int], Element]  # a `Relation` with its coefficients in a field
 _Pair = tuple[Group, Group]
 
 
-def diagonal_blocks(pencil: Pencil) -> list[list[int]]:
-    """Return the rows of each diagonal block, in an order that makes the pencil triangular."""
-    import networkx
+class SparseEquation:
+    """The two linear maps of the Dyson equation, σ ↦ U σ V and G ↦ -V G U, on sparse matrices."""
 
-    graph = networkx.DiGraph()
-    graph.add_nodes_from(range(pencil.size))
-    graph.add_edges_from(position for entries in pencil.matrices for position in entries)
-    blocks = networkx.condensation(graph)
-    return [sorted(blocks.nodes[k]["members"]) for k in networkx.topological_sort(blocks)]
+    def __init__(self, channels: Channels, lift: Lift) -> None:
+        self.constant = as_rows(channels.pencil.constant, lift)
+        self.variances = {
+            x: lift(v) for x in channels.pencil.stacked if (v := x.variance) is not None
+        }
+        #: For each layer: U by columns, V by rows, and V times the shares.
+        self.layers = []
+        for u, v, shares in channels.layers:
+            rows = as_rows(v, lift)
+            weighted = {
+                c: row if shares[c] == 1 else sparse.accumulate({}, row, lift(shares[c]))
+                for c, row in rows.items()
+            }
+            self.layers.append((sparse.transposed(as_rows(u, lift)), rows, weighted))
+
+    def energy(self, sigma: Rows) -> Rows:
+        """Return U σ V."""
+        energy: Rows = {}
+        for columns, v, _ in self.layers:
+            u = sparse.transposed({c: columns[c] for c in sigma if c in columns})
+            sparse.add_to(energy, sparse.product(u, sigma, v))
+        return energy
+
+    def seen(self, pairs: list[_Pair], g: Rows) -> Rows:
+        """Return some blocks of w."""
+        w: Rows = {}
+        for (left, right), (columns, _, weighted) in product(pairs, self.layers):
+            v = {c: weighted[c] for c in left.channels if c in weighted}
+            u = sparse.transposed({c: columns[c] for c in right.channels if c in columns})
+            sparse.add_to(w, sparse.product(v, g, u), -1)
+        return w
 
 
-def residual(relation: Relation, left: Group, right: Group, sigma: Rows, w: Rows) -> Rows:
+def residual(relation: LiftedRelation, left: Group, right: Group, sigma: Rows, w: Rows) -> Rows:
     """Return one block of Σ c σⁱ wʲ."""
     by_power_of_w: dict[int, Rows] = defaultdict(dict)
     power: Rows = {channel: {channel: 1} for channel in left.channels}
@@ -44,78 +72,52 @@ def residual(relation: Relation, left: Group, right: Group, sigma: Rows, w: Rows
     return sparse.submatrix(total, left.channels, right.channels)
 
 
-class BackSubstitution:
-    """Finds G = (K + U σ V)⁻¹ one block at a time, given w and σ inside the diagonal blocks."""
+class BackSubstitution(SparseEquation):
+    """Finds G = (K + U σ V)⁻¹ one block at a time. A generator has a variance or a relation."""
 
     def __init__(
-        self,
-        lift: Lift,
-        blocks: list[list[int]],
-        groups: list[Group],
-        relations: Mapping[Letter, Relation],
-        constant: Rows,
-        layers: list[Layer],
+        self, channels: Channels, lift: Lift, relations: Mapping[Generator, LiftedRelation]
     ) -> None:
+        super().__init__(channels, lift)
         self.relations, self._one = relations, lift(sympy.S.One)
-        self._blocks, self._groups = blocks, groups
-        self._constant = constant
-        self._layers = [
-            (sparse.transposed(as_rows(u, lift)), as_rows(v, lift), as_rows(weighted, lift))
-            for u, v, weighted in layers
-        ]
-        self._variances = {group.letter: lift(group.variance) for group in groups}
+        self._blocks, self._groups = channels.blocks, (groups := channels.groups)
         # Pairs of groups, by the block of the self-energy that they give and by that of G they see.
         self._giving: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
         self._seeing: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
-        partners = {letter: letter.adjoint for letter in self._variances}
+        partners = {x: x.adjoint for x in channels.pencil.stacked}
         for left, right in product(groups, groups):
-            if left.tail <= right.head and right.letter == partners[left.letter]:
+            if left.tail <= right.head and right.generator == partners[left.generator]:
                 self._giving[left.head, right.tail].append((left, right))
                 self._seeing[left.tail, right.head].append((left, right))
 
     def core_image(self, block: int, w: Rows, sigma: Rows) -> Rows:
         """Return the w that these values inside one diagonal block give back."""
         inverse = self.core_inverse(block, w, sigma)
-        return self._seen(self._giving[block, block], inverse)
+        return self.seen(self._giving[block, block], inverse)
 
     def core_inverse(self, block: int, w: Rows, sigma: Rows) -> Rows:
         """Return one diagonal block of G."""
         rows = self._blocks[block]
         own: Rows = {}
         for left, right in self._giving[block, block]:
-            source = w if left.letter.law is None else sigma
-            part = sparse.submatrix(source, left.channels, right.channels)
-            sparse.add_to(own, part, self._variances[left.letter])
-        matrix = sparse.add_to(sparse.submatrix(self._constant, rows, rows), self._energy(own))
+            variance = self.variances.get(left.generator)
+            part = sparse.submatrix(sigma if variance is None else w, left.channels, right.channels)
+            sparse.add_to(own, part, variance)
+        matrix = sparse.add_to(sparse.submatrix(self.constant, rows, rows), self.energy(own))
         return sparse.inverse(matrix, rows)
 
-    def _energy(self, sigma: Rows) -> Rows:
-        energy: Rows = {}
-        for columns, v, _ in self._layers:
-            u = sparse.transposed({c: columns[c] for c in sigma if c in columns})
-            sparse.add_to(energy, sparse.product(u, sigma, v))
-        return energy
-
-    def _seen(self, pairs: list[_Pair], g: Rows) -> Rows:
-        w: Rows = {}
-        for (left, right), (columns, _, weighted) in product(pairs, self._layers):
-            v = {c: weighted[c] for c in left.channels if c in weighted}
-            u = sparse.transposed({c: columns[c] for c in right.channels if c in columns})
-            sparse.add_to(w, sparse.product(v, g, u), -1)
-        return w
-
-    def solve(self, w: Rows, sigma: Rows, means: Mapping[Letter, Element]) -> Rows:
-        """Return G; `means` has the mean of each law that occurs outside the diagonal blocks."""
+    def solve(self, w: Rows, sigma: Rows, means: Mapping[Generator, Element]) -> Rows:
+        """Return G; `means` has those of the generators outside the diagonal blocks."""
         self._cores = [self.core_inverse(block, w, sigma) for block in range(len(self._blocks))]
         self._w, self._sigma = w, sigma
-        loose = (g for g in self._groups if g.head != g.tail and means.get(g.letter))
-        diagonal = {c: {c: means[group.letter]} for group in loose for c in group.channels}
+        loose = (g for g in self._groups if not g.is_inside and means.get(g.generator))
+        diagonal = {c: {c: means[group.generator]} for group in loose for c in group.channels}
         sparse.add_to(sigma, diagonal)
-        self._matrix = sparse.add_to(self._energy(diagonal), self._constant)
+        self._matrix = sparse.add_to(self.energy(diagonal), self.constant)
         g: Rows = {}
         for last, core in enumerate(progress(self._cores, "Trace")):
             outside = [p for p in self._seeing[last, last] if p not in self._giving[last, last]]
-            sparse.add_to(w, self._seen(outside, core))
+            sparse.add_to(w, self.seen(outside, core))
             column = dict(core)
             for first in reversed(range(last)):
                 column |= self._block(first, last, column)
@@ -134,15 +136,15 @@ class BackSubstitution:
         # Only a pair with both groups inside cores sees this very block, and it needs the others.
         rounds: list[list[_Pair]] = [[], [], []]
         for pair in self._giving[first, last]:
-            rounds[sum(group.head == group.tail for group in pair)].append(pair)
+            rounds[sum(group.is_inside for group in pair)].append(pair)
         self._settle(rounds[0], {})
         self._settle(rounds[1], {})
         block = current()
         if rounds[2]:
-            found = self._settle(rounds[2], self._seen(rounds[2], block))
-            change = sparse.product(self._cores[first], self._energy(found), self._cores[last])
+            found = self._settle(rounds[2], self.seen(rounds[2], block))
+            change = sparse.product(self._cores[first], self.energy(found), self._cores[last])
             sparse.add_to(block, change, -1)
-        sparse.add_to(self._w, self._seen(self._seeing[first, last], block))
+        sparse.add_to(self._w, self.seen(self._seeing[first, last], block))
         return block
 
     def _settle(self, pairs: list[_Pair], seen: Rows) -> Rows:
@@ -152,21 +154,21 @@ class BackSubstitution:
             return {}
         places = [p for left, right in pairs for p in product(left.channels, right.channels)]
         left, right = pairs[0]
-        feeds_back = left.head == left.tail and right.head == right.tail
+        feeds_back = left.is_inside and right.is_inside
         jacobian = {}
         for i, j in places:
             unit, change = {i: {j: self._one}}, {}
             if feeds_back:
                 moved = sparse.product(
-                    self._cores[left.head], self._energy(unit), self._cores[right.tail]
+                    self._cores[left.head], self.energy(unit), self._cores[right.tail]
                 )
-                change = sparse.add_to({}, self._seen(pairs, moved), -1)
+                change = sparse.add_to({}, self.seen(pairs, moved), -1)
             jacobian[i, j] = self._errors(pairs, unit, change, whole=False)
         found: Rows = {}
         for (i, j), value in sparse.times(errors, sparse.inverse(jacobian, places)).items():
             found.setdefault(i, {})[j] = -value
         sparse.add_to(self._sigma, found)
-        sparse.add_to(self._matrix, self._energy(found))
+        sparse.add_to(self._matrix, self.energy(found))
         return found
 
     def _errors(self, pairs: list[_Pair], sigma: Rows, seen: Rows, *, whole: bool) -> sparse.Vector:
@@ -175,16 +177,16 @@ class BackSubstitution:
         for left, right in pairs:
             sides = left.channels, right.channels
             own_sigma, own_w = sparse.submatrix(sigma, *sides), sparse.submatrix(seen, *sides)
-            if left.letter.law is None:
+            if left.generator in self.variances:
                 if whole:
                     sparse.add_to(own_w, sparse.submatrix(self._w, *sides))
-                error = sparse.add_to(own_sigma, own_w, -self._variances[left.letter])
+                error = sparse.add_to(own_sigma, own_w, -self.variances[left.generator])
             else:
                 between = (
                     g.channels
                     for g in self._groups
                     if whole
-                    and g.letter == left.letter
+                    and g.generator == left.generator
                     and left.tail <= g.head
                     and g.tail <= right.head
                 )
@@ -194,6 +196,6 @@ class BackSubstitution:
                 if not whole:
                     sparse.add_to(known, sparse.submatrix(known, *sides), -1)
                 sparse.add_to(own_w, known)
-                error = residual(self.relations[left.letter], left, right, own_sigma, own_w)
+                error = residual(self.relations[left.generator], left, right, own_sigma, own_w)
             errors |= {(i, j): value for i, row in error.items() for j, value in row.items()}
         return errors

@@ -1,4 +1,8 @@
-"""One solution of a polynomial system, to many digits. It tells which factors belong to it."""
+"""A witness point: one solution of a polynomial system, to many digits.
+
+As in numerical algebraic geometry, it singles out a component. Of the factors of a polynomial that
+vanishes there, the one that does is the one that belongs to the solution.
+"""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +17,8 @@ from symrm.errors import NoEquationError
 from symrm.exact.budgets import spend
 from symrm.exact.fields import Element, Field, Quotient
 from symrm.exact.state import working_bits
+
+_EVALUATION_WORK, _FACTORING_WORK = 20, 30  # for each term, in the units of `spend`
 
 
 class Witness:
@@ -30,7 +36,7 @@ class Witness:
 
     def _sum(self, polynomial: fmpq_mpoly) -> tuple[acb, arb]:
         """Return the value, and the sum of the sizes of the terms."""
-        spend(20 * len(polynomial))
+        spend(_EVALUATION_WORK * len(polynomial))
         degrees = zip(self.point, polynomial.degrees(), strict=True)
         powers = [list(accumulate([x] * degree, mul, initial=acb(1))) for x, degree in degrees]
         terms = [
@@ -56,7 +62,7 @@ class Witness:
 
     def own_factor(self, polynomial: fmpq_mpoly) -> fmpq_mpoly:
         """Return the irreducible factor that vanishes here, of a polynomial that does."""
-        spend(30 * len(polynomial))
+        spend(_FACTORING_WORK * len(polynomial))
         factors = [factor for factor, _ in polynomial.factor()[1]]
         best = min(factors, key=self.smallness, default=None)
         if best is None or not self.vanishes(best):

@@ -1,4 +1,8 @@
-"""The Dyson equation in floats at many points: its residual, its derivatives and its rounding."""
+"""The Dyson equation in floats at many points: its residual, its derivatives and its rounding.
+
+With H = F* G F, a change dE changes H by H dE H, and a change dz by F* G Λ G F. The derivatives of
+the self-energies carry both on to the residual. Rounding errors take the same way, as variances.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,91 +11,102 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from sympy import Rational
+import sympy
+from sympy import Expr
 
-from symrm.dyson.factors.invariant import gets_faint
-from symrm.dyson.factors.self_energy import Linear, Rule, gaussian_variance, invert
-from symrm.dyson.hermitian.frames import Layout, Term
+from symrm.dyson.factors.self_energy import Linear, Sandwiches
+from symrm.dyson.hermitian.frames import Frames, Term
+from symrm.dyson.linear_algebra import invert
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import Operator
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.rounding import ROUNDING
 
-Group = tuple[Term, Rule, ComplexArray]
-Sandwiches = Sequence[tuple[ComplexArray, ComplexArray]]
+_JOINT_WIDTH = 20  # up to this, NumPy's cost for each call outweighs that of the zeros in a core
+# The variance that elimination spills into entries that are 0; after a refinement, and without.
+_REFINED_SPILL, _SPILL = 1e-32, 1e-4
+_OFF_DIAGONAL = 0.1  # an entry's error is at least this share of those on its diagonal
+_SHORT_STEP = 2e-7  # relative to Im S; its square is far below the accuracy of a density
+_TAIL_ROUNDINGS = 4  # in a tiny imaginary part, and one more for each so many powers of e:
+_TAIL_EXPONENT = 16  # it is an exponential, which magnifies the error of its argument
+_LEAST_TILT = 1e-320  # keeps the logarithm of a real solution's tilt finite
 
 
 class FloatPencil(NamedTuple):
-    """G⁻¹ = constant - z·diag(direction) - V U V*, and S is the diagonal of G times `weights`."""
+    """G⁻¹ = constant - z·diag(direction) - F E F*, and S is the diagonal of G times `weights`."""
 
-    layout: Layout
-    groups: list[Group]
-    constant: ComplexArray
+    frames: Frames
+    terms: list[tuple[Term, ComplexArray]]  # each with its core
+    constant: ComplexArray  # one matrix, or one for each point
     direction: FloatArray
     sizes: FloatArray  # of the blocks, in units of that of the whole expression
     weights: FloatArray
-    has_tails: bool
 
     @staticmethod
-    def of(layout: Layout, rules: list[Rule]) -> "FloatPencil":
-        pencil = layout.pencil
-        direction = layout.units[0] ** 2 * (np.arange(pencil.size) < pencil.outputs)
+    def of(frames: Frames, direction: FloatArray, shares: Sequence[Expr]) -> "FloatPencil":
+        pencil, weights = frames.pencil, direction[: len(shares)] * np.array(shares, float)
         sizes = np.array(pencil.sizes, float) / float(sum(pencil.sizes[: pencil.outputs]))
-        weights = (direction * sizes)[: pencil.outputs]
-        has_tails = any(map(gets_faint, layout.parts))
-        groups, constant = _grouped(layout, rules), layout.floats.constant
-        return FloatPencil(layout, groups, constant, direction, sizes, weights, has_tails)
+        return FloatPencil(
+            frames, _joined(frames), frames.floats.constant, direction, sizes, weights
+        )
 
     def inverses(self, energy: ComplexArray, z: np.ndarray) -> Iterator[ComplexArray]:
-        """Yield G⁻¹, then the same for each letter with a stand-in."""
-        frames = self.layout.floats.frames
+        """Yield G⁻¹, then the inverse of the cavity of each generator with a stand-in."""
+        vectors = self.frames.floats.vectors
         fixed = self.constant - z[:, None, None] * np.diag(self.direction)
-        yield fixed - frames @ energy @ frames.conj().T
-        for term, rule, core in self.groups:
-            if rule.stand_in is not None:
+        yield fixed - vectors @ energy @ vectors.conj().T
+        for term, core in self.terms:
+            if (stand_in := term.self_energy.stand_in) is not None:
                 other = energy.astype(complex)
-                other[:, term.target, term.target] = -float(rule.stand_in) * core
-                yield fixed - frames @ other @ frames.conj().T
+                other[:, term.target, term.target] = -float(stand_in) * core
+                yield fixed - vectors @ other @ vectors.conj().T
 
 
-def _grouped(layout: Layout, rules: list[Rule]) -> list[Group]:
-    """Return the letters' terms; a small pencil's Gaussian letters act as one, in fewer calls."""
-    groups = list(zip(layout.terms, rules, layout.floats.cores, strict=True))
-    blocks = {term.target.start for term in layout.terms}
-    if layout.parts or len(blocks) < len(groups) or layout.width > 20 or len(groups) < 2:
-        return groups
-    joint, whole = np.zeros((layout.width, layout.width), complex), slice(0, layout.width)
-    for term, _, core in groups:
-        joint[term.target, term.source] = core * math.sqrt(gaussian_variance(term.letter))
-    return [(replace(groups[0][0], target=whole, source=whole), Linear(Rational(1)), joint)]
+def _joined(frames: Frames) -> list[tuple[Term, ComplexArray]]:
+    """Return the terms with their cores; in a small pencil, linear ones act as one."""
+    terms = list(zip(frames.terms, frames.floats.cores, strict=True))
+    blocks = {term.target.start for term in frames.terms if term.is_linear}
+    if len(blocks) < len(terms) or frames.width > _JOINT_WIDTH or len(terms) < 2:
+        return terms
+    joint, whole = np.zeros((frames.width, frames.width), complex), slice(0, frames.width)
+    for term, core in terms:
+        joint[term.target, term.source] = core * math.sqrt(term.generator.variance)
+    return [
+        (replace(terms[0][0], self_energy=Linear(sympy.S.One), target=whole, source=whole), joint)
+    ]
 
 
 class _Resolvent:
-    """A stack of inverses G, with G V, V* G and V* G V."""
+    """A stack of inverses G, with F* G and F* G F."""
 
     def __init__(self, pencil: FloatPencil, matrices: ComplexArray) -> None:
-        frames, self._pencil, self._matrices = pencil.layout.floats.frames, pencil, matrices
+        vectors, self._pencil, self._matrices = pencil.frames.floats.vectors, pencil, matrices
         self.whole = invert(matrices)
-        if pencil.has_tails:  # a tail is steep, so small entries need their own digits too
-            self.whole += self.whole @ (np.eye(len(frames)) - matrices @ self.whole)
-        self.left = frames.conj().T @ self.whole
-        self.framed = self.left @ frames
+        if (
+            pencil.frames.has_thin_tails
+        ):  # a tail is steep, so small entries need their own digits too
+            self.whole += self.whole @ (np.eye(len(vectors)) - matrices @ self.whole)
+        self.left = vectors.conj().T @ self.whole
+        self.framed = self.left @ vectors
 
     def right(self) -> ComplexArray:
-        layout = self._pencil.layout
-        return self.left.swapaxes(1, 2) if layout.is_real else self.whole @ layout.floats.frames
+        frames = self._pencil.frames
+        return self.left.swapaxes(1, 2) if frames.is_real else self.whole @ frames.floats.vectors
 
     def variance(self, z: ComplexArray) -> FloatArray:
-        """Return the squared errors of G, in units of one rounding."""
+        """Return the squared errors of G, in units of one rounding, from dG = -G d(G⁻¹) G."""
         constant, moved = self._pencil.constant, z[:, None, None] * np.diag(self._pencil.direction)
         sizes = np.abs(constant) + np.abs(moved) + np.abs(constant - moved - self._matrices)
         # Elimination also spills errors into entries that are 0.
-        squares, spill = np.abs(self.whole) ** 2, 1e-32 if self._pencil.has_tails else 1e-4
-        return squares @ (4 * sizes**2 + spill * np.eye(len(constant))) @ squares + squares
+        squares, spill = (
+            np.abs(self.whole) ** 2,
+            _REFINED_SPILL if self._pencil.frames.has_thin_tails else _SPILL,
+        )
+        return squares @ (4 * sizes**2 + spill * np.eye(constant.shape[-1])) @ squares + squares
 
 
-class _Channel(NamedTuple):
-    """A change of U changes one block by left·dU·right, put between each pair of `outer`."""
+class _Dependence(NamedTuple):
+    """A change of E changes one block by left·dE·right, put between each pair of `outer`."""
 
     target: slice
     left: ComplexArray
@@ -99,24 +114,26 @@ class _Channel(NamedTuple):
     outer: tuple[ComplexArray, ComplexArray] | None
 
     @staticmethod
-    def of(target: slice, left: ComplexArray, right: ComplexArray, outer: Sandwiches) -> "_Channel":
+    def of(
+        target: slice, left: ComplexArray, right: ComplexArray, outer: Sandwiches
+    ) -> "_Dependence":
         if len(outer) == 1:
-            return _Channel(target, outer[0][0] @ left, right @ outer[0][1], None)
+            return _Dependence(target, outer[0][0] @ left, right @ outer[0][1], None)
         lefts, rights = (np.stack(side, axis=1) for side in zip(*outer, strict=True))
-        return _Channel(target, left, right, (lefts, rights))
+        return _Dependence(target, left, right, (lefts, rights))
 
-    def matrices(self, layout: Layout, rows: slice) -> ComplexArray:
+    def matrices(self, frames: Frames, rows: slice) -> ComplexArray:
         left, right = self.left[rows], self.right[rows]
         if self.outer is None:
-            return layout.derivatives(self.target, left, right)
+            return frames.derivatives(self.target, left, right)
         lefts, rights = (side[rows] for side in self.outer)
         count, _, size, inner = lefts.shape
         joined = lefts.reshape(count, -1, size * inner).swapaxes(1, 2) @ rights.reshape(
             count, -1, inner * size
         )
         joined = joined.reshape(count, size, inner, inner, size).transpose(0, 2, 3, 1, 4)
-        maps = layout.coordinates(self.target, joined.reshape(-1, size, size))
-        changes = layout.images(left, right, *np.divmod(np.arange(inner**2), inner))
+        maps = frames.coordinates(self.target, joined.reshape(-1, size, size))
+        changes = frames.images(left, right, *np.divmod(np.arange(inner**2), inner))
         return maps.reshape(count, inner**2, -1).swapaxes(1, 2) @ changes
 
 
@@ -125,18 +142,20 @@ class Evaluation:
 
     def __init__(self, pencil: FloatPencil, u: ComplexArray, z: ComplexArray) -> None:
         self._pencil, self._u, self._z = pencil, u, z
-        layout, energy = pencil.layout, pencil.layout.matrix(u)
+        frames, energy = pencil.frames, pencil.frames.matrix(u)
         resolvents = (_Resolvent(pencil, matrices) for matrices in pencil.inverses(energy, z))
         self._resolvent = next(resolvents)
-        self.residual, self._letters = u.copy(), []
-        for term, rule, core in pencil.groups:
-            seen = self._resolvent if rule.stand_in is None else next(resolvents)
+        self.residual, self._responses = u.copy(), []
+        for term, core in pencil.terms:
+            seen = self._resolvent if term.self_energy.stand_in is None else next(resolvents)
             source, target = term.source, term.target
-            response = rule.respond(core, seen.framed[:, source, source], energy[:, target, target])
-            self.residual[:, layout.unknowns_in(target)] -= layout.coordinates(
+            response = term.self_energy.in_floats(
+                core, seen.framed[:, source, source], energy[:, target, target]
+            )
+            self.residual[:, frames.unknowns_in(target)] -= frames.coordinates(
                 target, response.value
             )
-            self._letters.append((term, seen, response))
+            self._responses.append((term, seen, response))
         self.value = self._output(self._resolvent.whole)
 
     def _output(self, matrices: np.ndarray) -> np.ndarray:
@@ -146,73 +165,77 @@ class Evaluation:
     def corrected_value(self, slope: ComplexArray) -> ComplexArray:
         """Return S after a Newton step, from du/dz and without taking it; NaN if it is long.
 
-        u solves the equation of the pencil whose constant is less by V F V*. The equation is a
-        gradient, so S responds to that as G does to z: by the trace of dG/dz · V F V*.
+        With the residual R, u is exact for the constant less F R F*. The equation is a
+        gradient, so S responds to that as G does to z: by the trace of dG/dz · F R F*.
         """
-        pencil, seen, layout = self._pencil, self._resolvent, self._pencil.layout
+        pencil, seen, frames = self._pencil, self._resolvent, self._pencil.frames
         outputs = len(pencil.weights)
-        sizes = pencil.sizes[np.abs(layout.floats.frames).argmax(axis=0)]
-        defect = layout.matrix(self.residual) * sizes
-        terms = (seen.framed @ layout.matrix(slope)) * (seen.framed @ defect).swapaxes(1, 2)
-        for term, other, _ in self._letters:
+        sizes = pencil.sizes[np.abs(frames.floats.vectors).argmax(axis=0)]
+        defect = frames.matrix(self.residual) * sizes
+        terms = (seen.framed @ frames.matrix(slope)) * (seen.framed @ defect).swapaxes(1, 2)
+        for term, other, _ in self._responses:
             if other is not seen:
                 terms[:, term.target, term.target] = 0
         direct = (seen.right()[:, :outputs] @ defect) * seen.left[:, :, :outputs].swapaxes(1, 2)
         step = terms.sum(axis=(1, 2)) + direct.sum(axis=(1, 2)) * pencil.direction[0]
-        return np.where(np.abs(step) < 2e-7 * self.value.imag, self.value - step, np.nan)
+        return np.where(np.abs(step) < _SHORT_STEP * self.value.imag, self.value - step, np.nan)
 
-    def _channels(self) -> Iterator[_Channel]:
-        for term, seen, response in self._letters:
+    def _dependences(self) -> Iterator[_Dependence]:
+        for term, seen, response in self._responses:
             left, right = seen.framed[:, term.source], seen.framed[:, :, term.source]
-            if seen is not self._resolvent:  # the stand-in hides the letter's own block
+            if seen is not self._resolvent:  # the stand-in hides the generator's own block
                 own = np.eye(left.shape[2])[term.target]
                 left = left * ~own.any(axis=0)
                 if response.feedback:
                     own = np.broadcast_to(own, left.shape)
-                    yield _Channel.of(term.target, own, own.swapaxes(1, 2), response.feedback)
-            yield _Channel.of(term.target, left, right, response.sandwiches)
+                    yield _Dependence.of(term.target, own, own.swapaxes(1, 2), response.feedback)
+            yield _Dependence.of(term.target, left, right, response.derivative)
 
     def jacobian(
         self, real: BoolArray, shift: FloatArray, *, large: bool
     ) -> ComplexArray | Operator:
         """Return ∂F/∂u + shift, without its imaginary part where that is only rounding."""
-        layout, channels = self._pencil.layout, list(self._channels())
+        frames, dependences = self._pencil.frames, list(self._dependences())
         count, unknowns = self._u.shape
 
         def dense(rows: slice) -> ComplexArray:
             matrices = np.zeros((len(real[rows]), unknowns, unknowns), complex)
-            for channel in channels:
-                matrices[:, layout.unknowns_in(channel.target)] -= channel.matrices(layout, rows)
+            for dependence in dependences:
+                matrices[:, frames.unknowns_in(dependence.target)] -= dependence.matrices(
+                    frames, rows
+                )
             matrices.reshape(len(matrices), -1)[:, :: unknowns + 1] += 1 + shift[rows, None]
             matrices.imag[real[rows]] = 0
             return matrices
 
         if not large:
             return dense(slice(None))
-        blocks = {term.target.start: term.target for term in layout.terms}.values()
+        blocks = {term.target.start: term.target for term in frames.terms}.values()
         some_real = real.any()
 
         @cache
         def factors(dtype: np.dtype) -> tuple[ComplexArray, ComplexArray, list[ComplexArray]]:
-            lefts = np.concatenate([channel.left for channel in channels], axis=1, dtype=dtype)
-            rights = [channel.right.astype(dtype)[:, None] for channel in channels]
+            lefts = np.concatenate(
+                [dependence.left for dependence in dependences], axis=1, dtype=dtype
+            )
+            rights = [dependence.right.astype(dtype)[:, None] for dependence in dependences]
             return (1 + shift[:, None, None]).astype(dtype), lefts[:, None], rights
 
         def apply(vectors: ComplexArray) -> ComplexArray:
             diagonal, lefts, rights = factors(vectors.dtype)
             result = (vectors * diagonal).reshape(-1, unknowns)
-            changes = layout.matrix(vectors.reshape(-1, unknowns))
-            changes = changes.reshape(count, -1, layout.width, layout.width)
+            changes = frames.matrix(vectors.reshape(-1, unknowns))
+            changes = changes.reshape(count, -1, frames.width, frames.width)
             halves = np.empty((*changes.shape[:2], *lefts.shape[2:]), vectors.dtype)
             for block in blocks:
                 np.matmul(lefts[..., block], changes[..., block, block], out=halves[..., block])
             start = 0
-            for (target, left, _, outer), right in zip(channels, rights, strict=True):
+            for (target, left, _, outer), right in zip(dependences, rights, strict=True):
                 change = halves[:, :, start : (start := start + left.shape[1])] @ right
                 if outer is not None:
                     change = (outer[0][:, None] @ change[:, :, None] @ outer[1][:, None]).sum(2)
                 change = change.reshape(-1, *change.shape[2:])
-                result[:, layout.unknowns_in(target)] -= layout.coordinates(target, change)
+                result[:, frames.unknowns_in(target)] -= frames.coordinates(target, change)
             images = result.reshape(vectors.shape)
             if some_real:
                 images.imag[real] = 0
@@ -223,41 +246,41 @@ class Evaluation:
     def in_gap(self) -> BoolArray:
         """Tell where F is real."""
         real = (self._z.imag == 0) & ~self._u.imag.any(axis=1)
-        for _, _, response in self._letters:
+        for _, _, response in self._responses:
             real &= response.in_gap
-        return real & (not self._pencil.constant.diagonal().imag.any())
+        return real
 
-    def linearization(self, *, large: bool) -> FirstOrder:
-        pencil, layout, u, z = self._pencil, self._pencil.layout, self._u, self._z
+    def first_order(self, *, large: bool) -> FirstOrder:
+        pencil, frames, u, z = self._pencil, self._pencil.frames, self._u, self._z
         drift, noise = np.zeros_like(u), ROUNDING * np.abs(u)
         own_noise, steepness = np.zeros((2, *u.shape))
-        keeps_tilt = np.full(len(z), layout.is_real and pencil.has_tails)
-        squares, whole = np.abs(layout.floats.frames) ** 2, self._resolvent
+        resolves_tails = np.full(len(z), frames.is_real and pencil.frames.has_thin_tails)
+        squares, whole = np.abs(frames.floats.vectors) ** 2, self._resolvent
         whole_variance = whole.variance(z)
-        for term, seen, response in self._letters:
-            source, target, part = term.source, term.target, layout.unknowns_in(term.target)
+        for term, seen, response in self._responses:
+            source, target, part = term.source, term.target, frames.unknowns_in(term.target)
             variance = whole_variance if seen is whole else seen.variance(z)
             variance = squares[:, source].T @ variance @ squares[:, source]
             change = (seen.left[:, source] * pencil.direction) @ seen.right()[:, :, source]
             rate, error = np.zeros_like(response.value), np.zeros(response.value.shape)
-            rows, cols = layout.row[part] - target.start, layout.col[part] - target.start
-            for left, right in response.sandwiches:
+            rows, cols = frames.row[part] - target.start, frames.col[part] - target.start
+            for left, right in response.derivative:
                 rate += left @ change @ right
                 error = error + ROUNDING * np.sqrt(
                     np.abs(left) ** 2 @ variance @ np.abs(right) ** 2
                 )
-                if pencil.has_tails:
+                if pencil.frames.has_thin_tails:
                     steep = np.abs(left) @ np.sqrt(variance) @ np.abs(right.imag)
                     steepness[:, part] += ROUNDING * steep[:, rows, cols]
             # An entry that vanishes by symmetry takes its unit from the diagonal.
             units = np.sqrt((error + ROUNDING * np.abs(response.value)).diagonal(axis1=1, axis2=2))
-            error = np.maximum(error, 0.1 * units[:, :, None] * units[:, None])
-            drift[:, part] -= layout.coordinates(target, rate)
+            error = np.maximum(error, _OFF_DIAGONAL * units[:, :, None] * units[:, None])
+            drift[:, part] -= frames.coordinates(target, rate)
             noise[:, part] += error[:, rows, cols]
             own_noise[:, part] = np.broadcast_to(response.noise, error.shape)[:, rows, cols]
-            keeps_tilt &= response.keeps_tilt
+            resolves_tails &= response.resolves_tails
         outputs = np.arange(len(pencil.weights))
-        gradient = pencil.weights @ layout.images(whole.right(), whole.left, outputs, outputs)
+        gradient = pencil.weights @ frames.images(whole.right(), whole.left, outputs, outputs)
         value_drift = self._output((whole.whole[:, outputs] * pencil.direction) @ whole.whole)
         residual, value, in_gap = self.residual, self.value, self.in_gap()
         if in_gap.any():
@@ -265,11 +288,11 @@ class Evaluation:
                 array.imag[in_gap] = 0
         value_noise = ROUNDING * self._output(np.sqrt(whole_variance)) * (1 + 1j)
         errors = (noise + own_noise) * (1 + 1j)
-        if (kept := keeps_tilt & (z.imag == 0)).any():
+        if (kept := resolves_tails & (z.imag == 0)).any():
             # In a thin tail all imaginary parts are tiny, and their errors are in proportion.
             heights = np.abs(u.imag) + np.abs(residual.imag)
             tilt = heights.max(axis=1) / np.abs(u).max(axis=1)
-            growth = 4 + np.abs(np.log(tilt + 1e-320)) / 16
+            growth = _TAIL_ROUNDINGS + np.abs(np.log(tilt + _LEAST_TILT)) / _TAIL_EXPONENT
             tilted = np.fmin(noise * (tilt * growth)[:, None] + steepness, errors.real)
             errors.imag[kept] = tilted[kept]
             tilt = np.fmin(tilt, 2 * (np.abs(gradient) * heights).sum(axis=1) / np.abs(value))

@@ -1,48 +1,73 @@
-"""The unknowns of a pencil's Dyson equation: as few as its ranks, sparsity and symmetry allow.
+"""Frames: the channels of a self-adjoint pencil, in the basis in which floats keep their digits.
 
-The pencil is balanced, and minus the sum of its self-energies is written V U V*. The columns of V
-are frames that span the letters' coefficients, U has one diagonal block for each frame, and the
-unknowns are the coordinates of U in a basis of Hermitian matrices. A matrix that is cut has one
-frame for each part, side by side, and its core is repeated along the diagonal.
+The exact factorisation U V of a coefficient can be badly conditioned, and hides that the pencil is
+Hermitian. So the pencil is balanced, and the channels are combined into a *frame* F = U·U[I]⁻¹,
+where the rows I come from complete pivoting. The coefficient is then F W F′*, with F′ the frame of
+the adjoint and the *core* W = U[I]·V[:, I′].
+
+With all frames side by side, the self-energy is F E F*. E has one diagonal block for each frame,
+and the unknowns u are its coordinates in a basis of Hermitian matrices: as few as its sparsity and
+symmetry allow. A matrix that is cut has one frame for each part, and its core is repeated.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import acb, acb_mat
 from numpy.typing import NDArray
 
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.balls import BallEquation, Coupling
+from symrm.dyson.channels import Channels
+from symrm.dyson.examples import balls_at, dense_balls
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.factors.self_energy import SelfEnergy
+from symrm.dyson.linear_algebra import adjoint, direct_sum, on_diagonal, rounded, submatrix
+from symrm.dyson.pencils.pencil import Pencil
 from symrm.exact.balls import to_acb
-from symrm.exact.state import current_bits, working_bits
-from symrm.laws.subordination.parts import Part, as_part
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 
 Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+Pivots = tuple[tuple[int, ...], tuple[int, ...]]  # rows and columns
+
+_PIVOT_BITS = 400  # enough to tell the entries that vanish after elimination from those that do not
+_FLOAT_BITS = 128  # from which the frames are rounded
 
 
 @dataclass(frozen=True)
 class Term:
-    """One letter: block `target` of U depends on block `source` of V* G V, through its core."""
+    """One generator: block `target` of E depends on block `source` of F* G F, through its core."""
 
-    letter: Letter
+    generator: Generator
+    self_energy: SelfEnergy
     target: slice
     source: slice
     rows: tuple[int, ...]
     cols: tuple[int, ...]
 
+    @property
+    def is_linear(self) -> bool:
+        return self.generator.is_linear
 
-class Matrices(NamedTuple):
-    """In floats or in balls. A letter's coefficient is V[:, target] · core · V[:, source]*."""
 
-    constant: Any
-    frames: Any
-    cores: list
+class FloatMatrices(NamedTuple):
+    """The coefficient of a term is vectors[:, target] · core · vectors[:, source]*."""
+
+    constant: ComplexArray
+    vectors: ComplexArray
+    cores: list[ComplexArray]
+
+
+class BallMatrices(NamedTuple):
+    """The same, with one coupling for each term."""
+
+    equation: BallEquation
+    couplings: list[Coupling]
 
 
 class Basis(NamedTuple):
@@ -52,20 +77,16 @@ class Basis(NamedTuple):
     weights: FloatArray
 
 
-def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
-    """Return powers of 2, equal on the outputs, by which a congruence brings entries near 1."""
+def _balance(pencil: Pencil) -> FloatArray:
+    """Return powers of 2, equal on the outputs, by which a congruence brings entries near 1.
+
+    Their logarithms d minimise Σ (d[i] + d[j] + log |entry|)² over all entries.
+    """
     equations, logs = [], []
     group = np.maximum(np.arange(pencil.size) - pencil.outputs + 1, 0)
     unit = np.eye(group[-1] + 1)
-    for letter in None, *pencil.coefficients:
-        size = 1.0
-        if letter is not None and letter.kind != "semicircular":
-            size = (
-                parts[letter.whole].size
-                if letter.law is not None
-                else float(letter.rows * letter.cols) ** 0.25
-            )
-        matrix = np.abs(pencil.array(letter)) * size
+    for generator in None, *pencil.coefficients:
+        matrix = np.abs(pencil.array(generator)) * (generator.factor.magnitude if generator else 1)
         rows, cols = np.nonzero(matrix)
         equations.append(unit[group[rows]] + unit[group[cols]])
         logs.append(-np.log2(matrix[rows, cols]))
@@ -73,16 +94,16 @@ def _balance(pencil: Pencil, parts: dict[Letter, Part]) -> FloatArray:
     return 2.0 ** np.round(powers[group])
 
 
-def _pivots(matrix: acb_mat) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Return the rows and columns of a largest invertible submatrix, by complete pivoting."""
+def _pivots(matrix: acb_mat, rank: int) -> Pivots:
+    """Return the rows and columns of a well-conditioned submatrix, by complete pivoting."""
     rest = {
         (i, j): entry
         for i, row in enumerate(matrix.tolist())
         for j, entry in enumerate(row)
         if not entry.contains(0)
     }
-    rows, cols = [], []
-    while rest:
+    rows, cols = list[int](), list[int]()
+    while rest and len(rows) < rank:
         i, j = max(rest, key=lambda position: rest[position].abs_upper())
         column = {k: entry / rest[i, j] for (k, at), entry in rest.items() if at == j}
         row = {k: entry for (at, k), entry in rest.items() if at == i}
@@ -95,7 +116,7 @@ def _pivots(matrix: acb_mat) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return tuple(sorted(rows)), tuple(sorted(cols))
 
 
-def _closure(links: Mask) -> Mask:
+def _closure(links: BoolArray) -> BoolArray:
     """Return where the inverse of a matrix with these entries can differ from 0."""
     reach = links | np.eye(len(links), dtype=bool)
     for _ in range(len(links).bit_length()):
@@ -103,128 +124,143 @@ def _closure(links: Mask) -> Mask:
     return reach
 
 
-def submatrix(matrix: acb_mat, rows: range | tuple, cols: range | tuple) -> acb_mat:
-    return acb_mat(len(rows), len(cols), [matrix[i, j] for i in rows for j in cols])
+class Frames:
+    """Unknown p stands for phase[p] at (row[p], col[p]) of E, and its conjugate opposite.
 
+    Room is left for the entries of some `shifts` of the constant, and not only for z Λ.
+    """
 
-def adjoint(matrix: acb_mat) -> acb_mat:
-    return matrix.conjugate().transpose()
-
-
-def repeated(matrix: acb_mat, count: int) -> acb_mat:
-    """Return the block-diagonal matrix with so many copies of a square one."""
-    size = matrix.nrows()
-    result = acb_mat(count * size, count * size)
-    for start, i, j in product(range(0, count * size, size), range(size), range(size)):
-        result[start + i, start + j] = matrix[i, j]
-    return result
-
-
-def diagonal(matrices: np.ndarray, count: int) -> np.ndarray:
-    """Return the diagonal blocks, along a new first axis."""
-    grid = matrices.reshape(*matrices.shape[:-2], count, -1, count, matrices.shape[-1] // count)
-    return np.einsum("...kikj->k...ij", grid)
-
-
-def _in_floats(matrix: acb_mat) -> ComplexArray:
-    parts = (part for entry in matrix.entries() for part in (entry.real, entry.imag))
-    entries = np.array([0.0 if part.contains(0) else float(part) for part in parts])
-    return entries.view(complex).reshape(matrix.nrows(), matrix.ncols())
-
-
-class Layout:
-    """Unknown p stands for phase[p]·E(row[p], col[p]) plus its adjoint, once on the diagonal."""
-
-    def __init__(self, pencil: Pencil, basis: Basis | None = None) -> None:
-        self.pencil, self.basis = pencil, basis
-        self.parts = {x: as_part(x.law) for x in pencil.stacked if x.law is not None}
-        self.units = _balance(pencil, self.parts)
-        with working_bits(400):
+    def __init__(
+        self, channels: Channels, basis: Basis | None = None, shifts: ComplexArray | None = None
+    ) -> None:
+        self.channels, self.pencil, self.basis = channels, channels.pencil, basis
+        self.units = _balance(self.pencil)
+        with working_bits(_PIVOT_BITS + channels.guard_bits):
             pivots = self._all_pivots()
-        # Gaussian letters of high rank share one frame if that leaves fewer unknowns.
-        gaussian = [letter for letter in pivots if letter.law is None]
-        support = sorted({i for letter in gaussian for i, _ in pencil.coefficients[letter]})
-        if basis is not None:
-            support = np.flatnonzero(basis.vectors[support].any(axis=0)).tolist()
-        apart = sum(math.comb(len(pivots[letter][0]) + 1, 2) for letter in gaussian)
-        self._shared = tuple(support) if math.comb(len(support) + 1, 2) < apart else ()
+        self._shared = self._shared_rows(pivots)
         blocks, self.width = {}, len(self._shared)
-        for letter, (_, cols) in pivots.items():
-            if self._shared and letter.law is None:
-                blocks[letter] = slice(0, len(self._shared))
+        for generator, (_, cols) in pivots.items():
+            if self._shared and generator.is_linear:
+                blocks[generator] = slice(0, len(self._shared))
             else:
-                blocks[letter] = slice(self.width, self.width + len(cols) * len(letter.shares))
-                self.width = blocks[letter].stop
-        self.terms = [Term(x, blocks[x], blocks[x.adjoint], *pivots[x]) for x in pivots]
-        with working_bits(128):
-            constant, frames, cores = self.balls()
-        self.floats = Matrices(
-            _in_floats(constant), _in_floats(frames), list(map(_in_floats, cores))
+                start, self.width = (
+                    self.width,
+                    self.width + len(cols) * len(generator.factor.shares),
+                )
+                blocks[generator] = slice(start, self.width)
+        self.terms = [
+            Term(x, x.factor.self_energy(x), blocks[x], blocks[x.adjoint], *pivots[x])
+            for x in pivots
+        ]
+        self.parts = [part for term in self.terms if (part := term.self_energy.part) is not None]
+        with working_bits(_FLOAT_BITS):
+            equation, couplings = self.balls()
+        cores = [rounded(coupling.core) for coupling in couplings]
+        self.floats = FloatMatrices(rounded(equation.constant), rounded(equation.left), cores)
+        shifts = np.zeros((1, 1, 1), complex) if shifts is None else shifts
+        #: Whether G is symmetric, so that E is.
+        self.is_real = np.array_equal(shifts, shifts.swapaxes(1, 2)) and not any(
+            matrix.imag.any() for matrix in (*self.floats[:2], *cores)
         )
-        self.is_real = not any(m.imag.any() for m in (*self.floats[:2], *self.floats.cores))
-        self._choose_basis()
+        self._number_unknowns(self._pattern((self.floats.constant != 0) | shifts.any(axis=0)))
 
-    def _balanced(self, letter: Letter | None, *, weighted: bool = False) -> acb_mat:
-        pencil = self.pencil
-        units = self.units.tolist() * (1 if letter is None else len(letter.shares))
-        matrix = acb_mat(len(units), len(units))
-        entries = pencil.constant if letter is None else pencil.stacked[letter]
-        for (i, j), value in entries.items():
-            matrix[i, j] = to_acb(value) * (units[i] * units[j])
+    @cached_property
+    def has_thin_tails(self) -> bool:
+        """Whether a law has a tail, or a density that vanishes faster than a square root."""
+        ends = (end for part in self.parts for end in part.ends)
+        return any(end.exponent is None or end.exponent > 0.5 for end in ends)
+
+    @property
+    def ball_units(self) -> acb_mat:
+        """The congruence D for which D L D is the balanced pencil."""
+        return acb_mat(np.diag(self.units).tolist())
+
+    def _congruence(self, *, weighted: bool = False) -> acb_mat:
+        """Return C such that C* L C is the balanced pencil in the chosen basis."""
         if self.basis is None:
-            return matrix
+            return self.ball_units
         vectors, weights = self.basis
         vectors = vectors * 2.0 ** np.round(np.log2(weights)) if weighted else vectors
-        change = repeated(acb_mat(vectors.tolist()), len(units) // pencil.size)
-        return adjoint(change) * matrix * change
+        return self.ball_units * acb_mat(vectors.tolist())
 
-    def _all_pivots(self) -> dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]]:
-        pivots: dict[Letter, tuple[tuple[int, ...], tuple[int, ...]]] = {}
-        for letter in self.pencil.stacked:
-            if letter not in pivots:
-                rows, cols = _pivots(self._balanced(letter, weighted=True))
-                pivots[letter.adjoint] = cols, rows
-                pivots[letter] = (rows if letter.kind == "gaussian" else cols), cols
-        return {letter: both for letter, both in pivots.items() if both[0]}
+    def _factors(self, generator: Generator, change: acb_mat) -> tuple[acb_mat, acb_mat]:
+        """Return C* U and V C, with the layers of a cut matrix arranged as its blocks are."""
+        own, rows, lift = self.channels.of(generator), range(self.pencil.size), balls_at({})
+        layers = self.channels.layers[: len(generator.factor.shares)]
+        us = [adjoint(change) * dense_balls(layer.u, rows, own, lift) for layer in layers]
+        vs = [(dense_balls(layer.v, own, rows, lift) * change).transpose() for layer in layers]
+        u, v = (acb_mat([row for x in side for row in x.tolist()]) for side in (us, vs))
+        return u, v.transpose()
 
-    def balls(self) -> Matrices:
+    def _all_pivots(self) -> dict[Generator, Pivots]:
+        pivots, change = dict[Generator, Pivots](), self._congruence(weighted=True)
+        for generator in self.pencil.stacked:
+            if generator not in pivots and self.channels.of(generator):
+                u, v = self._factors(generator, change)
+                rows, cols = _pivots(u * v, u.ncols())
+                pivots[generator.adjoint] = cols, rows
+                pivots[generator] = (cols if generator == generator.adjoint else rows), cols
+        return {generator: both for generator, both in pivots.items() if both[0]}
+
+    def _shared_rows(self, pivots: dict[Generator, Pivots]) -> tuple[int, ...]:
+        """Return the rows of one frame for all linear generators, if that has fewer unknowns."""
+        linear = [generator for generator in pivots if generator.is_linear]
+        support = sorted({i for generator in linear for i, _ in self.pencil.stacked[generator]})
+        if self.basis is not None:
+            support = np.flatnonzero(self.basis.vectors[support].any(axis=0)).tolist()
+        apart = sum(math.comb(len(pivots[generator][0]) + 1, 2) for generator in linear)
+        return tuple(support) if math.comb(len(support) + 1, 2) < apart else ()
+
+    def balls(self) -> BallMatrices:
+        """Return the matrices at the current precision."""
         return _balls(self, current_bits())
 
-    def _make_balls(self) -> Matrices:
-        size = self.pencil.size
-        frames, cores = acb_mat(size, self.width), []
+    def _make_balls(self) -> BallMatrices:
+        size, change, columns = self.pencil.size, self._congruence(), range(self.width)
+        vectors, couplings = acb_mat(size, self.width), []
         for column, row in enumerate(self._shared):
-            frames[row, column] = 1
+            vectors[row, column] = 1
         for term in self.terms:
-            matrix = self._balanced(term.letter)
-            if self._shared and term.letter.law is None:
-                cores.append(submatrix(matrix, self._shared, self._shared))
-                continue
-            count, core = len(term.letter.shares), submatrix(matrix, term.rows, term.cols)
-            # This frame is the identity on the pivots and modest elsewhere, so it loses no digits.
-            frame = submatrix(matrix, range(count * size), term.cols) * core.inv()
-            for column, (part, source) in enumerate(product(range(count), range(len(term.cols)))):
-                for row in range(size):
-                    frames[row, term.target.start + column] = frame[part * size + row, source]
-            cores.append(repeated(core, count))
-        return Matrices(self._balanced(None), frames, cores)
+            u, v = self._factors(term.generator, change)
+            is_shared, channels = self._shared and term.is_linear, range(u.ncols())
+            spanning = u * submatrix(v, channels, self._shared if is_shared else term.cols)
+            rank, parts = range(spanning.ncols()), len(term.generator.factor.shares)
+            core = submatrix(spanning, self._shared if is_shared else term.rows, rank)
+            if not is_shared:
+                # This is the identity on the pivots and modest elsewhere, so it loses no digits.
+                frame = spanning * core.inv()
+                for column, (part, k) in enumerate(product(range(parts), rank), term.target.start):
+                    for row in range(size):
+                        vectors[row, column] = frame[part * size + row, k]
+                core = direct_sum(*[core] * parts) if parts > 1 else core
+            target, source = columns[term.target], columns[term.source]
+            couplings.append(Coupling((target, target), (source, source), term.self_energy, core))
+        constant = dense_balls(self.pencil.constant, range(size), range(size), to_acb)
+        equation = BallEquation(adjoint(change) * constant * change, vectors, adjoint(vectors))
+        return BallMatrices(equation, couplings)
 
-    def _choose_basis(self) -> None:
-        """Keep the entries of U that the equation can make non-zero."""
-        constant, frames = self.floats.constant != 0, self.floats.frames != 0
-        pattern, grown = None, np.zeros((self.width, self.width), bool)
-        while not np.array_equal(pattern, grown):  # type: ignore[arg-type]
-            pattern = grown.copy()
-            inner = frames.T @ _closure(constant | frames @ pattern @ frames.T) @ frames
+    def _pattern(self, constant: BoolArray) -> BoolArray:
+        """Return the entries of E that the equation can make non-zero, by running it on truths."""
+        vectors, pattern = self.floats.vectors != 0, np.zeros((self.width, self.width), bool)
+        while True:
+            grown = pattern.copy()
+            seen = vectors.T @ _closure(constant | vectors @ pattern @ vectors.T) @ vectors
             for term, core in zip(self.terms, self.floats.cores, strict=True):
-                links, block = core != 0, inner[term.source, term.source]
-                if (parts := len(term.letter.shares)) > 1:
-                    block = np.kron(np.eye(parts, dtype=bool), diagonal(block, parts).any(axis=0))
+                links, block = core != 0, seen[term.source, term.source]
+                if (parts := len(term.generator.factor.shares)) > 1:
+                    block = np.kron(
+                        np.eye(parts, dtype=bool), on_diagonal(block, parts).any(axis=0)
+                    )
                 reach = block @ links.T
                 grown[term.target, term.target] |= links @ (
-                    _closure(reach) if term.letter.law is not None else reach
+                    reach if term.is_linear else _closure(reach)
                 )
-        row, col = np.nonzero(np.triu(grown | grown.T))
+            if np.array_equal(pattern, grown):
+                return pattern
+            pattern = grown
+
+    def _number_unknowns(self, pattern: BoolArray) -> None:
+        row, col = np.nonzero(np.triu(pattern | pattern.T))
         phase = np.ones(len(row), complex)
         if not self.is_real:
             twice = np.flatnonzero(row != col)
@@ -232,7 +268,7 @@ class Layout:
             phase = np.append(phase, np.full(len(twice), 1j))
         order = np.argsort(row, kind="stable")
         self.row, self.col, self.phase = row[order], col[order], phase[order]
-        # Where each entry of U finds its real and its imaginary unknown; the last stands for 0.
+        # Where each entry of E finds its real and its imaginary unknown; the last stands for 0.
         self._sources = np.full((2, self.width, self.width), len(row))
         kind, index = (self.phase != 1).astype(int), np.arange(len(row))
         self._sources[kind, self.row, self.col] = self._sources[kind, self.col, self.row] = index
@@ -250,14 +286,14 @@ class Layout:
         return self._place(block)[0]
 
     def matrix(self, u: np.ndarray) -> np.ndarray:
-        """Return U for each row of unknowns."""
+        """Return E for each row of unknowns."""
         padded = np.concatenate([u, np.zeros((len(u), 1), u.dtype)], axis=1)
         result = padded.take(self._sources[0], axis=1)
         if self.is_real:
             return result
         return result + padded.take(self._sources[1], axis=1) * (1j - 2j * np.tri(self.width))
 
-    def ball_matrix(self, u: list[acb]) -> acb_mat:
+    def ball_matrix(self, u: Sequence[acb]) -> acb_mat:
         result = acb_mat(self.width, self.width)
         for value, i, j, phase in zip(u, *self._basis(), strict=True):
             result[i, j] += value * phase
@@ -265,24 +301,24 @@ class Layout:
                 result[j, i] += value * phase.conjugate()
         return result
 
-    def energies(self, u: list[acb]) -> dict[Letter, acb_mat]:
-        """Return the self-energy of each letter with a law, in the pencil as it was given.
+    def ball_terms(self, u: Sequence[acb]) -> dict[Generator, acb_mat]:
+        """Return U σ V = -F E F* for each generator that is not linear, in the given pencil.
 
         Block (i, j) of a matrix that is cut gets Uᵢ σ Vⱼ; those on the diagonal are the real ones.
         """
-        frames = acb_mat(np.diag(1 / self.units).tolist()) * self.balls().frames
+        vectors = acb_mat(np.diag(1 / self.units).tolist()) * self.balls().equation.left
         energy, found = self.ball_matrix(u), {}
-        for term in (term for term in self.terms if term.letter.law is not None):
+        for term in (term for term in self.terms if not term.is_linear):
             columns, rank = range(self.width)[term.target], len(term.cols)
             slots = [columns[start : start + rank] for start in range(0, len(columns), rank)]
             own = submatrix(energy, slots[0], slots[0])
-            sides = [submatrix(frames, range(self.pencil.size), slot) for slot in slots]
+            sides = [submatrix(vectors, range(self.pencil.size), slot) for slot in slots]
             for (i, left), (j, right) in product(enumerate(sides), repeat=2):
-                found[term.letter.block(i, j)] = -left * own * adjoint(right)
+                found[term.generator.block(i, j)] = -left * own * adjoint(right)
         return found
 
     def coordinates(self, block: slice, matrices: ComplexArray) -> ComplexArray:
-        """Return the unknowns that belong to one diagonal block of U."""
+        """Return the unknowns that belong to one diagonal block of E."""
         part, upper, lower = self._place(block)
         flat = matrices.reshape(len(matrices), -1)
         if self.is_real:
@@ -328,5 +364,6 @@ class Layout:
 
 
 @lru_cache(maxsize=12)
-def _balls(layout: Layout, bits: int) -> Matrices:
-    return layout._make_balls()
+def _balls(frames: Frames, bits: int) -> BallMatrices:
+    with working_bits(bits + frames.channels.guard_bits):
+        return frames._make_balls()

@@ -1,4 +1,7 @@
-"""The diagonal blocks of a block triangular pencil, and the numerical solution in each."""
+"""The diagonal blocks of a block triangular pencil, its *cores*, and the solution in each.
+
+A core is the pencil of one inverse. Only cores have equations that are not linear.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
@@ -12,26 +15,17 @@ from typing import Any
 import sympy
 from flint import acb, acb_mat
 
-from symrm.dyson.channels import Group, cumulant_relation, curve_relation, find_channels
-from symrm.dyson.equations.triangular import BackSubstitution, Relation, diagonal_blocks
-from symrm.dyson.examples import Values, at_example, balls_at, law_at, letter_at, longest_number
-from symrm.dyson.factors.self_energy import identity
-from symrm.dyson.hermitian.frames import adjoint
-from symrm.dyson.hermitian.spectrum import solve_inverse
-from symrm.dyson.inverses.solver import (
-    MOST_ENTRIES,
-    CoreEquation,
-    Energies,
-    Port,
-    guesses,
-    law_response,
-    stable_solution,
-)
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
-from symrm.dyson.pencils.reduction import as_rows
+from symrm.dyson.channels import Channels
+from symrm.dyson.equations.relations import cumulant_relation
+from symrm.dyson.examples import Values, balls_at, dense_balls, longest_number
+from symrm.dyson.factors.factor import Generator, Relation
+from symrm.dyson.hermitian.shifts import hermitised_inverse
+from symrm.dyson.inverses.equation import MOST_ENTRIES, CoreEquation, Energies
+from symrm.dyson.inverses.solver import guesses, stable_solution
+from symrm.dyson.linear_algebra import adjoint, inverse, largest_entry
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError
 from symrm.exact import sparse
-from symrm.exact.fields import Lift
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, lock, working_bits
 
@@ -39,8 +33,10 @@ from symrm.exact.state import cached_property, lock, working_bits
 Place = tuple[str, int, int]
 
 ENTRIES = Limit("inverse_entries", 600, "number of self-energies of one inverse in a trace")
-_FEW_ENTRIES = 24
+_FEW_ENTRIES = 24  # up to so many, iteration in balls is quicker than setting up floats
 _LEAST_BITS = 256  # they cost little, and serve the next call at the same point
+_GUARD_BITS = 48  # besides twice the length of the data, which can cancel in an inverse
+_FLOAT_NOISE = 1e-13  # relative; a smaller entry of a guess in floats is taken to be 0
 
 
 class Search(IntEnum):
@@ -52,13 +48,11 @@ class Search(IntEnum):
 
 
 class Core:
-    """The pencil of one inverse. It keeps its last solution, from which the next one starts."""
+    """It keeps its last solution, from which the next one starts."""
 
     def __init__(self, pencil: Pencil) -> None:
-        self.pencil = pencil
-        self.groups, self._layers = find_channels(pencil, dict.fromkeys(range(pencil.size), 0))
-        self._channels = {group.letter: group.channels for group in self.groups}
-        self.entries = sum(len(group.channels) ** 2 for group in self.groups)
+        self.pencil, self.channels = pencil, Channels(pencil)
+        self.entries = sum(len(group.channels) ** 2 for group in self.channels.groups)
         self._length = longest_number(pencil.scalars)
         self._example: Values | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
@@ -66,7 +60,7 @@ class Core:
         self._failed: dict[Search, Values] = {}  # where each kind of search last found nothing
 
     def solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
-        """Return w and σ."""
+        """Return w, and σ where that is no multiple of w."""
         example = {symbol: example[symbol] for symbol in self.pencil.free_symbols}
         with lock:
             if example != self._example or bits > self._bits:
@@ -77,15 +71,12 @@ class Core:
 
     def _solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
         ENTRIES.require(self.entries)
-        laws = (law_at(x.law, example) for x in self._channels if x.law is not None)
-        scales = (law_response(law).part.scale or 1.0 for law in laws)
+        numeric = (x.at(example) for x in self.pencil.stacked if not x.is_linear)
+        parts = (x.factor.self_energy(x).part for x in numeric)
         length = max(self._length, longest_number(example.values()))
-        length += int(max((abs(math.log2(scale)) for scale in scales), default=0))
-        with working_bits(bits + 2 * length + 48):
-            equation, sigma = self._equation(example), None
-            variances = (x.response for x in equation.ports if isinstance(x.response, acb))
-            if not all(x.imag == 0 and x.real > 0 for x in variances):
-                raise AccuracyError("A variance is not positive for these values.")
+        length += int(max((abs(math.log2(x.scale or 1)) for x in parts if x), default=0))
+        with working_bits(bits + 2 * length + _GUARD_BITS):
+            equation, sigma = CoreEquation.at(self.channels, example), None
             for stage in list(Search)[: search + 1]:
                 if sigma is None and self._failed.get(stage) != example:
                     starts = self._starts(equation, example, length, stage)
@@ -93,8 +84,12 @@ class Core:
                         self._failed[stage] = example
             if sigma is None:
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
-            self._near, (dense, w) = sigma, equation.seen(sigma)
-            return {p: (w if p[0] == "w" else dense)[p[1:]].mid() for p in self._places()}
+            self._near, found = sigma, {"w": equation.seen(sigma), "σ": sigma}
+            return {
+                (name, i, j): found[name].get((i, j), acb(0))
+                for port in equation.ports
+                for name, i, j in product("w" if port.is_linear else "wσ", port.own, port.paired)
+            }
 
     def _starts(
         self, equation: CoreEquation, example: Values, length: int, search: Search
@@ -108,115 +103,76 @@ class Core:
         elif search == Search.QUICK and self._near:
             yield self._near
 
-    def _places(self) -> Iterator[Place]:
-        for letter, own in self._channels.items():
-            names = "w" if letter.law is None else "wσ"
-            yield from product(names, own, self._channels.get(letter.adjoint, ()))
-
-    def _equation(self, example: Values) -> CoreEquation:
-        lift, rows = balls_at(example), range(self.pencil.size)
-        channels, ports = range(self.groups[-1].channels.stop), []
-        shares: list[dict[tuple[int, int], sympy.Expr]] = [{} for _ in self._layers]
-        for group in self.groups:
-            letter = group.letter
-            law = letter.law
-            response = lift(group.variance) if law is None else law_response(law_at(law, example))
-            ports.append(Port(group.channels, self._channels.get(letter.adjoint, ()), response))
-            for own, share in zip(shares, letter.shares, strict=False):
-                own |= {(channel, channel): share for channel in group.channels}
-        layers = [
-            (
-                _dense(layer.u, rows, channels, lift),
-                _dense(layer.v, channels, rows, lift),
-                _dense(own, channels, channels, lift),
-            )
-            for layer, own in zip(self._layers, shares, strict=True)
-        ]
-        return CoreEquation(_dense(self.pencil.constant, rows, rows, lift), layers, ports)
-
     def _in_floats(self, example: Values) -> Energies:
         """Follow the self-adjoint form of the pencil down to the axis, for a guess."""
-        g, energies = solve_inverse(at_example(self.pencil, example), roughly=True)
-        lift, rows = balls_at(example), range(self.pencil.size)
+        g, terms = hermitised_inverse(self.pencil.at(example), roughly=True)
+        lift, rows, channels = balls_at(example), range(self.pencil.size), self.channels
         sigma: Energies = {}
-        for group in self.groups:
-            letter, own = group.letter, group.channels
-            if not (paired := self._channels.get(letter.adjoint)):
+        for generator in self.pencil.stacked:
+            if not (paired := channels.of(generator.adjoint)):
                 continue
-            layers = self._layers[: len(letter.shares)]
-            us = [_dense(layer.u, rows, paired, lift) for layer in layers]
-            vs = [_dense(layer.v, own, rows, lift) for layer in layers]
-            if letter.law is None:
-                found = -vs[0] * g * us[0] * lift(group.variance)
-            else:  # block (i, j) of the letter has the self-energy Uᵢ σ Vⱼ
-                block = letter_at(letter, example).block
-                pairs = product(enumerate(us), enumerate(vs))
-                terms = (
-                    adjoint(u) * energies[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs
-                )
-                found = _gram_inverse(us) * reduce(add, terms) * _gram_inverse([*map(adjoint, vs)])
+            own, layers = channels.of(generator), channels.layers[: len(generator.factor.shares)]
+            us = [dense_balls(layer.u, rows, paired, lift) for layer in layers]
+            vs = [dense_balls(layer.v, own, rows, lift) for layer in layers]
+            if (variance := generator.variance) is not None:
+                found = -vs[0] * g * us[0] * lift(variance)
+            else:  # block (i, j) has the term Uᵢ σ Vⱼ, from which least squares gives σ
+                block, pairs = generator.at(example).block, product(enumerate(us), enumerate(vs))
+                parts = (adjoint(u) * terms[block(i, j)] * adjoint(v) for (i, u), (j, v) in pairs)
+                found = _gram_inverse(us) * reduce(add, parts) * _gram_inverse([*map(adjoint, vs)])
             entries = zip(product(own, paired), found.mid().entries(), strict=True)
-            noise = max(abs(x).mid() for x in found.entries()) * 1e-13
+            noise = largest_entry(found) * _FLOAT_NOISE
             sigma |= {place: x for place, x in entries if abs(x) > noise}
         return sigma
 
 
 @lru_cache(maxsize=64)
-def _shared_core(sizes: tuple[Any, ...], letters: tuple[Any, ...], *matrices: Hashable) -> Core:
+def _shared_core(sizes: tuple[Any, ...], generators: tuple[Any, ...], *matrices: Hashable) -> Core:
     constant, *others = map(dict, matrices)  # type: ignore[var-annotated, arg-type]
-    return Core(Pencil(sizes, 0, constant, dict(zip(letters, others, strict=True))))
+    return Core(Pencil(sizes, 0, constant, dict(zip(generators, others, strict=True))))
 
 
 class Cores:
-    """A pencil with its diagonal blocks and its channels. Equal blocks are solved once."""
+    """All the cores of a pencil. Equal ones are solved once, also across pencils."""
 
-    def __init__(self, pencil: Pencil) -> None:
-        self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
-        block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
-        self.groups, self.layers = find_channels(pencil, block_of)
-        self._relations: dict[Letter, Entries] = {}
-        inner = sorted({group.head for group in self.groups if group.head == group.tail})
+    def __init__(self, channels: Channels) -> None:
+        self.channels, self.pencil = channels, channels.pencil
+        self._relations: dict[Generator, Relation] = {}
+        inner = sorted({group.head for group in channels.groups if group.is_inside})
         self._cores = {block: self._core(block) for block in inner}
 
     @cached_property
-    def means(self) -> dict[Letter, sympy.Expr]:
-        """The mean of each law whose letter occurs outside the diagonal blocks."""
-        loose = (group.letter for group in self.groups if group.head != group.tail)
-        return {x: x.law.exact_moments(1)[0] for x in loose if x.law is not None}
+    def means(self) -> dict[Generator, sympy.Expr]:
+        """The mean of each generator that is not linear and occurs outside the cores."""
+        outside = (group.generator for group in self.channels.groups if not group.is_inside)
+        return {x: x.factor.mean for x in outside if not x.is_linear}
 
-    def relation(self, letter: Letter) -> Entries:
-        """Return a polynomial relation between σ and w, for a letter with a law."""
-        assert letter.law is not None
-        if letter not in self._relations:
-            own = [group for group in self.groups if group.letter == letter]
-            is_inside = any(group.head == group.tail for group in own)
-            self._relations[letter] = (
-                curve_relation(letter.law) if is_inside else cumulant_relation(letter.law, len(own))
+    def relation(self, generator: Generator) -> Relation:
+        """Return a polynomial relation between σ and w. Outside the cores w is nilpotent."""
+        if generator not in self._relations:
+            own = [group for group in self.channels.groups if group.generator == generator]
+            self._relations[generator] = (
+                generator.factor.relation()
+                if any(group.is_inside for group in own)
+                else cumulant_relation(generator.factor, len(own))
             )
-        return self._relations[letter]
-
-    def substitution(self, lift: Lift, relations: Mapping[Letter, Relation]) -> BackSubstitution:
-        constant = as_rows(self.pencil.constant, lift)
-        return BackSubstitution(lift, self.blocks, self.groups, relations, constant, self.layers)
+        return self._relations[generator]
 
     @property
     def distinct(self) -> list[int]:
-        """The first block of each kind that holds a letter."""
+        """The first block of each kind that holds a generator."""
         return sorted({core: block for block, core in reversed(self._cores.items())}.values())
 
-    def groups_in(self, block: int) -> list[Group]:
-        return [group for group in self.groups if group.head == group.tail == block]
-
     def _core(self, block: int) -> Core:
-        number = {row: k for k, row in enumerate(self.blocks[block])}
+        number = {row: k for k, row in enumerate(self.channels.blocks[block])}
 
         def inside(entries: Entries) -> tuple[Any, ...]:
             pairs = (pair for pair in product(number, number) if pair in entries)
             return tuple(((number[i], number[j]), entries[i, j]) for i, j in pairs)
 
-        letters = {x: own for x, a in self.pencil.coefficients.items() if (own := inside(a))}
+        terms = {x: own for x, a in self.pencil.coefficients.items() if (own := inside(a))}
         sizes = tuple(self.pencil.sizes[row] for row in number)
-        return _shared_core(sizes, tuple(letters), inside(self.pencil.constant), *letters.values())
+        return _shared_core(sizes, tuple(terms), inside(self.pencil.constant), *terms.values())
 
     def solve(
         self, example: Values, bits: int, search: Search = Search.THOROUGH
@@ -225,8 +181,8 @@ class Cores:
         solved = {core: core.solve(example, bits, search) for core in set(self._cores.values())}
         values: dict[Place, acb] = {}
         for block, core in self._cores.items():
-            channels = {group.letter: group.channels for group in self.groups_in(block)}
-            number = [channel for group in core.groups for channel in channels[group.letter]]
+            own = {group.generator: group.channels for group in self.channels.groups_in(block)}
+            number = [channel for group in core.channels.groups for channel in own[group.generator]]
             values |= {(name, number[i], number[j]): x for (name, i, j), x in solved[core].items()}
         return values
 
@@ -239,10 +195,5 @@ def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows
     return matrices["w"], matrices["σ"]
 
 
-def _dense(entries: Entries, rows: Any, cols: Any, lift: Lift) -> acb_mat:
-    return acb_mat([[lift(entries[i, j]) if (i, j) in entries else 0 for j in cols] for i in rows])
-
-
 def _gram_inverse(matrices: list[acb_mat]) -> acb_mat:
-    gram = reduce(add, (adjoint(matrix) * matrix for matrix in matrices))
-    return gram.solve(identity(gram.nrows()), algorithm="approx")
+    return inverse(reduce(add, (adjoint(matrix) * matrix for matrix in matrices)))

@@ -10,7 +10,8 @@ from itertools import accumulate, pairwise
 import sympy
 from sympy import Expr
 
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.factors.factor import Blocks, Generator
+from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import sign
 from symrm.exact.size_limits import Limit
@@ -32,10 +33,8 @@ from symrm.matrices.expression import (
 
 ROWS = Limit("pencil_rows", 2_000, "number of rows of a pencil before it is reduced")
 
-# Gives the blocks of a leaf, as {(i, j): (coefficient, letter)}, when its sides are cut in parts.
-LeafReader = Callable[
-    [ensembles.Letter, Sequence[Expr], Sequence[Expr]], dict[tuple[int, int], tuple[Expr, Letter]]
-]
+# Gives the blocks of a leaf, when its sides are cut in parts.
+LeafReader = Callable[[ensembles.Letter, Sequence[Expr], Sequence[Expr]], Blocks]
 
 
 def assemble(matrix: Matrix, read_leaf: LeafReader) -> tuple[Pencil, list[int]]:
@@ -44,19 +43,21 @@ def assemble(matrix: Matrix, read_leaf: LeafReader) -> tuple[Pencil, list[int]]:
     outputs = builder.new_rows(matrix.shape[0])
     builder.place(matrix, outputs, outputs, sympy.S.One)
     kept = {
-        letter: {position: value for position, value in entries.items() if value != 0}
-        for letter, entries in builder.entries.items()
+        generator: {position: value for position, value in entries.items() if value != 0}
+        for generator, entries in builder.entries.items()
     }
     constant = kept.pop(None, {})
-    letters = {letter: entries for letter, entries in kept.items() if letter and entries}
-    return Pencil(tuple(builder.sizes), len(outputs), constant, letters), builder.inverted
+    coefficients = {
+        generator: entries for generator, entries in kept.items() if generator and entries
+    }
+    return Pencil(tuple(builder.sizes), len(outputs), constant, coefficients), builder.inverted
 
 
 class _Builder:
     def __init__(self, matrix: Matrix, read_leaf: LeafReader) -> None:
         self.sizes: list[Expr] = []
         self.inverted: list[int] = []
-        self.entries: dict[Letter | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
+        self.entries: dict[Generator | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
         self._read_leaf = read_leaf
         self._parts = common_parts(matrix)
 
@@ -69,8 +70,8 @@ class _Builder:
     def _cut(self, size: Expr) -> Sequence[Expr]:
         return self._parts.get(size, (size,))
 
-    def _add(self, letter: Letter | None, row: int, col: int, value: Expr) -> None:
-        entries = self.entries[letter]
+    def _add(self, generator: Generator | None, row: int, col: int, value: Expr) -> None:
+        entries = self.entries[generator]
         entries[row, col] = entries[row, col] + value if (row, col) in entries else value
 
     def place(self, node: Matrix, rows: range, cols: range, factor: Expr) -> None:
@@ -83,8 +84,8 @@ class _Builder:
                     self._add(None, row, col, factor)
             case ensembles.Letter():
                 heights, widths = ([self.sizes[i] for i in side] for side in (rows, cols))
-                for (i, j), (value, letter) in self._read_leaf(node, heights, widths).items():
-                    self._add(letter, rows[i], cols[j], factor * value)
+                for (i, j), (value, generator) in self._read_leaf(node, heights, widths).items():
+                    self._add(generator, rows[i], cols[j], factor * value)
             case Scaled():
                 self.place(node.matrix, rows, cols, factor * node.coefficient)
             case Sum():

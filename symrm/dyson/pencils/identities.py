@@ -1,8 +1,8 @@
 """A proof that two pencils have the same Schur complement.
 
 About a point at which both lower blocks are invertible, the difference of the two is a power series
-in the letters, which vanishes if finitely many of its coefficients do. The point may have to be a
-matrix, as for (XY - YX)⁻¹; each of its entries then moves by a letter of its own.
+in the generators, which vanishes if finitely many of its coefficients do. The point may have to be
+a matrix, as for (XY - YX)⁻¹; each of its entries then moves by a generator of its own.
 """
 
 import random
@@ -14,7 +14,9 @@ from itertools import accumulate, product
 import sympy
 from sympy import Expr
 
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.factors.semicircular import variable
+from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.pencils.reduction import stands_for_zero
 from symrm.exact.budgets import Budget
 
@@ -23,15 +25,15 @@ _PROOF = Budget(work=2_000_000)  # about two seconds; past them, generic matrice
 
 
 def are_proved_equal(first: Pencil, second: Pencil) -> bool:
-    """Tell whether the two are shown to agree, with no relation among their letters."""
+    """Tell whether the two are shown to agree, with no relation among their generators."""
     if first.sizes[: first.outputs] != second.sizes[: second.outputs]:
         return False
-    difference, generator = _difference(first, second), random.Random(0)
+    difference, rng = _difference(first, second), random.Random(0)
 
     def is_zero() -> bool:
         for sides, moves_all in _shapes(difference):
             with suppress(ZeroDivisionError):
-                return stands_for_zero(_about_a_point(difference, sides, moves_all, generator))
+                return stands_for_zero(_about_a_point(difference, sides, moves_all, rng))
         return False
 
     return bool(_PROOF.attempt(is_zero))
@@ -41,20 +43,20 @@ def _difference(first: Pencil, second: Pencil) -> Pencil:
     def place(index: int) -> int:
         return index if index < first.outputs else index + first.size - first.outputs
 
-    matrices: dict[Letter | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
-    for letter, entries in ((None, first.constant), *first.coefficients.items()):
-        matrices[letter] |= entries
-    for letter, entries in ((None, second.constant), *second.coefficients.items()):
+    matrices: dict[Generator | None, dict[tuple[int, int], Expr]] = defaultdict(dict)
+    for generator, entries in ((None, first.constant), *first.coefficients.items()):
+        matrices[generator] |= entries
+    for generator, entries in ((None, second.constant), *second.coefficients.items()):
         for (i, j), value in entries.items():
-            own, at = matrices[letter], (place(i), place(j))
+            own, at = matrices[generator], (place(i), place(j))
             own[at] = own.get(at, 0) + (-value if i < first.outputs else value)
-    letters = {letter: own for letter, own in matrices.items() if letter is not None}
+    generators = {generator: own for generator, own in matrices.items() if generator is not None}
     sizes = (*first.sizes, *second.sizes[second.outputs :])
-    return Pencil(sizes, first.outputs, matrices[None], letters)
+    return Pencil(sizes, first.outputs, matrices[None], generators)
 
 
 def _shapes(pencil: Pencil) -> Iterator[tuple[Mapping[Expr, int], bool]]:
-    """Yield the sides of points, and whether rectangular letters may differ from 0 at them.
+    """Yield the sides of points, and whether rectangular generators may differ from 0 at them.
 
     If they do, the proof holds only for those proportions: G.T·(G·G.T)⁻¹·G is 1 for a square G.
     """
@@ -72,20 +74,20 @@ def _shapes(pencil: Pencil) -> Iterator[tuple[Mapping[Expr, int], bool]]:
 
 
 def _about_a_point(
-    pencil: Pencil, sides: Mapping[Expr, int], moves_all: bool, generator: random.Random
+    pencil: Pencil, sides: Mapping[Expr, int], moves_all: bool, rng: random.Random
 ) -> Pencil:
-    """Return the pencil in the entries of its letters, measured from those of some matrices."""
+    """Return the pencil in the entries of its generators, measured from those of some matrices."""
     starts = [0, *accumulate(sides[size] for size in pencil.sizes)]
     constant: dict[tuple[int, int], Expr] = defaultdict(lambda: sympy.S.Zero)
     for (i, j), value in pencil.constant.items():
         for k in range(sides[pencil.sizes[i]]):
             constant[starts[i] + k, starts[j] + k] += value
-    letters: dict[Letter, dict[tuple[int, int], Expr]] = {}
-    for letter, entries in pencil.coefficients.items():
-        for a, b in product(range(sides[letter.rows]), range(sides[letter.cols])):
+    generators: dict[Generator, dict[tuple[int, int], Expr]] = {}
+    for generator, entries in pencil.coefficients.items():
+        for a, b in product(range(sides[generator.rows]), range(sides[generator.cols])):
             own = {(starts[i] + a, starts[j] + b): value for (i, j), value in entries.items()}
-            letters[Letter(str(len(letters)), "semicircular", sympy.S.One, sympy.S.One)] = own
-            centre = generator.randint(-20, 20) if moves_all or letter.rows == letter.cols else 0
+            generators[variable(str(len(generators)), sympy.S.One)] = own
+            centre = rng.randint(-20, 20) if moves_all or generator.rows == generator.cols else 0
             for position, value in own.items():
                 constant[position] += centre * value
-    return Pencil((sympy.S.One,) * starts[-1], starts[pencil.outputs], dict(constant), letters)
+    return Pencil((sympy.S.One,) * starts[-1], starts[pencil.outputs], dict(constant), generators)

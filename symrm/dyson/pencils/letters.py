@@ -1,30 +1,40 @@
-"""From a limit expression to pencils in free letters."""
+"""From the letters of a limit expression to the generators of its pencil."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count, product
+from collections.abc import Container, Iterator, Sequence
+from itertools import count
 
 import sympy
 from sympy import Expr
 
+from symrm.dyson.factors.factor import Blocks, is_conjugate
+from symrm.dyson.factors.kinds import KINDS
 from symrm.dyson.pencils.assembly import LeafReader, assemble
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.pencils.reduction import reduce_pencil
 from symrm.exact.symbols import n
-from symrm.laws import Discrete, MarchenkoPastur, Semicircle
-from symrm.matrices import ensembles
-from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart, leaves
+from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle
+from symrm.matrices.ensembles import (
+    Ensemble,
+    Gaussian,
+    Haar,
+    Invariant,
+    Letter,
+    Wigner,
+    Wishart,
+    leaves,
+)
 from symrm.matrices.expression import Inverse, Matrix, fold, walk
 from symrm.matrices.symmetry import is_self_adjoint
 
 
 def small_pencil(matrix: Matrix) -> Pencil:
     """Return a small pencil of a limit expression, self-adjoint if the expression is."""
-    return reduced(in_basic_ensembles(matrix), _read_leaf)
+    return reduced(in_basic_ensembles(matrix, KINDS), _read_leaf)
 
 
 def plain_pencil(matrix: Matrix) -> Pencil:
     """Return the pencil that follows the text of a limit expression."""
-    return assemble(in_basic_ensembles(matrix), _read_leaf)[0]
+    return assemble(in_basic_ensembles(matrix, KINDS), _read_leaf)[0]
 
 
 def reduced(matrix: Matrix, read_leaf: LeafReader) -> Pencil:
@@ -41,73 +51,56 @@ def fresh_names(matrix: Matrix, stem: str) -> Iterator[str]:
     return (name for k in count() if (name := stem + "′" * k) not in taken)
 
 
-def free_name(letter: ensembles.Letter) -> str:
-    """Name the free letter behind a leaf: a complex matrix and its conjugate are free."""
-    conjugate = letter.ensemble.is_complex and letter.transposed != letter.conjugated
-    return letter.ensemble.name + "\0" * conjugate
+def free_name(letter: Letter) -> str:
+    """Name the matrix behind a letter: a complex matrix and its conjugate are free."""
+    return letter.ensemble.name + "\0" * is_conjugate(letter)
 
 
-def in_basic_ensembles(matrix: Matrix) -> Matrix:
-    """Leave Wigner, Gaussian and invariant matrices only, and as few of the last as can be."""
+def in_basic_ensembles(matrix: Matrix, kept: Container[type] = ()) -> Matrix:
+    """Leave Wigner, Gaussian and invariant matrices, as few of the last as can be, and the `kept`.
+
+    This keeps the limit. It keeps fluctuations only for a Wishart matrix.
+    """
     if all(isinstance(leaf, Wigner | Gaussian) for leaf in leaves(matrix).values()):
         return matrix
-    stand_ins: dict[str, Matrix] = {}
+    stand_ins: dict[str, Matrix | None] = {}
     names = fresh_names(matrix, "R")
 
+    def stand_in(leaf: Ensemble) -> Matrix | None:
+        if isinstance(leaf, Invariant):
+            return _from_gaussians(leaf, leaf.law)
+        if type(leaf) in kept:
+            return None
+        if isinstance(leaf, Wishart):
+            return _from_gaussians(leaf, MarchenkoPastur(leaf.ratio))
+        if isinstance(leaf, Haar):  # two free reflections of trace 0 multiply to a Haar unitary
+            signs = Discrete([-1, 1])
+            left, right = (Invariant(next(names), signs, leaf.size, field=leaf.field) for _ in "lr")
+            return left * right
+        return None
+
     def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
-        if not isinstance(node, ensembles.Letter):
+        if not isinstance(node, Letter):
             return node.rebuild(children)
-        leaf, name = node.ensemble, free_name(node)
-        if isinstance(leaf, Wishart | Invariant):
-            if name not in stand_ins:
-                own = _from_gaussians(leaf, leaf.name if name == leaf.name else next(names))
-                stand_ins[name] = own or node
-            return stand_ins[name]
-        if isinstance(leaf, Haar):
-            if name not in stand_ins:  # two free reflections of trace 0 multiply to a Haar unitary
-                left, right = (Invariant(next(names), Discrete([-1, 1]), leaf.size) for _ in "lr")
-                stand_ins[name] = left * right
-            return stand_ins[name].T if node.transposed else stand_ins[name]
-        return node
+        if (name := node.ensemble.name) not in stand_ins:
+            stand_ins[name] = stand_in(node.ensemble)
+        if (own := stand_ins[name]) is None:
+            return node
+        own = own.H.T if node.conjugated else own
+        return own.T if node.transposed else own
 
     basic: Matrix = fold(matrix, rewrite)
     return basic
 
 
-def _from_gaussians(leaf: Wishart | Invariant, name: str) -> Matrix | None:
-    law = MarchenkoPastur(leaf.ratio) if isinstance(leaf, Wishart) else leaf.law
+def _from_gaussians(leaf: Wishart | Invariant, law: Law) -> Matrix | None:
     if isinstance(law, MarchenkoPastur):
-        data = Gaussian(name, leaf.size, leaf.size / law.ratio)
-        return data * data.T * (law.variance * law.ratio * n / leaf.size)
-    if (
-        isinstance(law, Semicircle)
-        and law.variance.is_Rational
-        and sympy.sqrt(law.variance).is_Rational
-    ):
-        return sympy.sqrt(law.variance) * Wigner(name, leaf.size) + law.centre
+        data = Gaussian(leaf.name, leaf.size, leaf.size / law.ratio, field=leaf.field)
+        return data * data.H * (law.variance * law.ratio * n / leaf.size)
+    if isinstance(law, Semicircle) and (deviation := sympy.sqrt(law.variance)).is_Rational:
+        return deviation * Wigner(leaf.name, leaf.size, field=leaf.field) + law.centre
     return None
 
 
-def _read_leaf(
-    node: ensembles.Letter, heights: Sequence[Expr], widths: Sequence[Expr]
-) -> dict[tuple[int, int], tuple[Expr, Letter]]:
-    leaf, name, one = node.ensemble, free_name(node), sympy.S.One
-    is_whole = len(heights) == len(widths) == 1
-    if isinstance(leaf, Invariant):
-        parts = () if is_whole else tuple(heights)
-        whole = Letter(name, "law", heights[0], widths[0], leaf.law, parts=parts)
-        places = product(range(len(heights)), range(len(widths)))
-        return {(i, j): (one, whole.block(i, j)) for i, j in places}
-    blocks = {}
-    for i, rows in enumerate(heights):
-        for j, cols in enumerate(widths):
-            is_wigner = isinstance(leaf, Wigner)
-            starred = i > j if is_wigner else node.transposed
-            own = name if is_whole else f"{name}\0{(j, i) if starred else (i, j)}"
-            if is_wigner and i == j:
-                share = one if is_whole else sympy.sqrt(rows / sum(heights))
-                blocks[i, j] = share, Letter(own, "semicircular", rows, cols)
-            else:
-                share = 1 / sympy.sqrt(sum(heights)) if is_wigner else one
-                blocks[i, j] = share, Letter(own, "gaussian", rows, cols, starred=starred)
-    return blocks
+def _read_leaf(letter: Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -> Blocks:
+    return KINDS[type(letter.ensemble)].read(letter, heights, widths)

@@ -1,7 +1,7 @@
 """The smallest pencil with a given Schur complement.
 
 About a point where the lower block of a pencil is invertible, its Schur complement is an affine
-part plus c(x) (1 - A(x))⁻¹ b(x), with b, c and A linear in the letters. Each word w gives a
+part plus c(x) (1 - A(x))⁻¹ b(x), with b, c and A linear in the generators. Each word w gives a
 column A_w b and a row c A_w. Their products make the Hankel matrix H of the series, whose rank
 is the least possible size of the lower block; in bases of such rows and columns that block is
 Σ (row · A_x · column) x - H. Taking the row of each word's adjoint makes it self-adjoint.
@@ -15,13 +15,17 @@ import sympy
 from flint import fmpq
 from sympy import Expr
 
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.factors.semicircular import variable
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.exact import sparse
 from symrm.exact.fields import Element, Field, Lift
 from symrm.exact.size_limits import Limit
 from symrm.exact.sparse import Rows, Vector
 
 SIZE = Limit("pencil_size", 200, "size of a pencil")
+
+_POINTS = 20  # tried for an expansion; an inverse that exists is singular at few of them
 
 
 def as_rows(entries: Entries, lift: Lift) -> Rows:
@@ -48,26 +52,29 @@ def reduce_pencil(pencil: Pencil, inverted: Sequence[int], self_adjoint: bool) -
     except ZeroDivisionError:
         pass
     # An inverse is singular at 0. One way out writes K⁻¹ as (K + e)⁻¹, expands about a nonzero
-    # value of the new letter e, and sets it to 0 afterwards. The other moves the letters.
-    extra: dict[Letter, dict[tuple[int, int], Expr]] = defaultdict(dict)
+    # value of the new generator e, and sets it to 0 afterwards. The other moves the generators.
+    extra: dict[Generator, dict[tuple[int, int], Expr]] = defaultdict(dict)
     for row in inverted:
         size = pencil.sizes[row]
-        extra[Letter(f"\0{size}", "semicircular", size, size)][row, row] = sympy.S.NegativeOne
+        extra[variable("", size)][row, row] = sympy.S.NegativeOne
     widened = Pencil(
         pencil.sizes, pencil.outputs, pencil.constant, {**pencil.coefficients, **extra}
     )
-    square = [letter for letter in pencil.coefficients if letter.rows == letter.cols]
-    names = sorted({letter.name for letter in square})
+    square = [generator for generator in pencil.coefficients if generator.rows == generator.cols]
+    names = sorted({generator.factor.label for generator in square})
     candidates = []
-    for step in range(1, 20):
-        moved = {letter: step + step * names.index(letter.name) ** 2 for letter in square}
+    for step in range(1, _POINTS):
+        moved = {
+            generator: step + step * names.index(generator.factor.label) ** 2
+            for generator in square
+        }
         for source, point in ((widened, dict.fromkeys(extra, step)), (pencil, moved)):
             try:
                 small = _Realization(source, field, point).reduced(self_adjoint)
             except ZeroDivisionError:
                 continue
-            letters = {x: a for x, a in small.coefficients.items() if x not in extra}
-            candidates.append(Pencil(small.sizes, small.outputs, small.constant, letters))
+            generators = {x: a for x, a in small.coefficients.items() if x not in extra}
+            candidates.append(Pencil(small.sizes, small.outputs, small.constant, generators))
         if candidates:
             break
     return min(candidates, key=lambda candidate: candidate.size)
@@ -96,30 +103,32 @@ class _State:
 class _Realization:
     """A pencil's Schur complement as a series about a point; singular there, it divides by zero."""
 
-    def __init__(self, pencil: Pencil, field: Field, point: Mapping[Letter, int]) -> None:
+    def __init__(self, pencil: Pencil, field: Field, point: Mapping[Generator, int]) -> None:
         self._pencil, self._field, self._point = pencil, field, point
         top, rest = range(pencil.outputs), range(pencil.outputs, pencil.size)
         matrices = {x: as_rows(entries, field) for x, entries in pencil.coefficients.items()}
         constant = as_rows(pencil.constant, field)
-        for letter, value in point.items():
-            sparse.add_to(constant, matrices[letter], value)
+        for generator, value in point.items():
+            sparse.add_to(constant, matrices[generator], value)
         # Row and column operations clear the constant from the borders.
         lower = sparse.inverse(sparse.submatrix(constant, rest, rest), rest)
         border = sparse.product(lower, sparse.submatrix(constant, rest, top))
         right = sparse.add_to({i: {i: field.one} for i in top}, border, -1)
         border = sparse.product(sparse.submatrix(constant, top, rest), lower)
         left = sparse.add_to({i: {i: field.one} for i in top}, border, -1)
-        self.affine: dict[Letter | None, Rows] = {None: sparse.product(left, constant, right)}
-        self.a: dict[Letter, Rows] = {}
-        self.b: dict[Letter, Rows] = {}  # by columns
-        self.c: dict[Letter, Rows] = {}
-        for letter, matrix in matrices.items():
-            self.affine[letter] = sparse.product(left, matrix, right)
+        self.affine: dict[Generator | None, Rows] = {None: sparse.product(left, constant, right)}
+        self.a: dict[Generator, Rows] = {}
+        self.b: dict[Generator, Rows] = {}  # by columns
+        self.c: dict[Generator, Rows] = {}
+        for generator, matrix in matrices.items():
+            self.affine[generator] = sparse.product(left, matrix, right)
             solved = sparse.product(lower, matrix)
-            self.a[letter] = sparse.add_to({}, sparse.submatrix(solved, rest, rest), -1)
-            self.b[letter] = sparse.transposed(sparse.add_to({}, sparse.product(solved, right), -1))
-            self.c[letter] = sparse.submatrix(sparse.product(left, matrix), top, rest)
-        self.a_columns = {letter: sparse.transposed(a) for letter, a in self.a.items()}
+            self.a[generator] = sparse.add_to({}, sparse.submatrix(solved, rest, rest), -1)
+            self.b[generator] = sparse.transposed(
+                sparse.add_to({}, sparse.product(solved, right), -1)
+            )
+            self.c[generator] = sparse.submatrix(sparse.product(left, matrix), top, rest)
+        self.a_columns = {generator: sparse.transposed(a) for generator, a in self.a.items()}
 
     def reduced(self, self_adjoint: bool) -> Pencil:
         states = self._adjoint_states() if self_adjoint else self._plain_states()
@@ -129,30 +138,36 @@ class _Realization:
         columns = sparse.transposed({i: state.column for i, state in numbered})
         constant = sparse.add_to(self.affine[None], sparse.product(rows, columns), -1)
         coefficients = {}
-        for letter, a in self.a.items():
-            matrix = sparse.add_to(self.affine[letter], sparse.product(rows, a, columns))
-            sparse.add_to(matrix, sparse.product(rows, sparse.transposed(self.b[letter])))
-            sparse.add_to(matrix, sparse.product(self.c[letter], columns))
-            coefficients[letter] = matrix
+        for generator, a in self.a.items():
+            matrix = sparse.add_to(self.affine[generator], sparse.product(rows, a, columns))
+            sparse.add_to(matrix, sparse.product(rows, sparse.transposed(self.b[generator])))
+            sparse.add_to(matrix, sparse.product(self.c[generator], columns))
+            coefficients[generator] = matrix
         return self._finish(constant, coefficients, [state.size for state in states])
 
-    def _finish(self, constant: Rows, letters: dict[Letter, Rows], sizes: list[Expr]) -> Pencil:
-        for letter, value in self._point.items():
-            sparse.add_to(constant, letters[letter], -value)
+    def _finish(
+        self, constant: Rows, generators: dict[Generator, Rows], sizes: list[Expr]
+    ) -> Pencil:
+        for generator, value in self._point.items():
+            sparse.add_to(constant, generators[generator], -value)
         outputs = self._pencil.outputs
         top, rest = range(outputs), range(outputs, outputs + len(sizes))
         for operations in (_clearing, _unit_scaling):
-            adjoints = [letters.get(letter.adjoint, {}) for letter in letters]
-            left = operations([*letters.values(), constant], top, rest)
+            adjoints = [generators.get(generator.adjoint, {}) for generator in generators]
+            left = operations([*generators.values(), constant], top, rest)
             right = operations(list(map(sparse.transposed, [*adjoints, constant])), top, rest)
             right = sparse.transposed(right)
             constant = sparse.product(left, constant, right)
-            letters = {x: sparse.product(left, rows, right) for x, rows in letters.items()}
+            generators = {x: sparse.product(left, rows, right) for x, rows in generators.items()}
         return Pencil(
             (*self._pencil.sizes[:outputs], *sizes),
             outputs,
             as_entries(constant, self._field),
-            {letter: as_entries(rows, self._field) for letter, rows in letters.items() if rows},
+            {
+                generator: as_entries(rows, self._field)
+                for generator, rows in generators.items()
+                if rows
+            },
         )
 
     def _adjoint_states(self) -> list[_State]:
@@ -189,7 +204,7 @@ class _Realization:
 
 
 def _clearing(matrices: list[Rows], top: range, rest: range) -> Rows:
-    """Return row operations that clear letters from the top rows: X⁻¹ is [[0, 1], [1, -X]]."""
+    """Return row operations that clear generators from the top rows: X⁻¹ is [[0, 1], [1, -X]]."""
 
     def stacked(i: int) -> Vector:
         rows = enumerate(matrix.get(i, {}) for matrix in matrices[:-1])
@@ -213,7 +228,7 @@ def _unit_scaling(matrices: list[Rows], top: range, rest: range) -> Rows:
     return {i: {i: scale} for i, scale in scales.items()}
 
 
-def _closure(starts: Mapping[Letter, Rows], steps: Mapping[Letter, Rows]) -> list[Vector]:
+def _closure(starts: Mapping[Generator, Rows], steps: Mapping[Generator, Rows]) -> list[Vector]:
     """Return a basis of the smallest space that holds the starts and is closed under the steps."""
     queue = [vector for rows in starts.values() for vector in rows.values()]
     span = sparse.Span()

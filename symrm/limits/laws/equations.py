@@ -8,12 +8,11 @@ from flint import fmpq_mpoly
 from sympy import Expr, Rational
 
 from symrm.dyson.equations.guessing import Guess
-from symrm.dyson.equations.moments import exact_moments
 from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.examples import Values, example_values
-from symrm.dyson.inverses.cores import Cores
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.errors import (
     AccuracyError,
     SymrmError,
@@ -41,33 +40,24 @@ def eliminated_curve(matrix: Matrix, pencil: Pencil) -> Curve:
     return curve_of_eliminant(system, system.eliminant())
 
 
-def shifted_pencil(pencil: Pencil) -> Pencil:
-    """Return the pencil with z subtracted from the blocks that it stands for."""
-    shift = {(i, i): pencil.constant.get((i, i), 0) - z for i in range(pencil.outputs)}
-    return Pencil(pencil.sizes, pencil.outputs, {**pencil.constant, **shift}, pencil.coefficients)
-
-
 def generic_point(matrix: Matrix, example: Values) -> Expr:
     """Return a z above the axis, for a polynomial at the scale of its spectrum."""
     if holds(matrix, Inverse):
         return _GENERIC_POINT
     with suppress(SymrmError):
-        if square := abs(exact_moments(small_pencil(matrix.subs(example)), 2)[1].evalf()):
+        if square := abs(DysonProblem(small_pencil(matrix.subs(example))).moments(2)[1].evalf()):
             return _GENERIC_POINT * Rational(2) ** int(sympy.log(square, 4))
     return _GENERIC_POINT
 
 
 def resolvent_system(matrix: Matrix, pencil: Pencil) -> ScalarEquations:
     """Return the scalar equations whose value is the Stieltjes transform."""
+    problem = DysonProblem(pencil.shifted(z))
     target = {(i, i): weight for i, weight in enumerate(pencil.weights)}
     failure: Exception = UnsupportedError(f"No allowed values were found for {displayed(matrix)}.")
     for example in example_values(matrix, _EXAMPLES):
         try:
-            return ScalarEquations(
-                Cores(shifted_pencil(pencil)),
-                target,
-                {**example, z: generic_point(matrix, example)},
-            )
+            return problem.scalar_equations(target, {**example, z: generic_point(matrix, example)})
         except AccuracyError as error:
             failure = error
     raise failure

@@ -9,16 +9,13 @@ from typing import Any
 import sympy
 from sympy import Expr, Rational
 
-from symrm.dyson.channels import has_short_curve
 from symrm.dyson.equations import elimination, guessing, scalar_equations
 from symrm.dyson.equations.guessing import guess_equation
-from symrm.dyson.equations.moments import exact_moments
-from symrm.dyson.equations.series import DysonSeries
 from symrm.dyson.examples import data_length
-from symrm.dyson.hermitian.frames import Layout
 from symrm.dyson.hermitian.spectrum import DysonSpectrum
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.errors import (
     AccuracyError,
     NoEquationError,
@@ -73,6 +70,10 @@ class ExpressionLaw(LawOfMatrix):
         return small_pencil(self.matrix)
 
     @cached_property
+    def problem(self) -> DysonProblem:
+        return DysonProblem(self.pencil)
+
+    @cached_property
     def _is_polynomial(self) -> bool:
         return not holds(self.matrix, Inverse)
 
@@ -83,11 +84,11 @@ class ExpressionLaw(LawOfMatrix):
         return None
 
     def _short_search(self, pencil: Pencil) -> Curve | None:
-        letters = pencil.coefficients.items()
-        laws = [(x.law, len(entries)) for x, entries in letters if x.law is not None]
-        if not self._is_polynomial and any(k > 1 and not isinstance(x, Discrete) for x, k in laws):
+        others = [(x.factor, len(a)) for x, a in pencil.coefficients.items() if not x.is_linear]
+        is_slow = any(k > 1 and x.law and not isinstance(x.law, Discrete) for x, k in others)
+        if is_slow and not self._is_polynomial:
             return None  # elimination starts from many digits, which are slow for such a law
-        return self._search(_QUICK_SEARCH) if all(has_short_curve(x) for x, _ in laws) else None
+        return self._search(_QUICK_SEARCH) if all(x.has_short_relation for x, _ in others) else None
 
     def _equation_work(self) -> Work:
         return Work() if self._quick_curve else unbounded_work("is not found by a short search")
@@ -102,7 +103,7 @@ class ExpressionLaw(LawOfMatrix):
         if not self._is_polynomial:
             return eliminated_curve(self.matrix, self.pencil)
         try:
-            guess = guess_equation(DysonSeries(self.pencil), effort)
+            guess = guess_equation(self.problem.series(), effort)
         except NoMomentsError:  # a letter such as Cauchy's has an equation but no series
             return eliminated_curve(self.matrix, self.pencil) if effort is None else None
         return None if guess is None else as_curve(guess)
@@ -111,7 +112,7 @@ class ExpressionLaw(LawOfMatrix):
     def engine(self) -> Engine:
         if self.pencil.size > _FEW_ROWS and not self.free_symbols:
             with suppress(SymrmError):
-                if len(Layout(self.pencil).row) > _FEW_UNKNOWNS:
+                if self.problem.unknowns > _FEW_UNKNOWNS:
                     return solved_numerically("Its pencil is too large for a small equation")
         return super().engine
 
@@ -134,13 +135,13 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def dyson(self) -> DysonSpectrum:
-        return DysonSpectrum(self.pencil, self._exact_atoms)
+        return self.problem.spectrum(self._exact_atoms)
 
     def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:
             if count > _FEW_MOMENTS and not self.free_symbols and self.has_quick_curve:
                 return moments_from_curve(self, count)
-            return exact_moments(self.pencil, count)
+            return self.problem.moments(count)
         if not self.free_symbols and self.has_quick_curve:
             with suppress(UnsupportedError):
                 return moments_from_curve(self, count)

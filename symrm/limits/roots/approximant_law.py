@@ -10,8 +10,8 @@ from flint import acb, arb
 from sympy import Expr
 
 from symrm.dyson.examples import data_length
+from symrm.dyson.hermitian.equations import UNKNOWNS
 from symrm.dyson.hermitian.spectrum import DysonSpectrum
-from symrm.dyson.hermitian.system import UNKNOWNS
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
@@ -79,7 +79,7 @@ class Approximant(ExpressionLaw):
         known = dict.fromkeys(self.scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
         ROWS.require(self.pencil.size, "Roots inside roots, and many digits, need many poles.")
         with size_limits(dyson_unknowns=max(UNKNOWNS.value, ROWS.value**2 / 4)):
-            return DysonSpectrum(self.pencil, known)
+            return self.problem.spectrum(known)
 
     @cached_property
     def _exact_atoms(self) -> dict[Expr, Expr] | None:

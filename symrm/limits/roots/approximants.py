@@ -9,8 +9,9 @@ import sympy
 from flint import acb
 from sympy import Expr, Rational
 
+from symrm.dyson.factors.semicircular import variable
 from symrm.dyson.pencils.letters import fresh_names, in_basic_ensembles, small_pencil
-from symrm.dyson.pencils.pencil import Letter, Pencil
+from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact import sparse
@@ -188,7 +189,7 @@ def _fractions_pencil(function: PartialFractions, size: Expr) -> Pencil:
     for k, (weight, shift) in enumerate(function.terms, 1):
         frame |= {(0, k): weight, (k, 0): weight, (k, k): -weight * shift}
         inner[k, k] = -weight
-    q, h = (Letter(name, "semicircular", size, size) for name in ("\0Q", "\0H"))
+    q, h = (variable(name, size) for name in ("\0Q", "\0H"))
     return Pencil((size,) * (len(inner) + 1), 1, {}, {q: frame, h: inner})
 
 
@@ -198,8 +199,10 @@ def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
     If the rows I span the letter's coefficient a, then a = a[:, I]·a[I, I]⁻¹·a[I, :]. So each lower
     row of the inner pencil is needed once for each row in I.
     """
-    others = {x: dict(entries) for x, entries in outer.coefficients.items() if x.name != name}
-    a = next((entries for x, entries in outer.coefficients.items() if x.name == name), {})
+    others = {
+        x: dict(entries) for x, entries in outer.coefficients.items() if x.factor.name != name
+    }
+    a = next((entries for x, entries in outer.coefficients.items() if x.factor.name == name), {})
     span = sparse.Span()
     rows = as_rows(a, Field(a.values())) if inner.size > 1 else {}
     pivots = [i for i, row in rows.items() if span.extends(row)]

@@ -14,9 +14,9 @@ import sympy
 from sympy import Expr, Symbol
 
 from symrm.dyson.equations.scalar_equations import name_entries
-from symrm.dyson.examples import Values, bits_to_decide, law_at
-from symrm.dyson.inverses.solver import law_response
-from symrm.dyson.pencils.pencil import Letter
+from symrm.dyson.equations.triangular import SparseEquation
+from symrm.dyson.examples import Values, bits_to_decide
+from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.errors import NoEquationError
 from symrm.exact import sparse
@@ -32,6 +32,9 @@ _READABLE = Budget(sizes={TERMS: 150})  # a longer equation is no gain for one u
 VALUE = sympy.Dummy("value")
 _WRITTEN_OUT = 50  # up to so many terms, a mean over two points is shown as a sum
 _PRICE = 6  # of an unknown, in terms
+_WORTH_ONE_FORMULA = 1.5  # so much longer may the equations get if no linear unknown is left
+_SHORTENED = 2, 24  # terms: a shorter fraction gains nothing, and a longer one is slow to try
+_NAMING_WORK, _AVERAGING_WORK = 50, 100  # for each entry and each term, in the units of `spend`
 
 
 def equivalent_system(
@@ -50,38 +53,39 @@ def equivalent_system(
 
 
 class _Equivalent:
-    """The pencil with symbols for its self-energies, and `EIGENVALUE` for its invariant letters."""
+    """The pencil with symbols for its self-energies, and `EIGENVALUE` for invariant matrices."""
 
     def __init__(self, unfolded: TracePencil, example: Values) -> None:
-        self._cores, self._target, pencil = unfolded.cores, unfolded.target, unfolded.cores.pencil
-        if len(self._cores.layers) > 1:
-            raise NoEquationError("An invariant matrix is cut into blocks.")
-        u, v, _ = self._cores.layers[0]
-        groups = self._groups = {k: group for group in self._cores.groups for k in group.channels}
-        laws = (law_at(x.law, example) for x in pencil.coefficients if x.law is not None)
-        sizes = (sympy.S(2) ** math.frexp(law_response(law).part.size)[1] for law in laws)
+        self._cores, self._target = unfolded.problem.cores, unfolded.target
+        pencil, channels = unfolded.problem.pencil, unfolded.problem.channels
+        invariant = [x for x in pencil.coefficients if not x.is_linear]
+        if len(channels.layers) > 1 or not all(x.factor.law for x in invariant):
+            raise NoEquationError("A matrix is neither Gaussian nor invariant, or is cut.")
+        groups = self._groups = {k: group for group in channels.groups for k in group.channels}
+        sizes = (sympy.S(2) ** math.frexp(x.factor.at(example).magnitude)[1] for x in invariant)
         bits = bits_to_decide([*pencil.scalars, *example.values(), *sizes])
         seen = seen_everywhere(unfolded, example, bits).items()
-        spend(50 * len(seen))
-        named, self.origins = name_entries(
-            {p: x for p, x in seen if not groups[p[1]].letter.law}, bits
-        )
-        values = {x: self._stand_in(x) for x in pencil.coefficients if x.law is not None}
-        scalars = [*pencil.scalars, *u.values(), *v.values(), *values.values()]
-        field = self._field = Field(
-            [*scalars, *unfolded.target.values()], [EIGENVALUE, *self.origins]
-        )
-        sigma: sparse.Rows = {}
+        spend(_NAMING_WORK * len(seen))
+        linear = {place: x for place, x in seen if groups[place[1]].generator.is_linear}
+        named, self.origins = name_entries(linear, bits)
+        values = {x: self._stand_in(x) for x in invariant}
+        scalars = [*channels.scalars, *values.values(), *unfolded.target.values()]
+        field = self._field = Field(scalars, [EIGENVALUE, *self.origins])
+        equation, sigma = SparseEquation(channels, field), sparse.Rows()
         for (_, i, j), (unknown, sign) in named.items():
-            sigma.setdefault(i, {})[j] = field(unknown) * field(groups[i].variance) * sign
-        self._u, self._v = as_rows(u, field), as_rows(v, field)
-        self._matrix = sparse.product(self._u, sigma, self._v)
-        sparse.add_to(self._matrix, as_rows(pencil.constant, field))
-        for letter, value in values.items():
-            sparse.add_to(self._matrix, as_rows(pencil.coefficients[letter], field), field(value))
-        self._letters = self._spread([x for x, value in values.items() if value == EIGENVALUE])
-        blocks = self._cores.blocks
-        self._inverses = [sparse.inverse(sparse.submatrix(self._matrix, b, b), b) for b in blocks]
+            variance = equation.variances[groups[i].generator]
+            sigma.setdefault(i, {})[j] = field(unknown) * variance * sign
+        self._columns, self._v, _ = equation.layers[0]
+        self._matrix = sparse.add_to(equation.energy(sigma), equation.constant)
+        for generator, value in values.items():
+            sparse.add_to(
+                self._matrix, as_rows(pencil.coefficients[generator], field), field(value)
+            )
+        self._generators = self._spread([x for x, value in values.items() if value == EIGENVALUE])
+        self._inverses = [
+            sparse.inverse(sparse.submatrix(self._matrix, rows, rows), rows)
+            for rows in channels.blocks
+        ]
         inner = {x: self._inner_side(x) for x in self.origins if self.block_of(x) is not None}
         self._inner = {unknown: self._mean(terms) for unknown, terms in inner.items()}
         sums: dict[Symbol, Any] = {x: sum(terms.values(), field.zero) for x, terms in inner.items()}
@@ -106,16 +110,13 @@ class _Equivalent:
         if unknown in self._inner:
             return self._inner[unknown]
         (_, i, j), sign = self.origins[unknown]
-        column = self._solved(self._column(j), min(self._groups[i].tail, self._groups[j].head))
+        column = self._solved(self._columns[j], min(self._groups[i].tail, self._groups[j].head))
         return self._mean({k: x * column.get(k, 0) * -sign for k, x in self._v[i].items()})
 
     def _inner_side(self, unknown: Symbol) -> sparse.Vector:
         (_, i, j), sign = self.origins[unknown]
-        inverse, column = self._inverses[self._groups[i].head], self._column(j)
+        inverse, column = self._inverses[self._groups[i].head], self._columns[j]
         return {k: x * sparse.dot(inverse[k], column) * -sign for k, x in self._v[i].items()}
-
-    def _column(self, channel: int) -> sparse.Vector:
-        return {k: row[channel] for k, row in self._u.items() if channel in row}
 
     def _solved(self, column: sparse.Vector, first: int = 0) -> sparse.Vector:
         """Return the inverse times a column, from one diagonal block on."""
@@ -127,27 +128,29 @@ class _Equivalent:
             found |= {i: self._shortest(x) for i, x in solved if x}
         return found
 
-    def _stand_in(self, letter: Letter) -> Expr:
+    def _stand_in(self, generator: Generator) -> Expr:
         """Return the mean for a matrix that is only one factor in the trace."""
-        first, *others = (group for group in self._cores.groups if group.letter == letter)
-        is_once = not others and first.head != first.tail and len(first.channels) == 1
-        return self._cores.means[letter] if is_once else EIGENVALUE
+        first, *others = (
+            group for group in self._cores.channels.groups if group.generator == generator
+        )
+        is_once = not others and not first.is_inside and len(first.channels) == 1
+        return self._cores.means[generator] if is_once else EIGENVALUE
 
-    def _spread(self, letters: list[Letter]) -> dict[int, Letter]:
+    def _spread(self, generators: list[Generator]) -> dict[int, Generator]:
         """Return the invariant matrix that each row of the inverse depends on."""
         import networkx
 
         graph = networkx.Graph((i, j) for i, row in self._matrix.items() for j in row)
-        found: dict[int, Letter] = {}
-        for letter in letters:
-            for i, _ in self._cores.pencil.coefficients[letter]:
+        found: dict[int, Generator] = {}
+        for generator in generators:
+            for i, _ in self._cores.pencil.coefficients[generator]:
                 for row in networkx.node_connected_component(graph, i):
-                    if found.setdefault(row, letter) != letter:
+                    if found.setdefault(row, generator) != generator:
                         raise NoEquationError("Two invariant matrices meet.")
         return found
 
     def _mean(self, terms: sparse.Vector) -> Expr:
-        return sympy.Add(*(_averaged(x, self._letters.get(row)) for row, x in terms.items()))
+        return sympy.Add(*(_averaged(x, self._generators.get(row)) for row, x in terms.items()))
 
 
 def _moves(function: Quotient) -> bool:
@@ -168,7 +171,7 @@ class _Shortener:
         self._known: dict[tuple[str, str], Quotient] = {}
 
     def __call__(self, form: Quotient) -> Quotient:
-        if not 2 < _terms(form) <= 24:
+        if not _SHORTENED[0] < _terms(form) <= _SHORTENED[1]:
             return form
         if (key := (str(form.top), str(form.bottom))) not in self._known:
             others = [form * one for one in self._ones]
@@ -192,17 +195,17 @@ def _terms(form: Quotient) -> int:
     return len(form.top) + len(form.bottom)
 
 
-def _averaged(function: Quotient, letter: Letter | None) -> Expr:
+def _averaged(function: Quotient, generator: Generator | None) -> Expr:
     """Return the mean of a function of the eigenvalue t, as a sum of means of tᵏ/D(t)."""
     field = function.field
-    spend(100 * (len(function.top) + len(function.bottom)))
-    if letter is None or letter.law is None or not _moves(function):
+    spend(_AVERAGING_WORK * (len(function.top) + len(function.bottom)))
+    if generator is None or generator.factor.law is None or not _moves(function):
         return field.to_expr(function)
     moving = field.one.top
     for factor, power in function.bottom.factor()[1]:
         moving *= factor**power if factor.degrees()[0] else 1
     fixed, divisor = function.bottom / moving, field.to_factored(field.quotient(moving))
-    name, law = letter.name.rstrip("\0"), letter.law
+    name, law = generator.factor.name, generator.factor.law
     return sympy.Add(
         *(
             field.to_expr(field.quotient(c, fixed)) * average(name, law, EIGENVALUE**k / divisor)
@@ -232,7 +235,7 @@ def _shortened(
     state = best
     for unknown in (x for x in linear if x in best):
         state = state and _without(state, unknown)
-    if state and cost(state) <= 1.5 * cost(best):
+    if state and cost(state) <= _WORTH_ONE_FORMULA * cost(best):
         best = state
     shortest = _Shortener({x: best[x] for x in order if x in best and x not in linear})
     best |= {x: shortest.by_factors(best[x]) for x in (VALUE, *linear) if x in best}

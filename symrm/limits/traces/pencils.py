@@ -10,10 +10,12 @@ from flint import acb
 from sympy import Expr, Rational
 
 from symrm.dyson.examples import Values, longest_number
-from symrm.dyson.inverses.cores import Cores, Place, Search
-from symrm.dyson.inverses.solver import law_response
+from symrm.dyson.factors.gaussian import GaussianFactor
+from symrm.dyson.factors.invariant import subordination
+from symrm.dyson.inverses.cores import Place, Search
 from symrm.dyson.pencils.letters import in_basic_ensembles, plain_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE, substituted
@@ -29,6 +31,9 @@ from symrm.matrices.expression import Inverse, Matrix, Scaled, split_coefficient
 
 ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
 
+_DENOMINATOR = 79  # of a number beside a spectrum: short, but in no ordinary input
+_GAP = 127 / _DENOMINATOR  # its distance from the spectrum, in units of the law's scale
+
 
 class UnboundedInverseError(AccuracyError):
     """The Dyson equation of an inverse has no regular solution."""
@@ -40,7 +45,7 @@ class TracePencil:
     def __init__(self, matrix: Matrix) -> None:
         pencil, self.target = _unfolded(matrix)
         ROWS.require(pencil.size)
-        self.cores, self.length = Cores(pencil), longest_number(pencil.scalars)
+        self.problem, self.length = DysonProblem(pencil), longest_number(pencil.scalars)
 
 
 trace_pencil = lru_cache(maxsize=32)(TracePencil)
@@ -55,7 +60,7 @@ def solved_pencil(
         (x, unfolded) for x in _searches(matrix, example, thorough) for unfolded in _forms(matrix)
     ):
         try:
-            return unfolded, unfolded.cores.solve(example, bits, search)
+            return unfolded, unfolded.problem.cores.solve(example, bits, search)
         except AccuracyError as error:
             reason = str(error)
     raise UnboundedInverseError(f"An inverse in {displayed(matrix)} was not found. {reason}")
@@ -116,10 +121,10 @@ def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
         if not isinstance(leaf, Invariant) or leaf.name not in names or leaf.law.free_symbols:
             continue
         ends = [float(x) for x in (*leaf.law.atoms(), *sum(leaf.law.support(), ()))]
-        gap = 127 / 79 * law_response(leaf.law).part.scale
+        gap = _GAP * subordination(leaf.law).part.scale
         points = (x for x in (min(ends) - gap, max(ends) + gap) if abs(x) < float("inf"))
         if gap and (point := next(points, None)) is not None:
-            unit = Rational(2) ** int(sympy.log(gap, 2)) / 79
+            unit = Rational(2) ** int(sympy.log(gap, 2)) / _DENOMINATOR
             c = round(point / unit) * unit
             law = leaf.law.pushforward(sympy.Lambda(VARIABLE, 1 / (VARIABLE - c)))
             images[node] = redefined(node, law=law).inv() + c
@@ -165,13 +170,11 @@ def _unfolded(matrix: Matrix) -> tuple[Pencil, Entries]:
         return {(i, size + j if j in outputs else j): value for (i, j), value in entries.items()}
 
     ones = {(k, k): sympy.S.One for i in outputs for k in (i, size + i)}
-    letters = {}
-    for letter, entries in pencil.coefficients.items():
-        # The sides of a Gaussian letter count only as the variances of it and of its adjoint.
-        factor = variances.get(letter.name.partition("\0")[0], 1)
-        letters[replace(letter, rows=letter.rows * factor, cols=letter.cols * factor)] = moved(
-            entries
-        )
+    coefficients = {}
+    for x, entries in pencil.coefficients.items():
+        if isinstance(x.factor, GaussianFactor) and x.factor.name in variances:
+            x = replace(x, factor=x.factor.with_variance(variances[x.factor.name]))
+        coefficients[x] = moved(entries)
     sizes = pencil.sizes + pencil.sizes[: pencil.outputs]
     target = {(i, size + i): -weight for i, weight in enumerate(pencil.weights)}
-    return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, letters), target
+    return Pencil(sizes, 0, {**moved(pencil.constant), **ones}, coefficients), target

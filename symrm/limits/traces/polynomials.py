@@ -1,7 +1,7 @@
 """The rules for the trace of a limit expression without inverses or functions."""
 
-from symrm.dyson.equations.moments import exact_moments
 from symrm.dyson.pencils.letters import small_pencil
+from symrm.dyson.problem import DysonProblem
 from symrm.limits.planner import Planner, Route, rule
 from symrm.limits.traces.formulas import closed_form
 from symrm.limits.traces.system import solved_system
@@ -17,7 +17,8 @@ def high_moment(matrix: Matrix, planner: Planner) -> Route | None:
     if order <= _HIGH_POWER:
         return None
     return Route(
-        lambda: coefficient * exact_moments(small_pencil(base), order)[-1], details={"order": order}
+        lambda: coefficient * DysonProblem(small_pencil(base)).moments(order)[-1],
+        details={"order": order},
     )
 
 

@@ -99,7 +99,7 @@ class Trace:
         if values and all(x.is_extended_real and sign(x) for x in values):
             # One pencil serves all values but a few, at which it has a pole or is refused.
             with working_bits(64):
-                sizes = map(balls_at(sample), trace_pencil(self.matrix).cores.pencil.sizes)
+                sizes = map(balls_at(sample), trace_pencil(self.matrix).problem.pencil.sizes)
                 is_allowed = all(size.real > 0 and size.imag == 0 for size in sizes)
             with suppress(AccuracyError, InputError):
                 if is_allowed:

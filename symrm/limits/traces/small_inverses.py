@@ -5,13 +5,14 @@ from itertools import count, islice
 
 from sympy import Expr
 
-from symrm.dyson.equations.triangular import diagonal_blocks
-from symrm.dyson.pencils.pencil import Entries, Letter, Pencil
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.pencils.blocks import diagonal_blocks
+from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.pencils.reduction import reduce_pencil
 
-_LARGE = 9  # rows
+_LARGE = 9  # rows; a smaller inverse is solved quickly, and prints best as it is written
 
-_Matrices = Mapping[Letter | None, Entries]  # the constant goes by None
+_Matrices = Mapping[Generator | None, Entries]  # the constant goes by None
 
 
 def with_small_inverses(pencil: Pencil) -> Pencil:
@@ -30,10 +31,12 @@ def with_small_inverses(pencil: Pencil) -> Pencil:
         new = [*joined, *islice(fresh, small.size - len(joined))]
         sizes = {row: size for row, size in sizes.items() if row not in rows}
         sizes |= zip(new, small.sizes, strict=True)
-        for letter, own in matrices.items():
-            put = small.constant if letter is None else small.coefficients.get(letter, {})
-            matrices[letter] = {place: x for place, x in own.items() if not rows.issuperset(place)}
-            matrices[letter] |= {(new[i], new[j]): x for (i, j), x in put.items()}
+        for generator, own in matrices.items():
+            put = small.constant if generator is None else small.coefficients.get(generator, {})
+            matrices[generator] = {
+                place: x for place, x in own.items() if not rows.issuperset(place)
+            }
+            matrices[generator] |= {(new[i], new[j]): x for (i, j), x in put.items()}
     return _restricted(matrices, sizes, sorted(sizes), pencil.outputs)
 
 
@@ -46,5 +49,7 @@ def _restricted(
         places = (place for place in entries if place[0] in number and place[1] in number)
         return {(number[i], number[j]): entries[i, j] for i, j in places}
 
-    letters = {x: own for x, a in matrices.items() if x is not None and (own := inside(a))}
-    return Pencil(tuple(sizes[row] for row in number), outputs, inside(matrices[None]), letters)
+    coefficients = {x: own for x, a in matrices.items() if x is not None and (own := inside(a))}
+    return Pencil(
+        tuple(sizes[row] for row in number), outputs, inside(matrices[None]), coefficients
+    )

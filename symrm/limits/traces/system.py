@@ -54,7 +54,7 @@ def regular_pencil(matrix: Matrix) -> tuple[TracePencil, Values]:
 def solved_system(matrix: Matrix) -> ScalarEquations:
     """Return the fewest polynomial equations of a trace, on the branch of its regular example."""
     unfolded, example = regular_pencil(matrix)
-    return ScalarEquations(unfolded.cores, unfolded.target, example)
+    return unfolded.problem.scalar_equations(unfolded.target, example)
 
 
 @dataclass(frozen=True, repr=False)

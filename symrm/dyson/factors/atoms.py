@@ -1,0 +1,49 @@
+"""Subordination for a law with few atoms, where h is rational and needs no eigenvalues."""
+
+import numpy as np
+from flint import acb_mat
+
+from symrm.dyson.factors.self_energy import Linear, Response
+from symrm.dyson.factors.subordination import AnyLaw, Subordination
+from symrm.dyson.linear_algebra import identity, inverse, solved
+from symrm.exact.balls import to_arb
+from symrm.exact.state import current_bits, working_bits
+from symrm.laws.subordination.parts import DiscretePart
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING
+
+
+class TwoAtoms(Subordination):
+    """With the zero of S for c, h(w) = variance/(c - w) - mean, so E = variance·W H W - mean·W."""
+
+    part: DiscretePart
+
+    def __init__(self, part: DiscretePart) -> None:
+        (s, p), (t, q) = part.law.atoms().items()
+        super().__init__(part, q * s + p * t)
+        self._linear, self._mean = Linear(p * q * (s - t) ** 2), p * s + q * t
+        self._float_mean = float(self._mean)
+
+    def in_floats(self, core: ComplexArray, block: ComplexArray, own: ComplexArray) -> Response:
+        linear, constant = self._linear.in_floats(core, block, own), self._float_mean * core
+        return Response(linear.value - constant, linear.derivative, ROUNDING * np.abs(constant))
+
+    def in_balls(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
+        return self._linear.in_balls(core, block, own)[0] - core * to_arb(self._mean), True
+
+    def _pieces(self, core: ComplexArray, block: ComplexArray) -> tuple[FloatArray, FloatArray]:
+        return self.part.points[None], self.part.weights[None]
+
+
+class FewAtoms(AnyLaw):
+    """In balls, h = -(Σ p R)⁻¹(Σ p t R) over the atoms t, with R = (1 + (t - c) H W)⁻¹."""
+
+    def in_balls(self, core: acb_mat, block: acb_mat, own: acb_mat) -> tuple[acb_mat, bool]:
+        size = core.nrows()
+        product, one = (block * core).mid(), identity(size)
+        mass = moment = acb_mat(size, size)
+        with working_bits(current_bits() * 3 // 2):  # an R is large where an argument is near t
+            for point, weight in self.part.law.atoms().items():
+                term = inverse(one + product * (to_arb(point) - self.number)) * to_arb(weight)
+                mass, moment = mass + term, moment + term * to_arb(point)
+            return -core * solved(mass, moment), True

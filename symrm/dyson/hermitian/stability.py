@@ -1,0 +1,169 @@
+"""Solutions of the Dyson equation in floats, and the stability operator between two of them.
+
+Put two pencils side by side, and let the self-energy have a small corner X between them. The Dyson
+map changes that corner by T(X), where T = Σ a G₁ (·) G₂ a for semicircular generators. The
+*stability operator* is 1 - T. For one solution taken twice it is the Jacobian of Newton's method.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.factors.self_energy import Sandwiches
+from symrm.dyson.hermitian.frames import Term
+from symrm.dyson.hermitian.shifts import ShiftedEquations
+from symrm.dyson.linear_algebra import invert
+from symrm.dyson.pencils.pencil import Pencil
+from symrm.errors import UnsupportedError
+from symrm.numerics.arrays import ComplexArray
+
+
+class _View(NamedTuple):
+    """What one generator sees: F* G F, of the whole pencil or of its cavity."""
+
+    term: Term
+    core: ComplexArray
+    seen: ComplexArray
+    own: ComplexArray  # its block of E
+
+
+@dataclass(frozen=True)
+class DysonSolution:
+    """G = (K - B - η)⁻¹ at a batch of shifts B. An index picks some of them, as for an array.
+
+    Attributes
+    ----------
+    resolvent, self_energy : array
+        G and η, with one matrix for each shift.
+    """
+
+    resolvent: ComplexArray
+    self_energy: ComplexArray
+    _pencil: Pencil
+    _views: dict[Generator, _View]
+    _side: int = 1  # the sign of Im B
+
+    @staticmethod
+    def of(equations: ShiftedEquations) -> "DysonSolution":
+        frames, goals = equations.frames, equations.goals
+        u = equations.solve().u if equations.unknowns else np.zeros((len(goals), 0), complex)
+        energy, vectors = frames.matrix(u), frames.floats.vectors
+        resolvents = map(invert, equations.floats.inverses(energy, goals))
+        whole, views = next(resolvents), {}
+        for term, core in zip(frames.terms, frames.floats.cores, strict=True):
+            seen = whole if term.self_energy.stand_in is None else next(resolvents)
+            own = energy[:, term.target, term.target]
+            views[term.generator] = _View(term, core, vectors.conj().T @ seen @ vectors, own)
+        units = np.outer(frames.units, frames.units)
+        self_energy = vectors @ energy @ vectors.conj().T / units
+        return DysonSolution(whole * units, self_energy, frames.pencil, views)
+
+    def _mapped(self, function: Any) -> "DysonSolution":
+        views = {
+            x: view._replace(seen=function(view.seen), own=function(view.own))
+            for x, view in self._views.items()
+        }
+        matrices = function(self.resolvent), function(self.self_energy)
+        return DysonSolution(*matrices, self._pencil, views, self._side)
+
+    def __getitem__(self, index: Any) -> "DysonSolution":
+        rows = np.atleast_1d(np.arange(len(self.resolvent))[index])
+        return self._mapped(lambda matrices: matrices[rows])
+
+    def adjoint(self) -> "DysonSolution":
+        """Return the solution at the shifts B*, on the other side of the axis."""
+        return replace(self._mapped(lambda x: x.conj().swapaxes(1, 2)), _side=-self._side)
+
+    def transpose(self) -> "DysonSolution":
+        """Return the solution of (L - B)ᵀ, whose coefficients and generators are the conjugates."""
+        moved = self._mapped(lambda x: x.swapaxes(1, 2))
+        views = {x.conjugate: v._replace(core=v.core.conj()) for x, v in moved._views.items()}
+        return replace(moved, _views=views)
+
+
+def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexArray:
+    """Return the matrix of 1 - T for each pair of shifts, in a basis of the corner.
+
+    The corner has one block for each generator that the two pencils share.
+    """
+    (count,) = np.broadcast_shapes(first.resolvent.shape[:1], second.resolvent.shape[:1])
+    pairs = [(view, second._views[x]) for x, view in first._views.items() if x in second._views]
+    entries = [_entries(*pair) for pair in pairs]
+    spans = [slice(*ends) for ends in pairwise(accumulate(map(len, entries), initial=0))]
+    size = sum(map(len, entries))
+    operator = np.tile(np.eye(size, dtype=complex), (count, 1, 1))
+    for (one, two), rows, kept in zip(pairs, spans, entries, strict=True):
+        derivative, feedback = _corner_derivatives(one, two, first._side, second._side, count)
+        for (other, partner), cols, moved in zip(pairs, spans, entries, strict=True):
+            # A change X of that block changes H by seen₁·X·seen₂, unless a stand-in hides it.
+            left = one.seen[:, one.term.source, other.term.target]
+            right = two.seen[:, partner.term.target, two.term.source]
+            is_hidden = other is one and one.term.self_energy.stand_in is not None
+            for a, b in [*(feedback if other is one else ())] + [
+                (before @ left, right @ after) for before, after in derivative if not is_hidden
+            ]:
+                block = np.einsum("npa,nbq->npqab", a, b).reshape(
+                    count, -1, a.shape[2] * b.shape[1]
+                )
+                operator[:, rows, cols] -= block[:, kept[:, None], moved]
+    return operator
+
+
+def covariance(first: DysonSolution, second: DysonSolution) -> ComplexArray:
+    """Return the limit of the covariance of Tr log(L₁ - B₁) and Tr log(L₂ - B₂), unconjugated.
+
+    It is -log det(1 - T), plus the same with L₂ transposed, to which only real matrices add
+    anything (or a complex one beside its own transpose). T has a spectral radius below 1, so the
+    logarithm of each eigenvalue is the principal one.
+    """
+    factors = (*first._pencil.factors, *second._pencil.factors)
+    for factor in factors:
+        if not factor.has_covariance or (factor.block and first._pencil is not second._pencil):
+            how = " where block matrices cut it" if factor.block or len(factor.shares) > 1 else ""
+            raise UnsupportedError(f"The fluctuations of {factor.name} are not known{how}.")
+    operators = (stability_operator(first, other) for other in (second, second.transpose()))
+    direct, transposed = (np.log(np.linalg.eigvals(x)).sum(axis=1) for x in operators)
+    return -direct - transposed
+
+
+def _entries(one: _View, two: _View) -> np.ndarray:
+    """Return the flat places in a block of the corner; the parts of a cut matrix do not mix."""
+    parts = len(one.term.generator.factor.shares)
+    return np.flatnonzero(
+        np.kron(np.eye(parts), np.ones((len(one.core) // parts, len(two.core) // parts)))
+    )
+
+
+def _corner_derivatives(
+    one: _View, two: _View, first_side: int, second_side: int, count: int
+) -> tuple[Sandwiches, Sandwiches]:
+    """Return the derivatives of the corner of E, by those of H and of E itself.
+
+    They are those of the map on the direct sum of the two pencils. A pencil below the axis enters
+    that with the sign -1, which brings it above.
+    """
+    parts, split = len(one.term.generator.factor.shares), len(one.core)
+    sides = np.arange(split), split + np.arange(len(two.core))
+    order = np.concatenate([side.reshape(parts, -1) for side in sides], axis=1).ravel()
+    upper, lower = (np.argsort(order)[side] for side in sides)
+
+    def joined(first: ComplexArray, second: ComplexArray) -> ComplexArray:
+        both = np.zeros((count, len(order), len(order)), complex)
+        both[:, upper[:, None], upper] = first_side * first
+        both[:, lower[:, None], lower] = second_side * second
+        return both
+
+    def corner(sandwiches: Sandwiches, sign: int) -> Sandwiches:
+        shape = count, len(order), len(order)
+        pairs = ((np.broadcast_to(a, shape), np.broadcast_to(b, shape)) for a, b in sandwiches)
+        return [(sign * a[:, upper[:, None], upper], b[:, lower[:, None], lower]) for a, b in pairs]
+
+    blocks = (view.seen[:, view.term.source, view.term.source] for view in (one, two))
+    with np.errstate(all="ignore"):
+        response = one.term.self_energy.in_floats(
+            joined(one.core, two.core)[0], joined(*blocks), joined(one.own, two.own)
+        )
+    return corner(response.derivative, first_side * second_side), corner(response.feedback, 1)

@@ -1,0 +1,200 @@
+"""The Dyson equation of one inverse at one point, and the proof that a solution is the true one.
+
+The self-energies σ are a fixed point of a map Φ, which has others too. Put the pencil L beside its
+adjoint, and Φ acts on the corner between the two as a completely positive map T: the stability
+operator of L and L* is 1 - T. If T is a contraction, σ continues to a solution for
+[[0, L], [L*, 0]] - iη with the right sign, and there is only one of those. So L has a bounded
+inverse and σ belongs to it, however σ was found.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import acb, acb_mat, arb
+from sympy import Expr
+
+from symrm.dyson.balls import BallEquation, Coupling
+from symrm.dyson.channels import Channels
+from symrm.dyson.examples import Values, balls_at, dense_balls
+from symrm.dyson.factors.cut import mean_of_parts, part_of
+from symrm.dyson.factors.self_energy import SelfEnergy
+from symrm.dyson.linear_algebra import adjoint, direct_sum, identity, solved, submatrix
+from symrm.errors import AccuracyError
+from symrm.exact.state import cached_property, current_bits
+from symrm.progress import progress
+
+Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
+
+MOST_ENTRIES = 80  # of σ, for which dense linear algebra in balls is quick
+_ROUGH_RESIDUAL = 0.3  # of X - T(X) = 1, which then is still positive
+_KRYLOV_STEPS = 60  # if they do not reach that, the scales lie too far apart for floats
+_STEADY = 2**-20  # relative; a regular w moves by far less when the constant barely does
+
+
+class Port(NamedTuple):
+    """The channels of one generator, and those of its adjoint that they pair with."""
+
+    own: Sequence[int]
+    paired: Sequence[int]
+    self_energy: SelfEnergy | acb  # or a variance
+    shares: Sequence[Expr]
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.self_energy, acb)
+
+
+@dataclass(frozen=True)
+class CoreEquation:
+    """σ = Φ(σ), in the terms of `channels.py`. Where Φ is not finite, it divides by zero."""
+
+    equation: BallEquation
+    ports: Sequence[Port]
+    layers: range  # where each begins, among the columns of U
+
+    @staticmethod
+    def at(channels: Channels, example: Values) -> "CoreEquation":
+        """Return the equation of a pencil with values for its symbols, at the current precision."""
+        lift, ports = balls_at(example), []
+        for generator in channels.pencil.stacked:
+            if (variance := generator.variance) is None:
+                numeric = generator.at(example)
+                self_energy, shares = numeric.factor.self_energy(numeric), numeric.factor.shares
+            else:
+                self_energy, shares = lift(variance), generator.factor.shares
+                if not (self_energy.imag == 0 and self_energy.real > 0):
+                    raise AccuracyError("A variance is not positive for these values.")
+            sides = channels.of(generator), channels.of(generator.adjoint)
+            ports.append(Port(*sides, self_energy, shares))
+        rows, width = range(channels.pencil.size), range(channels.count * len(channels.layers))
+        equation = BallEquation(
+            dense_balls(channels.pencil.constant, rows, rows, lift),
+            -dense_balls(channels.u, rows, width, lift),
+            dense_balls(channels.v, width, rows, lift),
+        )
+        return CoreEquation(equation, ports, width[:: channels.count])
+
+    @cached_property
+    def _couplings(self) -> list[Coupling]:
+        """With the sign in -U, the coefficient U V has the core -1."""
+        found = []
+        for own, paired, self_energy, shares in self.ports:
+            starts = self.layers[: len(shares)]
+            block = [k + c for k in starts for c in own], [k + c for k in starts for c in paired]
+            core = None if isinstance(self_energy, acb) else -identity(len(block[0]))
+            found.append(Coupling(block, block, self_energy, core))
+        return found
+
+    def _in_layers(self, sigma: Energies) -> acb_mat:
+        matrix = acb_mat(*[self.equation.left.ncols()] * 2)
+        for start in self.layers:
+            for (i, j), value in sigma.items():
+                matrix[start + i, start + j] = value
+        return matrix
+
+    def seen(self, sigma: Energies) -> Energies:
+        """Return w, on each port."""
+        whole = self.equation.seen(self.equation.resolvent(self._in_layers(sigma)))
+        found: Energies = {}
+        for port, coupling in zip(self.ports, self._couplings, strict=True):
+            block = mean_of_parts(submatrix(whole, *coupling.source), port.shares)
+            found.update(zip(product(port.own, port.paired), block.mid().entries(), strict=True))
+        return _finite(found)
+
+    def image(self, sigma: Energies, only: int | None = None) -> Energies:
+        """Return Φ(σ), or its part on one port."""
+        chosen = slice(None) if only is None else slice(only, only + 1)
+        responses = self.equation.responses(self._in_layers(sigma), self._couplings[chosen])
+        found: Energies = {}
+        for port, (value, in_gap) in zip(self.ports[chosen], responses, strict=True):
+            if not in_gap:
+                raise ZeroDivisionError
+            block = value if len(port.shares) == 1 else part_of(value, 0, len(port.shares))
+            entries = zip(product(port.own, port.paired), block.entries(), strict=True)
+            found |= {place: x.mid() for place, x in entries if not x.is_zero()}
+        return _finite(found)
+
+    def is_stable(self, sigma: Energies) -> bool:
+        """Tell whether T(X) < X for a positive X, which solves X - T(X) = 1 if there is any."""
+        width, doubled = self.equation.left.ncols(), self._beside_adjoint()
+        both = sigma | {(width + j, width + i): x.conjugate() for (i, j), x in sigma.items()}
+        places = [(i, width + j) for port in self.ports for i, j in product(port.own, repeat=2)]
+        margin = 1 + arb(2) ** -(current_bits() // 3)  # refuses the edge of the spectrum
+        ones = [int(i + width == j) for i, j in places]
+
+        def loss(corner: Iterable[Any]) -> list[acb]:
+            """Φ is linear in the corner of a block triangular σ."""
+            given = {place: acb(x) for place, x in zip(places, corner, strict=True) if x != 0}
+            image = doubled.image(both | given)
+            return [given.get(place, 0) - image.get(place, 0) * margin for place in places]
+
+        units: Iterable[Any] = identity(len(places)).tolist()
+        if len(places) > MOST_ENTRIES:
+            from scipy.sparse.linalg import LinearOperator, gmres
+
+            shape, sides = (len(ones), len(ones)), np.array(ones, complex)
+            rough = LinearOperator(
+                shape, lambda x: np.array(loss(x.tolist()), complex), dtype=complex
+            )
+            found = gmres(rough, sides, atol=_ROUGH_RESIDUAL, restart=_KRYLOV_STEPS, maxiter=1)[0]
+            if self._is_positive(found.tolist()) and self._is_positive(loss(found.tolist())):
+                return True
+            units = progress(units, "Stability")
+        operator = acb_mat([*map(loss, units)]).transpose()
+        return self._is_positive(solved(operator, acb_mat([ones]).transpose()).entries())
+
+    def _is_positive(self, corner: Iterable[Any]) -> bool:
+        """Apply Sylvester's criterion to the block of each port."""
+        entries = iter(corner)
+        for port in self.ports:
+            block = acb_mat([[next(entries) for _ in port.own] for _ in port.own])
+            block, minors = (block + adjoint(block)).mid(), map(range, range(1, len(port.own) + 1))
+            if not all(submatrix(block, rows, rows).det().real > 0 for rows in minors):
+                return False
+        return True
+
+    def is_regular(self, sigma: Energies) -> bool:
+        """Tell whether it is more than rounding that keeps the arguments off atoms and edges.
+
+        The constant is moved both ways by a diagonal that is tiny, but far above the rounding.
+        """
+        if all(port.is_linear for port in self.ports):
+            return True
+        constant, w = self.equation.constant, self.seen(sigma)
+        shift = constant * 0
+        for i in range(constant.nrows()):
+            shift[i, i] = arb(i + 2).sqrt() * arb(2) ** -(2 * current_bits() // 3)
+        limit = max(abs(x).mid() for x in w.values()) * _STEADY + shift[0, 0].real.sqrt()
+        for change in shift, -shift:
+            moved = replace(self, equation=replace(self.equation, constant=constant + change))
+            moved.image(sigma)  # raises inside a support
+            if not all(abs(x - w[place]).mid() < limit for place, x in moved.seen(sigma).items()):
+                return False
+        return True
+
+    def _beside_adjoint(self) -> "CoreEquation":
+        """Return the equation of L ⊕ L*, on the ports that the corner of Φ needs."""
+        own, ports = self.equation, []
+        for port in self.ports:
+            mirrored = [own.left.ncols() + channel for channel in port.own]
+            both = [*port.own, *mirrored]
+            ports.append(
+                port._replace(paired=mirrored)
+                if port.is_linear
+                else port._replace(own=both, paired=both)
+            )
+        doubled = BallEquation(
+            direct_sum(own.constant, adjoint(own.constant)),
+            direct_sum(own.left, adjoint(own.right)),
+            direct_sum(own.right, adjoint(own.left)),
+        )
+        return CoreEquation(doubled, ports, self.layers)
+
+
+def _finite(values: Energies) -> Energies:
+    if not all(x.is_finite() for x in values.values()):
+        raise ZeroDivisionError
+    return values

@@ -1,0 +1,83 @@
+"""Operations on the small matrices of a pencil: one at a time in balls, and stacks in floats."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from flint import acb_mat, arb
+
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.linear import solve_each
+
+_EQUILIBRATIONS = 4  # each takes the square root of the spread between the rows' sizes
+_LEAST_UNIT = 1e-150  # for a row of zeros; its square is still a float
+
+
+def identity(size: int) -> acb_mat:
+    return acb_mat(size, size, 1)
+
+
+def adjoint(matrix: acb_mat) -> acb_mat:
+    return matrix.conjugate().transpose()
+
+
+def submatrix(matrix: acb_mat, rows: Sequence[int], cols: Sequence[int]) -> acb_mat:
+    return acb_mat(len(rows), len(cols), [matrix[i, j] for i in rows for j in cols])
+
+
+def direct_sum(*matrices: acb_mat) -> acb_mat:
+    result = acb_mat(sum(x.nrows() for x in matrices), sum(x.ncols() for x in matrices))
+    top = left = 0
+    for matrix in matrices:
+        for i, j in product(range(matrix.nrows()), range(matrix.ncols())):
+            result[top + i, left + j] = matrix[i, j]
+        top, left = top + matrix.nrows(), left + matrix.ncols()
+    return result
+
+
+def solved(matrix: acb_mat, sides: acb_mat) -> acb_mat:
+    """Solve a linear system on the midpoints, with NaN if it is singular."""
+    return matrix.mid().solve(sides.mid(), nonstop=True, algorithm="approx")
+
+
+def inverse(matrix: acb_mat) -> acb_mat:
+    return solved(matrix, identity(matrix.nrows()))
+
+
+def is_finite(matrix: acb_mat) -> bool:
+    return all(entry.is_finite() for entry in matrix.entries())
+
+
+def largest_entry(matrix: acb_mat) -> arb:
+    return max(abs(entry).mid() for entry in matrix.entries())
+
+
+def rounded(matrix: acb_mat) -> ComplexArray:
+    """Return a matrix in floats, in which a part that may be 0 is exactly 0."""
+    parts = (part for entry in matrix.entries() for part in (entry.real, entry.imag))
+    entries = np.array([0.0 if part.contains(0) else float(part) for part in parts])
+    return entries.view(complex).reshape(matrix.nrows(), matrix.ncols())
+
+
+def invert(matrices: ComplexArray) -> ComplexArray:
+    """Invert a stack of matrices, with NaN for the singular ones."""
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return solve_each(matrices, np.broadcast_to(np.eye(matrices.shape[-1]), matrices.shape))
+
+
+def negatives(matrices: ComplexArray) -> FloatArray:
+    """Count the negative eigenvalues of Hermitian matrices."""
+    for _ in range(
+        _EQUILIBRATIONS
+    ):  # a congruence keeps the signs, and these keep small ones sharp
+        units = np.sqrt(np.abs(matrices).max(axis=-1)) + _LEAST_UNIT
+        matrices = matrices / units[..., None] / units[..., None, :]
+    return (np.linalg.eigvalsh(matrices) < 0).sum(axis=-1)
+
+
+def on_diagonal(matrices: np.ndarray, count: int) -> np.ndarray:
+    """Cut matrices into count × count blocks, and return the diagonal ones along a new axis 0."""
+    grid = matrices.reshape(*matrices.shape[:-2], count, -1, count, matrices.shape[-1] // count)
+    return np.einsum("...kikj->k...ij", grid)
