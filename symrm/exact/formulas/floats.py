@@ -125,9 +125,10 @@ class _Constants(dict[Expr, pairs.Pair]):
             ball = value_at(node, self._values, 53 if node.has(Opaque) else 110)
         except SymrmError:
             ball = arb("nan")
-        high = complex(ball) if isinstance(ball, acb) else float(ball)
+        nearest = complex if isinstance(ball, acb) else float
+        high = nearest(ball)
         with working_bits(128):
-            low = np.nan if isinstance(ball, acb) or node.has(Opaque) else float(ball - high)
+            low = np.nan if node.has(Opaque) else nearest(ball - high)
         if high == 0 and not ball.is_zero():  # it underflows
             high = np.nan
         self[node] = np.array(high)[()], low
@@ -147,9 +148,11 @@ class _Block:
         is_good = np.isfinite(value) & (error <= _TOLERANCE * np.abs(value))
         # Where terms merely cancel, twice the digits mostly do.
         again = ~is_good & np.isfinite(error)
-        if again.any() and not any(np.iscomplexobj(x.value) for x in self._known.values()):
+        if again.any():
             given = {s: (x[again], 0.0) for s, x in self._arrays.items()}
-            value[again] = pairs.evaluate(formula, given, self._constant.__getitem__)[0]
+            sharper = pairs.evaluate(formula, given, self._constant.__getitem__)[0]
+            value = value.astype(np.result_type(value, sharper), copy=False)
+            value[again] = sharper
             is_good |= again & (error * _PAIR_GAIN <= _TOLERANCE * np.abs(value))
         return value, is_good
 

@@ -1,6 +1,6 @@
 """Sums, products and square roots on arrays at twice the precision of a float.
 
-A number is an unevaluated sum of two floats (Dekker, Numerische Mathematik 18, 1971).
+A number is an unevaluated sum of two floats, real or complex, as in Dekker's arithmetic.
 """
 
 from collections.abc import Callable, Mapping
@@ -35,6 +35,9 @@ def _add(a: Pair, b: Pair) -> Pair:
 
 
 def _multiply(a: Pair, b: Pair) -> Pair:
+    if np.iscomplexobj(a[0]):  # a real factor acts on each part of the other alone
+        real, imaginary = (_multiply((part(a[0]), part(a[1])), b) for part in (np.real, np.imag))
+        return _add(real, (1j * imaginary[0], 1j * imaginary[1]))
     high, (p, q), (r, s) = a[0] * b[0], _halves(a[0]), _halves(b[0])
     low = ((p * r - high) + p * s + q * r) + q * s
     return _exact_sum(high, low + (a[0] * b[1] + a[1] * b[0]))
@@ -48,7 +51,7 @@ def _inverse(a: Pair) -> Pair:
 
 
 def _square_root(a: Pair) -> Pair:
-    guess = np.sqrt(a[0])
+    guess = np.sqrt(a[0] + 0j if np.iscomplexobj(a[0]) or (a[0] < 0).any() else a[0])
     miss = _add(a, _multiply((guess, 0.0), (-guess, 0.0)))
     return _exact_sum(guess, miss[0] / (2 * guess))
 
@@ -63,7 +66,7 @@ def _power(a: Pair, exponent: int) -> Pair:
 
 
 def evaluate(formula: Expr, given: Mapping[Symbol, Pair], constant: Callable[[Expr], Pair]) -> Pair:
-    """Return a real formula's values, or NaN if it needs other functions."""
+    """Return a formula's values, or NaN if it needs other functions."""
 
     @cache
     def value(node: Expr) -> Pair:
@@ -78,7 +81,7 @@ def evaluate(formula: Expr, given: Mapping[Symbol, Pair], constant: Callable[[Ex
             return _power(base if node.exp.q == 1 else _square_root(base), node.exp.p)
         if isinstance(node, Unassumed):
             return value(node.args[0])
-        if isinstance(node, Abs):
+        if isinstance(node, Abs) and not np.iscomplexobj(value(node.args[0])[0]):
             high, low = value(node.args[0])
             return np.abs(high), np.sign(high) * low
         return np.nan, np.nan
