@@ -30,7 +30,7 @@ _RECOGNITION_BITS, _LARGEST_DENOMINATOR = 128, 2**40
 _FLOAT_ERROR = 1e-14  # SymPy's own float of a constant may be this far off, at most
 
 # The functions that Arb has under SymPy's name and with its branches.
-_IN_ARB: dict[type, Callable[[acb], acb]] = {
+IN_ARB: dict[type, Callable[[acb], acb]] = {
     getattr(sympy, name): getattr(acb, name)
     for family in (
         ("exp", "log", "sin", "cos", "tan", "cot", "sec", "csc", "asin", "acos", "atan"),
@@ -60,8 +60,8 @@ def ball_of(value: Expr) -> acb:
         if exponent.is_Rational and exponent.q == 2:
             base, exponent = base.sqrt(), 2 * exponent
         return base ** (int(exponent) if exponent.is_Integer else ball_of(exponent))
-    if value.func in _IN_ARB:
-        return _IN_ARB[value.func](ball_of(value.args[0]))
+    if value.func in IN_ARB:
+        return IN_ARB[value.func](ball_of(value.args[0]))
     return _by_evalf(value, current_bits())
 
 

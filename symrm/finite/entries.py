@@ -9,6 +9,7 @@ import sympy
 from sympy import Expr
 
 from symrm.errors import InputError, UnsupportedError
+from symrm.exact.formulas.formula import bare
 from symrm.exact.numbers import as_count
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.size_limits import Limit
@@ -16,6 +17,7 @@ from symrm.exact.symbols import n
 from symrm.finite.expansion import growth, leading_terms
 from symrm.finite.networks import Edge, Network, Networks, joined, lowest_vertex, renamed
 from symrm.finite.rewriting import with_gaussian_factors
+from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.ensembles import Gaussian, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -73,7 +75,8 @@ def entry_cumulant(matrix: Matrix | Sequence[Matrix], entries: Iterable[tuple[in
     _require_within(matrices, positions)
     algebra = _Algebra(matrices)
     polynomials = [algebra.entry(m, *place) for m, place in zip(matrices, positions, strict=True)]
-    return algebra.scalars.lower(algebra.networks.cumulant(polynomials))
+    value = algebra.scalars.lower(algebra.networks.cumulant(polynomials))
+    return for_allowed_values(value, *matrices)
 
 
 def cyclic_cumulant(matrix: Matrix, k: int) -> Expr:
@@ -95,13 +98,13 @@ def cyclic_cumulant(matrix: Matrix, k: int) -> Expr:
             f"{fixed.pop()}. Use entry_cumulant for the exact value at this size."
         )
     cycle = [(i, (i + 1) % k) for i in range(k)]
-    scaled = matrix.shape[0] ** (k - 1) * entry_cumulant(matrix, cycle)
+    scaled = matrix.shape[0] ** (k - 1) * bare(entry_cumulant(matrix, cycle))
     if scaled != 0 and (power := growth(scaled)) > 0:
         raise InputError(
             f"The scaled cumulant of {matrix} grows like {n**power}, so it has no limit. Gaussian "
             f"matrices are not normalised: divide each by the square root of a size."
         )
-    return leading_terms(scaled, 0)
+    return for_allowed_values(leading_terms(scaled, 0), matrix)
 
 
 def network_trace(matrices: Sequence[Matrix]) -> Expr:

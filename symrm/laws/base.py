@@ -228,7 +228,8 @@ class LawBase(Value):
 
 
 @lru_cache(maxsize=64)
-def _law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) -> LawBase | None:
+def law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) -> LawBase | None:
+    """Return the law at these values, if it is one. A positive symbol may be given 0."""
     try:
         return cast(LawBase, law._substitute(dict(zip(symbols, values, strict=True))))
     except SizeLimitError:
@@ -238,13 +239,11 @@ def _law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...])
 
 
 def _can_be_built(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    return int(_law_at(law, symbols, values) is not None)
+    return int(law_at(law, symbols, values) is not None)
 
 
 def _is_nonnegative_at(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    return int(
-        (found := _law_at(law, symbols, values)) is not None and bool(found.is_nonnegative())
-    )
+    return int((found := law_at(law, symbols, values)) is not None and bool(found.is_nonnegative()))
 
 
 _HIDDEN = {name for name in dir(LawBase) if name[0] != "_"} - {"free_symbols", "subs"}

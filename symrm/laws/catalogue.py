@@ -103,6 +103,9 @@ class KestenMcKay(Named):
             raise NotALawError(f"KestenMcKay needs a degree of at least 1, but got {degree}.")
         super().__init__(edge if power == 1 else FreePower(edge, power), power)
 
+    def _parameter_condition(self) -> Boolean:
+        return not_negative(self.arguments[0] - 1)
+
 
 class Wachter(Named):
     """The spectrum of A(A + B)⁻¹, for unnormalised Wishart matrices with these ratios.
@@ -123,6 +126,10 @@ class Wachter(Named):
         # It is a corner of the projection on A's samples among all the samples.
         projection = Discrete([0, 1], [first / (first + second), second / (first + second)])
         super().__init__(compress(projection, first * second / (first + second)), first, second)
+
+    def _parameter_condition(self) -> Boolean:
+        first, second = self.arguments
+        return not_negative(first, second, first + second - first * second)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         atoms = self.definition.exact_atoms.items()

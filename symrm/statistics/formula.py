@@ -11,9 +11,9 @@ from sympy import Expr
 
 from symrm.exact.arrays import as_entries, as_floats
 from symrm.exact.balls import bits_for, to_mpf
-from symrm.exact.formulas.cases import PoleError, as_declared, not_negative
+from symrm.exact.formulas.cases import PoleError
 from symrm.exact.formulas.enclosures import value_at
-from symrm.exact.formulas.formula import restricted
+from symrm.exact.formulas.formula import with_signs
 from symrm.exact.formulas.lambdified import in_floats
 from symrm.exact.formulas.substitution import substitute
 from symrm.exact.numbers import as_digits, as_exact, require_numeric
@@ -56,5 +56,4 @@ def _exactly(formula: Expr, values: Values) -> Expr:
     except PoleError:
         return sympy.oo
     positive = (value for symbol, value in values.items() if symbol.is_nonnegative)
-    allowed = not_negative(*positive) & as_declared(found.free_symbols)
-    return restricted(found, allowed, "positive sizes, and symbols with their declared signs")
+    return with_signs(found, *positive)

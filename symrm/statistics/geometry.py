@@ -11,6 +11,7 @@ from sympy import Dummy, Expr, gamma, pi, sqrt
 from symrm.errors import InputError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import bits_for, to_mpf
+from symrm.exact.formulas.formula import with_signs
 from symrm.exact.numbers import (
     ExactLike,
     as_count,
@@ -95,12 +96,16 @@ def gaussian_moment(
     k = as_exact(order, "order", allow_size=True) if absolute else whole(order, "order", 0)
     if k.is_number:
         ORDER.require(float(k))
+    return with_signs(_gaussian_moment(k, mean, variance, absolute), variance, k + int(absolute))
+
+
+def _gaussian_moment(k: Expr, mean: Expr, variance: Expr, absolute: bool) -> Expr:
     if k.is_Integer and k >= 0 and (k.is_even or not absolute):
         pairs = range(int(k) // 2 + 1)
         counts = (math.comb(k, 2 * j) * math.prod(range(1, 2 * j, 2)) for j in pairs)
         return sympy.Add(*(c * variance**j * mean ** (k - 2 * j) for j, c in enumerate(counts)))
     if (k + 1).is_nonpositive:
-        raise InputError(f"An absolute moment is finite only for orders above −1, but got {order}.")
+        raise InputError(f"An absolute moment is finite only for orders above −1, but got {k}.")
     centred = (2 * variance) ** (k / 2) * gamma((k + 1) / 2) / sqrt(pi)
     if absolute and variance == 0:
         return abs(mean) ** k

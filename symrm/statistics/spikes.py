@@ -65,7 +65,7 @@ def as_formula(method: Callable[[Any], Expr]) -> Callable[[Any], Expr]:
         meaning, symbols = meaning_of(value), tuple(sympy.ordered(spike.free_symbols))
         if isinstance(meaning, Piecewise) and meaning.args[-1].cond is not sympy.true:
             listed = sympy.Or(*(case.cond for case in meaning.args))
-            rest = Call.of(_with_values, spike, method.__name__, symbols, at=symbols)
+            rest = Call.of(_of_spike, spike, method.__name__, symbols, at=symbols)
             meaning = Cases(meaning, listed, rest)
         allowed = spike._allowed_values & as_declared(symbols)
         return guarded(value, within(meaning, allowed, "parameters that a spike can have"))
@@ -73,7 +73,7 @@ def as_formula(method: Callable[[Any], Expr]) -> Callable[[Any], Expr]:
     return formula
 
 
-def _with_values(spike: Any, name: str, symbols: tuple[Symbol, ...], *values: Expr) -> Expr:
+def _of_spike(spike: Any, name: str, symbols: tuple[Symbol, ...], *values: Expr) -> Expr:
     return getattr(spike.subs(dict(zip(symbols, values, strict=True))), name)
 
 

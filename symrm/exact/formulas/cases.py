@@ -223,19 +223,6 @@ def as_declared(symbols: Any) -> Boolean:
     return sympy.And(*(Sign(s, ">=" if s.is_nonnegative else "<=") for s in signed), *real)
 
 
-def only_in(meaning: Any, symbols: set[sympy.Symbol]) -> Any:
-    """Leave out what depends on other symbols: it cannot be checked, and changes no value."""
-    if meaning.free_symbols <= symbols or not meaning.args:
-        return meaning
-    if not isinstance(meaning, Cases):
-        return meaning.func(*(only_in(part, symbols) for part in meaning.args))
-    formula, condition, otherwise = meaning.args
-    known = [part for part in sympy.And.make_args(condition) if part.free_symbols <= symbols]
-    if not otherwise.free_symbols <= symbols:
-        otherwise = Refusal("needs values at which it was derived")
-    return Cases(only_in(formula, symbols), sympy.And(*known), otherwise)
-
-
 def not_negative(*margins: Expr) -> Boolean:
     """Return the condition that some expressions are positive or 0, where a limit may serve."""
     return sympy.And(*(Sign(margin, ">=") for margin in margins if margin.free_symbols))

@@ -18,7 +18,7 @@ from sympy.logic.boolalg import ITE, Boolean
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb, to_rational
-from symrm.exact.constants import ball_of, longest_fraction
+from symrm.exact.constants import IN_ARB, ball_of, longest_fraction
 from symrm.exact.formulas.cases import (
     BRANCHING,
     NOT_REAL,
@@ -135,10 +135,9 @@ _ON_BALLS: dict[Any, Callable[..., Number]] = {
     sympy.lowergamma: lower_gamma,
     sympy.uppergamma: upper_gamma,
     sympy.betainc_regularized: lambda a, b, zero, x: regularized_beta(a, b, x),
-} | {
-    getattr(sympy, name): operator.methodcaller(name)
-    for name in ("exp", "sin", "cos", "atan", "sinh", "cosh", "tanh", "erf", "erfc", "gamma")
 }
+_KNOWN = {*_ON_NUMBERS, *_ON_BALLS, *IN_ARB}
+_TRANSCENDENTAL = {*_ON_BALLS, *IN_ARB} - {sympy.Max, sympy.Min, sympy.Abs}
 
 
 @lru_cache(maxsize=4096)
@@ -159,7 +158,7 @@ def _compiled(node: Expr) -> Callable[[_Point], Number]:
     if isinstance(node, sympy.UnevaluatedExpr | Unassumed):
         return _compiled(node.args[0])
     kind = node.func
-    if not (node.is_Add or node.is_Mul or kind in _ON_NUMBERS or kind in _ON_BALLS):
+    if not (node.is_Add or node.is_Mul or kind in _KNOWN):
         if kind is sympy.sign:
             return _compiled(_signum(node.args[0]))
         return lambda point: point[node]
@@ -169,6 +168,8 @@ def _compiled(node: Expr) -> Callable[[_Point], Number]:
         return lambda point: reduce(combine, [part(point) for part in parts])
     if (function := _ON_NUMBERS.get(kind)) is not None:
         return lambda point: function(*[point.settled(part(point)) for part in parts])
+    if kind not in _ON_BALLS:
+        return lambda point: point.settled(IN_ARB[kind](acb(parts[0](point))))
     return lambda point: _ON_BALLS[kind](*[_ball(point.settled(part(point))) for part in parts])
 
 
@@ -251,10 +252,14 @@ def value_at(formula: Expr, values: Values, bits: int, *, as_float: bool = False
     >>> float(value_at((sympy.sqrt(1 + x) - 1) / x, {x: fmpq(0)}, 53))
     0.5
     """
-    try:
+    with suppress(ZeroDivisionError):
         return _refined(formula, values, None, bits, as_float)
-    except ZeroDivisionError:
-        return _limit(formula, values, bits)
+    # A ridge of 0 means the limit at fixed ratios and weights, so those move only if they must.
+    zeros = [symbol for symbol, x in values.items() if x == 0]
+    for moving in [zeros] * (0 < len(zeros) < len(values)) + [list(values)]:
+        with suppress(ZeroDivisionError):
+            return _limit(formula, values, moving, bits)
+    raise POLE.error()
 
 
 def sign_at(formula: Expr, values: Values | None = None) -> int:
@@ -308,30 +313,27 @@ def _is_zero(formula: Expr, values: Values) -> bool:
 
     An algebraic number cannot be much smaller than its data are long, but 1 - erf(100) is.
     """
-    if not formula.has(*(_ON_BALLS.keys() - {sympy.Max, sympy.Min, sympy.log})):
+    if not formula.has(*_TRANSCENDENTAL):
         return True
     return bool(formula.xreplace({s: _as_sympy(x) for s, x in values.items()}).equals(0))
 
 
-def _limit(formula: Expr, values: Values, bits: int) -> Number:
+def _limit(formula: Expr, values: Values, moving: list[Symbol], bits: int) -> Number:
     """Return the limit at a point where a denominator vanishes.
 
     It is approached from two directions, at distances that are negligible beside all the data even
     under a fourth root. The values must agree.
     """
     depth, found = 4 * (bits + _GUARD_BITS) + 4 * _length(formula, values), []
-    symbols = sorted(values, key=sympy.default_sort_key)
+    symbols = sorted(moving, key=sympy.default_sort_key)
     for order, step in (symbols, fmpq(1, 2**depth)), (symbols[::-1], fmpq(1, 4**depth)):
-        near = {}
+        near = dict(values)
         for k, symbol in enumerate(order):
             x = values[symbol]
             # The shares avoid the simple ratios at which two parameters coincide.
             move = step * fmpq(101, 37) ** k * (-1 if symbol.is_nonpositive else 1)
             near[symbol] = x + (from_fmpq(move) if isinstance(x, Expr) else move)
-        try:
-            found.append(_refined(formula, near, values, bits + 4))
-        except ZeroDivisionError:
-            raise DomainError("needs a denominator that is not 0") from None
+        found.append(_refined(formula, near, values, bits + 4))
     far, close = found
     with working_bits(bits + _GUARD_BITS):
         if close.is_zero() or abs(close) * 2**_JUMP_BITS < abs(far):

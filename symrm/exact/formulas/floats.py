@@ -47,6 +47,7 @@ def _special(function: Any) -> Callable[..., Array] | None:
 
     return {
         sympy.erf: special.erf,
+        sympy.erfc: special.erfc,
         sympy.gamma: special.gamma,
         sympy.loggamma: special.gammaln,
         sympy.betainc_regularized: lambda a, b, zero, x: special.betainc(a, b, x),
@@ -68,7 +69,14 @@ _ELEMENTARY: dict[Any, Callable[..., Array]] = {
     sympy.Pow: np.power,
     sympy.exp: np.exp,
     sympy.log: np.log,
+    sympy.sin: np.sin,
+    sympy.cos: np.cos,
+    sympy.asin: np.arcsin,
+    sympy.acos: np.arccos,
     sympy.atan: np.arctan,
+    sympy.sinh: np.sinh,
+    sympy.cosh: np.cosh,
+    sympy.tanh: np.tanh,
     sympy.sign: np.sign,
     sympy.ceiling: np.ceil,
 }

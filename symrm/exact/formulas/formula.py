@@ -17,10 +17,17 @@ import sympy
 from mpmath import libmp
 from sympy import Basic, Expr, Float, Symbol
 
-from symrm.exact.formulas.cases import DomainError, Provided, as_shown, only_in, within
+from symrm.exact.formulas.cases import (
+    DomainError,
+    Provided,
+    as_declared,
+    as_shown,
+    not_negative,
+    within,
+)
 from symrm.exact.formulas.enclosures import cancels, value_at
 from symrm.exact.formulas.opaque import Opaque, code
-from symrm.exact.formulas.substitution import as_number, is_singular, substitute
+from symrm.exact.formulas.substitution import as_number, is_singular, only_in, substitute
 from symrm.exact.isolation import isolated
 from symrm.exact.numbers import as_exact
 
@@ -53,6 +60,14 @@ def restricted(value: Any, condition: Any, need: str) -> Any:
     if not isinstance(value, Expr) or value.is_number:
         return value
     return guarded(value, within(meaning_of(value), condition, need))
+
+
+def with_signs(value: Expr, *margins: Expr) -> Expr:
+    """Return a formula for symbols of their declared signs, and margins that are not negative."""
+    if value.is_number:
+        return value
+    allowed = as_declared(value.free_symbols) & not_negative(*margins)
+    return restricted(value, allowed, " and ".join(sorted(map(str, sympy.And.make_args(allowed)))))
 
 
 def bare(value: Any) -> Any:
@@ -132,7 +147,7 @@ class Formula:
 
     simplify = _eval_simplify = _rewriting(sympy.simplify)
     expand = _rewriting(sympy.expand)
-    factor = _rewriting(sympy.factor)
+    factor = _eval_factor = _rewriting(sympy.factor)
 
     def diff(self, *symbols: Any, **options: Any) -> Expr:
         plain = self._plain.diff(*symbols, **options)
@@ -200,12 +215,13 @@ class Formula:
             if is_number and bits and is_direct and not any(x in _INFINITE for x in given.values()):
                 return as_number(value_at(meaning, values, bits + 4), bits)
             meaning = substitute(meaning, values)
+            if (plain := as_shown(meaning)).is_number and meaning.free_symbols:
+                plain = as_shown(substitute(only_in(meaning, set()), {}))
         except DomainError as error:
             listed = ", ".join(f"{s} = {x}" for s, x in given.items())
             raise DomainError(
                 f"This formula {error}{', but got ' * bool(given)}{listed}."
             ) from None
-        plain = as_shown(meaning)
         if not plain.is_number:
             return guarded(self._shown_at(given, plain), meaning)
         if plain.has(Opaque):
@@ -219,7 +235,8 @@ class Formula:
             return derived
         if is_singular(self._plain, {s: as_shown(meaning_of(x)) for s, x in given.items()}):
             return derived
-        return self._plain.xreplace({s: bare(x) for s, x in given.items()})
+        plain = self._plain.xreplace({s: bare(x) for s, x in given.items()})
+        return plain if plain.free_symbols == derived.free_symbols else derived
 
     def _in(self, symbols: set[Symbol]) -> Expr:
         """Return the meaning as a function of these symbols alone."""

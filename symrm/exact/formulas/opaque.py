@@ -88,7 +88,7 @@ class Call(Opaque):
         return Call.of(_no_derivative, at=self.args[1:])
 
     def _sympystr(self, printer: Any) -> str:
-        return printer._print(sympy.Function(self.subject[0].__name__)(*self.args[1:]))
+        return printer._print(sympy.Function(self.subject[0].__name__.lstrip("_"))(*self.args[1:]))
 
 
 def _no_derivative(*values: Expr) -> Expr:

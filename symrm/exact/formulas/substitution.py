@@ -13,7 +13,9 @@ from sympy.logic.boolalg import Boolean, BooleanFunction
 
 from symrm.exact.formulas.cases import (
     BRANCHING,
+    Cases,
     DomainError,
+    PoleError,
     Refusal,
     Sign,
     branches,
@@ -33,6 +35,7 @@ Values = Mapping[Symbol, Expr]
 
 _LARGEST_EXPANDED = 1000  # past this, a power or a factorial is left as written
 _LONGEST_GAMMA = 4  # past this, SymPy writes an incomplete gamma function as a long sum
+_EXAMPLES = (sympy.Rational(1, 101), sympy.Integer(101))  # a small value and a large one
 _BETA = sympy.betainc_regularized
 _GAMMAS = (sympy.gamma, sympy.loggamma, sympy.lowergamma, sympy.uppergamma)
 
@@ -57,6 +60,30 @@ def substitute(formula: Expr, values: Values) -> Expr:
     if isinstance(result, Refusal):
         raise result.error()
     return result
+
+
+def only_in(meaning: Any, symbols: set[Symbol]) -> Any:
+    """Take other symbols, on which the value does not depend, out of the conditions.
+
+    A condition counts as met if an example shows that some values of those symbols meet it.
+    """
+    if meaning.free_symbols <= symbols or not meaning.args:
+        return meaning
+    if not isinstance(meaning, Cases):
+        return meaning.func(*(only_in(part, symbols) for part in meaning.args))
+    formula, condition, otherwise = meaning.args
+
+    def for_some(part: Boolean) -> Boolean:
+        others, found = part.free_symbols - symbols, sympy.false
+        for size in _EXAMPLES:
+            if found is not sympy.true:
+                found |= _decided(part, {s: -size if s.is_nonpositive else size for s in others})
+        return found
+
+    if not otherwise.free_symbols <= symbols:
+        otherwise = Refusal("needs values of the signs that it was derived for")
+    known = sympy.And(*map(for_some, sympy.And.make_args(condition)))
+    return Cases(only_in(formula, symbols), known, otherwise)
 
 
 def is_singular(formula: Expr, values: Values) -> bool:
@@ -132,7 +159,10 @@ def _decided(condition: Boolean, values: Values) -> Boolean:
     try:
         if all(finite.get(symbol, symbol).is_number for symbol in margin.free_symbols):
             given = {symbol: finite[symbol] for symbol in margin.free_symbols}
-            return sympy.S(sign_at(margin, given) in signs)
+            with suppress(PoleError):
+                return sympy.S(sign_at(margin, given) in signs)
+            beside = {symbol: x + from_fmpq(1 / FAR) for symbol, x in given.items()}
+            return sympy.S(sign_at(margin, beside) in signs)
         if isinstance(condition, Sign):
             return Sign(substitute(margin, finite), condition.args[1])
         return condition.func(*(substitute(side, finite) for side in condition.args))

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Symbol
+from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
@@ -96,6 +97,13 @@ class Pushforward(Law):
     ) -> None:
         """The two polynomials are coprime, and their coefficients start at the constant."""
         self.law, self.numerator, self.denominator = law, numerator, denominator
+
+    def _parameter_condition(self) -> Boolean:
+        constant, *others = self.denominator
+        has_ridge = constant.is_positive and all(c.is_nonnegative for c in others)
+        if not others or (has_ridge and self.law.is_nonnegative()):
+            return sympy.true
+        return super()._parameter_condition()
 
     @cached_property
     def _polynomials(self) -> list[Expr]:

@@ -6,6 +6,7 @@ import sympy
 from sympy import Expr
 
 from symrm.errors import AccuracyError, NoEquationError
+from symrm.exact.numbers import sign
 from symrm.exact.rings import coefficients_in, factored
 from symrm.exact.roots import split_squares
 from symrm.exact.symbols import z
@@ -66,13 +67,14 @@ def _stieltjes(law: LawBase) -> Expr:
     square, inside = split_squares(inside)
     outside *= square
     root = outside * sympy.sqrt(inside) * radicals
-    upper = _solution(
-        coefficients, _sign_of_root(law, coefficients, root, [inside, outside.subs(z, 0)]) * root
-    )
-    if curve.sheets_of_mass_one == 1 or inside.is_positive:
+    walls = [inside, outside.subs(z, 0)]
+    examples = representatives(law, walls) if law.free_symbols else [({}, law)]
+    root *= _sign_of_root(examples, coefficients, root)
+    upper, signs = _solution(coefficients, root), {sign(inside.xreplace(x)) for x, _ in examples}
+    if signs == {1}:
         return upper
     # An unbounded law: the formula holds above the axis, and S(z̄) is the conjugate of S(z).
-    lower = _solution(coefficients, -_sign_of_root(law, coefficients, root, []) * root)
+    lower = _solution(coefficients, root * (-1 if signs == {-1} else sympy.sign(inside)))
     return sympy.Piecewise((upper, sympy.im(z) >= 0), (lower, True))
 
 
@@ -100,11 +102,11 @@ def _solution(coefficients: list[Expr], root: Expr) -> Expr:
     return sympy.Piecewise((inverted, sympy.Eq(a, 0)), (usual, True)) if c.has(z) else inverted
 
 
-def _sign_of_root(law: LawBase, coefficients: list[Expr], root: Expr, walls: list[Expr]) -> int:
-    """Return the sign with which the root equals 2aS + b."""
+def _sign_of_root(examples: Any, coefficients: list[Expr], root: Expr) -> int:
+    """Return the sign with which the root equals 2aS + b, in an example from each region."""
     _, b, a = coefficients
     signs = set()
-    for values, example in representatives(law, walls) if law.free_symbols else [({}, law)]:
+    for values, example in examples:
         at = {**values, z: sympy.Rational(3, 7) + sympy.I}
         transform = sympy.sympify(example.digits(120).transform(at[z]), strict=True)
         ratio = complex(((2 * a * transform + b) / root).xreplace(at).evalf(30))

@@ -6,14 +6,14 @@ from typing import Any
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.errors import NoMomentsError, NotALawError
+from symrm.errors import NoMomentsError
 from symrm.exact.formulas.cases import Sign, Unassumed, within
 from symrm.exact.formulas.enclosures import value_at
 from symrm.exact.formulas.formula import guarded, meaning_of, restricted
 from symrm.exact.formulas.opaque import Call
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import z
-from symrm.laws.base import LawBase
+from symrm.laws.base import LawBase, law_at
 
 _AGREEING_BITS = 40  # two branches of a formula differ by far more, away from where they meet
 
@@ -75,10 +75,12 @@ def of_moments(law: LawBase, values: list[Expr], method: str) -> list[Expr]:
 def _is_confirmed(
     law: LawBase, method: str, order: int, formula: Expr, symbols: tuple[Symbol, ...], *at: Expr
 ) -> int:
+    if law_at(law, symbols, at) is None:
+        return 0
     values = dict(zip(symbols, at, strict=True))
     try:
-        wanted = getattr(law.subs(values), method)(order)[-1]
-    except (NoMomentsError, NotALawError):
+        wanted = getattr(law_at(law, symbols, at), method)(order)[-1]
+    except NoMomentsError:
         return 0
     own, found = value_at(formula.as_expr(), values, 53), value_at(wanted, {}, 53)
     with working_bits(53):

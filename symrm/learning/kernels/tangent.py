@@ -7,6 +7,7 @@ import sympy
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.formulas.formula import with_signs
 from symrm.exact.numbers import as_exact, as_nonnegative, require_numeric
 from symrm.exact.rounding import in_floats
 from symrm.learning.data import any_exact, as_samples, nonnegative_floats
@@ -58,7 +59,7 @@ def dual_activation(
                 f"symrm knows no closed form for the dual of {activation.name}. Pass floats, or "
                 "use as_activation(…).hermite_coefficients(k): the dual is Σ cₖ²·correlationᵏ."
             )
-        formula = form.formula(first, second, cosine)
+        formula = with_signs(form.formula(first, second, cosine), 1 - cosine**2, first, second)
         return in_floats(formula) if activation.expression is None else formula
     require_numeric(activation.free_symbols, "A dual activation on an array")
     cosines = as_floats(correlation, "correlation", finite=False)

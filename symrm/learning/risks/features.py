@@ -35,6 +35,8 @@ from symrm.learning.risks.risk import Risk, broadcast_parameters
 from symrm.learning.risks.roots import at_largest_root
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 
+_PEAK = oo, oo, S.Zero, S.Zero  # the units at ridge 0, with as many samples as features
+
 
 def _averages(kept: Any, lost: Any, ratio: Any, own: Any, other: Any, divide: Any) -> Averages:
     """Return the averages over eigenvalues θ₁ − θ₂ + b, where b has a Marchenko–Pastur law.
@@ -112,7 +114,7 @@ def _exact_cases(
         return *solved(exact_units(g, averages(kappa))[:2], shift - 1 - kappa), S.Zero, S.Zero
 
     if ridge == 0:
-        return around_the_peak(ratio, below, (oo, oo, S.Zero, S.Zero), above)
+        return around_the_peak(ratio, below, _PEAK, above)
     means = averages(shift - floor)
     return [(solved(exact_units(g, means), (shift - floor) * (1 - g * means.kept) - penalty), True)]
 
@@ -183,7 +185,8 @@ def random_features_risk(
         if exact["ridge"] != 0 or rest != 0:
             cases = _exact_cases(linear, rest, exact["ratio"], exact["input_ratio"], exact["ridge"])
             cases = [(_taught(units, learnable, unlearnable), when) for units, when in cases]
-            return exact_risk(cases, exact, experiment)
+            peak = exact["ratio"], _taught(_PEAK, learnable, unlearnable)
+            return exact_risk(cases, exact, experiment, peak if rest != 0 else None)
         if symbols or symbols_in(*exact.values()):
             raise NoEquationError(
                 "With a linear activation, symrm has a formula for this risk only at a positive "

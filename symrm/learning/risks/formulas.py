@@ -8,10 +8,15 @@ import numpy as np
 import sympy
 from sympy import Eq, Expr, Piecewise, S, oo
 
-from symrm.exact.formulas.cases import Cases, PoleError, Sign, as_declared, not_negative, within
+from symrm.exact.formulas.cases import (
+    Cases,
+    Sign,
+    Unassumed,
+    as_declared,
+    not_negative,
+    within,
+)
 from symrm.exact.formulas.formula import exact_number, guarded, meaning_of
-from symrm.exact.formulas.opaque import Call
-from symrm.exact.formulas.substitution import substitute
 from symrm.exact.numbers import as_nonnegative, as_positive
 from symrm.laws import Law
 from symrm.learning.data import any_exact
@@ -20,6 +25,7 @@ from symrm.learning.risks.risk import Experiment, Risk
 
 # The bias, the variance, and the training error of each, at unit signal and unit noise.
 Units = Sequence[Expr]
+Cased = Sequence[tuple[Units, Any]]  # each with its condition
 
 
 def is_exact_call(*values: Any) -> bool:
@@ -58,18 +64,22 @@ def around_the_peak(
 
 
 def exact_risk(
-    cases: Sequence[tuple[Units, Any]],
+    cases: Cased,
     parameters: dict[str, Expr],
     experiment: Experiment,
+    peak: tuple[Expr, Units] | None = None,
     population: Law | None = None,
 ) -> Risk:
-    """Scale the units of each case by the signal and the noise; one of the cases must hold."""
+    """Scale the units of each case by the signal and the noise; one of the cases must hold.
+
+    A formula in the ridge has a pole at ridge 0 and rank 1. `peak` has that rank, and the units.
+    """
     signal, noise = parameters["signal"], parameters["noise"]
 
-    def field(signal_index: int | None, noise_index: int | None) -> Expr:
+    def scaled(cases: Cased, indices: Sequence[int | None], weigh: Callable[[Expr], Expr]) -> Expr:
         rows: list[tuple[Expr, Any]] = []
         for number, (units, condition) in enumerate(cases, 1):
-            pairs = (signal, signal_index), (noise, noise_index)
+            pairs = zip(map(weigh, (signal, noise)), indices, strict=True)
             terms = [(weight, units[index]) for weight, index in pairs if index is not None]
             when = sympy.true if number == len(cases) else condition
             value = sympy.Add(*(weight * unit for weight, unit in terms if not unit.has(oo)))
@@ -79,27 +89,19 @@ def exact_risk(
             if isinstance(when, Eq) and rows and rows[-1][0] == value:
                 when = sympy.Le(*rows.pop()[1].args)  # the peak is like the side below it
             rows.append((value, when))
-        return _with_domain(Piecewise(*rows), parameters, population)
+        return Piecewise(*rows)
+
+    def field(*indices: int | None) -> Expr:
+        if (risk := scaled(cases, indices, sympy.S)).is_number:
+            return exact_number(risk)
+        # A positive noise may be given the value 0, which decides the risk at the peak.
+        meaning = meaning_of(scaled(cases, indices, Unassumed))
+        if peak is not None and parameters["ridge"].free_symbols:
+            is_elsewhere = Sign(parameters["ridge"], "!=") | Sign(peak[0] - 1, "!=")
+            meaning = Cases(meaning, is_elsewhere, scaled([(peak[1], True)], indices, Unassumed))
+        allowed = not_negative(*parameters.values()) & as_declared(risk.free_symbols)
+        if population is not None:
+            allowed &= population.allowed_values & population.stays_nonnegative
+        return guarded(risk, within(meaning, allowed, "parameters that are not negative"))
 
     return Risk(field(0, None), field(None, 1), field(0, 1), field(2, 3), parameters, experiment)
-
-
-def _with_domain(risk: Expr, parameters: dict[str, Expr], population: Law | None) -> Expr:
-    if risk.is_number:
-        return exact_number(risk)
-    meaning, symbols = meaning_of(risk), tuple(sympy.ordered(risk.free_symbols))
-    allowed = not_negative(*parameters.values()) & as_declared(symbols)
-    if population is not None:
-        allowed &= population.allowed_values & population.stays_nonnegative
-    if (ridge := parameters.get("ridge", S.Zero)).free_symbols:
-        rank = parameters["ratio"] * (1 - (population.mass_at_zero() if population else 0))
-        at_the_peak = Call.of(_perhaps_infinite, meaning, symbols, at=symbols)
-        meaning = Cases(meaning, Sign(ridge, "!=") | Sign(rank - 1, "!="), at_the_peak)
-    return guarded(risk, within(meaning, allowed, "parameters that are not negative"))
-
-
-def _perhaps_infinite(risk: Expr, symbols: tuple[Expr, ...], *values: Expr) -> Expr:
-    try:
-        return substitute(risk, dict(zip(symbols, values, strict=True)))
-    except PoleError:
-        return oo

@@ -38,6 +38,7 @@ from symrm.spectra.inverse_map.population import many_shares
 from symrm.statistics.bounds.tail_bounds import require_whole, whole
 
 EIGENVALUES = Limit("exact_eigenvalues", 100, "number of distinct eigenvalues in a symbolic risk")
+_PEAK = S.Zero, oo, S.Zero, S.Zero  # the units at ridge 0, with as many samples as the rank
 _SHORT = 12  # for numbers alone, a longer sum would only be a slow way to the same floats
 
 
@@ -84,7 +85,8 @@ def ridge_risk(
     if is_exact_call(*given.values(), *spectrum.law.free_symbols):
         exact = exact_parameters(**given)
         if cases := _exact_cases(spectrum, exact["ratio"], exact["ridge"]):
-            return exact_risk(cases, exact, experiment, spectrum.law)
+            peak = exact["ratio"] * (1 - spectrum.law.mass_at_zero()), _PEAK
+            return exact_risk(cases, exact, experiment, peak, spectrum.law)
         if symbols_in(exact["signal"], exact["noise"]):
             units = float_ridge_risks(spectrum, *np.array([[ratio], [ridge]], dtype=float))
             return exact_risk([(list(map(sympy.S, units[:, 0])), True)], exact, experiment)
@@ -115,8 +117,7 @@ def _exact_cases(population: Population, ratio: Expr, ridge: Expr) -> list[tuple
     if ridge != 0:
         return [(solved(ratio, ridge), True)]
     rank = ratio * (1 - law.atoms().get(S.Zero, 0))
-    peak = S.Zero, oo, S.Zero, S.Zero
-    return around_the_peak(rank, lambda: below_the_peak(rank), peak, lambda: solved(ratio, ridge))
+    return around_the_peak(rank, lambda: below_the_peak(rank), _PEAK, lambda: solved(ratio, ridge))
 
 
 def _by_sums(atoms: dict[Expr, Expr], ratio: Expr, ridge: Expr) -> Units:

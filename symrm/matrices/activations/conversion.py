@@ -12,6 +12,7 @@ from sympy import Expr
 from sympy.core.function import AppliedUndef
 
 from symrm.errors import InputError
+from symrm.exact.formulas.formula import with_signs
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.matrices.activations.activation import Activation
 from symrm.matrices.activations.black_box import BlackBoxActivation
@@ -89,7 +90,9 @@ def theta(activation: ActivationLike, variance: ExactLike = 1) -> tuple[Expr, Ex
     >>> first, second.evalf(25)
     (E[tanh(t)**2], 0.3668791643624109172604362)
     """
-    return as_activation(activation).theta(variance)
+    total, linear = as_activation(activation).theta(variance)
+    spread = as_exact(variance, "variance")
+    return with_signs(total, spread), with_signs(linear, spread)
 
 
 def _known_name(text: str) -> str | None:
