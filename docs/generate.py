@@ -16,6 +16,7 @@ HEADINGS = {
     "finite": "Finite size",
     "derivations": "Derivations",
     "statistics": "Concentration, spikes and edges",
+    "estimators": "From data back to the model",
     "learning": "Learning",
     "verify": "Checking",
     "testing": "Assertions, in `symrm.testing`",

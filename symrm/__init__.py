@@ -14,10 +14,11 @@ __version__ = "0.1.0"
 
 _AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices")
 # These are loaded when one of their names is first used, which keeps the import quick.
-_ON_DEMAND = ("limits", "finite", "derivations", "statistics", "learning", "verify")
+_ON_DEMAND = ("limits", "finite", "derivations", "statistics", "estimators", "learning", "verify")
 
 if _typing.TYPE_CHECKING:
     from symrm.derivations import *
+    from symrm.estimators import *
     from symrm.finite import *
     from symrm.learning import *
     from symrm.limits import *

@@ -14,6 +14,7 @@ from symrm.laws.covariance import (
     MarchenkoPastur,
     SampleCovariance,
 )
+from symrm.laws.deconvolution import free_divide, free_subtract
 from symrm.laws.discrete import Discrete
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.equations import from_equation, from_r_transform
@@ -39,8 +40,10 @@ __all__ = [
     "Wachter",
     "compress",
     "free_add",
+    "free_divide",
     "free_multiply",
     "free_power",
+    "free_subtract",
     "from_equation",
     "from_r_transform",
     "from_scipy",

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from sympy import Rational
 
 from symrm.errors import InputError
-from symrm.exact.arrays import Floats, as_floats
+from symrm.exact.arrays import Floats, as_array, as_floats
 from symrm.exact.numbers import as_count, require_numeric
 from symrm.laws import SampleCovariance
 from symrm.laws.law import Law
+from symrm.statistics.factors import FactorModel, Root, covariance_root
+from symrm.statistics.measurements import as_beta, as_spectrum, most_signals
 from symrm.statistics.noise_model import TRACY_WIDOM_MOMENTS, Edge, NoiseModel
+from symrm.statistics.principal_axes import principal_axes
 from symrm.statistics.spikes import as_noise
 from symrm.statistics.tracy_widom import TracyWidom
 
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 _SHARE_OF_GAPS = 0.1  # of the level, if there are gaps between bulks to search
 _CERTAIN = 1e-12  # outliers with smaller p-values are set aside together
+_SURE = 6  # Tracy–Widom scales, which noise exceeds less than once in 100,000 times
 _LEAST_EXCESS, _MOST_EXCESS = -8, 15  # of `_Search.excess_spread`
 
 
@@ -47,6 +51,9 @@ class FoundSpikes:
         The estimated squared inner products of the sample's eigenvectors with the true ones.
     edge : float
         Where the noise ends in the limit.
+    column_variances : array or None
+        The noise variance of each column, if that was estimated. All the other attributes then
+        describe the columns divided by its square root, whose noise is white, of variance near 1.
     """
 
     count: int
@@ -57,6 +64,7 @@ class FoundSpikes:
     strengths: Floats
     overlaps: Floats = field(repr=False)
     edge: float = field(repr=False)
+    column_variances: Floats | None = field(repr=False)
     _bulk: Floats = field(repr=False)
     _bulk_law: Law = field(repr=False)
     _bulk_scale: float = field(repr=False)
@@ -70,7 +78,7 @@ class FoundSpikes:
 
 def find_spikes(
     eigenvalues: ArrayLike,
-    samples: int,
+    samples: int | None = None,
     level: float = 0.05,
     *,
     population: Any = None,
@@ -78,7 +86,7 @@ def find_spikes(
     field: str = "real",
     max_count: int | None = None,
 ) -> FoundSpikes:
-    """Find the noise variance and the signals in the spectrum of a sample covariance matrix.
+    """Find the noise variance and the signals in data, or in their covariance matrix's spectrum.
 
     Outliers are set aside one by one while the Tracy–Widom test rejects noise. If what remains
     does not look like the noise, an `InputError` says so, since no count would mean anything.
@@ -86,19 +94,29 @@ def find_spikes(
     Parameters
     ----------
     eigenvalues : array
-        All of them, in any order and at any scale.
+        All of them, in any order and at any scale. Or else the data, with samples in rows, or
+        their covariance or correlation matrix. Then each column may have a noise variance of its
+        own, so units do not matter, and the signals are the factors that columns share.
     samples : int
+        Not needed with data.
     level : float
         The chance of reporting more signals than there are.
     population : law or array of eigenvalues, optional
         The spectrum of the noise's covariance, up to a factor, which is taken as exact. By
         default the noise is white or nearly so; ``population=1`` says that it is exactly white.
+        With a population, the columns of data or of a matrix are not rescaled.
     dimension : int, optional
         Needed if it exceeds `samples` and the zero eigenvalues were left out.
     field : {"real", "complex"}
     max_count : int, optional
         More outliers than this count as a misfit. By default it is a quarter of the non-zero
         eigenvalues, or half of them up to 10.
+
+    Returns
+    -------
+    FoundSpikes
+        It has the ``count`` of signals, their ``strengths`` and ``p_values``, the
+        ``noise_variance`` and more, and a ``plot()``.
 
     Examples
     --------
@@ -107,29 +125,47 @@ def find_spikes(
     >>> found = rm.find_spikes(np.linalg.eigvalsh(data.T @ data / 400), samples=400)
     >>> found.count, round(found.noise_variance, 1)
     (2, 1.0)
+
+    One factor, in columns with different units:
+
+    >>> rng = np.random.default_rng(0)
+    >>> data = rng.standard_normal((400, 1)) * np.linspace(0.3, 1.3, 50)
+    >>> data = (data + rng.standard_normal(data.shape)) * np.geomspace(1, 1000, 50)
+    >>> rm.find_spikes(data).count, rm.find_spikes(np.corrcoef(data.T), 400).count
+    (1, 1)
     """
-    samples = as_count(samples, "samples", minimum=3)
     if not (np.ndim(level) == 0 and 0 < (level := float(as_floats(level, "level"))) < 1):
         raise InputError(f"level must lie strictly between 0 and 1, but got {level}.")
-    if field not in ("real", "complex"):
-        raise InputError(f'field must be "real" or "complex", but got {field!r}.')
+    beta, factors, given = as_beta(field), None, as_array(eigenvalues, "eigenvalues")
+    if given.ndim == 2 and min(given.shape) > 1:
+        if beta == 2 or dimension not in (None, given.shape[1]):
+            raise InputError("field= and dimension= are for eigenvalues, but got a matrix.")
+        root = covariance_root(eigenvalues, samples)
+        if population is None:
+            factors = _levelled(root, level, max_count)
+            given, dimension = factors.values, factors.dimension
+        else:
+            given = principal_axes(root.matrix)[0]
+            given = np.pad(given, (0, root.matrix.shape[1] - given.size))
+        samples = root.samples
+    samples = as_count(samples, "samples", minimum=2 if factors else 3)
     law = as_noise(population)
     require_numeric(law.free_symbols, "find_spikes")
-    values, dimension, samples = _checked_spectrum(eigenvalues, samples, dimension)
+    values, dimension, samples = as_spectrum(given, samples, dimension)
+    if dimension < 3:
+        raise InputError(f"The noise needs at least 3 dimensions, but there are {dimension}.")
     points, weights, rank = _discretised(law, dimension)
     values = values[: min(rank, samples)]
-    most = max(values.size // 4, min(values.size // 2, 10))
-    if max_count is not None:
-        most = min(as_count(max_count, "max_count"), values.size - 2)
+    most = _most(values.size, max_count)
     unit = float(np.median(values)) or float(values[0])
 
     def searched(presumed: int | None) -> _Search:
-        search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, field)
+        search = _Search(values / unit, NoiseModel(points, weights, 1), rank, samples, beta)
         search.run(level, most, presumed)
         excess = search.excess_spread(search.count) if points.size == 1 else 0
         if excess > _MOST_EXCESS + search.count / 4:
             finding = f"it is too wide, by {excess / 2:.0f} standard deviations"
-            raise _misfit(finding, dimension, samples)
+            raise _misfit(finding, dimension >= samples - 1)
         return search
 
     # Signals widen the rest too, so all that stand out of exact noise are first presumed real.
@@ -152,52 +188,38 @@ def find_spikes(
         strengths=behind / (weights @ points) - 1,
         overlaps=np.maximum(behind * search.model.slope(behind) * variance / positions, 0),
         edge=float(search.model.top(samples).position * variance),
+        column_variances=factors.noise_variances * variance if factors else None,
         _bulk=bulk,
         _bulk_law=bulk_law,
         _bulk_scale=bulk_scale,
     )
 
 
-def _checked_spectrum(
-    eigenvalues: ArrayLike, samples: int, dimension: int | None
-) -> tuple[Floats, int, int]:
-    """Return the eigenvalues from the largest down, the dimension and the degrees of freedom."""
-    if np.iscomplexobj(eigenvalues):  # as numpy.linalg.eigvals returns them
-        parts = np.asarray(eigenvalues)
-        if np.abs(parts.imag).max(initial=0) <= 1e-9 * np.abs(parts).max(initial=0):
-            eigenvalues = parts.real
-    values = as_floats(eigenvalues, "eigenvalues")
-    if values.size < 3 or values.size != max(values.shape):
-        raise InputError(
-            f"eigenvalues must be a flat array of at least 3 numbers, but has the shape "
-            f"{values.shape}. For data with samples in rows, pass "
-            f"numpy.linalg.eigvalsh(numpy.cov(data.T))."
-        )
-    values = np.sort(values.ravel())[::-1]
-    dimension = (
-        values.size if dimension is None else as_count(dimension, "dimension", minimum=values.size)
-    )
-    # Round-off is relative to the largest eigenvalue, and may come from single precision.
-    typical = np.median(values[:samples])
-    rounding = max(1e-15 * dimension * values[0], min(1e-6 * values[0], 1e-3 * typical))
-    if values[-1] < -rounding or values[0] <= 0:
-        raise InputError(
-            f"The eigenvalues of a covariance matrix are not negative and not all 0, but these run "
-            f"from {values[-1]:.6g} to {values[0]:.6g}. Check how the matrix was formed."
-        )
-    if (nonzero := np.count_nonzero(values > rounding)) > samples:
-        raise InputError(
-            f"{samples} samples give at most that many non-zero eigenvalues, but there are "
-            f"{nonzero}. Check the number of samples."
-        )
-    if dimension >= samples == nonzero + 1:
-        samples -= 1  # the data were centred
-    if values.size < min(dimension, samples):
-        raise InputError(
-            f"The noise is estimated from all {min(dimension, samples)} non-zero eigenvalues, but "
-            f"got only {values.size}. Pass the whole spectrum."
-        )
-    return np.maximum(values, 0), dimension, samples
+def _levelled(root: Root, level: float, max_count: int | None) -> FactorModel:
+    """Fit factors until the noise that they leave has no outlier."""
+    model, count = FactorModel(root), 0
+    # A factor needs three columns to be told from their noise.
+    most = model.most_factors if max_count is not None else model.dimension // 3
+    most = min(_most(model.values.size, max_count), most)
+    while True:
+        values, sizes = model.values, (model.dimension, model.samples)
+        search = _Search(values, NoiseModel(np.ones(1), np.ones(1), 1), *sizes, beta=1)
+        search.set_aside(np.arange(count))
+        if count >= values.size - 2 or not search.next_outliers(level, None).size:
+            return model
+        # No variable has more noise than it is divided by, so what is far beyond the edge of
+        # noise of variance 1 is a signal, however uneven the rest still is.
+        edge = search.model.top(model.samples)
+        count = max(count + 1, int(np.sum(values > edge.position + _SURE * edge.scale)))
+        if count > most:
+            raise _misfit(f"the number of factors exceeds {most}")
+        model.fit(count)
+
+
+def _most(size: int, max_count: int | None) -> int:
+    if max_count is None:
+        return most_signals(size)
+    return min(as_count(max_count, "max_count"), size - 2)
 
 
 @lru_cache(maxsize=16)
@@ -226,10 +248,10 @@ class _Search:
     """The outliers that are set aside so far, and the noise that is fitted to the rest."""
 
     def __init__(
-        self, values: Floats, model: NoiseModel, dimension: int, samples: int, field: str
+        self, values: Floats, model: NoiseModel, dimension: int, samples: int, beta: int
     ) -> None:
         self._values, self._dimension, self._samples = values, dimension, samples
-        self._beta = 1 if field == "real" else 2
+        self._beta = beta
         self.model = model
         self.is_outlier = np.zeros(values.size, dtype=bool)
         self.p_values = np.ones(values.size)
@@ -249,7 +271,7 @@ class _Search:
             self._values[~self.is_outlier].sum(),
         )
         if not total > 0:
-            raise _misfit("all but a few eigenvalues are 0", self._values.size, self._samples)
+            raise _misfit("all but a few eigenvalues are 0")
         self.variance, self.behind = float(total / expected), np.empty(0)
         openings = model.openings(self._samples) if self.count else []
         for _ in range(100 if self.count else 0):
@@ -277,15 +299,16 @@ class _Search:
     def run(self, level: float, most: int, presumed: int | None) -> None:
         """Set outliers aside. With `presumed` signals, the rest tell how uneven white noise is."""
         last = self._values.size - 2  # two eigenvalues have no edge to speak of
-        while self.count < last and (found := self._next_outliers(level, presumed)).size:
+        while self.count < last and (found := self.next_outliers(level, presumed)).size:
             if self.count + found.size > most:
                 size = self._values.size
                 raise _misfit(
-                    f"more than {most} of the {size} eigenvalues stand out", size, self._samples
+                    f"more than {most} of the {size} eigenvalues stand out",
+                    size >= self._samples - 1,
                 )
             self.set_aside(found)
 
-    def _next_outliers(self, level: float, presumed: int | None) -> Any:
+    def next_outliers(self, level: float, presumed: int | None) -> Any:
         """Return the indices of the clearest outliers among the rest, if they are significant."""
         # Beside k signals the rest is noise with k fewer dimensions and samples.
         shift = self.count + (0.5 if self._beta == 1 else 0)
@@ -339,14 +362,17 @@ def _require_fit(
             f"the number of eigenvalues below a point is off by {stray:.1f}, where noise allows "
             f"{allowed:.1f}"
         )
-        raise _misfit(finding, dimension + count, samples)
+        raise _misfit(finding, dimension + count >= samples - 1)
 
 
-def _misfit(finding: str, size: int, samples: int) -> InputError:
-    wide = " If zero eigenvalues were left out, pass dimension=." if size >= samples - 1 else ""
+def _misfit(finding: str, is_wide: bool = False) -> InputError:
+    wide = " If zero eigenvalues were left out, pass dimension=." * is_wide
     return InputError(
         f"The bulk does not fit the null model of noise with a few signals: {finding}. So no count "
-        f"of spikes can be trusted. Check the number of samples, which must be independent; if the "
-        f"noise is not white, pass its spectrum as population=; if there are that many signals, "
-        f"raise max_count.{wide}"
+        f"of spikes can be trusted. Check the number of samples, which must be independent.{wide} "
+        f"If the variables differ in their noise, as in a correlation matrix, pass the data or "
+        f"the matrix rather than eigenvalues. If the noise's spectrum is known, pass it as "
+        f"population=; if there are that many signals, raise max_count. Otherwise the spectrum "
+        f"does not split into signal and noise: rm.estimate_population(eigenvalues, samples) gives "
+        f"all of it, and rm.clean_covariance(data) the matrix."
     )
