@@ -11,19 +11,23 @@ from flint import fmpz
 from sympy import Expr, S, factorial, gamma, sqrt
 
 from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
-from symrm.errors import NoMomentsError
-from symrm.exact.numbers import sign
 from symrm.exact.size_limits import DIGITS
 
-
-def _below(orders: range, tail: Expr) -> range:
-    """Return the orders, if they are all less than the index of the tail."""
-    for j in orders:
-        if sign(tail - j) in (0, -1):
-            raise NoMomentsError(
-                f"This distribution has no moment of order {j}. Ask for a lower order."
-            )
-    return orders
+#: The moments exist below this order, as a function of SymPy's parameters.
+TAIL_INDICES: dict[str, Callable[..., Expr]] = {
+    "BetaPrime": lambda a, b: b,
+    "Cauchy": lambda *_: S.One,
+    "Dagum": lambda p, a, b: a,
+    "FDistribution": lambda a, b: b / 2,
+    "Frechet": lambda a, s, m: a,
+    "GammaInverse": lambda a, b: a,
+    "Levy": lambda *_: S.Half,
+    "LogLogistic": lambda a, b: b,
+    "Lomax": lambda a, scale: a,
+    "Pareto": lambda least, a: a,
+    "StudentT": lambda degrees: degrees,
+    "Zeta": lambda s: s - 1,
+}
 
 
 def _of_cumulants(cumulants: Iterable[Expr]) -> list[Expr]:
@@ -59,7 +63,7 @@ def _student(orders: range, degrees: Expr) -> list[Expr]:
         S.Zero
         if j % 2
         else degrees ** (j // 2) * _rising(S.One, j // 2, 2) / _rising(degrees - 2, j // 2, -2)
-        for j in _below(orders, degrees)
+        for j in orders
     ]
 
 
@@ -82,11 +86,11 @@ def _chi(orders: range, degrees: Expr, scale: Expr) -> list[Expr]:
 
 
 def _beta_prime(orders: range, a: Expr, b: Expr, scale: Expr = S.One) -> list[Expr]:
-    return [scale**j * _rising(a, j) / _rising(b - j, j) for j in _below(orders, b)]
+    return [scale**j * _rising(a, j) / _rising(b - j, j) for j in orders]
 
 
 def _dagum(orders: range, p: Expr, a: Expr, b: Expr) -> list[Expr]:
-    return [b**j * gamma(p + j / a) * gamma(1 - j / a) / gamma(p) for j in _below(orders, a)]
+    return [b**j * gamma(p + j / a) * gamma(1 - j / a) / gamma(p) for j in orders]
 
 
 def _log_normal(orders: range, mu: Expr, s: Expr) -> list[Expr]:
@@ -134,7 +138,6 @@ FORMULAS: dict[str, Callable[..., list[Expr]]] = {
     "BoundedPareto": lambda js, k, a, b: [
         _power_integral(j - k, a, b) / _power_integral(-k, a, b) for j in js
     ],
-    "Cauchy": lambda js, *_: list(_below(js, S.One)),
     "Chi": lambda js, degrees: _chi(js, degrees, S.One),
     "ChiSquared": lambda js, degrees: _gamma(js, degrees / 2, S(2)),
     "Dagum": _dagum,
@@ -146,9 +149,9 @@ FORMULAS: dict[str, Callable[..., list[Expr]]] = {
         js, lambda j: gamma((j + 1) / b) / gamma(1 / b), mean, a
     ),
     "FDistribution": lambda js, a, b: _beta_prime(js, a / 2, b / 2, b / a),
-    "Frechet": lambda js, a, s, m: _moved((gamma(1 - j / a) for j in _below(js, a)), m, s),
+    "Frechet": lambda js, a, s, m: _moved((gamma(1 - j / a) for j in js), m, s),
     "Gamma": _gamma,
-    "GammaInverse": lambda js, a, b: [b**j / _rising(a - j, j) for j in _below(js, a)],
+    "GammaInverse": lambda js, a, b: [b**j / _rising(a - j, j) for j in js],
     "GaussianInverse": lambda js, mean, shape: _of_cumulants(
         _rising(S.One, j - 1, 2) * mean ** (2 * j - 1) / shape ** (j - 1) for j in js
     ),
@@ -161,20 +164,17 @@ FORMULAS: dict[str, Callable[..., list[Expr]]] = {
     "Laplace": lambda js, mean, b: _of_cumulants(
         mean if j == 1 else 0 if j % 2 else 2 * factorial(j - 1) * b**j for j in js
     ),
-    "Levy": lambda js, *_: list(_below(js, S.One)),
     "Logistic": lambda js, mean, s: _symmetric(
         js, lambda j: (2**j - 2) * abs(sympy.bernoulli(j)), mean, S.Pi * s
     ),
-    "LogLogistic": lambda js, a, b: [
-        a**j * S.Pi * j / b / sympy.sin(S.Pi * j / b) for j in _below(js, b)
-    ],
+    "LogLogistic": lambda js, a, b: [a**j * S.Pi * j / b / sympy.sin(S.Pi * j / b) for j in js],
     "LogNormal": _log_normal,
     "Lomax": lambda js, a, scale: _beta_prime(js, S.One, a, scale),
     "Maxwell": lambda js, scale: _chi(js, S(3), scale),
     "Nakagami": lambda js, mu, omega: _chi(js, 2 * mu, sqrt(omega / (2 * mu))),
     "NegativeBinomial": _negative_binomial,
     "Normal": lambda js, mean, std: _of_cumulants({1: mean, 2: std**2}.get(j, 0) for j in js),
-    "Pareto": lambda js, least, a: [a * least**j / (a - j) for j in _below(js, a)],
+    "Pareto": lambda js, least, a: [a * least**j / (a - j) for j in js],
     "Poisson": lambda js, rate: _of_cumulants(rate for _ in js),
     "PowerFunction": lambda js, k, a, b: _moved((k / (k + j) for j in js), a, b - a),
     "QuadraticU": lambda js, a, b: _symmetric(
@@ -196,5 +196,5 @@ FORMULAS: dict[str, Callable[..., list[Expr]]] = {
     "WignerSemicircle": lambda js, radius: _symmetric(
         js, lambda j: sympy.catalan(j // 2), S.Zero, radius / 2
     ),
-    "Zeta": lambda js, s: [sympy.zeta(s - j) / sympy.zeta(s) for j in _below(js, s - 1)],
+    "Zeta": lambda js, s: [sympy.zeta(s - j) / sympy.zeta(s) for j in js],
 }

@@ -6,6 +6,7 @@ from sympy import Expr
 
 from symrm.combinatorics.values import as_list
 from symrm.errors import InputError
+from symrm.exact.formulas.formula import restricted
 from symrm.exact.numbers import ExactLike
 
 
@@ -29,3 +30,15 @@ def moments_of(source: Any, order: int, name: str) -> list[ExactLike]:
 
         return random_variable_moments(source, order)
     return list(source.moments(order)) if order else []
+
+
+def where_moments_exist(value: Any, source: Any, order: int) -> Any:
+    """Let a formula in the moments up to some order refuse a tail that is too heavy for them."""
+    if isinstance(source, Expr) and order:
+        from symrm.combinatorics.random_variables import tail_indices
+
+        for index in tail_indices(source):
+            if index.free_symbols:
+                need = f"{index} > {order}, for the moment of that order to exist"
+                value = restricted(value, index > order, need)
+    return value

@@ -11,7 +11,7 @@ from sympy import Expr, S, Symbol
 
 from symrm.combinatorics.independence import FreeMoments, IndependentMoments
 from symrm.combinatorics.joint import as_word
-from symrm.combinatorics.marginals import moments_of
+from symrm.combinatorics.marginals import moments_of, where_moments_exist
 from symrm.combinatorics.notation import unknown_moment
 from symrm.combinatorics.polynomials import Factor, PolynomialReader, Product, factors_of
 from symrm.combinatorics.values import as_kind, as_list, as_value, compute_in_kind
@@ -119,7 +119,10 @@ def mixed_cumulant(
 
         return [scalars.lower(cumulants_of_words(moment, kind)(word))]
 
-    return compute_in_kind(compute, given, [as_value(m, "Each moment") for m in given])[0]
+    value = compute_in_kind(compute, given, [as_value(m, "Each moment") for m in given])[0]
+    for name, degree in degrees.items():
+        value = where_moments_exist(value, sources.get(name), degree)
+    return value
 
 
 def _by_name(marginals: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -5,16 +5,18 @@ mean −11. So named distributions go by formulas, and polynomials in them by in
 left is integrated, and accepted only if quadrature agrees.
 """
 
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import Any
 
 import sympy
 from sympy import Expr, Float, S, stats
 from sympy.stats.rv import RandomSymbol, SinglePSpace
 
-from symrm.combinatorics.families import FORMULAS
+from symrm.combinatorics.families import FORMULAS, TAIL_INDICES
 from symrm.combinatorics.mixed import mixed_moment
 from symrm.combinatorics.values import as_value
-from symrm.errors import InputError, UnsupportedError
+from symrm.errors import InputError, NoMomentsError, UnsupportedError
+from symrm.exact.numbers import sign
 
 _SUMMED = 300  # how far from 0 a discrete distribution is added up
 _UNFINISHED = (sympy.Integral, sympy.Sum, sympy.Limit, S.NaN, S.Infinity, -S.Infinity, sympy.zoo)
@@ -44,14 +46,38 @@ def random_variable_moments(variable: Expr, order: int) -> list[Expr]:
     raise _unsupported(variable, "its variables are dependent, or it is no polynomial in them")
 
 
+def tail_indices(variable: Expr) -> list[Expr]:
+    """Return bounds that the order of a moment must stay below, one for each heavy-tailed part."""
+    names = {part: sympy.Dummy() for part in variable.atoms(RandomSymbol)}
+    polynomial, indices = variable.xreplace(names), []
+    for part, name in names.items():
+        index = isinstance(part.pspace, SinglePSpace) and TAIL_INDICES.get(_family(part))
+        if index and polynomial.is_polynomial(name):
+            indices.append(index(*_parameters(part)) / sympy.degree(polynomial, name))
+    return indices
+
+
+def _family(variable: RandomSymbol) -> str:
+    return type(variable.pspace.distribution).__name__.removesuffix("Distribution")
+
+
+def _parameters(variable: RandomSymbol) -> list[Any]:
+    arguments = variable.pspace.distribution.args  # Gumbel has a flag among them
+    return [as_value(a, "A parameter") if isinstance(a, Expr) else a for a in arguments]
+
+
 def _single(variable: RandomSymbol, order: int) -> list[Expr]:
     distribution, orders = variable.pspace.distribution, range(1, order + 1)
-    family = type(distribution).__name__.removesuffix("Distribution")
+    family = _family(variable)
+    for j, index in product(orders, tail_indices(variable)):
+        if sign(index - j) in (0, -1):
+            raise NoMomentsError(
+                f"This distribution has no moment of order {j}. Ask for a lower order."
+            )
+    if not order:
+        return []
     if formula := FORMULAS.get(family):
-        arguments = distribution.args  # Gumbel has a flag among them
-        return formula(
-            orders, *(as_value(a, "A parameter") if isinstance(a, Expr) else a for a in arguments)
-        )
+        return formula(orders, *_parameters(variable))
     if variable.pspace.is_Finite and not distribution.is_symbolic:
         masses = [[as_value(x, "Each value") for x in item] for item in distribution.dict.items()]
         return [sympy.Add(*(mass * point**j for point, mass in masses)) for j in orders]

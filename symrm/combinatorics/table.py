@@ -14,7 +14,7 @@ from symrm.combinatorics.cumulants import (
     cumulants_to_moments,
     moments_to_cumulants,
 )
-from symrm.combinatorics.marginals import is_distribution, moments_of
+from symrm.combinatorics.marginals import is_distribution, moments_of, where_moments_exist
 from symrm.combinatorics.table_formats import Column
 from symrm.combinatorics.values import as_kind, as_list, as_value, is_estimate
 from symrm.errors import InputError
@@ -115,6 +115,9 @@ def cumulant_table(
     order = as_count(_DEFAULT_ORDER if order is None else order, "order", minimum=1)
     ORDER.require(order)
 
+    def existing(column: Iterable[Expr]) -> tuple[Expr, ...]:
+        return tuple(where_moments_exist(value, source, j) for j, value in enumerate(column, 1))
+
     if source is None:
         values = sympy.symbols(f"{'kappa' if to_moments else 'm'}1:{order + 1}")
         columns = []
@@ -124,7 +127,7 @@ def cumulant_table(
             value if is_estimate(value) else as_value(value, f"The {given_noun} of order {j}")
             for j, value in given
         )
-        columns = [Column(None, given_noun, values)]
+        columns = [Column(None, given_noun, existing(values))]
     convert = cumulants_to_moments if to_moments else moments_to_cumulants
-    columns += [Column(name, noun, tuple(convert(values, kind=name))) for name in kinds]
+    columns += [Column(name, noun, existing(convert(values, kind=name))) for name in kinds]
     return CumulantTable(tuple(columns))

@@ -4,7 +4,6 @@
 exact/arrays.py gives the nearest floats of the same values.
 """
 
-import math
 import operator
 import sys
 from collections.abc import Iterable
@@ -85,7 +84,7 @@ def to_sympy(value: ExactLike, name: str) -> Expr:
     if isinstance(value, Fraction | fmpq):
         return Rational.from_coprime_ints(int(value.numerator), int(value.denominator))
     if isinstance(value, float | np.floating):
-        return to_sympy(float_to_fraction(value), name) if abs(value) < math.inf else sympy.nan
+        return to_sympy(float_to_fraction(value), name) if np.isfinite(value) else sympy.nan
     if isinstance(value, Decimal):
         EXPONENT.require(abs(value.adjusted()))
         return to_sympy(Fraction(value), name) if value.is_finite() else sympy.nan

@@ -13,6 +13,7 @@ from sympy import Expr, Rational, Symbol
 from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NotALawError
+from symrm.exact.arrays import as_array
 from symrm.exact.balls import to_arb
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
@@ -341,6 +342,7 @@ def as_law(value: Any, name: str = "law") -> Law:
 
 def as_population(value: Any, name: str = "population") -> Law:
     """Like `as_law`, for the spectrum of a covariance matrix."""
+    value = as_array(value, name) if hasattr(value, "__array__") else value
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.ndim == 1 and value.size:
         # The zero eigenvalues of a singular matrix come out of LAPACK with either sign.
         noise = 4 * value.size * np.finfo(value.dtype).eps * value.max()

@@ -211,8 +211,9 @@ class Law(LawBase):
         digits = None if dps is None else as_digits(dps)
         if digits:
             self.require_digits()
-        atoms = self.atom_arrays, lambda: self.exact_atoms
-        expectation = Expectation(f, self.spectrum, self.table, *atoms, digits)
+        expectation = Expectation(
+            f, self.spectrum, self.table, self.atom_arrays, lambda: self.exact_atoms, digits
+        )
         return expectation.to_digits(digits) if digits else expectation.in_floats()
 
     def mean(self) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symrm.errors import InputError
+from symrm.errors import AccuracyError, InputError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.learning.data import (
     as_samples,
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 Kernel = Callable[[Floats, Floats | None], Floats]
 Function = Callable[[Floats], Any]
+
+_STILL = 1e-3  # while time × eigenvalue is below this, a mode has hardly moved
+_NEGLIGIBLE = 1e-6  # this share of the labels is 1e-12 of the loss
 
 
 class KernelTraining:
@@ -74,8 +77,16 @@ class KernelTraining:
             times = as_steps(time, "time")
         remaining, gain = relaxation(self._modes.values, times, self.step)
         # Late on, a mode that may be rounding error would be magnified without bound: freeze it.
-        limit = 1e-3 / self._modes.floor if self._modes.floor else 0
+        limit = _STILL / self._modes.floor if self._modes.floor else 0
         frozen = (self.eigenvalues == 0) & (times[..., None] * (self.step or 1) > limit)
+        late = frozen.reshape(-1, len(self.y)).any(axis=0)
+        unfitted = np.linalg.norm(self._residual[late])
+        if self._modes.is_cut and unfitted > _NEGLIGIBLE * np.linalg.norm(self._residual):
+            raise AccuracyError(
+                f"The kernel has eigenvalues that are too small for floats, and the labels have a "
+                f"part along them, so training cannot be followed past time="
+                f"{limit / (self.step or 1):.3g}. Ask for an earlier time, or use fewer points."
+            )
         return np.where(frozen, 1, remaining), np.where(frozen, 0, gain)
 
     def predict(self, x: Any = None, time: Any = math.inf) -> Any:

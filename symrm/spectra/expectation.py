@@ -27,6 +27,7 @@ from symrm.spectra.table import DensityTable
 # only if floats would keep fewer digits than these.
 _BLUR_OF_FLOATS = 1e-10
 _NEAR = 1e-3  # an atom at this relative distance from a break point loses digits in floats
+_LAST_MASS = 1e-250  # an infinite row of atoms is cut where it underflows; f must not undo that
 _CONFIRMED = 1e-8  # floats and balls agree to this share of ∫|f|, unless balls missed a feature
 
 
@@ -53,6 +54,11 @@ class Expectation:
         """Return a float64, or a complex128 if the value is not real."""
         at_atoms, accuracy = self._at_atoms(), self._spectrum.accuracy
         size = np.abs(at_atoms) @ self._masses
+        faint = self._masses < _LAST_MASS
+        if (np.abs(at_atoms[faint]) * self._masses[faint] > accuracy * size).any():
+            raise AccuracyError(
+                "The expectation may be infinite: the function grows as fast as the masses fall."
+            )
         try:
             value, _, blur = integral(self._table, self._integrand, accuracy, self._landmarks, size)
         except PoleError as error:  # balls can come nearer to a break point

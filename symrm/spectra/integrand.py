@@ -36,7 +36,7 @@ class Integrand:
     def __init__(self, f: Any, digits: int | None = None) -> None:
         if isinstance(f, sympy.Lambda) and len(f.variables) == 1 and not f.free_symbols:
             f = f.expr
-        f = f.as_expr() if isinstance(f, Expr | sympy.Poly) and not callable(f) else f
+        f = f.as_expr() if isinstance(f, Expr | sympy.Poly) else f
         self.is_callable = not (is_condition(f) or isinstance(f, Expr))
         self.formula: Expr | None
         if not self.is_callable:
@@ -106,7 +106,7 @@ class Integrand:
 def _in_variable(formula: Expr) -> Expr:
     if len(formula.free_symbols) > 1 or isinstance(formula, sympy.Lambda):
         raise InputError(f"expect needs an expression in one symbol, but got {formula}.")
-    if formula.atoms(AppliedUndef, sympy.DiracDelta):
+    if any(not hasattr(x, "_imp_") for x in formula.atoms(AppliedUndef, sympy.DiracDelta)):
         raise InputError(f"expect needs a function with a value at each point, but got {formula}.")
     formula = formula.xreplace(dict.fromkeys(formula.free_symbols, VARIABLE))
     return to_sympy(formula, "The function") if not formula.has(sympy.Float) else formula

@@ -26,7 +26,8 @@ RESOLUTION = 1e-5
 
 _TERMS = 33
 _FIRST_PANELS = 8  # of each segment, besides those that its density needs
-_GRADING = 4.0 ** -np.arange(16)  # a fractional power at t = 0 needs panels that shrink towards it
+_GRADING, _FEWEST_GRADED = 4.0 ** -np.arange(400), 16  # the first spans the range of floats
+_LIGHT = RESOLUTION / 1000  # the mass below t is t·weight/exponent, and the exponent may be small
 _FIRST_NODE = 1e-17  # in place of 0, where the density may be infinite
 _ERROR_SHARE = 1 / 4  # of the accuracy; the rest is for the density and the rounding
 _MOST_PANELS = 20_000  # of one segment, beyond those between the landmarks
@@ -62,8 +63,8 @@ def search_grid(table: DensityTable) -> FloatArray:
     """Return points all over the continuous part, in order, that crowd towards its ends."""
     places, parts = chebyshev_rule(_TERMS, ends=True).nodes[1:], [np.empty(0)]
     for segment in table.segments:
-        edges = _first_edges(segment)
         with np.errstate(all="ignore"):
+            edges = _first_edges(segment)
             parts.append(_position(segment, edges[:-1, None] + np.diff(edges)[:, None] * places))
     grid = np.unique(np.concatenate([part.ravel() for part in parts]))
     return grid[np.isfinite(grid)]
@@ -128,7 +129,14 @@ def _position(segment: Segment, t: FloatArray) -> FloatArray:
 
 def _first_edges(segment: Segment) -> FloatArray:
     edges = np.union1d(segment.cells, np.linspace(segment.start, segment.stop, _FIRST_PANELS + 1))
-    return np.union1d(edges, edges[1] * _GRADING) if segment.start == 0 else edges
+    if segment.start < 0:
+        return edges
+    # A fractional power at t = 0 needs panels that shrink towards it, until the first is light.
+    graded = edges[1] * _GRADING
+    is_heavy = (segment.weight(graded) * graded > _LIGHT) & (
+        segment.distance(graded) > _LEAST_DISTANCE
+    )
+    return np.union1d(edges, graded[: max(_FEWEST_GRADED, np.count_nonzero(is_heavy) + 1)])
 
 
 def _errors(panels: Panels) -> FloatArray:

@@ -238,3 +238,21 @@ def test_a_sampler_may_call_symrm_from_the_threads_of_an_executor():
 def test_public_functions_pickle():
     assert pickle.loads(pickle.dumps(rm.free_add)) is rm.free_add
     assert pickle.loads(pickle.dumps(rm.law)) is rm.law
+
+
+def test_a_formula_for_a_moment_refuses_a_tail_that_is_too_heavy():
+    from sympy.stats import Pareto
+
+    index = sympy.Symbol("a", positive=True)
+    variance = rm.cumulant_table(Pareto("x", 1, index), 2)["classical"][1]
+    assert variance.subs(index, 3) == Rational(3, 4)
+    with pytest.raises(rm.SymrmError, match="a > 2"):
+        variance.subs(index, 1.5)
+
+
+def test_training_is_not_followed_into_rounding_errors():
+    x = np.column_stack([np.linspace(-1, 1, 40), np.ones(40)])
+    flow = rm.kernel_training("erf", x, np.sign(x[:, 0]))
+    assert 0 < flow.loss(1e6) < flow.loss(1)
+    with pytest.raises(rm.AccuracyError, match="earlier time"):
+        flow.loss()  # the kernel is definite, so the true loss is 0

@@ -194,3 +194,23 @@ def test_narrow_features_of_activations():
         wanted = width * math.sqrt(math.pi / 2) * stats.norm.pdf(centre)
         assert rm.nngp(activation, [[1.0]]) == close(np.array([[wanted]]), 1e-7)
         assert float(rm.as_activation(activation).second_moment()) == close(wanted, 1e-7)
+
+
+def test_a_black_box_beside_a_steep_end():
+    window = opaque(lambda x: (x > 1e-30) & (x < 1.1e-30))
+    assert rm.from_scipy(stats.beta(0.05, 1)).expect(window) == close(
+        10**-1.5 * (1.1**0.05 - 1), 1e-10
+    )
+
+
+def test_a_sum_over_atoms_that_diverges():
+    geometric = rm.from_scipy(stats.geom(0.5))
+    assert geometric.expect(1.5**t) == close(3)
+    with pytest.raises(rm.AccuracyError, match="infinite"):
+        geometric.expect(2**t)
+
+
+def test_functions_that_scipy_lacks():
+    assert rm.Discrete([2, 4]).expect(sympy.polylog(t, 1 / t)) == close(
+        float(mpmath.polylog(2, 0.5) + mpmath.polylog(4, 0.25)) / 2
+    )

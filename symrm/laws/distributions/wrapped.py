@@ -102,7 +102,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     # SciPy gets the floats of the very numbers that the exact formulas get.
     floats = as_floats(list(shapes), "A shape parameter", finite=False).tolist()
     if (limit := (family.name, *(x == math.inf for x in floats))) in _AT_INFINITY:
-        family = getattr(stats, _AT_INFINITY[limit])
+        family = vars(stats)[_AT_INFINITY[limit]]
         shapes = floats = [x for x in floats if x != math.inf]
     if not (all(map(math.isfinite, floats)) or family.name.startswith("trunc")):
         raise InputError(
@@ -114,7 +114,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         for x, near in zip(shapes, floats, strict=True)
     )
     standard = family(*(int(x) if x.is_integer() and abs(x) < 2**53 else x for x in floats))
-    return Source(str(family.name), exact, standard), location, scale
+    return Source(family.name, exact, standard), location, scale
 
 
 class Wrapped(Law):

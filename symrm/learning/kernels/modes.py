@@ -7,6 +7,7 @@ import numpy as np
 from symrm.exact.arrays import Floats
 
 _RESOLUTION = 1e-12  # eigenvalues below this share of the largest may be rounding error
+_GAP = 1000  # an eigenvalue this near the floor suggests more of them below it
 
 
 class Modes(NamedTuple):
@@ -15,6 +16,7 @@ class Modes(NamedTuple):
     values: Floats
     vectors: Floats
     floor: float
+    is_cut: bool  # they fall steadily to the floor, so those below it are small rather than 0
 
     @property
     def smallest(self) -> float:
@@ -38,7 +40,9 @@ def kernel_modes(matrix: Floats) -> Modes:
     lengths = np.sqrt(np.maximum(matrix.diagonal(), 0))
     if lengths.max() <= 100 * lengths.min(initial=np.inf, where=lengths > 0):
         values, vectors = np.linalg.eigh(matrix)
-        return Modes(np.maximum(values, 0), vectors, _RESOLUTION * max(values[-1], 0))
+        floor = _RESOLUTION * max(values[-1], 0)
+        is_cut = values[0] <= floor and ((values > floor / 10) & (values < _GAP * floor)).any()
+        return Modes(np.maximum(values, 0), vectors, floor, bool(is_cut))
     # An entry is accurate relative to its row and column, so short samples beside long ones are
     # not noise: find the rank at unit length, then the eigenvalues from a square root.
     divisor = np.where(lengths > 0, lengths, 1)
@@ -47,4 +51,4 @@ def kernel_modes(matrix: Floats) -> Modes:
     root = scaled.vectors[:, kept] * np.sqrt(scaled.values[kept])
     vectors, singular, _ = graded_svd(root, lengths, full_matrices=True)
     values = np.append(singular**2, np.zeros(len(matrix) - len(singular)))
-    return Modes(values[::-1], vectors[:, ::-1], 0.0)
+    return Modes(values[::-1], vectors[:, ::-1], 0.0, scaled.is_cut)

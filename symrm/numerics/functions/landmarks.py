@@ -9,7 +9,7 @@ solved by bisection, from a grid that holds the extremes of u and the landmarks 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations, islice
 from typing import Any
 
@@ -93,7 +93,19 @@ def on_floats(formula: Expr, variable: Symbol) -> Callable[[Any], Any]:
     printer = SciPyPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
     # The printer would cut a float to 15 digits.
     floats = {x: sympy.Float(x, 20) for x in formula.atoms(sympy.Float)}
-    return sympy.lambdify(variable, formula.xreplace(floats), [{}], printer, docstring_limit=0)
+    rare = {x.func for x in formula.atoms(sympy.Function) if not _is_printed(printer, x)}
+    own = {kind.__name__: np.vectorize(partial(_by_sympy, kind), [complex]) for kind in rare}
+    return sympy.lambdify(variable, formula.xreplace(floats), [own], printer, docstring_limit=0)
+
+
+def _is_printed(printer: Any, call: Expr) -> bool:
+    return hasattr(printer, f"_print_{type(call).__name__}") or hasattr(call, "_imp_")
+
+
+def _by_sympy(kind: Any, *arguments: Any) -> complex:
+    """Evaluate a function that NumPy and SciPy lack."""
+    value = kind(*map(sympy.sympify, arguments)).evalf()
+    return complex(value) if value.is_finite else math.nan
 
 
 def without_floats(formula: Expr) -> Expr:
@@ -112,6 +124,8 @@ class _Search:
                 self._zeros(without_floats(left) - without_floats(right))
         elif isinstance(node, _KINKED):
             self._zeros(without_floats(first))
+        elif isinstance(node, sympy.SingularityFunction):
+            self._zeros(without_floats(first - node.args[1]))
         elif isinstance(node, sympy.floor | sympy.ceiling | sympy.frac | sympy.Mod):
             self._steps(without_floats(first / node.args[1] if node.args[1:] else first))
         elif node.is_Pow and node.exp.has(self._t):
@@ -131,7 +145,7 @@ class _Search:
             if (zeros := _exact_zeros(branch, self._t)) is not None:
                 self.found.exact.update(zeros)
             else:
-                self.found.bracketed += [(branch, *pair) for pair in self._changes(branch, np.sign)]
+                self.found.bracketed += [(branch, a, b) for a, b in self._changes(branch, np.sign)]
 
     def _steps(self, inner: Expr) -> None:
         for low, high in self._changes(inner, np.floor):
@@ -161,8 +175,8 @@ class _Search:
         grid = np.concatenate([grid, np.nextafter(grid, -np.inf), np.nextafter(grid, np.inf)])
         grid = np.union1d(self._grid, grid[(grid > self._grid[0]) & (grid < self._grid[-1])])
         for wave in inner.atoms(*_WAVES):
-            phase = self._function(wave.args[0] * 2 / sympy.pi)
-            grid = np.union1d(grid, _brackets(lambda x, f=phase: np.floor(f(x)), grid))
+            quarter = self._function(sympy.floor(wave.args[0] * 2 / sympy.pi, evaluate=False))
+            grid = np.union1d(grid, _brackets(quarter, grid))
         return grid
 
     def _changes(self, inner: Expr, label: Callable[[Any], Any]) -> list[list[float]]:
