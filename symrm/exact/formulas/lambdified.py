@@ -9,17 +9,19 @@ from typing import Any
 
 import mpmath
 import numpy as np
+import sympy
 from flint import acb, fmpq
 from sympy import Expr, Symbol
 
 from symrm.errors import AccuracyError, InputError, SizeLimitError
 from symrm.exact.arrays import as_numbers
-from symrm.exact.formulas.cases import PoleError
+from symrm.exact.formulas.cases import DomainError, PoleError, as_shown
 from symrm.exact.formulas.enclosures import FAR, value_at
 from symrm.exact.formulas.floats import trusted_floats
+from symrm.exact.formulas.formula import guarded
 from symrm.exact.formulas.substitution import substitute
 from symrm.exact.isolation import isolated
-from symrm.exact.numbers import as_exact, float_to_fraction, to_fmpq
+from symrm.exact.numbers import as_exact, float_to_fraction, require_numeric, to_fmpq
 from symrm.progress import progress
 
 _FLOAT_BITS = 56
@@ -36,6 +38,7 @@ def _exact(x: Any) -> Any:
     if isinstance(x, float):
         return fmpq(*float_to_fraction(x).as_integer_ratio())
     exact = as_exact(x, "A value", real=False)
+    require_numeric(exact.free_symbols, "A formula on floats")
     return to_fmpq(exact) if exact.is_Rational else exact
 
 
@@ -88,7 +91,7 @@ def _on_flat_arrays(formula: Expr, values: Mapping[Symbol, Any], size: int, pole
     exact = {s: as_exact(_exact(x), real=False) for s, x in singles.items()}
     if size > _FEW:
         found, doubtful = trusted_floats(formula, exact, arrays, size)
-    count, arrays = np.count_nonzero(doubtful), {s: x[doubtful] for s, x in arrays.items()}
+    count, arrays = int(doubtful.sum()), {s: x[doubtful] for s, x in arrays.items()}
     if singles and count > _MANY:  # at λ = 0, say, one limit serves a whole array of ratios
         with suppress(InputError):
             shorter = substitute(formula, exact)
@@ -107,9 +110,15 @@ def _merged(found: Any, doubtful: Any, mended: Any) -> Any:
 
 @isolated
 def on_arrays(held: bytes, *values: Any) -> Any:
-    """Evaluate a pickled formula on numbers or arrays."""
+    """Evaluate a pickled formula on numbers or arrays. SymPy values give a SymPy result."""
     formula, symbols = _unpickled(held)
-    return in_floats(formula, dict(zip(symbols, values, strict=True)))
+    given = dict(zip(symbols, values, strict=True))
+    if not any(isinstance(x, Expr) for x in values) or any(map(np.ndim, values)):
+        return in_floats(formula, given)
+    try:
+        return guarded(as_shown(formula), formula).subs(given, simultaneous=True)
+    except DomainError:
+        return sympy.nan
 
 
 @isolated

@@ -77,7 +77,7 @@ class Call(Opaque):
     is_number = False
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *arguments: Hashable, at: Iterable[Expr]) -> "Call":
+    def of(cls, function: Callable[..., Any], *arguments: Any, at: Iterable[Expr]) -> "Call":
         return cls(Sealed((function, *arguments)), *at)
 
     def result(self) -> Expr:
