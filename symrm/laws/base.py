@@ -20,7 +20,8 @@ from symrm.exact.formulas.opaque import Call
 from symrm.exact.numbers import ExactLike, as_digits, as_substitution, require_numeric, sign
 from symrm.exact.roots import in_order
 from symrm.exact.state import cached_property
-from symrm.laws.engine import Engine, Work, engine_for_curve, engine_without_curve
+from symrm.laws.engine import Engine, Work, engine_for_curve, engine_without_curve, product_work
+from symrm.laws.product_form import ProductForm, single_factor
 from symrm.laws.value import Value, flattened
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.curves.curve import Curve
@@ -58,6 +59,10 @@ class LawBase(Value):
     def _equation_work(self) -> Work:
         """Return the size of `_find_curve`'s own step. The parts' equations are quick by now."""
         return Work()
+
+    def _work_as_a_whole(self) -> Work:
+        """Return a size that is known before any part is looked at, which spares many steps."""
+        return product_work(self.product_form.count)
 
     def _numerical(self) -> Spectrum:
         """Return the engine to use when the equation is missing or large."""
@@ -104,6 +109,11 @@ class LawBase(Value):
         lowest = [*self.exact_atoms, *(s.left.point.value for s in self.spectrum.stretches()[:1])]
         return all(sign(point) != -1 and point != -sympy.oo for point in lowest)
 
+    @cached_property
+    def product_form(self) -> ProductForm:
+        """The law as a free product; by default it is its own one factor."""
+        return single_factor(self)
+
     # The interface: algebra, which also works with symbols
 
     @cached_property
@@ -135,6 +145,8 @@ class LawBase(Value):
     @cached_property
     def _slow_work(self) -> Work | None:
         """The first step on the way to the equation that is not quick."""
+        if not (work := self._work_as_a_whole()).is_quick:
+            return work
         for part in self._parts:
             if part._slow_work is not None:
                 return part._slow_work

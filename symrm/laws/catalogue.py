@@ -20,11 +20,13 @@ from symrm.laws.law import Law
 from symrm.laws.operations.affine import affine
 from symrm.laws.operations.free_operations import free_multiply
 from symrm.laws.operations.free_powers import FreePower, compress, free_power
+from symrm.laws.product_form import ProductForm, wishart_form
+from symrm.laws.subordination.product_spectrum import product_spectrum
 from symrm.spectra.curves.curve import Curve, components_of
 from symrm.spectra.curves.engine import CurveSpectrum
 from symrm.spectra.spectrum import Spectrum
 
-FACTORS = Limit("fuss_catalan_factors", 50, "number of factors of a Fuss–Catalan law")
+FACTORS = Limit("fuss_catalan_factors", 2_000, "number of factors of a Fuss–Catalan law")
 
 
 class Named(Law):
@@ -180,6 +182,13 @@ class FussCatalan(Law):
     @property
     def arguments(self) -> tuple[int]:
         return (self.factors,)
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        return wishart_form(sympy.S.One, self.factors)
+
+    def _numerical(self) -> Spectrum:
+        return product_spectrum(self) or self._curve_spectrum
 
     def _find_curve(self) -> Curve:
         # Each factor has the S-transform 1/(1 + M).

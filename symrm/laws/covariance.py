@@ -11,6 +11,7 @@ from symrm.errors import NotALawError
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
 from symrm.laws.engine import (
@@ -19,7 +20,9 @@ from symrm.laws.engine import (
 from symrm.laws.law import Law
 from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import polynomial_moments, weighted_sum
+from symrm.laws.product_form import ProductForm, wishart_form
 from symrm.laws.subordination.population import poisson_spectrum
+from symrm.laws.subordination.product_spectrum import is_long_product, product_spectrum
 from symrm.laws.subordination.systems import SignalSystem
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
@@ -87,7 +90,14 @@ class FreePoisson(_FromOneLaw):
         return changed_variables(self, self.jump, -1 / S, -S * (z * S + 1 - self.rate) / self.rate)
 
     def _numerical(self) -> Spectrum:
-        return poisson_spectrum(self, self.jump, self.rate, covariance=False)
+        return product_spectrum(self) or poisson_spectrum(
+            self, self.jump, self.rate, covariance=False
+        )
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        # It is the Gram matrix of the sample covariance with this population and ratio.
+        return (self.jump.product_form * wishart_form(self.rate)).padded(self.rate)
 
     def exact_free_cumulants(self, count: int) -> list[Expr]:
         return weighted_sum([self.jump.exact_moments(count)], [self.rate])
@@ -96,6 +106,8 @@ class FreePoisson(_FromOneLaw):
         return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
 
     def mass_at_zero(self) -> Expr:
+        if is_long_product(self):
+            return 1 - self.product_form.mass_off_zero()
         return sympy.Max(0, 1 - self.rate * (1 - self.jump.mass_at_zero()))
 
     def is_nonnegative(self) -> bool | None:
@@ -148,12 +160,20 @@ class SampleCovariance(_FromOneLaw):
         return changed_variables(self, self.population, z / b, b * S)
 
     def _numerical(self) -> Spectrum:
-        return poisson_spectrum(self, self.population, self.ratio, covariance=True)
+        return product_spectrum(self) or poisson_spectrum(
+            self, self.population, self.ratio, covariance=True
+        )
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        return self.population.product_form * wishart_form(self.ratio)
 
     def exact_moments(self, count: int) -> list[Expr]:
         return _covariance_moments(self.population.exact_moments(count), self.ratio)
 
     def mass_at_zero(self) -> Expr:
+        if is_long_product(self):
+            return 1 - self.product_form.mass_off_zero()
         return sympy.Max(self.population.mass_at_zero(), 1 - 1 / self.ratio)
 
 

@@ -27,6 +27,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.law import Law
 from symrm.laws.points import as_items, as_weights, many_floats, merged, merged_floats
+from symrm.laws.product_form import ProductForm, single_factor
 from symrm.laws.value import substituted
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.progress import progress
@@ -158,6 +159,16 @@ class Discrete(Law):
                 if (np.diff(moved.point_array) > 0).all() and np.isfinite(moved.point_array).all():
                     return moved
         return Discrete([scale * point + shift for point in self.points], self.weights)
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        if self.size > 2 or (self.size == 2 and 0 not in self.points):
+            return single_factor(self)
+        # A multiple of a projection: M = mass·t/(t − z).
+        point, mass = max(self.exact_atoms.items(), key=lambda atom: atom[0] != 0)
+        if sign(point) != 1:
+            return single_factor(self)
+        return ProductForm(point, count=self.size - 1).padded(mass)
 
     def _equation_work(self) -> Work:
         return Work("needs a term for each of {size:,} points", self.size, _QUICK_POINTS)

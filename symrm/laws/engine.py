@@ -20,6 +20,7 @@ from symrm.spectra.curves.curve import Curve
 FOLLOWED_DEGREE = 100
 #: Up to this degree, exact edges are worth the second or two that they can take.
 EXACT_EDGE_DEGREE = 900
+_QUICK_FACTORS = 24  # following the sheets of a longer product takes over half a second
 
 
 class Work(NamedTuple):
@@ -34,6 +35,11 @@ class Work(NamedTuple):
     @property
     def is_quick(self) -> bool:
         return self.size <= self.bound
+
+
+def product_work(factors: int) -> Work:
+    """Return the work of a product as a whole."""
+    return Work("is that of a product of {size:,} factors", factors, _QUICK_FACTORS)
 
 
 def unbounded_work(text: str) -> Work:

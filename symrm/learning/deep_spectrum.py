@@ -23,6 +23,9 @@ from symrm.numerics.newton.continuation import iterate
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.spectra.fixed_point.system import System
 
+_TOP = 3.3  # widths above the mean, which is about where most laws end
+_LADDER = np.geomspace(1e-11, 1, 50)  # steps of 1.7, down to where floats still see an edge
+
 
 class _Level(NamedTuple):
     """A law whose population, or jump, is shift + (the law inside it)/shrink."""
@@ -111,6 +114,13 @@ class NestedSystem(System):
             guesses.append(point - offset)
             point = (guesses[-1] - level.shift.value) * level.shrink.value
         return top, iterate(self, np.column_stack(guesses), top)
+
+    def first_grid(self) -> FloatArray | None:
+        """Each layer pushes the lowest edge towards 0, from where it looks like a hard one."""
+        if self._levels[0].rest.value == 0 or any(self._core.tails()):
+            return None  # it may be one
+        top = self.centre + _TOP * self.scale
+        return np.append(-top * _LADDER[0], top * _LADDER)
 
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
         inner = [

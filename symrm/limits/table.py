@@ -1,7 +1,7 @@
 """The rules of each question, in the order in which they are tried."""
 
 from symrm.limits import forms
-from symrm.limits.laws import calculus, factoring, pencils, written
+from symrm.limits.laws import calculus, chains, factoring, pencils, written
 from symrm.limits.planner import (
     CALCULUS,
     LAW,
@@ -24,6 +24,7 @@ PLANNER = Planner(
             written.leading_order,
         ],
         LIMIT_LAW: [
+            chains.deep_product,
             forms.free_copies,
             roots.paired_roots,
             roots.one_pencil_for_tied_roots,

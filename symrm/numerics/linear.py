@@ -1,6 +1,7 @@
 """Stacks of linear systems: small ones by elimination, large ones by Arnoldi's method."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 #: The relative residual that Arnoldi's method leaves, unless it is told otherwise.
 RESIDUAL_GOAL = 1e-12
 _STEPS = 120
+_PIVOTED = 12  # up to this size, a full elimination with pivots costs no more than an `Arrow`
 
 
 class Operator(NamedTuple):
@@ -19,6 +21,51 @@ class Operator(NamedTuple):
     apply: Callable[[ComplexArray], ComplexArray]
     #: Forms the matrices of a slice of the stack.
     dense: Callable[[slice], ComplexArray]
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """A stack of matrices that are diagonal but for their last few rows and columns."""
+
+    diagonal: ComplexArray  # (n, d)
+    columns: ComplexArray  # (n, d, b)
+    rows: ComplexArray  # (n, b, d)
+    corner: ComplexArray  # (n, b, b)
+
+    def solve(self, sides: ComplexArray) -> ComplexArray:
+        """Eliminate the diagonal part, which leaves its Schur complement: the work is linear."""
+        size, inverse = self.diagonal.shape[1], 1 / self.diagonal[..., None]
+        columns, upper = self.columns * inverse, sides[:, :size] * inverse
+        last = solve_each(self.corner - self.rows @ columns, sides[:, size:] - self.rows @ upper)
+        return np.concatenate([upper - columns @ last, last], axis=1)
+
+    def bordered(self, column: ComplexArray, row: ComplexArray) -> "Arrow":
+        """Add a column, and then a row."""
+        size = self.diagonal.shape[1]
+        corner = np.concatenate([self.corner, column[:, size:, None]], axis=2)
+        return Arrow(
+            self.diagonal,
+            np.concatenate([self.columns, column[:, :size, None]], axis=2),
+            np.concatenate([self.rows, row[:, None, :size]], axis=1),
+            np.concatenate([corner, row[:, None, size:]], axis=1),
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> ComplexArray:
+        square = self.diagonal[..., None] * np.eye(self.diagonal.shape[1])
+        return np.block([[square, self.columns], [self.rows, self.corner]])
+
+
+def with_hub(
+    diagonal: ComplexArray, column: ComplexArray, row: ComplexArray, corner: ComplexArray
+) -> ComplexArray | Arrow:
+    """Return the Jacobians of unknowns that meet only in the last one."""
+    count, size = diagonal.shape
+    if size > _PIVOTED:
+        return Arrow(diagonal, column[..., None], row[:, None], corner[:, None, None])
+    matrices = np.zeros((count, size + 1, size + 1), complex)
+    matrices[:, range(size), range(size)] = diagonal
+    matrices[:, :-1, -1], matrices[:, -1, :-1], matrices[:, -1, -1] = column, row, corner
+    return matrices
 
 
 def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
@@ -38,7 +85,7 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
 
 
 def solve_linear(
-    matrices: ComplexArray | Operator,
+    matrices: ComplexArray | Operator | Arrow,
     sides: ComplexArray,
     units: FloatArray,
     goals: Any = RESIDUAL_GOAL,
@@ -47,6 +94,8 @@ def solve_linear(
 
     An operator's residuals only fall to the goals: one for all, or one for each matrix and column.
     """
+    if isinstance(matrices, Arrow):
+        return matrices.solve(sides)
     units = (units / units.max(axis=1, keepdims=True))[..., None]
     if not isinstance(matrices, Operator):
         return solve_each(matrices / units, sides / units)  # the units guide the pivoting

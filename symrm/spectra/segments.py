@@ -182,6 +182,9 @@ class Segment(ABC):
     def distance_for_rest(self, mass: FloatArray) -> FloatArray:
         return self.distance(self._solve(mass, np.full_like(mass, math.nan), rest=True)[0])
 
+    def _mass_up_to(self, t: FloatArray) -> FloatArray:
+        return self.mass(self.distance(t))
+
     def _solve(
         self, mass: FloatArray, guess: FloatArray, *, rest: bool = False
     ) -> tuple[FloatArray, FloatArray]:
@@ -193,7 +196,7 @@ class Segment(ABC):
         low, high = self.cells[cell], self.cells[cell + 1]
         t = np.where((low < guess) & (guess < high), guess, (low + high) / 2)
         for _ in range(200):
-            found = (self.rest if rest else self.mass)(self.distance(t))
+            found = self.rest(self.distance(t)) if rest else self._mass_up_to(t)
             excess, leverage = sign * np.log(found / mass), found / self.weight(t)
             low, high = np.where(excess < 0, t, low), np.where(excess < 0, high, t)
             newton = t - excess * leverage
@@ -219,6 +222,12 @@ class PowerSegment(Segment):
         self.log_density = fit(self._log_smooth_part, [0.0, 1.0], self._suspect)
 
     def _log_smooth_part(self, t: FloatArray) -> tuple[FloatArray, float]:
+        if self.origin.floats[0] == 0 and self.span > 0 and not self.tail:
+            log_d, log_span = self._root * np.log(t), math.log(self.span)
+            with lock:
+                logs = self.spectrum.log_density(log_d.ravel() + log_span)
+            if logs is not None:
+                return logs.reshape(t.shape) + log_span - self._exponent * log_d, self._tolerance
         d = self.distance(t)
         smooth = _times_power(self._positive_density(d) / self._unit, d, -self._exponent)
         return np.log(smooth), self._tolerance
@@ -256,6 +265,10 @@ class PowerSegment(Segment):
 
     def mass(self, d: Any) -> Any:
         return _times_power(np.exp(self._log_mass(self.variable(d))), d, self._mass_exponent)
+
+    def _mass_up_to(self, t: FloatArray) -> FloatArray:
+        """For a high root, the distance leaves the floats long before the mass does."""
+        return _times_power(np.exp(self._log_mass(t)), t, float(self._growth))
 
     @cached_property
     def _log_inverse(self) -> Piecewise:

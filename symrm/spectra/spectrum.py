@@ -119,6 +119,13 @@ class Spectrum(ABC):
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         """Return the density at origin + offsets, a sum that is not rounded, inside one stretch."""
 
+    def log_density(self, logs: FloatArray) -> FloatArray | None:
+        """Return the logarithm of the density at exp(logs), if those points need not be floats.
+
+        Beside a hard edge at 0 of a high order, a fair part of the mass lies below all floats.
+        """
+        return None
+
     def stretch_masses(self) -> FloatArray | None:
         """Return the masses of the stretches, if they are known without their density."""
         return None

@@ -198,7 +198,7 @@ def test_a_long_sum_is_one_system():
     ]
     exact, solved = free_add(*terms), numerical(free_add(*terms))
     x = exact.ppf([0.5, 0.7, 0.8, 0.99])
-    assert solved.spectrum.system.unknowns == 3
+    assert solved.spectrum.system.unknowns == 4  # a point for each term, and −1/S
     assert solved.pdf(x) == pytest.approx(
         exact._curve_spectrum.transform(x + 0j)[0].imag / np.pi, rel=1e-10
     )

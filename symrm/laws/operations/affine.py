@@ -9,11 +9,13 @@ from sympy.logic.boolalg import Boolean
 
 from symrm.exact.numbers import sign
 from symrm.exact.scalars import Scalars
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import polynomial_moments
+from symrm.laws.product_form import ProductForm, single_factor
 from symrm.laws.value import VARIABLE, substituted
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.derived.affine import MovedSpectrum
@@ -53,6 +55,12 @@ class Affine(Law):
     @property
     def _parts(self) -> tuple[Law]:
         return (self.law,)
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        if self.shift != 0 or sign(self.scale) != 1:
+            return single_factor(self)
+        return self.law.product_form * ProductForm(self.scale)
 
     def _find_curve(self) -> Curve:
         return changed_variables(self, self.law, (z - self.shift) / self.scale, self.scale * S)

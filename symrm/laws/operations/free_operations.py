@@ -14,25 +14,29 @@ from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
 from symrm.exact.rings import Ring
 from symrm.exact.scalars import Scalars
-from symrm.exact.size_limits import Limit
-from symrm.laws.covariance import MarchenkoPastur, SampleCovariance
+from symrm.exact.state import cached_property
+from symrm.laws.covariance import FreePoisson, MarchenkoPastur, SampleCovariance
 from symrm.laws.discrete import Discrete, as_law, point_of
+from symrm.laws.engine import Work
 from symrm.laws.law import Law
-from symrm.laws.operations.affine import affine
+from symrm.laws.operations.affine import Affine, affine
 from symrm.laws.operations.components import ring_of
 from symrm.laws.operations.eliminated import Eliminated
-from symrm.laws.operations.free_powers import free_power
+from symrm.laws.operations.free_powers import FreePower, free_power
 from symrm.laws.points import merged
 from symrm.laws.power_series import product_moments, weighted_sum
+from symrm.laws.product_form import ProductForm
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.subordination.long_sum import LongSumSystem, has_plain_edges
-from symrm.laws.subordination.population import sum_spectrum
+from symrm.laws.subordination.population import poisson_spectrum, sum_spectrum
+from symrm.laws.subordination.product_spectrum import is_long_product, product_spectrum
 from symrm.laws.subordination.systems import ProductSystem
 from symrm.laws.value import substituted
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 from symrm.spectra.spectrum import Spectrum
 
-PRODUCT_FACTORS = Limit("product_factors", 100, "number of factors behind the density of a product")
+_QUICK_TERMS = 50  # see `Work.bound`; each raises the degree in S by at least 1
+_SHORT = 4  # factors; up to here, solvers inside solvers are as quick as one for all
 
 
 def _as_laws(arguments: Sequence[Any], operation: str) -> list[Law]:
@@ -94,10 +98,12 @@ class FreeSum(Eliminated):
         )
 
     def _numerical(self) -> Spectrum:
-        terms = self._terms()
-        if len(terms) > 2 and all(map(has_plain_edges, terms)):
-            return NewtonSpectrum(LongSumSystem(terms), lambda: self.exact_atoms)
+        if len(terms := self._terms()) > 2 and (spectrum := _long_sum_spectrum(self, terms)):
+            return spectrum
         return sum_spectrum(self, *self._parts)
+
+    def _work_as_a_whole(self) -> Work:
+        return Work("is that of a sum of {size:,} terms", len(self._terms()), _QUICK_TERMS)
 
     def _terms(self) -> list[Law]:
         return [t for p in self._parts for t in (p._terms() if isinstance(p, FreeSum) else [p])]
@@ -115,6 +121,38 @@ class FreeSum(Eliminated):
 
     def is_nonnegative(self) -> bool | None:
         return all(law.is_nonnegative() for law in self._parts) or super().is_nonnegative()
+
+
+def _long_sum_spectrum(law: Law, terms: Sequence[Law]) -> Spectrum | None:
+    """Return one engine for all the terms, unless the sum may inherit an edge from one."""
+    noise, rates, powers = Semicircle(0), Counter[Expr](), Counter[Law]()
+    for term in terms:
+        if isinstance(term, Semicircle):
+            noise = Semicircle(noise.variance + term.variance, noise.centre + term.centre)
+        elif own := _jump_rates(term):
+            rates.update(own)
+        elif type(term) is FreePower:
+            powers[term.law] += term.power
+        else:
+            powers[term] += sympy.S.One
+    if not all(map(has_plain_edges, powers)):
+        return None
+    rate = sympy.Add(*rates.values())
+    jump = Discrete({t: own / rate for t, own in rates.items()} or [1])
+    if not powers and noise == Semicircle(0):
+        return poisson_spectrum(law, jump, rate, covariance=False)
+    return NewtonSpectrum(LongSumSystem(powers, noise, rate, jump), lambda: law.exact_atoms)
+
+
+def _jump_rates(law: Law) -> dict[Expr, Expr]:
+    """Return the rate of each jump, if this is a free Poisson law whose jumps are atoms."""
+    if isinstance(law, Affine) and law.shift == 0:
+        return {law.scale * t: rate for t, rate in _jump_rates(law.law).items()}
+    if isinstance(law, MarchenkoPastur):
+        return {law.ratio * law.variance: 1 / law.ratio}
+    if isinstance(law, FreePoisson) and isinstance(law.jump, Discrete):
+        return {t: law.rate * mass for t, mass in law.jump.exact_atoms.items()}
+    return {}
 
 
 class FreeProduct(Eliminated):
@@ -156,25 +194,22 @@ class FreeProduct(Eliminated):
         return [scalars.lower(moment) for moment in product_moments(first, second, scalars)]
 
     def _numerical(self) -> Spectrum:
-        # The equation of a deep product of Wisharts is linear in z, which keeps it quick.
-        is_linear = self.has_quick_curve and self.curve.least_z_degree == 1
-        PRODUCT_FACTORS.require(self._factors, "Moments do not have this limit.")
-        if is_linear and self._factors > 8:
-            return self._curve_spectrum
-        return NewtonSpectrum(ProductSystem(*self._parts), lambda: self.exact_atoms)
-
-    @property
-    def _factors(self) -> int:
-        """Their number; a sample covariance counts as two."""
-        return sum(
-            part._factors if isinstance(part, FreeProduct) else 1 + (type(part) is SampleCovariance)
-            for part in self._parts
+        return product_spectrum(self) or NewtonSpectrum(
+            ProductSystem(*self._parts), lambda: self.exact_atoms
         )
 
+    @cached_property
+    def product_form(self) -> ProductForm:
+        return self.positive.product_form * self.other.product_form
+
     def mass_at_zero(self) -> Expr:
+        if is_long_product(self):
+            return 1 - self.product_form.mass_off_zero()
         return sympy.Max(*(law.mass_at_zero() for law in self._parts))
 
     def _find_atoms(self) -> dict[Expr, Expr]:
+        if is_long_product(self):
+            return {sympy.S.Zero: self.mass_at_zero(), **self.product_form.atoms_off_zero()}
         away = [(a * b, mass) for a, b, mass in _overlaps(*self._parts) if a * b != 0 and mass != 0]
         return merged([(sympy.S.Zero, self.mass_at_zero()), *away])
 
@@ -247,6 +282,9 @@ def free_multiply(*laws: Any) -> Law:
                 f"free_multiply needs all laws but one to live on [0, ∞), since the product has no "
                 f"real spectrum otherwise; but {factors[-2]!r} and {factors[-1]!r} take both signs."
             )
+    if len(factors) > _SHORT and not factors[-1].is_nonnegative():
+        # The positive ones stay together, so that one system solves them.
+        factors = [_in_halves(factors[:-1], _product), factors[-1]]
     return affine(_in_halves(factors, _product), scale)
 
 

@@ -1,20 +1,34 @@
-"""A free sum of many laws as one system; sums of two would run one solver inside another."""
+"""A free sum of many laws as one system; sums of two would run one solver inside another.
+
+The R-transforms add. With F = −1/S, and a law that occurs kⱼ times,
+
+    z = F + R(1/F) − Σ kⱼ·hⱼ(ωⱼ),  where  ωⱼ + hⱼ(ωⱼ) = F.
+
+Here R belongs to the terms whose R-transform is explicit: a semicircle and a free Poisson law,
+which holds all the Wishart matrices. The unknowns are the ωⱼ, and last F.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from flint import acb
+from sympy import Expr
 
 from symrm.laws.law import Law
+from symrm.laws.semicircle import Semicircle
 from symrm.laws.subordination.parts import as_part
-from symrm.laws.subordination.scalar import start_above
+from symrm.laws.subordination.scalar import Constant, start_above
+from symrm.laws.subordination.stack import Stack
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual
-from symrm.numerics.newton.continuation import iterate
+from symrm.numerics.linear import with_hub
 from symrm.numerics.newton.equations import FirstOrder
-from symrm.numerics.rounding import ROUNDING, parts
+from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.system import System, Tails
+
+_SWEEPS = 4  # at the height of the start, each shrinks the error of a first guess about fourfold
 
 
 def has_plain_edges(law: Law) -> bool:
@@ -24,47 +38,86 @@ def has_plain_edges(law: Law) -> bool:
 
 
 class LongSumSystem(System):
-    """S(z) = Sⱼ(ωⱼ) for each j, where ωⱼ = z + Σ hᵢ(ωᵢ) over the other terms."""
+    has_hub = True
 
-    def __init__(self, laws: Sequence[Law]) -> None:
-        self.parts, self.unknowns = list(map(as_part, laws)), len(laws)
-        self.centre = sum(part.centre for part in self.parts)
-        self.scale = math.hypot(*(part.scale for part in self.parts))
-        self._others = 1 - np.eye(len(laws))
+    def __init__(
+        self, powers: Mapping[Law, Expr], noise: Semicircle, rate: Expr, jump: Law
+    ) -> None:
+        """The laws have their kⱼ as values. The variance and the rate may be 0."""
+        self._laws, self._jump = list(map(as_part, powers)), as_part(jump)
+        self.parts, self.unknowns = [*self._laws, self._jump], len(powers) + 1
+        self._stack, self._exact_powers = Stack(self._laws), list(map(Constant, powers.values()))
+        self._powers = np.array([power.value for power in self._exact_powers])
+        self._mean, self._variance, self._rate = map(Constant, (noise.centre, noise.variance, rate))
+        self._centres = np.array([part.centre for part in self._laws])
+        self.centre = self._mean.value + self._rate.value * self._jump.centre
+        self.centre += self._powers @ self._centres
+        self.scale = math.hypot(
+            math.sqrt(self._variance.value),
+            math.sqrt(self._rate.value) * self._jump.size,
+            *np.sqrt(self._powers) * [part.scale for part in self._laws],
+        )
+
+    def _explicit(self, hub: Any) -> Any:
+        """Return F + R(1/F) − mean, for `Dual` arrays or for balls."""
+        total = hub + self._variance.like(hub) * (1 / hub)
+        if self._rate.value:
+            total -= self._rate.like(hub) * (hub * self._jump.transforms(hub)[1])
+        return total
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
-        found = [p.transform_and_shift(Dual.exact(w)) for p, w in zip(self.parts, u.T, strict=True)]
-        shifts, slopes, noise = (
-            np.column_stack(rows)
-            for rows in zip(*((h.value, h.partials[0], h.noise) for _, h in found), strict=True)
-        )
-        value, gradient = found[0][0], np.zeros_like(u)
-        gradient[:, 0] = value.partials[0]
+        omega, hub = u[:, :-1], u[:, -1]
+        shift, explicit = self._stack.shifts(omega), self._explicit(Dual.exact(hub))
+        noise = explicit.noise + (shift.noise + ROUNDING * parts(shift.value)) @ self._powers
+        gradient, drift = np.zeros((2, *u.shape), complex)
+        gradient[:, -1], drift[:, -1] = hub**-2, -1
+        miss = explicit.value + (self._mean.value - z) - shift.value @ self._powers
         return FirstOrder(
-            residual=u - z[:, None] - shifts @ self._others,
-            jacobian=np.eye(self.unknowns) - self._others * slopes[:, None],
-            drift=-np.ones_like(u),
-            noise=noise @ self._others + ROUNDING * (parts(u) + parts(z)[:, None]),
-            value=value.value,
+            residual=np.column_stack([omega - hub[:, None] + shift.value, miss]),
+            jacobian=with_hub(
+                1 + shift.partials,
+                -np.ones_like(omega),
+                -self._powers * shift.partials,
+                explicit.partials[0],
+            ),
+            drift=drift,
+            noise=np.column_stack(
+                [
+                    shift.noise + ROUNDING * (parts(omega) + parts(hub)[:, None]),
+                    noise + ROUNDING * (parts(z) + abs(self._mean.value)),
+                ]
+            ),
+            value=-1 / hub,
             gradient=gradient,
             value_drift=np.zeros_like(z),
-            value_noise=value.noise,
+            value_noise=spread(2 * ROUNDING * parts(hub), hub**-2),
         )
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        found = [part.transform_and_shift(w) for part, w in zip(self.parts, u, strict=True)]
-        total = sum((shift for _, shift in found), z)
-        return [w + shift - total for w, (_, shift) in zip(u, found, strict=True)], found[0][0]
+        *omegas, hub = u
+        shifts = [part.shift(omega) for part, omega in zip(self._laws, omegas, strict=True)]
+        miss = self._explicit(hub) + self._mean.like(z) - z
+        miss -= sum(k.like(z) * shift for k, shift in zip(self._exact_powers, shifts, strict=True))
+        return [*(w + h - hub for w, h in zip(omegas, shifts, strict=True)), miss], -1 / hub
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         top = start_above(self, z)
-        guess = top[:, None] - self._others @ [part.centre for part in self.parts]
-        return top, iterate(self, guess, top)
+        hub = top - self.centre
+        omega = hub[:, None] + self._centres
+        for _ in range(_SWEEPS):
+            shifts = self._stack.shifts(omega).value
+            explicit = self._explicit(Dual.exact(hub)).value - hub + self._mean.value
+            hub = top - explicit + shifts @ self._powers
+            omega = hub[:, None] - shifts
+        return top, np.column_stack([omega, hub])
 
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
-        falling = self.parts[0].transforms(Dual.exact(u[:, 0] + 0j))[0].value.real < 0
-        levels = [part.level(w) for part, w in zip(self.parts, u.T, strict=True)]
-        return levels[0] + sum(level - falling for level in levels[1:])
+        """Each term adds its own level at ωⱼ, less 1 where S is negative."""
+        hub, falling = u[:, -1], u[:, -1] > 0
+        total = falling + self._rate.value * (self._jump.level(hub) - falling)
+        for part, omega, power in zip(self._laws, u.T, self._powers, strict=False):
+            total += power * (part.level(omega) - falling)
+        return total
 
     def tails(self) -> Tails:
         return None, None

@@ -174,18 +174,23 @@ class DiscretePart(Part):
         return centre, float(unit * math.sqrt(self.weights @ (offsets / unit) ** 2))
 
     def _in_floats(self, w: Dual) -> tuple[Dual, Dual]:
-        (value, moment), (derivative, moment_slope) = self._sums(w.value, 2).transpose(0, 2, 1)
-        terms = np.minimum(np.sqrt(np.abs(w.value * moment_slope)), 1) + self.size * np.abs(value)
-        return (
-            w.chain(value, derivative, transform_noise(value, derivative)),
-            w.chain(
-                moment, moment_slope, ROUNDING * (parts(moment) + terms * (self.points[0] < 0))
-            ),
-        )
+        sums = self._sums(w.value, 2).transpose(0, 2, 1).reshape(4, -1)
+        return discrete_transforms(w, sums, self.size, self.points[0] < 0)
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:
         return self.points, self.weights
+
+
+def discrete_transforms(w: Dual, sums: Any, size: Any, is_signed: Any) -> tuple[Dual, Dual]:
+    """Return S and M with their rounding errors, from the sums S, M, S' and M'."""
+    value, moment, derivative, moment_slope = sums
+    # With points of both signs the terms of M cancel; this bounds the sum of their sizes.
+    terms = np.minimum(np.sqrt(np.abs(w.value * moment_slope)), 1) + size * np.abs(value)
+    return (
+        w.chain(value, derivative, transform_noise(value, derivative)),
+        w.chain(moment, moment_slope, ROUNDING * (parts(moment) + terms * is_signed)),
+    )
 
 
 def as_part(law: Law) -> Part:

@@ -1,5 +1,6 @@
 """A·B and B·A have the same eigenvalues apart from zeros, even when their sizes differ."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,13 @@ from flint import acb, arb
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws import Discrete, FreePoisson, Law, SampleCovariance
 from symrm.laws.operations.affine import Affine, affine
 from symrm.laws.operations.components import changed_variables
 from symrm.laws.power_series import weighted_sum
+from symrm.laws.product_form import ProductForm
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING, parts
 from symrm.spectra.curves.curve import Curve
@@ -46,6 +48,10 @@ class Padded(Law):
     @property
     def _parts(self) -> tuple[Law]:
         return (self.law,)
+
+    @cached_property
+    def product_form(self) -> ProductForm:
+        return self.law.product_form.padded(self.share)
 
     def _find_curve(self) -> Curve:
         return changed_variables(self, self.law, z, (S + (1 - self.share) / z) / self.share)
@@ -114,6 +120,10 @@ class _PaddedSpectrum(Spectrum):
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         return self._factor * self._base.density(origin, offsets)
+
+    def log_density(self, logs: FloatArray) -> FloatArray | None:
+        found = self._base.log_density(logs)
+        return None if found is None else found + math.log(self._factor)
 
     def singularities(self, origin: Point) -> ComplexArray:
         return self._base.singularities(origin)

@@ -105,6 +105,5 @@ def _step_together(
 
 def _slopes(local: FirstOrder) -> ComplexArray:
     """Return the derivatives of F and S, in rows, by u and z, in columns."""
-    assert isinstance(local.jacobian, np.ndarray)
-    above = np.concatenate([local.jacobian, local.drift[..., None]], axis=2)
+    above = np.concatenate([np.asarray(local.jacobian), local.drift[..., None]], axis=2)
     return np.concatenate([above, np.column_stack([local.gradient, local.value_drift])[:, None]], 1)

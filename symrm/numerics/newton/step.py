@@ -29,6 +29,7 @@ FEW_UNKNOWNS = 3
 _PROBES, _PROBE_SIZE = 3, 0.4  # otherwise these random patterns stand in; together, about one error
 _WORK_BYTES = 2**22  # of one stack of Jacobians, which then stays in the cache
 _KRYLOV_VECTORS = 40  # about as many as an operator needs, in place of its matrix
+_ARROW_VECTORS = 12  # and an arrow, with its right-hand sides
 # For budgets: so many points cost as much as NumPy's overhead, and F in balls as so many steps.
 _POINTS_PER_STEP, _STEPS_PER_RESIDUAL = 30, 3
 
@@ -83,6 +84,7 @@ def as_balls(values: ComplexArray) -> Numbers:
 def batches(equations: Equations, count: int, entries: int | None = None) -> Iterable[slice]:
     """Cut the points into runs whose work arrays, of so many entries each, stay in the cache."""
     vectors = _KRYLOV_VECTORS if equations.is_large else equations.unknowns
+    vectors = min(vectors, _ARROW_VECTORS) if equations.has_hub else vectors
     size = max(1, _WORK_BYTES // (16 * (entries or equations.unknowns * vectors)))
     runs = [slice(start, start + size) for start in range(0, count, size)]
     return progress(runs, "Newton steps") if len(runs) > 1 else runs

@@ -1,5 +1,6 @@
 """The spectrum of a scaled and shifted variable."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -84,6 +85,12 @@ class MovedSpectrum(Spectrum):
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         return self._base.density(self._origin(origin), offsets / self._factor) / abs(self._factor)
+
+    def log_density(self, logs: FloatArray) -> FloatArray | None:
+        if self._shift.value != 0 or self._factor < 0:
+            return None
+        found = self._base.log_density(logs - math.log(self._factor))
+        return None if found is None else found - math.log(self._factor)
 
     def singularities(self, origin: Point) -> ComplexArray:
         return np.asarray(self._base.singularities(self._origin(origin)) * self._factor)

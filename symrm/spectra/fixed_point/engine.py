@@ -75,7 +75,7 @@ class NewtonSpectrum(Spectrum):
     def _transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         step, found = self._solve(z)
         with np.errstate(invalid="ignore"):
-            good = found & (np.abs(step.error) <= ACCURACY / 10 * np.abs(step.value))
+            good = found & (np.abs(step.error) <= self.accuracy / 10 * np.abs(step.value))
         for index in progress(np.flatnonzero(~good), "Refining"):
             point, near = acb(z[index]), _row(step, found, index)
             step.value[index] = complex(solve_precisely(self.system, point, 50, near).value)
@@ -185,10 +185,9 @@ class NewtonSpectrum(Spectrum):
         density[~good] = self._precise_density(origin, offsets[~good], near)
         return density
 
-    @staticmethod
-    def _is_sharp(step: NewtonStep) -> np.ndarray:
+    def _is_sharp(self, step: NewtonStep) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return step.error.imag <= ACCURACY / 10 * step.value.imag + 1e-305
+            return step.error.imag <= self.accuracy / 10 * step.value.imag + 1e-305
 
     def _precise_density(
         self, origin: Point, offsets: FloatArray, near: Sequence[NewtonStep | None]

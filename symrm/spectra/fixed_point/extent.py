@@ -37,7 +37,9 @@ _FIRST_STRIDE, _STRIDE = 2.5, 10  # factors between steps outwards; most laws en
 def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
     """Return the intervals of a first grid, and the points −∞ and +∞ with their tails, if any."""
     system = grid.system
-    middle = grid.take(system.centre + system.scale * _FIRST_GRID[:: 3 if system.is_large else 1])
+    even = system.centre + system.scale * _FIRST_GRID[:: 3 if system.is_large else 1]
+    own = system.first_grid()
+    middle = grid.take(even if own is None else own)
     outwards, known = (middle[:1], middle[-1:]), system.tails()
     tails: dict[int, End | None] = {}  # by side: 0 is the left, 1 the right
     while len(tails) < 2:
@@ -47,7 +49,7 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
         for side in sorted({0, 1} - set(tails)):
             last = outwards[side][-1]
             reach = last.x - system.centre
-            far = abs(reach) > _FAR * system.scale
+            far = own is not None or abs(reach) > _FAR * system.scale
             if known is not None and known[side] is not None:
                 if last.underflows or (far and not last.in_gap):
                     tails[side] = known[side]

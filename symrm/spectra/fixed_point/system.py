@@ -47,6 +47,10 @@ class System(HalfPlaneEquations):
         """Return positive numbers that jump between rows if an edge inside a bulk lies between."""
         return np.empty((len(direction), 0))
 
+    def first_grid(self) -> FloatArray | None:
+        """Return points that lead far into each tail, if an even grid about `centre` would not."""
+        return None
+
     def tails(self) -> Tails | None:
         """Return the ends at -∞ and +∞, if the support reaches them; None if that is not known.
 

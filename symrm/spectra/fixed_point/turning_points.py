@@ -18,7 +18,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.numerics.linear import Operator
+from symrm.numerics.linear import Arrow, Operator
 from symrm.numerics.newton.corrector import correct
 from symrm.numerics.newton.equations import Equations, FirstOrder
 from symrm.numerics.newton.mixed_precision import sharpen
@@ -61,7 +61,7 @@ class _Inverted(Equations):
 
     def __init__(self, system: System, *, real: bool) -> None:
         self.system, self.unknowns, self.real = system, system.unknowns + 1, real
-        self.is_large = system.is_large
+        self.is_large, self.has_hub = system.is_large, system.has_hub
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         local = self.system.linearize(u[:, :-1], u[:, -1])
@@ -88,8 +88,10 @@ class _Inverted(Equations):
     def _kept(self, numbers: ComplexArray) -> ComplexArray:
         return numbers.real + 0j if self.real else numbers
 
-    def _bordered(self, local: FirstOrder) -> ComplexArray | Operator:
+    def _bordered(self, local: FirstOrder) -> ComplexArray | Operator | Arrow:
         inner, row = local.jacobian, np.column_stack([local.gradient, local.value_drift])
+        if isinstance(inner, Arrow):
+            return Arrow(*map(self._kept, vars(inner.bordered(local.drift, row)).values()))
 
         def dense(rows: slice) -> ComplexArray:
             block = inner.dense(rows) if isinstance(inner, Operator) else inner

@@ -1,0 +1,128 @@
+"""The spectrum of a law on [0, ∞) whose equations are solved in the logarithm of z."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr
+
+from symrm.exact.balls import to_arb
+from symrm.exact.precise import ComputedReal, PreciseReal
+from symrm.exact.state import cached_property, current_bits, working_bits
+from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING, parts, spread
+from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
+
+_ZERO = Point(sympy.S.Zero)
+_GUARD_BITS = 32  # log z may be several hundred
+_FOR_ZERO = 1e-60  # this share of the lowest edge stands for z = 0 in floats
+_EDGE_BITS = 110  # as in `Point.floats`
+
+
+class _Edge(Point):
+    """The exponential of a point. Its exact form is sought only when a user asks for it."""
+
+    def __init__(self, logarithm: Point, exact: Callable[[Expr], Expr]) -> None:
+        y = logarithm.value
+        super().__init__(ComputedReal(_exponential, y) if y.has(PreciseReal) else sympy.exp(y))
+        self.logarithm, self._exact = logarithm, exact
+        if logarithm.is_finite:
+            with working_bits(_EDGE_BITS):
+                ball = sum(map(arb, logarithm.floats), arb(0)).exp()
+                self.floats = float(ball), float(ball - float(ball))
+
+    def expr(self) -> Expr:
+        return self._exact(self.value) if isinstance(self.value, ComputedReal) else self.value
+
+
+def _exponential(y: Expr) -> arb:
+    with working_bits(current_bits() + _GUARD_BITS):
+        return to_arb(y).exp()
+
+
+class ExponentialSpectrum(Spectrum):
+    """It reads two engines for zS: one in y = log z, and for Re z < 0 one in y = −log(−z).
+
+    Im zS/π is the density of log t, so the first also has the stretches of that.
+    """
+
+    def __init__(
+        self,
+        right: Spectrum,
+        left: Spectrum,
+        end_at_zero: Callable[[], End | None],
+        exact: Callable[[Expr], Expr],
+    ) -> None:
+        """`exact` turns an edge that is known to any precision into its best form."""
+        self._right, self._left, self._end_at_zero, self._exact = right, left, end_at_zero, exact
+        self.accuracy, self.has_digits = right.accuracy, right.has_digits
+        self.bounds_its_errors = right.bounds_its_errors
+
+    def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return self._read(z, lambda engine, y: (*engine.transform(y), 0 * y))[:2]
+
+    def estimate(self, z: ComplexArray) -> Estimate:
+        return self._read(z, lambda engine, y: engine.estimate(y))
+
+    def _read(self, z: ComplexArray, ask: Callable[[Spectrum, ComplexArray], Estimate]) -> Estimate:
+        if (z == 0).any():
+            z = np.where(z == 0, -_FOR_ZERO * self._lowest, z)
+        sides = np.where(z.real < 0, -1, 1)
+        y = sides * np.log(np.abs(z)) + 1j * np.arctan2(np.abs(z.imag), np.abs(z.real))
+        found = np.empty((3, len(z)), complex)
+        for engine, rows in (self._right, sides > 0), (self._left, sides < 0):
+            if rows.any():
+                found[:, rows] = ask(engine, y[rows])
+        value, slope, noise = found
+        noise = spread(noise + ROUNDING * (parts(value) + spread(parts(y), slope)), 1 / z)
+        return value / z, (sides * slope - value) / z / z, noise
+
+    @cached_property
+    def _lowest(self) -> float:
+        """The least size at which S has any detail."""
+        return next((s.left.point.floats[0] for s in self.stretches()), 0.0) or 1.0
+
+    def precise_transform(self, z: acb) -> acb:
+        bits, point = current_bits(), z.mid()
+        if point == 0:
+            point = -acb(self._lowest) / 2 ** (2 * bits)
+        with working_bits(bits + _GUARD_BITS):
+            engine, y = (
+                (self._left, -(-point).log()) if point.real < 0 else (self._right, point.log())
+            )
+            return engine.precise_transform(y.mid()) / point
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        edges: dict[Point, _Edge] = {}
+
+        def image(end: End) -> End:
+            if end.point.value == -sympy.oo and (zero := self._end_at_zero()):
+                return zero
+            if end.point not in edges:
+                edges[end.point] = _Edge(end.point, self._exact)
+            return replace(end, point=edges[end.point])
+
+        return [Stretch(image(s.left), image(s.right)) for s in self._right.stretches()]
+
+    def stretches(self) -> Sequence[Stretch]:
+        return self._stretches
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        if not (start := origin.floats[0]):
+            return self._right.density(_ZERO, np.log(offsets)) / offsets
+        logarithm = (
+            origin.logarithm if isinstance(origin, _Edge) else Point(sympy.log(origin.value))
+        )
+        return self._right.density(logarithm, np.log1p(offsets / start)) / (start + offsets)
+
+    def log_density(self, logs: FloatArray) -> FloatArray:
+        return np.log(self._right.density(_ZERO, logs)) - logs
+
+    def singularities(self, origin: Point) -> ComplexArray:
+        """The density is a function of log x, and near 0 its edges may be decades apart."""
+        ends = [end.point.floats[0] for s in self.stretches() for end in (s.left, s.right)]
+        return np.array([0, *filter(math.isfinite, ends)], complex) - origin.floats[0]
