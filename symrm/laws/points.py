@@ -47,8 +47,9 @@ def as_items(values: Any, name: str) -> Any:
     array = as_array(values if is_array else list(values), name)
     if (np.squeeze(array) if is_array else array).ndim > 1:
         raise InputError(
-            f"{name} must be a flat list, but got the shape {array.shape}. For the spectrum of "
-            f"a matrix, pass its eigenvalues."
+            f"{name} must be a flat list, but got the shape {array.shape}. A matrix with "
+            f"given entries is not supported. Its eigenvalues alone serve only if its eigenvectors "
+            f"are in uniformly random position to all else."
         )
     return array.ravel()
 

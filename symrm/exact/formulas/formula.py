@@ -26,6 +26,7 @@ from symrm.exact.formulas.cases import (
     within,
 )
 from symrm.exact.formulas.enclosures import cancels, value_at
+from symrm.exact.formulas.limits import limit_asked_for, moving_parts, needs_care, series_of
 from symrm.exact.formulas.opaque import Opaque, code
 from symrm.exact.formulas.substitution import as_number, is_singular, only_in, substitute
 from symrm.exact.isolation import isolated
@@ -51,7 +52,10 @@ def guarded(plain: Any, meaning: Expr | None = None) -> Any:
     if not plain.is_commutative or plain.getO() is not None:
         return plain
     formula = object.__new__(_kind(type(plain)))
-    formula._plain, formula._meaning = plain, meaning_of(plain) if meaning is None else meaning
+    formula._plain, formula._meaning = (
+        plain,
+        meaning_of(plain) if meaning is None else bare(meaning),
+    )
     return formula
 
 
@@ -160,6 +164,26 @@ class Formula:
 
     def _eval_derivative_n_times(self, symbol: Expr, count: Any) -> Expr:
         return self.diff((symbol, count))
+
+    def limit(self, x: Symbol, xlim: Any, dir: str = "+") -> Expr:
+        return sympy.limit(self, x, xlim, dir)
+
+    def is_meromorphic(self, x: Symbol, a: Any) -> bool | None:
+        """Only for such an expression does `sympy.limit` go straight to `leadterm`."""
+        return True if moving_parts(self._plain, x) else self._plain.is_meromorphic(x, a)
+
+    def leadterm(self, x: Symbol, **options: Any) -> tuple[Expr, Expr]:
+        """Give `sympy.limit` the limit itself, where it would get that wrong."""
+        is_for_limit = options.keys() == {"cdir"} or moving_parts(self._plain, x)
+        if is_for_limit and needs_care(self._plain, x):
+            found = limit_asked_for(self, x, options)
+            return guarded(as_shown(found), meaning_of(found)), sympy.S.Zero
+        return self._plain.leadterm(x, **options)
+
+    def series(self, x: Any = None, x0: Any = 0, n: Any = 6, dir: str = "+", **options: Any) -> Any:
+        if x is None or n is None or not moving_parts(self._plain, x):
+            return self._plain.series(x, x0, n, dir, **options)
+        return series_of(self._plain, x, as_exact(x0) if x0 not in _INFINITE else x0, n, dir)
 
     def subs(self, *arguments: Any, **options: Any) -> Expr:
         """As in SymPy. Numbers go in together, so that their order cannot matter."""

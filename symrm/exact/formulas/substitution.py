@@ -118,6 +118,9 @@ def _put(node: Expr, values: Values) -> Expr:
         return refusals[0]
     if node.is_Pow and arguments[1].is_negative and _vanishes(arguments[0]):
         raise _Singular
+    # A factor that vanishes with a trace's own symbol may hide its pole, at some values of others.
+    if node.is_Mul and 0 in arguments and any(map(_may_be_infinite, node.args, arguments)):
+        return NO_LIMIT
     if _is_huge(node.func, arguments):
         kept = node.func(*arguments, **({} if node.func is _BETA else {"evaluate": False}))
         return Unexpanded(kept) if kept.is_number else kept
@@ -125,6 +128,11 @@ def _put(node: Expr, values: Values) -> Expr:
     return (
         result.result() if isinstance(result, Call) and not result.free_symbols else _finite(result)
     )
+
+
+def _may_be_infinite(before: Expr, after: Expr) -> bool:
+    changed = after.atoms(Opaque) - before.atoms(Opaque)
+    return any(part.free_symbols and not isinstance(part, Call) for part in changed)
 
 
 def _finite(value: Expr) -> Expr:

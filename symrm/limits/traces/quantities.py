@@ -10,15 +10,16 @@ import sympy
 from flint import acb, arb
 from sympy import Expr, Rational, Symbol
 
-from symrm.dyson.examples import balls_at, candidates, longest_number
+from symrm.dyson.examples import balls_at, longest_number
 from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import to_acb
-from symrm.exact.numbers import sign
+from symrm.exact.numbers import require_numeric, sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Law
 from symrm.laws.value import substituted
 from symrm.limits.planner import Planner
+from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.scaling import displayed
 from symrm.limits.traces.inverses import is_singular
 from symrm.limits.traces.numbers import enclosed, evaluate, settled
@@ -26,6 +27,11 @@ from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
 from symrm.matrices.expression import Inverse, Matrix, walk
 
 Show = Callable[[object], str]
+
+# A power is read off at x = 4^-96 and at 4^12 times that. There a next term of relative order
+# x^(1/12) moves the slope by less than 1e-5, and a factor log x moves it by more.
+DECIDING_BITS, _STEP_BITS = 96, 12
+_HIGHEST_ROOT, _SLOPE_ERROR = 12, 1e-5
 
 _TEXT = {"trace": "tr({})", "slope": "diff({}, {})", "limit": "limit({}, {} → 0)"}
 _LATEX = {
@@ -83,11 +89,10 @@ class Trace:
         kept = set(walk(matrix))
         inverses = (x for x in walk(unbound) if isinstance(x, Inverse))
         for lost in walk(*(substituted(x, given) for x in inverses)):
-            if (
-                isinstance(lost, Inverse)
-                and lost not in kept
-                and is_singular(lost.matrix, self.planner)
-            ):
+            if not isinstance(lost, Inverse) or lost in kept or inverses_have_ridges(lost):
+                continue
+            require_numeric(lost.free_symbols, f"Telling whether {displayed(lost)} exists")
+            if is_singular(lost.matrix, self.planner):
                 raise UnboundedInverseError(
                     f"An inverse needs 0 outside the spectrum, but for these values it lies in "
                     f"that of {displayed(lost.matrix)}. Use sympy.limit to come close to them."
@@ -143,29 +148,28 @@ class Slope:
 
 @dataclass(frozen=True)
 class Leading:
-    """The limit of a quantity along a `path` of its symbols, over x to a power, as x falls to 0."""
+    """The limit of a quantity along a `path` in x alone, over x to a power, as x falls to 0."""
 
     of: "Quantity"
     path: tuple[Expr, ...]
     x: Symbol
     power: Rational
 
-    @cached_property
+    @property
     def symbols(self) -> tuple[Symbol, ...]:
-        return _ordered(sympy.Tuple(*self.path).free_symbols - {self.x})
+        return ()
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        return settled(partial(enclosed, partial(self._near, values)), bits)
+        return settled(partial(enclosed, self.near), bits)
 
-    def tiny(self, values: Sequence[Expr], bits: int) -> Rational:
+    def tiny(self, bits: int) -> Rational:
         """Return an x that is negligible beside every number in the data."""
-        data = [*values, *self.path, *_numbers(traced(self))]
-        return Rational(4) ** -(bits + longest_number(data))
+        return Rational(4) ** -(bits + longest_number([*self.path, *_numbers(traced(self))]))
 
-    def _near(self, values: Sequence[Expr], bits: int) -> acb:
-        x = self.tiny(values, bits)
-        sample = dict(zip((*self.symbols, self.x), (*values, x), strict=True))
-        value = self.of.value([step.xreplace(sample) for step in self.path], bits)
+    def near(self, bits: int) -> acb:
+        """Return the value at that x."""
+        x = self.tiny(bits)
+        value = self.of.value([step.xreplace({self.x: x}) for step in self.path], bits)
         with working_bits(2 * bits):
             return value / balls_at({self.x: x})(self.x**self.power)
 
@@ -193,23 +197,13 @@ class Quantity(Hashable, Protocol):
 
 
 def leading_part(quantity: Quantity, path: Sequence[Expr], x: Symbol) -> Leading:
-    """Find the power of x that a quantity goes like: the lowest, at examples of other symbols."""
-    plain, powers = Leading(quantity, tuple(path), x, sympy.S.Zero), []
-    failure: Exception = UnsupportedError(f"No values were found for {plain.text(str)}.")
-    for sample in candidates(plain.symbols, 16):
-        try:
-            far, near = (plain._near(list(sample.values()), bits) for bits in (84, 96))
-        except (InputError, UnboundedInverseError) as error:
-            failure = error
-            continue
-        if near.is_zero():
-            powers.append(sympy.S.Zero)
-            continue
-        with working_bits(64):
-            slope = float(abs(far / near).log() / arb(4).log()) / 12
-        if abs((power := Rational(slope).limit_denominator(12)) - slope) > 1e-5:
-            raise UnsupportedError(f"{quantity.text(str)} does not go like a power of {x}.")
-        powers.append(power)
-    if not powers:
-        raise failure
-    return Leading(quantity, plain.path, x, min(powers))
+    """Find the power of x that a quantity goes like, from two x below all scales of the data."""
+    plain = Leading(quantity, tuple(path), x, sympy.S.Zero)
+    far, near = plain.near(DECIDING_BITS - _STEP_BITS), plain.near(DECIDING_BITS)
+    if near.is_zero():
+        return plain
+    with working_bits(64):
+        slope = float(abs(far / near).log() / arb(4).log()) / _STEP_BITS
+    if abs((power := Rational(slope).limit_denominator(_HIGHEST_ROOT)) - slope) > _SLOPE_ERROR:
+        raise UnsupportedError(f"{quantity.text(str)} does not go like a power of {x}.")
+    return Leading(quantity, plain.path, x, power)

@@ -1,16 +1,18 @@
 """The normalised trace of a rational limit expression: a closed form, or else a `LimitTrace`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import sympy
-from sympy import Expr, Symbol
+from sympy import Expr, Rational, Symbol
 
-from symrm.errors import NoEquationError, SymrmError, UnsupportedError
+from symrm.errors import NoEquationError, SymrmError, UnboundParameterError, UnsupportedError
 from symrm.exact.budgets import Budget
-from symrm.exact.formulas.formula import exact_number, guarded
-from symrm.exact.formulas.opaque import Opaque, Sealed
+from symrm.exact.formulas.formula import bare, exact_number, guarded
+from symrm.exact.formulas.limits import Asymptotic, limit_asked_for
+from symrm.exact.formulas.opaque import Sealed
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.state import cached_property
 from symrm.exact.typesetting import scalar_latex
@@ -19,11 +21,18 @@ from symrm.laws.value import VARIABLE
 from symrm.limits.planner import POLYNOMIAL_TRACE
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import as_function, holds
-from symrm.limits.traces.cancellation import require_no_cancellation
 from symrm.limits.traces.domain import where_inverses_exist
 from symrm.limits.traces.formulas import closed_form, holds_elsewhere
 from symrm.limits.traces.numbers import as_float, evaluate
-from symrm.limits.traces.quantities import Quantity, Show, Slope, Trace, leading_part, traced
+from symrm.limits.traces.quantities import (
+    DECIDING_BITS,
+    Quantity,
+    Show,
+    Slope,
+    Trace,
+    leading_part,
+    traced,
+)
 from symrm.limits.traces.system import (
     QUICK,
     FixedPointSystem,
@@ -92,12 +101,32 @@ def _sizes(matrix: Matrix) -> set[Symbol]:
     return set().union(*(size.free_symbols for size in sizes))
 
 
-class LimitTrace(Opaque):
+def _guarding(name: str) -> Callable[..., Any]:
+    """Return an operator whose result is a `Formula`, which takes its limits as a whole."""
+
+    def method(self: Expr, *others: Any) -> Any:
+        result = getattr(Expr, name)(self, *others)
+        return guarded(result) if self.free_symbols else result
+
+    return method
+
+
+class LimitTrace(Asymptotic):
     """An exact trace without a closed form. It works as any SymPy expression does.
 
     It shows its defining equations. ``subs`` gives values to its symbols, and ``float`` or
     ``sympy.N(…, digits)`` then evaluate it, on the branch that is right for those values.
     """
+
+    _op_priority = Expr._op_priority + 0.0005  # before other scalars, and after a `Formula`
+    __add__, __radd__ = _guarding("__add__"), _guarding("__radd__")
+    __sub__, __rsub__ = _guarding("__sub__"), _guarding("__rsub__")
+    __mul__, __rmul__ = _guarding("__mul__"), _guarding("__rmul__")
+    __truediv__, __rtruediv__ = _guarding("__truediv__"), _guarding("__rtruediv__")
+    __neg__ = _guarding("__neg__")
+
+    def _eval_power(self, exponent: Expr) -> Expr | None:
+        return guarded(sympy.Pow(self, exponent, evaluate=False)) if self.free_symbols else None
 
     @classmethod
     def of(cls, quantity: Quantity) -> "LimitTrace":
@@ -127,25 +156,34 @@ class LimitTrace(Opaque):
 
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
-        if not isinstance(self.subject, Trace):
-            return self
-        return limit_trace(self._trace)
+        if isinstance(self.subject, Trace):
+            with suppress(UnboundParameterError):
+                return limit_trace(self._trace)
+        return self
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         values = self.args[1:]
         slopes = (LimitTrace(Sealed(Slope(self.subject, k)), *values) for k in range(len(values)))
-        return sympy.Add(*(x.diff(symbol) * slope for x, slope in zip(values, slopes, strict=True)))
+        terms = (x.diff(symbol) * slope for x, slope in zip(values, slopes, strict=True))
+        return guarded(sympy.Add(*map(bare, terms)))
 
-    def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
-        side = -1 if cdir == -1 else 1
-        path = [as_exact(value.xreplace({x: side * x}), "A value") for value in self.args[1:]]
+    def is_meromorphic(self, x: Symbol, a: Any) -> bool:
+        """Only for such an expression does `sympy.limit` go straight to `leadterm`."""
+        return True
+
+    def leadterm(self, x: Symbol, **options: Any) -> tuple[Expr, Expr]:
+        """Give `sympy.limit` the limit itself, which may have to wait for other values."""
+        return limit_asked_for(self, x, options), sympy.S.Zero
+
+    def leading_term(self, x: Symbol) -> tuple[Expr, Rational, Rational]:
+        path = [as_exact(value, "A value") for value in self.args[1:]]
         leading = leading_part(self.subject, path, x)
-        require_no_cancellation(x, side * leading.tiny([], 96))
-        if leading.power == 0 and not leading.symbols and isinstance(self.subject, Trace):
+        coefficient = LimitTrace.of(leading)
+        if leading.power == 0 and isinstance(self.subject, Trace):
             with suppress(SymrmError):  # it is continuous where its inverses exist
-                ends = (step.subs(x, 0) for step in path)
-                return limit_trace(replace(self.subject, matrix=self.subject.at(list(ends))), 1)
-        return LimitTrace.of(leading) * (side * x) ** leading.power
+                ends = [step.subs(x, 0) for step in path]
+                coefficient = limit_trace(replace(self.subject, matrix=self.subject.at(ends)), 1)
+        return coefficient, leading.power, leading.tiny(DECIDING_BITS)
 
     def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:
         if any(value.subs(x, 0).is_finite is False for value in self.args[1:]):
@@ -153,10 +191,13 @@ class LimitTrace(Opaque):
                 "A series of a LimitTrace needs a finite point, but a parameter tends to infinity. "
                 "Use limit, or rescale the matrix, as in (t*A + 1).inv() about t = 0."
             )
+        # There is a power series only where the inverses exist. With other symbols left, each
+        # coefficient tests that when they get their values.
         if isinstance(self.subject, Trace):
-            regular_pencil(self.subs(x, 0)._trace.matrix)  # else there is no power series
+            with suppress(UnboundParameterError):
+                regular_pencil(self.subs(x, 0)._trace.matrix)
         terms = (self.diff(x, k).subs(x, 0) * x**k / sympy.factorial(k) for k in range(n))
-        return sympy.Add(*terms, sympy.Order(x**n, x))
+        return sympy.Add(*map(bare, terms), sympy.Order(x**n, x))
 
     def _eval_simplify(self, **options: Any) -> Expr:
         return self
