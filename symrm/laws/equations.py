@@ -13,9 +13,11 @@ from symrm.exact.elimination import norm
 from symrm.exact.numbers import as_exact
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
+from symrm.laws.base import LawBase
 from symrm.laws.inverse_transforms import as_transform
 from symrm.laws.law import Law
-from symrm.laws.symbolic.regions import examples
+from symrm.laws.operations.components import same_everywhere
+from symrm.laws.symbolic.regions import Values
 from symrm.spectra.curves.curve import (
     DISCRIMINANT,
     EQUATION_TERMS,
@@ -166,16 +168,14 @@ class EquationLaw(Law):
         if not self.free_symbols:
             return self._curve_spectrum.curve
         curves = [curve for curve in self._curves if curve.sheets_of_mass_one]
-        if len(curves) > 1:
-            values, example = next(examples(self))
-            curves = [
-                c
-                for c in curves
-                if any(
-                    part.expr == example.curve.expr
-                    for part in components_of(c.expr.xreplace(values))
-                )
-            ]
         if not curves:
             raise NotALawError(f"No solution of {self.given} = 0 behaves as −1/z at infinity.")
-        return curves[0]
+
+        def choose(values: Values, example: LawBase) -> Curve:
+            parts = ((c, part) for c in curves for part in components_of(c.expr.xreplace(values)))
+            for curve, part in parts:
+                if part.expr == example.curve.expr:
+                    return curve
+            raise NotALawError(f"No one factor of {self.given} = 0 has a law as its solution.")
+
+        return same_everywhere(self, curves, choose) if curves[1:] else curves[0]

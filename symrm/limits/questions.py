@@ -145,7 +145,7 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
             f"those in {matrix} are tied to it. Its trace still evaluates to any precision."
         )
     try:
-        return fixed_points(rational, has_real_spectra(parts[equivalent]))
+        return fixed_points(rational, has_real_spectra(parts[equivalent]), PLANNER)
     except UnboundedInverseError:
         require_defined(parts, PLANNER)
         raise

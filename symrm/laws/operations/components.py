@@ -1,17 +1,18 @@
 """From the polynomial that an operation gives to the one factor that belongs to the law."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import combinations
 
 from flint import acb, acb_poly, arb, fmpq_mpoly
 from sympy import Dummy, Expr
 
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, NoEquationError
 from symrm.exact.elimination import substitute
 from symrm.exact.rings import Ring
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.base import LawBase
-from symrm.laws.symbolic.regions import examples
+from symrm.laws.symbolic.regions import AnyLaw, Values, representatives
 from symrm.spectra.curves.curve import Curve, components, components_of
 
 _ELIMINATED = Dummy("w")
@@ -34,20 +35,52 @@ def true_component(law: LawBase, ring: Ring, polynomial: fmpq_mpoly) -> Curve:
 
     It has a solution with z·S → −1 at infinity. Several factors can have one, as for a sum of
     Cauchy laws, whose equations also hold for the opposite sign of the scale. Then a value of S
-    that owes nothing to the equation decides. One example serves for all values of the symbols:
-    S is analytic in them, so it stays on its factor.
+    that owes nothing to the equation decides; with symbols, in each region.
     """
     curves = [curve for curve in components(ring, polynomial) if curve.sheets_of_mass_one]
     if len(curves) == 1:
         return curves[0]
-    example, groups = law, [[curve] for curve in curves]
-    if law.free_symbols:
-        values, example = next(examples(law))
-        groups = [components_of(curve.expr.xreplace(values)) for curve in curves]
+    if not law.free_symbols:
+        return _solved_by(law, curves, [[curve] for curve in curves])
+    return same_everywhere(
+        law,
+        curves,
+        lambda values, example: _solved_by(
+            example, curves, [components_of(curve.expr.xreplace(values)) for curve in curves]
+        ),
+    )
+
+
+def same_everywhere(
+    law: AnyLaw, curves: list[Curve], choose: Callable[[Values, AnyLaw], Curve]
+) -> Curve:
+    """Return the one of some curves that is chosen for all values of the symbols.
+
+    S is continuous in them, so it can pass to another curve only where the two have a common part,
+    as at a = 0 for a Cauchy law of scale |a|.
+    """
+    walls = []
+    for first, second in combinations(curves, 2):
+        ring = Ring([first.expr, second.expr], variables=[z, S])
+        one, other = (ring.convert(curve.polynomial, curve.ring) for curve in (first, second))
+        factors = (factor for factor, _ in one.resultant(other, 1).factor()[1])
+        walls += [ring.to_expr(factor) for factor in factors if factor.degrees()[0] == 0]
+    first, *others = (choose(*example) for example in representatives(law, walls))
+    if any(other is not first for other in others):
+        names = ", ".join(sorted(map(str, law.free_symbols)))
+        raise NoEquationError(
+            f"The equation is not the same for all values of {names}. Give them values, or declare "
+            f"their signs."
+        )
+    return first
+
+
+def _solved_by(law: LawBase, curves: list[Curve], groups: list[list[Curve]]) -> Curve:
+    """Return the curve of a numeric law; `groups` has the parts of each curve at its values."""
     for bits in _PRECISIONS:
         with working_bits(bits):
             point = acb(_TEST_POINT)
-            value = example._independent_transform(point).mid()
+            value = law._independent_transform(point).mid()
         with working_bits(4 * bits):
             misses = [
                 min(_miss(part, point, value, 4 * bits) for part in group) for group in groups

@@ -17,7 +17,14 @@ from symrm.exact.elimination import factors_with, substitute
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.roots import in_radicals, irreducible_roots, quadratic_roots, univariate
 from symrm.laws.base import LawBase
-from symrm.laws.symbolic.regions import Values, first_law_between, representatives, zeros_of
+from symrm.laws.symbolic.branching import branches_over
+from symrm.laws.symbolic.regions import (
+    Values,
+    examples,
+    first_law_between,
+    representatives,
+    zeros_of,
+)
 from symrm.spectra.curves.curve import Curve, residue_polynomial
 
 
@@ -77,27 +84,28 @@ def _branching_factors(law: LawBase) -> list[fmpq_mpoly]:
     others = [factor for factor in edge_factors(curve) if factor not in odd]
     if not others:
         return odd
-    examples = representatives(law, []) if law.free_symbols else [({}, law)]
-    edges = [
-        (values, e)
-        for values, example in examples
-        for pair in example.exact_support()
-        for e in pair
-        if e.is_finite
-    ]
+    if law.free_symbols:
+        # Whether sheets branch over a factor is the same for all values in general position. Which
+        # of those points are edges is not.
+        values, _ = next(examples(law))
+        return odd + [factor for factor in others if branches_over(curve, factor, values)]
+    edges = [e.evalf(60) for pair in law.exact_support() for e in pair if e.is_finite]
 
     def holds_an_edge(factor: fmpq_mpoly) -> bool:
         terms = sympy.Add.make_args(curve.ring.to_expr(factor))
-        for values, edge in edges:
-            found = [
-                t.xreplace({**values, curve.ring.generators[0]: edge.evalf(60)}).evalf(60)
-                for t in terms
-            ]
+        for edge in edges:
+            found = [t.xreplace({curve.ring.generators[0]: edge}).evalf(60) for t in terms]
             if abs(sum(found)) <= 1e-50 * sum(map(abs, found)):
                 return True
         return False
 
     return odd + [factor for factor in others if holds_an_edge(factor)]
+
+
+def singular_factors(law: LawBase) -> list[fmpq_mpoly]:
+    """Return the irreducible polynomials in z that have all edges and atoms among their roots."""
+    branching, poles = _branching_factors(law), factors_with(law.curve.coefficients[-1], 0)
+    return branching + [factor for factor in poles if factor not in branching]
 
 
 def edge_polynomial(law: LawBase) -> Expr:

@@ -34,7 +34,7 @@ def where_inverses_exist(formula: Expr, matrix: Matrix, held: Expr, has_ridges: 
     inverted = [x.matrix for x in walk(matrix) if isinstance(x, Inverse) and x.free_symbols]
     inverted = [part for part in inverted if not _has_only_poles(part)]
     for part in () if has_ridges else inverted:
-        exists = sympy.true if inverses_have_ridges(part.inv()) else _is_invertible(part)
+        exists = sympy.true if inverses_have_ridges(part.inv()) else is_invertible(part)
         if exists is None:
             exists = Sign(Call.of(_has_value, type(held), held.args[0], at=held.args[1:]), ">")
         formula = within(formula, exists, f"0 outside the spectrum of {displayed(part)}")
@@ -59,7 +59,7 @@ def _has_value(kind: type, trace: Sealed, *values: Expr) -> int:
     return 1
 
 
-def _is_invertible(matrix: Matrix) -> Boolean | None:
+def is_invertible(matrix: Matrix) -> Boolean | None:
     """Return the condition for 0 to lie outside the spectrum, if the form of a matrix shows it."""
     matrix = split_exponent(split_coefficient(matrix)[1])[0]
     if isinstance(matrix, Inverse) or _has_only_poles(matrix):
@@ -87,7 +87,7 @@ def _is_invertible(matrix: Matrix) -> Boolean | None:
 
 
 def _all_invertible(*matrices: Matrix) -> Boolean | None:
-    conditions = [_is_invertible(matrix) for matrix in matrices]
+    conditions = [is_invertible(matrix) for matrix in matrices]
     return None if any(x is None for x in conditions) else sympy.And(*conditions)
 
 

@@ -1,23 +1,19 @@
 """Closed forms of traces, on the branch that the numerical solution lies on."""
 
-from typing import cast
-
 import sympy
-from flint import acb, arb, fmpq_mpoly
+from flint import acb, fmpq_mpoly
 from sympy import Expr
 
 from symrm.dyson.equations.elimination import eliminate
 from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.equations.witness import Witness
-from symrm.dyson.examples import Values, example_values
-from symrm.errors import AccuracyError
+from symrm.dyson.examples import Values
 from symrm.exact.fields import Field, Quotient
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.rings import coefficients_in
 from symrm.exact.state import working_bits
-from symrm.laws.law import Law
-from symrm.laws.symbolic.regions import representatives
-from symrm.limits.traces.pencils import UnboundedInverseError, solved_pencil
+from symrm.limits.planner import Planner
+from symrm.limits.traces.regions import BITS, holds_in_each_region
 from symrm.matrices.expression import Matrix
 
 
@@ -82,28 +78,13 @@ def _tidy(value: Expr) -> Expr:
     )
 
 
-def holds_elsewhere(formula: Expr, matrix: Matrix, system: ScalarEquations) -> bool:
-    """Tell whether a formula for resolvents is right on each side of its singularities."""
+def holds_elsewhere(
+    formula: Expr, matrix: Matrix, system: ScalarEquations, planner: Planner
+) -> bool:
+    """Tell whether a formula for resolvents is right on each side of its singularities too."""
     walls = [p.base for p in formula.atoms(sympy.Pow) if not (p.exp.is_Integer and p.exp > 0)]
     # A principal root also jumps where its argument crosses the negative axis.
     walls += [sympy.expand(wall).coeff(sympy.I) for wall in walls]
-    regions = (values for values, _ in representatives(cast(Law, matrix), walls))
-    positive = (x for x in regions if all(v > 0 or s.is_nonpositive for s, v in x.items()))
-    for sample in [*positive, *example_values(matrix, 4)]:
-        try:
-            if sample != system.example and not _holds_at(formula, matrix, system, sample):
-                return False
-        except UnboundedInverseError:
-            continue
-        except AccuracyError:
-            return False
-    return True
-
-
-def _holds_at(formula: Expr, matrix: Matrix, system: ScalarEquations, sample: Values) -> bool:
-    solved_pencil(matrix, sample, 96)
-    witness = system.witness_at(sample, 96)
-    with working_bits(96):
-        wanted = witness.value(system.value)
-        miss = abs(_value_at(formula, sample, 96) - wanted)
-        return system.fits(witness) and not miss > abs(wanted) * arb(2) ** -40
+    return holds_in_each_region(
+        matrix, system, planner, lambda example: _value_at(formula, example, BITS), walls
+    )

@@ -15,6 +15,7 @@ from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.budgets import Budget, work_left
 from symrm.exact.rings import coefficients_in
 from symrm.exact.typesetting import scalar_latex
+from symrm.limits.planner import Planner
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed
@@ -25,6 +26,7 @@ from symrm.limits.traces.pencils import (
     solved_pencil,
     trace_pencil,
 )
+from symrm.limits.traces.regions import holds_in_each_region, may_change
 from symrm.matrices.expression import Inverse, Matrix
 
 _EXAMPLES = 24
@@ -84,17 +86,33 @@ def length(*parts: Expr) -> int:
     return sum(1 + length(*part.args) for part in parts)
 
 
-def fixed_points(matrix: Matrix, real_spectra: bool, *, quickly: bool = False) -> FixedPointSystem:
-    """Return the equations of the trace of a rational limit expression.
+def require_one_system(matrix: Matrix, real_spectra: bool, planner: Planner) -> None:
+    """Refuse equations that would hold only for some values of the symbols.
 
-    They are those with the fewest unknowns, unless a deterministic equivalent has far shorter ones.
     With `real_spectra`, each inverse is known to be a resolvent.
     """
     if not real_spectra and not inverses_are_resolvents(matrix):
-        raise NoEquationError(
-            f"The equations of {displayed(matrix)} can change with the values of its symbols, "
-            f"since it inverts a matrix whose spectrum is not real. Give them values first."
-        )
+        reason = "it inverts a matrix whose spectrum is not real"
+    elif may_change(matrix) and not holds_in_each_region(matrix, solved_system(matrix), planner):
+        reason = "they can move 0 into another gap of the spectrum"
+    else:
+        return
+    raise NoEquationError(
+        f"The equations of {displayed(matrix)} can change with the values of its symbols, since "
+        f"{reason}. Give them values first."
+    )
+
+
+def fixed_points(
+    matrix: Matrix, real_spectra: bool, planner: Planner, *, quickly: bool = False
+) -> FixedPointSystem:
+    """Return the equations of the trace of a rational limit expression.
+
+    They are those with the fewest unknowns, unless a deterministic equivalent has far shorter ones.
+    """
+    if quickly and may_change(matrix):
+        raise NoEquationError("It takes too long to tell if the equations hold for all values.")
+    require_one_system(matrix, real_spectra, planner)
     budget, plain = Budget(QUICK * (2 if quickly else 20)), None
     with suppress(NoEquationError):
         plain = budget.attempt(partial(_from_equivalent, matrix))

@@ -39,6 +39,7 @@ from symrm.limits.traces.system import (
     fixed_points,
     length,
     regular_pencil,
+    require_one_system,
     solved_system,
 )
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
@@ -69,7 +70,7 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
         return exact_number(formula)
     if not (has_ridges := inverses_have_ridges(matrix)):
         are_resolvents = real_spectra or inverses_are_resolvents(matrix)
-        if not are_resolvents or not holds_elsewhere(formula, matrix, system):
+        if not are_resolvents or not holds_elsewhere(formula, matrix, system, trace.planner):
             return held
     meaning = where_inverses_exist(formula, matrix, held, has_ridges)
     # On the other side of the spectrum a square root has the other sign.
@@ -146,10 +147,11 @@ class LimitTrace(Asymptotic):
 
     def system(self) -> FixedPointSystem:
         """Return the scalar equations that define the trace."""
-        return fixed_points(self._trace.matrix, self._trace.real_spectra)
+        return fixed_points(self._trace.matrix, self._trace.real_spectra, self._trace.planner)
 
     def equation(self, variable: Symbol) -> Expr:
         """Return the irreducible polynomial in `variable` that has the trace as a root."""
+        require_one_system(self._trace.matrix, self._trace.real_spectra, self._trace.planner)
         system = solved_system(self._trace.matrix)
         polynomial = system.field.ring.to_expr(system.eliminant())
         return sympy.collect(polynomial.xreplace({system.result: variable}), variable)
@@ -225,7 +227,7 @@ class LimitTrace(Asymptotic):
             return " = ".join([*sides, self.subject.text(show)]), given
         sides.append(trace.text(show))
         with suppress(SymrmError):
-            system = fixed_points(trace.matrix, trace.real_spectra, quickly=True)
+            system = fixed_points(trace.matrix, trace.real_spectra, trace.planner, quickly=True)
             if length(*system.equations) < _LONGEST_SHOWN:
                 if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
                     sides.append(show(system.value))
