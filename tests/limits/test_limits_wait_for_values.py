@@ -57,6 +57,14 @@ def test_a_closed_form_whose_root_becomes_an_absolute_value():
         assert [found.subs(gamma, x) for x in (HALF, 2)] == [below, above]
 
 
+def test_the_critical_value_has_a_limit_of_its_own():
+    # At γ = 1 the variance of ridge regression goes like 1/(2√λ).
+    variance = rm.ridge_risk(gamma, ridge).variance
+    found = limit(sympy.sqrt(ridge) * variance, ridge, 0)
+    assert [found.subs(gamma, x) for x in (HALF, 1, 2)] == [0, HALF, 0]
+    assert [limit(variance, ridge, 0).subs(gamma, x) for x in (HALF, 1, 3)] == [1, oo, HALF]
+
+
 def test_cancellation_is_seen_once_there_are_values():
     # 1 − λ·tr R is 1/γ past the peak, and 1 before it.
     found = limit(ridge / (1 - gamma * (1 - ridge * resolvent())), ridge, 0)

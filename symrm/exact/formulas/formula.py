@@ -170,7 +170,8 @@ class Formula:
 
     def is_meromorphic(self, x: Symbol, a: Any) -> bool | None:
         """Only for such an expression does `sympy.limit` go straight to `leadterm`."""
-        return True if moving_parts(self._plain, x) else self._plain.is_meromorphic(x, a)
+        near = self._plain.xreplace({x: x + a}) if sympy.S(a).is_finite else self._plain
+        return True if needs_care(near, x) else self._plain.is_meromorphic(x, a)
 
     def leadterm(self, x: Symbol, **options: Any) -> tuple[Expr, Expr]:
         """Give `sympy.limit` the limit itself, where it would get that wrong."""

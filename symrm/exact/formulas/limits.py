@@ -15,7 +15,7 @@ import sympy
 from sympy import Dummy, Expr, Rational, Symbol
 
 from symrm.errors import InputError, UnboundParameterError, UnsupportedError
-from symrm.exact.formulas.cases import POLE, Refusal
+from symrm.exact.formulas.cases import POLE, Refusal, as_shown
 from symrm.exact.formulas.enclosures import value_at
 from symrm.exact.formulas.opaque import Deferred, Opaque
 from symrm.exact.formulas.removable import limit_at
@@ -47,20 +47,21 @@ def moving_parts(formula: Expr, x: Symbol) -> list[Asymptotic]:
 
 
 def needs_care(formula: Expr, x: Symbol) -> bool:
-    """Tell whether SymPy could get the limit at x = 0 wrong.
+    """Tell whether SymPy could get the limit at x = 0 wrong."""
+    return bool(moving_parts(formula, x) or _critical_factors(formula, x))
 
-    In a closed form that is so where a root becomes an absolute value, as √((γ − 1)² + x) does.
-    """
-    if moving_parts(formula, x):
-        return True
+
+def _critical_factors(formula: Expr, x: Symbol) -> set[Expr]:
+    """Return the γ − 1 of each root such as √((γ − 1)² + x), which becomes an absolute value."""
     roots = (p.base for p in formula.atoms(sympy.Pow) if p.base.has(x) and not p.exp.is_integer)
     radicands = [base.xreplace({x: sympy.S.Zero}) for base in roots if base.is_polynomial(x)]
-    return any(
-        power > 1 and not (factor.is_nonnegative or factor.is_nonpositive)
+    return {
+        factor
         for radicand in radicands
         if radicand.free_symbols and not radicand.has(Opaque)
         for factor, power in factors_of(radicand)[1]
-    )
+        if power > 1 and not (factor.is_nonnegative or factor.is_nonpositive)
+    }
 
 
 def limit_asked_for(formula: Expr, x: Symbol, options: Mapping[str, Any]) -> Expr:
@@ -68,7 +69,10 @@ def limit_asked_for(formula: Expr, x: Symbol, options: Mapping[str, Any]) -> Exp
     if options.keys() != {"cdir"} or options["cdir"] not in (1, -1):
         raise InputError("The leading term of a trace is not available. Use limit or series.")
     t = Dummy("epsilon", positive=True)
-    return _limit(formula.subs(x, options["cdir"] * t), t)
+    try:
+        return _limit(formula.subs(x, options["cdir"] * t), t)
+    except InputError as error:  # SymPy would take a ValueError as a reason to try something else
+        raise UnsupportedError(str(error)) from error
 
 
 def _limit(formula: Expr, t: Symbol) -> Expr:
@@ -79,11 +83,23 @@ def _limit(formula: Expr, t: Symbol) -> Expr:
         return sympy.limit(plain, t, 0)
     if not others:
         return _by_leading_terms(plain, t)
-    if not plain.has(Opaque):
-        found = limit_at(plain, t, sympy.S.Zero)
-        if not isinstance(found, Refusal) and not found.has(POLE):
-            return found
-    return WaitingLimit.of((formula, t), others)
+    found = None if plain.has(Opaque) else _by_cases(plain, t)
+    return WaitingLimit.of((formula, t), others) if found is None else found
+
+
+def _by_cases(formula: Expr, t: Symbol) -> Expr | None:
+    """Return the limit of a closed form on both sides of its critical value, and at it."""
+    (factor, *others), found = _critical_factors(formula, t), limit_at(formula, t, sympy.S.Zero)
+    if others or isinstance(found, Refusal) or found.has(POLE):
+        return None
+    symbol, *others = factor.free_symbols
+    if others or not (slope := factor.diff(symbol)).is_number:
+        return None
+    value = (symbol - factor / slope).expand()
+    critical = sympy.limit(formula.xreplace({symbol: value}), t, 0)
+    if as_shown(found).xreplace({symbol: value}) == critical:
+        return found
+    return sympy.Piecewise((critical, sympy.Eq(symbol, value)), (found, True))
 
 
 class WaitingLimit(Deferred):
@@ -93,14 +109,18 @@ class WaitingLimit(Deferred):
     def _at(subject: tuple[Expr, Symbol], values: dict[Symbol, Expr]) -> Expr:
         formula, t = subject
         exact = {symbol: as_exact(value, str(symbol)) for symbol, value in values.items()}
-        return sympy.limit(formula.subs(exact, simultaneous=True), t, 0)
+        formula = formula.subs(exact, simultaneous=True)
+        return sympy.limit(formula, t, 0) if formula.free_symbols - {t} else _limit(formula, t)
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
         formula, t = self.subject
         return sympy.limit(formula.diff(symbol), t, 0)
 
+    def _eval_is_meromorphic(self, x: Symbol, a: Any) -> bool:
+        return True  # which sends `sympy.limit` to the refusal below
+
     def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
-        raise UnboundParameterError(
+        raise UnsupportedError(
             f"A limit or a series of a limit is not supported, since it can jump at any value of "
             f"{x}. Give {x} values close to the point."
         )
@@ -109,12 +129,15 @@ class WaitingLimit(Deferred):
         return self._eval_as_leading_term(x)
 
     def _sympystr(self, printer: Any) -> str:
-        formula, t = self.subject
-        return f"limit({printer._print(formula)}, {printer._print(t)} → 0)"
+        return "limit({}, {} → 0)".format(*map(printer._print, self._shown()))
 
     def _latex(self, printer: Any) -> str:
+        return r"\lim_{{{1} \to 0}} \left({0}\right)".format(*map(printer._print, self._shown()))
+
+    def _shown(self) -> tuple[Expr, Symbol]:
         formula, t = self.subject
-        return rf"\lim_{{{printer._print(t)} \to 0}} \left({printer._print(formula)}\right)"
+        name = Symbol("epsilon" + "'" * any(s.name == t.name for s in self.args[1:]), positive=True)
+        return formula.as_expr().xreplace({t: name}), name
 
 
 def _by_leading_terms(formula: Expr, t: Symbol) -> Expr:
@@ -159,12 +182,15 @@ def _refuse_cancellation(
 
 def series_of(formula: Expr, x: Symbol, point: Expr, order: int, side: str) -> Expr:
     """Return the series of a formula, from a Taylor polynomial and a remainder for each trace."""
+    t, sign = Dummy(positive=True), int(f"{side}1")
+    if formula.has(sympy.Piecewise) and point.is_finite:  # only the case on this side counts
+        formula = formula.xreplace({x: point + sign * t}).xreplace({t: sign * (x - point)})
     parts = moving_parts(formula, x)
     for spare in _SPARE_TERMS:
         known = {part: part.series(x, point, order + spare, side).removeO() for part in parts}
         rests = {part: Dummy() for part in parts}
-        if not spare and formula.free_symbols == {x}:
-            _refuse_vanishing_divisors(formula, x, point, side)
+        if parts and not spare and formula.free_symbols == {x}:
+            _refuse_vanishing_divisors(formula.xreplace({x: point + sign * t}), t)
         model = formula.xreplace(
             {part: known[part] + rests[part] * (x - point) ** (order + spare) for part in parts}
         )
@@ -180,10 +206,9 @@ def series_of(formula: Expr, x: Symbol, point: Expr, order: int, side: str) -> E
     raise UnsupportedError("This series needs too many terms of the traces in it.")
 
 
-def _refuse_vanishing_divisors(formula: Expr, x: Symbol, point: Expr, side: str) -> None:
+def _refuse_vanishing_divisors(formula: Expr, t: Symbol) -> None:
     """Sums may cancel in a series, but not where SymPy divides by their first term."""
-    t = Dummy(positive=True)
-    model, coefficients, tiny = _modelled(formula.xreplace({x: point + int(f"{side}1") * t}), t)
+    model, coefficients, tiny = _modelled(formula, t)
     inner = [
         node.args[0]
         for node in model.atoms(sympy.Pow, sympy.Function)
