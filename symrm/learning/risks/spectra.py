@@ -13,6 +13,9 @@ from symrm.spectra.inverse_map.critical import Load
 
 # exp(−time·z) decays along every ray between 45° and 90°; the step follows from that width.
 _DIRECTION, _STEP = np.exp(3j * np.pi / 8), 0.065
+_MARGIN = 4  # the even steps in log(distance) go this far beyond the least and the largest scale
+_STRETCHED = 3.7  # and so much farther they are stretched, to a factor exp(e^3.7) > 10¹⁷
+_WORK = 30_000  # entries of a work array that stays in the cache
 
 
 class Modes(NamedTuple):
@@ -72,17 +75,17 @@ def contour_modes(
     edge = saddle**2 * (shares / points).sum(axis=1, keepdims=True)
     # The trapezoid rule in log(distance), stretched beyond the least and the largest scale.
     scales = gap, np.abs(saddle[saddle != 0]), np.maximum(1 / latest, np.sqrt(gap / latest))
-    low = math.log(min(scale.min(initial=np.inf) for scale in scales)) - 4
-    high = math.log(max(offsets.max(), 1 / earliest, ridge)) + 4
-    grid = low + _STEP * np.arange(-3.7 // _STEP, (high - low + 3.7) // _STEP)
+    low = math.log(min(scale.min(initial=np.inf) for scale in scales)) - _MARGIN
+    high = math.log(max(offsets.max(), 1 / earliest, ridge)) + _MARGIN
+    grid = low + _STEP * np.arange(-_STRETCHED // _STEP, (high - low + _STRETCHED) // _STEP)
     before, after = np.exp(low - grid), np.exp(grid - high)
     delta = _DIRECTION * np.exp(grid - before + after)
     sums = np.zeros((len(ratios), 4, delta.size), dtype=complex)
     columns = shares, weights * points, weights * points**2, shares * offsets
     factors = np.stack(np.broadcast_arrays(*columns), axis=1)
     # Blocks of rows and of points that fit in the cache.
-    width = min(1 + 30_000 // delta.size, points.size)
-    height = 1 + 30_000 // (delta.size * width)
+    width = min(1 + _WORK // delta.size, points.size)
+    height = 1 + _WORK // (delta.size * width)
     for top, left in product(range(0, len(ratios), height), range(0, points.size, width)):
         rows, some = slice(top, top + height), slice(left, left + width)
         inverse = 1 / (offsets[rows, some, None] - delta)

@@ -1,4 +1,12 @@
-"""The spectrum of a law that is given by a system of equations."""
+"""The spectrum of a law that is given by a system of equations.
+
+A density comes by the cheapest of these ways whose error is known to be small enough:
+
+1. With many unknowns, u is predicted from the solutions nearby, and one residual corrects S.
+2. Newton's method in floats, with its bound on the rounding errors.
+3. If that bound is a little too wide, the error is measured, or one residual in balls removes it.
+4. Newton's method in balls.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +21,7 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.mixed_precision import sharp_heights, sharpen
-from symrm.numerics.newton.step import NewtonStep
+from symrm.numerics.newton.step import FEW_UNKNOWNS, NewtonStep
 from symrm.numerics.prediction import Predictor
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
@@ -23,8 +31,26 @@ from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
 ACCURACY = 1e-10
-_MANY_POINTS = 10
+_MARGIN = 10  # between the accuracy and a bound on the rounding, which is only an estimate
+_UNDERFLOWN = 1e-305  # an error this small is all that a subnormal density can have
 _CHUNK = 2**15  # points times unknowns in one batch
+_LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
+
+# Predictions. Their *doubt* is the relative difference between the best two.
+_MANY_POINTS = 10  # fewer are solved more quickly than predicted
+_ROUNDS = 4  # of solving at more points, to improve the predictions
+_USABLE, _CORRECTABLE, _SURE = 0.01, 1e-5, 3e-8  # doubts: for a guess, for way 1, and enough
+_SAME_U, _SAME_SLOPE = 1e-8, 1e-5  # doubts whose effect on S, of second order, is below rounding
+_NEAREST, _STRIDE = 9, 4  # even then, the points nearest the edge and every fourth are checked
+_RUN = 5  # two values may agree by chance, so each point takes the worst of so many neighbours
+_JOLT = 2.0**-40  # a relative change of u that draws new rounding errors; its square is nothing
+
+# Relative error bounds up to which way 3 works: by measuring, and by residuals in balls.
+_MEASURABLE, _SHARPENABLE = 1e-8, 1e-2
+_TRIALS = 3  # differently rounded solutions from which an error is measured
+_DERIVATIVE_ERROR = 1e-8  # past this relative error of S, S′ is found in balls too
+_TRANSFORM_BITS, _DENSITY_BITS = 50, 44  # a little more than the accuracy needs
+_POINT_BITS, _DERIVATIVE_BITS = 128, 256  # for a sum of floats; for differences that keep 128
 
 
 class NewtonSpectrum(Spectrum):
@@ -53,7 +79,7 @@ class NewtonSpectrum(Spectrum):
         if (last := self._last) is not None and len(last[0]) == len(z):
             points, u, slope = last
             move = slope * (z - points)[:, None]
-            if (np.abs(move).max(axis=1) < 0.5 * np.abs(u).max(axis=1)).all():
+            if (np.abs(move).max(axis=1) < _LONGEST_MOVE * np.abs(u).max(axis=1)).all():
                 guess = u + move
         step, found = solve(self.system, z, guess, confirm=True)
         if z.size and found.all():
@@ -75,12 +101,13 @@ class NewtonSpectrum(Spectrum):
     def _transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         step, found = self._solve(z)
         with np.errstate(invalid="ignore"):
-            good = found & (np.abs(step.error) <= self.accuracy / 10 * np.abs(step.value))
+            good = found & (np.abs(step.error) <= self.accuracy / _MARGIN * np.abs(step.value))
         for index in progress(np.flatnonzero(~good), "Refining"):
             point, near = acb(z[index]), _row(step, found, index)
-            step.value[index] = complex(solve_precisely(self.system, point, 50, near).value)
-            if not abs(step.error[index]) < 1e-8 * abs(step.value[index]) or near is None:
-                closer = follow(self.system, point, 256, near and near.u[0])[0]
+            solution = solve_precisely(self.system, point, _TRANSFORM_BITS, near)
+            value = step.value[index] = complex(solution.value)
+            if near is None or not abs(step.error[index]) < _DERIVATIVE_ERROR * abs(value):
+                closer = follow(self.system, point, _DERIVATIVE_BITS, near and near.u[0])[0]
                 step.derivative[index] = closer.derivative[0]
         return step.value, step.derivative
 
@@ -92,11 +119,11 @@ class NewtonSpectrum(Spectrum):
         density, near = np.full_like(offsets, np.nan), np.zeros(len(offsets), bool)
         guess = np.empty((len(offsets), self.system.unknowns), complex)
         with np.errstate(all="ignore"):
-            if self.system.unknowns > 3 and len(offsets) >= _MANY_POINTS:
+            if self.system.unknowns > FEW_UNKNOWNS and len(offsets) >= _MANY_POINTS:
                 u, slope = self._predictions(origin, offsets)
-                near, guess = _doubt(u) < 1e-5, u[0]
+                near, guess = _doubt(u) < _CORRECTABLE, u[0]
                 density[near] = self._confirmed(
-                    origin, offsets[near], u[:, near], slope[:, near], 4
+                    origin, offsets[near], u[:, near], slope[:, near], _STRIDE
                 )
                 if self.system.is_large and (rows := near & np.isnan(density)).any():
                     x = _position(origin, offsets[rows]) + 0j  # one cheap step may be enough
@@ -115,15 +142,15 @@ class NewtonSpectrum(Spectrum):
         key = origin, np.sign(offsets[0])
         if key not in self._predictors:
             self._predictors[key] = Predictor(*self._search.solutions(origin.floats[0], key[1]))
-        for remaining in range(4, -1, -1):
+        for remaining in range(_ROUNDS, -1, -1):
             predictor = self._predictors[key]
             u, slope = predictor(offsets)
-            unsure = offsets[~(_doubt(u) < 3e-8)]
+            unsure = offsets[~(_doubt(u) < _SURE)]
             more = predictor.midpoints(unsure)
             if not (remaining and 0 < 2 * len(more) <= len(unsure)):
                 break
             x, guesses = _position(origin, more), predictor(more)[0]
-            guess = np.where(_doubt(guesses)[:, None] < 0.01, guesses[0], self._search.guess(x))
+            guess = np.where(_doubt(guesses)[:, None] < _USABLE, guesses[0], self._search.guess(x))
             step, found = solve(self.system, x + 0j, guess)
             self._predictors[key] = predictor.with_more(more[found], step.u[found])
         return u, slope
@@ -142,15 +169,17 @@ class NewtonSpectrum(Spectrum):
         x, order = _position(origin, offsets) + 0j, np.argsort(np.abs(offsets))
         value = self.system.corrected_value(u[0], slope[0], x).imag
         # Where the two versions are as one, only rounding is left, whose size changes slowly.
-        again = (_doubt(u) > 1e-8) | (_doubt(slope) > 1e-5)
-        again[order[:9]] = again[order[::stride]] = again[order[-1]] = True
+        again = (_doubt(u) > _SAME_U) | (_doubt(slope) > _SAME_SLOPE)
+        again[order[:_NEAREST]] = again[order[::stride]] = again[order[-1]] = True
         # The second value meets other rounding errors, and a larger one in x.
-        second = u[1, again] * (1 + 2.0**-40), slope[1, again], x[again] * (1 + 4 * ROUNDING)
+        second = u[1, again] * (1 + _JOLT), slope[1, again], x[again] * (1 + 4 * ROUNDING)
         other = value.copy()
         other[again] = self.system.corrected_value(*second).imag
-        # They may agree by chance, but hardly five in a row. Errors act much as shifts of x do.
+        # Beside an edge Im S ∝ √offset, so an error e of Im S is like a shift of x by e·offset,
+        # and these shifts change slowly from point to point.
         shifts, checked = np.abs(offsets * (other / value - 1)), order[again[order]]
-        around = sliding_window_view(np.pad(np.nan_to_num(shifts[checked]), 2), 5).max(axis=1)
+        padded = np.pad(np.nan_to_num(shifts[checked]), _RUN // 2)
+        around = sliding_window_view(padded, _RUN).max(axis=1)
         shifts[order] = np.maximum(shifts[order], around[np.cumsum(again[order]) - 1])
         good = (shifts < ACCURACY / 4 * np.abs(offsets)) & (value > 0)
         return np.where(good, value / math.pi, np.nan)
@@ -167,17 +196,18 @@ class NewtonSpectrum(Spectrum):
             close = found & (step.error.imag < most * step.value.imag) & (system.unknowns > 1)
             return np.flatnonzero(close & np.isnan(density))
 
-        # With many unknowns the bound is far too wide, so the error is measured, in three trials.
-        rows = np.repeat(lacking(1e-8), 3)
-        u = step.u[rows] * (1 + 2.0**-38 * (np.arange(len(rows)) % 3))[:, None]
+        # With many unknowns the bound is far too wide, so the error is measured.
+        rows = np.repeat(lacking(_MEASURABLE), _TRIALS)
+        u = step.u[rows] * (1 + 4 * _JOLT * (np.arange(len(rows)) % _TRIALS))[:, None]
         u, slope = (np.stack([each, each]) for each in (u, step.slope[rows]))
-        density[rows[::3]] = self._confirmed(origin, offsets[rows], u, slope).reshape(-1, 3).mean(1)
-        if not system.is_large and (rows := lacking(1e-2)).size:
+        trials = self._confirmed(origin, offsets[rows], u, slope).reshape(-1, _TRIALS)
+        density[rows[::_TRIALS]] = trials.mean(axis=1)
+        if not system.is_large and (rows := lacking(_SHARPENABLE)).size:
             density[rows] = (
                 sharp_heights(system, step[rows], origin.floats, offsets[rows]) / math.pi
             )
-        for at in lacking(1e-8) if system.is_large else ():  # one step with F in balls will do
-            with working_bits(128):
+        for at in lacking(_MEASURABLE) if system.is_large else ():
+            with working_bits(_POINT_BITS):
                 point = sum(map(acb, origin.floats), acb(offsets[at])).mid()
             density[at] = complex(sharpen(system, step.u[at], point)[2]).imag / math.pi
         good = ~np.isnan(density)
@@ -187,7 +217,7 @@ class NewtonSpectrum(Spectrum):
 
     def _is_sharp(self, step: NewtonStep) -> np.ndarray:
         with np.errstate(invalid="ignore"):
-            return step.error.imag <= self.accuracy / 10 * step.value.imag + 1e-305
+            return step.error.imag <= self.accuracy / _MARGIN * step.value.imag + _UNDERFLOWN
 
     def _precise_density(
         self, origin: Point, offsets: FloatArray, near: Sequence[NewtonStep | None]
@@ -196,9 +226,9 @@ class NewtonSpectrum(Spectrum):
         heights, hint = np.empty_like(offsets), None
         for index in progress(np.argsort(-np.abs(offsets)), "Refining"):
             x = origin.plus(float(offsets[index]))
-            hint, value, _ = solve_precisely(self.system, x, 44, near[index], hint)
-            if not value.imag > 0:  # a fold that is finer than those bits leaves a real near miss
-                hint, value, _ = solve_precisely(self.system, x, 128, near[index])
+            hint, value, _ = solve_precisely(self.system, x, _DENSITY_BITS, near[index], hint)
+            if not value.imag > 0:  # an edge that is nearer than those bits leaves a real near miss
+                hint, value, _ = solve_precisely(self.system, x, _POINT_BITS, near[index])
             if not value.imag > 0:
                 raise AccuracyError(
                     f"The density was expected to be positive at {float(x.real):.17g}, but it is "

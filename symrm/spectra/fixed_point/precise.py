@@ -20,7 +20,7 @@ _FLOAT_RANGE = 1100  # bits; an error is kept as a float, so it cannot show more
 _FULL_FLOAT = 1e-17, 1e-30  # less than an ulp
 _SIMPLE_SOLUTION = 1e-25, 1e-100  # so sharp that the solution is no multiple one
 _FAIR_START = 1e-5  # the relative error of u in floats from which refinement converges
-_SURE_BRANCH = 1e-12  # and that below which it cannot reach the other solution of a fold
+_SURE_BRANCH = 1e-12  # and that below which it cannot reach the other solution at an edge
 _SAME_SLOPE = 0.1  # relative; those two solutions have opposite slopes
 _ARRIVED = 1e-60  # a height, over the scale, at which S would be steady if it had a finite limit
 _UNSTEADY = 0.01  # the least exponent of the height that counts as a power
@@ -99,7 +99,7 @@ def _has_error_below(step: NewtonStep, share: float) -> bool:
 
 
 def _stayed_on_branch(system: System, solution: Solution, z: acb, near: NewtonStep) -> bool:
-    """Beside a fold, a float solution can be refined into its unstable twin."""
+    """Beside an edge, a float solution can be refined into its unstable twin."""
     if solution.value.imag != 0 or _has_error_below(near, _SURE_BRANCH):
         return bool(solution.value.imag >= 0)
     with np.errstate(all="ignore"):
