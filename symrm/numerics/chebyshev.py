@@ -78,7 +78,8 @@ def fit(
             else:
                 found.append(panel)
             if not pending:
-                return tuple(map(np.array, zip(*found, strict=True)))
+                low, high, rows = map(np.array, zip(*found, strict=True))
+                return low, high, rows
         raise AccuracyError(_TOO_ROUGH)
 
     fitter = PanelFitter(chebyshev_rule(_TERMS), checked, _MOST_PANELS, _TOO_ROUGH, trusted)

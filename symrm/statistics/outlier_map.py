@@ -172,7 +172,7 @@ def _zeros_from_atoms(psi: OutlierMap, gap: Gap) -> list[Expr]:
         poles = psi.atoms_map.points
         after = poles.searchsorted(float(gap.left + gap.right) / 2)
         first, last = (
-            bisect(criticals, (pole, 0), key=lambda critical: (critical.omega, critical.offset))
+            bisect(criticals, (float(pole), 0.0), key=lambda critical: (critical.omega, critical.offset))
             for pole in poles[after - 1 : after + 1]
         )
         inside = [critical for critical in criticals[first:last] if critical.branch != 0]
