@@ -129,7 +129,9 @@ class OutlierMap:
     def atoms_map(self) -> ExactInverseMap | None:
         """The map that gives the sample law its edges, if the population is finitely many atoms."""
         atoms = None if has_density(self.population) else as_discrete(self.population)
-        return None if atoms is None else ExactInverseMap(atoms, self.ratio, power=1)
+        if atoms is None or float(self.gaps[0].right) == 0:  # the least point underflows
+            return None
+        return ExactInverseMap(atoms, self.ratio, power=1)
 
     def threshold(self, function: Callable[..., arb], *arguments: Hashable) -> Expr:
         """Return the zero of ψ' that a function approaches."""
@@ -172,7 +174,11 @@ def _zeros_from_atoms(psi: OutlierMap, gap: Gap) -> list[Expr]:
         poles = psi.atoms_map.points
         after = poles.searchsorted(float(gap.left + gap.right) / 2)
         first, last = (
-            bisect(criticals, (float(pole), 0.0), key=lambda critical: (critical.omega, critical.offset))
+            bisect(
+                criticals,
+                (float(pole), 0.0),
+                key=lambda critical: (critical.omega, critical.offset),
+            )
             for pole in poles[after - 1 : after + 1]
         )
         inside = [critical for critical in criticals[first:last] if critical.branch != 0]

@@ -22,7 +22,7 @@ def cleared(numerators, power):
 
 
 @pytest.mark.parametrize("ratio", [0.01, 0.2, 0.9, 4])
-@pytest.mark.parametrize("scale", [1e-120, 1, 1e120])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 def test_critical_points_are_the_real_roots_of_a_polynomial(ratio, scale):
     whole, load = cleared(ratio * WEIGHTS * POINTS**2, 2)
     roots = (whole - load).roots()
@@ -55,7 +55,7 @@ def test_preimages_at_the_edges_and_at_zero():
 
 
 def test_a_tiny_distance_from_the_least_pole_keeps_its_digits():
-    load = Load(np.array([2.0, 1.0]), np.array([0.75, 1e-240]))
+    load = Load(np.array([2.0, 1.0]), np.array([0.75**0.5, 1e-120]))
     # Beside the light pole the other adds 3/4; with the factor 12 it acts alone.
     found = load.lowest_distances(np.array([1.0, 12.0]))
     np.testing.assert_allclose(found, [2e-120, 2], rtol=1e-14)
@@ -77,3 +77,10 @@ def test_spikes_ignore_gaps_between_neighbouring_floats():
     points = [1, np.nextafter(1, 2), 4, np.nextafter(4, 5)]
     close, equal = (rm.spike(9, 0.05, p).windows for p in (points, [1, 4]))
     np.testing.assert_allclose(np.array(close, float), np.array(equal, float), rtol=1e-14)
+
+
+def test_a_spike_above_an_exponential_spectrum():
+    points = np.exp(-2.0 * np.arange(200))  # their squares underflow
+    a = float(rm.spike(9, 0.5, points).threshold)
+    assert a > 1
+    assert 0.5 * np.mean((points / (a - points)) ** 2) == pytest.approx(1, rel=1e-13)

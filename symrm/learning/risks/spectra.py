@@ -69,7 +69,7 @@ def contour_modes(
     points, weights, _ = population.rule
     ratio = ratios[:, None]
     loads, offsets = ratio * weights * points**2, points - points.min()
-    gap = Load(points, weights * points**2).lowest_distances(ratios)[:, None]
+    gap = Load(points, np.sqrt(weights) * points).lowest_distances(ratios)[:, None]
     saddle, offsets = points.min() - gap, offsets + gap
     shares = loads / offsets**2
     edge = saddle**2 * (shares / points).sum(axis=1, keepdims=True)

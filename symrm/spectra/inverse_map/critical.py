@@ -7,6 +7,7 @@ so it passes through 1 twice, or touches it, or stays above: a gap, a cusp, or n
 
 import math
 from collections.abc import Callable
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _LIGHT, _ALONE = 1e-11, 1e6
 _BESIDE_AN_EDGE = 1e-4  # a slope this small at a light pole mixes its bulk with the next one
 _MARGIN = 1e-6  # relative; far above the rounding of a comparison that must not err
 _LOAD_NOISE = 1e-14  # of a sum of many terms, near 1
+_CUBES = 5e102  # the cube root of the range of floats
 _ULP = 2e-16
 _TOUCHING, _LEVEL = 1e-7, 1e-3  # |load − 1| and its change across the interval, at a double root
 _RESOLVED = 1e-3  # |load − 1| that one ulp of ω may leave at a root
@@ -51,27 +53,43 @@ class _Approach(NamedTuple):
 
 
 class Load:
-    """Σ c/(t − ω)², for poles t and positive numerators c."""
+    """Σ c/(t − ω)², for poles t. It is given by the reaches √c, which have the units of t."""
 
-    def __init__(self, poles: FloatArray, numerators: FloatArray) -> None:
-        self.poles, self.numerators = poles, numerators
-        self._unit = 2.0 ** (math.frexp(numerators.max(initial=0))[1] // 2)  # keeps cubes in range
+    def __init__(self, poles: FloatArray, reaches: FloatArray) -> None:
+        self.poles, self.reaches = poles, reaches
 
     @cached_property
-    def _sums(self) -> CauchySums:
-        return CauchySums(self.poles / self._unit, self.numerators[:, None] / self._unit**2)
+    def _sums(self) -> CauchySums | None:
+        """The quick way, which forms cubes of distances."""
+        in_range = (self.reaches > 1 / _CUBES) & (self.reaches < _CUBES)
+        return CauchySums(self.poles, self.reaches[:, None] ** 2) if in_range.all() else None
 
     def _taylor(self, omega: FloatArray, terms: int) -> FloatArray:
         """Return Σ c/(t − ω)ᵏ for k = 2, 3, …"""
-        sums = self._sums(omega / self._unit, terms + 1)[1:, :, 0]
-        return sums / self._unit ** np.arange(terms)[:, None]
+        if self._sums is None:
+            return np.array(
+                [_scale_free_sums(self.poles - w, self.reaches, terms) for w in omega]
+            ).T
+        return self._sums(omega, terms + 1)[1:, :, 0]
 
     @cached_property
     def is_light(self) -> BoolArray:
-        reach = np.sqrt(self.numerators)
-        light = reach < _LIGHT * np.abs(self.poles)
+        light = self.reaches < _LIGHT * np.abs(self.poles)
         gaps = np.diff(self.poles, prepend=-math.inf, append=math.inf)
-        return light & (np.minimum(gaps[1:], gaps[:-1]) > _ALONE * reach[light].max(initial=0))
+        room = np.minimum(gaps[1:], gaps[:-1])
+        return light & (room > _ALONE * self.reaches[light].max(initial=0))
+
+    @cached_property
+    def heavy(self) -> "Load":
+        """The part that the other poles give."""
+        return Load(self.poles[~self.is_light], self.reaches[~self.is_light])
+
+    @cached_property
+    def numerators(self) -> FloatArray:
+        """The c themselves, for work that cannot do without them."""
+        if self.heavy._sums is None or not (squares := self.reaches**2).all():
+            raise AccuracyError(_TOO_NARROW)
+        return squares
 
     def critical_points(
         self, branches: Callable[[float], tuple[int, ...]] = lambda omega: ()
@@ -81,29 +99,28 @@ class Load:
         Floats cannot tell a double root from two roots or from none. `branches` does, from the
         place of the minimum; by default so narrow a gap is left out.
         """
-        if not (light := self.is_light).any():
-            return self._between_poles(branches)
-        heavy = Load(self.poles[~light], self.numerators[~light])
-        found = [] if light.all() else heavy._between_poles(branches)
+        found = [] if self.is_light.all() else self.heavy._between_poles(branches)
+        if not self.is_light.any():
+            return found
         # Where the others leave a gap, a light pole opens a bulk that is a semicircle.
-        poles, numerators = self.poles[light], self.numerators[light]
-        slopes = 1 - heavy._taylor(poles, 1)[0]
-        if (np.abs(slopes) < _BESIDE_AN_EDGE).any() or not numerators.all():
+        poles, reaches = self.poles[self.is_light], self.reaches[self.is_light]
+        slopes = 1 - self.heavy._taylor(poles, 1)[0]
+        if (np.abs(slopes) < _BESIDE_AN_EDGE).any() or not reaches.all():
             raise AccuracyError(_TOO_NARROW)
-        offsets = np.sqrt(numerators[slopes > 0] / slopes[slopes > 0])
+        offsets = reaches[slopes > 0] / np.sqrt(slopes[slopes > 0])
         for pole, offset in zip(poles[slopes > 0].tolist(), offsets.tolist(), strict=True):
             found += [Critical(pole, None, -offset), Critical(pole, None, offset)]
         return sorted(found, key=lambda critical: critical.omega)
 
     def _between_poles(self, branches: Callable[[float], tuple[int, ...]]) -> list[Critical]:
         # Two neighbours at the distance d alone keep the load above (∛c₁ + ∛c₂)³/d².
-        poles, roots = self.poles, np.cbrt(self.numerators)
+        poles, roots = self.poles, np.cbrt(self.reaches) ** 2
         widths = np.diff(poles)
         wide = np.flatnonzero((roots[:-1] + roots[1:]) ** 1.5 < widths * (1 + _MARGIN))
-        padded, reach = np.concatenate([[-math.inf], poles, [math.inf]]), np.sqrt(self.numerators)
+        padded = np.concatenate([[-math.inf], poles, [math.inf]])
 
         def leave(index: np.ndarray, direction: int) -> _Approach:
-            start = poles[index] + direction * reach[index]
+            start = poles[index] + direction * self.reaches[index]
             limit = padded[index + 1 + direction]
             return _approach(lambda omega, _: self._taylor(omega, 2), start, limit, direction)
 
@@ -127,14 +144,12 @@ class Load:
 
         These keep their digits however small they are, and the poles may be in any order.
         """
-        poles, numerators = self.poles - self.poles.min(), factors[:, None] * self.numerators
+        poles, reaches = self.poles - self.poles.min(), np.sqrt(factors[:, None]) * self.reaches
 
-        def sums(omega: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
-            distances = poles - omega[:, None]
-            terms = numerators[rows] / distances**2
-            return terms.sum(axis=1), (terms / distances).sum(axis=1)
+        def sums(omega: FloatArray, rows: np.ndarray) -> list[FloatArray]:
+            return _scale_free_sums(poles - omega[:, None], reaches[rows], 2)
 
-        start = (poles - np.sqrt(numerators)).min(axis=1)
+        start = (poles - reaches).min(axis=1)
         return -_approach(sums, start, np.full_like(start, -math.inf), -1).omega
 
     def dip(self, low: float, high: float) -> float:
@@ -146,6 +161,12 @@ class Load:
             return np.where(load < 1 - _MARGIN, omega, ahead), _LOAD_NOISE * np.abs(omega)
 
         return float(newton_roots(step, np.array([(low + high) / 2]), low, high)[0])
+
+
+def _scale_free_sums(distances: FloatArray, reaches: FloatArray, terms: int) -> list[Any]:
+    """Return Σ c/dᵏ along the last axis for k = 2, 3, …, without forming c or a power of d."""
+    powers = accumulate(repeat(distances, terms - 1), np.divide, initial=(reaches / distances) ** 2)
+    return [power.sum(axis=-1) for power in powers]
 
 
 def _approach(

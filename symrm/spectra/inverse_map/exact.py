@@ -56,7 +56,9 @@ class ExactInverseMap:
         self._atoms, self._strength, self._power, self._shift = atoms, strength, power, shift
         kept = atoms.point_array**power != 0
         self.points, self.weights = atoms.point_array[kept], atoms.weight_array[kept]
-        self.load = Load(self.points, float(strength) * self.weights * self.points ** (2 * power))
+        self.load = Load(
+            self.points, np.sqrt(float(strength) * self.weights) * np.abs(self.points) ** power
+        )
 
     @cached_property
     def critical_points(self) -> list[Critical]:

@@ -122,13 +122,15 @@ class InverseMap:
     @cached_property
     def load(self) -> Load:
         present = self.weights > 0
-        return Load(self.points[present], (self.ratio * self.weights * self.points**2)[present])
+        return Load(
+            self.points[present], (np.sqrt(self.ratio * self.weights) * self.points)[present]
+        )
 
     @cached_property
     def critical_points(self) -> FloatArray:
         """In order. Each two bound the values of ω in one bulk."""
         if self.points.size == 1:
-            return self.points + np.sqrt(self.load.numerators) * [-1, 1]
+            return self.points + self.load.reaches * [-1, 1]
         found = self.load.critical_points()
         beside = [math.copysign(max(abs(d), math.ulp(t)), d) if d else 0 for t, _, d in found]
         return np.array([critical.omega for critical in found]) + beside
