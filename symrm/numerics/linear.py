@@ -7,10 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.rounding import UNDERFLOW
 
 #: The relative residual that Arnoldi's method leaves, unless it is told otherwise.
 RESIDUAL_GOAL = 1e-12
-_STEPS = 120
+_STEPS = 120  # of Arnoldi's method; past that, forming the matrix is quicker
+# Single precision is twice as quick. It serves from this goal up, for units in this range.
+_SINGLE_GOAL, _SINGLE_UNITS = 1e-5, 1e-9
+_EXHAUSTED = 1e-18  # a new basis vector this short is 0, and still divides in single precision
+_REAL_PAYS = 40  # past this size, real elimination saves more than the test for it costs
 _PIVOTED = 12  # up to this size, a full elimination with pivots costs no more than an `Arrow`
 
 
@@ -72,7 +77,7 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
     """Solve a stack of linear systems, with NaN for the singular ones."""
     if matrices.shape[-1] == 1:
         return sides / matrices
-    if matrices.shape[-1] > 40 and matrices.dtype == complex and not matrices.imag.any():
+    if matrices.shape[-1] > _REAL_PAYS and matrices.dtype == complex and not matrices.imag.any():
         halves = np.ascontiguousarray(sides, complex).view(float)
         return solve_each(matrices.real, halves).view(complex)
     try:
@@ -100,11 +105,10 @@ def solve_linear(
     if not isinstance(matrices, Operator):
         return solve_each(matrices / units, sides / units)  # the units guide the pivoting
     goals = np.broadcast_to(goals, sides[:, 0].shape)
-    dtype = (
-        np.complex64 if goals.min() >= 1e-5 and units.min() > 1e-9 else complex
-    )  # twice as quick
+    is_rough = goals.min() >= _SINGLE_GOAL and units.min() > _SINGLE_UNITS
+    dtype = np.complex64 if is_rough else complex
     up, down = (factors.transpose(0, 2, 1).astype(dtype) for factors in (units, 1 / units))
-    lengths = np.linalg.norm(sides / units, axis=1, keepdims=True) + 1e-300
+    lengths = np.linalg.norm(sides / units, axis=1, keepdims=True) + UNDERFLOW
     solved, failed = _arnoldi(
         lambda vectors: vectors - matrices.apply(vectors * up) * down,
         (sides / units / lengths).transpose(0, 2, 1).astype(dtype),
@@ -121,6 +125,9 @@ def _arnoldi(
 ) -> tuple[ComplexArray, np.ndarray]:
     """Solve x - apply(x) = side for sides of length 1, and tell for which matrices that failed.
 
+    With an orthonormal basis V of side, apply(side), …, and H = V*·apply(V), the solution is
+    x = V·(1 − H)⁻¹e₁ (the full orthogonalisation method).
+
     The last side of each matrix is dropped as soon as all are solved, so easy ones go last.
     """
     count, live, size = sides.shape
@@ -135,7 +142,7 @@ def _arnoldi(
         image = apply(known[:, :, -1])
         shares = (known @ image.conj()[..., None]).conj()
         image -= (shares.swapaxes(2, 3) @ known)[:, :, 0]
-        length = np.sqrt(np.vecdot(image, image).real) + 1e-18
+        length = np.sqrt(np.vecdot(image, image).real) + _EXHAUSTED
         np.multiply(image, 1 / length[..., None], out=basis[:, :live, step])
         columns.append(np.concatenate([shares[..., 0], length[..., None]], axis=2))
         rest = null[:, :live, 0, step - 1] - (null[:, :live, :, :step] @ shares)[..., 0, 0]

@@ -17,6 +17,7 @@ from symrm.exact.state import cached_property, lock
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.chebyshev import Piecewise, fit
 from symrm.numerics.panels import gauss_rule
+from symrm.numerics.scalar_roots import newton_roots
 from symrm.spectra.spectrum import End, Point, Spectrum
 
 TINY = 1e-286  # tables end here, well before underflow takes the digits of a density
@@ -189,21 +190,25 @@ class Segment(ABC):
         self, mass: FloatArray, guess: FloatArray, *, rest: bool = False
     ) -> tuple[FloatArray, FloatArray]:
         """Return the t with these masses, and the change in t for each relative change in mass."""
-        sign = -1 if rest else 1
+        sign, shape, mass, guess = -1 if rest else 1, mass.shape, mass.ravel(), guess.ravel()
         cell = np.searchsorted(
             -self._cell_rests[:-1] if rest else self._cell_masses[1:-1], sign * mass
         )
-        low, high = self.cells[cell], self.cells[cell + 1]
-        t = np.where((low < guess) & (guess < high), guess, (low + high) / 2)
-        for _ in range(200):
+        low, high, leverages = self.cells[cell], self.cells[cell + 1], np.empty_like(mass)
+
+        def step(t: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
             found = self.rest(self.distance(t)) if rest else self._mass_up_to(t)
-            excess, leverage = sign * np.log(found / mass), found / self.weight(t)
-            low, high = np.where(excess < 0, t, low), np.where(excess < 0, high, t)
-            newton = t - excess * leverage
-            if ((np.abs(excess) < _LAST_STEP) | (high - low <= _NEIGHBOURS * np.abs(t))).all():
-                return np.where(np.abs(excess) < _LAST_STEP, newton, t), leverage
-            t = np.where((low <= newton) & (newton <= high), newton, (low + high) / 2)
-        raise AccuracyError("The distribution function could not be inverted.")
+            excess = sign * np.log(found / mass[rows])
+            leverages[rows] = leverage = found / self.weight(t)
+            # Where the mass or the density has left the floats, an infinite step bisects.
+            move = excess * np.where(leverage > 0, leverage, math.inf)
+            return t - move, np.where(np.abs(excess) < _LAST_STEP, math.inf, _NEIGHBOURS * abs(t))
+
+        start = np.where((low < guess) & (guess < high), guess, (low + high) / 2)
+        t = newton_roots(step, start, low, high)
+        if not np.isfinite(t).all():
+            raise AccuracyError("The distribution function could not be inverted.")
+        return t.reshape(shape), leverages.reshape(shape)
 
 
 class PowerSegment(Segment):

@@ -97,6 +97,14 @@ def test_a_zero_of_a_plain_function():
         assert find_zero(lambda u: [u[0] ** 2 + 1], [acb(0.3)], 100) is None  # it stays real
 
 
+def test_running_off_to_infinity_is_no_convergence():
+    def function(u):  # from 0, the first step goes to −2¹⁰⁰; there F is 1000, and it has no zero
+        return [2**100 * (-(u[0] ** 2)).exp() + u[0].tanh() + 1001]
+
+    with working_bits(600):
+        assert find_zero(function, [acb(0)], 50) is None
+
+
 @pytest.mark.parametrize("size", [0.3, 30])  # with the second, Arnoldi's method gives up
 def test_an_operator_is_solved_as_its_matrix(size):
     rng = np.random.default_rng(0)

@@ -129,7 +129,8 @@ def find_zero(
     with np.errstate(all="ignore"):
         for at in _Chord(function, solver).iterates(u, bits, patience):
             bound = largest([*at.u, arb(floor)]) * arb((1, -bits))
-            if all(abs(move).mid() < bound for move in at.correction):
+            # If u has run off, any step is short beside it; `size` has the units of the start.
+            if at.size < 1 and all(abs(move).mid() < bound for move in at.correction):
                 return [(x - move).mid() for x, move in zip(at.u, at.correction, strict=True)]
     return None
 
