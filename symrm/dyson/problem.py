@@ -87,6 +87,11 @@ class DysonProblem:
         given, size = np.asarray(shifts, complex), self.pencil.size
         if given.ndim == 1:
             given = given[:, None, None] * np.diag(np.arange(size) < self.pencil.outputs)
+        if given.shape[1:] != (size, size) or not given.size or not np.isfinite(given).all():
+            raise InputError(
+                f"Shifts are a list of finite numbers or of {size} × {size} matrices, but got an "
+                f"array of the shape {given.shape}."
+            )
         return DysonSolution.of(shifted_equations(self.channels, given))
 
     def solve_in_balls(self, shift: acb | acb_mat) -> BallSolution:
