@@ -6,15 +6,15 @@ For an inverse, `left` and `right` are the -U and V of `channels.py`, and E is �
 they are frames: the same two matrices in a better basis.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from flint import acb, acb_mat
+from flint import acb_mat
 
 from symrm.dyson.factors.self_energy import SelfEnergy
-from symrm.dyson.linear_algebra import inverse, submatrix
+from symrm.dyson.linear_algebra import inverse, solved, submatrix
 from symrm.exact.balls import to_arb
 
 Block = tuple[Sequence[int], Sequence[int]]  # rows and columns
@@ -25,8 +25,8 @@ class Coupling(NamedTuple):
 
     target: Block
     source: Block
-    self_energy: SelfEnergy | acb  # or a variance that multiplies the block, with no core
-    core: acb_mat | None = None
+    self_energy: SelfEnergy
+    core: acb_mat
 
 
 @dataclass(frozen=True)
@@ -35,31 +35,27 @@ class BallEquation:
     left: acb_mat
     right: acb_mat
 
+    def _pencil(self, energy: acb_mat) -> acb_mat:
+        return self.constant - self.left * energy * self.right
+
     def resolvent(self, energy: acb_mat) -> acb_mat:
         """Return G, or NaN if there is none."""
-        return inverse(self.constant - self.left * energy * self.right)
+        return inverse(self._pencil(energy))
 
-    def seen(self, resolvent: acb_mat) -> acb_mat:
-        return self.right * resolvent * self.left
+    def seen(self, energy: acb_mat) -> acb_mat:
+        """Return right · G · left."""
+        return self.right * solved(self._pencil(energy), self.left)
 
-    def responses(
-        self, energy: acb_mat, couplings: Iterable[Coupling], resolvent: acb_mat | None = None
-    ) -> Iterator[tuple[acb_mat, bool]]:
-        """Yield each block of Φ, and whether it is in a gap. Pass the resolvent if it is known."""
-        whole = None
-        for target, source, self_energy, core in couplings:
-            if isinstance(self_energy, acb) or self_energy.stand_in is None:
-                if whole is None:
-                    whole = self.seen(self.resolvent(energy) if resolvent is None else resolvent)
-                seen = whole
-            else:
-                others = _replaced(energy, target, core * -to_arb(self_energy.stand_in))
-                seen = self.seen(self.resolvent(others))
-            block = submatrix(seen, *source)
-            if isinstance(self_energy, acb):
-                yield block * self_energy, True
-            else:
-                yield self_energy.in_balls(core, block, submatrix(energy, *target))
+    def response(
+        self, coupling: Coupling, energy: acb_mat, seen: acb_mat | None = None
+    ) -> tuple[acb_mat, bool]:
+        """Return one block of Φ, and whether it is in a gap. Pass `seen` if it is at hand."""
+        target, source, self_energy, core = coupling
+        if self_energy.stand_in is not None:
+            seen = self.seen(_replaced(energy, target, core * -to_arb(self_energy.stand_in)))
+        elif seen is None:
+            seen = self.seen(energy)
+        return self_energy.in_balls(core, submatrix(seen, *source), submatrix(energy, *target))
 
 
 def _replaced(matrix: acb_mat, places: Block, block: acb_mat) -> acb_mat:

@@ -37,7 +37,7 @@ def direct_sum(*matrices: acb_mat) -> acb_mat:
 
 def solved(matrix: acb_mat, sides: acb_mat) -> acb_mat:
     """Solve a linear system on the midpoints, with NaN if it is singular."""
-    return matrix.mid().solve(sides.mid(), nonstop=True, algorithm="approx")
+    return matrix.mid().solve(sides, nonstop=True, algorithm="approx")
 
 
 def inverse(matrix: acb_mat) -> acb_mat:

@@ -9,6 +9,7 @@ import symrm as rm
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.problem import DysonProblem
 from symrm.errors import UnsupportedError
+from symrm.limits.scaling import limit_expressions
 
 X, Y, Z = rm.Wigner("X"), rm.Wigner("Y"), rm.Wigner("Z", field="complex")
 A, B = rm.Invariant("A", [0, 1, 3]), rm.Invariant("B", [-1, 2], field="complex")
@@ -18,7 +19,7 @@ CUT = rm.Invariant("C", [0, 1, 3], 2 * rm.n) + rm.block([[X, 0], [0, 0 * X]])
 
 
 def problem_of(matrix):
-    return DysonProblem(small_pencil(matrix))
+    return DysonProblem(small_pencil(limit_expressions(matrix)[matrix]))
 
 
 @pytest.mark.parametrize(

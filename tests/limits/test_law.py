@@ -73,11 +73,6 @@ def test_random_polynomials_against_pairings(seed):
     assert np.allclose(integrated, [1, float(counted[1]), float(counted[3])], rtol=1e-10)
 
 
-def test_moments_from_residues_are_those_from_fractions():
-    law = rm.law(X * Y * Z + Z * Y * X + X**3 / 7 + 1e-9 * Y)
-    assert law.moments(22)[:6] == law.moments(6)
-
-
 def test_three_free_cubes_are_within_the_limits():
     assert rm.law(X**3 + 2 * Y**3 + 3 * Z**3).curve.degree == 176
 

@@ -16,6 +16,11 @@ from symrm.progress import progress
 
 WORK = Limit("elimination", 3_000_000, "work of a resultant")
 _SMALL = 50_000  # a bound up to which FLINT is sure to be quick
+_WORD_BITS = 128  # numbers up to this size cost about the same
+_BOUND_PER_WORK = 10  # the bound on a small resultant overstates its work by about this factor
+_DENSE_TERMS = 10**6  # if all possible terms of a product fit in such an array, it is far quicker:
+_DENSE_RATE, _SPARSE_RATE = 250, 15  # products of words in one unit of work
+_FACTORING_WORK = 50  # for each term
 _ADVICE = "Numerical values do not need this."
 
 
@@ -27,7 +32,7 @@ def resultant_work(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> float:
     dense = math.prod(int(a * y + b * x + 1) for x, y in pairs)
     sparse = math.comb(len(first) + b - 1, b) * math.comb(len(second) + a - 1, a)
     bits = [max(c.height_bits() for c in p.coeffs()) for p in (first, second)]
-    return min(dense, sparse) * (1 + (b * bits[0] + a * bits[1]) // 128) * min(a, b) ** 2
+    return min(dense, sparse) * (1 + (b * bits[0] + a * bits[1]) // _WORD_BITS) * min(a, b) ** 2
 
 
 def without(
@@ -38,23 +43,24 @@ def without(
         return polynomial
     if (bound := resultant_work(polynomial, pivot, index)) > min(_SMALL, WORK.value):
         return essential(_in_steps(polynomial, pivot, index), field, witness)
-    spend(bound / 10)
+    spend(bound / _BOUND_PER_WORK)
     return essential(polynomial.resultant(pivot, index), field, witness)
 
 
 def _in_steps(first: fmpq_mpoly, second: fmpq_mpoly, index: int) -> fmpq_mpoly:
-    """Return the last subresultant. Each product is counted first, and Ctrl-C can come between.
+    """Return the last subresultant, by the remainder sequence of Collins and Brown.
 
-    The bound on a resultant is often a hundred times too high, so it cannot decide a refusal.
+    Each pseudo-remainder is divided by g·hᵈ, where d is the drop in degree, g is the last leading
+    coefficient and h ← gᵈ/hᵈ⁻¹. Each product is counted first, and Ctrl-C can come between. The
+    bound on a resultant is often a hundred times too high, so it cannot decide a refusal.
     """
     work = 0.0
 
     def charge(x: fmpq_mpoly, y: fmpq_mpoly) -> None:
         nonlocal work
-        words = 1 + sum(p.leading_coefficient().height_bits() for p in (x, y)) // 128
-        # A product is far quicker if all its possible terms fit in one array.
+        words = 1 + sum(p.leading_coefficient().height_bits() for p in (x, y)) // _WORD_BITS
         box = math.prod(int(a + b + 1) for a, b in zip(x.degrees(), y.degrees(), strict=True))
-        cost = len(x) * len(y) * words**2 / (250 if box < 10**6 else 15)
+        cost = len(x) * len(y) * words**2 / (_DENSE_RATE if box < _DENSE_TERMS else _SPARSE_RATE)
         WORK.require(work := work + cost, _ADVICE)
         spend(cost)
 
@@ -91,7 +97,7 @@ def essential(polynomial: fmpq_mpoly, field: Field, witness: Witness) -> fmpq_mp
     """Return the factor of an equation that holds the solution, or None if it says 0 = 0."""
     if not field.reduced(polynomial):
         return None
-    WORK.require(50 * len(polynomial), _ADVICE)
+    WORK.require(_FACTORING_WORK * len(polynomial), _ADVICE)
     own = witness.own_factor(polynomial)
     if not field.has_relations:
         return own

@@ -41,6 +41,19 @@ ROOTS = Limit("equation_roots", 36, "degree of the radicals in the data of an eq
 _ADVICE = "Moments, density and support do not need the equation."
 _VALUES_ADVICE = f"Give any parameters values first. {_ADVICE}"
 
+_ATTEMPTS = 3  # first primes; each is unlucky with a chance of about a degree over 2²¹
+_SPARE_MOMENTS = 10  # and two for each row of the pencil: each is a test modulo the prime
+_FIRST_MOMENTS, _FIRST_POINTS, _FIRST_PRIMES = 16, 12, 4  # enough for a small equation; they grow
+_MARGIN = 8  # equations beyond the unknown coefficients, so that the kernel is a line
+_GROWTH = 1.25  # of the number of moments, while it is not
+_POWERS_SQUARED = 2.5  # over the number of moments: the degree in S tends to exceed that in z
+_LAST_TRY = 1.2, 2.4  # if the size limit allows so many times the moments, go straight to it
+_NO_LIMIT = 10**9  # moments, in the place of an infinite limit
+_SITE_TRIES = 1000  # a random residue has all its roots with a chance of one in their degree
+_BATCH_ENTRIES = 2**21  # of all the coefficients of G that one batch of sites holds
+_LEAST_POINTS = 4  # that interpolation takes for each parameter, and beyond a degree
+_SPARE_BITS = 24  # in a rebuilt fraction; the whole is checked again at the first site
+
 Monomial = tuple[int, ...]
 
 
@@ -69,7 +82,7 @@ class _Unlucky(Exception):
 def guess_equation(series: DysonSeries, effort: float | None = None) -> Guess | None:
     """Return the equation; with `effort`, give up and return None past that much search."""
     search = _Search(series)
-    for _ in range(3):
+    for _ in range(_ATTEMPTS):
         try:
             return search.run(effort)
         except _Unlucky:
@@ -96,19 +109,19 @@ class _Search:
             p for p in primes() if (p - 1) % order == 0 and self._conjugates(p, {}, constant)
         )
         self._found: list[int] = []  # the moments at the first site
-        self._spare = 10 + 2 * series.pencil.size
+        self._spare = _SPARE_MOMENTS + 2 * series.pencil.size
 
     def run(self, effort: float | None) -> Guess | None:
         first = self._random_site(next(self._primes))
         if (relation := self._discover(first, effort)) is None:
             return None
-        self.exact_support = sorted(relation, reverse=True)
-        enough = max(j for j, _ in relation) + len(relation) * self._step + 8
+        self._support = sorted(relation, reverse=True)
+        enough = max(j for j, _ in relation) + len(relation) * self._step + _MARGIN
         self._length = min(enough, self._checked)
         while self._kernel(self._found[: self._length], first.prime) is None:
             if self._length == self._checked:
                 raise _Unlucky
-            self._length = min(self._length * 5 // 4, self._checked)
+            self._length = min(int(self._length * _GROWTH), self._checked)
         residues: dict[Monomial, int] = {}
         modulus, leading = 1, None
         for prime, image in progress(self._images(first), "Rebuilding the equation"):
@@ -147,7 +160,7 @@ class _Search:
         return list(product(*(range(root.exp.q) for root in self._roots)))
 
     def _random_site(self, prime: int) -> _Site:
-        for _ in range(1000):
+        for _ in range(_SITE_TRIES):
             values = {p: self._random.randrange(prime) for p in self._parameters}
             if site := self._site(prime, values):
                 return site
@@ -162,7 +175,7 @@ class _Search:
         ring, size, prime = self._arithmetic([site]), self._series.cost, site.prime
         stream = self._series.moments(ring)
         moments = self._found = []
-        length = 16
+        length = _FIRST_MOMENTS
         while True:
             count = length + self._spare
             if effort is not None and count * size > effort:
@@ -174,7 +187,7 @@ class _Search:
                 raise _Unlucky
             # A symmetric law needs only every other term, and every other monomial.
             step = self._step = 1 if any(moments[1::2]) else 2
-            powers = self._powers(moments, isqrt(5 * length // 2), prime)
+            powers = self._powers(moments, isqrt(int(_POWERS_SQUARED * length)), prime)
             table = np.zeros((len(powers), powers.shape[1]))
             for i, row in enumerate(powers):
                 table[i, -(-i // step) :] = row[: len(row) - -(-i // step)]
@@ -182,8 +195,8 @@ class _Search:
             if rows is not None:
                 self._checked = count
                 return _as_relation(rows, step, prime)
-            room = int(WORK.value // size - self._spare) if WORK.value < 10**9 else 10**9
-            length = room if 1.2 * length < room < 2.4 * length else 2 * length
+            room = int(WORK.value // size - self._spare) if WORK.value < _NO_LIMIT else _NO_LIMIT
+            length = room if _LAST_TRY[0] * length < room < _LAST_TRY[1] * length else 2 * length
 
     def _powers(self, moments: list[int], count: int, prime: int) -> Residues:
         """Return the first powers of zS as rows, in the variable 1/z to the power of the step."""
@@ -197,10 +210,10 @@ class _Search:
 
     def _kernel(self, moments: list[int], prime: int) -> list[int] | None:
         """Return the coefficients on the known monomials, if they are determined, the first 1."""
-        powers = self._powers(moments, 1 + max(i for _, i in self.exact_support), prime).astype(int)
-        lowest = min(i - j for j, i in self.exact_support)
-        table = np.zeros((powers.shape[1], len(self.exact_support)), int)
-        for column, (j, i) in enumerate(self.exact_support):
+        powers = self._powers(moments, 1 + max(i for _, i in self._support), prime).astype(int)
+        lowest = min(i - j for j, i in self._support)
+        table = np.zeros((powers.shape[1], len(self._support)), int)
+        for column, (j, i) in enumerate(self._support):
             if (shift := (i - j - lowest) // self._step) < len(table):
                 table[shift:, column] = powers[i, : len(table) - shift]
         basis, nullity = nmod_mat(table.tolist(), prime).nullspace()
@@ -208,7 +221,7 @@ class _Search:
             raise _Unlucky
         if nullity > 1 or not basis[0, 0]:
             return None
-        return [int(basis[row, 0] / basis[0, 0]) for row in range(len(self.exact_support))]
+        return [int(basis[row, 0] / basis[0, 0]) for row in range(len(self._support))]
 
     def _values(self, sites: Sequence[_Site]) -> list[Residues | None]:
         """Return at each site the coefficients, of each product of roots and monomial."""
@@ -216,10 +229,10 @@ class _Search:
         copies = [
             x for site in sites for x in self._conjugates(site.prime, site.values, self._roots)
         ]
-        self._spent += len(copies) * len(self.exact_support) * self._length
+        self._spent += len(copies) * len(self._support) * self._length
         VALUES.require(self._spent, _VALUES_ADVICE)
         kernels: list[list[int] | None] = []
-        batch = max(1, 2**21 // (self._length * self._series.pencil.size**2))
+        batch = max(1, _BATCH_ENTRIES // (self._length * self._series.pencil.size**2))
         for start in progress(range(0, len(copies), batch), "Coefficients"):
             ring = self._arithmetic(copies[start : start + batch])
             moments = np.array(list(islice(self._series.moments(ring), self._length)), int)
@@ -250,8 +263,8 @@ class _Search:
         """Yield primes, each with the equation modulo it, its leading coefficient 1."""
         self._spent = 0
         roots = self._powers_of_roots()
-        monomials = [(*own, *powers) for powers in roots for own in self.exact_support]
-        batch = 4
+        monomials = [(*own, *powers) for powers in roots for own in self._support]
+        batch = _FIRST_PRIMES
         while not self._parameters:
             sites = [self._random_site(prime) for prime in islice(self._primes, batch)]
             for site, values in zip(sites, self._values(sites), strict=True):
@@ -263,16 +276,17 @@ class _Search:
             batch += batch // 2
         # An equation large enough for this to matter has some degree in each of its parameters.
         VALUES.require(
-            4 ** (1 + len(self._parameters)) * len(monomials) * self._length, _VALUES_ADVICE
+            _LEAST_POINTS ** (1 + len(self._parameters)) * len(monomials) * self._length,
+            _VALUES_ADVICE,
         )
         # The parameters run along one curve, on which their monomials have different degrees.
         degrees = [self._degree(first, parameter) for parameter in self._parameters]
         strides = list(accumulate((degree + 1 for degree in degrees), mul, initial=1))
         VALUES.require(
-            4 * strides[-1] * len(monomials) * self._length,
+            _LEAST_POINTS * strides[-1] * len(monomials) * self._length,
             _VALUES_ADVICE,
         )
-        count = strides[-1] + 4
+        count = strides[-1] + _LEAST_POINTS
         for prime in self._primes:
             origin = self._random_site(prime)
             curve = dict(zip(self._parameters, strides, strict=False))
@@ -294,7 +308,7 @@ class _Search:
             yield prime, {tuple(map(int, m)): int(c) * unit % prime for m, c in image.terms()}
 
     def _degree(self, site: _Site, parameter: Expr) -> int:
-        polynomials, _ = self._along(site, {parameter: 1}, 12)
+        polynomials, _ = self._along(site, {parameter: 1}, _FIRST_POINTS)
         return max(int(polynomial.degree()) for polynomial in polynomials)
 
     def _along(
@@ -324,7 +338,7 @@ class _Search:
     def _lift(self, residues: dict[Monomial, int], modulus: int) -> fmpq_mpoly | None:
         terms, denominator = {}, 1
         for monomial, residue in residues.items():
-            number = rational_reconstruction(residue * denominator, modulus, 24)
+            number = rational_reconstruction(residue * denominator, modulus, _SPARE_BITS)
             if number is None:
                 return None
             terms[monomial] = number / denominator
@@ -338,7 +352,7 @@ class _Search:
         reduced = {
             m[:2]: int(c) for m, c in (polynomial.subs(values) if values else polynomial).terms()
         }
-        first = self.exact_support[0]
+        first = self._support[0]
         unit = reduced.get(first, 0) % site.prime
         return bool(unit) and all(
             (reduced.get(m, 0) * relation[first] - value * unit) % site.prime == 0

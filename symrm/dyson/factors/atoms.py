@@ -1,14 +1,16 @@
 """Subordination for a law with few atoms, where h is rational and needs no eigenvalues."""
 
+from functools import lru_cache
+
 import numpy as np
-from flint import acb_mat
+from flint import acb_mat, arb
 
 from symrm.dyson.factors.self_energy import Linear, Response
 from symrm.dyson.factors.subordination import AnyLaw, Subordination
-from symrm.dyson.linear_algebra import identity, inverse, solved
+from symrm.dyson.linear_algebra import identity, solved
 from symrm.exact.balls import to_arb
 from symrm.exact.state import current_bits, working_bits
-from symrm.laws.subordination.parts import DiscretePart
+from symrm.laws.subordination.parts import DiscretePart, Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING
 
@@ -19,7 +21,7 @@ class TwoAtoms(Subordination):
     part: DiscretePart
 
     def __init__(self, part: DiscretePart) -> None:
-        (s, p), (t, q) = part.law.atoms().items()
+        (s, p), (t, q) = part.law.exact_atoms.items()
         super().__init__(part, q * s + p * t)
         self._linear, self._mean = Linear(p * q * (s - t) ** 2), p * s + q * t
         self._float_mean = float(self._mean)
@@ -43,7 +45,12 @@ class FewAtoms(AnyLaw):
         product, one = (block * core).mid(), identity(size)
         mass = moment = acb_mat(size, size)
         with working_bits(current_bits() * 3 // 2):  # an R is large where an argument is near t
-            for point, weight in self.part.law.atoms().items():
-                term = inverse(one + product * (to_arb(point) - self.number)) * to_arb(weight)
-                mass, moment = mass + term, moment + term * to_arb(point)
+            for point, weight in _atoms(self.part, current_bits()):
+                term = solved(one + product * (point - self.number), one) * weight
+                mass, moment = mass + term, moment + term * point
             return -core * solved(mass, moment), True
+
+
+@lru_cache(maxsize=16)
+def _atoms(part: Part, bits: int) -> list[tuple[arb, arb]]:
+    return [(to_arb(point), to_arb(weight)) for point, weight in part.law.exact_atoms.items()]

@@ -127,7 +127,7 @@ class _Pinned(Equations):
         frames, equation = self._system.frames, self._system.ball_equation(state[-1])
         factor, energy = frames.terms[self._index].generator.factor, frames.ball_matrix(state[:-1])
         target, source, _, core = frames.balls().couplings[self._index]
-        seen = submatrix(equation.seen(equation.resolvent(energy)), *source)
+        seen = submatrix(equation.seen(energy), *source)
         core, own = (part_of(x, 0, len(factor.shares)) for x in (core, submatrix(energy, *target)))
         whole = subordination(factor.law)
         values = whole.cavity_eigenvalues(core, mean_of_parts(seen, factor.shares), own)

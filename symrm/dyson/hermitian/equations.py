@@ -70,8 +70,9 @@ class FrameEquations(HalfPlaneEquations):
         frames, equation, residual = self.frames, self.ball_equation(z), list(u)
         resolvent = equation.resolvent(energy := frames.ball_matrix(u))
         in_gap = all(entry.imag == 0 for entry in (*u, z))
-        responses = equation.responses(energy, frames.balls().couplings, resolvent)
-        for term, (value, is_hermitian) in zip(frames.terms, responses, strict=True):
+        seen = equation.right * resolvent * equation.left
+        for term, coupling in zip(frames.terms, frames.balls().couplings, strict=True):
+            value, is_hermitian = equation.response(coupling, energy, seen)
             start = frames.unknowns_in(term.target).start
             for index, entry in enumerate(frames.ball_coordinates(term.target, value), start):
                 residual[index] -= entry

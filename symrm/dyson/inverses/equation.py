@@ -19,10 +19,10 @@ from sympy import Expr
 from symrm.dyson.balls import BallEquation, Coupling
 from symrm.dyson.channels import Channels
 from symrm.dyson.examples import Values, balls_at, dense_balls
-from symrm.dyson.factors.cut import mean_of_parts, part_of
 from symrm.dyson.factors.self_energy import SelfEnergy
 from symrm.dyson.linear_algebra import adjoint, direct_sum, identity, solved, submatrix
 from symrm.errors import AccuracyError
+from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, current_bits
 from symrm.progress import progress
 
@@ -78,18 +78,20 @@ class CoreEquation:
         return CoreEquation(equation, ports, width[:: channels.count])
 
     @cached_property
-    def _couplings(self) -> list[Coupling]:
-        """With the sign in -U, the coefficient U V has the core -1."""
-        found = []
-        for own, paired, self_energy, shares in self.ports:
-            starts = self.layers[: len(shares)]
-            block = [k + c for k in starts for c in own], [k + c for k in starts for c in paired]
-            core = None if isinstance(self_energy, acb) else -identity(len(block[0]))
-            found.append(Coupling(block, block, self_energy, core))
+    def _couplings(self) -> dict[int, Coupling]:
+        """Those of the ports that are not linear. With the sign in -U, their core is -1."""
+        found = {}
+        for index, (own, _, self_energy, shares) in enumerate(self.ports):
+            if not isinstance(self_energy, acb):
+                rows = [start + c for start in self.layers[: len(shares)] for c in own]
+                found[index] = Coupling(
+                    (rows, rows), (rows, rows), self_energy, -identity(len(rows))
+                )
         return found
 
     def _in_layers(self, sigma: Energies) -> acb_mat:
-        matrix = acb_mat(*[self.equation.left.ncols()] * 2)
+        width = self.equation.left.ncols()
+        matrix = acb_mat(width, width)
         for start in self.layers:
             for (i, j), value in sigma.items():
                 matrix[start + i, start + j] = value
@@ -97,24 +99,31 @@ class CoreEquation:
 
     def seen(self, sigma: Energies) -> Energies:
         """Return w, on each port."""
-        whole = self.equation.seen(self.equation.resolvent(self._in_layers(sigma)))
+        whole = self.equation.seen(self._in_layers(sigma))
         found: Energies = {}
-        for port, coupling in zip(self.ports, self._couplings, strict=True):
-            block = mean_of_parts(submatrix(whole, *coupling.source), port.shares)
-            found.update(zip(product(port.own, port.paired), block.mid().entries(), strict=True))
+        for own, paired, _, shares in self.ports:
+            layers = list(zip(self.layers, map(to_arb, shares), strict=False))
+            for i, j in product(own, paired):
+                found[i, j] = sum(whole[k + i, k + j] * share for k, share in layers).mid()
         return _finite(found)
 
     def image(self, sigma: Energies, only: int | None = None) -> Energies:
         """Return Φ(σ), or its part on one port."""
-        chosen = slice(None) if only is None else slice(only, only + 1)
-        responses = self.equation.responses(self._in_layers(sigma), self._couplings[chosen])
+        energy, w = self._in_layers(sigma), None
         found: Energies = {}
-        for port, (value, in_gap) in zip(self.ports[chosen], responses, strict=True):
-            if not in_gap:
-                raise ZeroDivisionError
-            block = value if len(port.shares) == 1 else part_of(value, 0, len(port.shares))
-            entries = zip(product(port.own, port.paired), block.entries(), strict=True)
-            found |= {place: x.mid() for place, x in entries if not x.is_zero()}
+        for index in range(len(self.ports)) if only is None else [only]:
+            own, paired, self_energy, _ = self.ports[index]
+            if isinstance(self_energy, acb):
+                w = self.equation.seen(energy) if w is None else w
+                values = [w[i, j] * self_energy for i in own for j in paired]
+            else:
+                block, in_gap = self.equation.response(self._couplings[index], energy, w)
+                if not in_gap:
+                    raise ZeroDivisionError
+                values = [block[place] for place in product(range(len(own)), repeat=2)]
+            for place, x in zip(product(own, paired), values, strict=True):
+                if not x.is_zero():
+                    found[place] = x.mid()
         return _finite(found)
 
     def is_stable(self, sigma: Energies) -> bool:
@@ -195,6 +204,6 @@ class CoreEquation:
 
 
 def _finite(values: Energies) -> Energies:
-    if not all(x.is_finite() for x in values.values()):
+    if not all(map(acb.is_finite, values.values())):
         raise ZeroDivisionError
     return values

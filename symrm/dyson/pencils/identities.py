@@ -20,7 +20,8 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.pencils.reduction import stands_for_zero
 from symrm.exact.budgets import Budget
 
-_MOST_ROWS = 200
+_MOST_ROWS = 200  # of a pencil in the entries of its generators; a test on matrices is then quicker
+_SPREAD = 20  # of the entries of a random point, at which an inverse is then seldom singular
 _PROOF = Budget(work=2_000_000)  # about two seconds; past them, generic matrices test the identity
 
 
@@ -87,7 +88,11 @@ def _about_a_point(
         for a, b in product(range(sides[generator.rows]), range(sides[generator.cols])):
             own = {(starts[i] + a, starts[j] + b): value for (i, j), value in entries.items()}
             generators[variable(str(len(generators)), sympy.S.One)] = own
-            centre = rng.randint(-20, 20) if moves_all or generator.rows == generator.cols else 0
+            centre = (
+                rng.randint(-_SPREAD, _SPREAD)
+                if moves_all or generator.rows == generator.cols
+                else 0
+            )
             for position, value in own.items():
                 constant[position] += centre * value
     return Pencil((sympy.S.One,) * starts[-1], starts[pencil.outputs], dict(constant), generators)

@@ -25,6 +25,7 @@ from symrm.exact.sparse import Rows, Vector
 
 SIZE = Limit("pencil_size", 200, "size of a pencil")
 
+_CANCELLING = fmpq(1, 2)  # |a·d/(b·c)| below which a pivot a of [[a, b], [c, d]] makes entries grow
 _POINTS = 20  # tried for an expansion; an inverse that exists is singular at few of them
 
 
@@ -275,7 +276,7 @@ def _pairing(left: _State, right: _State) -> Element:
 def _partner(first: _State, others: list[_State]) -> int | None:
     """Return the state to share a pivot with, if a pivot of one would be zero or cancel digits."""
     own = _pairing(first, first)
-    best, best_ratio = None, fmpq(1, 2)
+    best, best_ratio = None, _CANCELLING
     for index, other in enumerate(others):
         if cross := _pairing(first, other) * _pairing(other, first):
             ratio = own * _pairing(other, other) / cross
