@@ -46,16 +46,20 @@ class BallEquation:
         """Return right · G · left."""
         return self.right * solved(self._pencil(energy), self.left)
 
+    def seen_by(self, coupling: Coupling, energy: acb_mat, seen: acb_mat | None = None) -> acb_mat:
+        """Return the same for a generator's cavity, if it has one. Pass `seen` if it is at hand."""
+        target, _, self_energy, core = coupling
+        if self_energy.stand_in is not None:
+            return self.seen(_replaced(energy, target, core * -to_arb(self_energy.stand_in)))
+        return self.seen(energy) if seen is None else seen
+
     def response(
         self, coupling: Coupling, energy: acb_mat, seen: acb_mat | None = None
     ) -> tuple[acb_mat, bool]:
-        """Return one block of Φ, and whether it is in a gap. Pass `seen` if it is at hand."""
+        """Return one block of Φ, and whether it is in a gap."""
         target, source, self_energy, core = coupling
-        if self_energy.stand_in is not None:
-            seen = self.seen(_replaced(energy, target, core * -to_arb(self_energy.stand_in)))
-        elif seen is None:
-            seen = self.seen(energy)
-        return self_energy.in_balls(core, submatrix(seen, *source), submatrix(energy, *target))
+        block = submatrix(self.seen_by(coupling, energy, seen), *source)
+        return self_energy.in_balls(core, block, submatrix(energy, *target))
 
 
 def _replaced(matrix: acb_mat, places: Block, block: acb_mat) -> acb_mat:

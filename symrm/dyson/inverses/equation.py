@@ -7,10 +7,10 @@ operator of L and L* is 1 - T. If T is a contraction, σ continues to a solution
 inverse and σ belongs to it, however σ was found.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import acb, acb_mat, arb
@@ -20,17 +20,16 @@ from symrm.dyson.balls import BallEquation, Coupling
 from symrm.dyson.channels import Channels
 from symrm.dyson.examples import Values, balls_at, dense_balls
 from symrm.dyson.factors.self_energy import SelfEnergy
-from symrm.dyson.linear_algebra import adjoint, direct_sum, identity, solved, submatrix
+from symrm.dyson.linear_algebra import adjoint, direct_sum, identity, rounded, solved, submatrix
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, current_bits
-from symrm.progress import progress
+from symrm.numerics.linear import solve_each
+from symrm.numerics.newton.step import differences
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
 
 MOST_ENTRIES = 80  # of σ, for which dense linear algebra in balls is quick
-_ROUGH_RESIDUAL = 0.3  # of X - T(X) = 1, which then is still positive
-_KRYLOV_STEPS = 60  # if they do not reach that, the scales lie too far apart for floats
 _STEADY = 2**-20  # relative; a regular w moves by far less when the constant barely does
 
 
@@ -126,38 +125,71 @@ class CoreEquation:
                     found[place] = x.mid()
         return _finite(found)
 
+    def derivative(self, sigma: Energies, places: list[tuple[int, int]]) -> list[list[acb]]:
+        """Return the rows of ∂Φ/∂σ on some places. A change dσ changes w by w dσ w."""
+        if len(self.layers) > 1:  # a matrix that is cut also depends on its own σ
+
+            def moved(values: list[acb]) -> list[acb]:
+                image = self.image(sigma | dict(zip(places, values, strict=True)))
+                return [image.get(place, acb(0)) for place in places]
+
+            start = [sigma.get(place, acb(0)) for place in places]
+            return differences(moved, start, moved(start))
+        energy = self._in_layers(sigma)
+        w, rows = self.equation.seen(energy), {}
+        for index, (own, paired, self_energy, _) in enumerate(self.ports):
+            if isinstance(self_energy, acb):
+                scaled, seen = (w * self_energy).tolist(), w.tolist()
+                for i, j in set(product(own, paired)).intersection(places):
+                    rows[i, j] = [scaled[i][k] * seen[m][j] for k, m in places]
+            else:
+                rows |= self._chained(self._couplings[index], energy, w, places)
+        return [rows[place] for place in places]
+
+    def _chained(
+        self, coupling: Coupling, energy: acb_mat, w: acb_mat, places: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], list[acb]]:
+        """Return the rows of one generator: ∂σ/∂H from differences, times ∂H/∂σ."""
+        (own, _), _, self_energy, core = coupling
+        seen, entries = self.equation.seen_by(coupling, energy, w).tolist(), list(product(own, own))
+        hidden, present = () if self_energy.stand_in is None else own, submatrix(energy, own, own)
+        changes = {
+            (i, j): [acb(0) if k in hidden else seen[i][k] * seen[m][j] for k, m in places]
+            for i, j in entries
+        }
+        if not (moving := [at for at in entries if not all(map(acb.is_zero, changes[at]))]):
+            return changes
+
+        def value(some: list[acb]) -> list[acb]:
+            given = dict(zip(moving, some, strict=True))
+            block = acb_mat([[given.get((i, j), seen[i][j]) for j in own] for i in own])
+            return self_energy.in_balls(core, block, present)[0].entries()
+
+        start = [seen[i][j].mid() for i, j in moving]
+        slopes = acb_mat(differences(value, start, value(start)))
+        rows = slopes * acb_mat([changes[at] for at in moving])
+        return dict(zip(entries, rows.tolist(), strict=True))
+
     def is_stable(self, sigma: Energies) -> bool:
         """Tell whether T(X) < X for a positive X, which solves X - T(X) = 1 if there is any."""
-        width, doubled = self.equation.left.ncols(), self._beside_adjoint()
+        width = self.equation.left.ncols()
         both = sigma | {(width + j, width + i): x.conjugate() for (i, j), x in sigma.items()}
         places = [(i, width + j) for port in self.ports for i, j in product(port.own, repeat=2)]
         margin = 1 + arb(2) ** -(current_bits() // 3)  # refuses the edge of the spectrum
-        ones = [int(i + width == j) for i, j in places]
-
-        def loss(corner: Iterable[Any]) -> list[acb]:
-            """Φ is linear in the corner of a block triangular σ."""
-            given = {place: acb(x) for place, x in zip(places, corner, strict=True) if x != 0}
-            image = doubled.image(both | given)
-            return [given.get(place, 0) - image.get(place, 0) * margin for place in places]
-
-        units: Iterable[Any] = identity(len(places)).tolist()
-        if len(places) > MOST_ENTRIES:
-            from scipy.sparse.linalg import LinearOperator, gmres
-
-            shape, sides = (len(ones), len(ones)), np.array(ones, complex)
-            rough = LinearOperator(
-                shape, lambda x: np.array(loss(x.tolist()), complex), dtype=complex
-            )
-            found = gmres(rough, sides, atol=_ROUGH_RESIDUAL, restart=_KRYLOV_STEPS, maxiter=1)[0]
-            if self._is_positive(found.tolist()) and self._is_positive(loss(found.tolist())):
+        corner = acb_mat(self._beside_adjoint().derivative(both, places))
+        operator = (identity(len(places)) - corner * margin).mid()
+        ones = acb_mat([[int(i + width == j)] for i, j in places])
+        if len(places) > MOST_ENTRIES:  # an X from floats will do, unless the scales lie far apart
+            with np.errstate(all="ignore"):
+                rough = solve_each(rounded(operator)[None], rounded(ones)[None])[0]
+            found = acb_mat(rough.tolist())
+            if self._is_positive(found) and self._is_positive(operator * found):
                 return True
-            units = progress(units, "Stability")
-        operator = acb_mat([*map(loss, units)]).transpose()
-        return self._is_positive(solved(operator, acb_mat([ones]).transpose()).entries())
+        return self._is_positive(solved(operator, ones))
 
-    def _is_positive(self, corner: Iterable[Any]) -> bool:
+    def _is_positive(self, corner: acb_mat) -> bool:
         """Apply Sylvester's criterion to the block of each port."""
-        entries = iter(corner)
+        entries = iter(corner.entries())
         for port in self.ports:
             block = acb_mat([[next(entries) for _ in port.own] for _ in port.own])
             block, minors = (block + adjoint(block)).mid(), map(range, range(1, len(port.own) + 1))

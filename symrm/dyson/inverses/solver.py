@@ -11,7 +11,6 @@ from flint import acb, acb_mat, arb
 from symrm.dyson.inverses.equation import CoreEquation, Energies
 from symrm.dyson.linear_algebra import identity, solved
 from symrm.numerics.newton.refinement import find_zero
-from symrm.numerics.newton.step import differences
 
 # Far from a solution Newton's method only halves the error, so patience grows with the data's bits.
 _PATIENCE, _BITS_PER_SETBACK = 5, 8
@@ -45,18 +44,15 @@ def _refined(equation: CoreEquation, sigma: Energies, bits: int, length: int) ->
     """Solve for the entries that are not 0, and again if that makes others differ from 0."""
     image, patience = equation.image(sigma), _PATIENCE + length // _BITS_PER_SETBACK
     while places := list(sigma | image):
-        # Large entries get units of their own, or difference quotients would miss the small ones.
+        # Large entries get units of their own, so that the small ones keep their digits too.
         least = error_bound(sigma, length).max(arb(1))
         units = {place: abs(sigma.get(place, acb(0))).max(least).mid() for place in places}
         start = [(sigma.get(place, acb(0)) / unit).mid() for place, unit in units.items()]
-        zero = find_zero(
-            partial(_residual, equation, units), start, bits, floor=1, patience=patience
-        )
+        residual, jacobian = (partial(f, equation, units) for f in (_residual, _jacobian))
+        zero = find_zero(residual, start, bits, floor=1, jacobian=jacobian, patience=patience)
         if zero is None:
             return None
-        sigma = {
-            place: (x * unit).mid() for (place, unit), x in zip(units.items(), zero, strict=True)
-        }
+        sigma = _in_units(units, zero)
         image, noise = equation.image(sigma), error_bound(sigma, bits)
         if all(place in sigma or abs(x) < noise for place, x in image.items()):
             break
@@ -64,11 +60,28 @@ def _refined(equation: CoreEquation, sigma: Energies, bits: int, length: int) ->
     return sigma if _is_fixed(equation, sigma, image, bits) else None
 
 
+def _in_units(units: Mapping[Any, arb], u: list[acb]) -> Energies:
+    return {place: (x * unit).mid() for (place, unit), x in zip(units.items(), u, strict=True)}
+
+
 def _residual(equation: CoreEquation, units: Mapping[Any, arb], u: list[acb]) -> list[acb]:
     """Return σ - Φ(σ) on some places; both it and the argument are in their units."""
-    sigma = {place: x * unit for (place, unit), x in zip(units.items(), u, strict=True)}
-    image = equation.image(sigma)
+    image = equation.image(sigma := _in_units(units, u))
     return [(sigma[place] - image.get(place, 0)) / unit for place, unit in units.items()]
+
+
+def _jacobian(equation: CoreEquation, units: Mapping[Any, arb], u: list[acb]) -> list[list[acb]]:
+    return _scaled_stability(equation, _in_units(units, u), units, units).mid().tolist()
+
+
+def _scaled_stability(
+    equation: CoreEquation, sigma: Energies, rows: Mapping[Any, Any], cols: Mapping[Any, Any]
+) -> acb_mat:
+    """Return 1 - ∂Φ/∂σ on some places, with Φ in the units `rows` and σ in the units `cols`."""
+    slopes, scales = equation.derivative(sigma, list(rows)), [cols[place] for place in rows]
+    lines = zip(slopes, rows.values(), strict=True)
+    slopes = [[x * y / unit for x, y in zip(line, scales, strict=True)] for line, unit in lines]
+    return identity(len(rows)) - acb_mat(slopes)
 
 
 def _is_fixed(equation: CoreEquation, sigma: Energies, image: Energies, bits: int) -> bool:
@@ -140,14 +153,7 @@ def _logarithmic_step(
     equation: CoreEquation, sigma: Energies, image: Energies, places: list[tuple[int, int]]
 ) -> Energies:
     """Return (1 - J)⁻¹ log(Φ/σ), where J is the Jacobian of log Φ by log σ."""
-
-    def ratios(factors: list[acb]) -> list[acb]:
-        scaled = {p: sigma[p] * x for p, x in zip(places, factors, strict=True)}
-        moved = equation.image(sigma | scaled)
-        return [moved.get(p, 0) / image[p] for p in places]
-
-    ones = [acb(1)] * len(places)
-    jacobian = acb_mat(differences(ratios, ones, ones))
+    jacobian = _scaled_stability(equation, sigma, {p: image[p] for p in places}, sigma)
     errors = acb_mat([[(image[p] / sigma[p]).log()] for p in places])
-    steps = solved(identity(len(places)) - jacobian, errors).entries()
+    steps = solved(jacobian, errors).entries()
     return dict(zip(places, steps, strict=True))

@@ -23,6 +23,8 @@ BALL_UNKNOWNS = Limit("ball_unknowns", 50, "number of unknowns in a solution wit
 
 #: Takes u; returns F, which may be followed by other values.
 Function = Callable[[list[acb]], Sequence[acb]]
+#: Takes u; returns the rows of ∂F/∂u.
+Jacobian = Callable[[list[acb]], list[list[acb]]]
 #: Applies an approximate inverse of the Jacobian.
 Solver = Callable[[Sequence[acb]], list[acb]]
 
@@ -31,6 +33,7 @@ _BELOW_FLOATS = 1100  # bits: 2⁻¹¹⁰⁰ is less than any float
 _SMALLEST_UNIT = 10_000  # an unknown is measured against itself, plus the largest over this
 _SLOW, _SETBACK = 0.01, 0.5  # ratios of a step to the last: time for a new Jacobian; no progress
 _MOST_SETBACKS = 2  # from a solution in floats; with more, it is no simple one
+_COLUMNS_PER_STEP = 4  # columns of a given Jacobian that cost about as much as F
 _NEARLY_REAL = 10**6  # |Re S/Im S| past which the steps' rate says nothing of Im S
 
 
@@ -53,13 +56,22 @@ class _Iterate(NamedTuple):
 class _Chord:
     """The iteration for one function. It keeps its Jacobian from one precision to the next."""
 
-    def __init__(self, function: Function, solver: Solver | None, *, renews: bool = True) -> None:
+    def __init__(
+        self,
+        function: Function,
+        solver: Solver | None,
+        *,
+        renews: bool = True,
+        jacobian: Jacobian | None = None,
+    ) -> None:
+        self._jacobian = jacobian
         self._function, self._solver, self._renews = function, solver, renews
 
     def iterates(self, u: list[acb], bits: int, patience: int) -> Iterator[_Iterate]:
         """Yield each point on the way to so many bits; stop after that many setbacks."""
         floor, last, count = largest(u) / _SMALLEST_UNIT, None, len(u)
         units = [(abs(entry) + floor).mid() for entry in u]
+        cost = count if self._jacobian is None else count // _COLUMNS_PER_STEP
         for _ in range(60 + 20 * patience + current_bits() // 8):  # only a slow step gains < 8 bits
             values = self._function(u)
             self._solver = self._solver or self._new_solver(u, values)
@@ -67,7 +79,7 @@ class _Chord:
             size = max(abs(move / unit).mid() for move, unit in zip(correction, units, strict=True))
             rate = size / last if last is not None and size.is_finite() else None
             yield _Iterate(u, values, correction, size, rate)
-            if not size.is_finite() or (rate is not None and _is_slow(size, rate, bits, count)):
+            if not size.is_finite() or (rate is not None and _is_slow(size, rate, bits, cost)):
                 patience -= rate is None or not rate < _SETBACK
                 if patience < 0 or not values[-1].is_finite() or not self._renews:
                     return
@@ -77,7 +89,8 @@ class _Chord:
             last = size if size.is_finite() else None
 
     def _new_solver(self, u: list[acb], values: Sequence[acb]) -> Solver:
-        rows = differences(self._function, u, values)[: len(u)]
+        rows = self._jacobian(u) if self._jacobian else differences(self._function, u, values)
+        rows = rows[: len(u)]
         if len(u) > BALL_UNKNOWNS.value:  # elimination in balls would cost more than all else
             return float_solver(np.array([rows], complex), np.ones((1, len(u))))
         jacobian = acb_mat(rows)
@@ -89,11 +102,11 @@ class _Chord:
         return apply
 
 
-def _is_slow(size: arb, rate: arb, bits: int, unknowns: int) -> bool:
-    """Tell whether the steps that are left at this rate cost more than two new Jacobians."""
+def _is_slow(size: arb, rate: arb, bits: int, cost: int) -> bool:
+    """Tell whether the steps left at this rate cost more than two Jacobians, of `cost` steps."""
     if not rate < _SLOW:
         return True
-    return float((size.log() + bits * math.log(2)) / -rate.log()) > 2 * (unknowns + 2)
+    return float((size.log() + bits * math.log(2)) / -rate.log()) > 2 * (cost + 2)
 
 
 def float_solver(jacobian: ComplexArray | Operator | Arrow, units: FloatArray) -> Solver:
@@ -119,15 +132,17 @@ def find_zero(
     *,
     floor: float = 0.0,
     solver: Solver | None = None,
+    jacobian: Jacobian | None = None,
     patience: int = _MOST_SETBACKS,
 ) -> list[acb] | None:
     """Return a zero of F near u, or None if the steps fail to shrink more than `patience` times.
 
     In the last step no entry has moved by more than 2⁻ᵇⁱᵗˢ times the largest, or times `floor`.
-    The current precision must leave room for that. `solver` spares the first Jacobian.
+    The current precision must leave room for that. `solver` spares the first Jacobian, and
+    `jacobian` the differences.
     """
     with np.errstate(all="ignore"):
-        for at in _Chord(function, solver).iterates(u, bits, patience):
+        for at in _Chord(function, solver, jacobian=jacobian).iterates(u, bits, patience):
             bound = largest([*at.u, arb(floor)]) * arb((1, -bits))
             # If u has run off, any step is short beside it; `size` has the units of the start.
             if at.size < 1 and all(abs(move).mid() < bound for move in at.correction):
