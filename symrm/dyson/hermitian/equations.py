@@ -49,7 +49,8 @@ class FrameEquations(HalfPlaneEquations):
         """`direction` is `unit` on so many first rows. With `singular`, 0 is near a hard edge."""
         self.frames, self.unknowns = frames, len(frames.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
-        self.floats = FloatPencil.of(frames, unit * (np.arange(frames.pencil.size) < rows), weights)
+        direction = np.where(np.arange(frames.pencil.size) < rows, unit, 0.0)
+        self.floats = FloatPencil.of(frames, direction, weights)
         self._unit, self._weights, self._singular = unit, weights, singular
         # Elimination is far safer beside a hard edge, and a thin tail needs it for its digits.
         many = MANY_UNKNOWNS * (_SAFER_BY_ELIMINATION if singular else 1)

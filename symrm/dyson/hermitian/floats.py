@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import sympy
@@ -70,7 +70,7 @@ def _joined(frames: Frames) -> list[tuple[Term, ComplexArray]]:
         return terms
     joint, whole = np.zeros((frames.width, frames.width), complex), slice(0, frames.width)
     for term, core in terms:
-        joint[term.target, term.source] = core * math.sqrt(term.generator.variance)
+        joint[term.target, term.source] = core * math.sqrt(cast(Expr, term.generator.variance))
     return [
         (replace(terms[0][0], self_energy=Linear(sympy.S.One), target=whole, source=whole), joint)
     ]

@@ -103,7 +103,7 @@ class CoreEquation:
         for own, paired, _, shares in self.ports:
             layers = list(zip(self.layers, map(to_arb, shares), strict=False))
             for i, j in product(own, paired):
-                found[i, j] = sum(whole[k + i, k + j] * share for k, share in layers).mid()
+                found[i, j] = sum((whole[k + i, k + j] * p for k, p in layers), acb(0)).mid()
         return _finite(found)
 
     def image(self, sigma: Energies, only: int | None = None) -> Energies:

@@ -10,9 +10,9 @@ from symrm.errors import AccuracyError
 from symrm.exact.state import working_bits
 from symrm.numerics.newton.continuation import descend, solve
 from symrm.numerics.newton.corrector import correct_on_branch
+from symrm.numerics.newton.equations import HalfPlaneEquations
 from symrm.numerics.newton.refinement import BALL_UNKNOWNS, Solution, polish
 from symrm.numerics.newton.step import NewtonStep, as_balls, as_floats, ball_step, float_step
-from symrm.spectra.fixed_point.system import System
 
 _PRECISIONS = 256, 512, 1024, 1900  # half of the last must still be in the range of floats
 _FLOAT_RANGE = 1100  # bits; an error is kept as a float, so it cannot show more
@@ -27,7 +27,9 @@ _UNSTEADY = 0.01  # the least exponent of the height that counts as a power
 _NO_PART = 1e-9  # a share of an infinite S that is rounding
 
 
-def follow(system: System, z: acb, precision: int, *guesses: Any) -> tuple[NewtonStep, float]:
+def follow(
+    system: HalfPlaneEquations, z: acb, precision: int, *guesses: Any
+) -> tuple[NewtonStep, float]:
     """Solve at one point in balls, from the first of the guesses that works, if any.
 
     Return the last solution reached, and how far above z it is.
@@ -44,7 +46,7 @@ def follow(system: System, z: acb, precision: int, *guesses: Any) -> tuple[Newto
     return step, abs(offset[0])
 
 
-def solve_roughly(system: System, z: acb, near: NewtonStep | None = None) -> NewtonStep:
+def solve_roughly(system: HalfPlaneEquations, z: acb, near: NewtonStep | None = None) -> NewtonStep:
     """Return a solution and its derivatives to the precision of floats, however hard z is."""
     share, floor = _FULL_FLOAT
     for precision in _PRECISIONS:
@@ -56,7 +58,7 @@ def solve_roughly(system: System, z: acb, near: NewtonStep | None = None) -> New
 
 
 def solve_precisely(
-    system: System,
+    system: HalfPlaneEquations,
     z: acb,
     bits: int,
     near: NewtonStep | None = None,
@@ -98,7 +100,9 @@ def _has_error_below(step: NewtonStep, share: float) -> bool:
     return bool(step.norm(step.u_error)[0] < share * step.norm(step.u)[0])
 
 
-def _stayed_on_branch(system: System, solution: Solution, z: acb, near: NewtonStep) -> bool:
+def _stayed_on_branch(
+    system: HalfPlaneEquations, solution: Solution, z: acb, near: NewtonStep
+) -> bool:
     """Beside an edge, a float solution can be refined into its unstable twin."""
     if solution.value.imag != 0 or _has_error_below(near, _SURE_BRANCH):
         return bool(solution.value.imag >= 0)
