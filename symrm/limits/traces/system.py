@@ -29,9 +29,16 @@ from symrm.limits.traces.pencils import (
 from symrm.limits.traces.regions import holds_in_each_region, may_change
 from symrm.matrices.expression import Inverse, Matrix
 
-_EXAMPLES = 24
-_LONGEST_PRINTED = 3_000  # nodes
+_EXAMPLES, _THOROUGH_EXAMPLES = 24, 6  # an inverse may exist only for few values of the symbols
+_FLOAT_BITS = 53  # existence needs no more
+_LONGEST_PRINTED = 3_000  # nodes; a screenful
+_LONGEST_SPLIT = 150  # nodes, past which partial fractions are slow
 QUICK = 100_000  # the work of a budget that nobody waits for
+# In those units: the work for equations, and for shorter ones, by whether they are wanted quickly.
+_WORK, _SHORTENING_WORK = {True: 2, False: 20}, {True: 4, False: 10}
+_NODES_PER_WORK = 200  # the longer equations are, the more work a search for shorter ones is worth
+_SPARE_NODES, _SPARE_SHARE = 20, 1.2  # fewer unknowns are worth equations that much longer
+_NODES_PER_TERM = 4  # at least, once a polynomial is written out
 
 
 @lru_cache(maxsize=32)
@@ -43,10 +50,10 @@ def regular_pencil(matrix: Matrix) -> tuple[TracePencil, Values]:
         )
         return trace_pencil(matrix), example
     failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
-    for number, thorough in (_EXAMPLES, False), (_EXAMPLES // 4, True):
+    for number, thorough in (_EXAMPLES, False), (_THOROUGH_EXAMPLES, True):
         for example in example_values(matrix, number):
             try:
-                return solved_pencil(matrix, example, 53, thorough=thorough)[0], example
+                return solved_pencil(matrix, example, _FLOAT_BITS, thorough=thorough)[0], example
             except UnboundedInverseError as error:
                 failure = error
     raise failure
@@ -113,23 +120,22 @@ def fixed_points(
     if quickly and may_change(matrix):
         raise NoEquationError("It takes too long to tell if the equations hold for all values.")
     require_one_system(matrix, real_spectra, planner)
-    budget, plain = Budget(QUICK * (2 if quickly else 20)), None
+    budget, plain = Budget(QUICK * _WORK[quickly]), None
     with suppress(NoEquationError):
         plain = budget.attempt(partial(_from_equivalent, matrix))
     if plain is None:
         if (fewest := budget.attempt(partial(_with_fewest_unknowns, matrix))) is None:
             raise SizeLimitError("The formulas are too long. Numerical values do not need them.")
         return fewest
-    room = 20 + 1.2 * length(plain.value, *plain.equations)
-    # The longer they are, the more work a search for shorter ones is worth.
-    budget = Budget(min(room / 200, 4 if quickly else 10) * QUICK)
+    room = _SPARE_NODES + _SPARE_SHARE * length(plain.value, *plain.equations)
+    budget = Budget(min(room / _NODES_PER_WORK, _SHORTENING_WORK[quickly]) * QUICK)
     with suppress(NoEquationError):
         return budget.attempt(partial(_shorter_than, room, matrix)) or plain
     return plain
 
 
 def _shorter_than(room: float, matrix: Matrix) -> FixedPointSystem | None:
-    if solved_system(matrix).short_value().length < room / 4:
+    if solved_system(matrix).short_value().length < room / _NODES_PER_TERM:
         fewest = _with_fewest_unknowns(matrix)
         if fewest.value is not None and length(fewest.value, *fewest.equations) < room:
             return fewest
@@ -187,6 +193,6 @@ def _named(
 
 def _shortest(value: Expr, unknown: Symbol) -> Expr:
     """Try the form 1/(a + Σ b/(c + u)), which resolvents have."""
-    if length(value) > 150:
+    if length(value) > _LONGEST_SPLIT:
         return value
     return min(value, 1 / sympy.apart(1 / value, unknown), key=sympy.count_ops)
