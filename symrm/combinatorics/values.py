@@ -12,6 +12,7 @@ from mpmath import libmp
 from sympy import Expr, Float, Rational, S
 
 from symrm.errors import AccuracyError, InputError
+from symrm.exact.balls import SPARE_BITS, showing_digits
 from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
@@ -119,6 +120,8 @@ def _to_mpmath(exact: Expr, bits: int, is_complex: bool) -> Any:
     if not all(part.is_Rational for part in parts):
         return exact
     raw = tuple(libmp.from_rational(part.p, part.q, bits, "n") for part in parts)
+    if bits > mpmath.mp.prec:  # mpmath would print it cut short
+        return showing_digits(raw, libmp.prec_to_dps(bits - SPARE_BITS))
     return mpmath.mp.make_mpc(raw) if is_complex else mpmath.mp.make_mpf(raw[0])
 
 

@@ -1,6 +1,7 @@
 """Between SymPy numbers, FLINT's balls and the mpmath numbers that users get."""
 
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 
 import mpmath
@@ -13,6 +14,8 @@ from symrm.exact.constants import enclosure
 from symrm.exact.numbers import to_fmpq
 from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits
+
+SPARE_BITS = 8  # a result holds these beyond the digits that it shows
 
 
 def bits_for(digits: int) -> int:
@@ -95,8 +98,14 @@ converter[_Complex] = lambda number: (
 def to_mpf(ball: arb, digits: int) -> mpmath.mpf:
     """Return the midpoint of a ball with this many digits, whatever mpmath's precision is."""
     mantissa, exponent = ball.mid().man_exp()
-    bits = libmp.dps_to_prec(digits) + 8
+    bits = libmp.dps_to_prec(digits) + SPARE_BITS
     return _Real(libmp.from_man_exp(int(mantissa), int(exponent), bits, "n"), digits)
+
+
+def showing_digits(raw: Sequence[tuple[int, ...]], digits: int) -> mpmath.mpf | mpmath.mpc:
+    """Return the number with this raw real part, and perhaps an imaginary one."""
+    parts = [_Real(part, digits) for part in raw]
+    return _Complex(*parts) if parts[1:] else parts[0]
 
 
 def to_mpc(ball: acb, digits: int) -> mpmath.mpc:

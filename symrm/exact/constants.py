@@ -80,8 +80,12 @@ def _by_evalf(value: Expr, bits: int) -> acb:
 def _as_float(value: Expr, bits: int) -> Expr:
     if value.is_Integer or not (ball := enclosure(value, bits)).imag.contains(0):
         return value
-    mantissa, exponent = ball.real.mid().man_exp()
-    return sympy.Float._new(libmp.from_man_exp(int(mantissa), int(exponent)), bits)
+    return _midpoint(ball.real, bits)
+
+
+def _midpoint(ball: arb, bits: int) -> Expr:
+    mantissa, exponent = ball.mid().man_exp()
+    return sympy.Float._new(libmp.from_man_exp(int(mantissa), int(exponent), bits, "n"), bits)
 
 
 @lru_cache(maxsize=4096)
@@ -175,6 +179,19 @@ def _fraction_within(ball: arb) -> Rational | None:
         return (
             Rational(fraction) if ball.overlaps(arb(fmpq(*fraction.as_integer_ratio()))) else None
         )
+
+
+def with_float_constants(expression: Expr, digits: int) -> Expr:
+    """Evaluate the largest constant parts of a formula, so that no compiled code has to."""
+    if expression.is_Atom and not isinstance(expression, PreciseReal):
+        return expression
+    if isinstance(expression, Expr) and expression.is_number and expression.is_finite is not False:
+        bits = libmp.dps_to_prec(digits)
+        ball = enclosure(expression, bits)
+        imaginary = 0 if ball.imag.contains(0) else sympy.I * _midpoint(ball.imag, bits)
+        return _midpoint(ball.real, bits) + imaginary
+    arguments = [with_float_constants(argument, digits) for argument in expression.args]
+    return expression if tuple(arguments) == expression.args else expression.func(*arguments)
 
 
 def _real_ball(value: Expr) -> arb:

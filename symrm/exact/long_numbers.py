@@ -79,6 +79,12 @@ def _hook(method: Callable[[Rational, Any], Any]) -> property:
     return property(for_long_numbers)
 
 
+def _format(value: Rational, spec: str, usual: Any = Rational.__format__) -> str:
+    """From SymPy 1.15 on, an f-string goes round the printers."""
+    return usual(value, spec) if spec else str(value)
+
+
+Rational.__format__ = _format
 Rational._sympystr = _hook(_text)
 Rational._latex = _hook(_latex)
 Rational._pretty = _hook(_pretty)

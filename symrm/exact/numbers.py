@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import mpmath
@@ -151,6 +152,14 @@ def sign(value: Expr) -> int | None:
     if value.is_negative:
         return -1
     return 0 if value.is_zero else None
+
+
+def largest(*values: ExactLike) -> Expr:
+    """Return ``sympy.Max`` of real values, which by itself fails on constants that nearly tie."""
+    exact = list(map(sympy.S, values))
+    if not all(value.is_number for value in exact) or any(x.has(PreciseReal) for x in exact):
+        return sympy.Max(*exact)
+    return settled(reduce(lambda a, b: b if sign(settled(b - a)) == 1 else a, exact))
 
 
 def as_positive(value: ExactLike, name: str) -> Expr:

@@ -11,10 +11,17 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
+from symrm.exact.constants import longest_fraction, settled
 from symrm.exact.precise import PreciseReal
 from symrm.exact.rings import Ring, coefficients_in, factored, factors_of
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import z
+
+_READABLE = 10**6  # with larger coefficients, nested radicals say less than the digits do
+_LONGEST_RADICAND = 4096  # bits; SymPy looks for the square factors of a radicand, which is slow
+# The bits that are added in turn to tell apart the roots of a polynomial, or to order numbers.
+# Each step costs several times the last, and what agrees to the last is taken for an identity.
+_ISOLATING_BITS, _ORDERING_BITS = (24, 96, 256, 1024, 4096), (60, 256, 1024, 8192)
 
 # From the constant term up. The polynomial is irreducible, so it has simple roots.
 Coefficients = tuple[int, ...] | tuple[Expr, ...]
@@ -100,7 +107,7 @@ def _isolate(coefficients: Coefficients) -> tuple[list[arb], list[acb]]:
 
 def _isolate_with_constants(coefficients: Coefficients) -> list[acb]:
     bits = current_bits()
-    for extra in (24, 96, 256, 1024, 4096):
+    for extra in _ISOLATING_BITS:
         with working_bits(bits + 2 * extra):
             polynomial = acb_poly(ball_polynomial(coefficients))
             if polynomial[polynomial.degree()].contains(0) or polynomial[0].contains(0):
@@ -161,7 +168,7 @@ def real_roots(polynomial: fmpz_poly | fmpq_poly) -> list[Expr]:
 def in_order(numbers: Iterable[Expr]) -> list[Expr]:
     """Sort real numbers that are known to be distinct."""
     numbers = list(numbers)
-    for bits in (60, 256, 1024, 8192):
+    for bits in _ORDERING_BITS:
         with working_bits(bits):
             pairs = sorted(((to_arb(x), x) for x in numbers), key=lambda pair: pair[0].mid())
             if all(low < high for (low, _), (high, _) in pairwise(pairs)):
@@ -177,9 +184,11 @@ def in_radicals(number: Expr) -> Expr:
     if not isinstance(number, RealRoot) or len(number.coefficients) not in (3, 5):
         return number
     coefficients = [sympy.sympify(c, strict=True) for c in number.coefficients]
+    if longest_fraction(*coefficients) > _LONGEST_RADICAND:
+        return number
     if len(coefficients) == 3:
         candidates = quadratic_roots(coefficients)
-    elif number.is_AlgebraicNumber and max(map(abs, coefficients)) < 10**6:  # else unreadable
+    elif number.is_AlgebraicNumber and max(map(abs, coefficients)) < _READABLE:
         centre = -coefficients[3] / (4 * coefficients[4])
         centred = number.minpoly_of_element().to_field().shift(centre).all_coeffs()[::-1]
         if centred[1] != 0:
@@ -188,7 +197,7 @@ def in_radicals(number: Expr) -> Expr:
         candidates = [centre + sign * sympy.sqrt(square) for square in squares for sign in (1, -1)]
     else:
         return number
-    return in_order(candidates)[number.index]
+    return settled(in_order(candidates)[number.index])
 
 
 def quadratic_roots(coefficients: Sequence[Expr]) -> list[Expr]:

@@ -10,7 +10,7 @@ from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumul
 from symrm.errors import NotALawError
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
-from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, sign
+from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, largest, sign
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import Discrete, as_law, as_population, point_of
@@ -108,7 +108,7 @@ class FreePoisson(_FromOneLaw):
     def mass_at_zero(self) -> Expr:
         if is_long_product(self):
             return 1 - self.product_form.mass_off_zero()
-        return sympy.Max(0, 1 - self.rate * (1 - self.jump.mass_at_zero()))
+        return largest(0, 1 - self.rate * (1 - self.jump.mass_at_zero()))
 
     def is_nonnegative(self) -> bool | None:
         return self.jump.is_nonnegative()
@@ -174,7 +174,7 @@ class SampleCovariance(_FromOneLaw):
     def mass_at_zero(self) -> Expr:
         if is_long_product(self):
             return 1 - self.product_form.mass_off_zero()
-        return sympy.Max(self.population.mass_at_zero(), 1 - 1 / self.ratio)
+        return largest(self.population.mass_at_zero(), 1 - 1 / self.ratio)
 
 
 class MarchenkoPastur(SampleCovariance):
@@ -260,4 +260,4 @@ class InformationPlusNoise(_FromOneLaw):
         )
 
     def mass_at_zero(self) -> Expr:
-        return sympy.Max(0, 1 - 1 / self.ratio)
+        return largest(0, 1 - 1 / self.ratio)

@@ -10,6 +10,7 @@ from sympy import Expr, Rational
 from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_array, as_floats
 from symrm.exact.balls import to_arb
+from symrm.exact.constants import settled
 from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rings import factored
@@ -17,17 +18,21 @@ from symrm.exact.state import working_bits
 from symrm.numerics.arrays import FloatArray
 
 _FEW = 64  # more floats than this are made exact only when an exact result needs them
+_EQUAL_BITS = 1024  # positions that agree this far are one number, written in two ways
+_ULPS = 8  # by which typed or normalised weights may miss 1, besides one for each addition
+_SUM_ERROR = 1e-12  # the same for many floats: the promised accuracy
 
 
 def merged(pairs: Iterable[tuple[Expr, Expr]]) -> dict[Expr, Expr]:
     """Add up the masses at equal positions, however those are written."""
     masses: dict[Expr, Expr] = {}
     for position, mass in pairs:
+        position = settled(position)  # a sum of two positions may be a fraction in disguise
         masses[position] = masses[position] + mass if position in masses else mass
     numbers = [position for position in masses if position.is_number]
     if all(position.is_Rational for position in numbers):
         return masses
-    with working_bits(1024):
+    with working_bits(_EQUAL_BITS):
         balls = sorted(((to_arb(p), p) for p in numbers), key=lambda pair: pair[0].mid())
         kept_ball, kept = balls[0]
         for ball, position in balls[1:]:
@@ -74,7 +79,7 @@ def as_weights(weights: Any, count: int) -> list[Expr]:
     if total == 1 or sign(factored(total - 1)) == 0:
         return exact
     floats = [np.finfo(type(w)).eps for w in items if isinstance(w, float | np.floating)]
-    if total.is_number and floats and abs(float(total) - 1) <= (8 + count) * max(floats):
+    if total.is_number and floats and abs(float(total) - 1) <= (_ULPS + count) * max(floats):
         return [weight / total for weight in exact]
     raise _wrong_total(total)
 
@@ -95,7 +100,7 @@ def merged_floats(points: FloatArray, shares: FloatArray | None) -> tuple[FloatA
         _require_length(shares, len(points))
         if shares.min() < 0:
             raise NotALawError(f"Weights must not be negative, but got {shares.min()}.")
-        if abs(shares.sum() - 1) > 1e-12:
+        if abs(shares.sum() - 1) > _SUM_ERROR:
             raise _wrong_total(shares.sum())
     distinct, places = np.unique(points + 0.0, return_inverse=True)
     totals = np.bincount(places, shares).astype(float)

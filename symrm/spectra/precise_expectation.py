@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
-from symrm.exact.constants import longest_fraction
+from symrm.exact.constants import longest_fraction, with_float_constants
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.numerics.functions.landmarks import Landmarks, exact_breaks
 from symrm.spectra.density_integrals import density_integrals
@@ -80,14 +81,20 @@ def _rough_size(spectrum: Spectrum, function: Callable[[arb], acb], low: Point, 
 
 def on_balls(f: Any) -> Callable[[arb], acb]:
     """Evaluate a formula, or a callable, in mpmath at the current precision."""
-    is_formula = isinstance(f, Expr)
-    function = sympy.lambdify(VARIABLE, f, "mpmath", docstring_limit=0) if is_formula else f
+
+    @cache
+    def function(digits: int) -> Callable[[Any], Any]:
+        if not isinstance(f, Expr):
+            return f
+        return sympy.lambdify(
+            VARIABLE, with_float_constants(f, digits), "mpmath", docstring_limit=0
+        )
 
     def at(x: arb) -> acb:
         digits = math.ceil(current_bits() * math.log10(2))
         with mpmath_digits(digits):
             try:
-                value = function(mpmath.mpf(to_mpf(x, digits)))
+                value = function(digits)(mpmath.mpf(to_mpf(x, digits)))
             except ZeroDivisionError:
                 return acb("nan")
             except (TypeError, AttributeError) as error:

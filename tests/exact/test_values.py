@@ -57,7 +57,7 @@ def test_exact_points_are_not_rounded_onto_an_edge_or_an_atom():
     assert rm.Discrete([0, 1]).cdf(1 - gap) == 0.5
     assert rm.Discrete([0, 1]).stieltjes(1 - gap) == close(5e19)
     assert rm.Discrete([0, 2**60]).cdf(np.array([2**60 - 1, 2**60])).tolist() == [0.5, 1]
-    assert rm.Cauchy().ppf(1 - gap) == close(1e20 / math.pi)
+    assert rm.Cauchy().ppf(1 - Fraction(1, 3 * 10**16)) == close(3e16 / math.pi)
 
 
 def test_constants_that_cancel():
@@ -68,6 +68,8 @@ def test_constants_that_cancel():
     assert rm.Discrete([0, TINY, -TINY]).cdf(0) == close(2 / 3)
     assert rm.nngp("linear", [[TINY]]) == close(np.array([[25e-122]]))
     assert str(rm.Semicircle(TINY).moments(2)[1]) == str(TINY)
+    assert SC.expect(TINY * 1.0 * rm.z**2) == close(5e-61)
+    assert rm.as_activation(TINY * sympy.Symbol("t"))(1.0) == close(5e-61)
     inside_bessel = sympy.besselj(1, TINY)
     assert float(as_exact(inside_bessel)) == close(2.5e-61)
 
@@ -78,6 +80,9 @@ def test_fractions_in_disguise():
         3: Rational(1, 2),
         pi: Rational(1, 2),
     }
+    coin = rm.Discrete([0, 1], [sin(1) ** 2, cos(1) ** 2])
+    assert rm.compress(coin, sin(1) ** 2).atoms().keys() == {0}
+    assert rm.Wigner("X") + sqrt(2) + sqrt(3) - sqrt(5 + 2 * sqrt(6)) == rm.Wigner("X")
     assert rm.MarchenkoPastur(ONE).atoms() == {}
     assert rm.MarchenkoPastur(ONE).support() == [(0, 4)]
     with pytest.raises(rm.InputError, match="positive"):
@@ -160,6 +165,7 @@ def test_results_show_and_keep_their_digits():
     assert (str(density), f"{density}", repr(density)) == (text, text, f"mpf('{text}')")
     assert f"{density:.40f}" == text[:41] + "9"
     assert "0.61803398874989484820458683436563811772030917980576" in f"{transform}"
+    assert repr(rm.moments_to_cumulants([density], kind="free")[0]).startswith(f"mpf('{text[:48]}")
     assert abs(sympy.sympify(density) * pi.evalf(60) - 1) < 1e-49
 
 
@@ -183,6 +189,7 @@ def test_numbers_of_thousands_of_digits():
     assert str(moment).endswith("/1" + "0" * (9 * 599))
     for text in repr([moment * rm.z]), sympy.latex(moment), repr(rm.Semicircle(moment)):
         assert len(text) > 10_000
+    assert f"{moment}" == str(moment) and f"{moment.numerator * sympy.S.One}" in str(moment)
     assert sympy.lambdify([], moment)() == close(float(moment))
     assert len(str(rm.count_partitions(10_000, noncrossing=True))) == 6015
     with pytest.raises(rm.InputError, match="positive"):

@@ -12,6 +12,7 @@ from sympy.logic.boolalg import Boolean
 from symrm.combinatorics.cumulants import SYMBOLIC_ORDER, cumulants_to_moments
 from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
+from symrm.exact.numbers import largest
 from symrm.exact.rings import Ring
 from symrm.exact.scalars import Scalars
 from symrm.exact.state import cached_property
@@ -66,7 +67,7 @@ def _overlaps(first: Law, second: Law) -> Iterator[tuple[Expr, Expr, Expr]]:
         return
     for a, mass in first.exact_atoms.items():
         for b, other in second.heavy_atoms(1 - mass).items():
-            yield a, b, sympy.Max(0, mass + other - 1)
+            yield a, b, largest(0, mass + other - 1)
 
 
 class FreeSum(Eliminated):
@@ -205,7 +206,7 @@ class FreeProduct(Eliminated):
     def mass_at_zero(self) -> Expr:
         if is_long_product(self):
             return 1 - self.product_form.mass_off_zero()
-        return sympy.Max(*(law.mass_at_zero() for law in self._parts))
+        return largest(*(law.mass_at_zero() for law in self._parts))
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         if is_long_product(self):

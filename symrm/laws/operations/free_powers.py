@@ -12,7 +12,7 @@ from symrm.combinatorics.cumulants import cumulants_to_moments
 from symrm.errors import NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.formulas.cases import not_negative
-from symrm.exact.numbers import ExactLike, as_exact, sign
+from symrm.exact.numbers import ExactLike, as_exact, largest, sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.covariance import FreePoisson
@@ -121,7 +121,7 @@ class FreePower(Law):
         # Belinschi and Bercovici: what an atom lacks of the mass 1 is multiplied by the power.
         heavy = self.law.heavy_atoms(1 - 1 / self.power)
         return {
-            self.power * p: sympy.Max(0, 1 - self.power * (1 - mass)) for p, mass in heavy.items()
+            self.power * p: largest(0, 1 - self.power * (1 - mass)) for p, mass in heavy.items()
         }
 
     def is_nonnegative(self) -> bool | None:

@@ -13,7 +13,7 @@ from sympy.core.function import AppliedUndef
 
 from symrm.errors import InputError
 from symrm.exact.formulas.formula import with_signs
-from symrm.exact.numbers import ExactLike, as_exact
+from symrm.exact.numbers import ExactLike, as_exact, to_sympy
 from symrm.matrices.activations.activation import Activation
 from symrm.matrices.activations.black_box import BlackBoxActivation
 from symrm.matrices.activations.formulas import NAMED, t
@@ -123,7 +123,7 @@ def _from_formula(formula: Expr, variable: sympy.Symbol) -> Activation:
     if not isinstance(formula, Expr) or formula.atoms(AppliedUndef, sympy.DiracDelta):
         raise InputError(f"An activation must have a value at each point, but got {formula}.")
     formula = formula.xreplace({variable: t})
-    formula = formula.xreplace({x: as_exact(x) for x in formula.atoms(sympy.Float)})
+    formula = to_sympy(formula, "The activation")
     for symbol in formula.free_symbols:
         as_exact(symbol, "The activation")
     if formula.has(sympy.nan, sympy.zoo, sympy.I):

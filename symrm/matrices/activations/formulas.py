@@ -9,6 +9,7 @@ import sympy
 from sympy import Expr, Max, erf, exp
 
 from symrm.errors import InputError
+from symrm.exact.constants import with_float_constants
 
 
 class NoMeanError(InputError):
@@ -77,16 +78,6 @@ def plain_form(expression: Expr) -> Expr:
     """Undo `stable_form`."""
     expression = expression.replace(Sigmoid, lambda u: 1 / (1 + exp(-u)))
     return expression.replace(Softplus, lambda u: sympy.log(1 + exp(u)))
-
-
-def with_float_constants(expression: Expr, digits: int) -> Expr:
-    """Evaluate the largest parts without t, so that no printer has to know them."""
-    if expression.is_Atom:
-        return expression
-    if isinstance(expression, Expr) and expression.is_number:
-        return expression.evalf(digits)
-    arguments = [with_float_constants(argument, digits) for argument in expression.args]
-    return expression if tuple(arguments) == expression.args else expression.func(*arguments)
 
 
 @lru_cache(maxsize=256)

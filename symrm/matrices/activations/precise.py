@@ -15,6 +15,7 @@ from sympy.core.relational import Relational
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
+from symrm.exact.constants import with_float_constants
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.matrices.activations.activation import SEARCH_GRID
@@ -26,7 +27,6 @@ from symrm.matrices.activations.formulas import (
     plain_form,
     stable_form,
     t,
-    with_float_constants,
 )
 from symrm.matrices.activations.pieces import Piece, pieces
 from symrm.numerics.functions.landmarks import landmarks

@@ -12,6 +12,7 @@ from flint import nmod_mat
 from sympy import Expr
 
 from symrm.errors import InputError
+from symrm.exact.constants import settled
 from symrm.exact.numbers import sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
@@ -259,7 +260,7 @@ def add(*terms: Matrix) -> Matrix:
             if outer is not sympy.S.One:
                 coefficient = outer * coefficient
             collected[matrix] = (
-                collected[matrix] + coefficient if matrix in collected else coefficient
+                settled(collected[matrix] + coefficient) if matrix in collected else coefficient
             )
     scaled = (scale(coefficient, matrix) for matrix, coefficient in collected.items())
     kept = tuple(term for term in scaled if not isinstance(term, Zero))
