@@ -77,7 +77,7 @@ class Expectation:
         return any(x.floats[0] in breaks and x.expr() not in self._landmarks.exact for x in edges)
 
     def _by_balls(self) -> complex | None:
-        formula = self._integrand.confirmed_formula(self._grid)
+        formula = self._integrand.exact_formula
         if formula is not None and self._spectrum.has_digits:
             with suppress(AccuracyError, InputError, UnsupportedError):
                 return complex(self._precise(formula, formula, self._landmarks, FLOAT_DIGITS))
@@ -92,7 +92,7 @@ class Expectation:
         for point in self._landmarks.breaks if self._is_exact else ():
             doubtful |= np.isclose(self._positions, point, rtol=_NEAR, atol=0)
         if doubtful.any():
-            formula, positions = self._integrand.confirmed_formula(self._grid), list(self._atoms())
+            formula, positions = self._integrand.exact_formula, list(self._atoms())
             found = [self._at_atom(formula, positions[k]) for k in np.flatnonzero(doubtful)]
             values[doubtful] = as_numbers(found, "The function")
         return values
@@ -105,7 +105,7 @@ class Expectation:
     def to_digits(self, digits: int) -> Any:
         """Return an mpmath number with this many correct digits."""
         INTEGRAL_DIGITS.require(digits)
-        formula = self._integrand.confirmed_formula(self._grid)
+        formula = self._integrand.exact_formula
         if formula is not None and not self._integrand.has_rounded_constants:
             return self._precise(formula, formula, self._landmarks, digits)
         landmarks = self._landmarks if formula is not None else Landmarks({sympy.S.Zero})

@@ -26,8 +26,9 @@ _STEP = sympy.Dummy("step", positive=True)
 _BESIDE = Rational(1, 10**100)  # a condition that holds this near an atom holds right up to it
 _SPARE_DIGITS = 60
 _TYPED_DIGITS = 12  # a float with more digits was rounded from another number, such as π
-_PROBES = 16  # points at which a traced formula is compared with its callable
+_PROBES = 32  # points at which a traced formula is compared with its callable
 _AGREEMENT = 1e-6  # the two may round differently; another function differs by far more
+_NOISE = 1e-9  # of the largest value: where terms cancel, as in (1 − cos t)/t², they differ more
 
 
 class Integrand:
@@ -52,7 +53,7 @@ class Integrand:
 
     def __call__(self, x: FloatArray) -> ComplexArray:
         """Return the values on a flat array: NaN where there is none."""
-        if self.formula is not None and self.formula.is_number:
+        if not self.is_callable and self.formula is not None and self.formula.is_number:
             return np.full(x.shape, as_numbers(self.formula, "The function"))
         if self._takes_arrays:
             try:
@@ -86,21 +87,36 @@ class Integrand:
         return any(len(str(abs(x.p)).rstrip("0")) > _TYPED_DIGITS for x in exact)
 
     def landmarks(self, grid: FloatArray) -> Landmarks:
-        """Return where the function may change abruptly, given a sorted grid on the support."""
-        if self.formula is None:
-            return Landmarks(is_complete=False)
-        return landmarks(self.formula, VARIABLE, grid)
+        """Return where the function may change abruptly, given a sorted grid on the support.
 
-    def confirmed_formula(self, grid: FloatArray) -> Expr | None:
-        """Return the formula without floats, if it may take the place of the function."""
-        if self.formula is not None and self.is_callable:
-            probes = grid[:: max(1, len(grid) // _PROBES)]
-            with np.errstate(all="ignore"):
-                own, found = self(probes), on_floats(self.formula, VARIABLE)(probes) + 0 * probes
-                size = np.abs(own).max(initial=0, where=np.isfinite(own))
-                if (np.abs(own - found) > _AGREEMENT * size).any():
-                    return None
+        A traced formula is dropped here, unless it gives the callable's values.
+        """
+        if self.formula is not None:
+            found = landmarks(self.formula, VARIABLE, grid)
+            inside = found.points[(grid[0] < found.points) & (found.points < grid[-1])]
+            # Between two landmarks, since at a jump the two may round to different sides.
+            probes = np.append(_some(grid), _some(inside[:-1] / 2 + inside[1:] / 2))
+            # A constant may be what the code returns for anything that it does not know.
+            found.is_complete &= not (self.is_callable and self.formula.is_number)
+            if not self.is_callable or self._agrees(self.formula, probes):
+                return found
+        self.formula = None
+        return Landmarks(is_complete=False)
+
+    def _agrees(self, formula: Expr, probes: FloatArray) -> bool:
+        with np.errstate(all="ignore"):
+            own, found = self(probes), on_floats(formula, VARIABLE)(probes)
+            size = np.abs(own).max(initial=0, where=np.isfinite(own))
+            return not (np.abs(own - found) > _AGREEMENT * np.abs(own) + _NOISE * size).any()
+
+    @property
+    def exact_formula(self) -> Expr | None:
+        """The formula, without floats."""
         return None if self.formula is None else to_sympy(self.formula, "The function")
+
+
+def _some(points: FloatArray) -> FloatArray:
+    return points[:: max(1, len(points) // _PROBES)]
 
 
 def _in_variable(formula: Expr) -> Expr:

@@ -57,7 +57,7 @@ def test_exact_points_are_not_rounded_onto_an_edge_or_an_atom():
     assert rm.Discrete([0, 1]).cdf(1 - gap) == 0.5
     assert rm.Discrete([0, 1]).stieltjes(1 - gap) == close(5e19)
     assert rm.Discrete([0, 2**60]).cdf(np.array([2**60 - 1, 2**60])).tolist() == [0.5, 1]
-    assert rm.Cauchy().ppf(1 - Fraction(1, 3 * 10**16)) == close(3e16 / math.pi)
+    assert rm.Discrete([0, 1]).ppf(Fraction(1, 2) + Fraction(1, 10**17)) == 1
 
 
 def test_constants_that_cancel():

@@ -214,3 +214,15 @@ def test_functions_that_scipy_lacks():
     assert rm.Discrete([2, 4]).expect(sympy.polylog(t, 1 / t)) == close(
         float(mpmath.polylog(2, 0.5) + mpmath.polylog(4, 0.25)) / 2
     )
+
+
+def test_a_callable_is_never_replaced_by_a_formula_that_differs():
+    golden = (math.sqrt(5) - 1) / 2
+    assert SC.expect(lambda x: np.imag(1 / (x - 1j))) == close(golden)
+    assert SC.expect(lambda x: (1 / (x - 1j)).imag) == close(golden)
+
+    def choosy(x):
+        return (x > 0.299) & (x < 0.301) if isinstance(x, np.ndarray) else 0
+
+    assert SC.expect(lambda x: x * x if isinstance(x, np.ndarray) else 0) == close(1)
+    assert SC.expect(choosy) == close(float(semicircle_mass(0.299, 0.301)))

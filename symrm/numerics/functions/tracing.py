@@ -7,7 +7,7 @@ Where the code branches on a comparison, it is run once for each way through.
 import math
 import operator
 from collections.abc import Callable
-from functools import partialmethod, reduce
+from functools import partial, partialmethod, reduce
 from numbers import Number
 from types import FunctionType, ModuleType
 from typing import Any
@@ -24,8 +24,8 @@ from symrm.errors import SymrmError
 _MOST_OPERATIONS, _MOST_RUNS = 2000, 64
 
 
-class _TooLongError(Exception):
-    """The code loops or branches too much to be followed."""
+class _NotFollowedError(Exception):
+    """The code loops or branches too much, or calls a function of NumPy's that is not listed."""
 
 
 def is_condition(value: Any) -> bool:
@@ -80,6 +80,8 @@ _ON_NUMBERS: dict[str, Callable[..., Basic]] = {
     "ceil": sympy.ceiling,
     "absolute": sympy.Abs,
     "fabs": sympy.Abs,
+    "real": partial(sympy.re, evaluate=False),
+    "imag": partial(sympy.im, evaluate=False),
     "square": lambda u: u**2,
     "log1p": lambda u: sympy.log(1 + u),
     "log2": lambda u: sympy.log(u, 2),
@@ -121,7 +123,7 @@ class _Run:
 
     def decide(self, condition: Boolean) -> bool:
         if len(self.asked) > _MOST_RUNS:
-            raise _TooLongError
+            raise _NotFollowedError
         self.asked.append(condition)
         return len(self.asked) <= len(self.answers) and self.answers[len(self.asked) - 1]
 
@@ -131,7 +133,7 @@ class _StandIn:
 
     def __init__(self, formula: Basic, run: _Run, operations: int = 0) -> None:
         if operations > _MOST_OPERATIONS:
-            raise _TooLongError
+            raise _NotFollowedError
         self._formula, self._run, self._operations = formula, run, operations
 
     def _apply(self, name: str, *operands: Any) -> "_StandIn":
@@ -140,8 +142,10 @@ class _StandIn:
             formula = _where(*formulas)
         elif name in _ON_CONDITIONS:
             formula = _ON_CONDITIONS[name](*map(_as_condition, formulas))
-        else:
+        elif name in _ON_NUMBERS:
             formula = _ON_NUMBERS[name](*map(as_number, formulas))
+        else:
+            raise _NotFollowedError
         count = sum(x._operations for x in operands if isinstance(x, _StandIn))
         return _StandIn(formula, self._run, count + 1)
 
@@ -159,6 +163,9 @@ class _StandIn:
 
     def __array__(self, *_: Any, **__: Any) -> None:
         raise TypeError("A stand-in is no array.")
+
+    real = property(lambda self: self._from_left("real"))
+    imag = property(lambda self: self._from_left("imag"))
 
     def astype(self, kind: Any) -> "_StandIn":
         if not (is_condition(self._formula) or kind in (float, np.float64)):
@@ -240,7 +247,7 @@ def _follow(function: Callable[[Any], Any], variable: Expr) -> Expr:
     pending: list[tuple[bool, ...]] = [()]
     while pending:
         if len(cases) == _MOST_RUNS:
-            raise _TooLongError
+            raise _NotFollowedError
         run = _Run(given := pending.pop())
         value = as_number(_formula_of(function(_StandIn(variable, run))))
         answers = given + (False,) * (len(run.asked) - len(given))
@@ -253,6 +260,8 @@ def _follow(function: Callable[[Any], Any], variable: Expr) -> Expr:
 def traced(function: Callable[[Any], Any], variable: Expr) -> Expr | None:
     """Return the formula that a callable computes, or None if it cannot be followed.
 
+    Code may treat a stand-in otherwise than a number, so compare the two before relying on it.
+
     Examples
     --------
     >>> t = sympy.Symbol("t", real=True)
@@ -263,7 +272,7 @@ def traced(function: Callable[[Any], Any], variable: Expr) -> Expr | None:
     try:
         try:
             formula = _follow(_with_libraries_followed(function), variable)
-        except (_TooLongError, SymrmError):  # with a symbol, these would be slow
+        except (_NotFollowedError, SymrmError):  # with a symbol, these would be slow or wrong
             return None
         except Exception:  # it may be written with SymPy's functions
             formula = as_number(_formula_of(function(variable)))
