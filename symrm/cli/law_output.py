@@ -11,10 +11,10 @@ from sympy import Expr, Symbol
 
 from symrm.cli.common import wigner_note
 from symrm.exact.precise import ComputedReal
+from symrm.exact.printing.typesetting import scalar_latex, scalar_text
 from symrm.exact.roots import RealRoot
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import S, z
-from symrm.exact.typesetting import scalar_latex, scalar_text
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix
 

@@ -15,8 +15,8 @@ from symrm.cli.common import Commands, add_command, save_figure
 from symrm.combinatorics.lattices.plotting import DRAWN, figure_size
 from symrm.errors import InputError
 from symrm.exact.numbers import as_count, as_generator
+from symrm.exact.printing.typesetting import scalar_text
 from symrm.exact.size_limits import Limit
-from symrm.exact.typesetting import scalar_text
 
 LISTED = Limit("listed_partitions", 10**7, "number of partitions to print")
 

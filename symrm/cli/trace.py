@@ -21,7 +21,7 @@ from symrm.cli.common import (
 from symrm.errors import InputError, NoEquationError, SizeLimitError
 from symrm.exact.numbers import as_digits
 from symrm.exact.precise import ComputedReal
-from symrm.exact.typesetting import scalar_latex, scalar_text
+from symrm.exact.printing.typesetting import scalar_latex, scalar_text
 
 _EXAMPLES = """examples:
   symrm trace "X^2 Y^2 + XYXY"

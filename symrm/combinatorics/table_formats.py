@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr
 
-from symrm.exact.typesetting import scalar_latex, scalar_text
+from symrm.exact.printing.typesetting import scalar_latex, scalar_text
 
 _TERMINAL_WIDTH = 100
 _PAGE_WIDTH, _PAGE_ROWS = 70, 30  # about what a tabular can hold, in characters and rows

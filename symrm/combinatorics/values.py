@@ -13,8 +13,8 @@ from sympy import Expr, Float, Rational, S
 
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.balls import SPARE_BITS, showing_digits
-from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import ExactLike, as_exact
+from symrm.exact.printing.long_numbers import shown
 from symrm.exact.size_limits import Limit
 
 _FEWEST_DIGITS = 3

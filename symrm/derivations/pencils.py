@@ -17,9 +17,9 @@ from symrm.dyson.factors.factor import Generator, is_conjugate
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.problem import DysonProblem
 from symrm.exact.balls import to_acb
+from symrm.exact.printing.typesetting import latex_name
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
-from symrm.exact.typesetting import latex_name
 from symrm.finite.notation import Operator
 from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles

@@ -15,8 +15,8 @@ from flint import fmpq_mpoly, fmpq_poly, nmod_mat, nmod_poly
 
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.problem import DysonProblem
+from symrm.exact.modular.residues import Modular, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.numbers import to_fmpq
-from symrm.exact.residues import Modular, chinese_remainder, primes, rational_reconstruction
 from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.spectra.curves.curve import Curve

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from symrm.errors import InputError
 from symrm.exact.constants import enclosure
 from symrm.exact.floats import widened
-from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import refuse_masked, to_sympy
+from symrm.exact.printing.long_numbers import shown
 
 Floats = NDArray[np.float64]
 

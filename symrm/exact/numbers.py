@@ -21,8 +21,8 @@ from sympy import Expr, Rational, Symbol
 from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.constants import enclosure, is_proved_zero, settled
 from symrm.exact.floats import binary_to_fraction, float_to_fraction
-from symrm.exact.long_numbers import shown
 from symrm.exact.precise import PreciseReal
+from symrm.exact.printing.long_numbers import shown
 from symrm.exact.size_limits import DIGITS, Limit
 from symrm.exact.symbols import RESERVED, n
 

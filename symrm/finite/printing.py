@@ -8,8 +8,8 @@ from sympy import Basic, Expr
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
+from symrm.exact.printing.typesetting import latex_name, scalar_latex, scalar_text
 from symrm.exact.symbols import S
-from symrm.exact.typesetting import latex_name, scalar_latex, scalar_text
 
 _LINE = 54  # about how many printed characters fit on a line of a paper
 _SIGNS = {"−": "-", "×": r"\times", "≈": r"\approx", "→": r"\to", "∞": r"\infty", "≤": r"\le"}

@@ -11,8 +11,8 @@ from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_array, as_floats
 from symrm.exact.balls import to_arb
 from symrm.exact.constants import settled
-from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import as_exact, sign
+from symrm.exact.printing.long_numbers import shown
 from symrm.exact.rings import factored
 from symrm.exact.state import working_bits
 from symrm.numerics.arrays import FloatArray

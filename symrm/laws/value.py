@@ -6,8 +6,8 @@ from typing import Any
 import sympy
 from sympy import Basic, Expr, Symbol
 
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.state import cached_property
-from symrm.exact.typesetting import scalar_latex
 
 _MOST_SHOWN = 12
 VARIABLE = sympy.Dummy("t", real=True, dummy_index=1)  # of the functions that laws hold

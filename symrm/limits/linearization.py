@@ -15,8 +15,8 @@ from symrm.dyson.pencils.identities import are_proved_equal
 from symrm.dyson.pencils.letters import reduced
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import InputError, UnsupportedError
+from symrm.exact.printing.typesetting import latex_name
 from symrm.exact.symbols import n
-from symrm.exact.typesetting import latex_name
 from symrm.limits.finite_rank import sizes_grow
 from symrm.matrices import ensembles
 from symrm.matrices.blocks import block

@@ -14,8 +14,8 @@ from sympy.core.relational import Relational
 
 from symrm.errors import InputError, SymrmError
 from symrm.exact.arrays import as_numbers
-from symrm.exact.long_numbers import shown
 from symrm.exact.numbers import to_sympy
+from symrm.exact.printing.long_numbers import shown
 from symrm.exact.state import mpmath_digits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.functions.landmarks import Landmarks, landmarks, on_floats

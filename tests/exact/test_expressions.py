@@ -4,7 +4,7 @@ import sympy
 from flint import fmpq
 
 from symrm.exact.expressions import polynomial_expr
-from symrm.exact.typesetting import scalar_text
+from symrm.exact.printing.typesetting import scalar_text
 
 x = sympy.symbols("x:12")
 GENERATORS = [

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from symrm.combinatorics.lattices.partition import Partition
 from symrm.errors import InputError
-from symrm.exact.long_numbers import printable
 from symrm.exact.numbers import as_count, as_generator
+from symrm.exact.printing.long_numbers import printable
 from symrm.exact.size_limits import Limit
 from symrm.numerics.scalar_roots import newton_roots
 

@@ -21,9 +21,9 @@ from sympy import Expr
 from symrm.dyson.equations.series import DysonSeries
 from symrm.errors import AccuracyError
 from symrm.exact.fields import Field
-from symrm.exact.hermite_pade import hermite_pade
-from symrm.exact.interpolation import interpolate_ratios
-from symrm.exact.residues import (
+from symrm.exact.modular.hermite_pade import hermite_pade
+from symrm.exact.modular.interpolation import interpolate_ratios
+from symrm.exact.modular.residues import (
     Modular,
     Residues,
     chinese_remainder,

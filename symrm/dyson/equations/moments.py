@@ -13,8 +13,8 @@ from symrm.combinatorics.cumulants import SYMBOLIC_ORDER
 from symrm.dyson.channels import Channels
 from symrm.dyson.equations.series import DysonSeries, ExactArithmetic
 from symrm.exact.fields import Field
+from symrm.exact.modular.residues import Modular, Residues, primes, rational_reconstruction
 from symrm.exact.numbers import from_fmpq
-from symrm.exact.residues import Modular, Residues, primes, rational_reconstruction
 from symrm.exact.size_limits import Limit
 from symrm.progress import progress
 

@@ -11,9 +11,9 @@ import sympy
 from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.exact.numbers import as_count, as_generator
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.roots import RealRoot
 from symrm.exact.size_limits import Limit
-from symrm.exact.typesetting import scalar_latex
 from symrm.learning.data import nonnegative_floats, positive_floats
 from symrm.learning.risks.roots import LargestRoot
 from symrm.progress import progress

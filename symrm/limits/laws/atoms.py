@@ -17,8 +17,8 @@ from sympy import Expr, Rational
 from symrm.dyson.pencils.letters import free_name, in_basic_ensembles
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb, to_rational
+from symrm.exact.modular.residues import chinese_remainder, rational_reconstruction
 from symrm.exact.precise import ComputedReal
-from symrm.exact.residues import chinese_remainder, rational_reconstruction
 from symrm.exact.roots import real_roots
 from symrm.exact.state import current_bits, working_bits
 from symrm.exact.symbols import n

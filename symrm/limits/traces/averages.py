@@ -8,7 +8,7 @@ from sympy import Expr, Symbol
 
 from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.numbers import as_exact
-from symrm.exact.typesetting import scalar_latex
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.laws import Discrete, Law
 from symrm.laws.value import substituted
 from symrm.limits.traces.numbers import as_float, evaluate

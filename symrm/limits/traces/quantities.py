@@ -14,8 +14,8 @@ from symrm.dyson.examples import balls_at, longest_number
 from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import to_acb
 from symrm.exact.numbers import require_numeric, sign
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.state import cached_property, working_bits
-from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Law
 from symrm.laws.value import substituted
 from symrm.limits.planner import Planner

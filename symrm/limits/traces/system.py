@@ -13,8 +13,8 @@ from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.examples import Values, example_values
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.budgets import Budget, work_left
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.rings import coefficients_in
-from symrm.exact.typesetting import scalar_latex
 from symrm.limits.planner import Planner
 from symrm.limits.positivity import inverses_are_resolvents
 from symrm.limits.rewriting import holds

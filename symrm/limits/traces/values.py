@@ -14,8 +14,8 @@ from symrm.exact.formulas.formula import bare, exact_number, guarded
 from symrm.exact.formulas.limits import Asymptotic, limit_asked_for
 from symrm.exact.formulas.opaque import Sealed
 from symrm.exact.numbers import as_exact, sign
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.state import cached_property
-from symrm.exact.typesetting import scalar_latex
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import POLYNOMIAL_TRACE

@@ -5,7 +5,7 @@ from enum import IntEnum
 import sympy
 from sympy import Expr
 
-from symrm.exact.typesetting import latex_name
+from symrm.exact.printing.typesetting import latex_name
 from symrm.matrices.activations import Activation
 from symrm.matrices.expression.functions import ScalarFunction
 

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 from flint import nmod_poly
 
-from symrm.exact.residues import Modular, Residues
+from symrm.exact.modular.residues import Modular, Residues
 
 
 def interpolate_ratios(points: list[int], values: Residues, prime: int) -> list[nmod_poly] | None:

@@ -11,7 +11,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, greek_letters_set, tex_greek_dictionary
 from sympy.printing.str import StrPrinter
 
-from symrm.exact.long_numbers import digits_of
+from symrm.exact.printing.long_numbers import digits_of
 
 _ESCAPES = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",

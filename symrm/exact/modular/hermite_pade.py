@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from symrm.exact.residues import Modular, Residues
+from symrm.exact.modular.residues import Modular, Residues
 
 
 def hermite_pade(series: Residues, prime: int, spare: int) -> Residues | None:

@@ -1,0 +1,1 @@
+"""Arithmetic modulo primes, from which exact results are rebuilt."""
