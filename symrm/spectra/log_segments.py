@@ -185,9 +185,8 @@ class LogSegment(Segment):
 
         def step(t: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
             found, decay = self._direct_mass(t)
-            return t + (
-                targets[rows] - np.log(found + LEAST_FLOAT)
-            ) / decay, self._tolerance / decay
+            miss = targets[rows] - np.log(found + LEAST_FLOAT)
+            return t + miss / decay, self._tolerance / decay
 
         t[low] = newton_roots(step, t[low])
         return np.exp(t)
