@@ -22,9 +22,9 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.state import current_bits
 from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.newton.ball_continuation import solve_precisely
 from symrm.numerics.newton.continuation import iterate, solve
 from symrm.numerics.newton.step import NewtonStep, as_balls
-from symrm.spectra.fixed_point.precise import solve_precisely
 
 NO_SOLUTION = (
     "The Dyson equation has no solution that Newton's method can follow. This happens when the "

@@ -19,13 +19,13 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.newton.ball_continuation import follow, solve_precisely
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.mixed_precision import sharp_heights, sharpen
 from symrm.numerics.newton.step import FEW_UNKNOWNS, NewtonStep
 from symrm.numerics.prediction import Predictor
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
-from symrm.spectra.fixed_point.precise import follow, solve_precisely
 from symrm.spectra.fixed_point.support import SupportSearch
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch

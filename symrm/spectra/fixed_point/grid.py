@@ -14,9 +14,9 @@ from flint import acb
 from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.newton.ball_continuation import solve_roughly
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.step import as_floats
-from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End
 

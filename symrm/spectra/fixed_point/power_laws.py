@@ -9,11 +9,11 @@ from flint import acb, arb, fmpq
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import current_bits, working_bits
+from symrm.numerics.newton.ball_continuation import solve_roughly
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.refinement import polish
 from symrm.numerics.newton.step import as_floats
 from symrm.spectra.fixed_point.grid import GridPoint, extrapolate
-from symrm.spectra.fixed_point.precise import solve_roughly
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End, Point
 

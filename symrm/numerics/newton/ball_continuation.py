@@ -1,4 +1,4 @@
-"""A transform to any precision: refined from floats, or followed down in balls where they fail."""
+"""The true branch to any precision: refined from floats, or followed down in balls if they fail."""
 
 import math
 from typing import Any
@@ -28,37 +28,39 @@ _NO_PART = 1e-9  # a share of an infinite S that is rounding
 
 
 def follow(
-    system: HalfPlaneEquations, z: acb, precision: int, *guesses: Any
+    equations: HalfPlaneEquations, z: acb, precision: int, *guesses: Any
 ) -> tuple[NewtonStep, float]:
     """Solve at one point in balls, from the first of the guesses that works, if any.
 
     Return the last solution reached, and how far above z it is.
     """
-    BALL_UNKNOWNS.require(system.unknowns, f"Floats lose all digits near {complex(z):.17g}.")
+    BALL_UNKNOWNS.require(equations.unknowns, f"Floats lose all digits near {complex(z):.17g}.")
     point = np.array([z], object)
     with np.errstate(all="ignore"), working_bits(precision):
         for u in (as_balls(np.array([guess])) for guess in guesses if guess is not None):
-            step, found = correct_on_branch(system, u, point, stepper=ball_step)
+            step, found = correct_on_branch(equations, u, point, stepper=ball_step)
             if found[0]:
                 return step, 0
-        (top, u), depth = system.start(as_floats(point)), 2.0 ** -(precision // 2)
-        step, offset = descend(system, as_balls(u), top, point, depth, stepper=ball_step)
+        (top, u), depth = equations.start(as_floats(point)), 2.0 ** -(precision // 2)
+        step, offset = descend(equations, as_balls(u), top, point, depth, stepper=ball_step)
     return step, abs(offset[0])
 
 
-def solve_roughly(system: HalfPlaneEquations, z: acb, near: NewtonStep | None = None) -> NewtonStep:
+def solve_roughly(
+    equations: HalfPlaneEquations, z: acb, near: NewtonStep | None = None
+) -> NewtonStep:
     """Return a solution and its derivatives to the precision of floats, however hard z is."""
     share, floor = _FULL_FLOAT
     for precision in _PRECISIONS:
-        step, height = follow(system, z, precision, near and near.u[0])
+        step, height = follow(equations, z, precision, near and near.u[0])
         value, error = complex(step.value[0]), step.error[0].real
-        if not height and error < share * (abs(value.imag) or abs(value) + floor / system.scale):
+        if not height and error < share * (abs(value.imag) or abs(value) + floor / equations.scale):
             return step
     raise _no_convergence(z)
 
 
 def solve_precisely(
-    system: HalfPlaneEquations,
+    equations: HalfPlaneEquations,
     z: acb,
     bits: int,
     near: NewtonStep | None = None,
@@ -70,28 +72,28 @@ def solve_precisely(
     `near` is the one in floats, if it is at hand, and `hint` is one at a point close by.
     """
     if near is None and hint is None:
-        step, found = solve(system, np.array([complex(z)]))
+        step, found = solve(equations, np.array([complex(z)]))
         near = step if found[0] else None
     if near is not None and _has_error_below(near, _FAIR_START):
-        solution = polish(system, list(as_balls(near.u[0])), z, bits, floor=floor)
-        if solution is not None and _stayed_on_branch(system, solution, z, near):
+        solution = polish(equations, list(as_balls(near.u[0])), z, bits, floor=floor)
+        if solution is not None and _stayed_on_branch(equations, solution, z, near):
             return solution
     share, least = _SIMPLE_SOLUTION
     for precision in _PRECISIONS:
-        step, height = follow(system, z, precision, hint, near and near.u[0])
+        step, height = follow(equations, z, precision, hint, near and near.u[0])
         u, value = list(step.u[0]), step.value[0]
         size, change = abs(complex(value)), height * abs(step.derivative[0])
-        if not height and step.error[0].real < share * size + least / system.scale:
-            solution = polish(system, u, z, bits)
+        if not height and step.error[0].real < share * size + least / equations.scale:
+            solution = polish(equations, u, z, bits)
             if solution is not None and solution.value.imag >= 0:
                 return solution
         # If S − S(z) goes like heightᵖ, it is `change`/p. This allows for p down to 1/4.
         doubt = 4 * (change + step.error[0].real)
         if doubt < size * 2.0 ** -min(bits, _FLOAT_RANGE):
             return Solution(u, value if value.imag > doubt else acb(value.real), regular=False)
-        if height and height < _ARRIVED * system.scale and change > _UNSTEADY * size:
+        if height and height < _ARRIVED * equations.scale and change > _UNSTEADY * size:
             # S itself behaves like a power of the height: it vanishes, or it is infinite.
-            limit = acb(0) if size * system.scale < 1 else _infinite(complex(value))
+            limit = acb(0) if size * equations.scale < 1 else _infinite(complex(value))
             return Solution(u, limit, regular=False)
     raise _no_convergence(z)
 
@@ -101,13 +103,13 @@ def _has_error_below(step: NewtonStep, share: float) -> bool:
 
 
 def _stayed_on_branch(
-    system: HalfPlaneEquations, solution: Solution, z: acb, near: NewtonStep
+    equations: HalfPlaneEquations, solution: Solution, z: acb, near: NewtonStep
 ) -> bool:
     """Beside an edge, a float solution can be refined into its unstable twin."""
     if solution.value.imag != 0 or _has_error_below(near, _SURE_BRANCH):
         return bool(solution.value.imag >= 0)
     with np.errstate(all="ignore"):
-        step = float_step(system, np.array([solution.u], complex), np.array([z], complex))
+        step = float_step(equations, np.array([solution.u], complex), np.array([z], complex))
         steady = step.norm(step.slope - near.slope) < _SAME_SLOPE * step.norm(near.slope)
     return bool(steady[0])
 
