@@ -18,6 +18,11 @@ def test_a_trace_that_jumps_without_a_sign_of_it_in_its_formula():
             equations()
 
 
+def test_a_term_of_lower_order_whose_inverse_may_not_exist():
+    with pytest.raises(rm.UnboundParameterError, match="order in n"):
+        rm.trace(X**2 + rm.Wishart("W", a).inv() / rm.n)  # at a = 1 it is not small
+
+
 def test_the_same_for_negative_values():
     r = sympy.Symbol("r", real=True)
     value = rm.trace(A * (A + (r + 2) * B).inv())

@@ -99,7 +99,8 @@ def _by_cases(formula: Expr, t: Symbol) -> Expr | None:
     critical = sympy.limit(formula.xreplace({symbol: value}), t, 0)
     if as_shown(found).xreplace({symbol: value}) == critical:
         return found
-    return sympy.Piecewise((critical, sympy.Eq(symbol, value)), (found, True))
+    cases = found.args if isinstance(found, sympy.Piecewise) else [(found, True)]
+    return sympy.Piecewise((critical, sympy.Eq(symbol, value)), *cases)
 
 
 class WaitingLimit(Deferred):
@@ -149,7 +150,7 @@ def _by_leading_terms(formula: Expr, t: Symbol) -> Expr:
 
 def _modelled(formula: Expr, t: Symbol) -> tuple[Expr, dict[Symbol, Expr], Rational]:
     """Return a formula with c·t^k for each trace, the value of each c, and a negligible t."""
-    terms, coefficients, tiny = {}, {}, sympy.S.One
+    terms, coefficients, tiny = {}, dict[Symbol, Expr](), sympy.S.One
     for part in moving_parts(formula, t):
         value, power, negligible = part.leading_term(t)
         number, tiny = complex(value), min(tiny, negligible)

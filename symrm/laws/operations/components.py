@@ -95,6 +95,19 @@ def _solved_by(law: LawBase, curves: list[Curve], groups: list[list[Curve]]) -> 
     raise AccuracyError(f"No one factor of the eliminated equation fits {law!r}.")
 
 
+def lies_on(law: LawBase, curve: Curve, values: Values) -> bool:
+    """Tell whether the transform of a numeric law solves an equation at these values."""
+    bits = _PRECISIONS[0]
+    with working_bits(bits):
+        point = acb(_TEST_POINT)
+        value = law._independent_transform(point).mid()
+    with working_bits(4 * bits):
+        misses = (
+            _miss(x, point, value, 4 * bits) for x in components_of(curve.expr.xreplace(values))
+        )
+        return any(miss < arb(2) ** (_LOST_BITS - bits) for miss in misses)
+
+
 def _miss(curve: Curve, point: acb, value: acb, bits: int) -> arb:
     """Return the relative distance from a value to the curve, by one Newton step."""
     polynomial = acb_poly([row(point) for row in curve.rows(bits)])

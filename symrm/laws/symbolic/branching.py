@@ -3,12 +3,12 @@
 from itertools import combinations
 
 import sympy
-from flint import acb, acb_poly, arb, fmpq_mpoly
+from flint import acb, acb_mat, acb_poly, fmpq_mpoly
 
 from symrm.exact.balls import to_acb
 from symrm.exact.constants import longest_fraction
 from symrm.exact.rings import coefficients_in
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import working_bits
 from symrm.laws.symbolic.regions import Values
 from symrm.spectra.curves.curve import Curve
 
@@ -31,7 +31,7 @@ def branches_over(curve: Curve, factor: fmpq_mpoly, values: Values) -> bool:
 
     # Up to all solutions can meet, and each one that does costs `depth` bits twice over.
     with working_bits(4 * curve.degree * (depth + _STEP)):
-        root = at_values(factor).roots(tol=arb(2) ** (-current_bits() // 2))[0].mid()
+        root = _roots(at_values(factor).coeffs())[0]
         rows = list(map(at_values, curve.coefficients))
         far, near = (
             _log_distances([row(root + acb(2) ** -bits) for row in rows])
@@ -41,8 +41,17 @@ def branches_over(curve: Curve, factor: fmpq_mpoly, values: Values) -> bool:
     return any(abs(power - round(power)) > 1 / (2 * curve.degree**2) for power in powers)
 
 
+def _roots(coefficients: list[acb]) -> list[acb]:
+    """Return the eigenvalues of the companion matrix; FLINT's root finder gives up on clusters."""
+    *lower, leading = coefficients
+    rows = [
+        [int(j == i - 1) for j in range(len(lower) - 1)] + [-c / leading]
+        for i, c in enumerate(lower)
+    ]
+    return [root.mid() for root in acb_mat(rows).mid().eig(algorithm="approx")]
+
+
 def _log_distances(coefficients: list[acb]) -> list[float]:
     """Return the binary logarithms of the distances between a polynomial's roots, in order."""
-    exact = acb_poly([coefficient.mid() for coefficient in coefficients])
-    roots = exact.roots(tol=arb(2) ** (-current_bits() // 4), maxprec=4 * current_bits())
-    return sorted(float(abs(a.mid() - b.mid()).log_base(2)) for a, b in combinations(roots, 2))
+    roots = _roots(coefficients)
+    return sorted(float(abs(a - b).mid().log_base(2)) for a, b in combinations(roots, 2))

@@ -35,7 +35,9 @@ from symrm.laws.engine import (
     unbounded_work,
 )
 from symrm.laws.law import Law
+from symrm.laws.operations.components import lies_on
 from symrm.laws.series import moments_from_curve, moments_from_transform
+from symrm.laws.symbolic.regions import law_at
 from symrm.laws.value import VARIABLE
 from symrm.limits.laws.atoms import generic_atoms, has_no_atoms, sharpened_atom, structural_atom
 from symrm.limits.laws.embedded_atoms import missing_atoms
@@ -45,6 +47,7 @@ from symrm.limits.planner import Planner
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.quantities import Trace
+from symrm.limits.traces.regions import may_change, one_from_each_region
 from symrm.limits.traces.values import limit_trace
 from symrm.matrices.ensembles import Haar, Letter, Wigner
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
@@ -101,12 +104,24 @@ class ExpressionLaw(LawOfMatrix):
 
     def _search(self, effort: int | None) -> Curve | None:
         if not self._is_polynomial:
-            return eliminated_curve(self.matrix, self.pencil)
+            return self._for_all_values(eliminated_curve(self.matrix, self.pencil))
         try:
             guess = guess_equation(self.problem.series(), effort)
         except NoMomentsError:  # a letter such as Cauchy's has an equation but no series
             return eliminated_curve(self.matrix, self.pencil) if effort is None else None
         return None if guess is None else as_curve(guess)
+
+    def _for_all_values(self, curve: Curve) -> Curve:
+        """Test an equation from one example in each region that the inverses leave."""
+        if inverted := may_change(self.matrix, real_spectra=False):
+            regions = one_from_each_region(self.matrix, inverted, self.planner)
+            laws = ((values, law_at(self, values)) for values in regions or ())
+            if regions is None or not all(x is None or lies_on(x, curve, v) for v, x in laws):
+                raise NoEquationError(
+                    f"The equation of {self!r} can change with the values of its symbols, since "
+                    f"they can move 0 into another gap of what is inverted. Give them values first."
+                )
+        return curve
 
     @cached_property
     def engine(self) -> Engine:

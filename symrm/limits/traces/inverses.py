@@ -5,9 +5,10 @@ from functools import lru_cache
 
 from symrm.dyson.examples import example_values
 from symrm.errors import UnsupportedError
+from symrm.exact.numbers import require_numeric
 from symrm.limits.existence import require_defined, touches_zero
 from symrm.limits.planner import Planner
-from symrm.limits.positivity import has_ridge, inverses_are_resolvents
+from symrm.limits.positivity import has_ridge, inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import holds, simplified, without_conjugations
 from symrm.limits.scaling import limit_expressions, loses_terms
 from symrm.limits.traces.pencils import UnboundedInverseError
@@ -26,6 +27,9 @@ def checked_leading_parts(matrix: Matrix, planner: Planner) -> dict[Matrix, Matr
         require_defined(parts, planner)
         kept = set(walk(parts[matrix]))
         dropped = [node for node, part in parts.items() if part not in kept]
+        for node in dropped:
+            if isinstance(node, Inverse) and not inverses_have_ridges(node):
+                require_numeric(node.free_symbols, f"Telling the order in n of {node}")
         if (unbounded := unbounded_inverse(dropped, parts, planner)) is not None:
             raise UnsupportedError(
                 f"The order in n of {unbounded} is not known, since 0 lies in the spectrum of "

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import cast
 
 from flint import acb, arb
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.examples import Values
@@ -21,7 +21,7 @@ from symrm.laws.law import Law
 from symrm.laws.symbolic.parameters import singular_factors
 from symrm.laws.symbolic.regions import representatives
 from symrm.limits.planner import LIMIT_LAW, Planner
-from symrm.limits.positivity import inverses_have_ridges
+from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
 from symrm.limits.rewriting import split_constant
 from symrm.limits.traces.domain import is_invertible
 from symrm.limits.traces.numbers import evaluate
@@ -32,10 +32,17 @@ BITS = 96  # of the values that are compared
 _AGREEING_BITS = 40  # the rest of those may be lost to cancellation in a formula
 
 
-def may_change(matrix: Matrix) -> list[Matrix]:
-    """Return what is inverted, if its form does not show that one equation serves throughout."""
-    inverted = (x.matrix for x in walk(matrix) if isinstance(x, Inverse) and x.free_symbols)
-    return [part for part in inverted if not _has_one_equation(part)]
+def may_change(matrix: Matrix, *, real_spectra: bool = True) -> list[Matrix]:
+    """Return what is inverted, if its form does not show that one equation serves throughout.
+
+    With `real_spectra`, each inverse is known to be a resolvent.
+    """
+    inverses = (x for x in walk(matrix) if isinstance(x, Inverse) and x.free_symbols)
+    return [
+        x.matrix
+        for x in inverses
+        if not ((real_spectra or inverses_are_resolvents(x)) and _has_one_equation(x.matrix))
+    ]
 
 
 def _has_one_equation(matrix: Matrix) -> bool:
@@ -52,6 +59,21 @@ def _has_one_equation(matrix: Matrix) -> bool:
     )
 
 
+def one_from_each_region(
+    matrix: Matrix, inverted: list[Matrix], planner: Planner, walls: Iterable[Expr] = ()
+) -> list[dict[Symbol, Expr]] | None:
+    """Return examples of the symbols, or None if the regions are out of reach."""
+    walls = list(walls)
+    for part in inverted:
+        plan = planner.plan(LIMIT_LAW, part) or planner.plan(LIMIT_LAW, part * part.H)
+        if plan is None or not (law := plan.answer).has_quick_curve:
+            return None
+        # These vanish where an edge or an atom is at z = 0.
+        walls += [law.curve.ring.to_expr(coefficients_in(f, 0)[0]) for f in singular_factors(law)]
+    regions = WITHIN_LIMITS.attempt(lambda: representatives(cast(Law, matrix), walls))
+    return None if regions is None else [example for example, _ in regions]
+
+
 def holds_in_each_region(
     matrix: Matrix,
     system: ScalarEquations,
@@ -63,18 +85,9 @@ def holds_in_each_region(
 
     Where they have unknowns, they are offered for positive values alone.
     """
-    walls = list(walls)
-    for part in may_change(matrix):
-        plan = planner.plan(LIMIT_LAW, part)
-        if plan is None or not (law := plan.answer).has_quick_curve:
-            return False
-        # These vanish where an edge or an atom is at z = 0.
-        walls += [law.curve.ring.to_expr(coefficients_in(f, 0)[0]) for f in singular_factors(law)]
-    if (
-        regions := WITHIN_LIMITS.attempt(lambda: representatives(cast(Law, matrix), walls))
-    ) is None:
+    if (examples := one_from_each_region(matrix, may_change(matrix), planner, walls)) is None:
         return False
-    for example, _ in regions:
+    for example in examples:
         if system.unknowns and not all(x > 0 or s.is_nonpositive for s, x in example.items()):
             continue
         try:
