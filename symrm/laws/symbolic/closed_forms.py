@@ -3,14 +3,17 @@
 from typing import Any
 
 import sympy
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.errors import AccuracyError, NoEquationError
+from symrm.exact.formulas.cases import Cases, DomainError, Sign
+from symrm.exact.formulas.opaque import Call
+from symrm.exact.formulas.substitution import substitute
 from symrm.exact.numbers import sign
 from symrm.exact.rings import coefficients_in, factored
 from symrm.exact.roots import split_squares
 from symrm.exact.symbols import z
-from symrm.laws.base import LawBase
+from symrm.laws.base import LawBase, law_at
 from symrm.laws.symbolic.domain import at_point
 from symrm.laws.symbolic.parameters import closed_roots
 from symrm.laws.symbolic.regions import representatives
@@ -141,7 +144,13 @@ def _density(law: LawBase) -> Expr:
     real = sympy.Dummy(real=True)
     height = (height / sympy.pi).xreplace({z: real})
     if law.free_symbols:
-        return sympy.Piecewise((height.xreplace({real: z}), inside), (0, True))
+        # Whether a point is a hard edge can depend on the symbols, as 0 is at the ratio 1.
+        symbols = tuple(sympy.ordered(law.free_symbols))
+        return Cases(
+            sympy.Piecewise((height.xreplace({real: z}), inside), (0, True)),
+            Sign(negative, "!=") | Sign(leading, "!="),
+            Call.of(_density_at, law, symbols, at=[z, *symbols]),
+        )
     ends = [end for s in law.spectrum.stretches() for end in (s.left, s.right)]
     hard = [(sympy.oo, sympy.Eq(z, end.point.expr())) for end in ends if (end.exponent or 0) < 0]
     bounds = [
@@ -152,3 +161,9 @@ def _density(law: LawBase) -> Expr:
     return sympy.Piecewise(
         *hard, (height.xreplace({real: z}), inside.xreplace({real: z})), (0, True)
     )
+
+
+def _density_at(law: LawBase, symbols: tuple[Symbol, ...], point: Expr, *values: Expr) -> Expr:
+    if (example := law_at(law, symbols, values)) is None:
+        raise DomainError("needs parameters that its law can have")
+    return substitute(_density(example), {z: point})

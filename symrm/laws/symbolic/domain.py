@@ -7,7 +7,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from symrm.errors import NoMomentsError
-from symrm.exact.formulas.cases import Sign, Unassumed, within
+from symrm.exact.formulas.cases import Sign, Unassumed, as_shown, within
 from symrm.exact.formulas.enclosures import value_at
 from symrm.exact.formulas.formula import guarded, meaning_of, restricted
 from symrm.exact.formulas.opaque import Call
@@ -45,7 +45,7 @@ def at_point(
     if is_real:
         meaning = within(meaning, Sign(exact, "real"), "a real point")
     meaning = within(meaning, law.allowed_values, _need(law))
-    return guarded(tidy(formula.xreplace({z: point.as_expr()})), meaning)
+    return guarded(tidy(as_shown(formula).xreplace({z: point.as_expr()})), meaning)
 
 
 def of_moments(law: LawBase, values: list[Expr], method: str) -> list[Expr]:
