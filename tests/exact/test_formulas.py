@@ -165,6 +165,7 @@ def test_formulas_of_laws():
     assert rm.Semicircle().stieltjes(x).subs(x, -1e12) == close(1e-12)
     assert lambdify((gamma, x), law.pdf(x))(0.25, [-1, 1]) == close([0, math.sqrt(15) / 2 / np.pi])
     assert law.pdf(x).subs({gamma: 1, x: 0}) == sympy.oo  # a hard edge
+    assert rm.Arcsine(-a, a).pdf(x).subs(x, a).subs(a, 2) == sympy.oo
     inverse_mean = law.pushforward(lambda t: 1 / t).moments(1)[0]
     assert inverse_mean.subs(gamma, HALF) == 2
     for formula, values in [

@@ -51,7 +51,8 @@ def guarded(plain: Any, meaning: Expr | None = None) -> Any:
         plain, meaning = plain._plain, plain._meaning if meaning is None else meaning
     if not plain.is_commutative or plain.getO() is not None:
         return plain
-    formula = object.__new__(_kind(type(plain)))
+    kind: type = type(plain)
+    formula: Formula = object.__new__(_kind(kind))
     formula._plain, formula._meaning = (
         plain,
         meaning_of(plain) if meaning is None else bare(meaning),
@@ -268,13 +269,14 @@ class Formula:
         meaning = only_in(self._meaning, symbols)
         return meaning if meaning.free_symbols <= symbols else meaning_of(self._plain)
 
-    def evalf(self, n: int | None = 15, subs: Any = None, *arguments: Any, **options: Any) -> Expr:
+    def evalf(self, n: int | None = 15, subs: Any = None, **options: Any) -> Expr:
         """As in SymPy, but every digit is right."""
+        digits = 15 if n is None else n
         values = _symbols_to_values(subs.items()) if isinstance(subs, Mapping) else None
         if subs and values is None:
-            return self.subs(subs).evalf(n, None, *arguments, **options)
-        found = self._at(values or {}, libmp.dps_to_prec(15 if n is None else n))
-        return guarded(bare(found).evalf(n, None, *arguments, **options), meaning_of(found))
+            return self.subs(subs).evalf(digits, **options)
+        found = self._at(values or {}, libmp.dps_to_prec(digits))
+        return guarded(bare(found).evalf(digits, **options), meaning_of(found))
 
     n = evalf
 

@@ -12,7 +12,7 @@ from flint import fmpq_mpoly
 from sympy import Dummy, Expr, Symbol
 
 from symrm.exact.fields import Field
-from symrm.exact.formulas.cases import NOT_REAL, POLE, Cases, Refusal, Sign, Unassumed, within
+from symrm.exact.formulas.cases import NOT_REAL, POLE, Cases, Refusal, Sign, within
 from symrm.exact.formulas.enclosures import sign_at
 from symrm.exact.formulas.opaque import Opaque
 from symrm.exact.rings import Ring, coefficients_in, factored, factors_of
@@ -91,8 +91,6 @@ class _Expansion:
         """Return an expression as a rational function of t and the remainders."""
         if node == self._t or not node.has(self._t):
             return node
-        if isinstance(node, Unassumed):
-            return self._rational(node.args[0])
         if node not in self._known:
             if node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer):
                 self._known[node] = node.func(*map(self._rational, node.args))

@@ -18,10 +18,14 @@ from symrm.exact.formulas.cases import (
     PoleError,
     Refusal,
     Sign,
+    Unassumed,
+    as_declared,
+    as_shown,
     branches,
     comparison,
     first_branching,
     like,
+    within,
 )
 from symrm.exact.formulas.enclosures import FAR, sign_at, value_at
 from symrm.exact.formulas.opaque import Call, Opaque
@@ -142,6 +146,8 @@ def _finite(value: Expr) -> Expr:
 
 
 def _vanishes(value: Expr) -> bool:
+    if value.has(Unassumed) and not value.has(*BRANCHING):
+        value = as_shown(value)
     if value.is_Mul or (value.is_Pow and value.exp.is_positive):
         return any(map(_vanishes, value.args if value.is_Mul else [value.base]))
     if not value.is_Add or value.has(Opaque, *BRANCHING):
@@ -172,7 +178,8 @@ def _decided(condition: Boolean, values: Values) -> Boolean:
             beside = {symbol: x + from_fmpq(1 / FAR) for symbol, x in given.items()}
             return sympy.S(sign_at(margin, beside) in signs)
         if isinstance(condition, Sign):
-            return Sign(substitute(margin, finite), condition.args[1])
+            margin = substitute(margin, finite)
+            return Sign(sympy.S.Zero if _vanishes(margin) else margin, condition.args[1])
         return condition.func(*(substitute(side, finite) for side in condition.args))
     except DomainError:  # as in SymPy, what has no value meets no condition
         return sympy.false
@@ -211,7 +218,10 @@ def _by_cases(formula: Expr, symbol: Symbol, value: Expr) -> Expr:
         with suppress(_Singular):
             return _directly(formula, {symbol: value})
         is_below = value == -sympy.oo or (value == 0 and symbol.is_nonpositive)
-        return limit_at(formula, symbol, value, -1 if is_below else 1)
+        limit = limit_at(as_shown(formula), symbol, value, -1 if is_below else 1)
+        if isinstance(limit, Refusal):
+            return limit
+        return within(limit, as_declared(limit.free_symbols), "values with the declared signs")
     found = []
     for option, condition in branches(node):
         if (when := _decided(condition, {symbol: value})) is not sympy.false:

@@ -74,15 +74,15 @@ def is_invertible(matrix: Matrix) -> Boolean | None:
     if isinstance(matrix, Product):
         return _has_full_rank(matrix)
     if isinstance(matrix, Sum):
-        # Free positive terms with a gap above 0 have a sum with one if their ranks exceed 1.
+        # Free Wishart matrices have an invertible sum if their samples together exceed the size.
         pairs = [split_coefficient(term) for term in matrix.terms]
         laws = [
             _law_of(term) if c.is_positive or (c.is_Symbol and not c.is_nonpositive) else None
             for c, term in pairs
         ]
-        are_free = len(leaves(matrix)) == len(laws)
-        if are_free and all(isinstance(law, MarchenkoPastur) for law in laws):
-            return Sign(sum(1 / law.ratio for law in laws) - 1, ">")
+        ranks = [1 / law.ratio for law in laws if isinstance(law, MarchenkoPastur)]
+        if len(ranks) == len(laws) == len(leaves(matrix)):
+            return Sign(sum(ranks) - 1, ">")
     return None
 
 
