@@ -110,6 +110,8 @@ def test_an_inverse_that_does_not_exist():
 def test_the_other_side_of_the_spectrum():
     value = rm.trace((W + ridge).inv())
     assert value.subs({gamma: 0.5, ridge: -5}) == close((math.sqrt(10.25) - 4.5) / 5)
+    with pytest.raises(rm.InputError, match="real"):
+        value.subs({gamma: 0.5, ridge: -2 + 1j})
     with pytest.raises(rm.SymrmError, match="spectrum"):
         value.subs({gamma: 0.5, ridge: -1})
 

@@ -81,6 +81,8 @@ class Cases(Expr):
     def __new__(cls, formula: Expr, condition: Any, otherwise: Expr) -> Expr:
         if condition in (sympy.true, sympy.false):
             return formula if condition else otherwise
+        if isinstance(formula, Refusal) and isinstance(otherwise, Refusal):
+            return formula
         return super().__new__(cls, formula, condition, otherwise)
 
     def _eval_derivative(self, symbol: Expr) -> Expr:

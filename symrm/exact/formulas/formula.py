@@ -27,7 +27,7 @@ from symrm.exact.formulas.cases import (
 )
 from symrm.exact.formulas.enclosures import cancels, value_at
 from symrm.exact.formulas.limits import limit_asked_for, moving_parts, needs_care, series_of
-from symrm.exact.formulas.opaque import Opaque, code
+from symrm.exact.formulas.opaque import Call, Opaque, code
 from symrm.exact.formulas.substitution import as_number, is_singular, only_in, substitute
 from symrm.exact.isolation import isolated
 from symrm.exact.numbers import as_exact
@@ -45,7 +45,9 @@ def guarded(plain: Any, meaning: Expr | None = None) -> Any:
     >>> slope, slope.subs(x, 1e-20), slope.subs(x, 0)
     ((sqrt(x + 1) - 1)/x, 0.500000000000000, 1/2)
     """
-    if not isinstance(plain, Expr) or not plain.args or isinstance(plain, Opaque):
+    if not isinstance(plain, Expr) or not plain.args:
+        return plain
+    if isinstance(plain, Opaque) and not isinstance(plain, Call):  # it takes values by itself
         return plain
     if isinstance(plain, Formula):
         plain, meaning = plain._plain, plain._meaning if meaning is None else meaning

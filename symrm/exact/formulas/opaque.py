@@ -71,7 +71,7 @@ class Opaque(Lambdifiable):
 class Call(Opaque):
     """``function(*arguments, *values)``, called when the formula that holds it has numbers.
 
-    It gives a formula its value where the closed form does not hold, and is never shown.
+    It gives a formula its value where the closed form does not hold.
     """
 
     is_number = False

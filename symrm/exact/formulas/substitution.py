@@ -219,8 +219,6 @@ def _by_cases(formula: Expr, symbol: Symbol, value: Expr) -> Expr:
             return _directly(formula, {symbol: value})
         is_below = value == -sympy.oo or (value == 0 and symbol.is_nonpositive)
         limit = limit_at(as_shown(formula), symbol, value, -1 if is_below else 1)
-        if isinstance(limit, Refusal):
-            return limit
         return within(limit, as_declared(limit.free_symbols), "values with the declared signs")
     found = []
     for option, condition in branches(node):
