@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from symrm.errors import SymrmError
 from symrm.exact.arrays import as_entries, as_floats
 from symrm.exact.balls import bits_for, to_mpf
 from symrm.exact.formulas.cases import PoleError
@@ -35,7 +36,7 @@ def evaluate(
     require_numeric(set().union(*(value.free_symbols for value in values.values())), "A value")
     if dps is None:
         points = as_floats(point, name, finite=False)
-        return in_floats(formula, {**values, variable: points}, pole=math.inf)
+        return floats_of(formula, {**values, variable: points})
     digits = as_digits(dps)
 
     def with_digits(x: Any) -> Any:
@@ -48,6 +49,17 @@ def evaluate(
         return to_mpf(ball, digits) if ball.is_finite() else mpmath.mpf(float(ball))
 
     return np.frompyfunc(with_digits, 1, 1)(as_entries(point, name))
+
+
+def floats_of(formula: Expr, values: Mapping[Expr, Any]) -> Any:
+    """Return a formula on floats. A pole is +∞, and whatever else fails is an error."""
+
+    def refused(error: SymrmError) -> float:
+        if isinstance(error, PoleError):
+            return math.inf
+        raise error
+
+    return in_floats(formula, values, refused)
 
 
 def _exactly(formula: Expr, values: Values) -> Expr:

@@ -93,6 +93,21 @@ def test_a_ridge_of_zero():
             value.subs(steps[0]).subs(steps[-1])
 
 
+def test_infinite_arguments():
+    assert lambdify(x, guarded(sqrt(x**2 + x) - x))(np.inf) == 0.5
+    assert np.isnan(lambdify(x, guarded(1 + log(x)))(np.inf))
+
+
+def test_a_formula_that_is_one_symbol():
+    data = rm.Gaussian("G", a * rm.n, rm.n)
+    share = rm.trace(data.T * (data * data.T).inv() * data)
+    assert share == a and share.subs(a, HALF) == HALF and sympy.Poly(share, a).degree() == 1
+    assert np.isnan(lambdify(a, share)(2)) and rm.Wishart("W", share) == rm.Wishart("W", a)
+    for formula in share, 2 * share, pickle.loads(pickle.dumps(share)):
+        with pytest.raises(rm.InputError, match="spectrum"):
+            formula.subs(a, 2)
+
+
 def test_a_limit_that_depends_on_the_direction_is_refused():
     with pytest.raises(rm.InputError, match="0/0"):
         guarded(a / (a + b)).subs({a: 0, b: 0})
@@ -193,6 +208,8 @@ def test_formulas_of_risks_and_spikes():
         found = lambdify((gamma, ridge, a), risk)(ratios, 0, noise)
         assert found == pytest.approx(rm.ridge_risk(ratios, noise=noise).total)
     assert risk.subs(ridge, 0).subs(gamma, 1).subs(a, 1) == sympy.oo
+    for formula in risk.diff(ridge), rm.ridge_risk(gamma).total.diff(gamma):
+        assert np.isnan(lambdify((gamma, ridge, a), formula)(1, 0, 1))  # no slope at the peak
     assert rm.spike(1 + a, gamma).overlap.subs({a: 0.5 + 1e-13, gamma: 0.25}) == close(8e-13 / 3)
     assert (
         rm.spike(a, gamma, [1, 2]).position.subs({a: 3, gamma: 1})

@@ -87,6 +87,9 @@ class Cases(Expr):
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         formula, condition, otherwise = self.args
+        points = (x for x in condition.atoms(Sign) if x.args[1].name == "!=")
+        if any(x.has(symbol) for x in points):  # a value at single points has no slope
+            otherwise = Refusal("needs values at which it has a derivative")
         return Cases(formula.diff(symbol), condition, otherwise.diff(symbol))
 
 
@@ -211,6 +214,15 @@ def as_shown(meaning: Expr) -> Expr:
         kept = [(x, when) for x, when in meaning.args if not isinstance(x, Refusal)]
         return sympy.Piecewise(*((as_shown(x), as_shown(when)) for x, when in kept))
     return meaning.func(*map(as_shown, meaning.args))
+
+
+def without_infinity(meaning: Expr) -> Expr:
+    """Refuse the cases whose value is ∞. SymPy would give them the derivative 0."""
+
+    def finite(*cases: Any) -> Expr:
+        return sympy.Piecewise(*((POLE if x is sympy.oo else x, when) for x, when in cases))
+
+    return meaning.replace(sympy.Piecewise, finite) if meaning.has(sympy.oo) else meaning
 
 
 def within(formula: Expr, condition: Any, need: str) -> Expr:

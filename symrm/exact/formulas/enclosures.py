@@ -38,9 +38,7 @@ from symrm.exact.state import current_bits, working_bits
 Number = Any  # an `fmpq`, an `arb` or an `acb`
 Values = Mapping[Symbol, Any]  # each a `Number` or an exact SymPy number
 
-FAR = (
-    fmpq(2) ** 4000
-)  # stands for ∞: every formula has reached its limit there, to all a float shows
+FAR = fmpq(2) ** 4000  # stands for ∞, beyond all floats
 _GUARD_BITS = 24  # few enough that a law which is known only in floats can still answer
 _LAST_BITS = 8000  # a ball that holds 0 this far past the length of the data is 0
 _SMALLEST = arb(2) ** -1080  # less rounds to the float 0
@@ -293,11 +291,8 @@ def _refined(
                 return ball
             if as_float and abs(ball) < _SMALLEST:
                 return arb(0)
-            if point_is_last and ball.is_finite() and ball.contains(0):
-                if _is_zero(formula, values):
-                    return arb(0)
-            elif point_is_last:
-                raise ZeroDivisionError
+            if point_is_last and _vanishes(ball) and _is_zero(formula, values):
+                return arb(0)
         if point_is_last:
             raise AccuracyError("This value could not be computed to full accuracy.")
         precision *= 2

@@ -24,6 +24,7 @@ from symrm.exact.formulas.cases import (
     as_shown,
     not_negative,
     within,
+    without_infinity,
 )
 from symrm.exact.formulas.enclosures import cancels, value_at
 from symrm.exact.formulas.limits import limit_asked_for, moving_parts, needs_care, series_of
@@ -45,7 +46,10 @@ def guarded(plain: Any, meaning: Expr | None = None) -> Any:
     >>> slope, slope.subs(x, 1e-20), slope.subs(x, 0)
     ((sqrt(x + 1) - 1)/x, 0.500000000000000, 1/2)
     """
-    if not isinstance(plain, Expr) or not plain.args:
+    if not isinstance(plain, Expr):
+        return plain
+    # Of the atoms, only a symbol that is the trace of an inverse has a domain worth a guard.
+    if not plain.args and not (plain.is_Symbol and meaning is not None and meaning.has(Opaque)):
         return plain
     if isinstance(plain, Opaque) and not isinstance(plain, Call):  # it takes values by itself
         return plain
@@ -97,7 +101,7 @@ def _arithmetic(name: str) -> Callable[..., Any]:
 
     def method(self: "Formula", *others: Any) -> Any:
         plain = getattr(self._plain, name)(*map(bare, others))
-        if not isinstance(plain, Expr) or not plain.args or not plain.is_commutative:
+        if not isinstance(plain, Expr) or plain.is_Number or not plain.is_commutative:
             return plain
         meanings = (meaning_of(sympy.sympify(x, strict=True)) for x in others)
         return guarded(plain, getattr(self._meaning, name)(*meanings))
@@ -110,7 +114,8 @@ def _rewriting(function: Callable[..., Expr]) -> Callable[..., Any]:
 
     def method(self: "Formula", *arguments: Any, **options: Any) -> Expr:
         plain = function(self._plain, *arguments, **options)
-        if options.get("modulus") or self._plain.has(Provided):  # the way to drop a condition
+        # This is the documented way to drop a condition; and `Poly` needs its symbols plain.
+        if options.get("modulus") or self._plain.has(Provided) or plain.is_Symbol:
             return plain
         return guarded(plain, self._meaning)
 
@@ -157,10 +162,8 @@ class Formula:
     factor = _eval_factor = _rewriting(sympy.factor)
 
     def diff(self, *symbols: Any, **options: Any) -> Expr:
-        plain = self._plain.diff(*symbols, **options)
-        return guarded(
-            plain, self._meaning.diff(*symbols or self._plain.free_symbols, simplify=False)
-        )
+        plain, meaning = self._plain.diff(*symbols, **options), without_infinity(self._meaning)
+        return guarded(plain, meaning.diff(*symbols or self._plain.free_symbols, simplify=False))
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         return self.diff(symbol)

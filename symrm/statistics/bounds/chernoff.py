@@ -13,12 +13,11 @@ from sympy import Dummy, Expr, Piecewise, Symbol, oo
 
 from symrm.errors import InputError, NoEquationError
 from symrm.exact.arrays import as_floats
-from symrm.exact.formulas.lambdified import in_floats
 from symrm.exact.numbers import ExactLike, as_exact
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.statistics.bounds.tail_bounds import TailBound, positive, t, whole
-from symrm.statistics.formula import evaluate, wants_formula
+from symrm.statistics.formula import evaluate, floats_of, wants_formula
 
 SIGNS = Limit("chernoff_signs", 4, "number of symbols of unknown sign in a generating function")
 
@@ -61,7 +60,7 @@ class ChernoffBound(TailBound):
             return 1 / (math.exp(-position) + 1 / end) * (1 - 2**-52)
 
         def value(formula: Expr, position: float) -> float:
-            return float(in_floats(formula, {_rate: rate_at(position)}, pole=math.inf))
+            return float(floats_of(formula, {_rate: rate_at(position)}))
 
         slope = self._tilted_mean - level
         step = -4.0 if value(slope, 0) > 0 else 4.0
