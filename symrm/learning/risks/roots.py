@@ -7,6 +7,7 @@ import sympy
 from flint import fmpz_poly
 from sympy import Dummy, Expr, Lambda
 
+from symrm.errors import UnsupportedError
 from symrm.exact.elimination import factors_with
 from symrm.exact.formulas.opaque import Lambdifiable
 from symrm.exact.numbers import as_exact
@@ -50,6 +51,14 @@ class LargestRoot(sympy.Function):
     def _eval_derivative(self, symbol: Expr) -> Expr:
         (unknown,), equation = self.args[0].args
         return -(equation.diff(symbol) / equation.diff(unknown)).xreplace({unknown: self})
+
+    def _eval_nseries(self, x: Expr, *arguments: Any, **options: Any) -> Expr:
+        raise UnsupportedError(
+            "A limit or a series needs a closed form, but this risk holds the root kappa. Put the "
+            "value in with subs, which takes the limit at ridge 0; diff gives the further terms."
+        )
+
+    _eval_as_leading_term = _eval_nseries
 
     def equation(self) -> sympy.Eq:
         return sympy.Eq(self.args[0](sympy.Symbol("kappa")), 0, evaluate=False)
