@@ -76,9 +76,9 @@ def to_sympy(value: ExactLike, name: str) -> Expr:
             return to_sympy(nearest, name)
         return _from_binary(value._mpf_, value._prec)
     if isinstance(value, Expr) and value.is_commutative:
-        if value.is_Atom:
-            return value
         plain = value.as_expr()  # without the guard of a formula that symrm returned
+        if plain.is_Atom:
+            return plain
         return settled(plain.xreplace({f: to_sympy(f, name) for f in plain.atoms(sympy.Float)}))
     if isinstance(value, int | np.integer | fmpz) and not isinstance(value, bool):
         return sympy.Integer(int(value))
