@@ -1,43 +1,50 @@
 """Sample covariances of sample covariances, solved all at once.
 
-Each level has the equation of `PoissonSystem`, and asks for the transform of the level inside it
-at one point ω. With all those points as unknowns the work is polynomial in the depth, where
-solving one level inside the other would be exponential.
+Each level has the equation of `PoissonSystem`, point = ω·(1 − rate·M), where M = 1 + ω·S belongs
+to its population at ω. That population is shift + (the level inside it)/shrink, so it asks for the
+inner level at the point shrink·(ω − shift). With all the ω as unknowns the work is polynomial in
+the depth, where solving one level inside the other would be exponential.
+
+From the core outwards, a level's transforms follow from those of its population:
+
+    sample covariance:  S ← S·ω/point,          M ← M
+    free Poisson:       S ← (rate·M − 1)/point,  M ← rate·M
+
+M is carried along, since 1 + point·S cancels far from the spectrum.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import sympy
 from flint import acb
 
+from symrm.exact.state import cached_property
 from symrm.laws import FreePoisson, Law, SampleCovariance
 from symrm.laws.operations.affine import Affine
 from symrm.laws.subordination.parts import as_part
-from symrm.laws.subordination.systems import Constant
+from symrm.laws.subordination.scalar import Constant
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual, sharper
 from symrm.numerics.newton.continuation import iterate
 from symrm.numerics.newton.equations import FirstOrder
+from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.system import System
 
-_TOP = 3.3  # widths above the mean, which is about where most laws end
-_LADDER = np.geomspace(1e-11, 1, 50)  # steps of 1.7, down to where floats still see an edge
+_TOP = 30  # widths above the mean: most of the mass is near 0, and a thin bulk reaches far
+_LADDER = np.geomspace(1e-11, 1, 12)  # by decades, down to where floats still see an edge
+_START_HEIGHT, _START_SLOPE = 4, 0.2  # twice what one level needs for its iteration to contract
 
 
 class _Level(NamedTuple):
-    """A law whose population, or jump, is shift + (the law inside it)/shrink."""
-
     covariance: bool
     rate: Constant
     rest: Constant  # 1 − rate
     shift: Constant
     shrink: Constant
-
-    def inner_point(self, omega: Any) -> Any:
-        return -self.shrink.like(omega) * (self.shift.like(omega) - omega)
 
 
 class NestedSystem(System):
@@ -58,57 +65,110 @@ class NestedSystem(System):
             )
         self.unknowns, self._core = len(self._levels), as_part(law)
         self.parts = (self._core,)
-        self.centre, self.scale = self._core.centre, self._core.scale
+        self.centre, deviation = self._core.centre, self._core.scale
         self._offsets: list[float] = []
         for level in reversed(self._levels):
             mean = level.shift.value + self.centre / level.shrink.value
-            spread = self.scale / level.shrink.value
+            spread = deviation / level.shrink.value
             noise = math.sqrt(level.rate.value) * math.hypot(mean, spread)
             self._offsets.insert(0, level.rate.value * mean)
             self.centre = mean * (1 if level.covariance else level.rate.value)
+            # The scale must also cover the companion law, which the next level does not see.
             self.scale = math.hypot(noise, spread * level.covariance)
-
-    def _equations(self, omegas: Sequence[Any], z: Any) -> tuple[list[Any], Any]:
-        """Return the residuals and S, for `Dual` arrays or for balls."""
-        points = [z, *(level.inner_point(w) for level, w in zip(self._levels, omegas, strict=True))]
-        value, moment = self._core.transforms(points.pop())
-        residuals = []
-        for level, omega, point in zip(self._levels[::-1], omegas[::-1], points[::-1], strict=True):
-            # `moment` is 1 + z·S, carried along since that sum cancels for large z.
-            value = level.shrink.like(z) * value
-            moment = moment + level.shift.like(z) * value
-            rate = level.rate.like(z)
-            factor = sharper(level.rest.like(z) - rate * (omega * value), 1 - rate * moment)
-            residuals.append(omega * factor - point)
-            if level.covariance:
-                value = sharper(value / factor, value * omega / point)
-            else:
-                value, moment = -1 / omega, rate * moment
-        return residuals[::-1], value
+            variance = spread**2 + level.rate.value * mean**2 if level.covariance else noise**2
+            deviation = math.sqrt(variance)
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
-        basis = np.eye(self.unknowns + 1)[:, :, None]
-        omegas = [Dual(column, row) for column, row in zip(u.T, basis[:-1], strict=True)]
-        residuals, value = self._equations(omegas, Dual(z, basis[-1]))
-        shape = self.unknowns + 1, len(z)
-        slopes = np.array([np.broadcast_to(x.partials, shape) for x in (*residuals, value)])
-        slopes = slopes.transpose(2, 0, 1)
+        # Arrays run over the levels, then for slopes over the unknowns and z, then over the points.
+        count, omega = self.unknowns, u.T
+        shift, shrink = self._columns[2:]
+        points = np.vstack([z, shrink * (omega - shift)])
+        point_noise = ROUNDING * parts(points)
+        point_noise[1:] += ROUNDING * (parts(points[1:]) + shrink * np.abs(shift))
+        basis = np.eye(count + 1)[:, :, None]
+        point_slopes = np.roll(basis, 1, axis=0) * np.vstack([1, shrink])[:, None]
+        value, moment = self._core.transforms(Dual(points[-1], point_slopes[-1], point_noise[-1]))
+        residual, noise = np.empty((2, *omega.shape), complex)
+        slopes = np.empty((count, count + 1, len(z)), complex)
+        for run in self._runs:
+            own = Dual(omega[run, None], basis[run])
+            point = Dual(points[run, None], point_slopes[run], point_noise[run, None])
+            found, value, moment = self._through(run, own, point, value, moment)
+            residual[run], noise[run] = found.value[:, 0], found.noise[:, 0]
+            slopes[run] = found.partials
         return FirstOrder(
-            residual=np.column_stack([x.value for x in residuals]),
-            jacobian=slopes[:, :-1, :-1],
-            drift=slopes[:, :-1, -1],
-            noise=np.column_stack([x.noise for x in residuals]),
+            residual=residual.T,
+            jacobian=slopes[:, :-1].transpose(2, 0, 1),
+            drift=slopes[:, -1].T,
+            noise=noise.T,
             value=value.value,
-            gradient=slopes[:, -1, :-1],
-            value_drift=slopes[:, -1, -1],
+            gradient=value.partials[:-1].T,
+            value_drift=value.partials[-1],
             value_noise=value.noise,
         )
 
+    @cached_property
+    def _columns(self) -> FloatArray:
+        """The rates, rests, shifts and shrinks."""
+        return np.array([[c.value for c in level[1:]] for level in self._levels]).T[..., None]
+
+    @cached_property
+    def _runs(self) -> list[list[int]]:
+        """The levels from the core outwards. Sample covariances in a row are taken together."""
+        outwards = reversed(range(self.unknowns))
+        groups = groupby(outwards, lambda at: -1 if at and self._levels[at].covariance else at)
+        return [list(run) for _, run in groups]
+
+    def _through(
+        self, run: list[int], omega: Dual, point: Dual, value: Dual, moment: Dual
+    ) -> tuple[Dual, Dual, Dual]:
+        """Return the residuals of a run, and S and M after it. They are products and sums."""
+        rate, rest, shift, shrink = self._columns[:, run, None]
+        # Relative errors are added: a bound that is carried through each rotation would double.
+        ratio = omega / point
+        logs = ratio.partials / ratio.value, spread(2 * ratio.noise, 1 / ratio.value)
+        slope, error = (np.cumsum(np.insert(x[:-1], 0, 0, axis=0), axis=0) for x in logs)
+        gain = np.cumprod(shrink * np.insert(ratio.value[:-1], 0, 1, axis=0), axis=0)
+        values = value * Dual(gain, gain * slope, spread(error, gain))
+        terms = values.chain(shift * values.value, shift)
+        moments = moment + Dual(*(np.cumsum(x, axis=0) for x in _fields(terms)))
+        inner = omega * values
+        factors = sharper(
+            inner.chain(rest - rate * inner.value, -rate, ROUNDING * np.abs(rest)),
+            moments.chain(1 - rate * moments.value, -rate, ROUNDING),
+        )
+        level = self._levels[run[-1]]
+        if run[-1] == 0:  # the point is z, which may be 0
+            value = _last(values / factors if level.covariance else -1 / omega)
+        else:
+            value = _last(values * ratio if level.covariance else -factors / point)
+        moment = _last(moments) if level.covariance else level.rate.value * _last(moments)
+        return omega * factors - point, value, moment
+
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        return self._equations(u, z)
+        inner = (
+            a.shrink.like(z) * (w - a.shift.like(z)) for a, w in zip(self._levels, u, strict=True)
+        )
+        points, residuals = [z, *inner], []
+        value, moment = self._core.transforms(points.pop())
+        for level, omega, point in zip(self._levels[::-1], u[::-1], points[::-1], strict=True):
+            value *= level.shrink.like(z)
+            moment += level.shift.like(z) * value
+            rate = level.rate.like(z)
+            factor = sharper(level.rest.like(z) - rate * omega * value, 1 - rate * moment)
+            residuals.append(omega * factor - point)
+            if point is z:
+                value = value / factor if level.covariance else -1 / omega
+            elif level.covariance:
+                value = value * omega / point
+            else:
+                value, moment = -factor / point, rate * moment
+        return residuals[::-1], value
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        point = top = z + 1j * np.hypot(4 * self.scale, (z.real - self.centre) / 5)
+        point = top = z + 1j * np.hypot(
+            _START_HEIGHT * self.scale, (z.real - self.centre) * _START_SLOPE
+        )
         guesses = []
         for level, offset in zip(self._levels, self._offsets, strict=True):
             guesses.append(point - offset)
@@ -136,3 +196,12 @@ class NestedSystem(System):
             else:
                 mass = (omega > 0) + level.rate.value * (mass - (omega > 0))
         return mass
+
+
+def _fields(number: Dual) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
+    return number.value, number.partials, number.noise
+
+
+def _last(run: Dual) -> Dual:
+    """Return the entry for the outermost level of a run."""
+    return Dual(run.value[-1, 0], run.partials[-1], run.noise[-1, 0])

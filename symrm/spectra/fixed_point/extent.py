@@ -49,9 +49,9 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
         for side in sorted({0, 1} - set(tails)):
             last = outwards[side][-1]
             reach = last.x - system.centre
-            far = own is not None or abs(reach) > _FAR * system.scale
+            far = abs(reach) > _FAR * system.scale
             if known is not None and known[side] is not None:
-                if last.underflows or (far and not last.in_gap):
+                if last.underflows or ((far or own is not None) and not last.in_gap):
                     tails[side] = known[side]
             elif known is not None:
                 if abs(last.level - side) < LEVEL_ROUNDING:
