@@ -5,6 +5,7 @@ Each takes the orders 1, 2, … and then SymPy's own parameters.
 
 from collections.abc import Callable, Iterable
 from math import comb, log
+from typing import Any
 
 import sympy
 from flint import fmpz
@@ -14,7 +15,7 @@ from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumul
 from symrm.exact.size_limits import DIGITS
 
 #: The moments exist below this order, as a function of SymPy's parameters.
-TAIL_INDICES: dict[str, Callable[..., Expr]] = {
+TAIL_INDICES: dict[str, Any] = {
     "BetaPrime": lambda a, b: b,
     "Cauchy": lambda *_: S.One,
     "Dagum": lambda p, a, b: a,

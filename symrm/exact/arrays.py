@@ -13,10 +13,10 @@ from symrm.exact.constants import enclosure
 from symrm.exact.floats import widened
 from symrm.exact.numbers import refuse_masked, to_sympy
 from symrm.exact.printing.long_numbers import shown
+from symrm.exact.state import FLOAT_BITS
 
 Floats = NDArray[np.float64]
 
-_FLOAT_BITS = 64  # a ball this narrow has the right float
 _PLAIN = {float, np.float64, complex, np.complex128, bool}
 _EXACT_INTEGERS = 2**53  # floats hold every whole number up to this one
 
@@ -92,7 +92,7 @@ def _nearest(entry: Any, name: str) -> float | complex:
         return float(entry)
     if not exact.is_number or exact.has(sympy.zoo, sympy.oo, -sympy.oo):
         raise TypeError
-    ball = enclosure(exact, _FLOAT_BITS)
+    ball = enclosure(exact, FLOAT_BITS)
     if exact.is_Rational and cmath.isfinite(complex(ball)):
         return exact.p / exact.q
     return float(ball.real) if ball.imag.contains(0) else complex(ball)

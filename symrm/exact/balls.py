@@ -16,11 +16,12 @@ from symrm.exact.precise import PreciseReal
 from symrm.exact.state import current_bits
 
 SPARE_BITS = 8  # a result holds these beyond the digits that it shows
+_ROUNDING_BITS = 12  # beyond the digits asked for, so that the last of them is right
 
 
 def bits_for(digits: int) -> int:
     """Return a precision that gives this many correct digits, with a few bits to spare."""
-    return math.ceil(digits * math.log2(10)) + 12
+    return math.ceil(digits * math.log2(10)) + _ROUNDING_BITS
 
 
 def to_arb(value: Expr) -> arb:

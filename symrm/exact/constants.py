@@ -18,7 +18,10 @@ from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal, PreciseReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import FLOAT_BITS, current_bits, working_bits
+
+#: A constant that is written into code with these digits is read back as its nearest float.
+CODE_DIGITS = 20
 
 # A constant that is not 0 cancels by a few times the length of its fractions, as cosh(ε) − 1 does.
 _BITS_PER_FRACTION_BIT = 8
@@ -39,6 +42,10 @@ IN_ARB: dict[type, Callable[[acb], acb]] = {
     )
     for name in family
 } | {sympy.Abs: lambda ball: acb(abs(ball))}
+
+_COSTLY_BITS = 400  # in place of the deepest, if each digit takes an integration
+_GUARD_DIGITS = 5  # for SymPy's evalf, whose last digits may be off
+_HARMLESS_BITS = 8  # SymPy's own guard bits cover a loss of so many
 
 
 def ball_of(value: Expr) -> acb:
@@ -68,13 +75,13 @@ def ball_of(value: Expr) -> acb:
 @lru_cache(maxsize=1024)
 def _by_evalf(value: Expr, bits: int) -> acb:
     """Leave one function to SymPy, after taking what cancels out of its arguments."""
-    digits = libmp.prec_to_dps(bits) + 5
+    digits = libmp.prec_to_dps(bits) + _GUARD_DIGITS
     if value.is_Function and all(isinstance(x, Expr) and x.is_finite for x in value.args):
         value = value.func(*(_as_float(x, 2 * bits) for x in value.args), evaluate=False)
-    parts = value.evalf(digits, maxn=4 * digits + 100).as_real_imag()
+    parts = value.evalf(digits, maxn=libmp.prec_to_dps(4 * bits + _COSTLY_BITS)).as_real_imag()
     if not all(part.is_Float or part.is_zero for part in parts):
         return acb("nan")
-    return acb(*(arb(part._to_mpmath(bits + 16)) * arb(1, (1, -bits)) for part in parts))
+    return acb(*(arb(part._to_mpmath(bits + _GUARD_BITS)) * arb(1, (1, -bits)) for part in parts))
 
 
 def _as_float(value: Expr, bits: int) -> Expr:
@@ -102,8 +109,7 @@ def enclosure(value: Expr, bits: int) -> acb:
         if (ball := ball_of(value)).rel_accuracy_bits() >= bits:
             return ball
     likely = 4 * _GUARD_BITS + _BITS_PER_FRACTION_BIT * longest_fraction(value)
-    # More bits of a `PreciseReal` can take a long integration.
-    deepest = 3 * bits + 400 if value.has(PreciseReal) else _DEEPEST_BITS
+    deepest = 3 * bits + _COSTLY_BITS if value.has(PreciseReal) else _DEEPEST_BITS
     for guard in likely, likely + deepest:
         with working_bits(bits + guard):
             if (ball := ball_of(value)).rel_accuracy_bits() >= bits:
@@ -160,10 +166,10 @@ def _better_form(value: Expr) -> Expr | None:
                 f"The constant {value} agrees with {fraction} to over a thousand digits, but "
                 f"SymPy cannot prove them equal. If they are, write {fraction}."
             )
-    with working_bits(64):
-        if ball_of(value).rel_accuracy_bits() >= 56:  # nothing cancels
+    with working_bits(FLOAT_BITS):
+        if ball_of(value).rel_accuracy_bits() >= FLOAT_BITS - _HARMLESS_BITS:
             return None
-        if abs(acb(value.evalf()._to_mpmath(64)) - ball) <= _FLOAT_ERROR * abs(ball):
+        if abs(acb(value.evalf()._to_mpmath(FLOAT_BITS)) - ball) <= _FLOAT_ERROR * abs(ball):
             return None
     return Cancelling(_real_ball, value)
 
@@ -219,7 +225,7 @@ def sealed_if_cancelling(value: Expr) -> Expr:
     A sum with a `PreciseReal` in it must not be 0.
     """
     if value.is_Add and value.is_number:
-        with working_bits(60):
+        with working_bits(FLOAT_BITS):
             cancels = ball_of(value).contains(0)
         if cancels and (value.has(PreciseReal) or not enclosure(value, 1).is_zero()):
             return ComputedReal(_real_ball_as_is, value)

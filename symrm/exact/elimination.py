@@ -14,6 +14,8 @@ from symrm.exact.symbols import z
 
 Fraction = tuple[fmpq_mpoly, fmpq_mpoly]
 
+_INTERPOLATED_DEGREE = 7  # from this degree on, interpolating a discriminant is the quicker way
+
 
 def substitute(polynomial: fmpq_mpoly, images: Mapping[int, Fraction]) -> fmpq_mpoly:
     """Put fractions in for some generators, all at once, and clear the denominators."""
@@ -46,7 +48,7 @@ def discriminant(polynomial: fmpq_mpoly) -> fmpq_mpoly:
         power = (degrees[1] - 1) * (degrees[1] - 2 * int(lift))
         found = discriminant(context.from_dict(terms))
         return found * context.gen(0) ** max(power, 0) / context.gen(0) ** max(-power, 0)
-    if degrees[1] < 7 or len(degrees) > 2:
+    if degrees[1] < _INTERPOLATED_DEGREE or len(degrees) > 2:
         return polynomial.discriminant(1)
     # FLINT's subresultants swell; values at integers, interpolated, are ten times as quick.
     scale = math.lcm(*(int(c.q) for c in polynomial.coeffs()))

@@ -20,6 +20,11 @@ TERMS = Limit("fraction_terms", 4_000, "number of terms in one rational function
 Element = Any  # an `fmpq` if the field has no generators, else a `Quotient`
 Lift = Callable[[Expr], Element]  # a `Field` is one
 
+_SMOOTH_BITS = 16  # prime factors of a radicand are looked for up to this size, which is quick
+# The work that is charged to a budget, in units of one term of a polynomial sum: for making any
+# quotient, and for each term in a gcd, a substitution, a factorisation, and a factored expression.
+_OVERHEAD, _GCD_WORK, _PUT_WORK, _FACTOR_WORK, _EXPRESSION_WORK = 8, 3, 10, 20, 100
+
 
 def _radical(generator: Expr) -> tuple[Expr, int] | None:
     """Return b and k if the generator is the k-th root of b."""
@@ -33,7 +38,7 @@ def prime_roots(generator: Expr) -> list[Expr]:
     if radical is None or not radical[0].is_Integer or radical[0] < 2:
         return [generator]
     # SymPy's partial factorisation depends on what it has factored before.
-    factors = fmpz(int(radical[0])).factor_smooth(16)
+    factors = fmpz(int(radical[0])).factor_smooth(_SMOOTH_BITS)
     return [sympy.root(int(p), radical[1]) for p, count in factors for _ in range(count)]
 
 
@@ -109,7 +114,7 @@ class Field:
         )
         if is_reduced:
             top, bottom = self.reduced(top), self.reduced(bottom)
-        spend(8 + (len(top) + len(bottom)) * (1 if bottom.is_one() else 3))
+        spend(_OVERHEAD + (len(top) + len(bottom)) * (1 if bottom.is_one() else _GCD_WORK))
         if bottom.is_one():
             return Quotient(self, top, bottom)
         TERMS.require(len(top) + len(bottom))
@@ -139,7 +144,7 @@ class Field:
         """Like `to_expr`, but factored; each factor is positive `at` these values, if it can be."""
         if not isinstance(element, Quotient) or not element:
             return self.to_expr(element)
-        spend(100 * (len(element.top) + len(element.bottom)))
+        spend(_EXPRESSION_WORK * (len(element.top) + len(element.bottom)))
         (above, tops), (below, bottoms) = element.top.factor(), element.bottom.factor()
         powers = [*tops, *((factor, -power) for factor, power in bottoms)]
         number, factors = from_fmpq(above / below), []
@@ -164,7 +169,7 @@ class Quotient:
     def length(self) -> int:
         """The number of terms in the factored form."""
         if self._length is None:
-            spend(20 * (len(self.top) + len(self.bottom)))
+            spend(_FACTOR_WORK * (len(self.top) + len(self.bottom)))
             parts = self.top.factor()[1] + self.bottom.factor()[1]
             self._length = sum(len(factor) for factor, _ in parts)
         return self._length
@@ -173,7 +178,7 @@ class Quotient:
         """Put a value in for one generator."""
 
         def horner(polynomial: fmpq_mpoly) -> Quotient:
-            spend(10 * len(polynomial))
+            spend(_PUT_WORK * len(polynomial))
             parts = map(self.field.quotient, reversed(coefficients_in(polynomial, index)))
             return reduce(lambda total, part: total * value + part, parts, self.field.zero)
 

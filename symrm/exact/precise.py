@@ -12,7 +12,13 @@ from mpmath import libmp
 from sympy.core.expr import AtomicExpr
 
 from symrm.errors import AccuracyError
-from symrm.exact.state import current_bits, isolation, working_bits
+from symrm.exact.state import FLOAT_BITS, ROUGH_BITS, current_bits, isolation, working_bits
+
+# The bits that are added in turn; a constant that loses more than the last is probably 0.
+_GUARDS = (16, 64, 256, 1024, 4096)
+_ROUNDING_BITS = 8  # beyond those of a result, so that it is rounded correctly nearly always
+# Digits are shown cut off. Those computed beyond them keep a run of nines from being rounded up.
+_SHOWN_DIGITS, _COMPUTED_DIGITS, _COMPUTED_BITS = 17, 28, 110
 
 
 class PreciseReal(AtomicExpr):
@@ -33,7 +39,7 @@ class PreciseReal(AtomicExpr):
     def ball(self) -> arb:
         """Return an enclosure that is good to the current precision, or better."""
         bits = current_bits()
-        for guard in (16, 64, 256, 1024, 4096):
+        for guard in _GUARDS:
             if self._known is not None and self._known.rel_accuracy_bits() >= bits:
                 return self._known
             with isolation(), working_bits(bits + guard):
@@ -44,11 +50,11 @@ class PreciseReal(AtomicExpr):
         return None  # balls do not pickle; the arguments of __new__ say everything
 
     def __float__(self) -> float:
-        with working_bits(64):
+        with working_bits(FLOAT_BITS):
             return float(self.ball())
 
     def _as_mpf_val(self, prec: int) -> tuple[Any, ...]:
-        with working_bits(prec + 8):
+        with working_bits(prec + _ROUNDING_BITS):
             mantissa, exponent = self.ball().mid().man_exp()
         return libmp.from_man_exp(int(mantissa), int(exponent), prec, "n")
 
@@ -56,7 +62,7 @@ class PreciseReal(AtomicExpr):
         return sympy.Float._new(self._as_mpf_val(prec), prec)
 
     def _eval_is_extended_positive(self) -> bool:
-        with working_bits(32):
+        with working_bits(ROUGH_BITS):
             return bool(self.ball() > 0)
 
     def _eval_is_extended_negative(self) -> bool:
@@ -65,10 +71,14 @@ class PreciseReal(AtomicExpr):
     def _digits(self) -> tuple[str, str]:
         """Return the first 17 digits, cut and not rounded, and the power of ten."""
         text = libmp.to_str(
-            self._as_mpf_val(110), 28, strip_zeros=False, min_fixed=-5, max_fixed=16
+            self._as_mpf_val(_COMPUTED_BITS),
+            _COMPUTED_DIGITS,
+            strip_zeros=False,
+            min_fixed=-5,
+            max_fixed=16,
         )
         digits, _, exponent = text.partition("e")
-        return digits[:-11], exponent
+        return digits[: _SHOWN_DIGITS - _COMPUTED_DIGITS], exponent
 
     def _sympystr(self, printer: Any) -> str:
         digits, exponent = self._digits()

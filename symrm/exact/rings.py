@@ -10,6 +10,8 @@ from symrm.exact.expressions import polynomial_expr
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.state import cached_property
 
+_LARGEST_POWER = 64  # of a generator exp(1/q); FLINT cannot factor at far higher degrees
+
 
 def _split_power(value: Expr) -> tuple[Expr, int]:
     """Write a symbol, constant or power as generator**exponent."""
@@ -17,7 +19,7 @@ def _split_power(value: Expr) -> tuple[Expr, int]:
     coefficient, rest = exponent.as_coeff_Mul(rational=True)
     if coefficient.p == 1:
         return value, 1
-    if base is sympy.E and min(abs(coefficient.p), coefficient.q) > 64:
+    if base is sympy.E and min(abs(coefficient.p), coefficient.q) > _LARGEST_POWER:
         # exp(0.12345) as a power of exp(1/20000) would have a degree that FLINT cannot factor.
         return (value, 1) if coefficient > 0 else (1 / value, -1)
     generator = base ** (rest / coefficient.q)

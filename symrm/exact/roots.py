@@ -14,7 +14,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.constants import longest_fraction, settled
 from symrm.exact.precise import PreciseReal
 from symrm.exact.rings import Ring, coefficients_in, factored, factors_of
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import FLOAT_BITS, current_bits, working_bits
 from symrm.exact.symbols import z
 
 _READABLE = 10**6  # with larger coefficients, nested radicals say less than the digits do
@@ -25,6 +25,9 @@ _ISOLATING_BITS, _ORDERING_BITS = (24, 96, 256, 1024, 4096), (60, 256, 1024, 819
 
 # From the constant term up. The polynomial is irreducible, so it has simple roots.
 Coefficients = tuple[int, ...] | tuple[Expr, ...]
+
+_NEWTON_LOSS = 16  # bits that evaluating a polynomial near its root may cost
+_INNER_PRECISION = 8  # Arb may raise its own precision by this factor before it gives up
 
 
 class RealRoot(PreciseReal):
@@ -77,7 +80,7 @@ class RealRoot(PreciseReal):
             derivative, enclosure = polynomial.derivative(), self._known
             while not (slope := derivative(enclosure)).contains(0):
                 narrower = enclosure.mid() - polynomial(enclosure.mid()) / slope
-                if narrower.rel_accuracy_bits() >= current_bits() - 16:
+                if narrower.rel_accuracy_bits() >= current_bits() - _NEWTON_LOSS:
                     return narrower
                 if not narrower.rad() * 4 < enclosure.rad():
                     break
@@ -116,7 +119,8 @@ def _isolate_with_constants(coefficients: Coefficients) -> list[acb]:
             smallest = 1 / acb_poly(polynomial.coeffs()[::-1]).root_bound()
             try:
                 roots = polynomial.roots(
-                    tol=smallest.mid() / 2 ** (bits + extra), maxprec=8 * current_bits()
+                    tol=smallest.mid() / 2 ** (bits + extra),
+                    maxprec=_INNER_PRECISION * current_bits(),
                 )
             except ValueError:
                 continue
@@ -135,7 +139,7 @@ def irreducible_roots(coefficients: Coefficients) -> tuple[list[Expr], list[acb]
     if len(coefficients) == 2:
         constant, slope = coefficients
         return [Rational(-constant, slope) if isinstance(slope, int) else -constant / slope], []
-    with working_bits(64):
+    with working_bits(FLOAT_BITS):
         enclosures, upper = _isolate(coefficients)
     roots = [RealRoot(coefficients, index) for index in range(len(enclosures))]
     for root, enclosure in zip(roots, enclosures, strict=True):

@@ -8,7 +8,7 @@ from sympy import Expr
 from symrm.exact.formulas.formula import Formula, guarded, meaning_of
 from symrm.exact.symbols import S
 
-_SHORT = 10**6
+_SHORT = 10**6  # a fraction with longer parts came from a float, and not from the model
 
 
 def in_floats(value: Any) -> Any:

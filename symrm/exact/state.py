@@ -11,6 +11,9 @@ import flint
 import mpmath
 import numpy as np
 
+#: Enough bits to tell a sign or a size, and enough for a ball to have the right float.
+ROUGH_BITS, FLOAT_BITS = 32, 64
+
 # The one lock: with two, threads could each hold one and wait for the other.
 lock = threading.RLock()
 

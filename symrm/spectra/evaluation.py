@@ -18,6 +18,7 @@ from symrm.exact.numbers import as_exact, to_sympy
 FLOAT_DIGITS = 17  # these determine a float
 # Rounding a point to a float matters if the next float changes the value by this share of it.
 _SENSITIVE = 1e-12
+_ULPS = 8  # the change is measured over so many floats, since a table rounds its own thresholds
 
 # The same function to `FLOAT_DIGITS` digits, at an exact point.
 Precise = Callable[[Expr], Any] | None
@@ -74,10 +75,10 @@ def _mend_rounding(
         return
     places = [index for index, _ in finer]
     points, found = rounded[places], values[places]
-    step = np.spacing(np.abs(points.real))
+    step = _ULPS * np.spacing(np.abs(points.real))
     with np.errstate(invalid="ignore"):
         changes = [np.abs(function(points + side * step) - found) for side in (-1, 1)]
-        steady = (np.maximum(*changes) <= _SENSITIVE * np.abs(found)) & np.isfinite(found)
+        steady = (np.maximum(*changes) <= _ULPS * _SENSITIVE * np.abs(found)) & np.isfinite(found)
     with suppress(UnsupportedError):  # a law that rests on floats tells no finer points apart
         for (index, exact), is_steady in zip(finer, steady, strict=True):
             if not is_steady:

@@ -29,6 +29,7 @@ _BLUR_OF_FLOATS = 1e-10
 _NEAR = 1e-3  # an atom at this relative distance from a break point loses digits in floats
 _LAST_MASS = 1e-250  # an infinite row of atoms is cut where it underflows; f must not undo that
 _CONFIRMED = 1e-8  # floats and balls agree to this share of ∫|f|, unless balls missed a feature
+_ROUGH = _CONFIRMED / 100  # the accuracy that is asked of floats for that
 
 
 class Expectation:
@@ -118,7 +119,7 @@ class Expectation:
         """The doubly exponential rule takes few points, so let the scan in floats look too."""
         try:
             size = np.abs(at_atoms := self._at_atoms()) @ self._masses
-            rough = integral(self._table, self._integrand, _CONFIRMED / 100, self._landmarks, size)
+            rough = integral(self._table, self._integrand, _ROUGH, self._landmarks, size)
         except AccuracyError:  # floats cannot reach a singular end, which balls did
             return
         difference = abs(rough.value + at_atoms @ self._masses - value)

@@ -24,7 +24,7 @@ from symrm.numerics.functions.tracing import as_number, is_condition, traced
 VARIABLE = sympy.Dummy("t", real=True)
 _STEP = sympy.Dummy("step", positive=True)
 _BESIDE = Rational(1, 10**100)  # a condition that holds this near an atom holds right up to it
-_SPARE_DIGITS = 60
+_SPARE_DIGITS = 60  # for constants that a callable computes, beyond twice the digits wanted
 _TYPED_DIGITS = 12  # a float with more digits was rounded from another number, such as π
 _PROBES = 32  # points at which a traced formula is compared with its callable
 _AGREEMENT = 1e-6  # the two may round differently; another function differs by far more
@@ -44,7 +44,6 @@ class Integrand:
             self.formula = _in_variable(as_number(f))
             self.function = on_floats(self.formula, VARIABLE)
         elif callable(f):
-            # Constants that it computes with mpmath must outlast a sum that cancels.
             with mpmath_digits(2 * (digits or 0) + _SPARE_DIGITS):
                 self.formula, self.function = traced(f, VARIABLE), f
         else:

@@ -28,6 +28,8 @@ _MOST_PIECES = 2000  # each takes a hundred values of the density, or many more
 _NARROW = 1 / 32  # of the law's width: the rule finds a wider peak without a cut
 _BULK = 2  # an unbounded stretch is cut this many widths from the law's centre
 _TYPED_DECIMALS = 6  # a float result with no more decimals is a constant of the code, such as 0.5
+_CANCELLING_BITS = 64  # beyond twice the digits wanted; what cancels further counts as 0
+_SHARES = 0.3, 0.5, 0.7  # of a piece: where its size is judged
 
 
 def precise_integral(
@@ -49,7 +51,7 @@ def precise_integral(
     with working_bits(wanted + _GUARD_BITS):
         # Far from a peak, a piece adds nothing, and need not be known to digits of its own.
         least = sum((_rough_size(spectrum, function, *piece[:2]) for piece in pieces), arb(0))
-    for bits in wanted + _GUARD_BITS, 2 * wanted + 64:
+    for bits in wanted + _GUARD_BITS, 2 * wanted + _CANCELLING_BITS:
         with working_bits(bits + _GUARD_BITS):
             parts = [(term, abs(term)) for term in over_atoms()]
             parts += [
@@ -73,7 +75,7 @@ def _rough_size(spectrum: Spectrum, function: Callable[[arb], acb], low: Point, 
     if not (low.is_finite and high.is_finite):
         return arb(0)
     start, length, sizes = low.ball(), (high.ball() - low.ball()).mid(), []
-    for share in 0.3, 0.5, 0.7:
+    for share in _SHARES:
         x = (start + share * length).mid()
         sizes.append(abs(function(x) * spectrum.precise_transform(acb(x)).imag * length).mid())
     return min(sizes) / arb.pi() if all(size.is_finite() for size in sizes) else arb(0)
@@ -131,7 +133,7 @@ def _pieces(
         close = np.diff(peaks, prepend=-math.inf), np.diff(peaks, append=math.inf)
         cuts.update(map(Rational, peaks[np.minimum(*close) < _NARROW * reach].tolist()))
     # Numbers that agree far beyond the digits wanted, and those of their fractions, are equal.
-    with working_bits(2 * (bits + longest_fraction(*cuts)) + 64):
+    with working_bits(2 * (bits + longest_fraction(*cuts)) + _CANCELLING_BITS):
         balls = sorted(((to_arb(cut), cut) for cut in cuts), key=lambda pair: pair[0].mid())
         distinct = balls[:1] + [pair for last, pair in pairwise(balls) if pair[0] > last[0]]
         spans = [

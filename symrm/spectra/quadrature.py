@@ -24,7 +24,7 @@ from symrm.spectra.table import DensityTable
 #: A function without a formula is evaluated in every interval that has this much mass.
 RESOLUTION = 1e-5
 
-_TERMS = 33
+_TERMS = 33  # enough for most smooth functions on the first panels
 _FIRST_PANELS = 8  # of each segment, besides those that its density needs
 _GRADING, _FEWEST_GRADED = 4.0 ** -np.arange(400), 16  # the first spans the range of floats
 _LIGHT = RESOLUTION / 1000  # the mass below t is t·weight/exponent, and the exponent may be small
@@ -38,9 +38,7 @@ _LEAST_DISTANCE = 1e-250  # from a segment's end; nearer to it, the weights unde
 _NO_MASS = 1e-200  # in a panel this light, a function may overflow unnoticed
 _ULPS = 4  # the rounding error of a position, or of a break point
 _SHARP = 1e-3  # a panel is sharp if that error is a smaller share of its width
-_BOUNDED = (
-    4  # a function is bounded if it grows by less than this from the sharp panels to the rest
-)
+_BOUNDED = 4  # a bounded function grows by less than this from the sharp panels to the rest
 _NOT_CONVERGED = (
     "The expectation did not converge: it may be infinite, or the function may be undefined or too "
     "wild on part of the support."

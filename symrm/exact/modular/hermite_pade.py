@@ -4,6 +4,8 @@ import numpy as np
 
 from symrm.exact.modular.residues import Modular, Residues
 
+_UNREDUCED = 8  # so many matrix products are summed before reducing; the sum stays exact in a float
+
 
 def hermite_pade(series: Residues, prime: int, spare: int) -> Residues | None:
     """Return polynomials of least degree that combine the rows of `series` to 0, as rows.
@@ -26,7 +28,7 @@ def hermite_pade(series: Residues, prime: int, spare: int) -> Residues | None:
                 moved[:, rows, power:] += matrix[rows] @ residual[..., : moved.shape[2] - power]
                 part = matrix[rows] @ basis.reshape(count, -1)
                 grown[0, rows, power : power + basis.shape[2]] += part.reshape(len(rows), -1, count)
-                if power % 8 == 7:
+                if power % _UNREDUCED == _UNREDUCED - 1:
                     moved, grown = ring.reduce(moved), ring.reduce(grown)
         residual, basis = (
             ring.reduce(moved[..., width:]),

@@ -7,6 +7,9 @@ from flint import nmod_poly
 
 from symrm.exact.modular.residues import Modular, Residues
 
+_LARGEST_RESIDUE = 2**20  # as `Modular.matmul` needs
+_DEGREE_DROP = 4  # Euclid's degrees fall by 1 at a step; by chance, they hardly ever fall by this
+
 
 def interpolate_ratios(points: list[int], values: Residues, prime: int) -> list[nmod_poly] | None:
     """Return coprime polynomials D, N₁, N₂, … with Nⱼ/D equal to column j of `values`.
@@ -28,10 +31,14 @@ def interpolate_ratios(points: list[int], values: Residues, prime: int) -> list[
         return [nmod_poly(c, prime) for c in np.array(rows[::-1], int).T.tolist()]
 
     # A generic combination of the columns has their common denominator.
-    mixing = np.random.default_rng(0).integers(1, 2**20, (1, values.shape[1], 1)).astype(float)
+    mixing = (
+        np.random.default_rng(0)
+        .integers(1, _LARGEST_RESIDUE, (1, values.shape[1], 1))
+        .astype(float)
+    )
     (remainder,) = through(ring.matmul(weighted[None], mixing)[0])
     previous, factor, previous_factor = vanishing, nmod_poly([1], prime), nmod_poly([], prime)
-    while remainder and previous.degree() - remainder.degree() < 4:
+    while remainder and previous.degree() - remainder.degree() < _DEGREE_DROP:
         quotient, rest = divmod(previous, remainder)
         previous, remainder = remainder, rest
         previous_factor, factor = factor, previous_factor - quotient * factor

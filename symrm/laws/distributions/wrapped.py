@@ -11,6 +11,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.arrays import as_floats
 from symrm.exact.numbers import as_exact
+from symrm.exact.printing.long_numbers import shown
 from symrm.laws.engine import (
     Work,
     unbounded_work,
@@ -35,6 +36,9 @@ _AT_INFINITY = {
     ("truncpareto", False, True): "pareto",
 }
 
+# A moment by quadrature keeps the promised digits, or those of its terms that do not cancel.
+_MOMENT_DIGITS, _TERM_DIGITS = 12, 14
+
 
 @dataclass(frozen=True)
 class Source:
@@ -58,6 +62,12 @@ class Source:
         )
 
 
+def _family(name: str) -> Any:
+    from scipy import stats
+
+    return getattr(stats, name, None)
+
+
 def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     """Split one of SciPy's objects into a standard distribution, a location and a scale."""
     from scipy import stats
@@ -74,7 +84,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     ):
         raise InputError(
             "from_scipy needs a SciPy distribution on the line, such as scipy.stats.norm(0, 1), "
-            f"but got {repr(distribution)[:80]}."
+            f"but got {shown(distribution)}."
         )
     with np.errstate(all="ignore"):
         ends = np.array(distribution.support(), float)
@@ -87,22 +97,20 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         if not (kind.__name__ in _NEW_STYLE and kind is getattr(stats, kind.__name__, kind)):
             return Source("", (), distribution, distribution), sympy.S.Zero, sympy.S.One
         name, shapes, location, scale = _NEW_STYLE[kind.__name__](distribution)
-        family = getattr(stats, name)
+        family = _family(name)
     else:
         family = distribution.dist
         names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1, **dict(zip(names, distribution.args, strict=False))}
         *shapes, location, scale = ((given | distribution.kwds)[name] for name in names)
     location, scale = as_exact(location, "loc"), as_exact(scale, "scale")
-    if type(getattr(stats, str(family.name), None)) is not type(family) or any(
-        map(np.ndim, shapes)
-    ):
+    if type(_family(str(family.name))) is not type(family) or any(map(np.ndim, shapes)):
         standard = family(*shapes)
         return Source("", (), standard, standard), location, scale
     # SciPy gets the floats of the very numbers that the exact formulas get.
     floats = as_floats(list(shapes), "A shape parameter", finite=False).tolist()
     if (limit := (family.name, *(x == math.inf for x in floats))) in _AT_INFINITY:
-        family = vars(stats)[_AT_INFINITY[limit]]
+        family = _family(_AT_INFINITY[limit])
         shapes = floats = [x for x in floats if x != math.inf]
     if not (all(map(math.isfinite, floats)) or family.name.startswith("trunc")):
         raise InputError(
@@ -113,7 +121,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         as_exact(x) if math.isfinite(near) else near * sympy.oo
         for x, near in zip(shapes, floats, strict=True)
     )
-    standard = family(*(int(x) if x.is_integer() and abs(x) < 2**53 else x for x in floats))
+    standard = family(*(int(x) if x.is_integer() and math.ulp(x) <= 1 else x for x in floats))
     return Source(family.name, exact, standard), location, scale
 
 
@@ -145,6 +153,8 @@ def rounded_moments(points: FloatArray, masses: FloatArray, count: int) -> list[
             raise AccuracyError(f"The moment of order {order} is beyond the range of floats.")
         total = terms.sum()
         # The error goes with the terms, so a sum that cancels has fewer digits.
-        digits = min(12, int(14 + math.log10(abs(total) / size))) if total else 0
+        digits = (
+            min(_MOMENT_DIGITS, int(_TERM_DIGITS + math.log10(abs(total) / size))) if total else 0
+        )
         moments.append(sympy.Float(total, digits) if digits > 0 else sympy.S.Zero)
     return moments

@@ -35,7 +35,7 @@ def missing_atoms(
     bare, system = _bare_table(spectrum, continuous), spectrum.system
     z = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
     rest = spectrum.transform(z)[0] - sum(float(m) / (float(x) - z) for x, m in known.items())
-    rest -= [integral(bare, partial(_resolvent, w), 1e-12).value for w in z]
+    rest = rest - [integral(bare, partial(_resolvent, w), 1e-12).value for w in z]
     if not (poles := _poles(z, rest, _LIGHTEST / z[0].imag ** 2).tolist()):
         raise AccuracyError(f"Atoms of mass {missing:.3g} inside a bulk could not be located.")
     return poles

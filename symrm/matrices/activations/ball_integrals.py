@@ -17,7 +17,11 @@ from symrm.progress import progress
 BallFunction = Callable[[acb, bool], acb]
 
 _ELLIPSES = (2.5, 4.0, 8.0, 32.0, 2.0**10, 2.0**20)  # the sums ρ of their semi-axes
-_SLOW_BITS = 1000
+_SLOW_BITS = 1000  # from here on, an integral is long enough for a progress bar
+_GAUSS_CONSTANT = 4.3  # 64/15, rounded up
+_BITS_PER_NODE, _FEW_NODES = 3, 8  # a panel that needs more nodes than that is cheaper in halves
+_GUARD_BITS = 64  # for the rounding of a sum over thousands of nodes
+_LARGEST_EXPONENT = 10**9  # a bound beyond it is useless anyway, and would overflow a float
 
 
 def integral(function: BallFunction, start: arb, stop: arb, tolerance: arb) -> acb:
@@ -52,12 +56,14 @@ def _by_gauss(function: BallFunction, centre: arb, half: arb, tolerance: arb) ->
         box = acb(arb(0, (rho + 1 / rho) / 2), arb(0, (rho - 1 / rho) / 2))
         if not (values := function(centre + half * box, True)).is_finite():
             break
-        bound = (values.abs_upper() * half * (4.3 * rho / (rho - 1))).upper().max(tolerance)
+        bound = (
+            (values.abs_upper() * half * (_GAUSS_CONSTANT * rho / (rho - 1))).upper().max(tolerance)
+        )
         needed = _log2(bound / tolerance) / (2 * math.log2(rho))
         if best and needed >= best[0]:
             break
         best = needed, rho, bound
-    if not best or best[0] > bits / 3 + 8:
+    if not best or best[0] > bits / _BITS_PER_NODE + _FEW_NODES:
         return None
     needed, rho, bound = best
     # Nodes are costly, so their number is rounded up to one of 2, 4, 6, 8, 12, 16, 24, …
@@ -65,7 +71,8 @@ def _by_gauss(function: BallFunction, centre: arb, half: arb, tolerance: arb) ->
     pairs = unit * max(math.ceil(needed / 2 / unit), 1)
     nodes, total = _nodes(pairs, bits), acb(0)
     # Far out the integrand is tiny, and needs fewer bits.
-    with working_bits(min(bits, int(_log2(bound / tolerance * (1 + abs(centre) / half))) + 64)):
+    useful = int(_log2(bound / tolerance * (1 + abs(centre) / half)))
+    with working_bits(min(bits, useful + _GUARD_BITS)):
         for node, weight in nodes:
             step = half * node
             total += weight * (
@@ -77,7 +84,7 @@ def _by_gauss(function: BallFunction, centre: arb, half: arb, tolerance: arb) ->
 
 def _log2(value: arb) -> float:
     mantissa, exponent = value.upper().man_exp()
-    return math.log2(int(mantissa)) + int(min(exponent, 10**9))
+    return math.log2(int(mantissa)) + int(min(exponent, _LARGEST_EXPONENT))
 
 
 @lru_cache(maxsize=64)

@@ -24,6 +24,7 @@ from symrm.numerics.functions.tracing import traced
 _NOISE = 2e-15
 # A deviation below this share of √E[σ²] has lost four of its sixteen digits to the mean.
 _DROWNED = 1e-4
+_REACH_STEP = 4.0  # a derivative is fitted up to a power of this, so that fits are reused
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -115,7 +116,9 @@ class _Derivative:
     def __call__(self, points: Floats) -> Floats:
         finite = np.isfinite(points)
         largest = np.abs(points).max(initial=KINK_REACH, where=finite)
-        slope = _interpolated_slope(self.activation, 4.0 ** math.ceil(math.log(largest, 4)))
+        slope = _interpolated_slope(
+            self.activation, _REACH_STEP ** math.ceil(math.log(largest, _REACH_STEP))
+        )
         return np.where(finite, slope(points), np.nan)
 
 

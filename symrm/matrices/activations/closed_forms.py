@@ -12,7 +12,8 @@ from symrm.exact.numbers import sign
 from symrm.matrices.activations.formulas import NoMeanError, Sigmoid, Softplus, stable_form, t
 from symrm.matrices.activations.pieces import Piece, pieces
 
-_MOST_TERMS = 2000
+_MOST_TERMS = 2000  # a longer closed form is slower than the integral, and nobody reads it
+_LARGEST_POWER = 200  # likewise for a power that is multiplied out; Hermite orders end here too
 
 
 class _Term(NamedTuple):
@@ -96,7 +97,7 @@ def _terms(value: Expr) -> _Sum:
     if value.is_Mul:
         return _product([_terms(argument) for argument in value.args])
     base, exponent = value.as_base_exp()
-    if value.is_Pow and base != t and exponent.is_Integer and 0 < exponent <= 200:
+    if value.is_Pow and base != t and exponent.is_Integer and 0 < exponent <= _LARGEST_POWER:
         return _product([_terms(base)] * int(exponent))
     if not exponent.has(t) and not (slope := base / t).has(t):
         return {_Term(power=exponent): slope**exponent}

@@ -14,6 +14,7 @@ from sympy.core.function import AppliedUndef
 from symrm.errors import InputError
 from symrm.exact.formulas.formula import with_signs
 from symrm.exact.numbers import ExactLike, as_exact, to_sympy
+from symrm.exact.printing.long_numbers import shown
 from symrm.matrices.activations.activation import Activation
 from symrm.matrices.activations.black_box import BlackBoxActivation
 from symrm.matrices.activations.formulas import NAMED, t
@@ -30,6 +31,12 @@ _SYNONYMS = {
     "fabs": "abs",
     "heaviside": "step",
 }
+
+# A callable is tried at these points, which spread out to ±13 and avoid round numbers.
+_PROBES = np.sinh(np.linspace(-3.1, 3.3, 24))
+_SOME = slice(5, 12)  # of them: a function of each entry gives the same values for a part
+# Two ways of computing one function agree to this share of each value, or of a typical one.
+_AGREEMENT, _CANCELLED = 1e-6, 1e-12
 
 
 def as_activation(activation: ActivationLike) -> Activation:
@@ -70,7 +77,7 @@ def as_activation(activation: ActivationLike) -> Activation:
         return _from_callable(activation)
     raise InputError(
         f"An activation must be a name, a SymPy expression or a callable, but got the "
-        f"{type(activation).__name__} {repr(activation)[:80]}."
+        f"{type(activation).__name__} {shown(activation)}."
     )
 
 
@@ -140,21 +147,20 @@ def _from_callable(function: Callable[[Any], Any]) -> Activation:
     traced = None
     with suppress(Exception):
         traced = _from_formula(sympy.sympify(function(t), strict=True), t)
-    probe = np.sinh(np.linspace(-3.1, 3.3, 24))
     failure = None
     for takes_arrays in (True, False):
         box = BlackBoxActivation(function, name, takes_arrays)
         try:
-            values = box(probe)
+            values = box(_PROBES.copy())
         except Exception as error:
             failure = error
             continue
-        if not _agree(values[5:12], box(probe[5:12])):
+        if not _agree(values[_SOME], box(_PROBES[_SOME])):
             raise InputError(
                 f"An activation must act on each entry alone and always alike, but {name} gave "
                 f"different values for the same input. Leave out randomness and normalisation."
             )
-        if traced is not None and (traced.free_symbols or _agree(values, traced(probe))):
+        if traced is not None and (traced.free_symbols or _agree(values, traced(_PROBES.copy()))):
             return traced
         return box
     if traced is None:
@@ -167,4 +173,4 @@ def _from_callable(function: Callable[[Any], Any]) -> Activation:
 
 def _agree(first: Any, second: Any) -> bool:
     size = np.median(np.abs(np.nan_to_num(first, posinf=0, neginf=0)))
-    return np.allclose(first, second, rtol=1e-6, atol=1e-12 * size, equal_nan=True)
+    return np.allclose(first, second, rtol=_AGREEMENT, atol=_CANCELLED * size, equal_nan=True)

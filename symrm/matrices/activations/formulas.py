@@ -9,7 +9,7 @@ import sympy
 from sympy import Expr, Max, erf, exp
 
 from symrm.errors import InputError
-from symrm.exact.constants import with_float_constants
+from symrm.exact.constants import CODE_DIGITS, with_float_constants
 
 
 class NoMeanError(InputError):
@@ -93,5 +93,5 @@ def array_function(expression: Expr) -> Callable[[Any], Any]:
     printer = SciPyPrinter(
         {"fully_qualified_modules": False, "user_functions": {name: name for name in own}}
     )
-    formula = with_float_constants(stable_form(expression), 20)
+    formula = with_float_constants(stable_form(expression), CODE_DIGITS)
     return sympy.lambdify(t, formula, modules=[own], printer=printer, docstring_limit=0)

@@ -10,13 +10,14 @@ from sympy import Expr, Symbol
 from symrm.exact.constants import sealed_if_cancelling
 from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.precise import PreciseReal
-from symrm.exact.state import current_bits, working_bits
+from symrm.exact.state import FLOAT_BITS, current_bits, working_bits
 from symrm.matrices.activations.closed_forms import closed_form
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.precise import precise_mean
 
 # Floats and their tables ask for up to the first, and exact edges for the second, in small steps.
-_FLOAT_BITS, _EDGE_BITS = 144, 288
+_TABLE_BITS, _EDGE_BITS = 144, 288
+_GROWTH = 1.25  # each new integration gains this factor in bits, so that few are needed
 
 
 class _PrintsAsMean:
@@ -44,8 +45,8 @@ class GaussianMean(_PrintsAsMean, PreciseReal):
 
     def _compute(self) -> arb:
         bits, known = current_bits(), self._known.rel_accuracy_bits() if self._known else 0
-        least = _FLOAT_BITS if bits <= _FLOAT_BITS else _EDGE_BITS
-        return precise_mean(self.subject, max(bits, known * 5 // 4, least))
+        least = _TABLE_BITS if bits <= _TABLE_BITS else _EDGE_BITS
+        return precise_mean(self.subject, max(bits, int(known * _GROWTH), least))
 
 
 class ParametricMean(_PrintsAsMean, Deferred):
@@ -76,5 +77,5 @@ def gaussian_mean(integrand: Expr) -> Expr:
     if parameters := integrand.free_symbols - {t}:
         return factor * ParametricMean.of(integrand, parameters)
     mean = GaussianMean(integrand)
-    with working_bits(64):
+    with working_bits(FLOAT_BITS):
         return sympy.S.Zero if mean.ball().is_zero() else factor * mean

@@ -7,6 +7,7 @@ them, and on both sides of the short decimals, where the features in people's co
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from symrm.numerics.panels import PanelFitter, Panels, chebyshev_rule, gauss_pan
 
 ArrayFunction = Callable[[Floats], Floats]
 
-_TERMS = 17
+_TERMS = 17  # the Gauss rules that use these panels have 16 nodes
 _ROUNDING = 2.0**-50  # of a function's value: a few operations on floats
 _NARROWEST = 2.0**-130  # around 0, where the floats never run out; its mass is far below rounding
 _FEWEST_ULPS = 4  # in a panel that can still be halved
@@ -39,7 +40,7 @@ _SHARP_ULPS, _BOUNDED = 4096, 4  # a pole grows by more than this in the panels 
 _FADED = 1e-14  # the largest share of E[σ²] in an outermost panel
 
 _SCAN_REACH = 8.0  # the Gaussian density is below 1e-14 beyond this
-_SCAN_CHANCE, _SCAN_STEP = 2.0**-18, 2.0**-13
+_SCAN_CHANCE, _SCAN_STEP = 2.0**-18, 2.0**-13  # finer than the 1e-5 of `Law.expect`, in 5 ms
 _CELL = 1024  # points of the scan that share one polynomial
 _NODE_GAPS = 10  # the nodes of a panel leave no gap of a tenth of its width
 _DECIMAL_STEPS, _DECIMAL_REACH = 1000, 6  # in each unit of the leading digit; in deviations
@@ -51,6 +52,9 @@ _SAME_WIDTH = 1.5  # widths differ by powers of 2, so this tells equal from larg
 _JUMP = 1e-9  # of the values nearby; across a few ulps, a continuous function changes by less
 _SLIVER = 0.02  # a narrower panel would magnify the rounding errors of a derivative
 _GRID_RATIO = 1.3  # of the successive first panels in the search for kinks
+_FIRST_WIDTH, _FINEST_FIRST = 0.5, -40  # of the first Gaussian panels; at 0, this power of 2
+_GRID_START, _GRID_SHIFT = 0.3, np.pi / 50  # put the edges of that search off the round numbers
+_NEARBY = np.linspace(-0.5, 0.5, 8)  # where the values beside a jump are taken
 
 _NOISY = (
     "The activation must be piecewise smooth to double precision, but its values look like "
@@ -194,7 +198,12 @@ def gaussian_rule(function: Marked) -> tuple[Floats, Floats]:
         return error / norm * fit.width * np.maximum(1, size / norm) > _PANEL_ERROR
 
     # Panels shrink towards 0, where an activation of a wide input has all its features.
-    half = np.concatenate([2.0 ** np.arange(-40, -1, 2), np.arange(0.5, _REACH + 0.25, 0.5)])
+    half = np.concatenate(
+        [
+            2.0 ** np.arange(_FINEST_FIRST, -1, 2),
+            np.arange(1, _REACH / _FIRST_WIDTH + 1) * _FIRST_WIDTH,
+        ]
+    )
     with np.errstate(over="ignore"):
         edges = np.concatenate([-half[::-1], [0.0], half])
         fit = _refine_and_scan(function, edges, too_rough, [1.0])
@@ -237,8 +246,10 @@ def smooth_edges(function: Marked, edges: Floats, deviations: Iterable[float]) -
 
 def _grid(reach: float) -> Floats:
     """Return edges that avoid round numbers, where a kink on an edge would go unseen."""
-    half = _GRID_RATIO ** np.arange(math.ceil(math.log(reach + 1, _GRID_RATIO)) + 2) - 0.7
-    return np.concatenate([-half[::-1], half]) + np.pi / 50
+    half = (
+        _GRID_RATIO ** np.arange(math.ceil(math.log(reach + 1, _GRID_RATIO)) + 2) - 1 + _GRID_START
+    )
+    return np.concatenate([-half[::-1], half]) + _GRID_SHIFT
 
 
 def find_kinks(function: Marked, reach: float) -> tuple[tuple[float, ...], bool]:
@@ -255,10 +266,10 @@ def find_kinks(function: Marked, reach: float) -> tuple[tuple[float, ...], bool]
             continue
         middle, radius = (fit.low[index] + fit.high[index]) / 2, _KINK_RADIUS * fit.width[index]
         if all(abs(middle - kink) > 2 * radius for kink in kinks):
-            candidates = (round(float(middle), digits) for digits in range(18))
+            candidates = (round(float(middle), digits) for digits in range(sys.float_info.dig + 3))
             kinks.append(next((x for x in candidates if abs(x - middle) <= radius), middle) + 0.0)
             below, above = function.values(np.array([middle - radius, middle + radius]))
-            nearby = np.abs(function.values(middle + np.linspace(-0.5, 0.5, 8))).max()
+            nearby = np.abs(function.values(middle + _NEARBY)).max()
             jumps |= bool(_indivisible(fit)[index] and abs(above - below) > _JUMP * nearby)
     return tuple(sorted(map(float, kinks))), jumps
 

@@ -17,7 +17,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
 from symrm.exact.constants import with_float_constants
 from symrm.exact.size_limits import Limit
-from symrm.exact.state import current_bits, mpmath_digits, working_bits
+from symrm.exact.state import ROUGH_BITS, current_bits, mpmath_digits, working_bits
 from symrm.matrices.activations.activation import SEARCH_GRID
 from symrm.matrices.activations.ball_integrals import BallFunction, integral
 from symrm.matrices.activations.formulas import (
@@ -32,6 +32,14 @@ from symrm.matrices.activations.pieces import Piece, pieces
 from symrm.numerics.functions.landmarks import landmarks
 
 MEAN_DIGITS = Limit("mean_digits", 5_000, "number of digits of a Gaussian mean by integration")
+# The size of an integrand is judged at evenly spaced points, moved off the round numbers.
+_SIZE_POINTS, _OFFSET = 12, 0.382
+_WIDENING, _MOST_WIDENINGS = 1.5, 12  # of the window; what has not faded by then has no mean
+_TWO_GUARDS = 8, 20  # digits added for mpmath's two runs, whose difference shows the error
+_RUNS_AGREE = 1e-5  # of ∫|f|; runs that differ by more met a singularity
+_CALLERS_GUARD = 30  # digits that callers add, which do not count against the limit
+_SPARE_BITS = 24, 120, 424  # added in turn when a mean cancels
+_LEAST_GAIN = 2.0**-48  # if 96 more bits narrow the ball by less, rounding is not the obstacle
 
 
 def _softplus(u: acb, analytic: bool) -> acb:
@@ -140,7 +148,9 @@ def _window(function: BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, 
     """Return finite ends beyond which the integrand is negligible, and its size between them."""
 
     def largest(start: arb, stop: arb) -> arb:
-        points = (start + (stop - start) * ((k + 0.382) / 12) for k in range(12))
+        points = (
+            start + (stop - start) * ((k + _OFFSET) / _SIZE_POINTS) for k in range(_SIZE_POINTS)
+        )
         values = [function(acb(x.mid()), False) for x in points]
         if any(not value.imag.contains(0) for value in values):
             raise NoMeanError("The integrand is not real on the whole line.")
@@ -149,7 +159,7 @@ def _window(function: BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, 
     bits = current_bits()
     reach = math.sqrt(2 * math.log(2) * bits) + 2
     ends = [None if end in (oo, -oo) else to_arb(end) for end in (left, right)]
-    for _ in range(12):
+    for _ in range(_MOST_WIDENINGS):
         start = ends[0] if ends[0] is not None else arb(0).min(ends[1] or arb(0)).mid() - reach
         stop = ends[1] if ends[1] is not None else arb(0).max(ends[0] or arb(0)).mid() + reach
         peak = arb(0).max(start).min(stop)
@@ -157,7 +167,7 @@ def _window(function: BallFunction, left: Expr, right: Expr) -> tuple[arb, arb, 
         tails = [(start - 1, start)] * (left == -oo) + [(stop, stop + 1)] * (right == oo)
         if all(largest(*tail) <= size * arb(2) ** -bits for tail in tails):
             return start, stop, size * (stop - start).min(arb(1)).upper()
-        reach *= 1.5
+        reach *= _WIDENING
     raise NoMeanError("The integrand grows about as fast as the Gaussian weight falls, or faster.")
 
 
@@ -178,7 +188,7 @@ def _by_mpmath(piece: Piece) -> arb:
     marks = np.union1d(
         [-2, 0, 2], landmarks(plain_form(piece.formula), t, SEARCH_GRID).points
     ).tolist()
-    for working in (digits + 8, digits + 20):
+    for working in (digits + guard for guard in _TWO_GUARDS):
         with mpmath_digits(working):
             formula = with_float_constants(plain_form(piece.formula), working)
             function = sympy.lambdify(t, formula * sympy.exp(-(t**2) / 2), "mpmath")
@@ -201,7 +211,7 @@ def _by_mpmath(piece: Piece) -> arb:
             least_size = min(least_size, size)
             values.append(arb(mpmath.re(total), error + size * mpmath.mpf(10) ** -digits))
     both = values[0].union(values[1])
-    return both if both.rad() <= 1e-5 * float(least_size) else arb("nan")
+    return both if both.rad() <= _RUNS_AGREE * float(least_size) else arb("nan")
 
 
 def _piece_integral(piece: Piece) -> arb:
@@ -209,7 +219,9 @@ def _piece_integral(piece: Piece) -> arb:
         return arb(0)
     for method in (_by_arb, _by_mpmath):
         with suppress(KeyError):
-            with working_bits(32):  # a rough pass finds out cheaply whether the method applies
+            with working_bits(
+                ROUGH_BITS
+            ):  # a rough pass finds out cheaply whether the method applies
                 value = method(piece)
             if value.is_finite() and (value := method(piece)).is_finite():
                 return value
@@ -221,7 +233,7 @@ def precise_mean(integrand: Expr, bits: int) -> arb:
 
     A mean that stays below 2^-(bits + 400) of the integrand's size is returned as exactly 0.
     """
-    MEAN_DIGITS.require(bits * math.log10(2) - 30)  # less the guard digits of the callers
+    MEAN_DIGITS.require(bits * math.log10(2) - _CALLERS_GUARD)
     integrand = stable_form(integrand)
     parts = pieces(integrand) or (Piece(-oo, oo, integrand),)
     mirrored, own = (sympy.signsimp(x) for x in (integrand.xreplace({t: -t}), integrand))
@@ -230,16 +242,16 @@ def precise_mean(integrand: Expr, bits: int) -> arb:
         halves = (part for part in parts if part.right > 0)
         parts = tuple(Piece(sympy.Max(0, left), right, 2 * f) for left, right, f in halves)
     if is_odd:
-        with working_bits(32):  # the half must have a mean
+        with working_bits(ROUGH_BITS):  # the half must have a mean
             return 0 * sum(map(_piece_integral, parts), arb(0))
     radii = []
-    for spare in (24, 120, 424):
+    for spare in _SPARE_BITS:
         with working_bits(bits + spare):
             total = sum(map(_piece_integral, parts), arb(0)) / (2 * arb.pi()).sqrt()
             if total.rel_accuracy_bits() >= bits:
                 return total
             radii.append(total.rad())
-            if len(radii) > 1 and not radii[-1] < radii[-2] * 2.0**-48:
+            if len(radii) > 1 and not radii[-1] < radii[-2] * _LEAST_GAIN:
                 break
     else:
         if total.contains(0):

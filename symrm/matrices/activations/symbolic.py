@@ -19,6 +19,8 @@ from symrm.matrices.activations.panels import Marked
 from symrm.matrices.activations.pieces import pieces
 from symrm.numerics.functions.landmarks import Landmarks, landmarks
 
+_SHORT_MEAN = 8  # terms; the square of a longer one is not multiplied out
+
 
 @dataclass(frozen=True, repr=False)
 class SymbolicActivation(Activation):
@@ -75,7 +77,7 @@ class SymbolicActivation(Activation):
     def _theta(self) -> tuple[Expr, Expr]:
         varying = self.expression.as_independent(t, as_Add=True)[1]
         total = gaussian_mean(varying**2) - (mean := gaussian_mean(varying)) ** 2
-        is_short = len(sympy.Add.make_args(mean)) <= 8  # a long square is not multiplied out
+        is_short = len(sympy.Add.make_args(mean)) <= _SHORT_MEAN
         total = sealed_if_cancelling(tidy(total) if is_short else total)
         return total, gaussian_mean(t * varying) ** 2
 

@@ -22,7 +22,7 @@ from sympy.core.relational import Relational
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
 from symrm.exact.balls import to_rational
-from symrm.exact.constants import ball_of, with_float_constants
+from symrm.exact.constants import CODE_DIGITS, ball_of, with_float_constants
 from symrm.exact.numbers import to_sympy
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
@@ -41,7 +41,6 @@ _MOST_BRANCHES = 64  # of one inner function; beyond that, bisection is quicker 
 _MOST_POINTS = 50_000  # one inner function may have infinitely many landmarks
 _PARTS, _ROUNDS = 32, 13  # into which a bracket is cut, and how often: 32¹³ exceeds the floats
 _FLOAT_NOISE = 2**20  # rounding may move a zero by so many ulps, if u is flat there
-_DIGITS = 20  # a constant that is printed with these is read back as its nearest float
 _SIGN_BIT = np.uint64(2**63)
 
 
@@ -93,8 +92,8 @@ def on_floats(formula: Expr, variable: Symbol) -> Callable[[Any], Any]:
     # Naming the printer spares the import of all of NumPy's and SciPy's submodules.
     printer = SciPyPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
     # The printer would cut a float to 15 digits.
-    floats = {x: sympy.Float(x, _DIGITS) for x in formula.atoms(sympy.Float)}
-    formula = with_float_constants(formula.xreplace(floats), _DIGITS)
+    floats = {x: sympy.Float(x, CODE_DIGITS) for x in formula.atoms(sympy.Float)}
+    formula = with_float_constants(formula.xreplace(floats), CODE_DIGITS)
     rare = {x.func for x in formula.atoms(sympy.Function) if not _is_printed(printer, x)}
     own = {kind.__name__: np.vectorize(partial(_by_sympy, kind), [complex]) for kind in rare}
     return sympy.lambdify(variable, formula, [own], printer, docstring_limit=0)
