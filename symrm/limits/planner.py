@@ -87,8 +87,10 @@ CALCULUS = Question[Law]("calculus", "law", Keeps.SPECTRUM, remembered=True)
 TRACE = Question[Expr]("trace", "trace", Keeps.TRACE, as_written=True)
 LIMIT_TRACE = Question[Expr]("limit trace", "trace", Keeps.TRACE)
 POLYNOMIAL_TRACE = Question[Expr]("polynomial trace", "trace", Keeps.TRACE)
-#: A limit expression with the same trace and as few roots as can be; see `Planner.form`.
-TRACE_FORM = Question[Expr]("trace form", "trace", Keeps.TRACE)
+#: A limit expression with the same trace and as few roots as can be; see `Planner.form`. Numbers
+#: need its inverses to exist, while equations hold as series at infinity whether they do or not.
+FORM_FOR_NUMBERS = Question[Expr]("form for numbers", "trace", Keeps.TRACE | Keeps.POSITIVITY)
+FORM_FOR_EQUATIONS = Question[Expr]("form for equations", "trace", Keeps.TRACE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,11 +98,14 @@ def inverses_are_resolvents(matrix: Matrix) -> bool:
     (U - a)⁻¹ is 0 inside the unit circle and -1/a outside, and neither formula shows the circle.
     """
     inverted = (x.matrix for x in walk(matrix) if isinstance(x, Inverse) and x.free_symbols)
-    return all(
-        is_self_adjoint(rest)
-        or any(is_plainly_positive(half) for pair in self_adjoint_pairs(rest) for half in pair)
-        for _, rest in map(split_constant, inverted)
-    )
+    return all(map(has_real_spectrum, inverted))
+
+
+def has_real_spectrum(matrix: Matrix) -> bool:
+    """Tell whether, apart from a constant, it is self-adjoint or that times a positive matrix."""
+    rest = split_constant(matrix)[1]
+    halves = (half for pair in self_adjoint_pairs(rest) for half in pair)
+    return is_self_adjoint(rest) or any(map(is_plainly_positive, halves))
 
 
 def inverses_have_ridges(matrix: Matrix) -> bool:

@@ -1,5 +1,7 @@
 """What users ask of an expression. Each function checks its input and goes to the planner."""
 
+from contextlib import suppress
+
 from sympy import Expr
 
 from symrm.errors import InputError, NoEquationError
@@ -12,7 +14,7 @@ from symrm.limits.gaussian_equivalence import (
     equivalent_for_trace,
     rests_on_floats,
 )
-from symrm.limits.planner import LAW, TRACE, TRACE_FORM
+from symrm.limits.planner import FORM_FOR_EQUATIONS, FORM_FOR_NUMBERS, LAW, TRACE
 from symrm.limits.rewriting import holds
 from symrm.limits.table import PLANNER
 from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra
@@ -138,14 +140,21 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     """
     equivalent = equivalent_for_trace(_as_square(matrix, "fixed_point_system", "A trace"), PLANNER)
     parts = checked_leading_parts(equivalent, PLANNER)
-    rational = PLANNER.form(TRACE_FORM, parts[equivalent]).matrix
-    if holds(rational, MatrixFunction):
+    whole = parts[equivalent]
+    short, positive = (
+        PLANNER.form(x, whole).matrix for x in (FORM_FOR_EQUATIONS, FORM_FOR_NUMBERS)
+    )
+    if holds(short, MatrixFunction):
         raise NoEquationError(
             f"Fixed-point equations need square roots that pair off or are free from the rest, but "
             f"those in {matrix} are tied to it. Its trace still evaluates to any precision."
         )
     try:
-        return fixed_points(rational, has_real_spectra(parts[equivalent]), PLANNER)
+        if short != positive and not holds(positive, MatrixFunction):
+            with suppress(UnboundedInverseError):  # that says nothing of the expression itself
+                return fixed_points(short, has_real_spectra(whole), PLANNER)
+            short = positive
+        return fixed_points(short, has_real_spectra(whole), PLANNER)
     except UnboundedInverseError:
         require_defined(parts, PLANNER)
         raise

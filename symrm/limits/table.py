@@ -4,18 +4,29 @@ from symrm.limits import forms
 from symrm.limits.laws import calculus, chains, factoring, pencils, written
 from symrm.limits.planner import (
     CALCULUS,
+    FORM_FOR_EQUATIONS,
+    FORM_FOR_NUMBERS,
     LAW,
     LIMIT_LAW,
     LIMIT_TRACE,
     POLYNOMIAL_TRACE,
     TRACE,
-    TRACE_FORM,
     Planner,
 )
 from symrm.limits.roots import law_rules as roots
 from symrm.limits.roots import trace_forms
 from symrm.limits.traces import polynomials
 from symrm.limits.traces import rules as traces
+
+_TRACE_FORMS = [
+    forms.free_copies,
+    trace_forms.paired_roots,
+    trace_forms.absorbed_roots,
+    trace_forms.absorbed_roots_in_series,
+    trace_forms.signed_root_letters,
+    trace_forms.root_letters,
+    trace_forms.shorter_words,
+]
 
 PLANNER = Planner(
     {
@@ -54,13 +65,8 @@ PLANNER = Planner(
             traces.dyson_equation,
             traces.tied_roots,
         ],
-        TRACE_FORM: [
-            forms.free_copies,
-            trace_forms.paired_roots,
-            trace_forms.absorbed_roots,
-            trace_forms.root_letters,
-            trace_forms.shorter_words,
-        ],
+        FORM_FOR_NUMBERS: _TRACE_FORMS,
+        FORM_FOR_EQUATIONS: _TRACE_FORMS,
         POLYNOMIAL_TRACE: [
             polynomials.high_moment,
             polynomials.substitution,

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice, pairwise, product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import sympy
@@ -18,7 +18,8 @@ from sympy import Symbol
 
 from symrm.dyson.channels import Group
 from symrm.dyson.equations.elimination import eliminate, essential, without
-from symrm.dyson.equations.triangular import BackSubstitution, residual
+from symrm.dyson.equations.residuals import residual
+from symrm.dyson.equations.triangular import BackSubstitution
 from symrm.dyson.equations.witness import Witness
 from symrm.dyson.examples import Values, bits_to_decide
 from symrm.dyson.factors.factor import Generator
@@ -28,6 +29,7 @@ from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact import sparse
 from symrm.exact.budgets import Budget, work_left
 from symrm.exact.fields import TERMS, Element, Field, Lift, Quotient
+from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
@@ -104,6 +106,8 @@ class ScalarEquations:
         budget = Budget(
             sizes={TERMS: TERMS.value / (1 if self.is_quadratic else _PATIENCE_IF_QUADRATIC)}
         )
+        if len(self.field.ring.generators) == 1:  # only `result`; plain fractions are far quicker
+            return cast(Quotient, self.field(from_fmpq(self._value_in(to_fmpq, {}))))
         value: Quotient | None = budget.attempt(lambda: self._value_in(self.field, self._known))
         if value is None:
             if not trades:

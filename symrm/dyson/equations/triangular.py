@@ -10,6 +10,7 @@ from itertools import product
 import sympy
 
 from symrm.dyson.channels import Channels, Group
+from symrm.dyson.equations.residuals import LiftedRelation, ResidualRow, residual
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.reduction import as_rows
 from symrm.exact import sparse
@@ -17,7 +18,6 @@ from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
 from symrm.progress import progress
 
-LiftedRelation = Mapping[tuple[int, int], Element]  # a `Relation` with its coefficients in a field
 _Pair = tuple[Group, Group]
 
 
@@ -57,21 +57,6 @@ class SparseEquation:
         return w
 
 
-def residual(relation: LiftedRelation, left: Group, right: Group, sigma: Rows, w: Rows) -> Rows:
-    """Return one block of Σ c σⁱ wʲ."""
-    by_power_of_w: dict[int, Rows] = defaultdict(dict)
-    power: Rows = {channel: {channel: 1} for channel in left.channels}
-    for degree in range(max(i for i, _ in relation) + 1):
-        power = sparse.product(power, sigma) if degree else power
-        for (i, j), coefficient in relation.items():
-            if i == degree:
-                sparse.add_to(by_power_of_w[j], power, coefficient)
-    total: Rows = {}
-    for j in range(max(by_power_of_w), -1, -1):
-        total = sparse.add_to(sparse.product(total, w), by_power_of_w[j])
-    return sparse.submatrix(total, left.channels, right.channels)
-
-
 class BackSubstitution(SparseEquation):
     """Finds G = (K + U σ V)⁻¹ one block at a time. A generator has a variance or a relation."""
 
@@ -81,6 +66,9 @@ class BackSubstitution(SparseEquation):
         super().__init__(channels, lift)
         self.relations, self._one = relations, lift(sympy.S.One)
         self._blocks, self._groups = channels.blocks, (groups := channels.groups)
+        self._in_order: dict[Generator, list[Group]] = defaultdict(list)
+        for group in sorted(groups, key=lambda group: (group.head, group.tail)):
+            self._in_order[group.generator].append(group)
         # Pairs of groups, by the block of the self-energy that they give and by that of G they see.
         self._giving: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
         self._seeing: dict[tuple[int, int], list[_Pair]] = defaultdict(list)
@@ -110,6 +98,7 @@ class BackSubstitution(SparseEquation):
         """Return G; `means` has those of the generators outside the diagonal blocks."""
         self._cores = [self.core_inverse(block, w, sigma) for block in range(len(self._blocks))]
         self._w, self._sigma = w, sigma
+        self._rows: dict[Group, ResidualRow] = {}
         loose = (g for g in self._groups if not g.is_inside and means.get(g.generator))
         diagonal = {c: {c: means[group.generator]} for group in loose for c in group.channels}
         sparse.add_to(sigma, diagonal)
@@ -181,21 +170,25 @@ class BackSubstitution(SparseEquation):
                 if whole:
                     sparse.add_to(own_w, sparse.submatrix(self._w, *sides))
                 error = sparse.add_to(own_sigma, own_w, -self.variances[left.generator])
+            elif whole:
+                error = self._row(left, right).block(right, self._sigma, self._w, own_w)
             else:
-                between = (
-                    g.channels
-                    for g in self._groups
-                    if whole
-                    and g.generator == left.generator
-                    and left.tail <= g.head
-                    and g.tail <= right.head
-                )
-                kept = {*left.channels, *right.channels}.union(*between)
-                sparse.add_to(own_sigma, sparse.submatrix(self._sigma, kept, kept))
-                known = sparse.submatrix(self._w, kept, kept)
-                if not whole:
-                    sparse.add_to(known, sparse.submatrix(known, *sides), -1)
-                sparse.add_to(own_w, known)
+                for group in left, right:
+                    diagonal = group.channels, group.channels
+                    sparse.add_to(own_sigma, sparse.submatrix(self._sigma, *diagonal))
+                    sparse.add_to(own_w, sparse.submatrix(self._w, *diagonal))
                 error = residual(self.relations[left.generator], left, right, own_sigma, own_w)
             errors |= {(i, j): value for i, row in error.items() for j, value in row.items()}
         return errors
+
+    def _row(self, left: Group, right: Group) -> ResidualRow:
+        """Return the row of one group's relation, with all the columns before another group's."""
+        if left not in self._rows:
+            relation = self.relations[left.generator]
+            self._rows[left] = ResidualRow(relation, left, self._sigma, self._w)
+        row = self._rows[left]
+        for group in self._in_order[left.generator]:
+            is_between = left.tail <= group.head and group.tail <= right.head and group != right
+            if is_between and group not in row.groups:
+                row.extend(group, self._sigma, self._w)
+        return row

@@ -16,7 +16,7 @@ import sympy
 from flint import acb, acb_mat
 
 from symrm.dyson.channels import Channels
-from symrm.dyson.equations.relations import cumulant_relation
+from symrm.dyson.equations.relations import nilpotent_relation
 from symrm.dyson.examples import Values, balls_at, dense_balls, longest_number
 from symrm.dyson.factors.factor import Generator, Relation
 from symrm.dyson.hermitian.shifts import hermitised_inverse
@@ -154,7 +154,7 @@ class Cores:
             self._relations[generator] = (
                 generator.factor.relation()
                 if any(group.is_inside for group in own)
-                else cumulant_relation(generator.factor, len(own))
+                else nilpotent_relation(generator.factor, len(own))
             )
         return self._relations[generator]
 

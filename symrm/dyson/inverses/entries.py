@@ -15,7 +15,8 @@ from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
 from symrm.dyson.channels import Group
-from symrm.dyson.equations.triangular import BackSubstitution, LiftedRelation
+from symrm.dyson.equations.residuals import LiftedRelation
+from symrm.dyson.equations.triangular import BackSubstitution
 from symrm.dyson.examples import Values, balls_at
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.factors.invariant import subordination

@@ -11,7 +11,7 @@ from symrm.limits.laws.matrix_law import has_tied_roots
 from symrm.limits.planner import LIMIT_LAW, Keeps, Planner, Route, rewriting, rule, same_as
 from symrm.limits.positivity import examples
 from symrm.limits.rewriting import as_function, holds, split_constant, with_common_factor
-from symrm.limits.roots.letters import ROOT_LETTERS, with_root_letters
+from symrm.limits.roots.letters import ROOT_LETTERS, SIGNED_ROOT_LETTERS, with_root_letters
 from symrm.limits.roots.pairing import PAIRED_ROOTS, with_roots_absorbed, without_roots
 from symrm.limits.roots.tied_law import RootedLaw
 from symrm.limits.scaling import displayed
@@ -73,11 +73,7 @@ def rational_form(matrix: Matrix, planner: Planner) -> Route | None:
     return same_as(planner.first(rules, LIMIT_LAW, plain))
 
 
-@rewriting(
-    "The square roots pair off, so their signs do not matter. Each is free from the rest, and "
-    "becomes an invariant matrix with both signs, whose law has an equation.",
-    keeps=Keeps.FIRST_ORDER,
-)
+@rewriting(SIGNED_ROOT_LETTERS, keeps=Keeps.FIRST_ORDER)
 def signed_root_letters(matrix: Matrix, planner: Planner) -> Matrix:
     if _rational_form(matrix) is None:
         return matrix

@@ -29,6 +29,10 @@ ROOT_LETTERS = (
     "A root of a part that is free from the rest is an invariant matrix itself, with the law of "
     "that root."
 )
+SIGNED_ROOT_LETTERS = (
+    "The square roots pair off, so their signs do not matter. Each is free from the rest, and "
+    "becomes an invariant matrix with both signs, whose law has an equation."
+)
 
 
 def root_name(square: Matrix) -> str:

@@ -34,6 +34,7 @@ from symrm.progress import progress
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
 
+_FEW_ATOMS = 64  # the exact roots of more take seconds, and z·S(z²) needs none of them
 _FAR = 60  # past this distance in log z from the law, the rule in floats would overflow
 _ZERO_DISTANCE = 28  # stands in for z = 0: what lies below e**-28 is lost in a float's rounding
 _NATS = 0.7  # in a bit: log 2, rounded up
@@ -48,7 +49,8 @@ def root_law(law: Law, *, signed: bool = False) -> Law:
     if law.is_nonnegative() is False:
         raise NotALawError(f"A square root needs a law on [0, ∞), but got {law!r}.")
     root = RootLaw(law, signed)
-    return Discrete(root.exact_atoms) if isinstance(law, Discrete) else root
+    is_list = isinstance(law, Discrete) and (not signed or len(law.atom_arrays[0]) <= _FEW_ATOMS)
+    return Discrete(root.exact_atoms) if is_list else root
 
 
 class RootLaw(Law):

@@ -35,20 +35,21 @@ from symrm.limits.roots.approximants import (
     outer_roots,
     refined,
 )
+from symrm.limits.roots.magnitude import octaves
 from symrm.limits.roots.traces import rooted_trace
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.curves.curve import Curve
+from symrm.spectra.derived.affine import MovedSpectrum
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
 _FLOAT_BITS = range(50, 100, MAGNIFIED)  # the bound on a root's error is a hundred times its effect
-_TEST_POINTS = (
-    np.array([-1.1, 0.1, 1.2]) + 0.2j
-)  # above the ends and the middle of a law of width 1
+_TEST_POINTS = np.array([-1.1, 0.1, 1.2]) + 0.2j  # above the ends and the middle of (−1, 1)
 _BESIDE_EDGE = 1 / 300  # of a bulk; there the density shows a shift of its edge 150-fold
 # A coarse approximant that is this close leaves the fine one far within the promised 1e-10.
 _SAME_TRANSFORM, _SAME_DENSITY = 1e-9, 3e-10
+_FEW_OCTAVES = 10  # further from 1, the size of an expression is taken out before it is solved
 _EDGE_DIGITS = 13  # those that the first of the approximants secures
 
 
@@ -68,23 +69,33 @@ class RootedLaw(LawOfMatrix):
             f"moments and transforms work all the same."
         )
 
-    def _numerical(self) -> "_InFloats":
+    def _numerical(self) -> Spectrum:
+        return self._scaled(self._floats)
+
+    @cached_property
+    def precise_spectrum(self) -> Spectrum:
+        return self._scaled(_InDigits(self._floats))
+
+    @cached_property
+    def _unit(self) -> Expr:
+        """Turning points of a pencil with many poles are found only near the scale 1."""
+        power = octaves(self.matrix)
+        return sympy.Integer(2) ** (power if abs(power) > _FEW_OCTAVES else 0)
+
+    def _scaled(self, spectrum: Spectrum) -> Spectrum:
+        return spectrum if self._unit == 1 else _Scaled(spectrum, self._unit, sympy.S.Zero)
+
+    @cached_property
+    def _floats(self) -> "_InFloats":
+        """The spectrum of the expression over its `_unit`."""
+        require_numeric(self.free_symbols, "Evaluating a law")
         if (radicand := hard_radicand(self.matrix, self.planner)) is not None:
             raise UnsupportedError(
                 f"The density of {self!r} needs a rational function that follows the root of "
                 f"{displayed(radicand)} closely, but its continuous spectrum reaches 0 or ∞. Add a "
                 f"ridge under the root, as in (A + 0.01).sqrt(), or ask for moments or traces."
             )
-        return _InFloats(simplified(self.matrix), self.planner)
-
-    @cached_property
-    def precise_spectrum(self) -> Spectrum:
-        return _InDigits(self._floats)
-
-    @property
-    def _floats(self) -> "_InFloats":
-        assert isinstance(self.spectrum, _InFloats)
-        return self.spectrum
+        return _InFloats(simplified(self.matrix / self._unit), self.planner)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         own = self._floats.confirmed
@@ -96,7 +107,7 @@ class RootedLaw(LawOfMatrix):
                 return x
             return ComputedReal(_limit_point, _atom_points, own, float(x))
 
-        return merged((position(x), mass) for x, mass in own.exact_atoms.items())
+        return merged((self._unit * position(x), mass) for x, mass in own.exact_atoms.items())
 
     def exact_moments(self, count: int) -> list[Expr]:
         # The work for the highest order serves the lower ones.
@@ -139,6 +150,21 @@ def _limit_point(points: Callable[[Law], list[Point]], law: Approximant, near: f
 
     bits = current_bits()
     return refined(nearest, bits, f"The point near {near}").real * arb(1, (1, -bits))
+
+
+class _Scaled(MovedSpectrum):
+    """By a power of two. Digits are left to the base, which refines its approximant for them."""
+
+    def stretches(self) -> Sequence[Stretch]:
+        stretches = super().stretches()
+        for point, before in self._before.items():  # floats need no digits of an edge
+            point.floats = before.floats[0] * self._factor, before.floats[1] * self._factor
+        return stretches
+
+    def enclosure(self, z: Expr, bits: int) -> acb:
+        value = self._base.enclosure(z / self._scale, bits)
+        with working_bits(2 * bits):
+            return value / to_acb(self._scale)
 
 
 class _InFloats(Spectrum):

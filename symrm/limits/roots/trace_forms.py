@@ -6,9 +6,10 @@ from functools import partial
 from symrm.limits.forms import SHORTER_WORDS
 from symrm.limits.laws.matrix_law import constituents
 from symrm.limits.planner import Keeps, Planner, rewriting
+from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.rewriting import holds, replaced, simplified, ties
 from symrm.limits.roots.approximants import hard_radicand, split_roots
-from symrm.limits.roots.letters import ROOT_LETTERS, with_root_letters
+from symrm.limits.roots.letters import ROOT_LETTERS, SIGNED_ROOT_LETTERS, with_root_letters
 from symrm.limits.roots.pairing import PAIRED_ROOTS, with_roots_absorbed, without_roots
 from symrm.limits.roots.rational import is_hard
 from symrm.limits.roots.root_law import RootLaw
@@ -23,6 +24,8 @@ from symrm.matrices.expression import (
     walk,
 )
 
+_ABSORBED = "X occurs only as √K·X and X*·√K, which have the mixed moments of K·X and X*."
+
 
 def _by_terms(rewrite: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix:
     coefficient, rest = split_coefficient(matrix)
@@ -36,12 +39,33 @@ def paired_roots(matrix: Matrix, planner: Planner) -> Matrix:
     return _by_terms(without_roots, matrix)
 
 
-@rewriting(
-    "X occurs only as √K·X and X*·√K, which have the mixed moments of K·X and X*.",
-    keeps=Keeps.TRACE,
-)
+@rewriting(_ABSORBED, keeps=Keeps.TRACE | Keeps.POSITIVITY)
 def absorbed_roots(matrix: Matrix, planner: Planner) -> Matrix:
+    """Moments fix a spectrum that is real. Of one that is not, they say next to nothing."""
+
+    def absorbed(term: Matrix) -> Matrix:
+        plain = with_roots_absorbed(term)
+        changed = (x for x in set(walk(term)) ^ set(walk(plain)) if isinstance(x, Inverse))
+        return plain if all(has_real_spectrum(x.matrix) for x in changed) else term
+
+    return _by_terms(absorbed, matrix)
+
+
+@rewriting(_ABSORBED, keeps=Keeps.TRACE)
+def absorbed_roots_in_series(matrix: Matrix, planner: Planner) -> Matrix:
+    """It makes Fᵀ·Zᵀ·Z·K·F of the positive Fᵀ·√K·Zᵀ·Z·√K·F, and that has negative eigenvalues."""
     return _by_terms(with_roots_absorbed, matrix)
+
+
+@rewriting(SIGNED_ROOT_LETTERS, keeps=Keeps.TRACE | Keeps.POSITIVITY)
+def signed_root_letters(matrix: Matrix, planner: Planner) -> Matrix:
+    def signed(term: Matrix) -> Matrix:
+        if holds(with_roots_absorbed(term), MatrixFunction):
+            return term
+        lettered = with_root_letters(term, planner, signed=True)
+        return term if holds(lettered, MatrixFunction) else lettered
+
+    return _by_terms(signed, matrix)
 
 
 @rewriting(ROOT_LETTERS, keeps=Keeps.TRACE | Keeps.POSITIVITY)

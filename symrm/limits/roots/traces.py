@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 from symrm.exact.balls import to_acb
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import working_bits
-from symrm.limits.planner import TRACE_FORM, Planner
+from symrm.limits.planner import FORM_FOR_NUMBERS, Planner
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.roots.approximant_law import Approximant, approximant_law
 from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
@@ -69,7 +69,7 @@ class RootedTrace:
         matrix, planner = self.of.at(values), self.of.planner
         if values:  # roots that waited for these may go now
             leading = checked_leading_parts(written := displayed(matrix), planner)[written]
-            if not holds(matrix := planner.form(TRACE_FORM, leading).matrix, MatrixFunction):
+            if not holds(matrix := planner.form(FORM_FOR_NUMBERS, leading).matrix, MatrixFunction):
                 return evaluate(matrix, {}, bits)
         return _value(Trace(matrix, planner), max(bits - 8, _LEAST_BITS))
 

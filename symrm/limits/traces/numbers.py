@@ -1,7 +1,8 @@
 """The value of a trace to any precision: each inverse is solved alone, and the rest is linear."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import sympy
 from flint import acb, arb
@@ -13,19 +14,26 @@ from symrm.dyson.inverses.entries import ROUGHER_BITS, contracted, widened_by
 from symrm.errors import AccuracyError, NoEquationError
 from symrm.exact.balls import to_rational
 from symrm.exact.state import working_bits
-from symrm.limits.traces.pencils import TracePencil, solved_pencil, trace_pencil
+from symrm.limits.traces.pencils import TracePencil, short_pencil, solved_pencil
 from symrm.matrices.expression import Matrix
 
 # Extra bits to try in turn, as (a, b) for a + b·(the length of the data). The last pair leaves
 # room for a true 0 to shrink by far more than any data of that length can account for.
 _GUARDS, _VANISHING_BITS = ((48, 2), (160, 4), (1200, 8)), 500
+_PRINTED_BITS = 76  # so that one value serves the test for 0, `float` and printing
 _DIVERGENCE = 2**20  # a value that grows so much with the precision is infinite
 _NOISE_BITS = 6  # beyond those wanted; a part that is smaller than that beside the other is noise
 
 
 def evaluate(matrix: Matrix, example: Values, bits: int, *, thorough: bool = True) -> acb:
     """Return the trace of a rational limit expression at some values of all its symbols."""
-    length = max(trace_pencil(matrix).length, longest_number(example.values()))
+    return _evaluate(matrix, tuple(example.items()), max(bits, _PRINTED_BITS), thorough)
+
+
+@lru_cache(maxsize=32)
+def _evaluate(matrix: Matrix, values: tuple[Any, ...], bits: int, thorough: bool) -> acb:
+    example = dict(values)
+    length = max(short_pencil(matrix).length, longest_number(example.values()))
     return settled(partial(_enclosure, matrix, example, thorough), bits, length)
 
 
@@ -76,5 +84,7 @@ def seen_everywhere(unfolded: TracePencil, example: Values, bits: int) -> dict[P
 
 
 def _enclosure(matrix: Matrix, example: Values, thorough: bool, bits: int) -> acb:
-    unfolded, solution = solved_pencil(matrix, example, bits, thorough=thorough)
+    unfolded, solution = solved_pencil(
+        matrix, example, bits, thorough=thorough, unfold=short_pencil
+    )
     return contracted(unfolded.problem.cores, unfolded.target, example, solution, bits).value

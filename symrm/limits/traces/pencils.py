@@ -1,6 +1,6 @@
 """The block triangular pencil of a trace, in a form whose self-energies are finite."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -18,6 +18,7 @@ from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.problem import DysonProblem
 from symrm.errors import AccuracyError, SymrmError
 from symrm.exact.size_limits import Limit
+from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.laws.calculus import WITHOUT_PENCILS
 from symrm.limits.laws.matrix_law import has_pencil
@@ -25,12 +26,24 @@ from symrm.limits.planner import LIMIT_LAW
 from symrm.limits.positivity import inverses_have_ridges
 from symrm.limits.rewriting import replaced, split_constant
 from symrm.limits.scaling import displayed, redefined
+from symrm.limits.traces.resolvent_identity import outside_count, with_resolvent_identities
 from symrm.limits.traces.small_inverses import with_small_inverses
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, Scaled, split_coefficient, walk
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    Product,
+    Scaled,
+    Sum,
+    add,
+    multiply,
+    split_coefficient,
+    walk,
+)
 
-ROWS = Limit("trace_rows", 250, "number of rows in the pencil of a trace")
+ROWS = Limit("trace_rows", 400, "number of rows in the pencil of a trace")
 
+_MOST_ROTATIONS = 8  # what stands before the first inverse is rarely longer
 _DENOMINATOR = 79  # of a number beside a spectrum: short, but in no ordinary input
 _GAP = 127 / _DENOMINATOR  # its distance from the spectrum, in units of the law's scale
 
@@ -42,22 +55,55 @@ class UnboundedInverseError(AccuracyError):
 class TracePencil:
     """A pencil with a matrix in a corner of its inverse G. The trace is Σ target[i, j]·G[i, j]."""
 
-    def __init__(self, matrix: Matrix) -> None:
-        pencil, self.target = _unfolded(matrix)
+    def __init__(self, pencil: Pencil, target: Entries) -> None:
         ROWS.require(pencil.size)
-        self.problem, self.length = DysonProblem(pencil), longest_number(pencil.scalars)
+        self.problem, self.target = DysonProblem(pencil), target
+        self.length = longest_number(pencil.scalars)
 
 
-trace_pencil = lru_cache(maxsize=32)(TracePencil)
+@lru_cache(maxsize=32)
+def trace_pencil(matrix: Matrix) -> TracePencil:
+    """Return the pencil that follows the text of the expression, as its printed equations do."""
+    return TracePencil(*_unfolded(matrix))
+
+
+@lru_cache(maxsize=32)
+def short_pencil(matrix: Matrix) -> TracePencil:
+    """Return one with the same inverses and fewer generators outside them, for numbers."""
+    coefficient, rest = split_coefficient(matrix)
+    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    if (rotated := tuple(map(_best_rotation, terms))) != terms:
+        matrix = coefficient * add(*rotated)
+    return TracePencil(*with_resolvent_identities(*_unfolded(matrix)))
+
+
+def _best_rotation(term: Matrix) -> Matrix:
+    """Rotate a product so that its inverses take up the matrices whose moments may not exist."""
+    coefficient, rest = split_coefficient(term)
+    laws = (leaf.law for leaf in leaves(term).values() if isinstance(leaf, Invariant))
+    if not isinstance(rest, Product) or all(isinstance(law, Discrete) for law in laws):
+        return term
+    factors = rest.factors[:_MOST_ROTATIONS]
+    rotations = [
+        coefficient * multiply(*rest.factors[k:], *rest.factors[:k])
+        for k, first in enumerate(factors)
+        if first.shape[0] == term.shape[0]
+    ]
+    return min(rotations, key=lambda x: outside_count(with_resolvent_identities(*_unfolded(x))[0]))
 
 
 def solved_pencil(
-    matrix: Matrix, example: Values, bits: int, *, thorough: bool = True
+    matrix: Matrix,
+    example: Values,
+    bits: int,
+    *,
+    thorough: bool = True,
+    unfold: Callable[[Matrix], TracePencil] = trace_pencil,
 ) -> tuple[TracePencil, dict[Place, acb]]:
     """Return a pencil of a rational limit expression, with w and σ inside its inverses."""
     reason = "0 lies in the spectrum of what is inverted."
     for search, unfolded in (
-        (x, unfolded) for x in _searches(matrix, example, thorough) for unfolded in _forms(matrix)
+        (x, unfold(form)) for x in _searches(matrix, example, thorough) for form in _forms(matrix)
     ):
         try:
             return unfolded, unfolded.problem.cores.solve(example, bits, search)
@@ -100,10 +146,10 @@ def _inverts_a_kernel(matrix: Matrix, example: Values) -> bool:
     return False
 
 
-def _forms(matrix: Matrix) -> Iterator[TracePencil]:
-    yield trace_pencil(matrix)
+def _forms(matrix: Matrix) -> Iterator[Matrix]:
+    yield matrix
     if (moved := _with_inverted_letters(matrix)) is not None:
-        yield trace_pencil(moved)
+        yield moved
 
 
 @lru_cache(maxsize=32)

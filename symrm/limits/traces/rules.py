@@ -13,10 +13,10 @@ from symrm.limits.existence import require_defined
 from symrm.limits.gaussian_equivalence import EQUIVALENCE, equivalent_for_trace
 from symrm.limits.laws.matrix_law import has_pencil
 from symrm.limits.planner import (
+    FORM_FOR_NUMBERS,
     LIMIT_LAW,
     LIMIT_TRACE,
     POLYNOMIAL_TRACE,
-    TRACE_FORM,
     Keeps,
     Plan,
     Planner,
@@ -120,8 +120,8 @@ def _integral(law: Law, function: Expr) -> arb:
     "linearly. A closed form is sought within a budget."
 )
 def dyson_equation(matrix: Matrix, planner: Planner) -> Plan[Expr] | None:
-    """For an expression whose `TRACE_FORM` is rational. A polynomial is handed over."""
-    form = planner.form(TRACE_FORM, matrix)
+    """For an expression whose `FORM_FOR_NUMBERS` is rational. A polynomial is handed over."""
+    form = planner.form(FORM_FOR_NUMBERS, matrix)
     if holds(form.matrix, MatrixFunction):
         return None
     if holds(form.matrix, Inverse):
@@ -149,7 +149,7 @@ def _waits_for_values(matrix: Matrix, plan: Plan[Expr]) -> bool:
     "ones give more digits."
 )
 def tied_roots(matrix: Matrix, planner: Planner) -> Route | Plan[Expr]:
-    form = planner.form(TRACE_FORM, matrix)
+    form = planner.form(FORM_FOR_NUMBERS, matrix)
     if not holds(form.matrix, MatrixFunction):  # its roots wait for the values of symbols
         return Route(partial(rooted_trace, matrix, planner))
     route = Route(partial(rooted_trace, form.matrix, planner))

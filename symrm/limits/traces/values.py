@@ -8,7 +8,13 @@ from typing import Any
 import sympy
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import NoEquationError, SymrmError, UnboundParameterError, UnsupportedError
+from symrm.errors import (
+    NoEquationError,
+    NoMomentsError,
+    SymrmError,
+    UnboundParameterError,
+    UnsupportedError,
+)
 from symrm.exact.budgets import Budget
 from symrm.exact.formulas.formula import bare, exact_number, guarded
 from symrm.exact.formulas.limits import Asymptotic, limit_asked_for
@@ -59,7 +65,7 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
         return trace.planner.answer(POLYNOMIAL_TRACE, matrix)
     held, formula = LimitTrace.of(trace), None
     regular_pencil(matrix)  # refuses a trace that does not exist
-    with suppress(NoEquationError):
+    with suppress(NoEquationError, NoMomentsError):  # numbers may do without those moments
         if (system := Budget(effort * QUICK).attempt(lambda: solved_system(matrix))) is not None:
             # Square roots solve quadratic equations, so those are worth more work.
             budget = Budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2))
