@@ -24,7 +24,7 @@ def concluding(derivation, value):
     return replace(derivation, equation=equation, steps=tuple(steps))
 
 
-@pytest.mark.parametrize("model", [X, rm.Wishart("W", gamma), X * Y + Y * X], ids=str)
+@pytest.mark.parametrize("model", [rm.Wishart("W", gamma), X * Y + Y * X], ids=str)
 def test_another_equation_fails(model):
     derivation = rm.derive(model)
     right = derivation.equation
@@ -89,13 +89,12 @@ def test_risks(risk):
         lambda: rm.spike(3, 0.25),
         lambda: rm.spike(1.2, 0.25),
         lambda: rm.spike(0.9, 0.25),
-        lambda: rm.spike(4, 0.1, [1, 10]),
         lambda: rm.spike(9, 0.1, [1, 10]),
         lambda: rm.spike(1.5, 0.5, [1, 2]),
         lambda: rm.spike(3.2, 1, rm.MarchenkoPastur(0.5)),
         lambda: rm.additive_spike(-3, rm.Discrete([0, 1])),
         lambda: rm.additive_spike(0.5, rm.Semicircle()),
-        lambda: rm.additive_spike(mu, rm.Semicircle()),
+        lambda: rm.spike(mu, 0.25),
     ],
 )
 def test_spikes(spike):

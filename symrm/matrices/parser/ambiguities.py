@@ -35,11 +35,14 @@ def refuse_ambiguities(text: Text) -> None:
 
 def _fonts(text: Text) -> Findings:
     """𝔼, ℜ, a bold vector, and two fonts of one letter."""
+    others = (text.names[name][0] for name in text.matrices if stem(name) != "E")
+    other_fonts = {text.source.font(text[index].position) for index in others}
     for name, places in text.names.items():
         fonts = [text.source.font(text[index].position) for index in places]
         letter, first, is_new = stem(name), places[0], name not in text.values
-        if "double-struck" in fonts and letter == "E":
-            yield places[fonts.index("double-struck")], f"𝔼 {meaning('E')}"
+        stands_out = is_new and other_fonts and fonts[0] not in ("italic", *other_fonts)
+        if letter == "E" and ("double-struck" in fonts or stands_out):
+            yield first, f"In this font, E {meaning('E')}"
         elif fonts[0] == "double-struck" and is_new and letter in tuple("PVRCNZ"):
             yield first, f"A double-struck {letter} is a set or a statistic, not a matrix."
         elif fonts[0] == "fraktur" and letter in ("R", "I"):
@@ -131,7 +134,7 @@ def _arguments(text: Text) -> Findings:
 
 
 def _indices(text: Text) -> Findings:
-    """An entry, a layer's number, and a variant of a defined matrix."""
+    """An entry, a variant of a defined matrix, a layer's number, and the size of I."""
     for name in filter(text.is_undefined, text.names):
         letter, _, index = name.partition("_")
         if re.fullmatch("[ijkl]{2}", index):
@@ -140,8 +143,18 @@ def _indices(text: Text) -> Findings:
             message = f"{letter} is defined, but {name} is not, and would be an independent "
             yield text.names[name][0], message + f"Wigner matrix. Write {letter}, or define {name}."
     for caret in text.indices("^"):
-        if [text[caret + k].kind for k in (1, 2, 4)] == ["{", "(", ")"]:
+        inner = caret + 1 + (text[caret + 1].kind == "{")
+        is_layer = text[inner].kind == "[" or (text[inner].kind == "(" and inner > caret + 1)
+        if is_layer and text[inner + 1].kind != "-" and text[inner + 2].kind != "/":
             yield caret, "^{(k)} is ambiguous. Write X_1 for an index, and X^2 for a power."
+    for index in text.names.get("I", ()):
+        if (
+            "I" not in text.values
+            and text.is_adjacent(index + 1)
+            and text[index + 1].text in tuple("dmnp")
+        ):
+            size = text[index + 1].text
+            yield index, f"I {size} is ambiguous, since copying can lose an index. Write I_{size}."
 
 
 def _brackets(text: Text) -> Findings:
