@@ -95,7 +95,7 @@ def scored(method, inputs, score):
             return "raises"
         times.append(time.process_time() - start)
         scores.append(score(found, index))
-    return f"{np.mean(scores):.4g} in {min(times) * 1000:.0f} ms"
+    return f"{np.mean(scores):.4f} in {min(times) * 1000:.0f} ms"
 
 
 def show(*cells):

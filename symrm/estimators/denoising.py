@@ -16,6 +16,7 @@ from symrm.statistics.principal_axes import principal_axes
 
 _EDGE_WINDOW = 20  # eigenvalues, to which the edge is fitted
 _MARGIN = 0.5  # of the edge's coefficient c, or 1.4 Tracy–Widom scales; a miss then costs as much
+_TIED = 1e-9  # eigenvalues that are this near differ by round-off, and stay on one side
 _FEW_LINES = 12  # fewer rows or columns than this that stand far out hold signal, not noise
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _SIGNIFICANT = 3  # standard errors, within which a row's variance is the usual one
@@ -109,8 +110,7 @@ def _count_outliers(squares: Floats) -> int:
             count = found
             depths = (np.arange(window.size) + start - count + 0.75) ** (2 / 3)
             slope, edge = np.polyfit(depths, window, 1)
-            # The second bound keeps ties, which differ by round-off, on the noise's side.
-            least = max(edge - _MARGIN * slope, window[0] * (1 + 1e-9))
+            least = max(edge - _MARGIN * slope, window[0] * (1 + _TIED))
             found = int(np.sum(values[:start] > least))
         # The window leaves room for a few signals too weak to count.
         if (beside := count + 2 + count // 8) >= start:

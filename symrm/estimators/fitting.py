@@ -25,12 +25,13 @@ _LARGEST_VARIANCE = 30  # atoms have no bound, but look like atoms from here on
 # A spread that is not significant should count as none. This much cost for each unit of entropy
 # of log t removes one of up to 1.4 standard errors, down to the slope d log t/du below.
 _ENTROPY_COST, _ATOM_SLOPE = 2, 0.01
-_LONGEST_MOVE = 2  # of a parameter, in one step of the search
+_LONGEST_MOVE, _LOWEST_MOVE = 3, -0.9  # relative changes of exp(parameter), in one step
 _RIDGE = 1e-3  # for parameters that neither the data nor the prior hold, as the width of one atom
 # Falls of χ², in which 1 is a standard deviation: the search ends below the first. Below the
 # second the population is near enough to fit the variance, and to keep the probes' covariance.
-_SETTLED, _NEAR = 0.02, 5
-_MOST_STEPS = 100
+_SETTLED, _NEAR = 0.05, 5
+_MOST_STEPS, _MOST_TRIALS = 100, 20  # searches take 10 to 40 steps, of one or two trials
+_LEAST_SLOPE = 0.03  # of the first guess, which may have ties
 _MISFIT = 3  # χ² per observation; the right model has under 1
 
 
@@ -91,7 +92,7 @@ class _Quantiles:
     def parameters(self, eigenvalues: Floats) -> Floats:
         """Return parameters that are near these sorted eigenvalues, with the mean 1."""
         logs = np.log(np.add.reduceat(eigenvalues, self._first) / self.counts)
-        return np.append(0, np.log(np.diff(logs) / self._spacings + 0.03))  # ties have no log
+        return np.append(0, np.log(np.diff(logs) / self._spacings + _LEAST_SLOPE))
 
     def points(self, parameters: Floats) -> Floats:
         logs = np.append(0, np.cumsum(np.exp(parameters[1:]) * self._spacings))
@@ -165,7 +166,7 @@ class _Search:
             before = self._variance
             if fall < _NEAR:
                 self._fit_variance(np.sum(np.linalg.inv(hessian) * from_data))
-            if fall < _SETTLED and math.isclose(self._variance, before, rel_tol=0.03):
+            if fall < _SETTLED and math.isclose(self._variance, before, rel_tol=_SETTLED):
                 return
             if (fall_since_whitening := fall_since_whitening + fall) > _NEAR:
                 self._whitening, fall_since_whitening = self._likelihood.whitening(self._now), 0.0
@@ -173,15 +174,16 @@ class _Search:
     def _move(self, hessian: Floats, descent: Floats) -> float:
         """Raise the damping until a move lowers the cost, and return by how much it does."""
         cost = self._cost(self._now, self.parameters)
-        for _ in range(20):
+        for _ in range(_MOST_TRIALS):
             move = np.linalg.solve(hessian + self._damping * np.eye(descent.size), descent)
             if move @ descent < _SETTLED / 10:
                 break
             if np.abs(move).max() <= _LONGEST_MOVE:
-                moved = self.parameters + move
+                # log t is linear in exp(h), so a step that is straight in it keeps atoms in place.
+                moved = self.parameters + np.log1p(np.maximum(move, _LOWEST_MOVE))
                 trial = self._likelihood.compare(self.quantiles.points(moved), self._now.omega)
                 if (fall := cost - self._cost(trial, moved)) > 0:
-                    self.parameters, self._now, self._damping = moved, trial, self._damping / 5
+                    self.parameters, self._now, self._damping = moved, trial, self._damping / 3
                     return fall
             self._damping = 4 * self._damping + 10 * _RIDGE
         return 0.0

@@ -118,10 +118,7 @@ class FactorModel:
             squares = self._axes**2
             left = squares[:, :-count] @ self._values[:-count]
             share = np.maximum(1 - squares[:, -count:].sum(axis=1), _LEAST_NOISE)
-            before, self._noise = (
-                self._noise,
-                np.clip(self._noise * left / share, _LEAST_NOISE, 1e8),
-            )
+            before, self._noise = self._noise, np.maximum(self._noise * left / share, _LEAST_NOISE)
             self._values, self._axes = principal_axes(self._root / np.sqrt(self._noise))
             # A variable that a factor all but explains hardly matters to the rest.
             moved = np.abs(np.log(self._noise / before)) * share

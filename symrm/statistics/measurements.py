@@ -10,6 +10,7 @@ from symrm.exact.arrays import Floats, as_array, as_floats, as_numbers
 from symrm.exact.numbers import as_count
 
 LEAST_ROWS = 3  # centring takes one, and one sample says nothing about a spread
+_SINGLE, _SLIGHT = 1e-6, 1e-3  # of the largest eigenvalue, and of the median one
 _IMAGINARY_ROUNDING = 1e-9  # of the largest eigenvalue, from a solver for general matrices
 
 
@@ -60,10 +61,11 @@ def as_spectrum(
     dimension = (
         values.size if dimension is None else as_count(dimension, "dimension", minimum=values.size)
     )
-    # Round-off is relative to the largest eigenvalue, and may come from single precision.
-    typical = np.median(values[:samples])
+    # Round-off is relative to the largest eigenvalue. The matrix may have been in single precision
+    # without its eigenvalues showing that, so more than the usual is no error while it is slight.
     usual = np.finfo(np.float32 if is_single else float).eps * dimension**0.5 * values[0]
-    possible = max(4 * usual, 1e-15 * dimension * values[0], min(1e-6 * values[0], 1e-3 * typical))
+    typical = values[min(samples, values.size) // 2]
+    possible = max(8 * usual, min(_SINGLE * values[0], _SLIGHT * typical))
     if values[-1] < -possible or values[0] <= 0:
         raise InputError(
             f"The eigenvalues of a covariance matrix are not negative and not all 0, but these run "
