@@ -136,10 +136,10 @@ def _arguments(text: Text) -> Findings:
 def _indices(text: Text) -> Findings:
     """An entry, a variant of a defined matrix, a layer's number, and the size of I."""
     for name in filter(text.is_undefined, text.names):
-        letter, _, index = name.partition("_")
-        if re.fullmatch("[ijkl]{2}", index):
+        letter, _, subscript = name.partition("_")
+        if re.fullmatch("[ijkl]{2}", subscript):
             yield text.names[name][0], f"{name} is an entry. Give the matrix, or define the name."
-        if index and letter in text.values and text.is_matrix(letter):
+        if subscript and letter in text.values and text.is_matrix(letter):
             message = f"{letter} is defined, but {name} is not, and would be an independent "
             yield text.names[name][0], message + f"Wigner matrix. Write {letter}, or define {name}."
     for caret in text.indices("^"):
