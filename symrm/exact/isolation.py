@@ -50,7 +50,7 @@ def _wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
 def _isolate_class(kind: type) -> None:
     for base in set(kind.__mro__) - _done:
         _done.add(base)
-        if not base.__module__.startswith("symrm."):
+        if not str(base.__module__).startswith("symrm."):  # None for an undefined SymPy function
             continue
         for name, member in list(vars(base).items()):
             if name.startswith("_") and name not in _HOOKS:
