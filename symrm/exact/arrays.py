@@ -30,7 +30,9 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     if not isinstance(values, list | tuple):
         return np.asarray(values)
     kinds = set(map(type, values))
-    if kinds <= _PLAIN or (kinds <= {*_PLAIN, int} and all(map(_fits_a_float, values))):
+    if kinds <= _PLAIN or (
+        kinds <= {*_PLAIN, int} and all(is_short_integer(x) for x in values if type(x) is int)
+    ):
         return np.array(values)
     parts = [as_array(value, name) for value in values]
     if len({part.shape for part in parts}) > 1:
@@ -49,8 +51,9 @@ def as_entries(values: Any, name: str) -> NDArray[np.object_]:
     return (as_numbers(array, name) if is_narrow else array).astype(object)
 
 
-def _fits_a_float(value: Any) -> bool:
-    return type(value) is not int or abs(value) <= _EXACT_INTEGERS
+def is_short_integer(value: Any) -> bool:
+    """Tell a Python integer that a float holds exactly."""
+    return type(value) is int and abs(value) <= _EXACT_INTEGERS
 
 
 def as_numbers(values: Any, name: str, *, real: bool = False) -> NDArray[Any]:

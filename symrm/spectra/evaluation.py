@@ -12,7 +12,7 @@ import sympy
 from sympy import Expr
 
 from symrm.errors import InputError, UnsupportedError
-from symrm.exact.arrays import as_array, as_floats, as_numbers, finer_than_floats
+from symrm.exact.arrays import as_array, as_floats, as_numbers, finer_than_floats, is_short_integer
 from symrm.exact.numbers import as_exact, to_sympy
 
 FLOAT_DIGITS = 17  # these determine a float
@@ -38,7 +38,7 @@ def on_line(
 
     A point with more digits than a float goes to `precise` if those digits matter.
     """
-    if isinstance(x, float) and math.isfinite(x):
+    if math.isfinite(x) if isinstance(x, float) else is_short_integer(x):
         return np.float64(function(float(x)))
     points = as_floats(x, "x", finite=False)
     flat = points.ravel()

@@ -7,6 +7,7 @@ times ∫|f|, since the integral itself may be 0.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,7 @@ class Integral(NamedTuple):
     blur: float  # the error, relative to ∫|f|, from rounding the places where f changes abruptly
 
 
+@lru_cache(maxsize=8)
 def search_grid(table: DensityTable) -> FloatArray:
     """Return points all over the continuous part, in order, that crowd towards its ends."""
     places, parts = chebyshev_rule(_TERMS, ends=True).nodes[1:], [np.empty(0)]
@@ -125,6 +127,7 @@ def _position(segment: Segment, t: FloatArray) -> FloatArray:
     return segment.position(segment.distance(t))
 
 
+@lru_cache(maxsize=32)
 def _first_edges(segment: Segment) -> FloatArray:
     edges = np.union1d(segment.cells, np.linspace(segment.start, segment.stop, _FIRST_PANELS + 1))
     if segment.start < 0:
