@@ -12,7 +12,7 @@ from symrm.errors import InputError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
-from symrm.matrices.expression import Entrywise, Matrix, walk
+from symrm.matrices.expression import Entrywise, Matrix, refuse_fixed, walk
 
 # Fewer eigenvalues than this are counted one by one, and form no bulk. Such a size is a finite
 # rank beside one that is this many times larger.
@@ -26,6 +26,7 @@ _OTHER_WAYS = (
 
 def sizes_grow(matrix: Matrix) -> bool:
     """Tell whether the sizes are multiples of n or fixed; refuse a mixture, and a finite rank."""
+    refuse_fixed(matrix, "This limit")
     sizes = list(_sizes(matrix))
     growing = [node for size, node in sizes if size.has(n)]
     fixed = [(size, node) for size, node in sizes if not size.has(n)]

@@ -4,11 +4,14 @@ from symrm.matrices.activations import Activation, as_activation, theta
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
 from symrm.matrices.expression import Matrix
+from symrm.matrices.fixed import Diagonal, Fixed
 from symrm.matrices.parser import parse
 from symrm.matrices.sampling import eigenvalues, largest_eigenvalue, sample
 
 __all__ = [
     "Activation",
+    "Diagonal",
+    "Fixed",
     "Gaussian",
     "Haar",
     "Invariant",

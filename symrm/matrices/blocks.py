@@ -11,6 +11,7 @@ from sympy import Expr
 from symrm.errors import InputError
 from symrm.exact.symbols import n
 from symrm.matrices.expression import Identity, Matrix, Zero, scale
+from symrm.matrices.expression.matrix import from_array
 from symrm.matrices.expression.modular import ModularModel
 from symrm.matrices.expression.notation import Binding, Notation
 from symrm.matrices.scalars import Shape, as_coefficient, as_size, shape_text
@@ -71,7 +72,8 @@ class Block(Matrix):
 def block(rows: Sequence[Sequence[Any]]) -> Matrix:
     """Return the matrix with these rows of blocks.
 
-    A scalar entry is that multiple of the identity, and 0 is a zero block of any shape.
+    A scalar entry is that multiple of the identity, and 0 is a zero block of any shape. An array is
+    a `Fixed` matrix.
 
     Examples
     --------
@@ -88,7 +90,7 @@ def block(rows: Sequence[Sequence[Any]]) -> Matrix:
             f"block needs a list of rows of one length, as in block([[A, B], [B.T, 0]]), but got "
             f"{repr(rows)[:200]}."
         )
-    grid = [[e if isinstance(e, Matrix) else as_coefficient(e) for e in row] for row in rows]
+    grid = [[_as_entry(entry) for entry in row] for row in rows]
     heights, widths = _sizes(grid)
 
     def entry(i: int, j: int) -> Matrix:
@@ -108,6 +110,12 @@ def block(rows: Sequence[Sequence[Any]]) -> Matrix:
     matrix = Block(entries)
     _ = matrix.shape  # refuses sizes that cannot be added, such as n and 3
     return matrix
+
+
+def _as_entry(entry: Any) -> Matrix | Expr:
+    if isinstance(entry, Matrix):
+        return entry
+    return from_array(entry) if getattr(entry, "shape", ()) else as_coefficient(entry)
 
 
 def _sizes(grid: list[list[Any]]) -> tuple[list[Expr], list[Expr]]:

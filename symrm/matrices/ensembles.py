@@ -40,6 +40,10 @@ class Letter(Matrix):
         conjugated = conjugated and ensemble.is_complex
         return Flipped(ensemble, transposed, conjugated) if transposed or conjugated else ensemble
 
+    @property
+    def is_fixed(self) -> bool:  # type: ignore[override]
+        return self.ensemble is not self and self.ensemble.is_fixed
+
     def inv(self) -> Matrix:
         return self.H if self.ensemble.unitary else super().inv()
 
@@ -85,6 +89,7 @@ class Ensemble(Letter):
 
     self_adjoint: ClassVar[bool] = True
     unitary: ClassVar[bool] = False
+    is_diagonal: ClassVar[bool] = False
     transposed = False
     conjugated = False
 

@@ -65,6 +65,8 @@ def require_self_adjoint(matrix: Matrix) -> None:
 def refuse_spectrum(matrix: Matrix) -> NoReturn:
     """Raise the error for a square matrix whose eigenvalues are not known to be real."""
     hint = f"Try {matrix + matrix.H} (A + A.H), or A*A.H for the squared singular values."
+    skewed = [x for x in leaves(matrix).values() if x.is_fixed and x.is_square and x != x.H]
+    hint += "".join(f" The fixed matrix {x} is not symmetric." for x in skewed)
     if is_self_adjoint(sympy.I * matrix):
         hint = f"It is skew-adjoint, so try {sympy.I * matrix}."
     elif any(leaf.is_complex for leaf in leaves(matrix).values()):

@@ -28,6 +28,7 @@ from symrm.matrices.expression import (
     Scaled,
     Zero,
     fold,
+    refuse_fixed,
     require_square,
     walk,
 )
@@ -49,6 +50,7 @@ class Expressions:
         for matrix in matrices:
             require_square(matrix, "A trace" if traces else "A spectrum")
             require_numeric(matrix.free_symbols, "A check")
+            refuse_fixed(matrix, "A check")
         self._matrices, self._entries, self._traces = matrices, entries, traces
         self._ensembles = leaves(*matrices).values()
         self.is_fixed = not grows(*matrices)

@@ -74,7 +74,7 @@ def test_what_takes_a_vector_as_it_is():
 
 
 def test_advice_does_not_lead_to_another_model():
-    with pytest.raises(rm.InputError, match="eigenvectors") as error:
+    with pytest.raises(rm.InputError, match="one shape") as error:
         rm.Wigner("X") + np.eye(3)
     assert "Invariant" not in str(error.value)
     with pytest.raises(rm.InputError, match="vectors") as error:

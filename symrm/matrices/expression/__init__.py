@@ -25,7 +25,14 @@ from symrm.matrices.expression.nodes import (  # noqa: I001
     split_coefficient,
     split_exponent,
 )
-from symrm.matrices.expression.matrix import Matrix, Substitution, as_matrix, require_square
+from symrm.matrices.expression.matrix import (
+    Matrix,
+    Substitution,
+    as_matrix,
+    holds_fixed,
+    refuse_fixed,
+    require_square,
+)
 from symrm.matrices.expression.identities import commute, identical
 from symrm.matrices.expression.tree import fold, walk
 
@@ -47,9 +54,11 @@ __all__ = [
     "cancel_root",
     "commute",
     "fold",
+    "holds_fixed",
     "identical",
     "is_root",
     "multiply",
+    "refuse_fixed",
     "require_square",
     "scale",
     "split_coefficient",

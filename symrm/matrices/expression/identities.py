@@ -77,7 +77,9 @@ class _GenericModel(ModularModel):
         key = ensemble, letter.conjugated and not ensemble.unitary
         if key not in self._letters:
             value = self.generic(ensemble.shape)
-            if ensemble.self_adjoint and not ensemble.is_complex:
+            if ensemble.is_diagonal:
+                value = self.diagonal(ensemble.shape, self.draws(value.nrows()))
+            elif ensemble.self_adjoint and not ensemble.is_complex:
                 value += value.transpose()
             elif ensemble.unitary and not ensemble.is_complex:  # Cayley's transform is orthogonal
                 skew, one = value - value.transpose(), self.identity(ensemble.shape[0])

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import singledispatch
+from typing import Any, ClassVar
 
 import numpy as np
 import sympy
 from flint import nmod_mat
 from sympy import Expr, Symbol
 
-from symrm.errors import InputError
+from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import ExactLike, as_exact, as_substitution
 from symrm.exact.state import cached_property
 from symrm.matrices.activations import ActivationLike, as_activation
@@ -19,7 +20,7 @@ from symrm.matrices.expression import identities, nodes
 from symrm.matrices.expression.functions import SQRT
 from symrm.matrices.expression.modular import ModularModel
 from symrm.matrices.expression.notation import LATEX, TEXT, Binding, Notation
-from symrm.matrices.expression.tree import Tree, fold
+from symrm.matrices.expression.tree import Tree, fold, walk
 from symrm.matrices.scalars import Shape, as_coefficient, shape_text
 
 Substitution = Mapping[Symbol, Expr]
@@ -31,6 +32,7 @@ class Matrix(Tree):
 
     ``*`` and ``@`` both multiply, and a scalar term is a multiple of the identity. Equal names
     are the same matrix, and different names are independent. Symbols stand for real numbers.
+    In ``+``, ``-`` and ``@`` an array is a `Fixed` matrix.
 
     Examples
     --------
@@ -40,7 +42,9 @@ class Matrix(Tree):
     ((X*X.T/n + 1)**-1, (n/2, n/2))
     """
 
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods here
+    # So that NumPy's, pandas' and SymPy's operands on the left defer to the methods here.
+    __array_ufunc__, __pandas_priority__, _op_priority = None, 5000, 100
+    is_fixed: ClassVar[bool] = False  # whether it is a letter that is not random
 
     @property
     def children(self) -> tuple[Matrix, ...]:
@@ -149,6 +153,9 @@ class Matrix(Tree):
     def _as_term(self, other: Matrix | ExactLike) -> Matrix:
         if isinstance(other, Matrix):
             return other
+        if _is_array(other):
+            term = from_array(other)
+            return term.T if _is_flat(other) and self.shape[0] == 1 else term
         if (coefficient := _as_scalar(other)) == 0:
             return nodes.Zero(*self.shape)
         require_square(self, f"Adding the scalar {coefficient}, a multiple of the identity,")
@@ -168,8 +175,13 @@ class Matrix(Tree):
     def __rmul__(self, other: ExactLike) -> Matrix:
         return nodes.scale(_as_scalar(other), self)
 
-    __matmul__ = __mul__
-    __rmatmul__ = __rmul__
+    def __matmul__(self, other: Any) -> Matrix:
+        return self * (from_array(other) if _is_array(other) else other)
+
+    def __rmatmul__(self, other: Any) -> Matrix:
+        if not _is_array(other):
+            return self.__rmul__(other)
+        return (from_array(other).T if _is_flat(other) else from_array(other)) * self
 
     def __truediv__(self, other: Matrix | ExactLike) -> Matrix:
         if not isinstance(other, Matrix):
@@ -217,7 +229,7 @@ class Matrix(Tree):
         return self.to_latex()
 
 
-def as_matrix(value: Any, action: str) -> Matrix:
+def as_matrix(value: Any, action: str, *, takes_fixed: bool = False) -> Matrix:
     """Check the argument of an action, which is named as the subject of a sentence."""
     if not isinstance(value, Matrix):
         remedy = "Read text with rm.parse." if isinstance(value, str) else "Start from rm.Wigner."
@@ -225,7 +237,24 @@ def as_matrix(value: Any, action: str) -> Matrix:
             f"{action} needs a matrix expression, but got the {type(value).__name__} "
             f"{repr(value)[:80]}. {remedy}"
         )
+    if not takes_fixed:
+        refuse_fixed(value, action)
     return value
+
+
+def holds_fixed(matrix: Matrix) -> bool:
+    """Tell whether an expression holds a letter that is not random."""
+    return any(node.is_fixed for node in walk(matrix))
+
+
+def refuse_fixed(matrix: Matrix, action: str) -> None:
+    """Refuse an action, named as the subject of a sentence, that knows random letters alone."""
+    for node in walk(matrix):
+        if node.is_fixed:
+            raise UnsupportedError(
+                f"{action} needs an expression of random matrices alone, but {node} in "
+                f"{matrix} is a fixed matrix. rm.sample and rm.eigenvalues take it as it is."
+            )
 
 
 def require_square(matrix: Matrix, action: str) -> None:
@@ -237,11 +266,26 @@ def require_square(matrix: Matrix, action: str) -> None:
         )
 
 
+def _is_array(value: Any) -> bool:
+    return isinstance(value, list) or bool(
+        getattr(value, "shape", ()) and not isinstance(value, Matrix)
+    )
+
+
+def _is_flat(array: Any) -> bool:
+    return len(array.shape if hasattr(array, "shape") else np.shape(array)) == 1
+
+
+@singledispatch
+def from_array(array: Any) -> Matrix:
+    """Return a bare array as a letter. `fixed.py` registers how: letters derive from `Matrix`."""
+    raise NotImplementedError
+
+
 def _as_scalar(value: ExactLike) -> Expr:
-    if isinstance(value, np.ndarray | list | sympy.MatrixBase) and np.ndim(value):
+    if _is_array(value):
         raise InputError(
-            "A matrix expression holds random matrices and scalars, but got an array. Given "
-            "entries are not supported, and their eigenvalues alone would leave out the "
-            "eigenvectors. To simulate the model, combine the array with rm.sample(A, n)."
+            "* and / with an array are ambiguous: NumPy takes them entry by entry, and symrm as "
+            'matrix products. Use @, or name the array, as in rm.Fixed("B", array).'
         )
     return as_coefficient(value)

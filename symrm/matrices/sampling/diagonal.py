@@ -35,7 +35,7 @@ _REAL = 1e-12  # a relative imaginary part below this is rounding
 def is_diagonal(matrix: Matrix) -> bool:
     """Tell whether the expression is a function of one matrix, or of G and its adjoint."""
     ensembles = list(leaves(matrix).values())
-    if len(ensembles) != 1 or isinstance(ensembles[0], Haar):
+    if len(ensembles) != 1 or isinstance(ensembles[0], Haar) or ensembles[0].is_fixed:
         return False
     return _is_square(fold(matrix, _sides))
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from symrm.errors import InputError
 from symrm.exact.arrays import Floats, as_floats
 from symrm.matrices.ensembles import Ensemble, Gaussian, Invariant, Wigner, Wishart
+from symrm.matrices.fixed import Deterministic
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.waiting import interruptible
 
@@ -81,6 +82,9 @@ def dense_draw(
     rows, cols = sizes.shape(ensemble)
     iid = partial(_complex, entries) if ensemble.is_complex else entries
     match ensemble:
+        case Deterministic():
+            ensemble.require_given("Sampling")
+            return partial(_repeated, ensemble.dense((rows, cols))), rows * cols
         case Wigner():
             return partial(_wigner, iid, rows), rows**2
         case Gaussian():
@@ -93,6 +97,10 @@ def dense_draw(
         case Invariant():
             return partial(_rotated, iid, spectrum_of(ensemble, rows)), rows**2
     return partial(_haar, iid, rows), rows**2
+
+
+def _repeated(matrix: Stack, count: int, rng: "np.random.Generator") -> Stack:
+    return np.broadcast_to(matrix, (count, *matrix.shape))
 
 
 def _complex(entries: EntryDraw, shape: tuple[int, ...], rng: "np.random.Generator") -> Stack:

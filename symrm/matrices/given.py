@@ -1,0 +1,112 @@
+"""The numbers of a given matrix: a checked copy that cannot change, compared by value."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symrm.errors import InputError
+from symrm.exact.arrays import Floats, as_array, as_numbers
+from symrm.exact.size_limits import MEMORY
+from symrm.exact.state import cached_property
+
+# An asymmetry that spoils no more than the last third of the digits is round-off, such as an
+# inverse or a weighted covariance leaves. This is the power of the machine epsilon that says so.
+_ROUND_OFF = 2 / 3
+
+
+class Given:
+    """A read-only array. A flat one stands for the diagonal matrix with those entries."""
+
+    free_symbols: frozenset[Any] = frozenset()
+
+    def __init__(self, array: NDArray[Any], is_self_adjoint: bool) -> None:
+        self.array = np.add(array, 0.0, order="C")  # a copy, in which -0.0 has become 0.0
+        self.array.flags.writeable = False
+        self.is_self_adjoint = is_self_adjoint
+        self.checksum = zlib.crc32(self.array.data, zlib.crc32(str(self.shape).encode()))
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.array.ndim == 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.array.shape[0], self.array.shape[-1]
+
+    def dense(self) -> NDArray[Any]:
+        return np.diag(self.array) if self.is_diagonal else self.array
+
+    @cached_property
+    def eigenvalues(self) -> Floats:
+        """Those of a self-adjoint matrix, in order."""
+        return np.sort(self.array) if self.is_diagonal else np.linalg.eigvalsh(self.array)
+
+    @cached_property
+    def eigenbasis(self) -> tuple[Floats, NDArray[Any]]:
+        """The eigenvalues of a dense self-adjoint matrix, in order, and its eigenvectors."""
+        values, vectors = np.linalg.eigh(self.array)
+        return values, vectors
+
+    def __hash__(self) -> int:
+        return self.checksum
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Given)
+            and self.checksum == other.checksum
+            and np.array_equal(self.array, other.array)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Given, (self.array, self.is_self_adjoint)
+
+    def __repr__(self) -> str:
+        count = f"{len(self.array)} values" if self.is_diagonal else "{} × {}".format(*self.shape)
+        return f"<{count}, checksum {self.checksum:08x}>"
+
+
+def checked_numbers(values: Any, name: str) -> NDArray[Any]:
+    """Return finite floats, which are complex only if an entry is."""
+    array = as_numbers(values, name)
+    if not array.size:
+        raise InputError(f"{name} must not be empty, but have the shape {array.shape}.")
+    if not np.isfinite(array).all():
+        position = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(
+            f"{name} must be finite, but there is {array[tuple(position)]} at position {position}."
+        )
+    return array.real if np.iscomplexobj(array) and not array.imag.any() else array
+
+
+def as_given(entries: Any, name: str) -> Given:
+    """Read a matrix, dense or sparse, or a flat array as a column."""
+    if isinstance(entries, Given):
+        return entries
+    if hasattr(entries, "toarray"):
+        rows, cols = entries.shape[0], entries.shape[-1]
+        if entries.ndim == 2 and rows == cols and np.array_equal(*entries.nonzero()):
+            diagonal = checked_numbers(entries.diagonal(), name)
+            return Given(diagonal, np.isrealobj(diagonal))
+        MEMORY.require(8 * int(np.prod(entries.shape)), "Only a diagonal matrix stays sparse.")
+        entries = entries.toarray()
+    typed = as_array(entries, name)
+    array = checked_numbers(typed, name)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must be a matrix or a vector, but have the shape {array.shape}.")
+    array = array.reshape(len(array), -1)
+    if array.shape[0] != array.shape[1]:
+        return Given(array, False)
+    if np.count_nonzero(array) == np.count_nonzero(diagonal := array.diagonal()):
+        return Given(diagonal, np.isrealobj(diagonal))
+    adjoint = np.ascontiguousarray(array.conj().T)
+    if np.array_equal(array, adjoint):
+        return Given(array, True)
+    epsilon = float(np.finfo(typed.dtype if typed.dtype.kind in "fc" else float).eps)
+    tolerance = max(epsilon, float(np.finfo(float).eps)) ** _ROUND_OFF * np.abs(array).max()
+    if np.abs(array - adjoint).max() <= tolerance:
+        return Given((array + adjoint) / 2, True)
+    return Given(array, False)
