@@ -18,7 +18,8 @@ from symrm.cli.common import (
     wigner_letters,
     wigner_note,
 )
-from symrm.errors import InputError, NoEquationError, SizeLimitError
+from symrm.errors import InputError, NoEquationError
+from symrm.exact.budgets import WITHIN_LIMITS
 from symrm.exact.numbers import as_digits
 from symrm.exact.precise import ComputedReal
 from symrm.exact.printing.typesetting import scalar_latex, scalar_text
@@ -72,10 +73,10 @@ def run(options: argparse.Namespace) -> None:
         exact, equations = system.value, system.equations
     elif value.has(rm.LimitTrace, ComputedReal):
         exact = None if value.is_number else value
-        with suppress(NoEquationError, SizeLimitError):
-            system = rm.fixed_point_system(matrix)
-            if system.value is None or not system.value.has(ComputedReal):
-                exact, equations = system.value, system.equations
+        with suppress(NoEquationError):
+            found = WITHIN_LIMITS.attempt(lambda: rm.fixed_point_system(matrix))
+            if found is not None and (found.value is None or not found.value.has(ComputedReal)):
+                exact, equations = found.value, found.equations
     show = scalar_latex if options.latex else scalar_text
     sides = [(show(equation.lhs), show(equation.rhs)) for equation in equations]
     letters = wigner_letters(matrix, options)

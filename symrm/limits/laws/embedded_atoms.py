@@ -13,7 +13,11 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.quadrature import integral
 from symrm.spectra.table import DensityTable
 
-_LIGHTEST = 1e-9
+_LIGHTEST = 1e-9  # ten times the error of the density, so a smaller lack of mass may be that error
+# Where the rest of the transform is read, in units of the law's scale: far enough from the axis for
+# a quick quadrature, and enough points to tell several atoms apart.
+_POINTS = np.linspace(-2.5, 2.5, 10) + 0.4j
+_QUADRATURE = 1e-12  # its error, which is then far below the share of the lightest atom
 _NONE = np.empty(0)
 
 
@@ -33,9 +37,9 @@ def missing_atoms(
     if (missing := 1 - continuous - sum(map(float, known.values()))) < _LIGHTEST:
         return []
     bare, system = _bare_table(spectrum, continuous), spectrum.system
-    z = system.centre + system.scale * (np.linspace(-2.5, 2.5, 10) + 0.4j)
+    z = system.centre + system.scale * _POINTS
     rest = spectrum.transform(z)[0] - sum(float(m) / (float(x) - z) for x, m in known.items())
-    rest = rest - [integral(bare, partial(_resolvent, w), 1e-12).value for w in z]
+    rest = rest - [integral(bare, partial(_resolvent, w), _QUADRATURE).value for w in z]
     if not (poles := _poles(z, rest, _LIGHTEST / z[0].imag ** 2).tolist()):
         raise AccuracyError(f"Atoms of mass {missing:.3g} inside a bulk could not be located.")
     return poles

@@ -22,6 +22,9 @@ from symrm.numerics.rounding import ROUNDING, parts
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
+_CANCELLED = 0.1  # a difference below this share of its terms has lost a digit, and is redone
+_SLOPE_BITS = 160  # enough for a difference quotient with a step of 2**-64
+
 
 def padded(law: Law, share: Expr) -> Law:
     """Return the law with zeros added or removed, so that the old size is `share` of the new."""
@@ -97,9 +100,9 @@ class _PaddedSpectrum(Spectrum):
         slopes[away] = self._factor * own_slopes + pole / z[away]
         # Where zeros are removed, two poles cancel.
         lost = ~away
-        lost[away] = np.abs(values[away]) < np.abs(pole) / 10
+        lost[away] = np.abs(values[away]) < np.abs(pole) * _CANCELLED
         for index in np.flatnonzero(lost):
-            with working_bits(160):
+            with working_bits(_SLOPE_BITS):
                 point = acb(z[index])
                 step = arb(abs(z[index]) or 1) / 2**64
                 value = self.precise_transform(point)

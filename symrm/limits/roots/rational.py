@@ -27,6 +27,10 @@ POLES = Limit("root_poles", 200, "number of poles that stand for a square root")
 
 _START_BITS = 16  # of a pole, from which Newton's method converges among hundreds of others
 _BLUR = 2.0**-38  # an atom counts as an interval this wide, so that it can take several nodes
+# Candidates for nodes in each bulk. Many bulks are each narrow, and take few nodes.
+_FINE, _COARSE, _MANY_BULKS = 4000, 200, 20
+_FLOAT_RANGE = 900  # bits below the top of the spectrum, past which a candidate would underflow
+_MARGIN = 150  # about e⁵: how far outside the nodes the outermost poles are looked for
 
 
 class PartialFractions(NamedTuple):
@@ -92,13 +96,14 @@ def _grid(law: Law, exponent: float, bits: int) -> tuple[FloatArray, FloatArray]
     points = [np.outer(np.sqrt(atoms[atoms > 0]), 1 + _BLUR * np.linspace(-1, 1, 16)).ravel()]
     weights = [np.ones_like(points[0])]
     stretches = law.spectrum.stretches()
-    shares = np.sin(np.linspace(0, math.pi / 2, 4000 if len(stretches) < 20 else 200)) ** 2
+    count = _FINE if len(stretches) < _MANY_BULKS else _COARSE
+    shares = np.sin(np.linspace(0, math.pi / 2, count)) ** 2
     for stretch in stretches:
         high, power = math.sqrt(stretch.right.point.floats[0]) * (1 + _BLUR), 0.0
         if (low := math.sqrt(max(stretch.left.point.floats[0], 0)) * (1 - _BLUR)) == 0:
             # The size of the root times the mass below it.
             power = 2 * (exponent + 1 + min(stretch.left.exponent or -1, 1))
-            low = high * 2.0 ** max(-bits / power, -900)
+            low = high * 2.0 ** max(-bits / power, -_FLOAT_RANGE)
         points.append(low * (high / low) ** shares)
         weights.append((points[-1] / high) ** power)
     return np.concatenate(points), np.concatenate(weights)
@@ -132,9 +137,9 @@ def _interpolant(pairs: list[tuple[arb, arb]]) -> tuple[arb_poly, arb_poly]:
 
 def _negative_roots(polynomial: arb_poly, low: float, high: float) -> list[arb]:
     """Return the roots −y², all simple, with y roughly between two bounds."""
-    span = math.log(high / low) + 10
+    span = math.log(high / low) + 10  # with both margins
     count = int(10 * span) + 30 * polynomial.degree()
-    grid = [-(arb(y) ** 2) for y in np.geomspace(low / 150, high * 150, count).tolist()]
+    grid = [-(arb(y) ** 2) for y in np.geomspace(low / _MARGIN, high * _MARGIN, count).tolist()]
     signs = [polynomial(t).mid() > 0 for t in grid]
     return [_root_between(polynomial, *grid[k : k + 2]) for k in np.flatnonzero(np.diff(signs))]
 

@@ -59,11 +59,14 @@ def regular_pencil(matrix: Matrix) -> tuple[TracePencil, Values]:
     raise failure
 
 
-@lru_cache(maxsize=16)
-def solved_system(matrix: Matrix) -> ScalarEquations:
+def new_system(matrix: Matrix) -> ScalarEquations:
     """Return the fewest polynomial equations of a trace, on the branch of its regular example."""
     unfolded, example = regular_pencil(matrix)
     return unfolded.problem.scalar_equations(unfolded.target, example)
+
+
+#: The same, remembered. Not for a budget that decides a result's type: old work would be free.
+solved_system = lru_cache(maxsize=16)(new_system)
 
 
 @dataclass(frozen=True, repr=False)

@@ -44,6 +44,7 @@ from symrm.limits.traces.system import (
     FixedPointSystem,
     fixed_points,
     length,
+    new_system,
     regular_pencil,
     require_one_system,
     solved_system,
@@ -66,7 +67,7 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     held, formula = LimitTrace.of(trace), None
     regular_pencil(matrix)  # refuses a trace that does not exist
     with suppress(NoEquationError, NoMomentsError):  # numbers may do without those moments
-        if (system := Budget(effort * QUICK).attempt(lambda: solved_system(matrix))) is not None:
+        if (system := Budget(effort * QUICK).attempt(lambda: new_system(matrix))) is not None:
             # Square roots solve quadratic equations, so those are worth more work.
             budget = Budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2))
             formula = budget.attempt(lambda: closed_form(system))

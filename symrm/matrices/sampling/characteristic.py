@@ -20,6 +20,11 @@ _STRIDE = 8  # steps of the recurrence taken as one polynomial; each costs about
 _RUN = 16  # strides between two rescalings
 _POINTS_AT_ONCE = 4096
 _PANELS_AT_ONCE = 32
+_TINY = 1e-300  # keeps the logarithm finite where a node is a root
+_CELLS = 50  # in a panel, times the root of the size
+_CURVATURE = 1e3  # a generous bound on p″/p′ in a panel, for the error after Newton's last step
+_ROOT_ERROR = 2e-13  # about what LAPACK has at these sizes
+_MOST_DOUBTFUL = 0.02  # the share of roots past which bisection costs more than LAPACK
 
 
 @np.errstate(all="ignore")  # what goes wrong fails the tests at the end
@@ -34,13 +39,13 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats, ratio: float = 
     points = (centres + radii * nodes[:, None]).ravel()
     values, logs = _characteristic(diagonal, off_diagonal, points)
     values, logs = values.reshape(_NODES, -1), logs.reshape(_NODES, -1)
-    slopes = nodes @ (logs + np.log(np.abs(values) + 1e-300)) / (nodes @ nodes)
+    slopes = nodes @ (logs + np.log(np.abs(values) + _TINY)) / (nodes @ nodes)
     logs = logs - logs[0] - slopes * nodes[:, None]
     waves = values * np.exp(logs - logs.max(axis=0))
     series = np.linalg.solve(chebyshev.chebvander(nodes, _NODES - 1), waves)
 
     # The chance that two roots share a cell is then a few per cent for β = 1, at any size.
-    grid = np.linspace(-1, 1, int(50 * np.sqrt(size)))
+    grid = np.linspace(-1, 1, int(_CELLS * np.sqrt(size)))
     on_grid = chebyshev.chebvander(grid, _NODES - 1).T
     found = [
         _sign_changes(series, on_grid, start) for start in range(0, len(centres), _PANELS_AT_ONCE)
@@ -59,11 +64,11 @@ def characteristic_roots(diagonal: Floats, off_diagonal: Floats, ratio: float = 
         return t - moves[rows], _LAST_STEP
 
     t = newton_roots(step, low + (high - low) * share, low, high)
-    errors = radii[panel] * (np.abs(own[-3:]).sum(axis=0) / np.abs(slopes) + 1e3 * moves**2)
+    errors = radii[panel] * (np.abs(own[-3:]).sum(axis=0) / np.abs(slopes) + _CURVATURE * moves**2)
     roots = np.asarray(centres[panel] + radii[panel] * t)
     # Close pairs lose digits. The count of sign changes fixes their indices, for bisection.
-    doubtful = np.flatnonzero(~((low <= t) & (t <= high) & (errors < 2e-13)))
-    if len(doubtful) > size / 50:
+    doubtful = np.flatnonzero(~((low <= t) & (t <= high) & (errors < _ROOT_ERROR)))
+    if len(doubtful) > size * _MOST_DOUBTFUL:
         return None
     roots[doubtful] = [kth_eigenvalue(diagonal, off_diagonal, k) for k in doubtful.tolist()]
     return roots
