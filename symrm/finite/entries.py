@@ -142,10 +142,11 @@ def _require_within(matrices: Sequence[Matrix], positions: Sequence[tuple[int, i
 
 def _coefficients(node: Entrywise) -> list[Expr]:
     """Return the coefficients of an entrywise polynomial, from the constant up."""
-    formula, variable = node.function.expression, node.function.variable
+    formula, variable = node.activation.expression, node.activation.variable
     if formula is None or not formula.is_polynomial(variable):
         raise UnsupportedError(
-            f"Exact cumulants need a polynomial entrywise function, but got {node.function.name}. "
+            f"Exact cumulants need a polynomial entrywise function, but got "
+            f"{node.activation.name}. "
             f"For their leading order, use rm.gaussian_equivalent."
         )
     return list(sympy.Poly(formula, variable).all_coeffs()[::-1])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sympy import Expr
 
-from symrm.errors import NotALawError
+from symrm.errors import NotALawError, UnsupportedError
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import examples, has_ridge, is_plainly_positive
 from symrm.limits.scaling import loses_terms
@@ -57,12 +57,14 @@ def _require_no_kernel(matrix: Matrix, parts: Mapping[Matrix, Matrix], planner: 
 
 
 def _require_in_domain(node: MatrixFunction, leading: Matrix, planner: Planner) -> None:
+    if not is_root(node):
+        raise UnsupportedError(f"There is no method for the limit of {node}.")
     if not is_self_adjoint(leading):
         found = "is not self-adjoint"
         if pair := next(self_adjoint_pairs(node.matrix), None):
             left, right = pair
             found += f". Try {left.sqrt() * right * left.sqrt()}, which has its eigenvalues"
-    elif not node.function.needs_positive or is_plainly_positive(leading):
+    elif not node.f.needs_positive or is_plainly_positive(leading):
         return
     elif planner.law(leading).is_nonnegative() is False or (
         leading.free_symbols and is_plainly_positive(-leading)
@@ -70,4 +72,4 @@ def _require_in_domain(node: MatrixFunction, leading: Matrix, planner: Planner) 
         found = "has negative eigenvalues"
     else:
         return
-    raise NotALawError(node.function.refusal(node.matrix, found))
+    raise NotALawError(node.f.refusal(node.matrix, found))

@@ -85,7 +85,7 @@ def equivalent_for_trace(matrix: Matrix, planner: Planner) -> Matrix:
 def rests_on_floats(matrix: Matrix) -> bool:
     """Tell whether a constant in the limit comes from a callable, and has only a float's digits."""
     return any(
-        (isinstance(node, Entrywise) and node.function.expression is None)
+        (isinstance(node, Entrywise) and node.activation.expression is None)
         or (isinstance(node, Invariant) and node.law.rests_on_floats)
         for node in walk(matrix)
     )
@@ -185,7 +185,7 @@ class _Replacer:
         return self._done[first] if first == node else self._done[first].T
 
     def _equivalent(self, node: Entrywise, inner: Matrix) -> Matrix:
-        sigma: Activation = node.function
+        sigma: Activation = node.activation
         for part in walk(node.matrix):
             if part in self.means:
                 raise UnsupportedError(
@@ -242,8 +242,8 @@ class _Replacer:
 
     def _noise(self, source: _Source, node: Entrywise, factor: Expr, extra: Expr) -> list[Matrix]:
         """Return what is not linear in σ; activations of one matrix have correlated noises."""
-        sigma = node.function.scaled(factor**2 * source.variance)
-        if (formula := node.function.expression) is not None:
+        sigma = node.activation.scaled(factor**2 * source.variance)
+        if (formula := node.activation.expression) is not None:
             spread = factor * sqrt(source.variance)
             sigma = as_activation(formula.xreplace({t: spread * t}))
         row: list[Expr] = []
@@ -258,7 +258,7 @@ class _Replacer:
         return [scale(entry, noise) for entry, noise in zip(row, source.noises, strict=True)]
 
     def _new_noise(self, node: Entrywise, like: Matrix) -> Matrix:
-        name = f"Z[{node.function.name}({node.matrix})]"
+        name = f"Z[{node.activation.name}({node.matrix})]"
         while name in self._names:
             name += "'"
         self._names.add(name)

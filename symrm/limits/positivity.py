@@ -76,7 +76,7 @@ def is_plainly_positive(matrix: Matrix) -> bool:
         if isinstance(leaf, Invariant):
             return piece if leaf.law.is_nonnegative() else None
         if isinstance(leaf, MatrixFunction):
-            return piece if leaf.function.is_positive else None
+            return piece if leaf.f.is_positive and is_self_adjoint(leaf.matrix) else None
         return piece if isinstance(leaf, Wishart) else None
 
     return gram_factor(matrix, stand_in) is not None

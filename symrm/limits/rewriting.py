@@ -276,7 +276,7 @@ def on_scalars(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
             case Inverse():
                 return 1 / parts[0]
             case MatrixFunction():
-                return node.function.on_exact(parts[0])
+                return node.f.on_exact(parts[0])
         return sympy.Integer(isinstance(node, Identity))
 
     value: Expr = fold(matrix, combine)

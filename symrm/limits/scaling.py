@@ -134,8 +134,13 @@ def _leading(
             return sum(orders), node.rebuild(children)
         case Power():
             return orders[0] * node.exponent, node.rebuild(children)
-        case MatrixFunction(function) if function.exponent is not None:
-            return orders[0] * function.exponent, node.rebuild(children)
+        case MatrixFunction(function):
+            if orders[0] != 0 and not (function.degree is not None and function.degree.is_Rational):
+                raise InputError(
+                    f"{function.noun} needs a matrix of order 1, but {node.matrix} is of order "
+                    f"{n ** orders[0]}. Divide it by that."
+                )
+            return orders[0] * (function.degree or 0), node.rebuild(children)
         case Inverse():
             return -orders[0], node.rebuild(children)
     raise UnsupportedError(f"There is no method for the limit of {node}.")

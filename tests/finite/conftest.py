@@ -65,7 +65,7 @@ class BruteForce:
             case Block():
                 return np.block(node.grid(children))
             case Entrywise():
-                terms = sympy.Poly(node.function.expression, node.function.variable).terms()
+                terms = sympy.Poly(node.activation.expression, node.activation.variable).terms()
                 function = lambda p: sum(self.ring(c) * p**k for (k,), c in terms)  # noqa: E731
                 return np.frompyfunc(function, 1, 1)(children[0])
         ones = np.eye(*map(int, node.shape), dtype=int) * isinstance(node, Identity)

@@ -90,7 +90,6 @@ def test_shared_parts_cost_nothing():
         (lambda: G.inv(), "square"),
         (lambda: X / Y, "commute"),
         (lambda: X / 0, "zero"),
-        (lambda: X**gamma, "whole number"),
         (lambda: X ** (10**9), "exponent"),
         (lambda: np.eye(2) * X, "array"),
         (lambda: X + "Y", "not evaluated"),

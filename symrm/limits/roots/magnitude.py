@@ -37,5 +37,5 @@ def _log_size(node: Matrix, parts: list[float]) -> float:
         case Inverse():
             return -parts[0]
         case MatrixFunction(function):
-            return parts[0] * float(function.exponent or 0)
+            return parts[0] * float(function.degree or 0)
     return max(parts, default=0)  # a sum or a block matrix; the ensembles are normalised

@@ -1,58 +1,88 @@
-"""Functions that act on the eigenvalues of a matrix, each with all that is known of it."""
+"""Functions that act on the eigenvalues of a matrix. All that is known of one is its formula."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import sympy
-from sympy import Expr, Rational
+from sympy import Expr, Symbol
+
+from symrm.laws.value import VARIABLE
+from symrm.numerics.arrays import FloatArray
+from symrm.numerics.functions.reading import real_values
 
 
 @dataclass(frozen=True)
 class ScalarFunction:
-    """The f of f(A), for a self-adjoint A.
+    """The f of f(A), as a formula in `VARIABLE` that may hold parameters."""
 
-    Attributes
-    ----------
-    name : str
-        The method that applies it, as in ``A.sqrt()``.
-    noun : str
-        What it is called at the start of a sentence.
-    latex : str
-        How it is typeset, with ``%s`` for the matrix.
-    on_exact, on_floats : callable
-        Its value at a SymPy expression, and at each entry of an array.
-    needs_positive : bool
-        Whether it is defined on [0, ∞) alone.
-    is_positive : bool
-        Whether its values lie in [0, ∞).
-    exponent : Rational or None
-        p, if f(t) is t**p. Only then does a factor of A, or its order in n, come out of f(A).
-    """
+    formula: Expr
 
-    name: str
-    noun: str
-    latex: str
-    on_exact: Callable[[Expr], Expr]
-    on_floats: Callable[[Any], Any]
-    needs_positive: bool
-    is_positive: bool
-    exponent: Rational | None = None
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        return set(self.formula.free_symbols) - {VARIABLE}
+
+    @property
+    def name(self) -> str | None:
+        """The method that applies it, as in ``A.sqrt()``, if it has one of its own."""
+        return _NAMED[self][0] if self in _NAMED else None
+
+    @property
+    def noun(self) -> str:
+        """What it is called at the start of a sentence."""
+        if self in _NAMED:
+            return _NAMED[self][1]
+        if self.exponent is not None:
+            return f"The power {self.exponent}"
+        return f"The function {self.formula.xreplace({VARIABLE: self.argument})}"
+
+    @property
+    def argument(self) -> Symbol:
+        """A symbol to show it with, whose name no parameter has."""
+        return Symbol(next(x for x in "txuv_" if x not in map(str, self.free_symbols)), real=True)
+
+    @property
+    def exponent(self) -> Expr | None:
+        """p, if f(t) is t**p."""
+        base, exponent = self.formula.as_base_exp()
+        return exponent if base == VARIABLE and not exponent.has(VARIABLE) else None
+
+    @property
+    def degree(self) -> Expr | None:
+        """p, if f(c·t) = c**p·f(t) for c > 0. Only then does the order in n come out of f(A)."""
+        return {ABS: sympy.S.One, PINV: sympy.S.NegativeOne}.get(self, self.exponent)
+
+    @property
+    def needs_positive(self) -> bool:
+        """Whether it is plainly defined on [0, ∞) alone."""
+        return self == LOG or (self.exponent is not None and self.exponent.is_integer is False)
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether its values plainly lie in [0, ∞)."""
+        return self != LOG and (self.needs_positive or bool(self.formula.is_nonnegative))
+
+    def on_exact(self, value: Expr) -> Expr:
+        return self.formula.xreplace({VARIABLE: value})
+
+    def on_floats(self, values: FloatArray) -> FloatArray:
+        """Return its value at each entry of an array; NaN where it has no real one."""
+        return real_values(self.formula, VARIABLE, values)
 
     def refusal(self, matrix: object, finding: str) -> str:
         """Return the message for a matrix that the function is not defined on."""
-        kind = "positive" if self.needs_positive else "self-adjoint"
-        return f"{self.noun} needs a {kind} matrix, but {matrix} {finding}."
+        kind = "a positive matrix" if self.needs_positive else "real eigenvalues at which it exists"
+        return f"{self.noun} needs {kind}, but {matrix} {finding}."
 
 
-SQRT = ScalarFunction(
-    name="sqrt",
-    noun="A square root",
-    latex="%s^{1/2}",
-    on_exact=sympy.sqrt,
-    on_floats=np.sqrt,
-    needs_positive=True,
-    is_positive=True,
-    exponent=sympy.S.Half,
-)
+SQRT = ScalarFunction(sympy.sqrt(VARIABLE))
+EXP = ScalarFunction(sympy.exp(VARIABLE))
+LOG = ScalarFunction(sympy.log(VARIABLE))
+ABS = ScalarFunction(sympy.Abs(VARIABLE))
+PINV = ScalarFunction(sympy.Piecewise((0, sympy.Eq(VARIABLE, 0)), (1 / VARIABLE, True)))
+
+_NAMED = {
+    SQRT: ("sqrt", "A square root"),
+    EXP: ("exp", "An exponential"),
+    LOG: ("log", "A logarithm"),
+    ABS: ("abs", "An absolute value"),
+    PINV: ("pinv", "A pseudo-inverse"),
+}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any, ClassVar
@@ -15,13 +15,15 @@ from sympy import Expr, Symbol
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import ExactLike, as_exact, as_substitution
 from symrm.exact.state import cached_property
+from symrm.laws.value import VARIABLE
 from symrm.matrices.activations import ActivationLike, as_activation
 from symrm.matrices.expression import identities, nodes
-from symrm.matrices.expression.functions import SQRT
+from symrm.matrices.expression.functions import ABS, EXP, LOG, PINV, SQRT, ScalarFunction
 from symrm.matrices.expression.modular import ModularModel
 from symrm.matrices.expression.notation import LATEX, TEXT, Binding, Notation
 from symrm.matrices.expression.tree import Tree, fold, walk
 from symrm.matrices.scalars import Shape, as_coefficient, shape_text
+from symrm.numerics.functions.reading import as_formula
 
 Substitution = Mapping[Symbol, Expr]
 
@@ -134,6 +136,49 @@ class Matrix(Tree):
         """Return the positive square root of a positive matrix."""
         return nodes.function_of(SQRT, self)
 
+    def function(self, f: Callable[[Any], Any] | Expr) -> Matrix:
+        """Apply a real function to the eigenvalues, which must be real; `apply` is entrywise.
+
+        Parameters
+        ----------
+        f : callable, or SymPy function, expression or condition in one symbol
+            It may have steps and kinks. For parameters, pass a callable that is written with
+            SymPy's functions.
+
+        Returns
+        -------
+        Matrix
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> rm.Wigner("X").function(np.tanh)
+        X.function(lambda t: tanh(t))
+        """
+        return nodes.function_of(ScalarFunction(as_formula(f, VARIABLE, "function")), self)
+
+    def exp(self) -> Matrix:
+        """Return the exponential of a matrix with real eigenvalues."""
+        return nodes.function_of(EXP, self)
+
+    def log(self) -> Matrix:
+        """Return the logarithm of a positive matrix. Its `trace` is log det per dimension."""
+        return nodes.function_of(LOG, self)
+
+    def abs(self) -> Matrix:
+        """Return the absolute value √(A*·A), as ``abs(A)`` does."""
+        if identities.identical(self, self.H):
+            return nodes.function_of(ABS, self)
+        return (self.H * self).sqrt()
+
+    __abs__ = abs
+
+    def pinv(self) -> Matrix:
+        """Return the Moore–Penrose pseudo-inverse, of a matrix of any shape."""
+        if identities.identical(self, self.H):
+            return nodes.function_of(PINV, self)
+        return nodes.function_of(PINV, self.H * self) * self.H
+
     def apply(self, function: ActivationLike) -> Matrix:
         """Apply a function to each entry: a name such as "relu", an expression, or a callable."""
         return nodes.Entrywise(as_activation(function), self)
@@ -200,12 +245,11 @@ class Matrix(Tree):
         return nodes.scale(_as_scalar(other), self.inv())
 
     def __pow__(self, exponent: ExactLike) -> Matrix:
-        exact = None if isinstance(exponent, Matrix) else as_exact(exponent, "An exponent")
-        if exact is None or not exact.is_Rational or exact.q > 2:
-            raise InputError(
-                f"The exponent of a matrix must be a whole number or half of one, but got "
-                f"{exponent} on {self}."
-            )
+        if isinstance(exponent, Matrix):
+            raise InputError(f"The exponent of {self} must be a real number, but got {exponent}.")
+        exact = as_exact(exponent, "An exponent")
+        if not exact.is_Rational or exact.q > 2:
+            return nodes.function_of(ScalarFunction(VARIABLE**exact), self)
         if exact == 1:
             return self
         require_square(self, "A power")

@@ -16,7 +16,7 @@ from symrm.exact.constants import settled
 from symrm.exact.numbers import sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
-from symrm.laws.value import substituted
+from symrm.laws.value import VARIABLE, substituted
 from symrm.matrices.activations import Activation
 from symrm.matrices.expression.functions import SQRT, ScalarFunction
 from symrm.matrices.expression.matrix import Matrix, Substitution, require_square
@@ -201,48 +201,55 @@ class Inverse(_OfOneMatrix):
 class MatrixFunction(_OfOneMatrix):
     """f(A), a function of the eigenvalues. Whoever evaluates it checks that f is defined there."""
 
-    function: ScalarFunction
+    f: ScalarFunction
     matrix: Matrix
 
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
-        return function_of(self.function, children[0])
+        return function_of(self.f, children[0])
+
+    def _parameters(self) -> Iterable[Any]:
+        return (self.f,)
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
+        return function_of(ScalarFunction(self.f.formula.xreplace(values)), children[0])
 
     def written(self, notation: Notation, parts: list[str]) -> str:
-        return notation.function(self.function, parts[0], self.matrix.binding)
+        return notation.function(self.f, parts[0], self.matrix.binding)
 
     @property
     def binding(self) -> Binding:
-        return Binding.SUFFIX
+        is_power = self.f.exponent is not None and self.f.name is None
+        return Binding.PRODUCT if is_power else Binding.SUFFIX
 
     def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
-        return model.function(self.function, self.shape[0], parts[0])
+        return model.function(self.f, self.shape[0], parts[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Entrywise(_OfOneMatrix):
     """A real function of each entry."""
 
-    function: Activation
+    activation: Activation
     matrix: Matrix
 
     def rebuild(self, children: Sequence[Matrix]) -> Matrix:
-        return Entrywise(self.function, children[0])
+        return Entrywise(self.activation, children[0])
 
     def _parameters(self) -> Iterable[Any]:
-        return (self.function,)
+        return (self.activation,)
 
     def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Matrix:
-        return Entrywise(substituted(self.function, values), children[0])
+        return Entrywise(substituted(self.activation, values), children[0])
 
     def written(self, notation: Notation, parts: list[str]) -> str:
-        return notation.entrywise(self.function, parts[0], self.matrix.binding)
+        return notation.entrywise(self.activation, parts[0], self.matrix.binding)
 
     @property
     def binding(self) -> Binding:
         return Binding.WHOLE
 
     def evaluated(self, model: ModularModel, parts: list[nmod_mat]) -> nmod_mat:
-        return model.entrywise(self.function, parts[0])
+        return model.entrywise(self.activation, parts[0])
 
 
 def add(*terms: Matrix) -> Matrix:
@@ -318,16 +325,22 @@ def whole_power(matrix: Matrix, exponent: int) -> Matrix:
 def function_of(function: ScalarFunction, matrix: Matrix) -> Matrix:
     """Return a function of a square matrix; that of a constant in its domain is a constant."""
     require_square(matrix, function.noun)
+    one, power = Identity(matrix.shape[0]), function.exponent
+    if not function.formula.has(VARIABLE):
+        return scale(function.formula, one)
+    if power is not None and function != SQRT and (2 * power).is_Integer:
+        return matrix**power
     coefficient, rest = split_coefficient(matrix)
-    if isinstance(rest, Identity | Zero) and sign(coefficient) == 1:
-        value = coefficient if isinstance(rest, Identity) else sympy.S.Zero
-        return scale(function.on_exact(value), Identity(matrix.shape[0]))
+    if isinstance(rest, Identity | Zero):
+        value = function.on_exact(coefficient if isinstance(rest, Identity) else sympy.S.Zero)
+        if value.is_real or (function == SQRT and sign(coefficient) == 1):
+            return scale(value, one)
     return MatrixFunction(function, matrix)
 
 
 def is_root(matrix: Matrix) -> TypeGuard[MatrixFunction]:
     """Tell whether a node is a square root, the one function that pairs off to its argument."""
-    return isinstance(matrix, MatrixFunction) and matrix.function == SQRT
+    return isinstance(matrix, MatrixFunction) and matrix.f == SQRT
 
 
 def cancel_root(matrix: Matrix) -> Matrix:

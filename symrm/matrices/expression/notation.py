@@ -80,7 +80,12 @@ class Notation:
         return f"**{exponent}"
 
     def function(self, function: ScalarFunction, text: str, binding: Binding) -> str:
-        return f"{self.base(text, binding)}.{function.name}()"
+        base, t = self.base(text, binding), function.argument
+        if function.name is not None:
+            return f"{base}.{function.name}()"
+        if (power := function.exponent) is not None:
+            return f"{base}**{power if power.is_Symbol else self._group(self.scalar(power))}"
+        return f"{base}.function(lambda {t}: {function.on_exact(t)})"
 
     def entrywise(self, function: Activation, text: str, binding: Binding) -> str:
         return f"{self.base(text, binding)}.apply({function.name})"
@@ -111,7 +116,17 @@ class _Latex(Notation):
         return f"^{{{exponent}}}"
 
     def function(self, function: ScalarFunction, text: str, binding: Binding) -> str:
-        return function.latex % self.base(text, binding)
+        if function.name in ("exp", "log"):
+            return f"\\{function.name}{self._group(text)}"
+        if function.name == "abs":
+            return rf"\left|{text}\right|"
+        if function.name == "pinv":
+            return self.base(text, binding) + "^{+}"
+        if (power := function.exponent) is not None:
+            shown = power if power.is_Rational else self.scalar(power)
+            return f"{self.base(text, binding)}^{{{shown}}}"
+        t = function.argument
+        return rf"\left[{t} \mapsto {self.scalar(function.on_exact(t))}\right]{self._group(text)}"
 
     def entrywise(self, function: Activation, text: str, binding: Binding) -> str:
         name, formula = function.name, function.expression

@@ -20,6 +20,7 @@ from symrm.matrices.expression import (
     Product,
     Scaled,
     Sum,
+    is_root,
 )
 from symrm.matrices.sampling.draws import (
     Entries,
@@ -38,6 +39,7 @@ EPSILON = float(np.finfo(float).eps)
 # Rounding turns a singular matrix into one with a condition number near 1/ε.
 SINGULAR = 0.01 / EPSILON
 _LONGEST_SHARED_RUN = 16
+_EIGENVALUE_NOISE = 1e-11  # over the largest, where the eigenvectors are not orthogonal
 _WORK_ARRAYS = 3  # what one operation holds beside its arguments
 _multiply = partial(interruptible, np.matmul)
 
@@ -139,11 +141,13 @@ class _Compiler:
             case Inverse():
                 return emit(partial(_inverse, repr(node.matrix)), *inputs)
             case MatrixFunction():
-                if not is_self_adjoint(node.matrix):
-                    raise InputError(node.function.refusal(node.matrix, "is not self-adjoint"))
-                return emit(partial(_function, node), *inputs)
+                if is_self_adjoint(node.matrix):
+                    return emit(partial(_function, node), *inputs)
+                if is_root(node):
+                    raise InputError(node.f.refusal(node.matrix, "is not self-adjoint"))
+                return emit(partial(_function_of_similar, node), *inputs)
             case Entrywise():
-                return emit(node.function, *inputs)
+                return emit(node.activation, *inputs)
             case Block():
                 return emit(partial(_block, len(node.widths)), *inputs)
         return emit(partial(_diagonal, shape, float(isinstance(node, Identity))), 0)
@@ -196,8 +200,19 @@ def _inverse(text: str, stack: Stack) -> Stack:
 
 def _function(node: MatrixFunction, stack: Stack) -> Stack:
     values, vectors = interruptible(np.linalg.eigh, finite(stack))
-    images = node.function.on_floats(in_domain(values, node))
+    images = function_values(without_noise(values), node)
     return hermitian_part(_multiply(vectors * images[:, None, :], adjoint(vectors)))
+
+
+def _function_of_similar(node: MatrixFunction, stack: Stack) -> Stack:
+    """For a matrix such as Σ·W, which is similar to a self-adjoint one."""
+    values, vectors = interruptible(np.linalg.eig, finite(stack))
+    noise = _EIGENVALUE_NOISE * np.abs(values).max(axis=1, keepdims=True)
+    if (np.abs(values.imag) > noise).any():
+        raise InputError(node.f.refusal(node.matrix, "has complex eigenvalues in a sample"))
+    images = function_values(np.where(np.abs(values) > noise, values.real, 0.0), node)
+    image = np.linalg.solve(vectors.mT, (vectors * images[:, None, :]).mT).mT
+    return image if np.iscomplexobj(stack) else image.real
 
 
 def without_noise(values: Stack) -> Stack:
@@ -210,12 +225,13 @@ def dense_eigenvalues(stack: Stack) -> Stack:
     return without_noise(interruptible(np.linalg.eigvalsh, stack))
 
 
-def in_domain(values: Stack, node: MatrixFunction) -> Stack:
-    """Return the eigenvalues of A without noise; refuse those at which f(A) is not defined."""
-    if node.function.needs_positive and (values := without_noise(values)).min() < 0:
-        finding = f"has the eigenvalue {values.min():.3g} in a sample"
-        raise InputError(node.function.refusal(node.matrix, finding))
-    return values
+def function_values(values: Stack, node: MatrixFunction) -> Stack:
+    """Return f at the eigenvalues of A; refuse those at which f(A) is not defined."""
+    images = node.f.on_floats(values)
+    if (undefined := ~np.isfinite(images)).any():
+        finding = f"has the eigenvalue {values[undefined].min():.3g} in a sample"
+        raise InputError(node.f.refusal(node.matrix, finding))
+    return images
 
 
 def finite(stack: Stack) -> Stack:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symrm.errors import InputError
 from symrm.exact.arrays import Floats
 from symrm.matrices.ensembles import Haar, Letter, leaves
 from symrm.matrices.expression import (
@@ -21,7 +22,7 @@ from symrm.matrices.expression import (
     fold,
     walk,
 )
-from symrm.matrices.sampling.dense import SINGULAR, finite, in_domain, singular
+from symrm.matrices.sampling.dense import SINGULAR, finite, function_values, singular, without_noise
 from symrm.matrices.sampling.draws import Stack
 from symrm.matrices.sampling.sizes import Sizes
 
@@ -136,6 +137,8 @@ def _reciprocal(text: str, values: Stack) -> Stack:
 
 def _function(node: MatrixFunction, values: Stack) -> Stack:
     if np.iscomplexobj(values):
-        values = np.where(abs(values.imag) > _REAL * abs(values), -abs(values), values.real)
+        if (abs(values.imag) > _REAL * abs(values)).any():
+            raise InputError(node.f.refusal(node.matrix, "has complex eigenvalues in a sample"))
+        values = values.real
     # Small values are exact here, so only the negative ones count as noise.
-    return node.function.on_floats(np.where(values > 0, values, in_domain(values, node)))
+    return function_values(np.where(values > 0, values, without_noise(values)), node)
