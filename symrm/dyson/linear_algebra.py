@@ -26,6 +26,8 @@ def submatrix(matrix: acb_mat, rows: Sequence[int], cols: Sequence[int]) -> acb_
 
 
 def direct_sum(*matrices: acb_mat) -> acb_mat:
+    if len(matrices) == 1:
+        return matrices[0]
     result = acb_mat(sum(x.nrows() for x in matrices), sum(x.ncols() for x in matrices))
     top = left = 0
     for matrix in matrices:

@@ -77,13 +77,13 @@ class Basis(NamedTuple):
     weights: FloatArray
 
 
-def _balance(pencil: Pencil) -> FloatArray:
-    """Return powers of 2, equal on the outputs, by which a congruence brings entries near 1.
+def _balance(pencil: Pencil, equal: int) -> FloatArray:
+    """Return powers of 2, equal on so many first rows, that bring the entries near 1.
 
     Their logarithms d minimise Σ (d[i] + d[j] + log |entry|)² over all entries.
     """
     equations, logs = [], []
-    group = np.maximum(np.arange(pencil.size) - pencil.outputs + 1, 0)
+    group = np.maximum(np.arange(pencil.size) - equal + 1, 0)
     unit = np.eye(group[-1] + 1)
     for generator in None, *pencil.coefficients:
         matrix = np.abs(pencil.array(generator)) * (generator.factor.magnitude if generator else 1)
@@ -134,7 +134,7 @@ class Frames:
         self, channels: Channels, basis: Basis | None = None, shifts: ComplexArray | None = None
     ) -> None:
         self.channels, self.pencil, self.basis = channels, channels.pencil, basis
-        self.units = _balance(self.pencil)
+        self.units = _balance(self.pencil, self.pencil.outputs if shifts is None else 1)
         with working_bits(_PIVOT_BITS + channels.guard_bits):
             pivots = self._all_pivots()
         self._shared = self._shared_rows(pivots)
@@ -232,7 +232,7 @@ class Frames:
                 for column, (part, k) in enumerate(product(range(parts), rank), term.target.start):
                     for row in range(size):
                         vectors[row, column] = frame[part * size + row, k]
-                core = direct_sum(*[core] * parts) if parts > 1 else core
+                core = direct_sum(*[core] * parts)
             target, source = columns[term.target], columns[term.source]
             couplings.append(Coupling((target, target), (source, source), term.self_energy, core))
         constant = dense_balls(self.pencil.constant, range(size), range(size), to_acb)

@@ -105,7 +105,7 @@ def solve_in_balls(channels: Channels, shift: acb_mat, *, roughly: bool = False)
         u, is_real = [], True
     elif roughly:
         step = equations.solve()
-        u, is_real = list(as_balls(step.u[0])), step.value[0].imag == 0
+        u, is_real = list(as_balls(step.u[0])), step.value[0].imag <= step.error[0].imag
     else:
         floor = _LEAST_TRACE / (_CLEARANCE + np.abs(equations.floats.constant).max())
         u, value, regular = solve_precisely(equations, goal, current_bits(), floor=floor)

@@ -28,6 +28,7 @@ from symrm.numerics.linear import solve_each
 from symrm.numerics.newton.step import differences
 
 Energies = dict[tuple[int, int], acb]  # the entries of σ that are not exactly 0
+Places = list[tuple[int, int]]
 
 MOST_ENTRIES = 80  # of σ, for which dense linear algebra in balls is quick
 _STEADY = 2**-20  # relative; a regular w moves by far less when the constant barely does
@@ -125,50 +126,55 @@ class CoreEquation:
                     found[place] = x.mid()
         return _finite(found)
 
-    def derivative(self, sigma: Energies, places: list[tuple[int, int]]) -> list[list[acb]]:
+    def derivative(self, sigma: Energies, places: Places) -> list[list[acb]]:
         """Return the rows of ∂Φ/∂σ on some places. A change dσ changes w by w dσ w."""
-        if len(self.layers) > 1:  # a matrix that is cut also depends on its own σ
-
-            def moved(values: list[acb]) -> list[acb]:
-                image = self.image(sigma | dict(zip(places, values, strict=True)))
-                return [image.get(place, acb(0)) for place in places]
-
-            start = [sigma.get(place, acb(0)) for place in places]
-            return differences(moved, start, moved(start))
         energy = self._in_layers(sigma)
         w, rows = self.equation.seen(energy), {}
         for index, (own, paired, self_energy, _) in enumerate(self.ports):
             if isinstance(self_energy, acb):
                 scaled, seen = (w * self_energy).tolist(), w.tolist()
                 for i, j in set(product(own, paired)).intersection(places):
-                    rows[i, j] = [scaled[i][k] * seen[m][j] for k, m in places]
+                    rows[i, j] = self._slopes(scaled[i], seen, j, places)
             else:
-                rows |= self._chained(self._couplings[index], energy, w, places)
+                rows |= self._chained(index, energy, w, places)
         return [rows[place] for place in places]
 
+    def _slopes(self, row: list[acb], matrix: list[list[acb]], j: int, places: Places) -> list[acb]:
+        """Return the derivatives of row · σ · (column j), with σ in every layer."""
+        first, *rest = ([row[s + k] * matrix[s + m][j] for k, m in places] for s in self.layers)
+        return list(map(sum, zip(first, *rest, strict=True))) if rest else first
+
     def _chained(
-        self, coupling: Coupling, energy: acb_mat, w: acb_mat, places: list[tuple[int, int]]
+        self, index: int, energy: acb_mat, w: acb_mat, places: Places
     ) -> dict[tuple[int, int], list[acb]]:
-        """Return the rows of one generator: ∂σ/∂H from differences, times ∂H/∂σ."""
-        (own, _), _, self_energy, core = coupling
-        seen, entries = self.equation.seen_by(coupling, energy, w).tolist(), list(product(own, own))
-        hidden, present = () if self_energy.stand_in is None else own, submatrix(energy, own, own)
-        changes = {
-            (i, j): [acb(0) if k in hidden else seen[i][k] * seen[m][j] for k, m in places]
-            for i, j in entries
-        }
-        if not (moving := [at for at in entries if not all(map(acb.is_zero, changes[at]))]):
-            return changes
+        """Return the rows of one port. Only its own small map is differentiated by differences."""
+        (own, _, _, shares), coupling = self.ports[index], self._couplings[index]
+        parts = len(shares)
+        (rows, _), _, self_energy, core = coupling
+        seen = self.equation.seen_by(coupling, energy, w).tolist()
+        # The map's inputs, with their derivatives: the entries of H, in which a stand-in hides σ.
+        inputs = {}
+        hidden = [self_energy.stand_in is not None and k in own for k, _ in places]
+        for i, j in product(rows, rows):
+            slopes = zip(self._slopes(seen[i], seen, j, places), hidden, strict=True)
+            line = [acb(0) if is_hidden else x for x, is_hidden in slopes]
+            if not all(map(acb.is_zero, line)):
+                inputs["H", i, j] = line
+        if parts > 1:  # a matrix that is cut also depends on its σ
+            inputs |= {("σ", *p): [acb(p == q) for q in places] for p in places if p[0] in own}
+        if not inputs:
+            return dict.fromkeys(product(own, own), [acb(0)] * len(places))
 
-        def value(some: list[acb]) -> list[acb]:
-            given = dict(zip(moving, some, strict=True))
-            block = acb_mat([[given.get((i, j), seen[i][j]) for j in own] for i in own])
-            return self_energy.in_balls(core, block, present)[0].entries()
+        def value(moved: list[acb]) -> list[acb]:
+            given = dict(zip(inputs, moved, strict=True))
+            block = acb_mat([[given.get(("H", i, j), seen[i][j]) for j in rows] for i in rows])
+            sigma = acb_mat([[given.get(("σ", i, j), energy[i, j]) for j in own] for i in own])
+            found = self_energy.in_balls(core, block, direct_sum(*[sigma] * parts))[0]
+            return [found[place] for place in product(range(len(own)), repeat=2)]
 
-        start = [seen[i][j].mid() for i, j in moving]
-        slopes = acb_mat(differences(value, start, value(start)))
-        rows = slopes * acb_mat([changes[at] for at in moving])
-        return dict(zip(entries, rows.tolist(), strict=True))
+        start = [(seen[i][j] if name == "H" else energy[i, j]).mid() for name, i, j in inputs]
+        chain = acb_mat(differences(value, start, value(start))) * acb_mat(list(inputs.values()))
+        return dict(zip(product(own, own), chain.tolist(), strict=True))
 
     def is_stable(self, sigma: Energies) -> bool:
         """Tell whether T(X) < X for a positive X, which solves X - T(X) = 1 if there is any."""

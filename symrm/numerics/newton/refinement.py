@@ -33,7 +33,7 @@ _BELOW_FLOATS = 1100  # bits: 2⁻¹¹⁰⁰ is less than any float
 _SMALLEST_UNIT = 10_000  # an unknown is measured against itself, plus the largest over this
 _SLOW, _SETBACK = 0.01, 0.5  # ratios of a step to the last: time for a new Jacobian; no progress
 _MOST_SETBACKS = 2  # from a solution in floats; with more, it is no simple one
-_COLUMNS_PER_STEP = 4  # columns of a given Jacobian that cost about as much as F
+_COLUMNS_PER_STEP = 4  # a given Jacobian costs two steps, and one more for so many columns
 _NEARLY_REAL = 10**6  # |Re S/Im S| past which the steps' rate says nothing of Im S
 
 
@@ -71,7 +71,7 @@ class _Chord:
         """Yield each point on the way to so many bits; stop after that many setbacks."""
         floor, last, count = largest(u) / _SMALLEST_UNIT, None, len(u)
         units = [(abs(entry) + floor).mid() for entry in u]
-        cost = count if self._jacobian is None else count // _COLUMNS_PER_STEP
+        cost = count if self._jacobian is None else 2 + count // _COLUMNS_PER_STEP
         for _ in range(60 + 20 * patience + current_bits() // 8):  # only a slow step gains < 8 bits
             values = self._function(u)
             self._solver = self._solver or self._new_solver(u, values)
