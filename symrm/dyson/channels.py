@@ -29,7 +29,7 @@ from symrm.exact.state import cached_property
 
 
 @dataclass(frozen=True)
-class Group:
+class ChannelGroup:
     """The channels of one generator that lead from the diagonal block `head` to `tail`."""
 
     generator: Generator
@@ -43,7 +43,7 @@ class Group:
         return self.head == self.tail
 
 
-class Layer(NamedTuple):
+class ChannelLayer(NamedTuple):
     """Uᵢ, Vᵢ, and pᵢ for each channel. A matrix that is not cut lies in the first layer."""
 
     u: dict[tuple[int, int], Expr]
@@ -58,18 +58,18 @@ class Channels:
     ----------
     blocks : list of list of int
         The rows of each diagonal block. A pencil of one inverse, or of a resolvent, has just one.
-    groups : list of Group
+    groups : list of ChannelGroup
         They hold whole matrices. Those of one generator follow each other.
-    layers : list of Layer
+    layers : list of ChannelLayer
     count : int
         The number of channels.
     """
 
     def __init__(self, pencil: Pencil) -> None:
         self.pencil, self.blocks = pencil, diagonal_blocks(pencil)
-        self.groups: list[Group] = []
+        self.groups: list[ChannelGroup] = []
         depth = max((len(factor.shares) for factor in pencil.factors), default=1)
-        self.layers = [Layer({}, {}, {}) for _ in range(depth)]
+        self.layers = [ChannelLayer({}, {}, {}) for _ in range(depth)]
         self.count, self._ranges = 0, dict[Generator, range]()
         field = Field(x for entries in pencil.coefficients.values() for x in entries.values())
         block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
@@ -79,7 +79,9 @@ class Channels:
             for (i, j), value in sorted(entries.items()):
                 pieces[block_of[i % pencil.size], block_of[j % pencil.size]][i, j] = value
             for (head, tail), piece in pieces.items():
-                self.groups.append(Group(generator, head, tail, self._factorise(piece, field)))
+                self.groups.append(
+                    ChannelGroup(generator, head, tail, self._factorise(piece, field))
+                )
             self._ranges[generator] = own = range(start, self.count)
             for layer, share in zip(self.layers, generator.factor.shares, strict=False):
                 layer.shares.update(dict.fromkeys(own, share))
@@ -99,7 +101,7 @@ class Channels:
         """Return the channels of a whole matrix."""
         return self._ranges.get(generator, range(0))
 
-    def groups_in(self, block: int) -> list[Group]:
+    def groups_in(self, block: int) -> list[ChannelGroup]:
         return [group for group in self.groups if group.head == group.tail == block]
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from symrm.dyson.channels import Group
+from symrm.dyson.channels import ChannelGroup
 from symrm.exact import sparse
 from symrm.exact.fields import Element
 from symrm.exact.sparse import Rows
@@ -11,7 +11,9 @@ from symrm.exact.sparse import Rows
 LiftedRelation = Mapping[tuple[int, int], Element]  # a `Relation` with its coefficients in a field
 
 
-def residual(relation: LiftedRelation, left: Group, right: Group, sigma: Rows, w: Rows) -> Rows:
+def residual(
+    relation: LiftedRelation, left: ChannelGroup, right: ChannelGroup, sigma: Rows, w: Rows
+) -> Rows:
     """Return one block, if no group lies between the two."""
     row = ResidualRow(relation, left, sigma, w)
     return row.totals[0] if right == left else row.block(right, sigma, w)
@@ -24,25 +26,25 @@ class ResidualRow:
     T₀ is the whole. A further block of each then costs one row times one column.
     """
 
-    def __init__(self, relation: LiftedRelation, left: Group, sigma: Rows, w: Rows) -> None:
+    def __init__(self, relation: LiftedRelation, left: ChannelGroup, sigma: Rows, w: Rows) -> None:
         self._terms: dict[int, list[tuple[int, Element]]] = defaultdict(list)
         for (i, j), coefficient in relation.items():
             self._terms[j].append((i, coefficient))
         self._powers: list[Rows] = [{} for _ in range(max(i for i, _ in relation) + 1)]
         self.totals: list[Rows] = [{} for _ in range(max(self._terms) + 2)]
-        self.groups: set[Group] = set()
+        self.groups: set[ChannelGroup] = set()
         self._channels: list[int] = []
         self._keep(left, sigma, w, {channel: {channel: 1} for channel in left.channels})
 
-    def extend(self, group: Group, sigma: Rows, w: Rows) -> None:
+    def extend(self, group: ChannelGroup, sigma: Rows, w: Rows) -> None:
         """Take in the next block column, whose σ and w are final."""
         self._keep(group, sigma, w, {})
 
-    def block(self, group: Group, sigma: Rows, w: Rows, more_w: Rows | None = None) -> Rows:
+    def block(self, group: ChannelGroup, sigma: Rows, w: Rows, more_w: Rows | None = None) -> Rows:
         """Return the block of the sum in the next block column, with `more_w` added to w there."""
         return self._column(group, sigma, w, {}, more_w or {})[1][0]
 
-    def _keep(self, group: Group, sigma: Rows, w: Rows, identity: Rows) -> None:
+    def _keep(self, group: ChannelGroup, sigma: Rows, w: Rows, identity: Rows) -> None:
         for rows, blocks in zip(
             (self._powers, self.totals), self._column(group, sigma, w, identity, {}), strict=True
         ):
@@ -52,7 +54,7 @@ class ResidualRow:
         self._channels += group.channels
 
     def _column(
-        self, group: Group, sigma: Rows, w: Rows, identity: Rows, more_w: Rows
+        self, group: ChannelGroup, sigma: Rows, w: Rows, identity: Rows, more_w: Rows
     ) -> tuple[list[Rows], list[Rows]]:
         """Return one block of each power and of each partial sum; `identity` is that of σ⁰."""
         rows = [*self._channels, *group.channels]

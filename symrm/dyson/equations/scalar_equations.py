@@ -16,7 +16,7 @@ import sympy
 from flint import acb, arb, fmpq_mpoly
 from sympy import Symbol
 
-from symrm.dyson.channels import Group
+from symrm.dyson.channels import ChannelGroup
 from symrm.dyson.equations.elimination import eliminate, essential, without
 from symrm.dyson.equations.residuals import residual
 from symrm.dyson.equations.triangular import BackSubstitution
@@ -192,7 +192,7 @@ class ScalarEquations:
         self,
         solver: BackSubstitution,
         block: int,
-        groups: list[Group],
+        groups: list[ChannelGroup],
         named: Mapping[Place, tuple[Symbol, int]],
     ) -> None:
         channels = {channel for group in groups for channel in group.channels}

@@ -9,7 +9,7 @@ from itertools import product
 
 import sympy
 
-from symrm.dyson.channels import Channels, Group
+from symrm.dyson.channels import ChannelGroup, Channels
 from symrm.dyson.equations.residuals import LiftedRelation, ResidualRow, residual
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.reduction import as_rows
@@ -18,7 +18,7 @@ from symrm.exact.fields import Element, Lift
 from symrm.exact.sparse import Rows
 from symrm.progress import progress
 
-_Pair = tuple[Group, Group]
+_Pair = tuple[ChannelGroup, ChannelGroup]
 
 
 class SparseEquation:
@@ -66,7 +66,7 @@ class BackSubstitution(SparseEquation):
         super().__init__(channels, lift)
         self.relations, self._one = relations, lift(sympy.S.One)
         self._blocks, self._groups = channels.blocks, (groups := channels.groups)
-        self._in_order: dict[Generator, list[Group]] = defaultdict(list)
+        self._in_order: dict[Generator, list[ChannelGroup]] = defaultdict(list)
         for group in sorted(groups, key=lambda group: (group.head, group.tail)):
             self._in_order[group.generator].append(group)
         # Pairs of groups, by the block of the self-energy that they give and by that of G they see.
@@ -98,7 +98,7 @@ class BackSubstitution(SparseEquation):
         """Return G; `means` has those of the generators outside the diagonal blocks."""
         self._cores = [self.core_inverse(block, w, sigma) for block in range(len(self._blocks))]
         self._w, self._sigma = w, sigma
-        self._rows: dict[Group, ResidualRow] = {}
+        self._rows: dict[ChannelGroup, ResidualRow] = {}
         loose = (g for g in self._groups if not g.is_inside and means.get(g.generator))
         diagonal = {c: {c: means[group.generator]} for group in loose for c in group.channels}
         sparse.add_to(sigma, diagonal)
@@ -181,7 +181,7 @@ class BackSubstitution(SparseEquation):
             errors |= {(i, j): value for i, row in error.items() for j, value in row.items()}
         return errors
 
-    def _row(self, left: Group, right: Group) -> ResidualRow:
+    def _row(self, left: ChannelGroup, right: ChannelGroup) -> ResidualRow:
         """Return the row of one group's relation, with all the columns before another group's."""
         if left not in self._rows:
             relation = self.relations[left.generator]

@@ -21,7 +21,7 @@ from symrm.errors import UnsupportedError
 from symrm.numerics.arrays import ComplexArray
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """What one generator sees: F* G F, of the whole pencil or of its cavity."""
 
     term: Term
@@ -38,13 +38,18 @@ class DysonSolution:
     ----------
     resolvent, self_energy : array
         G and η, with one matrix for each shift.
+    pencil : Pencil
+    views : dict
+        What each generator sees, in frames.
+    side : int
+        The sign of Im B.
     """
 
     resolvent: ComplexArray
     self_energy: ComplexArray
-    _pencil: Pencil
-    _views: dict[Generator, _View]
-    _side: int = 1  # the sign of Im B
+    pencil: Pencil
+    views: dict[Generator, View]
+    side: int = 1
 
     @staticmethod
     def of(equations: ShiftedEquations) -> "DysonSolution":
@@ -56,7 +61,7 @@ class DysonSolution:
         for term, core in zip(frames.terms, frames.floats.cores, strict=True):
             seen = whole if term.self_energy.stand_in is None else next(resolvents)
             own = energy[:, term.target, term.target]
-            views[term.generator] = _View(term, core, vectors.conj().T @ seen @ vectors, own)
+            views[term.generator] = View(term, core, vectors.conj().T @ seen @ vectors, own)
         units = np.outer(frames.units, frames.units)
         self_energy = vectors @ energy @ vectors.conj().T / units
         return DysonSolution(whole * units, self_energy, frames.pencil, views)
@@ -64,10 +69,10 @@ class DysonSolution:
     def _mapped(self, function: Any) -> "DysonSolution":
         views = {
             x: view._replace(seen=function(view.seen), own=function(view.own))
-            for x, view in self._views.items()
+            for x, view in self.views.items()
         }
         matrices = function(self.resolvent), function(self.self_energy)
-        return DysonSolution(*matrices, self._pencil, views, self._side)
+        return DysonSolution(*matrices, self.pencil, views, self.side)
 
     def __getitem__(self, index: Any) -> "DysonSolution":
         rows = np.atleast_1d(np.arange(len(self.resolvent))[index])
@@ -75,13 +80,13 @@ class DysonSolution:
 
     def adjoint(self) -> "DysonSolution":
         """Return the solution at the shifts B*, on the other side of the axis."""
-        return replace(self._mapped(lambda x: x.conj().swapaxes(1, 2)), _side=-self._side)
+        return replace(self._mapped(lambda x: x.conj().swapaxes(1, 2)), side=-self.side)
 
     def transpose(self) -> "DysonSolution":
         """Return the solution of (L - B)ᵀ, whose coefficients and generators are the conjugates."""
         moved = self._mapped(lambda x: x.swapaxes(1, 2))
-        views = {x.conjugate: v._replace(core=v.core.conj()) for x, v in moved._views.items()}
-        return replace(moved, _views=views)
+        views = {x.conjugate: v._replace(core=v.core.conj()) for x, v in moved.views.items()}
+        return replace(moved, views=views)
 
 
 def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexArray:
@@ -90,13 +95,13 @@ def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexAr
     The corner has one block for each generator that the two pencils share.
     """
     (count,) = np.broadcast_shapes(first.resolvent.shape[:1], second.resolvent.shape[:1])
-    pairs = [(view, second._views[x]) for x, view in first._views.items() if x in second._views]
+    pairs = [(view, second.views[x]) for x, view in first.views.items() if x in second.views]
     entries = [_entries(*pair) for pair in pairs]
     spans = [slice(*ends) for ends in pairwise(accumulate(map(len, entries), initial=0))]
     size = sum(map(len, entries))
     operator = np.tile(np.eye(size, dtype=complex), (count, 1, 1))
     for (one, two), rows, kept in zip(pairs, spans, entries, strict=True):
-        derivative, feedback = _corner_derivatives(one, two, first._side, second._side, count)
+        derivative, feedback = _corner_derivatives(one, two, first.side, second.side, count)
         for (other, partner), cols, moved in zip(pairs, spans, entries, strict=True):
             # A change X of that block changes H by seen₁·X·seen₂, unless a stand-in hides it.
             left = one.seen[:, one.term.source, other.term.target]
@@ -119,9 +124,9 @@ def covariance(first: DysonSolution, second: DysonSolution) -> ComplexArray:
     anything (or a complex one beside its own transpose). T has a spectral radius below 1, so the
     logarithm of each eigenvalue is the principal one.
     """
-    factors = (*first._pencil.factors, *second._pencil.factors)
+    factors = (*first.pencil.factors, *second.pencil.factors)
     for factor in factors:
-        if not factor.has_covariance or (factor.block and first._pencil is not second._pencil):
+        if not factor.has_covariance or (factor.block and first.pencil is not second.pencil):
             how = " where block matrices cut it" if factor.block or len(factor.shares) > 1 else ""
             raise UnsupportedError(f"The fluctuations of {factor.name} are not known{how}.")
     operators = (stability_operator(first, other) for other in (second, second.transpose()))
@@ -129,7 +134,7 @@ def covariance(first: DysonSolution, second: DysonSolution) -> ComplexArray:
     return -direct - transposed
 
 
-def _entries(one: _View, two: _View) -> np.ndarray:
+def _entries(one: View, two: View) -> np.ndarray:
     """Return the flat places in a block of the corner; the parts of a cut matrix do not mix."""
     parts = len(one.term.generator.factor.shares)
     return np.flatnonzero(
@@ -138,7 +143,7 @@ def _entries(one: _View, two: _View) -> np.ndarray:
 
 
 def _corner_derivatives(
-    one: _View, two: _View, first_side: int, second_side: int, count: int
+    one: View, two: View, first_side: int, second_side: int, count: int
 ) -> tuple[Sandwiches, Sandwiches]:
     """Return the derivatives of the corner of E, by those of H and of E itself.
 

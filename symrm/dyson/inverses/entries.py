@@ -14,7 +14,7 @@ from typing import NamedTuple
 from flint import acb, acb_mat, acb_poly, arb
 from sympy import Expr
 
-from symrm.dyson.channels import Group
+from symrm.dyson.channels import ChannelGroup
 from symrm.dyson.equations.residuals import LiftedRelation
 from symrm.dyson.equations.triangular import BackSubstitution
 from symrm.dyson.examples import Values, balls_at
@@ -104,7 +104,7 @@ def _substituted(
 
 
 def _local_relation(
-    self_energy: Subordination, groups: list[Group], solution: Mapping[Place, acb], bits: int
+    self_energy: Subordination, groups: list[ChannelGroup], solution: Mapping[Place, acb], bits: int
 ) -> LiftedRelation:
     """Return a relation w = P(w + βσ) that holds on triangular matrices with this diagonal.
 
@@ -129,7 +129,7 @@ def _local_relation(
 
 
 def _nodes(
-    self_energy: Subordination, groups: list[Group], solution: Mapping[Place, acb], step: arb
+    self_energy: Subordination, groups: list[ChannelGroup], solution: Mapping[Place, acb], step: arb
 ) -> Iterator[tuple[acb, acb]]:
     """Yield σ and w beside each eigenvalue k of the cavity. Outside the cores those are 0."""
     law = self_energy.part.law

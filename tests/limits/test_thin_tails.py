@@ -31,7 +31,7 @@ def test_a_tail_has_one_solution():
     [(NORMAL * X * NORMAL + NORMAL, -20.0), (I * (NORMAL * X - X * NORMAL) + NORMAL, 25.0)],
     ids=["real", "complex"],
 )
-def test_a_faint_density_keeps_its_digits_in_floats(matrix, x):
+def test_a_tiny_density_keeps_its_digits_in_floats(matrix, x):
     law = rm.law(matrix)
     value = law.dyson.estimate(np.array([x + 0j]))[0][0]
     assert 0 < value.imag < 1e-25
