@@ -129,5 +129,10 @@ def cumulant_table(
         )
         columns = [Column(None, given_noun, existing(values))]
     convert = cumulants_to_moments if to_moments else moments_to_cumulants
-    columns += [Column(name, noun, existing(convert(values, kind=name))) for name in kinds]
+    # A law often has its free cumulants at hand, and their conversion is the slowest.
+    is_law = hasattr(source, "free_cumulants") and not any(map(is_estimate, values))
+    for name in kinds:
+        is_known = is_law and name == "free"
+        found = source.free_cumulants(order) if is_known else convert(values, kind=name)
+        columns.append(Column(name, noun, existing(found)))
     return CumulantTable(tuple(columns))

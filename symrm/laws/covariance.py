@@ -6,7 +6,7 @@ import sympy
 from sympy import Expr
 from sympy.logic.boolalg import Boolean
 
-from symrm.combinatorics.cumulants import cumulants_to_moments, moments_to_cumulants
+from symrm.combinatorics.cumulants import moments_to_cumulants
 from symrm.errors import NotALawError
 from symrm.exact.expressions import unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
@@ -19,7 +19,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.law import Law
 from symrm.laws.operations.components import changed_variables
-from symrm.laws.power_series import polynomial_moments, weighted_sum
+from symrm.laws.power_series import moments_of_power, polynomial_moments, weighted_sum
 from symrm.laws.product_form import ProductForm, wishart_form
 from symrm.laws.subordination.population import poisson_spectrum
 from symrm.laws.subordination.product_spectrum import is_long_product, product_spectrum
@@ -103,7 +103,7 @@ class FreePoisson(_FromOneLaw):
         return weighted_sum([self.jump.exact_moments(count)], [self.rate])
 
     def exact_moments(self, count: int) -> list[Expr]:
-        return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
+        return moments_of_power(self.jump.exact_moments(count), self.rate)
 
     def mass_at_zero(self) -> Expr:
         if is_long_product(self):
@@ -116,8 +116,7 @@ class FreePoisson(_FromOneLaw):
 
 def _covariance_moments(population: list[Expr], ratio: Expr) -> list[Expr]:
     """The companion has `ratio` times these moments, and times those as its free cumulants."""
-    companion = cumulants_to_moments(weighted_sum([population], [ratio]), kind="free")
-    return weighted_sum([companion], [1 / ratio])
+    return moments_of_power(population, ratio, unit=ratio)
 
 
 class SampleCovariance(_FromOneLaw):

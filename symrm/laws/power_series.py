@@ -1,9 +1,18 @@
 """Arithmetic on sequences of moments, which start at order 1."""
 
-from flint import fmpq_series
+from math import comb
+
+import sympy
+from flint import fmpq_poly, fmpq_series
 from sympy import Expr
 
-from symrm.combinatorics.cumulants import convert_scalars
+from symrm.combinatorics.cumulants import (
+    SYMBOLIC_ORDER,
+    TERMS,
+    convert_scalars,
+    cumulants_to_moments,
+)
+from symrm.exact.numbers import to_fmpq
 from symrm.exact.scalars import Scalar, Scalars
 from symrm.exact.state import series_terms
 
@@ -67,6 +76,28 @@ def weighted_sum(sequences: list[list[Expr]], weights: list[Expr]) -> list[Expr]
         scalars.lower(sum(w * scalars.lift(term) for w, term in zip(lifted, terms, strict=True)))
         for terms in zip(*sequences, strict=True)
     ]
+
+
+def moments_of_power(cumulants: list[Expr], power: Expr, unit: Expr = sympy.S.One) -> list[Expr]:
+    """Return, in some unit, the moments that go with `power` times these free cumulants.
+
+    By Lagrange inversion mₙ = Σₖ powerᵏ·C(n + 1, k)/(n + 1)·[zⁿ] Kᵏ, where K = Σ κⱼzʲ. If only
+    the power holds symbols, the powers of K are series of numbers, which is far quicker.
+    """
+    if power.is_Rational or not all(cumulant.is_Rational for cumulant in cumulants):
+        moments = cumulants_to_moments(weighted_sum([cumulants], [power]), kind="free")
+        return moments if unit == 1 else weighted_sum([moments], [1 / unit])
+    SYMBOLIC_ORDER.require(count := len(cumulants))
+    scalars = Scalars([power, power / unit])
+    series, product = fmpq_poly([0, *map(to_fmpq, cumulants)]), fmpq_poly([1])
+    totals, factor = [scalars.zero] * count, scalars.lift(power / unit)
+    for k in range(1, count + 1):
+        product = product.mul_low(series, count + 1)
+        for n in range(k, count + 1):
+            totals[n - 1] = totals[n - 1] + factor * (product[n] * comb(n + 1, k) / (n + 1))
+        factor = scalars.reduce(factor * scalars.lift(power))
+        TERMS.require(len(factor) * count * k // 2)
+    return list(map(scalars.lower, totals))
 
 
 def polynomial_moments(moments: list[Expr], coefficients: list[Expr], count: int) -> list[Expr]:

@@ -49,10 +49,12 @@ class FloatEvaluator:
         self._table_is_quick = True
 
     def density(self, x: Any) -> Any:
-        return self._evaluate(x, DensityTable.density, density)
+        return self._evaluate(x, lambda table, at: table.density(at), density)
 
     def mass_beside(self, x: Any, *, above: bool) -> Any:
-        in_table = partial(DensityTable.mass_beside, above=above)
+        def in_table(table: DensityTable, at: Any) -> Any:
+            return table.mass_beside(at, above=above)
+
         return self._evaluate(x, in_table, partial(mass_beside, above=above))
 
     def _evaluate(self, x: Any, in_table: Callable[..., Any], alone: Callable[..., Any]) -> Any:

@@ -8,7 +8,6 @@ from flint import acb
 from sympy import Expr, Symbol
 from sympy.logic.boolalg import Boolean
 
-from symrm.combinatorics.cumulants import cumulants_to_moments
 from symrm.errors import NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.formulas.cases import not_negative
@@ -20,7 +19,7 @@ from symrm.laws.discrete import Discrete, as_law, point_of
 from symrm.laws.law import Law
 from symrm.laws.operations.affine import Affine, affine
 from symrm.laws.operations.components import changed_variables
-from symrm.laws.power_series import weighted_sum
+from symrm.laws.power_series import moments_of_power, weighted_sum
 from symrm.laws.semicircle import Semicircle
 from symrm.laws.subordination.systems import PowerSystem
 from symrm.laws.value import substituted
@@ -115,7 +114,7 @@ class FreePower(Law):
         return weighted_sum([self.law.exact_free_cumulants(count)], [self.power])
 
     def exact_moments(self, count: int) -> list[Expr]:
-        return cumulants_to_moments(self.exact_free_cumulants(count), kind="free")
+        return moments_of_power(self.law.exact_free_cumulants(count), self.power)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         # Belinschi and Bercovici: what an atom lacks of the mass 1 is multiplied by the power.

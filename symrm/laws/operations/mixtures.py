@@ -1,6 +1,6 @@
 """Mixtures of laws: the spectra of block-diagonal matrices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flint import fmpq_mpoly
@@ -16,6 +16,7 @@ from symrm.exact.symbols import S
 from symrm.laws.discrete import Discrete, as_law
 from symrm.laws.engine import (
     Engine,
+    Work,
 )
 from symrm.laws.law import Law
 from symrm.laws.operations.components import ring_of
@@ -24,7 +25,11 @@ from symrm.laws.points import as_weights, merged
 from symrm.laws.power_series import weighted_sum
 from symrm.laws.value import substituted
 from symrm.spectra.derived.mixture import MixtureSpectrum
+from symrm.spectra.derived.mixture_table import MixtureTable
 from symrm.spectra.spectrum import Spectrum
+from symrm.spectra.table import DensityTable
+
+_FEW_PARTS = 16  # up to here one table is built as quickly as theirs, and is quicker to read
 
 
 def mixture(laws: Sequence[Any], weights: Any = None) -> Law:
@@ -92,6 +97,11 @@ class Mixture(Eliminated):
             substitute(second, {1: ring.fraction((S - a * w) / b)}),
         )
 
+    def _work_as_a_whole(self) -> Work:
+        # As a rule, each part with a density doubles the number of sheets.
+        count = sum(not isinstance(law, Discrete) for law in self.laws)
+        return Work("is that of a mixture of {size:,} laws", count, _FEW_PARTS)
+
     def _numerical(self) -> Spectrum:
         return MixtureSpectrum(
             [law.spectrum for law in self.laws],
@@ -103,6 +113,18 @@ class Mixture(Eliminated):
     def engine(self) -> Engine:
         # That is always quicker than following the product of their sheets.
         return Engine(False, "Its transform and density are the weighted sums of its parts'.")
+
+    @cached_property
+    def table(self) -> DensityTable:
+        if len(self.laws) <= _FEW_PARTS:
+            return super().table
+        parts = [(law.table, float(w)) for law, w in zip(self.laws, self.weights, strict=True)]
+        return MixtureTable(self.spectrum, lambda: self.atom_arrays, parts)
+
+    def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
+        if len(self.laws) <= _FEW_PARTS or dps is not None:
+            return super().expect(f, dps=dps)
+        return sum(float(w) * law.expect(f) for law, w in zip(self.laws, self.weights, strict=True))
 
     def exact_moments(self, count: int) -> list[Expr]:
         return weighted_sum([law.exact_moments(count) for law in self.laws], list(self.weights))

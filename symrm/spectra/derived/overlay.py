@@ -34,12 +34,13 @@ def compare(first: Point, second: Point) -> int:
 
 def landmarks(tables: Iterable[DensityTable]) -> list[float]:
     """Return points that lead up to the bulk of each unbounded law, which no edge points to."""
-    bulks = [(t.spectrum, *t.centre_and_width) for t in tables if t.spectrum.stretches()]
+    tables = [table for table in tables if table.spectrum.stretches()]
     points = []
-    for spectrum, centre, width in bulks:
-        stretches = spectrum.stretches()
+    for table in tables:
+        stretches = table.spectrum.stretches()
         if not (stretches[0].left.point.is_finite and stretches[-1].right.point.is_finite):
-            reach = max(abs(other - centre) + size for _, other, size in bulks)
+            centre, width = table.centre_and_width
+            reach = max(abs(x - centre) + size for x, size in (t.centre_and_width for t in tables))
             steps = width * 4.0 ** np.arange(1 + math.ceil(math.log(reach / width, 4)))
             points += [*(centre - steps), *(centre + steps)]
     return points
