@@ -37,6 +37,9 @@ from symrm.spectra.spectrum import Point, Spectrum
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_SHOWN_DIGITS = 12  # of an edge that rests on floats
+_OFF_ZERO = 2.0**-55  # keeps a drawn level off 0, where an unbounded law has no quantile
+
 
 class Law(LawBase):
     """A probability law on the real line.
@@ -175,8 +178,7 @@ class Law(LawBase):
             size = tuple(as_count(side, "size") for side in (size if np.iterable(size) else [size]))
             MEMORY.require(16 * math.prod(size))
         table = self.table
-        # The shift keeps the level off 0, where an unbounded law has no quantile.
-        return on_line(as_generator(rng).random(size) + 2.0**-55, table.quantile, (0, 0))
+        return on_line(as_generator(rng).random(size) + _OFF_ZERO, table.quantile, (0, 0))
 
     def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
         """Return ∫ f dμ.
@@ -317,7 +319,7 @@ class Law(LawBase):
     def _exact_edge(self, point: Point) -> Expr:
         edge = point.expr()
         if not self.spectrum.has_digits:
-            return edge if edge.is_Rational else edge.evalf(12)
+            return edge if edge.is_Rational else edge.evalf(_SHOWN_DIGITS)
         is_exact = edge.atoms(PreciseReal) == edge.atoms(RealRoot)
         if not is_exact and self.has_quick_curve and has_exact_edges(self.curve):
             return self.curve.singular_point_at(edge)

@@ -26,6 +26,12 @@ Terms = dict[tuple[int, int], Expr]  # {(power of x, power of u): coefficient}
 
 # Past this order, one series from a quick equation beats the conversions of the calculus.
 _HIGH_ORDER = 100
+_ZERO_BITS = 256  # a sum that cancels to this many bits, beyond those of its fractions, is 0
+# At z = i·2ᵇ, the next moment shows with an error of about 2⁻ᵇ. It is told from the other
+# candidates once it is nearer by the given factor.
+_HEIGHT_BITS, _CLEARLY_NEARER = (64, 256, 1024), 2**20
+_CIRCLE_BITS = 8  # on a circle 2⁸ times as wide as the support, each node gains 8 bits
+_GUARD_BITS = 32
 
 
 def quickest_moments(law: LawBase, count: int) -> list[Expr]:
@@ -89,7 +95,7 @@ def _after(terms: Terms, value: Expr) -> Terms:
 def _is_zero(value: Expr) -> bool:
     if not (value.is_Add and value.is_number):
         return False
-    with working_bits(256 + 8 * longest_fraction(value)):
+    with working_bits(_ZERO_BITS + 8 * longest_fraction(value)):
         return bool(sum(map(to_arb, value.args), arb(0)).contains(0))
 
 
@@ -182,14 +188,14 @@ def _next_term(law: LawBase, leading: dict[int, Expr], known: list[Expr]) -> Exp
 def _nearest(law: LawBase, known: list[Expr], candidates: list[Expr]) -> int:
     """Return the index of the candidate that the transform approaches far from the axis."""
     real = {index: c for index, c in enumerate(candidates) if c.is_real is not False}
-    for height_bits in (64, 256, 1024):
+    for height_bits in _HEIGHT_BITS:
         with working_bits((len(known) + 2) * height_bits + 128):
             point = acb(0, 2**height_bits)
             rest = -point * law.spectrum.precise_transform(point)
             for moment in known:
                 rest = (rest - to_arb(moment)) * point
             errors = sorted((abs(rest - to_arb(c)).mid(), index) for index, c in real.items())
-        if len(errors) == 1 or errors[0][0] * 2**20 < errors[1][0]:
+        if len(errors) == 1 or errors[0][0] * _CLEARLY_NEARER < errors[1][0]:
             return errors[0][1]
     raise AccuracyError(f"The moment of order {len(known)} could not be identified.")
 
@@ -201,20 +207,21 @@ def moments_from_transform(law: LawBase, count: int) -> list[Expr]:
         raise UnsupportedError(f"The moments of {law!r} are not known exactly; use expect().")
     moments = []
     for order in range(1, count + 1):
-        with working_bits(256):
+        with working_bits(_ZERO_BITS):
             vanishes = _moment_on_circle(law, order).contains(0)
         moments.append(sympy.S.Zero if vanishes else ComputedReal(_moment_on_circle, law, order))
     return moments
 
 
 def _moment_on_circle(law: LawBase, order: int) -> arb:
-    """The trapezoid rule for −∮ z**order·S dz/(2πi), on a circle 256 times the support's size."""
+    """The trapezoid rule for −∮ z**order·S dz/(2πi), on a circle far round the support."""
     bits = current_bits()
     radius = max(abs(float(law.table.quantile(level))) for level in (0.0, 1.0))
-    pairs = (bits // 8 + order) // 2 + 2
-    with working_bits(bits + 8 * order + 32):
+    pairs = (bits // _CIRCLE_BITS + order) // 2 + 2
+    with working_bits(bits + _CIRCLE_BITS * order + _GUARD_BITS):
         points = [
-            ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() * (256 * radius)).mid() for k in range(pairs)
+            ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() * (2**_CIRCLE_BITS * radius)).mid()
+            for k in range(pairs)
         ]
         total = sum(
             (-(p ** (order + 1)) * law.spectrum.precise_transform(p).mid()).real for p in points

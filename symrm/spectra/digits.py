@@ -1,4 +1,11 @@
-"""Transform, density, distribution function and quantiles to any number of digits."""
+"""Transform, density, distribution function and quantiles to any number of digits.
+
+The density is Im S/π at the exact point. The distribution function needs no edges:
+
+    cdf(x) = 1/2 + mass(x)/2 − (1/π) ∫₀^∞ Re S(x + iy) dy.
+
+A quantile is Newton's method on that, from the table's value and with growing precision.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -31,12 +38,31 @@ INTEGRAL_DIGITS = Limit(
     "cdf_digits", 1_000, "number of digits of a distribution function or quantile"
 )
 
+_ROUGH_BITS = 64  # for a sign, a logarithm or a first step
+_GUARD_BITS = 32  # for the rounding of a few operations
+_SUM_GUARD_BITS, _TAIL_GUARD_BITS = 24, 40  # and for that of a quadrature
+_TIE_BITS = 256  # numbers that agree to this many more than twice their bits are equal
+_GAP_BITS = 4096  # a point closer to an edge than this is taken to be on it
+
+_TINY_TAIL = 1e-12  # a smaller mass would cancel 40 bits in the formula, so the density is summed
+_MOST_TRIES = 6  # each doubles the bits allowed for that cancellation
+_LEAST_DEPTH = 4.5  # the integral is followed at least this far down, in log(width/y)
+_NEAR_ATOM = 1e-3  # in widths: a closer atom needs more depth
+
+_TABLE_ERROR = 1e-9  # ten times the worst that a table's distribution function is off by
+_OFF_THE_EDGE = 1e-12  # in widths: the first guess where the table's quantile is an end itself
+_FLOAT_RANGE_BITS = 1200  # enough to hold the sum of any two floats
+_MOST_STEPS = 200  # Newton's method needs a dozen, and a slow approach to an edge 3 bits for each
+_NOISY_BITS = 12  # the last bits of a mass
+_ZERO_BITS = 200  # a quantile that is still noise at this many more than twice the bits is 0
+_LARGEST = 1.7e308
+
 
 def _compare(first: Expr, second: Expr, bits: int) -> int:
     """Order two exact numbers. They count as equal if they agree far beyond both the wanted
     digits and those of the fractions in them."""
     if first != second:
-        for precision in (64, 2 * (bits + longest_fraction(first, second)) + 256):
+        for precision in (_ROUGH_BITS, 2 * (bits + longest_fraction(first, second)) + _TIE_BITS):
             with working_bits(precision):
                 difference = to_arb(first) - to_arb(second)
             if not difference.contains(0):
@@ -86,7 +112,7 @@ class Digits:
             marks += [position for position in self._atoms() if _to_float(position) == nearest]
         lost = 0
         for mark in marks:
-            with working_bits(4 * bits + 4096):
+            with working_bits(4 * bits + _GAP_BITS):
                 if not (gap := abs(to_acb(z) - to_arb(mark))).contains(0):
                     lost = max(lost, int(float((1 + abs(nearest) / gap).log() / math.log(2))))
         return self.spectrum.enclosure(z, bits + lost)
@@ -166,12 +192,12 @@ class Digits:
             with working_bits(bits):
                 return to_arb(mass if above == bool(passed) else 1 - mass)
         estimate = self._table.mass_beside(_to_float(x), above=above)
-        if estimate < 1e-12 and inside and passed == (len(stretches) - 1) * above:
+        if estimate < _TINY_TAIL and inside and passed == (len(stretches) - 1) * above:
             return self._tail(stretches[passed], x, bits, above=above)
         # ∫₀^∞ Re S(x + iy) dy is π/2 times the mass above x less the mass below x.
-        lost = math.ceil(-math.log2(estimate)) if estimate > 0 else 64
-        for _ in range(6):
-            with working_bits(bits + lost + 24):
+        lost = math.ceil(-math.log2(estimate)) if estimate > 0 else _ROUGH_BITS
+        for _ in range(_MOST_TRIES):
+            with working_bits(bits + lost + _SUM_GUARD_BITS):
                 below = (
                     0.5
                     + to_arb(self._mass_at(x)) / 2
@@ -180,7 +206,7 @@ class Digits:
                 mass = 1 - below if above else below
                 if mass * 2 ** (lost + 4) > 1:
                     return mass
-            lost = 2 * lost + 32
+            lost = 2 * lost + _GUARD_BITS
         raise AccuracyError(f"The mass beside {x} is too small to be found to these digits.")
 
     def _tail(self, stretch: Stretch, x: Expr, bits: int, *, above: bool) -> arb:
@@ -189,7 +215,7 @@ class Digits:
         atoms = [m for p, m in self._atoms().items() if (_compare(p, x, bits) > 0) == above]
         centre, width = self._table.centre_and_width
         width = max(width, abs(_to_float(x) - centre))
-        with working_bits(bits + 40):
+        with working_bits(bits + _TAIL_GUARD_BITS):
             parts = density_integrals(self.spectrum, lambda _: acb(1), *ends, width, bits + 16)
             return sum(value.real for value, _ in parts) + to_arb(sympy.Add(*atoms))
 
@@ -201,18 +227,18 @@ class Digits:
         def term(u: float) -> acb:
             height = (2 * arb(u / 2).sinh()).exp() * scale
             # Near the axis, x must be known to a small part of the height.
-            with working_bits(bits + 24 + max(0, int(-3 * math.sinh(u / 2)))):
+            with working_bits(bits + _SUM_GUARD_BITS + max(0, int(-3 * math.sinh(u / 2)))):
                 point = acb(to_arb(x), height).mid()
             value = self.spectrum.precise_transform(point).real.mid()
             return acb(value * height * arb(u / 2).cosh())
 
         # An atom beside x shows only at heights near its distance.
-        depth = 4.5
+        depth = _LEAST_DEPTH
         for position in self._atoms():
-            if abs(_to_float(position) - _to_float(x)) < scale / 1000 and _compare(
+            if abs(_to_float(position) - _to_float(x)) < scale * _NEAR_ATOM and _compare(
                 position, x, bits
             ):
-                with working_bits(64):
+                with working_bits(_ROUGH_BITS):
                     depth = max(depth, float((scale / abs(to_arb(position - x))).log()))
         return trapezoid(term, bits, size=arb(1), reach=2 * math.asinh(depth / 2) + 1)[0].real
 
@@ -220,13 +246,13 @@ class Digits:
         """Return the least x whose mass up to x reaches a level in [0, 1]."""
         INTEGRAL_DIGITS.require(self._digits)
         above = bool(level > Rational(1, 2))
-        with working_bits(self._bits + 32):
+        with working_bits(self._bits + _GUARD_BITS):
             wanted = to_arb(1 - level if above else level)
 
         def excess(x: Expr, bits: int) -> arb:
             """Return the mass up to x, less the level."""
             mass = self._mass_beside(x, bits, above=above)
-            with working_bits(bits + 32):
+            with working_bits(bits + _GUARD_BITS):
                 return (wanted - mass if above else mass - wanted).mid()
 
         # The atoms and the ends cut the line into parts where the function is smooth or flat.
@@ -241,16 +267,18 @@ class Digits:
             middle = (low + high) // 2
             rough = self._table.mass_beside(_to_float(marks[middle]), above=False) - float(level)
             reached = (
-                rough > 0 if abs(rough) > 1e-9 else excess(marks[middle], self._bits) >= -slack
+                rough > 0
+                if abs(rough) > _TABLE_ERROR
+                else excess(marks[middle], self._bits) >= -slack
             )
             low, high = (low, middle) if reached else (middle + 1, high)
         if low < len(marks):
             rough = self._table.mass_beside(_to_float(marks[low]), above=False) - float(level)
             jump = self._mass_at(marks[low])
-            if rough - float(jump) < 1e-9:
-                with working_bits(self._bits + 32):
+            if rough - float(jump) < _TABLE_ERROR:
+                with working_bits(self._bits + _GUARD_BITS):
                     if (
-                        rough - float(jump) < -1e-9
+                        rough - float(jump) < -_TABLE_ERROR
                         or excess(marks[low], self._bits) - to_arb(jump) <= slack
                     ):
                         return self._shown(marks[low])
@@ -266,17 +294,17 @@ class Digits:
         if not (lower and upper):  # in a tail, a level that rounds to 0 or 1 has no float quantile
             start = min(max(start, 0 if lower else TINY), 1 if upper else math.nextafter(1, 0))
         segment, distance = self._table.locate(start)
-        with working_bits(2 * self._bits + 1200):
+        with working_bits(2 * self._bits + _FLOAT_RANGE_BITS):
             if isinstance(segment, int) or distance == 0:
                 mark, direction = (lower[0], 1) if lower else (upper[0], -1)
-                x = to_arb(mark) + direction * self._table.centre_and_width[1] * 1e-12
+                x = to_arb(mark) + direction * self._table.centre_and_width[1] * _OFF_THE_EDGE
             else:
                 # The table's own origin may be an edge that is rounded.
                 ends = self._ends.get(segment.origin.floats[0], [])
                 origin = ends[0].point if len(ends) == 1 else segment.origin
                 x = origin.plus(float(segment.offset(distance))).real
-            bits, goal = 64, self._bits + 16
-            for _ in range(200):
+            bits, goal = _ROUGH_BITS, self._bits + 16
+            for _ in range(_MOST_STEPS):
                 point = to_rational(x)
                 density = self._enclosure(point, bits).imag / arb.pi()
                 step = (excess(point, bits) / density).mid()
@@ -284,15 +312,17 @@ class Digits:
                 for marks, direction in ((lower, 1), (upper, -1)):
                     if marks and not direction * (x - to_arb(marks[0])) > 0:
                         x = ((to_arb(point) + 7 * to_arb(marks[0])) / 8).mid()
-                noise = wanted / density / 2 ** (bits - 12)
+                noise = wanted / density / 2 ** (bits - _NOISY_BITS)
                 if bits >= goal and abs(step) < max(
                     (abs(x) / 2 ** (self._bits)).mid(), noise.mid()
                 ):
                     if noise < abs(x) / 2 ** (self._bits - 4):
                         return to_mpf(x, self._digits)
-                    if bits > 2 * self._bits + 200:
-                        return to_mpf(x if abs(x) > 2**32 * noise else arb(0), self._digits)
-                    goal = bits + 64 + self._bits // 2
+                    if bits > 2 * self._bits + _ZERO_BITS:
+                        return to_mpf(
+                            x if abs(x) > 2**_GUARD_BITS * noise else arb(0), self._digits
+                        )
+                    goal = bits + _ROUGH_BITS + self._bits // 2
                 if abs(step) * density < wanted / 2 ** (bits // 2 - 8):
                     bits = min(2 * bits, goal)
         raise AccuracyError(f"The quantile at {level} did not reach the digits asked for.")
@@ -309,4 +339,4 @@ def _to_float(x: Expr) -> float:
     if x.is_Rational and x.p.bit_length() < 1000:
         return x.p / x.q
     point = Point(x)
-    return min(max(point.floats[0], -1.7e308), 1.7e308) if point.is_finite else float(x)
+    return min(max(point.floats[0], -_LARGEST), _LARGEST) if point.is_finite else float(x)

@@ -1,0 +1,78 @@
+"""Deep products, long sums and the like, beside one simulation of a single matrix."""
+
+import math
+
+import numpy as np
+import sympy
+from sympy import Rational
+
+import symrm as rm
+from benchmarks.estimators import simulation
+from benchmarks.job import Job
+
+
+def questions(make):
+    """Build a law, and ask for its support, its atoms, 100 densities and a value of the cdf."""
+
+    def side():
+        rm.law(rm.Wigner("X"))  # the import of the planner is not part of the job
+
+        def run():
+            mu = make()
+            points = float(mu.support()[-1][1]) * np.linspace(0.005, 0.995, 100)
+            return mu.atoms(), mu.pdf(points), mu.cdf(points[50])
+
+        return run
+
+    return side
+
+
+def projections(count):
+    factor = rm.Discrete([0, Rational(count, count - 1)], [1 / count, 1 - Rational(1, count)])
+    return rm.free_multiply(*[factor] * count)
+
+
+def gaussians(count):
+    product = math.prod(rm.Gaussian(f"G{k}", rm.n, rm.n) / sympy.sqrt(rm.n) for k in range(count))
+    return rm.law(product * product.T)
+
+
+def unequal(count):
+    spreads = (Rational(k, 10 * count) for k in range(1, count + 1))
+    return rm.free_multiply(*(rm.Discrete([1 - spread, 1 + spread]) for spread in spreads))
+
+
+def wisharts(count):
+    return [rm.MarchenkoPastur(Rational(k, count)) for k in range(1, count + 1)]
+
+
+def beside_a_simulation(name, side, target=None):
+    return Job(name, side, simulation, "one simulation", target)
+
+
+JOBS = [
+    beside_a_simulation(
+        "Free product of 100 equal projections", questions(lambda: projections(100)), 5
+    ),
+    beside_a_simulation(
+        "Free product of 100 equal two-atom laws",
+        questions(lambda: rm.free_multiply(*[rm.Discrete([0.9, 1.1])] * 100)),
+        5,
+    ),
+    beside_a_simulation("Product of 60 Gaussian matrices", questions(lambda: gaussians(60)), 5),
+    beside_a_simulation("Free product of 100 different laws", questions(lambda: unequal(100))),
+    beside_a_simulation(
+        "Free sum of 300 Wishart matrices", questions(lambda: rm.free_add(wisharts(300)))
+    ),
+    beside_a_simulation(
+        "Random features of depth 18",
+        questions(lambda: rm.RandomFeatures("tanh", 0.5, 1, depth=18)),
+    ),
+    beside_a_simulation(
+        "Median of a mixture of 200 laws", lambda: lambda: rm.mixture(wisharts(200)).ppf(0.5)
+    ),
+    beside_a_simulation(
+        "Table of 200 cumulants with a symbolic ratio",
+        lambda: lambda: rm.cumulant_table(rm.MarchenkoPastur(sympy.Symbol("gamma")), 200),
+    ),
+]
