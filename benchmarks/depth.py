@@ -28,7 +28,9 @@ def questions(make):
 
 
 def projections(count):
-    factor = rm.Discrete([0, Rational(count, count - 1)], [1 / count, 1 - Rational(1, count)])
+    factor = rm.Discrete(
+        [0, Rational(count, count - 1)], [Rational(1, count), 1 - Rational(1, count)]
+    )
     return rm.free_multiply(*[factor] * count)
 
 

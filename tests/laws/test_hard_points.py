@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -70,3 +71,9 @@ def test_a_density_beside_hard_edges_away_from_zero():
     low, high = law.cdf([2.4999, 2.5001])
     assert law.pdf(2.5) == pytest.approx((high - low) / 2e-4, rel=1e-6)
     assert low == pytest.approx((sampled < 2.5).mean(), abs=0.005)
+
+
+def test_an_edge_at_zero_where_the_jumps_vanish_linearly():
+    jump = rm.from_scipy(stats.beta(2, 2.5, scale=4))
+    mu = rm.FreePoisson(sympy.Rational(1, 3), jump)
+    assert mu.expect(lambda t: t * t) == pytest.approx(float(mu.moments(2)[1]), rel=1e-10)

@@ -22,9 +22,7 @@ from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
 _NARROW_PAIR = 1e-6  # in widths of the law; a turning point that floats resolve is found before
-_ALMOST_AT_EDGE = (
-    1e-6  # relative; beyond a turning point this near, most of the curve is the edge's
-)
+_ALMOST_AT_EDGE = 1e-6  # relative; past a turning point this near, the curve is mostly the edge's
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
 
@@ -107,6 +105,8 @@ class ScalarSystem(System):
             return False
         if high - low < _NARROW_PAIR * self.scale:
             return True
+        if end.exponent == 1:  # its form is best measured, once the pair is that narrow
+            return False
         edge = end.point.floats[0]
         distance = math.copysign(_ALMOST_AT_EDGE * max(abs(edge), abs(outward)), outward)
         x = np.array([2 * low - high, 2 * high - low]) + 0j
