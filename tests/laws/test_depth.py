@@ -1,6 +1,7 @@
 """Deep products, long sums, large mixtures and long tables."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -82,6 +83,12 @@ def test_a_long_product_agrees_with_its_equation_to_many_digits():
     moment = 1 - value  # M = 1 + zS, and z = (1 − 1/M)·(1 − M/2)²⁶
     assert abs((1 - 1 / moment) * (1 - moment / 2) ** 26 + 1) < 1e-36
     assert mu.stieltjes(0) == pytest.approx(2.0**26, rel=1e-12)
+
+
+def test_an_edge_of_a_long_product_pickles():
+    edge = rm.free_multiply(*[rm.Discrete([0.5, 1.5])] * 30).support()[0][1]
+    digits = edge.evalf(30)
+    assert pickle.loads(pickle.dumps(edge)).evalf(30) == digits
 
 
 def test_a_sum_of_three_hundred_wishart_matrices():

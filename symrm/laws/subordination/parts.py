@@ -67,6 +67,10 @@ class Part:
         self.centre, self.scale = self._locate()
         self.size = math.hypot(self.centre, self.scale)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An edge pickles its system, and balls do not pickle."""
+        return {**vars(self), "_last": None}
+
     def _locate(self) -> tuple[float, float]:
         return centre_and_scale(lambda z: self.law.spectrum.transform(np.array([z]))[0][0], 1j)
 
