@@ -103,7 +103,7 @@ class _Quantiles:
         """Return ∫ h du, with a floor under h, and its gradient."""
         slopes = np.exp(parameters[1:])
         gradient = self._spacings * slopes / (slopes + _ATOM_SLOPE)
-        return self._spacings @ np.log(slopes + _ATOM_SLOPE), np.append(0, gradient)
+        return float(self._spacings @ np.log(slopes + _ATOM_SLOPE)), np.append(0, gradient)
 
     def chain(self, slopes: Floats, parameters: Floats) -> Floats:
         """Turn derivatives in each log t into derivatives in the parameters."""
@@ -193,7 +193,7 @@ class _Search:
 
         That is the number of parameters that they measure, less the mean and the first h.
         """
-        squares = self._precisions() @ (self.quantiles.steps @ self.parameters) ** 2
+        squares = float(self._precisions() @ (self.quantiles.steps @ self.parameters) ** 2)
         total = self._variance * squares + _USUAL_WEIGHT * _USUAL_VARIANCE
         self._variance = min(total / (max(measured - 2, 0) + _USUAL_WEIGHT), _LARGEST_VARIANCE)
 

@@ -77,7 +77,7 @@ def plot_denoising(matrix: Any, ax: "Axes | None" = None) -> "Axes":
     for values, marker, label in (before, "v", "signals"), (after, "^", "signals, shrunk"):
         heights, on_axis = np.full(values.size, 0.03), ax.get_xaxis_transform()
         ax.plot(values, heights, marker, transform=on_axis, label=label)
-    ax.set_xlabel("squared singular value, over the longer side")
+    ax.set_xlabel("scaled squared singular value")
     ax.legend()
     return ax
 
@@ -93,10 +93,10 @@ def draw_cleaning(cleaning: Cleaning, ax: "Axes | None") -> "Axes":
 def draw_fit(fit: Fit, ax: "Axes | None", reach: Any = (), **style: Any) -> "Axes":
     """Draw all as numbers of eigenvalues in a bin, without the zeros. The axis takes in `reach`."""
     ax, (bins, is_logarithmic) = _axes(ax), _bins(fit, reach)
-    counts = ax.hist(fit.sample.values, bins, color="0.8", label="sample")[0]
+    counts = ax.hist(fit.sample.values, bins.tolist(), color="0.8", label="sample")[0]
     x = (np.geomspace if is_logarithmic else np.linspace)(bins[0], bins[-1], _CURVE_POINTS)
     widths = x * np.log(bins[1] / bins[0]) if is_logarithmic else bins[1] - bins[0]
-    ax.plot(x, fit.predicted_density(x) * widths, color="C0", label="predicted from the population")
+    ax.plot(x, fit.predicted_density(x) * widths, color="C0", label="predicted for the sample")
     style = {"color": "C3", "label": "estimated population", **style}
     ax.stairs(*np.histogram(fit.eigenvalues, bins), **style)
     ax.set(xlabel="eigenvalue", ylabel="eigenvalues in a bin", ylim=(0, _HEADROOM * np.max(counts)))

@@ -84,8 +84,8 @@ class FactorModel:
                 f"Telling a factor from noise takes at least 3 different columns that vary, but "
                 f"there are {self.dimension}. rm.clean_covariance works with any number."
             )
-        # The fit needs only YᵀY, so a tall Y gives way to a square one.
-        self._root = np.linalg.qr(standard, mode="r") if len(standard) > distinct.size else standard
+        # The fit needs only YᵀY, which the triangle of Y = QR has in no more rows than columns.
+        self._root = np.asarray(np.linalg.qr(standard, mode="r"))
         self._noise = np.ones(self.dimension)
         self._values, self._axes = principal_axes(self._root)
 
