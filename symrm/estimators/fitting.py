@@ -31,7 +31,6 @@ _RIDGE = 1e-3  # for parameters that neither the data nor the prior hold, as the
 # second the population is near enough to fit the variance, and to keep the probes' covariance.
 _SETTLED, _NEAR = 0.05, 5
 _MOST_STEPS, _MOST_TRIALS = 100, 20  # searches take 10 to 40 steps, of one or two trials
-_LEAST_SLOPE = 0.03  # of the first guess, which may have ties
 _MISFIT = 3  # χ² per observation; the right model has under 1
 
 
@@ -60,9 +59,9 @@ def fit_population(sample: SampleSpectrum) -> Fit:
     rank = sample.values.size
     if rank == min(sample.dimension, sample.samples):
         return _fit(sample)
-    # Some combinations of the variables are constant, or else some samples repeat others.
+    # Some combinations of the variables are constant, or else a minority of samples repeat others.
     singular = _fit(replace(sample, dimension=rank))
-    if singular.misfit < _MISFIT:
+    if singular.misfit < _MISFIT or rank < sample.samples / 2:
         return singular
     return min(singular, _fit(replace(sample, samples=rank)), key=lambda fit: fit.misfit)
 
@@ -81,10 +80,9 @@ class _Quantiles:
     """From the parameters to the groups' eigenvalues."""
 
     def __init__(self, sample: SampleSpectrum) -> None:
-        self._size = size = sample.dimension
+        self._sample, self._size = sample, (size := sample.dimension)
         self._first, self.counts = sample.groups(size)
-        self._ranks = (self._first + self.counts / 2) / size
-        self._spacings = np.diff(self._ranks)
+        self._spacings = np.diff(self._first + self.counts / 2) / size
         logits = np.log(self._first[1:] / (size - self._first[1:]))
         # This matrix takes the parameters to the walk's steps, per root of a unit of logit.
         self.steps = np.diff(np.eye(self.counts.size)[1:], axis=0) / np.diff(logits)[:, None] ** 0.5
@@ -92,7 +90,9 @@ class _Quantiles:
     def parameters(self, eigenvalues: Floats) -> Floats:
         """Return parameters that are near these sorted eigenvalues, with the mean 1."""
         logs = np.log(np.add.reduceat(eigenvalues, self._first) / self.counts)
-        return np.append(0, np.log(np.diff(logs) / self._spacings + _LEAST_SLOPE))
+        # Ties need a slope. All of them together move no eigenvalue by a standard error.
+        slopes = np.maximum(np.diff(logs) / self._spacings, self._sample.samples**-0.5)
+        return np.append(0, np.log(slopes))
 
     def points(self, parameters: Floats) -> Floats:
         logs = np.append(0, np.cumsum(np.exp(parameters[1:]) * self._spacings))
@@ -113,13 +113,18 @@ class _Quantiles:
         return np.hstack([above[:, :1], at_fixed_mean * np.exp(parameters[1:]) * self._spacings])
 
     def eigenvalues(self, parameters: Floats) -> Floats:
-        """Spread each group along the gentler of the slopes beside it, so that gaps stay open."""
-        points = self.points(parameters)
-        between = np.pad(np.diff(points) / self._spacings, 1, mode="edge")
-        slopes = np.minimum(between[1:], between[:-1])
-        point, slope, rank = (np.repeat(x, self.counts) for x in (points, slopes, self._ranks))
-        offsets = slope * ((np.arange(self._size) + 0.5) / self._size - rank)
-        return np.sort(point + np.clip(offsets, -point / 2, point / 2))
+        """Spread each group as the sample's eigenvalues are spread, or else as their ranks are.
+
+        The factor is the smaller of those towards the groups beside it, so that gaps stay open.
+        """
+        points, pattern = self.points(parameters), self._sample.values
+        if pattern.size < self._size or not (np.diff(pattern) > 0).all():
+            pattern = np.arange(float(self._size))
+        centres = np.add.reduceat(pattern, self._first) / self.counts
+        between = np.pad(np.diff(points) / np.diff(centres), 1, mode="edge")
+        factors = np.minimum(between[1:], between[:-1])
+        point, factor, centre = (np.repeat(x, self.counts) for x in (points, factors, centres))
+        return np.sort(point + np.clip(factor * (pattern - centre), -point / 2, point / 2))
 
 
 class _Search:

@@ -45,6 +45,12 @@ def test_the_likelihood_has_the_mean_and_the_covariance_of_simulations(beta):
     assert np.abs(misses).max() < 4 * (2 / 500) ** 0.5
 
 
+@pytest.mark.parametrize("size", [4, 300])
+def test_very_many_samples_leave_the_eigenvalues_alone(size):
+    values = np.sort(np.random.default_rng(0).lognormal(size=size))
+    assert population_error(rm.estimate_population(values, 10**9), values) < 1e-3
+
+
 def test_the_zeros_may_be_left_out():
     values = spectrum(gaussian(np.ones(40), 11, 0))
     assert rm.estimate_population(values[-10:], 10, dimension=40).ppf([0, 1]) == pytest.approx(
