@@ -20,7 +20,12 @@ from symrm.dyson.hermitian.shifts import (
     solve_in_balls,
 )
 from symrm.dyson.hermitian.spectrum import DysonSpectrum
-from symrm.dyson.hermitian.stability import DysonSolution, covariance, stability_operator
+from symrm.dyson.hermitian.stability import (
+    DysonSolution,
+    covariance,
+    mean_shift,
+    stability_operator,
+)
 from symrm.dyson.inverses.cores import Cores
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import InputError
@@ -117,6 +122,11 @@ class DysonProblem:
         matrices, and of invariant ones with the law of a Wigner or a Wishart matrix.
         """
         return covariance(first, second)
+
+    @staticmethod
+    def mean_shift(solution: DysonSolution) -> ComplexArray:
+        """Return the term of order 1 in the mean of Tr log(L - B); as for `covariance`."""
+        return mean_shift(solution)
 
     def spectrum(self, atoms: Mapping[Expr, Expr] | None = None) -> DysonSpectrum:
         """Return the law that the pencil stands for; pass its atoms if they are known."""

@@ -15,6 +15,7 @@ from symrm.limits.planner import (
 )
 from symrm.limits.roots import law_rules as roots
 from symrm.limits.roots import trace_forms
+from symrm.limits.second_order import rules as second_order
 from symrm.limits.traces import polynomials
 from symrm.limits.traces import rules as traces
 
@@ -65,6 +66,7 @@ PLANNER = Planner(
             traces.dyson_equation,
             traces.tied_roots,
         ],
+        second_order.FLUCTUATIONS: second_order.TABLE,
         FORM_FOR_NUMBERS: _TRACE_FORMS,
         FORM_FOR_EQUATIONS: _TRACE_FORMS,
         POLYNOMIAL_TRACE: [

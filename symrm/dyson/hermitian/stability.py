@@ -20,6 +20,8 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import UnsupportedError
 from symrm.numerics.arrays import ComplexArray
 
+_EQUAL = 1e-13  # relative difference of two entries of G that only rounding sets apart
+
 
 class View(NamedTuple):
     """What one generator sees: F* G F, of the whole pencil or of its cavity."""
@@ -124,14 +126,55 @@ def covariance(first: DysonSolution, second: DysonSolution) -> ComplexArray:
     anything (or a complex one beside its own transpose). T has a spectral radius below 1, so the
     logarithm of each eigenvalue is the principal one.
     """
-    factors = (*first.pencil.factors, *second.pencil.factors)
-    for factor in factors:
-        if not factor.has_covariance or (factor.block and first.pencil is not second.pencil):
+    _require_covariances(first.pencil, second.pencil)
+    direct = _log_det(stability_operator(first, second))
+    if _is_symmetric(second):
+        return -2 * direct
+    return -direct - _log_det(stability_operator(first, second.transpose()))
+
+
+def mean_shift(solution: DysonSolution) -> ComplexArray:
+    """Return the term of order 1 in the mean of Tr log(L - B).
+
+    Between L and its transpose, T commutes with the transposition of the corner. The term is half
+    of log det(1 - T) on the symmetric corners, less half of that on the antisymmetric ones.
+    """
+    _require_covariances(solution.pencil, solution.pencil)
+    views = solution.views
+    places = [
+        (x, p, q)
+        for x, view in views.items()
+        if x.conjugate in views
+        for p in range(len(view.core))
+        for q in range(len(views[x.conjugate].core))
+    ]
+    index, one = {place: k for k, place in enumerate(places)}, np.eye(len(places))
+    flip = one[[index[x.conjugate, q, p] for x, p, q in places]]
+    transfer = one - stability_operator(solution, solution.transpose())
+    even, odd = (_log_det(one - transfer @ (one + side * flip) / 2) for side in (1, -1))
+    return (even - odd) / 2
+
+
+def _log_det(operators: ComplexArray) -> ComplexArray:
+    logarithm: ComplexArray = np.log(np.linalg.eigvals(operators) + 0j).sum(axis=1)
+    return logarithm
+
+
+def _is_symmetric(solution: DysonSolution) -> bool:
+    """Tell whether L - B is its own transpose."""
+    pencil, resolvent = solution.pencil, solution.resolvent
+    return (
+        all(x.is_real for x in pencil.factors)
+        and not any(pencil.array(x).imag.any() for x in pencil.coefficients)
+        and np.abs(resolvent - resolvent.swapaxes(1, 2)).max() <= _EQUAL * np.abs(resolvent).max()
+    )
+
+
+def _require_covariances(first: Pencil, second: Pencil) -> None:
+    for factor in (*first.factors, *second.factors):
+        if not factor.has_covariance or (factor.block and first is not second):
             how = " where block matrices cut it" if factor.block or len(factor.shares) > 1 else ""
             raise UnsupportedError(f"The fluctuations of {factor.name} are not known{how}.")
-    operators = (stability_operator(first, other) for other in (second, second.transpose()))
-    direct, transposed = (np.log(np.linalg.eigvals(x)).sum(axis=1) for x in operators)
-    return -direct - transposed
 
 
 def _entries(one: View, two: View) -> np.ndarray:

@@ -1,0 +1,85 @@
+"""The generators of an expression, read in a way that keeps its fluctuations.
+
+`dyson/pencils/letters.py` exchanges ensembles that have the same limit. Here only a Wishart matrix
+is rewritten, as the product that defines it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sympy
+from sympy import Expr
+
+from symrm.dyson.factors.factor import Blocks, FreeFactor, Generator
+from symrm.dyson.factors.kinds import KINDS
+from symrm.dyson.pencils.assembly import common_parts
+from symrm.errors import UnsupportedError
+from symrm.exact.symbols import n
+from symrm.limits.rewriting import rewritten
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
+from symrm.matrices.expression import Matrix
+
+
+class SecondOrder(NamedTuple):
+    """The limits of the means of some Tr A - size·limit, and of their covariances, unconjugated."""
+
+    shifts: Sequence[Expr]
+    covariances: Sequence[Sequence[Expr]]
+    condition: Any = sympy.true  # on the symbols
+
+
+@dataclass(frozen=True)
+class HaarFactor(FreeFactor):
+    """A Haar matrix and its adjoint. It has no self-energy, so only polynomials may hold it."""
+
+    @classmethod
+    def read(cls, letter: Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -> Blocks:
+        return {(0, 0): (sympy.S.One, Generator(cls.of(letter, heights[0]), letter.transposed))}
+
+    def adjoint(self, generator: Generator) -> Generator:
+        return Generator(self, not generator.starred)
+
+
+def read_leaf(letter: Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -> Blocks:
+    ensemble = letter.ensemble
+    if isinstance(ensemble, Haar | Invariant) and len(heights) > 1:
+        raise UnsupportedError(
+            f"The fluctuations of {ensemble} are not known where block matrices cut it."
+        )
+    kind = HaarFactor if isinstance(ensemble, Haar) else KINDS[type(ensemble)]
+    return kind.read(letter, heights, widths)
+
+
+def without_wisharts(matrix: Matrix) -> Matrix:
+    """Write each Wishart matrix of a limit expression as X·X*/samples."""
+
+    def written(node: Matrix) -> Matrix:
+        if not (isinstance(node, Letter) and isinstance(own := node.ensemble, Wishart)):
+            return node
+        data = Gaussian(own.name, own.size, own.samples, field=own.field)
+        square = data * data.H * (n / own.samples)
+        return square.T if node.transposed else square
+
+    return rewritten(matrix, written)
+
+
+def require_same_cuts(matrices: Iterable[Matrix]) -> None:
+    """Refuse a letter that two expressions cut differently: its blocks would pass for others."""
+    found: dict[str, list[Sequence[Expr]]] = {}
+    for matrix in matrices:
+        parts = common_parts(matrix)
+        for name, leaf in leaves(matrix).items():
+            cuts = [list(parts.get(size, [size])) for size in leaf.shape]
+            if found.setdefault(name, cuts) != cuts:
+                raise UnsupportedError(
+                    f"A covariance needs {name} to be cut into the same blocks in each trace. "
+                    f"Write it in blocks everywhere."
+                )
+
+
+def kurtosis_weights(generator: Generator) -> tuple[Expr, Expr]:
+    """Return what a unit of kurtosis adds to Var Tr x·x* and to E Tr (x·x*)², for a linear x."""
+    if generator == generator.adjoint:  # each entry occurs twice
+        return sympy.Integer(2), sympy.S.One
+    return generator.rows * generator.cols, generator.rows * generator.cols

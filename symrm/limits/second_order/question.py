@@ -1,0 +1,244 @@
+"""`fluctuations`, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr, ImmutableMatrix
+
+from symrm.dyson.factors.factor import is_conjugate
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact import symbols
+from symrm.exact.formulas.formula import restricted
+from symrm.exact.numbers import ExactLike, as_count, as_exact, require_numeric, sign
+from symrm.exact.state import cached_property
+from symrm.limits.existence import require_defined
+from symrm.limits.questions import trace
+from symrm.limits.rewriting import holds
+from symrm.limits.scaling import is_own_limit, limit_expressions
+from symrm.limits.second_order.rules import FLUCTUATIONS, Traces
+from symrm.limits.table import PLANNER
+from symrm.limits.traces.inverses import unbounded_inverse
+from symrm.matrices.domain import for_allowed_values
+from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Matrix,
+    MatrixFunction,
+    Scaled,
+    as_matrix,
+    is_root,
+    require_square,
+    walk,
+)
+from symrm.matrices.symmetry import is_self_adjoint
+
+
+@dataclass(frozen=True, repr=False)
+class Fluctuations:
+    """The normal law to which Tr A − size·`limit` tends, for one matrix A or jointly for several.
+
+    For several, `limit`, `shift` and `variance` are arrays of SymPy numbers or formulas.
+
+    Attributes
+    ----------
+    matrices : tuple of Matrix
+    """
+
+    matrices: tuple[Matrix, ...]
+    _shifts: tuple[Expr, ...]
+    _covariances: tuple[tuple[Expr, ...], ...]
+
+    @cached_property
+    def _limits(self) -> tuple[Expr, ...]:
+        return tuple(map(trace, self.matrices))
+
+    @property
+    def limit(self) -> Any:
+        """The limit of the normalised trace."""
+        return _one_or_all(self._limits)
+
+    @property
+    def shift(self) -> Any:
+        """The limit of E Tr A − size·`limit`."""
+        return _one_or_all(self._shifts)
+
+    @property
+    def variance(self) -> Any:
+        """The limit of the variance of Tr A. For a complex trace it is E (Tr A − E Tr A)²."""
+        return _one_or_all(tuple(row[k] for k, row in enumerate(self._covariances)))
+
+    @property
+    def covariance(self) -> Any:
+        """The limit of the covariance matrix of the traces, as an array. Nothing is conjugated."""
+        return np.array(self._covariances, dtype=object)
+
+    def at(self, n: int | None = None) -> Any:
+        """Return the SciPy distribution of the traces at a finite size.
+
+        Parameters
+        ----------
+        n : int, optional
+            The value of ``rm.n``. Leave it out if the sizes are whole numbers.
+
+        Returns
+        -------
+        A frozen ``scipy.stats.norm``, or ``multivariate_normal`` for several matrices.
+        """
+        from scipy import stats
+
+        sizes = [matrix.shape[0] for matrix in self.matrices]
+        if n is not None:
+            count = sympy.Integer(as_count(n, "n", minimum=1))
+            if not sizes[0].has(symbols.n) and set(sizes) != {count}:
+                raise InputError(f"The size is {sizes[0]} already, but got n = {n}. Leave it out.")
+            sizes = [size.xreplace({symbols.n: count}) for size in sizes]
+        parameters = set().union(*(x.free_symbols for x in (*sizes, *self._shifts, *self._limits)))
+        parameters.update(*(x.free_symbols for row in self._covariances for x in row))
+        require_numeric(parameters, "A distribution at a finite size")
+        for matrix in self.matrices:
+            if not _has_real_trace(matrix):
+                raise UnsupportedError(
+                    f"SciPy's normal laws are real, but the trace of {matrix} is complex. Ask for "
+                    f"those of (A + A.H)/2 and (A - A.H)/2j."
+                )
+        terms = zip(sizes, self._limits, self._shifts, strict=True)
+        means = [float(size) * float(limit) + float(shift) for size, limit, shift in terms]
+        covariance = self.covariance.astype(float)
+        if len(means) > 1:
+            return stats.multivariate_normal(means, covariance, allow_singular=True)
+        if covariance.item() <= 0:
+            raise InputError(
+                f"A normal law needs a positive variance, but Tr {self.matrices[0]} has none in "
+                f"the limit: it is {means[0]:.15g}."
+            )
+        return stats.norm(means[0], np.sqrt(covariance.item()))
+
+    def _rows(self) -> dict[str, Any]:
+        if len(self.matrices) == 1:
+            return {"shift": self.shift, "variance": self.variance}
+        return {"shift": list(self._shifts), "covariance": list(map(list, self._covariances))}
+
+    def __repr__(self) -> str:
+        rows = (f"  {name}: {value}" for name, value in self._rows().items())
+        return "\n".join(
+            [f"Fluctuations of the trace of {', '.join(map(str, self.matrices))}", *rows]
+        )
+
+    def _repr_latex_(self) -> str:
+        shown = (ImmutableMatrix(x) if isinstance(x, list) else x for x in self._rows().values())
+        return r"$\mathcal{{N}}\left({},\ {}\right)$".format(*map(sympy.latex, shown))
+
+
+def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
+    """Return the central limit theorem of the unnormalised traces of some matrices.
+
+    Tr A − size·`limit` tends to a normal law with the mean `shift` and the `variance`.
+
+    Parameters
+    ----------
+    *matrices : Matrix
+        Polynomials in any ensembles. Without Haar matrices, also rational expressions, and smooth
+        functions of self-adjoint ones.
+    kurtosis : number or symbol
+        The excess kurtosis of the entries of Wigner, Gaussian and Wishart matrices: E x⁴ − 3 for
+        real ones, and E|x|⁴ − 2 for complex ones with E x² = 0.
+
+    Returns
+    -------
+    Fluctuations
+        It has `limit`, `shift`, `variance`, `covariance` and ``at(n)``. The values are exact for
+        polynomials, and for rational functions and logarithms of one Wigner or Wishart matrix.
+        Otherwise they are floats.
+
+    Examples
+    --------
+    >>> import sympy
+    >>> X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    >>> found = rm.fluctuations((X*Y + Y*X + X**2)**3)
+    >>> found.limit, found.shift, found.variance
+    (14, 67, 13104)
+    >>> rm.fluctuations(rm.Wishart("W", sympy.Symbol("gamma")).log()).variance
+    -2*log(1 - gamma)
+    """
+    if not matrices:
+        raise InputError("fluctuations needs at least one matrix, but got none.")
+    given = tuple(as_matrix(matrix, "fluctuations") for matrix in matrices)
+    leaves(*given)
+    traces = Traces(tuple(map(_limit_expression, given)), _as_kurtosis(kurtosis, given))
+    if len({matrix.shape[0].has(symbols.n) for matrix in given}) > 1:
+        raise InputError(
+            f"Fluctuations need sizes that all grow together, but got the sizes "
+            f"{', '.join(str(x.shape[0]) for x in given)}. Write all as multiples of rm.n."
+        )
+    found = PLANNER.answer(FLUCTUATIONS, traces)
+
+    def guarded(value: Expr) -> Expr:
+        value = restricted(value, found.condition, "a function that is smooth on the spectrum")
+        return for_allowed_values(value, *given)
+
+    covariances = tuple(tuple(map(guarded, row)) for row in found.covariances)
+    return Fluctuations(given, tuple(map(guarded, found.shifts)), covariances)
+
+
+def _limit_expression(matrix: Matrix) -> Matrix:
+    """Return the limit expression of a matrix, provided that this has the same second order."""
+    require_square(matrix, "A trace")
+    if holds(matrix, Entrywise):
+        raise UnsupportedError(
+            f"The fluctuations of {matrix} are not known: an entrywise function has the limit of "
+            f"its Gaussian equivalent, but not its fluctuations. Use rm.sample to simulate."
+        )
+    parts = limit_expressions(matrix)
+    scales = (node.coefficient for node in walk(matrix) if isinstance(node, Scaled))
+    if not is_own_limit(matrix, parts) or any(
+        x.as_coeff_exponent(symbols.n)[0].has(symbols.n) for x in scales
+    ):
+        raise UnsupportedError(
+            f"Fluctuations need all terms to be of order 1 in n, but {matrix} has smaller ones, "
+            f"which can move the shift. Leave them out, and divide by n rather than by n - 1."
+        )
+    functions = [node for node in parts if isinstance(node, MatrixFunction)]
+    if functions and all(map(is_root, functions)):
+        require_defined(parts, PLANNER)
+    if (inverse := unbounded_inverse(parts, parts, PLANNER)) is not None:
+        raise InputError(
+            f"Fluctuations need bounded inverses, but 0 lies in the spectrum of {inverse.matrix}. "
+            f"Add a ridge, as in (A + 0.1).inv()."
+        )
+    return parts[matrix]
+
+
+def _as_kurtosis(value: ExactLike, matrices: tuple[Matrix, ...]) -> Expr:
+    kurtosis = as_exact(value, "kurtosis")
+    letters = [x for x in walk(*matrices) if isinstance(x, Letter)]
+    letters = [x for x in letters if isinstance(x.ensemble, Wigner | Gaussian | Wishart)]
+    if kurtosis == 0:
+        return kurtosis
+    if not letters:
+        raise InputError(
+            "kurtosis applies to the entries of Wigner, Gaussian and Wishart matrices, but there "
+            "is none. Leave it out."
+        )
+    least = -1 if any(x.ensemble.is_complex for x in letters) else -2
+    if sign(kurtosis - least) == -1:
+        raise InputError(
+            f"The excess kurtosis of these entries is at least {least}, but got {value}."
+        )
+    plain = {x.ensemble for x in letters if not is_conjugate(x)}
+    for letter in letters:
+        if is_conjugate(letter) and letter.ensemble in plain:
+            raise UnsupportedError(
+                f"With {letter} beside the complex {letter.ensemble}, the fluctuations depend on "
+                f"E x⁴ as well as on the kurtosis E|x|⁴ - 2. Leave kurtosis out, or use .H."
+            )
+    return kurtosis
+
+
+def _has_real_trace(matrix: Matrix) -> bool:
+    return matrix.H == matrix.T or is_self_adjoint(matrix)
+
+
+def _one_or_all(values: tuple[Expr, ...]) -> Any:
+    return values[0] if len(values) == 1 else np.array(values, dtype=object)

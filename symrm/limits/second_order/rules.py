@@ -1,0 +1,120 @@
+"""The question of the fluctuations of several traces, and its rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import UnsupportedError
+from symrm.exact.numbers import require_numeric
+from symrm.laws import Discrete
+from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rule
+from symrm.limits.rewriting import holds, on_scalars, replaced, rewritten, simplified
+from symrm.limits.scaling import redefined
+from symrm.limits.second_order.closed_forms import of_one_matrix
+from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.letters import SecondOrder
+from symrm.limits.second_order.polynomials import of_polynomials
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Invariant, Letter, leaves
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, is_root, walk
+from symrm.matrices.expression.notation import Notation
+from symrm.matrices.scalars import Shape
+
+_FEW_ATOMS = 4  # with more, the polynomial has a larger pencil than the root of the matrix
+
+#: It is asked of `Traces`, so that a rewriting changes a letter in all of them alike.
+FLUCTUATIONS = Question[SecondOrder]("fluctuations", "fluctuations", Keeps.SECOND_ORDER)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Traces(Matrix):
+    """Some limit expressions side by side, with the kurtosis of their independent entries."""
+
+    matrices: tuple[Matrix, ...]
+    kurtosis: Expr
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        return self.matrices
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return Traces(tuple(children), self.kurtosis)
+
+    def _shape(self) -> Shape:
+        return self.matrices[0].shape
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return ", ".join(parts)
+
+
+@rewriting("On a few eigenvalues, a function is a polynomial.", keeps=Keeps.EVERYTHING)
+def interpolation(traces: Matrix, planner: Planner) -> Matrix:
+    def polynomial(node: Matrix) -> Matrix:
+        letters = [x for x in walk(node) if isinstance(x, Letter)]
+        if not isinstance(node, MatrixFunction) or len(letters) != 1 or holds(node, Block):
+            return node
+        leaf = letters[0].ensemble
+        if not (isinstance(leaf, Invariant) and isinstance(leaf.law, Discrete)):
+            return node
+        if len(points := leaf.law.points) > _FEW_ATOMS:
+            return node
+        values = [on_scalars(node, {leaf.name: point}) for point in points]
+        if not all(value.is_real for value in values):
+            return node
+        coefficients = sympy.Matrix([[x**k for k in range(len(points))] for x in points]).solve(
+            sympy.Matrix(values)
+        )
+        return add(*(c * letters[0] ** k for k, c in enumerate(coefficients)))
+
+    return rewritten(traces, polynomial)
+
+
+@rewriting("So is an inverse, and U·U* is 1.", keeps=Keeps.EVERYTHING)
+def identities(traces: Matrix, planner: Planner) -> Matrix:
+    if not holds(traces, Inverse) and not holds(traces, MatrixFunction):
+        return traces
+    return traces.rebuild([simplified(matrix) for matrix in traces.children])
+
+
+@rewriting("The root of an invariant matrix is invariant too.", keeps=Keeps.EVERYTHING)
+def invariant_roots(traces: Matrix, planner: Planner) -> Matrix:
+    for node in walk(traces):
+        if is_root(node) and isinstance(leaf := node.matrix, Invariant):
+            root = redefined(leaf, law=leaf.law.pushforward(sympy.sqrt))
+            images = {node: root, leaf: root**2}
+            return replaced(traces, images | {x.T: y.T for x, y in images.items()})
+    return traces
+
+
+@rule("The traces of cyclic words in orthogonal polynomials are uncorrelated.")
+def cyclic_words(traces: Matrix, planner: Planner) -> Route | None:
+    assert isinstance(traces, Traces)
+    if holds(traces, Inverse) or holds(traces, MatrixFunction):
+        return None
+    return Route(lambda: of_polynomials(traces.matrices, traces.kurtosis))
+
+
+@rule("Chebyshev's polynomials of one Wigner or Wishart matrix are uncorrelated.")
+def one_matrix(traces: Matrix, planner: Planner) -> Route | None:
+    assert isinstance(traces, Traces)
+    found = of_one_matrix(traces.matrices, traces.kurtosis)
+    return None if found is None else Route(lambda: found)
+
+
+@rule("Each trace is a contour integral of a log-determinant.")
+def contour_integrals(traces: Matrix, planner: Planner) -> Route:
+    assert isinstance(traces, Traces)
+    for leaf in leaves(traces).values():
+        if isinstance(leaf, Haar):
+            raise UnsupportedError(
+                f"The fluctuations of the Haar matrix {leaf} are known in polynomials, but not "
+                f"beside inverses and functions. For U*A*U.H with a given spectrum, use Invariant."
+            )
+    symbols = traces.kurtosis.free_symbols.union(*(x.free_symbols for x in traces.matrices))
+    require_numeric(symbols, "Finding fluctuations that have no closed form")
+    return Route(lambda: by_contours(traces.matrices, traces.kurtosis, planner))
+
+
+TABLE = [interpolation, identities, invariant_roots, cyclic_words, one_matrix, contour_integrals]
