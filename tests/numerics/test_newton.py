@@ -97,12 +97,20 @@ def test_a_zero_of_a_plain_function():
         assert find_zero(lambda u: [u[0] ** 2 + 1], [acb(0.3)], 100) is None  # it stays real
 
 
-def test_running_off_to_infinity_is_no_convergence():
-    def function(u):  # from 0, the first step goes to −2¹⁰⁰; there F is 1000, and it has no zero
-        return [2**100 * (-(u[0] ** 2)).exp() + u[0].tanh() + 1001]
+@pytest.mark.parametrize("far_value", [1000, 0.001])
+def test_running_off_to_infinity_is_no_convergence(far_value):
+    def function(u):  # it has no zero; from 1, the first step goes to −2¹⁰⁰
+        x = u[0] - 1
+        return [2**100 * (-(x**2)).exp() + x.tanh() + 1 + far_value]
 
     with working_bits(600):
-        assert find_zero(function, [acb(0)], 50) is None
+        assert find_zero(function, [acb(1)], 50) is None
+
+
+def test_a_zero_far_from_the_start_is_found():
+    with working_bits(400):
+        (x,) = find_zero(lambda u: [u[0] - 2**100], [acb(1)], 200)
+        assert abs(x - 2**100) < arb(2) ** -100
 
 
 @pytest.mark.parametrize("size", [0.3, 30])  # with the second, Arnoldi's method gives up

@@ -32,6 +32,7 @@ _GUARD_BITS = 64, 256, 1200  # tried in turn; the last covers the whole range of
 _BELOW_FLOATS = 1100  # bits: 2⁻¹¹⁰⁰ is less than any float
 _SMALLEST_UNIT = 10_000  # an unknown is measured against itself, plus the largest over this
 _SLOW, _SETBACK = 0.01, 0.5  # ratios of a step to the last: time for a new Jacobian; no progress
+_LONG_STEP = 1  # relative to the start; a Jacobian says nothing of a point that is further away
 _MOST_SETBACKS = 2  # from a solution in floats; with more, it is no simple one
 _COLUMNS_PER_STEP = 4  # a given Jacobian costs two steps, and one more for so many columns
 _NEARLY_REAL = 10**6  # |Re S/Im S| past which the steps' rate says nothing of Im S
@@ -68,18 +69,25 @@ class _Chord:
         self._function, self._solver, self._renews = function, solver, renews
 
     def iterates(self, u: list[acb], bits: int, patience: int) -> Iterator[_Iterate]:
-        """Yield each point on the way to so many bits; stop after that many setbacks."""
+        """Yield the points on the way to so many bits; stop after that many setbacks.
+
+        A short correction shows that a zero is near only if its Jacobian was taken nearby. So the
+        point after a long step is not yielded, and gets a Jacobian of its own.
+        """
         floor, last, count = largest(u) / _SMALLEST_UNIT, None, len(u)
         units = [(abs(entry) + floor).mid() for entry in u]
         cost = count if self._jacobian is None else 2 + count // _COLUMNS_PER_STEP
+        has_strayed = False
         for _ in range(60 + 20 * patience + current_bits() // 8):  # only a slow step gains < 8 bits
             values = self._function(u)
             self._solver = self._solver or self._new_solver(u, values)
             correction = self._solver(values[:count])
-            size = max(abs(move / unit).mid() for move, unit in zip(correction, units, strict=True))
+            size = _relative_size(correction, units)
             rate = size / last if last is not None and size.is_finite() else None
-            yield _Iterate(u, values, correction, size, rate)
-            if not size.is_finite() or (rate is not None and _is_slow(size, rate, bits, cost)):
+            if not has_strayed:
+                yield _Iterate(u, values, correction, size, rate)
+            is_slow = rate is not None and _is_slow(size, rate, bits, cost)
+            if has_strayed or is_slow or not size.is_finite():
                 patience -= rate is None or not rate < _SETBACK
                 if patience < 0 or not values[-1].is_finite() or not self._renews:
                     return
@@ -87,6 +95,7 @@ class _Chord:
                 correction = self._solver(values[:count])
             u = [(entry - move).mid() for entry, move in zip(u, correction, strict=True)]
             last = size if size.is_finite() else None
+            has_strayed = _relative_size(correction, units) > _LONG_STEP
 
     def _new_solver(self, u: list[acb], values: Sequence[acb]) -> Solver:
         rows = self._jacobian(u) if self._jacobian else differences(self._function, u, values)
@@ -100,6 +109,10 @@ class _Chord:
             return jacobian.solve(column, nonstop=True, algorithm="approx").entries()
 
         return apply
+
+
+def _relative_size(step: Sequence[acb], units: Sequence[arb]) -> arb:
+    return max(abs(move / unit).mid() for move, unit in zip(step, units, strict=True))
 
 
 def _is_slow(size: arb, rate: arb, bits: int, cost: int) -> bool:
@@ -144,8 +157,8 @@ def find_zero(
     with np.errstate(all="ignore"):
         for at in _Chord(function, solver, jacobian=jacobian).iterates(u, bits, patience):
             bound = largest([*at.u, arb(floor)]) * arb((1, -bits))
-            # If u has run off, any step is short beside it; `size` has the units of the start.
-            if at.size < 1 and all(abs(move).mid() < bound for move in at.correction):
+            # One entry that has run off must not excuse the others; `size` has the start's units.
+            if at.size < _LONG_STEP and all(abs(move).mid() < bound for move in at.correction):
                 return [(x - move).mid() for x, move in zip(at.u, at.correction, strict=True)]
     return None
 
