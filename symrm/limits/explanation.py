@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from symrm.laws import Law
+from symrm.limits.gaussian_equivalence import rests_on_floats
 from symrm.limits.planner import Keeps, Plan
 from symrm.limits.traces.values import LimitTrace
 
@@ -38,7 +39,7 @@ class Explanation:
 
 def explanation(plan: Plan[Any], subject: object = None) -> Explanation:
     """Return a plan in words, and what came of it. `subject` is the expression as it was typed."""
-    lines = [*_lines(plan, "", subject), textwrap.fill(_outcome(plan.answer), _WIDTH)]
+    lines = [*_lines(plan, "", subject), textwrap.fill(_outcome(plan), _WIDTH)]
     return Explanation("\n".join(lines), tuple(_rule_names(plan)))
 
 
@@ -80,11 +81,13 @@ def _kept(keeps: Keeps) -> str:
     return f"{', '.join(others)} and {last}" if others else f"{last} alone"
 
 
-def _outcome(answer: Any) -> str:
-    if isinstance(answer, Law):
+def _outcome(plan: Plan[Any]) -> str:
+    if isinstance(answer := plan.answer, Law):
         if answer.free_symbols:
             return "Its engine is chosen once the symbols have values."
         return answer.engine.reason
+    if rests_on_floats(plan.matrix):
+        return "The result rests on a function that is known only in floats, and has their digits."
     if answer.atoms(LimitTrace) and not answer.is_Piecewise:
         return "The result is a LimitTrace, which evaluates to any precision."
     return "The result is exact."

@@ -10,7 +10,7 @@ SHORTER_WORDS = (
 
 
 @rewriting(
-    "The Haar matrix U occurs only as U·K·U*, which is a free copy of K, marked with a prime.",
+    "A Haar matrix that only conjugates others makes free copies of them, marked with a prime.",
     keeps=Keeps.FIRST_ORDER,
 )
 def free_copies(matrix: Matrix, planner: Planner) -> Matrix:

@@ -163,8 +163,8 @@ def with_wisharts(matrix: Matrix) -> Matrix:
     for leaf in leaves(matrix).values():
         for data in (leaf, leaf.H) if isinstance(leaf, Gaussian) else ():
             rows, cols = data.shape
-            name = next(fresh_names(matrix, f"({data * data.H})"))
-            wishart = Wishart(name, rows / cols, rows) * (cols / n)
+            name = next(fresh_names(matrix, f"({data * data.H / cols})"))
+            wishart = Wishart(name, rows / cols, rows, field=leaf.field) * (cols / n)
             joined = _with_brackets(matrix, data, partial(_if_adjacent, wishart))
             if not any(isinstance(x, Letter) and x.ensemble == leaf for x in walk(joined)):
                 matrix = joined

@@ -1,3 +1,4 @@
+import math
 import pickle
 import sys
 
@@ -46,6 +47,7 @@ TRACES = [
     ((W + 1).inv(), "dyson equation"),
     ((X + 2).inv(), "mean of law, rational function, ensemble"),
     (A.sqrt() * X, "root letters, substitution"),
+    (rm.Wishart("W", gamma).sqrt(), "waiting roots"),
 ]
 
 
@@ -57,6 +59,30 @@ def test_the_rules_of_a_law(matrix, rules):
 @pytest.mark.parametrize(("matrix", "rules"), TRACES, ids=[rules for _, rules in TRACES])
 def test_the_rules_of_a_trace(matrix, rules):
     assert ", ".join(rm.explain(matrix, "trace").rules) == rules
+
+
+def test_a_wishart_matrix_is_shown_with_its_normalisation():
+    data = rm.Gaussian("G", rm.n, 2 * rm.n)
+    assert "The law of (G*G.T/(2*n)):" in rm.explain(data * data.T / rm.n).text
+
+
+def test_a_trace_from_floats_is_not_called_exact():
+    features = (G / 2).apply(lambda t: math.tanh(t) if t > 0 else t / 3)
+    assert "only in floats" in rm.explain(features * features.T / rm.n, "trace").text
+
+
+def test_a_root_that_cannot_become_a_letter_keeps_its_positivity():
+    # The root of A + B is tied to the A outside, and absorbing it in Z would lose the sign.
+    first, second = rm.Invariant("A", [1, 3]), rm.Invariant("B", [1, 2])
+    root, ridge = (first + second).sqrt(), first + Rational(1, 10)
+    outer, inner = (rm.Gaussian(name) / sympy.sqrt(rm.n) for name in "FZ")
+    tied = (outer.T * root * inner.T * inner * root * outer + ridge).inv()
+    assert rm.explain(tied, "trace").rules == ("tied roots",)
+    # F hides the eigenvectors of what it encloses, so there a free copy of A will do.
+    root = (rm.Invariant("C", [1, 3]) + second).sqrt()
+    free = (outer.T * root * inner.T * inner * root * outer + ridge).inv()
+    assert "tied roots" not in rm.explain(free, "trace").rules
+    assert float(rm.trace(tied)) == pytest.approx(float(rm.trace(free)), rel=1e-12)
 
 
 def test_a_plan_is_evaluated_only_afterwards_and_once():

@@ -52,7 +52,8 @@ def by_calculus(matrix: Matrix, planner: Planner) -> Plan[Law] | None:
 
 
 @rule(
-    "The Gaussian matrix X occurs only as X·X*, which is a Wishart matrix.", keeps=Keeps.EVERYTHING
+    "A Gaussian matrix that occurs only times its adjoint makes one Wishart matrix, in brackets.",
+    keeps=Keeps.EVERYTHING,
 )
 def wishart_matrices(matrix: Matrix, planner: Planner) -> Route | Plan[Law] | None:
     """Hand over to the calculus. A pencil needs the Gaussian matrices, so it never sees this."""
@@ -68,7 +69,7 @@ def constant(matrix: Matrix, planner: Planner) -> Route | None:
     return Route(lambda: Discrete([value]), details={"value": value})
 
 
-@rule("It is {function} at t = the matrix below, so its law is the image of that one's.")
+@rule("Its eigenvalues are {function}, for each eigenvalue t of the matrix below.")
 def rational_function(matrix: Matrix, planner: Planner) -> Route | None:
     base, function = as_function(matrix, VARIABLE)
     if base is None or base == matrix:

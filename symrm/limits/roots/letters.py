@@ -49,11 +49,11 @@ def with_root_letters(
     """
     if not holds(matrix, MatrixFunction):
         return matrix
-    matrix = with_wisharts(matrix)
-    lettered = _lettered(matrix, planner, signed, sparingly=sparingly)
+    joined = with_wisharts(matrix)
+    lettered = _lettered(joined, planner, signed, sparingly=sparingly)
     if holds(lettered, MatrixFunction) and not (signed or sparingly):
-        lettered = _lettered(matrix, planner, signed, sparingly=True)
-    return with_roots_cancelled(lettered)
+        lettered = _lettered(joined, planner, signed, sparingly=True)
+    return with_roots_cancelled(matrix if lettered == joined else lettered)
 
 
 def _lettered(matrix: Matrix, planner: Planner, signed: bool, *, sparingly: bool) -> Matrix:

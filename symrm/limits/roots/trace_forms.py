@@ -24,7 +24,9 @@ from symrm.matrices.expression import (
     walk,
 )
 
-_ABSORBED = "X occurs only as √K·X and X*·√K, which have the mixed moments of K·X and X*."
+_ABSORBED = (
+    "Where a matrix M occurs only as √K·M and M*·√K, these have the mixed moments of K·M and M*."
+)
 
 
 def _by_terms(rewrite: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix:

@@ -148,9 +148,14 @@ def _waits_for_values(matrix: Matrix, plan: Plan[Expr]) -> bool:
     "A rational function that follows it on the spectrum stands for each square root, and finer "
     "ones give more digits."
 )
-def tied_roots(matrix: Matrix, planner: Planner) -> Route | Plan[Expr]:
+def tied_roots(matrix: Matrix, planner: Planner) -> Plan[Expr] | None:
     form = planner.form(FORM_FOR_NUMBERS, matrix)
-    if not holds(form.matrix, MatrixFunction):  # its roots wait for the values of symbols
-        return Route(partial(rooted_trace, matrix, planner))
+    if not holds(form.matrix, MatrixFunction):
+        return planner.first((waiting_roots,), LIMIT_TRACE, matrix)
     route = Route(partial(rooted_trace, form.matrix, planner))
     return form.then(Plan(LIMIT_TRACE, form.matrix, tied_roots, route))
+
+
+@rule("An odd moment of a root has no formula here, so it waits for the values of the symbols.")
+def waiting_roots(matrix: Matrix, planner: Planner) -> Route:
+    return Route(partial(rooted_trace, matrix, planner))
