@@ -224,3 +224,27 @@ def test_expectations_keep_their_condition():
     value = 2 * rm.expected_trace(W.inv()) + 1
     assert value.subs({gamma: 0.5, rm.n: 10}) == close(49 / 9)
     assert np.isnan(lambdify((gamma, rm.n), value)([0.5, 2], [1, 10])).all()
+
+
+@pytest.mark.parametrize("name", ["doit", "cancel", "together", "radsimp", "ratsimp", "powsimp"])
+def test_each_rewriting_method_keeps_the_guard(squared, name):
+    rewritten = getattr(squared, name)()
+    assert rewritten == getattr(squared.as_expr(), name)()
+    assert rewritten.subs({gamma: 0.5, ridge: 1e-12}) == close(8 - 96e-12)
+
+
+def test_replace_puts_numbers_in_as_subs_does(squared):
+    assert squared.replace(ridge, 1e-12).replace(gamma, 0.5) == close(8 - 96e-12)
+
+
+def test_an_array_of_one_number_is_read_as_that_number(squared):
+    narrow = squared.subs({gamma: np.array(0.3, np.float32), ridge: 0})
+    assert narrow == close(1 / 0.7**3)
+    with pytest.raises(rm.InputError, match="masked"):
+        squared.subs(gamma, np.ma.array(0.3, mask=True))
+
+
+def test_a_formula_that_becomes_a_number_keeps_its_other_cases():
+    at_zero = rm.MarchenkoPastur(gamma).pdf(x).subs(x, 0)
+    assert [at_zero.subs(gamma, value) for value in (HALF, 1, 2)] == [0, sympy.oo, 0]
+    assert "density" in sympy.latex(at_zero)

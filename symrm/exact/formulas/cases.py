@@ -216,6 +216,23 @@ def as_shown(meaning: Expr) -> Expr:
     return meaning.func(*map(as_shown, meaning.args))
 
 
+def with_all_cases(meaning: Expr) -> Expr:
+    """Return an expression that shows each case in which it has a value."""
+
+    def listed(formula: Expr, condition: Boolean, otherwise: Expr) -> Expr:
+        if isinstance(formula, Refusal) or isinstance(otherwise, Refusal):
+            return Cases(formula, condition, otherwise)
+        return sympy.Piecewise((formula, condition.replace(Sign, _relation)), (otherwise, True))
+
+    return as_shown(meaning.replace(Cases, listed))
+
+
+def _relation(margin: Expr, relation: Str) -> Boolean:
+    if relation.name == "real":
+        return sympy.Eq(sympy.im(margin), 0)
+    return sympy.Rel(margin, 0, relation.name)
+
+
 def without_infinity(meaning: Expr) -> Expr:
     """Refuse the cases whose value is ∞. SymPy would give them the derivative 0."""
 

@@ -3,8 +3,8 @@
 A `Formula` is the plain SymPy expression to everything that reads it: it has the same class, the
 same arguments and the same text, and is equal to it. Beside that it holds a *meaning*: the same
 function without floats, and with the `Cases` that say where it holds. Numbers come from the
-meaning. Arithmetic and ``diff`` act on both; ``simplify``, ``expand`` and ``factor`` change only
-what is shown.
+meaning. Arithmetic and ``diff`` act on both; ``simplify``, ``expand`` and the other rewritings
+change only what is shown.
 """
 
 import operator
@@ -17,12 +17,14 @@ import sympy
 from mpmath import libmp
 from sympy import Basic, Expr, Float, Symbol
 
+from symrm.exact.arrays import as_entries
 from symrm.exact.formulas.cases import (
     DomainError,
     Provided,
     as_declared,
     as_shown,
     not_negative,
+    with_all_cases,
     within,
     without_infinity,
 )
@@ -109,11 +111,11 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return method
 
 
-def _rewriting(function: Callable[..., Expr]) -> Callable[..., Any]:
+def _rewriting(name: str) -> Callable[..., Any]:
     """Return a method that shows the same function in another form."""
 
     def method(self: "Formula", *arguments: Any, **options: Any) -> Expr:
-        plain = function(self._plain, *arguments, **options)
+        plain = getattr(self._plain, name)(*arguments, **options)
         # This is the documented way to drop a condition; and `Poly` needs its symbols plain.
         if options.get("modulus") or self._plain.has(Provided) or plain.is_Symbol:
             return plain
@@ -157,9 +159,12 @@ class Formula:
     __neg__, __abs__ = _arithmetic("__neg__"), _arithmetic("__abs__")
     _eval_power, _eval_Abs = __pow__, __abs__
 
-    simplify = _eval_simplify = _rewriting(sympy.simplify)
-    expand = _rewriting(sympy.expand)
-    factor = _eval_factor = _rewriting(sympy.factor)
+    simplify = _eval_simplify = _rewriting("simplify")
+    factor = _eval_factor = _rewriting("factor")
+    expand, collect, doit, rewrite = map(_rewriting, ("expand", "collect", "doit", "rewrite"))
+    cancel, together, apart = map(_rewriting, ("cancel", "together", "apart"))
+    radsimp, ratsimp, powsimp = map(_rewriting, ("radsimp", "ratsimp", "powsimp"))
+    trigsimp, combsimp, gammasimp = map(_rewriting, ("trigsimp", "combsimp", "gammasimp"))
 
     def diff(self, *symbols: Any, **options: Any) -> Expr:
         plain, meaning = self._plain.diff(*symbols, **options), without_infinity(self._meaning)
@@ -211,6 +216,8 @@ class Formula:
 
     def replace(self, *arguments: Any, **options: Any) -> Any:
         """As in SymPy, whose code printers call this before they print."""
+        if len(arguments) == 2 and not options and (values := _symbols_to_values([arguments])):
+            return self._at(values)
         plain = self._plain.replace(*arguments, **options)
         return self if plain == self._plain else guarded(plain)
 
@@ -247,6 +254,8 @@ class Formula:
                 return as_number(value_at(meaning, values, bits + 4), bits)
             meaning = substitute(meaning, values)
             if (plain := as_shown(meaning)).is_number and meaning.free_symbols:
+                plain = with_all_cases(meaning)  # a bare number could hide none of them
+            if plain.is_number and meaning.free_symbols:
                 plain = as_shown(substitute(only_in(meaning, set()), {}))
         except DomainError as error:
             listed = ", ".join(f"{s} = {x}" for s, x in given.items())
@@ -315,11 +324,15 @@ def _symbols_to_values(pairs: Any) -> dict[Symbol, Expr] | None:
     """Return a substitution as a dict, if it puts scalars in for symbols."""
     values = {}
     for old, new in pairs:
+        if not isinstance(old, Symbol):
+            return None
+        if isinstance(new, np.ndarray) and not new.ndim:
+            new = as_entries(new, f"The value of {old}")[()]
         try:
             value = sympy.sympify(new, strict=True)
         except sympy.SympifyError:
             return None
-        if not isinstance(old, Symbol) or not isinstance(value, Expr) or not value.is_commutative:
+        if not isinstance(value, Expr) or not value.is_commutative:
             return None
         if isinstance(new, np.floating) and np.isfinite(new):  # a float32 is the decimal it shows
             value = Float(as_exact(new), precision=53)

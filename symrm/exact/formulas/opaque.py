@@ -90,6 +90,8 @@ class Call(Opaque):
     def _sympystr(self, printer: Any) -> str:
         return printer._print(sympy.Function(self.subject[0].__name__.lstrip("_"))(*self.args[1:]))
 
+    _latex = _sympystr
+
 
 def _no_derivative(*values: Expr) -> Expr:
     raise InputError(
