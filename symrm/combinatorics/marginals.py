@@ -33,12 +33,10 @@ def moments_of(source: Any, order: int, name: str) -> list[ExactLike]:
 
 
 def where_moments_exist(value: Any, source: Any, order: int) -> Any:
-    """Let a formula in the moments up to some order refuse a tail that is too heavy for them."""
+    """Let a formula in the moments up to some order refuse values at which they do not hold."""
     if isinstance(source, Expr) and order:
-        from symrm.combinatorics.random_variables import tail_indices
+        from symrm.combinatorics.random_variables import conditions_for_moments
 
-        for index in tail_indices(source):
-            if index.free_symbols:
-                need = f"{index} > {order}, for the moment of that order to exist"
-                value = restricted(value, index > order, need)
+        for condition, need in conditions_for_moments(source, order):
+            value = restricted(value, condition, need)
     return value

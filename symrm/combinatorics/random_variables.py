@@ -2,23 +2,30 @@
 
 SymPy's own integration is slow, may not end, and can be wrong: it gives ``QuadraticU(1, 3)`` the
 mean −11. So named distributions go by formulas, and polynomials in them by independence. What is
-left is integrated, and accepted only if quadrature agrees.
+left is integrated, and accepted only if quadrature agrees: with symbols, at each of their values.
 """
 
-from itertools import pairwise, product
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import sympy
 from sympy import Expr, Float, S, stats
+from sympy.logic.boolalg import Boolean
 from sympy.stats.rv import RandomSymbol, SinglePSpace
 
 from symrm.combinatorics.families import FORMULAS, TAIL_INDICES
 from symrm.combinatorics.mixed import mixed_moment
 from symrm.combinatorics.values import as_value
 from symrm.errors import InputError, NoMomentsError, UnsupportedError
+from symrm.exact.formulas.cases import Sign, as_declared
+from symrm.exact.formulas.opaque import Call
 from symrm.exact.numbers import sign
 
 _SUMMED = 300  # how far from 0 a discrete distribution is added up
+_POINT = sympy.Dummy("t", real=True)
+_FAILURES = (NotImplementedError, ValueError, TypeError, ArithmeticError)  # of SymPy
 _UNFINISHED = (sympy.Integral, sympy.Sum, sympy.Limit, S.NaN, S.Infinity, -S.Infinity, sympy.zoo)
 
 
@@ -46,15 +53,36 @@ def random_variable_moments(variable: Expr, order: int) -> list[Expr]:
     raise _unsupported(variable, "its variables are dependent, or it is no polynomial in them")
 
 
-def tail_indices(variable: Expr) -> list[Expr]:
-    """Return bounds that the order of a moment must stay below, one for each heavy-tailed part."""
+def conditions_for_moments(variable: Expr, order: int) -> Iterator[tuple[Boolean, str]]:
+    """Yield what the formulas for the moments 1…order ask of their symbols, and that in words."""
+    parameters = sympy.Tuple(*(part.pspace.distribution for part in variable.atoms(RandomSymbol)))
+    if (signs := as_declared(parameters.free_symbols)) is not sympy.true:
+        yield signs, "parameters with the declared signs"
+    degrees = _degrees(variable)
+    for part, degree in (degrees or {}).items():
+        if (index := _tail_index(part) / degree).free_symbols:
+            yield index > order, f"{index} > {order}, for the moment of that order to exist"
+    for base, degree in ({variable: 1} if degrees is None else degrees).items():
+        part, *others = base.atoms(RandomSymbol)
+        is_integrated = degrees is None or _family(part).endswith("Handmade")
+        if is_integrated and not (others or part.pspace.is_Finite) and (symbols := _symbols(base)):
+            confirmed = Call.of(_are_confirmed, base, order * degree, at=symbols)
+            yield Sign(confirmed, ">"), "values at which quadrature confirms SymPy's integral"
+
+
+def _degrees(variable: Expr) -> dict[RandomSymbol, int] | None:
+    """Return the degree in each random variable, or None if it is no polynomial in them."""
     names = {part: sympy.Dummy() for part in variable.atoms(RandomSymbol)}
-    polynomial, indices = variable.xreplace(names), []
-    for part, name in names.items():
-        index = isinstance(part.pspace, SinglePSpace) and TAIL_INDICES.get(_family(part))
-        if index and polynomial.is_polynomial(name):
-            indices.append(index(*_parameters(part)) / sympy.degree(polynomial, name))
-    return indices
+    if not (polynomial := variable.xreplace(names)).is_polynomial(*names.values()):
+        return None
+    degrees = {part: sympy.degree(polynomial, name) for part, name in names.items()}
+    return {part: int(degree) for part, degree in degrees.items() if degree > 0}
+
+
+def _tail_index(variable: RandomSymbol) -> Expr:
+    """Return the bound that the order of a moment must stay below."""
+    index = TAIL_INDICES.get(_family(variable))
+    return index(*_parameters(variable)) if index else S.Infinity
 
 
 def _family(variable: RandomSymbol) -> str:
@@ -69,8 +97,9 @@ def _parameters(variable: RandomSymbol) -> list[Any]:
 def _single(variable: RandomSymbol, order: int) -> list[Expr]:
     distribution, orders = variable.pspace.distribution, range(1, order + 1)
     family = _family(variable)
-    for j, index in product(orders, tail_indices(variable)):
-        if sign(index - j) in (0, -1):
+    index = _tail_index(variable)
+    for j in orders:
+        if index is not S.Infinity and sign(index - j) in (0, -1):
             raise NoMomentsError(
                 f"This distribution has no moment of order {j}. Ask for a lower order."
             )
@@ -86,17 +115,17 @@ def _single(variable: RandomSymbol, order: int) -> list[Expr]:
     return [_by_integration(variable, j) for j in orders]
 
 
+@lru_cache(maxsize=256)
 def _by_integration(variable: Expr, order: int) -> Expr:
-    power = (
-        variable.xreplace({x: as_value(x, "Each number") for x in variable.atoms(Float)}) ** order
-    )
-    parts = list(power.atoms(RandomSymbol))
+    """An example of the symbols can only refuse: `conditions_for_moments` tests their values."""
+    exact = variable.xreplace({x: as_value(x, "Each number") for x in variable.atoms(Float)})
     try:
-        moment = stats.E(power).doit()
-        trusted = not moment.has(RandomSymbol, *_UNFINISHED) and (
-            parts[0].pspace.is_Finite or _agrees_with_quadrature(moment, power, parts[0])
-        )
-    except (NotImplementedError, ValueError, TypeError, ArithmeticError):
+        moment = stats.E(exact**order).doit()
+        trusted = not moment.has(RandomSymbol, *_UNFINISHED)
+        if trusted and not all(part.pspace.is_Finite for part in exact.atoms(RandomSymbol)):
+            example = [sympy.Rational(5 + k, 8 + k) for k in range(len(_symbols(exact)))]
+            trusted = _agrees_with_quadrature(moment, exact, order, example)
+    except _FAILURES:
         trusted = False
     if not trusted:
         raise _unsupported(
@@ -105,13 +134,33 @@ def _by_integration(variable: Expr, order: int) -> Expr:
     return moment
 
 
-def _agrees_with_quadrature(moment: Expr, power: Expr, part: RandomSymbol) -> bool:
-    distribution, t = part.pspace.distribution, sympy.Dummy(real=True)
-    integrand = power.xreplace({part: t}) * distribution.pdf(t)
-    ends = sympy.Tuple(distribution.set.inf, distribution.set.sup)
-    symbols = sorted((integrand.free_symbols | ends.free_symbols) - {t}, key=str)
-    values = {symbol: sympy.Rational(5 + k, 8 + k) for k, symbol in enumerate(symbols)}
-    (left, right), integrand = ends.subs(values), integrand.subs(values)
+def _integral(variable: Expr, order: int) -> sympy.Tuple:
+    """Return the integrand of a moment, in `_POINT`, and the two ends."""
+    (part,) = variable.atoms(RandomSymbol)
+    distribution = part.pspace.distribution
+    integrand = variable.xreplace({part: _POINT}) ** order * distribution.pdf(_POINT)
+    return sympy.Tuple(integrand, distribution.set.inf, distribution.set.sup)
+
+
+def _symbols(variable: Expr) -> list[sympy.Symbol]:
+    return sorted(_integral(variable, 1).free_symbols - {_POINT}, key=str)
+
+
+@lru_cache(maxsize=1024)
+def _are_confirmed(variable: Expr, order: int, *values: Expr) -> int:
+    if order > 1 and not _are_confirmed(variable, order - 1, *values):
+        return 0
+    try:
+        moment = _by_integration(variable, order)
+        return int(_agrees_with_quadrature(moment, variable, order, values))
+    except _FAILURES:
+        return 0
+
+
+def _agrees_with_quadrature(moment: Expr, variable: Expr, order: int, at: Sequence[Expr]) -> bool:
+    (part,), t = variable.atoms(RandomSymbol), _POINT
+    values = dict(zip(_symbols(variable), at, strict=True))
+    integrand, left, right = _integral(variable, order).subs(values)
     if part.pspace.is_Continuous:  # a kink is most often at 0
         cuts = [left, *[S.Zero] * bool(left < 0 < right), right]
         terms = [sympy.Integral(integrand, (t, *piece)) for piece in pairwise(cuts)]

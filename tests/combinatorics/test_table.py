@@ -190,7 +190,23 @@ def test_an_integral_of_sympy_is_checked(monkeypatch):
     assert moments(2 ** -stats.Geometric("t", Rational(1, 2))) == [THIRD, Rational(1, 7)]
     monkeypatch.setattr(stats, "E", lambda _: THIRD)
     with pytest.raises(rm.UnsupportedError, match="quadrature"):
-        moments(ramp)
+        moments(stats.ContinuousRV(x, 3 * x**2, sympy.Interval(0, 1)))
+
+
+def test_an_integral_with_symbols_is_checked_at_each_value(monkeypatch):
+    x, a = sympy.Symbol("x"), sympy.Symbol("a", positive=True)
+    ramp = stats.ContinuousRV(x, 2 * x / a**2, sympy.Interval(0, a))
+    monkeypatch.setattr(stats, "E", lambda _: 2 * sympy.Min(a, 1) / 3)  # right up to a = 1
+    (mean,) = rm.cumulant_table(ramp, 1)["moments"]
+    assert mean.subs(a, Rational(1, 2)) == THIRD
+    with pytest.raises(rm.InputError, match="quadrature"):
+        mean.subs(a, 3)
+
+
+def test_the_moments_of_a_variable_refuse_a_parameter_of_the_wrong_sign():
+    rate = sympy.Symbol("rate", positive=True)
+    with pytest.raises(rm.InputError, match="declared"):
+        moments(stats.Exponential("x", rate))[0].subs(rate, -1)
 
 
 def test_exponentials_of_long_decimals():
