@@ -55,10 +55,16 @@ def replaced(matrix: Matrix, images: Mapping[Matrix, Matrix]) -> Matrix:
     return result
 
 
+def split_terms(matrix: Matrix) -> tuple[Expr, tuple[Matrix, ...]]:
+    """Return c and the terms Aᵢ, of which there may be just one, such that matrix = c·Σ Aᵢ."""
+    coefficient, rest = split_coefficient(matrix)
+    return coefficient, rest.terms if isinstance(rest, Sum) else (rest,)
+
+
 def split_constant(matrix: Matrix) -> tuple[Expr, Matrix]:
     """Return c and A, with no term that is a multiple of the identity, such that matrix = c + A."""
-    factor, rest = split_coefficient(matrix)
-    for term in rest.terms if isinstance(rest, Sum) else (rest,):
+    factor, terms = split_terms(matrix)
+    for term in terms:
         coefficient, base = split_coefficient(term)
         if isinstance(base, Identity):
             return factor * coefficient, matrix - scale(factor, term)

@@ -26,9 +26,7 @@ UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equati
 #: From this many unknowns on, the Jacobian is applied to vectors and not formed.
 MANY_UNKNOWNS = 150
 _SAFER_BY_ELIMINATION = 4  # beside a hard edge, that bound is so many times higher
-_MANY_ENTRIES = (
-    40_000  # in the Jacobians of one batch: Arnoldi's method then pays for small ones too
-)
+_MANY_ENTRIES = 40_000  # in a batch of Jacobians: Arnoldi's method then pays for small ones too
 
 _HEIGHTS = 0.6 ** np.arange(1, 15)  # shares of the way down; one damped step is taken at each
 _DAMPING = 0.8  # a full step would oscillate near the axis

@@ -16,9 +16,7 @@ from symrm.numerics.newton.refinement import find_zero
 _PATIENCE, _BITS_PER_SETBACK = 5, 8
 _SOME_DIGITS = 2**-20  # a relative residual below which an entry is more than rounding
 _SWEEPS = 3, 16, 64  # of the plain iteration, after which Newton's method is tried
-_UNREMARKABLE = (
-    0.4271  # a start, in units of a law's scale, at which no ordinary pencil is singular
-)
+_UNREMARKABLE = 0.4271  # in units of a law's scale; no ordinary pencil is singular at this start
 _CLOSE_IN_LOGARITHMS = 1e-3  # such a step leaves σ where plain steps converge
 _LEAST_REACH = 1e-2  # a trust region that has shrunk to this is going round in circles
 

@@ -88,11 +88,8 @@ def _about_a_point(
         for a, b in product(range(sides[generator.rows]), range(sides[generator.cols])):
             own = {(starts[i] + a, starts[j] + b): value for (i, j), value in entries.items()}
             generators[variable(str(len(generators)), sympy.S.One)] = own
-            centre = (
-                rng.randint(-_SPREAD, _SPREAD)
-                if moves_all or generator.rows == generator.cols
-                else 0
-            )
+            moves = moves_all or generator.rows == generator.cols
+            centre = rng.randint(-_SPREAD, _SPREAD) if moves else 0
             for position, value in own.items():
                 constant[position] += centre * value
     return Pencil((sympy.S.One,) * starts[-1], starts[pencil.outputs], dict(constant), generators)

@@ -23,7 +23,8 @@ from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
 _CANCELLED = 0.1  # a difference below this share of its terms has lost a digit, and is redone
-_SLOPE_BITS = 160  # enough for a difference quotient with a step of 2**-64
+_STEP_BITS = 64  # a difference quotient with so short a step is right to the last bit of a float
+_SLOPE_BITS = 160  # enough for that quotient
 
 
 def padded(law: Law, share: Expr) -> Law:
@@ -104,7 +105,7 @@ class _PaddedSpectrum(Spectrum):
         for index in np.flatnonzero(lost):
             with working_bits(_SLOPE_BITS):
                 point = acb(z[index])
-                step = arb(abs(z[index]) or 1) / 2**64
+                step = arb(abs(z[index]) or 1) / 2**_STEP_BITS
                 value = self.precise_transform(point)
                 values[index] = complex(value)
                 slopes[index] = complex((self.precise_transform(point + step) - value) / step)

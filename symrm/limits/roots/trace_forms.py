@@ -7,7 +7,7 @@ from symrm.limits.forms import SHORTER_WORDS
 from symrm.limits.laws.matrix_law import constituents
 from symrm.limits.planner import Keeps, Planner, rewriting
 from symrm.limits.positivity import has_real_spectrum
-from symrm.limits.rewriting import holds, replaced, simplified, ties
+from symrm.limits.rewriting import holds, replaced, simplified, split_terms, ties
 from symrm.limits.roots.approximants import hard_radicand, split_roots
 from symrm.limits.roots.letters import ROOT_LETTERS, SIGNED_ROOT_LETTERS, with_root_letters
 from symrm.limits.roots.pairing import PAIRED_ROOTS, with_roots_absorbed, without_roots
@@ -18,7 +18,6 @@ from symrm.matrices.expression import (
     Inverse,
     Matrix,
     MatrixFunction,
-    Sum,
     add,
     split_coefficient,
     walk,
@@ -30,8 +29,7 @@ _ABSORBED = (
 
 
 def _by_terms(rewrite: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix:
-    coefficient, rest = split_coefficient(matrix)
-    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    coefficient, terms = split_terms(matrix)
     images = tuple(rewrite(term) if holds(term, MatrixFunction) else term for term in terms)
     return matrix if images == terms else coefficient * add(*images)
 

@@ -13,7 +13,7 @@ from symrm.exact.balls import to_acb
 from symrm.exact.size_limits import size_limits
 from symrm.exact.state import working_bits
 from symrm.limits.planner import FORM_FOR_NUMBERS, Planner
-from symrm.limits.rewriting import holds, replaced
+from symrm.limits.rewriting import holds, replaced, split_terms
 from symrm.limits.roots.approximant_law import Approximant, approximant_law
 from symrm.limits.roots.approximants import Root, approximant, outer_roots, refined, without_frames
 from symrm.limits.roots.pairing import with_roots_cancelled
@@ -30,7 +30,6 @@ from symrm.matrices.expression import (
     Power,
     Product,
     Scaled,
-    Sum,
     Zero,
     add,
     fold,
@@ -123,8 +122,7 @@ def _unscaled(matrix: Matrix, bits: int, planner: Planner) -> acb:
 def _made_affine(base: Matrix, exponent: int) -> tuple[Matrix, dict[Matrix, Root]] | None:
     """Return an expression with the trace of a power in which no term has two roots, if found."""
     plain, framed = without_frames(base)
-    coefficient, rest = split_coefficient(plain)
-    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    coefficient, terms = split_terms(plain)
     if exponent > _HIGHEST_EXPANDED or len(terms) ** exponent > _MOST_WORDS:
         return None
     words = (with_roots_cancelled(multiply(*word)) for word in product(terms, repeat=exponent))
@@ -156,8 +154,8 @@ def _by_poles(matrix: Matrix, roots: dict[Matrix, Root], bits: int, planner: Pla
 
     def trace(images: dict[Matrix, Matrix], *values: Expr) -> acb:
         own = replaced(matrix, zeros | images)
-        sample = dict(zip(own.free_symbols, values, strict=False))
-        return acb(0) if isinstance(own, Zero) else evaluate(own, sample, bits + 24).mid()
+        example = dict(zip(own.free_symbols, values, strict=False))
+        return acb(0) if isinstance(own, Zero) else evaluate(own, example, bits + 24).mid()
 
     total = rest = trace({})
     for node, root in roots.items():

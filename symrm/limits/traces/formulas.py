@@ -19,30 +19,30 @@ from symrm.matrices.expression import Matrix
 
 def closed_form(system: ScalarEquations) -> Expr | None:
     """Return the value with square roots at most, or None if it takes more."""
-    field, value, sample = system.field, system.value, system.example
+    field, value, example = system.field, system.value, system.example
     indices = {field.ring.index(u): u for u in system.unknowns}
     needed = [k for k in indices if max(value.top.degrees()[k], value.bottom.degrees()[k]) > 0]
     if not needed:
-        return field.to_factored(field.quotient(value.top, value.bottom), sample)
+        return field.to_factored(field.quotient(value.top, value.bottom), example)
     roots = {}
     for equation in system.equations.values():
         present = [k for k in indices if equation.degrees()[k] > 0]
         if len(present) == 1 and equation.degrees()[present[0]] == 2:
-            roots[indices[present[0]]] = _root(equation, present[0], system, sample)
+            roots[indices[present[0]]] = _root(equation, present[0], system)
     if all(indices[k] in roots for k in needed):
         return _tidy(field.to_expr(value).xreplace(roots))
-    # The degree of the value shows at the sample already, where elimination is quick.
+    # The degree of the value shows at the example already, where elimination is quick.
     numbers = {
-        field.ring.index(s): to_fmpq(x) for s, x in sample.items() if s in field.ring.generators
+        field.ring.index(s): to_fmpq(x) for s, x in example.items() if s in field.ring.generators
     }
     own = field.ring.gen(system.result) * value.bottom - value.top
     special = [p.subs(numbers) if numbers else p for p in (own, *system.equations.values())]
     if eliminate(special, indices, field, system.witness).degrees()[0] > 2:
         return None
-    return _tidy(_root(system.eliminant(), 0, system, sample))
+    return _tidy(_root(system.eliminant(), 0, system))
 
 
-def _root(equation: fmpq_mpoly, index: int, system: ScalarEquations, sample: Values) -> Expr:
+def _root(equation: fmpq_mpoly, index: int, system: ScalarEquations) -> Expr:
     """Return the root of a linear or quadratic equation that the system's solution is."""
     ring, parts = system.field.ring, coefficients_in(equation, index)
     if len(parts) == 2:
@@ -54,13 +54,13 @@ def _root(equation: fmpq_mpoly, index: int, system: ScalarEquations, sample: Val
     radical = outside * sympy.sqrt(abs(number)) * sympy.sqrt(sympy.sign(number) * inside)
     roots = [(s * radical - ring.to_expr(parts[1])) / (2 * ring.to_expr(parts[2])) for s in (1, -1)]
     with working_bits(system.bits):
-        wanted = system.witness.point[index]
-        return min(roots, key=lambda root: abs(_value_at(root, sample, system.bits) - wanted).mid())
+        wanted, example = system.witness.point[index], system.example
+        return min(roots, key=lambda x: abs(_value_at(x, example, system.bits) - wanted).mid())
 
 
-def _value_at(formula: Expr, sample: Values, bits: int) -> acb:
+def _value_at(formula: Expr, example: Values, bits: int) -> acb:
     field = Field([formula])
-    return Witness(field, sample, {}, bits).value(field(formula))
+    return Witness(field, example, {}, bits).value(field(formula))
 
 
 def _tidy(value: Expr) -> Expr:

@@ -24,7 +24,7 @@ from symrm.limits.laws.calculus import WITHOUT_PENCILS
 from symrm.limits.laws.matrix_law import has_pencil
 from symrm.limits.planner import LIMIT_LAW
 from symrm.limits.positivity import inverses_have_ridges
-from symrm.limits.rewriting import replaced, split_constant
+from symrm.limits.rewriting import replaced, split_constant, split_terms
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.traces.resolvent_identity import outside_count, with_resolvent_identities
 from symrm.limits.traces.small_inverses import with_small_inverses
@@ -34,7 +34,6 @@ from symrm.matrices.expression import (
     Matrix,
     Product,
     Scaled,
-    Sum,
     add,
     multiply,
     split_coefficient,
@@ -70,8 +69,7 @@ def trace_pencil(matrix: Matrix) -> TracePencil:
 @lru_cache(maxsize=32)
 def short_pencil(matrix: Matrix) -> TracePencil:
     """Return one with the same inverses and fewer generators outside them, for numbers."""
-    coefficient, rest = split_coefficient(matrix)
-    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    coefficient, terms = split_terms(matrix)
     if (rotated := tuple(map(_best_rotation, terms))) != terms:
         matrix = coefficient * add(*rotated)
     return TracePencil(*with_resolvent_identities(*_unfolded(matrix)))

@@ -15,7 +15,7 @@ from symrm.errors import AccuracyError, InputError, UnsupportedError
 from symrm.exact.balls import to_acb
 from symrm.exact.numbers import require_numeric, sign
 from symrm.exact.printing.typesetting import scalar_latex
-from symrm.exact.state import cached_property, working_bits
+from symrm.exact.state import FLOAT_BITS, cached_property, working_bits
 from symrm.laws import Law
 from symrm.laws.value import substituted
 from symrm.limits.planner import Planner
@@ -100,15 +100,15 @@ class Trace:
         return matrix
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        sample = dict(zip(self.symbols, values, strict=True))
+        example = dict(zip(self.symbols, values, strict=True))
         if values and all(x.is_extended_real and sign(x) for x in values):
             # One pencil serves all values but a few, at which it has a pole or is refused.
-            with working_bits(64):
-                sizes = map(balls_at(sample), trace_pencil(self.matrix).problem.pencil.sizes)
+            with working_bits(FLOAT_BITS):
+                sizes = map(balls_at(example), trace_pencil(self.matrix).problem.pencil.sizes)
                 is_allowed = all(size.real > 0 and size.imag == 0 for size in sizes)
             with suppress(AccuracyError, InputError):
                 if is_allowed:
-                    return evaluate(self.matrix, sample, bits, thorough=False)
+                    return evaluate(self.matrix, example, bits, thorough=False)
         return evaluate(self.at(values), {}, bits)
 
     def text(self, show: Show) -> str:
@@ -202,7 +202,7 @@ def leading_part(quantity: Quantity, path: Sequence[Expr], x: Symbol) -> Leading
     far, near = plain.near(DECIDING_BITS - _STEP_BITS), plain.near(DECIDING_BITS)
     if near.is_zero():
         return plain
-    with working_bits(64):
+    with working_bits(FLOAT_BITS):
         slope = float(abs(far / near).log() / arb(4).log()) / _STEP_BITS
     if abs((power := Rational(slope).limit_denominator(_HIGHEST_ROOT)) - slope) > _SLOPE_ERROR:
         raise UnsupportedError(f"{quantity.text(str)} does not go like a power of {x}.")

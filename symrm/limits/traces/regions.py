@@ -22,11 +22,11 @@ from symrm.laws.symbolic.parameters import singular_factors
 from symrm.laws.symbolic.regions import representatives
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import inverses_are_resolvents, inverses_have_ridges
-from symrm.limits.rewriting import split_constant
+from symrm.limits.rewriting import split_constant, split_terms
 from symrm.limits.traces.domain import is_invertible
 from symrm.limits.traces.numbers import evaluate
 from symrm.limits.traces.pencils import UnboundedInverseError
-from symrm.matrices.expression import Inverse, Matrix, Sum, split_coefficient, walk
+from symrm.matrices.expression import Inverse, Matrix, Sum, walk
 
 BITS = 96  # of the values that are compared
 _AGREEING_BITS = 40  # the rest of those may be lost to cancellation in a formula
@@ -51,8 +51,7 @@ def _has_one_equation(matrix: Matrix) -> bool:
     if constant.free_symbols - rest.free_symbols or is_invertible(matrix) is not None:
         return True
     # Positive terms with positive weights are invertible in one region.
-    rest = split_coefficient(matrix)[1]
-    terms = rest.terms if isinstance(rest, Sum) else (rest,)
+    terms = split_terms(matrix)[1]
     hidden = any(isinstance(x, Sum) and x.free_symbols for x in walk(*terms))
     return inverses_have_ridges(matrix.inv()) or (
         not hidden and all(inverses_have_ridges((term + 1).inv()) for term in terms)

@@ -21,7 +21,7 @@ from symrm.exact.formulas.limits import Asymptotic, limit_asked_for
 from symrm.exact.formulas.opaque import Sealed
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.printing.typesetting import scalar_latex
-from symrm.exact.state import cached_property
+from symrm.exact.state import FLOAT_BITS, cached_property
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import POLYNOMIAL_TRACE
@@ -52,7 +52,10 @@ from symrm.limits.traces.system import (
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix
 
-_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
+_MOST_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
+_FEW_ATOMS = 64  # the exact sum over more has too long a denominator to read
+# Of the budget, for a closed form. Square roots solve quadratic equations, so those get more.
+_QUADRATIC_SHARE, _OTHER_SHARE = 5, 1 / 2
 _LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
 
 
@@ -68,8 +71,8 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     regular_pencil(matrix)  # refuses a trace that does not exist
     with suppress(NoEquationError, NoMomentsError):  # numbers may do without those moments
         if (system := Budget(effort * QUICK).attempt(lambda: new_system(matrix))) is not None:
-            # Square roots solve quadratic equations, so those are worth more work.
-            budget = Budget(effort * QUICK * (5 if system.is_quadratic else 1 / 2))
+            share = _QUADRATIC_SHARE if system.is_quadratic else _OTHER_SHARE
+            budget = Budget(effort * QUICK * share)
             formula = budget.attempt(lambda: closed_form(system))
     if formula is None or system is None:
         return _without_formula(matrix, held)
@@ -92,13 +95,14 @@ def _without_formula(matrix: Matrix, held: Expr) -> Expr:
     if (
         isinstance(base, Invariant)
         and isinstance(base.law, Discrete)
-        and len(base.law.points) <= 64
+        and len(base.law.points) <= _FEW_ATOMS
     ):
         atoms = base.law.atoms().items()
         total = sympy.Add(*(mass * function.xreplace({VARIABLE: t}) for t, mass in atoms))
         if total.is_Rational:
             return total
-    return sympy.S.Zero if not matrix.free_symbols and evaluate(matrix, {}, 53).is_zero() else held
+    is_zero = not matrix.free_symbols and evaluate(matrix, {}, FLOAT_BITS).is_zero()
+    return sympy.S.Zero if is_zero else held
 
 
 def _sizes(matrix: Matrix) -> set[Symbol]:
@@ -214,7 +218,7 @@ class LimitTrace(Asymptotic):
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.free_symbols:
             return None
-        if prec > _FLOAT_BITS:
+        if prec > _MOST_FLOAT_BITS:
             for leaf in leaves(traced(self.subject)).values():
                 if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
                     leaf.law.require_digits()
