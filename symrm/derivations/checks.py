@@ -12,7 +12,7 @@ from symrm.derivations.derivation import Step
 from symrm.derivations.examples import Example, NotEvaluable
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.state import current_bits, working_bits
-from symrm.finite.notation import Mean, Operator
+from symrm.finite.notation import HeldOperator, Mean
 
 _PRECISIONS = (1000, 8000)
 
@@ -91,7 +91,7 @@ class Follows:
         if not all(isinstance(e, Eq) and not e.lhs.is_Matrix for e in (equation, *cited)):
             return False
         opaque = {
-            part: Symbol(f"<{part}>") for e in (equation, *cited) for part in e.atoms(Operator)
+            part: Symbol(f"<{part}>") for e in (equation, *cited) for part in e.atoms(HeldOperator)
         }
         claim, *known = (
             e.lhs.xreplace(opaque) - e.rhs.xreplace(opaque) for e in (equation, *cited)
@@ -141,7 +141,7 @@ class ByParts(OnExamples):
 
     def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
         left, right = (side.replace(Mean, lambda inner: inner) for side in equation.args)
-        traces = [part for part in sympy.Mul.make_args(left) if isinstance(part, Operator)]
+        traces = [part for part in sympy.Mul.make_args(left) if isinstance(part, HeldOperator)]
         if len(traces) != 1 or not all(map(_is_linear_in_means, equation.args)):
             return False
         first, *rest = sympy.Mul.make_args(traces[0].args[0])
@@ -179,7 +179,7 @@ class ByParts(OnExamples):
 def _is_linear_in_means(side: Expr) -> bool:
     """Say whether each term is a constant, or a constant times one expectation."""
     for term in sympy.Add.make_args(side):
-        random = [factor for factor in sympy.Mul.make_args(term) if factor.has(Operator)]
+        random = [factor for factor in sympy.Mul.make_args(term) if factor.has(HeldOperator)]
         if len(random) > 1 or not all(isinstance(factor, Mean) for factor in random):
             return False
     return True

@@ -14,15 +14,15 @@ from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.models import Features
-from symrm.derivations.resolvents import Sizes, System, letter_symbol, resolvent_identity
+from symrm.derivations.resolvents import SizeSymbols, System, letter_symbol, resolvent_identity
 from symrm.exact.rings import factored
 from symrm.exact.symbols import S, z
 from symrm.finite.entries import entry_cumulant
-from symrm.finite.notation import NormalisedTrace, Operator, adjoint, product, shifted, total
+from symrm.finite.notation import HeldOperator, NormalisedTrace, adjoint, product, shifted, total
 from symrm.matrices.ensembles import Gaussian
 
 
-class Series(Operator):
+class Series(HeldOperator):
     """The sum of a term, the first argument, over its index, the second, from 2 up."""
 
     def _sympystr(self, printer: Any) -> str:
@@ -49,7 +49,7 @@ class HasTaylorSeries:
         return bool(rest.as_powers_dict().get(self.variable, 0) >= 8)
 
 
-class Cumulant(Operator):
+class Cumulant(HeldOperator):
     """The joint cumulant of entries of F, each given as (row, column, 1 if conjugated)."""
 
     def _sympystr(self, printer: Any) -> str:
@@ -102,7 +102,7 @@ class OfIndependentTerms:
 
 
 def equivalence(argument: Argument, model: Features) -> System:
-    names, sizes = argument.names, Sizes(argument)
+    names, sizes = argument.names, SizeSymbols(argument)
     m = sizes.name(model.features, "m", "M")
     p = sizes.name(model.features if model.inputs is None else model.inputs, "p", "d")
     samples = sizes.name(model.samples, "N", "k")
@@ -139,7 +139,7 @@ def equivalence(argument: Argument, model: Features) -> System:
 
 
 def _resolvents(
-    argument: Argument, model: Features, F: MatrixSymbol, sizes: Sizes
+    argument: Argument, model: Features, F: MatrixSymbol, sizes: SizeSymbols
 ) -> tuple[Symbol, Symbol, System]:
     """Add the resolvents on both sides of F; return u, A, and the steps that tie them to S."""
     names, check, (m, samples) = argument.names, OnExamples(model.is_complex), F.shape

@@ -10,9 +10,9 @@ from symrm.derivations.algebra import as_scalar, substituted
 from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
-from symrm.derivations.models import Model, Population
+from symrm.derivations.models import Model, PopulationLaw
 from symrm.derivations.resolvents import (
-    Sizes,
+    SizeSymbols,
     System,
     average,
     letter_symbol,
@@ -33,7 +33,7 @@ class Group:
     """Independent standard Gaussian columns, whose weights are `factor` times a population."""
 
     data: MatrixExpr
-    population: Population
+    population: PopulationLaw
     is_complex: bool
     factor: Expr = sympy.S.One
 
@@ -52,13 +52,13 @@ class Setting:
     shift: Expr
     dimension: Symbol
     divisor: Symbol
-    sizes: Sizes
+    sizes: SizeSymbols
     transform: Symbol = S
 
 
 def prepare(argument: Argument, model: Model) -> tuple[Setting, System]:
     """Name the sizes and the columns of a model, and pass to its companion if it needs that."""
-    sizes, transform, relation = Sizes(argument), S, {}
+    sizes, transform, relation = SizeSymbols(argument), S, {}
     if model.factors is None:
         dimension = sizes.name(model.size, "p", "d")
     else:

@@ -34,7 +34,7 @@ from symrm.matrices.scalars import conjugate
 
 
 @dataclass(frozen=True)
-class Population:
+class PopulationLaw:
     """The limiting law of a matrix: its `atoms` if it has nothing else, or else its `equation`."""
 
     source: object  # what to call it
@@ -43,15 +43,17 @@ class Population:
     unproved: Law | None = None  # the law, if its equation comes from a pencil by unshown steps
 
     @staticmethod
-    def of(matrix: Matrix) -> "Population":
+    def of(matrix: Matrix) -> "PopulationLaw":
         coefficient, rest = split_coefficient(matrix)
         if isinstance(rest, Identity | Zero):
-            return Population(matrix, {coefficient * int(isinstance(rest, Identity)): sympy.S.One})
+            return PopulationLaw(
+                matrix, {coefficient * int(isinstance(rest, Identity)): sympy.S.One}
+            )
         limit = law(matrix)
         unproved = limit if has_pencil(limit) else None
         if degree(equation := limit.equation(), S) == 1:
-            return Population(matrix, limit.atoms(), unproved=unproved)
-        return Population(matrix, equation=equation, unproved=unproved)
+            return PopulationLaw(matrix, limit.atoms(), unproved=unproved)
+        return PopulationLaw(matrix, equation=equation, unproved=unproved)
 
 
 @dataclass(frozen=True)

@@ -20,13 +20,13 @@ from symrm.exact.balls import to_acb
 from symrm.exact.printing.typesetting import latex_name
 from symrm.exact.state import current_bits
 from symrm.exact.symbols import S, n, z
-from symrm.finite.notation import Operator
+from symrm.finite.notation import HeldOperator
 from symrm.limits.linearization import Linearization
 from symrm.matrices import ensembles
 from symrm.matrices.expression import Matrix, walk
 
 
-class ShownLetter(Operator):
+class ShownLetter(HeldOperator):
     """A letter as an entry of a pencil: its name, and 1 if it is the adjoint."""
 
     def _sympystr(self, printer: Any) -> str:

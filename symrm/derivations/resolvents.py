@@ -9,7 +9,7 @@ from sympy import Expr, Inverse, MatrixExpr, MatrixSymbol, Symbol
 from symrm.derivations.algebra import solved
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Check, Reason, Step
-from symrm.derivations.models import Population
+from symrm.derivations.models import PopulationLaw
 from symrm.derivations.solutions import AgreesWithLaw
 from symrm.exact.rings import factored
 from symrm.exact.symbols import S, n, z
@@ -21,7 +21,7 @@ from symrm.spectra.curves.curve import EQUATION_TERMS
 System = dict[Step, Expr]
 
 
-class Sizes:
+class SizeSymbols:
     """A symbol for each size in an argument, and the multiple of n that it stands for."""
 
     def __init__(self, argument: Argument) -> None:
@@ -61,7 +61,7 @@ def letter_symbol(names: Names, letter: Any, wish: str, rows: Expr, cols: Expr) 
 
 
 def pass_to_companion(
-    argument: Argument, shift: Expr, outer: Symbol, inner: Symbol, what: Reason, sizes: Sizes
+    argument: Argument, shift: Expr, outer: Symbol, inner: Symbol, what: Reason, sizes: SizeSymbols
 ) -> tuple[Symbol, Step]:
     """Relate S to the transform of shift + QP; `what` says what P and Q are, in that order."""
     P, Q = argument.names.matrix("P", outer, inner), argument.names.matrix("Q", inner, outer)
@@ -102,9 +102,9 @@ def resolvent_identity(
     )
 
 
-def population_of(argument: Argument, matrix: Matrix) -> Population:
+def population_of(argument: Argument, matrix: Matrix) -> PopulationLaw:
     """Return the law of a part, with a step that says so if its equation is taken on trust."""
-    population = Population.of(matrix)
+    population = PopulationLaw.of(matrix)
     if (law := population.unproved) is not None:
         transform = argument.names.scalar("S_0")
         reason = Reason(
@@ -118,7 +118,7 @@ def population_of(argument: Argument, matrix: Matrix) -> Population:
 
 
 def average(
-    argument: Argument, value: Expr, t: Symbol, population: Population, system: System
+    argument: Argument, value: Expr, t: Symbol, population: PopulationLaw, system: System
 ) -> Expr:
     """Average c + r/(t − w) over a law of t. Without atoms that is c + r·S_T(w), S_T being new."""
     if population.atoms is not None:

@@ -8,7 +8,7 @@ from symrm.derivations.argument import Argument
 from symrm.derivations.checks import OnExamples
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.models import Model
-from symrm.derivations.resolvents import Sizes, System, average, population_of
+from symrm.derivations.resolvents import SizeSymbols, System, average, population_of
 from symrm.exact.symbols import S, z
 from symrm.finite.identities import schur_complement
 from symrm.finite.notation import Corner, Scalar, adjoint, product
@@ -16,7 +16,7 @@ from symrm.matrices.expression import add
 
 
 def schur(argument: Argument, model: Model) -> System:
-    names, size = argument.names, Sizes(argument).name(model.size, "p", "d")
+    names, size = argument.names, SizeSymbols(argument).name(model.size, "p", "d")
     variance = sympy.expand(sum(variance for _, variance in model.wigners))
     is_complex = any(letter.ensemble.is_complex for letter, _ in model.wigners)
     others = [*model.rest, *(term.data * term.weights * term.data.H for term in model.columns)]

@@ -10,7 +10,7 @@ from symrm.derivations.argument import Argument
 from symrm.derivations.checks import ByParts, OnExamples
 from symrm.derivations.derivation import Reason, Step
 from symrm.derivations.leave_one_out import Setting, prepare
-from symrm.derivations.models import Model, Population
+from symrm.derivations.models import Model, PopulationLaw
 from symrm.derivations.resolvents import System, listed, resolvent_identity
 from symrm.exact.symbols import n, z
 from symrm.finite.notation import Mean, NormalisedTrace
@@ -25,7 +25,7 @@ def applies(model: Model) -> bool:
     """The loop equations close if the columns fall into a few groups of one weight each."""
     if model.rest or not (model.columns or model.wigners):
         return False
-    atoms = [Population.of(scale(n, columns.weights)).atoms for columns in model.columns]
+    atoms = [PopulationLaw.of(scale(n, columns.weights)).atoms for columns in model.columns]
     return None not in atoms and sum(len(each or ()) for each in atoms) <= _MOST_TERMS
 
 

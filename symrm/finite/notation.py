@@ -9,7 +9,7 @@ from sympy import Expr, MatrixExpr, MatrixSymbol, Symbol
 from symrm.exact.symbols import RESERVED
 
 
-class Operator(Expr):
+class HeldOperator(Expr):
     """A scalar made from one argument, and left as it is written."""
 
     is_commutative = True
@@ -23,13 +23,13 @@ class Operator(Expr):
         return self.latex.format(printer._print(self.args[0]))
 
 
-class Mean(Operator):
+class Mean(HeldOperator):
     """The expectation of a scalar."""
 
     text, latex = "E[{}]", r"\operatorname{{E}}\left[{}\right]"
 
 
-class NormalisedTrace(Operator):
+class NormalisedTrace(HeldOperator):
     """The trace over the size."""
 
     text, latex = "tr({})", r"\operatorname{{tr}}\left({}\right)"
@@ -38,7 +38,7 @@ class NormalisedTrace(Operator):
         return sympy.trace(self.args[0].doit(**hints)) / self.args[0].shape[0]
 
 
-class Corner(Operator):
+class Corner(HeldOperator):
     """The top left entry of a matrix."""
 
     text, latex = "[{}]_11", r"\left[{}\right]_{{11}}"

@@ -1,6 +1,6 @@
 """Adaptive interpolation: panels are halved until a polynomial fits a function on each.
 
-A `Rule` says where a panel is sampled. What counts as a fit is the caller's to say, usually from
+A `PanelRule` says where a panel is sampled. The caller says what counts as a fit, usually from
 the last coefficients, which for an analytic function are about the error of the interpolant.
 """
 
@@ -19,7 +19,7 @@ from symrm.exact.state import working_bits
 from symrm.numerics.arrays import BoolArray, FloatArray
 
 
-class Rule(NamedTuple):
+class PanelRule(NamedTuple):
     """Increasing nodes in [0, 1], the map from values there to a series, and weights of sum 1."""
 
     nodes: FloatArray
@@ -41,7 +41,7 @@ class Rule(NamedTuple):
 
 
 @cache
-def chebyshev_rule(terms: int, *, ends: bool = False) -> Rule:
+def chebyshev_rule(terms: int, *, ends: bool = False) -> PanelRule:
     """Chebyshev's series, from the zeros of Tₙ; with `ends`, from the extrema of Tₙ₋₁.
 
     Those include the ends of a panel, so no jump can hide beside one.
@@ -54,17 +54,17 @@ def chebyshev_rule(terms: int, *, ends: bool = False) -> Rule:
         transform[[0, -1], :] /= 2
         transform[:, -1] /= 2
     means = 1 / (1 - orders[::2] ** 2.0)  # of the even Tₖ over [−1, 1]
-    return Rule((1 + np.cos(angles)) / 2, transform, transform[:, ::2] @ means)
+    return PanelRule((1 + np.cos(angles)) / 2, transform, transform[:, ::2] @ means)
 
 
 @cache
-def gauss_rule(terms: int) -> Rule:
+def gauss_rule(terms: int) -> PanelRule:
     """Legendre's series, from Gauss's nodes. NumPy's own weights are several ulps off."""
     with working_bits(64):
         roots = [arb.legendre_p_root(terms, k, weight=True) for k in reversed(range(terms))]
         nodes, weights = np.array([((1 + x) / 2, w / 2) for x, w in roots], float).T
     transform = np.linalg.inv(legendre.legvander(2 * nodes - 1, terms - 1)).T.astype(float)
-    return Rule(nodes, transform, weights)
+    return PanelRule(nodes, transform, weights)
 
 
 def gauss_panels(breaks: FloatArray, terms: int = 16) -> tuple[FloatArray, FloatArray]:
@@ -130,7 +130,7 @@ class PanelFitter:
     array([-1.,  0.,  1.,  3.])
     """
 
-    rule: Rule
+    rule: PanelRule
     sample: Sampler
     most: float = math.inf
     refusal: str = "The function is too rough to interpolate."

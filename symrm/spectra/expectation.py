@@ -19,7 +19,7 @@ from symrm.spectra.digits import INTEGRAL_DIGITS
 from symrm.spectra.evaluation import FLOAT_DIGITS
 from symrm.spectra.integrand import Integrand, value_at_atom
 from symrm.spectra.precise_expectation import on_balls, precise_integral
-from symrm.spectra.quadrature import PoleError, integral, search_grid
+from symrm.spectra.quadrature import UnboundedIntegrandError, integral, search_grid
 from symrm.spectra.spectrum import Spectrum
 from symrm.spectra.table import DensityTable
 
@@ -55,14 +55,14 @@ class Expectation:
         """Return a float64, or a complex128 if the value is not real."""
         at_atoms, accuracy = self._at_atoms(), self._spectrum.accuracy
         size = np.abs(at_atoms) @ self._masses
-        faint = self._masses < _LAST_MASS
-        if (np.abs(at_atoms[faint]) * self._masses[faint] > accuracy * size).any():
+        light = self._masses < _LAST_MASS
+        if (np.abs(at_atoms[light]) * self._masses[light] > accuracy * size).any():
             raise AccuracyError(
                 "The expectation may be infinite: the function grows as fast as the masses fall."
             )
         try:
             value, _, blur = integral(self._table, self._integrand, accuracy, self._landmarks, size)
-        except PoleError as error:  # balls can come nearer to a break point
+        except UnboundedIntegrandError as error:  # balls can come nearer to a break point
             if not self._landmarks.breaks.size or (total := self._by_balls()) is None:
                 raise AccuracyError(*error.args) from None
         else:

@@ -48,7 +48,7 @@ _NOT_CONVERGED = (
 Function = Callable[[FloatArray], Any]
 
 
-class PoleError(AccuracyError):
+class UnboundedIntegrandError(AccuracyError):
     """The function is unbounded, and floats cannot come near enough to that point."""
 
 
@@ -92,7 +92,7 @@ def integral(
         else:
             raise AccuracyError(_NOT_CONVERGED)
         if error > accuracy * size and not _is_bounded(parts):
-            raise PoleError(_NOT_CONVERGED)
+            raise UnboundedIntegrandError(_NOT_CONVERGED)
         error += sum(part.error_at_breaks() for part in parts)
     value = table.normaliser * sum(part.integrals.sum() for part in parts)
     is_merged = any(part.has_merged_breaks for part in parts)

@@ -43,7 +43,7 @@ _ROUNDED_APART = 1e-15  # atoms this close lie in one bulk, or else the map has 
 _A = Dummy("a", positive=True)
 
 
-class Window(NamedTuple):
+class SpikeWindow(NamedTuple):
     """The eigenvalues that detach in one gap of the population."""
 
     gap: Gap
@@ -100,7 +100,7 @@ class OutlierMap:
         psi, slope = self.formulas(a)
         return in_lowest_terms(a * slope / psi)
 
-    def preimage(self, window: Window, position: Expr) -> Expr:
+    def preimage(self, window: SpikeWindow, position: Expr) -> Expr:
         number = self._number(_preimage, self, window, position)
         if not self.is_simple:
             return number
@@ -119,10 +119,10 @@ class OutlierMap:
             if gap.right != 0
         ]
 
-    def windows(self) -> Iterator[Window]:
+    def windows(self) -> Iterator[SpikeWindow]:
         return filter(None, map(self.window, self.gaps))
 
-    def window(self, gap: Gap) -> Window | None:
+    def window(self, gap: Gap) -> SpikeWindow | None:
         return _window(self, gap)
 
     @cached_property
@@ -151,15 +151,15 @@ class OutlierMap:
 
 
 @lru_cache(maxsize=1024)
-def _window(psi: OutlierMap, gap: Gap) -> Window | None:
+def _window(psi: OutlierMap, gap: Gap) -> SpikeWindow | None:
     if gap.left == 0 and psi.ratio * (1 - psi.population.exact_atoms.get(gap.left, 0)) >= 1:
         return None  # ψ'(0) ≤ 0
     find = _zeros_from_transform if psi.atoms_map is None else _zeros_from_atoms
     if not (zeros := find(psi, gap)):
         return None
     if gap.right == oo:
-        return Window(gap, zeros[0], oo)
-    return Window(gap, gap.left if gap.left == 0 else zeros[0], zeros[-1])
+        return SpikeWindow(gap, zeros[0], oo)
+    return SpikeWindow(gap, gap.left if gap.left == 0 else zeros[0], zeros[-1])
 
 
 def _zeros_from_atoms(psi: OutlierMap, gap: Gap) -> list[Expr]:
@@ -215,6 +215,6 @@ def _critical_point(psi: OutlierMap, gap: Gap, part: Gap, direction: int) -> arb
     return part.crossing(lambda a: direction * psi._balls(gap, a)[1])
 
 
-def _preimage(psi: OutlierMap, window: Window, position: Expr) -> arb:
+def _preimage(psi: OutlierMap, window: SpikeWindow, position: Expr) -> arb:
     part = replace(window.gap, left=window.low, right=window.high)
     return part.crossing(lambda a: psi._balls(window.gap, a)[0] - to_arb(position))

@@ -21,7 +21,7 @@ from symrm.laws.discrete import as_population
 from symrm.laws.law import Law
 from symrm.laws.value import substituted
 from symrm.statistics.gaps import FLOAT_BITS, compare, first_in_floats, in_lowest_terms
-from symrm.statistics.outlier_map import OutlierMap, Window
+from symrm.statistics.outlier_map import OutlierMap, SpikeWindow
 
 
 class SpikeResult:
@@ -118,7 +118,7 @@ class Spike(SpikeResult):
         return next(iter(atoms)) if list(atoms.values()) == [1] else None
 
     @cached_property
-    def _window(self) -> Window | None:
+    def _window(self) -> SpikeWindow | None:
         """The window in the eigenvalue's own gap."""
         a = self.eigenvalue
         own = (g for g in self._map.gaps if compare(g.left, a) <= 0 < compare(g.right, a))

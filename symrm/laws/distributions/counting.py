@@ -11,7 +11,7 @@ from sympy.functions.combinatorial.numbers import stirling
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete
-from symrm.laws.distributions.wrapped import Source, Wrapped, rounded_moments
+from symrm.laws.distributions.wrapped import StandardForm, Wrapped, rounded_moments
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.fixed_point.engine import ACCURACY
 from symrm.spectra.spectrum import Spectrum
@@ -58,7 +58,7 @@ _FORMULAS: dict[str, Callable[..., _Formulas]] = {
 }
 
 
-def counting_law(source: Source) -> "Discrete | Counting":
+def counting_law(source: StandardForm) -> "Discrete | Counting":
     """Return an exact `Discrete` law where there is one of modest size."""
     low, high = source.standard.support()
     if source.name in _FORMULAS and high - low < _EXACT_ATOMS:
@@ -70,7 +70,7 @@ def counting_law(source: Source) -> "Discrete | Counting":
 class Counting(Wrapped):
     """Atoms whose mass is below the range of floats are left out."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StandardForm) -> None:
         super().__init__(source)
         distribution = source.standard
         middle, reach = float(distribution.median()), _FIRST_REACH

@@ -41,7 +41,7 @@ _MOMENT_DIGITS, _TERM_DIGITS = 12, 14
 
 
 @dataclass(frozen=True)
-class Source:
+class StandardForm:
     """A distribution without its location and scale. The name is empty unless it is SciPy's own."""
 
     name: str
@@ -68,7 +68,7 @@ def _family(name: str) -> Any:
     return getattr(stats, name, None)
 
 
-def read(distribution: Any) -> tuple[Source, Expr, Expr]:
+def read(distribution: Any) -> tuple[StandardForm, Expr, Expr]:
     """Split one of SciPy's objects into a standard distribution, a location and a scale."""
     from scipy import stats
 
@@ -95,7 +95,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     if not hasattr(distribution, "dist"):
         kind = type(distribution)
         if not (kind.__name__ in _NEW_STYLE and kind is getattr(stats, kind.__name__, kind)):
-            return Source("", (), distribution, distribution), sympy.S.Zero, sympy.S.One
+            return StandardForm("", (), distribution, distribution), sympy.S.Zero, sympy.S.One
         name, shapes, location, scale = _NEW_STYLE[kind.__name__](distribution)
         family = _family(name)
     else:
@@ -106,7 +106,7 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
     location, scale = as_exact(location, "loc"), as_exact(scale, "scale")
     if type(_family(str(family.name))) is not type(family) or any(map(np.ndim, shapes)):
         standard = family(*shapes)
-        return Source("", (), standard, standard), location, scale
+        return StandardForm("", (), standard, standard), location, scale
     # SciPy gets the floats of the very numbers that the exact formulas get.
     floats = as_floats(list(shapes), "A shape parameter", finite=False).tolist()
     if (limit := (family.name, *(x == math.inf for x in floats))) in _AT_INFINITY:
@@ -122,13 +122,13 @@ def read(distribution: Any) -> tuple[Source, Expr, Expr]:
         for x, near in zip(shapes, floats, strict=True)
     )
     standard = family(*(int(x) if x.is_integer() and math.ulp(x) <= 1 else x for x in floats))
-    return Source(family.name, exact, standard), location, scale
+    return StandardForm(family.name, exact, standard), location, scale
 
 
 class Wrapped(Law):
     _name = "from_scipy"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StandardForm) -> None:
         self.source = source
 
     @property

@@ -53,7 +53,7 @@ class _RoundedEdge(Point):
         return sympy.Float(self.floats[0])
 
 
-class Edge(NamedTuple):
+class BulkEnd(NamedTuple):
     """An end of a bulk, where ω is the unrounded sum of the two floats."""
 
     end: End
@@ -71,7 +71,7 @@ class _FromEdge(ScalarSystem):
         self,
         whole: ScalarSystem,
         poles: tuple[FloatArray, FloatArray],
-        edge: Edge,
+        edge: BulkEnd,
         value: Callable[[float, Any], Any],
     ) -> None:
         self._edge, self._value, (points, loads) = edge, value, poles
@@ -115,17 +115,17 @@ class BulkSpectrum(NewtonSpectrum):
     def _images(self, omegas: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return two floats that add up to ψ(ω), and where rounding leaves too few digits."""
 
-    def _special_edge(self, critical: Critical) -> Edge | None:
+    def _special_edge(self, critical: Critical) -> BulkEnd | None:
         return None
 
     @cached_property
-    def _edges(self) -> list[Edge]:
+    def _edges(self) -> list[BulkEnd]:
         inverse = self._inverse
         criticals = inverse.critical_points
         with np.errstate(all="ignore"):
             images = self._images(np.array([critical.omega for critical in criticals]))
         cheap = len(inverse.points) * len(criticals) <= _EXACT_WORK
-        edges: dict[Critical, Edge] = {}
+        edges: dict[Critical, BulkEnd] = {}
         for critical, first, second, blurred in zip(criticals, *images, strict=True):
             if critical in edges:
                 continue
@@ -143,7 +143,7 @@ class BulkSpectrum(NewtonSpectrum):
             elif not cheap:
                 point = _RoundedEdge(point.value, float(first), float(second))
             end = End(point, Fraction(1, 3), 3) if critical.branch == 0 else End(point)
-            edges[critical] = Edge(end, omega, critical.offset)
+            edges[critical] = BulkEnd(end, omega, critical.offset)
         return [edges[critical] for critical in criticals]
 
     def stretches(self) -> Sequence[Stretch]:

@@ -12,7 +12,7 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws.discrete import Discrete, as_discrete
 from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.subordination.bulks import EDGE_BITS, BulkSpectrum, Edge
+from symrm.laws.subordination.bulks import EDGE_BITS, BulkEnd, BulkSpectrum
 from symrm.laws.subordination.systems import NoiseSystem, PoissonSystem, SumSystem
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.dual import Dual
@@ -62,7 +62,7 @@ class PopulationSpectrum(BulkSpectrum):
         zeros = np.flatnonzero(self._law.point_array == 0)
         return sign(self._rate * (1 - sum(self._law.weights[at] for at in zeros)) - 1) == 0
 
-    def _special_edge(self, critical: Critical) -> Edge | None:
+    def _special_edge(self, critical: Critical) -> BulkEnd | None:
         if not (abs(critical.omega) < _NEAR_ZERO * self._smallest and self._is_square):
             return None
         if critical.branch is None:
@@ -71,7 +71,7 @@ class PopulationSpectrum(BulkSpectrum):
             with working_bits(EDGE_BITS):
                 is_at_zero = abs(self._inverse.refine(critical)[0]) < _REFINED_ZERO * self._smallest
         form = (Fraction(-1, 3), 3) if critical.branch == 0 else (Fraction(-1, 2), 1)
-        return Edge(End(Point(sympy.S.Zero), *form), 0.0) if is_at_zero else None
+        return BulkEnd(End(Point(sympy.S.Zero), *form), 0.0) if is_at_zero else None
 
     def stretch_masses(self) -> FloatArray:
         """A bulk holds the points that its ω passes, and one that passes 0 holds the rest."""

@@ -10,7 +10,7 @@ from sympy import Expr, S, acos, pi, sqrt
 
 from symrm.exact.arrays import Floats
 from symrm.exact.state import cached_property
-from symrm.learning.kernels.pairs import Dual, Pairs
+from symrm.learning.kernels.pairs import DualActivation, Pairs
 from symrm.matrices.activations import Activation
 from symrm.matrices.activations.formulas import t
 from symrm.matrices.activations.panels import smooth_edges
@@ -18,7 +18,7 @@ from symrm.matrices.activations.pieces import pieces
 
 
 @dataclass(frozen=True)
-class Ramp(Dual):
+class Ramp(DualActivation):
     """offset + left·t below 0, offset + right·t above: ReLU, leaky ReLU and |t|."""
 
     left: Expr
@@ -61,7 +61,7 @@ class Ramp(Dual):
 
 
 @dataclass(frozen=True)
-class Step(Dual):
+class StepDual(DualActivation):
     """One level below 0 and another above: the slope of a ramp."""
 
     left: Expr
@@ -88,7 +88,7 @@ class Step(Dual):
 
 
 @dataclass(frozen=True)
-class Wave(Dual):
+class Wave(DualActivation):
     """sine·sin(frequency·t) + cosine·cos(frequency·t)."""
 
     sine: Expr
@@ -116,7 +116,7 @@ def _determinant(rate: Expr, norms: Floats, pairs: Pairs) -> Floats:
 
 
 @dataclass(frozen=True)
-class ErrorFunction(Dual):
+class ErrorFunction(DualActivation):
     """height·erf(√rate·t)."""
 
     height: Expr
@@ -134,7 +134,7 @@ class ErrorFunction(Dual):
 
 
 @dataclass(frozen=True)
-class Bell(Dual):
+class Bell(DualActivation):
     """height·exp(−rate·t²): the slope of erf."""
 
     height: Expr
@@ -149,7 +149,7 @@ class Bell(Dual):
 
 
 @dataclass(frozen=True)
-class Polynomial(Dual):
+class Polynomial(DualActivation):
     """Its Hermite series ends, and each coefficient is a polynomial in the deviation."""
 
     coefficients: tuple[Expr, ...]  # from degree 0 up
@@ -190,11 +190,11 @@ class Polynomial(Dual):
 
 
 @lru_cache(maxsize=64)
-def closed_form(activation: Activation, *, derivative: bool = False) -> Dual | None:
+def closed_form(activation: Activation, *, derivative: bool = False) -> DualActivation | None:
     """Recognise an activation, or its derivative, as one of the forms above."""
     form = _two_lines(activation)
     if isinstance(form, Ramp):
-        return Step(form.left, form.right) if derivative else form
+        return StepDual(form.left, form.right) if derivative else form
     if form is not None and not derivative:
         return form
     if activation.expression is None:
@@ -203,7 +203,7 @@ def closed_form(activation: Activation, *, derivative: bool = False) -> Dual | N
     return None if formula is None else _smooth(formula)
 
 
-def _two_lines(activation: Activation) -> Ramp | Step | None:
+def _two_lines(activation: Activation) -> Ramp | StepDual | None:
     """Recognise a function that is linear on each side of 0."""
     formula = activation.expression
     if formula is None:
@@ -219,7 +219,7 @@ def _two_lines(activation: Activation) -> Ramp | Step | None:
         return None
     if below == above:
         return Ramp(left, right, below)
-    return Step(below, above, formula.subs(t, 0)) if left == right == 0 else None
+    return StepDual(below, above, formula.subs(t, 0)) if left == right == 0 else None
 
 
 def _ramp_by_values(activation: Activation) -> Ramp | None:
@@ -238,7 +238,7 @@ def _ramp_by_values(activation: Activation) -> Ramp | None:
     return Ramp(*(sympy.Rational(repr(float(x))) for x in (left, right, offset)))
 
 
-def _smooth(formula: Expr) -> Dual | None:
+def _smooth(formula: Expr) -> DualActivation | None:
     if formula.is_polynomial(t):
         return Polynomial(tuple(sympy.Poly(formula, t).all_coeffs()[::-1]))
     height, shape = formula.as_independent(t, as_Add=False)

@@ -11,7 +11,7 @@ from symrm.exact.numbers import as_count, require_numeric
 from symrm.exact.size_limits import MEMORY, Limit
 from symrm.learning.data import as_choice
 from symrm.learning.kernels.closed_forms import Ramp, closed_form
-from symrm.learning.kernels.pairs import CLOSE, Dual, Pairs
+from symrm.learning.kernels.pairs import CLOSE, DualActivation, Pairs
 from symrm.learning.kernels.series import SeriesDual
 from symrm.matrices.activations import Activation, ActivationLike, as_activation
 from symrm.progress import progress
@@ -89,7 +89,7 @@ class _Stack:
         norms = _finite(np.sqrt(np.vecdot(points, points)))
         self.units = points / np.where(norms > 0, norms, 1)[:, None]
         self.norms: list[Floats] = [norms]
-        self.duals: list[list[Dual]] = []
+        self.duals: list[list[DualActivation]] = []
         for layer in range(1, kernel.depth + 1):
             wanted = layer < kernel.depth or kernel.trained != "hidden"
             duals = [

@@ -68,7 +68,7 @@ class Pairs:
         return angle
 
 
-class Dual(ABC):
+class DualActivation(ABC):
     """E[σ(u)σ(v)] for centred Gaussians u and v, whose deviations are among given norms."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 
 from symrm.exact.arrays import Floats
 from symrm.exact.size_limits import Limit
-from symrm.learning.kernels.pairs import Dual, Indices, Pairs
+from symrm.learning.kernels.pairs import DualActivation, Indices, Pairs
 from symrm.learning.kernels.quadrature import Quadrature
 from symrm.matrices.activations import Activation
 from symrm.numerics.interpolation import interpolated
@@ -21,7 +21,7 @@ _PARALLEL = 1e-30  # 1 − |cos| of two unit vectors that differ by rounding alo
 _FEWEST_TERMS, _MOST_TERMS, _LARGEST_TABLE = 48, 3072, 10**7
 
 
-class SeriesDual(Dual):
+class SeriesDual(DualActivation):
     """It serves one list of norms, and keeps their coefficients between blocks."""
 
     def __init__(self, activation: Activation, derivative: bool, norms: Floats, size: int) -> None:

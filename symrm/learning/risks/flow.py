@@ -13,7 +13,7 @@ from symrm.learning.risks.experiments import LinearExperiment
 from symrm.learning.risks.population import Population
 from symrm.learning.risks.ridge import float_ridge_risks, weighted_risk
 from symrm.learning.risks.risk import Risk, broadcast_parameters
-from symrm.learning.risks.spectra import Modes, contour_modes, integrate, white_modes
+from symrm.learning.risks.spectra import ModeRule, contour_modes, integrate, white_modes
 from symrm.numerics.interpolation import interpolated
 from symrm.progress import progress
 from symrm.spectra.inverse_map.population import spare_share
@@ -21,14 +21,14 @@ from symrm.spectra.inverse_map.population import spare_share
 _BATCH = 64
 
 
-def _progress(modes: Modes, ridge: Any, time: Any) -> tuple[Floats, Floats]:
+def _progress(modes: ModeRule, ridge: Any, time: Any) -> tuple[Floats, Floats]:
     """Return the share of each mode's signal that is still unlearnt, and the filter on Xᵀy."""
     rates = modes.values + np.asarray(ridge)[..., None]
     remaining, gain = relaxation(rates, 2 * np.asarray(time))
     return (np.asarray(ridge)[..., None] + modes.values * remaining) / rates, gain
 
 
-def _unit_risks(modes: Modes, ratio: Any, ridge: Any, time: Floats) -> Floats:
+def _unit_risks(modes: ModeRule, ratio: Any, ridge: Any, time: Floats) -> Floats:
     unlearnt, gain = _progress(modes, ridge, time)
     unlearnt *= unlearnt
     variance = ratio * integrate(gain * gain, modes.test_power)
@@ -36,7 +36,7 @@ def _unit_risks(modes: Modes, ratio: Any, ridge: Any, time: Floats) -> Floats:
     return np.array([bias, variance, *training])
 
 
-def _modes(population: Population, ratios: Floats, times: Floats, ridge: float) -> Modes:
+def _modes(population: Population, ratios: Floats, times: Floats, ridge: float) -> ModeRule:
     """Return one row of modes for each ratio."""
     if population.is_white:
         return white_modes(ratios, times.max())

@@ -18,7 +18,7 @@ _STRETCHED = 3.7  # and so much farther they are stretched, to a factor exp(e^3.
 _WORK = 30_000  # entries of a work array that stays in the cache
 
 
-class Modes(NamedTuple):
+class ModeRule(NamedTuple):
     """Nodes, which may be complex, and for each measure one or more sets of weights.
 
     The sets give the same integral, but cancel at different times; see `integrate`.
@@ -31,9 +31,9 @@ class Modes(NamedTuple):
     test_power: tuple[Any, ...]  # times both
     edge: Any  # the least of them
 
-    def rows(self, index: Any) -> "Modes":
+    def rows(self, index: Any) -> "ModeRule":
         weights = (tuple(w[index] for w in choices) for choices in self[1:-1])
-        return Modes._make([self.values[index], *weights, self.edge[index]])
+        return ModeRule._make([self.values[index], *weights, self.edge[index]])
 
 
 def integrate(values: Any, choices: tuple[Any, ...]) -> Floats:
@@ -45,7 +45,7 @@ def integrate(values: Any, choices: tuple[Any, ...]) -> Floats:
     return np.where(first < second, *sums)
 
 
-def white_modes(ratio: Floats, latest: float) -> Modes:
+def white_modes(ratio: Floats, latest: float) -> ModeRule:
     """Return one row of modes for each ratio, from the Marchenko–Pastur density by angle."""
     root = np.sqrt(ratio)[:, None]
     edge = ((1 - ratio[:, None]) / (1 + root)) ** 2
@@ -55,12 +55,12 @@ def white_modes(ratio: Floats, latest: float) -> Modes:
     values = edge + 4 * root * np.sin(angles / 2) ** 2
     power = 2 / np.pi * np.sin(angles) ** 2 * lengths
     law, power = power / values, np.broadcast_to(power, values.shape)
-    return Modes(values, (ratio[:, None] * law,), (power,), (law,), (power,), edge)
+    return ModeRule(values, (ratio[:, None] * law,), (power,), (law,), (power,), edge)
 
 
 def contour_modes(
     population: Population, ratios: Floats, earliest: float, latest: float, ridge: float
-) -> Modes:
+) -> ModeRule:
     """Return Cauchy's integral around the spectrum for each ratio, for those times and ridges.
 
     In ω = −κ the eigenvalue z = ω·(1 − ratio·E[t/(t − ω)]) and all the transforms are explicit,
@@ -96,7 +96,7 @@ def contour_modes(
     omega, z = saddle + delta, edge - delta * (delta * bend)
     # Stieltjes inversion takes Im/π, which is the real part after this factor.
     dz = 1j * delta * (bend + more) * delta * _STEP * (1 + before + after) / np.pi
-    return Modes(
+    return ModeRule(
         z,
         (-dz / omega,),
         (kept * dz, -z / omega / ratio * dz),

@@ -149,7 +149,9 @@ def _task(matrix: Matrix, sizes: Sizes, entries: Entries, beta: float | None, la
             f'entries, but got {matrix}. For β = 2, give the ensembles field="complex".'
         )
     if is_fast:
-        return tridiagonal.Model(matrix, sizes, beta, largest and tridiagonal.is_affine(matrix))
+        return tridiagonal.SpectrumSampler(
+            matrix, sizes, beta, largest and tridiagonal.is_affine(matrix)
+        )
     if self_adjoint:
         return _DenseSpectrum(matrix, sizes, entries)
     return ProductSpectrum(matrix, sizes, entries)

@@ -38,7 +38,7 @@ def is_affine(matrix: Matrix) -> bool:
     return len(parts) == 1 and len(factors) <= 2 and all(isinstance(f, Letter) for f in factors)
 
 
-class Model:
+class SpectrumSampler:
     """Draws the sorted eigenvalues of an expression that `is_diagonal`, or its two extremes."""
 
     def __init__(self, matrix: Matrix, sizes: Sizes, beta: float | None, extremes: bool) -> None:

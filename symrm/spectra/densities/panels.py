@@ -10,7 +10,7 @@ from numpy.polynomial import legendre
 
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.panels import PanelFitter, Panels, Rule, gauss_rule
+from symrm.numerics.panels import PanelFitter, PanelRule, Panels, gauss_rule
 from symrm.numerics.rounding import UNDERFLOW
 
 _NODES = 32
@@ -35,11 +35,11 @@ Density = Callable[[FloatArray], tuple[FloatArray, FloatArray | float]]
 
 
 @cache
-def _rule_with_rims() -> tuple[Rule, FloatArray]:
+def _rule_with_rims() -> tuple[PanelRule, FloatArray]:
     """Return Gauss's rule with the two rims as nodes of no weight, and the polynomials there."""
     nodes, to_coefficients, weights = gauss_rule(_NODES)
     nodes = np.concatenate([[_RIM], nodes, [1 - _RIM]])
-    rule = Rule(nodes, np.pad(to_coefficients, ((1, 1), (0, 0))), np.pad(weights, 1))
+    rule = PanelRule(nodes, np.pad(to_coefficients, ((1, 1), (0, 0))), np.pad(weights, 1))
     return rule, legendre.legvander(2 * nodes[[0, -1]] - 1, _NODES - 1).T.astype(float)
 
 
