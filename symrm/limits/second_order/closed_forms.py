@@ -13,6 +13,8 @@ import sympy
 from sympy import Dummy, Expr
 
 from symrm.errors import InputError
+from symrm.exact.numbers import from_fmpq
+from symrm.exact.rings import Ring, coefficients_in
 from symrm.laws.value import VARIABLE
 from symrm.limits.rewriting import holds, on_scalars, with_wisharts
 from symrm.limits.second_order.letters import SecondOrder
@@ -143,7 +145,7 @@ class _Bulk:
 
     def _derived(self, value: Expr, g: Dummy, order: int) -> Expr:
         for _ in range(order):
-            value = sympy.factor(value.diff(g) * g**2 / (self.square * g**2 - 1))
+            value = _cancelled(value.diff(g) * g**2 / (self.square * g**2 - 1))
         return value
 
     def _read(self, terms: Sequence[_Term], of_logarithm: Expr, g: Dummy = _G) -> list[Expr]:
@@ -197,7 +199,7 @@ class _Bulk:
     def _tidied(self, parts: Sequence[Expr]) -> Expr:
         """Add up, with no root in a denominator."""
         logarithms = sympy.Add(*(x for x in parts if x.has(sympy.log)))
-        rest = sympy.Add(*(self._reduced(x) for x in parts if not x.has(sympy.log)))
+        rest = sympy.Add(*(x for x in parts if not x.has(sympy.log)))
         shorter = {x: sympy.log(self._written(x.args[0])) for x in logarithms.atoms(sympy.log)}
         return self._written(rest) + logarithms.xreplace(shorter).xreplace(self._values)
 
@@ -206,22 +208,39 @@ class _Bulk:
         return {symbol: sympy.sqrt(radicand) for radicand, symbol in self._roots.items()}
 
     def _written(self, value: Expr) -> Expr:
-        value = self._reduced(value)
-        if value.free_symbols <= set(self._roots.values()):
-            return sympy.expand(value.xreplace(self._values))
-        factored = sympy.factor(value).xreplace(self._values)
-        return min(factored, value.xreplace(self._values), key=sympy.count_ops)
+        """Return a rational function of the roots as one that is linear in each."""
+        ring = Ring([value, *self._roots], variables=list(self._roots.values()))
+        top, bottom = ring.fraction(value)
+        for index, (radicand, symbol) in enumerate(self._roots.items()):
+            square, root = ring.fraction(radicand), ring.gen(symbol)
+            pairs = max(top.degrees()[index], bottom.degrees()[index], 0) // 2
+            (a, b), (c, d) = (_linear(x, index, square, pairs) for x in (top, bottom))
+            # (a + b·root)/(c + d·root), extended by the conjugate.
+            top = a * c * square[1] - b * d * square[0] + (b * c - a * d) * square[1] * root
+            bottom = c * c * square[1] - d * d * square[0]
+            common = top.gcd(bottom)
+            top, bottom = top / common, bottom / common
+        found = (_factored(ring, top) / _factored(ring, bottom)).xreplace(self._values)
+        return sympy.expand(found) if found.is_number else found
 
-    def _reduced(self, value: Expr) -> Expr:
-        top, bottom = sympy.fraction(sympy.cancel(value))
-        for radicand, root in self._roots.items():
-            top, bottom = (sympy.rem(x, root**2 - radicand, root) for x in (top, bottom))
-            if bottom.has(root):
-                conjugate = bottom.xreplace({root: -root})
-                top, bottom = (
-                    sympy.rem(x * conjugate, root**2 - radicand, root) for x in (top, bottom)
-                )
-        return sympy.cancel(top / bottom)
+
+def _linear(value: Any, index: int, square: tuple[Any, Any], pairs: int) -> list[Any]:
+    """Return a and b with a + b·x = value·qᵖᵃⁱʳˢ, if the generator x has the square p/q."""
+    (p, q), parts = square, [value * 0, value * 0]
+    for k, coefficient in enumerate(coefficients_in(value, index)):
+        parts[k % 2] += coefficient * p ** (k // 2) * q ** (pairs - k // 2)
+    return parts
+
+
+def _factored(ring: Ring, polynomial: Any) -> Expr:
+    content, factors = polynomial.factor()
+    return sympy.Mul(from_fmpq(content), *(ring.to_expr(x) ** int(k) for x, k in factors))
+
+
+def _cancelled(value: Expr) -> Expr:
+    ring = Ring([value])
+    top, bottom = ring.fraction(value)
+    return _factored(ring, top) / _factored(ring, bottom)
 
 
 def _for_positive(value: Expr) -> Expr:

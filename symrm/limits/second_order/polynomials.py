@@ -23,6 +23,7 @@ from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.assembly import assemble
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.exact.scalars import Scalar, Scalars
+from symrm.exact.size_limits import Limit
 from symrm.laws import Discrete, Law
 from symrm.limits.second_order.letters import (
     SecondOrder,
@@ -32,11 +33,11 @@ from symrm.limits.second_order.letters import (
     without_wisharts,
 )
 from symrm.matrices.expression import Matrix
-from symrm.matrices.words import WORDS, degree
+from symrm.matrices.words import degree
 
 Words = dict[str, Scalar]  # one character for each generator
 
-_ADVICE = "Ask for a lower power, or give the symbols values."
+WORDS = Limit("orthogonal_words", 1_000_000, "number of words in the fluctuations of a polynomial")
 
 
 def of_polynomials(matrices: Sequence[Matrix], kurtosis: Expr) -> SecondOrder:
@@ -100,7 +101,7 @@ class _Basis:
                 row, found = pending.pop(), Words()
                 for j, x, value in steps[row]:
                     _add(found, self.times(self.code[x], columns[j]) if x else columns[j], value)
-                WORDS.require(len(found), _ADVICE)
+                WORDS.require(len(found), "Ask for a lower power.")
                 columns[row] = found
             _add(total, columns[output], 1)
         return self._cyclic(total)
