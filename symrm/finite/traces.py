@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -18,6 +18,7 @@ from symrm.exact.symbols import n
 from symrm.finite.averages import STATES, Averager, Terms
 from symrm.finite.entries import network_trace
 from symrm.finite.expansion import by_powers, expand_in_size
+from symrm.finite.first_terms import first_terms
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
 from symrm.finite.validity import for_large_n, provided
 from symrm.matrices.blocks import Block
@@ -58,7 +59,8 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     ----------
     order : int, optional
         Return the expansion in 1/n up to this power. Its first term is `trace`. With a symbolic
-        ratio it keeps the condition that the inverses exist.
+        ratio it keeps the condition that the inverses exist. Up to order 1, the matrices may be
+        any that `fluctuations` takes.
 
     Examples
     --------
@@ -74,13 +76,18 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
     """
     checked = _arguments(matrices, order, "expected_trace")
-    return _result(checked, *_expectation(checked)[:2], order)
+
+    def by_wick() -> Expr:
+        return _result(checked, *_expectation(checked)[:2], order)
+
+    return by_wick() if order is None or order > 1 else first_terms(checked, order, by_wick)
 
 
 def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
     """Return the joint cumulant of normalised traces: for two of them, their covariance.
 
-    The arguments are those of `expected_trace`.
+    The arguments are those of `expected_trace`. A covariance with ``order=2`` takes all that
+    `fluctuations` takes.
 
     Examples
     --------
@@ -90,6 +97,13 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
     """
     checked = _arguments(matrices, order, "trace_cumulant")
     TRACES.require(len(checked))
+    if order is None or len(checked) > 2 or order > len(checked):
+        return _cumulant(checked, order)
+    by_wick = partial(_cumulant, checked, order)
+    return first_terms(checked, order, by_wick, is_covariance=len(checked) == 2)
+
+
+def _cumulant(checked: tuple[Matrix, ...], order: int | None) -> Expr:
     checked = tuple(sorted(checked, key=checked.index))
     groups = dict.fromkeys(g for k in range(len(checked), 0, -1) for g in combinations(checked, k))
     lengths = Counter(map(len, groups))

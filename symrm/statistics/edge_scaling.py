@@ -7,7 +7,8 @@ from sympy import Expr, Rational
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact import symbols
-from symrm.exact.numbers import as_count, sign
+from symrm.exact.numbers import as_count, as_exact, sign
+from symrm.limits.second_order.edges import top_edge
 from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart
 from symrm.matrices.expression import Identity, Matrix, Product, Sum, as_matrix, split_coefficient
 from symrm.statistics.tracy_widom import TracyWidom
@@ -24,7 +25,9 @@ def largest_eigenvalue_law(
     ----------
     matrix : matrix expression
         A real or complex `Wigner` or `Wishart` matrix, or ``X*X.T`` or ``X*X.H`` for a `Gaussian`
-        X. It may be multiplied by a positive scalar and shifted.
+        X. It may be multiplied by a positive scalar and shifted. Or any numeric, self-adjoint
+        rational expression with a soft edge at the top, or a product such as ``S*W`` with a
+        population S. Its scale then comes from the density, to about eight digits.
     second_order : bool
         For real matrices, shift the sizes by 1/2, which takes the error from order n^(−1/3) to
         n^(−2/3) (Ma 2012; Johnstone and Ma 2012). Otherwise a real Wishart matrix has Johnstone's
@@ -60,10 +63,14 @@ def largest_eigenvalue_law(
         centre = edge**2 / divisor
         width = edge * (1 / sympy.sqrt(rows) + 1 / sympy.sqrt(cols)) ** Rational(1, 3) / divisor
     else:
-        raise UnsupportedError(
-            f"This needs a Wigner or a Wishart matrix, perhaps scaled and shifted, "
-            f"but got {matrix}. For other matrices, rm.law(A).support() gives the limit."
-        )
+        if second_order:
+            raise UnsupportedError(
+                f"second_order needs a Wigner or a Wishart matrix, perhaps scaled and shifted, "
+                f"but got {matrix}. Leave it out."
+            )
+        top = top_edge(matrix)
+        unit = as_exact(top.unit, "A scale") * at_size(matrix.shape[0]) ** Rational(-2, 3)
+        return TracyWidom(top.beta, top.position, unit)
     factor = at_size(factor)
     if sign(factor) == -1 or factor.has(sympy.I):
         raise InputError(f"The factor of {core} must be positive, but got {factor}.")

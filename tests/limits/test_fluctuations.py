@@ -217,3 +217,69 @@ def test_a_kurtosis_that_does_not_settle_it_is_refused():
         rm.fluctuations(Z * Z.T, kurtosis=1)
     with pytest.raises(rm.InputError, match="at least -2"):
         rm.fluctuations(X**2, kurtosis=-3)
+
+
+def test_a_product_fluctuates_as_its_self_adjoint_form():
+    population = rm.Invariant("S", [1, 2, 5])
+    # log det(S·W) is log det W plus a constant.
+    for product in (population * W, population.sqrt() * W * population.sqrt()):
+        assert table(rm.fluctuations(product.log())) == pytest.approx(
+            table(rm.fluctuations(W.log()))
+        )
+    assert float(rm.fluctuations((W * V.inv()).log()).variance) == pytest.approx(3 * np.log(2))
+
+
+@pytest.mark.parametrize("matrix", [(X**2 + ridge).log(), (1 + ridge * W).log(), (W - ridge) ** -2])
+def test_symbols_give_the_values_of_numbers(matrix):
+    found = rm.fluctuations(matrix)
+    values = [complex(x.subs(ridge, 4)) for x in (found.shift, found.variance)]
+    assert values == pytest.approx(in_floats(matrix.subs({ridge: 4})).ravel())
+
+
+def test_expansions_take_what_fluctuations_take():
+    mean = rm.expected_trace((X - 3).inv(), order=1).removeO()
+    assert sympy.expand(mean - (sqrt(5) - 3) * (Rational(1, 2) + 1 / (10 * n))) == 0
+    sixth = rm.trace_cumulant(P**6, P**6, order=2).removeO().coeff(n, -2)
+    assert sixth == round(in_floats(P**6)[1, 0].real)
+    assert rm.trace_cumulant(A * X, X, order=2).removeO() == Rational(8, 3) / n**2
+    both = rm.expected_trace(X**4, W**2, order=1).removeO()
+    assert both == rm.expected_trace(X**4, W**2, order=2).removeO().expand().subs(n**-2, 0)
+    resolvent = (rm.Wishart("W", gamma) + ridge).inv()
+    covariance = rm.trace_cumulant(resolvent, resolvent, order=2).removeO()
+    assert covariance.subs({gamma: Rational(1, 2), ridge: 1, n: 1}) == Rational(16, 289)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "beta", "location", "scale"),
+    [
+        (X + Y, 1, sqrt(8), sqrt(2)),
+        (X + Z, 2, sqrt(8), sqrt(2)),
+        (Z + Z.T, 1, sqrt(8), sqrt(2)),
+        (X**3, 1, 8, 12),
+        (rm.Invariant("S", [2]) * rm.Wishart("W", 1), 1, 8, 2 ** (7 / 3)),
+    ],
+    ids=str,
+)
+def test_the_largest_eigenvalue(matrix, beta, location, scale):
+    top = rm.largest_eigenvalue_law(matrix, n=1000)
+    assert top.beta == beta
+    assert [float(top.location), 100 * float(top.scale)] == pytest.approx(
+        [float(location), float(scale)]
+    )
+
+
+def test_the_largest_eigenvalue_with_a_population_is_that_of_el_karoui():
+    from scipy.optimize import brentq
+
+    values = np.array([1.0, 3.0])
+    c = brentq(lambda c: np.mean((values * c / (1 - values * c)) ** 2) - 2, 0, 0.33)
+    ratios = values * c / (1 - values * c)
+    location, scale = (1 + ratios.mean() / 2) / c, (1 + (ratios**3).mean() / 2) ** (1 / 3) / c
+    top = rm.largest_eigenvalue_law(rm.Invariant("S", [1, 3]) * W, n=500)
+    assert [float(top.location), 100 * float(top.scale)] == pytest.approx([location, scale])
+
+
+@pytest.mark.parametrize("matrix", [X**2, -(X**2), rm.Invariant("S", rm.Semicircle())], ids=str)
+def test_an_edge_without_tracy_widom_is_refused(matrix):
+    with pytest.raises(rm.UnsupportedError, match="one soft edge"):
+        rm.largest_eigenvalue_law(matrix)

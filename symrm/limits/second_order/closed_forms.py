@@ -121,7 +121,9 @@ class _Bulk:
                 if imaginary == 0 and (real.is_positive or real.is_negative):
                     side = 1 if real.is_positive else -1
                     needs.append(side * gap > 0)
-                    root = side * self._root(radicand)
+                    bottom = sympy.denom(sympy.together(gap))
+                    bottom = bottom if bottom.free_symbols and bottom.is_positive else 1
+                    root = side * self._root(sympy.expand(radicand * bottom**2)) / bottom
                 else:
                     root = gap * self._root(sympy.cancel(radicand / gap**2)) if gap != 0 else gap
             self._g[pole] = (gap - root) / (2 * self.square)
@@ -220,7 +222,7 @@ class _Bulk:
             bottom = c * c * square[1] - d * d * square[0]
             common = top.gcd(bottom)
             top, bottom = top / common, bottom / common
-        found = (_factored(ring, top) / _factored(ring, bottom)).xreplace(self._values)
+        found = _factored(ring, top, bottom).xreplace(self._values)
         return sympy.expand(found) if found.is_number else found
 
 
@@ -232,15 +234,15 @@ def _linear(value: Any, index: int, square: tuple[Any, Any], pairs: int) -> list
     return parts
 
 
-def _factored(ring: Ring, polynomial: Any) -> Expr:
-    content, factors = polynomial.factor()
-    return sympy.Mul(from_fmpq(content), *(ring.to_expr(x) ** int(k) for x, k in factors))
+def _factored(ring: Ring, top: Any, bottom: Any) -> Expr:
+    (first, above), (second, below) = top.factor(), bottom.factor()
+    powers = [*above, *((x, -k) for x, k in below)]
+    return sympy.Mul(from_fmpq(first / second), *(ring.to_expr(x) ** int(k) for x, k in powers))
 
 
 def _cancelled(value: Expr) -> Expr:
     ring = Ring([value])
-    top, bottom = ring.fraction(value)
-    return _factored(ring, top) / _factored(ring, bottom)
+    return _factored(ring, *ring.fraction(value))
 
 
 def _for_positive(value: Expr) -> Expr:

@@ -61,7 +61,7 @@ def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) ->
     """Return the second order of numeric limit expressions."""
     terms = [as_statistics(matrix) for matrix in matrices]
     statistics = list(dict.fromkeys(x for own in terms for x in own))
-    require_same_cuts(without_wisharts(x.matrix) for x in statistics)
+    require_same_cuts(x.form for x in statistics)
     sums = [_Sum(x, planner.law(x.matrix)) for x in statistics]
     kappa, size = float(kurtosis), len(sums)
     shifts, covariances = np.array([x.shift(kappa) for x in sums]), np.zeros((size, size))
@@ -81,7 +81,7 @@ class _Sum:
 
     def __init__(self, statistic: Statistic, law: Law) -> None:
         self.points, self.weights = _contour(statistic, law)
-        self.pencil = reduced(without_wisharts(statistic.matrix), read_leaf)
+        self.pencil = reduced(statistic.form, read_leaf)
         self.problem = DysonProblem(self.pencil)
         if len(self.points):
             self.solution = self.problem.solve(self.points)
@@ -155,7 +155,7 @@ def _contour(statistic: Statistic, law: Law) -> _Contour:
     if not bulks:  # its eigenvalues are the atoms at every size
         return _Contour(np.zeros(0, complex), np.zeros(0, complex))
     hull = ends.min(), ends.max()
-    if statistic.f == LOG:
+    if statistic.f == LOG and statistic.form == without_wisharts(statistic.matrix):
         return _for_logarithm(statistic.matrix, *hull)
     # One ellipse round the whole spectrum, or one round each bulk: whichever has fewer points.
     series = [_series(statistic, *bulk) for bulk in bulks]

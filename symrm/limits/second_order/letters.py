@@ -16,6 +16,7 @@ from symrm.dyson.factors.kinds import KINDS
 from symrm.dyson.pencils.assembly import common_parts
 from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
+from symrm.laws import Discrete
 from symrm.limits.rewriting import rewritten
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import Matrix
@@ -52,9 +53,15 @@ def read_leaf(letter: Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -
 
 
 def without_wisharts(matrix: Matrix) -> Matrix:
-    """Write each Wishart matrix of a limit expression as X·X*/samples."""
+    """Write each Wishart matrix of a limit expression as X·X*/samples.
+
+    An invariant matrix with one eigenvalue becomes that number.
+    """
 
     def written(node: Matrix) -> Matrix:
+        law = getattr(node.ensemble, "law", None) if isinstance(node, Letter) else None
+        if isinstance(law, Discrete) and len(law.points) == 1:
+            return law.points[0] * node**0
         if not (isinstance(node, Letter) and isinstance(own := node.ensemble, Wishart)):
             return node
         data = Gaussian(own.name, own.size, own.samples, field=own.field)

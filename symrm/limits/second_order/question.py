@@ -166,7 +166,7 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
         raise InputError("fluctuations needs at least one matrix, but got none.")
     given = tuple(as_matrix(matrix, "fluctuations") for matrix in matrices)
     leaves(*given)
-    traces = Traces(tuple(map(_limit_expression, given)), _as_kurtosis(kurtosis, given))
+    traces = Traces(tuple(map(at_second_order, given)), _as_kurtosis(kurtosis, given))
     if len({matrix.shape[0].has(symbols.n) for matrix in given}) > 1:
         raise InputError(
             f"Fluctuations need sizes that all grow together, but got the sizes "
@@ -182,7 +182,7 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     return Fluctuations(given, tuple(map(guarded, found.shifts)), covariances)
 
 
-def _limit_expression(matrix: Matrix) -> Matrix:
+def at_second_order(matrix: Matrix) -> Matrix:
     """Return the limit expression of a matrix, provided that this has the same second order."""
     require_square(matrix, "A trace")
     if holds(matrix, Entrywise):

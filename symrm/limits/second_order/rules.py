@@ -1,6 +1,7 @@
 """The question of the fluctuations of several traces, and its rules."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sympy
@@ -10,19 +11,19 @@ from symrm.errors import UnsupportedError
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
 from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rule
-from symrm.limits.rewriting import holds, on_scalars, replaced, rewritten, simplified
-from symrm.limits.scaling import redefined
+from symrm.limits.rewriting import holds, on_scalars, rewritten, simplified
 from symrm.limits.second_order.closed_forms import of_one_matrix
 from symrm.limits.second_order.contours import by_contours
 from symrm.limits.second_order.letters import SecondOrder
 from symrm.limits.second_order.polynomials import of_polynomials
+from symrm.limits.second_order.statistics import as_statistics
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, Letter, leaves
-from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, is_root, walk
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, walk
 from symrm.matrices.expression.notation import Notation
 from symrm.matrices.scalars import Shape
 
-_FEW_ATOMS = 4  # with more, the polynomial has a larger pencil than the root of the matrix
+_FEW_ATOMS = 4  # with more, the polynomial has a large pencil, and long coefficients
 
 #: It is asked of `Traces`, so that a rewriting changes a letter in all of them alike.
 FLUCTUATIONS = Question[SecondOrder]("fluctuations", "fluctuations", Keeps.SECOND_ORDER)
@@ -68,7 +69,13 @@ def interpolation(traces: Matrix, planner: Planner) -> Matrix:
         )
         return add(*(c * letters[0] ** k for k, c in enumerate(coefficients)))
 
-    return rewritten(traces, polynomial)
+    found = rewritten(traces, polynomial)
+    if found != traces and (holds(found, Inverse) or holds(found, MatrixFunction)):
+        with suppress(UnsupportedError):  # it would only bring radicals into the pencils
+            for matrix in traces.children:
+                as_statistics(matrix)
+            return traces
+    return found
 
 
 @rewriting("So is an inverse, and U·U* is 1.", keeps=Keeps.EVERYTHING)
@@ -76,16 +83,6 @@ def identities(traces: Matrix, planner: Planner) -> Matrix:
     if not holds(traces, Inverse) and not holds(traces, MatrixFunction):
         return traces
     return traces.rebuild([simplified(matrix) for matrix in traces.children])
-
-
-@rewriting("The root of an invariant matrix is invariant too.", keeps=Keeps.EVERYTHING)
-def invariant_roots(traces: Matrix, planner: Planner) -> Matrix:
-    for node in walk(traces):
-        if is_root(node) and isinstance(leaf := node.matrix, Invariant):
-            root = redefined(leaf, law=leaf.law.pushforward(sympy.sqrt))
-            images = {node: root, leaf: root**2}
-            return replaced(traces, images | {x.T: y.T for x, y in images.items()})
-    return traces
 
 
 @rule("The traces of cyclic words in orthogonal polynomials are uncorrelated.")
@@ -117,4 +114,4 @@ def contour_integrals(traces: Matrix, planner: Planner) -> Route:
     return Route(lambda: by_contours(traces.matrices, traces.kurtosis, planner))
 
 
-TABLE = [interpolation, identities, invariant_roots, cyclic_words, one_matrix, contour_integrals]
+TABLE = [interpolation, identities, cyclic_words, one_matrix, contour_integrals]

@@ -10,6 +10,7 @@ from symrm.errors import UnsupportedError
 from symrm.laws.value import VARIABLE
 from symrm.limits.rewriting import holds, split_constant
 from symrm.limits.scaling import displayed
+from symrm.limits.second_order.letters import without_wisharts
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Identity,
@@ -21,6 +22,8 @@ from symrm.matrices.expression import (
     Scaled,
     Sum,
     fold,
+    is_root,
+    multiply,
     split_coefficient,
     walk,
 )
@@ -32,7 +35,7 @@ _ITSELF = ScalarFunction(VARIABLE)
 
 @dataclass(frozen=True)
 class Statistic:
-    """Tr f(matrix), for a real function and a limit expression."""
+    """Tr f(matrix), for a real function and a limit expression that has a `self_adjoint_form`."""
 
     f: ScalarFunction
     matrix: Matrix
@@ -41,8 +44,28 @@ class Statistic:
     def shown(self) -> Matrix:
         return displayed(self.matrix)
 
+    @property
+    def form(self) -> Matrix:
+        found = self_adjoint_form(self.matrix)
+        assert found is not None
+        return found
+
     def __str__(self) -> str:
         return str(MatrixFunction(self.f, self.shown))
+
+
+def self_adjoint_form(matrix: Matrix) -> Matrix | None:
+    """Return a self-adjoint rational expression with the same eigenvalues, apart from zeros.
+
+    A product may be turned round, so S·X·X* and √S·X·X*·√S both give X*·S·X.
+    """
+    plain = without_wisharts(matrix)
+    coefficient, rest = split_coefficient(plain)
+    factors = list(rest.factors) if isinstance(rest, Product) else [rest]
+    if len(factors) > 2 and factors[0] == factors[-1] and is_root(root := factors[0]):
+        factors = [root.matrix, *factors[1:-1]]
+    turned = (coefficient * multiply(*factors[k:], *factors[:k]) for k in range(len(factors)))
+    return next(filter(_is_argument, turned), None)
 
 
 def as_statistics(matrix: Matrix) -> dict[Statistic, Expr]:
@@ -63,7 +86,9 @@ def _of_term(term: Matrix) -> list[tuple[Statistic, Expr]]:
     if not (is_rational and holds(term, Inverse)):  # an inverse may be singular close by
         for node in walk(term):  # the innermost has the smallest pencil
             formula = _as_formula(term, node) if node.is_square else sympy.nan
-            if not formula.has(sympy.nan, sympy.I) and _is_argument(node):
+            if formula.has(sympy.nan, sympy.I):
+                continue
+            if _is_argument(node) or (not is_rational and self_adjoint_form(node) is not None):
                 return [(Statistic(ScalarFunction(formula), node), one)]
     if not is_rational:
         raise UnsupportedError(

@@ -1,0 +1,50 @@
+"""The first terms of an expansion in 1/n, which the fluctuations give without Wick's recursion."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import SizeLimitError, SymrmError, UnsupportedError
+from symrm.exact.symbols import n
+from symrm.finite.expansion import expand_in_size
+from symrm.finite.validity import for_large_n
+from symrm.limits import fluctuations, trace
+from symrm.matrices.expression import Entrywise, Matrix, walk
+from symrm.matrices.words import is_polynomial
+
+
+def first_terms(
+    matrices: Sequence[Matrix], order: int, by_wick: Callable[[], Expr], is_covariance: bool = False
+) -> Expr:
+    """Return a mean up to 1/n, or a covariance up to 1/n².
+
+    Wick's recursion is slower for polynomials. For the rest it comes first, since it is exact.
+    """
+    from_limits = partial(_covariance if is_covariance else _mean, matrices, order)
+    if all(map(is_polynomial, matrices)):
+        with suppress(SymrmError):  # such as for terms of lower order in n
+            return for_large_n(expand_in_size(from_limits().as_expr(), order), [])
+    try:
+        return by_wick()
+    except (UnsupportedError, SizeLimitError):
+        if any(isinstance(node, Entrywise) for node in walk(*matrices)):
+            raise
+    return from_limits() + sympy.Order(n ** -(order + 1), (n, sympy.oo))
+
+
+def _mean(matrices: Sequence[Matrix], order: int) -> Expr:
+    limits = [trace(matrix) for matrix in matrices]
+    total = sympy.prod(limits)
+    for k, matrix in enumerate(matrices):
+        shift = fluctuations(matrix).shift  # it also refuses what has no expansion in 1/n
+        total += order * shift / matrix.shape[0] * sympy.prod(limits[:k] + limits[k + 1 :])
+    return total
+
+
+def _covariance(matrices: Sequence[Matrix], order: int) -> Expr:
+    first, second = matrices
+    found = fluctuations(*dict.fromkeys(matrices)).covariance[0, -1]
+    return found / (first.shape[0] * second.shape[0]) if order == 2 else sympy.S.Zero
