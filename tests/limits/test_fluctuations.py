@@ -243,7 +243,7 @@ def test_expansions_take_what_fluctuations_take():
     assert sixth == round(in_floats(P**6)[1, 0].real)
     assert rm.trace_cumulant(A * X, X, order=2).removeO() == Rational(8, 3) / n**2
     both = rm.expected_trace(X**4, W**2, order=1).removeO()
-    assert both == rm.expected_trace(X**4, W**2, order=2).removeO().expand().subs(n**-2, 0)
+    assert both == rm.expected_trace(X**4, W**2, order=2).removeO() - 10 / n**2
     resolvent = (rm.Wishart("W", gamma) + ridge).inv()
     covariance = rm.trace_cumulant(resolvent, resolvent, order=2).removeO()
     assert covariance.subs({gamma: Rational(1, 2), ridge: 1, n: 1}) == Rational(16, 289)
