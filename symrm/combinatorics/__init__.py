@@ -1,5 +1,6 @@
 """Partitions, lattices, cumulants, tables and Weingarten functions."""
 
+from symrm.combinatorics.annular import annular_permutations, count_annular_permutations
 from symrm.combinatorics.cumulants import (
     convert_cumulants,
     cumulants_to_moments,
@@ -18,12 +19,19 @@ from symrm.combinatorics.lattices.generators import (
 from symrm.combinatorics.lattices.lattice import partition_lattice
 from symrm.combinatorics.lattices.partition import Partition
 from symrm.combinatorics.mixed import mixed_cumulant, mixed_moment
+from symrm.combinatorics.second_order import (
+    second_order_cumulants,
+    second_order_moments,
+    second_order_table,
+)
 from symrm.combinatorics.table import cumulant_table
 from symrm.combinatorics.weingarten import weingarten
 
 __all__ = [
     "Partition",
+    "annular_permutations",
     "convert_cumulants",
+    "count_annular_permutations",
     "count_partitions",
     "cumulant_expansion",
     "cumulant_table",
@@ -40,6 +48,9 @@ __all__ = [
     "partition_lattice",
     "product_cumulant",
     "random_partition",
+    "second_order_cumulants",
+    "second_order_moments",
+    "second_order_table",
     "set_partitions",
     "weingarten",
     "wick",

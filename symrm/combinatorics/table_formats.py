@@ -24,6 +24,11 @@ class Column:
     kind: str | None  # None for the values that were given
     noun: str  # "moment" or "cumulant"
     values: tuple[Expr, ...]
+    labels: tuple[str, ...] = ()  # of the rows, unless they are the orders from 1
+
+    @property
+    def orders(self) -> Sequence[int | str]:
+        return self.labels or range(1, len(self.values) + 1)
 
     @property
     def name(self) -> str:
@@ -63,8 +68,8 @@ def _summary(value: Expr) -> str:
     return f"({terms:,} terms)" if terms > _SHOWN_TERMS else ""
 
 
-def _rows(titles: Sequence[str], cells: Sequence[Sequence[str]]) -> list[list[str]]:
-    body = enumerate(zip(*cells, strict=True), 1)
+def _rows(first: Column, titles: Sequence[str], cells: Sequence[Sequence[str]]) -> list[list[str]]:
+    body = zip(first.orders, zip(*cells, strict=True), strict=False)
     return [["order", *titles], *([str(order), *row] for order, row in body)]
 
 
@@ -74,7 +79,7 @@ def _is_numeric(columns: Sequence[Column]) -> bool:
 
 def as_text(columns: Sequence[Column], abridged: bool = False) -> str:
     cells, is_cut = _cells(columns, scalar_text, abridged)
-    rows = _rows([column.title for column in columns], cells)
+    rows = _rows(columns[0], [column.title for column in columns], cells)
     widths = [max(map(len, texts)) for texts in zip(*rows, strict=True)]
     if sum(widths) + 2 * len(columns) <= _TERMINAL_WIDTH:
         align = str.rjust if _is_numeric(columns) else str.ljust
@@ -84,7 +89,7 @@ def as_text(columns: Sequence[Column], abridged: bool = False) -> str:
         for column, texts in zip(columns, cells, strict=True):
             lines += ["", f"{column.title}s"]
             stem = "m" if column.noun == "moment" else "kappa"
-            for order, text in enumerate(texts, 1):
+            for order, text in zip(column.orders, texts, strict=False):
                 lines += _wrapped(f"  {stem}{order} = ", text)
         del lines[0]
     return "\n".join([*map(str.rstrip, lines), *[_ABRIDGED] * is_cut])
@@ -111,12 +116,15 @@ def for_notebook(columns: Sequence[Column]) -> str:
     parts = [_pipe_table(columns, cells)] if width <= _PAGE_WIDTH else []
     for column, texts in () if parts else zip(columns, cells, strict=True):
         parts.append(f"**{column.heading}**")
-        parts += [f"${column.latex}_{{{j}}} =$ {text}" for j, text in enumerate(texts, 1)]
+        parts += [
+            f"${column.latex}_{{{j}}} =$ {text}"
+            for j, text in zip(column.orders, texts, strict=False)
+        ]
     return "\n\n".join([*parts, *[_ABRIDGED] * is_cut])
 
 
 def _pipe_table(columns: Sequence[Column], cells: Sequence[Sequence[str]]) -> str:
-    header, *body = _rows([column.title for column in columns], cells)
+    header, *body = _rows(columns[0], [column.title for column in columns], cells)
     rule = ["---:", *["---:" if _is_numeric(columns) else ":---"] * len(columns)]
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
 
@@ -159,7 +167,10 @@ def as_latex(columns: Sequence[Column], document: bool) -> str:
     if width + 5 <= _PAGE_WIDTH and len(cells[0]) <= _PAGE_ROWS:
         kinds = [column.title.rpartition(" ")[0] for column in columns]
         nouns = [column.noun for column in columns]
-        rows = [["", *kinds], *_rows(nouns, [[f"${text}$" for text in texts] for texts in cells])]
+        rows = [
+            ["", *kinds],
+            *_rows(columns[0], nouns, [[f"${text}$" for text in texts] for texts in cells]),
+        ]
         body = [" & ".join(row) + r" \\" for row in rows]
         layout = "r" + ("r" if _is_numeric(columns) else "l") * len(columns)
         lines = [
@@ -171,7 +182,7 @@ def as_latex(columns: Sequence[Column], document: bool) -> str:
         lines = [r"\begin{flushleft}\setlength{\lineskiplimit}{3pt}\setlength{\lineskip}{3pt}"]
         for column, texts in zip(columns, cells, strict=True):
             lines.append(rf"\medskip\textbf{{{column.heading}}}\par\nobreak")
-            for order, text in enumerate(texts, 1):
+            for order, text in zip(column.orders, texts, strict=False):
                 line = rf"\smallskip\hangindent=3em ${column.latex}_{{{order}}} = {text}$\par"
                 lines += textwrap.wrap(
                     line, break_long_words=False, break_on_hyphens=False, width=100
@@ -201,7 +212,9 @@ def _printed_width(latex: str) -> int:
 def as_csv(columns: Sequence[Column]) -> str:
     cells, _ = _cells(columns, scalar_text)
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(_rows([c.name for c in columns], cells))
+    csv.writer(text, lineterminator="\n").writerows(
+        _rows(columns[0], [c.name for c in columns], cells)
+    )
     return text.getvalue()
 
 
@@ -211,7 +224,7 @@ def as_json(columns: Sequence[Column]) -> str:
     content = {
         "solve_for": f"{columns[-1].noun}s",
         "symbols": sorted(symbols),
-        "order": list(range(1, len(cells[0]) + 1)),
+        "order": list(columns[0].orders),
         "columns": {column.name: texts for column, texts in zip(columns, cells, strict=True)},
     }
     return json.dumps(content, indent=2)
