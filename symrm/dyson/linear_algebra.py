@@ -71,9 +71,8 @@ def invert(matrices: ComplexArray) -> ComplexArray:
 
 def negatives(matrices: ComplexArray) -> FloatArray:
     """Count the negative eigenvalues of Hermitian matrices."""
-    for _ in range(
-        _EQUILIBRATIONS
-    ):  # a congruence keeps the signs, and these keep small ones sharp
+    # A congruence keeps the signs, and these keep small ones sharp.
+    for _ in range(_EQUILIBRATIONS):
         units = np.sqrt(np.abs(matrices).max(axis=-1)) + _LEAST_UNIT
         matrices = matrices / units[..., None] / units[..., None, :]
     return (np.linalg.eigvalsh(matrices) < 0).sum(axis=-1)

@@ -82,9 +82,7 @@ class _Resolvent:
     def __init__(self, pencil: FloatPencil, matrices: ComplexArray) -> None:
         vectors, self._pencil, self._matrices = pencil.frames.floats.vectors, pencil, matrices
         self.whole = invert(matrices)
-        if (
-            pencil.frames.has_thin_tails
-        ):  # a tail is steep, so small entries need their own digits too
+        if pencil.frames.has_thin_tails:  # a tail is steep, so small entries need digits too
             self.whole += self.whole @ (np.eye(len(vectors)) - matrices @ self.whole)
         self.left = vectors.conj().T @ self.whole
         self.framed = self.left @ vectors
@@ -97,11 +95,9 @@ class _Resolvent:
         """Return the squared errors of G, in units of one rounding, from dG = -G d(G⁻¹) G."""
         constant, moved = self._pencil.constant, z[:, None, None] * np.diag(self._pencil.direction)
         sizes = np.abs(constant) + np.abs(moved) + np.abs(constant - moved - self._matrices)
+        squares = np.abs(self.whole) ** 2
         # Elimination also spills errors into entries that are 0.
-        squares, spill = (
-            np.abs(self.whole) ** 2,
-            _REFINED_SPILL if self._pencil.frames.has_thin_tails else _SPILL,
-        )
+        spill = _REFINED_SPILL if self._pencil.frames.has_thin_tails else _SPILL
         return squares @ (4 * sizes**2 + spill * np.eye(constant.shape[-1])) @ squares + squares
 
 

@@ -143,10 +143,8 @@ class Frames:
             if self._shared and generator.is_linear:
                 blocks[generator] = slice(0, len(self._shared))
             else:
-                start, self.width = (
-                    self.width,
-                    self.width + len(cols) * len(generator.factor.shares),
-                )
+                start = self.width
+                self.width += len(cols) * len(generator.factor.shares)
                 blocks[generator] = slice(start, self.width)
         self.terms = [
             Term(x, x.factor.self_energy(x), blocks[x], blocks[x.adjoint], *pivots[x])

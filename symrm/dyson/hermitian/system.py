@@ -116,10 +116,8 @@ class DysonSystem(FrameEquations, System):
             if not term.is_linear:
                 seen = whole if term.self_energy.stand_in is None else next(inverses)
                 frame = frames.floats.vectors[:, term.source]
-                block, own = (
-                    frame.conj().T @ invert(seen) @ frame,
-                    energy[:, term.target, term.target],
-                )
+                block = frame.conj().T @ invert(seen) @ frame
+                own = energy[:, term.target, term.target]
                 share = float(term.generator.rows / sum(pencil.sizes[: pencil.outputs]))
                 level = level + share * term.self_energy.count(core, block, own)
         return level
