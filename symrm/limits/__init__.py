@@ -1,12 +1,16 @@
 """The limits of matrix expressions: the planner, and the rules for laws and traces."""
 
+from symrm.limits.brown.measure import BrownMeasure
+from symrm.limits.brown.question import brown_measure
 from symrm.limits.linearization import linearize
 from symrm.limits.questions import explain, fixed_point_system, gaussian_equivalent, law, trace
 from symrm.limits.second_order.question import fluctuations
 from symrm.limits.traces.values import LimitTrace
 
 __all__ = [
+    "BrownMeasure",
     "LimitTrace",
+    "brown_measure",
     "explain",
     "fixed_point_system",
     "fluctuations",

@@ -1,6 +1,8 @@
 """The rules of each question, in the order in which they are tried."""
 
 from symrm.limits import forms
+from symrm.limits.brown import rules as brown
+from symrm.limits.brown.measure import BROWN, LIMIT_BROWN
 from symrm.limits.laws import calculus, chains, factoring, pencils, written
 from symrm.limits.planner import (
     CALCULUS,
@@ -67,6 +69,8 @@ PLANNER = Planner(
             traces.tied_roots,
         ],
         second_order.FLUCTUATIONS: second_order.TABLE,
+        BROWN: [brown.leading_order],
+        LIMIT_BROWN: brown.TABLE,
         FORM_FOR_NUMBERS: _TRACE_FORMS,
         FORM_FOR_EQUATIONS: _TRACE_FORMS,
         POLYNOMIAL_TRACE: [

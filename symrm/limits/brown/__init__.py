@@ -1,0 +1,1 @@
+"""Brown measures: the limits of complex spectra."""

@@ -1,0 +1,109 @@
+"""Which limit expressions are elliptic, and which R-diagonal: distributed as U·A for a free Haar U."""
+
+from functools import lru_cache
+
+import sympy
+from sympy import Expr
+
+from symrm.laws import Discrete, Semicircle
+from symrm.limits.planner import POLYNOMIAL_TRACE, Planner
+from symrm.limits.rewriting import free_terms, replaced, ties
+from symrm.limits.scaling import redefined
+from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wigner
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Sum,
+    identical,
+    multiply,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
+from symrm.matrices.symmetry import is_self_adjoint
+
+
+def is_elliptic(matrix: Matrix) -> bool:
+    """Tell whether a square expression is linear in Wigner and Gaussian matrices."""
+    rest = split_coefficient(matrix)[1]
+    if isinstance(rest, Sum):
+        return all(map(is_elliptic, rest.terms))
+    return isinstance(rest, Letter) and isinstance(rest.ensemble, Wigner | Gaussian)
+
+
+def second_moments(matrix: Matrix, planner: Planner) -> tuple[Expr, Expr]:
+    """Return tr AA* and tr A² for a polynomial."""
+    first, second = (planner.answer(POLYNOMIAL_TRACE, matrix * x) for x in (matrix.H, matrix))
+    return sympy.expand(first), sympy.expand(second)
+
+
+def as_r_diagonal(matrix: Matrix, planner: Planner) -> Matrix | None:
+    """Return an R-diagonal expression with the same Brown measure, if one is seen."""
+    if _is_r_diagonal(matrix, planner):
+        return _with_free_powers(matrix, planner)
+    coefficient, rest = split_coefficient(matrix)
+    factors = rest.factors if isinstance(rest, Product) else ()
+    for start, factor in enumerate(factors):
+        if start and factor.shape[0] == matrix.shape[0]:
+            turned = coefficient * multiply(*factors[start:], *factors[:start])
+            if _is_r_diagonal(turned, planner):
+                return _with_free_powers(turned, planner)
+    return None
+
+
+@lru_cache(maxsize=1024)  # a product asks it of each of its beginnings
+def _is_r_diagonal(matrix: Matrix, planner: Planner) -> bool:
+    """A rectangle counts if it is invariant under unitary matrices on both sides."""
+    match matrix := split_coefficient(matrix)[1]:
+        case Letter():
+            return isinstance(matrix.ensemble, Gaussian | Haar)
+        case Power() | Inverse():
+            return _is_r_diagonal(matrix.matrix, planner)
+        case Sum() if matrix.is_square and is_elliptic(matrix):
+            return bool(second_moments(matrix, planner)[1] == 0)
+        case Sum():
+            parts = free_terms(matrix)
+            return len(parts) > 1 and all(_is_r_diagonal(part, planner) for part in parts)
+        case Product():
+            factors = matrix.factors
+            for cut in range(1, len(factors)):
+                left, right = multiply(*factors[:cut]), multiply(*factors[cut:])
+                if not ties(left) & ties(right) and (
+                    (_is_even(left) and _is_even(right))
+                    or _is_r_diagonal(left, planner)
+                    or (cut == len(factors) - 1 and _is_r_diagonal(right, planner))
+                ):
+                    return True
+    return False
+
+
+def _is_even(matrix: Matrix) -> bool:
+    """Tell whether it is self-adjoint, and changes its sign with a letter whose law is even."""
+    if not matrix.is_square or not is_self_adjoint(matrix):
+        return False
+    letters = [node for node in walk(matrix) if isinstance(node, Letter) and _has_even_law(node)]
+    groups = [letters, *([x for x in letters if x.ensemble == one.ensemble] for one in letters)]
+    return any(identical(replaced(matrix, {x: -x for x in group}), -matrix) for group in groups)
+
+
+def _has_even_law(letter: Letter) -> bool:
+    match letter.ensemble:
+        case Invariant(law=Discrete() as law):
+            return law.exact_atoms == {-t: mass for t, mass in law.exact_atoms.items()}
+        case Invariant(law=Semicircle() as law):
+            return bool(law.centre == 0)
+    return isinstance(letter.ensemble, Wigner | Gaussian | Haar)
+
+
+def _with_free_powers(matrix: Matrix, planner: Planner) -> Matrix:
+    """A power of an R-diagonal matrix is distributed as a product of free copies of it."""
+    coefficient, rest = split_coefficient(matrix)
+    base, exponent = split_exponent(rest)
+    letters = [node for node in walk(base) if isinstance(node, Letter)]
+    copies = (
+        replaced(base, {x: redefined(x, name=f"{x.ensemble.name}′{k}") for x in letters})
+        for k in range(exponent)
+    )
+    return coefficient * multiply(*copies) if exponent > 1 else matrix

@@ -1,0 +1,167 @@
+"""The rules for a Brown measure: those with an exact answer first, and then the pencil."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
+
+import sympy
+from sympy import Expr
+
+from symrm.errors import NotALawError
+from symrm.laws import Cauchy, Discrete, Law
+from symrm.laws.value import VARIABLE
+from symrm.limits import forms
+from symrm.limits.brown.curve import OnCurve
+from symrm.limits.brown.ellipse import Ellipse
+from symrm.limits.brown.general import FromPencil
+from symrm.limits.brown.invariance import as_r_diagonal, is_elliptic, second_moments
+from symrm.limits.brown.measure import LIMIT_BROWN, BrownMeasure
+from symrm.limits.brown.mixture import Mixture
+from symrm.limits.brown.radial import Radial
+from symrm.limits.existence import require_defined
+from symrm.limits.planner import LIMIT_LAW, Keeps, Plan, Planner, Route, rule
+from symrm.limits.rewriting import as_function, holds, replaced, split_constant
+from symrm.limits.roots.letters import with_root_letters
+from symrm.limits.scaling import LEADING_ORDER, displayed, limit_expressions
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Haar, Letter, Wigner, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Identity,
+    Matrix,
+    MatrixFunction,
+    Sum,
+    Zero,
+    identical,
+    split_coefficient,
+    walk,
+)
+
+#: The point of the unit circle that the Cayley transform sends to ∞. Any without an atom will do.
+_POLE = (5 + 12 * sympy.I) / 13
+_CAYLEY = (VARIABLE - sympy.I) / (VARIABLE + sympy.I)
+
+
+def _route(
+    make: Callable[..., BrownMeasure], matrix: Matrix, planner: Planner, *parts: Plan[object]
+) -> Route:
+    return Route(lambda *answers: make(*answers).named(displayed(matrix), planner), parts)
+
+
+@rule(LEADING_ORDER, keeps=Keeps.FIRST_ORDER)
+def leading_order(matrix: Matrix, planner: Planner) -> Route | None:
+    if holds(matrix, Entrywise):
+        return None
+    parts = limit_expressions(matrix)
+    require_defined(parts, planner)
+    if (plan := planner.plan(LIMIT_BROWN, parts[matrix])) is None:
+        return None
+    return Route(lambda measure: measure.named(matrix, planner), [plan])
+
+
+@rule("It is a function of one Haar matrix, whose eigenvalues are uniform on the unit circle.")
+def function_of_haar(matrix: Matrix, planner: Planner) -> Route | None:
+    letters = [node for node in walk(matrix) if isinstance(node, Letter)]
+    if len(leaves(matrix)) != 1 or not isinstance(haar := letters[0].ensemble, Haar):
+        return None
+    inverse = haar.H
+    if holds(matrix, Block) or holds(matrix, MatrixFunction) or set(letters) - {haar, inverse}:
+        return None
+    function = _as_function_of(matrix, haar)
+    if not function.has(VARIABLE):
+        return None
+    image = function.subs(VARIABLE, _CAYLEY)
+    return _route(lambda: OnCurve(Cauchy(), image), matrix, planner)
+
+
+def _as_function_of(matrix: Matrix, haar: Matrix) -> Expr:
+    """Return f with matrix = f(haar)."""
+    letter = Wigner("t", haar.shape[0])
+    images = {haar: letter, haar.H: letter.inv()}
+    return sympy.cancel(as_function(replaced(matrix, images), VARIABLE)[1])
+
+
+def _real_forms(base: Matrix) -> Iterator[tuple[Matrix, Expr]]:
+    """Yield B and f with base = f(B), where B may have a real spectrum."""
+    coefficient, rest = split_coefficient(base)
+    first = split_coefficient(rest.terms[0])[0] if isinstance(rest, Sum) else 1
+    for unit in dict.fromkeys([1, sympy.I, coefficient * first, sympy.I * coefficient * first]):
+        yield base / unit, unit * VARIABLE
+    if identical(rest * rest.H, one := Identity(rest.shape[0])):
+        yield sympy.I * (2 * _POLE * (_POLE - rest).inv() - one), coefficient * _POLE * _CAYLEY
+
+
+@rule("It is a function of the matrix below, which has a real spectrum, so it lies on a curve.")
+def curve(matrix: Matrix, planner: Planner) -> Route | None:
+    base, outer = as_function(matrix, VARIABLE)
+    if base is None:
+        return _route(lambda: OnCurve(Discrete([0]), outer + VARIABLE), matrix, planner)
+    for real, inner in _real_forms(base):
+        with suppress(NotALawError):
+            if plan := planner.plan(LIMIT_LAW, real):
+                function = outer.subs(VARIABLE, inner)
+                return _route(lambda law, f=function: OnCurve(law, f), matrix, planner, plan)
+    return None
+
+
+@rule("It is linear in Wigner and Gaussian matrices, so it is uniform on an ellipse.")
+def ellipse(matrix: Matrix, planner: Planner) -> Route | None:
+    centre, rest = split_constant(matrix)
+    if not is_elliptic(rest):
+        return None
+    return _route(lambda: Ellipse(centre, *second_moments(rest, planner)), matrix, planner)
+
+
+@rule(
+    "Up to a shift and a rotation of its factors it is R-diagonal, so the S-transform of the law "
+    "below gives the mass of each disc (Haagerup and Larsen)."
+)
+def r_diagonal(matrix: Matrix, planner: Planner) -> Route | None:
+    centre, rest = split_constant(matrix)
+    if (turned := as_r_diagonal(rest, planner)) is None:
+        return None
+
+    def measure(squares: Law) -> BrownMeasure:
+        if not squares.free_symbols and list(squares.atoms().values()) == [1]:
+            (square,) = squares.atoms()
+            return OnCurve(Cauchy(), centre + sympy.sqrt(square) * _CAYLEY)
+        return Radial(centre, squares)
+
+    return _route(measure, matrix, planner, planner.required(LIMIT_LAW, turned * turned.H))
+
+
+@rule("It is block triangular, so it has the eigenvalues of its diagonal blocks.")
+def block_triangular(matrix: Matrix, planner: Planner) -> Route | None:
+    centre, rest = split_constant(matrix)
+    factor, block = split_coefficient(rest)
+    if not isinstance(block, Block) or block.heights != block.widths:
+        return None
+    places = product(range(len(block.heights)), repeat=2)
+    sides = {i < j for i, j in places if i != j and not isinstance(block.rows[i][j], Zero)}
+    diagonal = (factor * row[i] + centre for i, row in enumerate(block.rows))
+    plans = [] if len(sides) > 1 else [planner.required(LIMIT_BROWN, x) for x in diagonal]
+    weights = [sympy.cancel(height / matrix.shape[0]) for height in block.heights]
+    return _route(lambda *parts: Mixture(parts, weights), matrix, planner, *plans) if plans else None
+
+
+@rule(
+    "With L its pencil, the transform is a corner of the solution of the Dyson equation of "
+    "[[0, L − z], [(L − z)*, 0]], and the density is a derivative of that."
+)
+def doubled_pencil(matrix: Matrix, planner: Planner) -> Route | None:
+    centre, rest = split_constant(matrix)
+    if holds(rest := with_root_letters(rest, planner), MatrixFunction):
+        return None
+    return _route(lambda: FromPencil(centre, rest, planner), matrix, planner)
+
+
+TABLE = (
+    function_of_haar,
+    forms.free_copies,
+    forms.shorter_words,
+    curve,
+    ellipse,
+    r_diagonal,
+    block_triangular,
+    doubled_pencil,
+)
