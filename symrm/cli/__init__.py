@@ -9,15 +9,16 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import symrm
-from symrm.cli import derive, law, partitions, table, trace
+from symrm.cli import brown, derive, law, partitions, table, trace
 from symrm.cli.common import for_the_shell
 from symrm.errors import InputError
 
-COMMANDS = [law, trace, derive, table, partitions]
+COMMANDS = [law, brown, trace, derive, table, partitions]
 
 _EXAMPLES = """examples:
   symrm law "XY + YX + X^2"
   symrm law "marchenko_pastur(gamma)"
+  symrm brown "X + i Y^2"
   symrm trace "W (W + 1)^-2" --let "W=wishart(1/2)"
   symrm derive "XY + YX"
   symrm table --kind free --order 4

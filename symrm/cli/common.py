@@ -66,7 +66,8 @@ def print_explanation(subject: rm.Matrix | rm.Law, question: str, letters: list[
 def for_the_shell(error: Exception) -> str:
     """Return a message with the option in place of the Python that raises a limit."""
     advice = r"work inside `with rm\.size_limits\((\w+)=\.\.\.\):`"
-    return re.sub(advice, r"add --limit \1=SIZE", str(error))
+    text = str(error).replace("`brown_measure`", "`symrm brown`")
+    return re.sub(advice, r"add --limit \1=SIZE", text)
 
 
 def read_definitions(options: argparse.Namespace) -> dict[str, Any]:

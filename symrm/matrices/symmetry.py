@@ -75,5 +75,6 @@ def refuse_spectrum(matrix: Matrix) -> NoReturn:
         hint = hint.replace(".H", ".T") if matrix.H == matrix.T else hint
     raise NotALawError(
         f"A real spectrum needs a self-adjoint matrix, or a positive times a self-adjoint one, "
-        f"but {matrix} is neither. {hint}"
+        f"but {matrix} is neither. {hint} Complex eigenvalues are described by "
+        f"`brown_measure`."
     )

@@ -8,17 +8,18 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.errors import AccuracyError, InputError, SymrmError
+from symrm.errors import AccuracyError, InputError, NotALawError, SymrmError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.symbols import n as size_symbol
-from symrm.limits import law
+from symrm.limits import BrownMeasure, brown_measure, law
 from symrm.matrices.expression import Matrix
 from symrm.matrices.sampling.draws import Entries
 from symrm.verify.claims import as_claim, statistics_of, subject_of, trace_statistics
 from symrm.verify.comparison import FEW_TRIALS, Comparison, at_finite_size, in_the_limit, threshold
 from symrm.verify.expressions import Expressions
 from symrm.verify.outliers import Outlier
+from symrm.verify.plane import potential_statistics
 from symrm.verify.report import Report
 from symrm.verify.samplers import Sampler
 
@@ -52,7 +53,8 @@ def check(
         An expression, or your own function from ``(n, rng)`` to a self-adjoint matrix or to its
         eigenvalues. A list stands for the product of the normalised traces.
     claim : optional
-        A law (by default ``law(matrix)``), an equation in ``rm.z`` and ``rm.S``, the moments from
+        A law or a Brown measure (by default that of the matrix),
+        an equation in ``rm.z`` and ``rm.S``, the moments from
         order 1 on, a density function, a result of `spike` or `additive_spike`, or a value of
         `trace` or `expected_trace`.
     n, trials : int, optional
@@ -83,7 +85,10 @@ def check(
     is_trace = isinstance(claim, Expr) and not isinstance(claim, sympy.Lambda)
     source = _as_source(matrix, claim, entries, is_trace)
     if claim is None:
-        claim = law(matrix)
+        try:
+            claim = law(matrix)
+        except NotALawError:
+            claim = brown_measure(matrix)
     has_size = is_trace and claim.has(size_symbol)
     if limit not in (None, True, False) or (has_size if limit else limit is False and not is_trace):
         raise InputError(
@@ -145,6 +150,13 @@ def _check_limit(
     def judge(full: Floats, small: Floats) -> Report:
         if is_trace:
             statistics = trace_statistics(complex(claim), full, in_the_limit=True)
+        elif isinstance(claim, BrownMeasure):
+            statistics = potential_statistics(claim, small)
+        elif np.iscomplexobj(full):
+            raise NotALawError(
+                f"The eigenvalues are complex, but {subject_of(claim)} is for a real spectrum. "
+                f"Claim a result of `brown_measure`, or leave the claim out."
+            )
         else:
             statistics = statistics_of(claim, full, small, source.is_complete(n, half))
         rows = n if is_trace else full.shape[1]

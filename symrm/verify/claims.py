@@ -19,6 +19,7 @@ from symrm.exact.numbers import as_exact, require_numeric
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.laws import Law
+from symrm.limits import BrownMeasure
 from symrm.numerics.arrays import ComplexArray
 from symrm.verify import transforms
 from symrm.verify.comparison import Statistic
@@ -33,7 +34,7 @@ def as_claim(claim: Any) -> Any:
     """Return a law, a `Poly` in S and z, a tuple of moments, a density, an outlier or a trace."""
     if hasattr(type(claim), "detached"):
         return Outlier.of(claim)
-    if isinstance(claim, Law):
+    if isinstance(claim, Law | BrownMeasure):
         require_numeric(claim.free_symbols, "A claim")
         return claim
     if isinstance(claim, sympy.Equality | sympy.Poly):
@@ -64,6 +65,7 @@ def as_claim(claim: Any) -> Any:
 
 def subject_of(claim: Any) -> str:
     kinds = {Law: "law", sympy.Poly: "equation", tuple: "list of moments", Outlier: "spike"}
+    kinds[BrownMeasure] = "Brown measure"
     name = next((name for kind, name in kinds.items() if isinstance(claim, kind)), "density")
     return f"the {name}"
 

@@ -7,16 +7,22 @@ from matplotlib.axes import Axes
 
 from symrm.exact.arrays import Floats
 from symrm.laws import Law
+from symrm.limits import BrownMeasure
 from symrm.verify.outliers import Outlier
 from symrm.verify.report import Report
 from symrm.verify.transforms import density_on
 from symrm.verify.windows import atoms_of, on_atoms
+
+_MOST_DOTS = 1500  # more complex eigenvalues would hide the density under them
 
 
 def plot_report(report: Report, ax: Axes | None) -> Axes:
     ax = ax or plt.subplots(layout="constrained")[1]
     if report.eigenvalues is None or isinstance(report.claim, sympy.Poly | tuple):
         _deviations(report, ax)
+    elif isinstance(report.claim, BrownMeasure):
+        values = report.eigenvalues.ravel()[: max(_MOST_DOTS, report.eigenvalues.shape[1])]
+        report.claim.plot(ax).plot(values.real, values.imag, "k.", markersize=1.5, alpha=0.6)
     else:
         _spectrum(report, report.eigenvalues, ax)
     verdict = "passed" if report.passed else "failed"

@@ -265,7 +265,7 @@ def test_dask_cluster():
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda: rm.eigenvalues(X * Y, 20, rng=0), r"X\*Y \+ Y\*X"),
+        (lambda: rm.largest_eigenvalue(X * Y, 20, rng=0), r"X\*Y \+ Y\*X"),
         (lambda: rm.eigenvalues(W * X + Y, 20), "self-adjoint"),
         (lambda: rm.eigenvalues(G, 20), "square"),
         (lambda: rm.eigenvalues(V.inv(), 20), "V is singular"),

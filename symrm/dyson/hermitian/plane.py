@@ -38,11 +38,14 @@ _DEGENERATE = 0.01  # if that moves the density by this share, rounding moves it
 _LEAST_UNIT = 1e-7  # of an entry of V or W, relative to the largest
 _COLLAPSED = 1e-6  # a relative V below this may be on its way to 0
 _PROBE, _SEMIDEFINITE = 1e-5, 1e-9  # the relative move in η that tests positivity; over its square
-_PROPORTIONAL = 1e-7  # with Im G/η constant to this, V is far too small to give a density
+_PROPORTIONAL, _NO_HEIGHT = (
+    0.01,
+    1e-11,
+)  # Im G grows like η to this share, which leaves no more for V
 _SLACK = 1e-6  # a Newton step from a neighbour's solution that is this short leaves its square
 _ROUNDINGS = 8  # in the residual, relative to the largest unknown
-# The relative Newton step that may be left: from a neighbour, and where rounding stopped the method,
-# which at the distance d from the boundary leaves about 1e-16/d.
+# The relative Newton step that may be left: from a neighbour, and where rounding stopped the
+# method, which at the distance d from the boundary leaves about 1e-16/d.
 _SOLVED, _STALLED = 1e-9, 1e-5
 _FEW_POINTS, _THINNING = 150, 5  # of more points, one in so many is solved first, to start the rest
 
@@ -57,6 +60,7 @@ class PlaneSolution:
     found: BoolArray  # if not, the rest is that of the least η reached
     inside: BoolArray
     transform: ComplexArray
+    derivative: ComplexArray  # ∂S/∂z
     density: FloatArray
     margin: FloatArray  # 1/‖(L - z Λ)⁻¹‖₂² outside, which passes through 0 at the boundary
     height: FloatArray  # the η of u: 0, but in some holes and where nothing was found
@@ -186,24 +190,16 @@ class PlaneProblem:
         solution, move = start[np.arange(len(z))], (z - start.z)[:, None]
         guess = start.u + start.slopes[..., 0] * move + start.slopes[..., 1] * move.conj()
         solution.found[:] = False
-        if (rows := start.found & (start.height == 0)).any():
+        if (rows := start.height == 0).any():
             solution[rows] = self._at_zero(z[rows], guess[rows], start.inside[rows], _SLACK)
-        if (rows := start.found & (start.height > 0)).any():
+        if (rows := (start.height > 0) & (start.margin > 0)).any():
             equations = ShiftedEquations(self._frames, self._shifts(z[rows]))
             top = 1j * start.height[rows]
             with np.errstate(all="ignore"):
                 step, found = correct_on_branch(equations, start.u[rows], top)
                 solution[rows] = self._read_above(z[rows], step, top)
             solution.found[rows] &= found
-            solution.margin[rows & ~solution.found] = np.nan
-        return solution
-
-    def outside_from(self, start: PlaneSolution, z: ComplexArray) -> PlaneSolution:
-        """Carry solutions outside to points nearby. Where none is found, z is not outside."""
-        solution = self.continued(start, z)
-        # A stable solution that turns unstable has crossed the boundary. Other failures say less.
-        if (unknown := ~solution.found & ~(solution.margin <= 0)).any():
-            solution[unknown] = self._from_above(z[unknown])
+            solution.margin[np.flatnonzero(rows)[~found]] = np.nan
         return solution
 
     def _from_above(self, z: ComplexArray) -> PlaneSolution:
@@ -241,9 +237,10 @@ class PlaneProblem:
         """
         solution = self._read(z, step.u, top)
         solution.power = top.imag * step.derivative.real / step.value.imag
-        solution.found = (np.abs(solution.power - 1) < _PROPORTIONAL) & (top.imag < _HEIGHTS[0])
+        solution.found = np.abs(solution.power - 1) < np.fmin(_NO_HEIGHT / top.imag, _PROPORTIONAL)
         solution.inside[:], solution.density[:] = False, 0
-        solution.margin = top.imag / step.value.imag
+        is_linear = np.abs(solution.power - 1) < _PROPORTIONAL
+        solution.margin = np.where(is_linear, top.imag / step.value.imag, np.nan)
         return solution
 
     def _at_zero(
@@ -259,7 +256,9 @@ class PlaneProblem:
                 parts.append(self._read(z[run], u, zero[run], _SOLVED if slack else _STALLED))
         return PlaneSolution.join(parts)
 
-    def _read(self, z: ComplexArray, u: ComplexArray, height: ComplexArray, tolerance: float = _STALLED) -> PlaneSolution:
+    def _read(
+        self, z: ComplexArray, u: ComplexArray, height: ComplexArray, tolerance: float = _STALLED
+    ) -> PlaneSolution:
         """Test a solution and differentiate it, by one solve with the stability operator."""
         frames, equations = self._frames, _GaugedEquations(self._frames, self._shifts(z))
         local, inside = _Evaluation(equations.floats, u, height), u.imag.any(axis=1)
@@ -288,10 +287,11 @@ class PlaneProblem:
         is_regular = np.abs(shifted - density) < _DEGENERATE * density
         is_regular &= np.abs(u.imag).max(axis=1) > _COLLAPSED * np.abs(u).max(axis=1)
         found &= np.where(inside, is_regular, margin > 0)
+        derivative = rate(changes[0], moves[..., 0], self._weights)
         transform = np.einsum("ij,nji->n", self._weights, resolvent)
         energy = vectors @ frames.matrix(u) @ vectors.conj().T
         return PlaneSolution(
-            *(z.copy(), u, moves[..., :2], found, inside, transform, density, margin),
+            *(z.copy(), u, moves[..., :2], found, inside, transform, derivative, density, margin),
             height.imag.copy(),
             np.full(len(z), np.nan),
             self._log_determinant(resolvent, energy),

@@ -86,7 +86,9 @@ class OnCurve(BrownMeasure):
         def mean_log(polynomial: Polynomial) -> float:
             total = np.log(abs(polynomial.coef[-1]))
             for root in polynomial.roots():
-                square = (VARIABLE - sympy.Rational(root.real)) ** 2 + sympy.Rational(root.imag) ** 2
+                square = (VARIABLE - sympy.Rational(root.real)) ** 2 + sympy.Rational(
+                    root.imag
+                ) ** 2
                 total += self.law.expect(sympy.log(square)) / 2
             return float(total)
 

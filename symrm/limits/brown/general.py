@@ -23,13 +23,14 @@ from symrm.matrices.sampling import sample
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _SAMPLE_ROWS = 200  # of the one matrix whose eigenvalues say where to look
-_THINNING = 20  # one of so many of them is nearly always enough to find a density
+_FEW = 16  # of them; most lie within the support, so one of these does
 _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spreads its rounding
 _FAR, _FAR_POINTS = 30, 64  # a circle this many times wider than the sample, and the points on it
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 _BOUNDARY_POWER, _POLE_POWER = 0.1, -0.01  # Im G ∼ η^p has p = 1/3 on the boundary, p < 0 at a pole
 _BESIDE = 1e-4  # relative; a pole is a single point, so the density is finite this far from it
-_MISSING = 0.01  # the mass that the polygons of a boundary may lack, or have in excess
+_OUTWARDS = 0.02  # of a chord, so that its middle is outside a convex boundary
+_MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 _NEIGHBOUR, _LEAST_PROPOSALS = 5, 3000  # for the width of each kernel; for the bound on the ratio
 _MISSING_IN_DRAWS = 6  # standard errors
 
@@ -100,8 +101,8 @@ class FromPencil(BrownMeasure):
     @cached_property
     def _is_spread(self) -> bool:
         """Whether there is a density. The sample is moved, since it may lie right on a curve."""
-        moved = self._sample + _BESIDE * self._scale * np.exp(1j)
-        return any(self._problem.solve(x).inside.any() for x in (moved[::_THINNING], moved))
+        some = self._sample[:: 1 + len(self._sample) // _FEW]
+        return bool(self._problem.solve(some + _BESIDE * self._scale * np.exp(1j)).inside.any())
 
     def _require_spread(self) -> None:
         if self._spread_mass and not self._is_spread:
@@ -156,17 +157,16 @@ class FromPencil(BrownMeasure):
         problem, bounded = self._problem, self.is_bounded
         window = outline.Window.around(self._sample, bounded=bounded)
         found = outline.survey(problem, window, bounded=bounded)
-        curves = outline.curves(problem, found)
-        if not found.inside.any():
+        if not (curves := outline.curves(problem, found)):
             raise self._singular()
         if bounded and abs(self._enclosed(curves) - self._spread_mass) > _MISSING:
             raise self._singular()
         return curves
 
     def _enclosed(self, curves: list[ComplexArray]) -> float:
-        """Return the mass −∮ S dz/2πi within the curves, by the midpoint rule."""
-        middles = np.concatenate([(curve[1:] + curve[:-1]) / 2 for curve in curves])
+        """Return the mass −∮ S dz/2πi within the curves, by the midpoint rule, just outside."""
         steps = np.concatenate([np.diff(curve) for curve in curves])
+        middles = np.concatenate([curve[1:] for curve in curves]) - steps * (0.5 - _OUTWARDS * 1j)
         return float(abs(self.transform(middles + complex(self._centre)) @ steps) / (2 * np.pi))
 
     def boundary(self) -> list[ComplexArray]:

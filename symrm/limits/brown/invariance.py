@@ -1,4 +1,4 @@
-"""Which limit expressions are elliptic, and which R-diagonal: distributed as U·A for a free Haar U."""
+"""Which limit expressions A are elliptic, and which R-diagonal: like U·A for a free Haar U."""
 
 from functools import lru_cache
 

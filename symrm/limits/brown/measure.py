@@ -70,7 +70,7 @@ class BrownMeasure(ABC):
         return self._planner.answer(BROWN, self.matrix.subs(values, value))
 
     def pdf(self, z: Any) -> Any:
-        """Return the density for the area in the plane, without the atoms; 0 outside the support."""
+        """Return the density for area, which is 0 outside the support and infinite at a pole."""
         if self._wants_formula(z):
             return self.density_formula(sympy.sympify(z, strict=True))
         return self._at(z, self.density)

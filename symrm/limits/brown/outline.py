@@ -16,9 +16,11 @@ _MARGIN, _WIDENINGS = 0.15, 5  # the share of its width by which a window grows,
 _OFF_CENTRE = 0.0137  # of a cell; it keeps the grid off axes of symmetry, where S may be singular
 _THINNEST = 1e-6  # a window is at least this share of its length wide
 _TAIL = 0.1  # the window of an unbounded support is three times as wide as all but these tails
-_SHORT_OF = 0.99  # a secant goes this share of the way, so as to stay outside
-_CROSSED = 1e-5  # of a segment: the secant's last step, whose own error is far less
-_ROUGHLY_CROSSED = 0.02  # in a hole without a solution at η = 0, where nearer points are slow
+_FLAT = 1e-6  # relative; in a hole S may be constant but for rounding
+# A secant goes this share of the way, so as to stay outside, and ends this share of a segment from
+# the boundary; its own error is far less. At η > 0, as in some holes, it cannot come so near.
+_SECANT, _ROUGH_SECANT = (0.99, 1e-5), (0.7, 0.08)
+_FIRST_PLACE, _TRIES = 0.25, 3
 _ZOOMS, _CUTS = 4, 8  # each zoom narrows the rays so many times, and the error by its square
 _RIVALS = 3  # local maxima on the grid that are followed
 
@@ -74,41 +76,81 @@ def survey(problem: PlaneProblem, window: Window, *, bounded: bool) -> Survey:
     raise AccuracyError("The support of this Brown measure reaches too far beyond its bulk.")
 
 
-def crossings(problem: PlaneProblem, outside: PlaneSolution, ends: ComplexArray) -> ComplexArray:
+def crossings(
+    problem: PlaneProblem, outside: PlaneSolution, ends: ComplexArray, tries: int = _TRIES
+) -> ComplexArray:
     """Return where the segments from points outside to their ends meet the boundary, or NaN.
 
     The margin falls to 0 there linearly, so secants through points outside find it.
     """
-    count, starts, spans = len(ends), outside.z.copy(), ends - outside.z
-    last, places, roots = outside[np.arange(count)], np.zeros(count), np.full(count, np.nan)
-    tolerances = np.where(outside.height > 0, _ROUGHLY_CROSSED, _CROSSED)
-    limits = np.ones(count)  # the nearest places that are not outside
+    count, spans, is_rough = len(ends), ends - outside.z, outside.height > 0
+    last, places, roots = outside[np.arange(count)], np.zeros(count), np.zeros(count)
+    limits = np.ones(count)  # the nearest places to which the solution could not be carried
+    shares, tolerances = np.where(is_rough[:, None], _ROUGH_SECANT, _SECANT).T
+    is_met = np.zeros(count, bool)
 
     def step(t: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
-        here = problem.outside_from(last[rows], starts[rows] + t * spans[rows])
-        is_out, before = here.found & ~here.inside, last.margin[rows]
+        here = problem.continued(last[rows], outside.z[rows] + t * spans[rows])
+        is_out = (here.found | is_rough[rows]) & (here.margin > 0)
         with np.errstate(all="ignore"):
-            root = t + here.margin * (t - places[rows]) / (before - here.margin)
+            root = t + here.margin * (t - places[rows]) / (last.margin[rows] - here.margin)
         limits[rows[~is_out]] = t[~is_out]
         last[rows[is_out]], places[rows[is_out]] = here[is_out], t[is_out]
-        is_fair = is_out & (t <= root) & (root < limits[rows])
+        is_fair = (places[rows] <= root) & (root <= limits[rows])
+        is_met[rows] = (root - places[rows] < 2 * tolerances[rows]) & (root >= places[rows])
         middle = (places[rows] + limits[rows]) / 2
-        roots[rows] = np.where(is_fair, root, middle)
-        return np.where(is_fair, t + _SHORT_OF * (root - t), middle), tolerances[rows]
+        roots[rows] = np.where(is_fair | is_met[rows], root, middle)
+        ahead = np.where(is_fair, places[rows] + shares[rows] * (root - places[rows]), middle)
+        return np.where(is_met[rows], t, ahead), tolerances[rows]
 
-    newton_roots(step, np.full(count, 0.25), 0, 1)
-    return np.asarray(starts + np.where(roots < 1 - 4 * _CROSSED, roots, np.nan) * spans)
+    newton_roots(step, np.full(count, _FIRST_PLACE), 0, 1)
+    points = np.where(is_met | (limits < 1), outside.z + roots * spans, np.nan)
+    # Where the margin has not come down, Newton's method may only have been asked too long a step.
+    if tries > 1 and (again := ~is_met & (limits < 1)).any():
+        points[again] = crossings(problem, last[again], ends[again], tries - 1)
+    return points
+
+
+def _regions(solution: PlaneSolution) -> np.ndarray:
+    """Number the connected regions outside, with −1 inside.
+
+    Two neighbours are joined if S follows its derivative between them. It jumps across a strip of
+    the support that is too thin for the grid.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    index = np.arange(_SIDE**2).reshape(_SIDE, _SIDE)
+    a, b = np.append(index[:-1], index[:, :-1]), np.append(index[1:], index[:, 1:])
+    is_out = solution.found & ~solution.inside
+    step, slopes = solution.z[b] - solution.z[a], solution.derivative[[a, b]]
+    miss = np.abs(solution.transform[b] - solution.transform[a] - step * slopes.mean(axis=0))
+    is_smooth = miss <= np.abs(step * slopes).max(axis=0) + _FLAT * np.abs(
+        solution.transform[is_out]
+    ).max(initial=0)
+    joined = is_out[a] & is_out[b] & is_smooth
+    links = coo_array((joined[joined], (a[joined], b[joined])), shape=(index.size, index.size))
+    return np.where(is_out, connected_components(links, directed=False)[1], -1)
 
 
 def curves(problem: PlaneProblem, found: Survey) -> list[ComplexArray]:
-    """Return the boundary where it crosses the lines of the grid, the longest curve first."""
-    lines = contour_generator(z=found.inside.astype(float), line_type="Separate").lines(0.5)
+    """Return the boundary where it crosses the lines of the grid, the longest curve first.
+
+    The outside is on the left of each.
+    """
+    solution, regions = found.solution, _regions(found.solution)
+    lines, owners = list[FloatArray](), list[int]()
+    for region in np.unique(regions[regions >= 0]):
+        mask = (regions == region).reshape(_SIDE, _SIDE).astype(float)
+        for line in contour_generator(z=mask, line_type="Separate").lines(0.5):
+            lines.append(np.asarray(line))
+            owners += [region] * len(line)
     if not lines:
         return []
-    middles = np.concatenate(lines)
-    low, high = (side(middles).astype(int) @ [1, _SIDE] for side in (np.floor, np.ceil))
-    solution = found.solution
-    inner, outer = np.where(solution.inside[low], [low, high], [high, low])
+    low, high = (
+        side(np.concatenate(lines)).astype(int) @ [1, _SIDE] for side in (np.floor, np.ceil)
+    )
+    outer, inner = np.where(regions[low] == owners, [low, high], [high, low])
     points = crossings(problem, solution[outer], solution.z[inner])
     points = np.where(np.isnan(points), solution.z[inner], points)
     pieces = np.split(points, np.cumsum([len(line) for line in lines])[:-1])

@@ -29,7 +29,9 @@ def plot_measure(measure: BrownMeasure, ax: Axes | None, **style: Any) -> Axes:
     if measure.has_density and (density := measure.pdf(x + 1j * y[:, None])).any():
         top = np.quantile(density[(density > 0) & np.isfinite(density)], _BRIGHTEST)
         shown = {"cmap": "Blues", "vmin": 0, "vmax": 1.25 * top, "rasterized": True} | style
-        mesh = ax.pcolormesh(x, y, np.minimum(density, density[np.isfinite(density)].max()), **shown)
+        mesh = ax.pcolormesh(
+            x, y, np.minimum(density, density[np.isfinite(density)].max()), **shown
+        )
         ax.figure.colorbar(mesh, ax=ax, label="density")
     for curve in curves:
         ax.plot(curve.real, curve.imag, color="C0", linewidth=1.2)

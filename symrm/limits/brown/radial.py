@@ -79,7 +79,9 @@ class Radial(BrownMeasure):
     def _rule(self) -> tuple[FloatArray, FloatArray]:
         require_numeric(self.free_symbols, "This")
         points, weights, mass = positive_rule(self._law.table)
-        return (np.append(points, 0), np.append(weights, 1 - mass)) if mass < 1 else (points, weights)
+        return (
+            (np.append(points, 0), np.append(weights, 1 - mass)) if mass < 1 else (points, weights)
+        )
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
@@ -155,7 +157,11 @@ class Radial(BrownMeasure):
 
     def potential(self, z: ComplexArray) -> FloatArray:
         """Inside, it is ½ E log(t + y) + ½ log(1 − F), by Haagerup and Schultz."""
-        radii, (inner, outer), (t, weights) = np.abs(z - complex(self._centre)), self._ends, self._rule
+        radii, (inner, outer), (t, weights) = (
+            np.abs(z - complex(self._centre)),
+            self._ends,
+            self._rule,
+        )
         with np.errstate(divide="ignore"):
             values = np.where(radii <= inner, np.log(t) @ weights / 2, np.log(radii))
         logs = self._solve("square", radii[ring := (inner < radii) & (radii < outer)] ** 2)

@@ -87,8 +87,9 @@ def _real_forms(base: Matrix) -> Iterator[tuple[Matrix, Expr]]:
     first = split_coefficient(rest.terms[0])[0] if isinstance(rest, Sum) else 1
     for unit in dict.fromkeys([1, sympy.I, coefficient * first, sympy.I * coefficient * first]):
         yield base / unit, unit * VARIABLE
-    if identical(rest * rest.H, one := Identity(rest.shape[0])):
-        yield sympy.I * (2 * _POLE * (_POLE - rest).inv() - one), coefficient * _POLE * _CAYLEY
+    if identical(rest * rest.H, Identity(rest.shape[0])):
+        half = sympy.I * _POLE * (_POLE - rest).inv()
+        yield half + half.H, coefficient * _POLE * _CAYLEY
 
 
 @rule("It is a function of the matrix below, which has a real spectrum, so it lies on a curve.")
@@ -118,13 +119,14 @@ def ellipse(matrix: Matrix, planner: Planner) -> Route | None:
 )
 def r_diagonal(matrix: Matrix, planner: Planner) -> Route | None:
     centre, rest = split_constant(matrix)
-    if (turned := as_r_diagonal(rest, planner)) is None:
+    if is_elliptic(rest) or (turned := as_r_diagonal(rest, planner)) is None:
         return None
 
     def measure(squares: Law) -> BrownMeasure:
         if not squares.free_symbols and list(squares.atoms().values()) == [1]:
             (square,) = squares.atoms()
-            return OnCurve(Cauchy(), centre + sympy.sqrt(square) * _CAYLEY)
+            circle = OnCurve(Cauchy(), centre + sympy.sqrt(square) * _CAYLEY)
+            return circle if square != 0 else OnCurve(Discrete([0]), centre + VARIABLE)
         return Radial(centre, squares)
 
     return _route(measure, matrix, planner, planner.required(LIMIT_LAW, turned * turned.H))
@@ -141,7 +143,9 @@ def block_triangular(matrix: Matrix, planner: Planner) -> Route | None:
     diagonal = (factor * row[i] + centre for i, row in enumerate(block.rows))
     plans = [] if len(sides) > 1 else [planner.required(LIMIT_BROWN, x) for x in diagonal]
     weights = [sympy.cancel(height / matrix.shape[0]) for height in block.heights]
-    return _route(lambda *parts: Mixture(parts, weights), matrix, planner, *plans) if plans else None
+    return (
+        _route(lambda *parts: Mixture(parts, weights), matrix, planner, *plans) if plans else None
+    )
 
 
 @rule(
@@ -159,9 +163,9 @@ TABLE = (
     function_of_haar,
     forms.free_copies,
     forms.shorter_words,
+    r_diagonal,
     curve,
     ellipse,
-    r_diagonal,
     block_triangular,
     doubled_pencil,
 )

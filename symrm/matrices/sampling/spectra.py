@@ -1,12 +1,14 @@
 """Samples of an expression, and their eigenvalues."""
 
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from symrm.errors import InputError
+from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import ExactLike, as_count, as_positive, require_numeric
 from symrm.exact.size_limits import MEMORY
@@ -20,6 +22,7 @@ from symrm.matrices.sampling.draws import Entries, Stack, as_entry_draws, gaussi
 from symrm.matrices.sampling.products import ProductSpectrum
 from symrm.matrices.sampling.sizes import Sizes
 from symrm.matrices.sampling.trials import Batch, batches, run
+from symrm.matrices.sampling.waiting import interruptible
 from symrm.matrices.symmetry import is_self_adjoint
 
 
@@ -60,10 +63,11 @@ def eigenvalues(
     entries: Entries = "gaussian",
     beta: ExactLike = None,
     executor: Executor | None = None,
-) -> Floats:
+) -> NDArray[Any]:
     """Draw eigenvalues: one sorted row for each trial.
 
-    The matrix must be self-adjoint, or a positive times a self-adjoint one. A function of one
+    They are real for a self-adjoint matrix, or a positive times a self-adjoint one. For any other
+    they are complex, and sorted by their real parts. A function of one
     Wigner, Wishart or Gaussian matrix is drawn from its tridiagonal model, which has exactly
     the same distribution and needs no dense matrix.
 
@@ -154,7 +158,7 @@ def _task(matrix: Matrix, sizes: Sizes, entries: Entries, beta: float | None, la
         )
     if self_adjoint:
         return _DenseSpectrum(matrix, sizes, entries)
-    return ProductSpectrum(matrix, sizes, entries)
+    return (ProductSpectrum if largest else _AnySpectrum)(matrix, sizes, entries)
 
 
 class _DenseSpectrum:
@@ -164,6 +168,22 @@ class _DenseSpectrum:
 
     def __call__(self, batch: Batch) -> Floats:
         return dense_eigenvalues(self._program(batch)[0])
+
+
+class _AnySpectrum:
+    """Real eigenvalues if a factor is positive, and else complex ones."""
+
+    def __init__(self, matrix: Matrix, sizes: Sizes, entries: Entries) -> None:
+        self._program, self._product = Program([matrix], sizes, entries), None
+        self.entries = self._program.entries
+        with suppress(NotALawError):
+            self._product = ProductSpectrum(matrix, sizes, entries)
+
+    def __call__(self, batch: Batch) -> NDArray[Any]:
+        if self._product is not None:
+            with suppress(NotALawError):
+                return self._product(batch)
+        return np.sort_complex(interruptible(np.linalg.eigvals, self._program(batch)[0]))
 
 
 def _last(task: Any, batch: Batch) -> Floats:
