@@ -154,7 +154,8 @@ def _check_limit(
             statistics = potential_statistics(claim, small)
         elif np.iscomplexobj(full):
             raise NotALawError(
-                f"The eigenvalues are complex, but {subject_of(claim)} is for a real spectrum. "
+                f"The matrix is not self-adjoint and has complex eigenvalues, but "
+                f"{subject_of(claim)} is for a real spectrum. "
                 f"Claim a result of `brown_measure`, or leave the claim out."
             )
         else:

@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 import sympy
+from scipy.optimize import brentq, minimize_scalar
 from sympy import I, Rational, sqrt
 
 import symrm as rm
@@ -89,6 +90,13 @@ def test_known_values():
     ends = 1j * np.array([0.28197167, 0.28197169, 3.54645543, 3.54645545])
     assert (MAIN.pdf(ends) > 0).tolist() == [False, True, True, False]
     assert MAIN.spectral_radius() == pytest.approx(3.54645544, abs=1e-8)
+
+    # With g the transform of Y², the boundary has 1/|g|² − 1/|1 − g|² = 1 and Re z = 2 Im g.
+    def half_width(x):
+        return brentq(lambda y: 1 / (x * x + y * y) - 1 / ((1 - x) ** 2 + y * y) - 1, 0.1, 1)
+
+    widest = -2 * minimize_scalar(lambda x: -half_width(x), bounds=(-0.4, 0.2)).fun
+    assert MAIN.rightmost().real == pytest.approx(widest, abs=1e-8)
     assert pickle.loads(pickle.dumps(MAIN)).pdf(1j) == pytest.approx(0.13926058, abs=1e-8)
 
 

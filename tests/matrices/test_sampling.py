@@ -266,7 +266,7 @@ def test_dask_cluster():
     ("draw", "message"),
     [
         (lambda: rm.largest_eigenvalue(X * Y, 20, rng=0), r"X\*Y \+ Y\*X"),
-        (lambda: rm.eigenvalues(W * X + Y, 20), "self-adjoint"),
+        (lambda: rm.largest_eigenvalue(W * X + Y, 20), "self-adjoint"),
         (lambda: rm.eigenvalues(G, 20), "square"),
         (lambda: rm.eigenvalues(V.inv(), 20), "V is singular"),
         (lambda: rm.sample(V.inv(), 20), "V is singular"),

@@ -97,7 +97,8 @@ def crossings(
         limits[rows[~is_out]] = t[~is_out]
         last[rows[is_out]], places[rows[is_out]] = here[is_out], t[is_out]
         is_fair = (places[rows] <= root) & (root <= limits[rows])
-        is_met[rows] = (root - places[rows] < 2 * tolerances[rows]) & (root >= places[rows])
+        is_fair &= is_out | (root > (places[rows] + t) / 2)
+        is_met[rows] = np.abs(root - t) < 2 * tolerances[rows]
         middle = (places[rows] + limits[rows]) / 2
         roots[rows] = np.where(is_fair | is_met[rows], root, middle)
         ahead = np.where(is_fair, places[rows] + shares[rows] * (root - places[rows]), middle)
@@ -191,5 +192,8 @@ def _summit(problem: PlaneProblem, top: complex, width: float, origin: complex |
         if np.isnan(points[best]) or 0 < best < 2 * _CUTS:
             width, reach, zooms = width / _CUTS, reach / _CUTS, zooms + 1
         if zooms > _ZOOMS:
-            return top
+            sides = problem.solve(top + up * reach * np.array([-1, 1]))
+            if sides.inside.tolist() == [True, False]:
+                return top
+            break
     raise AccuracyError(f"The boundary of this Brown measure could not be followed near {top:.6g}.")
