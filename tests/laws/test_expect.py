@@ -10,6 +10,7 @@ from scipy import special, stats
 from sympy import Max, Piecewise, Rational, exp, log
 
 import symrm as rm
+from symrm.numerics.functions.landmarks import landmarks
 
 t = sympy.Symbol("t")
 SC, MP = rm.Semicircle(), rm.MarchenkoPastur
@@ -226,3 +227,15 @@ def test_a_callable_is_never_replaced_by_a_formula_that_differs():
 
     assert SC.expect(lambda x: x * x if isinstance(x, np.ndarray) else 0) == close(1)
     assert SC.expect(choosy) == close(float(semicircle_mass(0.299, 0.301)))
+
+
+def test_an_edge_in_a_condition_and_under_a_root_is_one_break_point():
+    law, x = rm.MarchenkoPastur(0.5), sympy.Symbol("x", real=True)
+    assert len(landmarks(law.pdf(x), x, np.linspace(-1, 4, 11)).breaks) == 3  # the edges and 0
+
+    def density(x):
+        return mpmath.sqrt(3 * x - x**2 - 0.25) / (mpmath.pi * x)
+
+    edges = [1.5 - mpmath.sqrt(2), 1.5 + mpmath.sqrt(2)]
+    wanted = mpmath.quad(lambda x: density(x) * mpmath.log(density(x)), edges).real
+    assert law.expect(sympy.log(law.pdf(x))) == pytest.approx(float(wanted), rel=1e-12)

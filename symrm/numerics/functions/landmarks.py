@@ -26,7 +26,7 @@ from symrm.exact.constants import CODE_DIGITS, ball_of, with_float_constants
 from symrm.exact.numbers import to_sympy
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
-from symrm.exact.roots import irreducible_roots, univariate
+from symrm.exact.roots import in_radicals, irreducible_roots, univariate
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.scalar_roots import secant_root
@@ -235,7 +235,8 @@ def _exact_zeros(inner: Expr, t: Symbol) -> list[Expr] | None:
         return None
     factors = (factor for factor, _ in ring.fraction(inner)[0].factor()[1])
     moving = (univariate(factor, ring) for factor in factors if factor.degrees()[0] > 0)
-    return [zero for factor in moving for zero in irreducible_roots(factor)[0]]
+    # In radicals, as a formula writes them, so that one point is not listed in two forms.
+    return [in_radicals(zero) for factor in moving for zero in irreducible_roots(factor)[0]]
 
 
 def _ranks(x: FloatArray) -> Any:
