@@ -14,6 +14,7 @@ from sympy.core.relational import Relational
 
 from symrm.errors import InputError, SymrmError
 from symrm.exact.arrays import as_numbers
+from symrm.exact.formulas.formula import Formula, guarded, holds_guard, meaning_of
 from symrm.exact.numbers import to_sympy
 from symrm.exact.printing.long_numbers import shown
 from symrm.exact.state import mpmath_digits
@@ -37,12 +38,12 @@ class Integrand:
     def __init__(self, f: Any, digits: int | None = None) -> None:
         if isinstance(f, sympy.Lambda) and len(f.variables) == 1 and not f.free_symbols:
             f = f.expr
-        f = f.as_expr() if isinstance(f, Expr | sympy.Poly) else f
+        f = f.as_expr() if isinstance(f, sympy.Poly) else f
         self.is_callable = not (is_condition(f) or isinstance(f, Expr))
         self.formula: Expr | None
         if not self.is_callable:
             self.formula = _in_variable(as_number(f))
-            self.function = on_floats(self.formula, VARIABLE)
+            self.function = _on_floats(self.formula)
         elif callable(f):
             with mpmath_digits(2 * (digits or 0) + _SPARE_DIGITS):
                 self.formula, self.function = traced(f, VARIABLE), f
@@ -104,14 +105,14 @@ class Integrand:
 
     def _agrees(self, formula: Expr, probes: FloatArray) -> bool:
         with np.errstate(all="ignore"):
-            own, found = self(probes), on_floats(formula, VARIABLE)(probes)
+            own, found = self(probes), _on_floats(formula)(probes)
             size = np.abs(own).max(initial=0, where=np.isfinite(own))
             return not (np.abs(own - found) > _AGREEMENT * np.abs(own) + _NOISE * size).any()
 
     @property
     def exact_formula(self) -> Expr | None:
         """The formula, without floats."""
-        return None if self.formula is None else to_sympy(self.formula, "The function")
+        return None if self.formula is None else _without_floats(self.formula)
 
 
 def _some(points: FloatArray) -> FloatArray:
@@ -124,7 +125,18 @@ def _in_variable(formula: Expr) -> Expr:
     if any(not hasattr(x, "_imp_") for x in formula.atoms(AppliedUndef, sympy.DiracDelta)):
         raise InputError(f"expect needs a function with a value at each point, but got {formula}.")
     formula = formula.xreplace(dict.fromkeys(formula.free_symbols, VARIABLE))
-    return to_sympy(formula, "The function") if not formula.has(sympy.Float) else formula
+    return formula if formula.has(sympy.Float) else _without_floats(formula)
+
+
+def _without_floats(formula: Expr) -> Expr:
+    plain = to_sympy(formula, "The function")
+    return guarded(plain, meaning_of(formula)) if holds_guard(formula) else plain
+
+
+def _on_floats(formula: Expr) -> Callable[[Any], Any]:
+    if holds_guard(formula):  # a result of symrm's, such as a trace, evaluates itself
+        return sympy.lambdify(VARIABLE, guarded(formula), "math", docstring_limit=0)
+    return on_floats(formula, VARIABLE)
 
 
 @lru_cache(maxsize=64)
@@ -136,7 +148,10 @@ def value_at_atom(formula: Expr | None, position: Expr, sides: tuple[int, ...]) 
     >>> value_at_atom(VARIABLE * sympy.log(VARIABLE), sympy.S.Zero, (1,))
     0
     """
-    if formula is not None:
+    if isinstance(formula, Formula):  # it takes its own limits, and refuses outside its domain
+        if _is_finite(value := formula.subs(VARIABLE, position)):
+            return value
+    elif formula is not None:
         if _is_finite(value := _attempt(lambda: formula.subs(VARIABLE, position))):
             return value
         limits = {_attempt(lambda s=side: _limit(formula, position, s)) for side in sides}

@@ -15,6 +15,7 @@ from sympy import Expr, Rational
 from symrm.errors import AccuracyError, InputError
 from symrm.exact.balls import bits_for, to_arb, to_mpc, to_mpf
 from symrm.exact.constants import longest_fraction, with_float_constants
+from symrm.exact.formulas.formula import holds_guard
 from symrm.exact.state import current_bits, mpmath_digits, working_bits
 from symrm.numerics.functions.landmarks import Landmarks, exact_breaks
 from symrm.spectra.density_integrals import density_integrals
@@ -88,9 +89,8 @@ def on_balls(f: Any) -> Callable[[arb], acb]:
     def function(digits: int) -> Callable[[Any], Any]:
         if not isinstance(f, Expr):
             return f
-        return sympy.lambdify(
-            VARIABLE, with_float_constants(f, digits), "mpmath", docstring_limit=0
-        )
+        formula = f if holds_guard(f) else with_float_constants(f, digits)
+        return sympy.lambdify(VARIABLE, formula, "mpmath", docstring_limit=0)
 
     def at(x: arb) -> acb:
         digits = math.ceil(current_bits() * math.log10(2))

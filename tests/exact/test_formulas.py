@@ -248,3 +248,28 @@ def test_a_formula_that_becomes_a_number_keeps_its_other_cases():
     at_zero = rm.MarchenkoPastur(gamma).pdf(x).subs(x, 0)
     assert [at_zero.subs(gamma, value) for value in (HALF, 1, 2)] == [0, sympy.oo, 0]
     assert "density" in sympy.latex(at_zero)
+
+
+@pytest.mark.parametrize("rewrite", [sympy.simplify, sympy.expand, sympy.factor])
+def test_a_condition_that_is_no_longer_shown_still_holds(rewrite):
+    value = rewrite(rm.expected_trace(W1.inv() ** 2))
+    assert "if" not in str(value)
+    assert value.subs(rm.n, 4) == Rational(112, 3)
+    with pytest.raises(rm.InputError, match="condition"):
+        value.subs(rm.n, 2)  # the bare formula is −24 there
+
+
+def test_the_imaginary_part_of_a_transform_keeps_the_guard():
+    # Far away S(z) = -1/z, so Im S(x + ia) = a/x².
+    height = sympy.im(rm.MarchenkoPastur(HALF).stieltjes(x + sympy.I * a))
+    assert height.subs({x: 1e15, a: 1}) == close(1e-30)
+    assert lambdify((x, a), height)(1, 1e-20) == close(math.sqrt(7) / 2)
+
+
+def test_an_expectation_keeps_the_guard_of_its_formula():
+    first, second = (rm.trace((W1 + ridge) ** -power) for power in (1, 2))
+    assert rm.Discrete([1e-12]).expect(second) == close(8 - 96e-12)
+    assert float(rm.Discrete([1e-30]).expect(2.5 * second, dps=20)) == close(20)
+    assert rm.Discrete([-5]).expect(first) == close(rm.MarchenkoPastur(HALF).stieltjes(5))
+    with pytest.raises(rm.SymrmError):
+        rm.Discrete([-1]).expect(first)

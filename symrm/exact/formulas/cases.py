@@ -116,7 +116,7 @@ _NO_CASE = Refusal("has no case for other values than those that it lists")
 class Provided(Lambdifiable):
     """A formula that shows the condition on the sizes under which it holds.
 
-    Algebra such as ``doit``, ``expand`` and ``simplify`` goes on with the bare formula.
+    Algebra such as ``doit``, ``expand`` and ``simplify`` shows the formula without it.
 
     Examples
     --------

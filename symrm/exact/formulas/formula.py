@@ -20,7 +20,6 @@ from sympy import Basic, Expr, Float, Symbol
 from symrm.exact.arrays import as_entries
 from symrm.exact.formulas.cases import (
     DomainError,
-    Provided,
     as_declared,
     as_shown,
     not_negative,
@@ -88,6 +87,11 @@ def bare(value: Any) -> Any:
     return value._plain if isinstance(value, Formula) else value
 
 
+def holds_guard(value: Basic) -> bool:
+    """Tell whether an expression is a `Formula`, or has one in it."""
+    return any(isinstance(part, Formula) for part in sympy.preorder_traversal(value))
+
+
 def meaning_of(value: Expr) -> Expr:
     """Return what an expression means, with the `Cases` of any `Formula` in it."""
     if isinstance(value, Formula):
@@ -116,8 +120,7 @@ def _rewriting(name: str) -> Callable[..., Any]:
 
     def method(self: "Formula", *arguments: Any, **options: Any) -> Expr:
         plain = getattr(self._plain, name)(*arguments, **options)
-        # This is the documented way to drop a condition; and `Poly` needs its symbols plain.
-        if options.get("modulus") or self._plain.has(Provided) or plain.is_Symbol:
+        if options.get("modulus") or plain.is_Symbol:  # `Poly` needs its symbols plain
             return plain
         return guarded(plain, self._meaning)
 
@@ -165,6 +168,12 @@ class Formula:
     cancel, together, apart = map(_rewriting, ("cancel", "together", "apart"))
     radsimp, ratsimp, powsimp = map(_rewriting, ("radsimp", "ratsimp", "powsimp"))
     trigsimp, combsimp, gammasimp = map(_rewriting, ("trigsimp", "combsimp", "gammasimp"))
+
+    def as_real_imag(self, *arguments: Any, **hints: Any) -> tuple[Expr, Expr] | None:
+        if (parts := self._plain.as_real_imag(*arguments, **hints)) is None:
+            return None
+        real, imaginary = (kind(self._meaning, evaluate=False) for kind in (sympy.re, sympy.im))
+        return guarded(parts[0], real), guarded(parts[1], imaginary)
 
     def diff(self, *symbols: Any, **options: Any) -> Expr:
         plain, meaning = self._plain.diff(*symbols, **options), without_infinity(self._meaning)
