@@ -7,6 +7,7 @@ is not quick, these formulas take its place:
 
 The second is −1/π times the imaginary part of the logarithmic potential ∫ log(t − z) dμ(t), whose
 derivative is −S. At a point where they cannot give the promised digits, the table is waited for.
+It is also tried again when they have cost as much as it may, so that many points are not slow.
 """
 
 import math
@@ -22,12 +23,16 @@ from symrm.errors import AccuracyError
 from symrm.exact.budgets import Budget
 from symrm.exact.state import lock
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.newton.step import steps_for
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
 from symrm.spectra.spectrum import Spectrum
 from symrm.spectra.table import DensityTable
 
-_QUICK_TABLE = Budget(steps=1200)  # about half a second; an ordinary law takes 100 to 400
+# Costs, in the steps of a `Budget`.
+_QUICK_TABLE = 1200  # about half a second; an ordinary law takes 100 to 400
+_DENSITY_STEPS, _MASS_STEPS = 30, 500  # for a few points: one descent, and 150 heights
+_NEXT_TRY = 3  # times the last budget, so that all the failed tries cost little more than that one
 
 _REGULAR = 1e-6  # a larger relative error of S in floats marks a point as singular
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
@@ -46,26 +51,32 @@ class FloatEvaluator:
 
     def __init__(self, spectrum: Spectrum, table: Callable[[], DensityTable]) -> None:
         self._spectrum, self._table = spectrum, table
-        self._table_is_quick = True
+        self._steps_without_table = 0.0  # so far, by the estimates above
+        self._failed_budget = 0.0
 
     def density(self, x: Any) -> Any:
-        return self._evaluate(x, lambda table, at: table.density(at), density)
+        return self._evaluate(x, lambda table, at: table.density(at), density, _DENSITY_STEPS)
 
     def mass_beside(self, x: Any, *, above: bool) -> Any:
         def in_table(table: DensityTable, at: Any) -> Any:
             return table.mass_beside(at, above=above)
 
-        return self._evaluate(x, in_table, partial(mass_beside, above=above))
+        return self._evaluate(x, in_table, partial(mass_beside, above=above), _MASS_STEPS)
 
-    def _evaluate(self, x: Any, in_table: Callable[..., Any], alone: Callable[..., Any]) -> Any:
+    def _evaluate(
+        self, x: Any, in_table: Callable[..., Any], alone: Callable[..., Any], steps: float
+    ) -> Any:
         if not self._spectrum.bounds_its_errors:
             return in_table(self._table(), x)
-        if self._table_is_quick:
-            with suppress(AccuracyError):
-                found = _QUICK_TABLE.attempt(lambda: in_table(self._table(), x))
-                if found is not None:
-                    return found
-            self._table_is_quick = False
+        steps = self._steps_without_table + steps_for(np.size(x)) * steps
+        budget = max(_QUICK_TABLE, steps)
+        if budget < _NEXT_TRY * self._failed_budget:
+            budget = 0  # what is tabulated by now is still free
+        with suppress(AccuracyError):
+            found = Budget(steps=budget).attempt(lambda: in_table(self._table(), x))
+            if found is not None:
+                return found
+        self._steps_without_table, self._failed_budget = steps, max(budget, self._failed_budget)
         points = np.atleast_1d(x)
         with lock, np.errstate(all="ignore"):  # an engine remembers its solutions
             values = alone(self._spectrum, points)

@@ -98,6 +98,11 @@ def _probes(unknowns: int) -> FloatArray:
     return np.random.default_rng(0).choice([-_PROBE_SIZE, _PROBE_SIZE], size=(unknowns, _PROBES))
 
 
+def steps_for(points: int) -> float:
+    """Return what a `Budget` counts for one step in floats at so many points."""
+    return 1 + points / _POINTS_PER_STEP
+
+
 def float_step(
     equations: Equations, u: ComplexArray, z: ComplexArray, goal: float = RESIDUAL_GOAL
 ) -> NewtonStep:
@@ -105,7 +110,7 @@ def float_step(
 
     For large equations, `goal` is the relative accuracy of the step and of the slopes.
     """
-    spend_steps(1 + len(z) / _POINTS_PER_STEP)
+    spend_steps(steps_for(len(z)))
     runs = batches(equations, len(z))
     return NewtonStep.join([_float_step(equations.take(r), u[r], z[r], goal) for r in runs])
 
