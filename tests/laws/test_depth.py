@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 from sympy import Rational
 
 import symrm as rm
@@ -148,3 +149,9 @@ def test_deep_random_features():
     mu = rm.RandomFeatures([(1, Rational(99, 100))] * 24, 0.5, 1)
     assert mu.support()[0][0] > 0
     assert_has_its_moments(mu, 1 + 1j)
+
+
+def test_a_short_product_with_a_thin_tailed_factor():
+    factors = rm.from_scipy(stats.expon()), rm.MarchenkoPastur(0.5), rm.Discrete([1, 2])
+    mu = rm.free_multiply(*factors)
+    assert mu.expect(lambda t: t * t) == pytest.approx(float(mu.moments(2)[1]), rel=1e-10)

@@ -15,7 +15,8 @@ X, Y = rm.Wigner("X"), rm.Wigner("Y")
 
 @pytest.fixture
 def no_table(monkeypatch):
-    monkeypatch.setattr(pointwise, "_QUICK_TABLE", Budget(steps=0))
+    for steps in "_QUICK_TABLE", "_DENSITY_STEPS", "_MASS_STEPS":
+        monkeypatch.setattr(pointwise, steps, 0)
 
 
 @pytest.mark.parametrize(
@@ -77,3 +78,30 @@ def test_an_edge_at_zero_where_the_jumps_vanish_linearly():
     jump = rm.from_scipy(stats.beta(2, 2.5, scale=4))
     mu = rm.FreePoisson(sympy.Rational(1, 3), jump)
     assert mu.expect(lambda t: t * t) == pytest.approx(float(mu.moments(2)[1]), rel=1e-10)
+
+
+def test_many_points_get_the_table_that_a_few_did_without():
+    law = rm.free_add(rm.from_scipy(stats.triang(0.3)), rm.Semicircle(0.001))
+    x = np.linspace(0.05, 0.95, 1000)
+    alone = law.pdf(x[::333])
+    masses = Budget(steps=10_000).attempt(lambda: law.cdf(x))  # point by point, it takes 100,000
+    assert masses is not None
+    assert_allclose(Budget(steps=1).attempt(lambda: law.pdf(x))[::333], alone, rtol=1e-13)
+
+
+def test_a_long_product_at_a_hard_edge(no_table):
+    assert rm.FussCatalan(30).pdf(0) == np.inf
+
+
+def test_the_transform_of_a_long_product_at_zero():
+    """The means of 1/t multiply, and that of this Wishart law is 2."""
+    wisharts = [rm.MarchenkoPastur(0.5)] * 2
+    flat, vanishing = (rm.from_scipy(stats.beta(a, 2)) for a in (1, 2))
+    assert np.isinf(rm.free_multiply(flat, *wisharts).stieltjes(0))
+    assert rm.free_multiply(vanishing, *wisharts).stieltjes(0) == pytest.approx(12, rel=1e-10)
+
+
+def test_the_slope_of_a_long_product_at_zero():
+    law = rm.free_multiply(*[rm.MarchenkoPastur(0.02)] * 26)
+    slopes = law.spectrum.transform(np.array([0, -1e-20, 1e-12, 1e-11j]))[1]
+    assert_allclose(slopes, law.expect(lambda t: t**-2), rtol=1e-9)

@@ -28,7 +28,8 @@ from symrm.laws.points import merged
 from symrm.laws.power_series import product_moments, weighted_sum
 from symrm.laws.product_form import ProductForm
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.subordination.long_sum import LongSumSystem, has_plain_edges
+from symrm.laws.subordination.long_sum import LongSumSystem
+from symrm.laws.subordination.parts import has_plain_edges
 from symrm.laws.subordination.population import poisson_spectrum, sum_spectrum
 from symrm.laws.subordination.product_spectrum import is_long_product, product_spectrum
 from symrm.laws.subordination.systems import ProductSystem

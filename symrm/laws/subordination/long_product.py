@@ -22,7 +22,7 @@ from sympy import Expr
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.product_form import ProductForm
-from symrm.laws.subordination.parts import Part, as_part
+from symrm.laws.subordination.parts import Part, as_part, has_plain_edges
 from symrm.laws.subordination.stack import Stack, variable
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import with_hub
@@ -213,20 +213,41 @@ class LongProductSystem(System):
             End(Point(sympy.oo), None) if is_unbounded else None,
         )
 
+    @property
+    def has_plain_factors(self) -> bool:
+        """False if a factor passes an edge or a tail on, which only a product of two follows."""
+        return all(has_plain_edges(part.law) for part in self.parts) and not self._vanishing[1]
+
     @cached_property
-    def end_at_zero(self) -> End | None:
-        """If z vanishes as (M₀ − M)ʳ with r > 1, the mass below x goes as x^(1/r)."""
-        zero = Point(sympy.S.Zero)
-        order = self._form.linear.get(self._top, 0)
+    def _vanishing(self) -> tuple[int, list[Part]]:
+        """The order r to which z vanishes at M₀, and the factors that may add more to it."""
+        order, irregular = self._form.linear.get(self._top, 0), []
         for part, mass, ((_, share), power) in zip(
             self.parts, self._masses, self._form.laws.items(), strict=True
         ):
-            if self._top * mass != 1:
-                continue
-            if (own := _order_at_zero(part)) is None:
-                return End(zero, None)
-            order += power * (own - int(mass == share))  # −h is −ωM/(1 − M)
+            if self._top * mass == 1:
+                if (own := _order_at_zero(part)) is None:
+                    irregular.append(part)
+                order += power * ((own or 1) - int(mass == share))  # −h is −ωM/(1 − M)
+        return order, irregular
+
+    @cached_property
+    def end_at_zero(self) -> End | None:
+        """If z vanishes as (M₀ − M)ʳ with r > 1, the mass below x goes as x^(1/r)."""
+        zero, (order, irregular) = Point(sympy.S.Zero), self._vanishing
+        if irregular:
+            return End(zero, None)
         return End(zero, Fraction(1, order) - 1, order) if order > 1 else None
+
+    @property
+    def diverges_at_zero(self) -> bool:
+        order, irregular = self._vanishing
+        laws = (part.law for part in irregular if part.law.mass_at_zero() == 0)
+        return order > 1 or any(np.isinf(law.stieltjes(0)) for law in laws)
+
+    @property
+    def least_atom(self) -> float:
+        return min(map(float, self._form.atoms_off_zero()), default=math.inf)
 
 
 def _order_at_zero(part: Part) -> int | None:

@@ -31,12 +31,6 @@ from symrm.spectra.fixed_point.system import System, Tails
 _SWEEPS = 4  # at the height of the start, each shrinks the error of a first guess about fourfold
 
 
-def has_plain_edges(law: Law) -> bool:
-    """Tell whether a law is bounded and so steep at its edges that no sum inherits one."""
-    ends = (end for s in law.spectrum.stretches() for end in (s.left, s.right))
-    return all(e.point.is_finite and e.exponent is not None and e.exponent < 1 for e in ends)
-
-
 class LongSumSystem(System):
     has_hub = True
 

@@ -197,6 +197,12 @@ def discrete_transforms(w: Dual, sums: Any, size: Any, is_signed: Any) -> tuple[
     )
 
 
+def has_plain_edges(law: Law) -> bool:
+    """Tell whether a law is bounded and so steep at its edges that no result inherits one."""
+    ends = (end for s in law.spectrum.stretches() for end in (s.left, s.right))
+    return all(e.point.is_finite and e.exponent is not None and e.exponent < 1 for e in ends)
+
+
 def as_part(law: Law) -> Part:
     points = as_discrete(law)
     return Part(law) if points is None else DiscretePart(points)

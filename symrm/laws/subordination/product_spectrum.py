@@ -23,6 +23,7 @@ PRODUCT_FACTORS = Limit(
     "product_factors", 2_000, "number of factors behind the density of a product"
 )
 _LEAST_FACTORS = 3  # two have an equation of their own, which also allows a signed one
+_MOST_NESTED = 8  # factors for which solvers inside solvers take no more than seconds
 _EXACT_RATIOS = 25  # with more distinct ones, an edge's polynomial takes seconds
 _EXACT_WORK = 4_000  # and so it does past this many ratios times factors
 # Up to this many rational factors, the equation is short: floats have the accuracy that goes with
@@ -46,12 +47,14 @@ def product_spectrum(law: LawBase) -> Spectrum | None:
         return None
     PRODUCT_FACTORS.require(form.count, "Moments do not have this limit.")
     system = LongProductSystem(form)
+    if form.count <= _MOST_NESTED and not system.has_plain_factors:
+        return None
     # The system's law is that of log t, given that t is not 0.
     atoms = {sympy.log(x): own / mass for x, own in form.atoms_off_zero().items()}
     right, left = NewtonSpectrum(system, lambda: atoms), NewtonSpectrum(system.reflected())
     if not form.laws and form.count <= _SHORT_EQUATION:
         right.accuracy = left.accuracy = CurveSpectrum.accuracy
-    return ExponentialSpectrum(right, left, lambda: system.end_at_zero, partial(_exact_edge, form))
+    return ExponentialSpectrum(right, left, system, partial(_exact_edge, form))
 
 
 def _exact_edge(form: ProductForm, edge: Expr) -> Expr:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 import sympy
 from flint import acb, arb
 from sympy import Expr
 
+from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -16,9 +18,15 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
+Question = Callable[[Spectrum, ComplexArray], Estimate]
+
 _ZERO = Point(sympy.S.Zero)
 _GUARD_BITS = 32  # log z may be several hundred
-_FOR_ZERO = 1e-60  # this share of the lowest edge stands for z = 0 in floats
+# The first share of the lowest edge stands for z = 0 in floats, and the second checks that.
+_FOR_ZERO, _BESIDE_ZERO = 1e-60, 1e-45
+# Within this share of a gap around 0, the two terms of S′ cancel. It is then interpolated from four
+# points farther out, with an error of about the fourth power of that share.
+_CANCELLING = 3e-4
 _EDGE_BITS = 110  # as in `Point.floats`
 
 
@@ -43,6 +51,22 @@ def _exponential(y: Expr) -> arb:
         return to_arb(y).exp()
 
 
+class NearZero(Protocol):
+    """What the logarithm does not reach. Each is found only when it is needed."""
+
+    @property
+    def end_at_zero(self) -> End | None:
+        """The lowest end, if the density reaches 0."""
+
+    @property
+    def diverges_at_zero(self) -> bool:
+        """True if ∫ dμ/t is known to be infinite."""
+
+    @property
+    def least_atom(self) -> float:
+        """The least position of an atom above 0, or infinity."""
+
+
 class ExponentialSpectrum(Spectrum):
     """It reads two engines for zS: one in y = log z, and for Re z < 0 one in y = −log(−z).
 
@@ -50,26 +74,48 @@ class ExponentialSpectrum(Spectrum):
     """
 
     def __init__(
-        self,
-        right: Spectrum,
-        left: Spectrum,
-        end_at_zero: Callable[[], End | None],
-        exact: Callable[[Expr], Expr],
+        self, right: Spectrum, left: Spectrum, zero: NearZero, exact: Callable[[Expr], Expr]
     ) -> None:
         """`exact` turns an edge that is known to any precision into its best form."""
-        self._right, self._left, self._end_at_zero, self._exact = right, left, end_at_zero, exact
+        self._right, self._left, self._zero, self._exact = right, left, zero, exact
         self.accuracy, self.has_digits = right.accuracy, right.has_digits
         self.bounds_its_errors = right.bounds_its_errors
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        return self._read(z, lambda engine, y: (*engine.transform(y), 0 * y))[:2]
+        value, slope, _ = self._read(z, lambda engine, y: (*engine.transform(y), 0 * y))
+        if (z == 0).any() and self._zero.end_at_zero:
+            value[z == 0] = self._limit_at_zero()
+        return value, slope
 
     def estimate(self, z: ComplexArray) -> Estimate:
-        return self._read(z, lambda engine, y: engine.estimate(y))
+        value, slope, noise = self._read(z, lambda engine, y: engine.estimate(y))
+        if (z == 0).any() and self._zero.end_at_zero:
+            value[z == 0] = noise[z == 0] = np.nan
+        return value, slope, noise
 
-    def _read(self, z: ComplexArray, ask: Callable[[Spectrum, ComplexArray], Estimate]) -> Estimate:
+    def _limit_at_zero(self) -> complex:
+        """Return S(0) where the density reaches 0."""
+        if self._zero.diverges_at_zero:
+            return complex(math.inf, math.inf)
+        near, far = self.transform(-np.array([_FOR_ZERO, _BESIDE_ZERO], complex))[0]
+        if not abs(near - far) < self.accuracy * abs(near):
+            raise AccuracyError("The transform approaches its value at the edge 0 too slowly.")
+        return complex(near)
+
+    def _read(self, z: ComplexArray, ask: Question) -> Estimate:
         if (z == 0).any():
             z = np.where(z == 0, -_FOR_ZERO * self._lowest, z)
+        value, slope, noise = self._read_off_zero(z, ask)
+        small = np.abs(z * value) < _CANCELLING  # which spares most calls the support
+        if small.any() and not self._zero.end_at_zero:
+            reach = _CANCELLING * self._lowest
+            if (rows := small & (np.abs(z) < reach)).any():
+                beside = z[rows, None] + reach * np.array([-4, -2, 2, 4])
+                slopes = self._read_off_zero(beside.ravel(), ask)[1].reshape(beside.shape)
+                slope[rows] = slopes @ [-1, 4, 4, -1] / 6
+        return value, slope, noise
+
+    def _read_off_zero(self, z: ComplexArray, ask: Question) -> Estimate:
         sides = np.where(z.real < 0, -1, 1)
         y = sides * np.log(np.abs(z)) + 1j * np.arctan2(np.abs(z.imag), np.abs(z.real))
         found = np.empty((3, len(z)), complex)
@@ -83,7 +129,9 @@ class ExponentialSpectrum(Spectrum):
     @cached_property
     def _lowest(self) -> float:
         """The least size at which S has any detail."""
-        return next((s.left.point.floats[0] for s in self.stretches()), 0.0) or 1.0
+        if self._zero.end_at_zero:
+            return 1.0
+        return min(self._zero.least_atom, self.stretches()[0].left.point.floats[0])
 
     def precise_transform(self, z: acb) -> acb:
         bits, point = current_bits(), z.mid()
@@ -100,7 +148,7 @@ class ExponentialSpectrum(Spectrum):
         edges: dict[Point, _Edge] = {}
 
         def image(end: End) -> End:
-            if end.point.value == -sympy.oo and (zero := self._end_at_zero()):
+            if end.point.value == -sympy.oo and (zero := self._zero.end_at_zero):
                 return zero
             if end.point not in edges:
                 edges[end.point] = _Edge(end.point, self._exact)
