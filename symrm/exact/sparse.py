@@ -74,6 +74,8 @@ def inverse(matrix: Rows, indices: Iterable[Any]) -> Rows:
         column = next(iter(row))
         if isinstance(row[column], acb):
             column = max(row, key=lambda j: acb(row[j]).abs_lower())
+        elif hasattr(row[column], "abs_lower"):  # arrays of numbers
+            column = max(row, key=lambda j: row[j].abs_lower())
         scale = 1 / row.pop(column)
         row, record = accumulate({}, row, scale), accumulate({}, record, scale)
         for other, other_record in (*pending.values(), *done.values()):

@@ -278,7 +278,17 @@ class Law(LawBase):
         return parameters.transitions(self)
 
     def pushforward(self, f: Callable[[Expr], ExactLike] | Expr) -> "Law":
-        """Return the law of f(t), for a rational function f.
+        """Return the law of f(t), for a piecewise smooth function f.
+
+        Parameters
+        ----------
+        f : callable, or SymPy expression or condition in one symbol
+            A rational function keeps the equation and all digits. The density of any other image
+            is known in floats.
+
+        Returns
+        -------
+        Law
 
         Examples
         --------

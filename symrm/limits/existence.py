@@ -4,11 +4,13 @@ from collections.abc import Mapping
 
 from sympy import Expr
 
-from symrm.errors import NotALawError, UnsupportedError
+from symrm.errors import NotALawError
+from symrm.laws.operations.image import law_undefined
 from symrm.limits.planner import LIMIT_LAW, Planner
-from symrm.limits.positivity import examples, has_ridge, is_plainly_positive
+from symrm.limits.positivity import examples, has_real_spectrum, has_ridge, is_plainly_positive
 from symrm.limits.scaling import loses_terms
 from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, is_root
+from symrm.matrices.expression.functions import ABS, EXP, PINV
 from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
 
 
@@ -17,6 +19,11 @@ def require_defined(parts: Mapping[Matrix, Matrix], planner: Planner) -> None:
     for node in parts:
         if isinstance(node, MatrixFunction):
             _require_in_domain(node, parts[node.matrix], planner)
+            if node.f.may_jump and loses_terms(node.matrix, parts):
+                raise NotALawError(
+                    f"{node.f.noun} may jump, so terms of lower order in n can matter, and "
+                    f"{node.matrix} has some. Leave them out, or give all terms the same order."
+                )
         elif isinstance(node, Inverse) and not has_ridge(parts[node.matrix]):
             _require_no_kernel(node.matrix, parts, planner)
 
@@ -57,19 +64,22 @@ def _require_no_kernel(matrix: Matrix, parts: Mapping[Matrix, Matrix], planner: 
 
 
 def _require_in_domain(node: MatrixFunction, leading: Matrix, planner: Planner) -> None:
-    if not is_root(node):
-        raise UnsupportedError(f"There is no method for the limit of {node}.")
-    if not is_self_adjoint(leading):
-        found = "is not self-adjoint"
-        if pair := next(self_adjoint_pairs(node.matrix), None):
-            left, right = pair
-            found += f". Try {left.sqrt() * right * left.sqrt()}, which has its eigenvalues"
-    elif not node.f.needs_positive or is_plainly_positive(leading):
-        return
-    elif planner.law(leading).is_nonnegative() is False or (
-        leading.free_symbols and is_plainly_positive(-leading)
-    ):
-        found = "has negative eigenvalues"
-    else:
-        return
-    raise NotALawError(node.f.refusal(node.matrix, found))
+    if (found := _outside_domain(node, leading, planner)) is not None:
+        raise NotALawError(node.f.refusal(node.matrix, found))
+
+
+def _outside_domain(node: MatrixFunction, leading: Matrix, planner: Planner) -> str | None:
+    if not is_root(node) and not has_real_spectrum(leading):
+        return "is neither self-adjoint nor a positive times a self-adjoint matrix"
+    if is_root(node) and not is_self_adjoint(leading):
+        if (pair := next(self_adjoint_pairs(node.matrix), None)) is None:
+            return "is not self-adjoint"
+        similar = pair[0].sqrt() * pair[1] * pair[0].sqrt()
+        return f"is not self-adjoint. Try {similar}, which has its eigenvalues"
+    if node.f.needs_positive and not is_plainly_positive(leading):
+        is_negative = leading.free_symbols and is_plainly_positive(-leading)
+        if is_negative or planner.law(leading).is_nonnegative() is False:
+            return "has negative eigenvalues"
+    if is_root(node) or node.f in (EXP, ABS, PINV) or node.f.free_symbols or leading.free_symbols:
+        return None
+    return law_undefined(node.f.formula, planner.law(leading))

@@ -9,6 +9,7 @@ from symrm.exact.rounding import in_floats
 from symrm.laws import Law
 from symrm.limits.existence import require_defined
 from symrm.limits.explanation import Explanation, explanation
+from symrm.limits.functions.forms import functions_in
 from symrm.limits.gaussian_equivalence import (
     equivalent_for_law,
     equivalent_for_trace,
@@ -16,6 +17,7 @@ from symrm.limits.gaussian_equivalence import (
 )
 from symrm.limits.planner import FORM_FOR_EQUATIONS, FORM_FOR_NUMBERS, LAW, TRACE
 from symrm.limits.rewriting import holds
+from symrm.limits.scaling import displayed
 from symrm.limits.table import PLANNER
 from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra
 from symrm.limits.traces.pencils import UnboundedInverseError
@@ -144,6 +146,11 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     short, positive = (
         PLANNER.form(x, whole).matrix for x in (FORM_FOR_EQUATIONS, FORM_FOR_NUMBERS)
     )
+    if functions := functions_in(whole):
+        raise NoEquationError(
+            f"Fixed-point equations need a rational expression, but {matrix} holds "
+            f"{displayed(functions[0])}. Its trace still evaluates."
+        )
     if holds(short, MatrixFunction):
         raise NoEquationError(
             f"Fixed-point equations need square roots that pair off or are free from the rest, but "

@@ -3,6 +3,8 @@
 from symrm.limits import forms
 from symrm.limits.brown import rules as brown
 from symrm.limits.brown.measure import BROWN, LIMIT_BROWN
+from symrm.limits.functions import closed_forms
+from symrm.limits.functions import rules as functions
 from symrm.limits.laws import calculus, chains, factoring, pencils, written
 from symrm.limits.planner import (
     CALCULUS,
@@ -38,6 +40,9 @@ PLANNER = Planner(
             written.leading_order,
         ],
         LIMIT_LAW: [
+            functions.function_of_one_matrix,
+            functions.function_letters,
+            functions.tied_functions,
             chains.deep_product,
             forms.free_copies,
             roots.paired_roots,
@@ -64,6 +69,11 @@ PLANNER = Planner(
             traces.mean_of_law,
         ],
         LIMIT_TRACE: [
+            closed_forms.log_determinant,
+            closed_forms.sum_over_atoms,
+            closed_forms.rational_function,
+            functions.nested_function_letters,
+            functions.resolvent_sums,
             traces.quadrature,
             traces.dyson_equation,
             traces.tied_roots,

@@ -166,20 +166,25 @@ class BackSubstitution(SparseEquation):
         for left, right in pairs:
             sides = left.channels, right.channels
             own_sigma, own_w = sparse.submatrix(sigma, *sides), sparse.submatrix(seen, *sides)
-            if left.generator in self.variances:
-                if whole:
-                    sparse.add_to(own_w, sparse.submatrix(self._w, *sides))
-                error = sparse.add_to(own_sigma, own_w, -self.variances[left.generator])
-            elif whole:
-                error = self._row(left, right).block(right, self._sigma, self._w, own_w)
-            else:
-                for group in left, right:
-                    diagonal = group.channels, group.channels
-                    sparse.add_to(own_sigma, sparse.submatrix(self._sigma, *diagonal))
-                    sparse.add_to(own_w, sparse.submatrix(self._w, *diagonal))
-                error = residual(self.relations[left.generator], left, right, own_sigma, own_w)
+            error = self._error(left, right, own_sigma, own_w, whole=whole)
             errors |= {(i, j): value for i, row in error.items() for j, value in row.items()}
         return errors
+
+    def _error(
+        self, left: ChannelGroup, right: ChannelGroup, sigma: Rows, w: Rows, *, whole: bool
+    ) -> Rows:
+        """Return those of one pair, given its own blocks of the arguments, which it may change."""
+        if left.generator in self.variances:
+            if whole:
+                sparse.add_to(w, sparse.submatrix(self._w, left.channels, right.channels))
+            return sparse.add_to(sigma, w, -self.variances[left.generator])
+        if whole:
+            return self._row(left, right).block(right, self._sigma, self._w, w)
+        for group in left, right:
+            diagonal = group.channels, group.channels
+            sparse.add_to(sigma, sparse.submatrix(self._sigma, *diagonal))
+            sparse.add_to(w, sparse.submatrix(self._w, *diagonal))
+        return residual(self.relations[left.generator], left, right, sigma, w)
 
     def _row(self, left: ChannelGroup, right: ChannelGroup) -> ResidualRow:
         """Return the row of one group's relation, with all the columns before another group's."""

@@ -59,6 +59,12 @@ class Core:
         self._near: Energies | None = None
         self._failed: dict[Search, Values] = {}  # where each kind of search last found nothing
 
+    def renamed(self, names: Mapping[Any, sympy.Symbol]) -> "Core":
+        """Return the core with other names for the symbols in its entries."""
+        pencil = self.pencil
+        matrices = (tuple((k, x.xreplace(names)) for k, x in a.items()) for a in pencil.matrices)
+        return _shared_core(pencil.sizes, tuple(pencil.coefficients), *matrices)
+
     def solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
         """Return w, and σ where that is no multiple of w."""
         example = {symbol: example[symbol] for symbol in self.pencil.free_symbols}
@@ -180,11 +186,15 @@ class Cores:
         """Return w and σ inside the cores."""
         solved = {core: core.solve(example, bits, search) for core in set(self._cores.values())}
         values: dict[Place, acb] = {}
-        for block, core in self._cores.items():
-            own = {group.generator: group.channels for group in self.channels.groups_in(block)}
-            number = [channel for group in core.channels.groups for channel in own[group.generator]]
+        for core, number in self.numbered():
             values |= {(name, number[i], number[j]): x for (name, i, j), x in solved[core].items()}
         return values
+
+    def numbered(self) -> Iterator[tuple[Core, list[int]]]:
+        """Yield the core of each block, with the number that each of its channels has here."""
+        for block, core in self._cores.items():
+            own = {group.generator: group.channels for group in self.channels.groups_in(block)}
+            yield core, [channel for x in core.channels.groups for channel in own[x.generator]]
 
 
 def split_places(entries: Mapping[Place, Any]) -> tuple[sparse.Rows, sparse.Rows]:

@@ -60,6 +60,9 @@ def code(meaning: Expr, printer: Any, function: str) -> str:
 class Opaque(Lambdifiable):
     """A function that only symrm can evaluate. Its arguments are a `Sealed` and the values."""
 
+    #: Whether 15 digits are much quicker than more, so that a float should ask for no guard digits.
+    has_quick_floats = False
+
     @property
     def subject(self) -> Any:
         return self.args[0].subject

@@ -11,7 +11,7 @@ from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NotALawError
 from symrm.exact.elimination import substitute
-from symrm.exact.numbers import as_exact, sign
+from symrm.exact.numbers import sign
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
@@ -22,10 +22,12 @@ from symrm.laws.engine import (
 from symrm.laws.law import Law
 from symrm.laws.operations.affine import affine
 from symrm.laws.operations.components import WITHOUT_EQUATION, ring_of, true_component
+from symrm.laws.operations.image import Image, image
 from symrm.laws.points import merged
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.series import moments_from_transform
 from symrm.laws.value import VARIABLE, substituted
+from symrm.numerics.functions.reading import as_formula
 from symrm.spectra.curves.curve import EQUATION_TERMS, Curve
 from symrm.spectra.derived.pushforward import PushforwardSpectrum
 from symrm.spectra.spectrum import Spectrum
@@ -35,30 +37,16 @@ _QUICK_TERMS = 64  # see `Work.bound`
 _LEAST_Z_DEGREE = 4  # below it, the work depends on the number of sheets alone
 
 
-def _as_function(f: Any) -> Expr:
-    """Return f(t) as an expression in `VARIABLE`."""
-    if isinstance(f, Expr) and not isinstance(f, sympy.Lambda):
-        if len(f.free_symbols) > 1:
-            raise InputError(f"{f} has several symbols; pass a function, such as lambda t: t + c.")
-        return as_exact(
-            f.xreplace(dict.fromkeys(f.free_symbols, VARIABLE)), "The function", real=False
-        )
-    try:
-        value = f(VARIABLE)
-    except (TypeError, AttributeError) as error:
-        raise InputError(
-            f"pushforward needs a rational function, such as lambda t: 1/(1 + t), which can be "
-            f"called on a SymPy symbol; but that raised: {error}"
-        ) from error
-    return as_exact(value, "The function's value", real=False)
-
-
 def _shown(value: Expr) -> Expr:
     return value.xreplace({VARIABLE: Symbol("t")})
 
 
 def pushforward(law: Law, f: Any) -> Law:
-    value = _as_function(f)
+    value = as_formula(f, VARIABLE, "pushforward")
+    if isinstance(law, Image):
+        return pushforward(law.law, sympy.Lambda(VARIABLE, value.xreplace({VARIABLE: law.formula})))
+    if not value.is_rational_function(VARIABLE):
+        return image(law, value)
     if isinstance(law, Pushforward):
         _refuse_atoms_at_poles(law, value)
         value, law = value.xreplace({VARIABLE: law.value}), law.law

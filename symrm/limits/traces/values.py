@@ -130,6 +130,8 @@ class LimitTrace(Asymptotic):
     ``sympy.N(…, digits)`` then evaluate it, on the branch that is right for those values.
     """
 
+    shown_digits = 17
+
     _op_priority = Expr._op_priority + 0.0005  # before other scalars, and after a `Formula`
     __add__, __radd__ = _guarding("__add__"), _guarding("__radd__")
     __sub__, __rsub__ = _guarding("__sub__"), _guarding("__rsub__")
@@ -148,8 +150,8 @@ class LimitTrace(Asymptotic):
     def _trace(self) -> Trace:
         if not isinstance(quantity := self.subject, Trace):
             raise NoEquationError(
-                "This LimitTrace has values but no equations of its own. Tied square roots "
-                "have none; for a derivative or a limit, use the system() of the trace."
+                "This LimitTrace has values but no equations of its own. Tied square roots and "
+                "functions have none; for a derivative or a limit, use the system() of the trace."
             )
         return replace(quantity, matrix=quantity.at(self.args[1:]))
 
@@ -222,14 +224,18 @@ class LimitTrace(Asymptotic):
             for leaf in leaves(traced(self.subject)).values():
                 if isinstance(leaf, Invariant) and not leaf.law.free_symbols:
                     leaf.law.require_digits()
-        ball = self.subject.value([as_exact(x, "A value") for x in self.args[1:]], prec + 8)
-        return as_float(ball, prec)
+        return as_float(self.subject.value(self.values, prec + 8), prec)
+
+    @property
+    def values(self) -> list[Expr]:
+        """What its symbols have been given."""
+        return [as_exact(x, "A value") for x in self.args[1:]]
 
     def _described(self, show: Show, dots: str) -> tuple[str, list[str]]:
         """Return what the trace is of and what it equals, and the equations of its unknowns."""
         sides, equations = [], []
         with suppress(SymrmError):
-            sides += [] if self.free_symbols else [show(self.evalf(17)) + dots]
+            sides += [] if self.free_symbols else [show(self.evalf(self.shown_digits)) + dots]
         try:
             trace = self._trace
         except SymrmError:

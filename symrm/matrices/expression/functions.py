@@ -60,6 +60,10 @@ class ScalarFunction:
         """Whether its values plainly lie in [0, ∞)."""
         return self != LOG and (self.needs_positive or bool(self.formula.is_nonnegative))
 
+    @property
+    def may_jump(self) -> bool:
+        return self.formula.has(sympy.Piecewise, sympy.sign, sympy.Heaviside, sympy.floor)
+
     def on_exact(self, value: Expr) -> Expr:
         return self.formula.xreplace({VARIABLE: value})
 

@@ -105,6 +105,8 @@ def quotient(left: Any, right: Any) -> Matrix | Expr:
 def power(base: Any, exponent: Any) -> Matrix | Expr:
     base, exponent = operand(base), settled(operand(exponent))
     if isinstance(exponent, Matrix):
+        if isinstance(base, Expr) and (base == sympy.E or str(base) == "e"):
+            return exponent.exp()
         raise InputError(f"An exponent must be a scalar, but got the matrix {exponent}.")
     if exponent.is_Rational:
         EXPONENT.require(max(abs(exponent.p), exponent.q))

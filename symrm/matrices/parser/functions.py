@@ -17,7 +17,6 @@ from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Wigner, Wishart
 from symrm.matrices.expression import EXPONENT, Matrix
 from symrm.matrices.parser.arithmetic import IDENTITY, checked, operand, power, settled
-from symrm.matrices.parser.unread import meaning
 from symrm.matrices.symmetry import is_self_adjoint
 
 Function = Callable[..., Any]
@@ -39,12 +38,13 @@ LAW_NAMES = frozenset(_LAWS) - {"law"}
 EQUATION_VARIABLES = {"from_equation": {"z": z, "S": S}, "from_r_transform": {"z": z}}
 #: These stand for themselves when no arguments follow.
 WORDS = frozenset({"real", "complex", *NAMED})
+_SPECTRAL = {"exp": "expm(…)", "log": "logm(…)"}
 
 
 def flip(value: Any, mark: str) -> Any:
     """Apply one of the marks T, ', H, * and †."""
     if mark == "+":
-        raise InputError(f"^+ {meaning('pinv')}")
+        return _of_spectrum("pinv")(value)
     if isinstance(value := operand(value), Expr):
         if value == IDENTITY:
             raise InputError("I is the identity, not a vector of ones: leave out its transpose.")
@@ -101,7 +101,8 @@ def _elementary(name: str) -> Function:
             if x.is_square and (name in ("exp", "log") or is_self_adjoint(x)):
                 raise InputError(
                     f"{name} of this matrix is ambiguous. For each entry, write "
-                    f"(…).apply({name}(t)). As a function of the spectrum it is not supported."
+                    f"(…).apply({name}(t)). As a function of the spectrum, write "
+                    f"{_SPECTRAL.get(name, f'(…).function({name}(t))')}."
                 )
         elif name == "exp":
             return power(sympy.E, x)
@@ -110,6 +111,25 @@ def _elementary(name: str) -> Function:
         return apply(x, name if name in NAMED else getattr(sympy, name)(sympy.Symbol("t")))
 
     return function
+
+
+def _of_spectrum(method: str) -> Function:
+    """Return a function of the eigenvalues. Of a scalar it is the usual one."""
+
+    def function(x: Any) -> Any:
+        if isinstance(x := settled(operand(x)), Matrix):
+            return getattr(x, method)()
+        return power(x, sympy.S.NegativeOne) if method == "pinv" else _elementary(method)(x)
+
+    return function
+
+
+def _function(matrix: Any, formula: Any) -> Matrix:
+    matrix, names = settled(operand(matrix)), getattr(formula, "free_symbols", ())
+    variables = [symbol for symbol in names if symbol.name == "t" or len(names) == 1]
+    if not isinstance(matrix, Matrix) or not isinstance(formula, Expr) or not variables:
+        raise InputError("function needs a matrix and a formula in t, as in X.function(sin(t)).")
+    return matrix.function(sympy.Lambda(variables[0], formula))
 
 
 def _entrywise(name: str) -> Function:
@@ -124,6 +144,10 @@ OPERATIONS: dict[str, Function] = {
     **dict.fromkeys(("inv", "inverse"), lambda x: power(x, sympy.S.NegativeOne)),
     "transpose": lambda matrix: flip(matrix, "T"),
     "adjoint": lambda matrix: flip(matrix, "H"),
+    "expm": _of_spectrum("exp"),
+    "logm": _of_spectrum("log"),
+    "pinv": _of_spectrum("pinv"),
+    "function": _function,
     "block": _block,
     "apply": apply,
     "pushforward": _pushforward,

@@ -20,7 +20,7 @@ _NOTATION = (
         "diag Diag",
         "If only its eigenvalues matter, define a letter by them, as in D=[1, 2, 4].",
     ),
-    ("a pseudo-inverse", "pinv ⁺", "Where an inverse exists, write it out, as (Z^T Z)^-1 Z^T."),
+    ("a pseudo-inverse", "⁺", "Write it as Z^+ or pinv(Z)."),
     ("an entrywise product", "circ odot ∘ ◦ ⊙ •", "For a power of each entry: A.apply(t^2)."),
     ("a tensor product or a direct sum", "otimes oplus ⊗ ⊕", "Write it as [[A, 0], [0, B]]."),
     ("a sum or a product over an index", "sum prod ∑ ∏", "Write out its terms."),

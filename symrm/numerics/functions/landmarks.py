@@ -85,7 +85,7 @@ def landmarks(formula: Expr, variable: Symbol, grid: FloatArray) -> Landmarks:
 
 
 @lru_cache(maxsize=256)
-def on_floats(formula: Expr, variable: Symbol) -> Callable[[Any], Any]:
+def on_floats(formula: Expr, variable: Symbol | tuple[Symbol, ...]) -> Callable[..., Any]:
     """Compile a formula for NumPy arrays."""
     from sympy.printing.numpy import SciPyPrinter
 

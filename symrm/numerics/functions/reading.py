@@ -58,10 +58,11 @@ def is_black_box(formula: Expr) -> bool:
 def real_values(formula: Expr, variable: Symbol, points: FloatArray) -> FloatArray:
     """Return a formula at each point of an array; NaN where it has no real value."""
     with np.errstate(all="ignore"):
-        return _real(np.broadcast_to(on_floats(formula, variable)(points), np.shape(points)))
+        return real_part(np.broadcast_to(on_floats(formula, variable)(points), np.shape(points)))
 
 
-def _real(values: Any) -> FloatArray:
+def real_part(values: Any) -> FloatArray:
+    """Return an array as floats, with NaN for what is not real."""
     is_real = np.abs(np.imag(values)) <= _REAL * np.abs(values)
     return np.where(is_real, np.real(values), np.nan).astype(float)
 
@@ -100,4 +101,4 @@ def _called(f: Callable[[Any], Any], points: Any) -> FloatArray:
             ) from error
 
     with np.errstate(all="ignore"):
-        return _real(np.vectorize(at, [complex])(np.asarray(points, float)))
+        return real_part(np.vectorize(at, [complex])(np.asarray(points, float)))

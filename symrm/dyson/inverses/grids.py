@@ -1,0 +1,185 @@
+"""The trace of a pencil with several resolvents, at every combination of their points.
+
+Each core holds one of the variables, and is solved once for each of its points. The linear
+equations between the cores are then solved once for all: their entries are arrays, with one axis
+for each variable, of floats or of balls.
+"""
+
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache, reduce
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import acb
+from sympy import Expr, Rational, Symbol
+
+from symrm.dyson.channels import ChannelGroup
+from symrm.dyson.equations.triangular import BackSubstitution
+from symrm.dyson.factors.factor import Generator
+from symrm.dyson.inverses.cores import Core, Cores, Place, Search, split_places
+from symrm.dyson.pencils.pencil import Entries
+from symrm.exact import sparse
+from symrm.exact.balls import to_acb
+from symrm.exact.sparse import Rows
+from symrm.laws import Discrete, Law
+from symrm.numerics.panels import gauss_panels
+
+Points = Mapping[Symbol, Sequence[complex]]
+
+_VARIABLE = sympy.Dummy("z")  # in all cores alike, so that equal ones are solved once
+_CHUNK = 2**18  # entries of a work array
+_RULE_ERROR = 1e-13  # relative; with more, a law's quadrature rule does not stand for the law
+
+
+class NoGridError(Exception):
+    """A law has neither a short equation nor a good enough quadrature rule."""
+
+
+class _Batch(np.ndarray):
+    """An array as one entry of a sparse matrix. Its last axis runs over the atoms of a law."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def abs_lower(self) -> float:
+        """Return what a pivot is chosen by: the mean logarithm of the sizes."""
+        some = self.view(np.ndarray).ravel()[:: 1 + self.size // 61].astype(complex)
+        return float(np.log(np.abs(some) + np.finfo(float).tiny).mean())
+
+
+def exact_point(point: complex) -> Expr:
+    return Rational(point.real) + sympy.I * Rational(point.imag)
+
+
+@lru_cache(maxsize=4096)
+def _solution(core: Core, point: complex, bits: int) -> dict[Place, acb]:
+    if point.imag < 0 and not any(x.has(sympy.I) for x in core.pencil.scalars):
+        above = _solution(core, point.conjugate(), bits)
+        return {place: x.conjugate(exact=True) for place, x in above.items()}
+    return core.solve({_VARIABLE: exact_point(point)}, bits, Search.STUBBORN)
+
+
+class Grid:
+    """Σ target[i, j]·G[i, j], in floats or, with `bits`, in balls at the current precision."""
+
+    def __init__(self, cores: Cores, target: Entries, bits: int | None = None) -> None:
+        self._cores, self._target, self._bits = cores, target, bits
+        self._kind: Any = complex if bits is None else object
+        inside = {group.generator for group in cores.channels.groups if group.is_inside}
+        laws = [x for x in cores.pencil.stacked if not x.is_linear]
+        self._rules = {x: r for x in laws if x in inside and (r := self._rule(x)) is not None}
+        self._relations = {x: cores.relation(x) for x in laws if x not in self._rules}
+
+    def _number(self, value: Expr) -> Any:
+        return to_acb(value) if self._bits else complex(value)
+
+    def _rule(self, generator: Generator) -> tuple[Any, Any] | None:
+        """Return points and masses that stand for a generator's law; None for its equation."""
+        law = generator.factor.law
+        if law is None or (not isinstance(law, Discrete) and generator.factor.has_short_relation):
+            return None
+        if not self._bits:
+            return _in_floats(law)
+        if not isinstance(law, Discrete):
+            raise NoGridError
+        points, masses = np.array([list(map(to_acb, x)) for x in law.exact_atoms.items()]).T
+        return points, masses
+
+    def values(self, points: Points, jitter: float = 0.0) -> Any:
+        """Return an array with an axis for each variable. `jitter` disturbs the solutions."""
+        (first, along), *others = points.items()
+        widest = max((len(nodes) for nodes, _ in self._rules.values()), default=1)
+        step = max(1, _CHUNK // (widest * int(np.prod([len(x) for _, x in others]))))
+        chunks = ({**points, first: along[k : k + step]} for k in range(0, len(along), step))
+        return np.concatenate([self._values(chunk, jitter) for chunk in chunks])
+
+    def _values(self, points: Points, jitter: float) -> Any:
+        def batch(values: Any, symbol: Symbol | None = None) -> _Batch:
+            shape = [-1 if x == symbol else 1 for x in points]
+            return np.array(values, self._kind).reshape(*shape, 1).view(_Batch)
+
+        @cache
+        def lift(value: Expr) -> _Batch:
+            if not value.free_symbols:
+                return batch(self._number(value))
+            if value.is_Symbol:
+                return batch([acb(z) if self._bits else z for z in points[value]], value)
+            if value.is_Pow:
+                return lift(value.base) ** int(value.exp)
+            return reduce(operator.add if value.is_Add else operator.mul, map(lift, value.args))
+
+        solution, rng = {}, np.random.default_rng(0)
+        for core, number in self._cores.numbered():
+            (symbol,) = core.pencil.free_symbols or [None]
+            shared = core.renamed({symbol: _VARIABLE})
+            found = [_solution(shared, z, self._bits or 0) for z in points.get(symbol, [0j])]
+            for name, i, j in found[0]:
+                if not all(map(acb.is_zero, entries := [x[name, i, j] for x in found])):
+                    entry = batch(entries, symbol)
+                    noise = 1 + jitter * rng.standard_normal(entry.shape) if jitter else 1
+                    solution[name, number[i], number[j]] = entry * noise
+        relations = {x: {k: lift(c) for k, c in r.items()} for x, r in self._relations.items()}
+        solver = _WithRules(self._cores.channels, lift, relations)
+        solver.rules = self._rules
+        w, sigma = split_places(solution)
+        if not self._bits:
+            solver.require_rules_hold(w, sigma, _RULE_ERROR + 100 * jitter)
+        g = solver.solve(w, sigma, {x: lift(mean) for x, mean in self._cores.means.items()})
+        terms = (g.get(i, {}).get(j, 0) * lift(x) for (i, j), x in self._target.items())
+        total = sum(terms, lift(sympy.S.Zero)).view(np.ndarray)[..., 0]
+        return np.broadcast_to(total, [len(x) for x in points.values()])
+
+
+@lru_cache(maxsize=8)
+def _in_floats(law: Law) -> tuple[Any, Any]:
+    """Return the atoms, and Gauss's rule on the cells of the law's table."""
+    parts = [law.atom_arrays[:2]]
+    for segment in law.table.segments if law.atom_arrays[2] else ():
+        nodes, lengths = gauss_panels(np.union1d(segment.cells, [segment.start, segment.stop]), 32)
+        weights = segment.weight(nodes) * lengths * law.table.normaliser
+        parts.append((segment.position(segment.distance(nodes)), weights))
+    points, masses = np.hstack(parts)
+    return points, masses
+
+
+class _WithRules(BackSubstitution):
+    """For a law with the masses p at t, σ = R(w) says that Σ p (σ − t)(1 + w (σ − t))⁻¹ = 0."""
+
+    rules: Mapping[Generator, tuple[Any, Any]]
+
+    def _terms(self, generator: Generator, channels: list[int], w: Rows, sigma: Rows) -> Rows:
+        """Return the terms of that sum on some channels."""
+        nodes, masses = self.rules[generator]
+        w, moved = (sparse.submatrix(x, channels, channels) for x in (w, sigma))
+        sparse.add_to(moved, {c: {c: self._one * -nodes} for c in channels})
+        bottom = sparse.add_to(sparse.product(w, moved), {c: {c: self._one} for c in channels})
+        return sparse.add_to({}, sparse.product(moved, sparse.inverse(bottom, channels)), masses)
+
+    def require_rules_hold(self, w: Rows, sigma: Rows, tolerance: float) -> None:
+        """The cores were solved with the laws themselves, so their solutions test the rules."""
+        for group in (x for x in self._groups if x.is_inside and x.generator in self.rules):
+            if not isinstance(group.generator.factor.law, Discrete):
+                terms = self._terms(group.generator, list(group.channels), w, sigma)
+                for x in (x.view(np.ndarray) for row in terms.values() for x in row.values()):
+                    if not (np.abs(x.sum(-1)) <= tolerance * np.abs(x).sum(-1)).all():
+                        raise NoGridError
+
+    def _error(
+        self, left: ChannelGroup, right: ChannelGroup, sigma: Rows, w: Rows, *, whole: bool
+    ) -> Rows:
+        if left.generator not in self.rules:
+            return super()._error(left, right, sigma, w, whole=whole)
+        groups = [left, right]
+        if whole:
+            own = self._in_order[left.generator]
+            groups += [x for x in own if left.tail <= x.head and x.tail <= right.head]
+        channels = list(dict.fromkeys(c for group in groups for c in group.channels))
+        for block in [channels] if whole else [list(x.channels) for x in groups]:
+            sparse.add_to(w, sparse.submatrix(self._w, block, block))
+            if not whole:
+                sparse.add_to(sigma, sparse.submatrix(self._sigma, block, block))
+        terms = self._terms(left.generator, channels, w, self._sigma if whole else sigma)
+        corner = sparse.submatrix(terms, left.channels, right.channels).items()
+        return {i: {j: x.sum(-1, keepdims=True) for j, x in row.items()} for i, row in corner}

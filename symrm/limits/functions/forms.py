@@ -1,0 +1,212 @@
+"""Rewritings of a limit expression with functions: fewer of them, or none."""
+
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple, TypeGuard
+
+import sympy
+from sympy import Expr
+
+from symrm.exact.size_limits import Limit
+from symrm.laws.value import VARIABLE
+from symrm.limits.positivity import has_real_spectrum
+from symrm.limits.rewriting import rewritten, split_constant
+from symrm.matrices.blocks import Block
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Power,
+    Product,
+    Scaled,
+    Sum,
+    Zero,
+    add,
+    is_root,
+    multiply,
+    scale,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.expression.functions import ScalarFunction
+
+WORDS = Limit("function_words", 200, "number of products that a trace with functions expands to")
+
+
+def is_function(node: Matrix) -> TypeGuard[MatrixFunction]:
+    """Tell whether a node is a function other than the square root."""
+    return isinstance(node, MatrixFunction) and not is_root(node)
+
+
+def functions_in(matrix: Matrix) -> list[MatrixFunction]:
+    """Return those nodes, the inner ones first."""
+    return [node for node in walk(matrix) if is_function(node)]
+
+
+@lru_cache(maxsize=1024)
+def _as_function(node: Matrix) -> tuple[Matrix | None, Expr]:
+    """Return the innermost B and a real formula f with node = f(B); B is None for a constant."""
+    if isinstance(node, Identity | Zero):
+        return None, sympy.Integer(isinstance(node, Identity))
+    is_algebraic = isinstance(node, Sum | Product | Scaled | Power | Inverse | MatrixFunction)
+    if not is_algebraic or (isinstance(node, Scaled) and node.coefficient.has(sympy.I)):
+        return node, VARIABLE
+    parts = [_as_function(child) for child in node.children]
+    bases, values = {base for base, _ in parts} - {None}, [value for _, value in parts]
+    if len(bases) > 1:
+        return _without_constants(node)
+    base = next(iter(bases), None)
+    match node:
+        case Sum():
+            return base, sympy.Add(*values)
+        case Product():
+            return base, sympy.Mul(*values)
+        case Scaled():
+            return base, node.coefficient * values[0]
+        case MatrixFunction() if base is not None and not has_real_spectrum(base):
+            return node.matrix, node.f.formula  # as for the square of a skew matrix
+        case MatrixFunction():
+            return base, node.f.on_exact(values[0])
+    return base, values[0] ** (node.exponent if isinstance(node, Power) else -1)
+
+
+def _without_constants(node: Matrix) -> tuple[Matrix, Expr]:
+    """Write a sum as a·B + c, with the same B for all such sums."""
+    constant, rest = split_constant(node)
+    if constant.has(sympy.I):
+        return node, VARIABLE
+    if isinstance(rest, Sum):
+        pairs = sorted(map(split_coefficient, rest.terms), key=lambda pair: str(pair[1]))
+        slope = pairs[0][0]
+        if not slope.has(sympy.I) and all((c / slope).is_number for c, _ in pairs):
+            return add(*(scale(c / slope, x) for c, x in pairs)), slope * VARIABLE + constant
+    return rest, VARIABLE + constant
+
+
+def _as_one_node(node: Matrix) -> Matrix:
+    """Return c·f(B) for an expression that is a function of B alone."""
+    base, formula = _as_function(node)
+    if formula.has(sympy.Piecewise):  # so that t·(1/t) cancels exactly
+        formula = sympy.piecewise_fold(formula)
+    factor, formula = sympy.powsimp(formula, combine="exp").as_independent(VARIABLE, as_Add=False)
+    if base is None or not formula.has(VARIABLE):
+        return scale(factor * formula, Identity(node.shape[0]))
+    if formula == VARIABLE:
+        return scale(factor, base)
+    return scale(factor, MatrixFunction(ScalarFunction(formula), base))
+
+
+@lru_cache(maxsize=64)
+def gathered(matrix: Matrix, powers: frozenset[Matrix] = frozenset()) -> Matrix:
+    """Make one node of each function of a matrix and the functions of that matrix beside it.
+
+    The given `powers` count as functions too.
+    """
+
+    def rule(node: Matrix) -> Matrix:
+        if isinstance(node, Sum):
+            return _in_sum(node)
+        if isinstance(node, Product):
+            return multiply(*_in_product(list(node.factors)))
+        if isinstance(node, Power | Inverse | MatrixFunction):
+            inner = split_coefficient(node.matrix)[1]
+            if node in powers or is_function(node) or is_function(inner):
+                return _as_one_node(node)
+        return node
+
+    return rewritten(matrix, rule)
+
+
+def _in_sum(node: Sum) -> Matrix:
+    terms = list(node.terms)
+    own = [x for _, x in map(split_coefficient, terms) if is_function(x)]
+    for base in dict.fromkeys(x.matrix for x in own):
+        joined = [x for x in terms if _as_function(x)[0] == base]
+        others = [x for x in terms if x not in joined]
+        if not joined:
+            continue
+        if others and _as_function(rest := add(*others))[0] in (base, None):
+            (_, first), (_, second) = _as_function(add(*joined)), _as_function(rest)
+            return _as_one_node(MatrixFunction(ScalarFunction(first + second), base))
+        terms = [_as_one_node(add(*joined)), *others]
+    return add(*terms)
+
+
+def _in_product(factors: list[Matrix]) -> list[Matrix]:
+    for k, factor in enumerate(factors):
+        if not is_function(factor):
+            continue
+        runs = [(k + 1, stop) for stop in range(len(factors), k + 1, -1)]
+        for start, stop in runs + [(start, k) for start in range(k)]:
+            base, formula = _as_function(multiply(*factors[start:stop]))
+            if base == factor.matrix:
+                both = MatrixFunction(ScalarFunction(factor.f.formula * formula), base)
+                before, after = factors[: min(start, k)], factors[max(stop, k + 1) :]
+                coefficient, joined = split_coefficient(_as_one_node(both))
+                rest = _in_product([*before, joined, *after])
+                return [scale(coefficient, rest[0]), *rest[1:]]
+    return factors
+
+
+class Word(NamedTuple):
+    """A coefficient, and the factors of a product. Only a factor that is a function holds one."""
+
+    coefficient: Expr
+    factors: tuple[Matrix, ...]
+
+    @property
+    def functions(self) -> list[MatrixFunction]:
+        return list(filter(is_function, self.factors))
+
+
+def is_nested(matrix: Matrix) -> bool:
+    """Tell whether a function stands inside an inverse, a block matrix or a root.
+
+    One inside another function is left to the law of that argument, if the two stand alone.
+    """
+    if is_function(split_coefficient(matrix)[1]):
+        return False
+    outer = (x for x in walk(matrix) if isinstance(x, Inverse | MatrixFunction | Block))
+    return any(is_function(node) for x in outer for node in walk(*x.children))
+
+
+def words(matrix: Matrix) -> list[Word]:
+    """Expand a gathered expression that is not nested into products with the same total trace."""
+    return [_closed(word) for word in _expanded(matrix)]
+
+
+def _expanded(node: Matrix) -> list[Word]:
+    if is_function(node) or not functions_in(node):
+        return [Word(sympy.S.One, node.factors if isinstance(node, Product) else (node,))]
+    if isinstance(node, Scaled):
+        return [Word(node.coefficient * c, factors) for c, factors in _expanded(node.matrix)]
+    if isinstance(node, Sum):
+        terms = [term for term in node.terms if functions_in(term)]
+        if plain := [term for term in node.terms if term not in terms]:
+            terms.append(add(*plain))
+        return [word for term in terms for word in _expanded(term)]
+    factors = [node.matrix] * node.exponent if isinstance(node, Power) else node.children
+    found = [Word(sympy.S.One, ())]
+    for parts in map(_expanded, factors):
+        WORDS.require(len(found) * len(parts))
+        found = [Word(a * b, left + right) for (a, left), (b, right) in product(found, parts)]
+    return found
+
+
+def _closed(word: Word) -> Word:
+    """Join functions that have become neighbours, also round the end of the trace."""
+    if not word.functions:
+        return word
+    coefficient, factors = word.coefficient, list(word.factors)
+    # Each function comes first once, and last once.
+    for step in range(2 * len(word.functions) + 1):
+        pairs = [split_coefficient(x) for x in _in_product(factors)]
+        coefficient *= sympy.Mul(*(c for c, _ in pairs))
+        factors = [x for _, x in pairs if not isinstance(x, Identity)] or [pairs[0][1]]
+        if (cut := next((k for k, x in enumerate(factors) if is_function(x)), None)) is None:
+            break
+        cut, size = (cut + step % 2) % len(factors), factors[0].shape[0]
+        factors = factors[cut:] + factors[:cut]
+        coefficient *= sympy.cancel(factors[0].shape[0] / size)
+    return Word(coefficient, tuple(factors))

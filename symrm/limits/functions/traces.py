@@ -1,0 +1,279 @@
+"""The trace of an expression with functions, as numbers.
+
+A function of one matrix is integrated against its law. In a longer product each function is a sum
+of resolvents, f(A) ≈ Σ w·(A − z)⁻¹, and the trace is linear in each. So it is the contraction of
+the weights with a *kernel*: the trace of the product of resolvents, at each combination of poles.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from flint import acb, arb
+from sympy import Expr, Symbol
+
+from symrm.dyson.inverses.grids import Grid, NoGridError, exact_point
+from symrm.errors import AccuracyError, NoMomentsError, NotALawError, UnsupportedError
+from symrm.exact.balls import to_acb
+from symrm.exact.formulas.enclosures import value_at
+from symrm.exact.size_limits import Limit
+from symrm.exact.state import cached_property, working_bits
+from symrm.laws import Law
+from symrm.laws.operations.image import law_undefined
+from symrm.laws.value import VARIABLE
+from symrm.limits.functions.forms import Word, gathered, is_function, is_nested, words
+from symrm.limits.functions.spectra import fractions, is_bounded
+from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
+from symrm.limits.rewriting import holds
+from symrm.limits.scaling import displayed
+from symrm.limits.traces.numbers import as_float, evaluate
+from symrm.limits.traces.pencils import short_pencil, solved_pencil
+from symrm.limits.traces.quantities import Show, Trace
+from symrm.limits.traces.values import LimitTrace
+from symrm.matrices.expression import Matrix, MatrixFunction, multiply
+from symrm.matrices.expression.functions import ScalarFunction
+from symrm.numerics.functions.reading import is_black_box
+from symrm.numerics.poles import FLOAT_BITS, Fractions, UndefinedError
+from symrm.progress import progress
+
+KERNEL = Limit("resolvent_traces", 3_000_000, "number of traces of resolvents for one product")
+
+_ONE_BY_ONE = 150  # entries of a kernel in arrays cost as much as one that is solved alone
+_JITTER = 1e-15  # by which the solutions are disturbed, to see what rounding does to the trace
+_KEPT_BITS = 36  # a value in floats that keeps fewer, since its terms cancel, is found in balls
+_SPARE_BITS = 10  # for the error of the partial fractions, and for mild cancellation
+_VANISHING_BITS = 100  # a trace that is smaller by so much than its terms is 0
+_FLOAT_DIGITS = 15
+_ON_THE_WAY_TO_A_FLOAT = 68  # bits that SymPy asks of a term or a factor of a float
+_MOST_WITHOUT_DIGITS = 90  # bits that a value with no more than a float's digits is given for
+
+
+class FunctionTrace(LimitTrace):
+    """A `LimitTrace` with functions. As a float it has 12 digits; ``N(…, 16)`` and up are exact."""
+
+    shown_digits = 12
+    has_quick_floats = True
+
+    def evalf(self, n: int | None = _FLOAT_DIGITS, *arguments: Any, **options: Any) -> Expr:
+        if n is None or n <= _FLOAT_DIGITS or self.free_symbols:
+            return super().evalf(n, *arguments, **options)
+        return sympy.N(super().evalf(max(n, 20), *arguments, **options), n)
+
+    n = evalf
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        if prec > _ON_THE_WAY_TO_A_FLOAT or self.free_symbols:
+            return super()._eval_evalf(prec)
+        return as_float(self.subject.value(self.values, FLOAT_BITS), prec)
+
+
+def function_trace(matrix: Matrix, powers: frozenset[Matrix], planner: Planner) -> Expr:
+    """Return the trace of a limit expression, in which these `powers` count as functions."""
+    quantity = WithFunctions(Trace(matrix, planner), powers)
+    if not matrix.free_symbols and quantity.value((), FLOAT_BITS).is_zero():
+        return sympy.S.Zero
+    return FunctionTrace.of(quantity)
+
+
+class _Value(NamedTuple):
+    """A ball whose radius is the estimated error, and whether more bits can be had."""
+
+    ball: acb
+    has_digits: bool
+
+
+@dataclass(frozen=True)
+class WithFunctions:
+    """What a `FunctionTrace` stands for."""
+
+    of: Trace
+    powers: frozenset[Matrix]
+
+    @property
+    def symbols(self) -> tuple[Symbol, ...]:
+        return self.of.symbols
+
+    def text(self, show: Show) -> str:
+        return self.of.text(show)
+
+    @cached_property
+    def _words(self) -> list[Word] | None:
+        """The products, unless they depend on symbols otherwise than through their functions."""
+        if is_nested(whole := gathered(self.of.matrix, self.powers)):
+            return None
+        found = words(whole)
+        parts = (x.matrix if is_function(x) else x for word in found for x in word.factors)
+        return None if any(part.free_symbols for part in parts) else found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"of": self.of, "powers": self.powers}
+
+    def value(self, values: Sequence[Expr], bits: int) -> acb:
+        return _value(self, tuple(values), bits)
+
+    def _planned_anew(self, values: Sequence[Expr], bits: int) -> acb:
+        found = self.of.planner.answer(TRACE, displayed(self.of.at(values)))
+        return _ball(found, bits)
+
+    def _sum(self, given: Mapping[Symbol, Expr], bits: int) -> _Value:
+        total, has_digits = acb(0), True
+        for word in self._words or ():
+            ball, is_analytic = _of_word(word, given, bits, self.of.planner)
+            with working_bits(2 * bits):
+                total += ball * to_acb(word.coefficient.xreplace(given))
+            has_digits &= is_analytic
+        return _Value(total, has_digits)
+
+
+def _ball(number: Expr, bits: int) -> acb:
+    if isinstance(number, FunctionTrace):
+        return acb(number.subject.value(number.values, bits))
+    return acb(value_at(number.as_expr(), {}, bits))
+
+
+@lru_cache(maxsize=256)
+def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
+    """Raise the accuracy of the terms until their sum has the bits."""
+    if quantity._words is None:
+        return quantity._planned_anew(values, bits)
+    given = dict(zip(quantity.symbols, values, strict=True))
+    try:
+        ball, has_digits = quantity._sum(given, FLOAT_BITS)
+    except (AccuracyError, NotALawError, NoMomentsError):
+        if not values:
+            raise
+        return quantity._planned_anew(values, bits)  # it names the cause, or has a plain power
+    if bits > _MOST_WITHOUT_DIGITS and not has_digits:
+        raise UnsupportedError(
+            f"More digits than a float's need functions that are given by formulas and are "
+            f"analytic on the spectrum, but those in {quantity.text(str)} are not."
+        )
+    wanted, used = _KEPT_BITS if bits <= FLOAT_BITS else bits, FLOAT_BITS
+    while has_digits and not ball.is_zero() and (kept := ball.rel_accuracy_bits()) < wanted:
+        if ball.contains(0) and used >= _VANISHING_BITS:
+            return acb(0)
+        lost = used - kept if not ball.contains(0) else _VANISHING_BITS - wanted
+        used = 16 * math.ceil(max(wanted + lost + _SPARE_BITS, used + 1) / 16)
+        ball = quantity._sum(given, used).ball
+    return acb(0) if ball.contains(0) else ball
+
+
+def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Planner) -> _Value:
+    if not (nodes := word.functions):
+        return _Value(_ball(planner.answer(LIMIT_TRACE, multiply(*word.factors)), bits), True)
+    laws = [planner.law(node.matrix) for node in nodes]
+    if len(word.factors) == 1:
+        return _integral(nodes[0], given, laws[0], bits)
+    found, has_digits = [], all(law.spectrum.has_digits for law in laws)
+    for node, law in zip(nodes, laws, strict=True):
+        if not is_bounded(law):
+            raise UnsupportedError(
+                f"Beside other matrices, a function needs a bounded spectrum, but that of "
+                f"{displayed(node.matrix)} is not."
+            )
+        try:
+            own, is_analytic = fractions(node.f.formula, given, law, bits, len(nodes))
+        except UndefinedError as error:
+            finding = f"has eigenvalues near {error.point:.3g}, where it is infinite or undefined"
+            raise NotALawError(node.f.refusal(displayed(node.matrix), finding)) from None
+        found.append(own)
+        has_digits &= is_analytic
+    shape = tuple(x.matrix if is_function(x) else (x,) for x in word.factors)
+    return _Value(_contracted(_resolvents(shape, planner), found, bits), has_digits)
+
+
+def _integral(node: MatrixFunction, given: Mapping[Symbol, Expr], law: Law, bits: int) -> _Value:
+    formula = node.f.formula.xreplace(given)
+    if (finding := law_undefined(formula, law)) is not None:
+        raise NotALawError(ScalarFunction(formula).refusal(displayed(node.matrix), finding))
+    has_digits = law.spectrum.has_digits and not (is_black_box(formula) or law.rests_on_floats)
+    f = sympy.Lambda(VARIABLE, formula)
+    try:
+        size = law.expect(sympy.Lambda(VARIABLE, sympy.Abs(formula, evaluate=False)))
+        value = law.expect(f) if bits <= FLOAT_BITS else law.expect(f, dps=bits * 3 // 10 + 2)
+    except AccuracyError as error:
+        raise NoMomentsError(
+            f"The trace of {displayed(node)} was not found, and may be infinite. {error}"
+        ) from error
+    with working_bits(2 * bits):
+        return _Value(acb(arb(value) + arb(0, size * 2.0**-bits)), has_digits)
+
+
+class _Resolvents(NamedTuple):
+    """A product with a resolvent in the place of each function."""
+
+    matrix: Matrix
+    variables: tuple[Symbol, ...]
+    is_real: bool  # whether conjugate poles give the conjugate trace
+
+
+@lru_cache(maxsize=32)
+def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> _Resolvents:
+    """`shape` has the argument of each function, and each other factor in a tuple."""
+    variables, factors = [], []
+    for part in shape:
+        if not isinstance(part, tuple):
+            variables.append(sympy.Dummy(f"z{len(variables)}", real=True))
+        factors.append(part[0] if isinstance(part, tuple) else (part - variables[-1]).inv())
+    matrix = planner.form(FORM_FOR_NUMBERS, multiply(*factors)).matrix
+    if holds(matrix, MatrixFunction):
+        raise UnsupportedError(
+            f"Beside a function, square roots must pair off or be free from the rest, but those in "
+            f"{displayed(multiply(*(x[0] if isinstance(x, tuple) else x for x in shape)))} are not."
+        )
+    scalars = short_pencil(matrix).problem.pencil.scalars
+    return _Resolvents(matrix, tuple(variables), not any(x.has(sympy.I) for x in scalars))
+
+
+def _contracted(resolvents: _Resolvents, found: Sequence[Fractions], bits: int) -> acb:
+    """Return the trace, with the errors of the partial fractions and of rounding as its radius."""
+    if not all(x.size for x in found):
+        return acb(0)
+    poles = [(*x.poles, *np.conj(x.poles).tolist()) for x in found]
+    with working_bits(bits + 4 * _SPARE_BITS):
+        weights = [np.append(x.weights, np.conj(x.weights)) for x in found]
+        if resolvents.is_real:
+            poles[0], weights[0] = found[0].poles, 2 * found[0].weights
+        kernels, norm = _kernels(resolvents, tuple(poles), None if bits <= FLOAT_BITS else bits)
+        totals = []
+        for kernel in kernels:
+            for own in reversed(weights):
+                kernel = kernel @ own
+            totals.append(acb(kernel).real if resolvents.is_real else acb(kernel))
+        error = arb(0, abs(totals[0] - totals[-1]).upper())
+        error += arb(0, arb(2) ** -bits * norm * math.prod(map(arb, (x.size for x in found))))
+        return acb(totals[0]) + acb(error, 0 if resolvents.is_real else error)
+
+
+@lru_cache(maxsize=32)
+def _kernels(
+    resolvents: _Resolvents, poles: tuple[tuple[complex, ...], ...], bits: int | None
+) -> tuple[list[Any], float]:
+    """Return the kernel, in floats also a disturbed copy, and about the norm of the other factors.
+
+    A resolvent is at most 1/|Im z|, so the kernel times those heights bounds that norm from below.
+    """
+    matrix, count = resolvents.matrix, math.prod(map(len, poles))
+    points = dict(zip(resolvents.variables, poles, strict=True))
+    KERNEL.require(count * (1 if bits is None else 10), "Ask for fewer digits, or functions.")
+    example = {z: exact_point(own[len(own) // 2]) for z, own in points.items()}
+    unfolded, kernels = solved_pencil(matrix, example, bits or 0, unfold=short_pencil)[0], []
+    with suppress(NoGridError, ZeroDivisionError), np.errstate(all="ignore"):
+        grid = Grid(unfolded.problem.cores, unfolded.target, bits and 2 * bits)
+        with working_bits(2 * (bits or FLOAT_BITS) + 64):
+            kernels = [grid.values(points, x) for x in ((0, _JITTER) if bits is None else (0,))]
+    if not kernels or not all(np.isfinite(x.astype(complex)).all() for x in kernels):
+        KERNEL.require(count * _ONE_BY_ONE, "Give the matrices finitely many eigenvalues.")
+        places = progress(product(*(map(exact_point, own) for own in poles)), "Trace", count)
+        examples = (dict(zip(points, place, strict=True)) for place in places)
+        values = [evaluate(matrix, x, (bits or FLOAT_BITS) + 2 * _SPARE_BITS) for x in examples]
+        kind = complex if bits is None else object
+        kernels = [np.array(values, kind).reshape([len(own) for own in poles])]
+    heights = math.prod(np.ix_(*(np.abs(np.imag(own)) for own in poles)))
+    return kernels, float(np.abs(kernels[0].astype(complex) * heights).max())

@@ -1,0 +1,158 @@
+"""The spectrum of f(t), for a smooth monotone f on one part of a stretch.
+
+The density is ρ(t)/|f′(t)|, and beside an end it must keep its digits at distances that floats
+cannot add to the end. So each half is tabulated in σ, the logarithm of the distance from its end:
+both the logarithm φ of the distance of the images, and that of the mass per unit of σ. A power law
+is a straight line there, and a few panels follow it over hundreds of decades.
+"""
+
+import math
+
+import numpy as np
+import sympy
+from numpy.polynomial.chebyshev import chebder, chebval
+from sympy import Expr, Rational, Symbol
+
+from symrm.exact.formulas.enclosures import value_at
+from symrm.exact.state import working_bits
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.panels import PanelFitter, Panels, chebyshev_rule, gauss_panels
+from symrm.spectra.densities.density import DensitySpectrum
+from symrm.spectra.spectrum import Point, Spectrum
+
+_TERMS, _MOST_PANELS = 24, 200
+_TOLERANCE = 3e-14  # of a logarithm, beside its size
+_DENSITY_NOISE = 30  # times that: the source's density has fewer digits than f
+_NOISE = 2e-12  # relative, of the density that comes out
+_DEPTH = 160  # powers of e by which the image is followed; the panels of a transform end at 1e-60
+_LEAST_MASS = -200  # in powers of e; from there on the table goes on as a power law
+_FIRST_STEP, _LEAST_STEP, _LONGEST = 1.0, 0.05, 600  # in σ, where e**-708 is the least float
+_NEWTON_STEPS = 6  # from a linear interpolation between the nodes
+
+
+class _Half:
+    """From the end `start` to `middle`, which lies on the given side of it."""
+
+    def __init__(
+        self, source: Spectrum, f: Expr, t: Symbol, start: Point, middle: Expr, image: Point
+    ) -> None:
+        self._source, self._t, self._start, self.image = source, t, start, image
+        self._side = 1 if start.floats[0] < middle else -1
+        self.top = top = float(value_at(f, {t: middle}, 53))
+        self._direction = 1 if image.floats[0] < top else -1
+        # An infinite end is at the distance 1/|x − centre|, for a centre beyond the middle.
+        self._centre = Point(middle + self._side * (1 + abs(middle)))
+        self._origin = Point(Rational(top + self._direction * (1 + abs(top))))
+        self._rise = f - (image if image.is_finite else self._origin).value
+        reach = abs(middle - start.value) if start.is_finite else 1 / (1 + abs(middle))
+        refusal = "The function or the density is too rough to follow between two of its breaks."
+        fitter = PanelFitter(chebyshev_rule(_TERMS), self._sample, _MOST_PANELS, refusal)
+        self._panels = fitter.fit(self._breaks(math.log(value_at(reach, {}, 53))), _too_rough)
+
+    def _logarithms(self, sigma: FloatArray) -> ComplexArray:
+        """Return φ, plus i times the logarithm of the mass."""
+        is_finite = self._start.is_finite
+        origin = self._start if is_finite else self._centre
+        offsets = self._side * np.exp(sigma) if is_finite else -self._side * np.exp(-sigma)
+        places = ({self._t: origin.value + Rational(x)} for x in offsets.tolist())
+        rises = [value_at(self._rise, place, 56) for place in places]
+        with working_bits(64), np.errstate(all="ignore"):
+            logs = np.array([float(abs(x).log()) for x in rises])
+            masses = np.log(self._source.density(origin, offsets) * np.abs(offsets))
+        return (logs if self.image.is_finite else -logs) + 1j * np.nan_to_num(masses, nan=-np.inf)
+
+    def _sample(self, sigma: FloatArray) -> tuple[ComplexArray, FloatArray]:
+        return self._logarithms(sigma.ravel()).reshape(sigma.shape), np.zeros(sigma.shape)
+
+    def _breaks(self, top: float) -> list[float]:
+        """Go towards the end in growing steps, until the image or the mass is out of reach."""
+        breaks, step, first = [top], _FIRST_STEP, self._logarithms(np.array([top]))[0]
+        while step > _LEAST_STEP and top - breaks[-1] < _LONGEST:
+            place = max(breaks[-1] - step, top - _LONGEST)
+            fall = self._logarithms(np.array([place]))[0] - first
+            if not (fall.real > -2 * _DEPTH and fall.imag > 2 * _LEAST_MASS):
+                step /= 4
+                continue
+            breaks.append(place)
+            if fall.real < -_DEPTH or fall.imag < _LEAST_MASS:
+                break
+            step *= 2
+        return breaks[::-1] if breaks[1:] else [top - _LEAST_STEP, top]
+
+    def _series(self, sigma: FloatArray) -> tuple[ComplexArray, ComplexArray]:
+        """Return the logarithms and their slopes. Past the table they are straight lines."""
+        panels = self._panels
+        inside = np.maximum(sigma, panels.low[0])
+        own = panels[np.minimum(panels.high.searchsorted(inside), len(panels.low) - 1)]
+        x, series = 2 * (inside - own.low) / own.width - 1, own.coefficients.T
+        slopes = chebval(x, chebder(series), tensor=False) * 2 / own.width
+        return chebval(x, series, tensor=False) + slopes * (sigma - inside), slopes
+
+    def rule(self) -> tuple[FloatArray, FloatArray]:
+        """Return images and their masses."""
+        breaks = self._panels.breaks
+        breaks = np.union1d(breaks, np.arange(breaks[-1], breaks[0], -2.0))
+        sigma, lengths = gauss_panels(breaks, 2 * _TERMS)
+        logs = self._series(sigma)[0]
+        if self.image.is_finite:
+            images = self.image.floats[0] + self._direction * np.exp(logs.real)
+        else:
+            images = self._origin.floats[0] - self._direction * np.exp(-logs.real)
+        return images, np.exp(logs.imag) * lengths
+
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
+        """Return the density of the images at origin + offsets; 0 beyond the end."""
+        sign = 1 if self.image.is_finite else -1
+        end = self.image if self.image.is_finite else self._origin
+        apart = 0.0 if end.value == origin.value else sum(np.subtract(origin.floats, end.floats))
+        distances = (apart + offsets) * self._direction * sign
+        with np.errstate(all="ignore"):
+            goals = sign * np.log(np.where(distances > 0, distances, 1))
+            nodes = chebyshev_rule(_TERMS).points(self._panels.low, self._panels.high).ravel()
+            sigma = np.interp(goals, self._panels.values.real.ravel(), nodes)
+            for _ in range(_NEWTON_STEPS):
+                logs, slopes = self._series(sigma)
+                sigma = np.minimum(sigma - (logs.real - goals) / slopes.real, self._panels.high[-1])
+            logs, slopes = self._series(sigma)
+            return np.where(distances > 0, np.exp(logs.imag) / slopes.real / distances, 0)
+
+
+def _too_rough(panels: Panels) -> BoolArray:
+    tails, sizes = panels.coefficients[:, -3:], _TOLERANCE * (1 + np.abs(panels.values).max(axis=1))
+    fits = np.abs(tails.real).max(axis=1) <= sizes / _DENSITY_NOISE
+    return ~(fits & (np.abs(tails.imag).max(axis=1) <= sizes * _DENSITY_NOISE))
+
+
+class BranchSpectrum(DensitySpectrum):
+    """The images of the part of a law between two `ends`, normalised; `mass` is what it holds."""
+
+    def __init__(
+        self, source: Spectrum, f: Expr, t: Symbol, ends: tuple[Point, Point], images: list[Point]
+    ) -> None:
+        middle = point_between(*ends)
+        halves = [_Half(source, f, t, end, middle, x) for end, x in zip(ends, images, strict=True)]
+        self._low, self._high = sorted(halves, key=lambda half: half.image.floats)
+        points, masses = np.hstack([half.rule() for half in halves])
+        order, self.mass = points.argsort(), float(masses.sum())
+        octiles = np.interp(np.arange(1, 8) / 8, masses[order].cumsum() / self.mass, points[order])
+        limits = self._low.image.value, self._high.image.value
+        super().__init__(lambda x: self._at(_ZERO, x)[0], limits, octiles.tolist(), None)
+
+    def _at(self, origin: Point, offsets: FloatArray) -> tuple[FloatArray, float]:
+        values = np.empty(offsets.shape)
+        is_low = offsets < self._low.top - origin.floats[0]
+        for half, own in (self._low, is_low), (self._high, ~is_low):
+            if own.any():
+                values[own] = half.density(origin, offsets[own])
+        return values / self.mass, _NOISE
+
+
+_ZERO = Point(sympy.S.Zero)
+
+
+def point_between(left: Point, right: Point) -> Expr:
+    """Return a fraction well inside an interval, which may be infinite."""
+    low, high = left.floats[0], right.floats[0]
+    if math.isfinite(high - low):
+        return Rational((low + high) / 2)
+    return Rational(low + 1 if math.isfinite(low) else high - 1 if math.isfinite(high) else 0)
