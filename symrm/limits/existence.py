@@ -9,7 +9,8 @@ from symrm.laws.operations.image import law_undefined
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import examples, has_real_spectrum, has_ridge, is_plainly_positive
 from symrm.limits.scaling import loses_terms
-from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, is_root
+from symrm.matrices.ensembles import leaves
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, Sum, is_root
 from symrm.matrices.expression.functions import ABS, EXP, PINV
 from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
 
@@ -46,6 +47,11 @@ def touches_zero(matrix: Matrix, planner: Planner) -> bool:
 
 def _require_no_kernel(matrix: Matrix, parts: Mapping[Matrix, Matrix], planner: Planner) -> None:
     leading = parts[matrix]
+    # The kernel of a sum of positive matrices lies in that of each term.
+    is_sum = isinstance(leading, Sum) and not leading.free_symbols and is_plainly_positive(leading)
+    simple = (x for x in leading.children if is_sum and len(leaves(x)) == 1)
+    if any(kernel_mass(x, planner) == 0 for x in simple):
+        return
     masses = (kernel_mass(example, planner) for example in examples(leading))
     if loses_terms(matrix, parts) and any(mass != 0 for mass in masses):
         raise NotALawError(
