@@ -95,10 +95,10 @@ def test_a_long_product_at_a_hard_edge(no_table):
 
 def test_the_transform_of_a_long_product_at_zero():
     """The means of 1/t multiply, and that of this Wishart law is 2."""
-    wisharts = [rm.MarchenkoPastur(0.5)] * 2
+    wisharts = [rm.MarchenkoPastur(0.5)] * 8
     flat, vanishing = (rm.from_scipy(stats.beta(a, 2)) for a in (1, 2))
     assert np.isinf(rm.free_multiply(flat, *wisharts).stieltjes(0))
-    assert rm.free_multiply(vanishing, *wisharts).stieltjes(0) == pytest.approx(12, rel=1e-10)
+    assert rm.free_multiply(vanishing, *wisharts).stieltjes(0) == pytest.approx(768, rel=1e-10)
 
 
 def test_the_slope_of_a_long_product_at_zero():
