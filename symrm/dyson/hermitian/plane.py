@@ -42,7 +42,7 @@ _PROPORTIONAL, _NO_HEIGHT = (
     0.01,
     1e-11,
 )  # Im G grows like η to this share, which leaves no more for V
-_SLACK = 1e-6  # a Newton step from a neighbour's solution that is this short leaves its square
+_SLACK = 1e-5  # a relative Newton step from a neighbour's solution that is this short leaves its square
 _ROUNDINGS = 8  # in the residual, relative to the largest unknown
 # The relative Newton step that may be left: from a neighbour, and where rounding stopped the
 # method, which at the distance d from the boundary leaves about 1e-16/d.
@@ -136,7 +136,8 @@ class _GaugedEquations(ShiftedEquations):
         residual = self.symmetric(local.residual, u.imag.any(axis=1))
         sizes = self.sizes(local, u)
         noise, jacobian = sizes * (_ROUNDINGS * ROUNDING * (1 + 1j)), self.gauged(local, u, sizes)
-        drift = local.drift(np.diag(self.floats.direction))
+        # With du/dz = -sizes, the corrector's slack is the relative length of a step.
+        drift = np.einsum("nij,nj->ni", jacobian, sizes)
         return FirstOrder(residual, jacobian, drift, noise, zero, 0 * u, zero, zero)
 
 
