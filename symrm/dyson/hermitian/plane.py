@@ -42,7 +42,7 @@ _PROPORTIONAL, _NO_HEIGHT = (
     0.01,
     1e-11,
 )  # Im G grows like η to this share, which leaves no more for V
-_SLACK = 1e-5  # a relative Newton step from a neighbour's solution that is this short leaves its square
+_SLACK = 1e-5  # relative; from a neighbour's solution, so short a Newton step leaves its square
 _ROUNDINGS = 8  # in the residual, relative to the largest unknown
 # The relative Newton step that may be left: from a neighbour, and where rounding stopped the
 # method, which at the distance d from the boundary leaves about 1e-16/d.

@@ -23,6 +23,7 @@ from symrm.matrices.sampling import sample
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _SAMPLE_ROWS = 200  # of the one matrix whose eigenvalues say where to look
+_OFF_CURVE = 1e-6  # relative; a support that is thinner counts as a curve
 _FEW = 16  # of them; most lie within the support, so one of these does
 _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spreads its rounding
 _FAR, _FAR_POINTS = 30, 64  # a circle this many times wider than the sample, and the points on it
@@ -88,12 +89,15 @@ class FromPencil(BrownMeasure):
         if not (solution := self._solve(z)).inside.any():
             self._require_spread()
         # What cannot be solved at η = 0 is on the boundary, or else a pole or an atom.
-        if (poles := ~solution.found & ~(solution.power > _BOUNDARY_POWER)).any():
+        if (lost := ~solution.found).any():
+            on_atom = np.isin(z, self.atom_arrays()[0])
+            solution.density[on_atom], lost = np.inf, lost & ~on_atom
+        if (poles := lost & ~(solution.power > _BOUNDARY_POWER)).any():
             beside = self._solve(z[poles] + _BESIDE * self._scale * np.exp(1j))
             if not (beside.found & (solution.power[poles] < _POLE_POWER)).all():
                 raise AccuracyError(
                     f"The density of the Brown measure of {self.matrix} could not be found at "
-                    f"{z[poles][0]:.6g}."
+                    f"{z[poles][0]:.6g}, which may lie on a curve with a mass, or next to an atom."
                 )
             solution.density[poles] = np.inf
         return solution.density
@@ -102,7 +106,7 @@ class FromPencil(BrownMeasure):
     def _is_spread(self) -> bool:
         """Whether there is a density. The sample is moved, since it may lie right on a curve."""
         some = self._sample[:: 1 + len(self._sample) // _FEW]
-        return bool(self._problem.solve(some + _BESIDE * self._scale * np.exp(1j)).inside.any())
+        return bool(self._problem.solve(some + _OFF_CURVE * self._scale * np.exp(1j)).inside.any())
 
     def _require_spread(self) -> None:
         if self._spread_mass and not self._is_spread:

@@ -22,6 +22,7 @@ _FLAT = 1e-6  # relative; in a hole S may be constant but for rounding
 _SECANT, _ROUGH_SECANT = (0.99, 1e-5), (0.7, 0.08)
 _FIRST_PLACE, _TRIES = 0.25, 3
 _ZOOMS, _CUTS = 4, 8  # each zoom narrows the rays so many times, and the error by its square
+_LEVEL = 1e-8  # a slope below this is the rounding on a circle
 _RIVALS = 3  # local maxima on the grid that are followed
 
 
@@ -187,7 +188,8 @@ def _summit(problem: PlaneProblem, top: complex, width: float, origin: complex |
             reach *= 2
             continue
         points = crossings(problem, starts, middles - up * width / _CUTS)
-        best = int(np.nan_to_num(_height(points, origin), nan=-np.inf).argmax())
+        heights = np.nan_to_num(_height(points, origin), nan=-np.inf)
+        best = _CUTS if heights[_CUTS] >= heights.max() - _LEVEL * width else int(heights.argmax())
         top = top if np.isnan(points[best]) else complex(points[best])
         if np.isnan(points[best]) or 0 < best < 2 * _CUTS:
             width, reach, zooms = width / _CUTS, reach / _CUTS, zooms + 1
