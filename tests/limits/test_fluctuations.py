@@ -72,6 +72,9 @@ def test_exact_values(matrix, shift, variance):
         (X.exp(), (np.cosh(2) - iv(0, 2)) / 2, 2 * iv(0, 2) * iv(1, 2)),
         ((1 + 10 * V).log(), 0, 0.4504671334),
         ((P + 3).log(), 0.0210080183124, 0.6788391454347),
+        # 5 - 2(U + 1/U) is 4·|1 - U/2|², so aₖ = -1/(k·2ᵏ).
+        ((5 - 2 * (C + C.H)).log(), 0, -2 * np.log(0.75)),
+        ((5 - 2 * (U + U.T)).log(), np.log(0.75), -4 * np.log(0.75)),
         # Tr of the pseudo-inverse of X·X*/m is that of the inverse of X*·X/m.
         (rm.Wishart("W", 2).pinv(), 1, 4),
     ],
@@ -229,7 +232,9 @@ def test_a_product_fluctuates_as_its_self_adjoint_form():
     assert float(rm.fluctuations((W * V.inv()).log()).variance) == pytest.approx(3 * np.log(2))
 
 
-@pytest.mark.parametrize("matrix", [(X**2 + ridge).log(), (1 + ridge * W).log(), (W - ridge) ** -2])
+@pytest.mark.parametrize(
+    "matrix", [(X**2 + ridge).log(), (1 + ridge * W).log(), (W - ridge) ** -2, (X**2 + ridge).inv()]
+)
 def test_symbols_give_the_values_of_numbers(matrix):
     found = rm.fluctuations(matrix)
     values = [complex(x.subs(ridge, 4)) for x in (found.shift, found.variance)]

@@ -211,22 +211,33 @@ class _Bulk:
 
     def _written(self, value: Expr) -> Expr:
         """Return a rational function of the roots as one that is linear in each."""
+        symbols = self._roots.values()
+        inverses = [x for x in value.atoms(sympy.Pow) if x.exp.is_negative and x.has(*symbols)]
+        # Each denominator alone is far shorter than their product.
+        value = value.xreplace({x: self._linear(1 / x.base) ** -x.exp for x in inverses})
+        found = self._linear(value).xreplace(self._values)
+        if found.has(sympy.I) and not found.is_number:  # conjugate poles multiply out
+            top, bottom = map(sympy.expand, sympy.fraction(found))
+            found = _cancelled(top / bottom)
+        return sympy.expand(sympy.radsimp(sympy.expand(found))) if found.is_number else found
+
+    def _linear(self, value: Expr) -> Expr:
         ring = Ring([value, *self._roots], variables=list(self._roots.values()))
         top, bottom = ring.fraction(value)
         for index, (radicand, symbol) in enumerate(self._roots.items()):
             square, root = ring.fraction(radicand), ring.gen(symbol)
             pairs = max(top.degrees()[index], bottom.degrees()[index], 0) // 2
-            (a, b), (c, d) = (_linear(x, index, square, pairs) for x in (top, bottom))
-            # (a + b·root)/(c + d·root), extended by the conjugate.
-            top = a * c * square[1] - b * d * square[0] + (b * c - a * d) * square[1] * root
-            bottom = c * c * square[1] - d * d * square[0]
+            (a, b), (c, d) = (_even_and_odd(x, index, square, pairs) for x in (top, bottom))
+            top, bottom = a + b * root, c
+            if d != 0:  # extend by the conjugate
+                top = a * c * square[1] - b * d * square[0] + (b * c - a * d) * square[1] * root
+                bottom = c * c * square[1] - d * d * square[0]
             common = top.gcd(bottom)
             top, bottom = top / common, bottom / common
-        found = _factored(ring, top, bottom).xreplace(self._values)
-        return sympy.expand(found) if found.is_number else found
+        return _factored(ring, top, bottom)
 
 
-def _linear(value: Any, index: int, square: tuple[Any, Any], pairs: int) -> list[Any]:
+def _even_and_odd(value: Any, index: int, square: tuple[Any, Any], pairs: int) -> list[Any]:
     """Return a and b with a + b·x = value·qᵖᵃⁱʳˢ, if the generator x has the square p/q."""
     (p, q), parts = square, [value * 0, value * 0]
     for k, coefficient in enumerate(coefficients_in(value, index)):

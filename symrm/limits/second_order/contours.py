@@ -11,7 +11,6 @@ from itertools import combinations_with_replacement, count
 from typing import NamedTuple
 
 import numpy as np
-import sympy
 from numpy.polynomial.chebyshev import chebval
 from sympy import Expr
 
@@ -68,12 +67,7 @@ def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) ->
     for i, j in combinations_with_replacement(range(size), 2):
         covariances[i, j] = covariances[j, i] = sums[i].covariance(sums[j], kappa)
     mixing = np.array([[complex(own.get(x, 0)) for x in statistics] for own in terms])
-    joint = mixing @ covariances @ mixing.T
-    return SecondOrder(_floats(mixing @ shifts), [_floats(row) for row in joint])
-
-
-def _floats(values: ComplexArray) -> list[Expr]:
-    return [sympy.sympify(complex(x) if x.imag else float(x.real), strict=True) for x in values]
+    return SecondOrder.of(mixing @ shifts, mixing @ covariances @ mixing.T)
 
 
 class _Sum:

@@ -21,6 +21,8 @@ from symrm.limits.rewriting import rewritten
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import Matrix
 
+_REAL = 1e-13  # share of a result below which its imaginary part is rounding
+
 
 class SecondOrder(NamedTuple):
     """The limits of the means of some Tr A - size·limit, and of their covariances, unconjugated."""
@@ -28,6 +30,16 @@ class SecondOrder(NamedTuple):
     shifts: Sequence[Expr]
     covariances: Sequence[Sequence[Expr]]
     condition: Any = sympy.true  # on the symbols
+
+    @staticmethod
+    def of(shifts: Any, covariances: Any) -> "SecondOrder":
+        """Take arrays of floats, and drop the imaginary parts that are only rounding."""
+
+        def floats(values: Any) -> list[Expr]:
+            kept = (complex(x) if abs(x.imag) > _REAL * abs(x) else float(x.real) for x in values)
+            return [sympy.sympify(x, strict=True) for x in kept]
+
+        return SecondOrder(floats(shifts), [floats(row) for row in covariances])
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ class _Basis:
 
     def _norm(self, word: str) -> Scalar:
         """Return |w|², for a word that does not start in the middle of a run."""
-        norm = prod(v ** word.count(x) for x, v in self.variance.items() if v != 1)
+        norm: Scalar = prod(v ** word.count(x) for x, v in self.variance.items() if v != 1)
         for x, run in groupby(word) if self.recurrence else ():
             norm *= prod(b for _, b in self.recurrence.get(x, [])[1 : len(list(run)) + 1])
         return norm

@@ -139,8 +139,8 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     Parameters
     ----------
     *matrices : Matrix
-        Polynomials in any ensembles. Without Haar matrices, also rational expressions, and smooth
-        functions of self-adjoint ones.
+        Polynomials in any ensembles. Also rational expressions, and smooth functions of
+        self-adjoint ones; a Haar matrix must then be the only matrix.
     kurtosis : number or symbol
         The excess kurtosis of the entries of Wigner, Gaussian and Wishart matrices: E x⁴ − 3 for
         real ones, and E|x|⁴ − 2 for complex ones with E x² = 0.

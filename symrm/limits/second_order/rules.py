@@ -12,6 +12,7 @@ from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
 from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rule
 from symrm.limits.rewriting import holds, on_scalars, rewritten, simplified
+from symrm.limits.second_order.circle import of_one_haar_matrix
 from symrm.limits.second_order.closed_forms import of_one_matrix
 from symrm.limits.second_order.contours import by_contours
 from symrm.limits.second_order.letters import SecondOrder
@@ -24,6 +25,8 @@ from symrm.matrices.expression.notation import Notation
 from symrm.matrices.scalars import Shape
 
 _FEW_ATOMS = 4  # with more, the polynomial has a large pencil, and long coefficients
+
+_WITHOUT_CLOSED_FORM = "Finding fluctuations that have no closed form"
 
 #: It is asked of `Traces`, so that a rewriting changes a letter in all of them alike.
 FLUCTUATIONS = Question[SecondOrder]("fluctuations", "fluctuations", Keeps.SECOND_ORDER)
@@ -100,18 +103,30 @@ def one_matrix(traces: Matrix, planner: Planner) -> Route | None:
     return None if found is None else Route(lambda: found)
 
 
+@rule("The traces of the powers of a Haar matrix are uncorrelated.")
+def one_haar_matrix(traces: Matrix, planner: Planner) -> Route | None:
+    letters = {x for x in walk(traces) if isinstance(x, Letter)}
+    first = next(iter(letters), None)
+    if first is None or not isinstance(first.ensemble, Haar) or holds(traces, Block):
+        return None
+    if not letters <= {first, first.H}:
+        return None
+    require_numeric(traces.free_symbols, _WITHOUT_CLOSED_FORM)
+    return Route(lambda: of_one_haar_matrix(traces.children, first.ensemble.is_complex))
+
+
 @rule("Each trace is a contour integral of a log-determinant.")
 def contour_integrals(traces: Matrix, planner: Planner) -> Route:
     assert isinstance(traces, Traces)
     for leaf in leaves(traces).values():
         if isinstance(leaf, Haar):
             raise UnsupportedError(
-                f"The fluctuations of the Haar matrix {leaf} are known in polynomials, but not "
-                f"beside inverses and functions. For U*A*U.H with a given spectrum, use Invariant."
+                f"The fluctuations of the Haar matrix {leaf} are known in polynomials, and in "
+                f"functions of it alone. For U*A*U.H with a given spectrum, use Invariant."
             )
     symbols = traces.kurtosis.free_symbols.union(*(x.free_symbols for x in traces.matrices))
-    require_numeric(symbols, "Finding fluctuations that have no closed form")
+    require_numeric(symbols, _WITHOUT_CLOSED_FORM)
     return Route(lambda: by_contours(traces.matrices, traces.kurtosis, planner))
 
 
-TABLE = [interpolation, identities, cyclic_words, one_matrix, contour_integrals]
+TABLE = [interpolation, identities, cyclic_words, one_matrix, one_haar_matrix, contour_integrals]
