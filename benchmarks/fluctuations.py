@@ -1,10 +1,9 @@
 """Shifts and variances of traces."""
 
-import numpy as np
-
 import symrm as rm
 import symrm.finite  # loaded on demand, with symrm.limits; imports are left out of the timings
 from benchmarks.job import Job
+from benchmarks.ordinary_inputs import one_simulation
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
 P = X * Y + Y * X + X**2
@@ -18,18 +17,14 @@ def by_wick():
     return lambda: rm.trace_cumulant(P**5, P**5)
 
 
-def one_simulation():
-    def run():
-        entries = np.random.default_rng(0).standard_normal((2000, 2000))
-        return np.linalg.eigvalsh((entries + entries.T) / np.sqrt(4000))
-
-    return run
-
-
 JOBS = [
     Job("Var Tr (XY + YX + X²)⁵", variance(P**5), by_wick, "Wick's recursion", 10),
     Job(
-        "Var Tr log(XY + YX + X² + 3)", variance((P + 3).log()), one_simulation, "one simulation", 2
+        "Var Tr log(XY + YX + X² + 3)",
+        variance((P + 3).log()),
+        lambda: one_simulation,
+        "one simulation",
+        2,
     ),
-    Job("Var Tr exp(XY + YX + X²)", variance(P.exp()), one_simulation, "one simulation", 2),
+    Job("Var Tr exp(XY + YX + X²)", variance(P.exp()), lambda: one_simulation, "one simulation", 2),
 ]

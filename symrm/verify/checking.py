@@ -13,8 +13,10 @@ from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count, as_generator
 from symrm.exact.symbols import n as size_symbol
 from symrm.limits import BrownMeasure, brown_measure, law
+from symrm.limits.second_order.question import Fluctuations
 from symrm.matrices.expression import Matrix
 from symrm.matrices.sampling.draws import Entries
+from symrm.verify import second_order
 from symrm.verify.claims import as_claim, statistics_of, subject_of, trace_statistics
 from symrm.verify.comparison import FEW_TRIALS, Comparison, at_finite_size, in_the_limit, threshold
 from symrm.verify.expressions import Expressions
@@ -27,6 +29,9 @@ _TRIALS = 24  # for a spectrum; a trace is cheaper and an outlier noisier, so th
 # With the default trials, a verdict waits for four times as many if some difference is this many
 # standard errors, whatever the allowance (which is noisy too), unless the deviation is clear.
 _SUSPICIOUS, _CLEAR = 3.0, 10.0
+# A trace with a known shift gets them too if this relative error is not past the threshold by a
+# margin of so many standard errors.
+_SOUGHT, _MARGIN = 0.01, 2.0
 
 Source = Expressions | Sampler
 
@@ -38,6 +43,8 @@ def check(
     n: int | None = None,
     trials: int | None = None,
     limit: bool | None = None,
+    shift: Any = None,
+    variance: Any = None,
     rng: Any = None,
     entries: Entries = "gaussian",
     executor: Executor | None = None,
@@ -62,6 +69,9 @@ def check(
     limit : bool, optional
         Whether a number claims the limit of the trace, or its expectation at finite size. By
         default it is the limit if the sizes grow with ``rm.n``, and the expectation if not.
+    shift, variance : number, optional
+        Claims about the limits of the mean and the variance of Tr A − size·limit. The limit is
+        `claim`, or else ``trace(matrix)``. A result of `fluctuations` as `claim` gives all three.
     rng, entries, executor
         As in `eigenvalues`.
 
@@ -81,6 +91,11 @@ def check(
     n = None if n is None else as_count(n, "n", minimum=1)
     trials = None if trials is None else as_count(trials, "trials", minimum=1)
     rng = as_generator(rng)
+    if isinstance(claim, Fluctuations) or shift is not None or variance is not None:
+        second = second_order.SecondOrderClaim.of(matrix, claim, shift, variance)
+        return _check_second_order(
+            Expressions([matrix], entries, traces=True).growing(), second, n, trials, rng, executor
+        )
     claim = None if claim is None else as_claim(claim)
     is_trace = isinstance(claim, Expr) and not isinstance(claim, sympy.Lambda)
     source = _as_source(matrix, claim, entries, is_trace)
@@ -141,13 +156,18 @@ def _check_limit(
 ) -> Report:
     n = n or source.limit_size()
     half = as_count(n, "To check a limit, n", minimum=2) // 2
-    slack = source.slack(n, half)
+    slack, weight = source.slack(n, half), half / (n - half)
+    shift = source.shift(n, half) if is_trace and isinstance(source, Expressions) else None
+    if shift is not None:  # what is left of the bias falls like 1/n²
+        weight = half**2 / (n**2 - half**2)
 
     def draw(count: int) -> list[Floats]:
         full = source.draw(n, count, rng, executor)
         return [full, source.draw(half, 2 * max(count, FEW_TRIALS), rng, executor)]
 
     def judge(full: Floats, small: Floats) -> Report:
+        if shift is not None:
+            full, small = (second_order.less(x, shift / k) for x, k in ((full, n), (small, half)))
         if is_trace:
             statistics = trace_statistics(complex(claim), full, in_the_limit=True)
         elif isinstance(claim, BrownMeasure):
@@ -161,9 +181,10 @@ def _check_limit(
         else:
             statistics = statistics_of(claim, full, small, source.is_complete(n, half))
         rows = n if is_trace else full.shape[1]
-        allowed = slack + 3 / rows**2  # the next order of the bias
-        whole_powers = is_trace and source.has_whole_powers()
-        found = in_the_limit(statistics, full, small, half / (n - half), allowed, whole_powers)
+        # The next order of the bias; with a known shift, that has been extrapolated too.
+        allowed = slack + 3 / rows**2 if shift is None else 1 / rows**2
+        whole_powers = shift is not None or (is_trace and source.has_whole_powers())
+        found = in_the_limit(statistics, full, small, weight, allowed, whole_powers)
         if is_trace or isinstance(claim, tuple):
             _require_settled(found[0], statistics[0].spread, len(full))
         return Report(
@@ -177,7 +198,35 @@ def _check_limit(
         )
 
     default = _TRIALS * (6 if is_trace else 3 if isinstance(claim, Outlier) else 1)
-    return _decide(draw, judge, trials or default, may_repeat=trials is None)
+    sought = 0.0 if shift is None else _SOUGHT * abs(complex(claim))
+    return _decide(draw, judge, trials or default, may_repeat=trials is None, sought=sought)
+
+
+def _check_second_order(
+    source: Expressions,
+    claim: second_order.SecondOrderClaim,
+    n: int | None,
+    trials: int | None,
+    rng: np.random.Generator,
+    executor: Executor | None,
+) -> Report:
+    size = source.whole_size(n, second_order.ROWS)
+    count = as_count(trials or second_order.TRIALS, "For a variance, trials", minimum=100)
+
+    def draw(count: int) -> list[Floats]:
+        return [
+            claim.centred(source.draw(k, many, rng, executor), source.rows(k))
+            for k, many in ((size, count), (size // 2, 2 * count))
+        ]
+
+    def judge(full: Floats, small: Floats) -> Report:
+        statistics = claim.statistics(full)
+        found = in_the_limit(statistics, full, small, 1, 1 / size**2, source.is_gaussian)
+        bound = threshold(len(found), len(full))
+        subject = "the central limit theorem"
+        return Report(claim, subject, _worst_first(found), bound, size, len(full), None)
+
+    return _decide(draw, judge, count, may_repeat=trials is None)
 
 
 def _check_finite_size(
@@ -210,15 +259,22 @@ def _check_finite_size(
 
 
 def _decide(
-    draw: Callable[[int], list[Floats]], judge: Callable[..., Report], trials: int, may_repeat: bool
+    draw: Callable[[int], list[Floats]],
+    judge: Callable[..., Report],
+    trials: int,
+    may_repeat: bool,
+    sought: float = 0,
 ) -> Report:
+    """Judge some trials, and more if the verdict is close or would just miss the error `sought`."""
     first = draw(trials)
     report = judge(*first)
     is_suspicious = any(
         abs(c.sampled - c.claimed) > _SUSPICIOUS * c.standard_error > 1e-3 * c.allowance
         for c in report.comparisons
     )
-    if may_repeat and is_suspicious and report.deviation < _CLEAR:
+    noise = report.comparisons[0].standard_error
+    is_blind = noise < sought < (report.threshold + _MARGIN) * noise
+    if may_repeat and (is_suspicious or is_blind) and report.deviation < _CLEAR:
         return judge(*map(np.concatenate, zip(first, draw(3 * trials), strict=True)))
     return report
 

@@ -39,7 +39,9 @@ from symrm.matrices.sampling.spectra import eigenvalues, uses_model
 from symrm.matrices.sampling.trials import Batch, batches, run
 from symrm.matrices.words import degree
 from symrm.verify.controls import exact_means, has_controls, sums
+from symrm.verify.second_order import known_shift
 
+_WHOLE = 1e-12  # relative distance of a size from a whole number that is the rounding of floats
 _KEEP_THE_VECTORS = "To check a claim, write the large sizes in rm.n and leave this one as it is."
 
 
@@ -53,6 +55,7 @@ class Expressions:
             refuse_fixed(matrix, "A check")
         self._matrices, self._entries, self._traces = matrices, entries, traces
         self._ensembles = leaves(*matrices).values()
+        self.is_gaussian = entries == "gaussian"
         self.is_fixed = not grows(*matrices)
         sides = [size for node in (*self._ensembles, matrices[0]) for size in node.shape]
         self._sides = [size for size in sides if size.has(size_symbol)]
@@ -163,9 +166,29 @@ class Expressions:
         entries = Program(self._matrices, Sizes(n, *self._matrices), self._entries).entries
         return int(np.clip(4e6 // entries, 24, 200_000))
 
-    def rows(self) -> int:
-        """Return the number of rows of a matrix of fixed size."""
-        return int(self._matrices[0].shape[0])
+    def rows(self, n: int = 1) -> int:
+        """Return the number of rows of the matrix; for fixed sizes, n plays no part."""
+        return round(n * _ratio(self._matrices[0].shape[0]))
+
+    def whole_size(self, n: int | None, least: int) -> int:
+        """Return an n at half of which nothing is rounded; by default with sides from `least`."""
+        start = int(np.ceil(least / self._ratios.min() / 2))
+        halves = np.arange(start, 8 * start) if n is None else np.array([n / 2])
+        whole = halves[(self._rounding(halves) < _WHOLE) & (halves % 1 == 0)]
+        if not len(whole):
+            raise InputError(
+                "A shift shows only where no size, and no share of a given spectrum, is rounded. "
+                "Give simple ratios, and an even n at half of which they are whole."
+            )
+        return 2 * int(whole[0])
+
+    def shift(self, n: int, half: int) -> complex | None:
+        """Return c in the bias c/n of the normalised trace, if that is known at these sizes."""
+        matrix, *others = self._matrices
+        if others or not self.is_gaussian or self._rounding(np.array([n, half])).max() > _WHOLE:
+            return None
+        found = known_shift(matrix)
+        return None if found is None else found / _ratio(matrix.shape[0])
 
 
 def _ratio(size: Expr) -> float:

@@ -77,6 +77,11 @@ def known_shift(matrix: Matrix) -> complex | None:
     return None
 
 
+def less(rows: Floats, bias: complex) -> Floats:
+    """Take a bias out of rows that start with the two parts of a trace."""
+    return np.hstack([rows[:, :2] - [bias.real, bias.imag], rows[:, 2:]])
+
+
 def _squares(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) ** 2 * len(values) / (len(values) - 1))
 

@@ -85,7 +85,7 @@ def without_wisharts(matrix: Matrix) -> Matrix:
 
 def require_same_cuts(matrices: Iterable[Matrix]) -> None:
     """Refuse a letter that two expressions cut differently: its blocks would pass for others."""
-    found: dict[str, list[Sequence[Expr]]] = {}
+    found: dict[str, list[list[Expr]]] = {}
     for matrix in matrices:
         parts = common_parts(matrix)
         for name, leaf in leaves(matrix).items():

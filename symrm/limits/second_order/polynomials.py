@@ -199,7 +199,7 @@ def _recurrence(law: Law, count: int) -> list[tuple[Expr, Expr]]:
     """Return aₖ and bₖ up to k = count, by Chebyshev's algorithm on the integrals of pₖ·xʲ."""
     zero = sympy.S.Zero
     current = [sympy.S.One, *law.exact_moments(2 * count)]
-    before, pairs = [zero] * len(current), []
+    before, pairs = [zero] * len(current), list[tuple[Expr, Expr]]()
     for k in range(count + 1):
         if isinstance(law, Discrete) and k == len(law.points):
             break
