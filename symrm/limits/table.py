@@ -79,7 +79,7 @@ PLANNER = Planner(
             traces.tied_roots,
         ],
         second_order.FLUCTUATIONS: second_order.TABLE,
-        BROWN: [brown.leading_order],
+        BROWN: [brown.one_fixed_matrix, brown.leading_order],
         LIMIT_BROWN: brown.TABLE,
         FORM_FOR_NUMBERS: _TRACE_FORMS,
         FORM_FOR_EQUATIONS: _TRACE_FORMS,

@@ -154,6 +154,14 @@ def test_a_triangular_block_matrix_is_a_mixture():
     assert mu.rightmost() == 2.5
 
 
+def test_one_fixed_matrix_counts_by_its_spectrum():
+    # About an atom of mass p, G + 100·D is nearly a disc of radius √p with the density 1/π.
+    mu = rm.brown_measure(G + 100 * rm.Diagonal("S", [0, 1], weights=[1, 3]))
+    assert mu.pdf([0.49, 0.51, 100.86, 100.87]) * np.pi == pytest.approx([1, 0, 1, 0], abs=1e-3)
+    with pytest.raises(rm.UnsupportedError, match="one fixed matrix"):
+        rm.brown_measure(rm.Wigner("Z", 2) + np.array([[0, 1], [0, 0]]))
+
+
 def test_refusals():
     with pytest.raises(rm.NotALawError, match="brown_measure"):
         rm.law(X * Y)

@@ -100,7 +100,7 @@ def test_values_of_a_diagonal():
         (lambda: rm.Diagonal("S", [1, 2, 3], 2), "do not fit"),
         (lambda: rm.sample(rm.Fixed("S", B + B.T).sqrt()), "S has the eigenvalue -"),
         (lambda: rm.sample(rm.Fixed("S", B).sqrt()), "S is not self-adjoint"),
-        (lambda: rm.eigenvalues(X + rm.Fixed("S", B)), "S is not symmetric"),
+        (lambda: rm.largest_eigenvalue(X + rm.Fixed("S", B)), "S is not symmetric"),
         (lambda: rm.sample(rm.Fixed("S")), "entries of S"),
         (lambda: rm.expected_trace(X @ B), "fixed matrix"),
         (lambda: rm.linearize(X + B @ B.T), "fixed matrix"),

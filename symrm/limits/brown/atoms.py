@@ -19,11 +19,12 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import UnsupportedError
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
+from symrm.limits.brown.invariance import is_elliptic
 from symrm.limits.existence import kernel_mass
 from symrm.limits.planner import Planner
-from symrm.limits.rewriting import rewritten
+from symrm.limits.rewriting import free_terms, rewritten
 from symrm.matrices.ensembles import Haar, Letter, Wigner
-from symrm.matrices.expression import Matrix
+from symrm.matrices.expression import Matrix, Sum
 
 CHOICES = Limit("brown_atom_choices", 500, "number of ways to put atoms in for the matrices")
 
@@ -34,7 +35,10 @@ _ARBITRARY = (
 
 def atoms_of(matrix: Matrix, planner: Planner) -> dict[Expr, Expr]:
     """Return the atoms of a numeric, rational limit expression."""
-    atoms = {}
+    atoms: dict[Expr, Expr] = {}
+    # A free Wigner or Gaussian term moves every candidate, however many atoms the others have.
+    if isinstance(matrix, Sum) and any(map(is_elliptic, free_terms(matrix))):
+        return atoms
     for point in _candidates(small_pencil(rewritten(matrix, _without_haar))):
         power, last, mass = matrix - point, sympy.S.Zero, kernel_mass(matrix - point, planner)
         while mass != last:

@@ -13,7 +13,7 @@ def brown_measure(matrix: Matrix) -> BrownMeasure:
     Parameters
     ----------
     matrix : Matrix
-        A square rational expression in random matrices.
+        A square rational expression in random matrices. It may hold one self-adjoint fixed matrix.
 
     Returns
     -------
@@ -29,6 +29,6 @@ def brown_measure(matrix: Matrix) -> BrownMeasure:
     >>> rm.brown_measure(X + 1j*Y**2).pdf([1j, 0]).round(8)
     array([0.13926058, 0.        ])
     """
-    matrix = as_matrix(matrix, "brown_measure")
+    matrix = as_matrix(matrix, "brown_measure", takes_fixed=True)
     require_square(matrix, "A Brown measure")
     return PLANNER.answer(BROWN, matrix)

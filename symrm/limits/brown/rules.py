@@ -7,7 +7,7 @@ from itertools import product
 import sympy
 from sympy import Expr
 
-from symrm.errors import NotALawError
+from symrm.errors import NotALawError, UnsupportedError
 from symrm.laws import Cauchy, Discrete, Law
 from symrm.laws.value import VARIABLE
 from symrm.limits import forms
@@ -15,7 +15,7 @@ from symrm.limits.brown.curve import OnCurve
 from symrm.limits.brown.ellipse import Ellipse
 from symrm.limits.brown.general import FromPencil
 from symrm.limits.brown.invariance import as_r_diagonal, is_elliptic, second_moments
-from symrm.limits.brown.measure import LIMIT_BROWN, BrownMeasure
+from symrm.limits.brown.measure import BROWN, LIMIT_BROWN, BrownMeasure
 from symrm.limits.brown.mixture import Mixture
 from symrm.limits.brown.radial import Radial
 from symrm.limits.existence import require_defined
@@ -24,7 +24,7 @@ from symrm.limits.rewriting import as_function, holds, replaced, split_constant
 from symrm.limits.roots.letters import with_root_letters
 from symrm.limits.scaling import LEADING_ORDER, displayed, limit_expressions
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Haar, Letter, Wigner, leaves
+from symrm.matrices.ensembles import Haar, Invariant, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Identity,
@@ -36,6 +36,8 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
+from symrm.matrices.fixed import Diagonal, Fixed
+from symrm.matrices.given import Given
 
 #: The point of the unit circle that the Cayley transform sends to ∞. Any without an atom will do.
 _POLE = (5 + 12 * sympy.I) / 13
@@ -46,6 +48,37 @@ def _route(
     make: Callable[..., BrownMeasure], matrix: Matrix, planner: Planner, *parts: Plan[object]
 ) -> Route:
     return Route(lambda *answers: make(*answers).named(displayed(matrix), planner), parts)
+
+
+@rule("The random matrices are invariant under rotations, so only the fixed one's spectrum counts.")
+def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Route | None:
+    letters = {node for node in walk(matrix) if isinstance(node, Letter) and node.is_fixed}
+    if not letters:
+        return None
+    letter, *others = letters
+    law = None if others or holds(matrix, Block) else _spectrum(letter.ensemble)
+    if law is None:
+        raise UnsupportedError(
+            f"A Brown measure takes one fixed matrix, which is self-adjoint, has given values and "
+            f"is in no block matrix, but got {matrix}. Sample it with `eigenvalues`."
+        )
+    free = Invariant(letter.ensemble.name, law, letter.shape[0])
+    plan = planner.required(BROWN, replaced(matrix, {letter: free}))
+    return Route(lambda measure: measure.named(matrix, planner), [plan])
+
+
+def _spectrum(fixed: Matrix) -> Law | None:
+    match fixed:
+        case Fixed(entries=Given(is_self_adjoint=True) as given):
+            return Discrete(given.eigenvalues)
+        case Diagonal(values=Law() as law):
+            return law
+        case Diagonal(is_listed=True):
+            values, weights = (getattr(x, "array", x) for x in (fixed.values, fixed.weights))
+            return Discrete(
+                values, None if weights is None else [w / sum(weights) for w in weights]
+            )
+    return None
 
 
 @rule(LEADING_ORDER, keeps=Keeps.FIRST_ORDER)
