@@ -273,3 +273,9 @@ def test_an_expectation_keeps_the_guard_of_its_formula():
     assert rm.Discrete([-5]).expect(first) == close(rm.MarchenkoPastur(HALF).stieltjes(5))
     with pytest.raises(rm.SymrmError):
         rm.Discrete([-1]).expect(first)
+
+
+def test_a_closed_form_found_by_doit_gives_exact_values():
+    population = rm.Invariant("S", [1, b])
+    value = (2 * rm.trace((population * W + ridge).inv())).subs(b, 1).doit()
+    assert value.subs({gamma: 1, ridge: 1}).expand() == sqrt(5) - 1

@@ -164,10 +164,18 @@ class Formula:
 
     simplify = _eval_simplify = _rewriting("simplify")
     factor = _eval_factor = _rewriting("factor")
-    expand, collect, doit, rewrite = map(_rewriting, ("expand", "collect", "doit", "rewrite"))
+    expand, collect, rewrite = map(_rewriting, ("expand", "collect", "rewrite"))
     cancel, together, apart = map(_rewriting, ("cancel", "together", "apart"))
     radsimp, ratsimp, powsimp = map(_rewriting, ("radsimp", "ratsimp", "powsimp"))
     trigsimp, combsimp, gammasimp = map(_rewriting, ("trigsimp", "combsimp", "gammasimp"))
+
+    def doit(self, **hints: Any) -> Expr:
+        """A trace that this finds a closed form for gives exact values from then on."""
+        if not self._plain.has(Opaque):
+            return _rewriting("doit")(self, **hints)
+        found = {part: part.doit(**hints) for part in self._plain.atoms(Opaque)}
+        plain = self._plain.xreplace({part: bare(x) for part, x in found.items()})
+        return guarded(plain, self._meaning.xreplace({k: meaning_of(x) for k, x in found.items()}))
 
     def as_real_imag(self, *arguments: Any, **hints: Any) -> tuple[Expr, Expr] | None:
         if (parts := self._plain.as_real_imag(*arguments, **hints)) is None:
