@@ -177,6 +177,15 @@ def test_a_law_does_not_fix_the_fluctuations():
     assert rm.fluctuations(same_law + W).variance == 1
 
 
+def test_a_rotation_matters_only_beside_what_it_rotates():
+    assert table(rm.fluctuations((X + U * A * U.T).exp())) == pytest.approx(
+        table(rm.fluctuations((X + A).exp()))
+    )
+    matrix = X * U * X * U.T
+    assert rm.fluctuations(matrix, X**2).covariance[0, 1] == by_wick(matrix, X**2)[1] == 0
+    assert rm.fluctuations(U * X * U.T * Y, X * Y).covariance[0, 1] == 0
+
+
 def test_a_formula_knows_where_it_holds():
     variance = rm.fluctuations(rm.Wishart("W", gamma).log()).variance
     with pytest.raises(rm.SymrmError):
@@ -202,6 +211,8 @@ def test_the_distribution_at_a_finite_size():
         ((P + 1).inv(), "spectrum"),
         (rm.Wishart("W", 1).log(), "singular|spectrum"),
         (rm.Wishart("W", 2).log(), "singular|atom|positive"),
+        (X.log().exp(), "positive"),
+        ((X + U * X * U.T).exp(), "Haar"),
         (X.exp() * Y, "function of one"),
         ((U + U.T + X + 5).log(), "Haar"),
         (X + 1 / n, "smaller"),

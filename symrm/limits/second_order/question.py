@@ -28,7 +28,6 @@ from symrm.matrices.expression import (
     MatrixFunction,
     Scaled,
     as_matrix,
-    is_root,
     require_square,
     walk,
 )
@@ -199,8 +198,7 @@ def at_second_order(matrix: Matrix) -> Matrix:
             f"Fluctuations need all terms to be of order 1 in n, but {matrix} has smaller ones, "
             f"which can move the shift. Leave them out, and divide by n rather than by n - 1."
         )
-    functions = [node for node in parts if isinstance(node, MatrixFunction)]
-    if functions and all(map(is_root, functions)):
+    if holds(matrix, MatrixFunction):
         require_defined(parts, PLANNER)
     if (inverse := unbounded_inverse(parts, parts, PLANNER)) is not None:
         raise InputError(

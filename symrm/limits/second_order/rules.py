@@ -7,11 +7,19 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr
 
+from symrm.dyson.factors.factor import is_conjugate
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
 from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rule
-from symrm.limits.rewriting import holds, on_scalars, rewritten, simplified
+from symrm.limits.rewriting import (
+    holds,
+    on_scalars,
+    replaced,
+    rewritten,
+    simplified,
+    without_conjugations,
+)
 from symrm.limits.second_order.circle import of_one_haar_matrix
 from symrm.limits.second_order.closed_forms import of_one_matrix
 from symrm.limits.second_order.contours import by_contours
@@ -88,6 +96,22 @@ def identities(traces: Matrix, planner: Planner) -> Matrix:
     return traces.rebuild([simplified(matrix) for matrix in traces.children])
 
 
+@rewriting("What is only ever rotated has the same law unrotated.", keeps=Keeps.EVERYTHING)
+def idle_rotations(traces: Matrix, planner: Planner) -> Matrix:
+    """Drop U from U·K·U*, if the matrices in K are invariant under U and occur nowhere else."""
+    letters = [x for x in walk(traces) if isinstance(x, Letter)]
+    rotations = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
+    if not rotations or holds(traces, Block) or any(map(is_conjugate, letters)):
+        return traces
+    if len({x.ensemble.field for x in letters}) > 1:
+        return traces
+    # A matrix that also occurs outside the rotation is left beside its free copy.
+    others = {x.ensemble for x in letters if x not in rotations}
+    copies = leaves(without_conjugations(traces)).values()
+    is_idle = len(copies) == len(others) and not any(isinstance(x, Haar) for x in copies)
+    return replaced(traces, rotations) if is_idle else traces
+
+
 @rule("The traces of cyclic words in orthogonal polynomials are uncorrelated.")
 def cyclic_words(traces: Matrix, planner: Planner) -> Route | None:
     assert isinstance(traces, Traces)
@@ -122,11 +146,19 @@ def contour_integrals(traces: Matrix, planner: Planner) -> Route:
         if isinstance(leaf, Haar):
             raise UnsupportedError(
                 f"The fluctuations of the Haar matrix {leaf} are known in polynomials, and in "
-                f"functions of it alone. For U*A*U.H with a given spectrum, use Invariant."
+                f"functions of it alone, but not beside other matrices in {traces}."
             )
     symbols = traces.kurtosis.free_symbols.union(*(x.free_symbols for x in traces.matrices))
     require_numeric(symbols, _WITHOUT_CLOSED_FORM)
     return Route(lambda: by_contours(traces.matrices, traces.kurtosis, planner))
 
 
-TABLE = [interpolation, identities, cyclic_words, one_matrix, one_haar_matrix, contour_integrals]
+TABLE = [
+    interpolation,
+    identities,
+    idle_rotations,
+    cyclic_words,
+    one_matrix,
+    one_haar_matrix,
+    contour_integrals,
+]
