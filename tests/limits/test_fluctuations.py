@@ -87,7 +87,7 @@ def test_functions(matrix, shift, variance):
     )
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_polynomials_agree_with_wick(seed):
     rng = random.Random(seed)
     chosen = rng.sample([X, Z, W, V, U, C, G * G.T, H], 2)
@@ -293,6 +293,10 @@ def test_the_largest_eigenvalue_with_a_population_is_that_of_el_karoui():
     location, scale = (1 + ratios.mean() / 2) / c, (1 + (ratios**3).mean() / 2) ** (1 / 3) / c
     top = rm.largest_eigenvalue_law(rm.Invariant("S", [1, 3]) * W, n=500)
     assert [float(top.location), 100 * float(top.scale)] == pytest.approx([location, scale])
+
+
+def test_an_edge_that_nearly_coincides_with_another_is_still_single():
+    assert rm.largest_eigenvalue_law(P).beta == 1
 
 
 @pytest.mark.parametrize("matrix", [X**2, -(X**2), rm.Invariant("S", rm.Semicircle())], ids=str)

@@ -23,10 +23,11 @@ from symrm.matrices.expression import Matrix
 # At the distance δ above the edge, the variance of Tr log(A - z) grows like -log(δ)/β, and its
 # shift like (2/β - 1)·log(δ)/4. Each further edge at the same place adds as much again.
 _SLOPES = {1: (-1.0, 0.25), 2: (-0.5, 0.0)}
-_OUTSIDE = np.array([1e-6, 1e-8])  # values of δ, in widths of the bulk; the slopes are off by √δ
+_OUTSIDE = np.array([1e-9, 1e-11])  # values of δ, in widths of the bulk; the slopes are off by √δ
 _CLOSE = 0.05  # the slopes of different kinds of edge differ by 1/4 at least
 _INSIDE = 1e-3 / 2.0 ** np.arange(5)  # where density/√δ, a power series in δ, is extrapolated from
 _SETTLED = 1e-6  # relative change in that from the last point
+_DIGITS = 9  # that are kept of the unit
 
 
 class SoftEdge(NamedTuple):
@@ -61,7 +62,7 @@ def top_edge(matrix: Matrix) -> SoftEdge:
     slopes = np.diff(values).ravel() / np.diff(np.log(_OUTSIDE))
     for beta, expected in _SLOPES.items():
         if np.abs(slopes - expected).max() < _CLOSE:
-            return SoftEdge(beta, bulks[-1][1], float(fine ** (-2 / 3)))
+            return SoftEdge(beta, bulks[-1][1], float(f"{fine ** (-2 / 3):.{_DIGITS}g}"))
     raise _refusal(matrix, "has given eigenvalues there, or several edges that coincide")
 
 

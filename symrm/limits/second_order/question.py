@@ -93,6 +93,8 @@ class Fluctuations:
             if not sizes[0].has(symbols.n) and set(sizes) != {count}:
                 raise InputError(f"The size is {sizes[0]} already, but got n = {n}. Leave it out.")
             sizes = [size.xreplace({symbols.n: count}) for size in sizes]
+        elif sizes[0].has(symbols.n):
+            raise InputError(f"The size {sizes[0]} needs a value of n, as in .at(100).")
         parameters = set().union(*(x.free_symbols for x in (*sizes, *self._shifts, *self._limits)))
         parameters.update(*(x.free_symbols for row in self._covariances for x in row))
         require_numeric(parameters, "A distribution at a finite size")
