@@ -122,6 +122,12 @@ def test_random_polynomials_have_mass_one_and_agree_with_simulation(seed):
     assert mu.log_potential(1j) == pytest.approx(np.log(abs(values - 1j)).mean(), abs=0.03)
 
 
+def test_a_thin_support_keeps_its_digits():
+    # The density of X + iB depends on Im z alone (Hall and Ho).
+    first, *others = rm.brown_measure(X + I * Y**2 / 1000).pdf(np.array([0, 0.5, 1.9]) + 1e-3j)
+    assert others == pytest.approx([first] * 2, rel=1e-8) and first > 1e4
+
+
 def test_discs_and_draws_from_the_pencil():
     mu = from_pencil(G * P)
     assert mu.atoms() == {0: Rational(1, 2)}

@@ -42,11 +42,11 @@ _PROPORTIONAL, _NO_HEIGHT = (
     0.01,
     1e-11,
 )  # Im G grows like η to this share, which leaves no more for V
-_SLACK = 1e-5  # relative; from a neighbour's solution, so short a Newton step leaves its square
+_SLACK = 1e-5  # relative; so short a Newton step leaves its square
 _ROUNDINGS = 8  # in the residual, relative to the largest unknown
-# The relative Newton step that may be left: from a neighbour, and where rounding stopped the
-# method, which at the distance d from the boundary leaves about 1e-16/d.
-_SOLVED, _STALLED = 1e-9, 1e-5
+# The relative error of a density. Newton's method goes on, for so many rounds, while that is
+# above the goal and its step is not hopeless. At a distance d from the boundary 1e-16/d is left.
+_GOAL, _TOLERATED, _HOPELESS, _ROUNDS = 2e-9, 1e-5, 1e-3, 3
 _FEW_POINTS, _THINNING = 150, 5  # of more points, one in so many is solved first, to start the rest
 
 
@@ -63,6 +63,7 @@ class PlaneSolution:
     derivative: ComplexArray  # ∂S/∂z
     density: FloatArray
     margin: FloatArray  # 1/‖(L - z Λ)⁻¹‖₂² outside, which passes through 0 at the boundary
+    error: FloatArray  # relative, of u and of the density; NaN if far from any solution
     height: FloatArray  # the η of u: 0, but in some holes and where nothing was found
     power: FloatArray  # of η in Im G, at a positive height
     log_determinant: FloatArray  # of |L - z Λ|, less a constant, if all generators are linear
@@ -192,7 +193,7 @@ class PlaneProblem:
         guess = start.u + start.slopes[..., 0] * move + start.slopes[..., 1] * move.conj()
         solution.found[:] = False
         if (rows := start.height == 0).any():
-            solution[rows] = self._at_zero(z[rows], guess[rows], start.inside[rows], _SLACK)
+            solution[rows] = self._at_zero(z[rows], guess[rows], start.inside[rows])
         if (rows := (start.height > 0) & (start.margin > 0)).any():
             equations = ShiftedEquations(self._frames, self._shifts(z[rows]))
             top = 1j * start.height[rows]
@@ -245,21 +246,21 @@ class PlaneProblem:
         return solution
 
     def _at_zero(
-        self, z: ComplexArray, guess: ComplexArray, inside: BoolArray, slack: float = 0
+        self, z: ComplexArray, guess: ComplexArray, inside: BoolArray, rounds: int = _ROUNDS
     ) -> PlaneSolution:
         equations, parts = _GaugedEquations(self._frames, self._shifts(z)), []
         guess, zero = equations.symmetric(guess, inside), np.zeros(len(z), complex)
         with np.errstate(all="ignore"):
             for run in batches(equations, len(z)):
-                some, slacks = equations.take(run), zero[run].real + slack
-                step, _ = correct(some, guess[run], zero[run], slacks, steps=_STEPS, valleys=False)
-                u = some.symmetric(step.u, inside[run])
-                parts.append(self._read(z[run], u, zero[run], _SOLVED if slack else _STALLED))
-        return PlaneSolution.join(parts)
+                some, slack = equations.take(run), zero[run].real + _SLACK * (rounds == _ROUNDS)
+                step, _ = correct(some, guess[run], zero[run], slack, steps=_STEPS, valleys=False)
+                parts.append(self._read(z[run], some.symmetric(step.u, inside[run]), zero[run]))
+        solution = PlaneSolution.join(parts)
+        if rounds > 1 and (rough := solution.error > _GOAL).any():
+            solution[rough] = self._at_zero(z[rough], solution.u[rough], inside[rough], rounds - 1)
+        return solution
 
-    def _read(
-        self, z: ComplexArray, u: ComplexArray, height: ComplexArray, tolerance: float = _STALLED
-    ) -> PlaneSolution:
+    def _read(self, z: ComplexArray, u: ComplexArray, height: ComplexArray) -> PlaneSolution:
         """Test a solution and differentiate it, by one solve with the stability operator."""
         frames, equations = self._frames, _GaugedEquations(self._frames, self._shifts(z))
         local, inside = _Evaluation(equations.floats, u, height), u.imag.any(axis=1)
@@ -280,12 +281,17 @@ class PlaneProblem:
         lift = moves[..., 2].real * (equations.sides != 0)
         lifted = _normalised(u.imag) + np.where(inside, _PROBE, 1)[:, None] * _normalised(lift)
         left = np.abs(equations.symmetric(moves[..., 3], inside)) / sizes
-        is_solved = left.max(axis=1) < tolerance
+        is_solved = left.max(axis=1) < _TOLERATED
         margin = np.where(is_solved, 1 / rate(changes[2], moves[..., 2], changes[2]).real, np.nan)
         found = is_solved & equations.is_positive(lifted, np.full((len(z), 1), _SEMIDEFINITE))
         density = np.where(inside, -rate(changes[1], exact, self._weights).real / np.pi, 0)
         shifted = -rate(changes[1], moves[..., 1], self._weights).real / np.pi
-        is_regular = np.abs(shifted - density) < _DEGENERATE * density
+        # How far that shift moves the density tells how far the residual does.
+        gain = np.abs(shifted / density - 1) / _OTHER_GAUGES
+        error = np.fmax(
+            gain * (np.abs(local.residual) / sizes + ROUNDING).max(axis=1), left.max(axis=1)
+        )
+        is_regular = (density > 0) & (error < _TOLERATED) & (gain * _OTHER_GAUGES < _DEGENERATE)
         is_regular &= np.abs(u.imag).max(axis=1) > _COLLAPSED * np.abs(u).max(axis=1)
         found &= np.where(inside, is_regular, margin > 0)
         derivative = rate(changes[0], moves[..., 0], self._weights)
@@ -293,6 +299,7 @@ class PlaneProblem:
         energy = vectors @ frames.matrix(u) @ vectors.conj().T
         return PlaneSolution(
             *(z.copy(), u, moves[..., :2], found, inside, transform, derivative, density, margin),
+            np.where(left.max(axis=1) < _HOPELESS, error, np.nan),
             height.imag.copy(),
             np.full(len(z), np.nan),
             self._log_determinant(resolvent, energy),

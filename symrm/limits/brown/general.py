@@ -29,6 +29,7 @@ _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spr
 _FAR, _FAR_POINTS = 30, 64  # a circle this many times wider than the sample, and the points on it
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 _BOUNDARY_POWER, _POLE_POWER = 0.1, -0.01  # Im G ∼ η^p has p = 1/3 on the boundary, p < 0 at a pole
+_LOW = 1e-11  # an η that tells the boundary from points 1e-7 inside it
 _BESIDE = 1e-4  # relative; a pole is a single point, so the density is finite this far from it
 _OUTWARDS = 0.02  # of a chord, so that its middle is outside a convex boundary
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
@@ -92,7 +93,8 @@ class FromPencil(BrownMeasure):
         if (lost := ~solution.found).any():
             on_atom = np.isin(z, self.atom_arrays()[0])
             solution.density[on_atom], lost = np.inf, lost & ~on_atom
-        if (poles := lost & ~(solution.power > _BOUNDARY_POWER)).any():
+        on_boundary = (solution.power > _BOUNDARY_POWER) & (solution.height < _LOW)
+        if (poles := lost & ~on_boundary).any():
             beside = self._solve(z[poles] + _BESIDE * self._scale * np.exp(1j))
             if not (beside.found & (solution.power[poles] < _POLE_POWER)).all():
                 raise AccuracyError(
