@@ -29,6 +29,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.series import moments_from_curve, quickest_moments
 from symrm.laws.symbolic import closed_forms, domain, parameters
+from symrm.laws.symbolic.expectations import symbolic_expectation
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.spectra.evaluation import FLOAT_DIGITS, is_symbolic, on_line, on_plane, to_digits
 from symrm.spectra.expectation import Expectation
@@ -198,7 +199,8 @@ class Law(LawBase):
         Returns
         -------
         float, complex or mpmath number
-            The error of a float is relative to ∫ |f| dμ. A divergent integral is refused.
+            The error of a float is relative to ∫ |f| dμ. A divergent integral is refused. With
+            symbols in the law or in f, a formula if f is rational or a simple logarithm.
 
         Examples
         --------
@@ -213,10 +215,15 @@ class Law(LawBase):
         digits = None if dps is None else as_digits(dps)
         if digits:
             self.require_digits()
-        expectation = Expectation(
-            f, self.spectrum, self.table, self.atom_arrays, lambda: self.exact_atoms, digits
-        )
-        return expectation.to_digits(digits) if digits else expectation.in_floats()
+        try:
+            expectation = Expectation(
+                f, self.spectrum, self.table, self.atom_arrays, lambda: self.exact_atoms, digits
+            )
+            return expectation.to_digits(digits) if digits else expectation.in_floats()
+        except InputError:  # numbers do not take symbols
+            if digits or (formula := symbolic_expectation(self, f)) is None:
+                raise
+            return formula
 
     def mean(self) -> Any:
         """Return the mean as a float, or as an expression while there are symbols."""

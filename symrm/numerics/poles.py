@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from flint import acb, arb, arb_mat
-from numpy.polynomial.chebyshev import chebval
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property, working_bits
@@ -32,6 +31,7 @@ FLOAT_BITS = 44
 _RADIUS = 3.0  # of the ellipses: a pair of poles gains a factor 9
 _GROWTH = 30  # how much larger f may be on an ellipse; the sum cancels by as much
 _TERMS = 32  # of the series on a panel: _RADIUS**-_TERMS is a float's rounding
+_DECAY = _RADIUS ** -np.arange(_TERMS)
 _NOISE = 2e-14  # in the coefficients of that series, relative to the values
 _HIDDEN = 2.2  # a pole inside the ellipse of this radius round another panel adds nothing
 _CUTS = 0.25, 0.75  # beside a singular end, a panel of ratio 4 just has the radius 3
@@ -148,7 +148,7 @@ class _Look(NamedTuple):
 
     def is_resolved(self, negligible: float) -> bool:
         noise = max(_NOISE * self.largest, negligible)
-        bound = _GROWTH * self.largest * _RADIUS ** -np.arange(_TERMS) + noise
+        bound = _GROWTH * self.largest * _DECAY + noise
         return bool((np.abs(self.series) <= bound).all() and self.miss <= _TERMS * noise)
 
 
@@ -167,7 +167,8 @@ def _look(f: Function, measure: Measure, low: float, high: float) -> _Look:
                 raise UndefinedError(point)
         values = np.where(is_finite, values, 0)
     sizes, series = np.abs(values), rule.coefficients(values[None, :_TERMS])[0]
-    found = chebval(2 * (extra - low) / (width or 1) - 1, series)
+    angles = np.arccos(np.clip(2 * (extra - low) / (width or 1) - 1, -1, 1))
+    found = np.cos(np.outer(angles, np.arange(_TERMS))) @ series
     miss = np.abs(found - values[_TERMS:]).max() if is_finite.all() else math.inf
     largest = sizes.max()
     typical = float(sizes[:_TERMS].mean())

@@ -25,7 +25,7 @@ from symrm.laws.points import merged
 from symrm.laws.value import VARIABLE, substituted
 from symrm.numerics.functions.landmarks import exact_breaks, landmarks
 from symrm.numerics.functions.reading import is_black_box, real_values
-from symrm.spectra.derived.branch import BranchSpectrum, point_between
+from symrm.spectra.derived.branch import Branch, BranchSpectrum, point_between
 from symrm.spectra.derived.mixture import MixtureSpectrum
 from symrm.spectra.derived.overlay import compare
 from symrm.spectra.domains import at_atom, sample_points, where_undefined
@@ -153,10 +153,12 @@ class Image(Law):
         return self.law.rests_on_floats or any(not x.formula.has(VARIABLE) for x in parts)
 
     def _numerical(self) -> Spectrum:
-        source, branches = self.law.spectrum, []
+        source, groups = self.law.spectrum, dict[Any, list[Branch]]()
         for part in (x for x in self._monotone_parts if x.formula.has(VARIABLE)):
             images = [part.limit(end, side) for end, side in zip(part.ends, "+-", strict=True)]
-            branches.append(BranchSpectrum(source, part.formula, VARIABLE, part.ends, images))
+            branch = Branch(source, part.formula, VARIABLE, part.ends, images)
+            groups.setdefault(branch.limits, []).append(branch)
+        branches = list(map(BranchSpectrum, groups.values()))
         atoms = self.exact_atoms
         rest, total = 1 - sum(atoms.values()), sum(Rational(x.mass) for x in branches)
         if abs(float(rest - total)) > source.accuracy * 10:

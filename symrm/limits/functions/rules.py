@@ -10,10 +10,11 @@ from symrm.errors import UnsupportedError
 from symrm.laws import Discrete, Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.functions.forms import functions_in, gathered, is_function, is_nested, words
+from symrm.limits.functions.spectra import is_bounded
 from symrm.limits.functions.traces import function_trace
 from symrm.limits.planner import LIMIT_LAW, Keeps, Planner, Route, rewriting, rule
 from symrm.limits.positivity import has_real_spectrum
-from symrm.limits.rewriting import replaced, ties
+from symrm.limits.rewriting import replaced, split_constant, ties
 from symrm.limits.scaling import displayed
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, leaves
@@ -111,6 +112,15 @@ def nested_function_letters(matrix: Matrix, planner: Planner) -> Matrix:
     return matrix if (lettered := _with_letters(whole, planner)) == whole else lettered
 
 
+def _is_step(base: Matrix) -> bool:
+    """Tell whether it is like 1 − η·C: a real constant plus a bounded mix of several matrices."""
+    constant, own = split_constant(base)[0], leaves(base).values()
+    laws = (x.law for x in own if isinstance(x, Invariant) and not x.law.free_symbols)
+    if constant == 0 or constant.has(sympy.I) or len(own) < 2:
+        return False
+    return has_real_spectrum(base) and all(map(is_bounded, laws))
+
+
 def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
     """Return the powers that count as functions. A moment, which is one power, has a series."""
     if isinstance(split_coefficient(matrix)[1], Power) and not functions_in(matrix):
@@ -121,7 +131,7 @@ def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
         x
         for x in walk(matrix)
         if isinstance(x, Power) and x.exponent >= _HIGH_POWER and x not in inside
-        if len(leaves(x)) > 1 and has_real_spectrum(x.matrix)
+        if _is_step(x.matrix)
     }
     degree = sum(x.exponent for node in walk(matrix) for x in node.children if x in powers)
     return frozenset(powers if degree >= _HIGH_DEGREE or functions_in(matrix) else ())

@@ -76,9 +76,11 @@ def fractions(
     for row, col in zip(*np.nonzero(is_near), strict=True):
         breaks[col] = positions[row]
 
+    code = on_floats(formula, (VARIABLE, *symbols))
+
     def compiled(points: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
-            images = on_floats(formula, (VARIABLE, *symbols))(points, *given)
+            images = code(points, *given)
             return real_part(np.broadcast_to(images, points.shape))
 
     doubtful = np.flatnonzero(is_near.any(axis=1) | ~np.isfinite(compiled(positions)))

@@ -27,7 +27,7 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Law
 from symrm.laws.operations.image import law_undefined
 from symrm.laws.value import VARIABLE
-from symrm.limits.functions.forms import Word, gathered, is_function, is_nested, words
+from symrm.limits.functions.forms import Word, functions_in, gathered, is_function, is_nested, words
 from symrm.limits.functions.spectra import fractions, is_bounded
 from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
 from symrm.limits.rewriting import holds
@@ -35,7 +35,7 @@ from symrm.limits.scaling import displayed
 from symrm.limits.traces.numbers import as_float, evaluate
 from symrm.limits.traces.pencils import short_pencil, solved_pencil
 from symrm.limits.traces.quantities import Show, Trace
-from symrm.limits.traces.values import LimitTrace
+from symrm.limits.traces.values import LimitTrace, limit_trace
 from symrm.matrices.expression import Matrix, MatrixFunction, multiply
 from symrm.matrices.expression.functions import ScalarFunction
 from symrm.numerics.functions.reading import is_black_box
@@ -66,6 +66,13 @@ class FunctionTrace(LimitTrace):
         return sympy.N(super().evalf(max(n, 20), *arguments, **options), n)
 
     n = evalf
+
+    def doit(self, **hints: Any) -> Expr:
+        """Return the exact value, however long that takes, if the functions are whole powers."""
+        if not self.subject.powers or functions_in((trace := self.subject.of).matrix):
+            return self
+        matrix = trace.planner.form(FORM_FOR_NUMBERS, trace.at(self.args[1:])).matrix
+        return self if holds(matrix, MatrixFunction) else limit_trace(Trace(matrix, trace.planner))
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         if prec > _ON_THE_WAY_TO_A_FLOAT or self.free_symbols:

@@ -123,28 +123,38 @@ def _too_rough(panels: Panels) -> BoolArray:
     return ~(fits & (np.abs(tails.imag).max(axis=1) <= sizes * _DENSITY_NOISE))
 
 
-class BranchSpectrum(DensitySpectrum):
-    """The images of the part of a law between two `ends`, normalised; `mass` is what it holds."""
+class Branch:
+    """A smooth monotone f between two `ends`, at which it tends to the `images`."""
 
     def __init__(
         self, source: Spectrum, f: Expr, t: Symbol, ends: tuple[Point, Point], images: list[Point]
     ) -> None:
         middle = point_between(*ends)
         halves = [_Half(source, f, t, end, middle, x) for end, x in zip(ends, images, strict=True)]
-        self._low, self._high = sorted(halves, key=lambda half: half.image.floats)
-        points, masses = np.hstack([half.rule() for half in halves])
-        order, self.mass = points.argsort(), float(masses.sum())
-        octiles = np.interp(np.arange(1, 8) / 8, masses[order].cumsum() / self.mass, points[order])
-        limits = self._low.image.value, self._high.image.value
-        super().__init__(lambda x: self._at(_ZERO, x)[0], limits, octiles.tolist(), None)
+        self.halves = sorted(halves, key=lambda half: half.image.floats)
+        self.limits = self.halves[0].image.value, self.halves[1].image.value
 
-    def _at(self, origin: Point, offsets: FloatArray) -> tuple[FloatArray, float]:
+    def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         values = np.empty(offsets.shape)
-        is_low = offsets < self._low.top - origin.floats[0]
-        for half, own in (self._low, is_low), (self._high, ~is_low):
+        is_low = offsets < self.halves[0].top - origin.floats[0]
+        for half, own in zip(self.halves, (is_low, ~is_low), strict=True):
             if own.any():
                 values[own] = half.density(origin, offsets[own])
-        return values / self.mass, _NOISE
+        return values
+
+
+class BranchSpectrum(DensitySpectrum):
+    """The images under some branches with the same limits, normalised; `mass` is what they hold."""
+
+    def __init__(self, branches: list[Branch]) -> None:
+        self._branches = branches
+        points, masses = np.hstack([half.rule() for x in branches for half in x.halves])
+        order, self.mass = points.argsort(), float(masses.sum())
+        octiles = np.interp(np.arange(1, 8) / 8, masses[order].cumsum() / self.mass, points[order])
+        super().__init__(lambda x: self._at(_ZERO, x)[0], branches[0].limits, list(octiles), None)
+
+    def _at(self, origin: Point, offsets: FloatArray) -> tuple[FloatArray, float]:
+        return np.sum([x.density(origin, offsets) for x in self._branches], 0) / self.mass, _NOISE
 
 
 _ZERO = Point(sympy.S.Zero)
