@@ -75,6 +75,9 @@ def test_exact_values(matrix, shift, variance):
         # 5 - 2(U + 1/U) is 4·|1 - U/2|², so aₖ = -1/(k·2ᵏ).
         ((5 - 2 * (C + C.H)).log(), 0, -2 * np.log(0.75)),
         ((5 - 2 * (U + U.T)).log(), np.log(0.75), -4 * np.log(0.75)),
+        # |2 cos θ| has |a₂ⱼ| = 4/(π(4j² - 1)), and Σ j/(4j² - 1)² is 1/8.
+        (abs(X), 1 - 2 / np.pi, 8 / np.pi**2),
+        (rm.Wishart("W", 1).sqrt(), 0.5 - 2 / np.pi, 4 / np.pi**2),
         # Tr of the pseudo-inverse of X·X*/m is that of the inverse of X*·X/m.
         (rm.Wishart("W", 2).pinv(), 1, 4),
     ],
@@ -156,6 +159,14 @@ def test_contours_agree_with_words(matrices, kurtosis):
 def test_contours_agree_with_closed_forms(matrices):
     found = rm.fluctuations(*matrices, kurtosis=1)
     assert not any(x.has(sympy.Float) for x in found.variance)
+    assert in_floats(*matrices, kurtosis=1) == pytest.approx(table(found), rel=1e-9, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "matrices", [(X.exp(), X**2), (V.sqrt(), V.exp()), ((G.T * G).exp(),)], ids=str
+)
+def test_contours_agree_with_cosine_series(matrices):
+    found = rm.fluctuations(*matrices, kurtosis=1)
     assert in_floats(*matrices, kurtosis=1) == pytest.approx(table(found), rel=1e-9, abs=1e-10)
 
 

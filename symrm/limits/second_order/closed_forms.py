@@ -39,20 +39,27 @@ class _Function(NamedTuple):
     positive: list[Expr]  # what its logarithms are taken of
 
 
-def of_one_matrix(matrices: Sequence[Matrix], kurtosis: Expr) -> SecondOrder | None:
-    """Return the second order of some limit expressions, if they are of this kind."""
+def as_functions_of_one(matrices: Sequence[Matrix]) -> tuple[Wigner | Wishart, list[Expr]] | None:
+    """Return the one matrix of which some limit expressions are functions, and the formulas."""
     forms = [with_wisharts(matrix) for matrix in matrices]
     letters = {node for node in walk(*forms) if isinstance(node, Letter)}
-    ensembles = list(leaves(*matrices).values())  # they have the field, which `forms` may lose
-    if len(letters) != 1 or len(ensembles) != 1 or any(holds(form, Block) for form in forms):
+    if len(letters) != 1 or len(leaves(*matrices)) != 1 or any(holds(x, Block) for x in forms):
         return None
     if not isinstance(leaf := letters.pop().ensemble, Wigner | Wishart):
         return None
-    split = [_split(on_scalars(form, {leaf.name: VARIABLE})) for form in forms]
+    return leaf, [on_scalars(form, {leaf.name: VARIABLE}) for form in forms]
+
+
+def of_one_matrix(matrices: Sequence[Matrix], kurtosis: Expr) -> SecondOrder | None:
+    """Return the second order of some limit expressions, if they are of this kind."""
+    if (one := as_functions_of_one(matrices)) is None:
+        return None
+    leaf, forms = one
+    split = [_split(formula) for formula in forms]
     functions = [function for function in split if function is not None]
     if len(functions) < len(split):
         return None
-    bulk = _Bulk(leaf, ensembles[0].is_complex, kurtosis)
+    bulk = _Bulk(leaf, kurtosis)
     for matrix, function in zip(matrices, functions, strict=True):
         bulk.admit(function, matrix)
     pairs = [(i, j) for j in range(len(forms)) for i in range(j + 1)]
@@ -96,8 +103,7 @@ def _split(formula: Expr) -> _Function | None:
 
 
 class _Bulk:
-    def __init__(self, leaf: Wigner | Wishart, is_complex: bool, kurtosis: Expr) -> None:
-        self.is_complex = is_complex
+    def __init__(self, leaf: Wigner | Wishart, kurtosis: Expr) -> None:
         self.leaf, self.kurtosis, self.condition = leaf, kurtosis, sympy.true
         self.is_wishart = isinstance(leaf, Wishart)
         self.square = leaf.ratio if isinstance(leaf, Wishart) else sympy.S.One  # h²
@@ -176,7 +182,7 @@ class _Bulk:
     def shift(self, function: _Function) -> Expr:
         k = 2 if self.is_wishart else 4
         parts = [self.kurtosis * self.square * self._coefficient(function, k)]
-        if not self.is_complex:
+        if not self.leaf.is_complex:
             halves = range(1, len(function.polynomial.all_coeffs()) // 2 + 1)
             parts += [self._of_polynomial(function, 2 * j) * self.square**j for j in halves]
             parts += self._read(function.terms, sympy.log(1 - self.square * _G**2) / 2)
@@ -195,7 +201,7 @@ class _Bulk:
             parts.append(k * self.square**k * both)
         k = 1 if self.is_wishart else 2
         fourth = k * self.square * self._coefficient(first, k) * self._coefficient(second, k)
-        symmetries = 1 if self.is_complex else 2
+        symmetries = 1 if self.leaf.is_complex else 2
         return self._tidied([self.kurtosis * fourth, *(symmetries * x for x in parts)])
 
     def _tidied(self, parts: Sequence[Expr]) -> Expr:

@@ -24,6 +24,7 @@ from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds
+from symrm.limits.second_order.cosine_series import cosine_series
 from symrm.limits.second_order.letters import (
     SecondOrder,
     kurtosis_weights,
@@ -156,7 +157,7 @@ def _contour(statistic: Statistic, law: Law) -> _Contour:
     if any(own is None for own in series):
         raise UnsupportedError(
             f"Fluctuations need a function that is analytic on the bulk of {statistic.shown}, but "
-            f"{statistic} is too rough there, or nearly singular. With a jump, as in a count of "
+            f"{statistic} is too rough there, or singular nearby. With a jump, as in a count of "
             f"eigenvalues, the variance grows like log n. Smooth the function."
         )
     apart = [
@@ -165,7 +166,7 @@ def _contour(statistic: Statistic, law: Law) -> _Contour:
         if own is not None
     ]
     options = [_Contour(*map(np.concatenate, zip(*apart, strict=True)))]
-    if hull != bulks[0] and np.isfinite(statistic.f.on_floats(_nodes(*hull))).all():
+    if hull != bulks[0]:
         whole = _series(statistic, *hull)
         options += [] if whole is None else [_ellipse(whole, *hull, np.zeros(0))]
     return min(options, key=lambda option: len(option.points))
@@ -185,18 +186,13 @@ def _for_logarithm(matrix: Matrix, left: float, right: float) -> _Contour:
     return _Contour(points, np.concatenate([[0.5], -np.ones(len(far)) / (2 * len(far) or 1)]) + 0j)
 
 
-def _nodes(left: float, right: float) -> FloatArray:
-    share = (1 + np.cos(np.pi * np.arange(_SAMPLES + 1) / _SAMPLES)) / 2
-    return left * (1 - share) + right * share
-
-
 def _series(statistic: Statistic, left: float, right: float) -> FloatArray | None:
     """Return the Chebyshev coefficients of f on an interval, if they fall quickly enough."""
-    nodes, f = _nodes(left, right), statistic.f
-    if not np.isfinite(values := f.on_floats(nodes)).all():
-        raise _singular(statistic)
-    series = np.fft.rfft(np.concatenate([values, values[-2:0:-1]])).real / _SAMPLES
-    series[0] /= 2
+    f = statistic.f
+    nodes, values, series = cosine_series(f.formula, left, right, _SAMPLES)
+    if not np.isfinite(values).all():
+        return None
+    series = 2 * series
     scale = np.abs(values).max()
     floor = max(_NEGLIGIBLE * np.abs(series[1:]).max(), np.spacing(scale))
     series = series[: 1 + np.flatnonzero(np.abs(series) > floor).max(initial=0)]

@@ -21,8 +21,9 @@ from symrm.limits.rewriting import (
     without_conjugations,
 )
 from symrm.limits.second_order.circle import of_one_haar_matrix
-from symrm.limits.second_order.closed_forms import of_one_matrix
+from symrm.limits.second_order.closed_forms import as_functions_of_one, of_one_matrix
 from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.cosine_series import by_cosine_series
 from symrm.limits.second_order.letters import SecondOrder
 from symrm.limits.second_order.polynomials import of_polynomials
 from symrm.limits.second_order.statistics import as_statistics
@@ -127,6 +128,16 @@ def one_matrix(traces: Matrix, planner: Planner) -> Route | None:
     return None if found is None else Route(lambda: found)
 
 
+@rule("The same sums are taken in floats.")
+def one_matrix_in_floats(traces: Matrix, planner: Planner) -> Route | None:
+    assert isinstance(traces, Traces)
+    one = as_functions_of_one(traces.matrices)
+    if one is None or traces.free_symbols or traces.kurtosis.free_symbols:
+        return None
+    found = by_cosine_series(one[1], one[0], float(traces.kurtosis))
+    return None if found is None else Route(lambda: found)
+
+
 @rule("The traces of the powers of a Haar matrix are uncorrelated.")
 def one_haar_matrix(traces: Matrix, planner: Planner) -> Route | None:
     letters = {x for x in walk(traces) if isinstance(x, Letter)}
@@ -159,6 +170,7 @@ TABLE = [
     idle_rotations,
     cyclic_words,
     one_matrix,
+    one_matrix_in_floats,
     one_haar_matrix,
     contour_integrals,
 ]

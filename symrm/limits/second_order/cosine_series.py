@@ -1,0 +1,71 @@
+"""Any function of one Wigner or Wishart matrix, by the sums of `closed_forms.py` in floats.
+
+They need no analytic function: for a kink, as in |x|, aₖ falls like 1/k², so Σ k·aₖ² converges.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sympy import Expr
+
+from symrm.laws.value import VARIABLE
+from symrm.limits.second_order.letters import SecondOrder
+from symrm.matrices.ensembles import Wigner, Wishart
+from symrm.numerics.arrays import FloatArray
+from symrm.numerics.functions.landmarks import landmarks
+from symrm.numerics.functions.reading import real_values
+
+_SAMPLES = [4**k for k in range(5, 11)]  # with N of them, a kink leaves an error of order 1/N²
+_SETTLED = 1e-9  # relative change of the sums from one of those to the next
+_NOISE = 1e-14  # a shift below this share of the deviation is rounding
+_MISSED = 1e-3  # share of f by which it may leave the chord between two samples, at a landmark
+
+
+def cosine_series(
+    formula: Expr, left: float, right: float, samples: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Return points from right to left, the values there, and the aₖ of f = Σ aₖ(uᵏ + u⁻ᵏ)."""
+    share = (1 + np.cos(np.pi * np.arange(samples + 1) / samples)) / 2
+    nodes = left * (1 - share) + right * share
+    values = real_values(formula, VARIABLE, nodes)
+    with np.errstate(invalid="ignore"):
+        series = np.fft.rfft(np.concatenate([values, values[-2:0:-1]])).real / (2 * samples)
+    series[[0, -1]] /= 2
+    return nodes, values, series
+
+
+def by_cosine_series(
+    formulas: Sequence[Expr], leaf: Wigner | Wishart, kurtosis: float
+) -> SecondOrder | None:
+    """Return the second order of some functions, or None if the sums do not settle."""
+    is_wishart, before = isinstance(leaf, Wishart), np.zeros(0)
+    half = float(leaf.ratio) ** 0.5 if isinstance(leaf, Wishart) else 1.0
+    left, right = ((1 - half) ** 2, (1 + half) ** 2) if is_wishart else (-2.0, 2.0)
+    if half > 1 and not all(np.isfinite(real_values(f, VARIABLE, np.zeros(1))) for f in formulas):
+        return None
+    for samples in _SAMPLES:
+        sampled = [cosine_series(f, left, right, samples) for f in formulas]
+        a = np.array([series for _, _, series in sampled])
+        if not np.isfinite(a).all():
+            return None
+        k, weight = (1, kurtosis) if is_wishart else (2, 2 * kurtosis)
+        shifts = kurtosis * a[:, 2 * k] + (0 if leaf.is_complex else a[:, 2::2].sum(axis=1))
+        gaussian = (a * np.arange(samples + 1)) @ a.T * (1 if leaf.is_complex else 2)
+        sizes = np.sqrt(gaussian.diagonal())
+        found = np.concatenate([shifts, sizes])
+        is_settled = len(before) and (abs(found - before) <= _SETTLED * np.tile(sizes, 2)).all()
+        if is_settled and all(
+            _is_resolved(f, *own[:2]) for f, own in zip(formulas, sampled, strict=True)
+        ):
+            shifts[abs(shifts) < _NOISE * sizes] = 0
+            return SecondOrder.of(shifts, gaussian + weight * np.outer(a[:, k], a[:, k]))
+        before = found
+    return None
+
+
+def _is_resolved(formula: Expr, nodes: FloatArray, values: FloatArray) -> bool:
+    """Tell whether no narrow feature of a function lies between two samples."""
+    marks = landmarks(formula, VARIABLE, nodes[:: -len(nodes) // _SAMPLES[0]]).points
+    marks = marks[(nodes[-1] <= marks) & (marks <= nodes[0])]
+    errors = np.interp(marks, nodes[::-1], values[::-1]) - real_values(formula, VARIABLE, marks)
+    return bool((np.abs(errors) <= _MISSED * np.ptp(values)).all())
