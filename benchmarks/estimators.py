@@ -26,6 +26,15 @@ POPULATIONS = {
     "1 and even on [4, 8]": (np.append(np.ones(150), np.linspace(4, 8, 150)), 900, None, None),
 }
 SIGNAL = np.array([5, 3, 2, 1.5, 1])
+NOISES = [
+    "white",
+    "rows 1 : 3 : 10",
+    "columns 1 : 3 : 10",
+    "log-normal rows",
+    "correlated rows",
+    "AR(0.7) rows",
+]
+SMALL_SHAPES = [(150, 100), (60, 40)]
 
 
 def gaussian(population, samples, seed):
@@ -57,10 +66,14 @@ def noisy_signal(kind, seed, shape=(500, 1000)):
         "columns 1 : 3 : 10": np.resize([1.0, 3, 10], (1, shape[1])),
         "log-normal rows": np.exp(rng.standard_normal((shape[0], 1))),
         "correlated rows": np.resize([1.0, 3, 10], (shape[0], 1)),
+        "AR(0.7) rows": np.ones((1, 1)),
     }[kind]
     noise = rng.standard_normal(shape) * np.sqrt(variances / variances.mean() / shape[1])
     if kind == "correlated rows":
         noise = np.linalg.qr(rng.standard_normal((shape[0], shape[0])))[0] @ noise
+    if kind == "AR(0.7) rows":
+        for row in range(1, shape[0]):
+            noise[row] = 0.7 * noise[row - 1] + 0.51**0.5 * noise[row]
     signal = left * SIGNAL @ right.T
     return signal, signal + noise
 
@@ -124,7 +137,14 @@ def denoising_row(kind, seeds):
     return [
         scored(method, matrices, lambda found, k: np.sum((found - signals[k]) ** 2) / least[k])
         for method in denoisers()
-    ]
+    ] + [f"{small_error(kind, shape, seeds[0]):.3f}" for shape in SMALL_SHAPES]
+
+
+def small_error(kind, shape, first, draws=40):
+    """Return the mean squared error of `denoise` over the mean of the least."""
+    pairs = [noisy_signal(kind, seed, shape) for seed in range(first, first + draws)]
+    errors = sum(np.sum((rm.denoise(noisy) - signal) ** 2) for signal, noisy in pairs)
+    return errors / sum(least_error(*pair) for pair in pairs)
 
 
 def against_linear(data, rows, seed, draws=30):
@@ -200,14 +220,8 @@ if __name__ == "__main__":
     show("Population", "Sizes", "Error", "QuEST's", "Loss", "QuEST's", "nonlinshrink", "LedoitWolf")
     for name, row in POPULATIONS.items():
         show(name, *covariance_row(*row, seeds))
-    show("Noise", "denoise", "screenot")
-    for kind in (
-        "white",
-        "rows 1 : 3 : 10",
-        "columns 1 : 3 : 10",
-        "log-normal rows",
-        "correlated rows",
-    ):
+    show("Noise", "denoise", "screenot", *(f"denoise, {n} × {p}" for n, p in SMALL_SHAPES))
+    for kind in NOISES:
         show(kind, *denoising_row(kind, seeds))
     show("Loss over LedoitWolf's", *(f"{rows} rows" for rows in (10, 20, 40, 100)))
     for name, data in real_data():

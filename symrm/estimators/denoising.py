@@ -8,18 +8,22 @@ matrix's own vectors. With level noise that leaves Nadakuditi's OptShrink.
 import math
 from typing import Any, NamedTuple
 
+import mpmath
 import numpy as np
 
+from symrm.errors import InputError
 from symrm.exact.arrays import Floats
-from symrm.statistics.measurements import as_data, most_signals
+from symrm.statistics.measurements import as_data, most_factors, most_signals
 from symrm.statistics.principal_axes import principal_axes
 
-_EDGE_WINDOW = 20  # eigenvalues, to which the edge is fitted
+# The square-root law holds for the top quarter of a spectrum, and is fitted to so many eigenvalues.
+_LEAST_WINDOW, _MOST_WINDOW = 10, 20
 _MARGIN = 0.5  # of the edge's coefficient c, or 1.4 Tracy–Widom scales; a miss then costs as much
 _TIED = 1e-9  # eigenvalues that are this near differ by round-off, and stay on one side
 _FEW_LINES = 12  # fewer rows or columns than this that stand far out hold signal, not noise
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
-_SIGNIFICANT = 3  # standard errors, within which a row's variance is the usual one
+_SIGNIFICANT = 3  # standard errors, within which rows' variances differ by chance
+_SAME_LEVEL = 0.05  # levels that are this near cost under 1% of the loss
 _QUIETEST = 0.01  # of the usual variance; a row without noise must not be blown up
 _NEGLIGIBLE = 0.005  # of the loss, which is given up for a lower rank
 
@@ -38,6 +42,10 @@ class Denoising:
     """The positive singular values of a matrix in increasing order, and the best ones."""
 
     def __init__(self, matrix: Floats) -> None:
+        if matrix.shape[1] < 2:
+            raise InputError(
+                "A single column has rank 1 with or without noise, so matrix needs at least 2."
+            )
         self._is_wide = matrix.shape[0] < matrix.shape[1]
         self._scale = np.abs(matrix).max() or 1.0
         self._tall = tall = (matrix.T if self._is_wide else matrix) / self._scale
@@ -58,13 +66,19 @@ class Denoising:
 def _shrunk(tall: Floats, squares: Floats, axes: Floats) -> tuple[int, Floats]:
     """Return the rank of the signal, and the best singular values."""
     found = _outliers(tall, squares, axes)
-    residual = tall - tall @ found.right @ found.right.T
-    rows = _noise_levels(tall, residual, found.left)
-    columns = _noise_levels(tall.T, residual.T, found.right)
-    if np.ptp(rows) or np.ptp(columns):
-        levelled = tall / rows[:, None] / columns
+    levelled, rows, columns = tall, np.ones((len(tall), 1)), np.ones(tall.shape[1])
+    for leave_out in True, False:
+        residual = levelled - levelled @ found.right @ found.right.T
+        of_rows = _noise_levels(levelled * rows, residual * rows, found.left, leave_out)[:, None]
+        of_columns = _noise_levels(
+            (levelled * columns).T, (residual * columns).T, found.right, leave_out
+        )
+        if max(np.ptp(np.log(x)) for x in (of_rows / rows, of_columns / columns)) < _SAME_LEVEL:
+            break
+        rows, columns = of_rows, of_columns
+        levelled = tall / rows / columns
         found = _outliers(levelled, *principal_axes(levelled))
-    left = _unlevelled(found.left, found.left_overlaps, rows)
+    left = _unlevelled(found.left, found.left_overlaps, rows.ravel())
     right = _unlevelled(found.right, found.right_overlaps, columns)
     values = np.sqrt(squares)
     best = np.clip(found.values @ ((left.T @ tall @ axes) * (right.T @ axes)) / values, 0, values)
@@ -81,7 +95,7 @@ def _outliers(tall: Floats, squares: Floats, axes: Floats) -> _Outliers:
     φ̃ that on the long side, which has zeros too. With D = φ·φ̃, the best singular value is
     w = −2·D(σ)/D′(σ), and the overlaps are w·φ and w·φ̃.
     """
-    size = squares.size - _count_outliers(squares)
+    size = squares.size - _count_outliers(squares, len(tall))
     signals, noise, right = squares[size:], squares[:size], axes[:, size:]
     zeros = len(tall) - squares.size
     terms = signals[:, None] / (signals[:, None] - noise)
@@ -96,44 +110,67 @@ def _outliers(tall: Floats, squares: Floats, axes: Floats) -> _Outliers:
     )
 
 
-def _count_outliers(squares: Floats) -> int:
+def _count_outliers(squares: Floats, length: int) -> int:
     """Return the number of eigenvalues beyond the edge E of the others.
 
     Below an edge the density grows as a square root, so the noise's j-th eigenvalue is near
     E − c·(j − 1/4)^(2/3). This is fitted to a window that starts below all signals, and moves up
-    until it is next to them.
+    until it is next to them. White noise has the least c/E, which steadies a short window's fit;
+    `length` is the matrix's long side.
     """
     values, start = squares[::-1], most_signals(squares.size)
-    while (window := values[start : start + _EDGE_WINDOW]).size > 1:
-        count, found = -1, 0
+    width = np.clip(values.size // 4, _LEAST_WINDOW, _MOST_WINDOW)
+    p, n = values.size, length
+    white = (1.5 * math.pi / ((p * n) ** 0.25 * (p**0.5 + n**0.5))) ** (2 / 3)
+    while True:
+        window, count, found = values[start : start + width], -1, 0
         while found > count:  # each signal that is found puts the window nearer to the edge
             count = found
             depths = (np.arange(window.size) + start - count + 0.75) ** (2 / 3)
-            slope, edge = np.polyfit(depths, window, 1)
-            least = max(edge - _MARGIN * slope, window[0] * (1 + _TIED))
+            offsets = depths.mean() - depths
+            c = max(offsets @ window / (offsets @ offsets or 1), white * window[0])
+            edge = window.mean() + c * depths.mean()
+            least = max(edge + _MARGIN * c, window[0] * (1 + _TIED))
             found = int(np.sum(values[:start] > least))
         # The window leaves room for a few signals too weak to count.
         if (beside := count + 2 + count // 8) >= start:
             return count
         start = max(beside, 3 * start // 4)
-    return 0
 
 
-def _noise_levels(matrix: Floats, residual: Floats, vectors: Floats) -> Floats:
-    """Return the standard deviation of each row's noise, over the usual one."""
-    # A row that an outlier fits by itself has a small residual, but not once it is left out.
-    free = np.maximum(1 - np.sum(vectors**2, axis=1), np.finfo(float).eps)
-    left_out = np.mean(residual**2, axis=1) / free**2
+def _noise_levels(matrix: Floats, residual: Floats, vectors: Floats, leave_out: bool) -> Floats:
+    """Return the standard deviation of each row's noise, over the usual one.
+
+    The outliers' `vectors` leave each row a share of its noise. Before the rows are level, a noisy
+    one can be an outlier by itself, and shows its noise only if we `leave_out` that row from the
+    fit. This divides by the share once more, and overrates the rows that hold much signal.
+    """
+    size, rank = vectors.shape
+    if rank > most_factors(size):
+        return np.ones(size)
+    share = np.maximum(1 - np.sum(vectors**2, axis=1), np.finfo(float).eps)
+    variances = np.mean(residual**2, axis=1) / share ** (1 + leave_out)
     # A few large entries are signal, so they must not raise the level.
-    variances = np.minimum(left_out, np.median(matrix**2, axis=1) / _MEDIAN_SQUARE)
+    variances = np.minimum(variances, np.median(matrix**2, axis=1) / _MEDIAN_SQUARE)
     if not (usual := np.median(variances)) > 0:
-        return np.ones(len(matrix))
+        return np.ones(size)
     logs = np.log(np.maximum(variances / usual, _QUIETEST))
-    error = _SIGNIFICANT * (2 / matrix.shape[1]) ** 0.5
-    logs -= np.clip(logs, -error, error)
+    logs = _without_chance(logs, matrix.shape[1] - rank)
     # The last few may exceed the rest by the factor by which those exceed the median.
-    high = np.sort(logs)[-min(_FEW_LINES, math.ceil(logs.size / 2))]
+    high = np.sort(logs)[-min(_FEW_LINES, max(math.ceil(size / 4), 2))]
     return np.exp(np.minimum(logs, 2 * high) / 2)
+
+
+def _without_chance(logs: Floats, freedom: int) -> Floats:
+    """Shrink log variances with these degrees of freedom towards 0, by the milder of two rules.
+
+    James and Stein's suits many rows that differ a little, and a threshold a few that differ much.
+    """
+    variance = float(mpmath.psi(1, freedom / 2))  # of log χ²
+    by_chance = variance * (1 + _SIGNIFICANT * (2 / logs.size) ** 0.5)
+    together = np.abs(logs) * (1 - by_chance / max(logs.var(), by_chance))
+    alone = np.abs(logs) - _SIGNIFICANT * variance**0.5
+    return np.sign(logs) * np.maximum(together, alone)
 
 
 def _unlevelled(vectors: Floats, overlaps: Floats, levels: Floats) -> Floats:
@@ -162,7 +199,8 @@ def denoise(matrix: Any) -> Floats:
     Parameters
     ----------
     matrix : array, list or data frame
-        The signal plus noise of mean 0, with at least three rows. Nothing is centred.
+        The signal plus noise of mean 0, with at least three rows and two columns. Nothing is
+        centred.
 
     Returns
     -------
@@ -176,8 +214,9 @@ def denoise(matrix: Any) -> Floats:
 
     Notes
     -----
-    The signal's rank may reach a quarter of the shorter side, or half of it up to 10. Fewer than
-    12 rows or columns that are far noisier than all others cannot be told from signal.
+    The signal's rank may reach a quarter of the shorter side, or half of it up to 10. Rows or
+    columns that are far noisier than all others cannot be told from signal if they are fewer than
+    12 and than a quarter of all.
 
     Examples
     --------

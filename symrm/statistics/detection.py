@@ -15,7 +15,7 @@ from symrm.exact.numbers import as_count, require_numeric
 from symrm.laws import SampleCovariance
 from symrm.laws.law import Law
 from symrm.statistics.factors import FactorModel, Root, covariance_root
-from symrm.statistics.measurements import as_beta, as_spectrum, most_signals
+from symrm.statistics.measurements import as_beta, as_spectrum, most_factors, most_signals
 from symrm.statistics.noise_model import TRACY_WIDOM_MOMENTS, Edge, NoiseModel
 from symrm.statistics.principal_axes import principal_axes
 from symrm.statistics.spikes import as_noise
@@ -148,12 +148,20 @@ def find_spikes(
             given = principal_axes(root.matrix)[0]
             given = np.pad(given, (0, root.matrix.shape[1] - given.size))
         samples = root.samples
+    elif samples is None:
+        raise InputError(
+            "A single row or column is read as eigenvalues, which need samples=. Data must have "
+            "at least 3 rows and 3 columns."
+        )
     samples = as_count(samples, "samples", minimum=2 if factors else 3)
     law = as_noise(population)
     require_numeric(law.free_symbols, "find_spikes")
     values, dimension, samples = as_spectrum(given, samples, dimension)
     if dimension < 3:
-        raise InputError(f"The noise needs at least 3 dimensions, but there are {dimension}.")
+        raise InputError(
+            f"The noise needs at least 3 dimensions, but there are {dimension}. "
+            f"rm.estimate_population works with any number."
+        )
     points, weights, rank = _discretised(law, dimension)
     values = values[: min(rank, samples)]
     most = _most(values.size, max_count)
@@ -199,7 +207,7 @@ def _levelled(root: Root, level: float, max_count: int | None) -> FactorModel:
     """Fit factors until the noise that they leave has no outlier."""
     model, count = FactorModel(root), 0
     # A factor needs three columns to be told from their noise.
-    most = model.most_factors if max_count is not None else model.dimension // 3
+    most = most_factors(model.dimension) if max_count is not None else model.dimension // 3
     most = min(_most(model.values.size, max_count), most)
     while True:
         values, sizes = model.values, (model.dimension, model.samples)

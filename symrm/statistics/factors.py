@@ -5,7 +5,6 @@ makes the noise white, whatever the units. Standardising does not: it leaves les
 variables that hold more signal.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,22 +66,25 @@ def _is_symmetric(matrix: Floats) -> bool:
 class FactorModel:
     """The spectrum of a covariance matrix whose variables are divided by their noise.
 
-    Constant columns and repetitions of a column say nothing, and are left out.
+    Constant columns and multiples of a column say nothing, and are left out.
     """
 
     def __init__(self, root: Root) -> None:
         self._variances = np.sum(root.matrix**2, axis=0)
         varies = self._variances > 0
         standard = root.matrix[:, varies] / np.sqrt(self._variances[varies])
+        rounded = standard.round(_SAME_COLUMN)
+        signs = np.sign(rounded[(rounded != 0).argmax(axis=0), range(rounded.shape[1])])
         _, distinct, self._copies = np.unique(
-            standard.round(_SAME_COLUMN) + 0.0, axis=1, return_index=True, return_inverse=True
+            rounded * signs + 0.0, axis=1, return_index=True, return_inverse=True
         )
         standard = standard[:, distinct]
         self.dimension, self.samples = distinct.size, root.samples
         if self.dimension < 3:
             raise InputError(
                 f"Telling a factor from noise takes at least 3 different columns that vary, but "
-                f"there are {self.dimension}. rm.clean_covariance works with any number."
+                f"there are {self.dimension}. Two columns share a factor if they are correlated, "
+                f"which scipy.stats.pearsonr tests. rm.clean_covariance works with any number."
             )
         # The fit needs only YᵀY, which the triangle of Y = QR has in no more rows than columns.
         self._root = np.asarray(np.linalg.qr(standard, mode="r"))
@@ -94,11 +96,6 @@ class FactorModel:
         """The eigenvalues from the largest down, as many as the sizes allow to be positive."""
         missing = max(min(self.dimension, self.samples) - self._values.size, 0)
         return np.pad(self._values[::-1], (0, missing))
-
-    @property
-    def most_factors(self) -> int:
-        """Ledermann's bound: more factors would have more parameters than the matrix has."""
-        return int(self.dimension + 0.5 - math.sqrt(2 * self.dimension + 0.25))
 
     @property
     def noise_variances(self) -> Floats:

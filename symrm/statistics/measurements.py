@@ -26,6 +26,11 @@ def most_signals(size: int) -> int:
     return max(size // 4, min(size // 2, 10))
 
 
+def most_factors(dimension: int) -> int:
+    """Return Ledermann's bound: no more factors can be told from each variable's own noise."""
+    return int(dimension + 0.5 - (2 * dimension + 0.25) ** 0.5)
+
+
 def as_data(data: Any, name: str = "data") -> Floats:
     """Return a list of rows, an array or a data frame as a matrix of finite floats."""
     if hasattr(data, "toarray"):

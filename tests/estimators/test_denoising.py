@@ -17,6 +17,25 @@ def test_within_two_percent_of_the_best_shrinkage(kind):
     assert excess(*noisy_signal(kind, 0, (300, 600))) < 0.02
 
 
+@pytest.mark.parametrize("variances", [[1, 1], [1, 1, 1], [1, 3, 10] * 3, [1, 3, 10] * 7])
+def test_few_columns(variances):
+    rng, direction = np.random.default_rng(0), np.resize([1, -2, 1.5, 1], len(variances))
+    signal = np.outer(rng.standard_normal(400), direction) * np.mean(variances) ** 0.5
+    assert excess(signal, signal + rng.standard_normal(signal.shape) * np.sqrt(variances)) < 0.02
+
+
+def test_slightly_uneven_rows_and_columns_are_levelled():
+    rng, signal = np.random.default_rng(0), noisy_signal("white", 0, (150, 100))[0]
+    rows, columns = (np.exp(0.4 * rng.standard_normal(size) - 0.16) for size in signal.shape)
+    noise = rng.standard_normal(signal.shape) * np.outer(rows, columns) / 150**0.5
+    assert excess(signal, signal + noise) < 0.02
+
+
+def test_one_column_is_refused():
+    with pytest.raises(rm.InputError, match="single column"):
+        rm.denoise([[1], [2], [4]])
+
+
 def test_white_noise_gives_gavish_and_donohos_values():
     noisy = noisy_signal("white", 0, (200, 400))[1]
     before, after = (np.linalg.svd(m, compute_uv=False)[:3] for m in (noisy, rm.denoise(noisy)))

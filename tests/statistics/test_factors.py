@@ -35,7 +35,7 @@ def test_data_and_matrices_agree_in_any_units(samples, dimension):
 def test_constant_and_repeated_columns_change_nothing():
     data = factor_data(np.random.default_rng(0), 100, np.linspace(0.3, 1.3, 20))
     plain = rm.find_spikes(data)
-    found = rm.find_spikes(np.column_stack([np.full(100, 0.1), data, 2 * data[:, 0]]))
+    found = rm.find_spikes(np.column_stack([np.full(100, 0.1), data, -2 * data[:, 0]]))
     assert found.strengths == pytest.approx(plain.strengths)
     variances = plain.column_variances
     assert found.column_variances == pytest.approx([0, *variances, 4 * variances[0]])
@@ -55,6 +55,10 @@ def test_refusals_say_what_to_do():
         rm.find_spikes(data)
     with pytest.raises(rm.InputError, match="Pass samples="):
         rm.find_spikes(np.corrcoef(data.T))
+    with pytest.raises(rm.InputError, match="single row or column"):
+        rm.find_spikes(data[:, :1])
+    with pytest.raises(rm.InputError, match="pearsonr"):
+        rm.find_spikes(data[:, :2])
     with pytest.raises(rm.InputError, match="transpose"):
         rm.find_spikes(data.T, 300)
     with pytest.raises(rm.InputError, match="not negative"):
