@@ -38,7 +38,13 @@ class Cleaning:
             independent = max(len(np.unique(data, axis=0)) - centre, values.size)
         self.fit = fit_population(SampleSpectrum(values / samples, rows.shape[1], independent))
         sizes = np.einsum("ij,ij->i", rows, rows) / samples
-        variances, precisions = _gaussian_estimates(self.fit, data.shape[1])
+        variances, precisions = _gaussian_estimates(self.fit)
+        # What has not varied in n rows does so in the next with a chance of about 1/n.
+        rare = min(variances.min(), variances.mean() / samples)
+        unseen = np.full(data.shape[1] - variances.size, rare)
+        if constant := np.count_nonzero(~self._varies):
+            unseen[:constant] = max(rare, _unseen_variance(data, centre) / constant)
+        variances, precisions = np.append(unseen, variances), np.append(1 / unseen, precisions)
         sample = np.pad(self.fit.sample.values, (data.shape[1] - values.size, 0))
         self.variances, trust = _shrunk_linearly(variances, sample, sizes)
         # The mean of 1/t exceeds 1/mean by a factor that the spread of t decides.
@@ -68,13 +74,13 @@ class Cleaning:
         return np.einsum("ij,ij->i", rows @ self.matrix(1 / self.variances), rows)
 
 
-def _gaussian_estimates(fit: Fit, columns: int) -> tuple[Floats, Floats]:
+def _gaussian_estimates(fit: Fit) -> tuple[Floats, Floats]:
     """Return the means of t and of 1/t along each of the sample's eigenvectors.
 
     That of λ overlaps the population's eigenvector of t in proportion to t/|t − ω(λ)|² (Ledoit and
     Péché, Probab. Theory Related Fields 151, 2011), and the null space does so as 1/(t − ω(0)).
     """
-    psi, values, samples = fit.inverse_map(), fit.sample.values, fit.sample.samples
+    psi, values = fit.inverse_map(), fit.sample.values
     points = psi.points
     overlaps = points / np.abs(points - psi.preimage(values + 0j)[:, None]) ** 2
     repeats = np.ones(values.size, int)
@@ -83,13 +89,18 @@ def _gaussian_estimates(fit: Fit, columns: int) -> tuple[Floats, Floats]:
         repeats = np.append(zeros, repeats)
     total, first, inverse = (overlaps @ (psi.weights * points**power) for power in (0, 1, -1))
     variances, precisions = np.repeat([first / total, inverse / total], repeats, axis=1)
-    # What has not varied in n rows does so in the next with a chance of about 1/n.
-    rare = min(variances.min(), variances.mean() / samples)
-    fixed = (columns - variances.size, 0)
-    return (
-        np.pad(variances, fixed, constant_values=rare),
-        np.pad(precisions, fixed, constant_values=1 / rare),
-    )
+    return variances, precisions
+
+
+def _unseen_variance(data: Floats, centre: bool) -> float:
+    """Return the variance that a new row has in the columns that are constant so far.
+
+    This is Good and Turing's estimate: leave out each row in turn, and see what it has in the
+    columns that are constant without it.
+    """
+    # A column with one odd entry has its usual value in two of any three rows.
+    offsets = data - np.median(data[:3], axis=0) if centre else data
+    return float(np.sum(offsets[:, np.count_nonzero(offsets, axis=0) == 1] ** 2) / len(data))
 
 
 def _shrunk_linearly(variances: Floats, sample: Floats, sizes: Floats) -> tuple[Floats, float]:

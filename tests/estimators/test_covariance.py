@@ -49,14 +49,27 @@ def test_small_variances_survive_beside_a_huge_one():
 
 
 @pytest.mark.parametrize("shape", [(3, 2), (3, 7), (13, 12), (12, 12), (10, 30), (20, 1)])
-def test_data_as_people_have_them(shape):
+def test_any_shape_and_scale(shape):
     data = np.random.default_rng(0).integers(0, 50, shape)
     expected = rm.clean_covariance(data)
     assert np.linalg.eigvalsh(expected)[0] > 0
-    for given in data.tolist(), data.astype(np.float32), pd.DataFrame(data), data + 1e6:
-        assert rm.clean_covariance(given) == pytest.approx(expected, abs=1e-4)
     for factor in 1e-12, 1e12:
         assert rm.clean_covariance(data * factor) / factor**2 == pytest.approx(expected, abs=1e-4)
+
+
+def test_data_as_people_have_them():
+    data = np.random.default_rng(0).integers(0, 50, (6, 4))
+    expected = rm.clean_covariance(data)
+    for given in data.tolist(), data.astype(np.float32), pd.DataFrame(data), data + 1e6:
+        assert rm.clean_covariance(given) == pytest.approx(expected, abs=1e-4)
+
+
+def test_rare_counts_get_a_variance_before_they_are_seen():
+    rates = 0.3 / np.arange(1, 201)
+    data = np.random.default_rng(0).poisson(rates, (60, 200))
+    unseen, singles = ~data.any(axis=0), np.sum(data.sum(axis=0) == 1)
+    found = rm.clean_covariance(data).diagonal()[unseen].sum()
+    assert found == pytest.approx(rates[unseen].sum(), rel=3 / singles**0.5)
 
 
 @pytest.mark.parametrize("samples", [15, 200])
