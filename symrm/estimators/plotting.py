@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _WIDE = 12  # if the largest eigenvalue is this many medians, the axis is logarithmic
-_HEADROOM = 2  # the picture's height over the sample's tallest bar; an atom's bar is cut there
+_HEADROOM = 2, 5  # the picture's height in tallest bars of the sample; an atom's bar is cut off
 _CURVE_POINTS = 1000
 
 
@@ -98,8 +98,10 @@ def draw_fit(fit: Fit, ax: "Axes | None", reach: Any = (), **style: Any) -> "Axe
     widths = x * np.log(bins[1] / bins[0]) if is_logarithmic else bins[1] - bins[0]
     ax.plot(x, fit.predicted_density(x) * widths, color="C0", label="predicted for the sample")
     style = {"color": "C3", "label": "estimated population", **style}
-    ax.stairs(*np.histogram(fit.eigenvalues, bins), **style)
-    ax.set(xlabel="eigenvalue", ylabel="eigenvalues in a bin", ylim=(0, _HEADROOM * np.max(counts)))
+    estimated = np.histogram(fit.eigenvalues, bins)[0]
+    ax.stairs(estimated, bins, **style)
+    top = np.clip(1.1 * estimated.max(), *np.multiply(_HEADROOM, np.max(counts)))
+    ax.set(xlabel="eigenvalue", ylabel="eigenvalues in a bin", ylim=(0, top))
     ax.set_xscale("log" if is_logarithmic else "linear")
     ax.legend()
     return ax

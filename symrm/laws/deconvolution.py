@@ -12,7 +12,7 @@ import sympy
 from flint import fmpq_mpoly
 from sympy import Expr
 
-from symrm.errors import InputError, NoEquationError, NotALawError, SizeLimitError, UnsupportedError
+from symrm.errors import InputError, NoEquationError, NotALawError, UnsupportedError
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import sign
 from symrm.laws.catalogue import Named
@@ -190,8 +190,8 @@ def _by_equation(law: Law, known: Law, operation: Operation, given: tuple[Law, L
         )
     try:
         curves = _curves_left(law, known, operation)
-    except (NoEquationError, SizeLimitError) as error:
-        raise type(error)(
+    except NoEquationError as error:
+        raise NoEquationError(
             f"Finding the law that {subject} takes the equations of both, as the latter is not "
             f"visibly a part of the former. {error}"
         ) from error
