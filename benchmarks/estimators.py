@@ -166,7 +166,8 @@ def real_data():
     for name in "iris", "wine", "diabetes", "breast_cancer", "digits":
         data = getattr(datasets, f"load_{name}")().data
         yield name, data
-        yield f"{name}, standardised", data / np.where(data.std(axis=0), data.std(axis=0), 1)
+        if name != "diabetes":  # which comes standardised
+            yield f"{name}, standardised", data / np.where(data.std(axis=0), data.std(axis=0), 1)
 
 
 def our_population():

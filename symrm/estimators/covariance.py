@@ -41,12 +41,14 @@ class Cleaning:
         variances, precisions = _gaussian_estimates(self.fit)
         # What has not varied in n rows does so in the next with a chance of about 1/n.
         rare = min(variances.min(), variances.mean() / samples)
-        unseen = np.full(data.shape[1] - variances.size, rare)
-        if constant := np.count_nonzero(~self._varies):
-            unseen[:constant] = max(rare, _unseen_variance(data, centre) / constant)
-        variances, precisions = np.append(unseen, variances), np.append(1 / unseen, precisions)
+        fixed = np.full(data.shape[1] - variances.size, rare)
+        variances, precisions = np.append(fixed, variances), np.append(1 / fixed, precisions)
         sample = np.pad(self.fit.sample.values, (data.shape[1] - values.size, 0))
         self.variances, trust = _shrunk_linearly(variances, sample, sizes)
+        if constant := np.count_nonzero(~self._varies):
+            # The estimate rests on a few entries, so it may not pass a direction that did vary.
+            unseen = min(_unseen_variance(data, centre) / constant, self.variances[-values.size])
+            self.variances[:constant] = max(self.variances[0], unseen)
         # The mean of 1/t exceeds 1/mean by a factor that the spread of t decides.
         self.precisions = (variances * precisions) ** trust / self.variances
 

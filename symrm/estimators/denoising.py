@@ -23,7 +23,7 @@ _TIED = 1e-9  # eigenvalues that are this near differ by round-off, and stay on 
 _FEW_LINES = 12  # fewer rows or columns than this that stand far out hold signal, not noise
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _SIGNIFICANT = 3  # standard errors, within which rows' variances differ by chance
-_SAME_LEVEL = 0.05  # levels that are this near cost under 1% of the loss
+_LEVEL_ENOUGH = 0.1  # relative spread of the noise's variances; its square is about what it costs
 _QUIETEST = 0.01  # of the usual variance; a row without noise must not be blown up
 _NEGLIGIBLE = 0.005  # of the loss, which is given up for a lower rank
 
@@ -73,11 +73,14 @@ def _shrunk(tall: Floats, squares: Floats, axes: Floats) -> tuple[int, Floats]:
         of_columns = _noise_levels(
             (levelled * columns).T, (residual * columns).T, found.right, leave_out
         )
-        if max(np.ptp(np.log(x)) for x in (of_rows / rows, of_columns / columns)) < _SAME_LEVEL:
+        uneven = (of_rows / rows) ** 2, (of_columns / columns) ** 2
+        if all(x.std() < _LEVEL_ENOUGH * x.mean() for x in uneven):
             break
         rows, columns = of_rows, of_columns
         levelled = tall / rows / columns
         found = _outliers(levelled, *principal_axes(levelled))
+        if all(np.sum(x**2, axis=1).max() < _LEVEL_ENOUGH for x in (found.left, found.right)):
+            break  # no row holds enough of the outliers to have been overrated
     left = _unlevelled(found.left, found.left_overlaps, rows.ravel())
     right = _unlevelled(found.right, found.right_overlaps, columns)
     values = np.sqrt(squares)
@@ -115,27 +118,48 @@ def _count_outliers(squares: Floats, length: int) -> int:
 
     Below an edge the density grows as a square root, so the noise's j-th eigenvalue is near
     E − c·(j − 1/4)^(2/3). This is fitted to a window that starts below all signals, and moves up
-    until it is next to them. White noise has the least c/E, which steadies a short window's fit;
-    `length` is the matrix's long side.
+    until it is next to them. `length` is the matrix's long side.
     """
     values, start = squares[::-1], most_signals(squares.size)
     width = np.clip(values.size // 4, _LEAST_WINDOW, _MOST_WINDOW)
     p, n = values.size, length
-    white = (1.5 * math.pi / ((p * n) ** 0.25 * (p**0.5 + n**0.5))) ** (2 / 3)
-    while True:
+    white = (1.5 * math.pi / ((p * n) ** 0.25 * (p**0.5 + n**0.5))) ** (2 / 3)  # its c/E
+
+    def beyond_edge(start: int, is_far: bool) -> int:
         window, count, found = values[start : start + width], -1, 0
         while found > count:  # each signal that is found puts the window nearer to the edge
             count = found
             depths = (np.arange(window.size) + start - count + 0.75) ** (2 / 3)
-            offsets = depths.mean() - depths
-            c = max(offsets @ window / (offsets @ offsets or 1), white * window[0])
-            edge = window.mean() + c * depths.mean()
-            least = max(edge + _MARGIN * c, window[0] * (1 + _TIED))
+            least = max(_reach(window, depths, white, is_far), window[0] * (1 + _TIED))
             found = int(np.sum(values[:start] > least))
+        return count
+
+    while True:
+        count = beyond_edge(start, is_far=True)
         # The window leaves room for a few signals too weak to count.
         if (beside := count + 2 + count // 8) >= start:
-            return count
+            return beyond_edge(start, is_far=False)
         start = max(beside, 3 * start // 4)
+
+
+def _reach(window: Floats, depths: Floats, white: float, is_far: bool) -> float:
+    """Return how far noise reaches that has these eigenvalues at these depths below its edge.
+
+    White noise has the least c/E, which steadies the fit to a short window. A spectrum with a
+    larger one has a long tail, which bends away from the line if the window `is_far` from the edge.
+    Any power of the eigenvalues obeys the square-root law too, and a lower one straightens the
+    tail; its size comes from simulation.
+    """
+
+    def line(power: float) -> tuple[float, float]:
+        heights, offsets = window**power, depths.mean() - depths
+        c = max(offsets @ heights / (offsets @ offsets or 1), power * white * heights[0])
+        return heights.mean() + c * depths.mean(), c
+
+    edge, c = line(1)
+    power = min(white * edge / c, 1) ** 2 if is_far else 1
+    edge, c = line(power)
+    return float(edge + _MARGIN * c) ** (1 / power)
 
 
 def _noise_levels(matrix: Floats, residual: Floats, vectors: Floats, leave_out: bool) -> Floats:

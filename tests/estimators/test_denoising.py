@@ -50,11 +50,12 @@ def test_signals_on_the_diagonal_are_not_uneven_noise(values):
     assert excess(signal, signal + noise) < 0.03
 
 
-def test_correlated_noise_is_not_signal():
-    noise = np.random.default_rng(0).standard_normal((200, 400))
-    for row in range(1, 200):
+@pytest.mark.parametrize(("shape", "share"), [((200, 400), 0.005), ((150, 100), 0.02)])
+def test_correlated_noise_is_not_signal(shape, share):
+    noise = np.random.default_rng(0).standard_normal(shape)
+    for row in range(1, shape[0]):
         noise[row] += 0.7 * noise[row - 1]
-    assert np.sum(rm.denoise(noise) ** 2) < 0.005 * np.sum(noise**2)
+    assert np.sum(rm.denoise(noise) ** 2) < share * np.sum(noise**2)
 
 
 def test_scales_types_and_odd_columns():
