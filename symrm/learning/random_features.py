@@ -119,7 +119,7 @@ class RandomFeatures(Named):
     @cached_property
     def spectrum(self) -> Spectrum:
         require_numeric(self.free_symbols, "Evaluating a law")
-        law = _law_of_layers(*self._network, _sealed)
+        law = _law_of_layers(*self._network, _as_one_constant)
         if self._is_shallow or isinstance(law, Discrete):
             return law.spectrum
         return NewtonSpectrum(NestedSystem(law), law.atoms)
@@ -247,7 +247,7 @@ def _rounded(value: Expr) -> Expr:
         return value if value.is_Rational else to_rational(+to_arb(value))
 
 
-def _sealed(value: Expr) -> Expr:
+def _as_one_constant(value: Expr) -> Expr:
     """Let a long constant stand as one, which keeps eliminations small."""
     is_long = len(Ring([value]).parameters) > 1 or (value.is_Add and value.has(GaussianMean))
     return ComputedReal(to_arb, value) if is_long else value

@@ -25,7 +25,7 @@ from symrm.spectra.table import DensityTable
 
 # A break point that was given as a float is no sharper than that. Balls are then worth their time
 # only if floats would keep fewer digits than these.
-_BLUR_OF_FLOATS = 1e-10
+_FLOAT_BREAK_ERROR = 1e-10
 _NEAR = 1e-3  # an atom at this relative distance from a break point loses digits in floats
 _LAST_MASS = 1e-250  # an infinite row of atoms is cut where it underflows; f must not undo that
 _CONFIRMED = 1e-8  # floats and balls agree to this share of ∫|f|, unless balls missed a feature
@@ -61,13 +61,18 @@ class Expectation:
                 "The expectation may be infinite: the function grows as fast as the masses fall."
             )
         try:
-            value, _, blur = integral(self._table, self._integrand, accuracy, self._landmarks, size)
+            value, _, noise = integral(
+                self._table, self._integrand, accuracy, self._landmarks, size
+            )
         except UnboundedIntegrandError as error:  # balls can come nearer to a break point
             if not self._landmarks.breaks.size or (total := self._by_balls()) is None:
                 raise AccuracyError(*error.args) from None
         else:
             total = value + at_atoms @ self._masses
-            if blur > (accuracy if self._is_exact else _BLUR_OF_FLOATS) or self._ends_at_an_edge():
+            if (
+                noise > (accuracy if self._is_exact else _FLOAT_BREAK_ERROR)
+                or self._ends_at_an_edge()
+            ):
                 total = total if (precise := self._by_balls()) is None else precise
         return np.complex128(total) if np.imag(total) else np.float64(np.real(total))
 
@@ -89,13 +94,13 @@ class Expectation:
             return self._positions
         with np.errstate(all="ignore"):
             values = self._integrand(self._positions).astype(complex)
-        doubtful = ~np.isfinite(values)
+        inexact = ~np.isfinite(values)
         for point in self._landmarks.breaks if self._is_exact else ():
-            doubtful |= np.isclose(self._positions, point, rtol=_NEAR, atol=0)
-        if doubtful.any():
+            inexact |= np.isclose(self._positions, point, rtol=_NEAR, atol=0)
+        if inexact.any():
             formula, positions = self._integrand.exact_formula, list(self._atoms())
-            found = [self._at_atom(formula, positions[k]) for k in np.flatnonzero(doubtful)]
-            values[doubtful] = as_numbers(found, "The function")
+            found = [self._at_atom(formula, positions[k]) for k in np.flatnonzero(inexact)]
+            values[inexact] = as_numbers(found, "The function")
         return values
 
     def _at_atom(self, formula: Expr | None, position: Expr) -> Expr:

@@ -55,7 +55,7 @@ class UnboundedIntegrandError(AccuracyError):
 class Integral(NamedTuple):
     value: complex
     size: float  # ∫|f|
-    blur: float  # the error, relative to ∫|f|, from rounding the places where f changes abruptly
+    rounding: float  # relative to ∫|f|: the error from rounding the places where f changes abruptly
 
 
 @lru_cache(maxsize=8)
@@ -220,14 +220,14 @@ class _Part:
     def _sizes(self, panels: Panels) -> FloatArray:
         return np.abs(panels.values[:, 0]) @ self._fitter.rule.weights
 
-    def _blur(self, panels: Panels) -> FloatArray:
+    def _rounding(self, panels: Panels) -> FloatArray:
         """Return the share of each panel's width by which its nodes are rounded."""
         return np.minimum(_ULPS * self._ulp(panels.high) / panels.width, 1)
 
     def _noise(self, panels: Panels) -> FloatArray:
         """Return the error that comes from that rounding, which halving does not mend."""
         variation = np.abs(np.diff(panels.values[:, 1])).sum(axis=1)
-        return self._blur(panels) * variation * _heaviest(panels) / _TERMS
+        return self._rounding(panels) * variation * _heaviest(panels) / _TERMS
 
     @property
     def noise(self) -> FloatArray:
@@ -235,7 +235,7 @@ class _Part:
 
     @property
     def sharp(self) -> BoolArray:
-        return self._blur(self._panels) < _SHARP
+        return self._rounding(self._panels) < _SHARP
 
     def refine(self, threshold: float, accuracy: float) -> bool:
         """Halve until no error is above both bounds, the second relative; tell whether any was."""

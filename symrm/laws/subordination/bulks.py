@@ -126,7 +126,7 @@ class BulkSpectrum(NewtonSpectrum):
             images = self._images(np.array([critical.omega for critical in criticals]))
         cheap = len(inverse.points) * len(criticals) <= _EXACT_WORK
         edges: dict[Critical, BulkEnd] = {}
-        for critical, first, second, blurred in zip(criticals, *images, strict=True):
+        for critical, first, second, cancels in zip(criticals, *images, strict=True):
             if critical in edges:
                 continue
             if special := self._special_edge(critical):
@@ -136,7 +136,7 @@ class BulkSpectrum(NewtonSpectrum):
             if critical.offset:
                 if not cheap or abs(critical.offset) < _NARROWEST * abs(omega):
                     point = _RoundedEdge(point.value, *inverse.image_beside_light(critical))
-            elif blurred or critical.branch is not None:
+            elif cancels or critical.branch is not None:
                 with working_bits(EDGE_BITS):
                     refined, edge = inverse.refine(critical)
                 omega, point = float(refined), Point(sympy.S.Zero) if edge.contains(0) else point

@@ -88,9 +88,9 @@ def solve_precisely(
             if solution is not None and solution.value.imag >= 0:
                 return solution
         # If S − S(z) goes like heightᵖ, it is `change`/p. This allows for p down to 1/4.
-        doubt = 4 * (change + step.error[0].real)
-        if doubt < size * 2.0 ** -min(bits, _FLOAT_RANGE):
-            return Solution(u, value if value.imag > doubt else acb(value.real), regular=False)
+        error = 4 * (change + step.error[0].real)
+        if error < size * 2.0 ** -min(bits, _FLOAT_RANGE):
+            return Solution(u, value if value.imag > error else acb(value.real), regular=False)
         if height and height < _ARRIVED * equations.scale and change > _UNSTEADY * size:
             # S itself behaves like a power of the height: it vanishes, or it is infinite.
             limit = acb(0) if size * equations.scale < 1 else _infinite(complex(value))

@@ -154,8 +154,8 @@ def _settle_on_axis(
         equations.take(index), real, z[index], stepper=stepper, steps=3, valleys=False
     )
     step[index[good]] = trial[good]
-    doubtful = index[~good]
-    step.error[doubtful] += 1j * np.abs(as_floats(step.value[doubtful]).imag)
+    unsettled = index[~good]
+    step.error[unsettled] += 1j * np.abs(as_floats(step.value[unsettled]).imag)
     # Far out in the tail of a bulk, Im u is tiny but not 0. Its equation is then linear: one step
     # solves it, and a second one measures the error.
     index = index[good & (as_floats(trial.value).imag != 0)]

@@ -36,11 +36,11 @@ _UNDERFLOWN = 1e-305  # an error this small is all that a subnormal density can 
 _CHUNK = 2**15  # points times unknowns in one batch
 _LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
 
-# Predictions. Their *doubt* is the relative difference between the best two.
+# Predictions. Their *disagreement* is the relative difference between the best two.
 _MANY_POINTS = 10  # fewer are solved more quickly than predicted
 _ROUNDS = 4  # of solving at more points, to improve the predictions
-_USABLE, _CORRECTABLE, _SURE = 0.01, 1e-5, 3e-8  # doubts: for a guess, for way 1, and enough
-_SAME_U, _SAME_SLOPE = 1e-8, 1e-5  # doubts whose effect on S, of second order, is below rounding
+_USABLE, _CORRECTABLE, _SURE = 0.01, 1e-5, 3e-8  # for a guess, for way 1, and enough
+_SAME_U, _SAME_SLOPE = 1e-8, 1e-5  # their effect on S, of second order, is then below rounding
 _NEAREST, _STRIDE = 9, 4  # even then, the points nearest the edge and every fourth are checked
 _RUN = 5  # two values may agree by chance, so each point takes the worst of so many neighbours
 _JOLT = 2.0**-40  # a relative change of u that draws new rounding errors; its square is nothing
@@ -121,7 +121,7 @@ class NewtonSpectrum(Spectrum):
         with np.errstate(all="ignore"):
             if self.system.unknowns > FEW_UNKNOWNS and len(offsets) >= _MANY_POINTS:
                 u, slope = self._predictions(origin, offsets)
-                near, guess = _doubt(u) < _CORRECTABLE, u[0]
+                near, guess = _disagreement(u) < _CORRECTABLE, u[0]
                 density[near] = self._confirmed(
                     origin, offsets[near], u[:, near], slope[:, near], _STRIDE
                 )
@@ -145,12 +145,14 @@ class NewtonSpectrum(Spectrum):
         for remaining in range(_ROUNDS, -1, -1):
             predictor = self._predictors[key]
             u, slope = predictor(offsets)
-            unsure = offsets[~(_doubt(u) < _SURE)]
+            unsure = offsets[~(_disagreement(u) < _SURE)]
             more = predictor.midpoints(unsure)
             if not (remaining and 0 < 2 * len(more) <= len(unsure)):
                 break
             x, guesses = _position(origin, more), predictor(more)[0]
-            guess = np.where(_doubt(guesses)[:, None] < _USABLE, guesses[0], self._search.guess(x))
+            guess = np.where(
+                _disagreement(guesses)[:, None] < _USABLE, guesses[0], self._search.guess(x)
+            )
             step, found = solve(self.system, x + 0j, guess)
             self._predictors[key] = predictor.with_more(more[found], step.u[found])
         return u, slope
@@ -169,7 +171,7 @@ class NewtonSpectrum(Spectrum):
         x, order = _position(origin, offsets) + 0j, np.argsort(np.abs(offsets))
         value = self.system.corrected_value(u[0], slope[0], x).imag
         # Where the two versions are as one, only rounding is left, whose size changes slowly.
-        again = (_doubt(u) > _SAME_U) | (_doubt(slope) > _SAME_SLOPE)
+        again = (_disagreement(u) > _SAME_U) | (_disagreement(slope) > _SAME_SLOPE)
         again[order[:_NEAREST]] = again[order[::stride]] = again[order[-1]] = True
         # The second value meets other rounding errors, and a larger one in x.
         second = u[1, again] * (1 + _JOLT), slope[1, again], x[again] * (1 + 4 * ROUNDING)
@@ -189,8 +191,8 @@ class NewtonSpectrum(Spectrum):
         step, found = solve(system, x + 0j, guess)
         density = np.where(found & self._is_sharp(step), step.value.imag / math.pi, np.nan)
         if (real := np.flatnonzero(density == 0)).size:  # right only below the range of floats
-            blurred = step.error[real].real > ACCURACY * np.abs(step.value[real])
-            density[real[blurred | ~np.isnan(system.level(step.u[real].real, x[real]))]] = np.nan
+            inexact = step.error[real].real > ACCURACY * np.abs(step.value[real])
+            density[real[inexact | ~np.isnan(system.level(step.u[real].real, x[real]))]] = np.nan
 
         def lacking(most: float) -> np.ndarray:
             close = found & (step.error.imag < most * step.value.imag) & (system.unknowns > 1)
@@ -243,7 +245,7 @@ def _position(origin: Point, offsets: FloatArray) -> FloatArray:
     return nearest + (remainder + offsets)
 
 
-def _doubt(u: ComplexArray) -> FloatArray:
+def _disagreement(u: ComplexArray) -> FloatArray:
     return np.abs(u[0] - u[1]).max(axis=1) / np.abs(u[0]).max(axis=1)
 
 
