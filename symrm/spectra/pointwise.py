@@ -22,7 +22,7 @@ from sympy import Rational
 from symrm.errors import AccuracyError
 from symrm.exact.budgets import Budget
 from symrm.exact.state import lock
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.newton.step import steps_for
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
@@ -35,6 +35,7 @@ _DENSITY_STEPS, _MASS_STEPS = 30, 500  # for a few points: one descent, and 150 
 _NEXT_TRY = 3  # times the last budget, so that all the failed tries cost little more than that one
 
 _REGULAR = 1e-6  # a larger relative error of S in floats marks a point as singular
+_CROSSING = 1e-12  # unless it is this small beside the terms of S, as where S crosses 0
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
 
 # The integral is a trapezoid sum in log y, where the integrand is analytic in a strip of width π.
@@ -90,7 +91,7 @@ def density(spectrum: Spectrum, x: FloatArray) -> FloatArray:
     value, slope, error = spectrum.estimate(x + 0j)
     error = error + ROUNDING * np.abs(x) * (np.abs(slope) + 1j * np.abs(slope.imag))
     size = _size(value, slope)
-    is_regular = np.abs(error) < _REGULAR * size
+    is_regular = _is_regular(value, size, error)
     goal = spectrum.accuracy / 10
     is_sharp = np.where(value.imag == 0, error.real <= goal * size, error.imag <= goal * value.imag)
     heights = np.where(is_sharp & is_regular, np.abs(value.imag), np.nan)
@@ -103,7 +104,7 @@ def mass_beside(spectrum: Spectrum, x: FloatArray, *, above: bool) -> FloatArray
     """Return the mass on one side of x, or NaN where that is too small or x is singular."""
     on_axis, slope, error = spectrum.estimate(x + 0j)
     size = _size(on_axis, slope)
-    regular = np.flatnonzero(np.abs(error) < _REGULAR * size)
+    regular = np.flatnonzero(_is_regular(on_axis, size, error))
     masses = np.full_like(x, np.nan)
     if regular.size:
         lowest = _LOWEST * np.minimum(1 / size, size / np.abs(slope))[regular]
@@ -117,6 +118,10 @@ def mass_beside(spectrum: Spectrum, x: FloatArray, *, above: bool) -> FloatArray
 def _size(value: ComplexArray, slope: ComplexArray) -> FloatArray:
     """Return the size of the terms of S, which itself crosses 0 in a gap."""
     return np.maximum(np.abs(value), np.sqrt(np.abs(slope)))
+
+
+def _is_regular(value: ComplexArray, size: FloatArray, error: ComplexArray) -> BoolArray:
+    return np.abs(error) < np.maximum(_REGULAR * np.abs(value), _CROSSING * size)
 
 
 def _integral_upwards(

@@ -105,3 +105,12 @@ def test_the_slope_of_a_long_product_at_zero():
     law = rm.free_multiply(*[rm.MarchenkoPastur(0.02)] * 26)
     slopes = law.spectrum.transform(np.array([0, -1e-20, 1e-12, 1e-11j]))[1]
     assert_allclose(slopes, law.expect(lambda t: t**-2), rtol=1e-9)
+
+
+def test_a_hard_edge_is_singular_and_a_zero_of_the_transform_is_not():
+    zero = np.zeros(1)
+    at_edge = rm.free_add(rm.Discrete([0, 1]), rm.Discrete([0, 3]))._numerical()
+    in_gap = rm.free_add(rm.Discrete([-3, 3]), rm.Semicircle())._numerical()
+    assert np.isnan(pointwise.density(at_edge, zero))
+    assert pointwise.density(in_gap, zero) == 0
+    assert pointwise.mass_beside(in_gap, zero, above=False) == pytest.approx(0.5, rel=1e-13)
