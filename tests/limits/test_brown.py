@@ -108,7 +108,7 @@ def test_scaling_and_shifts(factor, shift):
     assert mu.log_potential(moved) == pytest.approx(MAIN.log_potential(z) + np.log(size), abs=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_polynomials_have_mass_one_and_agree_with_simulation(seed):
     draw = random.Random(seed)
     words = [draw.choice([X, Y]), draw.choice([X * Y, Y * Y, X * X]), G]

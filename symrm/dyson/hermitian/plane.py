@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from symrm.dyson.channels import Channels
 from symrm.dyson.hermitian.floats import Evaluation
@@ -27,11 +28,12 @@ from symrm.numerics.newton.corrector import correct, correct_on_branch
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.newton.step import NewtonStep, batches
 from symrm.numerics.rounding import ROUNDING
+from symrm.progress import progress
 
 # The η from which Newton's method tries to reach 0; a point at the distance d from the boundary
 # needs about d^(3/2). A path that gets stuck is followed until it is within this share of its goal.
 _HEIGHTS, _DEPTH = (1e-3, 1e-5, 1e-7, 1e-10, 1e-14, 1e-19), 1e-3
-_STEPS = 12  # of Newton's method at η = 0; a guess that needs more is made anew from a lower η
+_STEPS = 8  # of Newton's method at η = 0; a guess that needs more is made anew from a lower η
 _OUTSIDE_POWER = 0.6  # Im G grows like η outside, like η^(1/3) on the boundary, and not inside
 _OTHER_GAUGES = 1e-11  # on the Jacobian's diagonal, for a hidden direct sum with a gauge per part
 _DEGENERATE = 0.01  # if that moves the density by this share, rounding moves it by 1e-7
@@ -47,7 +49,8 @@ _ROUNDINGS = 8  # in the residual, relative to the largest unknown
 # The relative error of a density. Newton's method goes on, for so many rounds, while that is
 # above the goal and its step is not hopeless. At a distance d from the boundary 1e-16/d is left.
 _GOAL, _TOLERATED, _HOPELESS, _ROUNDS = 2e-9, 1e-5, 1e-3, 3
-_FEW_POINTS, _THINNING = 150, 5  # of more points, one in so many is solved first, to start the rest
+_FEW_POINTS = 150  # so many are followed from above; any others start from a solved neighbour
+_GROWTH, _LAST_WAVES = 3, 3  # of the points from wave to wave, and the waves that have them all
 
 
 @dataclass
@@ -112,7 +115,7 @@ class _GaugedEquations(ShiftedEquations):
         self.sides = 1.0 * is_upper[frames.row] + is_upper[frames.col] - 1
         self.is_large = False
 
-    def symmetric(self, u: ComplexArray, inside: BoolArray | bool = True) -> ComplexArray:
+    def symmetric(self, u: ComplexArray, inside: ArrayLike = True) -> ComplexArray:
         return np.where(self.sides == 0, u.real, 1j * u.imag * np.reshape(inside, (-1, 1)))
 
     def sizes(self, local: _Evaluation, u: ComplexArray) -> FloatArray:
@@ -125,7 +128,7 @@ class _GaugedEquations(ShiftedEquations):
 
     def gauged(self, local: Evaluation, u: ComplexArray, sizes: FloatArray) -> ComplexArray:
         """Add the projector on the direction (V, -W), which is the kernel of the Jacobian."""
-        shift = _OTHER_GAUGES * u.imag.any(axis=1)
+        shift = np.where(u.imag.any(axis=1), _OTHER_GAUGES, 0.0)
         jacobian = np.asarray(local.jacobian(np.zeros(len(u), bool), shift, large=False))
         gauge = _normalised(u.imag * self.sides / sizes)
         jacobian.real += (gauge * sizes)[:, :, None] * (gauge / sizes)[:, None]
@@ -174,16 +177,29 @@ class PlaneProblem:
             return self._from_above(z)
         from scipy.spatial import KDTree
 
-        chosen = np.random.default_rng(0).permutation(len(z))[: len(z) // _THINNING]
-        first = self.solve(z[chosen])
         plane = np.column_stack([z.real, z.imag])
-        nearest = KDTree(plane[chosen]).query(plane, 3)[1]
-        solution = first[nearest[:, 0]]
-        solution.found &= solution.z == z
-        for column in nearest.T:
-            if (rows := np.flatnonzero(~solution.found)).size:
-                solution[rows] = self.continued(first[column[rows]], z[rows])
-        if (rows := np.flatnonzero(~solution.found)).size:
+        order = np.random.default_rng(0).permutation(len(z))
+        count = max(len(z) >> (len(z) // _FEW_POINTS).bit_length(), 1)
+        solution = self._from_above(z[order[:count]])[np.argsort(order) % count]
+        is_done, is_due = np.zeros((2, len(z)), bool)
+        is_done[order[:count]] = True
+        tried = np.full(len(z), -1)
+        # The points join in waves. One that fails waits until a nearer neighbour is solved.
+        sizes = [count * _GROWTH**k for k in range(1, len(z).bit_length())]
+        for size in progress([*(x for x in sizes if x < len(z)), *[len(z)] * _LAST_WAVES], "Waves"):
+            is_due[order[:size]] = True
+            known = np.flatnonzero(is_done & solution.found)
+            rows = np.flatnonzero(is_due & ~is_done)
+            if not (known.size and rows.size):
+                continue
+            nearest = known[KDTree(plane[known]).query(plane[rows], [1, min(2, known.size)])[1]]
+            starts = np.where(nearest[:, 0] == tried[rows], nearest[:, -1], nearest[:, 0])
+            solution[rows], tried[rows] = self.continued(solution[starts], z[rows]), starts
+            is_done[rows] = solution.found[rows]
+            # A whole region may lack a start.
+            if size < len(z) and (some := np.flatnonzero(is_due & ~is_done)).size > size / 4:
+                solution[some], is_done[some] = self._from_above(z[some]), True
+        if (rows := np.flatnonzero(~is_done)).size:
             solution[rows] = self._from_above(z[rows])
         return solution
 
@@ -263,7 +279,7 @@ class PlaneProblem:
     def _read(self, z: ComplexArray, u: ComplexArray, height: ComplexArray) -> PlaneSolution:
         """Test a solution and differentiate it, by one solve with the stability operator."""
         frames, equations = self._frames, _GaugedEquations(self._frames, self._shifts(z))
-        local, inside = _Evaluation(equations.floats, u, height), u.imag.any(axis=1)
+        local, inside = _Evaluation(equations.floats, u, height), np.asarray(u.imag.any(axis=1))
         jacobian = equations.gauged(local, u, sizes := equations.sizes(local, u))
         changes = self._balanced, self._balanced.T, np.eye(len(self._balanced))  # by z, z̄ and iη
         sides = np.stack([*map(local.drift, changes), local.residual], axis=2)
@@ -287,7 +303,7 @@ class PlaneProblem:
         density = np.where(inside, -rate(changes[1], exact, self._weights).real / np.pi, 0)
         shifted = -rate(changes[1], moves[..., 1], self._weights).real / np.pi
         # How far that shift moves the density tells how far the residual does.
-        gain = np.abs(shifted / density - 1) / _OTHER_GAUGES
+        gain = np.where(inside, np.abs(shifted / density - 1) / _OTHER_GAUGES, 0)
         error = np.fmax(
             gain * (np.abs(local.residual) / sizes + ROUNDING).max(axis=1), left.max(axis=1)
         )

@@ -126,10 +126,11 @@ class OnCurve(BrownMeasure):
 
     def boundary(self) -> list[ComplexArray]:
         curves = []
-        for ends in self._intervals:
-            t = np.linspace(*ends, len(TURN)) if np.isfinite(ends).all() else None
-            if t is None:  # equal steps in the angle of (t − i)/(t + i), without its ends
-                t = np.tan(np.linspace(*np.arctan(ends), len(TURN)))
+        for low, high in self._intervals:
+            if np.isfinite(high - low):
+                t = np.linspace(low, high, len(TURN))
+            else:  # equal steps in the angle of (t − i)/(t + i), short of a pole at ∞
+                t = np.tan(np.linspace(np.arctan(low), np.arctan(high), len(TURN)))
                 t = t if np.isfinite(self._at_infinity) else t[np.abs(t) < len(TURN)]
             curves.append(self._image(t))
         return curves
@@ -141,9 +142,9 @@ class OnCurve(BrownMeasure):
             return complex(np.inf)
         return complex(top.coef[-1] / bottom.coef[-1]) * (excess == 0)
 
-    def _within(self, t: FloatArray) -> FloatArray:
+    def _within(self, t: Any) -> FloatArray:
         low, high = self._intervals.T
-        return t[((low <= t[:, None]) & (t[:, None] <= high)).any(axis=1)]
+        return np.asarray(t[((low <= t[:, None]) & (t[:, None] <= high)).any(axis=1)])
 
     def _candidates(self, *, real_part: bool) -> ComplexArray:
         """Return the points at which Re f or |f| can be largest, with ∞ if f is unbounded."""

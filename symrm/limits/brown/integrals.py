@@ -27,7 +27,8 @@ def _integrals(integrand: Callable[[np.ndarray, FloatArray], FloatArray], count:
     rule, refusal = gauss_rule(_NODES), "The transform of this Brown measure is too rough."
     fitter = PanelFitter(rule, sample, _MOST_PANELS * count, refusal)
     panels = fitter.fit(np.arange(count * _FIRST_PANELS + 1) / _FIRST_PANELS, too_rough)
-    return np.bincount(panels.low.astype(int), panels.values @ rule.weights * panels.width)
+    areas = panels.values @ rule.weights * panels.width
+    return np.asarray(np.bincount(panels.low.astype(int), areas), float)
 
 
 def disc_masses(transform: Transform, radii: FloatArray) -> FloatArray:

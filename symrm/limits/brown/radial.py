@@ -117,7 +117,7 @@ class Radial(BrownMeasure):
         """Return log y at which r², or the mass, has these values."""
         logs, table = self._starts
         known = np.maximum.accumulate(getattr(table, field))
-        goals = goals.clip(known[0], known[-1])
+        goals, places = np.unique(goals.clip(known[0], known[-1]), return_inverse=True)
 
         def step(x: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
             rings = self._rings(x)
@@ -127,7 +127,7 @@ class Radial(BrownMeasure):
             return x - np.where(is_exact, 0, excess * value / rate), np.full(len(x), _SETTLED)
 
         start = np.interp(np.log(goals), np.log(known), logs)
-        return newton_roots(step, start, logs[0], logs[-1]).clip(logs[0], logs[-1])
+        return newton_roots(step, start, logs[0], logs[-1]).clip(logs[0], logs[-1])[places]
 
     def _mass(self, radii: FloatArray) -> FloatArray:
         """Return the mass of discs about the centre."""

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
+from typing import Any
 
+import numpy as np
 import sympy
 from sympy import Expr
 
@@ -45,7 +47,7 @@ _CAYLEY = (VARIABLE - sympy.I) / (VARIABLE + sympy.I)
 
 
 def _route(
-    make: Callable[..., BrownMeasure], matrix: Matrix, planner: Planner, *parts: Plan[object]
+    make: Callable[..., BrownMeasure], matrix: Matrix, planner: Planner, *parts: Plan[Any]
 ) -> Route:
     return Route(lambda *answers: make(*answers).named(displayed(matrix), planner), parts)
 
@@ -74,11 +76,14 @@ def _spectrum(fixed: Matrix) -> Law | None:
         case Diagonal(values=Law() as law):
             return law
         case Diagonal(is_listed=True):
-            values, weights = (getattr(x, "array", x) for x in (fixed.values, fixed.weights))
-            return Discrete(
-                values, None if weights is None else [w / sum(weights) for w in weights]
-            )
+            values, weights = _listed(fixed.values), _listed(fixed.weights)
+            shares = None if weights is None else np.divide(weights, np.sum(weights))
+            return Discrete(values, shares)
     return None
+
+
+def _listed(values: Any) -> Any:
+    return values.array if isinstance(values, Given) else values
 
 
 @rule(LEADING_ORDER, keeps=Keeps.FIRST_ORDER)
