@@ -101,6 +101,7 @@ def identities(traces: Matrix, planner: Planner) -> Matrix:
 def idle_rotations(traces: Matrix, planner: Planner) -> Matrix:
     """Drop U from U·K·U*, if the matrices in K are invariant under U and occur nowhere else."""
     letters = [x for x in walk(traces) if isinstance(x, Letter)]
+    rotations: dict[Matrix, Matrix]
     rotations = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
     if not rotations or holds(traces, Block) or any(map(is_conjugate, letters)):
         return traces
