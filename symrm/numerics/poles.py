@@ -36,6 +36,7 @@ _NOISE = 2e-14  # in the coefficients of that series, relative to the values
 _HIDDEN = 2.2  # a pole inside the ellipse of this radius round another panel adds nothing
 _CUTS = 0.25, 0.75  # beside a singular end, a panel of ratio 4 just has the radius 3
 _SPARE = 4  # bits, by which poles are laid out more densely than the rate alone asks
+_POLE_BITS = 8  # of its height; least squares makes up for the rounding
 _MOST_PANELS, _MOST_POLES = 400, 600
 _WIDE = 1 / 16  # a larger mass counts as 1, so that similar functions get the same poles
 _DENSITIES = 1.0, 1.4, 2.0  # of the poles, tried in turn
@@ -315,7 +316,13 @@ def _layout(
             poles += ((left.high + right.low) / 2 + 1j * heights).tolist()
             if len(heights) > 1:
                 points, masses = _beside_break(left, right, heights, weights, points, masses)
-    return _Layout(poles, points, masses)
+    return _Layout(list(map(_rounded, poles)), points, masses)
+
+
+def _rounded(pole: complex) -> complex:
+    """Return a pole with few bits, at which exact arithmetic is quicker."""
+    unit = 2.0 ** (math.frexp(pole.imag)[1] - _POLE_BITS)
+    return complex(round(pole.real / unit) * unit, round(pole.imag / unit) * unit)
 
 
 def _radius(points: ComplexArray, panel: Panel) -> FloatArray:
@@ -333,7 +340,7 @@ def _lightning(
     """
     height, gap = max(x.high - x.low for x in (left, right)), right.low - left.high
     bits, top = max(left.bits, right.bits), 2.0 ** max(left.depth, right.depth)
-    found = []
+    found: list[tuple[float, float]] = []
     while height > gap / 8:
         mass = min(top, measure.mass(left.high - height, right.low + height))
         if (needed := bits * math.log(2) + math.log(mass / top)) < 0 or len(found) > _MOST_POLES:

@@ -96,7 +96,7 @@ class Grid:
         return np.concatenate([self._values(chunk, jitter) for chunk in chunks])
 
     def _values(self, points: Points, jitter: float) -> Any:
-        def batch(values: Any, symbol: Symbol | None = None) -> _Batch:
+        def batch(values: Any, symbol: Symbol | None = None) -> Any:
             shape = [-1 if x == symbol else 1 for x in points]
             return np.array(values, self._kind).reshape(*shape, 1).view(_Batch)
 

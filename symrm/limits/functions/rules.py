@@ -127,13 +127,13 @@ def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
         return frozenset()
     outer = (x for x in walk(matrix) if isinstance(x, Inverse | MatrixFunction | Block))
     inside = set(walk(*(child for x in outer for child in x.children)))
-    powers = {
-        x
+    powers: dict[Matrix, int] = {
+        x: x.exponent
         for x in walk(matrix)
         if isinstance(x, Power) and x.exponent >= _HIGH_POWER and x not in inside
         if _is_step(x.matrix)
     }
-    degree = sum(x.exponent for node in walk(matrix) for x in node.children if x in powers)
+    degree = sum(powers.get(x, 0) for node in walk(matrix) for x in node.children)
     return frozenset(powers if degree >= _HIGH_DEGREE or functions_in(matrix) else ())
 
 

@@ -223,7 +223,7 @@ class _Resolvents(NamedTuple):
 @lru_cache(maxsize=32)
 def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> _Resolvents:
     """`shape` has the argument of each function, and each other factor in a tuple."""
-    variables, factors = [], []
+    variables, factors = list[Symbol](), list[Matrix]()
     for part in shape:
         if not isinstance(part, tuple):
             variables.append(sympy.Dummy(f"z{len(variables)}", real=True))

@@ -9,6 +9,7 @@ from flint import acb
 from numpy.polynomial import legendre
 
 from symrm.errors import AccuracyError
+from symrm.exact.budgets import spend_steps
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.panels import PanelFitter, PanelRule, Panels, gauss_rule
 from symrm.numerics.rounding import UNDERFLOW
@@ -28,6 +29,7 @@ _NARROWEST, _DEEPEST = 2e-15, 59  # relative width and halvings at which floats 
 _KINK_DEPTH = 26  # no smooth density needs panels under the root of a float's precision
 _KINK_REACH = 4  # widths within which a wider panel belongs to the same kink
 _SAME_VALUE = 1e-9  # relative; the values at a joint differ by more only at a jump
+_STEPS_IN_BALLS = 12  # of a `Budget`, that one transform in balls takes as long as
 _POINT_LIKE = 1e-9  # of its distance: a narrower panel acts as one mass, to the square of that
 _NEGLIGIBLE = 1e-22  # a panel's share of S or of S′, far below their rounding
 
@@ -159,6 +161,7 @@ class PanelTransform:
 
     def in_balls(self, z: acb) -> acb:
         """Return the transform of the panels themselves, which is smooth below an ulp of z."""
+        spend_steps(_STEPS_IN_BALLS)
         near = self._near(np.array([complex(z)]))[2][0]
         total = acb(0)
         far = self._felt[~near[self._felt]]
