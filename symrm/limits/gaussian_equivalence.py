@@ -33,10 +33,12 @@ from symrm.matrices.expression import (
     Zero,
     add,
     fold,
+    is_root,
     scale,
     split_coefficient,
     walk,
 )
+from symrm.numerics.functions.reading import is_black_box
 
 EQUIVALENCE = (
     "An activation of a matrix with Gaussian entries acts as a multiple of that matrix plus "
@@ -101,6 +103,10 @@ def _activations_in_words(
     """Return the activations that no inverse tames in each word of the expansion, three at most."""
     if isinstance(node, Entrywise):
         return {(node,)}
+    if isinstance(node, MatrixFunction) and not is_root(node):
+        # A function may undo an inverse inside it, so its own bound is all that counts.
+        inside = {(x,) * 3 for x in walk(node) if x in replacer.means}
+        return {()} if not inside or _is_bounded(replacer, node) else inside
     if isinstance(node, Inverse) or not children:
         return {()}
     if not isinstance(node, Product | Power):
@@ -113,6 +119,15 @@ def _activations_in_words(
     long = {(entry,) * 3 for factor in factors for word in factor for entry in word}
     words = reduce(lambda us, vs: {(u + v)[:3] for u in us for v in vs}, factors)
     return {word for word in words if len(word) < 3} | (long if 3 in map(len, words) else set())
+
+
+def _is_bounded(replacer: "_Replacer", node: MatrixFunction) -> bool:
+    """Tell whether A has a sign, and f a finite limit far out on that side, as exp(−K) has."""
+    inner, far = replacer.replace(node.matrix), sympy.Dummy(positive=True)
+    sides = (side for side in (1, -1) if is_plainly_positive(side * inner))
+    if node.f.may_jump or is_black_box(node.f.formula) or (side := next(sides, None)) is None:
+        return False
+    return bool(sympy.limit(node.f.on_exact(side * far), far, sympy.oo).is_finite)
 
 
 def _tamed_places(replacer: "_Replacer", factors: Sequence[Matrix]) -> set[int]:

@@ -164,3 +164,13 @@ def test_expectations_with_symbols():
     assert float(found) == pytest.approx(rm.MarchenkoPastur(3).stieltjes(-0.2), rel=1e-11)
     with pytest.raises(rm.SymrmError):
         law.expect(sympy.log).subs(gamma, 2)
+
+
+def test_only_a_bounded_function_ignores_the_mean_of_an_activation():
+    features = (rm.Gaussian("A") * rm.Gaussian("B") / sympy.sqrt(n)).apply("relu")
+    kernel = features * features.T / n
+    sampled = np.trace(rm.sample((-kernel).exp(), 240, rng=0)) / 240
+    assert float(rm.trace((-kernel).exp())) == pytest.approx(sampled, abs=3 / 240)
+    for unbounded in kernel.exp(), (kernel + 1).inv() ** -1.3:
+        with pytest.raises(rm.SymrmError, match="centred"):
+            rm.trace(unbounded)
