@@ -34,6 +34,7 @@ _BESIDE = 1e-4  # relative; a pole is a single point, so the density is finite t
 _OUTWARDS = 0.02  # of a chord, so that its middle is outside a convex boundary
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 _NEIGHBOUR, _LEAST_PROPOSALS = 5, 3000  # for the width of each kernel; for the bound on the ratio
+_LEAST_ACCEPTED = 0.005  # the share of the proposals below which drawing is given up
 _MISSING_IN_DRAWS = 6  # standard errors
 
 
@@ -194,6 +195,9 @@ class FromPencil(BrownMeasure):
             raise self.unbounded()
         return self._farthest(rightwards=True)
 
+    def typical_points(self) -> ComplexArray:
+        return self._sample + complex(self._centre)
+
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray:
         points, masses = self.atom_arrays()
         choice = rng.choice(len(points) + 1, count, p=[*masses, self._spread_mass])
@@ -222,4 +226,9 @@ class FromPencil(BrownMeasure):
             error = _MISSING_IN_DRAWS * ratios.std() / np.sqrt(len(ratios))
             if abs(ratios.mean() - self._spread_mass) > error:
                 raise self._singular()
+            if ratios.mean() < _LEAST_ACCEPTED * ratios.max():
+                raise UnsupportedError(
+                    f"The Brown measure of {self.matrix} has parts too thin to draw from. Sample "
+                    f"it with `eigenvalues`."
+                )
         return accepted[:count]

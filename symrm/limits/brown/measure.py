@@ -22,6 +22,8 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_TYPICAL = 400  # points, from which the frame of a picture is taken
+
 #: The angles of the points on a closed curve that has a formula.
 TURN = np.linspace(0, 2 * np.pi, 361)
 
@@ -164,6 +166,10 @@ class BrownMeasure(ABC):
 
     @abstractmethod
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray: ...
+
+    def typical_points(self) -> ComplexArray:
+        """Return some points that show where most of the mass lies."""
+        return self.draws(_TYPICAL, np.random.default_rng(0))
 
     def disc_mass(self, radii: FloatArray) -> FloatArray:
         points, masses = self.atom_arrays()

@@ -10,7 +10,7 @@ from symrm.limits.brown.measure import BrownMeasure
 
 _PIXELS = 90  # in each direction
 _MARGIN = 0.08
-_DRAWS, _TAIL = 400, 0.05  # an unbounded measure is shown without this share on each side
+_TAIL = 0.05  # an unbounded measure is shown without this share on each side
 _BRIGHTEST = 0.98  # the quantile of the density that gets the last colour, since it may have poles
 
 
@@ -19,7 +19,7 @@ def plot_measure(measure: BrownMeasure, ax: Axes | None, **style: Any) -> Axes:
     curves, (atoms, masses) = measure.boundary(), measure.atom_arrays()
     points = np.concatenate([*curves, atoms])
     if not measure.is_bounded:
-        draws = measure.draws(_DRAWS, np.random.default_rng(0))
+        draws = measure.typical_points()
         points = np.quantile([draws.real, draws.imag], [_TAIL, 1 - _TAIL], axis=1) @ [1, 1j]
     margin = _MARGIN * (max(np.ptp(points.real), np.ptp(points.imag)) or 1)
     x, y = (
