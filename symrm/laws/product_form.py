@@ -17,8 +17,7 @@ from typing import Any, TypeVar
 import sympy
 from sympy import Expr
 
-from symrm.exact.numbers import sign
-from symrm.exact.roots import in_order
+from symrm.exact.numbers import largest, sign
 
 ONE = sympy.S.One
 Key = TypeVar("Key", bound=Hashable)
@@ -58,7 +57,9 @@ class ProductForm:
         """Return M(0), the first M > 0 at which a factor of z(M) vanishes. It needs numbers."""
         masses = {1 / ratio for ratio in self.linear}
         masses |= {share * (1 - law.mass_at_zero()) for law, share in self.laws}
-        return min(masses) if all(mass.is_Rational for mass in masses) else in_order(masses)[0]
+        if all(mass.is_Rational for mass in masses):
+            return min(masses)
+        return -largest(*(-mass for mass in sympy.ordered(masses)))
 
     def atoms_off_zero(self) -> dict[Expr, Expr]:
         """Return the finite values of z(∞), with the masses Σ e/γ − Σ k·share·(1 − massⱼ).

@@ -155,3 +155,12 @@ def test_a_short_product_with_a_thin_tailed_factor():
     factors = rm.from_scipy(stats.expon()), rm.MarchenkoPastur(0.5), rm.Discrete([1, 2])
     mu = rm.free_multiply(*factors)
     assert mu.expect(lambda t: t * t) == pytest.approx(float(mu.moments(2)[1]), rel=1e-10)
+
+
+def test_a_long_product_whose_ranks_are_equal_in_disguise():
+    rank = sympy.sqrt(2) - 1
+    jump = rm.Discrete([0, 1, 2], [1 - rank, rank / 2, rank / 2])
+    mu = rm.free_multiply(rm.MarchenkoPastur(rank + 2), jump, *[rm.MarchenkoPastur(0.1)] * 25)
+    assert float(mu.atoms()[0]) == pytest.approx(2 - 2**0.5, rel=1e-15)
+    assert mu.support()[0][0] == 0
+    assert_has_its_moments(mu, 1 + 1j)

@@ -20,6 +20,7 @@ from flint import acb, arb
 from sympy import Expr
 
 from symrm.exact.balls import to_arb
+from symrm.exact.numbers import sign
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws.product_form import ProductForm
 from symrm.laws.subordination.parts import Part, as_part, has_plain_edges
@@ -54,8 +55,9 @@ class LongProductSystem(System):
         self._masses = [share * (1 - law.mass_at_zero()) for law, share in form.laws]
         self._top = 1 / form.mass_off_zero()
         self._ratios, self._shares = _floats(form.linear), _floats(self._exact_shares)
-        self._rooms = _floats(self._top - ratio for ratio in form.linear)
-        self._offsets = _floats(1 - share * self._top for share in self._exact_shares)
+        self._exact_rooms = [(_difference(self._top, ratio), e) for ratio, e in form.linear.items()]
+        self._rooms = _floats(room for room, _ in self._exact_rooms)
+        self._offsets = _floats(_difference(1, share * self._top) for share in self._exact_shares)
         self._exponents, self._powers = _floats(form.linear.values()), _floats(form.laws.values())
         self._means = np.array([part.centre for part in self.parts])
         self._first, self._rest = float(self._top), float(1 - self._top)
@@ -143,10 +145,6 @@ class LongProductSystem(System):
         return [*residuals, w * miss], (to_arb(1 - self._top) + w) / inverse
 
     @cached_property
-    def _exact_rooms(self) -> list[tuple[Expr, int]]:
-        return [(self._top - ratio, e) for ratio, e in self._form.linear.items()]
-
-    @cached_property
     def _negative_axis(self) -> tuple[FloatArray, FloatArray]:
         """log(−z) at the points `_LOG_W`, and in columns log(−u). All is real and monotone."""
         size = self._first * np.exp(_LOG_W)  # −w
@@ -159,7 +157,7 @@ class LongProductSystem(System):
         columns = []
         for at, sizes in enumerate(own_sizes.T):
             # A factor with more mass off 0 than the product reaches w = 0 at some ω < 0.
-            lift = float(self._top - 1 / self._masses[at])
+            lift = float(_difference(self._top, 1 / self._masses[at]))
             kept = sizes + lift > _RESOLVED * (abs(self._offsets[at]) / self._shares[at] + lift)
             known, wanted = np.log(sizes[kept] + lift), np.log(size + lift)
             columns.append(_polygon(wanted, known, np.log(-omegas[kept, at]))[0])
@@ -221,11 +219,11 @@ class LongProductSystem(System):
     @cached_property
     def _vanishing(self) -> tuple[int, list[Part]]:
         """The order r to which z vanishes at M₀, and the factors that may add more to it."""
-        order, irregular = self._form.linear.get(self._top, 0), []
+        order, irregular = sum(e for room, e in self._exact_rooms if room == 0), []
         for part, mass, ((_, share), power) in zip(
             self.parts, self._masses, self._form.laws.items(), strict=True
         ):
-            if self._top * mass == 1:
+            if _difference(self._top * mass, 1) == 0:
                 if (own := _order_at_zero(part)) is None:
                     irregular.append(part)
                 order += power * ((own or 1) - int(mass == share))  # −h is −ωM/(1 − M)
@@ -258,6 +256,12 @@ def _order_at_zero(part: Part) -> int | None:
     if exponent is None or exponent >= 0 or (1 + exponent).numerator != 1:
         return None
     return exponent.denominator if exponent.denominator % root == 0 else None
+
+
+def _difference(a: Any, b: Any) -> Expr:
+    """Return a − b, as a plain 0 for equal numbers that are written in two ways."""
+    difference = a - b
+    return sympy.S.Zero if sign(difference) == 0 else difference
 
 
 def _floats(numbers: Any) -> FloatArray:
