@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sympy import Expr
 
 from symrm.errors import NotALawError
-from symrm.laws.operations.image import law_undefined
+from symrm.laws.operations.pushforward import law_undefined
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import examples, has_real_spectrum, has_ridge, is_plainly_positive
 from symrm.limits.scaling import loses_terms

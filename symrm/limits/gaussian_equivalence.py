@@ -105,7 +105,7 @@ def _activations_in_words(
         return {(node,)}
     if isinstance(node, MatrixFunction) and not is_root(node):
         # A function may undo an inverse inside it, so its own bound is all that counts.
-        inside = {(x,) * 3 for x in walk(node) if x in replacer.means}
+        inside: set[tuple[Matrix, ...]] = {(x,) * 3 for x in walk(node) if x in replacer.means}
         return {()} if not inside or _is_bounded(replacer, node) else inside
     if isinstance(node, Inverse) or not children:
         return {()}
@@ -122,12 +122,12 @@ def _activations_in_words(
 
 
 def _is_bounded(replacer: "_Replacer", node: MatrixFunction) -> bool:
-    """Tell whether A has a sign, and f a finite limit far out on that side, as exp(−K) has."""
+    """Tell whether A has a sign, and f finite limits at both ends of that half-line."""
     inner, far = replacer.replace(node.matrix), sympy.Dummy(positive=True)
     sides = (side for side in (1, -1) if is_plainly_positive(side * inner))
     if node.f.may_jump or is_black_box(node.f.formula) or (side := next(sides, None)) is None:
         return False
-    return bool(sympy.limit(node.f.on_exact(side * far), far, sympy.oo).is_finite)
+    return all(sympy.limit(node.f.on_exact(side * far), far, x).is_finite for x in (0, sympy.oo))
 
 
 def _tamed_places(replacer: "_Replacer", factors: Sequence[Matrix]) -> set[int]:

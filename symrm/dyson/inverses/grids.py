@@ -101,7 +101,7 @@ class Grid:
             return np.array(values, self._kind).reshape(*shape, 1).view(_Batch)
 
         @cache
-        def lift(value: Expr) -> _Batch:
+        def lift(value: Expr) -> Any:
             if not value.free_symbols:
                 return batch(self._number(value))
             if value.is_Symbol:

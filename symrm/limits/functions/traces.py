@@ -25,7 +25,7 @@ from symrm.exact.formulas.enclosures import value_at
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Law
-from symrm.laws.operations.image import law_undefined
+from symrm.laws.operations.pushforward import law_undefined
 from symrm.laws.value import VARIABLE
 from symrm.limits.functions.forms import Word, functions_in, gathered, is_function, is_nested, words
 from symrm.limits.functions.spectra import fractions, is_bounded
