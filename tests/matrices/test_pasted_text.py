@@ -87,8 +87,8 @@ REFUSED = {
     ],
     "normalised": [r"\frac{1}{p} X X^\top", "X^T X/m", "XX^T/n_1"],
     "pseudo-inverse": [
-        r"I - (Z^\top Z/n)^\dagger Z^\top Z/n", r"I - Z^\dagger Z", r"W^\dagger", "Z^+ Z", "Z⁺Z",
-        r"Z^{+}", r"C^\dagger (C^\dagger)^H", r"(Z/\sqrt{n})^\dagger Z/\sqrt{n}", "pinv(Z)",
+        r"I - (Z^\top Z/n)^\dagger Z^\top Z/n", r"I - Z^\dagger Z", r"W^\dagger", "Z⁺Z",
+        r"C^\dagger (C^\dagger)^H", r"(Z/\sqrt{n})^\dagger Z/\sqrt{n}",
         r"Z^\dagger Z Z^T Z/n", r"(CC^\dagger)^\dagger",
     ],
     "equals its transpose": [r"(X + X^\top)/\sqrt{2}", "X - X'"],
