@@ -49,6 +49,8 @@ def as_exact(
     exact = to_sympy(value, name)
     if exact.is_Rational:
         return exact
+    if hasattr(type(value), "_require_no_border"):  # a formula that symrm returned
+        value._require_no_border(name)
     if exact.has(sympy.nan, sympy.oo, -sympy.oo, sympy.zoo):
         raise InputError(f"{name} must be finite, but got {shown(value, str)}.")
     if real and exact.is_extended_real is False:

@@ -82,7 +82,7 @@ class LawBase(Value):
         The default builds the law for each set of values, which is slow on arrays.
         """
         symbols = tuple(sympy.ordered(self.free_symbols))
-        return Sign(Call.of(_can_be_built, self, symbols, at=symbols), ">")
+        return Sign(Call.of(_can_be_built, self, symbols, at=symbols), ">=")
 
     # Hooks that are also part of the interface
 
@@ -97,6 +97,10 @@ class LawBase(Value):
     def mass_at_zero(self) -> Expr:
         """Return the mass of the atom at 0, which ranks often give without the other atoms."""
         return self.exact_atoms.get(sympy.S.Zero, sympy.S.Zero)
+
+    def ties(self) -> set[Expr]:
+        """Return expressions at whose zeros atoms of the parts meet, so that the masses jump."""
+        return {tie for part in self._parts if part.free_symbols for tie in part.ties()}
 
     def heavy_atoms(self, least: Expr) -> dict[Expr, Expr]:
         """Return the atoms, perhaps without those whose mass is below `least`."""
@@ -135,7 +139,7 @@ class LawBase(Value):
         if self.is_nonnegative():
             return sympy.true
         symbols = tuple(sympy.ordered(self.free_symbols))
-        return Sign(Call.of(_is_nonnegative_at, self, symbols, at=symbols), ">")
+        return Sign(Call.of(_is_nonnegative_at, self, symbols, at=symbols), ">=")
 
     @property
     def has_quick_curve(self) -> bool:
@@ -163,6 +167,14 @@ class LawBase(Value):
     def exact_support(self) -> list[tuple[Expr, Expr]]:
         """Return the maximal intervals of the continuous part, in order."""
         raise NotImplementedError
+
+    def distances_between_atoms(self) -> set[Expr]:
+        """Return those that depend on the symbols."""
+        return {a - b for a in self.moving_atoms() for b in self.exact_atoms if a != b}
+
+    def moving_atoms(self) -> set[Expr]:
+        """Return the positions that depend on the symbols."""
+        return {x for x in self.exact_atoms if x.free_symbols} if self.free_symbols else set()
 
     # The interface: numbers, for a law without symbols
 
@@ -251,11 +263,12 @@ def law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) 
 
 
 def _can_be_built(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    return int(law_at(law, symbols, values) is not None)
+    return -1 if law_at(law, symbols, values) is None else 1
 
 
 def _is_nonnegative_at(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    return int((found := law_at(law, symbols, values)) is not None and bool(found.is_nonnegative()))
+    found = law_at(law, symbols, values)
+    return 1 if found is not None and found.is_nonnegative() else -1
 
 
 _HIDDEN = {name for name in dir(LawBase) if name[0] != "_"} - {"free_symbols", "subs"}

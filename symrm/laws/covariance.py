@@ -49,6 +49,9 @@ class _FromOneLaw(Law):
     def _find_atoms(self) -> dict[Expr, Expr]:
         return {sympy.S.Zero: self.mass_at_zero()}
 
+    def ties(self) -> set[Expr]:
+        return super().ties() | self._base.moving_atoms()
+
     def is_nonnegative(self) -> bool | None:
         return True
 

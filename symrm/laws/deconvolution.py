@@ -6,13 +6,14 @@ gives the equation of what is left, and `from_equation` tells whether that is a 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr
 
-from symrm.errors import InputError, NoEquationError, NotALawError, UnsupportedError
+from symrm.errors import InputError, NoEquationError, NoMomentsError, NotALawError, UnsupportedError
 from symrm.exact.elimination import substitute
 from symrm.exact.numbers import sign
 from symrm.laws.catalogue import Named
@@ -33,6 +34,7 @@ from symrm.spectra.curves.curve import EQUATION_TERMS, Curve, components
 _ONE, _ZERO = sympy.S.One, sympy.S.Zero
 # Other branches of the known law's R- or S-transform can give laws too. They miss by far more.
 _CHECKED_DIGITS = 30
+_CHECKED_MOMENTS = 4  # a parameter that changes its branch, as |a| does, shows in the first few
 
 Parts = Iterator[tuple[Law, Expr]]
 Operation = Callable[..., Law]
@@ -244,14 +246,36 @@ def _with_w(polynomial: fmpq_mpoly) -> fmpq_mpoly:
 
 
 def _gives_back(law: Law, known: Law, operation: Operation, rest: Law) -> bool:
-    """Compare the transforms at a point. One example serves, as S is analytic in the symbols."""
+    """Compare the transforms at a point.
+
+    With symbols, an example tells the branch. The moments show that it is the same for all values.
+    """
     again = operation(rest, known)
     if law.free_symbols or again.free_symbols:
         try:  # values for a mixture are values at which both are laws
             values = next(examples(mixture([law, again])))[0]
         except UnsupportedError:
             return False
-        law, again = substituted((law, again), values)
+        if not _agree(*substituted((law, again), values)):
+            return False
+        _require_same_moments(law, again)
+        return True
+    return _agree(law, again)
+
+
+def _require_same_moments(law: Law, again: Law) -> None:
+    """Confirm for all values of the symbols what holds for some, or refuse."""
+    with suppress(NoMomentsError):
+        pairs = zip(*(x.moments(_CHECKED_MOMENTS) for x in (law, again)), strict=True)
+        if all(sympy.cancel(a.as_expr() - b.as_expr()) == 0 for a, b in pairs):
+            return
+    raise UnsupportedError(
+        f"What is left of {law!r} has no one formula that is known to hold for all values of the "
+        f"symbols. Give them values with subs()."
+    )
+
+
+def _agree(law: Law, again: Law) -> bool:
     point = law.ppf(0.75) + 1j * (law.ppf(0.9) - law.ppf(0.1) or 1)
     first, second = (x.stieltjes(point, dps=_CHECKED_DIGITS + 5) for x in (law, again))
     return bool(abs(first - second) < abs(first) * 10.0**-_CHECKED_DIGITS)

@@ -243,7 +243,7 @@ class Law(LawBase):
 
     def atoms(self) -> dict[Expr, Expr]:
         """Return the atoms, as a dict from position to mass."""
-        masses = {x: domain.of_parameters(self, mass) for x, mass in self.exact_atoms.items()}
+        masses = domain.of_atoms(self)
         return {self._as_known(x, long_in_floats): mass for x, mass in masses.items()}
 
     @staticmethod

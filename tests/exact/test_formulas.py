@@ -102,7 +102,10 @@ def test_a_formula_that_is_one_symbol():
     data = rm.Gaussian("G", a * rm.n, rm.n)
     share = rm.trace(data.T * (data * data.T).inv() * data)
     assert share == a and share.subs(a, HALF) == HALF and sympy.Poly(share, a).degree() == 1
-    assert np.isnan(lambdify(a, share)(2)) and rm.Wishart("W", share) == rm.Wishart("W", a)
+    assert np.isnan(lambdify(a, share)(2))
+    assert rm.Wishart("W", share.as_expr()) == rm.Wishart("W", a)
+    with pytest.raises(rm.InputError, match="cannot keep that condition"):
+        rm.Wishart("W", share)
     for formula in share, 2 * share, pickle.loads(pickle.dumps(share)):
         with pytest.raises(rm.InputError, match="spectrum"):
             formula.subs(a, 2)
@@ -168,7 +171,6 @@ def test_results_do_not_come_from_the_cache_of_the_plain_formula():
         lambda v: sympy.solve(v + 1, gamma),
         lambda v: sympy.integrate(v, gamma),
         lambda v: (v.func, v.args, v.free_symbols, v.equals(1), isinstance(v, sympy.Pow)),
-        lambda v: v * W,
         lambda v: sympy.Matrix([1, 2]) * v,
     ],
 )

@@ -247,6 +247,22 @@ def within(formula: Expr, condition: Any, need: str) -> Expr:
     return Cases(formula, condition, Refusal(f"needs {need}"))
 
 
+def strict_need(meaning: Expr) -> str | None:
+    """Return what a formula needs, if it has a border past which its quantity does not exist.
+
+    Those are the strict inequalities, such as γ < 1 for tr W⁻¹. The others only say what a
+    parameter can be, as γ ≥ 0 does.
+    """
+    for node in sympy.preorder_traversal(meaning):
+        if isinstance(node, Provided):
+            return f"needs {node.args[1]}"
+        if isinstance(node, Cases) and isinstance(node.args[2], Refusal):
+            signs = (x.args for x in node.args[1].atoms(Sign))
+            if any(relation.name == ">" and not x.is_positive for x, relation in signs):
+                return str(node.args[2].error())
+    return None
+
+
 def as_declared(symbols: Any) -> Boolean:
     """Return the condition that symbols have the signs that they were declared with, or are 0."""
     signed = [s for s in symbols if s.is_nonnegative or s.is_nonpositive]

@@ -17,12 +17,14 @@ import sympy
 from mpmath import libmp
 from sympy import Basic, Expr, Float, Symbol
 
+from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.arrays import as_entries
 from symrm.exact.formulas.cases import (
     DomainError,
     as_declared,
     as_shown,
     not_negative,
+    strict_need,
     with_all_cases,
     within,
     without_infinity,
@@ -106,6 +108,8 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     """Return a method that acts on the plain expression and on the meaning alike."""
 
     def method(self: "Formula", *others: Any) -> Any:
+        if any(hasattr(x, "rebuild") for x in others):  # a random matrix must see the guard
+            return NotImplemented
         plain = getattr(self._plain, name)(*map(bare, others))
         if not isinstance(plain, Expr) or plain.is_Number or not plain.is_commutative:
             return plain
@@ -169,6 +173,15 @@ class Formula:
     radsimp, ratsimp, powsimp = map(_rewriting, ("radsimp", "ratsimp", "powsimp"))
     trigsimp, combsimp, gammasimp = map(_rewriting, ("trigsimp", "combsimp", "gammasimp"))
 
+    def _require_no_border(self, name: str) -> None:
+        """Refuse to become a parameter, which is a plain expression, if that loses a domain."""
+        if self._plain.free_symbols and (need := strict_need(self._meaning)):
+            raise InputError(
+                f"{name} is a formula that {need}, and a parameter cannot keep that condition. "
+                f"Give its symbols values first; or pass formula.as_expr(), and keep to the "
+                f"condition yourself."
+            )
+
     def doit(self, **hints: Any) -> Expr:
         """A trace that this finds a closed form for gives exact values from then on."""
         if not self._plain.has(Opaque):
@@ -194,6 +207,14 @@ class Formula:
         return self.diff((symbol, count))
 
     def limit(self, x: Symbol, xlim: Any, dir: str = "+") -> Expr:
+        if str(dir) == "+-" and self._plain.free_symbols - {x}:
+            right, left = (sympy.limit(self, x, xlim, side) for side in "+-")
+            if right != left:
+                raise UnboundParameterError(
+                    "Whether the limits from both sides agree depends on the other symbols. "
+                    "Give them values, or ask for one side."
+                )
+            return right
         return sympy.limit(self, x, xlim, dir)
 
     def is_meromorphic(self, x: Symbol, a: Any) -> bool | None:

@@ -121,6 +121,9 @@ class FreeSum(Eliminated):
     def _find_atoms(self) -> dict[Expr, Expr]:
         return merged((a + b, mass) for a, b, mass in _overlaps(*self._parts) if mass != 0)
 
+    def ties(self) -> set[Expr]:
+        return super().ties().union(*(law.distances_between_atoms() for law in self._parts))
+
     def is_nonnegative(self) -> bool | None:
         return all(law.is_nonnegative() for law in self._parts) or super().is_nonnegative()
 
@@ -214,6 +217,10 @@ class FreeProduct(Eliminated):
             return {sympy.S.Zero: self.mass_at_zero(), **self.product_form.atoms_off_zero()}
         away = [(a * b, mass) for a, b, mass in _overlaps(*self._parts) if a * b != 0 and mass != 0]
         return merged([(sympy.S.Zero, self.mass_at_zero()), *away])
+
+    def ties(self) -> set[Expr]:
+        own = (law.distances_between_atoms() | law.moving_atoms() for law in self._parts)
+        return super().ties().union(*own)
 
     def is_nonnegative(self) -> bool | None:
         return self.other.is_nonnegative()

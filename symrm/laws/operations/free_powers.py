@@ -123,6 +123,9 @@ class FreePower(Law):
             self.power * p: largest(0, 1 - self.power * (1 - mass)) for p, mass in heavy.items()
         }
 
+    def ties(self) -> set[Expr]:
+        return super().ties() | self.law.distances_between_atoms()
+
     def is_nonnegative(self) -> bool | None:
         return self.law.is_nonnegative() or super().is_nonnegative()
 

@@ -26,7 +26,7 @@ _UNITARY_LETTERS = tuple("UO")
 
 _DAGGER = (
     "† is ambiguous here: papers use it for the adjoint and for the pseudo-inverse. Write ^T or ^* "
-    "for the first. Write the second out, as (Z^T Z)^-1 Z^T or Z^T (Z Z^T)^-1."
+    "for the first, and ^+ or pinv(…) for the second."
 )
 
 
