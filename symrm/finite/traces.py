@@ -21,6 +21,7 @@ from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.first_terms import first_terms
 from symrm.finite.rewriting import multiply_out, with_gaussian_factors
 from symrm.finite.validity import for_large_n, provided
+from symrm.limits.second_order.question import without_fixed
 from symrm.matrices.blocks import Block
 from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wigner, leaves
@@ -75,7 +76,7 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     >>> rm.expected_trace(W.inv(), order=2)
     2/n**2 + 2/n + 2 + O(n**(-3), (n, oo))
     """
-    checked = _arguments(matrices, order, "expected_trace")
+    checked = _arguments(matrices, order, "expected_trace", 1)
 
     def by_wick() -> Expr:
         return _result(checked, *_expectation(checked)[:2], order)
@@ -95,7 +96,7 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
     >>> rm.trace_cumulant(X**2, X**2)
     2/n**2
     """
-    checked = _arguments(matrices, order, "trace_cumulant")
+    checked = _arguments(matrices, order, "trace_cumulant", len(matrices) * (len(matrices) <= 2))
     TRACES.require(len(checked))
     if order is None or len(checked) > 2 or order > len(checked):
         return _cumulant(checked, order)
@@ -142,21 +143,24 @@ def _result(
     return for_large_n(expand_in_size(value, order), conditions)
 
 
-def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix, ...]:
+def _arguments(
+    matrices: Sequence[Any], order: Any, action: str, first_orders: int
+) -> tuple[Matrix, ...]:
+    """Check them. Up to `first_orders` the fluctuations answer, and take fixed matrices too."""
+    is_early = order is not None and as_count(order, "order") <= first_orders
     if not matrices:
         raise InputError(f"{action} needs at least one matrix, but got none.")
     for matrix in matrices:
-        require_square(as_matrix(matrix, action), action)
+        require_square(as_matrix(matrix, action, takes_fixed=is_early), action)
     leaves(*matrices)
     if order is not None:
-        as_count(order, "order")
         sizes = {size for node in walk(*matrices) for size in node.shape}
         if not any(size.has(n) for size in sizes):
             raise InputError(
                 f"An expansion in 1/n needs sizes that are multiples of rm.n, but these are "
                 f"{', '.join(sorted(map(str, sizes)))}. Leave out order for the exact value."
             )
-    return tuple(matrices)
+    return without_fixed(matrices, action)
 
 
 def _expectation(matrices: tuple[Matrix, ...]) -> tuple[Expr, list[Any], int]:

@@ -8,10 +8,13 @@ from sympy import Expr, Rational
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact import symbols
 from symrm.exact.numbers import as_count, as_exact, sign
+from symrm.limits.one_fixed import with_fixed_rotated
 from symrm.limits.second_order.edges import top_edge
 from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart
 from symrm.matrices.expression import Identity, Matrix, Product, Sum, as_matrix, split_coefficient
 from symrm.statistics.tracy_widom import TracyWidom
+
+_FEW_EIGENVALUES = 10  # one outlier is normal, and k of them spread like a k × k Wigner matrix
 
 
 def largest_eigenvalue_law(
@@ -27,7 +30,8 @@ def largest_eigenvalue_law(
         A real or complex `Wigner` or `Wishart` matrix, or ``X*X.T`` or ``X*X.H`` for a `Gaussian`
         X. It may be multiplied by a positive scalar and shifted. Or any numeric, self-adjoint
         rational expression with a soft edge at the top, or a product such as ``S*W`` with a
-        population S. Its scale then comes from the density, to about eight digits.
+        population S, which may be fixed, or the exponential, logarithm or root of these. Its scale
+        then comes from the density, to about eight digits.
     second_order : bool
         For real matrices, shift the sizes by 1/2, which takes the error from order n^(−1/3) to
         n^(−2/3) (Ma 2012; Johnstone and Ma 2012). Otherwise a real Wishart matrix has Johnstone's
@@ -41,17 +45,21 @@ def largest_eigenvalue_law(
     >>> round(float(top.location), 6), round(float(top.scale), 6)
     (3.979975, 0.116765)
     """
-    factor, core, shift = _affine_parts(as_matrix(matrix, "largest_eigenvalue_law"))
+    action = "largest_eigenvalue_law"
+    (matrix,) = with_fixed_rotated([as_matrix(matrix, action, takes_fixed=True)], action)
+    factor, core, shift = _affine_parts(matrix)
     size = {} if n is None else {symbols.n: sympy.Integer(as_count(n, "n", minimum=1))}
 
     def at_size(value: Expr) -> Expr:
         return value.xreplace(size)
 
-    if isinstance(core, Wigner):
+    factor = at_size(factor)
+    is_upright = sign(factor) != -1 and not factor.has(sympy.I)  # else another edge is on top
+    if is_upright and isinstance(core, Wigner):
         rows, is_complex = at_size(core.size), core.is_complex
         centre = sympy.sqrt(4 - 2 / rows) if second_order and not is_complex else sympy.Integer(2)
         width = rows ** Rational(-2, 3)
-    elif (sizes := _wishart_sizes(core)) is not None:
+    elif is_upright and (sizes := _wishart_sizes(core)) is not None:
         rows, cols, divisor = map(at_size, sizes[:3])
         if not (is_complex := sizes[3]):
             rows, cols = (
@@ -65,15 +73,17 @@ def largest_eigenvalue_law(
     else:
         if second_order:
             raise UnsupportedError(
-                f"second_order needs a Wigner or a Wishart matrix, perhaps scaled and shifted, "
-                f"but got {matrix}. Leave it out."
+                f"second_order needs a positive multiple of a Wigner or a Wishart matrix, perhaps "
+                f"shifted, but got {matrix}. Leave it out."
             )
-        top = top_edge(matrix)
-        unit = as_exact(top.unit, "A scale") * at_size(matrix.shape[0]) ** Rational(-2, 3)
+        top, rows = top_edge(matrix), at_size(matrix.shape[0])
+        if rows.is_number and top.mass < 1 and (count := round(top.mass * rows)) < _FEW_EIGENVALUES:
+            raise UnsupportedError(
+                f"A Tracy–Widom law needs many eigenvalues in the top bulk, but that of {matrix} "
+                f"has {count} at the size {rows}. They are outliers: see rm.spike."
+            )
+        unit = as_exact(top.unit, "A scale") * rows ** Rational(-2, 3)
         return TracyWidom(top.beta, top.position, unit)
-    factor = at_size(factor)
-    if sign(factor) == -1 or factor.has(sympy.I):
-        raise InputError(f"The factor of {core} must be positive, but got {factor}.")
     return TracyWidom(2 if is_complex else 1, at_size(shift) + factor * centre, factor * width)
 
 

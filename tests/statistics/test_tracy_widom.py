@@ -111,8 +111,8 @@ def test_centring_against_simulation(field):
 def test_other_matrices_are_refused():
     with pytest.raises(rm.UnsupportedError):
         rm.largest_eigenvalue_law(rm.Wigner("A") ** 2)
-    with pytest.raises(rm.InputError):
-        rm.largest_eigenvalue_law(-rm.Wishart("W", 0.5))
+    with pytest.raises(rm.UnsupportedError):  # a hard edge
+        rm.largest_eigenvalue_law(-rm.Wishart("W", 1))
 
 
 @pytest.mark.parametrize("s", [-7, 3])

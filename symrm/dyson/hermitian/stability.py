@@ -124,7 +124,8 @@ def covariance(first: DysonSolution, second: DysonSolution) -> ComplexArray:
 
     It is -log det(1 - T), plus the same with L₂ transposed, to which only real matrices add
     anything (or a complex one beside its own transpose). T has a spectral radius below 1, so the
-    logarithm of each eigenvalue is the principal one.
+    logarithm of each eigenvalue is the principal one. Block matrices must cut a letter alike in
+    both pencils.
     """
     _require_covariances(first.pencil, second.pencil)
     direct = _log_det(stability_operator(first, second))
@@ -172,8 +173,8 @@ def _is_symmetric(solution: DysonSolution) -> bool:
 
 def _require_covariances(first: Pencil, second: Pencil) -> None:
     for factor in (*first.factors, *second.factors):
-        if not factor.has_covariance or (factor.block and first is not second):
-            how = " where block matrices cut it" if factor.block or len(factor.shares) > 1 else ""
+        if not factor.has_covariance:
+            how = " where block matrices cut it" if len(factor.shares) > 1 else ""
             raise UnsupportedError(f"The fluctuations of {factor.name} are not known{how}.")
 
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-import numpy as np
 import sympy
 from sympy import Expr
 
@@ -21,6 +20,7 @@ from symrm.limits.brown.measure import BROWN, LIMIT_BROWN, BrownMeasure
 from symrm.limits.brown.mixture import Mixture
 from symrm.limits.brown.radial import Radial
 from symrm.limits.existence import require_defined
+from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.planner import LIMIT_LAW, Keeps, Plan, Planner, Route, rule
 from symrm.limits.rewriting import as_function, holds, replaced, split_constant
 from symrm.limits.roots.letters import with_root_letters
@@ -38,8 +38,6 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.fixed import Diagonal, Fixed
-from symrm.matrices.given import Given
 
 #: The point of the unit circle that the Cayley transform sends to ∞. Any without an atom will do.
 _POLE = (5 + 12 * sympy.I) / 13
@@ -58,7 +56,7 @@ def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Route | None:
     if not letters:
         return None
     letter, *others = letters
-    law = None if others or holds(matrix, Block) else _spectrum(letter.ensemble)
+    law = None if others or holds(matrix, Block) else spectrum_of(letter.ensemble)
     if law is None:
         raise UnsupportedError(
             f"A Brown measure takes one fixed matrix, which is self-adjoint, has given values and "
@@ -67,23 +65,6 @@ def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Route | None:
     free = Invariant(letter.ensemble.name, law, letter.shape[0])
     plan = planner.required(BROWN, replaced(matrix, {letter: free}))
     return Route(lambda measure: measure.named(matrix, planner), [plan])
-
-
-def _spectrum(fixed: Matrix) -> Law | None:
-    match fixed:
-        case Fixed(entries=Given(is_self_adjoint=True) as given):
-            return Discrete(given.eigenvalues)
-        case Diagonal(values=Law() as law):
-            return law
-        case Diagonal(is_listed=True):
-            values, weights = _listed(fixed.values), _listed(fixed.weights)
-            shares = None if weights is None else np.divide(weights, np.sum(weights))
-            return Discrete(values, shares)
-    return None
-
-
-def _listed(values: Any) -> Any:
-    return values.array if isinstance(values, Given) else values
 
 
 @rule(LEADING_ORDER, keeps=Keeps.FIRST_ORDER)

@@ -123,6 +123,8 @@ class _Bulk:
             else:
                 real, imaginary = _for_positive(gap).as_real_imag()
                 needs += [radicand > 0] if imaginary == 0 else []
+                if self.is_wishart and pole.is_zero is None:  # it may come to lie on the atom
+                    needs.append(sympy.Or(self.square < 1, sympy.Ne(pole, 0)))
                 # The root of gap² - 4h² that is near the gap.
                 if imaginary == 0 and (real.is_positive or real.is_negative):
                     side = 1 if real.is_positive else -1

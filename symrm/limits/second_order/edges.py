@@ -13,12 +13,14 @@ from symrm.dyson.pencils.letters import reduced
 from symrm.dyson.problem import DysonProblem
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import require_numeric
-from symrm.limits.second_order.letters import read_leaf
+from symrm.laws.value import VARIABLE
+from symrm.limits.second_order.letters import read_leaf, without_idle_rotations
 from symrm.limits.second_order.question import at_second_order
 from symrm.limits.second_order.statistics import self_adjoint_form
 from symrm.limits.table import PLANNER
 from symrm.matrices.ensembles import Haar, leaves
-from symrm.matrices.expression import Matrix
+from symrm.matrices.expression import Matrix, MatrixFunction, split_coefficient
+from symrm.matrices.expression.functions import EXP, LOG, ScalarFunction
 
 # At the distance δ above the edge, the variance of Tr log(A - z) grows like -log(δ)/β, and its
 # shift like (2/β - 1)·log(δ)/4. Each further edge at the same place adds as much again.
@@ -28,6 +30,10 @@ _CLOSE = 0.05  # the slopes of different kinds of edge differ by 1/4 at least
 _INSIDE = 1e-3 / 2.0 ** np.arange(5)  # where density/√δ, a power series in δ, is extrapolated from
 _SETTLED = 1e-6  # relative change in that from the last point
 _DIGITS = 9  # that are kept of the unit
+_OTHER_KIND = (
+    "is neither a self-adjoint rational expression in which Haar matrices only rotate, nor the "
+    "exponential, logarithm or root of one"
+)
 
 
 class SoftEdge(NamedTuple):
@@ -36,15 +42,25 @@ class SoftEdge(NamedTuple):
     beta: int
     position: Expr
     unit: float
+    mass: float  # of the bulk that ends there, or 1 if there is no other
 
 
 def top_edge(matrix: Matrix) -> SoftEdge:
     """Return the top edge of a numeric expression, or refuse if Tracy–Widom does not hold there."""
     require_numeric(matrix.free_symbols, "The law of the largest eigenvalue of this matrix")
-    limit = at_second_order(matrix)
+    return _top_edge(without_idle_rotations(at_second_order(matrix)), matrix)
+
+
+def _top_edge(limit: Matrix, matrix: Matrix) -> SoftEdge:
+    factor, rest = split_coefficient(limit)
+    if isinstance(rest, MatrixFunction) and factor.is_positive and _increases(rest.f):
+        inner, image = _top_edge(rest.matrix, matrix), factor * rest.f.formula
+        slope = image.diff(VARIABLE).xreplace({VARIABLE: inner.position})
+        position = image.xreplace({VARIABLE: inner.position})
+        return inner._replace(position=position, unit=_rounded(float(slope) * inner.unit))
     form = self_adjoint_form(limit)
     if form is None or any(isinstance(leaf, Haar) for leaf in leaves(form).values()):
-        raise _refusal(matrix, "is not a self-adjoint rational expression without Haar matrices")
+        raise _refusal(matrix, _OTHER_KIND)
     law = PLANNER.law(limit)
     bulks = law.support()
     left, edge = (float(x) for x in bulks[-1]) if bulks else (0.0, np.inf)
@@ -62,8 +78,18 @@ def top_edge(matrix: Matrix) -> SoftEdge:
     slopes = np.diff(values).ravel() / np.diff(np.log(_OUTSIDE))
     for beta, expected in _SLOPES.items():
         if np.abs(slopes - expected).max() < _CLOSE:
-            return SoftEdge(beta, bulks[-1][1], float(f"{fine ** (-2 / 3):.{_DIGITS}g}"))
+            below = float(law.cdf((float(bulks[-2][1]) + left) / 2)) if len(bulks) > 1 else 0
+            return SoftEdge(beta, bulks[-1][1], _rounded(fine ** (-2 / 3)), 1 - below)
     raise _refusal(matrix, "has given eigenvalues there, or several edges that coincide")
+
+
+def _increases(f: ScalarFunction) -> bool:
+    """Tell whether it is exp, log or a positive power that needs a positive matrix."""
+    return f in (EXP, LOG) or bool(f.needs_positive and f.exponent and f.exponent.is_positive)
+
+
+def _rounded(unit: float) -> float:
+    return float(f"{unit:.{_DIGITS}g}")
 
 
 def _refusal(matrix: Matrix, finding: str) -> UnsupportedError:

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.factor import Blocks, FreeFactor, Generator
+from symrm.dyson.factors.factor import Blocks, FreeFactor, Generator, is_conjugate
 from symrm.dyson.factors.kinds import KINDS
 from symrm.dyson.pencils.assembly import common_parts
 from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
-from symrm.limits.rewriting import rewritten
+from symrm.limits.rewriting import holds, replaced, rewritten, without_conjugations
+from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
-from symrm.matrices.expression import Matrix
+from symrm.matrices.expression import Matrix, walk
 
 _REAL = 1e-13  # share of a result below which its imaginary part is rounding
 
@@ -81,6 +82,30 @@ def without_wisharts(matrix: Matrix) -> Matrix:
         return square.T if node.transposed else square
 
     return rewritten(matrix, written)
+
+
+def without_idle_rotations(matrix: Matrix) -> Matrix:
+    """Drop U from U·K·U*, if the matrices in K are invariant under U and occur nowhere else.
+
+    One invariant matrix may occur elsewhere too: its eigenvalues are not random, so its rotation
+    is an independent copy.
+    """
+    letters = [x for x in walk(matrix) if isinstance(x, Letter)]
+    rotations = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
+    if not rotations or holds(matrix, Block) or any(map(is_conjugate, letters)):
+        return matrix
+    if len({x.ensemble.field for x in letters}) > 1:
+        return matrix
+    # A matrix that also occurs outside the rotation is left beside its free copy.
+    own, moved = leaves(matrix), without_conjugations(matrix)
+    copies, count = leaves(moved), len({x.ensemble for x in rotations})
+    if any(isinstance(x, Haar) for x in copies.values()):
+        return matrix
+    if len(copies) == len(own) - count:
+        return replaced(matrix, rotations)
+    stems = [name.rstrip("′") for name in copies]
+    repeated = [own.get(stem) for stem in set(stems) if stems.count(stem) > 1]
+    return moved if count == len(repeated) == 1 and isinstance(repeated[0], Invariant) else matrix
 
 
 def require_same_cuts(matrices: Iterable[Matrix]) -> None:

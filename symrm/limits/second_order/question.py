@@ -1,5 +1,6 @@
 """`fluctuations`, and what it returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +14,19 @@ from symrm.exact import symbols
 from symrm.exact.formulas.formula import restricted
 from symrm.exact.numbers import ExactLike, as_count, as_exact, require_numeric, sign
 from symrm.exact.state import cached_property
+from symrm.laws import Discrete
 from symrm.limits.existence import require_defined
+from symrm.limits.functions.spectra import is_bounded
+from symrm.limits.one_fixed import with_fixed_rotated
 from symrm.limits.questions import trace
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import is_own_limit, limit_expressions
+from symrm.limits.second_order.diagonals import FEW_PARTS, with_diagonals_in_blocks
 from symrm.limits.second_order.rules import FLUCTUATIONS, Traces
 from symrm.limits.table import PLANNER
 from symrm.limits.traces.inverses import unbounded_inverse
 from symrm.matrices.domain import for_allowed_values
-from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart, leaves
+from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
     Entrywise,
     Matrix,
@@ -31,7 +36,11 @@ from symrm.matrices.expression import (
     require_square,
     walk,
 )
+from symrm.matrices.fixed import Diagonal, fixed_letters
+from symrm.matrices.given import Given
 from symrm.matrices.symmetry import is_self_adjoint
+
+_SMOOTH = "a function that is smooth on the spectrum, and poles placed as for positive symbols"
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,12 +55,13 @@ class Fluctuations:
     """
 
     matrices: tuple[Matrix, ...]
+    _without_fixed: tuple[Matrix, ...]
     _shifts: tuple[Expr, ...]
     _covariances: tuple[tuple[Expr, ...], ...]
 
     @cached_property
     def _limits(self) -> tuple[Expr, ...]:
-        return tuple(map(trace, self.matrices))
+        return tuple(_like_data(trace(matrix), self.matrices) for matrix in self._without_fixed)
 
     @property
     def limit(self) -> Any:
@@ -141,7 +151,8 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     ----------
     *matrices : Matrix
         Polynomials in any ensembles. Also rational expressions, and smooth functions of
-        self-adjoint ones; a Haar matrix must then be the only matrix.
+        self-adjoint ones; a Haar matrix must then be the only matrix. One self-adjoint `Fixed` or
+        `Diagonal` matrix with given values may take part, or several `Diagonal` ones with few.
     kurtosis : number or symbol
         The excess kurtosis of the entries of Wigner, Gaussian and Wishart matrices: E x⁴ − 3 for
         real ones, and E|x|⁴ − 2 for complex ones with E x² = 0.
@@ -165,9 +176,11 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     """
     if not matrices:
         raise InputError("fluctuations needs at least one matrix, but got none.")
-    given = tuple(as_matrix(matrix, "fluctuations") for matrix in matrices)
+    given = tuple(as_matrix(matrix, "fluctuations", takes_fixed=True) for matrix in matrices)
     leaves(*given)
-    traces = Traces(tuple(map(at_second_order, given)), _as_kurtosis(kurtosis, given))
+    excess = _as_kurtosis(kurtosis, given)
+    plain = without_fixed(given, "fluctuations", excess)
+    traces = Traces(tuple(map(at_second_order, plain)), excess)
     if len({matrix.shape[0].has(symbols.n) for matrix in given}) > 1:
         raise InputError(
             f"Fluctuations need sizes that all grow together, but got the sizes "
@@ -176,11 +189,28 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     found = PLANNER.answer(FLUCTUATIONS, traces)
 
     def guarded(value: Expr) -> Expr:
-        value = restricted(value, found.condition, "a function that is smooth on the spectrum")
+        value = restricted(_like_data(value, given), found.condition, _SMOOTH)
         return for_allowed_values(value, *given)
 
     covariances = tuple(tuple(map(guarded, row)) for row in found.covariances)
-    return Fluctuations(given, tuple(map(guarded, found.shifts)), covariances)
+    return Fluctuations(given, plain, tuple(map(guarded, found.shifts)), covariances)
+
+
+def without_fixed(
+    matrices: Sequence[Matrix], action: str, kurtosis: ExactLike = 0
+) -> tuple[Matrix, ...]:
+    """Return expressions in random matrices alone, whose traces have the same joint law."""
+    fixed = fixed_letters(*matrices)
+    if len(fixed) > 1 or (fixed and kurtosis != 0):
+        if (found := with_diagonals_in_blocks(matrices)) is not None:
+            return found
+        raise UnsupportedError(
+            f"{action} takes several fixed matrices, or one beside a kurtosis, only if they are "
+            f"Diagonal matrices of one size with at most {FEW_PARTS} constant parts, but got "
+            f"{', '.join(map(str, matrices))}. A matrix in random position, such as U*B*U.T, can "
+            f"be written as an Invariant."
+        )
+    return with_fixed_rotated(matrices, action)
 
 
 def at_second_order(matrix: Matrix) -> Matrix:
@@ -191,6 +221,12 @@ def at_second_order(matrix: Matrix) -> Matrix:
             f"The fluctuations of {matrix} are not known: an entrywise function has the limit of "
             f"its Gaussian equivalent, but not its fluctuations. Use rm.sample to simulate."
         )
+    for leaf in leaves(matrix).values():
+        if isinstance(leaf, Invariant) and not _has_bounded_spectrum(leaf):
+            raise UnsupportedError(
+                f"Fluctuations need bounded spectra, but that of {leaf} is unbounded, so that its "
+                f"outermost eigenvalues move the shift. Give its eigenvalues as an array."
+            )
     parts = limit_expressions(matrix)
     scales = (node.coefficient for node in walk(matrix) if isinstance(node, Scaled))
     if not is_own_limit(matrix, parts) or any(
@@ -208,6 +244,24 @@ def at_second_order(matrix: Matrix) -> Matrix:
             f"Add a ridge, as in (A + 0.1).inv()."
         )
     return parts[matrix]
+
+
+def _has_bounded_spectrum(leaf: Invariant) -> bool:
+    """Tell whether it has, for any values of its symbols."""
+    law = leaf.law
+    if not law.free_symbols:
+        return is_bounded(law)
+    return isinstance(law, Discrete) or all(
+        end.has(sympy.oo, -sympy.oo) is False for bulk in law.support() for end in bulk
+    )
+
+
+def _like_data(value: Expr, matrices: tuple[Matrix, ...]) -> Expr:
+    """Return a float for a number that comes from the rounded eigenvalues of an array."""
+    is_data = any(
+        not isinstance(x, Diagonal) or isinstance(x.values, Given) for x in fixed_letters(*matrices)
+    )
+    return value.evalf() if is_data and value.is_number else value
 
 
 def _as_kurtosis(value: ExactLike, matrices: tuple[Matrix, ...]) -> Expr:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.factor import is_conjugate
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
@@ -15,16 +14,14 @@ from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rul
 from symrm.limits.rewriting import (
     holds,
     on_scalars,
-    replaced,
     rewritten,
     simplified,
-    without_conjugations,
 )
 from symrm.limits.second_order.circle import of_one_haar_matrix
 from symrm.limits.second_order.closed_forms import as_functions_of_one, of_one_matrix
 from symrm.limits.second_order.contours import by_contours
 from symrm.limits.second_order.cosine_series import by_cosine_series
-from symrm.limits.second_order.letters import SecondOrder
+from symrm.limits.second_order.letters import SecondOrder, without_idle_rotations
 from symrm.limits.second_order.polynomials import of_polynomials
 from symrm.limits.second_order.statistics import as_statistics
 from symrm.matrices.blocks import Block
@@ -99,19 +96,7 @@ def identities(traces: Matrix, planner: Planner) -> Matrix:
 
 @rewriting("What is only ever rotated has the same law unrotated.", keeps=Keeps.EVERYTHING)
 def idle_rotations(traces: Matrix, planner: Planner) -> Matrix:
-    """Drop U from U·K·U*, if the matrices in K are invariant under U and occur nowhere else."""
-    letters = [x for x in walk(traces) if isinstance(x, Letter)]
-    rotations: dict[Matrix, Matrix]
-    rotations = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
-    if not rotations or holds(traces, Block) or any(map(is_conjugate, letters)):
-        return traces
-    if len({x.ensemble.field for x in letters}) > 1:
-        return traces
-    # A matrix that also occurs outside the rotation is left beside its free copy.
-    others = {x.ensemble for x in letters if x not in rotations}
-    copies = leaves(without_conjugations(traces)).values()
-    is_idle = len(copies) == len(others) and not any(isinstance(x, Haar) for x in copies)
-    return replaced(traces, rotations) if is_idle else traces
+    return without_idle_rotations(traces)
 
 
 @rule("The traces of cyclic words in orthogonal polynomials are uncorrelated.")
