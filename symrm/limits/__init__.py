@@ -3,7 +3,14 @@
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.limits.brown.question import brown_measure
 from symrm.limits.linearization import linearize
-from symrm.limits.questions import explain, fixed_point_system, gaussian_equivalent, law, trace
+from symrm.limits.questions import (
+    deterministic_equivalent,
+    explain,
+    fixed_point_system,
+    gaussian_equivalent,
+    law,
+    trace,
+)
 from symrm.limits.second_order.question import fluctuations
 from symrm.limits.traces.values import LimitTrace
 
@@ -11,6 +18,7 @@ __all__ = [
     "BrownMeasure",
     "LimitTrace",
     "brown_measure",
+    "deterministic_equivalent",
     "explain",
     "fixed_point_system",
     "fluctuations",

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sympy import Float
+
 from symrm.laws import Law
+from symrm.limits.fixed.traces import FixedTrace
 from symrm.limits.gaussian_equivalence import rests_on_floats
 from symrm.limits.planner import Keeps, Plan
 from symrm.limits.traces.values import LimitTrace
@@ -90,4 +93,6 @@ def _outcome(plan: Plan[Any]) -> str:
         return "The result rests on a function that is known only in floats, and has their digits."
     if answer.atoms(LimitTrace) and not answer.is_Piecewise:
         return "The result is a LimitTrace, which evaluates to any precision."
+    if answer.has(Float, FixedTrace):
+        return "The result is computed in floats."
     return "The result is exact."

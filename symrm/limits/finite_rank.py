@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from sympy import Expr
 
-from symrm.errors import InputError
+from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
@@ -40,6 +40,29 @@ def sizes_grow(matrix: Matrix) -> bool:
             f"a size of {growing[0]} is a multiple of n. {_OTHER_WAYS if _is_few(size) else advice}"
         )
     return bool(growing)
+
+
+def random_sizes_grow(*matrices: Matrix) -> bool:
+    """The same beside fixed matrices, which may be vectors: only the random ones must be large."""
+    letters = [leaf for leaf in leaves(*matrices).values() if not leaf.is_fixed]
+    sizes = {size for node in walk(*matrices) for size in node.shape}
+    grows = any(size.has(n) for size in sizes)
+    largest = max(sizes, key=lambda size: size if size.is_number else float("inf"))
+    for letter in letters:
+        ranks = [*letter.shape, *([letter.samples] if isinstance(letter, Wishart) else [])]
+        for rank in ranks:
+            if _is_few(rank) and (rank == 1 or not largest.is_number or largest >= _FEW * rank):
+                raise UnsupportedError(
+                    f"A deterministic equivalent needs large random matrices, but {letter} "
+                    f"has the size {rank} beside a size of {largest}. Give a vector its entries, "
+                    f"or average over it: for a Gaussian vector u, u.T*A*u has the mean Tr A."
+                )
+            if grows and not rank.has(n):
+                raise InputError(
+                    f"A limit needs all sizes to grow together, but {letter} has the fixed size "
+                    f"{rank} while another is a multiple of n. Write all of them alike."
+                )
+    return grows
 
 
 def refuse_finite_rank(matrix: Matrix, advice: str = _OTHER_WAYS) -> None:

@@ -1,5 +1,6 @@
 """What users ask of an expression. Each function checks its input and goes to the planner."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from sympy import Expr
@@ -9,6 +10,8 @@ from symrm.exact.rounding import in_floats
 from symrm.laws import Law
 from symrm.limits.existence import require_defined
 from symrm.limits.explanation import Explanation, explanation
+from symrm.limits.fixed.equivalent import DeterministicEquivalent, TraceSystem
+from symrm.limits.fixed.traces import FixedTrace
 from symrm.limits.functions.forms import functions_in
 from symrm.limits.gaussian_equivalence import (
     equivalent_for_law,
@@ -23,7 +26,7 @@ from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.system import FixedPointSystem, fixed_points
 from symrm.matrices.domain import for_allowed_values
-from symrm.matrices.expression import Matrix, MatrixFunction, as_matrix, require_square
+from symrm.matrices.expression import Matrix, MatrixFunction, as_matrix, holds_fixed, require_square
 
 
 def law(matrix: Matrix) -> Law:
@@ -78,6 +81,8 @@ def trace(matrix: Matrix) -> Expr:
     -1 + 5*sqrt(17)/17
     """
     value = PLANNER.answer(TRACE, _as_square(matrix, "trace", "A trace"))
+    if isinstance(value, FixedTrace):  # it checks the values when it gets them
+        return value
     value = for_allowed_values(value, matrix)
     return in_floats(value) if rests_on_floats(matrix) else value
 
@@ -119,18 +124,20 @@ def explain(matrix: Matrix, question: str = "law") -> Explanation:
     return explanation(PLANNER.required(TRACE, _as_square(matrix, "explain", "A trace")), matrix)
 
 
-def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
+def fixed_point_system(matrix: Matrix | Sequence[Matrix]) -> FixedPointSystem | TraceSystem:
     """Return the trace of a matrix in terms of as few scalar unknowns as possible.
 
     Parameters
     ----------
-    matrix : Matrix
-        A square expression whose square roots pair off or are free from the rest.
+    matrix : Matrix, or list of Matrix
+        A square expression whose square roots pair off or are free from the rest. Several share
+        one system.
 
     Returns
     -------
     FixedPointSystem
-        It has the `unknowns`, their fixed-point `equations`, and the `value` of the trace.
+        It has the `unknowns`, their fixed-point `equations`, and the `value` of the trace. For a
+        list, or with fixed matrices, it also has `values`, `subs`, `solve` and `to_latex`.
 
     Examples
     --------
@@ -140,7 +147,11 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     1/(g1 + lambda), where
       g1 = (g1 + lambda)/(g1 + gamma + lambda)
     """
-    equivalent = equivalent_for_trace(_as_square(matrix, "fixed_point_system", "A trace"), PLANNER)
+    if isinstance(matrix, list | tuple) and matrix:
+        return TraceSystem(tuple(_as_square(x, "fixed_point_system", "A trace") for x in matrix))
+    if holds_fixed(matrix := _as_square(matrix, "fixed_point_system", "A trace")):
+        return TraceSystem((matrix,))
+    equivalent = equivalent_for_trace(matrix, PLANNER)
     parts = checked_leading_parts(equivalent, PLANNER)
     whole = parts[equivalent]
     short, positive = (
@@ -165,6 +176,34 @@ def fixed_point_system(matrix: Matrix) -> FixedPointSystem:
     except UnboundedInverseError:
         require_defined(parts, PLANNER)
         raise
+
+
+def deterministic_equivalent(matrix: Matrix) -> DeterministicEquivalent:
+    """Return the matrix that an expression averages to, against fixed matrices and vectors.
+
+    Parameters
+    ----------
+    matrix : Matrix
+        Of any shape, and rational in its random matrices.
+
+    Returns
+    -------
+    DeterministicEquivalent
+        It prints as an expression in the fixed matrices with its scalar equations, and has
+        `to_array`, `subs`, `solve` and `to_latex`.
+
+    Examples
+    --------
+    >>> Sigma, W = rm.Fixed("Sigma"), rm.Wishart("W", 2)
+    >>> equivalent = rm.deterministic_equivalent((Sigma.sqrt() * W * Sigma.sqrt() + 1).inv())
+    >>> equivalent.unknowns
+    (kappa,)
+    >>> equivalent.subs(Sigma, [1, 3]).to_array(n=2).round(4)
+    array([[0.7703, 0.    ],
+           [0.    , 0.5278]])
+    """
+    checked = as_matrix(matrix, "deterministic_equivalent", takes_fixed=True)
+    return DeterministicEquivalent((checked,))
 
 
 def gaussian_equivalent(matrix: Matrix) -> Matrix:
@@ -195,6 +234,6 @@ def gaussian_equivalent(matrix: Matrix) -> Matrix:
 
 
 def _as_square(value: object, caller: str, subject: str) -> Matrix:
-    matrix = as_matrix(value, caller)
+    matrix = as_matrix(value, caller, takes_fixed=True)
     require_square(matrix, subject)
     return matrix

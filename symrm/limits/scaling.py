@@ -37,9 +37,12 @@ LEADING_ORDER = "Only the terms of the highest order in n count in the limit."
 _SIZES = ("size", "rows", "cols")
 
 
-def limit_expressions(matrix: Matrix) -> dict[Matrix, Matrix]:
-    """Return the limit expression of the matrix, and the leading part of each piece of it."""
-    grows = sizes_grow(matrix)
+def limit_expressions(matrix: Matrix, grows: bool | None = None) -> dict[Matrix, Matrix]:
+    """Return the limit expression of the matrix, and the leading part of each piece of it.
+
+    A caller that has checked the sizes itself says whether they are multiples of n, by `grows`.
+    """
+    grows = sizes_grow(matrix) if grows is None else grows
     orders: dict[Matrix, Expr] = {}
     parts: dict[Matrix, Matrix] = {}
     for node in walk(matrix):

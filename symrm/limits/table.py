@@ -3,6 +3,7 @@
 from symrm.limits import forms
 from symrm.limits.brown import rules as brown
 from symrm.limits.brown.measure import BROWN, LIMIT_BROWN
+from symrm.limits.fixed import rules as fixed
 from symrm.limits.functions import closed_forms
 from symrm.limits.functions import rules as functions
 from symrm.limits.laws import calculus, chains, factoring, pencils, written
@@ -36,6 +37,7 @@ _TRACE_FORMS = [
 PLANNER = Planner(
     {
         LAW: [
+            fixed.one_fixed_matrix,
             written.gaussian_equivalence,
             written.leading_order,
         ],
@@ -64,6 +66,8 @@ PLANNER = Planner(
         ],
         CALCULUS: calculus.TABLE,
         TRACE: [
+            fixed.one_fixed_spectrum,
+            fixed.deterministic_equivalent,
             traces.gaussian_equivalence,
             traces.leading_order,
             traces.mean_of_law,

@@ -45,8 +45,8 @@ class Deterministic(Ensemble):
     def require_given(self, action: str) -> None:
         if not self.is_given:
             raise UnboundParameterError(
-                f"{action} needs the entries of {self.name}, which is unspecified. Give them "
-                f"first, as in .subs({{{self.name}: array}})."
+                f"{action} needs the entries of {self.name}, which is unspecified. Define it "
+                f"with entries, or give them to a result, as in .subs({{{self.name}: array}})."
             )
 
 

@@ -27,6 +27,7 @@ class Given:
         self.array = np.add(array, 0.0, order="C")  # a copy, in which -0.0 has become 0.0
         self.array.flags.writeable = False
         self.is_self_adjoint = is_self_adjoint
+        self._last: tuple[Any, NDArray[Any]] | None = None
         self.checksum = zlib.crc32(self.array.data, zlib.crc32(str(self.shape).encode()))
 
     @property
@@ -50,6 +51,25 @@ class Given:
         """The eigenvalues of a dense self-adjoint matrix, in order, and its eigenvectors."""
         values, vectors = np.linalg.eigh(self.array)
         return values, vectors
+
+    def between(
+        self, left: Given | None, right: Given | None, transposed: bool, conjugated: bool
+    ) -> NDArray[Any]:
+        """Return a form of the matrix in the eigenbases of two others, or in the standard ones.
+
+        The last one is kept, since a loop over ridges asks for it again and again.
+        """
+        array = self.array.T if transposed else self.array
+        array = array.conj() if conjugated else array
+        if left is None and right is None:
+            return array
+        key = left, right, transposed, conjugated
+        if self._last is None or self._last[0] != key:
+            if left is not None:
+                rows = left.eigenbasis[1].conj().T
+                array = rows * array if self.is_diagonal else rows @ array
+            self._last = key, array if right is None else array @ right.eigenbasis[1]
+        return self._last[1]
 
     def __hash__(self) -> int:
         return self.checksum

@@ -39,7 +39,7 @@ LeafReader = Callable[[ensembles.Letter, Sequence[Expr], Sequence[Expr]], Blocks
 
 def assemble(matrix: Matrix, read_leaf: LeafReader) -> tuple[Pencil, list[int]]:
     """Return a pencil of a square matrix, and those of its rows that hold an inverse."""
-    builder = _Builder(matrix, read_leaf)
+    builder = Builder(matrix, read_leaf)
     outputs = builder.new_rows(matrix.shape[0])
     builder.place(matrix, outputs, outputs, sympy.S.One)
     kept = {
@@ -53,7 +53,9 @@ def assemble(matrix: Matrix, read_leaf: LeafReader) -> tuple[Pencil, list[int]]:
     return Pencil(tuple(builder.sizes), len(outputs), constant, coefficients), builder.inverted
 
 
-class _Builder:
+class Builder:
+    """The rows and the entries of a pencil, while its expression is being placed."""
+
     def __init__(self, matrix: Matrix, read_leaf: LeafReader) -> None:
         self.sizes: list[Expr] = []
         self.inverted: list[int] = []
@@ -63,11 +65,11 @@ class _Builder:
 
     def new_rows(self, size: Expr) -> range:
         start = len(self.sizes)
-        self.sizes += [part.xreplace({n: sympy.S.One}) for part in self._cut(size)]
+        self.sizes += [part.xreplace({n: sympy.S.One}) for part in self.parts_of(size)]
         ROWS.require(len(self.sizes))
         return range(start, len(self.sizes))
 
-    def _cut(self, size: Expr) -> Sequence[Expr]:
+    def parts_of(self, size: Expr) -> Sequence[Expr]:
         return self._parts.get(size, (size,))
 
     def _add(self, generator: Generator | None, row: int, col: int, value: Expr) -> None:
@@ -104,7 +106,7 @@ class _Builder:
                 )
 
     def _ranges(self, indices: range, sizes: Sequence[Expr]) -> list[range]:
-        ends = accumulate((len(self._cut(size)) for size in sizes), initial=0)
+        ends = accumulate((len(self.parts_of(size)) for size in sizes), initial=0)
         return [indices[start:stop] for start, stop in pairwise(ends)]
 
     def _place_product(self, node: Matrix, rows: range, cols: range, factor: Expr) -> None:

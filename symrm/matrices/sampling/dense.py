@@ -225,11 +225,11 @@ def dense_eigenvalues(stack: Stack) -> Stack:
     return without_noise(interruptible(np.linalg.eigvalsh, stack))
 
 
-def function_values(values: Stack, node: MatrixFunction) -> Stack:
+def function_values(values: Stack, node: MatrixFunction, where: str = " in a sample") -> Stack:
     """Return f at the eigenvalues of A; refuse those at which f(A) is not defined."""
     images = node.f.on_floats(values)
     if (undefined := ~np.isfinite(images)).any():
-        finding = f"has the eigenvalue {values[undefined].min():.3g} in a sample"
+        finding = f"has the eigenvalue {values[undefined].min():.3g}{where}"
         raise InputError(node.f.refusal(node.matrix, finding))
     return images
 

@@ -1,0 +1,343 @@
+"""The scalar equations of a pencil with fixed matrices, derived for any entries.
+
+For Gaussian entries σ(e, f) is the variance times the normalised trace of H between the edges e
+and f. The pairs whose edges lie in the same two diagonal blocks depend on each other, and form a
+*stage*. Inside one block, which is an inverse, a stage is not linear; between two it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.dyson.fixed.graph import Edge, Graph, Pair
+from symrm.dyson.fixed.words import (
+    ONE,
+    Means,
+    Polynomial,
+    Word,
+    inverse,
+    is_short,
+    plus,
+    tidy,
+    times,
+)
+from symrm.matrices.expression import Matrix
+
+_SHORT = 40  # nodes. A formula this short is written out wherever it is used; a longer one is named
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Unknowns that are found together, once those of the earlier stages are known.
+
+    Attributes
+    ----------
+    equations : dict
+        The formula that each unknown equals.
+    resolvents : dict
+        For the ridge of each inverse in the block, outermost first, its normalised trace. It is
+        empty if the stage is linear.
+    guesses : dict
+        The unknowns when every σ on the right is 0. For a positive ridge that is an upper bound,
+        from which Newton's method descends.
+    is_gaussian : bool
+        Whether all its generators are, so that the true solution is an attracting one.
+    """
+
+    equations: Mapping[Symbol, Expr]
+    resolvents: Mapping[Symbol, Expr] = field(default_factory=dict)
+    guesses: Mapping[Symbol, Expr] = field(default_factory=dict)
+    is_gaussian: bool = True
+
+
+class Equations:
+    """The stages of some expressions, which share the unknowns that they have in common.
+
+    `ridges` are symbols, each the constant term of one inverted sum; inner ones come first.
+    """
+
+    def __init__(self, ridges: tuple[Symbol, ...]) -> None:
+        self.ridges, self.means = ridges, Means()
+        self.stages: list[Stage] = []
+        #: The means that have turned out to be unknowns.
+        self.named: dict[Symbol, Expr] = {}
+        self._known: dict[Hashable, list[Expr]] = {}
+
+    def equivalent(self, matrix: Matrix) -> tuple[list[list[Polynomial]], Graph]:
+        """Return the blocks of the deterministic equivalent of a limit expression."""
+        paths = _Paths(graph := Graph(matrix), self)
+        for block in graph.blocks:  # each inverse has to exist, even where nothing reads it
+            for pair in paths.pairs_in(block):
+                paths.sigma(pair)
+        return [[paths.between(j, k) for k in graph.sinks] for j in graph.sources], graph
+
+    def mean(self, polynomial: Polynomial) -> Expr:
+        return tidy(self.means.of(polynomial).xreplace(self.named))
+
+    def needed_for(self, symbols: set[Symbol]) -> list[Stage]:
+        """Return the stages that these symbols depend on, and those of the inverses."""
+        kept, wanted = [], set(symbols)
+        for stage in reversed(self.stages):
+            if stage.resolvents or not wanted.isdisjoint(stage.equations):
+                kept.append(stage)
+                wanted = wanted.union(*map(self.means.symbols_in, stage.equations.values()))
+        return kept[::-1]
+
+    def remembered(self, key: Hashable, find: Callable[[], list[Expr]]) -> list[Expr]:
+        """Derive a stage only once: an inverse that occurs twice has two equal blocks."""
+        if key not in self._known:
+            self._known[key] = find()
+        return self._known[key]
+
+    def add_linear(self, sides: dict[Symbol, Expr]) -> list[Expr]:
+        """Add a linear stage, and return what its symbols stand for."""
+        places = {symbol: sympy.Symbol(f" {k}") for k, symbol in enumerate(sides)}
+        key = tuple(side.xreplace(places) for side in sides.values())
+        return self.remembered(key, partial(self._add_linear, sides))
+
+    def _add_linear(self, sides: dict[Symbol, Expr]) -> list[Expr]:
+        values, left = self._shortened(sides)
+        left = {unknown: _collected(side, list(left)) for unknown, side in left.items()}
+        if len(left) == 1:
+            ((unknown, side),) = left.items()
+            solved = tidy(side.xreplace({unknown: 0})) / tidy(1 - side.diff(unknown))
+            if is_short(solved, _SHORT):
+                return [tidy(value.xreplace({unknown: solved})) for value in values]
+            left = {unknown: solved}
+        self.stages += [Stage(left)] if left else []
+        return values
+
+    def add_inverse(
+        self, sides: dict[Symbol, Expr], resolvents: dict[Symbol, Expr], is_gaussian: bool
+    ) -> list[Expr]:
+        """Add the stage of a diagonal block, and return what its symbols stand for."""
+        means = self.means
+        values, left = self._shortened(sides)
+        guesses, zero = {}, dict.fromkeys(sides, sympy.S.Zero)
+        for unknown in list(left):
+            factor, rest = left[unknown].as_independent(*left, *means.words, as_Add=False)
+            if rest not in means.words:
+                factor = sympy.S.One
+            # The unknown becomes the bare mean.
+            left[unknown] /= factor
+            scaled = {unknown: factor * unknown}
+            left = {own: means.substituted(side, scaled) for own, side in left.items()}
+            values = [tidy(value.xreplace(scaled)) for value in values]
+            with suppress(ZeroDivisionError):
+                guesses[unknown] = means.substituted(sides[unknown], zero) / factor
+        final = dict(zip(sides, values, strict=True))
+        ridges = (ridge for ridge in reversed(self.ridges) if ridge in resolvents)
+        resolvents = {ridge: means.substituted(resolvents[ridge], final) for ridge in ridges}
+        self.named |= {side: unknown for unknown, side in left.items() if side in means.words}
+        self.stages.append(Stage(left, resolvents, guesses, is_gaussian))
+        return values
+
+    def _shortened(self, sides: dict[Symbol, Expr]) -> tuple[list[Expr], dict[Symbol, Expr]]:
+        """Eliminate multiples of other unknowns, and those with short formulas.
+
+        Return each symbol in terms of those that are left, and the equations of these.
+        """
+        values, left = list(sides), dict(sides)
+        while found := next(self._eliminable(left), None):
+            unknown, value = found
+            del left[unknown]
+            left = {
+                own: tidy(self.means.substituted(side, {unknown: value}))
+                if unknown in self.means.symbols_in(side)
+                else side
+                for own, side in left.items()
+            }
+            values = [tidy(own.xreplace({unknown: value})) for own in values]
+        return values, left
+
+    def _eliminable(self, sides: dict[Symbol, Expr]) -> Iterator[tuple[Symbol, Expr]]:
+        seen: dict[Expr, Expr] = {}
+        for unknown, side in sides.items():
+            factor, rest = side.as_independent(*sides, *self.means.words, as_Add=False)
+            if rest in seen and side != 0:
+                yield unknown, factor * seen[rest]
+            elif factor.is_number and side != 0:
+                seen[rest] = unknown / factor
+        # Those without means go first, so that the unknowns that are left are traces.
+        for unknown, side in sorted(sides.items(), key=lambda x: len(self.means.held_by(x[1]))):
+            inner = self.means.symbols_in(sympy.Add(*self.means.held_by(side)))
+            is_explicit = unknown not in side.free_symbols and inner.isdisjoint(sides)
+            if is_explicit and is_short(side, _SHORT):
+                yield unknown, side
+
+
+def _collected(side: Expr, unknowns: list[Symbol]) -> Expr:
+    """Write a linear formula as a sum of its terms."""
+    terms = (tidy(side.diff(unknown)) * unknown for unknown in unknowns)
+    return sympy.Add(tidy(side.xreplace(dict.fromkeys(unknowns, sympy.S.Zero))), *terms)
+
+
+class _Paths:
+    """The entries of H for one graph, each derived when it is first needed."""
+
+    def __init__(self, graph: Graph, equations: Equations) -> None:
+        self._graph, self._equations = graph, equations
+        self._sigmas: dict[Pair, Expr] = {}
+        self._entries: dict[tuple[int, int], Polynomial] = {}
+        self._inverses: dict[int, _BlockInverse] = {}
+        self._stages: dict[Hashable, list[Pair]] = {}
+        for row in sorted(graph.pairs):
+            for pair in graph.pairs[row]:
+                self._stages.setdefault(tuple(map(self._place, pair)), []).append(pair)
+
+    def _place(self, edge: Edge) -> Hashable:
+        """Return the block that an edge lies in, or the edge if it leads from one to another."""
+        block = self._graph.block_of[edge.start]
+        return block if block == self._graph.block_of[edge.end] else edge
+
+    def pairs_in(self, block: list[int]) -> list[Pair]:
+        return self._stages.get((self._graph.block_of[block[0]],) * 2, [])
+
+    def sigma(self, pair: Pair) -> Expr:
+        if pair not in self._sigmas:
+            first, last = places = tuple(map(self._place, pair))
+            pairs = self._stages[places]
+            if isinstance(first, int) and first == last:
+                found = self._equations.remembered(self._form(first), partial(self._inside, first))
+                self._inverses.pop(first, None)
+            else:
+                found = self._equations.add_linear(self._sides(pairs))
+            self._sigmas.update(zip(pairs, found, strict=True))
+            self._entries = {  # without those that hold the stage's first symbols
+                place: entry
+                for place, entry in self._entries.items()
+                if not (self._is_in(place[0], first) and self._is_in(place[1], last))
+            }
+        return self._sigmas[pair]
+
+    def _is_in(self, row: int, place: Hashable) -> bool:
+        return self._graph.block_of[row] == place
+
+    def _sides(self, pairs: list[Pair]) -> dict[Symbol, Expr]:
+        """Give the pairs symbols, and return what each of these equals."""
+        self._sigmas |= {pair: sympy.Dummy("sigma") for pair in pairs}
+        return {self._sigmas[pair]: self._self_energy(*pair) for pair in pairs}
+
+    def _self_energy(self, e: Edge, f: Edge) -> Expr:
+        graph = self._graph
+
+        def w(left: Edge, right: Edge) -> Expr:
+            return self._equations.mean(self.between(left.end, right.start))
+
+        if (variance := e.generator.variance) is not None:
+            return variance * w(e, f)
+        chains = (
+            (second, third)
+            for first, second in graph.pairs[e.start]
+            for third in graph.partners(second)
+            if first == e
+            and graph.has_path(second.end, third.start)
+            and graph.has_path(third.end, f.start)
+        )
+        return w(e, f) - sympy.Add(
+            *(
+                self.sigma((e, a)) * a.weight * w(a, b) * b.weight * self.sigma((b, f))
+                for a, b in chains
+            )
+        )
+
+    def _form(self, block: int) -> Hashable:
+        """Describe a diagonal block apart from the numbers of its rows."""
+        graph = self._graph
+        index = {row: k for k, row in enumerate(graph.blocks[block])}
+        fixed = frozenset(
+            (index[i], index[j], frozenset(entry.items()))
+            for i in index
+            for j, entry in graph.fixed[i].items()
+            if j in index
+        )
+        edges = (e for e in graph.edges if self._place(e) == block)
+        return fixed, tuple((index[e.start], index[e.end], *e[2:]) for e in edges)
+
+    def _inside(self, block: int) -> list[Expr]:
+        graph, equations, pairs = self._graph, self._equations, self._stages[block, block]
+        sides, resolvents = self._sides(pairs), dict[Symbol, Expr]()
+        for row in graph.blocks[block]:
+            constant = graph.fixed[row].get(row, {}).get((), sympy.S.Zero)
+            for ridge in constant.free_symbols & set(equations.ridges):
+                share = graph.sizes[row] * equations.mean(self.between(row, row))
+                resolvents[ridge] = resolvents.get(ridge, 0) + share
+        return equations.add_inverse(
+            sides, resolvents, all(e.generator.is_linear for e, _ in pairs)
+        )
+
+    def _steps(self, row: int, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Polynomial]]:
+        """Yield the edges from a row to some others, after the random ones have been replaced."""
+        yield from ((col, x) for col, x in self._graph.fixed[row].items() if wanted(col))
+        for e, f in self._graph.pairs[row]:
+            if wanted(f.end):
+                yield f.end, {(): e.weight * f.weight * self.sigma((e, f))}
+
+    def between(self, start: int, end: int) -> Polynomial:
+        """Return the sum of the paths from one row to another."""
+        graph = self._graph
+        if not graph.has_path(start, end):
+            return {}
+        if (start, end) not in self._entries:
+            block = graph.block_of[start]
+            if block == graph.block_of[end]:
+                entry = self._inverse(block).entry(start, end)
+            else:
+                entry = plus(
+                    times(self.between(start, row), weight, self.between(col, end))
+                    for row in graph.blocks[block]
+                    if graph.has_path(start, row)
+                    for col, weight in self._steps(
+                        row, lambda col: graph.block_of[col] != block and graph.has_path(col, end)
+                    )
+                )
+            self._entries[start, end] = {
+                word: own for word, value in entry.items() if (own := tidy(value)) != 0
+            }
+        return self._entries[start, end]
+
+    def _inverse(self, block: int) -> _BlockInverse:
+        if block not in self._inverses:
+            rows = self._graph.blocks[block]
+            steps = {row: list(self._steps(row, rows.__contains__)) for row in rows}
+            # The rows of inverses go last, and of these the outer ones, so that the pivots are the
+            # inverted matrices as they were written.
+            order = sorted(rows, key=lambda row: (row in self._graph.inverted, -row))
+            self._inverses[block] = _BlockInverse(steps, order)
+        return self._inverses[block]
+
+
+class _BlockInverse:
+    """Gaussian elimination in a diagonal block, whose entries do not commute."""
+
+    def __init__(self, steps: dict[int, list[tuple[int, Polynomial]]], order: list[int]) -> None:
+        rows = {
+            row: {col: plus(x for at, x in own if at == col) for col, _ in own}
+            for row, own in steps.items()
+        }
+        self._rank = {row: k for k, row in enumerate(order)}
+        self._pivots: dict[int, Polynomial] = {}
+        self._out: dict[int, dict[int, Polynomial]] = {}
+        self._in: dict[int, dict[int, Polynomial]] = {}
+        for row in order:
+            self._out[row] = out = rows.pop(row)
+            loops: dict[Word, Expr] = {word: -tidy(x) for word, x in out.pop(row, {}).items()}
+            self._pivots[row] = pivot = inverse(plus([loops]))
+            self._in[row] = {i: own.pop(row) for i, own in rows.items() if row in own}
+            for i, entering in self._in[row].items():
+                for j, leaving in out.items():
+                    rows[i][j] = plus([rows[i].get(j, {}), times(entering, pivot, leaving)])
+        self.entry = cache(self._entry)
+
+    def _entry(self, i: int, j: int) -> Polynomial:
+        if self._rank[i] > self._rank[j]:
+            before = plus(times(self.entry(i, k), x) for k, x in self._in[j].items())
+            return times(before, self._pivots[j])
+        after = (times(x, self.entry(k, j)) for k, x in self._out[i].items())
+        return times(self._pivots[i], plus([*after, ONE if i == j else {}]))

@@ -1,0 +1,264 @@
+"""Newton's method on the stages, and the choice of the true solution.
+
+An inverse (M + s)⁻¹ has M with a real spectrum, so its stage is followed from s − i∞ down to s;
+for nested inverses, the inner ones first. At a real ridge a shortcut is tried before that: a real
+solution that attracts the plain iteration enters the upper half-plane with z, so is the true one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sympy import Expr, Symbol
+
+from symrm.dyson.fixed.equations import Stage
+from symrm.dyson.fixed.values import Evaluation, Jet, Representation
+from symrm.dyson.fixed.words import Means
+from symrm.errors import AccuracyError
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.newton.continuation import descend
+from symrm.numerics.newton.corrector import correct
+from symrm.numerics.newton.equations import FirstOrder, HalfPlaneEquations
+from symrm.numerics.newton.step import NewtonStep
+from symrm.numerics.rounding import ROUNDING, UNDERFLOW
+
+_SWEEPS = 4  # of the plain iteration, before Newton's method; high above the axis each gains much
+_HEIGHT = 8  # norms above the axis, where that is so
+_OUT_OF_SIGHT = 1e8  # times as high, an outer inverse leaves an inner one as it is alone
+# The path ends this share of the norm above 0, in a variable of its own. On the axis Newton's
+# method would take all the unknowns to be real, which with complex entries they are not.
+_END = 1e-40
+_REAL = 1e-9  # a relative imaginary part of a resolvent's trace that is more than rounding
+_MARGINAL = 1e-9  # an eigenvalue of the iteration this close to 1 belongs to an edge
+
+
+class UnboundedError(Exception):
+    """0 lies in the spectrum of the matrix that has this ridge."""
+
+    def __init__(self, ridge: Symbol) -> None:
+        self.ridge = ridge
+
+
+class StageEquations(HalfPlaneEquations):
+    """F = u − (right sides). z moves one ridge, to its known value minus side·(z − end)."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        stage: Stage,
+        known: Mapping[Symbol, Jet],
+        ridge: Symbol | None = None,
+        side: int = 1,
+        end: complex = 0,
+    ) -> None:
+        self._solver, self._stage, self._known = solver, stage, known
+        self._ridge, self._side, self._end = ridge, side, end
+        self.unknowns, self.scale = len(stage.equations), abs(end) or 1.0
+        self._varied = frozenset([*stage.equations, *([ridge] if ridge else [])])
+        self.last: FirstOrder
+
+    def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        return z, self.swept(np.zeros((len(z), self.unknowns), complex), z)
+
+    def swept(self, u: ComplexArray, z: ComplexArray) -> ComplexArray:
+        for _ in range(_SWEEPS):
+            at = self.evaluation(u, z, frozenset())
+            u = _columns([at(side).value for side in self._stage.equations.values()], len(z))
+        return u
+
+    def evaluation(self, u: ComplexArray, z: ComplexArray, varied: frozenset[Symbol]) -> Evaluation:
+        units, exact = np.eye(self.unknowns + 1)[:, :, None] * bool(varied), np.zeros(1)
+        symbols = dict(self._known)
+        for k, unknown in enumerate(self._stage.equations):
+            symbols[unknown] = Jet(_real_if_it_is(u[:, k]), exact, units[k])
+        if self._ridge is not None:
+            value = self._known[self._ridge].value - self._side * (z - self._end)
+            symbols[self._ridge] = Jet(_real_if_it_is(value), exact, -self._side * units[-1])
+        return self._solver.evaluation(symbols, varied)
+
+    def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
+        at, count = self.evaluation(u, z, self._varied), len(z)
+        jets = [at(side) for side in self._stage.equations.values()]
+        slopes = np.empty((count, len(jets), self.unknowns + 1), complex)
+        for k, jet in enumerate(jets):
+            slopes[:, k] = np.transpose(jet.gradient)
+        noise = _columns([jet.noise for jet in jets], count) + ROUNDING * abs(u) + UNDERFLOW
+        value, gradient = np.zeros(count, complex), np.zeros((count, self.unknowns + 1), complex)
+        rounding = value
+        if self._ridge is not None:
+            jet = at(self._stage.resolvents[self._ridge])
+            value, rounding = value + self._side * jet.value, rounding + (1 + 1j) * jet.noise
+            gradient += self._side * np.transpose(jet.gradient)
+        self.last = FirstOrder(
+            residual=u - _columns([jet.value for jet in jets], count),
+            jacobian=np.eye(self.unknowns) - slopes[:, :, :-1],
+            drift=-slopes[:, :, -1],
+            noise=(1 + 1j) * noise,
+            value=value,
+            gradient=gradient[:, :-1],
+            value_drift=gradient[:, -1],
+            value_noise=rounding,
+        )
+        return self.last
+
+    def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
+        return np.ones(len(direction), bool)  # the unknowns have signs of their own
+
+    def is_allowed(self, value: ComplexArray, z: ComplexArray) -> BoolArray | bool:
+        is_outermost = self._ridge == next(iter(self._stage.resolvents))
+        return value.imag >= -_REAL * abs(value) if is_outermost else True
+
+    def take(self, rows: Any) -> Self:
+        if self._ridge is None or len(ridge := self._known[self._ridge].value) == 1:
+            return self
+        known = {**self._known, self._ridge: exactly(ridge[rows])}
+        return type(self)(self._solver, self._stage, known, self._ridge, self._side, self._end)
+
+    def multipliers(self) -> ComplexArray:
+        """Return the eigenvalues of the plain iteration, at the last point that was evaluated."""
+        return np.asarray(1 - np.linalg.eigvals(self.last.jacobian[0]), complex)
+
+
+def exactly(values: Any) -> Jet:
+    array = _real_if_it_is(np.atleast_1d(np.asarray(values, complex)))
+    return Jet(array, ROUNDING * abs(array))
+
+
+def _real_if_it_is(values: ComplexArray) -> Any:
+    """Real arithmetic is four times as quick."""
+    return values if values.imag.any() else values.real
+
+
+def _columns(columns: Sequence[Any], count: int) -> ComplexArray:
+    array = np.empty((count, len(columns)), complex)
+    for k, column in enumerate(columns):
+        array[:, k] = column
+    return array
+
+
+class Solver:
+    """Solves stages in turn, and then evaluates formulas at the solution.
+
+    Each ridge has a value, and a rough upper bound on the norm of what it is added to.
+    """
+
+    def __init__(
+        self,
+        means: Means,
+        spaces: Mapping[str, Representation],
+        ridges: Mapping[Symbol, complex],
+        norm: Callable[[Symbol, Solver], float],
+    ) -> None:
+        self._means, self.spaces, self._norm = means, spaces, norm
+        self.known = {ridge: exactly(value) for ridge, value in ridges.items()}
+        self.solution = self.evaluation(self.known)
+
+    def evaluation(
+        self, symbols: Mapping[Symbol, Jet], varied: frozenset[Symbol] = frozenset()
+    ) -> Evaluation:
+        return Evaluation(self._means, self.spaces, symbols, varied)
+
+    def solve(self, stage: Stage) -> None:
+        with np.errstate(all="ignore"):
+            if stage.resolvents:
+                step = self._shortcut(stage) or self._followed(stage)
+                values, noise = step.u[0], step.u_error[0]
+            else:
+                values, noise = self._linear(stage)
+        for unknown, value, error in zip(stage.equations, values, noise, strict=True):
+            self.known[unknown] = jet = Jet(exactly(value).value, np.array([error]))
+            self.solution.define(unknown, jet)
+
+    def _linear(self, stage: Stage) -> tuple[ComplexArray, FloatArray]:
+        """Solve u = A·u + b, which has a term for each unknown."""
+        index = {unknown: k for k, unknown in enumerate(stage.equations)}
+        table, noise = np.zeros((2, len(index), len(index) + 1), complex)
+        for row, side in enumerate(stage.equations.values()):
+            for term in side.args if side.is_Add else (side,):
+                factor, unknown = term.as_independent(*index, as_Add=False)
+                jet = self.solution(factor)
+                table[row, index.get(unknown, -1)] += jet.value[0]
+                noise[row, index.get(unknown, -1)] += jet.noise[0]
+        try:
+            inverse = np.linalg.inv(np.eye(len(index)) - table[:, :-1])
+        except np.linalg.LinAlgError:
+            raise AccuracyError(NO_SOLUTION) from None
+        values = inverse @ table[:, -1]
+        return values, abs(inverse) @ (noise + ROUNDING * abs(table)).real @ np.append(
+            abs(values), 1
+        )
+
+    def _shortcut(self, stage: Stage) -> NewtonStep | None:
+        ridge, zero = next(iter(stage.resolvents)), np.zeros(1, complex)
+        if not stage.is_gaussian or any(self.known[x].value.imag.any() for x in stage.resolvents):
+            return None
+        equations = StageEquations(self, stage, self.known)
+        guesses = [self.solution(x).value for x in stage.guesses.values()]
+        starts = [_columns(guesses, 1)] if len(guesses) == equations.unknowns else []
+        for start in [*starts, None]:
+            u = equations.start(zero)[1] if start is None else start
+            if not np.isfinite(u).all():
+                continue
+            step, found = correct(equations, u, zero, valleys=False, confirm=False)
+            if found[0] and abs(equations.multipliers()).max() < 1 - _MARGINAL:
+                if not step.u.imag.any():
+                    return step
+                value = equations.evaluation(step.u, zero, frozenset())(stage.resolvents[ridge])
+                if abs(value.value.imag) <= _REAL * abs(value.value):
+                    return step
+        return None
+
+    def _followed(self, stage: Stage) -> NewtonStep:
+        ridge = next(iter(stage.resolvents))
+        equations, step, arrived = self.followed(stage, self.known)
+        if not self.known[ridge].value.imag.any():
+            # In a gap S is real and increasing, and the solution does not repel.
+            value, slope = step.value[0], step.derivative[0]
+            is_real = abs(value.imag) <= _REAL * abs(value) + abs(step.error[0]) and slope.real > 0
+            if not (arrived[0] and is_real) or (
+                stage.is_gaussian and equations.multipliers().real.max() > 1 - _MARGINAL
+            ):
+                raise UnboundedError(ridge)
+        if not arrived[0]:
+            raise AccuracyError(NO_SOLUTION)
+        return step
+
+    def followed(
+        self, stage: Stage, known: Mapping[Symbol, Jet]
+    ) -> tuple[StageEquations, NewtonStep, BoolArray]:
+        """Follow a stage down to its ridges, and tell where it arrived.
+
+        The outermost ridge may be a batch, all of it on one side of the axis.
+        """
+        sides, heights, lifted = {}, {}, dict(known)
+        norms = {ridge: self._norm(ridge, self) for ridge in stage.resolvents}
+        for depth, ridge in enumerate(reversed(list(stage.resolvents))):
+            value = known[ridge].value
+            sides[ridge] = -1 if (value.imag > 0).any() else 1
+            heights[ridge] = _HEIGHT * (norms[ridge] + abs(value)) * _OUT_OF_SIGHT**depth
+            lifted[ridge] = exactly(value[:1] - 1j * sides[ridge] * heights[ridge].max())
+        u = None
+        for ridge, height in heights.items():
+            lifted[ridge], end = known[ridge], 1j * _END * norms[ridge]
+            equations = StageEquations(self, stage, dict(lifted), ridge, sides[ridge], end)
+            top = 1j * height
+            u = equations.start(top)[1] if u is None else np.repeat(u, len(top), axis=0)
+            step, offset = descend(equations, u, top, np.full_like(top, end), 1.0)
+            if offset.any() and ridge != next(iter(stage.resolvents)):
+                raise UnboundedError(ridge)
+            u = step.u
+        return equations, step, offset == 0
+
+    def number(self, formula: Expr) -> tuple[complex, float]:
+        """Return a formula at the solution, and a bound on its rounding error."""
+        with np.errstate(all="ignore"):
+            jet = self.solution(formula)
+        return complex(jet.value[0]), float(jet.noise[0])
+
+
+NO_SOLUTION = (
+    "The equations of the deterministic equivalent could not be solved in floats. A larger ridge "
+    "makes them better conditioned."
+)

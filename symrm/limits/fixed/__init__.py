@@ -1,0 +1,1 @@
+"""Limits with fixed matrices: deterministic equivalents, and the traces read from them."""

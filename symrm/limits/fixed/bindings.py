@@ -1,0 +1,79 @@
+"""The arguments of ``subs`` for results that hold unspecified matrices."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sympy import Symbol
+
+from symrm.errors import InputError
+from symrm.exact.numbers import as_substitution
+from symrm.exact.printing.long_numbers import shown
+from symrm.laws import Law
+from symrm.limits.fixed.model import Bindings
+from symrm.matrices.expression import Matrix
+from symrm.matrices.fixed import Deterministic, Diagonal, Fixed, fixed_letters
+
+
+def substituted(
+    matrices: Sequence[Matrix], bindings: Bindings, values: Any, single: Any = None
+) -> tuple[tuple[Matrix, ...], Bindings]:
+    """Give values to symbols, and entries to unspecified matrices.
+
+    Entries are an array, a list of eigenvalues or a law. An array also sets a symbolic size.
+    """
+    pairs: Any = [(values, single)] if single is not None else values
+    try:
+        pairs = list(pairs.items() if isinstance(pairs, Mapping) else map(tuple, pairs))
+        scalars = {key: value for key, value in pairs if not isinstance(key, Matrix)}
+    except (TypeError, ValueError):
+        raise InputError(
+            f"subs needs a dict from symbols and unspecified matrices to values, but got "
+            f"{shown(values)}."
+        ) from None
+    letters = {letter.name: letter for letter in fixed_letters(*matrices)}
+    bound = {letter.name: letter for letter in bindings}
+    for key, value in pairs:
+        if isinstance(key, Matrix):
+            if not isinstance(key, Deterministic) or key.is_given or key.name in bound:
+                raise InputError(f"subs gives entries to unspecified matrices, but {key} is none.")
+            if letter := letters.get(key.name):
+                bound[key.name] = given = _with_entries(letter, value, len(letters))
+                sides = zip(letter.shape, given.shape, strict=True)
+                for size, count in sides if isinstance(given, Fixed) else ():
+                    if size in letter.free_symbols:
+                        scalars.setdefault(size, count)
+    parts = (*matrices, *bound.values())
+    symbols: set[Symbol] = set().union(*(part.free_symbols for part in parts))
+    known = as_substitution(scalars, symbols)
+    moved = [part.subs(known) if part.free_symbols & known.keys() else part for part in parts]
+    given_letters = [x for x in moved[len(matrices) :] if isinstance(x, Deterministic)]
+    return tuple(moved[: len(matrices)]), tuple(given_letters)
+
+
+def _with_entries(letter: Deterministic, value: Any, count: int) -> Deterministic:
+    name = letter.name
+    is_spectrum = isinstance(value, Law) or callable(value) or _dimensions(value) == 1
+    if is_spectrum and letter.self_adjoint:
+        if count > 1 and not letter.is_diagonal:
+            raise InputError(
+                f"Eigenvalues do not say how {name} lies to the other fixed matrices. Give it a "
+                f"square array, or make it a Diagonal."
+            )
+        return Diagonal(name, value)
+    given = Fixed(name, value)
+    faults = {
+        "real": given.is_complex,
+        "symmetric": letter.self_adjoint and not given.self_adjoint,
+        "diagonal": letter.is_diagonal and not given.is_diagonal,
+    }
+    for kind, is_wrong in faults.items():
+        if is_wrong:
+            raise InputError(f"{name} stands for a {kind} matrix, but its entries are not {kind}.")
+    return given
+
+
+def _dimensions(value: Any) -> int:
+    if hasattr(value, "shape"):
+        return len(value.shape)
+    return 1 + np.ndim(value[0]) if isinstance(value, Sequence) and len(value) else 0

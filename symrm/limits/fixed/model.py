@@ -1,0 +1,224 @@
+"""An expression with fixed matrices, apart from their entries and from the values of its ridges.
+
+The equations depend on neither, so one derivation serves a whole loop over ridges or data sets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import sympy
+from sympy import Expr, Symbol
+
+from symrm.dyson.fixed.equations import Equations
+from symrm.dyson.fixed.words import Polynomial
+from symrm.dyson.pencils.letters import in_basic_ensembles
+from symrm.errors import InputError, UnsupportedError
+from symrm.exact.state import cached_property, deep_recursion
+from symrm.exact.symbols import n
+from symrm.limits.finite_rank import random_sizes_grow
+from symrm.limits.rewriting import rewritten, split_constant
+from symrm.limits.scaling import is_own_limit, limit_expressions
+from symrm.matrices.blocks import Block, block
+from symrm.matrices.ensembles import Ensemble, Haar, Invariant, Letter, leaves
+from symrm.matrices.expression import (
+    Entrywise,
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Product,
+    Substitution,
+    add,
+    multiply,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.fixed import Deterministic, Diagonal, fixed_letters
+from symrm.matrices.scalars import Shape
+
+#: Entries for unspecified matrices. Sizes count only as ratios, so these need not have theirs.
+Bindings = tuple[Deterministic, ...]
+
+_FRAMES = 10_000  # a path through a pencil takes about 12 for each row
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Placeholder(Deterministic):
+    """A fixed matrix of which only the shape and the symmetry are kept."""
+
+    rows: Expr
+    cols: Expr
+    symmetry: tuple[bool, bool]  # whether it is self-adjoint, and whether diagonal
+
+    def __init__(
+        self, name: str, rows: Expr, cols: Expr, symmetry: tuple[bool, bool], field: str = "real"
+    ) -> None:
+        self._define(name, field, rows=rows, cols=cols, symmetry=symmetry)
+
+    @property
+    def self_adjoint(self) -> bool:  # type: ignore[override]
+        return self.symmetry[0]
+
+    @property
+    def is_diagonal(self) -> bool:  # type: ignore[override]
+        return self.symmetry[1]
+
+    def _shape(self) -> Shape:
+        return self.rows, self.cols
+
+    def _parameters(self) -> Iterable[Any]:
+        return self.shape
+
+    def _substituted(self, children: Sequence[Matrix], values: Substitution) -> Placeholder:
+        return self
+
+
+def is_random(matrix: Matrix) -> bool:
+    return any(isinstance(node, Letter) and not node.is_fixed for node in walk(matrix))
+
+
+def irrational_part(matrix: Matrix) -> Matrix | None:
+    """Return a function of random matrices in an expression, which no pencil holds."""
+    functions = (node for node in walk(matrix) if isinstance(node, MatrixFunction | Entrywise))
+    return next(filter(is_random, functions), None)
+
+
+def with_letters(matrix: Matrix, images: Mapping[str, Matrix]) -> Matrix:
+    """Put expressions in for some ensembles, by name, and so for their transposes."""
+
+    def image(node: Matrix) -> Matrix:
+        if not isinstance(node, Letter) or (own := images.get(node.ensemble.name)) is None:
+            return node
+        own = own.H.T if node.conjugated else own
+        return own.T if node.transposed else own
+
+    return rewritten(matrix, image)
+
+
+class Model:
+    """Some expressions, each as a coefficient times a limit expression in placeholders.
+
+    Attributes
+    ----------
+    given : dict
+        The fixed matrices by name. An invariant matrix is a diagonal one, rotated.
+    ridges : dict
+        A symbol for the constant term of each inverted random matrix, inner ones first, with the
+        constant that it stands for.
+    unit : SymPy expression
+        The factor by which the sizes of the limit expressions exceed the true ones.
+    """
+
+    def __init__(self, matrices: Sequence[Matrix], bindings: Bindings = ()) -> None:
+        self.matrices = tuple(matrices)
+        self.given = {letter.name: letter for letter in (*fixed_letters(*matrices), *bindings)}
+        for matrix in matrices:
+            if part := irrational_part(matrix):
+                raise UnsupportedError(
+                    f"A deterministic equivalent needs an expression that is rational in its "
+                    f"random matrices, but {part} is a function of one. For an activation, write "
+                    f"out its Gaussian equivalent."
+                )
+        self.grows = random_sizes_grow(*matrices)
+        self.unit = sympy.S.One if self.grows else n
+        self.ridges: dict[Symbol, Expr] = {}
+        self._inverses: dict[Matrix, Matrix] = {}
+        split = [split_coefficient(self._limit(matrix)) for matrix in matrices]
+        self.coefficients = [coefficient for coefficient, _ in split]
+        self.limits = tuple(rewritten(limit, self._with_ridge) for _, limit in split)
+        for name, leaf in leaves(*self.limits).items():
+            if isinstance(leaf, Invariant):
+                self.given[name] = Diagonal(name, leaf.law)
+
+    def _limit(self, matrix: Matrix) -> Matrix:
+        bare = with_letters(matrix, {x.name: self._placeholder(x) for x in fixed_letters(matrix)})
+        bare = rewritten(bare, _multiplied_out)
+        parts = limit_expressions(bare, self.grows)
+        if not is_own_limit(bare, parts) and not all(x.is_given for x in fixed_letters(matrix)):
+            raise InputError(
+                f"An unspecified matrix is taken to have a bounded norm, and then a part of "
+                f"{matrix} vanishes as n grows. Leave that part out, or let the matrix include "
+                f"its normalisation."
+            )
+        return parts[bare]
+
+    def _placeholder(self, letter: Deterministic) -> Placeholder:
+        given = self.given[letter.name]
+        symmetry = given.self_adjoint, given.is_diagonal
+        return Placeholder(letter.name, *letter.shape, symmetry, given.field)
+
+    def _with_ridge(self, node: Matrix) -> Matrix:
+        if not (isinstance(node, Inverse) and is_random(node)):
+            return node
+        if node not in self._inverses:
+            constant, rest = split_constant(node.matrix)
+            ridge = _ridge(len(self.ridges))
+            self.ridges[ridge], self._inverses[node] = constant, Inverse(rest + ridge)
+        return self._inverses[node]
+
+    def written_inverse(self, ridge: Symbol) -> Matrix:
+        """Return the matrix whose constant term a ridge is, as the user wrote it."""
+        found = [x.matrix for x in walk(*self.matrices) if isinstance(x, Inverse) and is_random(x)]
+        return found[min(list(self.ridges).index(ridge), len(found) - 1)]
+
+    @cached_property
+    def derivation(self) -> Derivation:
+        return _derivation(self.limits, tuple(self.ridges))
+
+
+@lru_cache(maxsize=256)
+def _ridge(number: int) -> Symbol:
+    return sympy.Dummy(f"ridge{number}", real=True)
+
+
+def _multiplied_out(node: Matrix) -> Matrix:
+    """Multiply block matrices that are cut alike, so that stacked samples become a sum."""
+    factors = node.factors if isinstance(node, Product) else ()
+    for k, (left, right) in enumerate(pairwise(factors)):
+        if isinstance(left, Block) and isinstance(right, Block) and left.widths == right.heights:
+            columns = list(zip(*right.rows, strict=True))
+            grid = [[add(*map(multiply, row, column)) for column in columns] for row in left.rows]
+            return _multiplied_out(multiply(*factors[:k], block(grid), *factors[k + 2 :]))
+    return node
+
+
+class Derivation:
+    """The equations of some limit expressions, and the blocks of their equivalents."""
+
+    def __init__(self, limits: tuple[Matrix, ...], ridges: tuple[Symbol, ...]) -> None:
+        self.equations = Equations(ridges)
+        suffix = "′" * (1 + max((name.count("′") for name in leaves(*limits)), default=0))
+        self.limits = tuple(_in_pencil_letters(limit, suffix) for limit in limits)
+        with deep_recursion(_FRAMES):
+            found = [self.equations.equivalent(limit) for limit in self.limits]
+        self.blocks: list[list[list[Polynomial]]] = [blocks for blocks, _ in found]
+        self.sides = [graph.sides for _, graph in found]
+
+    @cached_property
+    def traces(self) -> list[Expr]:
+        """The normalised trace of each expression, in the unknowns and the means."""
+        return [
+            sympy.Add(
+                *(size / sum(rows) * self.equations.mean(own[k][k]) for k, size in enumerate(rows))
+            )
+            for own, (rows, _) in zip(self.blocks, self.sides, strict=True)
+        ]
+
+
+_derivation = lru_cache(maxsize=64)(Derivation)
+
+
+def _in_pencil_letters(limit: Matrix, suffix: str) -> Matrix:
+    """Write Wishart matrices in Gaussian ones, and other invariant ones as U·D·U*."""
+    limit = in_basic_ensembles(limit, [Haar])
+
+    def rotated(leaf: Ensemble) -> Matrix:
+        haar = Haar(leaf.name + suffix, leaf.shape[0], field=leaf.field)
+        return haar * Placeholder(leaf.name, *leaf.shape, (True, True)) * haar.H
+
+    invariants = (leaf for leaf in leaves(limit).values() if isinstance(leaf, Invariant))
+    return with_letters(limit, {leaf.name: rotated(leaf) for leaf in invariants})

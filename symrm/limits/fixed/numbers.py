@@ -1,0 +1,246 @@
+"""The numbers of a model whose matrices have entries and whose symbols have values."""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+from sympy import Expr, Symbol
+
+from symrm.dyson.fixed.solver import Solver, UnboundedError
+from symrm.dyson.fixed.values import Evaluation, Representation, Value, cleaned, representations
+from symrm.dyson.fixed.words import Polynomial, Word, expanded
+from symrm.errors import AccuracyError, InputError, NoMomentsError, UnsupportedError
+from symrm.exact.numbers import require_numeric
+from symrm.exact.size_limits import MEMORY
+from symrm.exact.symbols import n
+from symrm.limits.fixed.model import Model, is_random
+from symrm.limits.positivity import gram_factor
+from symrm.limits.rewriting import split_constant
+from symrm.matrices.ensembles import Gaussian, Letter, leaves
+from symrm.matrices.expression import (
+    Identity,
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Power,
+    Product,
+    Scaled,
+    fold,
+    is_root,
+    walk,
+)
+from symrm.matrices.fixed import Fixed, fixed_letters
+from symrm.matrices.sampling.dense import function_values
+from symrm.matrices.symmetry import is_self_adjoint, self_adjoint_pairs
+
+# A result is refused if the bound on its error passes both of these. The absolute one is for
+# results that vanish, such as an odd moment.
+_RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-6, 1e-12
+_QUADRATURE_ERROR = 1e-8  # between the coarse rule and the fine one, whose own error is far less
+_SINGULAR = 0.01  # the relative error of an inverse that rounding alone has made possible
+_NO_RIDGE = 1e3  # a guess at the condition number of what is inverted without a ridge
+
+
+class Solution:
+    """The solved equations that some formulas in the unknowns and the means need."""
+
+    def __init__(self, model: Model, formulas: Sequence[Expr], words: Iterable[Word] = ()) -> None:
+        _require_numbers(model)
+        self.model, equations = model, model.derivation.equations
+        symbols = set().union(*map(equations.means.symbols_in, formulas))
+        symbols.update(s for word in words for base, _ in word for s in base.free_symbols)
+        self.stages = equations.needed_for(symbols)
+        sides = [
+            side
+            for stage in self.stages
+            for own in (stage.equations, stage.resolvents, stage.guesses)
+            for side in own.values()
+        ]
+        held = equations.means.held_by(sympy.Tuple(*formulas, *sides))
+        self._fixed_parts = _fixed_parts(model.derivation.limits)
+        self._groups = [[equations.means.words[mean]] for mean in held]
+        self._groups += [[*expanded(part), *_bases(part)] for part in self._fixed_parts]
+        self.solver = self._solved(fine=True)
+        is_quadrature = any(space.is_quadrature for space in self.solver.spaces.values())
+        self._coarse = self._solved(fine=False) if is_quadrature else None
+
+    def _solved(self, fine: bool) -> Solver:
+        model = self.model
+        spaces = representations(self._groups, model.given, model.unit, fine)
+        ridges = {ridge: complex(value) for ridge, value in model.ridges.items()}
+        solver = Solver(model.derivation.equations.means, spaces, ridges, self._norm)
+        with np.errstate(all="ignore"):
+            for part in self._fixed_parts:
+                self._require_defined(part, solver)
+            for ridge in ridges:
+                self._require_real_spectrum(ridge, solver)
+        try:
+            for stage in self.stages:
+                solver.solve(stage)
+        except UnboundedError as error:
+            raise NoMomentsError(
+                f"A deterministic equivalent needs bounded inverses, but 0 lies in the spectrum "
+                f"of {model.written_inverse(error.ridge)}. Add a ridge."
+            ) from None
+        return solver
+
+    def number(self, formula: Expr) -> complex:
+        """Return a formula at the solution, or refuse it if too few digits are certain."""
+        value, error = self.solver.number(formula)
+        allowed = max(_RELATIVE_ERROR * abs(value), _ABSOLUTE_ERROR)
+        if not cmath.isfinite(value) or not error <= allowed:
+            raise AccuracyError(
+                f"The deterministic equivalent of {self.model.matrices[0]} loses too many digits "
+                f"in floats: an inverse is singular or nearly so. Take a larger ridge."
+            )
+        if self._coarse is not None:
+            coarse, noise = self._coarse.number(formula)
+            if not abs(coarse - value) <= _QUADRATURE_ERROR * abs(value) + error + noise:
+                raise AccuracyError(
+                    f"An integral along the diagonal does not settle for {self.model.matrices[0]}, "
+                    f"and may diverge. Give the diagonal matrices a whole size or a list of values."
+                )
+        return complex(value.real, value.imag if abs(value.imag) > error else 0)
+
+    def array(self, polynomial: Polynomial, shape: tuple[Expr, Expr], size: int) -> NDArray[Any]:
+        """Return a polynomial as a dense matrix; `size` is the value of n."""
+        model, solver = self.model, self.solver
+        unit = n / size if model.grows else model.unit
+        space = Representation(list(polynomial), model.given, unit, fine=True, is_whole=True)
+        rows, cols = (len(space.space(side).positions) for side in shape)
+        MEMORY.require(8 * rows * cols, "Take a trace or a quadratic form in its place.")
+        names = leaves(*(base for word in polynomial for base, _ in word))
+        at = Evaluation(model.derivation.equations.means, dict.fromkeys(names, space), solver.known)
+        with np.errstate(all="ignore"):
+            for coefficient in polynomial.values():
+                self.number(coefficient)
+                at.define(coefficient, solver.solution(coefficient))
+            value = at.polynomial(polynomial, shape, space)
+        if not np.max(value.doubt) < _SINGULAR:
+            raise AccuracyError(f"An inverse in {model.matrices[0]} is singular, or nearly so.")
+        return space.in_standard_basis(value, shape)
+
+    def _value(self, part: Matrix, solver: Solver) -> Value:
+        return solver.solution.matrix(part, solver.spaces[next(iter(leaves(part)))])
+
+    def _eigenvalues(self, part: Matrix, solver: Solver) -> NDArray[Any]:
+        """Return those of a self-adjoint expression in the fixed matrices."""
+        if (value := self._value(part, solver)).is_diagonal:
+            return cleaned(value.array[0].real)
+        given = self.model.given[part.ensemble.name] if isinstance(part, Letter) else None
+        if isinstance(given, Fixed) and given.entries:
+            return cleaned(given.entries.eigenvalues)
+        return cleaned(np.linalg.eigvalsh(value.array[0]))
+
+    def _require_defined(self, part: Matrix, solver: Solver) -> None:
+        """Check each root and inverse as written, since it may cancel in the equations."""
+        if isinstance(part, MatrixFunction):
+            if is_root(part) and is_self_adjoint(part.matrix):
+                function_values(self._eigenvalues(part.matrix, solver), part, "")
+            else:
+                self._value(part, solver)
+        elif isinstance(part, Inverse) and not np.max(self._value(part, solver).doubt) < _SINGULAR:
+            raise InputError(
+                f"An inverse needs an invertible matrix, but {part.matrix} is singular, or too "
+                f"near it for floats. Add a ridge."
+            )
+
+    def _require_real_spectrum(self, ridge: Symbol, solver: Solver) -> None:
+        """The true solution is found by moving the ridge, which must not cross the spectrum."""
+
+        def if_positive(piece: Matrix) -> Matrix | None:
+            if piece not in self._fixed_parts or not is_self_adjoint(piece):
+                return None
+            return piece if self._eigenvalues(piece, solver).min() >= 0 else None
+
+        inverted = _inverted(self.model.derivation.limits, ridge)
+        inner = (self.model.ridges[own] for own in inverted.free_symbols)
+        if all(value.is_real for value in inner) and (
+            is_self_adjoint(inverted) or any(gram_factor(x, if_positive) for x in _halves(inverted))
+        ):
+            return
+        skewed = (x for x in self.model.given.values() if x.is_square and not x.self_adjoint)
+        raise UnsupportedError(
+            f"Beside fixed matrices, an inverse must be of a number plus a self-adjoint matrix, or "
+            f"plus a positive times a self-adjoint one, but {self.model.written_inverse(ridge)} is "
+            f"neither." + "".join(f" The fixed matrix {x} is not symmetric." for x in skewed)
+        )
+
+    def _norm(self, ridge: Symbol, solver: Solver) -> float:
+        """Return a rough bound on the norm of what a ridge is added to."""
+
+        def norm(node: Matrix, parts: list[float]) -> float:
+            if is_root(node):
+                return float(parts[0] ** 0.5)
+            if node in self._fixed_parts:
+                value = self._value(node, solver)
+                sizes = abs(value.array[0])
+                if value.is_diagonal:
+                    return float(sizes.max())
+                return float((sizes.sum(axis=0).max() * sizes.sum(axis=1).max()) ** 0.5)
+            match node:
+                case Letter() if isinstance(node.ensemble, Gaussian):
+                    return float(sum(float(size / n) ** 0.5 for size in node.shape))
+                case Letter() | Identity():
+                    return 2.0  # that of a Wigner matrix
+                case Scaled():
+                    return abs(complex(node.coefficient.xreplace(self.model.ridges))) * parts[0]
+                case Product():
+                    return float(np.prod(parts))
+                case Power():
+                    return float(parts[0] ** node.exponent)
+                case Inverse():
+                    own = abs(complex(split_constant(node.matrix)[0].xreplace(self.model.ridges)))
+                    return 1 / own if own else _NO_RIDGE / parts[0]
+            return sum(parts)
+
+        return float(fold(_inverted(self.model.derivation.limits, ridge), norm)) or 1.0
+
+
+def _require_numbers(model: Model) -> None:
+    action = "A value of the deterministic equivalent"
+    for letter in model.given.values():
+        letter.require_given(action)
+    parts = (*model.matrices, *model.given.values())
+    require_numeric(set().union(*(part.free_symbols for part in parts)), action)
+    sides = {
+        (size, count): letter
+        for letter in fixed_letters(*model.matrices)
+        if isinstance(given := model.given[letter.name], Fixed)
+        for size, count in zip(letter.shape, given.shape, strict=True)
+    }
+    values_of_n = {count * n / size: x for (size, count), x in sides.items() if size.has(n)}
+    wrong = [x for (size, count), x in sides.items() if size.is_number and size != count]
+    if wrong or len(values_of_n) > 1:
+        found = wrong or values_of_n.values()
+        shapes = (f"{x} is {x.shape}, with entries of {model.given[x.name].shape}" for x in found)
+        raise InputError(f"The entries do not fit the sizes: {'; '.join(shapes)}.")
+
+
+@lru_cache(maxsize=64)
+def _fixed_parts(limits: tuple[Matrix, ...]) -> list[Matrix]:
+    """Return the fixed letters, and the functions and inverses that hold no other letters."""
+    kinds = (x for x in walk(*limits) if isinstance(x, Letter | MatrixFunction | Inverse))
+    return [part for part in kinds if leaves(part) and not is_random(part)]
+
+
+def _bases(part: Matrix) -> list[Word]:
+    return [word for child in part.children for word in expanded(child)]
+
+
+@lru_cache(maxsize=256)
+def _inverted(limits: tuple[Matrix, ...], ridge: Symbol) -> Matrix:
+    """Return the matrix that a ridge is added to."""
+    splits = (split_constant(x.matrix) for x in walk(*limits) if isinstance(x, Inverse))
+    return next(rest for constant, rest in splits if constant == ridge)
+
+
+@lru_cache(maxsize=64)
+def _halves(matrix: Matrix) -> list[Matrix]:
+    return [half for pair in self_adjoint_pairs(matrix) for half in pair]

@@ -1,0 +1,55 @@
+"""The rules for expressions with fixed matrices. They come first, so no other rule meets one."""
+
+from functools import partial
+
+from symrm.dyson.fixed.graph import PAIRS
+from symrm.dyson.fixed.words import WORDS
+from symrm.errors import UnsupportedError
+from symrm.exact.budgets import Budget
+from symrm.limits.fixed.model import Model, irrational_part
+from symrm.limits.fixed.position import has_exact_spectrum, in_random_position
+from symrm.limits.fixed.traces import fixed_trace
+from symrm.limits.planner import Keeps, Planner, Route, rewriting, rule
+from symrm.matrices.expression import Matrix, holds_fixed
+from symrm.matrices.fixed import fixed_letters
+
+_RANDOM_POSITION = (
+    "There is just one fixed matrix, and the others look alike in every basis, so only its "
+    "eigenvalues count."
+)
+# Past these sizes the exact arithmetic of the other rules is quicker than the derivation here.
+_SHORT_DERIVATION = Budget(sizes={PAIRS: 100, WORDS: 200})
+
+
+@rewriting(_RANDOM_POSITION, keeps=Keeps.FIRST_ORDER)
+def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Matrix:
+    if not holds_fixed(matrix):
+        return matrix
+    if (moved := in_random_position(matrix)) is None:
+        raise UnsupportedError(
+            f"A law needs at most one fixed matrix, symmetric, with given eigenvalues and outside "
+            f"block matrices, but {matrix} has {', '.join(map(str, fixed_letters(matrix)))}. Its "
+            f"Stieltjes transform at a complex number z is rm.trace((A - z).inv())."
+        )
+    return moved
+
+
+@rewriting(_RANDOM_POSITION, keeps=Keeps.FIRST_ORDER)
+def one_fixed_spectrum(matrix: Matrix, planner: Planner) -> Matrix:
+    """For a trace this pays where the result can be exact, or where no short pencil holds it."""
+    if not holds_fixed(matrix) or len(letters := fixed_letters(matrix)) > 1:
+        return matrix
+    pays = (
+        has_exact_spectrum(letters[0])
+        or irrational_part(matrix)
+        or _SHORT_DERIVATION.attempt(lambda: Model([matrix]).derivation) is None
+    )
+    return (in_random_position(matrix) if pays else None) or matrix
+
+
+@rule(
+    "The fixed matrices stay untraced in the constant of a pencil. Numbers take the place of the "
+    "random ones, and solve scalar equations in normalised traces."
+)
+def deterministic_equivalent(matrix: Matrix, planner: Planner) -> Route | None:
+    return Route(partial(fixed_trace, matrix, planner)) if holds_fixed(matrix) else None
