@@ -46,6 +46,13 @@ def test_contours_agree_with_cyclic_words_on_a_cut_matrix(field):
     assert found.covariance[:2, :2].astype(float) == pytest.approx(exact.covariance.astype(float))
 
 
+def test_a_letter_may_be_cut_in_one_trace_and_whole_in_another():
+    # Cov(Tr D·W, Tr W) is (2 + kurtosis)·γ·tr D, and log det D·W is log det W plus a constant.
+    assert rm.fluctuations(D * W, W, kurtosis=1).covariance[0, 1] == 3
+    found = rm.fluctuations((D * W).log(), W.log(), kurtosis=1).covariance.astype(float)
+    assert found == pytest.approx(np.full((2, 2), 2 * np.log(2) + 0.5))
+
+
 def test_a_rotated_invariant_matrix_is_an_independent_copy():
     found = rm.fluctuations((S + U * S * U.T).log()).at(20)
     sampled = np.log(rm.eigenvalues(S + U * S * U.T, n=20, trials=500, rng=0)).sum(axis=1)

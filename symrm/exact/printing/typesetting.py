@@ -46,7 +46,7 @@ def latex_name(name: str) -> str:
     \lambda_{1} \text{\textbackslash{}input\{x\}}
     """
     plain = unicodedata.normalize("NFKC", name).removeprefix("\\")
-    if match := re.fullmatch(r"([A-Za-z]+|[Α-ω])(_?[0-9]+|_[A-Za-z0-9]+)?", plain):
+    if match := re.fullmatch(r"([A-Za-z]+|[Α-ω])(_?[0-9]+|[0-9]+_[0-9]+|_[A-Za-z0-9]+)?", plain):
         stem = _spelled(match[1])
         is_greek = stem in greek_letters_set or stem in tex_greek_dictionary
         if is_greek or (stem.isascii() and not name.startswith("\\")):

@@ -27,9 +27,9 @@ from symrm.limits.rewriting import holds
 from symrm.limits.second_order.cosine_series import cosine_series
 from symrm.limits.second_order.letters import (
     SecondOrder,
+    cut_alike,
     kurtosis_weights,
     read_leaf,
-    require_same_cuts,
     without_wisharts,
 )
 from symrm.limits.second_order.statistics import Statistic, as_statistics
@@ -61,8 +61,8 @@ def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) ->
     """Return the second order of numeric limit expressions."""
     terms = [as_statistics(matrix) for matrix in matrices]
     statistics = list(dict.fromkeys(x for own in terms for x in own))
-    require_same_cuts(x.form for x in statistics)
-    sums = [_Sum(x, planner.law(x.matrix)) for x in statistics]
+    forms = cut_alike([x.form for x in statistics])
+    sums = [_Sum(x, form, planner.law(x.matrix)) for x, form in zip(statistics, forms, strict=True)]
     kappa, size = float(kurtosis), len(sums)
     shifts, covariances = np.array([x.shift(kappa) for x in sums]), np.zeros((size, size))
     for i, j in combinations_with_replacement(range(size), 2):
@@ -74,9 +74,9 @@ def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) ->
 class _Sum:
     """A real statistic as a sum of log-determinants of one pencil."""
 
-    def __init__(self, statistic: Statistic, law: Law) -> None:
+    def __init__(self, statistic: Statistic, form: Matrix, law: Law) -> None:
         self.points, self.weights = _contour(statistic, law)
-        self.pencil = reduced(statistic.form, read_leaf)
+        self.pencil = reduced(form, read_leaf)
         self.problem = DysonProblem(self.pencil)
         if len(self.points):
             self.solution = self.problem.solve(self.points)

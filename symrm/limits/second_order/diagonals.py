@@ -10,7 +10,8 @@ import sympy
 from sympy import Expr
 
 from symrm.limits.rewriting import holds, on_scalars, replaced
-from symrm.matrices.blocks import Block, block
+from symrm.limits.second_order.letters import diagonal_blocks
+from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Entrywise, Identity, Matrix, MatrixFunction, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
@@ -43,10 +44,8 @@ def with_diagonals_in_blocks(matrices: Sequence[Matrix]) -> tuple[Matrix, ...] |
                 isinstance(node, MatrixFunction) and any(x.is_real is False for x in values)
             ):
                 return None
-            rows = enumerate(zip(values, sizes, strict=True))
-            images[node] = block(
-                [[x * Identity(m) if i == j else 0 for j in range(len(ends))] for i, (x, m) in rows]
-            )
+            blocks = zip(values, sizes, strict=True)
+            images[node] = diagonal_blocks([x * Identity(size) for x, size in blocks])
     return tuple(replaced(matrix, images) for matrix in matrices)
 
 

@@ -4,7 +4,7 @@
 is rewritten, as the product that defines it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,11 +18,34 @@ from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.limits.rewriting import holds, replaced, rewritten, without_conjugations
-from symrm.matrices.blocks import Block
+from symrm.matrices.blocks import Block, block
 from symrm.matrices.ensembles import Gaussian, Haar, Invariant, Letter, Wishart, leaves
-from symrm.matrices.expression import Matrix, walk
+from symrm.matrices.expression import Identity, Matrix, walk
+from symrm.matrices.expression.notation import Notation
+from symrm.matrices.scalars import Shape
 
 _REAL = 1e-13  # share of a result below which its imaginary part is rounding
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Traces(Matrix):
+    """Some limit expressions side by side, with the kurtosis of their independent entries."""
+
+    matrices: tuple[Matrix, ...]
+    kurtosis: Expr
+
+    @property
+    def children(self) -> tuple[Matrix, ...]:
+        return self.matrices
+
+    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
+        return Traces(tuple(children), self.kurtosis)
+
+    def _shape(self) -> Shape:
+        return self.matrices[0].shape
+
+    def written(self, notation: Notation, parts: list[str]) -> str:
+        return ", ".join(parts)
 
 
 class SecondOrder(NamedTuple):
@@ -108,18 +131,39 @@ def without_idle_rotations(matrix: Matrix) -> Matrix:
     return moved if count == len(repeated) == 1 and isinstance(repeated[0], Invariant) else matrix
 
 
-def require_same_cuts(matrices: Iterable[Matrix]) -> None:
-    """Refuse a letter that two expressions cut differently: its blocks would pass for others."""
+def cut_alike(matrices: Sequence[Matrix]) -> list[Matrix]:
+    """Cut each letter into the same blocks in all expressions, so that they share generators."""
+    if _differently_cut(matrices) is None:
+        return list(matrices)
+    parts = common_parts(Traces(tuple(matrices), sympy.S.Zero))
+
+    def one(size: Expr) -> Matrix:
+        return diagonal_blocks([Identity(part) for part in parts.get(size, [size])])
+
+    letters = (x for x in walk(*matrices) if isinstance(x, Letter))
+    images: dict[Matrix, Matrix] = {x: one(x.shape[0]) * x * one(x.shape[1]) for x in letters}
+    found = [replaced(matrix, images) for matrix in matrices]
+    if (name := _differently_cut(found)) is not None:
+        raise UnsupportedError(
+            f"A covariance needs {name} to be cut into the same blocks in each trace. "
+            f"Write it in blocks everywhere."
+        )
+    return found
+
+
+def diagonal_blocks(blocks: Sequence[Matrix]) -> Matrix:
+    return block([[x if i == j else 0 for j in range(len(blocks))] for i, x in enumerate(blocks)])
+
+
+def _differently_cut(matrices: Sequence[Matrix]) -> str | None:
     found: dict[str, list[list[Expr]]] = {}
     for matrix in matrices:
         parts = common_parts(matrix)
         for name, leaf in leaves(matrix).items():
             cuts = [list(parts.get(size, [size])) for size in leaf.shape]
             if found.setdefault(name, cuts) != cuts:
-                raise UnsupportedError(
-                    f"A covariance needs {name} to be cut into the same blocks in each trace. "
-                    f"Write it in blocks everywhere."
-                )
+                return name
+    return None
 
 
 def kurtosis_weights(generator: Generator) -> tuple[Expr, Expr]:

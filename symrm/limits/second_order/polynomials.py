@@ -27,9 +27,9 @@ from symrm.exact.size_limits import Limit
 from symrm.laws import Discrete, Law
 from symrm.limits.second_order.letters import (
     SecondOrder,
+    cut_alike,
     kurtosis_weights,
     read_leaf,
-    require_same_cuts,
     without_wisharts,
 )
 from symrm.matrices.expression import Matrix
@@ -42,8 +42,7 @@ WORDS = Limit("orthogonal_words", 1_000_000, "number of words in the fluctuation
 
 def of_polynomials(matrices: Sequence[Matrix], kurtosis: Expr) -> SecondOrder:
     """Return the second order of limit expressions without inverses and functions."""
-    matrices = [without_wisharts(matrix) for matrix in matrices]
-    require_same_cuts(matrices)
+    matrices = cut_alike([without_wisharts(matrix) for matrix in matrices])
     pencils = [assemble(matrix, read_leaf)[0] for matrix in matrices]
     longest = max(degree(matrix, lambda leaf: hasattr(leaf, "law")) for matrix in matrices)
     basis = _Basis(pencils, longest, kurtosis)

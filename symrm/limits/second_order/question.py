@@ -22,7 +22,8 @@ from symrm.limits.questions import trace
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import is_own_limit, limit_expressions
 from symrm.limits.second_order.diagonals import FEW_PARTS, with_diagonals_in_blocks
-from symrm.limits.second_order.rules import FLUCTUATIONS, Traces
+from symrm.limits.second_order.letters import Traces
+from symrm.limits.second_order.rules import FLUCTUATIONS
 from symrm.limits.table import PLANNER
 from symrm.limits.traces.inverses import unbounded_inverse
 from symrm.matrices.domain import for_allowed_values

@@ -1,11 +1,8 @@
 """The question of the fluctuations of several traces, and its rules."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import sympy
-from sympy import Expr
 
 from symrm.errors import UnsupportedError
 from symrm.exact.numbers import require_numeric
@@ -21,14 +18,12 @@ from symrm.limits.second_order.circle import of_one_haar_matrix
 from symrm.limits.second_order.closed_forms import as_functions_of_one, of_one_matrix
 from symrm.limits.second_order.contours import by_contours
 from symrm.limits.second_order.cosine_series import by_cosine_series
-from symrm.limits.second_order.letters import SecondOrder, without_idle_rotations
+from symrm.limits.second_order.letters import SecondOrder, Traces, without_idle_rotations
 from symrm.limits.second_order.polynomials import of_polynomials
 from symrm.limits.second_order.statistics import as_statistics
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, Letter, leaves
 from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, walk
-from symrm.matrices.expression.notation import Notation
-from symrm.matrices.scalars import Shape
 
 _FEW_ATOMS = 4  # with more, the polynomial has a large pencil, and long coefficients
 
@@ -36,27 +31,6 @@ _WITHOUT_CLOSED_FORM = "Finding fluctuations that have no closed form"
 
 #: It is asked of `Traces`, so that a rewriting changes a letter in all of them alike.
 FLUCTUATIONS = Question[SecondOrder]("fluctuations", "fluctuations", Keeps.SECOND_ORDER)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Traces(Matrix):
-    """Some limit expressions side by side, with the kurtosis of their independent entries."""
-
-    matrices: tuple[Matrix, ...]
-    kurtosis: Expr
-
-    @property
-    def children(self) -> tuple[Matrix, ...]:
-        return self.matrices
-
-    def rebuild(self, children: Sequence[Matrix]) -> Matrix:
-        return Traces(tuple(children), self.kurtosis)
-
-    def _shape(self) -> Shape:
-        return self.matrices[0].shape
-
-    def written(self, notation: Notation, parts: list[str]) -> str:
-        return ", ".join(parts)
 
 
 @rewriting("On a few eigenvalues, a function is a polynomial.", keeps=Keeps.EVERYTHING)
