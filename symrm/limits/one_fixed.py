@@ -1,6 +1,7 @@
 """One fixed matrix among random ones that no rotation changes: only its spectrum counts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from symrm.dyson.factors.factor import is_conjugate
 from symrm.errors import UnsupportedError
@@ -21,6 +22,7 @@ def spectrum_of(fixed: Matrix) -> Law | None:
         case Diagonal(values=Law() as law):
             return law
         case Diagonal(is_listed=True):
+            weights: Any
             values, weights = (getattr(x, "array", x) for x in (fixed.values, fixed.weights))
             return Discrete(
                 values, None if weights is None else [w / sum(weights) for w in weights]

@@ -38,7 +38,7 @@ def with_diagonals_in_blocks(matrices: Sequence[Matrix]) -> tuple[Matrix, ...] |
     images = {}
     for node in walk(*matrices):
         names = leaves(node).keys()
-        if names and names <= steps.keys() and not holds(node, Block | Entrywise):
+        if names and names <= steps.keys() and not (holds(node, Block) or holds(node, Entrywise)):
             values = [on_scalars(node, point) for point in points]
             if any(x.is_finite is False or x.has(sympy.nan) for x in values) or (
                 isinstance(node, MatrixFunction) and any(x.is_real is False for x in values)

@@ -140,8 +140,8 @@ def cut_alike(matrices: Sequence[Matrix]) -> list[Matrix]:
     def one(size: Expr) -> Matrix:
         return diagonal_blocks([Identity(part) for part in parts.get(size, [size])])
 
-    letters = (x for x in walk(*matrices) if isinstance(x, Letter))
-    images: dict[Matrix, Matrix] = {x: one(x.shape[0]) * x * one(x.shape[1]) for x in letters}
+    letters: list[Matrix] = [x for x in walk(*matrices) if isinstance(x, Letter)]
+    images = {x: one(x.shape[0]) * x * one(x.shape[1]) for x in letters}
     found = [replaced(matrix, images) for matrix in matrices]
     if (name := _differently_cut(found)) is not None:
         raise UnsupportedError(
