@@ -114,14 +114,14 @@ def without_idle_rotations(matrix: Matrix) -> Matrix:
     is an independent copy.
     """
     letters = [x for x in walk(matrix) if isinstance(x, Letter)]
-    rotations = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
+    rotations: dict[Matrix, Matrix] = {x: x**0 for x in letters if isinstance(x.ensemble, Haar)}
     if not rotations or holds(matrix, Block) or any(map(is_conjugate, letters)):
         return matrix
     if len({x.ensemble.field for x in letters}) > 1:
         return matrix
     # A matrix that also occurs outside the rotation is left beside its free copy.
     own, moved = leaves(matrix), without_conjugations(matrix)
-    copies, count = leaves(moved), len({x.ensemble for x in rotations})
+    copies, count = leaves(moved), sum(isinstance(x, Haar) for x in own.values())
     if any(isinstance(x, Haar) for x in copies.values()):
         return matrix
     if len(copies) == len(own) - count:
