@@ -34,6 +34,21 @@ def test_masses_are_refused_where_atoms_meet(law, position, apart, tied):
         mass.subs(tied)
 
 
+def test_the_atoms_of_a_polynomial_are_refused_where_those_of_a_letter_meet():
+    A, B = rm.Invariant("A", Discrete([a, 1], [0.9, 0.1])), rm.Invariant("B", HEAVY)
+    mass = rm.law(A * B + B * A).atoms()[2 * a]
+    assert mass.subs(a, 3) == sympy.Rational(3, 20)  # 9/10 + 1/4 − 1
+    with pytest.raises(rm.InputError, match="≠ 0"):
+        mass.subs(a, 1)
+
+
+def test_a_ridgeless_risk_is_refused_where_the_rank_falls():
+    variance = rm.ridge_risk(0.8, 0, population=Discrete([(a - 1) ** 2, 1])).variance
+    assert variance.subs(a, 3) == 4  # γ/(1 − γ); at a = 1 it is 2/3
+    with pytest.raises(rm.InputError, match="≠ 0"):
+        variance.subs(a, 1)
+
+
 def test_atoms_that_cannot_meet_have_plain_masses():
     atoms = rm.free_add(Discrete([a, a + b]), HEAVY).atoms()
     assert atoms == {

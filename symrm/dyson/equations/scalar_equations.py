@@ -20,7 +20,7 @@ from symrm.dyson.channels import ChannelGroup
 from symrm.dyson.equations.elimination import eliminate, essential, without
 from symrm.dyson.equations.residuals import residual
 from symrm.dyson.equations.triangular import BackSubstitution
-from symrm.dyson.equations.witness import Witness
+from symrm.dyson.equations.witness import SINGULAR, Witness
 from symrm.dyson.examples import Values, bits_to_decide
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.inverses.cores import Cores, Place, split_places
@@ -36,7 +36,6 @@ from symrm.exact.state import cached_property, working_bits
 
 UNKNOWNS = Limit("unknowns", 14, "number of scalar unknowns in one resolvent")
 _ADVICE = "Numerical values do not need this."
-_SINGULAR = "The scalar equations are singular at their solution."
 _PATIENCE_IF_QUADRATIC = 5  # such equations have closed forms, which are worth so many more terms
 _SHORTER = 2 / 3  # a value without one of its parameters is shown only if it is that much shorter
 _DEPENDENT = 1e-12  # a singular value of the gradients, each of size 1, that counts as 0
@@ -116,7 +115,7 @@ class ScalarEquations:
             known = {u: x.put(*trades[0]) for u, x in self._known.items()}
             value = self._value_in(lambda x: self.field(x).put(*trades[0]), known)
         if self.witness.vanishes(value.bottom):
-            raise NoEquationError(_SINGULAR)
+            raise NoEquationError(SINGULAR)
         self.witness.point[0] = self.witness.value(value)
         return value
 
@@ -290,4 +289,4 @@ def _regular() -> Iterator[None]:
     try:
         yield
     except ZeroDivisionError:
-        raise NoEquationError(_SINGULAR) from None
+        raise NoEquationError(SINGULAR) from None

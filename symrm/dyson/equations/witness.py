@@ -18,6 +18,7 @@ from symrm.exact.budgets import spend
 from symrm.exact.fields import Element, Field, Quotient
 from symrm.exact.state import working_bits
 
+SINGULAR = "The scalar equations are singular at their solution."
 _EVALUATION_WORK, _FACTORING_WORK = 20, 30  # for each term, in the units of `spend`
 
 
@@ -66,5 +67,5 @@ class Witness:
         factors = [factor for factor, _ in polynomial.factor()[1]]
         best = min(factors, key=self.smallness, default=None)
         if best is None or not self.vanishes(best):
-            raise NoEquationError("The scalar equations are singular at their solution.")
+            raise NoEquationError(SINGULAR)
         return best

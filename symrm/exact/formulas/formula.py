@@ -8,7 +8,7 @@ change only what is shown.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from symrm.errors import InputError, UnboundParameterError
 from symrm.exact.arrays import as_entries
 from symrm.exact.formulas.cases import (
     DomainError,
+    Sign,
     as_declared,
     as_shown,
     not_negative,
@@ -34,7 +35,7 @@ from symrm.exact.formulas.limits import limit_asked_for, moving_parts, needs_car
 from symrm.exact.formulas.opaque import Call, Opaque, code
 from symrm.exact.formulas.substitution import as_number, is_singular, only_in, substitute
 from symrm.exact.isolation import isolated
-from symrm.exact.numbers import as_exact
+from symrm.exact.numbers import as_exact, sign
 
 _INFINITE = (sympy.oo, -sympy.oo)
 
@@ -82,6 +83,20 @@ def with_signs(value: Expr, *margins: Expr) -> Expr:
         return value
     allowed = as_declared(value.free_symbols) & not_negative(*margins)
     return restricted(value, allowed, " and ".join(sorted(map(str, sympy.And.make_args(allowed)))))
+
+
+def where_nonzero(value: Expr, margins: Iterable[Expr], advice: str) -> Expr:
+    """Return a formula that is refused where one of some expressions is 0.
+
+    A number can hide no condition, so it shows it.
+    """
+    open_ones = {-x if x.could_extract_minus_sign() else x for x in margins if not sign(x)}
+    if not (listed := list(sympy.ordered(open_ones))):
+        return value
+    if value.is_number:
+        value = sympy.Piecewise((value, sympy.And(*(sympy.Ne(x, 0) for x in listed))))
+    need = f"{' and '.join(f'{x} ≠ 0' for x in listed)} ({advice})"
+    return restricted(value, sympy.And(*(Sign(x, "!=") for x in listed)), need)
 
 
 def bare(value: Any) -> Any:

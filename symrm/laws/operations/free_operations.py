@@ -219,8 +219,12 @@ class FreeProduct(Eliminated):
         return merged([(sympy.S.Zero, self.mass_at_zero()), *away])
 
     def ties(self) -> set[Expr]:
-        own = (law.distances_between_atoms() | law.moving_atoms() for law in self._parts)
-        return super().ties().union(*own)
+        ties = super().ties()
+        for law, other in self._parts, self._parts[::-1]:
+            ties |= law.moving_atoms()
+            if law.free_symbols and any(position != 0 for position in other.exact_atoms):
+                ties |= law.distances_between_atoms()
+        return ties
 
     def is_nonnegative(self) -> bool | None:
         return self.other.is_nonnegative()

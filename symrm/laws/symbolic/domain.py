@@ -9,9 +9,8 @@ from sympy import Expr, Symbol
 from symrm.errors import NoMomentsError
 from symrm.exact.formulas.cases import Sign, Unassumed, as_shown, within
 from symrm.exact.formulas.enclosures import value_at
-from symrm.exact.formulas.formula import guarded, meaning_of, restricted
+from symrm.exact.formulas.formula import guarded, meaning_of, restricted, where_nonzero
 from symrm.exact.formulas.opaque import Call
-from symrm.exact.numbers import sign
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import z
 from symrm.laws.base import LawBase, law_at
@@ -36,19 +35,8 @@ def of_atoms(law: LawBase) -> dict[Expr, Expr]:
     """Guard the masses, which were found for atoms of the parts in general position."""
     atoms = law.exact_atoms
     ties = law.ties() if atoms and law.free_symbols else set()
-    ties = {-tie if tie.could_extract_minus_sign() else tie for tie in ties if not sign(tie)}
-    margins = list(sympy.ordered(ties))
-    apart = sympy.And(*(Sign(margin, "!=") for margin in margins))
-    need = f"{' and '.join(f'{x} ≠ 0' for x in margins)} (elsewhere use subs on the law itself)"
-
-    def kept_apart(mass: Expr) -> Expr:
-        if not margins:
-            return mass
-        if mass.is_number:  # it can hide no condition, so it shows it
-            mass = sympy.Piecewise((mass, sympy.And(*(sympy.Ne(x, 0) for x in margins))))
-        return restricted(mass, apart, need)
-
-    return {position: of_parameters(law, kept_apart(mass)) for position, mass in atoms.items()}
+    advice = "elsewhere, use subs on the law itself"
+    return {x: of_parameters(law, where_nonzero(mass, ties, advice)) for x, mass in atoms.items()}
 
 
 def at_point(

@@ -16,7 +16,7 @@ from symrm.exact.formulas.cases import (
     not_negative,
     within,
 )
-from symrm.exact.formulas.formula import exact_number, guarded, meaning_of
+from symrm.exact.formulas.formula import exact_number, guarded, meaning_of, where_nonzero
 from symrm.exact.numbers import as_nonnegative, as_positive
 from symrm.laws import Law
 from symrm.learning.data import any_exact
@@ -104,4 +104,12 @@ def exact_risk(
             allowed &= population.allowed_values & population.stays_nonnegative
         return guarded(risk, within(meaning, allowed, "parameters that are not negative"))
 
-    return Risk(field(0, None), field(None, 1), field(0, 1), field(2, 3), parameters, experiment)
+    fields = [field(0, None), field(None, 1), field(0, 1), field(2, 3)]
+    if population is not None and not (ridge := parameters["ridge"]).is_positive:
+        # Without a ridge, the risk jumps where an eigenvalue reaches 0 and the rank falls.
+        vanishing = (x for x in population.moving_atoms() if not x.is_positive)
+        margins = [x if ridge == 0 else x**2 + ridge**2 for x in vanishing]
+        advice = "elsewhere, give the population its values first"
+        fields = [where_nonzero(risk, margins, advice) for risk in fields]
+    bias, variance, total, training = fields
+    return Risk(bias, variance, total, training, parameters, experiment)

@@ -46,6 +46,11 @@ class LawOfMatrix(Law):
             return super()._parameter_condition()
         return allowed_values(self.matrix)
 
+    def ties(self) -> set[Expr]:
+        laws = (x.law for x in leaves(self.matrix).values() if isinstance(x, Invariant))
+        own = (law.ties() | law.moving_atoms() | law.distances_between_atoms() for law in laws)
+        return super().ties().union(self.distances_between_atoms(), *own)
+
     @cached_property
     def rests_on_floats(self) -> bool:
         invariants = (x for x in leaves(self.matrix).values() if isinstance(x, Invariant))
