@@ -108,6 +108,53 @@ def risk_curve():
     return solve
 
 
+def covariances(size):
+    index, scales = np.arange(size), np.linspace(0.5, 1.5, size)
+    distance = abs(index[:, None] - index)
+    return 0.8**distance, 0.5**distance * np.outer(scales, scales)
+
+
+def two_covariances():
+    first, second = covariances(400)
+
+    def solve():
+        x = rm.Gaussian("x", 300, 400) * rm.Fixed("A", first).sqrt()
+        y = rm.Gaussian("y", 200, 400) * rm.Fixed("B", second).sqrt()
+        return rm.deterministic_equivalent(((x.T * x + y.T * y) / 500 + 0.05).inv()).to_array()
+
+    return solve
+
+
+def two_covariances_by_iteration():
+    first, second = covariances(400)
+
+    def solve():
+        delta, before = np.zeros(2), np.ones(2)
+        while abs(delta - before).max() > 1e-12 * delta.max():
+            mean = 0.6 * first / (1 + delta[0]) + 0.4 * second / (1 + delta[1])
+            resolvent = np.linalg.inv(mean + 0.05 * np.eye(400))
+            before, delta = delta, np.array([(x * resolvent).sum() / 500 for x in (first, second)])
+        return resolvent
+
+    return solve
+
+
+def many_ridges():
+    entries = covariances(2000)[0]
+
+    def solve():
+        sigma = rm.Fixed("S", entries)
+        x = rm.Gaussian("x", 1000, 2000) * sigma.sqrt()
+        return [rm.trace(sigma * (x.T * x / 1000 + r).inv()) for r in np.logspace(-3, 1, 100)]
+
+    return solve
+
+
+def one_eigh():
+    entries = covariances(2000)[0]
+    return lambda: np.linalg.eigh(entries)
+
+
 JOBS = [
     Job(
         "Density of XY + YX + X², 1,000 points",
@@ -124,4 +171,12 @@ JOBS = [
     Job("Ridge bias and variance, two-valued population", solved_traces(ridge_regression)),
     Job("Test error of linear random features", solved_traces(linear_random_features)),
     Job("Ridge variance from its formula, at 100 ridges", risk_curve),
+    Job(
+        "Equivalent of a resolvent, two 400 × 400 covariances",
+        two_covariances,
+        two_covariances_by_iteration,
+        "plain iteration",
+        2,
+    ),
+    Job("One 2,000 × 2,000 covariance, 100 ridges", many_ridges, one_eigh, "one `eigh`", 1 / 1.5),
 ]

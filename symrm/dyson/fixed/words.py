@@ -43,6 +43,7 @@ Word = tuple[tuple[Matrix, int | Fraction], ...]
 Polynomial = Mapping[Word, Expr]
 
 ONE: Polynomial = {(): sympy.S.One}
+_MEAN = "mean"  # the name of the symbols that stand for traces
 _FACTORED_LENGTH, _FACTORED_SYMBOLS = 150, 10  # past these, a common denominator is seldom shorter
 
 
@@ -182,7 +183,13 @@ def tidy(value: Expr) -> Expr:
         return value
     field = Field([value])
     factored = field.to_factored(field(value))
-    return factored if _length(factored) <= length else value
+    is_shorter = _length(factored) <= length and _means_in(factored) <= _means_in(value)
+    return factored if is_shorter else value
+
+
+def _means_in(value: Expr) -> int:
+    """Count each time that a mean is written, since it is long in print."""
+    return int(value.is_Dummy and value.name == _MEAN) + sum(map(_means_in, value.args))
 
 
 def _length(value: Expr) -> int:
@@ -207,7 +214,7 @@ class Means:
 
     def _symbol(self, word: Word) -> Expr:
         if word not in self._symbols:
-            self._symbols[word] = symbol = sympy.Dummy("mean")
+            self._symbols[word] = symbol = sympy.Dummy(_MEAN)
             self.words[symbol] = word
         return self._symbols[word]
 
