@@ -40,10 +40,8 @@ _DEGENERATE = 0.01  # if that moves the density by this share, rounding moves it
 _LEAST_UNIT = 1e-7  # of an entry of V or W, relative to the largest
 _COLLAPSED = 1e-6  # a relative V below this may be on its way to 0
 _PROBE, _SEMIDEFINITE = 1e-5, 1e-9  # the relative move in η that tests positivity; over its square
-_PROPORTIONAL, _NO_HEIGHT = (
-    0.01,
-    1e-11,
-)  # Im G grows like η to this share, which leaves no more for V
+# Outside, Im G grows like η to within a share, which times η bounds V.
+_PROPORTIONAL, _NO_HEIGHT = 0.01, 1e-11
 _SLACK = 1e-5  # relative; so short a Newton step leaves its square
 _ROUNDINGS = 8  # in the residual, relative to the largest unknown
 # The relative error of a density. Newton's method goes on, for so many rounds, while that is
@@ -68,7 +66,6 @@ class PlaneSolution:
     margin: FloatArray  # 1/‖(L - z Λ)⁻¹‖₂² outside, which passes through 0 at the boundary
     error: FloatArray  # relative, of u and of the density; NaN if far from any solution
     height: FloatArray  # the η of u: 0, but in some holes and where nothing was found
-    power: FloatArray  # of η in Im G, at a positive height
     log_determinant: FloatArray  # of |L - z Λ|, less a constant, if all generators are linear
 
     def __getitem__(self, index: Any) -> "PlaneSolution":
@@ -254,10 +251,10 @@ class PlaneProblem:
         In a hole G may tend to 0, as for a Haar matrix. The self-energy then has no limit.
         """
         solution = self._read(z, step.u, top)
-        solution.power = top.imag * step.derivative.real / step.value.imag
-        solution.found = np.abs(solution.power - 1) < np.fmin(_NO_HEIGHT / top.imag, _PROPORTIONAL)
+        power = top.imag * step.derivative.real / step.value.imag
+        solution.found = np.abs(power - 1) < np.fmin(_NO_HEIGHT / top.imag, _PROPORTIONAL)
         solution.inside[:], solution.density[:] = False, 0
-        is_linear = np.abs(solution.power - 1) < _PROPORTIONAL
+        is_linear = np.abs(power - 1) < _PROPORTIONAL
         solution.margin = np.where(is_linear, top.imag / step.value.imag, np.nan)
         return solution
 
@@ -317,7 +314,6 @@ class PlaneProblem:
             *(z.copy(), u, moves[..., :2], found, inside, transform, derivative, density, margin),
             np.where(left.max(axis=1) < _HOPELESS, error, np.nan),
             height.imag.copy(),
-            np.full(len(z), np.nan),
             self._log_determinant(resolvent, energy),
         )
 

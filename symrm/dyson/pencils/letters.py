@@ -29,7 +29,12 @@ from symrm.matrices.symmetry import is_self_adjoint
 
 def small_pencil(matrix: Matrix) -> Pencil:
     """Return a small pencil of a limit expression, self-adjoint if the expression is."""
-    return reduced(in_basic_ensembles(matrix, KINDS), _read_leaf)
+    basic = in_basic_ensembles(matrix, KINDS)
+    # A symmetry that rests on UU* = 1 is no longer seen once U is replaced.
+    has_haar = any(isinstance(leaf, Haar) for leaf in leaves(matrix).values())
+    if has_haar and is_self_adjoint(matrix) and not is_self_adjoint(basic):
+        basic = (basic + basic.H) / 2
+    return reduced(basic, _read_leaf)
 
 
 def plain_pencil(matrix: Matrix) -> Pencil:

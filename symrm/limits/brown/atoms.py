@@ -28,9 +28,7 @@ from symrm.matrices.expression import Matrix, Sum
 
 CHOICES = Limit("brown_atom_choices", 500, "number of ways to put atoms in for the matrices")
 
-_ARBITRARY = (
-    10**9
-)  # numbers are drawn below this, so two draws agree by chance too seldom to matter
+_ARBITRARY = 10**9  # numbers are drawn below this, so two draws hardly ever agree by chance
 
 
 def atoms_of(matrix: Matrix, planner: Planner) -> dict[Expr, Expr]:

@@ -86,10 +86,8 @@ class OnCurve(BrownMeasure):
         def mean_log(polynomial: Polynomial) -> float:
             total = np.log(abs(polynomial.coef[-1]))
             for root in polynomial.roots():
-                square = (VARIABLE - sympy.Rational(root.real)) ** 2 + sympy.Rational(
-                    root.imag
-                ) ** 2
-                total += self.law.expect(sympy.log(square)) / 2
+                x, y = sympy.Rational(root.real), sympy.Rational(root.imag)
+                total += self.law.expect(sympy.log((VARIABLE - x) ** 2 + y**2)) / 2
             return float(total)
 
         atoms = self.atom_arrays()[0]

@@ -12,7 +12,8 @@ from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.limits.brown import outline
 from symrm.limits.brown.atoms import atoms_of
-from symrm.limits.brown.integrals import potentials
+from symrm.limits.brown.density import from_neighbours, is_accurate
+from symrm.limits.brown.integrals import disc_masses, mass_to_the_right, potentials
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.limits.existence import touches_zero
 from symrm.limits.planner import Planner
@@ -28,11 +29,12 @@ _FEW = 16  # of them; most lie within the support, so one of these does
 _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spreads its rounding
 _FAR, _FAR_POINTS = 30, 64  # a circle this many times wider than the sample, and the points on it
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
-_BOUNDARY_POWER, _POLE_POWER = 0.1, -0.01  # Im G ∼ η^p has p = 1/3 on the boundary, p < 0 at a pole
-_LOW = 1e-11  # an η that tells the boundary from points 1e-7 inside it
-_BESIDE = 1e-4  # relative; a pole is a single point, so the density is finite this far from it
+_ACROSS = 1e-7  # relative; S is compared this far to either side of a sampled eigenvalue
+_LEAST_JUMP = 1e-2  # of S, relative; it is 2π times the mass per length
 _OUTWARDS = 0.02  # of a chord, so that its middle is outside a convex boundary
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
+_BEYOND = 1e-2  # relative; from so far past an extreme point, the mass is counted
+_OVERLOOKED = 1e-7  # a mass there that is more than the error of its integral
 _NEIGHBOUR, _LEAST_PROPOSALS = 5, 3000  # for the width of each kernel; for the bound on the ratio
 _LEAST_ACCEPTED = 0.005  # the share of the proposals below which drawing is given up
 _MISSING_IN_DRAWS = 6  # standard errors
@@ -46,9 +48,12 @@ class FromPencil(BrownMeasure):
     def __init__(self, centre: Expr, rest: Matrix, planner: Planner) -> None:
         self._centre, self._rest, self._planner = centre, rest, planner
 
+    def _require_numeric(self) -> None:
+        require_numeric(self.free_symbols, f"The Brown measure of {self.matrix}")
+
     @cached_property
     def _problem(self) -> PlaneProblem:
-        require_numeric(self.free_symbols, f"The Brown measure of {self.matrix}")
+        self._require_numeric()
         return PlaneProblem(small_pencil(self._rest))
 
     def _solve(self, z: ComplexArray) -> PlaneSolution:
@@ -56,7 +61,7 @@ class FromPencil(BrownMeasure):
 
     @cached_property
     def _atoms(self) -> dict[Expr, Expr]:
-        require_numeric(self.free_symbols, f"The Brown measure of {self.matrix}")
+        self._require_numeric()
         return atoms_of(self._rest, self._planner)
 
     def atoms(self) -> dict[Expr, Expr]:
@@ -69,7 +74,7 @@ class FromPencil(BrownMeasure):
     @cached_property
     def _sample(self) -> ComplexArray:
         """Some eigenvalues of `rest`, off the atoms. They only guide the search."""
-        require_numeric(self.free_symbols, f"The Brown measure of {self.matrix}")
+        self._require_numeric()
         sides = [float(side / n) for node in walk(self._rest) for side in node.shape]
         size = round(max(_SAMPLE_ROWS / max(sides), 2 / min(sides)))
         values = np.linalg.eigvals(sample(displayed(self._rest), size, rng=0)).astype(complex)
@@ -84,30 +89,46 @@ class FromPencil(BrownMeasure):
     def _singular(self) -> UnsupportedError:
         return UnsupportedError(
             f"Some of the Brown measure of {self.matrix} lies on curves, or on pieces too small to "
-            f"find. Sample it with `eigenvalues`."
+            f"find, so its density and its boundary are not known. Sample it with `eigenvalues`."
         )
 
     def density(self, z: ComplexArray) -> FloatArray:
+        if not self.has_density:
+            raise self._singular()
         if not (solution := self._solve(z)).inside.any():
             self._require_spread()
-        # What cannot be solved at η = 0 is on the boundary, or else a pole or an atom.
-        if (lost := ~solution.found).any():
+        density, rough = solution.density, ~is_accurate(solution)
+        if rough.any():
             on_atom = np.isin(z, self.atom_arrays()[0])
-            solution.density[on_atom], lost = np.inf, lost & ~on_atom
-        on_boundary = (solution.power > _BOUNDARY_POWER) & (solution.height < _LOW)
-        if (poles := lost & ~on_boundary).any():
-            beside = self._solve(z[poles] + _BESIDE * self._scale * np.exp(1j))
-            if not (beside.found & (solution.power[poles] < _POLE_POWER)).all():
-                raise AccuracyError(
-                    f"The density of the Brown measure of {self.matrix} could not be found at "
-                    f"{z[poles][0]:.6g}, which may lie on a curve with a mass, or next to an atom."
-                )
-            solution.density[poles] = np.inf
-        return solution.density
+            density[on_atom], rough = np.inf, rough & ~on_atom
+        if rough.any():
+            density[rough] = from_neighbours(self._problem, solution[rough], self._scale)
+        if (lost := np.isnan(density)).any():
+            raise AccuracyError(
+                f"The density of the Brown measure of {self.matrix} could not be found to 8 digits "
+                f"at {z[lost][0]:.12g}, which may lie next to a pole, an atom or the boundary."
+            )
+        return density
+
+    @cached_property
+    def has_density(self) -> bool:  # type: ignore[override]
+        """S jumps across a curve that has a mass, and eigenvalues on it stand in a row."""
+        if not self._spread_mass:
+            return True
+        points = self._sample
+        nearest = np.argsort(np.abs(points[:, None] - points), axis=1)[:, 1:3]
+        first, second = np.angle(points[nearest] - points[:, None]).T
+        rows = np.argsort(np.abs(np.sin(first - second)))[:_FEW]
+        across = 1j * np.exp(1j * first[rows]) * _ACROSS * self._scale
+        sides = self._problem.solve(np.append(points[rows] + across, points[rows] - across))
+        jumps = np.abs(np.subtract(*sides.transform.reshape(2, -1)))
+        slopes = (np.abs(sides.derivative) + np.pi * sides.density).reshape(2, -1).sum(axis=0)
+        smooth = 2 * np.abs(across) * slopes + _LEAST_JUMP / self._scale
+        return not (jumps > smooth)[sides.found.reshape(2, -1).all(axis=0)].any()
 
     @cached_property
     def _is_spread(self) -> bool:
-        """Whether there is a density. The sample is moved, since it may lie right on a curve."""
+        """Whether any mass has a density. The sample is moved, since it may lie on a curve."""
         some = self._sample[:: 1 + len(self._sample) // _FEW]
         return bool(self._problem.solve(some + _OFF_CURVE * self._scale * np.exp(1j)).inside.any())
 
@@ -160,15 +181,25 @@ class FromPencil(BrownMeasure):
     def _curves(self) -> list[ComplexArray]:
         if not self._spread_mass:
             return []
-        self._require_spread()
+        if not (self.has_density and self._is_spread):
+            raise self._singular()
         problem, bounded = self._problem, self.is_bounded
         window = outline.Window.around(self._sample, bounded=bounded)
         found = outline.survey(problem, window, bounded=bounded)
         if not (curves := outline.curves(problem, found)):
             raise self._singular()
-        if bounded and abs(self._enclosed(curves) - self._spread_mass) > _MISSING:
-            raise self._singular()
+        if bounded:
+            if abs(self._enclosed(curves) - self._spread_mass) > _MISSING:
+                raise self._singular()
+            reach = np.abs(np.concatenate(curves) - window.centre).max() * (1 + _MISSING)
+            self._require_within(window.centre + complex(self._centre), reach)
         return curves
+
+    def _require_within(self, centre: complex, radius: float) -> None:
+        """A light part of the support may have had no eigenvalue in the sample."""
+        (mass,) = disc_masses(lambda z: self.transform(centre + z), np.array([radius]))
+        if self._spread_mass - mass > _OVERLOOKED:
+            raise self._singular()
 
     def _enclosed(self, curves: list[ComplexArray]) -> float:
         """Return the mass −∮ S dz/2πi within the curves, by the midpoint rule, just outside."""
@@ -188,12 +219,21 @@ class FromPencil(BrownMeasure):
         return complex(max(points, key=lambda z: height(z - centre)))
 
     def spectral_radius(self) -> float:
-        return abs(self._farthest(rightwards=False)) if self.is_bounded else np.inf
+        if not self.is_bounded:
+            return np.inf
+        radius = abs(self._farthest(rightwards=False))
+        if self._spread_mass:
+            self._require_within(0, radius + _BEYOND * self._scale)
+        return radius
 
     def rightmost(self) -> complex:
         if not self.is_bounded:
             raise self.unbounded()
-        return self._farthest(rightwards=True)
+        point, mass, scale = self._farthest(rightwards=True), self._spread_mass, self._scale
+        beyond = point + _BEYOND * scale
+        if mass and mass_to_the_right(self.transform, mass, beyond, scale) > _OVERLOOKED:
+            raise self._singular()
+        return point
 
     def typical_points(self) -> ComplexArray:
         return self._sample + complex(self._centre)

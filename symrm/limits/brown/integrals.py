@@ -44,6 +44,16 @@ def disc_masses(transform: Transform, radii: FloatArray) -> FloatArray:
     return masses
 
 
+def mass_to_the_right(transform: Transform, mass: float, point: complex, scale: float) -> float:
+    """Along a vertical line, ∫ Re S dy is π times the mass on its right less that on its left."""
+
+    def flux(_: np.ndarray, t: FloatArray) -> FloatArray:
+        slope = np.tan(np.pi * (t - 0.5))
+        return np.asarray(transform(point + 1j * scale * slope).real * scale * (1 + slope**2))
+
+    return float(mass + _integrals(flux, 1)[0]) / 2
+
+
 def potentials(
     transform: Transform, mass: float, z: ComplexArray, centre: complex, scale: float
 ) -> FloatArray:

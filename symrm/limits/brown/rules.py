@@ -9,7 +9,7 @@ import sympy
 from sympy import Expr
 
 from symrm.errors import NotALawError, UnsupportedError
-from symrm.laws import Cauchy, Discrete, Law
+from symrm.laws import Cauchy, Discrete, Law, Semicircle
 from symrm.laws.value import VARIABLE
 from symrm.limits import forms
 from symrm.limits.brown.curve import OnCurve
@@ -38,6 +38,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
+from symrm.matrices.scalars import conjugate
 
 #: The point of the unit circle that the Cayley transform sends to ∞. Any without an atom will do.
 _POLE = (5 + 12 * sympy.I) / 13
@@ -100,12 +101,20 @@ def _as_function_of(matrix: Matrix, haar: Matrix) -> Expr:
     return sympy.cancel(as_function(replaced(matrix, images), VARIABLE)[1])
 
 
+def _direction(matrix: Matrix) -> Expr:
+    """If aw + bw* + ⋯ is a multiple of a self-adjoint matrix, it is one by a + b, or else by ia."""
+    terms = map(split_coefficient, matrix.terms if isinstance(matrix, Sum) else [matrix])
+    (a, word), *others = terms
+    total = sympy.expand(a + sum(b for b, other in others if other == word.H))
+    return a if total == 0 else total
+
+
 def _real_forms(base: Matrix) -> Iterator[tuple[Matrix, Expr]]:
     """Yield B and f with base = f(B), where B may have a real spectrum."""
     coefficient, rest = split_coefficient(base)
-    first = split_coefficient(rest.terms[0])[0] if isinstance(rest, Sum) else 1
-    for unit in dict.fromkeys([1, sympy.I, coefficient * first, sympy.I * coefficient * first]):
+    for unit in dict.fromkeys([1, coefficient * _direction(rest)]):
         yield base / unit, unit * VARIABLE
+        yield base / (sympy.I * unit), sympy.I * unit * VARIABLE
     if identical(rest * rest.H, Identity(rest.shape[0])):
         half = sympy.I * _POLE * (_POLE - rest).inv()
         yield half + half.H, coefficient * _POLE * _CAYLEY
@@ -129,7 +138,14 @@ def ellipse(matrix: Matrix, planner: Planner) -> Route | None:
     centre, rest = split_constant(matrix)
     if not is_elliptic(rest):
         return None
-    return _route(lambda: Ellipse(centre, *second_moments(rest, planner)), matrix, planner)
+
+    def measure() -> BrownMeasure:
+        variance, square = second_moments(rest, planner)
+        if sympy.simplify(variance**2 - square * conjugate(square)) == 0:  # it has no width
+            return OnCurve(Semicircle(variance), centre + sympy.sqrt(square / variance) * VARIABLE)
+        return Ellipse(centre, variance, square)
+
+    return _route(measure, matrix, planner)
 
 
 @rule(

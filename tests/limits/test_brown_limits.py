@@ -1,0 +1,47 @@
+"""Where a Brown measure is hard to find, the answer is right or refused."""
+
+import numpy as np
+import pytest
+import sympy
+from sympy import I, Rational
+
+import symrm as rm
+
+X, Y, U, V = rm.Wigner("X"), rm.Wigner("Y"), rm.Haar("U"), rm.Haar("V")
+G = rm.Gaussian("G") / sympy.sqrt(rm.n)
+
+
+@pytest.mark.parametrize(
+    "matrix", [G + I * G.T, G + sympy.exp(I) * G.T, X * Y + I * Y * X], ids=str
+)
+def test_a_turned_self_adjoint_matrix_lies_on_a_line(matrix):
+    with pytest.raises(rm.UnsupportedError, match="lies on a line"):
+        rm.brown_measure(matrix).pdf(0)
+
+
+def test_mass_partly_on_a_line_has_no_density():
+    with pytest.raises(rm.UnsupportedError, match="lies on curves"):
+        rm.brown_measure(X * (Y + 1)).pdf(0.3j)
+
+
+def test_the_density_keeps_its_digits_up_to_the_boundary():
+    # G² + G has the eigenvalues w² + w, with w uniform on the unit disc.
+    w = (1 - np.array([1e-7, 1e-9, 1e-12, -1e-9])) * np.exp(0.5j)
+    expected = (abs(w) < 1) / (np.pi * abs(2 * w + 1) ** 2)
+    assert rm.brown_measure(G * G + G).pdf(w * w + w) == pytest.approx(expected, rel=1e-8)
+
+
+def test_the_density_vanishes_where_two_parts_touch():
+    assert rm.brown_measure(G + rm.Invariant("D", rm.Discrete([-1, 1]))).pdf(0) == 0
+
+
+def test_a_light_part_is_not_overlooked():
+    law = rm.Discrete([0, 10], [Rational(9999, 10000), Rational(1, 10000)])
+    with pytest.raises(rm.UnsupportedError, match="too small to find"):
+        rm.brown_measure(G + rm.Invariant("D", law)).spectral_radius()
+
+
+def test_a_matrix_that_is_self_adjoint_by_unitarity():
+    p = (5 + 12 * I) / 13
+    law = rm.law(I * (2 * p * (p - U * V).inv() - 1))
+    assert law.pdf(1) == pytest.approx(1 / (2 * np.pi))  # Cauchy's
