@@ -118,7 +118,8 @@ class StageEquations(HalfPlaneEquations):
 
     def multipliers(self) -> ComplexArray:
         """Return the eigenvalues of the plain iteration, at the last point that was evaluated."""
-        return np.asarray(1 - np.linalg.eigvals(self.last.jacobian[0]), complex)
+        jacobian = np.asarray(self.last.jacobian)[0]
+        return np.asarray(1 - np.linalg.eigvals(jacobian), complex)
 
 
 def exactly(values: Any) -> Jet:

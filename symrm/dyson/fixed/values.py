@@ -321,7 +321,7 @@ class Evaluation:
         self, terms: Polynomial, shape: tuple[Expr, Expr], space: Representation
     ) -> Value:
         rows, cols = (len(space.space(size).positions) for size in shape)
-        diagonal, dense, doubt = np.zeros((1, rows)), None, _ROUNDINGS
+        diagonal, dense, doubt = np.zeros((1, rows)), None, np.full(1, _ROUNDINGS)
         for word, coefficient in terms.items():
             (factor, noise, _), value = self(coefficient), self.word(word) if word else None
             doubt = np.maximum(
