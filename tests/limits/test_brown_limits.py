@@ -45,3 +45,10 @@ def test_a_matrix_that_is_self_adjoint_by_unitarity():
     p = (5 + 12 * I) / 13
     law = rm.law(I * (2 * p * (p - U * V).inv() - 1))
     assert law.pdf(1) == pytest.approx(1 / (2 * np.pi))  # Cauchy's
+
+
+def test_the_hole_of_a_haar_matrix_and_a_projection():
+    # It is the disc on which the mean of |z|² and |z − 1|² is below 1.
+    mu = rm.brown_measure(U + rm.Invariant("P", rm.Discrete([0, 1])))
+    z = 0.5 + (0.75**0.5 - np.array([0.0455, 0.0458, 1e-3, -1e-3])) * np.exp(0.3j)
+    assert (mu.pdf(z) > 0).tolist() == [False, False, False, True]

@@ -32,7 +32,7 @@ from symrm.progress import progress
 
 # The η from which Newton's method tries to reach 0; a point at the distance d from the boundary
 # needs about d^(3/2). A path that gets stuck is followed until it is within this share of its goal.
-_HEIGHTS, _DEPTH = (1e-3, 1e-5, 1e-7, 1e-10, 1e-14, 1e-19), 1e-3
+_HEIGHTS, _DEPTH = (1e-3, 1e-5, 1e-6, 1e-7, 1e-10, 1e-14, 1e-19), 1e-3
 _STEPS = 8  # of Newton's method at η = 0; a guess that needs more is made anew from a lower η
 _OUTSIDE_POWER = 0.6  # Im G grows like η outside, like η^(1/3) on the boundary, and not inside
 _OTHER_GAUGES = 1e-11  # on the Jacobian's diagonal, for a hidden direct sum with a gauge per part

@@ -124,7 +124,7 @@ def _regions(solution: PlaneSolution) -> np.ndarray:
 
     index = np.arange(_SIDE**2).reshape(_SIDE, _SIDE)
     a, b = np.append(index[:-1], index[:, :-1]), np.append(index[1:], index[:, 1:])
-    is_out = solution.found & ~solution.inside
+    is_out = ~solution.inside & (solution.found | (solution.margin > 0))
     step, slopes = solution.z[b] - solution.z[a], solution.derivative[[a, b]]
     miss = np.abs(solution.transform[b] - solution.transform[a] - step * slopes.mean(axis=0))
     is_smooth = miss <= np.abs(step * slopes).max(axis=0) + _FLAT * np.abs(
