@@ -106,7 +106,7 @@ def _activations_in_words(
     if isinstance(node, MatrixFunction) and not is_root(node):
         # A function may undo an inverse inside it, so its own bound is all that counts.
         inside: set[tuple[Matrix, ...]] = {(x,) * 3 for x in walk(node) if x in replacer.means}
-        return {()} if not inside or _is_bounded(replacer, node) else inside
+        return {()} if not inside or _ignores_outliers(replacer, node) else inside
     if isinstance(node, Inverse) or not children:
         return {()}
     if not isinstance(node, Product | Power):
@@ -121,13 +121,18 @@ def _activations_in_words(
     return {word for word in words if len(word) < 3} | (long if 3 in map(len, words) else set())
 
 
-def _is_bounded(replacer: "_Replacer", node: MatrixFunction) -> bool:
-    """Tell whether A has a sign, and f finite limits at both ends of that half-line."""
+def _ignores_outliers(replacer: "_Replacer", node: MatrixFunction) -> bool:
+    """Tell whether A has a sign, and f is at most like log at both ends of that half-line.
+
+    An outlier that is a power of n then adds (log n)/n. One of an inner function may be exp(n).
+    """
     inner, far = replacer.replace(node.matrix), sympy.Dummy(positive=True)
     sides = (side for side in (1, -1) if is_plainly_positive(side * inner))
     if node.f.may_jump or is_black_box(node.f.formula) or (side := next(sides, None)) is None:
         return False
-    return all(sympy.limit(node.f.on_exact(side * far), far, x).is_finite for x in (0, sympy.oo))
+    is_nested = any(isinstance(x, MatrixFunction) and not is_root(x) for x in walk(inner))
+    ratio = node.f.on_exact(side * far) / (1 if is_nested else sympy.log(far))
+    return all(sympy.limit(ratio, far, end).is_finite for end in (0, sympy.oo))
 
 
 def _tamed_places(replacer: "_Replacer", factors: Sequence[Matrix]) -> set[int]:

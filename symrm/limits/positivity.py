@@ -9,7 +9,7 @@ import sympy
 from symrm.dyson.examples import example_values
 from symrm.errors import InputError
 from symrm.exact.numbers import sign
-from symrm.limits.rewriting import split_constant
+from symrm.limits.rewriting import split_constant, ties
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, Letter, Wishart
 from symrm.matrices.expression import (
@@ -106,6 +106,15 @@ def has_real_spectrum(matrix: Matrix) -> bool:
     rest = split_constant(matrix)[1]
     halves = (half for pair in self_adjoint_pairs(rest) for half in pair)
     return is_self_adjoint(rest) or any(map(is_plainly_positive, halves))
+
+
+def is_plainly_diagonalizable(matrix: Matrix) -> bool:
+    """Tell whether a matrix with a real spectrum is self-adjoint, or has two free halves.
+
+    Tied halves can give Jordan blocks: diag(1, 0) times a swap is nilpotent.
+    """
+    rest = split_constant(matrix)[1]
+    return is_self_adjoint(rest) or any(not ties(a) & ties(b) for a, b in self_adjoint_pairs(rest))
 
 
 def inverses_have_ridges(matrix: Matrix) -> bool:

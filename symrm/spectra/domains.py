@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import sympy
@@ -9,11 +10,13 @@ from sympy import Expr, Symbol
 
 from symrm.errors import InputError
 from symrm.numerics.arrays import FloatArray
+from symrm.numerics.functions.landmarks import landmarks
 from symrm.numerics.functions.reading import is_black_box, real_values
 from symrm.spectra.integrand import VARIABLE, value_at_atom
 from symrm.spectra.spectrum import Spectrum
 
 _SHARES = np.sin(np.linspace(0, math.pi / 2, 130)[1:-1]) ** 2  # of a stretch, where f is looked at
+_NARROWEST = 1e-12  # relative; two cuts that are nearer may be one point, rounded twice
 _FAR = np.geomspace(1e-6, 16, 120)  # the same in an infinite one, before tanh is 1 in floats
 
 
@@ -53,6 +56,14 @@ def where_undefined(
         if is_black_box(formula) or at_atom(formula, variable, position) is sympy.nan:
             return f"has an atom of mass {mass} at {position}"
     grid = sample_points(spectrum)
+    # A window that is narrower than the grid lies between two breaks, or one and an edge.
+    breaks = landmarks(formula, variable, grid).breaks if grid.size else grid
+    for stretch in spectrum.stretches():
+        low, high = stretch.left.point.floats[0], stretch.right.point.floats[0]
+        cuts = np.unique([low, *breaks[(low < breaks) & (breaks < high)], high])
+        for left, right in pairwise(cuts[np.isfinite(cuts)]):
+            if right - left > _NARROWEST * max(abs(left), abs(right)):
+                grid = np.union1d(grid, np.linspace(left, right, 4)[1:-1])
     is_missing = np.isnan(real_values(formula, variable, grid))
     # At a single point, as at 0 for sin(t)/t, no value is needed.
     if (missing := grid[1:][is_missing[1:] & is_missing[:-1]]).size:

@@ -69,7 +69,7 @@ def test_a_step_against_quadrature():
 
 
 def test_a_high_power_is_exact_on_request():
-    value = rm.trace((1 - (X + Y) / 4) ** 24 * X)
+    value = rm.trace((1 - (X + SIGMA) / 8) ** 36 * X)
     assert value.doit().is_Rational
     assert float(value) == pytest.approx(float(value.doit()), rel=1e-11)
 

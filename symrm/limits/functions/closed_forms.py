@@ -23,7 +23,7 @@ from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
 from symrm.limits.rewriting import replaced
 from symrm.limits.traces.domain import is_invertible
 from symrm.limits.traces.pencils import UnboundedInverseError
-from symrm.matrices.ensembles import leaves
+from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Matrix, MatrixFunction, add, split_coefficient
 from symrm.matrices.expression.functions import LOG
 from symrm.numerics.functions.reading import is_black_box
@@ -124,6 +124,11 @@ def _cases(node: MatrixFunction, matrix: Matrix) -> list[tuple[Matrix | None, Ma
     return found
 
 
+def _has_moving_atoms(matrix: Matrix) -> bool:
+    """One that reaches 0 shows as a pole of an inverse, but A·A⁺ cancels that pole."""
+    return any(isinstance(x, Invariant) and x.law.moving_atoms() for x in leaves(matrix).values())
+
+
 @rule(
     "Away from 0 the function is rational. So it is written with inverses of its argument F·F*, "
     "or of F*·F, whichever has no kernel."
@@ -138,7 +143,7 @@ def rational_function(matrix: Matrix, planner: Planner) -> Route | None:
     for inverted, form in _cases(nodes[0], whole):
         if inverted is None or not inverted.free_symbols:
             holds = sympy.S(inverted is None or not touches_zero(inverted, planner))
-        elif (holds := is_invertible(inverted)) is None:
+        elif _has_moving_atoms(inverted) or (holds := is_invertible(inverted)) is None:
             continue
         with suppress(UnboundedInverseError):
             if holds is sympy.true:

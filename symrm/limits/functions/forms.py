@@ -1,17 +1,20 @@
 """Rewritings of a limit expression with functions: fewer of them, or none."""
 
+import math
+from collections.abc import Mapping, Set
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple, TypeGuard
 
 import sympy
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.rewriting import rewritten, split_constant
 from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Gaussian, Haar, Letter, Wigner, leaves
 from symrm.matrices.expression import (
     Identity,
     Inverse,
@@ -23,6 +26,7 @@ from symrm.matrices.expression import (
     Sum,
     Zero,
     add,
+    fold,
     is_root,
     multiply,
     scale,
@@ -159,6 +163,32 @@ class Word(NamedTuple):
     def functions(self) -> list[MatrixFunction]:
         return list(filter(is_function, self.factors))
 
+    def is_odd(self, given: Mapping[Symbol, Expr]) -> bool:
+        """Tell whether its trace vanishes by symmetry, at these values of the functions' symbols.
+
+        A Wigner, Gaussian or Haar matrix has the law of its negative.
+        """
+        own = [x for x in leaves(*self.factors).values() if isinstance(x, Wigner | Gaussian | Haar)]
+        choices = [{x} for x in own] + [set(own)]
+        return any(math.prod(_parity(x, c, given) for x in self.factors) == -1 for c in choices)
+
+
+def _parity(matrix: Matrix, negated: Set[Matrix], given: Mapping[Symbol, Expr]) -> int:
+    """Return the sign that a matrix gains when some ensembles change theirs; 0 if there is none."""
+
+    def of_node(node: Matrix, signs: list[int]) -> int:
+        if not signs:
+            return -1 if isinstance(node, Letter) and node.ensemble in negated else 1
+        if isinstance(node, Product | Power):
+            return int(math.prod(signs) ** (node.exponent if isinstance(node, Power) else 1))
+        if isinstance(node, MatrixFunction) and signs == [-1]:
+            f = node.f.formula.xreplace(given)
+            return {-f: -1, f: 1}.get(f.xreplace({VARIABLE: -VARIABLE}), 0)
+        return signs[0] if len(set(signs)) == 1 else 0
+
+    parity: int = fold(matrix, of_node)
+    return parity
+
 
 def is_nested(matrix: Matrix) -> bool:
     """Tell whether a function stands inside an inverse, a block matrix or a root.
@@ -173,7 +203,10 @@ def is_nested(matrix: Matrix) -> bool:
 
 def words(matrix: Matrix) -> list[Word]:
     """Expand a gathered expression that is not nested into products with the same total trace."""
-    return [_closed(word) for word in _expanded(matrix)]
+    totals: dict[tuple[Matrix, ...], Expr] = {}
+    for coefficient, factors in map(_closed, _expanded(matrix)):
+        totals[factors] = totals.get(factors, 0) + coefficient
+    return [Word(total, factors) for factors, total in totals.items() if total != 0]
 
 
 def _expanded(node: Matrix) -> list[Word]:

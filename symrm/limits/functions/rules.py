@@ -13,8 +13,8 @@ from symrm.limits.functions.forms import functions_in, gathered, is_function, is
 from symrm.limits.functions.spectra import is_bounded
 from symrm.limits.functions.traces import function_trace
 from symrm.limits.planner import LIMIT_LAW, Keeps, Planner, Route, rewriting, rule
-from symrm.limits.positivity import has_real_spectrum
-from symrm.limits.rewriting import replaced, split_constant, ties
+from symrm.limits.positivity import has_real_spectrum, is_plainly_diagonalizable
+from symrm.limits.rewriting import holds, replaced, split_constant, ties
 from symrm.limits.scaling import displayed
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, leaves
@@ -29,8 +29,10 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
-# Powers of at least this degree, if they add up to the second, take seconds in exact arithmetic.
-_HIGH_POWER, _HIGH_DEGREE = 8, 24
+_HIGH_POWER = 8  # a lower one is always multiplied out
+# High powers whose exponents add up to this take a second in exact arithmetic. Without a given
+# spectrum in them that is much quicker.
+_HIGH_DEGREE, _HIGH_PLAIN_DEGREE = 36, 128
 _FEW_ATOMS = 6  # the polynomial through more has too large a pencil
 _MOST_RESOLVENTS = 3  # in one product; each more multiplies the work by the number of poles
 
@@ -118,7 +120,8 @@ def _is_step(base: Matrix) -> bool:
     laws = (x.law for x in own if isinstance(x, Invariant) and not x.law.free_symbols)
     if constant == 0 or constant.has(sympy.I) or len(own) < 2:
         return False
-    return has_real_spectrum(base) and all(map(is_bounded, laws))
+    is_regular = has_real_spectrum(base) and is_plainly_diagonalizable(base)
+    return is_regular and all(map(is_bounded, laws))
 
 
 def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
@@ -134,7 +137,8 @@ def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
         if _is_step(x.matrix)
     }
     degree = sum(powers.get(x, 0) for node in walk(matrix) for x in node.children)
-    return frozenset(powers if degree >= _HIGH_DEGREE or functions_in(matrix) else ())
+    most = _HIGH_DEGREE if any(holds(x, Invariant) for x in powers) else _HIGH_PLAIN_DEGREE
+    return frozenset(powers if degree >= most or functions_in(matrix) else ())
 
 
 @rule(

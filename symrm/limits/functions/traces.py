@@ -27,17 +27,19 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws import Law
 from symrm.laws.operations.pushforward import law_undefined
 from symrm.laws.value import VARIABLE
+from symrm.limits.existence import require_defined
 from symrm.limits.functions.forms import Word, functions_in, gathered, is_function, is_nested, words
 from symrm.limits.functions.spectra import fractions, is_bounded
 from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
-from symrm.limits.rewriting import holds
-from symrm.limits.scaling import displayed
+from symrm.limits.positivity import is_plainly_diagonalizable
+from symrm.limits.rewriting import holds, ties
+from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.traces.numbers import as_float, evaluate
 from symrm.limits.traces.pencils import short_pencil, solved_pencil
 from symrm.limits.traces.quantities import Show, Trace
 from symrm.limits.traces.values import LimitTrace, limit_trace
 from symrm.matrices.expression import Matrix, MatrixFunction, multiply
-from symrm.matrices.expression.functions import ScalarFunction
+from symrm.matrices.expression.functions import EXP, ScalarFunction
 from symrm.numerics.functions.reading import is_black_box
 from symrm.numerics.poles import FLOAT_BITS, Fractions, UndefinedError
 from symrm.progress import progress
@@ -48,7 +50,7 @@ _ONE_BY_ONE = 150  # entries of a kernel in arrays cost as much as one that is s
 _JITTER = 1e-15  # by which the solutions are disturbed, to see what rounding does to the trace
 _KEPT_BITS = 36  # a value in floats that keeps fewer, since its terms cancel, is found in balls
 _SPARE_BITS = 10  # for the error of the partial fractions, and for mild cancellation
-_VANISHING_BITS = 100  # a trace that is smaller by so much than its terms is 0
+_VANISHING_BITS = 100  # a trace that is smaller by so much than its terms is given up
 _FLOAT_DIGITS = 15
 _ON_THE_WAY_TO_A_FLOAT = 68  # bits that SymPy asks of a term or a factor of a float
 _MOST_WITHOUT_DIGITS = 90  # bits that a value with no more than a float's digits is given for
@@ -132,6 +134,8 @@ class WithFunctions:
         total, has_digits = acb(0), True
         for word in self._words or ():
             ball, is_analytic = _of_word(word, given, bits, self.of.planner)
+            if ball.contains(0) and word.is_odd(given):
+                continue
             with working_bits(2 * bits):
                 total += ball * to_acb(word.coefficient.xreplace(given))
             has_digits &= is_analytic
@@ -150,6 +154,9 @@ def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
     if quantity._words is None:
         return quantity._planned_anew(values, bits)
     given = dict(zip(quantity.symbols, values, strict=True))
+    if values and any(node.f != EXP for node in functions_in(quantity.of.matrix)):
+        # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
+        require_defined(limit_expressions(displayed(quantity.of.at(values))), quantity.of.planner)
     try:
         ball, has_digits = quantity._sum(given, FLOAT_BITS)
     except (AccuracyError, NotALawError, NoMomentsError):
@@ -164,11 +171,18 @@ def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
     wanted, used = _KEPT_BITS if bits <= FLOAT_BITS else bits, FLOAT_BITS
     while has_digits and not ball.is_zero() and (kept := ball.rel_accuracy_bits()) < wanted:
         if ball.contains(0) and used >= _VANISHING_BITS:
-            return acb(0)
+            break
         lost = used - kept if not ball.contains(0) else _VANISHING_BITS - wanted
         used = 16 * math.ceil(max(wanted + lost + _SPARE_BITS, used + 1) / 16)
         ball = quantity._sum(given, used).ball
-    return acb(0) if ball.contains(0) else ball
+    if ball.is_zero() or not ball.contains(0):
+        return ball
+    if values:
+        return quantity._planned_anew(values, bits)
+    raise AccuracyError(
+        f"The terms of {quantity.text(str)} cancel to less than {float(abs(ball).upper()):.0e} in "
+        f"size. Whether it is exactly 0 is not known."
+    )
 
 
 def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Planner) -> _Value:
@@ -177,8 +191,15 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
     laws = [planner.law(node.matrix) for node in nodes]
     if len(word.factors) == 1:
         return _integral(nodes[0], given, laws[0], bits)
+    if (found_apart := _of_free_factors(word, given, bits, planner)) is not None:
+        return found_apart
     found, has_digits = [], all(law.spectrum.has_digits for law in laws)
     for node, law in zip(nodes, laws, strict=True):
+        if not is_plainly_diagonalizable(node.matrix) and law.exact_atoms:
+            raise UnsupportedError(
+                f"Beside other matrices, a function needs a matrix without Jordan blocks, but "
+                f"{displayed(node.matrix)} may have some. Write it in a self-adjoint form."
+            )
         if not is_bounded(law):
             raise UnsupportedError(
                 f"Beside other matrices, a function needs a bounded spectrum, but that of "
@@ -193,6 +214,21 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
         has_digits &= is_analytic
     shape = tuple(x.matrix if is_function(x) else (x,) for x in word.factors)
     return _Value(_contracted(_resolvents(shape, planner), found, bits), has_digits)
+
+
+def _of_free_factors(
+    word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Planner
+) -> _Value | None:
+    """Return tr f(A)·tr B for a word f(A)·B in which A is free from B."""
+    node, *others = word.functions
+    cut = word.factors.index(node)
+    rest = multiply(*word.factors[cut + 1 :], *word.factors[:cut])
+    if others or ties(node) & ties(rest) or node.shape[0] != word.factors[0].shape[0]:
+        return None
+    own, has_digits = _integral(node, given, planner.law(node.matrix), bits)
+    other = _ball(planner.answer(LIMIT_TRACE, rest), bits + _SPARE_BITS)
+    with working_bits(2 * bits):
+        return _Value(own * other, has_digits)
 
 
 def _integral(node: MatrixFunction, given: Mapping[Symbol, Expr], law: Law, bits: int) -> _Value:

@@ -9,6 +9,12 @@ from symrm.laws.value import VARIABLE
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.functions.reading import real_values
 
+_CONTINUOUS = (
+    *(sympy.exp, sympy.log, sympy.Abs, sympy.erf, sympy.erfc),
+    *(sympy.sin, sympy.cos, sympy.tan, sympy.asin, sympy.acos, sympy.atan),
+    *(sympy.sinh, sympy.cosh, sympy.tanh, sympy.asinh, sympy.acosh, sympy.atanh),
+)
+
 
 @dataclass(frozen=True)
 class ScalarFunction:
@@ -62,7 +68,9 @@ class ScalarFunction:
 
     @property
     def may_jump(self) -> bool:
-        return self.formula.has(sympy.Piecewise, sympy.sign, sympy.Heaviside, sympy.floor)
+        """Whether it holds a call that is not known to be continuous where it is finite."""
+        calls = (x for x in self.formula.atoms(sympy.Function) if x.has(VARIABLE))
+        return not all(isinstance(x, _CONTINUOUS) for x in calls)
 
     def on_exact(self, value: Expr) -> Expr:
         return self.formula.xreplace({VARIABLE: value})
