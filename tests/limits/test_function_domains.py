@@ -48,6 +48,16 @@ def test_zero_is_proved_or_refused():
     assert rm.trace(X.exp() * Y) == 0
     with pytest.raises(rm.SymrmError, match="cancel"):
         rm.trace((X / 10**40).exp() - 1)
+    tiny = rm.trace((-1000 * (WIDE + 1)).exp() * X**2)
+    assert tiny != 0
+    assert float(tiny) == 0
+
+
+@pytest.mark.parametrize("small", [1e-13, 1e-20])
+def test_formulas_that_cancel_in_floats(small):
+    rise = 1 - (-small * WIDE).exp()
+    assert float(rm.trace(rise)) / small == pytest.approx(1, rel=1e-11)
+    assert float(rm.trace(rise * (WIDE + X) ** 2)) / small == pytest.approx(12, rel=1e-11)
 
 
 def test_a_power_of_an_unbounded_matrix_that_is_free_from_the_rest():

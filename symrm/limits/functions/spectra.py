@@ -24,7 +24,7 @@ from symrm.spectra.precise_expectation import on_balls
 
 _UNKNOWN_POWER = 1 / 8  # of the mass beside an end whose form is not known
 _AT_BREAK = 1e-12  # relative; rounding may put an atom this near a break on its wrong side
-_CANCELLING_BITS = 256  # enough for (1 − exp(−t))/t at the least t that counts
+_CANCELLING_BITS = 1200  # enough for 1 − exp(−t) at the least float t
 
 
 @lru_cache(maxsize=32)
@@ -42,7 +42,7 @@ def is_bounded(law: Law) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _has_no_features(formula: Expr) -> bool:
+def has_no_features(formula: Expr) -> bool:
     """Tell whether it is made of exponentials, logarithms and powers of linear functions.
 
     Those change abruptly only towards an end of the spectrum, whatever their parameters are.
@@ -69,7 +69,7 @@ def fractions(
     def numeric() -> Expr:
         return formula.xreplace(values)
 
-    if not _has_no_features(formula):
+    if not has_no_features(formula):
         found = landmarks(numeric(), VARIABLE, np.union1d(sample_points(law.spectrum), positions))
     breaks = found.breaks[np.isfinite(found.breaks)]
     is_near = np.isclose(positions[:, None], breaks, rtol=_AT_BREAK, atol=0)
@@ -108,7 +108,9 @@ def fractions(
     has_digits = not inside and not is_black_box(formula)
     function = Function(in_floats, in_balls, np.unique(breaks), found.points)
     try:
-        return partial_fractions(function, measure, bits, power), has_digits
+        first = partial_fractions(function, measure, bits, power)
+        if first.size or is_black_box(formula):  # all values may have cancelled to 0
+            return first, has_digits
     except AccuracyError:
         if is_black_box(formula):
             raise

@@ -29,7 +29,7 @@ from symrm.laws.operations.pushforward import law_undefined
 from symrm.laws.value import VARIABLE
 from symrm.limits.existence import require_defined
 from symrm.limits.functions.forms import Word, functions_in, gathered, is_function, is_nested, words
-from symrm.limits.functions.spectra import fractions, is_bounded
+from symrm.limits.functions.spectra import fractions, has_no_features, is_bounded
 from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
 from symrm.limits.positivity import is_plainly_diagonalizable
 from symrm.limits.rewriting import holds, ties
@@ -51,6 +51,7 @@ _JITTER = 1e-15  # by which the solutions are disturbed, to see what rounding do
 _KEPT_BITS = 36  # a value in floats that keeps fewer, since its terms cancel, is found in balls
 _SPARE_BITS = 10  # for the error of the partial fractions, and for mild cancellation
 _VANISHING_BITS = 100  # a trace that is smaller by so much than its terms is given up
+_UNDERFLOW = 1e-300  # as a float, a smaller trace is 0
 _FLOAT_DIGITS = 15
 _ON_THE_WAY_TO_A_FLOAT = 68  # bits that SymPy asks of a term or a factor of a float
 _MOST_WITHOUT_DIGITS = 90  # bits that a value with no more than a float's digits is given for
@@ -168,6 +169,8 @@ def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
             f"More digits than a float's need functions that are given by formulas and are "
             f"analytic on the spectrum, but those in {quantity.text(str)} are not."
         )
+    if bits <= FLOAT_BITS and ball.contains(0) and abs(ball) < _UNDERFLOW:
+        return ball
     wanted, used = _KEPT_BITS if bits <= FLOAT_BITS else bits, FLOAT_BITS
     while has_digits and not ball.is_zero() and (kept := ball.rel_accuracy_bits()) < wanted:
         if ball.contains(0) and used >= _VANISHING_BITS:
@@ -180,8 +183,8 @@ def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
     if values:
         return quantity._planned_anew(values, bits)
     raise AccuracyError(
-        f"The terms of {quantity.text(str)} cancel to less than {float(abs(ball).upper()):.0e} in "
-        f"size. Whether it is exactly 0 is not known."
+        f"{quantity.text(str)} cancels or underflows to less than {float(abs(ball).upper()):.0e} "
+        f"in size. Whether it is exactly 0 is not known."
     )
 
 
@@ -190,9 +193,11 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
         return _Value(_ball(planner.answer(LIMIT_TRACE, multiply(*word.factors)), bits), True)
     laws = [planner.law(node.matrix) for node in nodes]
     if len(word.factors) == 1:
-        return _integral(nodes[0], given, laws[0], bits)
-    if (found_apart := _of_free_factors(word, given, bits, planner)) is not None:
-        return found_apart
+        direct = _integral(nodes[0], given, laws[0], bits)
+    else:
+        direct = _of_free_factors(word, given, bits, planner)
+    if direct is not None:
+        return direct
     found, has_digits = [], all(law.spectrum.has_digits for law in laws)
     for node, law in zip(nodes, laws, strict=True):
         if not is_plainly_diagonalizable(node.matrix) and law.exact_atoms:
@@ -210,6 +215,8 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
         except UndefinedError as error:
             finding = f"has eigenvalues near {error.point:.3g}, where it is infinite or undefined"
             raise NotALawError(node.f.refusal(displayed(node.matrix), finding)) from None
+        if not own.size:
+            return _unseen(node.f.formula.xreplace(given))
         found.append(own)
         has_digits &= is_analytic
     shape = tuple(x.matrix if is_function(x) else (x,) for x in word.factors)
@@ -225,27 +232,41 @@ def _of_free_factors(
     rest = multiply(*word.factors[cut + 1 :], *word.factors[:cut])
     if others or ties(node) & ties(rest) or node.shape[0] != word.factors[0].shape[0]:
         return None
-    own, has_digits = _integral(node, given, planner.law(node.matrix), bits)
+    own, has_digits = _of_word(Word(sympy.S.One, (node,)), given, bits, planner)
     other = _ball(planner.answer(LIMIT_TRACE, rest), bits + _SPARE_BITS)
     with working_bits(2 * bits):
         return _Value(own * other, has_digits)
 
 
-def _integral(node: MatrixFunction, given: Mapping[Symbol, Expr], law: Law, bits: int) -> _Value:
+def _integral(
+    node: MatrixFunction, given: Mapping[Symbol, Expr], law: Law, bits: int
+) -> _Value | None:
+    """None leaves it to resolvents: a formula may cancel in floats, as 1 − exp(−εt)."""
     formula = node.f.formula.xreplace(given)
     if (finding := law_undefined(formula, law)) is not None:
         raise NotALawError(ScalarFunction(formula).refusal(displayed(node.matrix), finding))
     has_digits = law.spectrum.has_digits and not (is_black_box(formula) or law.rests_on_floats)
-    f = sympy.Lambda(VARIABLE, formula)
+    f, can_retry = sympy.Lambda(VARIABLE, formula), is_bounded(law) and has_no_features(formula)
     try:
-        size = law.expect(sympy.Lambda(VARIABLE, sympy.Abs(formula, evaluate=False)))
+        if not (size := law.expect(sympy.Lambda(VARIABLE, sympy.Abs(formula, evaluate=False)))):
+            return None if can_retry else _unseen(formula)
         value = law.expect(f) if bits <= FLOAT_BITS else law.expect(f, dps=bits * 3 // 10 + 2)
     except AccuracyError as error:
+        if can_retry:
+            return None
         raise NoMomentsError(
             f"The trace of {displayed(node)} was not found, and may be infinite. {error}"
         ) from error
     with working_bits(2 * bits):
-        return _Value(acb(arb(value) + arb(0, size * 2.0**-bits)), has_digits)
+        return _Value(acb(arb(value) + arb(0, arb(size) * arb(2) ** -bits)), has_digits)
+
+
+def _unseen(formula: Expr) -> _Value:
+    """Return the integral of a function whose values in floats are all 0: it may underflow."""
+    can_underflow = formula.has(sympy.exp, sympy.erfc, sympy.cosh) or any(
+        x.has(VARIABLE) for x in formula.atoms(sympy.Pow)
+    )
+    return _Value(acb(arb(0, math.ulp(0) * can_underflow)), True)
 
 
 class _Resolvents(NamedTuple):
@@ -276,8 +297,6 @@ def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> 
 
 def _contracted(resolvents: _Resolvents, found: Sequence[Fractions], bits: int) -> acb:
     """Return the trace, with the errors of the partial fractions and of rounding as its radius."""
-    if not all(x.size for x in found):
-        return acb(0)
     poles = [(*x.poles, *np.conj(x.poles).tolist()) for x in found]
     with working_bits(bits + 4 * _SPARE_BITS):
         weights = [np.append(x.weights, np.conj(x.weights)) for x in found]
