@@ -80,8 +80,10 @@ def test_twenty_steps_of_gradient_descent():
     S, C = covariance([1, 2, 4], 0.5)
     E = (1 - C / 10) ** 20
     value = rm.trace(E * S * E * S)
-    assert value.is_Rational
     assert float(value) == pytest.approx(0.1558796480916, rel=1e-12)
+    exact = value.doit()
+    assert exact.is_Rational
+    assert float(exact) == pytest.approx(0.1558796480916, rel=1e-12)
 
 
 def test_rounds_of_distillation_against_the_law():

@@ -30,7 +30,6 @@ _KINK_DEPTH = 26  # no smooth density needs panels under the root of a float's p
 _KINK_REACH = 4  # widths within which a wider panel belongs to the same kink
 _SAME_VALUE = 1e-9  # relative; the values at a joint differ by more only at a jump
 _STEPS_IN_BALLS = 12  # of a `Budget`, that one transform in balls takes as long as
-_POINT_LIKE = 1e-9  # of its distance: a narrower panel acts as one mass, to the square of that
 _NEGLIGIBLE = 1e-22  # a panel's share of S or of S′, far below their rounding
 
 #: The density at offsets from the origin, and its relative noise.
@@ -164,16 +163,7 @@ class PanelTransform:
         spend_steps(_STEPS_IN_BALLS)
         near = self._near(np.array([complex(z)]))[2][0]
         total = acb(0)
-        far = self._felt[~near[self._felt]]
-        is_point = self._halves[far] < _POINT_LIKE * np.abs(self.points[far, 0] - complex(z))
-        for origin in np.unique(self._origins[points := far[is_point]]).tolist():
-            own = points[self._origins[points] == origin]
-            masses = self.masses[own].sum(axis=1)
-            shares = self.masses[own] / np.maximum(masses, UNDERFLOW)[:, None]
-            centres, relative = (shares * self._offsets[own]).sum(axis=1), origin - z
-            terms = zip(masses.tolist(), centres.tolist(), strict=True)
-            total += sum(mass / (relative + centre) for mass, centre in terms)
-        for panel in far[~is_point]:
+        for panel in self._felt[~near[self._felt]]:
             relative = float(self._origins[panel]) - z
             terms = zip(self.masses[panel].tolist(), self._offsets[panel].tolist(), strict=True)
             total += sum(mass / (relative + offset) for mass, offset in terms)
