@@ -33,7 +33,7 @@ def hermitisation(matrix, points):
         (U + rm.Haar("V"), [0.5, 1.2], lambda r: r**2 / (4 - r**2)),
         (U * A, [1.3, 1.5], lambda r: (5 * r**2 - 8) / (2 * (r**2 - 1) * (4 - r**2))),
     ],
-    ids=str,
+    ids=["XY", "U + V", "UA"],
 )
 def test_the_mass_of_a_disc_is_a_corner_of_the_resolvent(matrix, radii, mass):
     points = np.array(radii) * np.exp(1j * np.arange(len(radii)))
