@@ -82,3 +82,10 @@ def test_the_log_determinant_of_features_with_a_mean():
     kernel = features * features.T / n + 1
     sampled = np.linalg.slogdet(rm.sample(kernel, 400, rng=0))[1] / 400
     assert float(rm.trace(kernel.log())) == pytest.approx(sampled, abs=2 * math.log(400) / 400)
+
+
+def test_images_of_a_normal_law():
+    normal = rm.from_scipy(scipy.stats.norm())
+    slopes = normal.pushforward(lambda h: (1 - np.tanh(h / 10) ** 2) ** 2)
+    wanted = 2 * scipy.stats.norm.sf(10 * math.acosh(0.9**-0.25))
+    assert slopes.cdf(0.9) == pytest.approx(wanted, rel=1e-9)

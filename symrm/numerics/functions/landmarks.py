@@ -300,6 +300,8 @@ def exact_breaks(found: Landmarks, variable: Symbol) -> Iterator[Expr]:
             try:
                 float(zero)
             except AccuracyError:  # u jumps over 0, at a break point of one of its own parts
+                if inner.subs(variable, 0) == 0:  # or it underflows on its way to a zero at 0
+                    yield sympy.S.Zero
                 continue
             yield zero
 

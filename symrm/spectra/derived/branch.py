@@ -114,7 +114,8 @@ class _Half:
                 logs, slopes = self._series(sigma)
                 sigma = np.minimum(sigma - (logs.real - goals) / slopes.real, self._panels.high[-1])
             logs, slopes = self._series(sigma)
-            return np.where(distances > 0, np.exp(logs.imag) / slopes.real / distances, 0)
+            # In one exponential, since the mass underflows before the density does.
+            return np.where(distances > 0, np.exp(logs.imag - sign * goals) / slopes.real, 0)
 
 
 def _too_rough(panels: Panels) -> BoolArray:

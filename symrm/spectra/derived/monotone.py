@@ -3,19 +3,22 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 from sympy import Expr, Symbol
 from sympy.core.relational import Relational
 
 from symrm.errors import UnsupportedError
+from symrm.numerics.arrays import FloatArray
 from symrm.numerics.functions.landmarks import exact_breaks, landmarks
-from symrm.numerics.functions.reading import is_black_box
+from symrm.numerics.functions.reading import is_black_box, real_values
 from symrm.spectra.derived.branch import point_between
 from symrm.spectra.derived.overlay import compare
 from symrm.spectra.domains import sample_points
 from symrm.spectra.spectrum import Point, Spectrum
 
 _MOST_PARTS = 40  # each takes about half a second
+_ROUNDING = 1e-9  # of the largest value: a smaller step may come from cancellation
 
 
 class MonotonePart(NamedTuple):
@@ -60,7 +63,21 @@ def monotone_parts(spectrum: Spectrum, f: Expr, t: Symbol) -> list[MonotonePart]
             parts += [MonotonePart(x, own, t) for x in monotone]
     if len(parts) > _MOST_PARTS:
         raise UnsupportedError(f"pushforward takes up to {_MOST_PARTS} monotone parts.")
+    for part in parts:
+        _require_monotone(part, grid)
     return parts
+
+
+def _require_monotone(part: MonotonePart, grid: FloatArray) -> None:
+    """Refuse a turn that was not located, as at a flat extremum."""
+    low, high = (end.floats[0] for end in part.ends)
+    values = real_values(part.formula, part.variable, grid[(low < grid) & (grid < high)])
+    values = values[np.isfinite(values)]
+    steps, noise = np.diff(values), _ROUNDING * np.abs(values).max(initial=0)
+    if (steps > noise).any() and (steps < -noise).any():
+        raise UnsupportedError(
+            f"pushforward could not locate a turn of the function between {low:.3g} and {high:.3g}."
+        )
 
 
 def _smooth_form(formula: Expr, t: Symbol, point: Expr) -> Expr:
