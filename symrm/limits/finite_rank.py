@@ -5,6 +5,7 @@ stays a vector as the rest grows, and gives one outlier where that ratio would g
 """
 
 from collections.abc import Iterator
+from itertools import accumulate
 
 from sympy import Expr
 
@@ -12,7 +13,16 @@ from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
-from symrm.matrices.expression import Entrywise, Matrix, refuse_fixed, walk
+from symrm.matrices.expression import (
+    Entrywise,
+    Inverse,
+    Matrix,
+    Power,
+    Product,
+    Scaled,
+    refuse_fixed,
+    walk,
+)
 
 # Fewer eigenvalues than this are counted one by one, and form no bulk. Such a size is a finite
 # rank beside one that is this many times larger.
@@ -51,7 +61,7 @@ def random_sizes_grow(*matrices: Matrix) -> bool:
     for letter in letters:
         ranks = [*letter.shape, *([letter.samples] if isinstance(letter, Wishart) else [])]
         for rank in ranks:
-            if _is_few(rank) and (rank == 1 or not largest.is_number or largest >= _FEW * rank):
+            if _is_narrow(rank, largest):
                 raise UnsupportedError(
                     f"A deterministic equivalent needs large random matrices, but {letter} "
                     f"has the size {rank} beside a size of {largest}. Give a vector its entries, "
@@ -62,7 +72,44 @@ def random_sizes_grow(*matrices: Matrix) -> bool:
                     f"A limit needs all sizes to grow together, but {letter} has the fixed size "
                     f"{rank} while another is a multiple of n. Write all of them alike."
                 )
+    for node in walk(*matrices):
+        if _combines_random_forms(node, largest):
+            raise UnsupportedError(
+                f"A deterministic equivalent is linear in quadratic forms, but {node} multiplies "
+                f"or inverts random ones, whose fluctuations it leaves out. Take rm.trace of each "
+                f"form, and combine the numbers."
+            )
     return grows
+
+
+def _is_narrow(size: Expr, largest: Expr) -> bool:
+    return _is_few(size) and bool(size == 1 or not largest.is_number or largest >= _FEW * size)
+
+
+def _combines_random_forms(node: Matrix, largest: Expr) -> bool:
+    """Tell whether narrow sides cut a product, closed to a ring, into several random pieces.
+
+    Pairings that cross are then as large as the others: E (aᵀZb)² has no other.
+    """
+
+    def is_random(part: Matrix) -> bool:
+        return any(not leaf.is_fixed for leaf in leaves(part).values())
+
+    def factors(part: Matrix) -> list[Matrix]:
+        if isinstance(part, Power):
+            return factors(part.matrix) * 2
+        if isinstance(part, Product | Scaled):
+            return [own for child in part.children for own in factors(child)]
+        return [part]
+
+    if isinstance(node, Inverse):
+        return _is_narrow(node.shape[0], largest) and is_random(node)
+    ring = factors(node)
+    # Each factor gets the number of its piece, and the last piece goes on in the first.
+    pieces = list(accumulate(int(_is_narrow(x.shape[0], largest)) for x in ring))
+    count = pieces[-1] + (not pieces[0] and _is_narrow(node.shape[1], largest))
+    random = {k % (count or 1) for k, x in zip(pieces, ring, strict=True) if is_random(x)}
+    return len(random) > 1
 
 
 def refuse_finite_rank(matrix: Matrix, advice: str = _OTHER_WAYS) -> None:

@@ -10,23 +10,26 @@ from symrm.limits.rewriting import replaced
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Letter
 from symrm.matrices.expression import Entrywise, Matrix, walk
-from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters
+from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters, midpoints
 from symrm.matrices.given import Given
+from symrm.matrices.sampling.dense import without_noise
 
 
 def spectrum_of(fixed: Matrix) -> Law | None:
     """Return the law of the eigenvalues of a fixed matrix, if it is given and self-adjoint."""
     match fixed:
         case Fixed(entries=Given(is_self_adjoint=True) as given):
-            return Discrete(given.eigenvalues)
+            values: Any = given.eigenvalues
+            return Discrete(values if given.is_diagonal else without_noise(values[None])[0])
         case Diagonal(values=Law() as law):
             return law
         case Diagonal(is_listed=True):
             weights: Any
             values, weights = (getattr(x, "array", x) for x in (fixed.values, fixed.weights))
-            return Discrete(
-                values, None if weights is None else [w / sum(weights) for w in weights]
-            )
+            total = 1 if weights is None else sum(weights)
+            return Discrete(values, None if weights is None else [w / total for w in weights])
+        case Diagonal(is_given=True) if fixed.size.is_number:
+            return Discrete(fixed.at(midpoints(int(fixed.size))))
     return None
 
 

@@ -134,7 +134,7 @@ def test_a_symbolic_ridge():
         (lambda: rm.trace(T * rm.Fixed("O", np.ones((P, P))).inv()), "singular"),
         (lambda: rm.trace(T * (X + S).exp()), "rational"),
         (lambda: rm.trace(rm.Gaussian("u", 1, P) * S * T * rm.Gaussian("u", 1, P).T), "large"),
-        (lambda: rm.law(S + T + X), "at most one fixed"),
+        (lambda: rm.law(S * X * S + T), "at most one fixed"),
         (lambda: rm.trace(rm.Diagonal("D", lambda x: 1 / x) * rm.Wigner("X") ** 2), "diverge"),
         (lambda: rm.trace(rm.Fixed("E") * rm.Fixed("F")).subs(rm.Fixed("E"), [1, 2]), "Eigenv"),
     ],

@@ -127,6 +127,12 @@ class Representation:
         dense = [(own, int(count)) for own, count, given in sides if isinstance(given, Fixed)]
         diagonals = [x for own, _, x in sides if own == size and isinstance(x, Diagonal)]
         if (count := dict(dense).get(size)) is not None:
+            for x in diagonals:
+                if x.is_listed and x.weights is None and len(x.ends()) > count:
+                    raise InputError(
+                        f"{x.name} has {len(x.ends())} values, which do not fit the size {count} "
+                        f"of the arrays beside it."
+                    )
             return whole_space(count)
         counts = (*(size / own * count for own, count in dense), size / self._unit)
         whole = next((int(count) for count in counts if count.is_Integer), None)

@@ -4,8 +4,9 @@ Rotating all of them at once changes no trace, and leaves the fixed one in rando
 its eigenvalues count. Two fixed matrices would keep their position to each other, and are not free.
 """
 
-from symrm.laws import Discrete, Law
+from symrm.laws import Law
 from symrm.limits.fixed.model import Bindings, with_letters
+from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.rewriting import holds
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter
@@ -17,9 +18,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.fixed import Deterministic, Diagonal, Fixed, fixed_letters, midpoints
-from symrm.matrices.given import Given
-from symrm.matrices.sampling.dense import without_noise
+from symrm.matrices.fixed import Deterministic, Diagonal, fixed_letters
 
 
 def has_exact_spectrum(letter: Deterministic) -> bool:
@@ -33,30 +32,21 @@ def in_random_position(matrix: Matrix, bindings: Bindings = ()) -> Matrix | None
     if len(letters) != 1 or holds(matrix, Block) or not all(map(_is_invariant, walk(matrix))):
         return None
     (letter,) = letters
-    if (law := _spectrum(bindings[0] if bindings else letter)) is None:
+    if (law := spectrum_of(bindings[0] if bindings else letter)) is None:
         return None
     invariant = Invariant(letter.name, law, letter.shape[0], field=letter.field)
     return with_letters(matrix, {letter.name: invariant})
 
 
 def _is_invariant(node: Matrix) -> bool:
-    """An activation sees the basis, unless Gaussian matrices stand on both sides of the letter."""
+    """An activation sees the basis, unless Gaussian matrices stand on both sides of the letter.
+
+    So does the transpose of a complex matrix, which a rotation would make free from the matrix.
+    """
+    if isinstance(node, Letter) and node.is_fixed:
+        return node == node.ensemble
     if not (isinstance(node, Entrywise) and holds_fixed(node)):
         return True
     inner = split_coefficient(node.matrix)[1]
     ends = (inner.factors[0], inner.factors[-1]) if isinstance(inner, Product) else (inner,)
     return all(isinstance(x, Letter) and isinstance(x.ensemble, Gaussian) for x in ends)
-
-
-def _spectrum(letter: Deterministic) -> Law | None:
-    if isinstance(letter, Fixed) and letter.entries and letter.self_adjoint:
-        values = letter.entries.eigenvalues
-        return Discrete(values if letter.is_diagonal else without_noise(values[None])[0])
-    if not isinstance(letter, Diagonal) or letter.values is None:
-        return None
-    if isinstance(letter.values, Law):
-        return letter.values
-    if letter.is_listed:
-        parts = (x.array if isinstance(x, Given) else x for x in (letter.values, letter.weights))
-        return Discrete(*parts)
-    return Discrete(letter.at(midpoints(int(letter.size)))) if letter.size.is_number else None

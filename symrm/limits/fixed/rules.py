@@ -6,6 +6,7 @@ from symrm.dyson.fixed.graph import PAIRS
 from symrm.dyson.fixed.words import WORDS
 from symrm.errors import UnsupportedError
 from symrm.exact.budgets import Budget
+from symrm.limits.fixed.merging import merged
 from symrm.limits.fixed.model import Model, irrational_part
 from symrm.limits.fixed.position import has_exact_spectrum, in_random_position
 from symrm.limits.fixed.traces import fixed_trace
@@ -25,11 +26,12 @@ _SHORT_DERIVATION = Budget(sizes={PAIRS: 100, WORDS: 200})
 def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Matrix:
     if not holds_fixed(matrix):
         return matrix
-    if (moved := in_random_position(matrix)) is None:
+    if (moved := in_random_position(matrix) or in_random_position(merged(matrix))) is None:
         raise UnsupportedError(
             f"A law needs at most one fixed matrix, symmetric, with given eigenvalues and outside "
-            f"block matrices, but {matrix} has {', '.join(map(str, fixed_letters(matrix)))}. Its "
-            f"Stieltjes transform at a complex number z is rm.trace((A - z).inv())."
+            f"block matrices, and not its transpose too, but {matrix} has "
+            f"{', '.join(map(str, fixed_letters(matrix)))}. Its Stieltjes transform at a complex "
+            f"number z is rm.trace((A - z).inv())."
         )
     return moved
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from numbers import Number
 from typing import Any, NamedTuple
 
 import sympy
@@ -11,6 +12,7 @@ from sympy import Expr, Symbol
 
 from symrm.errors import SymrmError, UnboundParameterError, UnsupportedError
 from symrm.exact.formulas.opaque import Deferred
+from symrm.exact.numbers import as_substitution
 from symrm.limits.fixed.bindings import substituted
 from symrm.limits.fixed.equivalent import TraceSystem
 from symrm.limits.fixed.model import Bindings
@@ -19,6 +21,18 @@ from symrm.limits.planner import TRACE, Planner
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix
 from symrm.matrices.fixed import fixed_letters
+
+# SymPy's classes, since its operators would hand the work back to the operand.
+_ARITHMETIC: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "__add__": sympy.Add,
+    "__radd__": sympy.Add,
+    "__mul__": sympy.Mul,
+    "__rmul__": sympy.Mul,
+    "__sub__": lambda a, b: sympy.Add(a, sympy.Mul(-1, b)),
+    "__truediv__": lambda a, b: sympy.Mul(a, sympy.Pow(b, -1)),
+    "__rtruediv__": lambda a, b: sympy.Mul(b, sympy.Pow(a, -1)),
+    "__pow__": sympy.Pow,
+}
 
 
 def fixed_trace(matrix: Matrix, planner: Planner, bindings: Bindings = ()) -> Expr:
@@ -69,13 +83,26 @@ def _linear(name: str, combine: Callable[[Any, Any], Any]) -> Callable[..., Expr
             with suppress(SymrmError):
                 if matrices := combine(terms, other):
                     return _Terms(tuple(matrices), terms.bindings, terms.planner).waiting()
-        return getattr(Expr, name)(self, other)
+        return _held(name)(self, other)
+
+    return operation
+
+
+def _held(name: str) -> Callable[..., Expr]:
+    """Do arithmetic so that the result is a `FixedFormula` while a matrix is unspecified."""
+
+    def operation(*operands: Any) -> Expr:
+        if not all(isinstance(x, Expr | Number) for x in operands):
+            return NotImplemented
+        bare = [x.subject if isinstance(x, FixedFormula) else sympy.S(x) for x in operands]
+        return FixedFormula.around(_ARITHMETIC[name](*bare))
 
     return operation
 
 
 def _is_scalar(value: Any) -> bool:
-    return not isinstance(value, Matrix) and not (isinstance(value, Expr) and value.has(FixedTrace))
+    is_trace = isinstance(value, Expr) and value.has(FixedTrace, FixedFormula)
+    return not (is_trace or isinstance(value, Matrix))
 
 
 def _times(terms: _Terms, factor: Any) -> list[Matrix] | None:
@@ -98,7 +125,7 @@ class FixedTrace(Deferred):
 
     It prints as the theorem that gives it. ``subs`` takes values for the symbols, and for an
     unspecified matrix an array, a list of eigenvalues or a law; once nothing is left, the result is
-    a number. Sums and multiples of such traces work alike.
+    a number. Sums, products, quotients and powers of such traces work alike.
     """
 
     is_number = False
@@ -107,6 +134,7 @@ class FixedTrace(Deferred):
     __mul__, __rmul__ = _linear("__mul__", _times), _linear("__rmul__", _times)
     __sub__ = _linear("__sub__", lambda terms, other: _plus(terms, -other))
     __truediv__ = _linear("__truediv__", _over)
+    __rtruediv__, __pow__ = _held("__rtruediv__"), _held("__pow__")
 
     def __neg__(self) -> Expr:
         return self * -1
@@ -145,3 +173,41 @@ class FixedTrace(Deferred):
     def _latex(self, printer: Any) -> str:
         text = r"\text{the sum of }" * (len(self.subject.matrices) > 1) + self.system().to_latex()
         return text if printer._print_level <= 1 else rf"\left[{text}\right]"
+
+
+class FixedFormula(Deferred):
+    """A formula in several `FixedTrace`, whose ``subs`` takes what theirs does."""
+
+    is_number = False
+    _op_priority = FixedTrace._op_priority + 1
+    __add__ = __radd__ = _held("__add__")
+    __mul__ = __rmul__ = _held("__mul__")
+    __sub__, __pow__ = _held("__sub__"), _held("__pow__")
+    __truediv__, __rtruediv__ = _held("__truediv__"), _held("__rtruediv__")
+    __neg__, __rsub__ = FixedTrace.__neg__, FixedTrace.__rsub__
+    _eval_derivative = FixedTrace._eval_derivative
+
+    @classmethod
+    def around(cls, formula: Expr) -> Expr:
+        waits = any(trace.subject.unspecified for trace in formula.atoms(FixedTrace))
+        is_bare = isinstance(formula, FixedTrace) or not waits
+        return formula if is_bare else cls.of(formula, formula.free_symbols)
+
+    @staticmethod
+    def _at(subject: Expr, values: Mapping[Any, Any]) -> Expr:
+        images = {trace: trace.subs(values) for trace in subject.atoms(FixedTrace)}
+        scalars = {key: value for key, value in values.items() if key in subject.free_symbols}
+        images |= as_substitution(scalars, subject.free_symbols)
+        return FixedFormula.around(subject.xreplace(images))
+
+    def subs(self, values: Any, value: Any = None, **options: Any) -> Expr:
+        """Give values to symbols, and to unspecified matrices an array, eigenvalues or a law."""
+        return self._at(self.subject, dict(values if value is None else [(values, value)]))
+
+    def __float__(self) -> float:
+        return float(next(x for x in self.subject.atoms(FixedTrace) if x.subject.unspecified))
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(printer._print(self.subject))
+
+    _latex = _sympystr
