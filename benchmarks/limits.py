@@ -161,7 +161,7 @@ JOBS = [
         density,
         density_by_fixed_point,
         "damped matrix fixed point",
-        20,
+        150,
     ),
     Job("That density to 100 digits, 200 points", digits, digits_by_polyroots, "polyroots", 4),
     Job("Equation of XY + YX + X² (degree 3)", equation("XY + YX + X^2")),

@@ -174,7 +174,7 @@ JOBS = [
             partial(pencil_density, size),
             partial(pencil_by_fixed_point, size),
             "damped matrix fixed point",
-            20,
+            40,
         )
         for size in WORDS
     ),
@@ -188,7 +188,7 @@ JOBS = [
             partial(pencil_density, kind),
             partial(mixed_by_fixed_point, kind),
             "damped matrix fixed point",
-            20,
+            40,
         )
         for kind in LETTERS
     ),
