@@ -18,7 +18,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        'NonlinearShrinkage needs scikit-learn 1.6 or later: pip install "symrm[sklearn]". '
+        "NonlinearShrinkage needs scikit-learn 1.6 or later: pip install -U scikit-learn. "
         "rm.clean_covariance gives the same matrix without it."
     ) from error
 
