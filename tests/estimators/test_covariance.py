@@ -136,7 +136,7 @@ def test_scikit_learn_is_optional(monkeypatch):
     package = importlib.import_module("symrm.estimators")
     assert "clean_covariance" in dir(rm)
     assert package.clean_covariance([[1, 2], [3, 5], [4, 4]]).shape == (2, 2)
-    with pytest.raises(ImportError, match=r"symrm\[sklearn\]"):
+    with pytest.raises(ImportError, match="pip install -U scikit-learn"):
         _ = package.NonlinearShrinkage
 
 
