@@ -194,8 +194,8 @@ def refuse_vector_in(node: Matrix) -> NoReturn:
     """Refuse an entrywise function of a vector or of a term of finite rank."""
     raise InputError(
         f"Gaussian equivalence needs matrices whose sizes all grow, but {node} holds a vector or a "
-        f"term of finite rank. For the labels of a teacher, write their linear part plus a "
-        f"Gaussian vector. rm.sample and rm.eigenvalues take the matrix as it is."
+        f"term of finite rank. Of vectors, it takes labels such as (X.T*beta).apply(f), for a "
+        f"Gaussian matrix X. rm.sample and rm.eigenvalues take the matrix as it is."
     )
 
 

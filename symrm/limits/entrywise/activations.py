@@ -16,7 +16,7 @@ from symrm.exact.numbers import as_exact, sign
 from symrm.exact.rounding import in_floats
 from symrm.exact.symbols import n
 from symrm.limits.entrywise.grams import is_symmetric_gram, samples_of
-from symrm.limits.finite_rank import refuse_vector_in, sizes_grow
+from symrm.limits.finite_rank import sizes_grow
 from symrm.limits.fixed.position import in_random_position
 from symrm.limits.planner import TRACE, Planner
 from symrm.limits.rewriting import holds
@@ -182,21 +182,7 @@ class Replacer:
 
     def _source_of(self, node: Activated, inner: Matrix) -> tuple[_Source, Expr, bool]:
         """Return the source of which `inner` is a multiple, the factor, and if it is transposed."""
-        # As written, since the entries of an inner activation are not Gaussian as its equivalent's.
-        given = node.matrix
-        if 1 in node.shape:
-            refuse_vector_in(node)
-        is_symmetric = _is_wigner_sum(given) or is_symmetric_gram(given)
-        if not (is_symmetric or _ends_in_gaussians(given) or _ends_in_gaussians(given.T)):
-            raise UnsupportedError(f"Gaussian equivalence does not hold for {node}. {_COVERED}")
-        free: Any = in_random_position(node.rebuild([inner])) or node.rebuild([inner])
-        sizes_grow(in_random_position(node) or node)
-        try:
-            limit_expressions(free.matrix * free.matrix.T / inner.shape[1])
-        except InputError:  # with the sizes in order, that says that it is unbounded
-            variance = sympy.S.Zero
-        else:
-            variance = _covariance(inner, inner, self._planner)
+        variance, is_symmetric = self._entries(node, inner)
         if sign(variance) == 0:
             raise UnsupportedError(
                 f"Gaussian equivalence needs entries whose variance stays positive and bounded as "
@@ -207,7 +193,7 @@ class Replacer:
             for flipped, other in enumerate((source.matrix, source.matrix.T)):
                 if other.shape != inner.shape or not leaves(other).keys() & leaves(inner).keys():
                     continue
-                if sign(covariance := _covariance(inner, other, self._planner)) == 0:
+                if sign(covariance := self._covariance(inner, other)) == 0:
                     continue
                 if sign(tidy(covariance**2 - variance * source.variance)) != 0:
                     raise UnsupportedError(
@@ -217,6 +203,29 @@ class Replacer:
                 return source, covariance / source.variance, bool(flipped)
         self._sources.append(_Source(inner, variance, is_symmetric))
         return self._sources[-1], sympy.S.One, False
+
+    def _entries(self, node: Activated, inner: Matrix) -> tuple[Expr, bool]:
+        """Return the variance of Gaussian entries, 0 if it has no limit, and their symmetry."""
+        # As written, since the entries of an inner activation are not Gaussian as its equivalent's.
+        given = node.matrix
+        is_symmetric = _is_wigner_sum(given) or is_symmetric_gram(given)
+        if not (is_symmetric or _ends_in_gaussians(given) or _ends_in_gaussians(given.T)):
+            raise UnsupportedError(f"Gaussian equivalence does not hold for {node}. {_COVERED}")
+        free: Any = in_random_position(node.rebuild([inner])) or node.rebuild([inner])
+        sizes_grow(in_random_position(node) or node)
+        try:
+            limit_expressions(free.matrix * free.matrix.T / inner.shape[1])
+        except InputError:  # with the sizes in order, that says that it is unbounded
+            return sympy.S.Zero, is_symmetric
+        return self._covariance(inner, inner), is_symmetric
+
+    def _covariance(self, first: Matrix, second: Matrix) -> Expr:
+        """Return the limit of the average product of corresponding entries."""
+        if first.shape[1] == 1:
+            first, second = first.T, second.T
+        products = first * second.T / first.shape[1]
+        mean = self._planner.answer(TRACE, products)
+        return tidy(in_floats(mean) if rests_on_floats(products) else mean)
 
     def _noise(self, source: _Source, node: Activated, factor: Expr, extra: Expr) -> list[Matrix]:
         """Return what is not linear in σ; activations of one matrix have correlated noises."""
@@ -297,13 +306,6 @@ class WithSpikes(Replacer):
 
 def _refuse_outliers(need: str) -> NoReturn:
     raise UnsupportedError(f"Outliers need {need}. rm.eigenvalues takes the matrix as it is.")
-
-
-def _covariance(first: Matrix, second: Matrix, planner: Planner) -> Expr:
-    """Return the limit of the average product of corresponding entries."""
-    products = first * second.T / first.shape[1]
-    mean = planner.answer(TRACE, products)
-    return tidy(in_floats(mean) if rests_on_floats(products) else mean)
 
 
 def _noise_covariance(node: Activated, first: Activation, second: Activation) -> Expr:

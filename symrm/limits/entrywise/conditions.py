@@ -79,8 +79,9 @@ def require_many_directions(gram: Matrix, planner: Planner) -> None:
     # It is below 1 only if Σ has both signs, and then says nothing.
     if inputs.is_number and side.is_number and inputs >= 1 and inputs * (inputs + 1) / 2 <= side:
         raise UnsupportedError(
-            f"A kernel needs samples whose dimension is of the order of their number, but in "
-            f"{gram} the effective dimension is {float(inputs):.3g} beside {side}. {SIMULATE}"
+            f"Gaussian equivalence needs samples whose dimension is of the order of their number, "
+            f"but in {gram} the effective dimension is {float(inputs):.3g} beside {side}. "
+            f"{SIMULATE}"
         )
 
 

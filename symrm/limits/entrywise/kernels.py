@@ -33,6 +33,7 @@ from symrm.limits.entrywise.conditions import (
 )
 from symrm.limits.entrywise.given import with_given_entries
 from symrm.limits.entrywise.grams import has_diagonal, has_large_diagonal
+from symrm.limits.entrywise.labels import with_linear_labels
 from symrm.limits.entrywise.scales import bulk_trace, entry_covariance, kernels_in
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds, replaced, rewritten, split_constant
@@ -80,7 +81,7 @@ def without_kernels(matrix: Matrix, planner: Planner, *, in_norm: bool = False) 
     if not holds(matrix, Entrywise):
         return matrix
     require_sizes_in_n(matrix)
-    matrix = with_given_entries(rewritten(matrix, unless_linear))
+    matrix = with_linear_labels(with_given_entries(rewritten(matrix, unless_linear)), planner)
     nodes = kernels_in(matrix, planner)
     expander = _Expander(nodes, planner, in_norm)
     images: dict[Matrix, Matrix] = {}

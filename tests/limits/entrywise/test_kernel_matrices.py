@@ -288,9 +288,3 @@ def test_errors_show_what_was_typed(question):
             question(inverted.inv())
         assert str(inverted) in str(caught.value)
         assert "Z[" not in str(caught.value)
-
-
-def test_labels_with_an_activation_are_refused_by_name():
-    labels = (X.T * rm.Gaussian("beta", d, 1) / sqrt(d)).apply("tanh")
-    with pytest.raises(rm.InputError, match="labels of a teacher"):
-        rm.trace(labels.T * (K + 1).inv() * labels / n)
