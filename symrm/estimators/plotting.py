@@ -88,7 +88,9 @@ def plot_denoising(matrix: Any, ax: "Axes | None" = None) -> "Axes":
 def draw_cleaning(cleaning: Cleaning, ax: "Axes | None") -> "Axes":
     ax = draw_fit(cleaning.fit, ax)
     cleaned = cleaning.variances[-cleaning.fit.sample.dimension :]
-    ax.stairs(*np.histogram(cleaned, _bins(cleaning.fit)[0]), color="C2", label="cleaned")
+    counts, bins = np.histogram(cleaned, _bins(cleaning.fit)[0])
+    ax.stairs(counts, bins, color="C2", label="cleaned")
+    ax.set_ylim(top=max(ax.get_ylim()[1], _HEADROOM * counts.max()))
     ax.legend()
     return ax
 
