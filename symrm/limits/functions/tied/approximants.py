@@ -225,13 +225,18 @@ def approximant(matrix: Matrix, bits: int, planner: Planner) -> Matrix:
     return replaced(plain, images)
 
 
-def approximant_pencil(matrix: Matrix, bits: int, planner: Planner) -> Pencil:
+def approximant_pencil(
+    matrix: Matrix,
+    bits: int,
+    planner: Planner,
+    pencil_of: Callable[[Matrix], Pencil] = small_pencil,
+) -> Pencil:
     """Return a self-adjoint pencil of the approximant, with a copy of an argument's for each pole.
 
     Reducing the approximant's own pencil would be slower, and would mix poles of all sizes.
     """
     if holds(matrix, Block):
-        return small_pencil(approximant(matrix, bits, planner))
+        return pencil_of(approximant(matrix, bits, planner))
     basic = in_basic_ensembles(matrix)
     names = fresh_names(basic, "√")
     # An argument's law is taken from the way that it was written.
@@ -243,7 +248,7 @@ def approximant_pencil(matrix: Matrix, bits: int, planner: Planner) -> Pencil:
         letters = {node: Wigner(next(names), node.shape[0]) for node in roots}
         plain = replaced(part, letters)
         # The part is self-adjoint, but perhaps only because f(A) commutes with A.
-        pencil = small_pencil(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
+        pencil = pencil_of(plain if is_self_adjoint(plain) else (plain + plain.H) / 2)
         for node, root in roots.items():
             function = replace(root, argument=written[root.argument]).realisation(bits, planner)
             inner = build(root.inner)
