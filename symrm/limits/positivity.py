@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 
 import sympy
@@ -117,6 +118,7 @@ def is_plainly_diagonalizable(matrix: Matrix) -> bool:
     return is_self_adjoint(rest) or any(not ties(a) & ties(b) for a, b in self_adjoint_pairs(rest))
 
 
+@lru_cache(maxsize=32)
 def inverses_have_ridges(matrix: Matrix) -> bool:
     """Tell whether every inverse is bounded for all positive values of the symbols."""
     unsigned = (symbol for symbol in matrix.free_symbols if sign(symbol) is None)

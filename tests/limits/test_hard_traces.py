@@ -155,3 +155,14 @@ def test_the_scale_of_a_law_with_tied_roots_comes_out():
     (edges,) = rm.law(1e9 * ((W + D).sqrt() + W)).support()
     without_the_factor = [1.045792371076, 8.027639138321]
     assert [float(x) / 1e9 for x in edges] == pytest.approx(without_the_factor, rel=1e-11)
+
+
+def test_tiny_ridges_beside_a_power_law_and_a_kernel():
+    # The large inverse acts on the kernel of C alone, so the trace goes as 1/ridge.
+    S, C = covariance([0, 1], 4)
+    B = rm.Invariant("B", np.arange(1.0, 1001) ** -1.5)
+    one, other = (
+        ridge * float(rm.trace((C + ridge).inv() * S * (C + B + 1e-4).inv()))
+        for ridge in (1e-6, 1e-7)
+    )
+    assert one == pytest.approx(other, rel=1e-5)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache, reduce
-from itertools import product
+from itertools import islice, product
 from operator import add
 from typing import Any
 
@@ -22,7 +22,7 @@ from symrm.dyson.examples import Values, balls_at, dense_balls, longest_number
 from symrm.dyson.factors.factor import Generator, Relation
 from symrm.dyson.hermitian.shifts import hermitised_inverse
 from symrm.dyson.inverses.equation import MOST_ENTRIES, CoreEquation, Energies
-from symrm.dyson.inverses.solver import guesses, stable_solution
+from symrm.dyson.inverses.solver import cheap_guesses, guesses, stable_solution
 from symrm.dyson.linear_algebra import adjoint, inverse, largest_entry
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError
@@ -58,7 +58,7 @@ class Core:
         self._example: Values | None = None  # that of the last solution
         self._bits, self._values = 0, dict[Place, acb]()
         self._near: Energies | None = None
-        self._failed: dict[Search, Values] = {}  # where each kind of search last found nothing
+        self._failed: tuple[Values | None, int] = None, -1  # the last vain search: where, how hard
 
     def renamed(self, names: Mapping[Any, sympy.Symbol]) -> "Core":
         """Return the core with other names for the symbols in its entries."""
@@ -83,13 +83,12 @@ class Core:
         length = max(self._length, longest_number(example.values()))
         length += int(max((abs(math.log2(x.scale or 1)) for x in parts if x), default=0))
         with working_bits(bits + 2 * length + _GUARD_BITS):
-            equation, sigma = CoreEquation.at(self.channels, example), None
-            for stage in list(Search)[: search + 1]:
-                if sigma is None and self._failed.get(stage) != example:
-                    starts = self._starts(equation, example, length, stage)
-                    if (sigma := stable_solution(equation, starts, bits, length)) is None:
-                        self._failed[stage] = example
-            if sigma is None:
+            equation = CoreEquation.at(self.channels, example)
+            done = self._failed[1] if self._failed[0] == example else -1
+            stages = range(done + 1, search + 1)
+            starts = self._starts(equation, example, length, stages)
+            if (sigma := stable_solution(equation, starts, bits, length)) is None:
+                self._failed = example, max(done, search)
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
             self._near, found = sigma, {"w": equation.seen(sigma), "σ": sigma}
             return {
@@ -99,16 +98,23 @@ class Core:
             }
 
     def _starts(
-        self, equation: CoreEquation, example: Values, length: int, search: Search
+        self, equation: CoreEquation, example: Values, length: int, stages: range
     ) -> Iterator[Energies]:
-        """Yield guesses. The larger a core is, the later comes iteration in balls."""
-        if search == Search.THOROUGH:
+        """Yield the guesses of some stages of the search, the cheap ones first.
+
+        The larger a core is, the later the stage to which iteration in balls belongs.
+        """
+        iterated = guesses(equation, self._near, length)
+        own_stage = (self.entries > _FEW_ENTRIES) + (self.entries > MOST_ENTRIES)
+        if Search.QUICK in stages:
+            is_near = self._near is not None
+            count = cheap_guesses(self._near) if own_stage == Search.QUICK else int(is_near)
+            yield from islice(iterated, count)
+        if Search.THOROUGH in stages:
             with suppress(AccuracyError, ZeroDivisionError):
                 yield self._in_floats(example)
-        if search == (self.entries > _FEW_ENTRIES) + (self.entries > MOST_ENTRIES):
-            yield from guesses(equation, self._near, length)
-        elif search == Search.QUICK and self._near:
-            yield self._near
+        if own_stage in stages:
+            yield from iterated
 
     def _in_floats(self, example: Values) -> Energies:
         """Follow the self-adjoint form of the pencil down to the axis, for a guess."""

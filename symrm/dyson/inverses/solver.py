@@ -10,12 +10,14 @@ from flint import acb, acb_mat, arb
 
 from symrm.dyson.inverses.equation import CoreEquation, Energies
 from symrm.dyson.linear_algebra import identity, solved
+from symrm.exact.state import current_bits
 from symrm.numerics.newton.refinement import find_zero
 
 # Far from a solution Newton's method only halves the error, so patience grows with the data's bits.
 _PATIENCE, _BITS_PER_SETBACK = 5, 8
 _SOME_DIGITS = 2**-20  # a relative residual below which an entry is more than rounding
 _SWEEPS = 3, 16, 64  # of the plain iteration, after which Newton's method is tried
+_CHEAP_SWEEPS = 2  # so many of those trials cost less than a solution in floats
 _UNREMARKABLE = 0.4271  # in units of a law's scale; no ordinary pencil is singular at this start
 _CLOSE_IN_LOGARITHMS = 1e-3  # such a step leaves σ where plain steps converge
 _LEAST_REACH = 1e-2  # a trust region that has shrunk to this is going round in circles
@@ -123,23 +125,30 @@ def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Itera
             return
 
 
+def cheap_guesses(near: Energies | None) -> int:
+    """Return how many of the `guesses` come before the first that may take long."""
+    return _CHEAP_SWEEPS + 2 * (near is not None)
+
+
 def _rescaled(equation: CoreEquation, sigma: Energies, length: int) -> Energies:
     """Solve log σ = log Φ(σ) roughly: beside a tiny ridge, σ goes like powers of it.
 
     The steps are Newton's, within a trust region. Entries that change sign take their new values.
+    One that outgrows the working precision has run off, and would make every later step slow.
     """
     reach, last = arb(1), Energies()
     with suppress(ZeroDivisionError):
         for _ in range(2 * (_PATIENCE + length)):
             image = equation.image(sigma)
             places = [p for p, x in image.items() if p in sigma and (x / sigma[p]).real > 0]
-            if not places:
+            if not places or error_bound(sigma | image, current_bits()) > 1:
                 break
             steps = _logarithmic_step(equation, sigma, image, places)
             size = max(abs(x).mid() for x in steps.values())
             # The region grows while steps agree, and shrinks when one undoes the last.
             agreement = sum((x * last.get(p, 0).conjugate() for p, x in steps.items()), acb(0))
             reach, last = reach / 3 if agreement.real < 0 else reach * 2, steps
+            reach = reach.min(arb(current_bits()))
             if not size > _CLOSE_IN_LOGARITHMS or reach < _LEAST_REACH:
                 break
             share, reach = (reach / size).min(arb(1)), reach.min(size).mid()

@@ -19,6 +19,7 @@ from symrm.dyson.pencils.letters import in_basic_ensembles, plain_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.problem import DysonProblem
 from symrm.errors import AccuracyError, SymrmError
+from symrm.exact.numbers import sign
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.laws import Discrete
@@ -26,7 +27,7 @@ from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.laws.calculus import WITHOUT_PENCILS
 from symrm.limits.laws.matrix_law import has_pencil
 from symrm.limits.planner import LIMIT_LAW
-from symrm.limits.positivity import inverses_have_ridges
+from symrm.limits.positivity import has_ridge, inverses_have_ridges
 from symrm.limits.rewriting import replaced, split_constant, split_terms
 from symrm.limits.scaling import displayed, redefined
 from symrm.limits.traces.resolvent_identity import outside_count, with_resolvent_identities
@@ -130,13 +131,13 @@ def solved_pencil(
 
 
 def _searches(matrix: Matrix, example: Values, thorough: bool) -> Iterator[Search]:
-    if _inverts_an_edge(matrix):
-        return
-    yield Search.QUICK
-    if thorough and not _inverts_a_kernel(matrix, example):
-        yield Search.THOROUGH
-        if inverses_have_ridges(matrix):
-            yield Search.STUBBORN
+    """A search is slow to give up, so it starts gently unless the inverses are known to exist."""
+    if thorough and all(sign(x) == 1 for x in example.values()) and inverses_have_ridges(matrix):
+        yield from (Search.THOROUGH, Search.STUBBORN)
+    elif not _inverts_an_edge(matrix):
+        yield Search.QUICK
+        if thorough and not _inverts_a_kernel(matrix, example):
+            yield Search.THOROUGH
 
 
 @lru_cache(maxsize=32)
@@ -157,7 +158,7 @@ def _inverts_a_kernel(matrix: Matrix, example: Values) -> bool:
     """Tell whether the calculus of laws shows an atom at 0, where a search is slow to give up."""
     with suppress(SymrmError):
         inverted = (substituted(x.matrix, example) for x in walk(matrix) if isinstance(x, Inverse))
-        plans = (WITHOUT_PENCILS.plan(LIMIT_LAW, inner) for inner in inverted)
+        plans = (WITHOUT_PENCILS.plan(LIMIT_LAW, x) for x in inverted if not has_ridge(x))
         laws = (plan.answer for plan in plans if plan is not None)
         return any(not has_pencil(law) and law.mass_at_zero() != 0 for law in laws)
     return False

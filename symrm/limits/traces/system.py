@@ -41,7 +41,8 @@ def regular_pencil(matrix: Matrix) -> tuple[TracePencil, Values]:
         )
         return trace_pencil(matrix), example
     failure = UnboundedInverseError(f"No allowed values were found for {displayed(matrix)}.")
-    for number, thorough in (_EXAMPLES, False), (_THOROUGH_EXAMPLES, True):
+    rounds = (_EXAMPLES, False), (_THOROUGH_EXAMPLES, True)
+    for number, thorough in rounds if matrix.free_symbols else rounds[1:]:
         for example in example_values(matrix, number):
             try:
                 return solved_pencil(matrix, example, _FLOAT_BITS, thorough=thorough)[0], example
