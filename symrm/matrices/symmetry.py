@@ -1,13 +1,14 @@
 """Self-adjoint expressions, and products of two of them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NoReturn
+from typing import NoReturn, TypeGuard
 
 import sympy
 
 from symrm.errors import NotALawError
-from symrm.matrices.ensembles import leaves
+from symrm.matrices.ensembles import Letter, leaves
 from symrm.matrices.expression import (
     Matrix,
     Product,
@@ -32,6 +33,21 @@ def is_self_adjoint(matrix: Matrix) -> bool:
     return identical(matrix, matrix.H)
 
 
+def may_be_a_pair(matrix: Matrix) -> TypeGuard[Product]:
+    """Tell whether it is a product that is worth searching for two self-adjoint parts.
+
+    The adjoint reverses the order of the factors. So of the large random matrices that occur only
+    once, as factors, each part can hold one at most.
+    """
+    if not isinstance(matrix, Product):
+        return False
+    if any(size.is_number for factor in matrix.factors for size in factor.shape):
+        return True  # beside vectors they make numbers, which commute
+    counts = Counter(name for factor in matrix.factors for name in leaves(factor))
+    letters = (x.ensemble for x in matrix.factors if isinstance(x, Letter))
+    return sum(counts[x.name] == 1 and not x.is_fixed for x in letters) <= 2
+
+
 def self_adjoint_pairs(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
     """Yield self-adjoint (A, B) such that A*B is `matrix` up to a rotation of its factors.
 
@@ -40,7 +56,7 @@ def self_adjoint_pairs(matrix: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
     """
     coefficient, rest = split_coefficient(matrix)
     factors: list[Matrix] = []
-    for factor in rest.factors if isinstance(rest, Product) else ():
+    for factor in rest.factors if may_be_a_pair(rest) else ():
         base, exponent = split_exponent(factor)
         # Powers are cut in the middle too: A²BA²C has the eigenvalues of ABA·ACA.
         half = exponent // 2

@@ -43,7 +43,7 @@ from symrm.matrices.expression import (
     multiply,
     walk,
 )
-from symrm.matrices.symmetry import is_self_adjoint
+from symrm.matrices.symmetry import is_self_adjoint, may_be_a_pair
 
 
 def by_calculus(matrix: Matrix, planner: Planner) -> Plan[Law] | None:
@@ -144,7 +144,7 @@ def free_sum(matrix: Matrix, planner: Planner) -> Route | None:
     "product of two free parts. One has a sign, so their S-transforms multiply."
 )
 def free_product(matrix: Matrix, planner: Planner) -> Route | None:
-    for arcs in _free_arcs(matrix) if isinstance(matrix, Product) else ():
+    for arcs in _free_arcs(matrix) if may_be_a_pair(matrix) else ():
         with suppress(NotALawError):  # neither has a sign
             parts = [planner.required(LIMIT_LAW, arc) for arc in arcs]
             law = free_multiply(*(part.answer for part in parts))

@@ -50,7 +50,7 @@ from symrm.limits.laws.atoms import (
 )
 from symrm.limits.laws.embedded_atoms import missing_atoms
 from symrm.limits.laws.equations import as_curve, eliminated_curve
-from symrm.limits.laws.matrix_law import LawOfMatrix
+from symrm.limits.laws.matrix_law import LawOfMatrix, constituents
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
@@ -253,6 +253,13 @@ class JoinedLaw(ExpressionLaw):
 
     def exact_moments(self, count: int) -> list[Expr]:
         return self._by_parts.exact_moments(count)
+
+    @cached_property
+    def _exact_atoms(self) -> dict[Expr, Expr] | None:
+        pencils = (x for x in constituents(self._by_parts) if isinstance(x, LawOfMatrix))
+        if all(isinstance(x, ExpressionLaw) and x._exact_atoms is not None for x in pencils):
+            return self._by_parts.exact_atoms
+        return super()._exact_atoms
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         return self._by_parts.exact_atoms if self.free_symbols else super()._find_atoms()
