@@ -157,14 +157,15 @@ def test_two_groups_at_the_interpolation_threshold(ridge):
     assert float(rm.trace(S * R * C * R)) == pytest.approx(1 / gap - 1, rel=1e-6)
 
 
-def test_a_decaying_spectrum_is_refused_only_on_both_sides_of_a_random_matrix():
+def test_a_decaying_spectrum_gets_its_equivalent_which_has_no_crossing_pairings():
     decay, first = (INDEX + 1.0) ** -2, np.eye(P)[0]
     rotation = np.linalg.eigh(KERNEL)[1]
     for D, e in (np.diag(decay), first), (rotation * decay @ rotation.T, rotation[:, 0]):
         D = rm.Fixed("D", D)
-        for matrix in P * (e @ X @ D @ X @ e), X * D * X * D:
-            with pytest.raises(rm.InputError, match="does not concentrate"):
-                rm.trace(matrix)
+        assert float(rm.trace(e @ X @ D @ X @ e)) == pytest.approx(decay.mean())
+        assert float(rm.trace(X * D * X * D)) == pytest.approx(decay.mean() ** 2)
+        share = float(rm.trace(X * D * X * D) / rm.expected_trace(X * D * X * D))
+        assert share == pytest.approx(5 / 7, rel=1 / P)
         for matrix in e @ X @ T @ X @ e, X * D * X * T, (X + D) ** 4, (D * W) ** 2:
             exact = float(rm.expected_trace(matrix))
             assert float(rm.trace(matrix)) == pytest.approx(exact, rel=4 / P)
