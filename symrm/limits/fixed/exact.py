@@ -9,19 +9,14 @@ from sympy import Expr
 from symrm.dyson.fixed.words import Word, needs_entries
 from symrm.errors import InputError
 from symrm.laws import Law
-from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.model import Model, irrational_part, is_random
+from symrm.limits.rewriting import on_scalars
 from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Letter, leaves
+from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
-    Identity,
     Inverse,
     Matrix,
     MatrixFunction,
-    Power,
-    Product,
-    Scaled,
-    fold,
     walk,
 )
 from symrm.matrices.fixed import Deterministic, Diagonal, fixed_letters
@@ -62,30 +57,13 @@ def joint_spectrum(letters: Sequence[Deterministic]) -> list[Cell]:
 
 
 def value_on(matrix: Matrix, values: Mapping[str, Expr]) -> Expr:
-    """Return an expression in diagonal matrices where these have some values."""
-
-    def combine(node: Matrix, parts: list[Expr]) -> Expr:
-        match node:
-            case Letter():
-                return values[node.ensemble.name]
-            case Identity() | Product():
-                return sympy.Mul(*parts)
-            case Scaled():
-                return node.coefficient * parts[0]
-            case Power():
-                return parts[0] ** node.exponent
-            case Inverse() | MatrixFunction():
-                formula = 1 / VARIABLE if isinstance(node, Inverse) else node.f.formula
-                image = formula.subs(VARIABLE, parts[0])
-                if image.is_finite is False or (parts[0].is_real and image.is_real is False):
-                    raise InputError(
-                        f"{node} is not defined: {node.matrix} has the value {parts[0]}."
-                    )
-                return image
-        return sympy.Add(*parts)
-
-    found: Expr = fold(matrix, combine)
-    return found
+    """Return an expression in diagonal matrices at some values, at which it must be defined."""
+    for node in walk(matrix):
+        if isinstance(node, Inverse | MatrixFunction):
+            image, inner = on_scalars(node, values), on_scalars(node.matrix, values)
+            if image.is_finite is False or (inner.is_real and image.is_real is False):
+                raise InputError(f"{node} is not defined: {node.matrix} has the value {inner}.")
+    return on_scalars(matrix, values)
 
 
 def has_exact_trace(matrix: Matrix) -> bool:
