@@ -5,6 +5,6 @@ the fixed matrices, and σ depends on the normalised traces of its entries. `wor
 of those expressions, and `spaces.py` and `values.py` put in the entries.
 
 For a law, `constant.py` and `families.py` give the block traces that `DysonProblem` asks for. For a
-trace, `graph.py` reads the pencil, `equations.py` derives scalar equations stage by stage, and
-`solver.py` applies Newton's method.
+trace, `graph.py` reads the pencil, `paths.py` sums over its paths, `equations.py` derives scalar
+equations stage by stage, and `solver.py` applies Newton's method.
 """

@@ -7,18 +7,18 @@ and f. The pairs whose edges lie in the same two diagonal blocks depend on each 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.dyson.fixed.elimination import Arithmetic, BlockInverse
-from symrm.dyson.fixed.graph import Edge, Graph, HaarFactor, Pair
+from symrm.dyson.fixed.graph import Graph, Pair
+from symrm.dyson.fixed.paths import Arithmetic, BlockInverse, Paths
 from symrm.dyson.fixed.words import (
-    ONE,
     Means,
     Polynomial,
     inverse,
@@ -71,9 +71,9 @@ class Equations:
 
     def equivalent(self, matrix: Matrix) -> tuple[list[list[Polynomial]], Graph]:
         """Return the blocks of the deterministic equivalent of a limit expression."""
-        paths = _Paths(graph := Graph(matrix), self)
-        for block in graph.blocks:  # each inverse has to exist, even where nothing reads it
-            for pair in paths.pairs_in(block):
+        paths = _Stages(graph := Graph(matrix), self)
+        for block in range(len(graph.blocks)):  # an inverse has to exist, even if nothing reads it
+            for pair in graph.stages.get((block, block), []):
                 paths.sigma(pair)
         return [[paths.between(j, k) for k in graph.sinks] for j in graph.sources], graph
 
@@ -187,76 +187,79 @@ class Equations:
 
 def _linear_terms(value: Expr, symbols: list[Symbol]) -> tuple[Expr, dict[Symbol, Expr]]:
     """Return a formula where some symbols are 0, and its derivatives by them."""
+    wanted = set(symbols)
+
+    @cache
+    def slopes(part: Expr) -> dict[Symbol, Expr]:
+        """Find all derivatives in one pass; SymPy's `diff` takes a slow one for each symbol."""
+        if part.is_Atom:
+            return {part: sympy.S.One} if part in wanted else {}
+        terms: dict[Symbol, list[Expr]] = defaultdict(list)
+        for k, own in enumerate(part.args):
+            if not (inner := slopes(own)):
+                continue
+            if part.is_Pow:
+                outer = part.exp * own ** (part.exp - 1)
+            else:
+                outer = sympy.Mul(*part.args[:k], *part.args[k + 1 :]) if part.is_Mul else 1
+            for symbol, slope in inner.items():
+                terms[symbol].append(slope * outer)
+        return {symbol: sympy.Add(*own) for symbol, own in terms.items()}
+
     constant = tidy(value.xreplace(dict.fromkeys(symbols, sympy.S.Zero)))
-    return constant, {symbol: tidy(value.diff(symbol)) for symbol in symbols}
+    return constant, {x: tidy(slopes(value).get(x, sympy.S.Zero)) for x in symbols}
 
 
-class _Paths:
-    """The entries of H for one graph, each derived when it is first needed."""
+def _pivot(loops: Polynomial) -> Polynomial:
+    return inverse(plus([{word: -tidy(x) for word, x in loops.items()}]))
+
+
+_ARITHMETIC = Arithmetic(sympy.S, plus, times, _pivot)
+
+
+class _Stages(Paths[Polynomial]):
+    """Adds the stages of one graph to some equations, as its paths come to need them."""
 
     def __init__(self, graph: Graph, equations: Equations) -> None:
-        self._graph, self._equations = graph, equations
+        super().__init__(graph, _ARITHMETIC)
+        self._equations = equations
         self._sigmas: dict[Pair, Expr] = {}
-        self._entries: dict[tuple[int, int], Polynomial] = {}
         self._inverses: dict[int, BlockInverse[Polynomial]] = {}
-
-    def pairs_in(self, block: list[int]) -> list[Pair]:
-        return self._graph.stages.get((self._graph.block_of[block[0]],) * 2, [])
 
     def sigma(self, pair: Pair) -> Expr:
         if pair not in self._sigmas:
-            first, last = places = tuple(map(self._graph.place_of, pair))
-            pairs = self._graph.stages[places]
+            first, last = places = tuple(map(self.graph.place_of, pair))
+            pairs = self.graph.stages[places]
             if isinstance(first, int) and first == last:
-                form = self._graph.form_of(first)
+                form = self.graph.form_of(first)
                 found = self._equations.remembered(form, partial(self._inside, first))
                 self._inverses.pop(first, None)
             else:
                 found = self._equations.add_linear(self._sides(pairs))
             self._sigmas.update(zip(pairs, found, strict=True))
-            self._entries = {  # without those that hold the stage's first symbols
-                place: entry
-                for place, entry in self._entries.items()
-                if not (self._is_in(place[0], first) and self._is_in(place[1], last))
-            }
+            self.forget(places)
         return self._sigmas[pair]
 
-    def _is_in(self, row: int, place: Hashable) -> bool:
-        return self._graph.block_of[row] == place
+    def inverse(self, block: int) -> BlockInverse[Polynomial]:
+        if block not in self._inverses:
+            self._inverses[block] = BlockInverse(self.graph, block, self.sigma, _ARITHMETIC)
+        return self._inverses[block]
+
+    def tidied(self, entry: Polynomial) -> Polynomial:
+        return {word: own for word, value in entry.items() if (own := tidy(value)) != 0}
 
     def _sides(self, pairs: list[Pair]) -> dict[Symbol, Expr]:
         """Give the pairs symbols, and return what each of these equals."""
+
+        @cache
+        def w(pair: Pair) -> Expr:
+            return self._equations.mean(self.between(pair[0].end, pair[1].start))
+
         self._sigmas |= {pair: sympy.Dummy("sigma") for pair in pairs}
-        return {self._sigmas[pair]: self._self_energy(*pair) for pair in pairs}
-
-    def _self_energy(self, e: Edge, f: Edge) -> Expr:
-        graph = self._graph
-
-        def w(left: Edge, right: Edge) -> Expr:
-            return self._equations.mean(self.between(left.end, right.start))
-
-        if (variance := e.generator.variance) is not None:
-            return variance * w(e, f)
-        chains = (
-            (second, third)
-            for first, second in graph.pairs[e.start]
-            for third in graph.partners(second)
-            if first == e
-            and graph.has_path(second.end, third.start)
-            and graph.has_path(third.end, f.start)
-        )
-        haar = e.generator.factor
-        assert isinstance(haar, HaarFactor)
-        rows, cols = (side / haar.longer for side in haar.shape(e.generator))
-        return cols * w(e, f) - rows * sympy.Add(
-            *(
-                self.sigma((e, a)) * a.weight * w(a, b) * b.weight * self.sigma((b, f))
-                for a, b in chains
-            )
-        )
+        return {self._sigmas[x]: self.graph.self_energy(x, w, self.sigma, sympy.S) for x in pairs}
 
     def _inside(self, block: int) -> list[Expr]:
-        graph, equations = self._graph, self._equations
+        graph, equations = self.graph, self._equations
         pairs = graph.stages[block, block]
         sides, resolvents = self._sides(pairs), dict[Symbol, Expr]()
         for row in graph.blocks[block]:
@@ -267,56 +270,3 @@ class _Paths:
         return equations.add_inverse(
             sides, resolvents, all(e.generator.is_linear for e, _ in pairs)
         )
-
-    def _steps(self, row: int, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Polynomial]]:
-        """Yield the edges from a row to some others, after the random ones have been replaced."""
-        yield from ((col, x) for col, x in self._graph.fixed[row].items() if wanted(col))
-        for e, f in self._graph.pairs[row]:
-            if wanted(f.end):
-                yield f.end, {(): e.weight * f.weight * self.sigma((e, f))}
-
-    def between(self, start: int, end: int) -> Polynomial:
-        """Return the sum of the paths from one row to another."""
-        graph = self._graph
-        if not graph.has_path(start, end):
-            return {}
-        if (start, end) not in self._entries:
-            block = graph.block_of[start]
-            if block == graph.block_of[end]:
-                entry = self._inverse(block).entry(start, end)
-            else:
-                entry = plus(
-                    times(self.between(start, row), weight, self.between(col, end))
-                    for row in graph.blocks[block]
-                    if graph.has_path(start, row)
-                    for col, weight in self._steps(
-                        row, lambda col: graph.block_of[col] != block and graph.has_path(col, end)
-                    )
-                )
-            self._entries[start, end] = {
-                word: own for word, value in entry.items() if (own := tidy(value)) != 0
-            }
-        return self._entries[start, end]
-
-    def _inverse(self, block: int) -> BlockInverse[Polynomial]:
-        if block not in self._inverses:
-            rows = self._graph.blocks[block]
-            steps = {row: list(self._steps(row, rows.__contains__)) for row in rows}
-            # The rows of inverses go last, and of these the outer ones, so that the pivots are the
-            # inverted matrices as they were written.
-            order = sorted(rows, key=lambda row: (row in self._graph.inverted, -row))
-            self._inverses[block] = _eliminated(steps, order)
-        return self._inverses[block]
-
-
-def _eliminated(
-    steps: dict[int, list[tuple[int, Polynomial]]], order: list[int]
-) -> BlockInverse[Polynomial]:
-    def pivot(loops: Polynomial) -> Polynomial:
-        return inverse(plus([{word: -tidy(x) for word, x in loops.items()}]))
-
-    rows = {
-        row: {col: plus(x for at, x in steps[row] if at == col) for col, _ in steps[row]}
-        for row in order
-    }
-    return BlockInverse(rows, Arithmetic(ONE, plus, times, pivot))

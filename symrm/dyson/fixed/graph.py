@@ -7,10 +7,10 @@ one edge from the start of e to the end of f, with the weight σ(e, f).
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Expr
@@ -69,6 +69,14 @@ class Edge(NamedTuple):
 
 
 Pair = tuple[Edge, Edge]
+
+
+def haar_shares(edge: Edge) -> tuple[Expr, Expr]:
+    """Return the rows and the columns of a Haar matrix, as shares of its longer side."""
+    haar = edge.generator.factor
+    assert isinstance(haar, HaarFactor)
+    rows, cols = haar.shape(edge.generator)
+    return rows / haar.longer, cols / haar.longer
 
 
 class Graph(Builder):
@@ -169,6 +177,29 @@ class Graph(Builder):
         """Yield the edges of the adjoint generator."""
         adjoint = edge.generator.adjoint
         return (other for other in self.edges if other.generator == adjoint)
+
+    def self_energy(
+        self,
+        pair: Pair,
+        w: Callable[[Pair], Any],
+        sigma: Callable[[Pair], Any],
+        number: Callable[[Expr], Any],
+    ) -> Any:
+        """Return σ for a pair, in any arithmetic; w is the trace of H between its edges.
+
+        It is the variance times w for Gaussian entries, and w − σ·w·σ for a Haar matrix.
+        """
+        e, f = pair
+        if (variance := e.generator.variance) is not None:
+            return number(variance) * w(pair)
+        rows, cols = map(number, haar_shares(e))
+        value = cols * w(pair)
+        for a in (a for first, a in self.pairs[e.start] if first == e):
+            for b in self.partners(a):
+                if self.has_path(a.end, b.start) and self.has_path(b.end, f.start):
+                    weight = rows * number(a.weight) * number(b.weight)
+                    value -= weight * sigma((e, a)) * w((a, b)) * sigma((b, f))
+        return value
 
     def has_path(self, start: int, end: int) -> bool:
         return bool(self._reach[start] >> end & 1)

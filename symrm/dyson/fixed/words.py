@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any
 
 import sympy
@@ -172,10 +172,12 @@ def expanded(matrix: Matrix) -> Polynomial:
     return {((matrix.matrix, Fraction(1, 2)) if is_root(matrix) else (matrix, 1),): sympy.S.One}
 
 
+@lru_cache(maxsize=4096)
 def symbols_in(word: Word) -> frozenset[Symbol]:
     return frozenset().union(*(base.free_symbols for base, _ in word))
 
 
+@lru_cache(maxsize=4096)
 def tidy(value: Expr) -> Expr:
     """Factor a short rational function. That also takes out what would cancel in floats."""
     if value.is_Atom or (length := _length(value)) > _FACTORED_LENGTH:
@@ -193,6 +195,7 @@ def _means_in(value: Expr) -> int:
     return int(value.is_Dummy and value.name == _MEAN) + sum(map(_means_in, value.args))
 
 
+@lru_cache(maxsize=16_384)
 def _length(value: Expr) -> int:
     return 1 + sum(map(_length, value.args))
 
@@ -231,21 +234,23 @@ class Means:
 
     def substituted(self, value: Expr, values: Mapping[Symbol, Expr]) -> Expr:
         """Put values in for symbols, inside the means too."""
+        image = _substitution(values)
         moved = {
-            mean: self.of(substituted({self.words[mean]: sympy.S.One}, values))
+            mean: self.of(image({self.words[mean]: sympy.S.One}))
             for mean in self.held_by(value)
             if not symbols_in(self.words[mean]).isdisjoint(values)
         }
         return value.xreplace({**moved, **values})
 
 
-def substituted(polynomial: Polynomial, values: Mapping[Symbol, Expr]) -> Polynomial:
-    """Put values in for symbols that stand under no root and in no function."""
+def _substitution(values: Mapping[Symbol, Expr]) -> Callable[[Polynomial], Polynomial]:
+    """Return the map that puts values in for symbols under no root and in no function."""
 
+    @cache  # the resolvents of nested inverses recur in most words
     def factor(base: Matrix, power: Any) -> Polynomial:
         if base.free_symbols.isdisjoint(values):
             return {((base, power),): sympy.S.One}
-        inner = substituted(expanded(base), values)
+        inner = image(expanded(base))
         if power < 0 and len(inner) == 2 and () in inner:  # a·Σ + a·κ is a·(Σ + κ)
             ((word, leading),) = ((w, x) for w, x in inner.items() if w)
             if (ridge := tidy(inner[()] / leading)).is_Symbol:
@@ -253,10 +258,13 @@ def substituted(polynomial: Polynomial, values: Mapping[Symbol, Expr]) -> Polyno
                 return times({(): leading**power}, *[monic] * -power)
         return times(*[inner if power > 0 else inverse(inner)] * abs(power))
 
-    return plus(
-        times({(): tidy(coefficient.xreplace(values))}, *(factor(*each) for each in word))
-        for word, coefficient in polynomial.items()
-    )
+    def image(polynomial: Polynomial) -> Polynomial:
+        return plus(
+            times({(): tidy(coefficient.xreplace(values))}, *(factor(*each) for each in word))
+            for word, coefficient in polynomial.items()
+        )
+
+    return image
 
 
 def _least_rotation(word: Word) -> Word:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import sympy
 from sympy import Expr
 
+from symrm.dyson.fixed.paths import Arithmetic
 from symrm.dyson.fixed.words import (
     WORDS,
-    Polynomial,
     Word,
     as_matrix,
     expanded,
@@ -90,8 +90,12 @@ class Algebra:
             is_traced: [((), {(): scalars.one}, scalars.one)] for is_traced in (False, True)
         }
 
-    def lift(self, polynomial: Polynomial) -> Terms:
-        return {word: self.scalars(value) for word, value in polynomial.items()}
+    @property
+    def arithmetic(self) -> Arithmetic[Terms]:
+        def pivot(loops: Terms) -> Terms:
+            return self.inverse({word: -x for word, x in loops.items()})
+
+        return Arithmetic(self.scalars, plus, times, pivot)
 
     def inverse(self, terms: Terms) -> Terms:
         """Invert a polynomial. A sum is scaled to Σ + κ, or to a·Σ + b·T + a known constant."""
@@ -187,7 +191,7 @@ class Algebra:
         for at, (base, power) in enumerate(word):
             if power > -1 or (highest := _highest(base)) is None:
                 continue
-            terms = self.lift(expanded(base))
+            terms = self.arithmetic.lifted(expanded(base))
             scale = terms.pop(highest)
             rule = {((base, 1),): 1 / scale} | {own: -x / scale for own, x in terms.items()}
             before, own, after = word[:at], word[at : at + 1], word[at + 1 :]

@@ -18,7 +18,7 @@ from symrm.exact.fields import TERMS, Quotient
 from symrm.limits.theorems.algebra import Algebra, Terms
 from symrm.limits.theorems.definitions import entry, rotated
 from symrm.limits.theorems.linear import Row, eliminated, solution
-from symrm.limits.theorems.paths import Paths
+from symrm.limits.theorems.paths import LinearStages
 from symrm.limits.theorems.resolvents import Resolvent, Unknown
 from symrm.limits.theorems.scalars import Scalars, Trade, generators_in, put
 from symrm.limits.theorems.setting import Setting, WrittenGraph
@@ -79,7 +79,7 @@ class Derivation:
         self.blocks: list[list[list[Terms]]] = []
         for graph, own in zip(graphs, forms, strict=True):
             blocks = {k: self.resolvents[form] for k, form in enumerate(own)}
-            paths = Paths(graph, self.algebra, blocks, partial(self._solve, graph))
+            paths = LinearStages(graph, self.algebra, blocks, partial(self._solve, graph))
             self.blocks.append([[paths.between(j, k) for k in graph.sinks] for j in graph.sources])
 
     def _examples(self, places: list[tuple[WrittenGraph, int]]) -> list[dict[Unknown, complex]]:

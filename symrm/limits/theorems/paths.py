@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 
 from symrm.dyson.fixed.graph import Pair
+from symrm.dyson.fixed.paths import BlockInverse, Paths
 from symrm.exact.fields import Quotient
-from symrm.limits.theorems.algebra import Algebra, Terms, plus, times
+from symrm.limits.theorems.algebra import Algebra, Terms
 from symrm.limits.theorems.resolvents import Resolvent, Unknown, length_of, unknowns_of
-from symrm.limits.theorems.setting import WrittenGraph, self_energy
+from symrm.limits.theorems.setting import WrittenGraph
 
 #: Takes what some variables equal, the unknowns that they are, and how many may be left.
 Solve = Callable[[dict[int, Quotient], list[Unknown], list[Resolvent]], list[Quotient]]
 
 
-class Paths:
-    """The entries of H for one graph, each derived when it is first needed."""
+class LinearStages(Paths[Terms]):
+    """The entries of H for one graph, whose diagonal blocks have been derived."""
 
     def __init__(
         self, graph: WrittenGraph, algebra: Algebra, blocks: Mapping[int, Resolvent], solve: Solve
     ) -> None:
+        super().__init__(graph, algebra.arithmetic._replace(number=self._number))
         self._graph, self._algebra, self._blocks, self._solve = graph, algebra, blocks, solve
         self._scalars = algebra.scalars
         self._values: dict[Unknown, Quotient] = {}
-        self._entries: dict[tuple[int, int], Terms] = {}
         for block, resolvent in blocks.items():
             own = unknowns_of(graph.stages.get((block, block), []))
             self._values.update(zip(own, resolvent.in_order(), strict=True))
+
+    def sigma(self, pair: Pair) -> Quotient:
+        return self._value("sigma", pair)
+
+    def inverse(self, block: int) -> BlockInverse[Terms]:
+        return self._blocks[block].inverse
 
     def _number(self, value: object) -> Quotient:
         return self._scalars.canonical(self._scalars(value))
@@ -55,51 +63,11 @@ class Paths:
         for pair in graph.stages[places]:
             self._values.pop(("sigma", pair), None)
         self._values.update(zip(unknowns, self._solve(sides, unknowns, blocks), strict=True))
-        self._entries = {  # without those that hold the variables
-            ends: entry
-            for ends, entry in self._entries.items()
-            if tuple(graph.block_of[row] for row in ends) != places
-        }
+        self.forget(places)
         scalars.release(variables)
 
     def _side(self, kind: str, pair: Pair) -> Quotient:
         if kind == "w":
             return self._algebra.mean(self.between(pair[0].end, pair[1].start))
-        w, sigma = (lambda own, kind=kind: self._value(kind, own) for kind in ("w", "sigma"))
-        return self_energy(self._graph, pair, w, sigma, self._number)
-
-    def _steps(self, row: int, end: int) -> Iterator[tuple[int, Terms]]:
-        """Yield the edges that leave the block of a row and lead to an end."""
-        graph = self._graph
-
-        def is_wanted(col: int) -> bool:
-            return graph.block_of[col] != graph.block_of[row] and graph.has_path(col, end)
-
-        for col, entry in graph.fixed[row].items():
-            if is_wanted(col):
-                yield col, {word: self._number(value) for word, value in entry.items()}
-        for e, f in graph.pairs[row]:
-            if is_wanted(f.end) and (sigma := self._value("sigma", (e, f))):
-                yield f.end, {(): self._number(e.weight) * self._number(f.weight) * sigma}
-
-    def between(self, start: int, end: int) -> Terms:
-        """Return the sum of the paths from one row to another."""
-        graph = self._graph
-        if not graph.has_path(start, end):
-            return {}
-        if (start, end) not in self._entries:
-            block = graph.block_of[start]
-            rows = graph.blocks[block]
-            if block == graph.block_of[end]:
-                entry = self._blocks[block].inverse.entry(rows.index(start), rows.index(end))
-            else:
-                entry = plus(
-                    times(
-                        self.between(start, row),
-                        plus(times(x, self.between(col, end)) for col, x in self._steps(row, end)),
-                    )
-                    for row in rows
-                    if graph.has_path(start, row)
-                )
-            self._entries[start, end] = entry
-        return self._entries[start, end]
+        w = partial(self._value, "w")
+        return self._graph.self_energy(pair, w, self.sigma, self._number)

@@ -14,13 +14,13 @@ from math import prod
 
 from flint import fmpq_mpoly
 
-from symrm.dyson.fixed.elimination import Arithmetic, BlockInverse
 from symrm.dyson.fixed.graph import Pair
+from symrm.dyson.fixed.paths import BlockInverse
 from symrm.exact.fields import Quotient
-from symrm.limits.theorems.algebra import Algebra, Terms, plus, times
+from symrm.limits.theorems.algebra import Algebra, Terms
 from symrm.limits.theorems.definitions import distance
 from symrm.limits.theorems.scalars import Trade, factors_in, generators_in, put
-from symrm.limits.theorems.setting import WrittenGraph, self_energy
+from symrm.limits.theorems.setting import WrittenGraph
 
 #: "w" or "sigma", and the pair.
 Unknown = tuple[str, Pair]
@@ -32,13 +32,6 @@ _SPARE_COST, _SPARE_SHARE = 30, 1.5  # one unknown less is worth equations that 
 def unknowns_of(pairs: list[Pair]) -> list[Unknown]:
     haar = (pair for pair in pairs if pair[0].generator.variance is None)
     return [*(("w", pair) for pair in pairs), *(("sigma", pair) for pair in haar)]
-
-
-def _arithmetic(algebra: Algebra) -> Arithmetic[Terms]:
-    def pivot(loops: Terms) -> Terms:
-        return algebra.inverse({word: -x for word, x in loops.items()})
-
-    return Arithmetic({(): algebra.scalars.one}, plus, times, pivot)
 
 
 def _changed(image: Callable[[Quotient], Quotient], terms: Terms) -> Terms:
@@ -67,7 +60,7 @@ class Resolvent:
     ) -> None:
         self.graph, self._algebra, scalars = graph, algebra, algebra.scalars
         self._scalars, self._place = scalars, {row: k for k, row in enumerate(graph.blocks[block])}
-        self._pairs = graph.stages.get((block, block), [])
+        self._block, self._pairs = block, graph.stages.get((block, block), [])
         unknowns = sorted(unknowns_of(self._pairs), key=lambda x: length_of(graph, x))
         self.origins = {scalars.new(example.get(x, 0.1)): x for x in unknowns}
         # By symmetry, unknowns can be equal up to their sign, or 0. The example suggests which,
@@ -108,20 +101,9 @@ class Resolvent:
 
     def _derive(self, alike: dict[int, Quotient]) -> set[int]:
         """Find what each unknown equals, and return those that are not alike after all."""
-        graph, algebra, scalars, place = self.graph, self._algebra, self._scalars, self._place
+        scalars = self._scalars
         self.values = {x: alike.get(k, scalars.variable(k)) for k, x in self.origins.items()}
-        # The rows of inverses go last, and of these the outer ones, so that the pivots are the
-        # inverted matrices as they were written.
-        order = sorted(place, key=lambda row: (row in graph.inverted, -row))
-        rows = {
-            place[i]: {place[j]: algebra.lift(x) for j, x in graph.fixed[i].items() if j in place}
-            for i in order
-        }
-        for e, f in self._pairs:
-            weight, own = scalars(e.weight) * scalars(f.weight), rows[place[e.start]]
-            step: Terms = {(): weight * self._sigma((e, f))}
-            own[place[f.end]] = plus([own.get(place[f.end], {}), step])
-        self.inverse = BlockInverse(rows, _arithmetic(algebra))
+        self.inverse = BlockInverse(self.graph, self._block, self._sigma, self._algebra.arithmetic)
         self.sides = {index: self._side(*unknown) for index, unknown in self.origins.items()}
         images = [Trade(index, 1, side) for index, side in self.sides.items()]
         return {
@@ -140,7 +122,7 @@ class Resolvent:
             start, end = self._place[pair[0].end], self._place[pair[1].start]
             return self._algebra.mean(self.inverse.entry(start, end))
         w = lambda own: self.values["w", own]  # noqa: E731
-        return self_energy(self.graph, pair, w, self._sigma, self._scalars)
+        return self.graph.self_energy(pair, w, self._sigma, self._scalars)
 
     def _note_nonzero(self, *values: Quotient) -> None:
         self.nonzero |= factors_in(*values)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
-from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
 
-from symrm.dyson.fixed.graph import Graph, HaarFactor, Pair
+from symrm.dyson.fixed.graph import Graph
 from symrm.dyson.fixed.words import expanded
 from symrm.dyson.pencils.letters import in_basic_ensembles
 from symrm.exact.state import cached_property
@@ -79,29 +78,6 @@ class WrittenGraph(Graph):
             for node in walk(*(base for word in polynomial for base, _ in word)):
                 yield from (size.xreplace({n: sympy.S.One}) for size in node.shape)
                 yield from expanded(node).values()
-
-
-def self_energy(
-    graph: Graph,
-    pair: Pair,
-    w: Callable[[Pair], Any],
-    sigma: Callable[[Pair], Any],
-    number: Callable[[Expr], Any],
-) -> Any:
-    """Return σ for a pair, in any arithmetic. For a Haar matrix it is w − σ·w·σ."""
-    e, f = pair
-    if (variance := e.generator.variance) is not None:
-        return number(variance) * w(pair)
-    haar = e.generator.factor
-    assert isinstance(haar, HaarFactor)
-    rows, cols = (number(side / haar.longer) for side in haar.shape(e.generator))
-    value = cols * w(pair)
-    for a in (a for first, a in graph.pairs[e.start] if first == e):
-        for b in graph.partners(a):
-            if graph.has_path(a.end, b.start) and graph.has_path(b.end, f.start):
-                weight = rows * number(a.weight) * number(b.weight)
-                value -= weight * sigma((e, a)) * w((a, b)) * sigma((b, f))
-    return value
 
 
 def _terms(matrix: Matrix) -> list[Matrix]:

@@ -19,7 +19,7 @@ from symrm.dyson.fixed.graph import Edge, Pair
 from symrm.dyson.fixed.words import Corner, Polynomial, Word, expanded, family
 from symrm.exact.symbols import n
 from symrm.limits.theorems.scalars import Scalars
-from symrm.limits.theorems.setting import WrittenGraph, self_energy
+from symrm.limits.theorems.setting import WrittenGraph
 from symrm.matrices.ensembles import Letter
 from symrm.matrices.expression import Entrywise, Matrix, MatrixFunction
 from symrm.numerics.arrays import ComplexArray
@@ -107,7 +107,7 @@ class Witness:
             flat = pencil.reshape(len(place) * _SIDE, -1)
             inverse = np.linalg.inv(-flat).reshape(pencil.shape)
             w, old = {pair: trace(*pair) for pair in pairs}, sigma
-            sigma = {x: self_energy(graph, x, w.__getitem__, old.__getitem__, number) for x in w}
+            sigma = {x: graph.self_energy(x, w.__getitem__, old.__getitem__, number) for x in w}
             sizes = [abs(x) for x in sigma.values()]
             floor = _SETTLED * max(sizes, default=0) / 100
             if all(abs(sigma[x] - old[x]) <= _SETTLED * abs(old[x]) + floor for x in pairs):
