@@ -77,7 +77,6 @@ def test_a_kernel_is_not_called_an_activation():
     assert derivation.verify()
 
 
-def test_equations_that_cannot_be_checked_are_refused():
+def test_a_haar_matrix_may_stand_four_times():
     frame = rm.Haar("V", rm.n, rm.n / 2)
-    with pytest.raises(rm.UnsupportedError, match="which trace"):
-        rm.derive(frame * frame.T * rm.Fixed("A") * frame * frame.T + rm.Fixed("B"))
+    assert "tr(V*V.T*R)" in str(rm.derive(frame * frame.T * A * frame * frame.T + B))

@@ -20,6 +20,7 @@ from symrm.limits.fixed.model import Bindings, Model
 from symrm.limits.fixed.numbers import Solution
 from symrm.limits.gaussian_equivalence import equivalent_for_entries, equivalent_for_trace
 from symrm.limits.planner import TRACE, Planner
+from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.theorems.forms import (
     Formulas,
     at_values,
@@ -30,8 +31,8 @@ from symrm.limits.theorems.forms import (
 from symrm.limits.theorems.means import Mean
 from symrm.limits.theorems.printing import Page, Statement
 from symrm.limits.theorems.theorem import Theorem, theorem_of
-from symrm.matrices.ensembles import leaves
-from symrm.matrices.expression import Matrix, holds_fixed
+from symrm.matrices.ensembles import Haar, Isometry, leaves
+from symrm.matrices.expression import Inverse, Matrix, holds_fixed, walk
 from symrm.matrices.fixed import fixed_letters
 from symrm.matrices.sampling.sizes import DEFAULT_N
 from symrm.matrices.scalars import shape_text
@@ -79,13 +80,15 @@ class _Statement:
     def _theorem(self) -> Theorem | Formulas:
         if not self._is_random:
             refuse_low_ranks(self.matrices)
+            if self._model.skew and self._model.is_numeric:
+                Solution(self._model, [])  # it refuses 0 in a complex spectrum, or in a hole of one
         if self.source is None:
             return self._derive()
         if self.planner is not None and self._is_random:
             require_inverses(self.matrices, self.planner)
         source, values = self.source
-        if not self._is_random and len(self._model.squared) > len(source._model.squared):
-            return self._derive()  # a matrix that was taken to be positive is not
+        if not self._is_random and len(self._model.rings) > len(source._model.rings):
+            return self._derive()
         return at_values(source._theorem, values) or self._derive()
 
     def _derive(self) -> Theorem | Formulas:
@@ -145,8 +148,8 @@ class _Statement:
         -------
         FixedPointSystem or DeterministicEquivalent
             The same statement in the same unknowns. It is derived anew only for an expression, or
-            if the values make it divide by 0, as a ridge of 0 may, or give an inverted product a
-            complex spectrum.
+            if the values make it divide by 0, as a ridge of 0 may, or put 0 inside a ring of
+            eigenvalues.
 
         Examples
         --------
@@ -179,7 +182,9 @@ class _Statement:
                 f"for {', '.join(missing)}. The traces themselves still evaluate, with rm.trace."
             )
         held = set().union(*(own.free_symbols for own in definitions.values()))
-        numbers = {x: _trace(traces[x], self.bindings, self.planner).evalf(_DIGITS) for x in held}
+        wanted = {x: matrix for x, matrix in traces.items() if x in held}
+        values = _traces(list(wanted.values()), self.bindings, self.planner)
+        numbers = {x: value.evalf(_DIGITS) for x, value in zip(wanted, values, strict=True)}
         found = {x: complex(own.xreplace(numbers)) for x, own in definitions.items()}
         if infinite := [str(x) for x, value in found.items() if not np.isfinite(value)]:
             raise NoEquationError(
@@ -196,7 +201,15 @@ class _Statement:
         ]
         claims = list(zip(self.matrices, values, strict=True))
         parts = theorem.equations, theorem.definitions, theorem.traces, theorem.legend
-        return Page(Statement(claims, *parts))
+        return Page(Statement(claims, *parts, self._possible_rings()))
+
+    def _possible_rings(self) -> list[Matrix]:
+        """Return the inverted matrices whose Haar matrices may yet put 0 in a hole."""
+        if self._is_random or self._model.is_numeric or not self._model.skew - self._model.rings:
+            return []
+        inverted = (x.matrix for x in walk(*self._rational) if isinstance(x, Inverse))
+        found = [x for x in inverted if _holds_haar(x) and not has_real_spectrum(x)]
+        return [x for k, x in enumerate(found) if x.H not in found[:k]]
 
     def __repr__(self) -> str:
         return self._page.text()
@@ -222,6 +235,10 @@ class _Statement:
         return f"${self.to_latex()}$"
 
 
+def _holds_haar(matrix: Matrix) -> bool:
+    return any(isinstance(x, Haar | Isometry) for x in leaves(matrix).values())
+
+
 def _require_values(matrices: Sequence[Matrix], bindings: Bindings) -> None:
     action = "A solution of the equations"
     for letter in {x.name: x for x in (*fixed_letters(*matrices), *bindings)}.values():
@@ -229,12 +246,17 @@ def _require_values(matrices: Sequence[Matrix], bindings: Bindings) -> None:
     require_numeric(set().union(*(x.free_symbols for x in (*matrices, *bindings))), action)
 
 
+def _traces(matrices: Sequence[Matrix], bindings: Bindings, planner: Planner | None) -> list[Expr]:
+    """Return normalised traces: exact without fixed matrices, and else from one solution."""
+    shared = tuple(x for x in matrices if planner is None or holds_fixed(x))
+    own = tuple(letter for letter in bindings if letter.name in leaves(*shared))
+    numbers = FixedPointSystem(shared, own).numbers() if shared else []
+    found = dict(zip(shared, map(sympy.S, numbers), strict=True))
+    return [planner.answer(TRACE, x) if planner and x not in found else found[x] for x in matrices]
+
+
 def _trace(matrix: Matrix, bindings: Bindings, planner: Planner | None) -> Expr:
-    """Return a normalised trace as a number; it is exact if there is no fixed matrix."""
-    if planner is not None and not holds_fixed(matrix):
-        return planner.answer(TRACE, matrix)
-    own = tuple(letter for letter in bindings if letter.name in leaves(matrix))
-    return sympy.S(FixedPointSystem((matrix,), own).numbers()[0])
+    return _traces([matrix], bindings, planner)[0]
 
 
 def _plain(value: complex) -> float | complex:

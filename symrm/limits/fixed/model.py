@@ -116,8 +116,11 @@ class Model:
     ridges : dict
         A symbol for the constant term of each inverted random matrix, inner ones first, with the
         constant that it stands for.
-    squared : set
-        The matrices M whose inverse is written with M*·M; none with `keeps_inverses`.
+    skew : set
+        The inverted matrices M whose spectrum may be complex. Unless the model `keeps_inverses`,
+        as a theorem does, their inverse is written with M*·M.
+    rings : set
+        Those of them whose eigenvalues are known to form a ring around 0.
     unit : SymPy expression
         The factor by which the sizes of the limit expressions exceed the true ones.
     """
@@ -125,7 +128,8 @@ class Model:
     def __init__(
         self, matrices: Sequence[Matrix], bindings: Bindings = (), keeps_inverses: bool = False
     ) -> None:
-        self.matrices, self.squared = tuple(matrices), set[Matrix]()
+        self.matrices, self._keeps_inverses = tuple(matrices), keeps_inverses
+        self.skew, self.rings = set[Matrix](), set[Matrix]()
         self.given = {letter.name: letter for letter in (*fixed_letters(*matrices), *bindings)}
         for matrix in matrices:
             if part := irrational_part(matrix):
@@ -142,7 +146,7 @@ class Model:
         self._inverses: dict[Matrix, Matrix] = {}
         split = [split_coefficient(self._limit(matrix)) for matrix in matrices]
         self.coefficients = [coefficient for coefficient, _ in split]
-        limits = (x if keeps_inverses else rewritten(x, self._as_resolvent) for _, x in split)
+        limits = (rewritten(x, self._as_resolvent) for _, x in split)
         self.limits = tuple(rewritten(limit, self._with_ridge) for limit in limits)
         for name, leaf in leaves(*self.limits).items():
             if isinstance(leaf, Invariant):
@@ -176,10 +180,11 @@ class Model:
         halves = (half for pair in self_adjoint_pairs(rest) for half in pair)
         if is_self_adjoint(rest) or any(gram_factor(half, self._if_positive) for half in halves):
             return node
-        self.squared.add(inner)
-        if turned := self._without_ring(inner):
-            return turned
-        return Inverse(inner.H * inner) * inner.H
+        self.skew.add(inner)
+        return self._without_ring(inner) or self._inverse(inner)
+
+    def _inverse(self, skew: Matrix) -> Matrix:
+        return skew.inv() if self._keeps_inverses else (skew.H * skew).inv() * skew.H
 
     def _without_ring(self, matrix: Matrix) -> Matrix | None:
         """Write (L·U·R + B)⁻¹ as R⁻¹·(1 + U*·A)⁻¹·U*·L⁻¹, with A = L⁻¹·B·R⁻¹, if tr A·A* < 1.
@@ -201,8 +206,8 @@ class Model:
         square = small * small.H
         if (space := self._representation(square)) is None or not abs(space.mean(square)) < 1:
             return None
-        inner = one + haar.H * small
-        return right * (inner.H * inner).inv() * inner.H * haar.H * left / coefficient
+        self.rings.add(matrix)
+        return right * self._inverse(one + haar.H * small) * haar.H * left / coefficient
 
     def _if_positive(self, piece: Matrix) -> Matrix | None:
         """A fixed matrix that still awaits values counts as positive, as in a theorem."""
@@ -228,6 +233,13 @@ class Model:
             ridge = _ridge(len(self.ridges))
             self.ridges[ridge], self._inverses[node] = constant, Inverse(rest + ridge)
         return self._inverses[node]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether every matrix has entries, and every symbol a value."""
+        letters = self.given.values()
+        has_symbols = any(x.free_symbols for x in (*self.matrices, *letters))
+        return all(x.is_given for x in letters) and not has_symbols
 
     def written_inverse(self, ridge: Symbol) -> Matrix:
         """Return the matrix whose constant term a ridge is, as the user wrote it."""

@@ -83,20 +83,20 @@ class Derivation:
             self.blocks.append([[paths.between(j, k) for k in graph.sinks] for j in graph.sources])
 
     def _examples(self, places: list[tuple[WrittenGraph, int]]) -> list[dict[Unknown, complex]]:
-        scalars = self.scalars
+        """Solve the example. Where an inverse needs a ridge for that, it shows symmetries alone."""
+        scalars, has_ridges = self.scalars, self.setting.has_ridges
         generators = [x for x in self.setting.ridges if x in scalars.generators]
         ridges = [scalars.generators.index(x) for x in generators]
         start = scalars.example[ridges]
-        for factor in _RIDGES if self.setting.has_ridges else ():
+        for factor in _RIDGES:
             scalars.example[ridges], found = start * factor, []
             with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-                for graph, block in places:
-                    has_pairs = (block, block) in graph.stages
-                    if (own := self._witness.solve(graph, block) if has_pairs else {}) is None:
+                for place in places:
+                    if (own := self._witness.solve(*place, 0 if has_ridges else factor)) is None:
                         break
                     found.append(own)
                 else:
-                    scalars.is_solved = True
+                    scalars.is_solved = has_ridges
                     return found
         return [{} for _ in places]
 

@@ -42,7 +42,8 @@ def _forms(polynomial: fmpq_mpoly, index: int, scalars: Scalars) -> Iterator[tup
     """u·q + p = 0 is u = −p/q; and c·u + r = 0, with a known c, is u = −r/c."""
     constant, *others = coefficients(polynomial, index)
     unknown, whole = scalars.variable(index), scalars.polynomial(polynomial)
-    if others and constant:
+    # Means may have relations that the basis does not show, and then p/q may be 0/0.
+    if others and constant and not (scalars.is_solved and scalars.vanishes(constant)):
         yield unknown * scalars.field.quotient(constant, constant - polynomial), 0
     unknowns = dict.fromkeys(generators_in(polynomial) - scalars.parameters, 0)
     if others and len(slope := others[0].subs(unknowns)) == 1:

@@ -43,17 +43,22 @@ from symrm.matrices.expression.notation import LATEX, TEXT, Binding, Notation
 _REPEATED, _LONG = 24, 64
 _INTEGRALS = GaussianMean, ParametricMean  # constants of an activation, which always get a name
 _SPARED = 14  # characters that the name of a mean has to spare
+_NO_RING = "has no ring of eigenvalues around 0"
 _NOISE = "a new {} matrix, for the nonlinear part of an activation"
 
 
 class Statement(NamedTuple):
-    """What is printed. A symbol in `traces` stands for the normalised trace of that matrix."""
+    """What is printed. A symbol in `traces` stands for the normalised trace of that matrix.
+
+    The claims hold only if the eigenvalues of the matrices in `rings` do not enclose 0.
+    """
 
     claims: Sequence[tuple[Matrix, Expr | Matrix]]
     equations: Mapping[Symbol, Expr]
     definitions: Mapping[Symbol, Expr]
     traces: Mapping[Symbol, Matrix]
     legend: Sequence[tuple[Matrix, Matrix]]
+    rings: Sequence[Matrix] = ()
 
     def shown_traces(self) -> dict[Symbol, Matrix]:
         formulas = (*dict(self.claims).values(), *self.equations.values())
@@ -69,7 +74,7 @@ class Statement(NamedTuple):
         tables = self.equations, self.definitions, self.shown_traces()
         found: list[Any] = [{x: _renamed(y, image) for x, y in own.items()} for own in tables]
         claims = [(x, _renamed(y, image)) for x, y in self.claims]
-        return Statement(claims, found[0], found[1], found[2], self.legend)
+        return Statement(claims, found[0], found[1], found[2], self.legend, self.rings)
 
 
 class _PositiveFirst:
@@ -122,7 +127,7 @@ class Page:
         self._taken.update(leaves(*(x for x in parts if isinstance(x, Matrix))))
         integrals = {x for own in parts for y in _scalars(own) for x in y.atoms(*_INTEGRALS)}
         constants = {x: Symbol(self._name("c", start=1)) for x in sorted(integrals, key=str)}
-        claims, equations, definitions, traces, legend = statement.renamed(constants)
+        claims, _, _, traces, legend, self._rings = statement = statement.renamed(constants)
         sides = [x for claim in claims for x in claim if isinstance(x, Matrix)]
         self._legend: list[tuple[Matrix | Symbol, Matrix | Expr]] = []
         self._notes: list[tuple[Matrix, str]] = []
@@ -130,6 +135,13 @@ class Page:
         short = self._abbreviated([*sides, *traces.values()])
         self._legend += [*legend, *((name, x) for x, name in constants.items())]
         self._traces = {symbol: short[matrix] for symbol, matrix in traces.items()}
+        # The name of Z.T*Z/90 may have left a factor of 90 inside a trace.
+        factors = {x: split_coefficient(own)[0] for x, own in self._traces.items()}
+        factors = {x: factor for x, factor in factors.items() if factor.is_Rational and factor != 1}
+        self._traces |= {x: self._traces[x] / factor for x, factor in factors.items()}
+        claims, equations, definitions, *_ = statement.renamed(
+            {x: y * x for x, y in factors.items()}
+        )
         self._claims = [(short[x], short[y] if isinstance(y, Matrix) else y) for x, y in claims]
         self._equations = [
             (sympy.S.Zero, side - x) if x in sympy.Add.make_args(side) else (x, side)
@@ -258,7 +270,7 @@ class Page:
             return Formula(f"{self._left(left, right, notation)} {relation}", terms)
 
         legend = sorted(self._legend, key=lambda pair: isinstance(pair[0], Symbol))
-        words = r"\text{{{}}}" if notation is LATEX else "{}"
+        words, gap = (r"\text{{{}}}", r"\;") if notation is LATEX else ("{}", "")
         notes = [
             Formula(f"{self._matrix(x, notation)} =", [words.format(y)]) for x, y in self._notes
         ]
@@ -267,6 +279,10 @@ class Page:
             "where": [formula(x, "=", y) for x, y in self._equations],
             "with": [formula(x, "=", y, is_legend=True) for x, y in legend] + notes,
             "and the unknowns are the limits": [formula(x, tends, y) for x, y in self._definitions],
+            "provided that": [
+                Formula(self._matrix(x, notation) + gap, [words.format(_NO_RING)])
+                for x in self._rings
+            ],
         }
         return ((heading, own) for heading, own in groups.items() if own)
 

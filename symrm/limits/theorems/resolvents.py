@@ -60,12 +60,12 @@ class Resolvent:
     ) -> None:
         self.graph, self._algebra, scalars = graph, algebra, algebra.scalars
         self._scalars, self._place = scalars, {row: k for k, row in enumerate(graph.blocks[block])}
-        self._block, self._pairs = block, graph.stages.get((block, block), [])
-        unknowns = sorted(unknowns_of(self._pairs), key=lambda x: length_of(graph, x))
+        self._block, self.pairs = block, graph.stages.get((block, block), [])
+        unknowns = sorted(unknowns_of(self.pairs), key=lambda x: length_of(graph, x))
         self.origins = {scalars.new(example.get(x, 0.1)): x for x in unknowns}
         # By symmetry, unknowns can be equal up to their sign, or 0. The example suggests which,
         # and then it is so if their equations agree too.
-        alike = self._alike() if scalars.is_solved else {}
+        alike = self._alike() if example else {}
         known = set(algebra.coefficients)
         while wrong := self._derive(alike):
             alike = {index: other for index, other in alike.items() if index not in wrong}
@@ -189,7 +189,7 @@ class Resolvent:
 
     def in_order(self) -> list[Quotient]:
         """Return the values of the unknowns, in the order of the pairs."""
-        return [self.values[unknown] for unknown in unknowns_of(self._pairs)]
+        return [self.values[unknown] for unknown in unknowns_of(self.pairs)]
 
     def at_values(self, side: Quotient) -> Quotient:
         """Return a formula in the variables that are left."""

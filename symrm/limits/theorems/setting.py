@@ -28,7 +28,6 @@ from symrm.matrices.expression import (
     Sum,
     Zero,
     fold,
-    holds_fixed,
     multiply,
     scale,
     split_coefficient,
@@ -152,10 +151,8 @@ class Setting:
         self.matrices, self.letters = tuple(matrices), dict[str, Matrix](leaves(*matrices))
         self.halves: dict[Matrix, Matrix] = {}
         self._rotations = {f"{name}″" for name in rotated}
-        # Without fixed matrices, `forms.py` tests the branch of an inverse that is no resolvent.
-        keeps_inverses = is_traced and not any(map(holds_fixed, matrices))
         fixed = [self._as_fixed(x, rotated) for x in matrices]
-        self.model = model = Model(fixed, bindings, keeps_inverses)
+        self.model = model = Model(fixed, bindings, keeps_inverses=True)
         symbols: dict[Expr, Symbol] = {}
         for ridge, constant in model.ridges.items():
             symbols.setdefault(constant, constant if constant.is_Symbol else ridge)

@@ -9,6 +9,7 @@ from itertools import count
 import sympy
 from sympy import Expr, Symbol
 
+from symrm.dyson.fixed.graph import Edge, haar_shares
 from symrm.dyson.fixed.words import as_matrix
 from symrm.errors import NoEquationError
 from symrm.exact.fields import Quotient
@@ -28,7 +29,7 @@ from symrm.limits.theorems.scalars import (
     generators_in,
     put,
 )
-from symrm.limits.theorems.setting import Setting, WrittenGraph
+from symrm.limits.theorems.setting import Setting
 from symrm.limits.theorems.shortening import Shortener, in_best_basis
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, leaves
@@ -38,7 +39,9 @@ VARIABLES = Limit("theorem_variables", 512, "number of unknowns and traces in a 
 
 _FIRST_VARIABLES = 64
 _FRAMES = 10_000  # a path through a pencil takes about 12 for each row
-_LETTER_PRICE = 3  # symbols that one more random letter in a definition is worth
+# The length of a definition, in symbols: each trace, each random letter in one, and the further
+# traces in the quotient that the σ of a Haar matrix is.
+_TRACE_PRICE, _LETTER_PRICE, _QUOTIENT_PRICE = 3, 3, 9
 
 
 class Theorem:
@@ -228,7 +231,7 @@ class Theorem:
         images = {}
         for own in generators_in(value) - scalars.parameters:
             if own in resolvent.origins:
-                image = self._origin(resolvent.graph, resolvent.origins[own])
+                image: Expr | None = self._origin(resolvent, resolvent.origins[own])
             else:
                 image = self._definition(own) if own in self._algebra.coefficients else None
             if image is None:
@@ -238,34 +241,47 @@ class Theorem:
         return scalars.restored(formula.xreplace(self._images))
 
     def _in_short_traces(self, value: Quotient, resolvent: Resolvent) -> Quotient:
-        """Put in for unknowns what they equal, if that is in shorter traces."""
+        """Put in for unknowns what they equal, while that makes a definition shorter to read."""
         scalars, allowed = self._scalars, self._scalars.parameters | resolvent.origins.keys()
-        lengths = {k: length_of(resolvent.graph, x) for k, x in resolvent.origins.items()}
-        sides = ((k, self._given(x)) for k, x in resolvent.sides.items() if k in lengths)
+        prices = {}
+        for index, unknown in resolvent.origins.items():
+            is_quotient, letters = length_of(resolvent.graph, unknown)
+            prices[index] = _TRACE_PRICE + _LETTER_PRICE * letters + _QUOTIENT_PRICE * is_quotient
+        sides = ((k, self._given(x)) for k, x in resolvent.sides.items() if k in prices)
         trades = [Trade(k, 1, side) for k, side in sides if generators_in(side) <= allowed - {k}]
 
         def price(form: Quotient) -> float:
-            held = (lengths[k] for k in generators_in(form) & lengths.keys())
-            return scalars.cost(form) + _LETTER_PRICE * sum(1 + x + 3 * y for y, x in held)
+            return scalars.cost(form) + sum(prices.get(k, 0) for k in generators_in(form))
 
-        while price(
-            best := min(map(partial(put, value), trades), key=price, default=value)
-        ) < price(value):
+        while True:
+            best = min(map(partial(put, value), trades), key=price, default=value)
+            if price(best) >= price(value):
+                return value
             value = best
-        return value
 
-    def _origin(self, graph: WrittenGraph, unknown: Unknown) -> Expr | None:
-        """For a Haar matrix with one partner, U·H(end of e, ·) ≈ σ·H(end of f, ·)."""
-        kind, (e, f) = unknown
+    def _origin(self, resolvent: Resolvent, unknown: Unknown) -> Expr:
+        """Return w or σ for a pair, in traces of the random matrices.
+
+        For an edge e of a Haar matrix U, U·H(end of e, ·) ≈ Σ σ(e, f)·H(end of f, ·). So the traces
+        M(e, b) = tr U·H(end of e, start of b) are σ·w, and σ = w − σ·w·σ is (1 + M)⁻¹·w.
+        """
+        graph, (kind, (e, f)) = resolvent.graph, unknown
         if kind == "w":
             constant, factor, matrix = self._derivation.trace_of(graph, unknown)
             return constant + (0 if matrix is None else factor * self._written_trace(matrix))
-        if sum(x == e and graph.has_path(y.end, e.start) for x, y in graph.pairs[e.start]) > 1:
-            return None
-        letter = edge_letter(graph, e)
-        above = [multiply(letter, x) for x in entry(graph, e.end, e.start)]
-        below = entry(graph, f.end, e.start)
-        return self._sum_of_traces(above) / (f.weight * self._sum_of_traces(below))
+
+        def moment(a: Edge, b: Edge) -> Expr:
+            products = entry(graph, a.end, b.start)
+            return self._sum_of_traces([multiply(edge_letter(graph, a), x) for x in products])
+
+        if [y for x, y in resolvent.pairs if x == e] == [f] and resolvent.values["w", (f, e)]:
+            return moment(e, e) / (f.weight * self._sum_of_traces(entry(graph, f.end, e.start)))
+        edges, (rows, cols) = [x for x, y in resolvent.pairs if y == f], haar_shares(e)
+        left = sympy.Matrix([[rows * moment(a, b) * b.weight for b in edges] for a in edges])
+        left += sympy.eye(len(edges))
+        right = left.copy()  # for Cramer's rule
+        right[:, edges.index(e)] = [self._origin(resolvent, ("w", (a, f))) for a in edges]
+        return cols * _determinant(right) / _determinant(left)
 
     def _sum_of_traces(self, products: Sequence[Matrix]) -> Expr:
         terms = map(rotated, products)
@@ -294,6 +310,14 @@ class Theorem:
         means = (self.traces[x] for x in self._images.values() if x in self.traces)
         mixed = (x for mean in means if len(own := leaves(mean)) > 1 for x in own.values())
         return sorted({leaf.name for leaf in mixed if isinstance(leaf, Invariant)})
+
+
+def _determinant(matrix: sympy.Matrix) -> Expr:
+    """Expand by minors. SymPy's own method multiplies the entries out."""
+    if matrix.rows == 1:
+        return matrix[0]
+    minors = (_determinant(matrix.minor_submatrix(0, k)) for k in range(matrix.rows))
+    return sympy.Add(*((-1) ** k * matrix[0, k] * minor for k, minor in enumerate(minors)))
 
 
 def _without_minus(formula: Expr) -> Expr:

@@ -84,14 +84,21 @@ class Witness:
             except np.linalg.LinAlgError:
                 return complex("nan")
 
-    def solve(self, graph: WrittenGraph, block: int) -> dict[tuple[str, Pair], complex] | None:
-        """Return w and σ for the pairs in a diagonal block, or None if the iteration is slow."""
+    def solve(
+        self, graph: WrittenGraph, block: int, ridge: float
+    ) -> dict[tuple[str, Pair], complex] | None:
+        """Return w and σ for the pairs in a diagonal block, or None if the iteration is slow.
+
+        The ridge is added to each inverted matrix.
+        """
         place = {row: k for k, row in enumerate(graph.blocks[block])}
-        pairs = graph.stages.get((block, block), [])
+        if not (pairs := graph.stages.get((block, block))):
+            return {}
         constant = np.zeros((len(place), _SIDE, len(place), _SIDE), complex)
         for row, i in place.items():
             for col in place.keys() & graph.fixed[row].keys():
                 constant[i, :, place[col]] = self._polynomial(graph.fixed[row][col])
+            constant[i, :, i] += ridge * (row in graph.inverted) * np.eye(_SIDE)
         number: Callable[[Expr], Any] = cache(self._number)
         weights = {e: self._weights(graph.sizes[e.end]) for e, _ in pairs}
         w, sigma = (dict.fromkeys(pairs, 0j) for _ in "wσ")

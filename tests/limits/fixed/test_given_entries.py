@@ -5,6 +5,7 @@ import tracemalloc
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import brentq
@@ -169,6 +170,15 @@ def test_a_decaying_spectrum_gets_its_equivalent_which_has_no_crossing_pairings(
         for matrix in e @ X @ T @ X @ e, X * D * X * T, (X + D) ** 4, (D * W) ** 2:
             exact = float(rm.expected_trace(matrix))
             assert float(rm.trace(matrix)) == pytest.approx(exact, rel=4 / P)
+
+
+def test_a_data_frame_on_the_left_of_a_product_is_told_what_to_do():
+    frame = pd.DataFrame(KERNEL)
+    assert X @ frame == X @ KERNEL
+    for left in frame, frame[0]:
+        with pytest.raises(rm.InputError, match=r"rm\.Fixed"):
+            left @ X
+    assert np.prod([X, S]) == X * S
 
 
 def test_an_inverse_whose_eigenvalues_form_a_ring():

@@ -215,6 +215,9 @@ MODELS = {
     "nested": ((C + ridge).inv() + D + a).inv(),
     "no ridge": (A + B).inv(),
     "complex spectrum": (A * G + X + 12).inv(),
+    "complex spectrum beside fixed": (S + X + G * D / 2 + 6).inv(),
+    "projected": (V * V.T * S * V * V.T + ridge).inv() * D,
+    "rotated and shifted": (U * S * U.T + U * D + D * U.T + 9).inv(),
 }
 
 
@@ -226,6 +229,21 @@ def test_each_unknown_is_the_trace_that_it_is_said_to_be(name):
     for equation in system.equations:
         assert complex(equation.rhs.subs(solution)) == pytest.approx(solution[equation.lhs], 1e-9)
     assert complex(system.value.subs(solution)) == pytest.approx(system.numbers()[0], 1e-9)
+
+
+def test_an_inverse_with_a_complex_spectrum_needs_no_infinite_unknown():
+    """Inside the ring the Neumann series is in U*·S, and its terms are orthogonal."""
+    R, values = (U + S).inv(), np.array([0.1, 0.2, 0.6])
+    general = rm.fixed_point_system([R * U, R * R.T])
+    assert str(general).endswith("provided that\n  U + S has no ring of eigenvalues around 0")
+    inside, outside = general.subs(S, values), general.subs(S, 1 / values)
+    assert inside.solve() == outside.solve() == {}
+    variance = np.mean(values**2)
+    assert list(map(float, inside.values)) == pytest.approx([1, 1 / (1 - variance)])
+    assert list(map(float, outside.values)) == pytest.approx([0, variance / (1 - variance)])
+    assert "provided" not in str(inside)
+    with pytest.raises(rm.NoMomentsError, match="enclosed"):
+        str(rm.fixed_point_system((A * U + S).inv()).subs(S, values))
 
 
 def test_no_unknown_is_a_multiple_of_another():
