@@ -8,7 +8,7 @@ for each variable, of floats or of balls.
 import operator
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -24,6 +24,7 @@ from symrm.dyson.pencils.pencil import Entries
 from symrm.exact import sparse
 from symrm.exact.balls import to_acb
 from symrm.exact.sparse import Rows
+from symrm.exact.state import cached_property
 from symrm.laws import Discrete
 
 Points = Mapping[Symbol, Sequence[complex]]
@@ -162,42 +163,98 @@ class Grid:
         return np.broadcast_to(total, [len(x) for x in points.values()])
 
 
+class _OverAtoms(NamedTuple):
+    """The inverse [[T, N′], [N, −w N′]] of [[w, 1], [1, t − σ]] on one group, at each atom t.
+
+    With D = σ − t, that is N = (1 + w D)⁻¹, T = D N and N′ = 1 − T w.
+    """
+
+    t: Rows
+    n: Rows
+    n_prime: Rows
+
+
 class _WithRules(BackSubstitution):
-    """For a law with the masses p at t, σ = R(w) says that Σ p (σ − t)(1 + w (σ − t))⁻¹ = 0."""
+    """For a law with the masses p at t, σ = R(w) says that Σ p T = 0, where T = (D⁻¹ + w)⁻¹.
+
+    The diagonal blocks of T vary along one axis each. The others follow by substitution.
+    """
 
     rules: Mapping[Generator, tuple[Any, Any]]
 
-    def _terms(self, generator: Generator, channels: list[int], w: Rows, sigma: Rows) -> Rows:
-        """Return the terms of that sum on some channels."""
-        nodes, masses = self.rules[generator]
-        w, moved = (sparse.submatrix(x, channels, channels) for x in (w, sigma))
-        sparse.add_to(moved, {c: {c: self._one * -nodes} for c in channels})
-        bottom = sparse.add_to(sparse.product(w, moved), {c: {c: self._one} for c in channels})
-        return sparse.add_to({}, sparse.product(moved, sparse.inverse(bottom, channels)), masses)
+    @cached_property
+    def _diagonals(self) -> dict[ChannelGroup, _OverAtoms]:
+        return {}
+
+    def _diagonal(self, group: ChannelGroup, w: Rows, sigma: Rows) -> _OverAtoms:
+        if group not in self._diagonals:
+            nodes, own = self.rules[group.generator][0], list(group.channels)
+            w, moved = (sparse.submatrix(x, own, own) for x in (w, sigma))
+            one = {c: {c: self._one * np.ones(len(nodes), int)} for c in own}
+            sparse.add_to(moved, one, -nodes)
+            n = sparse.inverse(sparse.add_to(sparse.product(w, moved), one), own)
+            t = sparse.product(moved, n)
+            n_prime = sparse.inverse(sparse.add_to(sparse.product(moved, w), one), own)
+            self._diagonals[group] = _OverAtoms(t, n, n_prime)
+        return self._diagonals[group]
 
     def require_rules_hold(self, w: Rows, sigma: Rows, tolerance: float) -> None:
         """The cores were solved with the laws themselves, so their solutions test the rules."""
         for group in (x for x in self._groups if x.is_inside and x.generator in self.rules):
             if not isinstance(group.generator.factor.law, Discrete):
-                terms = self._terms(group.generator, list(group.channels), w, sigma)
-                for x in (x.view(np.ndarray) for row in terms.values() for x in row.values()):
-                    if not (np.abs(x.sum(-1)) <= tolerance * np.abs(x).sum(-1)).all():
+                rows, masses = self._diagonal(group, w, sigma).t, self.rules[group.generator][1]
+                for x in (x.view(np.ndarray) for row in rows.values() for x in row.values()):
+                    if not (np.abs(x @ masses) <= tolerance * (np.abs(x) @ np.abs(masses))).all():
                         raise NoGridError
 
     def _error(
         self, left: ChannelGroup, right: ChannelGroup, sigma: Rows, w: Rows, *, whole: bool
     ) -> Rows:
+        """Follow the row (T, N′) of the inverse from the group `left` to `right`."""
         if left.generator not in self.rules:
             return super()._error(left, right, sigma, w, whole=whole)
-        groups = [left, right]
+        first, last = (self._diagonal(x, self._w, self._sigma) for x in (left, right))
+        masses, between = self.rules[left.generator][1], list[ChannelGroup]()
         if whole:
-            own = self._in_order[left.generator]
-            groups += [x for x in own if left.tail <= x.head and x.tail <= right.head]
-        channels = list(dict.fromkeys(c for group in groups for c in group.channels))
-        for block in [channels] if whole else [list(x.channels) for x in groups]:
-            sparse.add_to(w, sparse.submatrix(self._w, block, block))
-            if not whole:
-                sparse.add_to(sigma, sparse.submatrix(self._sigma, block, block))
-        terms = self._terms(left.generator, channels, w, self._sigma if whole else sigma)
-        corner = sparse.submatrix(terms, left.channels, right.channels).items()
-        return {i: {j: x.sum(-1, keepdims=True) for j, x in row.items()} for i, row in corner}
+            sparse.add_to(w, sparse.submatrix(self._w, left.channels, right.channels))
+            own = (x for x in self._in_order[left.generator] if x not in (left, right))
+            between = [x for x in own if left.tail <= x.head and x.tail <= right.head]
+        # The direct step from left to right is a sum over atoms of products of two factors.
+        error = sparse.add_to(
+            _mean_product(first.n_prime, sigma, last.n, masses),
+            _mean_product(first.t, w, last.t, masses),
+            -1,
+        )
+        t, n, passed = sparse.add_to({}, first.t), sparse.add_to({}, first.n_prime), list[int]()
+        for group in between:
+            rows, own_inverse = (
+                [*left.channels, *passed],
+                self._diagonal(group, self._w, self._sigma),
+            )
+            a, b = self._steps(t, n, rows, group)
+            bw = sparse.product(b, sparse.submatrix(self._w, group.channels, group.channels))
+            sparse.add_to(t, sparse.product(a, own_inverse.t), -1)
+            sparse.add_to(t, sparse.product(b, own_inverse.n))
+            sparse.add_to(n, sparse.product(sparse.add_to(bw, a), own_inverse.n_prime), -1)
+            passed += group.channels
+        a, b = self._steps(t, n, passed, right)
+        rest = sparse.add_to(sparse.product(b, last.n), sparse.product(a, last.t), -1)
+        means = {i: {j: (x @ masses)[..., None] for j, x in row.items()} for i, row in rest.items()}
+        return sparse.add_to(error, means)
+
+    def _steps(self, t: Rows, n: Rows, rows: list[int], group: ChannelGroup) -> tuple[Rows, Rows]:
+        """Return T·w and N′·σ, from some earlier channels to those of a group."""
+        w, sigma = (sparse.submatrix(x, rows, group.channels) for x in (self._w, self._sigma))
+        return sparse.product(t, w), sparse.product(n, sigma)
+
+
+def _mean_product(left: Rows, middle: Rows, right: Rows, masses: Any) -> Rows:
+    """Return Σ mass·left·middle·right over the atoms, on which the middle does not depend."""
+    total: Rows = {}
+    for i, row in left.items():
+        for j, entry in row.items():
+            weighted = (entry * masses)[..., None, :]
+            for k, factor in middle.get(j, {}).items():
+                means = {m: (weighted @ x[..., None])[..., 0] for m, x in right.get(k, {}).items()}
+                sparse.add_to(total, {i: means}, factor)
+    return total
