@@ -15,7 +15,7 @@ from sympy.core.relational import Relational
 from symrm.errors import InputError, SymrmError
 from symrm.exact.arrays import as_numbers
 from symrm.exact.formulas.formula import Formula, guarded, holds_guard, meaning_of
-from symrm.exact.numbers import to_sympy
+from symrm.exact.numbers import require_numeric, to_sympy
 from symrm.exact.printing.long_numbers import shown
 from symrm.exact.state import mpmath_digits
 from symrm.numerics.arrays import ComplexArray, FloatArray
@@ -30,13 +30,15 @@ _TYPED_DIGITS = 12  # a float with more digits was rounded from another number, 
 _PROBES = 32  # points at which a traced formula is compared with its callable
 _AGREEMENT = 1e-6  # the two may round differently; another function differs by far more
 _NOISE = 1e-9  # of the largest value: where terms cancel, as in (1 − cos t)/t², they differ more
+_WITHOUT_CLOSED_FORM = "An expectation without a closed form"
 
 
 class Integrand:
     """A function of one variable, with its `formula` in `VARIABLE` if that is known."""
 
     def __init__(self, f: Any, digits: int | None = None) -> None:
-        if isinstance(f, sympy.Lambda) and len(f.variables) == 1 and not f.free_symbols:
+        if isinstance(f, sympy.Lambda) and len(f.variables) == 1:
+            require_numeric(f.free_symbols, _WITHOUT_CLOSED_FORM)
             f = f.expr
         f = f.as_expr() if isinstance(f, sympy.Poly) else f
         self.is_callable = not (is_condition(f) or isinstance(f, Expr))
@@ -46,7 +48,9 @@ class Integrand:
             self.function = _on_floats(self.formula)
         elif callable(f):
             with mpmath_digits(2 * (digits or 0) + _SPARE_DIGITS):
-                self.formula, self.function = traced(f, VARIABLE), f
+                self.formula, self.function = traced(f, VARIABLE, symbols=True), f
+            if self.formula is not None:
+                require_numeric(self.formula.free_symbols - {VARIABLE}, _WITHOUT_CLOSED_FORM)
         else:
             raise InputError(f"expect needs a function or a SymPy expression, but got {shown(f)}.")
         self._takes_arrays = True

@@ -25,7 +25,7 @@ from symrm.limits.rewriting import replaced, split_terms
 from symrm.limits.traces.domain import is_invertible
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.matrices.ensembles import Invariant, leaves
-from symrm.matrices.expression import Matrix, MatrixFunction, add, split_coefficient
+from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, split_coefficient, walk
 from symrm.matrices.expression.functions import LOG
 from symrm.numerics.functions.reading import is_black_box
 
@@ -37,8 +37,8 @@ _RATIONAL = (
 
 
 @rule(
-    "z is rational in the transform S, so the log-determinant, whose derivative is −S, is "
-    "elementary in the trace of the inverse below."
+    "z and the transform S are rational in one parameter, so the log-determinant, whose derivative "
+    "is −S, is elementary. It holds where the inverse below exists."
 )
 def log_determinant(matrix: Matrix, planner: Planner) -> Route | None:
     coefficient, node = split_coefficient(matrix)
@@ -63,7 +63,9 @@ def log_determinant(matrix: Matrix, planner: Planner) -> Route | None:
         # A symbol may be given another sign than it was declared with, or make the inverse fail.
         signs = (Sign(x, "<" if x.is_negative else ">") for x in inner.free_symbols)
         exists = sympy.true if has_ridge(inner) else is_invertible(inner)
-        holds = sympy.And(*signs, sympy.true if exists is None else exists)
+        if exists is None or any(isinstance(x, Inverse) for x in walk(inner)):
+            exists = Sign(meaning_of(inverse), ">")
+        holds = sympy.And(*signs, exists)
         holds &= sympy.true if is_positive else law.stays_nonnegative
         return guarded(value, Cases(coefficient * formula(meaning_of(inverse)), holds, held()))
 

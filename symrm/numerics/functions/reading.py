@@ -68,10 +68,12 @@ def real_part(values: Any) -> FloatArray:
 
 
 def _of_callable(f: Callable[[Any], Any], variable: Symbol) -> Expr:
-    if (formula := traced(f, variable)) is None:
+    if (formula := traced(f, variable, symbols=True)) is None:
         with suppress(Exception):  # users' code may fail in any way on a symbol
             if isinstance(value := as_number(f(variable)), Expr) and value.free_symbols:
                 return value
+    elif formula.free_symbols - {variable}:  # it has no numbers to compare with
+        return formula
     else:
         own, found = _called(f, _PROBES), real_values(formula, variable, _PROBES)
         with np.errstate(all="ignore"):

@@ -181,6 +181,10 @@ class _StandIn:
     def __float__(self) -> float:
         return float(int(self))
 
+    def _sympy_(self) -> None:
+        """Make a SymPy symbol on the left of an operator leave that to the stand-in."""
+        raise sympy.SympifyError(self)
+
     __hash__ = None  # type: ignore[assignment]
 
 
@@ -257,10 +261,11 @@ def _follow(function: Callable[..., Any], variables: tuple[Expr, ...]) -> Expr:
     return Piecewise(*cases[1:], (cases[0][0], True), evaluate=False) if cases[1:] else cases[0][0]
 
 
-def traced(function: Callable[..., Any], *variables: Expr) -> Expr | None:
+def traced(function: Callable[..., Any], *variables: Expr, symbols: bool = False) -> Expr | None:
     """Return the formula that a callable computes, or None if it cannot be followed.
 
     Code may treat a stand-in otherwise than a number, so compare the two before relying on it.
+    With `symbols`, the formula may hold others than the variables.
 
     Examples
     --------
@@ -278,4 +283,5 @@ def traced(function: Callable[..., Any], *variables: Expr) -> Expr | None:
             formula = as_number(_formula_of(function(*variables)))
     except Exception:
         return None
-    return formula if isinstance(formula, Expr) and formula.free_symbols <= set(variables) else None
+    is_formula = isinstance(formula, Expr) and (symbols or formula.free_symbols <= set(variables))
+    return formula if is_formula else None

@@ -50,3 +50,35 @@ def test_symbols_beside_few_atoms():
     power = rm.trace(rm.Invariant("A", rm.Discrete([0, 2])) ** t)
     assert power == 2**t / 2
     assert float(power.subs(t, 0)) == 1
+
+
+def test_the_log_determinant_of_an_f_matrix():
+    A, B = rm.Wishart("A", gamma), rm.Wishart("B", t)
+    value = rm.trace((1 + rho * A * B.inv()).log())
+    assert not value.has(rm.LimitTrace)
+    for ratio in 0.5, 2:
+        F = rm.law(rm.Wishart("A", ratio) * rm.Wishart("B", 0.25).inv())
+        found = float(value.subs({gamma: ratio, t: 0.25, rho: 3}))
+        assert found == pytest.approx(F.expect(lambda x: np.log(1 + 3 * x)), rel=1e-12)
+    with pytest.raises(rm.SymrmError, match="0 outside the spectrum of B"):
+        value.subs({gamma: 0.5, t: 2, rho: 3})
+
+
+def test_the_entropy_of_the_spanning_trees_of_a_regular_graph():
+    # McKay's constant is (d − 1)^(d − 1)/(d² − 2d)^(d/2 − 1).
+    value = rm.KestenMcKay(t).expect(lambda x: sympy.log(t - x))
+    assert float(value.subs(t, 4)) == pytest.approx(np.log(27 / 8), rel=1e-14)
+
+
+@pytest.mark.parametrize("f", [lambda x, t: np.log(t - x), lambda x, t: x**3 / (t - x) ** 2])
+def test_a_symbolic_pole_holds_outside_the_support(f):
+    law = rm.MarchenkoPastur(2)
+    value = law.expect(lambda x: f(x, t))
+    assert float(value.subs(t, 7)) == pytest.approx(law.expect(lambda x: f(x, 7)), rel=1e-12)
+    with pytest.raises(rm.SymrmError, match="This formula needs"):
+        value.subs(t, 1)
+
+
+def test_symbols_without_a_closed_form_are_named():
+    with pytest.raises(rm.UnboundParameterError, match=r"without a closed form.* on t"):
+        rm.Semicircle().expect(lambda x: np.exp(-t * x))
