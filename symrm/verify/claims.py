@@ -29,6 +29,8 @@ from symrm.verify.windows import RESOLUTION, Window, atoms_of, is_tame, on_atoms
 
 MOMENTS = Limit("checked_moments", 50, "number of moments in a claim")
 
+_CANCELLING = 1e-4  # a variance below this share of the second moment needs more digits of that
+
 
 def as_claim(claim: Any) -> Any:
     """Return a law, a `Poly` in S and z, a tuple of moments, a density, an outlier or a trace."""
@@ -136,13 +138,16 @@ def _at_point(
 
 def _mean_and_variance(law: Law, full: Floats) -> list[Statistic]:
     first, second = law.moments(2)
+    variance = float(second) - float(first) ** 2
+    if variance < _CANCELLING * float(second):  # more digits than a float's may be slow
+        variance = float(second - first**2)
     extent, noise = float(np.ptp(full)), 1e3 * RESOLUTION * float(np.abs(full).max())
     return [
         Statistic("mean", lambda rows: rows.mean(axis=1), float(first), extent, noise),
         Statistic(
             "variance",
             lambda rows: rows.var(axis=1),
-            float(second - first**2),
+            variance,
             float(np.square(full - full.mean()).max()),
             noise * extent,
         ),
