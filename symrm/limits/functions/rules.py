@@ -32,6 +32,7 @@ from symrm.limits.planner import (
     rule,
     same_as,
 )
+from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.rewriting import holds, replaced, rewritten, split_terms, ties
 from symrm.limits.roots.letters import with_root_letters
 from symrm.limits.scaling import displayed
@@ -46,8 +47,10 @@ from symrm.matrices.expression import (
     add,
     multiply,
     split_coefficient,
+    split_exponent,
     walk,
 )
+from symrm.matrices.expression.functions import ScalarFunction
 from symrm.matrices.symmetry import is_self_adjoint
 
 _HIGH_POWER = 8  # a lower one is always multiplied out
@@ -73,12 +76,27 @@ def function_of_one_matrix(matrix: Matrix, planner: Planner) -> Route | None:
     if not functions_in(matrix):
         return None
     coefficient, node = split_coefficient(gathered(matrix))
-    if not is_function(node) or coefficient.has(sympy.I):
+    if is_function(node):
+        base, f = node.matrix, node.f
+    elif (period := _period(node))[1] > 1 and has_real_spectrum(period[0]):
+        base, f = period[0], ScalarFunction(VARIABLE ** period[1])
+    else:
         return None
-    formula = coefficient * node.f.formula
-    shown = formula.xreplace({VARIABLE: node.f.argument})
-    plan = planner.required(LIMIT_LAW, node.matrix)
+    if coefficient.has(sympy.I):
+        return None
+    formula = coefficient * f.formula
+    shown = formula.xreplace({VARIABLE: f.argument})
+    plan = planner.required(LIMIT_LAW, base)
     return Route(partial(_image, formula=formula), [plan], {"function": shown})
+
+
+def _period(matrix: Matrix) -> tuple[Matrix, int]:
+    """Return the shortest B, and k, with matrix = Bᵏ. Its pencil has a k-th of the poles."""
+    base, power = split_exponent(matrix)
+    factors = base.factors if isinstance(base, Product) else (base,)
+    lengths = range(1, len(factors) + 1)
+    length = next(k for k in lengths if factors[:k] * (len(factors) // k) == factors)
+    return multiply(*factors[:length]), power * len(factors) // length
 
 
 def _with_letters(matrix: Matrix, planner: Planner) -> Matrix:

@@ -140,7 +140,46 @@ class WithFunctions:
         return {"of": self.of, "powers": self.powers}
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        return _value(self, tuple(values), bits)
+        return self._value(tuple(values), bits)
+
+    @lru_cache(maxsize=256)  # noqa: B019 (equal quantities share their values)
+    def _value(self, values: tuple[Expr, ...], bits: int) -> acb:
+        """Raise the accuracy of the terms until their sum has the bits."""
+        if self._words is None:
+            return self._planned_anew(values, bits) if values else _in_one_pencil(self, bits)
+        given = dict(zip(self.symbols, values, strict=True))
+        if values and any(node.f != EXP for node in functions_in(self.of.matrix)):
+            # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
+            require_defined(limit_expressions(displayed(self.of.at(values))), self.of.planner)
+        try:
+            ball, has_digits = self._sum(given, FLOAT_BITS)
+        except (AccuracyError, NotALawError, NoMomentsError):
+            if not values:
+                raise
+            # That names the cause, or has a plain power.
+            return self._planned_anew(values, bits)
+        if bits > _MOST_WITHOUT_DIGITS and not has_digits:
+            raise UnsupportedError(
+                f"More digits than a float's need functions that are given by formulas and are "
+                f"analytic on the spectrum, but those in {self.text(str)} are not."
+            )
+        if bits <= FLOAT_BITS and ball.contains(0) and abs(ball) < _UNDERFLOW:
+            return ball
+        wanted, used = _KEPT_BITS if bits <= FLOAT_BITS else bits, FLOAT_BITS
+        while has_digits and not ball.is_zero() and (kept := ball.rel_accuracy_bits()) < wanted:
+            if ball.contains(0) and used >= _VANISHING_BITS:
+                break
+            lost = used - kept if not ball.contains(0) else _VANISHING_BITS - wanted
+            used = 16 * math.ceil(max(wanted + lost + _SPARE_BITS, used + 1) / 16)
+            ball = self._sum(given, used).ball
+        if ball.is_zero() or not ball.contains(0):
+            return ball
+        if values:
+            return self._planned_anew(values, bits)
+        raise AccuracyError(
+            f"{self.text(str)} cancels or underflows to less than "
+            f"{float(abs(ball).upper()):.0e} in size. Whether it is exactly 0 is not known."
+        )
 
     def _planned_anew(self, values: Sequence[Expr], bits: int) -> acb:
         found = self.of.planner.answer(TRACE, displayed(self.of.at(values)))
@@ -162,45 +201,6 @@ def _ball(number: Expr, bits: int) -> acb:
     if isinstance(number, FunctionTrace):
         return acb(number.subject.value(number.values, bits))
     return acb(value_at(number.as_expr(), {}, bits))
-
-
-@lru_cache(maxsize=256)
-def _value(quantity: WithFunctions, values: tuple[Expr, ...], bits: int) -> acb:
-    """Raise the accuracy of the terms until their sum has the bits."""
-    if quantity._words is None:
-        return quantity._planned_anew(values, bits) if values else _in_one_pencil(quantity, bits)
-    given = dict(zip(quantity.symbols, values, strict=True))
-    if values and any(node.f != EXP for node in functions_in(quantity.of.matrix)):
-        # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
-        require_defined(limit_expressions(displayed(quantity.of.at(values))), quantity.of.planner)
-    try:
-        ball, has_digits = quantity._sum(given, FLOAT_BITS)
-    except (AccuracyError, NotALawError, NoMomentsError):
-        if not values:
-            raise
-        return quantity._planned_anew(values, bits)  # it names the cause, or has a plain power
-    if bits > _MOST_WITHOUT_DIGITS and not has_digits:
-        raise UnsupportedError(
-            f"More digits than a float's need functions that are given by formulas and are "
-            f"analytic on the spectrum, but those in {quantity.text(str)} are not."
-        )
-    if bits <= FLOAT_BITS and ball.contains(0) and abs(ball) < _UNDERFLOW:
-        return ball
-    wanted, used = _KEPT_BITS if bits <= FLOAT_BITS else bits, FLOAT_BITS
-    while has_digits and not ball.is_zero() and (kept := ball.rel_accuracy_bits()) < wanted:
-        if ball.contains(0) and used >= _VANISHING_BITS:
-            break
-        lost = used - kept if not ball.contains(0) else _VANISHING_BITS - wanted
-        used = 16 * math.ceil(max(wanted + lost + _SPARE_BITS, used + 1) / 16)
-        ball = quantity._sum(given, used).ball
-    if ball.is_zero() or not ball.contains(0):
-        return ball
-    if values:
-        return quantity._planned_anew(values, bits)
-    raise AccuracyError(
-        f"{quantity.text(str)} cancels or underflows to less than {float(abs(ball).upper()):.0e} "
-        f"in size. Whether it is exactly 0 is not known."
-    )
 
 
 def _in_one_pencil(quantity: WithFunctions, bits: int) -> acb:

@@ -73,6 +73,9 @@ class ScalarFunction:
         return not all(isinstance(x, _CONTINUOUS) for x in calls)
 
     def on_exact(self, value: Expr) -> Expr:
+        """Return its value at a number or a formula. One with cases is taken case by case."""
+        if isinstance(value, sympy.Piecewise):
+            return sympy.Piecewise(*((self.on_exact(x), holds) for x, holds in value.args))
         return self.formula.xreplace({VARIABLE: value})
 
     def on_floats(self, values: FloatArray) -> FloatArray:

@@ -195,8 +195,7 @@ class Matrix(Tree):
         Parameters
         ----------
         f : callable, or SymPy function, expression or condition in one symbol
-            It may have steps and kinks. For parameters, pass a callable that is written with
-            SymPy's functions.
+            It may have steps and kinks. For parameters, pass a callable that holds their symbols.
 
         Returns
         -------
@@ -360,6 +359,8 @@ class Matrix(Tree):
         if exact == 1:
             return self
         require_square(self, "A power")
+        if exact > nodes.EXPONENT.value and isinstance(self, nodes.Sum):  # very many steps 1 − ηC
+            return nodes.MatrixFunction(ScalarFunction(VARIABLE**exact), self)
         base = self.sqrt() if exact.q == 2 else self
         return nodes.whole_power(base.inv() if exact.p < 0 else base, abs(exact.p))
 

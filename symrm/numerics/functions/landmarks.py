@@ -93,7 +93,8 @@ def on_floats(formula: Expr, variable: Symbol | tuple[Symbol, ...]) -> Callable[
     printer = SciPyPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
     # The printer would cut a float to 15 digits.
     floats = {x: sympy.Float(x, CODE_DIGITS) for x in formula.atoms(sympy.Float)}
-    formula = with_float_constants(formula.xreplace(floats), CODE_DIGITS)
+    undefined = {sympy.zoo: sympy.nan}  # as in the case of 1/f in which f is 0
+    formula = with_float_constants(formula.xreplace(floats | undefined), CODE_DIGITS)
     rare = {x.func for x in formula.atoms(sympy.Function) if not _is_printed(printer, x)}
     own = {kind.__name__: np.vectorize(partial(_by_sympy, kind), [complex]) for kind in rare}
     return sympy.lambdify(variable, formula, [own], printer, docstring_limit=0)

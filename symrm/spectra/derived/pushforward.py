@@ -59,7 +59,7 @@ class PushforwardSpectrum(SummedSpectrum):
     ) -> None:
         """The source's table is asked for only when the support is."""
         self._source, self._table = source, table
-        self.has_digits = self._source.has_digits
+        self.has_digits, self.bounds_its_errors = source.has_digits, source.bounds_its_errors
         self._ring = ring = Ring([function], [variable])
         self._fraction = ring.fraction(function)
         sides = [list(map(ring.to_expr, coefficients_in(side, 0))) for side in self._fraction]

@@ -1,0 +1,56 @@
+"""Principal component regression and gradient descent, against their scalar equations."""
+
+import numpy as np
+import pytest
+import sympy
+from scipy.integrate import quad
+
+import symrm as rm
+
+Sigma, W = rm.Invariant("Sigma", rm.Discrete([1, 2, 4])), rm.Wishart("W", 0.5)
+C = Sigma.sqrt() * W * Sigma.sqrt()
+t = sympy.Symbol("t", positive=True)
+
+
+def test_the_variance_of_principal_component_regression():
+    # Ledoit and Péché: an eigenvector at x sees Σ as x/|1 − γ − γ·x·S(x)|².
+    law = rm.law(C)
+    wanted, _ = quad(
+        lambda x: law.pdf(x) / abs(0.5 - 0.5 * x * law.stieltjes(x)) ** 2,
+        1,
+        float(law.support()[-1][1]),
+        epsabs=1e-11,
+    )
+    P = C.function(lambda x: x > t)
+    as_written = rm.trace((P * C * P).pinv() * Sigma)
+    as_one_function = rm.trace(C.function(lambda x: np.where(x > t, 1 / x, 0)) * Sigma)
+    for value in as_written, as_one_function, rm.trace((P * C * P).subs(t, 1).pinv() * Sigma):
+        assert float(value.subs(t, 1)) == pytest.approx(wanted, rel=1e-9)
+
+
+def test_the_inverse_of_a_step_that_misses_the_spectrum():
+    value = rm.trace((C.function(lambda x: x > 0.01) * C).inv() * Sigma)
+    assert float(value) == pytest.approx(2, rel=1e-12)  # tr W⁻¹
+
+
+def test_more_steps_than_a_power_can_hold():
+    D = Sigma.sqrt() * rm.Wishart("V", 2) * Sigma.sqrt()
+    steps = (1 - D / 30) ** 100_000
+    # They leave the projection on the kernel, where κ = 2 gives κ²·df₂/(1 − γ·df₂) = 58/25.
+    assert float(rm.trace(steps * Sigma * steps * Sigma)) == pytest.approx(58 / 25, rel=1e-12)
+
+
+def test_a_product_that_repeats_is_a_power():
+    period = (-C).exp() * Sigma
+    wanted = rm.law(period).pdf(1.5) / 3
+    for square in period * period, period**2:
+        assert rm.law(square).pdf(2.25) == pytest.approx(wanted, rel=1e-10)
+
+
+def test_a_long_word_of_resolvents_is_the_exact_trace():
+    # With a case that never holds, the resolvent goes through the grid of poles.
+    R = (C + 1).inv()
+    g = C.function(lambda x: np.where(x > -1, 1 / (x + 1), 0))
+    assert float(rm.trace(g * Sigma * g * Sigma**2 * g * Sigma)) == pytest.approx(
+        float(rm.trace(R * Sigma * R * Sigma**2 * R * Sigma)), rel=1e-11
+    )
