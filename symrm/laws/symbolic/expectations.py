@@ -74,7 +74,8 @@ def _mean_of_rational(law: Any, formula: Expr) -> Expr:
 
 
 def _is_outside(law: Any, symbols: tuple[Symbol, ...], point: Expr, *values: Expr) -> int:
-    found, x = law_at(law, symbols, values), point.subs(dict(zip(symbols, values, strict=True)))
+    found: Any = law_at(law, symbols, values)
+    x = point.subs(dict(zip(symbols, values, strict=True)))
     if found is None or x in found.exact_atoms:
         return -1
     return -1 if x.is_real and any(a <= x <= b for a, b in found.support()) else 1
