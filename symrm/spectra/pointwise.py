@@ -21,9 +21,9 @@ from sympy import Rational
 from symrm.errors import AccuracyError
 from symrm.exact.budgets import Budget
 from symrm.exact.state import lock
-from symrm.numerics.arrays import FloatArray
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.step import steps_for
-from symrm.numerics.potential import is_regular, size_of_terms
+from symrm.numerics.potential import Estimate, is_regular, size_of_terms
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
 from symrm.spectra.spectrum import Spectrum
@@ -34,7 +34,11 @@ _TABLE_STEPS = 400  # that of an ordinary law takes 100 to 400
 _FIRST_TRY = 1200  # about half a second
 _SOLVE_STEPS, _INTEGRAL_STEPS = 30, 500  # for a few points: one descent, and 150 heights
 _NEXT_TRY = 3  # times the last budget, so that all the failed tries cost little more than that one
+# Numbers of points. A sweep costs as much as a table at the most, and always as much as the last.
+_FEWEST_SWEPT, _MOST_SWEPT, _SWEEP_OVERHEAD = 64, 5000, 1500
 
+#: Between the accuracy and a bound on the rounding, which is only an estimate.
+MARGIN = 10
 _ROUGH_EDGE = 1e-7  # relative; far more than the error of an edge from floats alone
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
 
@@ -48,8 +52,22 @@ class FloatEvaluator:
         self._spectrum, self._table, self._atoms = spectrum, table, atoms
         self._steps_without_table = 0.0  # so far, by the estimates above
         self._failed_budget = 0.0
+        self._points_to_sweep = _MOST_SWEPT
 
     def density(self, x: Any) -> Any:
+        if not (_FEWEST_SWEPT <= np.size(x) <= self._points_to_sweep):
+            return self._density_unswept(x)
+        self._points_to_sweep -= max(len(x), _SWEEP_OVERHEAD)
+        values = None
+        with lock, np.errstate(all="ignore"), suppress(AccuracyError):
+            values = Budget(steps=_FIRST_TRY).attempt(partial(self._spectrum.swept_density, x))
+        if values is None:
+            return self._density_unswept(x)
+        if (missing := np.isnan(values)).any():
+            values[missing] = self._density_unswept(x[missing])
+        return values
+
+    def _density_unswept(self, x: Any) -> Any:
         return self._evaluate(
             x, lambda table, at: table.density(at), self._density_alone, _SOLVE_STEPS
         )
@@ -84,6 +102,7 @@ class FloatEvaluator:
         self, x: Any, in_table: Callable[..., Any], alone: Callable[..., Any], steps: float
     ) -> Any:
         if not self._spectrum.bounds_its_errors:
+            self._points_to_sweep = 0
             return in_table(self._table(), x)
         steps = self._steps_without_table + steps_for(np.size(x)) * steps
         if steps >= _TABLE_STEPS:
@@ -94,6 +113,7 @@ class FloatEvaluator:
                 found = Budget(steps=budget).attempt(lambda: in_table(self._table(), x))
                 if found is not None:
                     self._steps_without_table = max(self._steps_without_table, _TABLE_STEPS)
+                    self._points_to_sweep = 0
                     return found
             self._failed_budget = max(budget, self._failed_budget)
         self._steps_without_table, points = steps, np.atleast_1d(x)
@@ -116,17 +136,27 @@ def _gaps(spectrum: Spectrum, x: FloatArray) -> tuple[FloatArray, FloatArray]:
     return np.where(inside, low, np.nan), np.where(inside, high, np.nan)
 
 
+def _blurred(x: FloatArray, estimate: Estimate) -> ComplexArray:
+    """Return the error of S, together with what the rounding of x does to it."""
+    _, slope, error = estimate
+    return error + ROUNDING * np.abs(x) * (np.abs(slope) + 1j * np.abs(slope.imag))
+
+
+def sharp_height(x: FloatArray, estimate: Estimate, goal: float) -> FloatArray:
+    """Return Im S where floats give it to this relative error, or show it to be 0; else NaN."""
+    (value, slope, _), error = estimate, _blurred(x, estimate)
+    size = size_of_terms(value, slope)
+    is_sharp = np.where(value.imag == 0, error.real <= goal * size, error.imag <= goal * value.imag)
+    return np.where(is_sharp & is_regular(value, slope, error), np.abs(value.imag), np.nan)
+
+
 def density(spectrum: Spectrum, x: FloatArray) -> FloatArray:
     """Return Im S/π, or NaN at and very near a singular point."""
-    value, slope, error = spectrum.estimate(x + 0j)
-    blur = ROUNDING * np.abs(x) * (np.abs(slope) + 1j * np.abs(slope.imag))
-    error = error + blur
-    size, regular = size_of_terms(value, slope), is_regular(value, slope, error)
-    goal = spectrum.accuracy / 10
-    is_sharp = np.where(value.imag == 0, error.real <= goal * size, error.imag <= goal * value.imag)
-    heights = np.where(is_sharp & regular, np.abs(value.imag), np.nan)
-    is_placed = spectrum.takes_exact_points | (blur.imag < goal * value.imag)
-    if (rows := regular & ~is_sharp & is_placed).any():
+    value, slope, error = estimate = spectrum.estimate(x + 0j)
+    goal, blurred = spectrum.accuracy / MARGIN, _blurred(x, estimate)
+    heights, regular = sharp_height(x, estimate, goal), is_regular(value, slope, blurred)
+    is_placed = spectrum.takes_exact_points | ((blurred - error).imag < goal * value.imag)
+    if (rows := regular & np.isnan(heights) & is_placed).any():
         heights[rows] = math.pi * spectrum.refined_density(x[rows])
     for index in progress(np.flatnonzero(regular & np.isnan(heights)), "Refining"):
         heights[index] = float(spectrum.enclosure(Rational(x[index]), _DENSITY_BITS).imag)

@@ -196,6 +196,13 @@ class Spectrum(ABC):
         """Return the density where `estimate` lacks a few digits, or NaN to leave it to balls."""
         return np.full_like(x, np.nan)
 
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        """Return the density at up to a few thousand points, where that is quicker than a table.
+
+        Any point may be left NaN, and is then asked for in another way.
+        """
+        return np.full_like(x, np.nan)
+
     def log_potential(self, z: ComplexArray) -> Potential:
         """Return U(z) = ∫ log(t − z) dμ(t) in floats for Im z >= 0, with a bound on its error.
 

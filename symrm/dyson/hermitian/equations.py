@@ -19,7 +19,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.linear import solve_linear
+from symrm.numerics.linear import cholesky, solve_linear
 from symrm.numerics.newton.equations import FirstOrder, HalfPlaneEquations
 from symrm.numerics.newton.step import batches
 from symrm.numerics.rounding import UNDERFLOW
@@ -100,10 +100,13 @@ class FrameEquations(HalfPlaneEquations):
         return residual, value
 
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
-        finite = np.isfinite((direction + tolerance).sum(axis=1))
-        values = np.linalg.eigvalsh(self.frames.matrix(np.where(finite[:, None], direction, 0)))
-        slack = 2 * np.linalg.norm(tolerance, axis=1) + _SEMIDEFINITE * values[:, -1]
-        return finite & (values[:, 0] >= -slack)
+        finite, one = np.isfinite((direction + tolerance).sum(axis=1)), np.eye(self.frames.width)
+        matrices = self.frames.matrix(np.where(finite[:, None], direction, 0))
+        slack = 2 * np.linalg.norm(tolerance, axis=1)
+        if finite.all() and cholesky(matrices + slack[:, None, None] * one) is not None:
+            return finite  # as it mostly is, and far quicker than eigenvalues
+        values = np.linalg.eigvalsh(matrices)
+        return finite & (values[:, 0] >= -slack - _SEMIDEFINITE * values[:, -1])
 
     def approach(self, u: ComplexArray | None, z: ComplexArray) -> ComplexArray:
         u = self._first_guess(z) if u is None else u

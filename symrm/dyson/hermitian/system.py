@@ -58,13 +58,19 @@ class DysonSystem(FrameEquations, System):
             if known is None:
                 z, self.scale = 1j / unit, 1.0
                 shift = np.diag(z * (np.arange(pencil.size) < pencil.outputs))
-                u = ShiftedEquations(frames, shift[None]).solve(confirm=False).u
-                self.above = z, float_step(self, u, np.array([z]), _ROUGH_GOAL)
+                self.above = z, self._first_solution(ShiftedEquations(frames, shift[None]), z)
                 self.centre, self.scale = centre_and_scale(self._transform_at, z)
             else:
                 self.centre, self.scale, z, u = known
                 self.above = z, self._followed(z, u, z)
         self._starts = {0: self.above}
+
+    def _first_solution(self, shifted: ShiftedEquations, z: complex) -> NewtonStep:
+        """Solve at z, given the same equation in a form that has a start of its own."""
+        point, stepper = np.array([z]), partial(float_step, goal=_ROUGH_GOAL)
+        guess = shifted.approach(None, shifted.goals)
+        step, found = correct_on_branch(self, guess, point, stepper=stepper, confirm=False)
+        return step if found[0] else stepper(self, shifted.solve(confirm=False).u, point)
 
     def _followed(self, start: complex, u: ComplexArray, z: complex) -> NewtonStep:
         """Return the solution at one point above the axis, given that at another."""
@@ -111,6 +117,11 @@ class DysonSystem(FrameEquations, System):
         kept = [self._starts[power] for power in range(needed.max() + 1)]
         tops, u = np.array([top for top, _ in kept]), np.array([step.u[0] for _, step in kept])
         return tops[needed], u[needed]
+
+    def guess_from_above(self, z: ComplexArray) -> ComplexArray:
+        """Return a guess that needs no solution but `above`, and so is poor very far from it."""
+        top, step = self.above
+        return self._carried_down(np.full_like(z, top), step.u.repeat(len(z), axis=0), z)
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray

@@ -96,6 +96,9 @@ class _PaddedSpectrum(Spectrum):
     def refined_density(self, x: FloatArray) -> FloatArray:
         return self._factor * self._base.refined_density(x)
 
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        return self._factor * self._base.swept_density(x)
+
     def log_potential(self, z: ComplexArray) -> Potential:
         value, error = self._base.log_potential(z)
         with np.errstate(divide="ignore", invalid="ignore"):

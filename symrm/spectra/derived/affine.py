@@ -38,6 +38,9 @@ class MovedSpectrum(Spectrum):
     def refined_density(self, x: FloatArray) -> FloatArray:
         return self._base.refined_density(self._unmoved(x + 0j).real) / abs(self._factor)
 
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        return self._base.swept_density(self._unmoved(x + 0j).real) / abs(self._factor)
+
     def log_potential(self, z: ComplexArray) -> Potential:
         value, error = self._base.log_potential(self._unmoved(z))
         value = value.conj() - 1j * math.pi if self._factor < 0 else value

@@ -1,0 +1,149 @@
+"""The density of a pencil at a few thousand points, with no search for the support.
+
+Newton's method solves at a few of the points, the *nodes*. Every other point is settled in one of
+two ways, or gets more nodes around it:
+
+- Between two nodes in gaps that have the same level of the distribution function, it is 0.
+- In a bulk, u is predicted from the nodes. The residual of the equation at the point then gives S
+  to second order, and Im u ≥ 0 shows that this is the true solution.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from symrm.dyson.hermitian.system import DysonSystem
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.bulk_prediction import BulkPrediction, predict_in_bulk
+from symrm.numerics.newton.corrector import correct_on_branch
+from symrm.numerics.newton.step import batches, float_step
+from symrm.numerics.rounding import ROUNDING
+from symrm.spectra.fixed_point.grid import LEVEL_ROUNDING
+from symrm.spectra.pointwise import MARGIN, sharp_height
+
+_FIRST_NODES, _FIRST_IF_COSTLY = 40, 24  # enough for most of a bulk; a further round costs ten
+_COSTLY = 50  # unknowns, from which on the work at each node outweighs that of a round
+_WORK_VECTORS = 8  # of the size of u, that a prediction holds at once
+_ROUNDS, _MOST_NODES = 5, 250  # a law that needs more is better served by its table
+_DOUBTS = np.array([1e-5, 1e-3, 1e-2, 0.1])  # a run of open points gets a node, and one for each
+_SLOPE_GOAL = 1e-7  # for an iterative solve; the predictions rest on the slopes too
+_FAIR_GUESS = 0.01  # a prediction with a larger doubt is no better than a neighbour's solution
+_LIFT = 0.3  # of the distance to a point: so far a real solution is moved into the half-plane
+_INDEFINITE = 1e-6  # relative to u, far above the error of a prediction that counts
+
+
+class Sweep:
+    """`x` is increasing, and `heights` is Im S there: NaN until it has the accuracy."""
+
+    def __init__(self, system: DysonSystem, x: FloatArray, accuracy: float) -> None:
+        self._system, self._x, self._goal = system, x, accuracy / MARGIN
+        self.heights, self._is_open = np.full(len(x), np.nan), np.ones(len(x), bool)
+        self._is_node = np.zeros(len(x), bool)
+        # These have a meaning at the nodes alone. The level is NaN in a bulk.
+        self._u, self._slope = np.empty((2, len(x), system.unknowns), complex)
+        self._value, self._derivative = np.empty((2, len(x)), complex)
+        self._level, self._noise = np.empty((2, len(x)))
+        self._units = np.empty(self._u.shape)
+
+    def run(self) -> FloatArray:
+        """Return the density, or NaN where floats do not settle it soon."""
+        count = _FIRST_IF_COSTLY if self._system.unknowns > _COSTLY else _FIRST_NODES
+        first = np.linspace(0, len(self._x) - 1, min(count, len(self._x))).round().astype(int)
+        self._solve(first, self._system.guess_from_above(self._x[first] + 0j))
+        if 2 * np.isnan(self.heights[first]).sum() >= len(first):
+            return self.heights / math.pi  # floats fail on much of this law
+        for _ in range(_ROUNDS):
+            self._settle_gaps()
+            if not (rows := np.flatnonzero(self._is_open)).size:
+                break
+            runs = batches(self._system, len(rows), _WORK_VECTORS * self._system.unknowns)
+            prediction = BulkPrediction.join([self._settle_bulks(rows[run]) for run in runs])
+            is_new = self._next_nodes(rows := np.flatnonzero(self._is_open), prediction)
+            if not 0 < is_new.sum() < _MOST_NODES - self._is_node.sum():
+                break
+            self._solve(rows[is_new], self._guess(rows[is_new], prediction[is_new]))
+        self._settle_gaps()
+        return self.heights / math.pi
+
+    def _solve(self, rows: np.ndarray, guess: ComplexArray) -> None:
+        """A point at which this fails is not followed from above, as it may be singular."""
+        system, z = self._system, self._x[rows] + 0j
+        stepper = partial(float_step, goal=_SLOPE_GOAL)
+        start = system.approach(guess, z)
+        step, found = correct_on_branch(system, start, z, stepper=stepper, confirm=False)
+        self._is_open[rows], rows, step = False, rows[found], step[found]
+        x, estimate = self._x[rows], (step.value, step.derivative, step.error)
+        self.heights[rows] = sharp_height(x, estimate, self._goal)
+        self._u[rows], self._slope[rows], self._units[rows] = step.u, step.slope, step.weights
+        self._value[rows], self._derivative[rows] = step.value, step.derivative
+        self._level[rows], self._noise[rows] = np.nan, step.error.imag
+        if (in_gap := self.heights[rows] == 0).any():
+            self._level[rows[in_gap]] = system.level(step.u[in_gap].real, x[in_gap])
+        self._is_node[rows] = (step.value.imag > 0) | np.isfinite(self._level[rows])
+
+    def _neighbours(self, rows: np.ndarray) -> np.ndarray:
+        """Return the nodes before and after some points; the outermost ones stand for both."""
+        nodes = np.flatnonzero(self._is_node)
+        return nodes[(nodes.searchsorted(rows) - [[1], [0]]).clip(0, len(nodes) - 1)]
+
+    def _settle_gaps(self) -> None:
+        before, after = self._neighbours(rows := np.flatnonzero(self._is_open))
+        low, high = self._level[before], self._level[after]
+        empty = rows[(before < after) & (np.abs(high - low) < LEVEL_ROUNDING * (1 + np.abs(low)))]
+        self.heights[empty], self._is_open[empty] = 0, False
+
+    def _predict(self, rows: np.ndarray) -> BulkPrediction:
+        """Each run of nodes in a bulk serves the points up to the next nodes in gaps."""
+        nodes = np.flatnonzero(self._is_node)
+        gaps = nodes[in_gap := np.isfinite(self._level[nodes])]
+        bulks, wanted = np.where(in_gap, -1, np.cumsum(in_gap)), gaps.searchsorted(rows)
+        parts: list[BulkPrediction] = []
+        for bulk in sorted(set(wanted.tolist())):
+            own, x = nodes[bulks == bulk], self._x[rows[wanted == bulk]]
+            u = np.column_stack([self._u[own], self._value[own]])
+            slope = np.column_stack([self._slope[own], self._derivative[own]])
+            parts += predict_in_bulk(self._x[own], u, slope, self._units[own], x)
+        return BulkPrediction.join(parts)
+
+    def _settle_bulks(self, rows: np.ndarray) -> BulkPrediction:
+        """Return the predictions at the points that stay open.
+
+        With θ = Im S/|S|, which vanishes at an edge, all errors of the density grow like 1/θ².
+        """
+        prediction, sides = self._predict(rows), self._neighbours(rows)
+        value, doubt, slope_doubt = prediction.value, prediction.doubt, prediction.slope_doubt
+        tilt, beside = value.imag / np.abs(value), self._value[sides]
+        noise = (self._noise[sides] * beside.imag / np.abs(beside) ** 2).max(axis=0)
+        noise += ROUNDING * np.abs(self._x[rows] * prediction.derivative.imag / value) * tilt
+        allowed = np.where(tilt > 0, self._goal * tilt**2, 0)
+        is_near = doubt * (doubt + slope_doubt) < allowed
+        if (near := np.flatnonzero(is_near & (noise <= allowed))).size:
+            u, at = prediction.u[near], rows[near]
+            found = self._system.corrected_value(u, prediction.slope[near], self._x[at] + 0j)
+            miss = np.abs(value[near] / found - 1)
+            good = miss * (miss + slope_doubt[near]) < allowed[near]
+            good &= self._system.is_positive(u.imag, _INDEFINITE * np.abs(u))
+            self.heights[at[good]], self._is_open[at[good]] = found.imag[good], False
+        return prediction[self._is_open[rows]]
+
+    def _next_nodes(self, rows: np.ndarray, prediction: BulkPrediction) -> BoolArray:
+        """Spread some over each run of open points. Beyond an edge, the nearest point is enough."""
+        is_new, doubt = np.zeros(len(rows), bool), prediction.doubt
+        beyond = (prediction.value.imag == 0) & (doubt < _FAIR_GUESS)
+        follows_bulk = np.isnan(self._level[self._neighbours(rows)[0]])
+        cuts = np.flatnonzero((np.diff(rows) > 1) | np.diff(beyond)) + 1
+        for run in np.split(np.arange(len(rows)), cuts) if rows.size else ():
+            if beyond[run[0]]:
+                is_new[run[0] if follows_bulk[run[0]] else run[-1]] = True
+            else:
+                count = 1 + _DOUBTS.searchsorted(doubt[run].max())
+                is_new[run[np.arange(1, count + 1) * len(run) // (count + 1)]] = True
+        return is_new
+
+    def _guess(self, rows: np.ndarray, prediction: BulkPrediction) -> ComplexArray:
+        """Take the prediction, or else the mean of the neighbours, which must not be real."""
+        sides = self._neighbours(rows)
+        rise = _LIFT * np.abs(self._x[sides] - self._x[rows]) * np.isfinite(self._level[sides])
+        mean = (self._u[sides] + 1j * rise[..., None] * self._slope[sides]).mean(axis=0)
+        return np.where(prediction.doubt[:, None] < _FAIR_GUESS, prediction.u, mean)

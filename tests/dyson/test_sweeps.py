@@ -1,0 +1,59 @@
+"""Densities at many points, found without the support and without a table."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import symrm as rm
+from symrm.dyson.pencils.letters import small_pencil
+from symrm.dyson.problem import DysonProblem
+
+X, Y, Z = map(rm.Wigner, "XYZ")
+W, A = rm.Wishart("W", 2), rm.Invariant("A", rm.Discrete([-3, 0.5, 4]))
+
+
+def swept(spectrum, x):
+    with np.errstate(all="ignore"):
+        return spectrum.swept_density(x)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "low", "high"),
+    [
+        (X * Y * Z + Z * Y * X + X * X * Y + Y * X * X, -9, 9),
+        (A + (X * A * Y + Y * A * X) / 20 + X / 5, -5, 6),  # three bulks
+        (W * X * W + W * Y * Y * W + W, -30, 90),  # an atom at 0, inside the bulk
+        (Y * (1 + X * X).inv() * Y + X / 3, -1, 4),
+    ],
+)
+def test_a_pencil_needs_no_support_for_a_thousand_densities(matrix, low, high):
+    law, x = rm.law(matrix), np.linspace(low, high, 1000) + 1e-3
+    found = swept(law.dyson, x)
+    assert not law.dyson.knows_support
+    assert np.isnan(found).sum() < 10
+    known = np.flatnonzero(~np.isnan(found))
+    # The points on both sides of each edge, and some others.
+    changes = np.flatnonzero(np.diff(found[known] > 0))
+    rows = known[np.r_[changes, changes + 1, 5 : len(known) : 110]]
+    assert_allclose(found[rows], law.pdf(x[rows], dps=16).astype(float), rtol=1e-11, atol=0)
+
+
+def test_a_sweep_agrees_with_a_closed_form():
+    # For free semicircles, XY + YX has the density of Nica and Speicher.
+    x = np.random.default_rng(0).uniform(-4, 4, 700)
+    inside = x**2 < (11 + 5 * 5**0.5) / 2
+    t = np.abs(x[inside])
+    h = np.cbrt((18 * t**2 + 1) / 27 + np.sqrt(t**2 * (1 + 11 * t**2 - t**4) / 27))
+    expected = np.zeros_like(x)
+    expected[inside] = 3**0.5 / (2 * np.pi * t) * (h - (3 * t**2 + 1) / (9 * h))
+    spectrum = DysonProblem(small_pencil(X * Y + Y * X)).spectrum()
+    assert_allclose(swept(spectrum, x), expected, rtol=1e-10, atol=0)
+
+
+def test_a_narrow_bulk_between_two_nodes_is_not_taken_for_a_gap():
+    light = rm.Invariant("B", rm.Discrete([0, 10.3], [0.9999, 0.0001]))
+    law = rm.law(light + (X * light * X + X) / 5 + (X * Y + Y * X) / 20)
+    x = np.linspace(-3, 40, 4000)
+    found, expected = law.pdf(x), law.table.density(x)
+    assert 0 < np.count_nonzero(expected[x > 9]) < 20
+    assert_allclose(found, expected, rtol=1e-10, atol=0)
