@@ -104,6 +104,7 @@ PLANNER = Planner(
             functions.resolvent_sums,
             functions.nested_functions,
             traces.quadrature,
+            traces.large_parts,
             traces.dyson_equation,
             traces.tied_roots,
         ],

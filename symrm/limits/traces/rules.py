@@ -34,6 +34,7 @@ from symrm.limits.planner import (
 from symrm.limits.rewriting import holds, on_scalars
 from symrm.limits.scaling import LEADING_ORDER, is_own_limit, limit_expressions
 from symrm.limits.traces.inverses import checked_leading_parts, has_real_spectra, unbounded_inverse
+from symrm.limits.traces.large_parts import with_large_parts_as_letters
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.polynomials import is_a_long_fraction
 from symrm.limits.traces.quantities import Trace
@@ -124,12 +125,23 @@ def quadrature(matrix: Matrix, planner: Planner) -> Route | None:
 )
 def dyson_equation(matrix: Matrix, planner: Planner) -> Plan[Expr] | None:
     """For an expression whose `FORM_FOR_NUMBERS` is rational. A polynomial is handed over."""
+    return _by_dyson_equation(matrix, matrix, planner)
+
+
+@rule("A large part of an inverse is free from the rest, so one matrix with its law stands for it.")
+def large_parts(matrix: Matrix, planner: Planner) -> Route | None:
+    """It is no rewriting, since the trace still shows the equations of the matrix as written."""
+    short = with_large_parts_as_letters(matrix, planner)
+    return None if short == matrix else same_as(_by_dyson_equation(short, matrix, planner))
+
+
+def _by_dyson_equation(matrix: Matrix, written: Matrix, planner: Planner) -> Plan[Expr] | None:
     form = planner.form(FORM_FOR_NUMBERS, matrix)
     if holds(form.matrix, MatrixFunction):
         return None
     if holds(form.matrix, Inverse):
         regular_pencil(form.matrix)  # raises if an inverse is unbounded
-        trace = Trace(form.matrix, planner, has_real_spectra(matrix), matrix)
+        trace = Trace(form.matrix, planner, has_real_spectra(matrix), written)
         route = Route(partial(limit_trace, trace, effort=1))
         plan = Plan(LIMIT_TRACE, form.matrix, dyson_equation, route)
     elif is_a_long_fraction(form.matrix):
