@@ -55,6 +55,15 @@ def replaced(matrix: Matrix, images: Mapping[Matrix, Matrix]) -> Matrix:
     return result
 
 
+def nameless(matrix: Matrix) -> Matrix:
+    """Number the random matrices, so that independent copies of an expression become equal."""
+    letters = [x for x in walk(matrix) if isinstance(x, Letter) and not x.ensemble.is_fixed]
+    names = list(dict.fromkeys(x.ensemble.name for x in letters))
+    return replaced(
+        matrix, {x: redefined(x, name=f"#{names.index(x.ensemble.name)}") for x in letters}
+    )
+
+
 def split_terms(matrix: Matrix) -> tuple[Expr, tuple[Matrix, ...]]:
     """Return c and the terms Aᵢ, of which there may be just one, such that matrix = c·Σ Aᵢ."""
     coefficient, rest = split_coefficient(matrix)

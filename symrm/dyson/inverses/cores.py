@@ -68,6 +68,7 @@ class Core:
 
     def solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
         """Return w, and σ where that is no multiple of w."""
+        ENTRIES.require(self.entries)
         example = {symbol: example[symbol] for symbol in self.pencil.free_symbols}
         with lock:
             if example != self._example or bits > self._bits:
@@ -77,7 +78,6 @@ class Core:
             return self._values
 
     def _solve(self, example: Values, bits: int, search: Search) -> dict[Place, acb]:
-        ENTRIES.require(self.entries)
         numeric = (x.at(example) for x in self.pencil.stacked if not x.is_linear)
         parts = (x.factor.self_energy(x).part for x in numeric)
         length = max(self._length, longest_number(example.values()))

@@ -26,6 +26,7 @@ from symrm.limits.rewriting import (
     as_function,
     free_terms,
     holds,
+    nameless,
     on_scalars,
     ties,
     with_wisharts,
@@ -136,7 +137,11 @@ def free_sum(matrix: Matrix, planner: Planner) -> Route | None:
     parts = free_terms(matrix) if isinstance(matrix, Sum) else []
     if len(parts) < 2 or not all(map(is_self_adjoint, parts)):
         return None
-    return Route(free_add, [planner.required(LIMIT_LAW, part) for part in parts])
+    kinds = list(map(nameless, parts))  # copies of a term get one law, and make a free power of it
+    return Route(
+        lambda *laws: free_add([laws[kinds.index(kind)] for kind in kinds]),
+        [planner.required(LIMIT_LAW, part) for part in parts],
+    )
 
 
 @rule(

@@ -8,10 +8,8 @@ from sympy import Expr
 from symrm.laws import Law, free_multiply
 from symrm.limits.laws.padding import padded
 from symrm.limits.planner import LIMIT_LAW, Planner, Route, rule
-from symrm.limits.rewriting import replaced, ties
-from symrm.limits.scaling import redefined
-from symrm.matrices.ensembles import Letter
-from symrm.matrices.expression import Matrix, Product, multiply, split_coefficient, walk
+from symrm.limits.rewriting import nameless, ties
+from symrm.matrices.expression import Matrix, Product, multiply, split_coefficient
 from symrm.matrices.symmetry import is_self_adjoint
 
 # Taking off one layer at a time rewrites all the rest, at a cost that grows as the depth cubed.
@@ -36,21 +34,12 @@ def deep_product(matrix: Matrix, planner: Planner) -> Route | None:
     if not is_self_adjoint(centre := multiply(*factors[depth:-depth])):
         return None
     layers = factors[depth - 1 :: -1]  # from the inside out
-    kinds = [_nameless(layer) for layer in layers]
+    kinds = [nameless(layer) for layer in layers]
     distinct = dict(zip(kinds, layers, strict=True)).items()  # one layer stands for its copies
     parts = [planner.required(LIMIT_LAW, x) for x in (centre, *(f.H * f for _, f in distinct))]
     order = list(map([kind for kind, _ in distinct].index, kinds))
     shares = [layer.shape[1] / layer.shape[0] for layer in layers]
     return Route(partial(_through_layers, scale, shares, order), parts, {"layers": depth})
-
-
-def _nameless(layer: Matrix) -> Matrix:
-    """Number the random matrices, so that independent copies of a layer become equal."""
-    letters = [x for x in walk(layer) if isinstance(x, Letter) and not x.ensemble.is_fixed]
-    names = list(dict.fromkeys(x.ensemble.name for x in letters))
-    return replaced(
-        layer, {x: redefined(x, name=f"#{names.index(x.ensemble.name)}") for x in letters}
-    )
 
 
 def _through_layers(

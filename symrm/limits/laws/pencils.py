@@ -3,7 +3,7 @@
 from symrm.laws import Law
 from symrm.limits.laws import calculus, factoring
 from symrm.limits.laws.expression_law import ExpressionLaw, JoinedLaw
-from symrm.limits.laws.matrix_law import has_pencil, has_tied_functions
+from symrm.limits.laws.matrix_law import LawOfMatrix, constituents, has_pencil, has_tied_functions
 from symrm.limits.planner import LIMIT_LAW, Plan, Planner, Route, rule
 from symrm.limits.rewriting import holds
 from symrm.limits.roots.letters import with_root_letters
@@ -12,6 +12,7 @@ from symrm.matrices.expression import Matrix, MatrixFunction
 from symrm.matrices.symmetry import is_self_adjoint
 
 _FEW_LETTERS = 4  # with more, one pencil for all may cost more than a solver within a solver
+_MANY_TERMS = 8  # from here on, following the curve of each term costs less than their pencil
 
 
 @rule(
@@ -34,6 +35,10 @@ def one_pencil(matrix: Matrix, planner: Planner) -> Route | Plan[Law] | None:
     if by_parts is None or by_parts.rule not in (calculus.free_sum, calculus.free_product):
         return None
 
+    if len(by_parts.route.parts) >= _MANY_TERMS:
+        pencils = (x for x in constituents(by_parts.answer) if isinstance(x, LawOfMatrix))
+        if all(law.has_quick_curve for law in pencils):
+            return None
     is_small = len(leaves(matrix)) <= _FEW_LETTERS and is_self_adjoint(matrix)
 
     def has_solver(part: Plan[Law]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Rational, Symbol
 
+from symrm.dyson.inverses.cores import ENTRIES
 from symrm.errors import (
     NoEquationError,
     NoMomentsError,
@@ -60,6 +61,7 @@ _FEW_ATOMS = 64  # the exact sum over more has too long a denominator to read
 # Of the budget, for a closed form. Square roots solve quadratic equations, so those get more.
 _QUADRATIC_SHARE, _OTHER_SHARE = 5, 1 / 2
 _PRINTING_WORK = 2  # times the budget that nobody waits for, for the equations in a repr
+_PRINTING_ENTRIES = 40  # self-energies; a larger inverse may take seconds to show its equations
 _LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
 
 
@@ -284,7 +286,7 @@ class LimitTrace(Asymptotic, HasInnerMembers):
         sides.append(trace.text(show))
         with suppress(SymrmError):
             # To tell whether equations hold for all values may take a long, unbroken elimination.
-            budget = Budget(_PRINTING_WORK * QUICK)
+            budget = Budget(_PRINTING_WORK * QUICK, sizes={ENTRIES: _PRINTING_ENTRIES})
             system = None if may_change(trace.matrix) else budget.attempt(self.system)
             if system is not None and length(*system.equations) < _LONGEST_SHOWN:
                 if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
