@@ -1,5 +1,6 @@
 """Laws with atoms only, from a few exact points or from many floats."""
 
+import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from flint import acb, fmpq
 from sympy import Expr, Rational, Symbol
 from sympy.logic.boolalg import Boolean
 
+from symrm.combinatorics.cumulants import BITS
 from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_array
 from symrm.exact.balls import to_arb
@@ -279,6 +281,8 @@ def _rational_moments(points: Sequence[Expr], weights: Sequence[Expr], count: in
     groups: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for point, weight in zip(points, weights, strict=True):
         groups[point.q, weight.q].append((point.p, weight.p))
+    if len(steps := {step for step, _ in groups}) > 1:  # each order gains their common multiple
+        BITS.require(math.lcm(*steps).bit_length() * count**2, "Use a lower order, or expect().")
     sums: list[list[fmpq]] = [[] for _ in range(count)]
     for (step, bottom), members in progress(groups.items(), "Moments", len(groups)):
         tops, terms = zip(*members, strict=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any, cast
 
 import sympy
@@ -18,7 +19,7 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import RealRoot, in_radicals, irreducible_roots, quadratic_roots, univariate
 from symrm.exact.scalars import Scalars
-from symrm.exact.state import current_bits, series_terms, working_bits
+from symrm.exact.state import FLOAT_BITS, current_bits, series_terms, working_bits
 from symrm.exact.symbols import z
 from symrm.laws.base import LawBase
 from symrm.laws.symbolic.regions import representatives
@@ -31,7 +32,9 @@ _ZERO_BITS = 256  # a sum that cancels to this many bits, beyond those of its fr
 # At z = i·2ᵇ, the next moment shows with an error of about 2⁻ᵇ. It is told from the other
 # candidates once it is nearer by the given factor.
 _HEIGHT_BITS, _CLEARLY_NEARER = (64, 256, 1024), 2**20
-_CIRCLE_BITS = 8  # on a circle 2⁸ times as wide as the support, each node gains 8 bits
+# On a circle 2ᵇ times as wide as the support, each node gains b bits.
+_LEAST_CIRCLE_BITS, _CIRCLE_BITS = 2, 8
+_SHARED_ORDERS = 32  # so many moments in a row are read off the same nodes
 _GUARD_BITS = 32
 
 
@@ -203,31 +206,46 @@ def _nearest(law: LawBase, known: list[Expr], candidates: list[Expr]) -> int:
 
 def moments_from_transform(law: LawBase, count: int) -> list[Expr]:
     """Return the moments of a bounded law without an equation, as numbers of any precision."""
-    if not all(end.is_finite for interval in law.exact_support() for end in interval):
+    SYMBOLIC_ORDER.require(count)
+    if not is_bounded(law):
         require_moments(law, count)
         raise UnsupportedError(f"The moments of {law!r} are not known exactly; use expect().")
     if not law.spectrum.has_digits:  # the circle would magnify its rounding errors
         expect = cast(Any, law).expect
         return [sympy.Float(expect(lambda x, k=k: x**k)) for k in range(1, count + 1)]
-    moments = []
-    for order in range(1, count + 1):
-        with working_bits(_ZERO_BITS):
-            vanishes = _moment_on_circle(law, order).contains(0)
-        moments.append(sympy.S.Zero if vanishes else ComputedReal(_moment_on_circle, law, order))
-    return moments
+
+    def may_vanish(order: int, bits: int) -> bool:
+        with working_bits(bits):
+            return bool(_moment_on_circle(law, order).contains(0))
+
+    return [
+        sympy.S.Zero
+        if order % 2 and may_vanish(order, FLOAT_BITS) and may_vanish(order, _ZERO_BITS)
+        else ComputedReal(_moment_on_circle, law, order)
+        for order in range(1, count + 1)
+    ]
+
+
+def is_bounded(law: LawBase) -> bool:
+    return all(end.is_finite for interval in law.exact_support() for end in interval)
 
 
 def _moment_on_circle(law: LawBase, order: int) -> arb:
     """The trapezoid rule for −∮ z**order·S dz/(2πi), on a circle far round the support."""
-    bits = current_bits()
+    bits, highest = current_bits(), math.ceil(order / _SHARED_ORDERS) * _SHARED_ORDERS
     radius = max(abs(float(law.table.quantile(level))) for level in (0.0, 1.0))
-    pairs = (bits // _CIRCLE_BITS + order) // 2 + 2
-    with working_bits(bits + _CIRCLE_BITS * order + _GUARD_BITS):
-        points = [
-            ((acb(2 * k + 1) / (2 * pairs)).exp_pi_i() * (2**_CIRCLE_BITS * radius)).mid()
-            for k in range(pairs)
-        ]
-        total = sum(
-            (-(p ** (order + 1)) * law.spectrum.precise_transform(p).mid()).real for p in points
-        )
+    # A wider circle needs fewer nodes, but each order then cancels more bits.
+    gain = min(_CIRCLE_BITS, _LEAST_CIRCLE_BITS + bits // highest)
+    with working_bits(bits + gain * highest + _GUARD_BITS):
+        pairs = (bits // gain + highest) // 2 + 2
+        nodes = _on_half_circle(law, 2**gain * radius, pairs, current_bits())
+        total = sum((-(point ** (order + 1)) * value).real for point, value in nodes)
         return arb(arb(total / pairs).mid(), arb(radius) ** order / 2**bits)
+
+
+@lru_cache(maxsize=32)
+def _on_half_circle(law: LawBase, radius: float, count: int, bits: int) -> list[tuple[acb, acb]]:
+    """Return z and S(z) at evenly spaced points above the axis."""
+    with working_bits(bits):
+        points = [((acb(2 * k + 1) / (2 * count)).exp_pi_i() * radius).mid() for k in range(count)]
+        return [(point, law.spectrum.precise_transform(point).mid()) for point in points]

@@ -18,11 +18,11 @@ def test_a_polynomial_of_high_degree_in_a_long_spectrum():
     assert value.doit() == rm.trace(S**5) * rm.trace(S**6)
 
 
-def test_too_many_moments_are_refused_before_the_first():
+def test_too_many_moments_are_refused():
     W, X = rm.Wishart("W", 1), rm.Wigner("X")
     law = rm.law((W + rm.Invariant("S", [1, 2, 5]) + 1).inv() + X * W * X)
-    with pytest.raises(rm.SizeLimitError, match="601 as the number of rows"):
-        law.moments(100)
+    with pytest.raises(rm.SizeLimitError, match="1,000 as the order"):
+        law.moments(1000)
 
 
 def test_copies_of_a_residual_layer_are_one_factor():
@@ -47,3 +47,48 @@ def test_nested_inverses_get_their_atoms_from_their_parts():
     for k in range(12):
         M, position = (M + rm.Wishart(f"W{k}", 20) + 1).inv(), 1 / (position + 1)
     assert rm.law(M).atoms() == {position: sympy.Rational(9, 10) - sympy.Rational(12, 20)}
+
+
+def test_the_resolvent_of_a_long_sum_has_its_closed_form():
+    total = sum(rm.Wishart(f"W{k}", 0.5) for k in range(300))
+    value = rm.trace((total + 1).inv())
+    # The sum is 300 times a Wishart matrix of ratio 1/600.
+    assert sympy.expand(value**2 / 2 + sympy.Rational(601, 2) * value - 1) == 0
+
+
+def test_the_resolvent_of_a_deep_product_against_its_s_transform():
+    J = math.prod(rm.Gaussian(f"G{k}", rm.n, rm.n) / sympy.sqrt(rm.n) for k in range(60))
+    C, X = J * J.T, rm.Wigner("X")
+    g = float(rm.trace((C + 1).inv()))
+    assert g**61 + g == pytest.approx(1, rel=1e-13)
+    assert float(rm.trace(C * (C + 1).inv() * X**2)) == pytest.approx(1 - g, rel=1e-13)
+
+
+def test_a_part_that_recurs_outside_its_inverse_is_not_replaced():
+    X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    P = X * Y + Y * X
+    R = (P**2 + 1).inv()
+    assert "large parts" in rm.explain(R, "trace").rules
+    assert "large parts" not in rm.explain(R * X * Y, "trace").rules
+    assert float(rm.trace(R)) == pytest.approx(rm.law(P).expect(lambda t: 1 / (t**2 + 1)), 1e-10)
+    assert float(rm.trace(R * P * X * Y)) == pytest.approx((1 - float(rm.trace(R))) / 2, 1e-12)
+
+
+def test_a_long_sum_of_copies_is_a_free_power():
+    pairs = [(rm.Wigner(f"X{k}"), rm.Wigner(f"Y{k}")) for k in range(100)]
+    law = rm.law(sum(X * Y + Y * X for X, Y in pairs))
+    poisson = rm.FreePoisson(200, rm.Discrete([-1, 1]))  # XY + YX is a difference of free squares
+    assert law.pdf(3) == pytest.approx(poisson.pdf(3), rel=1e-10)
+
+
+def test_high_moments_of_an_inverse_come_from_the_transform():
+    W, X, A = rm.Wishart("W", 0.5), rm.Wigner("X"), rm.Invariant("A", [1, 2, 5])
+    matrix = (W + A + 1).inv() + X * W * X
+    moments = rm.law(matrix).moments(30)
+    assert float(moments[6]) == pytest.approx(float(rm.trace(matrix**7)), rel=1e-13)
+    assert float(moments[29]) == pytest.approx(rm.law(matrix).expect(lambda t: t**30), rel=1e-9)
+
+
+def test_exact_moments_of_millions_of_digits_are_refused_at_once():
+    with pytest.raises(rm.SizeLimitError, match="bits"):
+        rm.Discrete(1 / np.arange(1.0, 1001)).moments(300)

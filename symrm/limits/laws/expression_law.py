@@ -27,6 +27,7 @@ from symrm.exact.budgets import WITHIN_LIMITS, Budget
 from symrm.exact.size_limits import afresh
 from symrm.exact.state import cached_property
 from symrm.laws import Cauchy
+from symrm.laws.base import law_at
 from symrm.laws.discrete import Discrete
 from symrm.laws.engine import (
     Engine,
@@ -36,8 +37,7 @@ from symrm.laws.engine import (
 )
 from symrm.laws.law import Law
 from symrm.laws.operations.components import lies_on
-from symrm.laws.series import moments_from_curve, moments_from_transform
-from symrm.laws.symbolic.regions import law_at
+from symrm.laws.series import is_bounded, moments_from_curve, moments_from_transform
 from symrm.laws.value import VARIABLE
 from symrm.limits.laws.atoms import (
     HEAVY,
@@ -56,7 +56,7 @@ from symrm.limits.rewriting import as_function, holds, replaced, rewritten
 from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
 from symrm.limits.traces.quantities import Trace
 from symrm.limits.traces.regions import may_change, one_from_each_region
-from symrm.limits.traces.values import limit_trace
+from symrm.limits.traces.values import LimitTrace, limit_trace
 from symrm.matrices.ensembles import Haar, Letter, Wigner
 from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
 from symrm.spectra.curves.curve import Curve
@@ -70,6 +70,7 @@ _QUICK = Budget(
 # A pencil with more rows and more unknowns than these leaves no hope of a small equation.
 _FEW_ROWS, _FEW_UNKNOWNS = 3, 12
 _FEW_MOMENTS = 24  # past this order, the series of a quick equation beats that of the pencil
+_FEW_TRACES = 6  # moments, which together take about a tenth of a second
 _ATOM_ROUNDS = 4  # each finds the heaviest atoms inside the bulks, which hide far lighter ones
 
 
@@ -172,14 +173,27 @@ class ExpressionLaw(LawOfMatrix):
             with suppress(UnsupportedError):
                 return moments_from_curve(self, count)
         try:
-            powers = [self.matrix**order for order in range(1, count + 1)]
-            trace_pencil(powers[-1])  # past the size limit, this refuses before the work
-            return [limit_trace(Trace(power, self.planner)) for power in powers]
+            return self._moments_as_traces(count)
         except UnboundedInverseError:
             with suppress(NoEquationError):
                 if moments := WITHIN_LIMITS.attempt(partial(moments_from_curve, self, count)):
                     return moments
             return moments_from_transform(self, count)
+
+    def _moments_as_traces(self, count: int) -> list[Expr]:
+        """A trace costs its order to the fourth, which pays only while it has a closed form."""
+
+        def traces(orders: range) -> list[Expr]:
+            return [limit_trace(Trace(self.matrix**order, self.planner)) for order in orders]
+
+        first = traces(range(1, min(count, _FEW_TRACES) + 1))
+        if count <= _FEW_TRACES:
+            return first
+        is_numeric = not self.free_symbols and any(x.has(LimitTrace) for x in first)
+        if is_numeric and self.spectrum.has_digits and is_bounded(self):
+            return first + moments_from_transform(self, count)[_FEW_TRACES:]
+        trace_pencil(self.matrix**count)  # past the size limit, this refuses before the work
+        return first + traces(range(_FEW_TRACES + 1, count + 1))
 
     @cached_property
     def _exact_atoms(self) -> dict[Expr, Expr] | None:
