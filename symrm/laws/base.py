@@ -6,7 +6,7 @@ The methods that users call are in `law.py`.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import sympy
@@ -38,6 +38,8 @@ from symrm.spectra.digits import Digits
 from symrm.spectra.pointwise import FloatEvaluator
 from symrm.spectra.spectrum import Point, Spectrum
 from symrm.spectra.table import DensityTable
+
+AnyLaw = TypeVar("AnyLaw", bound="LawBase")
 
 
 class LawBase(Value):
@@ -282,11 +284,15 @@ class LawBase(Value):
         return self._substitute(substitution) if substitution else self
 
 
+def law_at(law: AnyLaw, values: Mapping[Symbol, Expr], *, closed: bool = False) -> AnyLaw | None:
+    """Return the law at these values, if it is one. With `closed`, a positive symbol may be 0."""
+    return cast("AnyLaw | None", _law_at(law, tuple(values.items()), closed))
+
+
 @lru_cache(maxsize=64)
-def law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) -> LawBase | None:
-    """Return the law at these values, if it is one. A positive symbol may be given 0."""
+def _law_at(law: LawBase, pairs: tuple[tuple[Symbol, Expr], ...], closed: bool) -> LawBase | None:
     try:
-        return cast(LawBase, law._substitute(dict(zip(symbols, values, strict=True))))
+        return law._substitute(dict(pairs)) if closed else law.subs(dict(pairs))
     except SizeLimitError:
         raise
     except InputError:
@@ -294,11 +300,11 @@ def law_at(law: LawBase, symbols: tuple[Symbol, ...], values: tuple[Expr, ...]) 
 
 
 def _can_be_built(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    return -1 if law_at(law, symbols, values) is None else 1
+    return -1 if law_at(law, dict(zip(symbols, values, strict=True)), closed=True) is None else 1
 
 
 def _is_nonnegative_at(law: LawBase, symbols: tuple[Symbol, ...], *values: Expr) -> int:
-    found = law_at(law, symbols, values)
+    found = law_at(law, dict(zip(symbols, values, strict=True)), closed=True)
     return 1 if found is not None and found.is_nonnegative() else -1
 
 

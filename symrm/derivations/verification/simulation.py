@@ -17,8 +17,8 @@ from symrm.exact.arrays import Floats
 from symrm.exact.balls import to_acb
 from symrm.exact.state import working_bits
 from symrm.exact.symbols import S, n, z
+from symrm.laws.base import law_at
 from symrm.laws.law import Law
-from symrm.laws.symbolic.regions import law_at
 from symrm.limits.scaling import resized
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix, Scaled, fold, scale

@@ -263,11 +263,15 @@ def strict_need(meaning: Expr) -> str | None:
     return None
 
 
-def as_declared(symbols: Any) -> Boolean:
-    """Return the condition that symbols have the signs that they were declared with, or are 0."""
+def as_declared(symbols: Any, *, strictly: bool = False) -> Boolean:
+    """Return the condition that symbols have their declared signs; 0 passes unless `strictly`."""
+
+    def relation(s: Expr) -> str:
+        return (">" if s.is_nonnegative else "<") + ("" if strictly and s.is_nonzero else "=")
+
     signed = [s for s in symbols if s.is_nonnegative or s.is_nonpositive]
     real = [Sign(s, "real") for s in symbols if s.is_real and s not in signed]
-    return sympy.And(*(Sign(s, ">=" if s.is_nonnegative else "<=") for s in signed), *real)
+    return sympy.And(*(Sign(s, relation(s)) for s in signed), *real)
 
 
 def not_negative(*margins: Expr) -> Boolean:

@@ -164,6 +164,6 @@ def _density(law: LawBase) -> Expr:
 
 
 def _density_at(law: LawBase, symbols: tuple[Symbol, ...], point: Expr, *values: Expr) -> Expr:
-    if (example := law_at(law, symbols, values)) is None:
+    if (example := law_at(law, dict(zip(symbols, values, strict=True)), closed=True)) is None:
         raise DomainError("needs parameters that its law can have")
     return substitute(_density(example), {z: point})

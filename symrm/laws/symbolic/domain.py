@@ -83,11 +83,11 @@ def of_moments(law: LawBase, values: list[Expr], method: str) -> list[Expr]:
 def _is_confirmed(
     law: LawBase, method: str, order: int, formula: Expr, symbols: tuple[Symbol, ...], *at: Expr
 ) -> int:
-    if law_at(law, symbols, at) is None:
-        return 0
     values = dict(zip(symbols, at, strict=True))
+    if (example := law_at(law, values, closed=True)) is None:
+        return 0
     try:
-        wanted = getattr(law_at(law, symbols, at), method)(order)[-1]
+        wanted = getattr(example, method)(order)[-1]
     except NoMomentsError:
         return 0
     own, found = value_at(formula.as_expr(), values, 53), value_at(wanted, {}, 53)

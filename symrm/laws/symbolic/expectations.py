@@ -1,14 +1,12 @@
 """Expectations with symbols, in the law or in the function."""
 
-from collections.abc import Collection
 from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
-from sympy.logic.boolalg import Boolean
 
 from symrm.errors import InputError, NoMomentsError
-from symrm.exact.formulas.cases import Sign
+from symrm.exact.formulas.cases import Sign, as_declared
 from symrm.exact.formulas.formula import bare, guarded, meaning_of, restricted
 from symrm.exact.formulas.opaque import Call
 from symrm.exact.rings import factored
@@ -30,7 +28,7 @@ def symbolic_expectation(law: Any, f: Any) -> Expr | None:
     if not law.free_symbols and not formula.free_symbols - {VARIABLE}:
         return None
     if (value := mean_over_atoms(law, formula)) is not None:
-        allowed = law.allowed_values & declared_signs(value.free_symbols)
+        allowed = law.allowed_values & as_declared(value.free_symbols, strictly=True)
         return restricted(guarded(value, value), allowed, "the declared signs, and a valid law")
     terms = [term.as_independent(VARIABLE, as_Add=False) for term in sympy.Add.make_args(formula)]
     logarithms = [(c, x.args[0]) for c, x in terms if isinstance(x, sympy.log)]
@@ -74,7 +72,7 @@ def _mean_of_rational(law: Any, formula: Expr) -> Expr:
 
 
 def _is_outside(law: Any, symbols: tuple[Symbol, ...], point: Expr, *values: Expr) -> int:
-    found: Any = law_at(law, symbols, values)
+    found: Any = law_at(law, dict(zip(symbols, values, strict=True)), closed=True)
     x = point.subs(dict(zip(symbols, values, strict=True)))
     if found is None or x in found.exact_atoms:
         return -1
@@ -89,13 +87,6 @@ def mean_over_atoms(law: Any, formula: Expr) -> Expr | None:
         return None
     terms = [formula.xreplace({VARIABLE: x}) * law.exact_atoms[x] for x in points]
     return sympy.Add(*terms) if all(x.is_real for x in terms) else None
-
-
-def declared_signs(symbols: Collection[Symbol]) -> Boolean:
-    """Return the condition that each symbol has its declared sign; 0 is not positive."""
-    below = (Sign(x, "<" if x.is_negative else "<=") for x in symbols if x.is_nonpositive)
-    above = (Sign(x, ">" if x.is_positive else ">=") for x in symbols if x.is_nonnegative)
-    return sympy.And(*below, *above)
 
 
 def _image(law: Any, formula: Expr) -> Any:

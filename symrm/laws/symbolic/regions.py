@@ -3,36 +3,24 @@
 import random
 from collections.abc import Iterable, Iterator
 from itertools import combinations, pairwise
-from typing import TypeVar
 
 import sympy
 from flint import fmpq_mpoly
 from sympy import Expr, Rational, Symbol
 
-from symrm.errors import InputError, SizeLimitError, UnsupportedError
+from symrm.errors import UnsupportedError
 from symrm.exact.elimination import norm
 from symrm.exact.rings import Ring, coefficients_in
 from symrm.exact.roots import in_order, irreducible_roots, univariate
 from symrm.exact.size_limits import Limit
-from symrm.laws.base import LawBase
+from symrm.laws.base import AnyLaw, law_at
 
-AnyLaw = TypeVar("AnyLaw", bound=LawBase)
 Values = dict[Symbol, Expr]
 REGIONS = Limit(
     "parameter_regions", 300, "number of regions of the symbols that a formula is checked in"
 )
 WALLS = Limit("wall_degree", 100, "total degree of the conditions on several symbols")
 _FEWER_SYMBOLS = "Give some of the symbols values with subs()."
-
-
-def law_at(law: AnyLaw, values: Values) -> AnyLaw | None:
-    """Return the law at these values, or None if they are not allowed."""
-    try:
-        return law.subs(values)
-    except SizeLimitError:
-        raise
-    except InputError:
-        return None
 
 
 def examples(law: AnyLaw) -> Iterator[tuple[Values, AnyLaw]]:

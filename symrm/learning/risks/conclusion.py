@@ -16,7 +16,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.numbers import as_exact
 from symrm.exact.state import working_bits
 from symrm.laws import Law
-from symrm.laws.symbolic.regions import law_at
+from symrm.laws.base import law_at
 from symrm.learning.risks.risk import Risk
 from symrm.spectra.positive_rule import positive_rule
 

@@ -9,11 +9,11 @@ from sympy.core.relational import Relational
 from sympy.logic.boolalg import Boolean
 
 from symrm.dyson.pencils.letters import in_basic_ensembles
-from symrm.exact.formulas.cases import Cases, Sign
+from symrm.exact.formulas.cases import Cases, Sign, as_declared
 from symrm.exact.formulas.formula import bare, exact_number, guarded, meaning_of
 from symrm.exact.formulas.opaque import Opaque
 from symrm.laws import Discrete
-from symrm.laws.symbolic.expectations import FEW_ATOMS, declared_signs, mean_over_atoms
+from symrm.laws.symbolic.expectations import FEW_ATOMS, mean_over_atoms
 from symrm.laws.symbolic.logarithms import mean_logarithm
 from symrm.laws.value import VARIABLE
 from symrm.limits.existence import touches_zero
@@ -108,7 +108,7 @@ def sum_over_atoms(matrix: Matrix, planner: Planner) -> Route | None:
         value = mean_over_atoms(law, coefficient * node.f.formula)
         if value is None or value.free_symbols != matrix.free_symbols:  # as 0**r is just 0
             return None
-        holds = law.allowed_values & declared_signs(matrix.free_symbols)
+        holds = law.allowed_values & as_declared(matrix.free_symbols, strictly=True)
         held = function_trace(matrix, frozenset(), planner)
         return Route(lambda: guarded(value, Cases(value, holds, held)))
     atoms = law.pushforward(sympy.Lambda(VARIABLE, node.f.formula)).exact_atoms.items()
