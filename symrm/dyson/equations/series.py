@@ -2,11 +2,14 @@
 
 The pencil of a polynomial has a lower block that is a constant plus something nilpotent. So each
 order of the equation is solved by a few rounds of substitution, and costs one convolution.
+For a small pencil modulo primes, one matrix takes the place of the rounds.
 The same code runs on exact numbers, and on a batch of residues modulo primes.
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import count, product
+from functools import reduce
+from itertools import accumulate, islice, pairwise, product
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -22,11 +25,13 @@ from symrm.dyson.pencils.reduction import as_entries, as_rows
 from symrm.errors import NoEquationError, UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
+from symrm.exact.modular.residues import Modular
 
 Array = NDArray[Any]
 
 _FEW_ORDERS = 8  # up to so many, cumulants are quicker than finding a relation
 _SMALL_PENCIL = 16  # past this size, the products of matrices cost more than the calls to NumPy
+_SMALL_MAP = 20_000  # copies times inputs squared, up to which one matrix is quicker than the rounds
 
 
 class Arithmetic(Protocol):
@@ -166,60 +171,124 @@ class DysonSeries:
 
     def terms(self, ring: Arithmetic) -> Iterator[Array]:
         """Yield the coefficients of 1, 1/z, 1/z², … in G."""
-        size, rank, top = self.pencil.size, self.rank, self.pencil.outputs
-        depth, width = self.depth, rank * self.depth
-        u, v = _dense(ring, self.u, size, width), _dense(ring, self.v, width, size)
-        normalised_u = _dense(ring, self.normalised_u, size, width)
-        weighted_u = ring.reduce(u * _dense(ring, self.shares, 1, width))
-        weighted_u = _stacked(weighted_u, depth)
-        variances = _dense(ring, self.variances, rank, rank)
-        constant = _dense(ring, self.constant, size, size)
-        target = _dense(ring, {(i, i): sympy.S.One for i in range(top)}, size, size)
-        target += _dense(ring, self.normaliser, size, size)
-        laws = [(place, _Transform(ring, recurrence)) for place, recurrence in self.recurrences]
-        energy = _Product(ring)
-        g = ring.zeros(size, size)
-        for order in count():
-            # Each round settles one more step of a nilpotent map on pairs of rows and channels.
-            for _ in range(4 * (size + rank) ** 2):
-                seen = _side_by_side(ring.matmul(v, g), depth)
-                w = ring.matmul(seen, weighted_u)
-                sigma = ring.reduce(w * variances)
-                for place, law in laws:
-                    sigma[:, place, place] = law.guess(w[:, place, place])
-                fed = _stacked(energy.guess(sigma, seen), depth)
-                residual = ring.matmul(constant, g) + ring.matmul(normalised_u, fed)
-                residual = ring.reduce(residual if order else residual - target)
-                if not residual[~ring.failed, top:].any() and all(
-                    law.is_settled for _, law in laws
-                ):
-                    break
-                g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
-            else:
-                raise UnsupportedError(
-                    "The coefficients hold roots with relations among them that the exact "
-                    "arithmetic does not know. Use symbols in their place."
-                )
-            yield g
-            energy.advance()
-            for _, law in laws:
-                law.advance()
-            g = residual  # the top rows of the equation give those of the next order
+        orders = _Orders(self, ring)
+        yield orders.solve()
+        inputs = sum(x[0].size for x in orders.inputs())
+        if isinstance(ring, Modular) and len(ring.moduli) * inputs**2 <= _SMALL_MAP:
+            yield from orders.by_one_matrix(ring, inputs)
+        while True:
+            yield orders.solve()
 
     def moments(self, ring: Arithmetic) -> Iterator[Array]:
         """Yield the moments from order 0 on, as arrays with one entry for each copy."""
         weights = [ring.lift(-weight) for weight in self.pencil.weights]
-        terms = self.terms(ring)
-        next(terms)
-        for g in terms:
-            shares = (ring.reduce(x * g[:, i, i]) for i, x in enumerate(weights))
-            yield ring.reduce(sum(shares, ring.zeros()))
+        for g in islice(self.terms(ring), 1, None):
+            yield ring.reduce(reduce(add, (x * g[:, i, i] for i, x in enumerate(weights))))
+
+
+class _Orders:
+    """Solves for one order of G after another."""
+
+    def __init__(self, series: DysonSeries, ring: Arithmetic) -> None:
+        self._series, self._ring = series, ring
+        size, rank, top = series.pencil.size, series.rank, series.pencil.outputs
+        width = rank * series.depth
+        u, self._v = _dense(ring, series.u, size, width), _dense(ring, series.v, width, size)
+        self._normalised_u = _dense(ring, series.normalised_u, size, width)
+        weighted_u = ring.reduce(u * _dense(ring, series.shares, 1, width))
+        self._weighted_u = _stacked(weighted_u, series.depth)
+        self._variances = _dense(ring, series.variances, rank, rank)
+        self._constant = _dense(ring, series.constant, size, size)
+        ones = {(i, i): sympy.S.One for i in range(top)}
+        self._target: Array | None = _dense(ring, {**ones, **series.normaliser}, size, size)
+        self._laws = [(place, _Transform(ring, own)) for place, own in series.recurrences]
+        self._energy, self._top = _Product(ring), ring.zeros(top, size)
+        self._products = [self._energy, *(x for _, law in self._laws for x in law.products)]
+
+    def inputs(self) -> list[Array]:
+        """Return all that the next order takes from the earlier ones."""
+        return [self._top, *(x.middle for x in self._products)]
+
+    def solve(self) -> Array:
+        ring, depth, (top, size) = self._ring, self._series.depth, self._top.shape[1:]
+        g = ring.zeros(size, size)
+        g[:, :top] = self._top
+        # Each round settles one more step of a nilpotent map on pairs of rows and channels.
+        for _ in range(4 * (size + self._series.rank) ** 2):
+            seen = _side_by_side(ring.matmul(self._v, g), depth)
+            w = ring.matmul(seen, self._weighted_u)
+            sigma = ring.reduce(w * self._variances)
+            for place, law in self._laws:
+                sigma[:, place, place] = law.guess(w[:, place, place])
+            fed = _stacked(self._energy.guess(sigma, seen), depth)
+            residual = ring.matmul(self._constant, g) + ring.matmul(self._normalised_u, fed)
+            residual = ring.reduce(residual if self._target is None else residual - self._target)
+            is_settled = all(law.is_settled for _, law in self._laws)
+            if is_settled and not residual[~ring.failed, top:].any():
+                break
+            g[:, top:] = ring.reduce(g[:, top:] - residual[:, top:])
+        else:
+            raise UnsupportedError(
+                "The coefficients hold roots with relations among them that the exact "
+                "arithmetic does not know. Use symbols in their place."
+            )
+        # The top rows of the equation give those of the next order.
+        self._top, self._target = residual[:, :top], None
+        self._energy.advance()
+        for _, law in self._laws:
+            law.advance()
+        return g
+
+    def by_one_matrix(self, ring: Modular, count: int) -> Iterator[Array]:
+        """Yield all further orders, each of which is the same linear function of its inputs.
+
+        The matrix of that function comes from solving one order for each of `count` unit inputs.
+        """
+        probe, copies = _Orders(self._series, _Repeated(ring, count)), len(ring.moduli)
+        probe.solve()
+        units = np.tile(np.eye(count), (copies, 1))
+        for own, unit in zip(probe.inputs(), _parts(units, probe.inputs()), strict=True):
+            own[...] = unit
+        outputs = [probe.solve(), probe._top, *(x for own in probe._products for x in own.last)]
+        matrix = _joined(outputs).reshape(copies, count, -1)
+        found = np.empty((copies, matrix.shape[2]))
+        g, top, *factors = _parts(found, outputs)
+        while True:
+            found[:] = ring.matmul(_joined(self.inputs())[:, None], matrix)[:, 0]
+            self._top = top
+            for own, left, right in zip(self._products, factors[::2], factors[1::2], strict=True):
+                own.last = left, right
+                own.advance()
+            yield g.copy()
+
+
+def _joined(arrays: list[Array]) -> Array:
+    return np.concatenate([x.reshape(len(x), -1) for x in arrays], axis=1)
+
+
+def _parts(joined: Array, like: list[Array]) -> list[Array]:
+    """Undo `_joined`, by views."""
+    ends = pairwise(accumulate((x[0].size for x in like), initial=0))
+    shapes = ((len(joined), *x.shape[1:]) for x in like)
+    return [joined[:, a:b].reshape(shape) for (a, b), shape in zip(ends, shapes, strict=True)]
+
+
+class _Repeated(Modular):
+    """Each copy of a ring, so many times in a row."""
+
+    def __init__(self, ring: Modular, count: int) -> None:
+        super().__init__([prime for prime in ring.moduli for _ in range(count)])
+        self.failed, self._ring, self._count = ring.failed.repeat(count), ring, count
+
+    def lift(self, value: Expr) -> Array:
+        return self._ring.lift(value).repeat(self._count)
 
 
 def _dense(ring: Arithmetic, entries: Entries, rows: int, cols: int) -> Array:
     array = ring.zeros(rows, cols)
+    lifted = {value: ring.lift(value) for value in set(entries.values())}
     for (i, j), value in entries.items():
-        array[:, i, j] = ring.lift(value)
+        array[:, i, j] = lifted[value]
     return array
 
 
@@ -239,23 +308,23 @@ class _Product:
 
     def guess(self, left: Array, right: Array) -> Array:
         """Return the coefficient of the current order, if these are those of the factors."""
-        self._last = left, right
+        self.last = left, right
         matmul = self._ring.matmul
         if not self._order:
             return matmul(left, right)
         first_left, first_right = self._first
         return self._ring.reduce(
-            self._middle + matmul(first_left, right) + matmul(left, first_right)
+            self.middle + matmul(first_left, right) + matmul(left, first_right)
         )
 
     def advance(self) -> None:
         """Accept the last guess, and go on to the next order."""
-        ring, (left, right) = self._ring, self._last
+        ring, (left, right) = self._ring, self.last
         rows, inner, cols = *left.shape[1:], right.shape[2]
         if not self._order:
-            self._first = self._last
+            self._first = self.last
             self._lefts, self._rights = ring.zeros(rows, 0), ring.zeros(0, cols)
-            self._middle = ring.zeros(rows, cols)
+            self.middle = ring.zeros(rows, cols)
         elif used := self._order * inner:
             # One factor is stored backwards, so that the convolution is one matrix product.
             if used > self._lefts.shape[2]:
@@ -263,7 +332,7 @@ class _Product:
                 self._rights = np.concatenate([ring.zeros(used, cols), self._rights], axis=1)
             rights = self._rights[:, -used:]
             self._lefts[:, :, used - inner : used], rights[:, :inner] = left, right
-            self._middle = ring.matmul(self._lefts[:, :, :used], rights)
+            self.middle = ring.matmul(self._lefts[:, :, :used], rights)
         self._order += 1
 
 
@@ -279,6 +348,7 @@ class _Transform:
         degree_in_s, degree_in_w = map(max, zip((0, 1), *recurrence.terms, strict=True))
         self._powers = [_Product(ring) for _ in range(degree_in_w - 1)]
         self._horner = [_Product(ring) for _ in range(degree_in_s)]
+        self.products = [*self._powers, *self._horner]
         self._s: Array | None = None
         self.is_settled = False
 
@@ -301,6 +371,6 @@ class _Transform:
         return ring.reduce(s + self._mean * one)
 
     def advance(self) -> None:
-        for part in (*self._powers, *self._horner):
+        for part in self.products:
             part.advance()
         self._order, self._s = self._order + 1, None

@@ -44,19 +44,21 @@ def _window_basis(window: Residues, degrees: np.ndarray, prime: int) -> Residues
     """Return the matrix polynomial that clears the window, and add to `degrees` in place."""
     count, width = window.shape
     work = np.concatenate([window, np.eye(count), np.zeros((count, count))], axis=1)
+    raised = degrees.tolist()
     for order in range(width):
-        column = work[:, order]
-        if not len(live := np.flatnonzero(column)):
+        column = work[:, order].tolist()
+        if not (live := [i for i, entry in enumerate(column) if entry]):
             continue
-        pivot = live[np.argmin(degrees[live])]
-        factors = column * pow(int(column[pivot]), -1, prime)
-        factors -= np.rint(factors / prime) * prime
-        if work[pivot, -count:].any():
+        pivot = min(live, key=raised.__getitem__)
+        unit = pow(int(column[pivot]), -1, prime)
+        factors = np.array([[entry * unit % prime] for entry in column])
+        if any(work[pivot, -count:].tolist()):
             work = np.concatenate([work, np.zeros((count, count))], axis=1)
-        row, rest = work[pivot].copy(), work[:, order:]
-        rest -= factors[:, None] * row[order:]
-        rest -= np.rint(rest / prime) * prime
+        row = work[pivot].copy()
+        work -= factors * row
+        work -= np.rint(work / prime) * prime
         work[pivot, order + 1 : width] = row[order : width - 1]
         work[pivot, width + count :] = row[width:-count]
-        degrees[pivot] += 1
+        raised[pivot] += 1
+    degrees[:] = raised
     return work[:, width:].reshape(count, -1, count).transpose(1, 0, 2)

@@ -33,7 +33,8 @@ class Modular:
         self.moduli = moduli
         self._values = values
         flat = np.array(moduli, float)
-        self._shaped = {rank: flat.reshape(-1, *[1] * (rank - 1)) for rank in range(1, 5)}
+        shapes = {rank: () if len(flat) == 1 else (-1, *[1] * (rank - 1)) for rank in range(1, 5)}
+        self._shaped = {rank: flat.reshape(shape) for rank, shape in shapes.items()}
         #: Which copies divided by zero in `lift`, and so mean nothing.
         self.failed = np.zeros(len(moduli), bool)
 
@@ -45,6 +46,8 @@ class Modular:
         return array - np.rint(array / moduli) * moduli
 
     def matmul(self, left: Residues, right: Residues) -> Residues:
+        if right.shape[1] <= _LONGEST_SUM:
+            return self.reduce(left @ right)
         product = self.reduce(left[..., :_LONGEST_SUM] @ right[:, :_LONGEST_SUM])
         for start in range(_LONGEST_SUM, right.shape[1], _LONGEST_SUM):
             part = slice(start, start + _LONGEST_SUM)
