@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sympy import Rational
 
 import symrm as rm
 from symrm.dyson.pencils.letters import small_pencil
@@ -57,3 +58,21 @@ def test_a_narrow_bulk_between_two_nodes_is_not_taken_for_a_gap():
     found, expected = law.pdf(x), law.table.density(x)
     assert 0 < np.count_nonzero(expected[x > 9]) < 20
     assert_allclose(found, expected, rtol=1e-10, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("make", "low", "high"),
+    [
+        (lambda: rm.law(X * Y + Y * X + X), -5, 5),  # several solutions lie above the axis
+        (lambda: rm.free_add(rm.Discrete([10**6, 10**6 + 3]), rm.Semicircle()), 999_997, 1_000_006),
+        (lambda: rm.free_add(rm.Discrete([0, 1]), rm.Discrete([0, 2, 5])), -0.1, 7),
+    ],
+)
+def test_a_curve_needs_no_table_for_a_thousand_densities(make, low, high):
+    law, x = make(), np.linspace(low, high, 1000)
+    found = swept(law.spectrum, x)
+    changes = np.flatnonzero(np.diff(found > 0))
+    rows = np.r_[changes, changes + 1, 5:1000:40]
+    assert not np.isnan(found).any()
+    exact = law.pdf([Rational(point) for point in x[rows]], dps=16).astype(float)
+    assert_allclose(found[rows], exact, rtol=1e-13, atol=0)

@@ -31,7 +31,9 @@ Array = NDArray[Any]
 
 _FEW_ORDERS = 8  # up to so many, cumulants are quicker than finding a relation
 _SMALL_PENCIL = 16  # past this size, the products of matrices cost more than the calls to NumPy
-_SMALL_MAP = 20_000  # copies times inputs squared, up to which one matrix is quicker than the rounds
+_SMALL_MAP = (
+    20_000  # copies times inputs squared, up to which one matrix is quicker than the rounds
+)
 
 
 class Arithmetic(Protocol):
@@ -247,8 +249,8 @@ class _Orders:
         probe, copies = _Orders(self._series, _Repeated(ring, count)), len(ring.moduli)
         probe.solve()
         units = np.tile(np.eye(count), (copies, 1))
-        for own, unit in zip(probe.inputs(), _parts(units, probe.inputs()), strict=True):
-            own[...] = unit
+        for array, unit in zip(probe.inputs(), _parts(units, probe.inputs()), strict=True):
+            array[...] = unit
         outputs = [probe.solve(), probe._top, *(x for own in probe._products for x in own.last)]
         matrix = _joined(outputs).reshape(copies, count, -1)
         found = np.empty((copies, matrix.shape[2]))

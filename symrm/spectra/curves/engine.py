@@ -11,11 +11,12 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import sympy
 from flint import acb, acb_poly, arb
-from sympy import Expr, oo
+from sympy import Expr, Rational, oo
 
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
@@ -26,7 +27,7 @@ from symrm.exact.symbols import z as z_symbol
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.potential import Estimate, Potential
 from symrm.numerics.scalar_roots import polynomial_root
-from symrm.spectra.curves.axis import Axis
+from symrm.spectra.curves.axis import MOST_SHEETS, Axis
 from symrm.spectra.curves.closed_forms import ClosedForm
 from symrm.spectra.curves.curve import Curve, curve_ring, residue_polynomial
 from symrm.spectra.curves.discs import Discs
@@ -426,6 +427,37 @@ class CurveSpectrum(Spectrum):
             if self._axis is None or self._axis.origin.value != origin.value:
                 self._axis = Axis(self.tracker, origin)
             return self._axis.heights(offsets, track) / math.pi
+
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        """One probe between two real singularities tells whether the points there lie in a gap."""
+        ends = np.array([singularity.floats[0] for singularity in self.tracker.on_axis])
+        if self.curve.degree > MOST_SHEETS or np.isin(x, ends).any():
+            return super().swept_density(x)  # at a singularity itself, the table is needed anyway
+        with working_bits(_BITS):
+            probes = [p if p and not p.value.imag.is_zero() else None for p in self._probes]
+            in_bulk = np.array(list(map(bool, probes)))[intervals := ends.searchsorted(x)]
+            density = np.where(in_bulk, np.nan, 0)
+            if not in_bulk.any():
+                return density
+            # Within a factor of 2 of the origin, as around 0, the offsets are exact.
+            is_far = self._bounded and abs(self._centre) > 4 * self._radius
+            origin = float(self._centre) if is_far else 0.0
+            axis, offsets = Axis(self.tracker, Point(Rational(origin))), x[in_bulk] - origin
+            known, hulls = {}, []
+            for interval in sorted(set(intervals[in_bulk].tolist())):
+                probe, own = cast(Germ, probes[interval]), x[intervals == interval] - origin
+                known[middle := float(probe.z.real - origin)] = complex(probe.value)
+                hulls += [min(own.min(), middle), middle, max(own.max(), middle)]
+
+            def track(offset: float) -> complex:
+                probe = cast(Germ, probes[index := int(ends.searchsorted(origin + offset))])
+                probes[index] = germ = self._reach(probe, (acb(origin) + offset).mid())
+                return complex(germ.value)
+
+            nodes = axis.chain(np.array(hulls), np.arange(1, len(hulls)) % 3 > 0)
+            if nodes is not None:
+                density[in_bulk] = axis.swept_heights(offsets, nodes, track, known) / math.pi
+            return density
 
     def singularities(self, origin: Point) -> ComplexArray:
         stretches = [(s.left.point, s.right.point) for s in self.stretches()]

@@ -14,6 +14,7 @@ from flint import acb
 from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.interpolation import hermite_cubic
 from symrm.numerics.newton.ball_continuation import solve_roughly
 from symrm.numerics.newton.continuation import fitted_power, predicted_move, solve, solve_near
 from symrm.numerics.newton.step import NewtonStep, as_floats
@@ -277,11 +278,6 @@ def continued(before: GridPoint, last: GridPoint, origin: float, x: float) -> Co
         )
 
 
-def _cubic(t: FloatArray, rise: ComplexArray, s0: ComplexArray, s1: ComplexArray) -> ComplexArray:
-    """Hermite's cubic from 0 at t = 0 to `rise` at t = 1, with the slopes s0 and s1 there."""
-    return t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
-
-
 def interpolate(
     lefts: Sequence[GridPoint], rights: Sequence[GridPoint], x: FloatArray, origins: FloatArray
 ) -> ComplexArray:
@@ -307,9 +303,9 @@ def interpolate(
         share = (np.log((x - origins)[:, None] / near) / span).clip(-3, 4)
         inside = share.clip(0, 1)
         beyond = (share - inside) * np.where(share < 0, *slopes)
-        power_law = u0 * np.exp(_cubic(inside, growth, *slopes) + beyond)
+        power_law = u0 * np.exp(hermite_cubic(inside, growth, *slopes) + beyond)
         s0, s1 = s0 * width, s1 * width
-        cubic = np.where(graded, power_law, u0 + _cubic(t, rise, s0, s1))
+        cubic = np.where(graded, power_law, u0 + hermite_cubic(t, rise, s0, s1))
         after = u0 + np.sqrt(t) * 2 * (rise - s1) + t * (2 * s1 - rise)
         before = u1 - np.sqrt(1 - t) * 2 * (rise - s0) - (1 - t) * (2 * s0 - rise)
     return np.where(np.isnan(s0), after, np.where(np.isnan(s1), before, cubic))
