@@ -15,8 +15,13 @@ from symrm.limits.fixed.equivalent import DeterministicEquivalent, FixedPointSys
 from symrm.limits.fixed.traces import FixedTrace
 from symrm.limits.functions.fixed.inverses import tied_inverses, with_averages
 from symrm.limits.functions.fixed.statements import FunctionEquivalent, has_random_functions
-from symrm.limits.gaussian_equivalence import equivalent_for_law, errors_as_typed
+from symrm.limits.gaussian_equivalence import (
+    equivalent_for_entries,
+    equivalent_for_law,
+    errors_as_typed,
+)
 from symrm.limits.planner import LAW, TRACE, Question
+from symrm.limits.profiles.activations import without_odd_activations
 from symrm.limits.profiles.averages import ProfileEquivalent
 from symrm.limits.table import PLANNER
 from symrm.limits.vectors.outlier_rules import OUTLIERS
@@ -212,7 +217,8 @@ def deterministic_equivalent(
     """
     checked = as_matrix(matrix, "deterministic_equivalent", takes_fixed=True, takes_profiles=True)
     if holds_profile(checked):
-        return ProfileEquivalent(checked, PLANNER)
+        linear = without_odd_activations(checked, "a deterministic equivalent needs")
+        return ProfileEquivalent(equivalent_for_entries(linear, PLANNER), PLANNER)
     checked = with_averages(checked, tied_inverses(checked), PLANNER)
     if has_random_functions(checked):
         return FunctionEquivalent((checked,), (), PLANNER)

@@ -22,6 +22,7 @@ from symrm.limits.planner import (
     Planner,
 )
 from symrm.limits.profiles import rules as profiles
+from symrm.limits.profiles.activations import activations_in_law, activations_in_trace
 from symrm.limits.roots import law_rules as roots
 from symrm.limits.roots import trace_forms
 from symrm.limits.second_order import rules as second_order
@@ -43,6 +44,7 @@ _TRACE_FORMS = [
 PLANNER = Planner(
     {
         LAW: [
+            activations_in_law,
             written.kernels,
             vectors.bulk,
             forms.projections,
@@ -81,6 +83,7 @@ PLANNER = Planner(
         ],
         CALCULUS: calculus.TABLE,
         TRACE: [
+            activations_in_trace,
             traces.kernels,
             vectors.form_with_profiles,
             vectors.quadratic_forms,

@@ -43,19 +43,27 @@ def solved_at(model: ProfiledPencil, z: complex, side: Side) -> tuple[NodeEquati
         return equations, np.zeros((1, 0), complex)
     step, found = solve(equations, ORIGIN)
     is_sharp = step.u_error.max() <= AGREEMENT * np.abs(step.u).max() or not step.u.any()
-    if not (found[0] and is_sharp and (z.imag or not step.u.imag.any())):
+    in_gap = np.abs(step.u.imag).max() <= step.u_error.max()
+    if not (found[0] and is_sharp and (z.imag or in_gap)):
         raise UnboundedError
     return equations, step.u
 
 
-def blocks_of(equations: NodeEquations, u: ComplexArray, rows: range, cols: range) -> Blocks:
-    """Return some blocks of G at one solution."""
+def blocks_of(
+    equations: NodeEquations,
+    u: ComplexArray,
+    rows: range,
+    cols: range,
+    z: ComplexArray = ORIGIN,
+    weights: ComplexArray = ORIGIN + 1,
+) -> Blocks:
+    """Return some blocks of G at one solution, or their sums over several with weights."""
     side, sizes = equations.coupling.side, equations.coupling.pencil.sizes
     places = product(enumerate(rows), enumerate(cols))
     if isinstance(side, Coordinates):
-        whole = side.inverted(equations.whole_energy(u, ORIGIN))[0]
+        whole = np.tensordot(weights, side.inverted(equations.whole_energy(u, z)), 1)
         return {(a, b): whole[side.ranges[i], side.ranges[j]] for (a, i), (b, j) in places}
-    diagonal = equations.resolvents(u, ORIGIN).diagonal[0]
+    diagonal = np.tensordot(weights, equations.resolvents(u, z).diagonal, 1)
     return {(a, b): diagonal[:, i, j] for (a, i), (b, j) in places if sizes[i] == sizes[j]}
 
 

@@ -19,7 +19,12 @@ from symrm.dyson.profiles.cells import Side
 from symrm.dyson.profiles.pencil import ProfiledPencil
 from symrm.exact import sparse
 from symrm.exact.fields import Field
+from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import ComplexArray
+
+SLOTS = Limit("profile_unknowns", 500, "number of unknowns at each position of a profile")
+
+_SIMPLER = "Each function in an inverse or a law takes some hundred."
 
 
 class Term(NamedTuple):
@@ -71,7 +76,9 @@ class Coupling:
         is_real = self.side.is_real and not any(a.imag.any() for a in arrays.values())
         for generator, array in arrays.items():
             frame = self._frame(generator, array.real if is_real else array)
-            basis, rest = _hermitian_basis(frame.shape[1], is_real), frame.conj().T @ array
+            rank = frame.shape[1]
+            SLOTS.require(count + (rank * (rank + 1) // 2 if is_real else rank**2), _SIMPLER)
+            basis, rest = _hermitian_basis(rank, is_real), frame.conj().T @ array
             slots, count = slice(count, count + len(basis)), count + len(basis)
             put, law = frame @ basis @ frame.conj().T, None
             if (variance := generator.variance) is None:

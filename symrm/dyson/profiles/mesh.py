@@ -141,8 +141,13 @@ def crossings(lines: Iterable[Line]) -> Iterator[Any]:
 
 def first_breaks(model: ProfiledPencil) -> tuple[float, ...]:
     """Return the points at which G may jump or have a kink."""
+    return breaks_between(model.windows)
+
+
+def breaks_between(windows: Iterable[Window]) -> tuple[float, ...]:
+    """Return those of any function that is built from integrals against these profiles."""
     breaks, slanted = {Fraction(0), Fraction(1)}, set[Line]()
-    for window in model.windows:
+    for window in windows:
         breaks.update(line.c / line.a for line in window.lines if not line.b)
         own = [line for line in window.lines if line.a and line.b]
         breaks.update(t for t in crossings(own) if 0 < t < 1)

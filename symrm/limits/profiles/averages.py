@@ -21,7 +21,7 @@ from symrm.exact.size_limits import MEMORY
 from symrm.exact.state import deep_recursion
 from symrm.limits.fixed.model import irrational_part
 from symrm.limits.planner import Planner
-from symrm.limits.profiles.functions import by_resolvents, require_resolvents
+from symrm.limits.profiles.functions import by_resolvents
 from symrm.limits.profiles.inverses import with_inverses
 from symrm.limits.profiles.model import ProfileModel
 from symrm.limits.rewriting import split_terms
@@ -38,11 +38,12 @@ _ROUNDING = 1e-13  # of the sizes of the entries: a part of a result below this 
 Reader = Callable[[tuple[Expr, ...], Blocks, Side], Any]
 
 
-def traces_of_powers(matrix: Matrix, count: int) -> list[Expr]:
+def traces_of_powers(matrix: Matrix, count: int, planner: Planner) -> list[Expr]:
     """Return the traces of the powers from 1 to `count`, exactly where that can be done."""
     model, orders = ProfileModel(matrix), range(1, count + 1)
     if not model.is_polynomial:
-        return [_as_number(sum(_averaged(x, _trace) for x in _terms(matrix**k))) for k in orders]
+        sums = (sum(_averaged(x, _trace, planner) for x in _terms(matrix**k)) for k in orders)
+        return list(map(_as_number, sums))
     own = model.plain_pencil()
     with deep_recursion(_FRAMES):
         with suppress(NotPolynomialError, SizeLimitError):
@@ -59,9 +60,9 @@ def traces_of_powers(matrix: Matrix, count: int) -> list[Expr]:
 def profile_trace(matrix: Matrix, planner: Planner) -> Expr:
     """Return the trace of an expression that may hold functions."""
     if irrational_part(matrix) is None:
-        return traces_of_powers(matrix, 1)[0]
+        return traces_of_powers(matrix, 1, planner)[0]
     found = by_resolvents(
-        matrix, planner, lambda term: complex(traces_of_powers(term, 1)[0]), is_trace=True
+        matrix, planner, lambda term: complex(traces_of_powers(term, 1, planner)[0]), is_trace=True
     )
     return _as_number(found if abs(found.imag) > _ROUNDING * abs(found) else complex(found.real))
 
@@ -86,10 +87,10 @@ def _trace(sizes: tuple[Expr, ...], blocks: Blocks, side: Side) -> complex:
     return complex(*(x if abs(x) > _ROUNDING * bound else 0 for x in (total.real, total.imag)))
 
 
-def _averaged(matrix: Matrix, read: Reader) -> Any:
+def _averaged(matrix: Matrix, read: Reader, planner: Planner | None = None) -> Any:
     """Return what is read off the average of a square expression."""
     require_numeric(matrix.free_symbols, "A deterministic equivalent with a variance profile")
-    model = ProfileModel(matrix)
+    model = ProfileModel(matrix, planner)
     if model.is_polynomial:
         own = model.plain_pencil()
         sizes = own.pencil.sizes[: own.pencil.outputs]
@@ -146,13 +147,13 @@ def _assembled(counts: list[int], blocks: Blocks) -> NDArray[Any]:
     return whole
 
 
-def _as_array(matrix: Matrix, n: int | None) -> NDArray[Any]:
+def _as_array(matrix: Matrix, n: int | None, planner: Planner) -> NDArray[Any]:
     """Return the average of a rational expression. A rectangle is the corner of a square."""
     sizes, (rows, cols), square = Sizes(n if grows(matrix) else None, matrix), matrix.shape, matrix
     height, width = sizes.shape(matrix)
     if not matrix.is_square:
         square = block([[Zero(rows, rows), matrix], [Zero(cols, rows), Zero(cols, cols)]])
-    found = _averaged(square, partial(_entries, sizes.n if grows(matrix) else 1))
+    found = _averaged(square, partial(_entries, sizes.n if grows(matrix) else 1), planner)
     whole = _assembled(found.counts, found.blocks) if isinstance(found, _Diagonals) else found
     if len(whole) != (height if matrix.is_square else height + width):
         raise InputError(f"The blocks of {matrix} need an n at which their sizes are whole.")
@@ -184,8 +185,7 @@ class ProfileEquivalent:
     planner: Planner
 
     def __post_init__(self) -> None:
-        # So that a refusal comes at once.
-        (require_resolvents if irrational_part(self.matrix) else ProfileModel)(self.matrix)
+        ProfileModel(self.matrix)  # so that a refusal comes at once
 
     def subs(self, values: Any, value: Any = None) -> "ProfileEquivalent":
         """Give values to symbols.
@@ -230,7 +230,9 @@ class ProfileEquivalent:
         >>> rm.deterministic_equivalent(X * X).to_array(n=2).diagonal()
         array([0.125, 0.375])
         """
-        whole = by_resolvents(self.matrix, self.planner, partial(_as_array, n=n))
+        whole = by_resolvents(
+            self.matrix, self.planner, partial(_as_array, n=n, planner=self.planner)
+        )
         is_real = np.abs(whole.imag).max() <= _ROUNDING * np.abs(whole).max()
         return np.array(whole.real if is_real else whole)
 

@@ -10,6 +10,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from symrm.dyson.profiles.tabulated import Tabulated
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Law
@@ -82,6 +83,8 @@ def _of_letter(letter: Deterministic) -> Profile:
         return Steps(Given(letter.entries.array[:, None], False))
     assert isinstance(letter, Diagonal)
     values: Any = letter.values
+    if isinstance(values, Tabulated):
+        return values
     if isinstance(values, Law) and not values.support():
         atoms = values.atoms()
         return _listed(tuple(atoms), tuple(atoms.values()), letter.name)

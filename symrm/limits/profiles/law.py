@@ -15,9 +15,14 @@ from symrm.dyson.profiles.mesh import crossings
 from symrm.dyson.profiles.spectrum import ACCURACY, ProfileSpectrum, is_accurate
 from symrm.dyson.profiles.support import RESOLUTION, simplest_between
 from symrm.errors import AccuracyError
+from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property, lock
 from symrm.laws import Law
 from symrm.laws.engine import Engine, Work, unbounded_work
+from symrm.laws.operations.affine import Affine
+from symrm.laws.value import VARIABLE
+from symrm.limits.fixed.model import irrational_part
+from symrm.limits.functions.forms import in_one_argument
 from symrm.limits.laws.embedded_atoms import missing_atoms
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.positivity import is_plainly_positive
@@ -30,12 +35,15 @@ from symrm.matrices.expression import Matrix, holds_fixed
 from symrm.matrices.profiles.lines import Line
 from symrm.matrices.profiles.profile import Profile, middles
 from symrm.numerics.arrays import FloatArray
+from symrm.numerics.functions.reading import as_formula
 from symrm.spectra.integrand import Integrand
 from symrm.spectra.pointwise import FloatEvaluator
 from symrm.spectra.spectrum import End, Spectrum
 from symrm.spectra.table import DensityTable
 
 _MANY_POINTS = 150  # from here on, a table of a stepped profile's density pays
+_DIAGONAL = Line(Fraction(1), Fraction(-1), Fraction(0))
+_ANTIDIAGONAL = Line(Fraction(1), Fraction(1), Fraction(1))
 _OFF_DIAGONAL = 1e-9  # nearer to the diagonal than any other line that people write
 _HEIGHTS = np.array([1e-5, 1e-7, 1e-9])  # in scales, from which the mass of an atom is read
 _SIMPLE = 1000  # the largest denominator of a mass or a position that is taken to be exact
@@ -70,7 +78,7 @@ class ProfileLaw(Law):
         return Engine(False, f"It is evaluated in floats, to {ACCURACY:g}.")
 
     def _numerical(self) -> ProfileSpectrum:
-        model = ProfileModel(self.matrix)
+        model = ProfileModel(self.matrix, self.planner)
         limit = model.limit
         return ProfileSpectrum(
             model.small_pencil(limit if limit == limit.H else (limit + limit.H) / 2)
@@ -81,7 +89,12 @@ class ProfileLaw(Law):
         return _Evaluator(self)
 
     def exact_moments(self, count: int) -> list[Expr]:
-        return traces_of_powers(self.matrix, count)
+        if irrational_part(self.matrix):
+            return [sympy.Float(self.expect(VARIABLE**k)) for k in range(1, count + 1)]
+        return traces_of_powers(self.matrix, count, self.planner)
+
+    def _moved(self, scale: Expr, shift: Expr) -> Law | None:
+        return _ShiftedLaw(self, scale, shift) if scale == 1 else None
 
     def is_nonnegative(self) -> bool | None:
         return is_plainly_positive(without_profiles(self.matrix)) or super().is_nonnegative()
@@ -96,9 +109,7 @@ class ProfileLaw(Law):
         Where all are positive along the diagonal, the diagonal blocks alone give the rank of plain
         matrices, and no pattern of zeros gives more.
         """
-        profiles = [x.variances for x in leaves(self.matrix).values() if isinstance(x, Profiled)]
-        is_aligned = not (holds_fixed(self.matrix) or holds(self.matrix, Block))
-        if is_aligned and all(not x.free_symbols and _fills_diagonal(x) for x in profiles):
+        if _has_plain_ranks(self.matrix):
             return self.planner.answer(LAW, without_profiles(self.matrix)).exact_atoms
         lumped = self._lumped
         if heavy := [x for x, mass in lumped.own.masses.items() if mass > _LEAST_ATOM]:
@@ -131,6 +142,38 @@ class ProfileLaw(Law):
         if dps is not None or self.free_symbols or self._tabulated is self:
             return super().expect(f, dps=dps)
         return self._lumped.expect(f)
+
+
+class _ShiftedLaw(Affine):
+    """It asks the law before the shift, where floats resolve a singular point at 0."""
+
+    @cached_property
+    def floats(self) -> FloatEvaluator:
+        return _ShiftedEvaluator(self)
+
+    def _quantile(self, q: Any, dps: int | None, *, above: bool) -> Any:
+        require_numeric(self.free_symbols, "A quantile")
+        return (self.law.isf if above else self.law.ppf)(q, dps=dps) + float(self.shift)
+
+    def _draws(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        require_numeric(self.free_symbols, "Drawing from a law")
+        return self.law.rvs(shape, rng=rng) + float(self.shift)
+
+    def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
+        moved = as_formula(f, VARIABLE, "expect").xreplace({VARIABLE: VARIABLE + self.shift})
+        return self.law.expect(sympy.Lambda(VARIABLE, moved), dps=dps)
+
+
+class _ShiftedEvaluator(FloatEvaluator):
+    def __init__(self, law: _ShiftedLaw) -> None:
+        super().__init__(law.spectrum, lambda: law.table, lambda: law.atom_arrays[0])
+        self._before, self._shift = law.law.floats, float(law.shift)
+
+    def density(self, x: Any) -> Any:
+        return self._before.density(x - self._shift)
+
+    def mass_beside(self, x: Any, *, above: bool) -> Any:
+        return self._before.mass_beside(x - self._shift, above=above)
 
 
 class _LumpedLaw(Law):
@@ -205,14 +248,35 @@ class _LumpedLaw(Law):
         return super().expect(f, dps=dps)
 
 
-def _fills_diagonal(profile: Profile) -> bool:
-    """Tell whether a profile is positive almost all along one side of the diagonal."""
-    diagonal = Line(Fraction(1), Fraction(-1), Fraction(0))
+def _has_plain_ranks(matrix: Matrix) -> bool:
+    """Tell whether the profiles are positive along the diagonal, or else a lone one across it.
+
+    Reversing the columns of a Gaussian matrix changes nothing if its two sides never meet. A Wigner
+    matrix of full rank has no atom, and the atoms of free matrices decide those of an expression.
+    """
+    letters = [x for x in leaves(matrix).values() if isinstance(x, Profiled)]
+    if (
+        holds_fixed(matrix)
+        or holds(matrix, Block)
+        or any(x.variances.free_symbols for x in letters)
+    ):
+        return False
+    if all(_fills(x.variances, _DIAGONAL) for x in letters):
+        return True
+    own, *others = letters
+    is_gram = in_one_argument(matrix)[0] in (own * own.H, own.H * own)
+    may_reverse = not others and (own.self_adjoint or not own.is_square or is_gram)
+    return may_reverse and _fills(own.variances, _ANTIDIAGONAL)
+
+
+def _fills(profile: Profile, diagonal: Line) -> bool:
+    """Tell whether a profile is positive almost all along one side of a line."""
     cuts = {t for line in profile.lines for t in crossings([diagonal, line]) if 0 < t < 1}
     ordered = sorted({Fraction(0), Fraction(1), *cuts})
     # A smooth piece that is positive at one point vanishes almost nowhere.
     t = np.array(middles(ordered), float) + np.diff(np.array(ordered, float)) / math.tau
-    return any((profile.at(t, t + side * _OFF_DIAGONAL) > 0).all() for side in (-1, 1))
+    u = (float(diagonal.c) - float(diagonal.a) * t) / float(diagonal.b)
+    return any((profile.at(t, u + side * _OFF_DIAGONAL) > 0).all() for side in (-1, 1))
 
 
 def _mass_at(spectrum: ProfileSpectrum, x: float) -> float:

@@ -6,7 +6,7 @@ is built, which is algebra alone. Then each generator is given its profile or it
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -22,11 +22,15 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.dyson.profiles.pencil import Part, ProfiledPencil, Window
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import require_numeric
+from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
 from symrm.limits.finite_rank import FEW, random_sizes_grow, sizes_grow
 from symrm.limits.fixed.model import irrational_part, is_random, with_letters
+from symrm.limits.functions.tied.approximants import approximant_pencil, hard_function
+from symrm.limits.planner import LAW, LIMIT_LAW, Planner, Route, rule, same_as
 from symrm.limits.profiles.diagonals import along_diagonal, is_diagonal
-from symrm.limits.scaling import is_own_limit, limit_expressions
+from symrm.limits.rewriting import holds, rewritten
+from symrm.limits.scaling import displayed, is_own_limit, limit_expressions, resized
 from symrm.matrices.ensembles import Ensemble, Gaussian, Letter, Profiled, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -43,6 +47,9 @@ from symrm.matrices.sampling import sample
 from symrm.matrices.symmetry import is_self_adjoint
 
 _MOST_ENTRIES = 100_000  # at which a profile is looked at, to count the entries of a row
+# Of the rational function that stands for a tied one. Its error is then that of rounding, which
+# every solution carries over to its result.
+_TIED_BITS = 56
 
 
 def without_profiles(matrix: Matrix) -> Matrix:
@@ -52,15 +59,25 @@ def without_profiles(matrix: Matrix) -> Matrix:
 
 
 class ProfileModel:
-    """The limit expression of a matrix in stand-ins, and what each of these stands for."""
+    """The limit expression of a matrix in stand-ins, and what each of these stands for.
 
-    def __init__(self, matrix: Matrix) -> None:
-        self.matrix, plain = matrix, without_profiles(matrix)
-        if part := irrational_part(matrix):
-            raise UnsupportedError(
-                f"With a variance profile, this needs an expression that is rational in its random "
-                f"matrices, or one function of such an expression, but {matrix} holds {part}."
-            )
+    The planner finds the laws of the arguments of functions, if there are any.
+    """
+
+    def __init__(self, matrix: Matrix, planner: Planner | None = None) -> None:
+        self.matrix, self._planner, plain = matrix, planner, without_profiles(matrix)
+        for node in filter(is_random, walk(matrix) if irrational_part(matrix) else ()):
+            if isinstance(node, Entrywise):
+                raise UnsupportedError(
+                    f"With a variance profile, {node} has no Gaussian equivalent here. Use "
+                    f"rm.sample to simulate."
+                )
+            if isinstance(node, MatrixFunction) and not is_self_adjoint(node.matrix):
+                raise UnsupportedError(
+                    f"Beside other matrices and a variance profile, a function needs a "
+                    f"self-adjoint argument, but got {node.matrix}. For a positive P, write P*H "
+                    f"as P.sqrt()*H*P.sqrt()."
+                )
         for letter in fixed_letters(matrix):
             letter.require_given("A limit with a variance profile")
         self.grows = random_sizes_grow(plain) if holds_fixed(plain) else sizes_grow(plain)
@@ -72,6 +89,8 @@ class ProfileModel:
         }
         self._diagonals: dict[str, Profile] = {}
         self._arrays: dict[str, Any] = {}
+        self._windows, self._blocks = dict[Generator, Window](), dict[Generator, Any]()
+        self._written: dict[str, Matrix] = {x: leaves(matrix)[x] for x in self._variances}
         self._names, self._stand_ins = fresh_names(matrix, "F"), dict[Matrix, Matrix]()
         bare = self._without_fixed(plain)
         parts = limit_expressions(bare, self.grows)
@@ -81,7 +100,9 @@ class ProfileModel:
                 f"and {matrix} has some. Leave them out, or give all terms the same order."
             )
         self.limit = in_basic_ensembles(parts[bare], KINDS)
-        self.is_polynomial = not any(isinstance(x, Inverse) for x in walk(self.limit))
+        self.is_polynomial = not any(
+            isinstance(x, Inverse | MatrixFunction) for x in walk(self.limit)
+        )
 
     def _without_fixed(self, node: Matrix) -> Matrix:
         if not holds_fixed(node):
@@ -102,10 +123,31 @@ class ProfileModel:
                 self._arrays[name] = sample(part)
             if is_plainly_diagonal or (part.is_square and is_self_adjoint(part)):
                 self._stand_ins[part] = Wigner(name, part.shape[0], field=field)
+                self._written[name] = part
             else:  # in a limit expression, a Gaussian matrix is divided by √n
                 unit = sympy.sqrt(n) if self.grows else 1
                 self._stand_ins[part] = Gaussian(name, *part.shape, field=field) / unit
+                self._written[name] = part * unit
         return self._stand_ins[part]
+
+    def written(self, part: Matrix) -> Matrix:
+        """Return a part of the limit expression in the user's letters and sizes."""
+        if self.grows:
+            return with_letters(displayed(part), self._written)
+        whole = rewritten(part, lambda node: node if node.children else resized(node, 1 / n))
+        return with_letters(whole, self._written)
+
+    @cached_property
+    def planner(self) -> Planner:
+        """One that knows the law of each part of the limit expression."""
+        own = self._planner
+        assert own is not None
+
+        @rule("Each stand-in is written out again.")
+        def as_written(part: Matrix, planner: Planner) -> Route | None:
+            return same_as(own.required(LAW, self.written(part)))
+
+        return own.with_rule(LIMIT_LAW, as_written)
 
     def plain_pencil(self) -> ProfiledPencil:
         """Return the pencil that follows the text."""
@@ -115,11 +157,29 @@ class ProfileModel:
         self, form: Matrix, finish: Callable[[Pencil], Pencil] = lambda pencil: pencil
     ) -> ProfiledPencil:
         """Return the reduced pencil of an expression in the stand-ins, or one made from that."""
-        return self.profiled(lambda read: finish(reduced(form, read)))
+        return self.profiled(lambda read: finish(self._reduced(form, read)))
+
+    def _reduced(self, form: Matrix, read: Any) -> Pencil:
+        """A rational function that follows it on the spectrum stands for each function."""
+        if not holds(form, MatrixFunction):
+            return reduced(form, read)
+        require_numeric(form.free_symbols, "A function of a matrix with a variance profile")
+        if own := hard_function(form, self.planner):
+            raise UnsupportedError(
+                f"Beside a variance profile, a function in a law, an inverse or a block must be "
+                f"smooth on a bounded spectrum, but that of "
+                f"{self.written(own.argument)} is not. Add a ridge, or smooth it."
+            )
+        if not is_self_adjoint(form):
+            raise UnsupportedError(
+                f"With a variance profile, a function inside an inverse or a block needs a "
+                f"self-adjoint whole, or a product without blocks, Haar and invariant matrices, "
+                f"but got {self.matrix}. Use rm.sample to simulate."
+            )
+        return approximant_pencil(form, _TIED_BITS, self.planner, partial(reduced, read_leaf=read))
 
     def profiled(self, build: Callable[[Any], Pencil]) -> ProfiledPencil:
-        windows: dict[Generator, Window] = {}
-        arrays: dict[Generator, Any] = {}
+        windows, arrays = self._windows, self._blocks
 
         def read(letter: Letter, heights: Sequence[Expr], widths: Sequence[Expr]) -> Blocks:
             name = letter.ensemble.name
@@ -153,7 +213,7 @@ class ProfileModel:
             pencil,
             {x: own for x, own in used.items() if own.name in self._variances},
             {x: own for x, own in used.items() if own.name in self._diagonals},
-            arrays,
+            dict(arrays),
         )
 
 

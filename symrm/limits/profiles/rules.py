@@ -8,6 +8,7 @@ from sympy import Expr
 
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import AccuracyError, InputError, NotALawError
+from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.model import is_random, with_letters
@@ -18,9 +19,22 @@ from symrm.limits.profiles.averages import profile_trace
 from symrm.limits.profiles.functions import as_function
 from symrm.limits.profiles.law import ProfileLaw
 from symrm.limits.profiles.model import ProfileModel, without_profiles
-from symrm.limits.rewriting import replaced
-from symrm.matrices.ensembles import Invariant, Profiled, Wishart, leaves
-from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, holds_profile, is_root, walk
+from symrm.limits.rewriting import holds, replaced, split_constant
+from symrm.limits.scaling import order_in_n
+from symrm.matrices.blocks import Block
+from symrm.matrices.ensembles import Invariant, Profiled, Wigner, Wishart, leaves
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Product,
+    holds_fixed,
+    holds_profile,
+    is_root,
+    multiply,
+    split_coefficient,
+    walk,
+)
 from symrm.matrices.profiles.profile import Steps
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
 
@@ -46,16 +60,30 @@ def constant_profiles(matrix: Matrix, planner: Planner) -> Matrix:
     keeps=Keeps.FIRST_ORDER,
 )
 def functions_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
-    for node in walk(matrix) if holds_profile(matrix) else ():
-        if isinstance(node, MatrixFunction) and isinstance(
-            leaf := node.matrix, Wishart | Invariant
-        ):
-            law = planner.answer(LAW, leaf).pushforward(sympy.Lambda(VARIABLE, node.f.formula))
-            new = Invariant(next(fresh_names(matrix, leaf.name)), law, leaf.size, field=leaf.field)
+    for node in reversed(list(walk(matrix))) if holds_profile(matrix) else ():
+        if not (isinstance(node, MatrixFunction) and _is_invariant(base := node.matrix)):
+            continue
+        name, size = next(fresh_names(matrix, f"({node})")), node.shape[0]
+        is_free = not leaves(base).keys() & leaves(replaced(matrix, {node: Wigner(name, size)}))
+        if is_free or (is_root(node) and isinstance(base, Wishart | Invariant)):
+            field = "real" if base.H == base.T else "complex"
+            new = Invariant(name, planner.answer(LAW, node), size, field=field)
             moved = replaced(matrix, {node: new})
-            if is_root(node) or leaf.name not in leaves(moved):
-                return with_letters(moved, {leaf.name: new**2})
+            return moved if is_free else with_letters(moved, dict.fromkeys(leaves(base), new**2))
     return matrix
+
+
+def _is_invariant(matrix: Matrix) -> bool:
+    has_basis = holds_profile(matrix) or holds_fixed(matrix) or holds(matrix, Block)
+    return not has_basis and is_self_adjoint(matrix) and order_in_n(matrix) == 0
+
+
+@rule("It is a shift of the matrix below.")
+def shift_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
+    constant, rest = split_constant(matrix)
+    if constant == 0 or constant.has(n, sympy.I) or not holds_profile(matrix):
+        return None
+    return Route(lambda law: law + constant, [planner.required(LAW, rest)])
 
 
 @rule("It is a function of one matrix, whose law is carried over.")
@@ -84,15 +112,29 @@ def mean_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
     "eigenvalues of F*·H·F, below."
 )
 def product_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
-    if not holds_profile(matrix) or is_self_adjoint(matrix):
+    if not holds_profile(matrix):
         return None
-    for positive, other in (pair[::k] for pair in self_adjoint_pairs(matrix) for k in (1, -1)):
+    whole = _with_root_moved(matrix)
+    if whole == matrix and is_self_adjoint(matrix):
+        return None
+    for positive, other in (pair[::k] for pair in self_adjoint_pairs(whole) for k in (1, -1)):
         factor = gram_factor(positive, _root)
         with suppress(InputError):  # a fixed matrix is not positive
             if factor is not None:
                 plan = planner.required(LAW, factor.H * other * factor)
                 return Route(partial(padded, share=factor.shape[1] / matrix.shape[0]), [plan])
+    if is_self_adjoint(matrix):
+        return None
     refuse_spectrum(matrix)
+
+
+def _with_root_moved(matrix: Matrix) -> Matrix:
+    """Write √P·H·√P as P·H, which has the same eigenvalues, if P is random."""
+    coefficient, rest = split_coefficient(matrix)
+    first, *others = rest.factors if isinstance(rest, Product) else (rest,)
+    if is_root(first) and is_random(first) and others[1:] and others[-1] == first:
+        return coefficient * multiply(first.matrix, *others[:-1])
+    return matrix
 
 
 def _root(piece: Matrix) -> Matrix | None:
@@ -130,6 +172,7 @@ FOR_LAWS = (
     constant_profiles,
     functions_as_letters,
     function_with_profiles,
+    shift_with_profiles,
     product_with_profiles,
     variance_profiles,
 )

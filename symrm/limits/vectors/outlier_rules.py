@@ -20,6 +20,7 @@ from symrm.limits.fixed.position import in_random_position
 from symrm.limits.gaussian_equivalence import EQUIVALENCE, equivalent_for_outliers, kernels_for_law
 from symrm.limits.planner import LAW, Keeps, Planner, Question, Route, rewriting, rule
 from symrm.limits.positivity import is_plainly_positive
+from symrm.limits.profiles.activations import activations_in_outliers
 from symrm.limits.profiles.rules import constant_profiles
 from symrm.limits.rewriting import replaced, rewritten
 from symrm.limits.scaling import order_in_n, require_sizes_in_n
@@ -137,6 +138,7 @@ def determinant(matrix: Matrix, planner: Planner) -> Route:
 
 TABLE = [
     constant_profiles,
+    activations_in_outliers,
     hidden_vectors,
     gaussian_equivalence,
     self_adjoint_form,

@@ -100,9 +100,7 @@ def test_an_outlier_sees_the_profile():
         rm.largest_eigenvalue_law,
         rm.gaussian_equivalent,
         lambda k: rm.trace_cumulant(k, k),
-        lambda k: rm.trace((k * sqrt(n)).apply("tanh") ** 2 / n),
-        lambda k: rm.law(k.exp() + D),
-        lambda k: rm.trace((k.exp() + D).inv()),
+        lambda k: rm.law(abs(k) + D).pdf(1),
     ],
 )
 def test_no_question_ignores_a_profile(ask):

@@ -1,0 +1,103 @@
+"""Functions and activations of matrices with variance profiles."""
+
+import numpy as np
+import pytest
+import sympy
+from sympy import sqrt
+
+import symrm as rm
+
+n, T, D = rm.n, sympy.Symbol("t"), rm.Diagonal("D", [1, 3], rm.n)
+# Its halves are semicircular, with the variances 1 and 2, and each meets one value of D.
+HALVES = rm.Wigner("K", variances=[[2, 0], [0, 4]])
+PARTS = (rm.Semicircle(1), 1), (rm.Semicircle(2), 3)
+W, X = rm.Gaussian("W", n, n / 2), rm.Gaussian("X", n / 2, 2 * n)
+
+
+def features(weights, data, activation):
+    return (weights * data / sqrt(n / 2)).apply(activation)
+
+
+def resolvent(matrix):
+    return (matrix * matrix.T / n + 1).inv()
+
+
+def test_a_function_inside_an_inverse():
+    expected = sum(law.expect(d / (sympy.exp(T) + d)) for law, d in PARTS) / 2
+    assert float(rm.trace((HALVES.exp() + D).inv() * D)) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_function_inside_a_law():
+    expected = sum(law.pdf(np.log(4 - d)) / (4 - d) for law, d in PARTS) / 2
+    assert rm.law(HALVES.exp() + D).pdf(4) == pytest.approx(expected, rel=1e-8)
+
+
+def test_two_functions_in_a_product():
+    expected = sum(law.expect(sympy.exp(T) * sympy.cos(T)) * d**2 for law, d in PARTS)
+    found = rm.trace(HALVES.exp() * D * HALVES.function(sympy.cos) * D)
+    assert float(found) == pytest.approx(expected / 2, rel=1e-8)
+
+
+def test_complex_resolvents_beside_an_invariant_matrix():
+    # For a free S, tr(A·S·B·S) = tr(A·B)·(tr S)² + tr A·tr B·Var S.
+    z, w, law, s = 1 + 2j, 3 + 1j, rm.law(HALVES), rm.Invariant("S", [1, 3])
+    a, b = law.stieltjes(z), law.stieltjes(w)
+    found = rm.trace((HALVES - z).inv() * s * (HALVES - w).inv() * s)
+    assert complex(found) == pytest.approx(4 * (a - b) / (z - w) + a * b, rel=1e-8)
+
+
+def test_a_shifted_hard_edge():
+    z = rm.Gaussian("Z", variances=[[2, 0], [0, 2]])
+    law, plain = rm.law(z * z.T / n + sympy.pi), rm.MarchenkoPastur(1) + sympy.pi
+    assert law.ppf(0.01) == pytest.approx(plain.ppf(0.01), rel=1e-9)
+    assert law.cdf(3.2) == pytest.approx(plain.cdf(3.2), rel=1e-8)
+    assert law.expect(sympy.log) == pytest.approx(plain.expect(sympy.log), rel=1e-8)
+
+
+def test_a_profile_along_the_other_diagonal_has_no_atom():
+    assert rm.law(rm.Wigner("P", variances=lambda x, y: x + y < 1)).atoms() == {}
+
+
+def test_relu_carries_the_variances_of_the_samples_outside():
+    data = rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 9]])
+    outside = features(W, X, "relu") * rm.Diagonal("E", [1, 3], 2 * n)
+    found, expected = (rm.trace(resolvent(x)) for x in (features(W, data, "relu"), outside))
+    assert float(found) == pytest.approx(float(expected), rel=1e-8)
+
+
+def test_profiles_of_both_factors_that_split_the_network():
+    weights = rm.Gaussian("W", n, n / 2, variances=[[2, 0], [0, 4]])
+    data = rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 0], [0, 3]])
+    w, x = rm.Gaussian("W", n / 2, n / 4), rm.Gaussian("X", n / 4, n)
+    halves = (rm.trace(resolvent(features(w, sqrt(v) * x, "tanh"))) for v in (2, 12))
+    found = rm.trace(resolvent(features(weights, data, "tanh")))
+    assert float(found) == pytest.approx(sum(map(float, halves)) / 2, rel=1e-8)
+
+
+def test_an_activation_of_a_band():
+    band = rm.Wigner("B", variances=lambda x, y: abs(x - y) < 0.5)
+    cubes = (sqrt(n) * band).apply(lambda t: t**3) / sqrt(n)
+    assert float(rm.trace(cubes**4)) == pytest.approx(15**2 * 7 / 6, rel=1e-8)
+    assert float(rm.trace(cubes * band)) == pytest.approx(3 * 3 / 4, rel=1e-8)
+
+
+def test_smooth_profiles_of_both_factors_against_a_sample():
+    weights = rm.Gaussian("W", n, n / 2, variances=lambda x, y: 1 + 3 * x * y)
+    data = rm.Gaussian("X", n / 2, 2 * n, variances=lambda x, y: 0.5 + x + 2 * y)
+    model = resolvent(features(weights, data, "tanh"))
+    sampled = np.trace(rm.sample(model, n=400, rng=0)) / 400
+    assert float(rm.trace(model)) == pytest.approx(sampled, rel=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("ask", "reason"),
+    [
+        (lambda f: rm.trace((f("relu") * f("relu").T / n) ** 2), "centred"),
+        (lambda f: rm.outliers(f("relu") * f("relu").T / n), "odd"),
+        (lambda f: rm.trace(f("tanh") * f("sin").T / n), "uncorrelated"),
+    ],
+)
+def test_what_an_activation_refuses(ask, reason):
+    data = rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 9]])
+    with pytest.raises(rm.UnsupportedError, match=reason):
+        ask(lambda activation: features(W, data, activation))
