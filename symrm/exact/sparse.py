@@ -87,6 +87,19 @@ def inverse(matrix: Rows, indices: Iterable[Any]) -> Rows:
     return {column: record for column, (_, record) in done.items()}
 
 
+def determinant(matrix: Rows, one: Element) -> Element:
+    """Return it up to its sign. All rows must be present, also the empty ones."""
+    rows, total = [dict(row) for row in matrix.values()], one
+    while rows:
+        if not (row := rows.pop()):
+            return one - one
+        column, pivot = next(iter(row.items()))
+        total *= pivot
+        for other in (own for own in rows if column in own):
+            accumulate(other, row, -other[column] / pivot)
+    return total
+
+
 class Span:
     """A subspace that grows one vector at a time, with a basis in echelon form."""
 

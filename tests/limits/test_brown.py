@@ -12,7 +12,7 @@ from sympy import I, Rational, sqrt
 
 import symrm as rm
 from symrm.cli import main
-from symrm.limits.brown.solved.outline import farthest
+from symrm.limits.brown.solved.extremes import highest
 from symrm.limits.brown.solved.pencil import FromPencil
 from symrm.limits.scaling import limit_expressions
 from symrm.limits.table import PLANNER
@@ -26,16 +26,10 @@ r, a = sympy.symbols("r a", positive=True)
 MAIN = rm.brown_measure(X + I * Y**2)
 
 
-class WithoutCurves(FromPencil):
-    """It spares the search for mass on curves, which has tests of its own."""
-
-    has_density = True
-
-
 def from_pencil(matrix):
     """Pass over the exact rules."""
     limit = limit_expressions(matrix)[matrix]
-    return WithoutCurves(sympy.S.Zero, limit, PLANNER).named(matrix, PLANNER)
+    return FromPencil(sympy.S.Zero, limit, PLANNER).named(matrix, PLANNER)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +96,8 @@ def test_the_outline_of_a_tilted_ellipse():
 def test_the_tip_of_a_thin_ellipse():
     matrix = X + I * Y / 100
     polygon = rm.brown_measure(matrix).boundary()[0][np.r_[7:360:20, 7]]  # it misses the tip
-    tip = farthest(from_pencil(matrix).solver, [polygon], None)
+    solver = from_pencil(matrix).solver
+    tip = highest(solver, [polygon], np.real, solver.solve(np.array([3 + 0j])))
     assert tip.real == pytest.approx(200 / 10001**0.5, rel=1e-9)
 
 
@@ -197,8 +192,6 @@ def test_one_fixed_matrix_counts_by_its_spectrum():
 def test_refusals():
     with pytest.raises(rm.NotALawError, match="brown_measure"):
         rm.law(X * Y)
-    with pytest.raises(rm.UnsupportedError, match="lies on curves"):
-        rm.brown_measure(P + I * Q).pdf(2)
     with pytest.raises(rm.UnsupportedError, match="unbounded"):
         rm.brown_measure(G * H.inv()).rightmost()
     with pytest.raises(rm.UnboundParameterError):

@@ -7,16 +7,9 @@ from scipy.optimize import brentq
 from sympy import I, Rational
 
 import symrm as rm
-from symrm.limits.brown.solved.general import Solved
 
 X, Y, U, V = rm.Wigner("X"), rm.Wigner("Y"), rm.Haar("U"), rm.Haar("V")
 G, W = rm.Gaussian("G") / sympy.sqrt(rm.n), rm.Wishart("W", 0.5)
-
-
-@pytest.fixture
-def without_curves(monkeypatch):
-    """Spare the search for mass on curves, which has tests of its own."""
-    monkeypatch.setattr(Solved, "has_density", True)
 
 
 @pytest.mark.parametrize(
@@ -27,12 +20,7 @@ def test_a_turned_self_adjoint_matrix_lies_on_a_line(matrix):
         rm.brown_measure(matrix).pdf(0)
 
 
-def test_mass_partly_on_a_line_has_no_density():
-    with pytest.raises(rm.UnsupportedError, match="lies on curves"):
-        rm.brown_measure(X * (Y + 1)).pdf(0.3j)
-
-
-def test_the_density_keeps_its_digits_up_to_the_boundary(without_curves):
+def test_the_density_keeps_its_digits_up_to_the_boundary():
     # G² + G has the eigenvalues w² + w, with w uniform on the unit disc.
     w = (1 - np.array([1e-7, 1e-9, 1e-12, -1e-9])) * np.exp(0.5j)
     expected = (abs(w) < 1) / (np.pi * abs(2 * w + 1) ** 2)
@@ -93,7 +81,7 @@ def test_a_matrix_that_is_self_adjoint_by_unitarity():
     assert law.pdf(1) == pytest.approx(1 / (2 * np.pi))  # Cauchy's
 
 
-def test_the_hole_of_a_haar_matrix_and_a_projection(without_curves):
+def test_the_hole_of_a_haar_matrix_and_a_projection():
     # It is the disc on which the mean of |z|² and |z − 1|² is below 1.
     mu = rm.brown_measure(U + rm.Invariant("P", rm.Discrete([0, 1])))
     z = 0.5 + (0.75**0.5 - np.array([0.0455, 0.0458, 1e-3, -1e-3])) * np.exp(0.3j)

@@ -58,10 +58,36 @@ class _Linearised(NamedTuple):
     readings: ComplexArray  # their derivatives, by the unknowns and then along the directions
     traces: ComplexArray
 
+    def where(self, rows: BoolArray) -> "_Linearised":
+        return _Linearised(*(field[rows] for field in self))
+
+    def rates(self, moves: FloatArray) -> ComplexArray:
+        """Return the whole derivatives of the readings, given those of the unknowns."""
+        return np.asarray(self.readings[..., :-3] @ moves + self.readings[..., -3:])
+
+    def density_and_gain(self, moves: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return -Re(∂S/∂z̄)/π, and the factor by which it magnifies a relative error.
+
+        `moves` come from the Jacobian with `_OTHER_GAUGES` on its diagonal. The density is taken
+        without that shift, and how far the shift moves it is the gain.
+        """
+        unshifted = self.jacobian - (_OTHER_GAUGES - ROUNDING) * np.eye(self.jacobian.shape[1])
+        exact = -solve_each(unshifted, self.drifts) * self.units[..., None]
+        slopes = (self.rates(own)[:, 0] for own in (exact, moves))
+        density, shifted = ((own[:, 1].imag - own[:, 0].real) / (2 * np.pi) for own in slopes)
+        return density, np.abs(shifted / density - 1) / _OTHER_GAUGES
+
 
 def _normalised(rows: FloatArray) -> FloatArray:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return np.asarray(rows / np.where(lengths > 0, lengths, 1))
+
+
+def _nearest(known: ComplexArray, z: ComplexArray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    tree, asked = (np.column_stack([x.real, x.imag]) for x in (known, z))
+    return np.asarray(KDTree(tree, balanced_tree=False).query(asked)[1])
 
 
 def _at_height(equations: HalfPlaneEquations, top: ComplexArray) -> NewtonStep:
@@ -102,22 +128,25 @@ class PlaneProblem(PlaneSolver):
         return self._in_waves(first, z[order[count:]])[np.argsort(order)]
 
     def _in_waves(self, start: PlaneSolution, z: ComplexArray) -> PlaneSolution:
-        """Append more points. One that fails waits until a nearer neighbour is solved."""
+        """Append more points, each carried over from the nearest one that is solved.
+
+        If that fails, the boundary may lie between them, so the next start is on the other side.
+        """
         if not z.size:
             return start
-        from scipy.spatial import KDTree
-
         count, z = len(start.z), np.append(start.z, z)
-        plane, solution = np.column_stack([z.real, z.imag]), start[np.arange(len(z)) % count]
-        is_done, tried = np.arange(len(z)) < count, np.full(len(z), -1)
+        solution, is_done = start[np.arange(len(z)) % count], np.arange(len(z)) < count
+        last, failures = np.full(len(z), -1), np.zeros(len(z))
         sizes = [count * _GROWTH**k for k in range(1, len(z).bit_length())]
         for size in progress([*(x for x in sizes if x < len(z)), *[len(z)] * _LAST_WAVES], "Waves"):
             known, rows = np.flatnonzero(is_done & solution.found), np.flatnonzero(~is_done[:size])
             if not (known.size and rows.size):
                 continue
-            nearest = known[KDTree(plane[known]).query(plane[rows], [1, min(2, known.size)])[1]]
-            starts = np.where(nearest[:, 0] == tried[rows], nearest[:, -1], nearest[:, 0])
-            solution[rows], tried[rows] = self.continued(solution[starts], z[rows]), starts
+            nearest = known[_nearest(z[known], z[rows])]
+            failures[rows], last[rows] = (failures[rows] + 1) * (nearest == last[rows]), nearest
+            beyond = z[rows] + failures[rows] * (z[rows] - z[nearest])
+            starts = known[_nearest(z[known], beyond)] if failures[rows].any() else nearest
+            solution[rows] = self.continued(solution[starts], z[rows])
             is_done[rows] = solution.found[rows]
             # A whole region may lack a start.
             if size < len(z) and (some := np.flatnonzero(~is_done[:size])).size > size / 4:
@@ -235,49 +264,47 @@ class PlaneProblem(PlaneSolver):
         return PlaneSolution.join([self._read_run(z[k], x[k], height[k]) for k in runs])
 
     def _read_run(self, z: ComplexArray, x: FloatArray, height: FloatArray) -> PlaneSolution:
-        """Test a solution and differentiate it, by one solve with the stability operator."""
-        local, heights, count = self._linearised(z, x, height), x * self._is_height, x.shape[1]
-        inside, units = np.asarray(heights.any(axis=1)), local.units[..., None]
+        """Differentiate a solution and test it, by one solve with the stability operator."""
+        local, heights = self._linearised(z, x, height), x * self._is_height
+        inside = np.asarray(heights.any(axis=1))
         sides = np.concatenate([local.drifts, local.residual[..., None]], axis=2)
-        moves = -solve_each(local.jacobian, sides)
-        left, moves = np.abs(moves[..., 3]).max(axis=1), moves[..., :3] * units
-        exact = moves.copy()  # the density must not feel the shift of the diagonal
-        unshifted = local.jacobian[inside] - (_OTHER_GAUGES - ROUNDING) * np.eye(count)
-        exact[inside] = -solve_each(unshifted, local.drifts[inside]) * units[inside]
-        rates, exact_rates = (
-            local.readings[..., :count] @ own + local.readings[..., count:]
-            for own in (moves, exact)
-        )
-        shifted, density = (
-            (own[:, 0, 1].imag - own[:, 0, 0].real) / (2 * np.pi) for own in (rates, exact_rates)
-        )
-        lift = _normalised(moves[..., 2] * self._is_height)
-        lifted = _normalised(heights) + np.where(inside, _PROBE, 1)[:, None] * lift
-        margin = np.where(left < _TOLERATED, 1 / rates[:, 1, 2].imag, np.nan)
-        is_positive = self.doubled.equations(z[:1]).is_positive
-        found = (left < _TOLERATED) & is_positive(
-            lifted, np.full(x.shape, _SEMIDEFINITE / count**0.5)
-        )
-        # How far that shift moves the density tells how far the residual does.
-        gain = np.where(inside, np.abs(shifted / density - 1) / _OTHER_GAUGES, 0)
-        error = np.fmax(gain * (np.abs(local.residual).max(axis=1) + ROUNDING), left)
+        solved = -solve_each(local.jacobian, sides)
+        moves = solved[..., :3] * local.units[..., None]  # ∂x by Re z, Im z and η
+        newton_step = np.abs(solved[..., 3]).max(axis=1)
+        by_x, by_y, by_height = local.rates(moves).T  # each holds that of S, and that of tr G
+        margin = np.where(newton_step < _TOLERATED, 1 / by_height[1].imag, np.nan)
+
+        density, gain = np.zeros(len(z)), np.zeros(len(z))
+        density[inside], gain[inside] = local.where(inside).density_and_gain(moves[inside])
+        error = np.fmax(gain * (np.abs(local.residual).max(axis=1) + ROUNDING), newton_step)
         is_regular = (density > 0) & (error < _TOLERATED) & (gain * _OTHER_GAUGES < _DEGENERATE)
         is_regular &= np.abs(heights).max(axis=1) > _COLLAPSED * np.abs(x).max(axis=1)
+        is_true = (newton_step < _TOLERATED) & self._stays_positive(z, heights, moves[..., 2])
         halves = local.traces.diagonal(0, 1, 2).imag.reshape(len(z), 2, -1)
         return PlaneSolution(
             z=z.copy(),
             u=x * self._phases,
             slopes=moves[..., :2] * self._phases[:, None],
-            found=found & np.where(inside, is_regular, margin > 0),
+            found=is_true & np.where(inside, is_regular, margin > 0),
             inside=inside,
             transform=np.einsum("ij,nji->n", self.doubled.readings[0], local.traces),
-            derivative=(rates[:, 0, 0] - 1j * rates[:, 0, 1]) / 2,
-            density=np.where(inside, density, 0),
+            derivative=(by_x[0] - 1j * by_y[0]) / 2,
+            density=density,
             margin=margin,  # 1/‖(L - z Λ)⁻¹‖₂²
             depth=halves.sum(axis=2).prod(axis=1),  # tr V·tr W
-            error=np.where(left < _HOPELESS, error, np.nan),
+            error=np.where(newton_step < _HOPELESS, error, np.nan),
             height=height.copy(),
         )
+
+    def _stays_positive(self, z: ComplexArray, heights: FloatArray, lift: FloatArray) -> BoolArray:
+        """Tell whether V and W are positive after a short move along their derivative by η.
+
+        Outside they are 0, so that the derivative itself is tested.
+        """
+        length = np.where(heights.any(axis=1, keepdims=True), _PROBE, 1)
+        lifted = _normalised(heights) + length * _normalised(lift * self._is_height)
+        slack = np.full(heights.shape, _SEMIDEFINITE / heights.shape[1] ** 0.5)
+        return self.doubled.equations(z[:1]).is_positive(lifted, slack)
 
     def log_determinant(self, solution: PlaneSolution) -> FloatArray:
         doubled = self.doubled

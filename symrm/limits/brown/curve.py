@@ -1,5 +1,6 @@
 """Measures on a curve: the image of a real law under a rational function with complex values."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,17 @@ from symrm.matrices.scalars import conjugate
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _ROUNDING = 1e-13  # relative; a point this near a circle lies on it
+
+
+def mean_log(law: Law, polynomial: Polynomial, without: Collection[Expr] = ()) -> float:
+    """Return ∫ log |p(t)| dμ(t) as a sum over the zeros of p, `without` some atoms of μ."""
+    polynomial, is_left_out = polynomial.trim(), sympy.Or(*(sympy.Eq(VARIABLE, t) for t in without))
+    total = np.log(abs(polynomial.coef[-1])) * float(1 - sum(law.atoms()[t] for t in without))
+    for root in polynomial.roots():
+        x, y = sympy.Rational(root.real), sympy.Rational(root.imag)
+        logarithm = sympy.log((VARIABLE - x) ** 2 + y**2)
+        total += law.expect(sympy.Piecewise((0, is_left_out), (logarithm, True))) / 2
+    return float(total)
 
 
 class OnCurve(BrownMeasure):
@@ -61,38 +73,23 @@ class OnCurve(BrownMeasure):
             images[point] = images.get(point, 0) + mass
         return images
 
+    def no_density(self) -> UnsupportedError:
+        formula = self.function.subs(VARIABLE, sympy.Symbol("t"))
+        advice = f"It is the law of {formula}, where t has the real law that is its attribute .law."
+        return self.only_on_curves(self.kind, advice)
+
     def density(self, z: ComplexArray) -> FloatArray:
-        if self.has_density:
-            return np.zeros(len(z))
-        raise UnsupportedError(
-            f"The Brown measure of {self.matrix} lies {self.kind}, so it has no density in the "
-            f"plane. It is the law of {self.function.subs(VARIABLE, sympy.Symbol('t'))}, where t "
-            f"has the real law that is its attribute .law."
-        )
+        return np.zeros(len(z))
 
     def density_formula(self, z: Expr) -> Expr:
-        self.density(np.zeros(0, complex))
         return sympy.S.Zero
-
-    def transform(self, z: ComplexArray) -> ComplexArray:
-        points, masses = self.atom_arrays()
-        whole = np.array([self.law.expect(1 / (self.function - sympy.sympify(w))) for w in z])
-        return np.asarray(whole - (1 / (points - z[:, None])) @ masses)
 
     def potential(self, z: ComplexArray) -> FloatArray:
         """Factor function − z, and add up the real law's potential at its zeros and poles."""
         top, bottom = self._polynomials
-
-        def mean_log(polynomial: Polynomial) -> float:
-            total = np.log(abs(polynomial.coef[-1]))
-            for root in polynomial.roots():
-                x, y = sympy.Rational(root.real), sympy.Rational(root.imag)
-                total += self.law.expect(sympy.log((VARIABLE - x) ** 2 + y**2)) / 2
-            return float(total)
-
-        atoms = self.atom_arrays()[0]
-        values = [-np.inf if w in atoms else mean_log((top - w * bottom).trim()) for w in z]
-        return np.array(values) - mean_log(bottom)
+        atoms, law = self.atom_arrays()[0], self.law
+        values = [-np.inf if w in atoms else mean_log(law, top - w * bottom) for w in z]
+        return np.array(values) - mean_log(law, bottom)
 
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray:
         return self._image(self.law.rvs(count, rng=rng))

@@ -68,6 +68,9 @@ class Ellipse(BrownMeasure):
     def transform(self, z: ComplexArray) -> ComplexArray:
         return -self._in_units(z)[1] / self._floats[1]
 
+    def disc_mass(self, radii: FloatArray) -> FloatArray:
+        return self.mass_by_flux(self.transform, radii)
+
     def potential(self, z: ComplexArray) -> FloatArray:
         (w, g, inside), (_, unit, tau) = self._in_units(z), self._floats
         outer = (tau * g * g).real / 2 - np.log(np.abs(np.where(inside, 1, g)))

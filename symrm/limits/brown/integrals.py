@@ -9,9 +9,15 @@ from symrm.numerics.panels import PanelFitter, Panels, gauss_rule
 
 Transform = Callable[[ComplexArray], ComplexArray]
 
-_NODES, _FIRST_PANELS = 12, 8
+_NODES, _FIRST_PANELS = 12, 4
 _PANEL_ERROR = 2e-9  # a bound; S has a kink on the boundary, where panels shrink until they meet it
 _MOST_PANELS = 600  # for each integral
+
+
+def _halved(low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray, np.ndarray]:
+    """Cut each new panel once more: a call of the solver costs more than its points do."""
+    middle = (low + high) / 2
+    return np.append(low, middle), np.append(middle, high), np.tile(np.arange(len(low)), 2)
 
 
 def _integrals(integrand: Callable[[np.ndarray, FloatArray], FloatArray], count: int) -> FloatArray:
@@ -25,7 +31,7 @@ def _integrals(integrand: Callable[[np.ndarray, FloatArray], FloatArray], count:
         return panels.tail(3) * panels.width > _PANEL_ERROR
 
     rule, refusal = gauss_rule(_NODES), "The transform of this Brown measure is too rough."
-    fitter = PanelFitter(rule, sample, _MOST_PANELS * count, refusal)
+    fitter = PanelFitter(rule, sample, _MOST_PANELS * count, refusal, _halved)
     panels = fitter.fit(np.arange(count * _FIRST_PANELS + 1) / _FIRST_PANELS, too_rough)
     areas = panels.values @ rule.weights * panels.width
     return np.asarray(np.bincount(panels.low.astype(int), areas), float)

@@ -1,5 +1,6 @@
 """Which limit expressions A are elliptic, and which R-diagonal: like U·A for a free Haar U."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import sympy
@@ -45,11 +46,22 @@ def second_moments(matrix: Matrix, planner: Planner) -> tuple[Expr, Expr]:
     return sympy.expand(first), sympy.expand(second)
 
 
-def free_elliptic_terms(matrix: Matrix) -> list[Matrix]:
-    """Return the elliptic terms that are free from all other terms, without a common factor."""
+def _free_terms(matrix: Matrix, is_wanted: Callable[[Matrix], bool]) -> list[Matrix]:
+    """Return the terms of some kind that are free from all others, without a common factor."""
     terms = split_terms(matrix)[1]
-    others = leaves(*(term for term in terms if not is_elliptic(term)))
-    return [x for x in terms if is_elliptic(x) and not leaves(x).keys() & others.keys()]
+    others = leaves(*(term for term in terms if not is_wanted(term)))
+    return [x for x in terms if is_wanted(x) and not leaves(x).keys() & others.keys()]
+
+
+def _is_haar(term: Matrix) -> bool:
+    letter = split_coefficient(term)[1]
+    return isinstance(letter, Letter) and isinstance(letter.ensemble, Haar)
+
+
+def has_free_normal_term(matrix: Matrix) -> bool:
+    """Tell whether it is X + B or U + B, for a Wigner or Haar matrix that is free from B."""
+    names = [name for x in _free_terms(matrix, _is_haar) for name in leaves(x)]
+    return bool(_free_terms(matrix, is_elliptic)) or any(names.count(x) == 1 for x in names)
 
 
 def has_smoothing_term(matrix: Matrix, planner: Planner) -> bool:
@@ -58,7 +70,7 @@ def has_smoothing_term(matrix: Matrix, planner: Planner) -> bool:
     An elliptic one with a width does, since it holds a circular one. So does a Wigner matrix X in
     X + iB, for a self-adjoint B that is not constant (Hall and Ho).
     """
-    if not (free := free_elliptic_terms(matrix)):
+    if not (free := _free_terms(matrix, is_elliptic)):
         return False
     variance, square = second_moments(noise := add(*free), planner)
     if sympy.simplify(variance**2 - square * conjugate(square)) != 0:

@@ -15,7 +15,7 @@ from symrm.exact.arrays import as_floats, as_numbers
 from symrm.exact.numbers import ExactLike, as_count, as_generator, require_numeric
 from symrm.exact.printing.completion import HasInnerMembers
 from symrm.exact.size_limits import MEMORY
-from symrm.limits.brown.integrals import disc_masses
+from symrm.limits.brown.integrals import Transform, disc_masses
 from symrm.limits.planner import Keeps, Planner, Question
 from symrm.matrices.expression import Matrix
 from symrm.numerics.arrays import ComplexArray, FloatArray
@@ -45,7 +45,8 @@ class BrownMeasure(HasInnerMembers, ABC):
     """
 
     _inner: ClassVar[Collection[str]] = (
-        *("atom_arrays", "density", "density_formula", "disc_mass", "draws", "named"),
+        *("atom_arrays", "density", "density_formula", "disc_mass", "draws"),
+        *("draws_beside_atoms", "mass_by_flux", "named", "no_density", "only_on_curves"),
         *("no_formula", "potential", "radial_formula", "transform", "typical_points", "unbounded"),
     )
 
@@ -92,19 +93,23 @@ class BrownMeasure(HasInnerMembers, ABC):
         matrix = self.matrix.subs(values, value)
         return self._planner.answer(BROWN, matrix).named(matrix, self._planner)
 
-    def pdf(self, z: Any) -> Any:
+    def pdf(self, z: Any, *, without_curves: bool = False) -> Any:
         """Return the density per unit area, which is 0 outside the support and infinite at a pole.
 
         Parameters
         ----------
         z : complex, array_like or SymPy expression
             The points. A symbol asks for a formula.
+        without_curves : bool, optional
+            If some of the mass lies on curves, leave that out too, instead of refusing.
 
         Returns
         -------
         float, ndarray or SymPy expression
             The density, without the atoms.
         """
+        if not (without_curves or self.has_density):
+            raise self.no_density()
         if self._wants_formula(z):
             return self.density_formula(sympy.sympify(z, strict=True))
         return self._at(z, self.density)
@@ -259,11 +264,11 @@ class BrownMeasure(HasInnerMembers, ABC):
         return math.isfinite(self.spectral_radius())
 
     @abstractmethod
-    def density(self, z: ComplexArray) -> FloatArray: ...
+    def density(self, z: ComplexArray) -> FloatArray:
+        """Return that of the part that lies neither on atoms nor on curves."""
 
     @abstractmethod
-    def transform(self, z: ComplexArray) -> ComplexArray:
-        """Return S(z) = ∫ dμ(t)/(t − z), without the atoms."""
+    def disc_mass(self, radii: FloatArray) -> FloatArray: ...
 
     @abstractmethod
     def potential(self, z: ComplexArray) -> FloatArray: ...
@@ -271,13 +276,25 @@ class BrownMeasure(HasInnerMembers, ABC):
     @abstractmethod
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray: ...
 
+    def draws_beside_atoms(
+        self, spread: Callable[[int], ComplexArray], count: int, rng: np.random.Generator
+    ) -> ComplexArray:
+        """Draw from the atoms, and by `spread` from the rest."""
+        points, masses = self.atom_arrays()
+        choice = rng.choice(len(points) + 1, count, p=[*masses, max(1 - masses.sum(), 0)])
+        values, is_spread = np.append(points, 0)[choice], choice == len(points)
+        if is_spread.any():
+            values[is_spread] = spread(int(is_spread.sum()))
+        return np.asarray(values)
+
     def typical_points(self) -> ComplexArray:
         """Return some points that show where most of the mass lies."""
         return self.draws(_TYPICAL, np.random.default_rng(0))
 
-    def disc_mass(self, radii: FloatArray) -> FloatArray:
+    def mass_by_flux(self, transform: Transform, radii: FloatArray) -> FloatArray:
+        """Return the masses of discs from S(z) = ∫ dμ(t)/(t − z), taken without the atoms."""
         points, masses = self.atom_arrays()
-        return disc_masses(self.transform, radii) + (np.abs(points) <= radii[:, None]) @ masses
+        return disc_masses(transform, radii) + (np.abs(points) <= radii[:, None]) @ masses
 
     def atom_arrays(self) -> tuple[ComplexArray, FloatArray]:
         atoms = self.atoms()
@@ -293,6 +310,19 @@ class BrownMeasure(HasInnerMembers, ABC):
         return UnsupportedError(
             f"No formula is known for the {noun} of the Brown measure of {self.matrix}. Give the "
             f"point and all symbols values first."
+        )
+
+    def no_density(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"Some of the Brown measure of {self.matrix} lies on curves, so it has no density in "
+            f"the plane. `boundary` shows the curves, and pdf(z, without_curves=True) is the "
+            f"density of the rest."
+        )
+
+    def only_on_curves(self, where: str, advice: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"The Brown measure of {self.matrix} lies {where}, so it has no density in the plane. "
+            f"{advice}"
         )
 
     def unbounded(self) -> UnsupportedError:

@@ -37,9 +37,6 @@ class Mixture(BrownMeasure):
     def density(self, z: ComplexArray) -> FloatArray:
         return np.asarray(self._mean([part.density(z) for part in self._parts]))
 
-    def transform(self, z: ComplexArray) -> ComplexArray:
-        return np.asarray(self._mean([part.transform(z) for part in self._parts]))
-
     def potential(self, z: ComplexArray) -> FloatArray:
         return np.asarray(self._mean([part.potential(z) for part in self._parts]))
 

@@ -37,13 +37,14 @@ def as_functions(matrix: Matrix) -> Iterator[tuple[Matrix, Expr]]:
     base, formula = as_function(matrix, VARIABLE)
     assert base is not None
     yield base, formula
-    for inner in dict.fromkeys(_inner_parts(base)):
+    for inner in dict.fromkeys(inner_parts(base)):
         known = {inner: VARIABLE} | ({inner.H: 1 / VARIABLE} if is_unitary(inner) else {})
         if inner != base and (own := in_terms_of(base, known)) is not None:
             yield inner, formula.xreplace({VARIABLE: own})
 
 
-def _inner_parts(matrix: Matrix) -> Iterator[Matrix]:
+def inner_parts(matrix: Matrix) -> Iterator[Matrix]:
+    """Yield those that an expression may be a function of, the innermost first."""
     for node in walk(matrix):
         if node.shape == matrix.shape and isinstance(node, Letter | Sum | Product):
             yield split_coefficient(split_constant(node)[1])[1]

@@ -26,7 +26,7 @@ def plot_measure(measure: BrownMeasure, ax: Axes | None, **style: Any) -> Axes:
         np.linspace(part.min() - margin, part.max() + margin, _PIXELS)
         for part in (points.real, points.imag)
     )
-    if measure.has_density and (density := measure.pdf(x + 1j * y[:, None])).any():
+    if (density := measure.pdf(x + 1j * y[:, None], without_curves=True)).any():
         top = np.quantile(density[(density > 0) & np.isfinite(density)], _BRIGHTEST)
         shown = {"cmap": "Blues", "vmin": 0, "vmax": 1.25 * top, "rasterized": True} | style
         mesh = ax.pcolormesh(

@@ -142,7 +142,7 @@ class Radial(BrownMeasure):
         return masses
 
     def disc_mass(self, radii: FloatArray) -> FloatArray:
-        return self._mass(radii) if self._centre == 0 else super().disc_mass(radii)
+        return self._mass(radii) if self._centre == 0 else self.mass_by_flux(self.transform, radii)
 
     def transform(self, z: ComplexArray) -> ComplexArray:
         w = z - complex(self._centre)

@@ -13,6 +13,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Cauchy, Discrete, Law, Semicircle
 from symrm.laws.value import VARIABLE
 from symrm.limits import forms
+from symrm.limits.brown.branches import OnBranches
 from symrm.limits.brown.curve import OnCurve
 from symrm.limits.brown.ellipse import Ellipse
 from symrm.limits.brown.graph import on_curve
@@ -21,6 +22,7 @@ from symrm.limits.brown.measure import LIMIT_BROWN, BrownMeasure
 from symrm.limits.brown.mixture import Mixture
 from symrm.limits.brown.parameters import as_functions, is_unitary
 from symrm.limits.brown.radial import Radial
+from symrm.limits.brown.reducible import reduction
 from symrm.limits.brown.solved.circles import with_symmetry
 from symrm.limits.brown.solved.pencil import FromPencil
 from symrm.limits.existence import require_defined
@@ -190,6 +192,22 @@ def r_diagonal(matrix: Matrix, planner: Planner) -> Route | None:
     return _route(measure, matrix, planner, planner.required(LIMIT_LAW, turned * turned.H))
 
 
+@rule(
+    "It splits into small matrices of numbers, one for each eigenvalue t of the matrix below. "
+    "Their eigenvalues move along curves with t."
+)
+def branches(matrix: Matrix, planner: Planner) -> Route | None:
+    if matrix.free_symbols or holds(matrix, MatrixFunction) or not leaves(matrix):
+        return None
+    if (found := reduction(matrix, planner)) is None:
+        return None
+
+    def measure(law: Law) -> BrownMeasure:
+        return OnBranches(law, found.factors, found.atoms(law))
+
+    return _route(measure, matrix, planner, planner.required(LIMIT_LAW, found.parameter))
+
+
 @rule(TRIANGULAR)
 def block_triangular(matrix: Matrix, planner: Planner) -> Route | None:
     return of_diagonal_blocks(matrix, LIMIT_BROWN, planner)
@@ -231,5 +249,6 @@ TABLE = (
     functions.function_letters,
     ellipse,
     block_triangular,
+    branches,
     doubled_pencil,
 )

@@ -128,7 +128,7 @@ def _away_from_zero(formula: Expr) -> Expr | None:
     return plain if degree <= _HIGHEST_DEGREE else None
 
 
-def _at(formula: Expr, matrix: Matrix) -> Matrix:
+def rational_at(formula: Expr, matrix: Matrix) -> Matrix:
     """Return a rational function of a matrix, with one inverse for each factor below the line."""
     constant, factors = sympy.factor(formula).as_independent(VARIABLE, as_Add=False)
     result = constant * matrix**0
@@ -146,7 +146,7 @@ def _cases(node: MatrixFunction, matrix: Matrix) -> list[tuple[Matrix | None, Ma
     """
     if (plain := _away_from_zero(node.f.formula)) is None:
         return []
-    direct = replaced(matrix, {node: _at(plain, node.matrix)})
+    direct = replaced(matrix, {node: rational_at(plain, node.matrix)})
     if plain == node.f.formula and plain.xreplace({VARIABLE: 0}).is_finite:
         return [(None, direct)]
     found: list[tuple[Matrix | None, Matrix]] = [(node.matrix, direct)]
@@ -154,7 +154,7 @@ def _cases(node: MatrixFunction, matrix: Matrix) -> list[tuple[Matrix | None, Ma
     factor = gram_factor(base, lambda x: x.sqrt() if is_plainly_positive(x) else None)
     if factor is not None and not factor.is_square and at_zero.is_finite:
         other = factor.H * factor
-        whole = at_zero + factor * _at((plain - at_zero) / VARIABLE, other) * factor.H
+        whole = at_zero + factor * rational_at((plain - at_zero) / VARIABLE, other) * factor.H
         marked = MatrixFunction(node.f, base)
         found.append((other, replaced(in_basic_ensembles(matrix), {marked: whole})))
     return found

@@ -49,7 +49,7 @@ def position_equation(perturbation: Perturbation) -> Expr | None:
     def find() -> Expr:
         forms = _Forms(perturbation, ())
         secular = _secular(perturbation, forms.entries, forms.field)
-        return forms.equation(_determinant(secular, forms.field))[0]
+        return forms.equation(sparse.determinant(secular, forms.field.one))[0]
 
     return _attempt(find)
 
@@ -89,7 +89,7 @@ def numeric_determinant(perturbation: Perturbation, forms: ComplexArray) -> Expr
     lines = [*perturbation.lines, *map(conjugate, perturbation.lines)]
     field = Field([*perturbation.coefficients, *lines, *exact], [_VALUE])
     entries = as_rows(zip(product(own, own), map(field, exact), strict=True))
-    found = _determinant(_secular(perturbation, entries, field), field)
+    found = sparse.determinant(_secular(perturbation, entries, field), field.one)
     return field.ring.to_expr(field.reduced(found.top))
 
 
@@ -198,18 +198,6 @@ def _solved(matrix: Matrix, symbols: list[sympy.Symbol]) -> tuple[ScalarEquation
                 break
             return unfolded.problem.scalar_equations(unfolded.target, example), example
     raise NoEquationError("The resolvent has no short equations.")
-
-
-def _determinant(matrix: sparse.Rows, field: Field) -> Quotient:
-    """Return it up to its sign, for a matrix that is not singular."""
-    rows, total = [dict(row) for row in matrix.values()], field.one
-    while rows:
-        row = rows.pop()
-        column, pivot = next(iter(row.items()))
-        total *= pivot
-        for other in (own for own in rows if column in own):
-            sparse.accumulate(other, row, -other[column] / pivot)
-    return total
 
 
 def real_zeros(polynomial: Expr, variable: Expr) -> list[Expr]:

@@ -7,16 +7,19 @@ of the pencil with numbers for its generators, which stay when the arbitrary num
 
 import math
 import random
+from collections.abc import Mapping
 from itertools import product
 
 import sympy
 from sympy import Expr
-from sympy.polys.matrices import DomainMatrix
 
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import UnsupportedError
+from symrm.exact import sparse
+from symrm.exact.fields import Field
+from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.invariance import is_elliptic
@@ -67,29 +70,44 @@ def _values(generator: Generator) -> list[Expr | None]:
     return [*atoms, *[None] * (sum(atoms.values()) != 1)]
 
 
+def determinant(pencil: Pencil, values: Mapping[Generator, sympy.Matrix]) -> Expr:
+    """Return ±det(L − zΛ), with small matrices of one size put in for the generators."""
+    side = max((value.rows for value in values.values()), default=1)
+    terms = [(pencil.shifted(VARIABLE).constant, sympy.eye(side))]
+    terms += [(entries, values[x]) for x, entries in pencil.coefficients.items()]
+    whole = sympy.SparseMatrix.zeros(side * pencil.size)
+    for entries, value in terms:
+        for ((i, j), entry), ((k, m), part) in product(entries.items(), value.todok().items()):
+            whole[side * i + k, side * j + m] += entry * part
+    # Unknowns stand for constants such as i, so that each quotient cancels.
+    whole = whole.applyfunc(sympy.expand)
+    constants = (x for x in Ring(whole.values()).parameters if x.is_number)
+    names = {x: sympy.Dummy() for x in constants}
+    field = Field((whole := whole.xreplace(names)).values(), [VARIABLE])
+    rows = {i: dict[int, Expr]() for i in range(whole.rows)} | whole.todod()
+    exact = {i: {j: field(x) for j, x in row.items()} for i, row in rows.items()}
+    found = field.to_expr(sparse.determinant(exact, field.one))
+    return sympy.expand(found.xreplace({name: x for x, name in names.items()}))
+
+
+def exact_zeros(polynomial: Expr) -> dict[Expr, int]:
+    """Return those of a determinant, which may be atoms, with their multiplicities."""
+    roots = sympy.roots(own := sympy.Poly(polynomial, VARIABLE), cubics=False, quartics=False)
+    if sum(roots.values()) < own.degree():
+        raise UnsupportedError(f"There may be atoms at the roots of {polynomial}.")
+    return {sympy.expand(root): count for root, count in roots.items()}
+
+
 def _candidates(pencil: Pencil) -> list[Expr]:
     generators = list(pencil.coefficients)
     options, draw = [_values(x) for x in generators], random.Random(0)
     CHOICES.require(math.prod(map(len, options)))
-
-    def determinant(choice: tuple[Expr | None, ...]) -> Expr:
-        entries = sympy.SparseMatrix(pencil.size, pencil.size, pencil.shifted(VARIABLE).constant)
-        for generator, value in zip(generators, choice, strict=True):
-            for position, entry in pencil.coefficients[generator].items():
-                entries[position] += entry * (numbers[generator] if value is None else value)
-        exact = DomainMatrix.from_Matrix(entries.applyfunc(sympy.expand), extension=True)
-        return exact.domain.to_sympy(exact.det())
-
     found: set[Expr] = set()
     for choice in product(*options):
         determinants = []
         for _ in range(2):
-            numbers = {x: draw.randrange(1, _ARBITRARY) for x in generators}
-            determinants.append(determinant(choice))
-        common = sympy.Poly(sympy.gcd(*determinants, extension=True), VARIABLE)
-        if common.degree() > 0:
-            roots = sympy.roots(common, cubics=False, quartics=False)
-            if sum(roots.values()) < common.degree():
-                raise UnsupportedError(f"There may be atoms at the roots of {common.as_expr()}.")
-            found |= set(map(sympy.expand, roots))
+            numbers = (draw.randrange(1, _ARBITRARY) if x is None else x for x in choice)
+            values = {x: sympy.Matrix([y]) for x, y in zip(generators, numbers, strict=True)}
+            determinants.append(determinant(pencil, values))
+        found |= exact_zeros(sympy.gcd(*determinants, extension=True)).keys()
     return sorted(found, key=sympy.default_sort_key)

@@ -6,7 +6,7 @@ import numpy as np
 from sympy import Expr
 
 from symrm.dyson.plane.solution import PlaneSolution
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.limits.brown.invariance import turns_with_a_phase
 from symrm.limits.brown.measure import TURN, BrownMeasure
@@ -47,6 +47,9 @@ class Circles(BrownMeasure):
     def is_bounded(self) -> bool:
         return self._solved.is_bounded
 
+    def no_density(self) -> UnsupportedError:
+        return self._solved.no_density()
+
     def atoms(self) -> dict[Expr, Expr]:
         return self._solved.atoms()
 
@@ -65,11 +68,11 @@ class Circles(BrownMeasure):
 
     def transform(self, z: ComplexArray) -> ComplexArray:
         turn = np.exp(-1j * np.angle(z - complex(self._solved.centre)))
-        return np.asarray(self._on_ray(self._solved.transform, z) * turn)
+        return np.asarray(self._on_ray(self._solved.tracing(), z) * turn)
 
     def disc_mass(self, radii: FloatArray) -> FloatArray:
         if self._solved.centre != 0:
-            return super().disc_mass(radii)
+            return self.mass_by_flux(self.transform, radii)
         masses = np.full(len(radii), 1 - self._solved.spread_mass)
         if (rows := radii > 0).any():
             masses[rows] -= radii[rows] * self.transform(radii[rows] + 0j).real

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import sympy
@@ -11,11 +12,13 @@ from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
 from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
-from symrm.limits.brown.integrals import polygon_mass, potentials
+from symrm.limits.brown.integrals import Transform, polygon_mass, potentials
+from symrm.limits.brown.invariance import turns_with_a_phase
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.limits.brown.solved import outline
 from symrm.limits.brown.solved.density import ACCURACY, from_neighbours, is_accurate
-from symrm.limits.brown.solved.singular import has_jump
+from symrm.limits.brown.solved.extremes import Height, highest
+from symrm.limits.brown.solved.singular import LIGHTEST_CURVE, has_circle, has_curve
 from symrm.limits.brown.solved.survey import LIGHTEST, Survey, Window
 from symrm.limits.planner import Planner
 from symrm.matrices.expression import Matrix
@@ -27,7 +30,6 @@ _FEW = 16  # sampled eigenvalues; most lie within the support, so one of these d
 _OFF_CURVE = 1e-6  # relative; a support that is thinner counts as a curve
 _SIDE, _ROUGH_SIDE = 41, 13  # points of a grid in each direction: for a boundary, and for less
 _WIDENINGS = 14  # a window is doubled so often at most, until it holds all the mass
-_OUTWARDS = 0.02  # of a chord, so that its middle is outside a convex boundary
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 _NEIGHBOUR, _LEAST_PROPOSALS = 5, 3000  # for the width of each kernel; for the bound on the ratio
 _LEAST_ACCEPTED = 0.005  # the share of the proposals below which drawing is given up
@@ -37,7 +39,7 @@ _MISSING_IN_DRAWS = 6  # standard errors
 class Solved(BrownMeasure):
     """The measure of centre + `rest`. All work is done for `rest`, where it loses no digits."""
 
-    _inner = "centre", "confirmed", "guide", "scale", "solver", "spread_mass"
+    _inner = "centre", "confirmed", "guide", "scale", "solver", "spread_mass", "tracing"
 
     def __init__(self, centre: Expr, rest: Matrix, planner: Planner) -> None:
         self.centre, self._rest, self._planner = centre, rest, planner
@@ -59,8 +61,8 @@ class Solved(BrownMeasure):
     def _is_known_to_have_density(self) -> bool:
         """Tell whether a theorem says that no curve has a mass."""
 
-    def _has_free_wigner_term(self) -> bool:
-        """Tell whether it is X + B up to a factor. That has a density, or else lies on a line."""
+    def _has_free_normal_term(self) -> bool:
+        """Tell whether it has a density unless it lies on one line or circle, as X + B or U + B."""
         return False
 
     def _require_numeric(self) -> None:
@@ -89,8 +91,8 @@ class Solved(BrownMeasure):
                 )
         return solution
 
-    def _solve(self, z: ComplexArray) -> PlaneSolution:
-        return self.confirmed(self.solver.solve(z - complex(self.centre)))
+    def _solve(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
+        return self.confirmed(self.solver.solve(z - complex(self.centre), near))
 
     @cached_property
     def _atoms(self) -> dict[Expr, Expr]:
@@ -122,15 +124,18 @@ class Solved(BrownMeasure):
     def scale(self) -> float:
         return float(np.median(np.abs(self.guide))) if self.spread_mass else 1.0
 
-    def _singular(self) -> UnsupportedError:
-        return UnsupportedError(
-            f"Some of the Brown measure of {self.matrix} lies on curves, or on pieces too small to "
-            f"find, so its density and its boundary are not known. Sample it with `eigenvalues`."
+    def _incomplete(self) -> AccuracyError:
+        return AccuracyError(
+            f"Some of the Brown measure of {self.matrix} lies on pieces too small to find. Sample "
+            f"it with `eigenvalues`."
         )
 
+    def no_density(self) -> UnsupportedError:
+        if self._is_spread:
+            return super().no_density()
+        return self.only_on_curves("on curves", "`boundary` gives the curves.")
+
     def density(self, z: ComplexArray) -> FloatArray:
-        if not self.has_density:
-            raise self._singular()
         if not self.spread_mass:
             return np.zeros(len(z))
         solution = self._solve(z)
@@ -152,9 +157,11 @@ class Solved(BrownMeasure):
         self._require_numeric()
         if self._is_known_to_have_density() or not self.spread_mass:
             return True
-        if not self._is_spread or self._has_free_wigner_term():
+        if not self._is_spread or self._has_free_normal_term():
             return self._is_spread
-        return not has_jump(self.solver, self._surveyed(_ROUGH_SIDE), self.scale)
+        if turns_with_a_phase(self._rest):
+            return not has_circle(self.solver, np.abs(self.guide).max(), self.scale)
+        return not has_curve(self.solver, self._rough_survey, self.scale)
 
     @cached_property
     def _is_spread(self) -> bool:
@@ -164,13 +171,22 @@ class Solved(BrownMeasure):
         some = self.guide[:: 1 + len(self.guide) // _FEW]
         return bool(self.solver.locate(some + _OFF_CURVE * self.scale * np.exp(1j)).inside.any())
 
-    def transform(self, z: ComplexArray) -> ComplexArray:
-        if not self._is_spread:
-            raise self._singular()
-        if not self.spread_mass:
-            return 0 * z
+    def tracing(self, known: PlaneSolution | None = None) -> Transform:
+        """Return S without the atoms. Each call of it starts from the solutions of earlier ones."""
         points, masses = self.atom_arrays()
-        return np.asarray(self._solve(z).transform - (1 / (points - z[:, None])) @ masses)
+
+        def transform(z: ComplexArray) -> ComplexArray:
+            nonlocal known
+            if not self.spread_mass:
+                return 0 * z
+            found = self._solve(z, known)
+            known = found if known is None else PlaneSolution.join([known, found])
+            return np.asarray(found.transform - (1 / (points - z[:, None])) @ masses)
+
+        return transform
+
+    def disc_mass(self, radii: FloatArray) -> FloatArray:
+        return self.mass_by_flux(self.tracing(), radii)
 
     def potential(self, z: ComplexArray) -> FloatArray:
         if not self.spread_mass:
@@ -192,82 +208,94 @@ class Solved(BrownMeasure):
         (points, masses), values = self.atom_arrays(), np.full(len(z), -np.inf)
         if (off := ~np.isin(z, points)).any():
             middle = complex(self.centre) + self.scale * np.exp(1j) / FAR  # off any axis
-            values[off] = potentials(self.transform, self.spread_mass, z[off], middle, self.scale)
+            values[off] = potentials(self.tracing(), self.spread_mass, z[off], middle, self.scale)
             values[off] += np.log(np.abs(z[off, None] - points)) @ masses
         return values
 
     @cached_property
-    def _windows(self) -> list[Window]:
-        """Ever wider ones. A light part of the support may have had no eigenvalue in the sample."""
-        windows = [Window.around(self.guide, bounded=self.is_bounded)]
-        while self.is_bounded and not self._holds_all(windows[-1]):
-            if len(windows) > _WIDENINGS:
-                raise self._singular()
-            windows.append(windows[-1].doubled())
-        return windows if len(windows) == 1 else [*windows, windows[-1].doubled()]
+    def _windows(self) -> list[tuple[Window, PlaneSolution]]:
+        """Ever wider ones, with rough grids. The sample may have missed a light part."""
 
-    def _holds_all(self, window: Window) -> bool:
-        if self.solver.locate(window.corners).inside.any():
+        def with_grid(window: Window) -> tuple[Window, PlaneSolution]:
+            return window, self.solver.locate(window.grid(_ROUGH_SIDE))
+
+        windows = [with_grid(Window.around(self.guide, bounded=self.is_bounded))]
+        while self.is_bounded and not self._holds_all(*windows[-1]):
+            if len(windows) > _WIDENINGS:
+                raise self._incomplete()
+            windows.append(with_grid(windows[-1][0].doubled()))
+        return windows if len(windows) == 1 else [*windows, with_grid(windows[-1][0].doubled())]
+
+    def _holds_all(self, window: Window, grid: PlaneSolution) -> bool:
+        places = window.places(grid.z[grid.inside])
+        if (np.maximum(np.abs(places.real), np.abs(places.imag)) > 1 - 1 / _ROUGH_SIDE).any():
             return False
-        mass = polygon_mass(self.transform, window.corners + complex(self.centre))
+        mass = polygon_mass(self.tracing(grid), window.corners + complex(self.centre))
         return self.spread_mass - mass < LIGHTEST / 10
 
-    def _surveyed(self, side: int) -> Survey:
-        first, *others = self._windows
-        points = np.concatenate([first.grid(side), *(x.grid(_ROUGH_SIDE - 1) for x in others)])
+    def _survey_of(self, first: PlaneSolution) -> Survey:
+        """Join a grid on the first window with those on the wider ones."""
+        (window, _), *wider = self._windows
         atoms = np.array(list(self._atoms), complex), np.array(list(self._atoms.values()), float)
-        return Survey(first, self.solver.locate(points), atoms)
+        return Survey(window, PlaneSolution.join([first, *(grid for _, grid in wider)]), atoms)
+
+    @property
+    def _rough_survey(self) -> Survey:
+        return self._survey_of(self._windows[0][1])
+
+    @cached_property
+    def _survey(self) -> Survey:
+        window, rough = self._windows[0]
+        first, seeds = self._survey_of(self.solver.locate(window.grid(_SIDE), rough)), self.guide
+        # A seed on a curve has no solution, and about its ends S is too rough to show less mass.
+        if not self.has_density:
+            first, seeds = replace(first, lightest=LIGHTEST_CURVE), seeds[:0]
+        if not (found := first.refined(self.solver, seeds)).is_complete():
+            raise self._incomplete()
+        return found
 
     @cached_property
     def _curves(self) -> list[ComplexArray]:
         if not self.spread_mass:
             return []
-        if not self.has_density:
-            raise self._singular()
-        found = self._surveyed(_SIDE).refined(self.solver, self.guide)
-        if not found.is_complete():
-            raise self._singular()
-        curves = outline.curves(self.solver, found)
-        if self.is_bounded and abs(self._enclosed(curves) - self.spread_mass) > _MISSING:
-            raise self._singular()
+        curves, mass = outline.curves(self.solver, self._survey)
+        if self.is_bounded and abs(mass - self.spread_mass) > _MISSING:
+            raise self._incomplete()
         return curves
-
-    def _enclosed(self, curves: list[ComplexArray]) -> float:
-        """Return the mass −∮ S dz/2πi within the curves, by the midpoint rule, just outside."""
-        if not curves:
-            return 0
-        steps = np.concatenate([np.diff(curve) for curve in curves])
-        middles = np.concatenate([curve[1:] for curve in curves]) - steps * (0.5 - _OUTWARDS * 1j)
-        return float(abs(self.transform(middles + complex(self.centre)) @ steps) / (2 * np.pi))
 
     def boundary(self) -> list[ComplexArray]:
         return [curve + complex(self.centre) for curve in self._curves]
 
-    def _farthest(self, *, rightwards: bool) -> complex:
-        points, centre = list(self.atom_arrays()[0]), complex(self.centre)
+    def _highest(self, height: Height) -> complex:
+        points, centre = self.atom_arrays()[0], complex(self.centre)
         if self._curves:
-            origin = None if rightwards else -centre
-            points.append(outline.farthest(self.solver, self._curves, origin) + centre)
-        return complex(max(points, key=np.real if rightwards else np.abs))
+            near = self._survey.solution[self._survey.solution.outside]
+            top = highest(
+                self.solver,
+                self._curves,
+                lambda z: height(z + centre),
+                near,
+                has_curves=not self.has_density,
+            )
+            points = np.append(points, top + centre)
+        return complex(points[height(points).argmax()])
 
     def spectral_radius(self) -> float:
-        return abs(self._farthest(rightwards=False)) if self.is_bounded else np.inf
+        return abs(self._highest(np.abs)) if self.is_bounded else np.inf
 
     def rightmost(self) -> complex:
         if not self.is_bounded:
             raise self.unbounded()
-        return self._farthest(rightwards=True)
+        return self._highest(np.real)
 
     def typical_points(self) -> ComplexArray:
         return self._sample + complex(self.centre)
 
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray:
-        points, masses = self.atom_arrays()
-        choice = rng.choice(len(points) + 1, count, p=[*masses, self.spread_mass])
-        values, spread = np.append(points, 0)[choice], choice == len(points)
-        if spread.any():
-            values[spread] = self._by_rejection(int(spread.sum()), rng) + complex(self.centre)
-        return np.asarray(values)
+        def spread(size: int) -> ComplexArray:
+            return self._by_rejection(size, rng) + complex(self.centre)
+
+        return self.draws_beside_atoms(spread, count, rng)
 
     def _by_rejection(self, count: int, rng: np.random.Generator) -> ComplexArray:
         """Propose points from a kernel h²/π(h² + r²)² about each sampled eigenvalue.
@@ -277,7 +305,10 @@ class Solved(BrownMeasure):
         about 1 in the number of proposals.
         """
         if not self.has_density:
-            raise self._singular()
+            raise UnsupportedError(
+                f"Drawing needs a density, but some of the Brown measure of {self.matrix} lies on "
+                f"curves. Sample it with `eigenvalues`."
+            )
         window = Window.around(self._sample, bounded=self.is_bounded)
         centres, area = window.places(self._sample), abs(window.first * window.second)
         widths = np.sort(np.abs(centres[:, None] - centres), axis=1)[:, _NEIGHBOUR]
@@ -293,7 +324,7 @@ class Solved(BrownMeasure):
             ratios = np.append(ratios, solution.density * area / proposal)
             error = _MISSING_IN_DRAWS * ratios.std() / np.sqrt(len(ratios))
             if abs(ratios.mean() - self.spread_mass) > error:
-                raise self._singular()
+                raise self._incomplete()
             if ratios.mean() < _LEAST_ACCEPTED * ratios.max():
                 raise UnsupportedError(
                     f"The Brown measure of {self.matrix} has parts too thin to draw from. Sample "

@@ -22,7 +22,7 @@ from symrm.errors import UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.laws import Law
 from symrm.limits.brown.invariance import (
-    free_elliptic_terms,
+    has_free_normal_term,
     has_smoothing_term,
     is_elliptic,
     second_moments,
@@ -64,7 +64,7 @@ class WithGiven(Solved):
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         """A sample has every kernel that the limit has. Its mass comes from the law of a power."""
-        if self._is_known_to_have_density() or self._has_free_wigner_term():
+        if self._is_known_to_have_density() or self._has_free_normal_term():
             return {}
         if not (values := self._eigenvalues()).any():  # it is strictly triangular
             return {sympy.S.Zero: sympy.S.One}
@@ -113,8 +113,8 @@ class WithFixed(WithGiven):
     def _is_known_to_have_density(self) -> bool:
         return has_smoothing_term(_limits(self._rest)[0], self._planner)
 
-    def _has_free_wigner_term(self) -> bool:
-        return bool(free_elliptic_terms(_limits(self._rest)[0]))
+    def _has_free_normal_term(self) -> bool:
+        return has_free_normal_term(_limits(self._rest)[0])
 
 
 class Deformation(NamedTuple):

@@ -1,9 +1,8 @@
-"""The boundary of a support, point by point to many digits, and its extreme points."""
+"""The boundary of a support, point by point to many digits."""
 
 import numpy as np
 
 from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
-from symrm.errors import AccuracyError
 from symrm.limits.brown.solved.survey import Survey
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.scalar_roots import newton_roots
@@ -12,11 +11,7 @@ from symrm.numerics.scalar_roots import newton_roots
 # the boundary; its own error is far less. At η > 0, as in some holes, it cannot come so near.
 _SECANT, _ROUGH_SECANT = (0.99, 1e-5), (0.7, 0.08)
 _FIRST_PLACE, _TRIES = 0.25, 3
-_ZOOMS, _CUTS = 4, 8  # each zoom narrows the rays so many times, and the error by its square
-_MOST_ZOOMS = 8  # the rays are then within rounding of each other, on a cusp
-_LEVEL = 1e-8  # a slope below this is the rounding on a circle
 _SHARP, _SHARPENINGS = 0.6, 5  # a polygon gets more points where it turns by this angle; how often
-_RIVALS = 3  # local maxima on the grid that are followed
 
 
 def crossings(
@@ -55,10 +50,12 @@ def crossings(
     return points
 
 
-def curves(problem: PlaneSolver, found: Survey) -> list[ComplexArray]:
-    """Return the boundary where it crosses the sides of the triangles, the longest curve first.
+def curves(problem: PlaneSolver, found: Survey) -> tuple[list[ComplexArray], float]:
+    """Return the boundary, with the longest curve first, and roughly the mass within it.
 
-    A sharp turn may be the mouth of a narrow gap between two parts, so it is looked at closer.
+    Its points are those where it crosses the sides of the triangles. A curve with mass is passed on
+    both its sides, so its outline is closed too. A sharp turn may be the mouth of a narrow gap
+    between two parts, so it is looked at closer.
     """
     known: dict[tuple[int, int], complex] = {}
     for remaining in range(_SHARPENINGS, -1, -1):
@@ -83,56 +80,10 @@ def curves(problem: PlaneSolver, found: Survey) -> list[ComplexArray]:
             break
         found = found.with_points(problem, points)
     pieces = [_without_gaps(piece) for piece in pieces if np.isfinite(piece).sum() > 1]
-    return sorted(pieces, key=lambda piece: -np.abs(np.diff(piece)).sum())
+    return sorted(pieces, key=lambda piece: -np.abs(np.diff(piece)).sum()), found.enclosed(chains)
 
 
 def _without_gaps(piece: ComplexArray) -> ComplexArray:
     """Drop the sides along which S only bent sharply. A closed curve stays closed."""
     kept = piece[np.isfinite(piece)]
     return np.append(kept, kept[0]) if np.isnan(piece[[0, -1]]).all() else kept
-
-
-def farthest(problem: PlaneSolver, outline: list[ComplexArray], origin: complex | None) -> complex:
-    """Return the point on closed curves that is farthest from an origin, or else to the right."""
-    peaks: list[tuple[float, complex, float]] = []
-    for curve in outline:
-        heights, steps = _height(curve[:-1], origin), np.abs(np.diff(curve))
-        rows = (heights >= np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
-        widths = np.maximum(steps, np.roll(steps, 1))
-        peaks += zip(heights[rows], curve[:-1][rows], widths[rows], strict=True)
-    highest = max(height for height, _, _ in peaks)
-    rivals = sorted((x for x in peaks if x[0] + x[2] / 2 > highest), key=lambda x: -x[0])
-    tops = np.array([_summit(problem, top, width, origin) for _, top, width in rivals[:_RIVALS]])
-    return complex(tops[_height(tops, origin).argmax()])
-
-
-def _height(z: ComplexArray, origin: complex | None) -> FloatArray:
-    return z.real if origin is None else np.abs(z - origin)
-
-
-def _summit(problem: PlaneSolver, top: complex, width: float, origin: complex | None) -> complex:
-    """Cast ever closer rays at the boundary from beyond its highest point so far."""
-    reach, zooms, starts, last, level = width, 0, None, -np.inf, _LEVEL * width
-    for _ in range(_CUTS * _ZOOMS):
-        up = 1 if origin is None else (top - origin) / abs(top - origin)
-        middles = top + 1j * up * width * np.linspace(-1, 1, 2 * _CUTS + 1)
-        starts = problem.locate(middles + up * reach, starts)
-        if not (starts.found & ~starts.inside).all():
-            reach *= 2
-            continue
-        points = crossings(problem, starts, middles - up * reach / _CUTS)
-        heights = np.nan_to_num(_height(points, origin), nan=-np.inf)
-        best = _CUTS if heights[_CUTS] >= heights.max() - _LEVEL * width else int(heights.argmax())
-        top = top if np.isnan(points[best]) else complex(points[best])
-        # On a level rim an outermost ray may win by its own error. It then brings no gain.
-        gain, last = heights[best] - last, heights[best]
-        if np.isnan(points[best]) or 0 < best < 2 * _CUTS or abs(gain) < _LEVEL * width:
-            width, reach, zooms = width / _CUTS, reach / _CUTS, zooms + 1
-        # At the tip of a thin support, the rays must come closer still.
-        is_blunt = heights[max(best - 1, 0) : best + 2].min() > heights[best] - level
-        if zooms > (_ZOOMS if is_blunt else _MOST_ZOOMS):
-            sides = problem.locate(top + up * reach * np.array([-1, 1]), starts)
-            if sides.inside.tolist() == [True, False]:
-                return top
-            break
-    raise AccuracyError(f"The boundary of this Brown measure could not be followed near {top:.6g}.")

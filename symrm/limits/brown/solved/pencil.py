@@ -9,7 +9,7 @@ from symrm.dyson.plane.frames import InFrames
 from symrm.dyson.plane.problem import PlaneProblem
 from symrm.exact.state import cached_property
 from symrm.exact.symbols import n
-from symrm.limits.brown.invariance import free_elliptic_terms, has_smoothing_term
+from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_term
 from symrm.limits.brown.solved.atoms import atoms_of
 from symrm.limits.brown.solved.general import FAR, Solved
 from symrm.limits.existence import touches_zero
@@ -58,8 +58,8 @@ class FromPencil(Solved):
     def _is_known_to_have_density(self) -> bool:
         return has_smoothing_term(self._rest, self._planner)
 
-    def _has_free_wigner_term(self) -> bool:
-        return bool(free_elliptic_terms(self._rest))
+    def _has_free_normal_term(self) -> bool:
+        return has_free_normal_term(self._rest)
 
     @cached_property
     def is_bounded(self) -> bool:

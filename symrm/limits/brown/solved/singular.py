@@ -1,49 +1,96 @@
-"""Mass on curves. S is continuous where there is a density, and jumps across such a curve."""
+"""Mass on curves. S is continuous where there is a density, and jumps across such a curve.
+
+Along a segment, dS = S′dz − πρ dz̄. What the trapezoid rule for that misses of the change of S tells
+what the segment crosses. When the segment is halved, the miss of one half is
+
+- an eighth where S is smooth, so that Simpson's rule misses nothing;
+- at most a half across the boundary, where S has a kink;
+- all of it across a curve with mass.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
 from symrm.limits.brown.solved.survey import Survey
-from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.arrays import BoolArray, ComplexArray
 
-_LIGHTEST = 1e-4  # the mass of a curve that is still sought, and so about the relative jump of S
+LIGHTEST_CURVE = 1e-4  # the least mass that is sought, and so about the relative jump of S
 _SPLITS = 5  # of the triangles outside that hold such a mass, so that a side crosses a short curve
 _SHORTEST = 1e-7  # relative; a support that is thinner counts as a curve
 _CUSP = 0.02  # relative; over no more than this length, the tip of a cusp may be so thin
-_KINK = 0.75  # halving a segment across the boundary halves its miss, but keeps a jump
+_KINK = 0.75  # the share of the miss that a half keeps: between that for a kink and for a jump
+_RAY = np.geomspace(0.0137, 30, 32) + 0j  # in units of the largest sampled eigenvalue
 _FOLLOWED = 16  # triangles or segments; if a curve crosses many, a few will show it
 
 
-def _miss(first: PlaneSolution, second: PlaneSolution) -> ComplexArray:
+def miss(start: PlaneSolution, end: PlaneSolution) -> ComplexArray:
     """Return the change of S along segments, less the trapezoid rule for its differential."""
-    step, slope = second.z - first.z, (first.derivative + second.derivative) / 2
-    expected = slope * step - np.pi * (first.density + second.density) / 2 * step.conj()
-    return np.asarray(second.transform - first.transform - expected)
+    step, slope = end.z - start.z, (start.derivative + end.derivative) / 2
+    expected = slope * step - np.pi * (start.density + end.density) / 2 * step.conj()
+    return np.asarray(end.transform - start.transform - expected)
 
 
-def has_jump(solver: PlaneSolver, survey: Survey, scale: float) -> bool:
-    """Halve the sides of the triangles until Simpson's rule gives the change of S along them."""
+class _Segments(NamedTuple):
+    start: PlaneSolution
+    end: PlaneSolution
+
+    def where(self, rows: BoolArray) -> "_Segments":
+        return _Segments(self.start[rows], self.end[rows])
+
+
+def has_curve(solver: PlaneSolver, survey: Survey, scale: float) -> bool:
+    """Tell whether S jumps on sides of the triangles, in places that no cusp explains."""
+    survey = _about_short_curves(solver, survey)
+    starts, ends = survey.sides
+    jumps = _jumps(solver, survey.solution, starts[starts < ends], ends[starts < ends], scale)
+    first = next(jumps, None)
+    return first is not None and any(abs(z - first) > _CUSP * scale for z in jumps)
+
+
+def has_circle(solver: PlaneSolver, reach: float, scale: float) -> bool:
+    """The same for a measure that no rotation changes, along one ray."""
+    ray, starts = solver.solve(reach * _RAY), np.arange(len(_RAY) - 1)
+    return next(_jumps(solver, ray, starts, starts + 1, scale), None) is not None
+
+
+def _jumps(
+    solver: PlaneSolver, known: PlaneSolution, starts: np.ndarray, ends: np.ndarray, scale: float
+) -> Iterator[complex]:
+    """Halve segments between known points while S may jump on them, and yield the very short."""
+    sides, least = _Segments(known[starts], known[ends]), LIGHTEST_CURVE / scale
+    suspects = sides.where(sides.start.found & sides.end.found & (np.abs(miss(*sides)) > least))
+    while len(suspects.start.z):
+        middles = solver.solve((suspects.start.z + suspects.end.z) / 2, known)
+        known = PlaneSolution.join([known, middles])
+        suspects = _suspect_halves(suspects, middles, least)
+        is_short = np.abs(suspects.end.z - suspects.start.z) < _SHORTEST * scale
+        yield from suspects.start.z[is_short]
+        suspects = suspects.where(~is_short)
+
+
+def _about_short_curves(solver: PlaneSolver, survey: Survey) -> Survey:
+    """Split the heaviest triangles that lie outside, since a curve may lie wholly within one."""
     for _ in range(_SPLITS):
         masses = survey.masses()
-        if (points := survey.midpoints(masses > max(_LIGHTEST, np.sort(masses)[-_FOLLOWED]))).size:
+        if (
+            points := survey.midpoints(masses > max(LIGHTEST_CURVE, np.sort(masses)[-_FOLLOWED]))
+        ).size:
             survey = survey.with_points(solver, points)
-    a, b = (ends[survey.sides[0] < survey.sides[1]] for ends in survey.sides)
-    known, least = survey.solution, _LIGHTEST / scale
-    first, second, jumps = known[a], known[b], np.zeros(0, complex)
-    going = first.found & second.found & (np.abs(_miss(first, second)) > least)
-    while going.any():
-        first, second = first[going], second[going]
-        middle, whole = solver.solve((first.z + second.z) / 2, known), _miss(first, second)
-        first, second = PlaneSolution.join([first, middle]), PlaneSolution.join([middle, second])
-        known, halves = PlaneSolution.join([known, middle]), _miss(first, second).reshape(2, -1)
-        is_rough = middle.found & (np.abs(4 * halves.sum(axis=0) - whole) > 3 * least)
-        stays = np.abs(halves) > _KINK * np.abs(whole)
-        is_level = (first.inside == second.inside).reshape(2, -1)
-        going = (is_rough & (np.abs(halves) > least) & (stays | is_level)).ravel()
-        is_steady = going & (np.abs(halves - whole) < least).ravel()
-        going[np.flatnonzero(is_steady)[_FOLLOWED:]] = False
-        is_short = going & (np.abs(second.z - first.z) < _SHORTEST * scale)
-        jumps, going = np.append(jumps, first.z[is_short]), going & ~is_short
-        if (np.abs(jumps - jumps[:1]) > _CUSP * scale).any():
-            return True
-    return False
+    return survey
+
+
+def _suspect_halves(wholes: _Segments, middles: PlaneSolution, least: float) -> _Segments:
+    """Return the halves on which S may jump by more than `least`."""
+    starts, ends = [wholes.start, middles], [middles, wholes.end]
+    halves = _Segments(PlaneSolution.join(starts), PlaneSolution.join(ends))
+    own, whole = miss(*halves), np.tile(miss(*wholes), 2)
+    by_simpson = (4 * (own + np.roll(own, len(middles.z))) - whole) / 3
+    is_kink = (halves.start.inside != halves.end.inside) & (np.abs(own) <= _KINK * np.abs(whole))
+    is_suspect = (np.abs(by_simpson) > least) & (np.abs(own) > least) & ~is_kink
+    is_suspect &= np.tile(middles.found, 2)
+    plain_jumps = np.flatnonzero(is_suspect & (np.abs(own - whole) < least))
+    is_suspect[plain_jumps[_FOLLOWED:]] = False
+    return halves.where(is_suspect)

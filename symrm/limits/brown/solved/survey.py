@@ -5,7 +5,7 @@ a mass, which is -∮ S dz/2πi; if the depth has a low local minimum at a corne
 if it meets a curve of the boundary that has few points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -83,6 +83,7 @@ class Survey:
     window: Window
     solution: PlaneSolution
     atoms: tuple[ComplexArray, FloatArray]
+    lightest: float = LIGHTEST
 
     @cached_property
     def places(self) -> ComplexArray:
@@ -146,17 +147,28 @@ class Survey:
                 chains.append(np.array([*chain, (*side, chain[-1][2])]))
         return chains
 
-    def masses(self) -> FloatArray:
-        """Return those of the triangles with all corners outside, by Hermite's rule, or else 0.
+    def _integrals(self, a: np.ndarray, b: np.ndarray) -> ComplexArray:
+        """Return ∫ S dz along sides that lie outside, by Hermite's rule."""
+        (values, slopes), step = self._spread, self.solution.z[b] - self.solution.z[a]
+        return np.asarray(
+            step * (values[a] + values[b]) / 2 + step**2 * (slopes[a] - slopes[b]) / 12
+        )
 
-        The rule says nothing of a long triangle that runs close beside the support. Those on the
-        rim are passed over, since splitting them only leaves slivers.
+    def enclosed(self, chains: list[np.ndarray]) -> float:
+        """Return the mass within closed curves, along the outer ends of the sides they cross."""
+        total = sum(self._integrals(chain[:-1, 0], chain[1:, 0]).sum() for chain in chains)
+        return float(abs(total) / (2 * np.pi))
+
+    def masses(self) -> FloatArray:
+        """Return those of the triangles with all corners outside, or else 0.
+
+        Hermite's rule says nothing of a long triangle close beside the support. Those on
+        the rim are passed over, since splitting them only leaves slivers.
         """
         from scipy.spatial import KDTree
 
-        (a, b), (values, slopes), z = self.sides, self._spread, self.solution.z
-        step = z[b] - z[a]
-        integrals = step * (values[a] + values[b]) / 2 + step**2 * (slopes[a] - slopes[b]) / 12
+        (a, b), z = self.sides, self.solution.z
+        step, integrals = z[b] - z[a], self._integrals(a, b)
         reach = np.maximum(np.abs(self.places.real), np.abs(self.places.imag))
         is_out = self.solution.found[a] & self.is_clear & (reach[a] < _RIM * reach.max())
         crosses = self.solution.outside[a] & self.solution.outside[b] & ~self.is_clear
@@ -171,7 +183,7 @@ class Survey:
         lengths = np.abs(np.subtract(*(self.places[ends] for ends in self.sides))).max(axis=1)
         hidden = self.masses()[lengths < _TINY * SMALLEST]
         is_lost = ~(self.solution.found | self.solution.outside)
-        return bool(hidden.max(initial=0) <= LIGHTEST and is_lost.mean() < _STRAY)
+        return bool(hidden.max(initial=0) <= self.lightest and is_lost.mean() < _STRAY)
 
     def beside_hollows(self) -> BoolArray:
         """Tell which triangles touch a local minimum of the depth that is low beside its rise."""
@@ -212,14 +224,14 @@ class Survey:
                 "outlined. Sample it with `eigenvalues`."
             )
         more = solver.locate(z, self.solution)
-        return Survey(self.window, PlaneSolution.join([self.solution, more]), self.atoms)
+        return replace(self, solution=PlaneSolution.join([self.solution, more]))
 
     def refined(self, solver: PlaneSolver, seeds: ComplexArray) -> "Survey":
         """Split triangles until none hides anything. The seeds are likely to lie in the support."""
         found = self
         for _ in range(_MOST_ROUNDS):
             if not (points := found.unseen(seeds)).size:
-                marked = (found.masses() > LIGHTEST) | found.beside_hollows()
+                marked = (found.masses() > self.lightest) | found.beside_hollows()
                 points = found.midpoints(marked | found.on_short_curves())
             if not points.size:
                 break

@@ -1,0 +1,193 @@
+"""Measures on the branches of an algebraic curve: the zeros z of χ(z, t), for t with a real law."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polyval
+from sympy import Expr, Poly
+
+from symrm.errors import UnsupportedError
+from symrm.exact.state import cached_property
+from symrm.laws import Law
+from symrm.limits.brown.curve import mean_log
+from symrm.limits.brown.measure import BrownMeasure
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.scalar_roots import newton_roots
+
+_NODES = 101  # values of t on each interval, before steps are halved
+_HALVINGS = 30
+_STEP = 0.01  # of the median distance of the zeros from their middle: the longest step of a zero
+_ROUNDING = 1e-13  # relative, of a zero; a point this near a circle lies on it
+_FAR = 100  # times that median distance; an unbounded branch is drawn so far
+
+
+class OnBranches(BrownMeasure):
+    """Beside the atoms, all zeros of the `factors` of χ weigh the same, for t off its own atoms."""
+
+    kind = "on curves"
+    has_density = False
+
+    def __init__(self, law: Law, factors: list[tuple[Poly, int]], atoms: dict[Expr, Expr]) -> None:
+        self._law, self._factors, self._atoms = law, factors, atoms
+        #: For each factor, as often as it occurs, the coefficient of zʲtᵏ in row k and column j.
+        self._arrays = [_coefficients(factor) for factor, power in factors for _ in range(power)]
+        self._spread = float(1 - sum(law.atoms().values()))
+        count = sum(array.shape[1] - 1 for array in self._arrays)
+        self._weight = float(1 - sum(atoms.values())) / (count * self._spread)
+        self._intervals = np.array(law.support(), float).reshape(-1, 2)
+
+    def atoms(self) -> dict[Expr, Expr]:
+        return dict(self._atoms)
+
+    def no_density(self) -> UnsupportedError:
+        return self.only_on_curves(self.kind, "`boundary` gives the curves.")
+
+    def density(self, z: ComplexArray) -> FloatArray:
+        return np.zeros(len(z))
+
+    def _zeros(self, t: FloatArray) -> ComplexArray:
+        """Return a row of zeros for each t: the eigenvalues of companion matrices."""
+        columns = []
+        for array in self._arrays:
+            *lower, leading = polyval(t, array)
+            companions = np.tile(np.eye(len(lower), k=-1, dtype=complex), (len(t), 1, 1))
+            companions[..., -1] = -np.transpose(lower / np.where(leading == 0, _ROUNDING, leading))
+            columns.append(np.linalg.eigvals(companions))
+        return np.hstack(columns)
+
+    def _refined(self, t: FloatArray, is_long: Callable[[ComplexArray], BoolArray]) -> FloatArray:
+        """Halve the steps in t that are too long, judged by the zeros."""
+        for _ in range(_HALVINGS):
+            if not (middles := (t[1:] + t[:-1])[is_long(self._zeros(t))] / 2).size:
+                break
+            t = np.union1d(t, middles)
+        return t
+
+    @cached_property
+    def _middle_and_size(self) -> tuple[complex, float]:
+        z = self._zeros(self._parameters(_NODES, np.random.default_rng(0)))
+        middle = complex(np.median(z.real), np.median(z.imag))
+        return middle, float(np.median(np.abs(z - middle)))
+
+    @cached_property
+    def _grids(self) -> list[FloatArray]:
+        """For each interval, values of t between which no zero moves far on Riemann's sphere."""
+        middle, size = self._middle_and_size
+
+        def is_long(z: ComplexArray) -> BoolArray:
+            w = (z - middle) / size
+            moves = np.abs(w[1:, :, None] - w[:-1, None]).min(axis=2)
+            return np.asarray((moves > _STEP * (1 + np.abs(w[1:]) ** 2)).any(axis=1))
+
+        return [self._refined(_nodes(low, high), is_long) for low, high in self._intervals]
+
+    def _with_turns(self, height: Callable[[ComplexArray], FloatArray]) -> FloatArray:
+        """Return values of t between which the k-th largest height of a zero is monotone."""
+
+        def is_beside_turn(z: ComplexArray) -> BoolArray:
+            rises = np.diff(np.sort(height(z), axis=1), axis=0)
+            noise = _ROUNDING * np.abs(z[1:-1]).max(axis=1, keepdims=True)
+            turns = (rises[1:] * rises[:-1] <= 0) & (np.abs(np.diff(rises, axis=0)) > noise)
+            return np.asarray(np.convolve(turns.any(axis=1), [True, True]))
+
+        return np.concatenate([self._refined(t, is_beside_turn) for t in self._grids])
+
+    def boundary(self) -> list[ComplexArray]:
+        from scipy.optimize import linear_sum_assignment
+
+        (middle, size), curves = self._middle_and_size, []
+        for t in self._grids:
+            rows = self._zeros(t)
+            for last, row in pairwise(rows):  # each zero follows the nearest one
+                row[:] = row[linear_sum_assignment(np.abs(last[:, None] - row) ** 2)[1]]
+            for branch in rows.T:
+                is_near = self.is_bounded | (np.abs(branch - middle) < _FAR * size)
+                runs = np.split(branch, np.flatnonzero(np.diff(is_near)) + 1)
+                curves += [run for run in runs[not is_near[0] :: 2] if len(run) > 1]
+        return curves
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """A zero goes to ∞ where the leading coefficient in z vanishes, as it may at t = ∞."""
+        low, high = self._intervals.T
+        for factor, _ in self._factors:
+            z, t = factor.gens
+            leading = Poly(Poly(factor.as_expr(), z).LC(), t, extension=True)
+            if leading.degree() < factor.degree(t) and not np.isfinite(self._intervals).all():
+                return False
+            poles = np.roots(np.array(leading.sqf_part().all_coeffs(), complex))[:, None]
+            if (np.abs(poles - poles.real.clip(low, high)) <= _ROUNDING * np.abs(poles)).any():
+                return False
+        return True
+
+    def _highest(self, height: Callable[[ComplexArray], FloatArray]) -> complex:
+        points = np.append(self._zeros(self._with_turns(height)), self.atom_arrays()[0])
+        return complex(points[height(points).argmax()])
+
+    def spectral_radius(self) -> float:
+        return abs(self._highest(np.abs)) if self.is_bounded else np.inf
+
+    def rightmost(self) -> complex:
+        if not self.is_bounded:
+            raise self.unbounded()
+        return self._highest(np.real)
+
+    def disc_mass(self, radii: FloatArray) -> FloatArray:
+        """Find each t at which a zero crosses a circle, and add up the masses in between."""
+        t, limits = self._with_turns(np.abs), radii * (1 + _ROUNDING)
+        is_within = np.sort(np.abs(self._zeros(t)), axis=1) <= limits[:, None, None]
+        circle, step, rank = np.nonzero(np.diff(is_within, axis=1))
+        signs = np.where(is_within[circle, step, rank], 1, -1)  # 1 if it leaves the disc
+
+        def bisect(x: FloatArray, rows: np.ndarray) -> tuple[FloatArray, float]:
+            moduli = np.sort(np.abs(self._zeros(x)), axis=1)[range(len(x)), rank[rows]]
+            return np.inf * np.where(moduli <= limits[circle[rows]], 1, -1) * signs[rows], 0
+
+        cuts = newton_roots(bisect, (t[step] + t[step + 1]) / 2, t[step], t[step + 1])
+        points, masses = self._law.atom_arrays[:2]
+        before = self._law.cdf(cuts) - (points <= cuts[:, None]) @ masses
+        total = is_within[:, -1].sum(axis=1) * self._spread
+        total += np.bincount(circle, signs * before, len(radii))
+        points, masses = self.atom_arrays()
+        return np.asarray(self._weight * total + (np.abs(points) <= limits[:, None]) @ masses)
+
+    def potential(self, z: ComplexArray) -> FloatArray:
+        """The product of z − zero is χ(z, t) over its leading coefficient."""
+
+        def mean(coefficients: ComplexArray) -> float:
+            return mean_log(self._law, Polynomial(coefficients), self._law.atoms())
+
+        spread = np.array([sum(mean(polyval(w, x.T)) for x in self._arrays) for w in z])
+        spread -= sum(mean(x[:, -1]) for x in self._arrays)
+        points, masses = self.atom_arrays()
+        with np.errstate(divide="ignore"):
+            return np.asarray(self._weight * spread + np.log(np.abs(z[:, None] - points)) @ masses)
+
+    def _parameters(self, count: int, rng: np.random.Generator) -> FloatArray:
+        t = np.zeros(0)
+        while len(t) < count:
+            more = self._law.rvs(count, rng=rng)
+            t = np.append(t, more[~np.isin(more, self._law.atom_arrays[0])])
+        return t[:count]
+
+    def draws(self, count: int, rng: np.random.Generator) -> ComplexArray:
+        def spread(size: int) -> ComplexArray:
+            zeros = self._zeros(self._parameters(size, rng))
+            return zeros[range(size), rng.integers(zeros.shape[1], size=size)]
+
+        return self.draws_beside_atoms(spread, count, rng)
+
+
+def _coefficients(factor: Poly) -> ComplexArray:
+    array = np.zeros(np.add(factor.degree_list()[::-1], 1), complex)
+    for (j, k), value in factor.terms():
+        array[k, j] = complex(value)
+    return array
+
+
+def _nodes(low: float, high: float) -> FloatArray:
+    if np.isfinite(high - low):
+        return np.linspace(low, high, _NODES)
+    return np.tan(np.linspace(np.arctan(low), np.arctan(high), _NODES)).clip(low, high)
