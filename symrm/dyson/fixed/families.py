@@ -124,15 +124,16 @@ class Cells(Family):
         inverse = _inverted(self._matrix(weights))
         sizes, terms = np.abs(inverse), self._summed(np.abs(weights), np.abs(self._values))
         blur = sizes * terms * sizes if self._size == 1 else sizes @ terms @ sizes
-        first = np.empty((len(weights), self.varied), complex)
-        second, noise = np.empty((*first.shape, self.varied), complex), np.empty(first.shape)
-        for k, (row, col, _) in enumerate(self.members[: self.varied]):
-            weighted = self._values[k] * self._shares
-            first[:, k] = inverse[:, :, col, row] @ weighted
-            noise[:, k] = blur[:, :, col, row] @ np.abs(weighted)
-            for j, other in enumerate(self.members[: k + 1]):
-                pair = inverse[:, :, other.col, row] * inverse[:, :, col, other.row]
-                second[:, k, j] = second[:, j, k] = pair @ (weighted * self._values[j])
+        rows, cols = np.divmod(self._places[: self.varied], self._size)
+        weighted = self._values[: self.varied] * self._shares
+        inverse, blur = (np.ascontiguousarray(np.moveaxis(x, 1, 3)) for x in (inverse, blur))
+        first = (inverse[:, cols, rows] * weighted).sum(axis=2) + 0j
+        noise = (blur[:, cols, rows] * np.abs(weighted)).sum(axis=2)
+        second = np.empty((*first.shape, self.varied), complex)
+        for k, (row, col) in enumerate(zip(rows, cols, strict=True)):
+            pairs = inverse[:, cols[: k + 1], row] * inverse[:, col, rows[: k + 1]]
+            found = (pairs * self._values[: k + 1]) @ weighted[k]
+            second[:, k, : k + 1] = second[:, : k + 1, k] = found
         return Traces(first, second, ROUNDING * noise)
 
 
