@@ -9,6 +9,7 @@ from symrm.limits.fixed import rules as fixed
 from symrm.limits.functions import closed_forms
 from symrm.limits.functions import rules as functions
 from symrm.limits.functions.fixed.inverses import averaged_inverses
+from symrm.limits.functions.fixed.law import tied_beside_fixed
 from symrm.limits.laws import calculus, chains, factoring, pencils, written
 from symrm.limits.planner import (
     CALCULUS,
@@ -52,6 +53,7 @@ PLANNER = Planner(
             fixed.one_fixed_matrix,
             fixed.rotated_fixed_matrix,
             *several_fixed.TABLE,
+            tied_beside_fixed,
             written.gaussian_equivalence,
             written.leading_order,
         ],

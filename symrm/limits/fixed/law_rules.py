@@ -90,16 +90,10 @@ def free_function_beside_fixed(matrix: Matrix, planner: Planner) -> Matrix:
     "normalised traces of the blocks of its resolvent."
 )
 def pencil_with_fixed(matrix: Matrix, planner: Planner) -> Route | None:
-    if not (holds_fixed(matrix) and is_self_adjoint(matrix)):
+    if not (holds_fixed(matrix) and is_self_adjoint(matrix)) or irrational_part(matrix):
         return None
     for letter in fixed_letters(matrix):
         letter.require_given("A law")
-    if part := irrational_part(matrix):
-        raise UnsupportedError(
-            f"In a law with several fixed matrices, a function must be of the whole expression, or "
-            f"of a part that is free from the rest, but {matrix} holds {part}, which is tied to "
-            f"it. Ask for traces of its powers, or of its inverse."
-        )
     if not (is_random(matrix) or matrix.free_symbols):
         raise UnsupportedError(
             f"The law of {matrix} needs lists of values or whole sizes, but it has a function or a "
@@ -124,7 +118,7 @@ def pencil_with_fixed(matrix: Matrix, planner: Planner) -> Route | None:
     "eigenvalues of F*·H·F, below."
 )
 def positive_factor_beside_fixed(matrix: Matrix, planner: Planner) -> Route | None:
-    if not holds_fixed(matrix):
+    if not holds_fixed(matrix) or is_self_adjoint(matrix):
         return None
     if (inner := min(_sandwiches(matrix), key=_cost, default=None)) is None:
         refuse_spectrum(matrix)

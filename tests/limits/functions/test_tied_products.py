@@ -24,3 +24,15 @@ def test_a_transform_that_the_approximant_cannot_give_is_refused():
     law = rm.law((C * (C + 0.3).inv()) ** 70 * SIGMA)
     with pytest.raises(rm.AccuracyError, match="too near 0 for floats"):
         law.stieltjes(np.array([1e-20j]))
+
+
+def test_a_tied_function_beside_two_diagonal_matrices():
+    S, copy = (rm.Diagonal(name, [1, 2], 40) for name in ("S", "T"))
+    X = rm.Wigner("X", 40)
+    law = rm.law(((X + S) / 4).exp() + copy)
+    A = rm.Invariant("A", rm.Discrete([1, 2]))
+    wanted = rm.law(((rm.Wigner("X") + A) / 4).exp() + A)
+    assert law.pdf(2.5) == pytest.approx(wanted.pdf(2.5), rel=1e-8)
+    assert law.cdf(2.5) == pytest.approx(wanted.cdf(2.5), rel=1e-8)
+    with pytest.raises(rm.UnsupportedError, match="diagonal matrices"):
+        rm.law((X + S).exp() + rm.Fixed("B", np.eye(40, k=1) + np.eye(40, k=-1)))

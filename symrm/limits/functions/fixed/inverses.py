@@ -23,7 +23,7 @@ from symrm.limits.functions.forms import gathered
 from symrm.limits.functions.tied.approximants import approximant_pencil
 from symrm.limits.planner import LAW, LIMIT_LAW, TRACE, Planner, Route, rule, same_as
 from symrm.limits.rewriting import holds, replaced
-from symrm.limits.scaling import resized
+from symrm.limits.scaling import displayed, resized
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Flipped, leaves
 from symrm.matrices.expression import (
@@ -93,26 +93,41 @@ def averaged_inverses(matrix: Matrix, planner: Planner) -> Route | None:
 def _as_written(matrix: Matrix, planner: Planner) -> Route | None:
     """The approximants ask for the laws of their arguments, which hold fixed parts here."""
 
+    parts = [x for x in leaves(matrix).values() if isinstance(x, FixedPart)]
+    if not parts:
+        return None
+    grows = any(side.has(n) for x in parts for side in x.part.shape)
+
     def written(node: Matrix, children: list[Matrix]) -> Matrix:
         if isinstance(node, Flipped) and isinstance(node.ensemble, FixedPart):
             own = node.ensemble.part.T if node.transposed else node.ensemble.part
             return own.H.T if node.conjugated else own
         if isinstance(node, FixedPart):
             return node.part
-        return node.rebuild(children) if children else resized(node, 1 / n)
+        if children:
+            return node.rebuild(children)
+        return displayed(node) if grows else resized(node, 1 / n)
 
-    if not any(isinstance(x, FixedPart) for x in leaves(matrix).values()):
-        return None
     return same_as(planner.required(LAW, fold(matrix, written)))
+
+
+def tied_limit(matrix: Matrix, planner: Planner) -> tuple[Matrix, Planner]:
+    """Return the limit expression for the approximants, and a planner that knows its letters."""
+    for node in (x for x in walk(matrix) if isinstance(x, MatrixFunction) and is_random(x)):
+        if finding := law_undefined(node.f.formula, planner.answer(LAW, node.matrix)):
+            raise NotALawError(node.f.refusal(node.matrix, finding))
+    return gathered(*limits_with_fixed(matrix)), _with_parts(planner)
+
+
+@lru_cache(maxsize=4)
+def _with_parts(planner: Planner) -> Planner:
+    return planner.with_rule(LIMIT_LAW, _as_written)
 
 
 @lru_cache(maxsize=8)
 def _average(inverted: Matrix, planner: Planner) -> Array:
-    for node in (x for x in walk(inverted) if isinstance(x, MatrixFunction) and is_random(x)):
-        if finding := law_undefined(node.f.formula, planner.answer(LAW, node.matrix)):
-            raise NotALawError(node.f.refusal(node.matrix, finding))
-    limit, size = gathered(*limits_with_fixed(inverted)), int(inverted.shape[0])
-    planner, previous = planner.with_rule(LIMIT_LAW, _as_written), np.array(np.nan)
+    (limit, planner), size = tied_limit(inverted, planner), int(inverted.shape[0])
+    previous = np.array(np.nan)
     for bits in _BITS:
         array = _corner(limit, size, bits, planner)
         if np.abs(array - array.conj().T).max() > _SAME * np.abs(array).max():

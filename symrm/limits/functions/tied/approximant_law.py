@@ -12,7 +12,7 @@ from sympy import Expr
 
 from symrm.dyson.examples import data_length
 from symrm.dyson.hermitian.equations import UNKNOWNS
-from symrm.dyson.hermitian.spectrum import DysonSpectrum
+from symrm.dyson.hermitian.spectrum import Atoms, DysonSpectrum
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import NoMomentsError
 from symrm.exact.balls import to_arb
@@ -57,11 +57,14 @@ Engine = TypeVar("Engine", bound=NewtonSpectrum)
 
 
 class Approximant(ExpressionLaw):
-    """Each function is within 2**-bits of the true one. No equation is sought."""
+    """Each function is within 2**-bits of the true one. No equation is sought.
 
-    def __init__(self, tied: Matrix, bits: int, planner: Planner) -> None:
+    The `atoms` are given beside fixed matrices, for which no numbers can stand.
+    """
+
+    def __init__(self, tied: Matrix, bits: int, planner: Planner, atoms: Atoms) -> None:
         super().__init__(approximant(tied, bits, planner), planner)
-        self.tied, self.bits = tied, bits
+        self.tied, self.bits, self._given_atoms = tied, bits, atoms
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -69,7 +72,7 @@ class Approximant(ExpressionLaw):
 
     def to_bits(self, bits: int) -> "Approximant":
         """Return the approximant of the same expression to another precision."""
-        return approximant_law(self.tied, bits, self.planner)
+        return approximant_law(self.tied, bits, self.planner, self._given_atoms)
 
     @cached_property
     def pencil(self) -> Pencil:
@@ -83,6 +86,8 @@ class Approximant(ExpressionLaw):
 
     @cached_property
     def dyson(self) -> DysonSpectrum:
+        if self._given_atoms is not None:
+            return self._built(lambda: self.problem.spectrum(self._given_atoms))
         # An atom without mass tells the search for the support where a hard edge may be.
         known = dict.fromkeys(self.scalar_values, sympy.S.Zero) | (self._exact_atoms or {})
         return self._built(lambda: self.problem.spectrum(known))
@@ -108,7 +113,7 @@ class Approximant(ExpressionLaw):
     def scalar_values(self) -> dict[Expr, Expr]:
         """The approximant's values where each matrix is one of its atoms, with the true values."""
         ensembles, found = leaves(self.tied), {}
-        if holds(self.tied, Block):
+        if holds(self.tied, Block) or self._given_atoms is not None:
             return {}
         for values in islice(product(*map(_scalars, ensembles.values())), _MOST_POINTS):
             point = dict(zip(ensembles, values, strict=True))
@@ -176,7 +181,11 @@ class Approximant(ExpressionLaw):
         return circle
 
 
-approximant_law = lru_cache(maxsize=8)(Approximant)
+_approximant = lru_cache(maxsize=8)(Approximant)
+
+
+def approximant_law(tied: Matrix, bits: int, planner: Planner, atoms: Atoms = None) -> Approximant:
+    return _approximant(tied, bits, planner, atoms)
 
 
 def as_moments(matrix: Matrix) -> tuple[dict[complex, Matrix], int]:
