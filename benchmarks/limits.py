@@ -136,6 +136,13 @@ def two_covariances():
     return solve
 
 
+def support_of_two_covariances():
+    first, second = covariances(400)
+    x = rm.Gaussian("x", 300, 400) * rm.Fixed("A", first).sqrt()
+    y = rm.Gaussian("y", 200, 400) * rm.Fixed("B", second).sqrt()
+    return lambda: rm.law((x.T * x + y.T * y) / 500).support()
+
+
 def two_covariances_by_iteration():
     first, second = covariances(400)
 
@@ -190,5 +197,6 @@ JOBS = [
         "plain iteration",
         2,
     ),
+    Job("Support of the law with those two covariances", support_of_two_covariances),
     Job("One 2,000 × 2,000 covariance, 100 ridges", many_ridges, one_eigh, "one `eigh`", 1 / 1.5),
 ]

@@ -1,18 +1,21 @@
 """Operations on the small matrices of a pencil: one at a time in balls, and stacks in floats."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
 from flint import acb_mat, arb
 
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.linear import cholesky, solve_each
+from symrm.numerics.linear import solve_each
 from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING
 
 _EQUILIBRATIONS = 4  # each takes the square root of the spread between the rows' sizes
-_SMALL_TRIANGLE = 16  # rows in a half, below which halving again gains nothing
+_LARGE, _SMALL_HALF = 100, 16  # rows from which halving pays, and below which it gains nothing
+_STRIP = 2**13  # entries, which stay in the cache
+_STABLE = 100 * ROUNDING  # a relative residual; elimination with pivots leaves about a tenth
 _LEAST_UNIT = 1e-150  # for a row of zeros; its square is still a float
 
 
@@ -121,22 +124,44 @@ def closure(links: BoolArray) -> BoolArray:
     return reach
 
 
-def invert_hermitian(matrices: np.ndarray) -> np.ndarray:
-    """Invert a stack of large Hermitian matrices: definite ones in half the time."""
-    sign = np.sign(matrices[:, :1, :1].real)
-    if (lower := cholesky(matrices if (sign > 0).all() else sign * matrices)) is None:
+def invert_large(matrices: np.ndarray) -> np.ndarray:
+    """Invert a stack of matrices; large symmetric ones, real or complex, in half the time.
+
+    That way has no pivots, so it is tried on a vector. If the residual is more than elimination
+    would leave, or the matrices are not symmetric, they are inverted as any others.
+    """
+    if (size := matrices.shape[-1]) < _LARGE:
         return invert(matrices)
-    _invert_triangles(lower)
-    inverses = lower.conj().mT @ lower
-    return inverses if (sign > 0).all() else sign * inverses
+    probe = np.cos(np.arange(size) ** 2.0).astype(matrices.dtype)  # as good as a random one
+    image, lengths = matrices @ probe, partial(np.linalg.norm, axis=-1)
+    if (lengths(image - probe @ matrices) <= _STABLE * lengths(image)).all():
+        _invert_by_halves(matrices, inverses := np.empty_like(matrices))
+        solution = inverses @ probe
+        residual = (matrices @ solution[..., None])[..., 0] - probe
+        if (
+            lengths(residual) * lengths(probe) <= _STABLE * lengths(image) * lengths(solution)
+        ).all():
+            return inverses
+    return invert(matrices)
 
 
-def _invert_triangles(lower: np.ndarray) -> None:
-    """Invert in place, by halves, so that nearly all the work is in products of matrices."""
-    if (half := lower.shape[1] // 2) < _SMALL_TRIANGLE:
-        lower[:] = np.tril(np.linalg.inv(lower))
+def _invert_by_halves(matrices: np.ndarray, inverses: np.ndarray) -> None:
+    """Invert symmetric matrices by Schur complements, whose work is all in products."""
+    if (half := matrices.shape[-1] // 2) < _SMALL_HALF:
+        inverses[:] = invert(matrices)
         return
-    first, second = lower[:, :half, :half], lower[:, half:, half:]
-    _invert_triangles(first)
-    _invert_triangles(second)
-    lower[:, half:, :half] = -second @ lower[:, half:, :half] @ first
+    first, second = slice(half), slice(half, None)
+    _invert_by_halves(matrices[:, first, first], inverses[:, first, first])
+    solved = inverses[:, first, first] @ matrices[:, first, second]
+    complement = matrices[:, second, second] - matrices[:, second, first] @ solved
+    _invert_by_halves(complement, inverses[:, second, second])
+    inverses[:, first, second] = corner = solved @ -inverses[:, second, second]
+    inverses[:, second, first] = corner.mT
+    inverses[:, first, first] -= corner @ solved.mT
+
+
+def add_multiple(matrices: np.ndarray, factors: np.ndarray, term: np.ndarray) -> None:
+    """Add to a stack in place, in strips: fresh memory for a whole term costs more than the sum."""
+    rows = max(_STRIP // (len(matrices) * matrices.shape[-1]), _SMALL_HALF)
+    for strip in (slice(top, top + rows) for top in range(0, matrices.shape[1], rows)):
+        matrices[:, strip] += factors[:, None, None] * term[..., strip, :]

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import symrm as rm
+from symrm.dyson.fixed.families import Dense, Member
+from symrm.dyson.linear_algebra import invert_large
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.problem import DysonProblem
 from symrm.limits.fixed.parts import limits_with_fixed
@@ -76,3 +78,35 @@ def centred(a, b):
 )
 def test_covariances_between_two_pencils(first, second, expected):
     assert covariance_of_traces(first, second) == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["positive", "complex", "no pivot", "not symmetric", "singular"])
+def test_a_large_inverse_is_as_good_as_that_of_elimination(kind):
+    half = np.random.default_rng(0).standard_normal((130, 130))
+    matrix = half + half.T
+    if kind == "no pivot":
+        matrix[:65, :65] *= 1e-12
+    matrix = {
+        "positive": half @ half.T,
+        "complex": matrix + 0.1j * np.eye(130),
+        "not symmetric": half,
+        "singular": 0 * half,
+    }.get(kind, matrix)
+    (inverse,) = invert_large(matrix[None])
+    if kind == "singular":
+        assert np.isnan(inverse).all()
+    else:
+        assert abs(matrix @ inverse - np.eye(130)).max() < 1e-15 * np.linalg.cond(matrix)
+
+
+@pytest.mark.parametrize("last", [0.7 + 0.2j, 1e-9])
+def test_the_traces_of_a_dense_family_whether_or_not_a_product_is_spared(last):
+    rng = np.random.default_rng(0)
+    arrays = [rng.uniform(1, 2, 6), rng.standard_normal((6, 6)), rng.standard_normal((6, 6))]
+    weights = np.array([[2 + 1j, 0.5, last]])
+    found = Dense([Member(0, 0, x) for x in arrays], 3, [6]).traces(weights)
+    whole = np.array([np.diag(arrays[0]), *arrays[1:]])
+    products = whole @ np.linalg.inv(np.tensordot(weights[0], whole, 1))
+    assert found.first[0] == pytest.approx(np.einsum("kii->k", products) / 6, rel=1e-12)
+    second = np.einsum("kij,lji->kl", products, products) / 6
+    assert found.second[0] == pytest.approx(second, rel=1e-12)

@@ -133,17 +133,17 @@ class Equations:
         means = self.means
         values, left = self._shortened(sides)
         guesses, zero = {}, dict.fromkeys(sides, sympy.S.Zero)
-        for unknown in list(left):
-            factor, rest = left[unknown].as_independent(*left, *means.words, as_Add=False)
+        scaled = {}
+        for unknown, side in left.items():
+            factor, rest = side.as_independent(*left, *means.words, as_Add=False)
             if rest not in means.words:
                 factor = sympy.S.One
             # The unknown becomes the bare mean.
-            left[unknown] /= factor
-            scaled = {unknown: factor * unknown}
-            left = {own: means.substituted(side, scaled) for own, side in left.items()}
-            values = [tidy(value.xreplace(scaled)) for value in values]
+            left[unknown], scaled[unknown] = side / factor, factor * unknown
             with suppress(ZeroDivisionError):
                 guesses[unknown] = means.substituted(sides[unknown], zero) / factor
+        left = {own: means.substituted(side, scaled) for own, side in left.items()}
+        values = [tidy(value.xreplace(scaled)) for value in values]
         final = dict(zip(sides, values, strict=True))
         ridges = (ridge for ridge in reversed(self.ridges) if ridge in resolvents)
         resolvents = {ridge: means.substituted(resolvents[ridge], final) for ridge in ridges}

@@ -6,20 +6,21 @@ commute, the traces are sums over *cells*, their joint eigenvalues; otherwise M 
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate, combinations, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symrm.dyson.fixed.values import Array
-from symrm.dyson.linear_algebra import invert
+from symrm.dyson.linear_algebra import add_multiple, invert_large
 from symrm.exact.size_limits import MEMORY
 from symrm.matrices.sampling.dense import without_noise
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING, UNDERFLOW
 
 _ENTRIES = 2**17  # of the matrices that are inverted together; more would leave the cache
+_SHARE = 0.01  # of Tr M⁻¹M; the traces of a smaller term would lose more than four digits
 _COMMUTES = 1e-12  # a relative commutator that the rounding of roots and products explains
 _DIAGONAL = 1e-10  # relative, off the diagonal; a trace changes by its square over a gap
 
@@ -147,14 +148,10 @@ class Dense(Family):
         self._size, self._counts = sum(counts), counts
         MEMORY.require(16 * (varied + 2) * self._size**2, "The fixed matrices are too large.")
         super().__init__(members, varied, self._size**2, basis)
-        places: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for k, (row, col, array) in enumerate(members):
-            if array.ndim == 2:
-                places[row, col].append(k)
-        self._stacks = {
-            place: (own, np.stack([members[k].array.ravel() for k in own], axis=1))
-            for place, own in places.items()
-        }
+        dense = [k for k, member in enumerate(members) if member.array.ndim == 2]
+        self._transposes = {k: members[k].array.T.reshape(1, -1) for k in dense}
+        # A product with the last dense member can be spared, unless it is constant and needs none.
+        self._spared = dense[-1] if dense and dense[-1] < varied else None
 
     def commuting(self) -> Family:
         if not _are_square(self.members, self._counts):
@@ -169,12 +166,12 @@ class Dense(Family):
     def _matrix(self, weights: Array) -> Array:
         kind = np.result_type(weights, float if self._is_real else complex)
         matrix = np.zeros((len(weights), self._size, self._size), kind)
-        for (row, col), (own, stack) in self._stacks.items():
-            block = self.block(matrix, row, col)
-            block[:] = _times(stack, weights[:, own].T.copy()).T.reshape(block.shape)
         for weight, (row, col, array) in zip(weights.T, self.members, strict=True):
+            block = self.block(matrix, row, col)
             if array.ndim == 1:
-                np.einsum("nii->ni", self.block(matrix, row, col))[:] += weight[:, None] * array
+                np.einsum("nii->ni", block)[:] += weight[:, None] * array
+            else:
+                add_multiple(block, weight, array)
         return matrix
 
     def _total(self, values: Array) -> Array:
@@ -183,35 +180,68 @@ class Dense(Family):
     def block(self, inverse: Array, row: int, col: int) -> Array:
         return inverse[:, self._sides[row], self._sides[col]]
 
-    def _norms(self, rows: Array) -> FloatArray:
-        """Return the norm of each block in a row of blocks."""
-        squares = np.vecdot(columns := rows.swapaxes(-2, -1), columns).real
-        return np.sqrt(np.add.reduceat(squares, [side.start for side in self._sides], axis=-1))
+    def _squares(self, rows: Array) -> FloatArray:
+        """Return the squared norm of each row in each block."""
+        return np.stack([np.vecdot(rows[..., x], rows[..., x]).real for x in self._sides], axis=-1)
 
     def _traces(self, weights: Array) -> Traces:
-        inverse, sides = invert(matrix := self._matrix(weights)), self._sides
+        inverse, members = invert_large(matrix := self._matrix(weights)), self.members
+        first = np.stack([self._trace(k, inverse) for k in range(len(members))], axis=1)
+        shares, last = np.abs(weights * first), self._spared
+        if last is None or not (shares[:, last] > _SHARE * shares.max(axis=1)).all():
+            second, norms = self._with_products(inverse, range(self.varied))
+        else:
+            # Σ cₗ Pₗ M⁻¹ = 1 gives the product with one member from those with the others.
+            others, row = [k for k in range(len(members)) if k != last], members[last].row
+            second, norms = self._with_products(inverse, others)
+            for k in (*others, last):
+                rest = (weights * second[:, k]).sum(axis=1)
+                second[:, k, last] = second[:, last, k] = (first[:, k] - rest) / weights[:, last]
+            sizes = np.abs(weights) * [x.row == row for x in members]
+            bound = (sizes[..., None] * norms).sum(axis=1) + np.diag(self._counts)[row] ** 0.5
+            norms[:, last] = bound / sizes[:, last, None]
         # Elimination is as if each block of M had errors of its own size, with random signs.
+        starts = [side.start for side in self._sides]
         blur = np.matmul(
-            *(np.stack([self._norms(x[:, side]) for side in sides], 1) for x in (matrix, inverse))
+            *(np.sqrt(np.add.reduceat(self._squares(x), starts, 1)) for x in (matrix, inverse))
         )
-        first = np.empty((len(weights), self.varied), complex)
-        second, noise = np.empty((*first.shape, self.varied), complex), np.empty(first.shape)
-        in_row, products = defaultdict[int, list[int]](list), {}
-        for k, member in enumerate(self.members[: self.varied]):
-            in_row[member.row].append(k)
-        for row, own in in_row.items():
-            shape = len(weights), len(own), self._counts[row], self._size
-            products[row] = stack = np.empty(shape, inverse.dtype)  # of the Pₖ M⁻¹
-            for place, (_, col, array) in enumerate(self.members[k] for k in own):
-                stack[:, place] = _times(array, inverse[:, sides[col]])
-            first[:, own] = np.einsum("nkii->nk", stack[..., sides[row]])
-            noise[:, own] = np.vecdot(self._norms(stack), blur[:, None, :, row])
-        for a, b in combinations_with_replacement(in_row, 2):
-            pair = products[a][..., sides[b]], products[b][..., sides[a]].swapaxes(2, 3)
-            left, right = (x.reshape(*x.shape[:2], -1) for x in pair)
-            ks, js = np.array(in_row[a])[:, None], np.array(in_row[b])
-            second[:, ks, js] = second[:, js, ks] = left @ right.swapaxes(1, 2)
-        return Traces(*map(self._total, (first, second, 2 * ROUNDING * noise / self._size**0.5)))
+        noise = np.vecdot(norms, blur.mT[:, [x.row for x in members]]) * 2 * ROUNDING
+        kept = slice(self.varied)
+        found = first[:, kept], second[:, kept, kept], noise[:, kept] / self._size**0.5
+        return Traces(*map(self._total, found))
+
+    def _trace(self, k: int, inverse: Array) -> ComplexArray:
+        row, col, array = self.members[k]
+        blocks = self.block(inverse, col, row)
+        if array.ndim == 1:
+            return np.asarray(blocks.diagonal(0, 1, 2) @ array, complex)
+        entries = np.ascontiguousarray(blocks).reshape(len(blocks), -1, 1)
+        return np.asarray(_times(self._transposes[k], entries)[:, 0, 0], complex)
+
+    def _with_products(self, inverse: Array, wanted: Iterable[int]) -> tuple[Array, FloatArray]:
+        """Return Tr M⁻¹PₖM⁻¹Pₗ and the norms of the blocks of PₖM⁻¹, for some members; else 0.
+
+        PₖM⁻¹ is D·Q for a diagonal D. The diagonal members of one block share their Q.
+        """
+        sides, groups, parts = self._sides, defaultdict[Hashable, list[int]](list), []
+        for k in wanted:
+            row, col, array = self.members[k]
+            groups[(row, col) if array.ndim == 1 else k].append(k)
+        second = np.zeros((len(inverse), len(self.members), len(self.members)), complex)
+        norms = np.zeros((*second.shape[:2], len(sides)))
+        for own in groups.values():
+            row, col, array = self.members[own[0]]
+            product, scales = inverse[:, sides[col]], np.ones((1, len(array)))
+            if array.ndim == 1:
+                scales = np.array([self.members[k].array for k in own])
+            else:
+                product = _times(array, product)
+            norms[:, own] = np.sqrt(np.abs(scales) ** 2 @ self._squares(product))
+            parts.append((np.array(own), sides[row], scales, product))
+        for (ks, a, d, left), (js, b, e, right) in combinations_with_replacement(parts, 2):
+            found = d @ (left[..., b] * right[..., a].mT) @ e.T
+            second[:, ks[:, None], js] = second[:, js, ks[:, None]] = found
+        return second, norms
 
 
 def family_of(members: Sequence[Member], varied: int, counts: list[int]) -> Family:
@@ -291,4 +321,4 @@ def _inverted(matrices: Array) -> Array:
     if matrices.shape[-1] == 2:  # LAPACK's overhead for each matrix is ten times this
         (a, b), (c, d) = np.moveaxis(matrices, (-2, -1), (0, 1))
         return np.moveaxis(np.array([[d, -b], [-c, a]]) / (a * d - b * c), (0, 1), (-2, -1))
-    return invert(matrices.reshape(-1, *matrices.shape[-2:])).reshape(matrices.shape)
+    return invert_large(matrices.reshape(-1, *matrices.shape[-2:])).reshape(matrices.shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from fractions import Fraction
 from functools import lru_cache, reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from symrm.dyson.fixed.words import (
     needs_entries,
     symbols_in,
 )
-from symrm.dyson.linear_algebra import invert, invert_hermitian
+from symrm.dyson.linear_algebra import add_multiple, invert_large
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.size_limits import MEMORY
 from symrm.matrices.blocks import Block
@@ -42,8 +42,9 @@ Array = NDArray[Any]
 _ROUNDINGS = 4 * ROUNDING  # of one operation on complex numbers
 _NOT_HERMITIAN = 1e-9  # a relative asymmetry that no rounding explains
 _DOUBTFUL = 1e-11  # the relative error of a term, past which it pays to weigh it by its size
+_CANCELLATION = 100  # a difference this much smaller than its terms is not used
 _HALF = Fraction(1, 2)
-_LARGE = 100  # rows, from which a quicker inverse pays for its further calls
+_LARGE = 100  # rows, from which a guess from the diagonals pays
 _COPIES = 6  # of a dense matrix, that an evaluation holds at least
 
 
@@ -332,10 +333,25 @@ class Evaluation:
         if word not in store:
             if len(word) > 1:
                 cut = _cheapest_cut([self.word((factor,)) for factor in word], closed=False)
-                store[word] = self.word(word[:cut]) @ self.word(word[cut:])
+                store[word] = self._rest_of_one(word) or self.word(word[:cut]) @ self.word(
+                    word[cut:]
+                )
             else:
                 store[word] = self._power(*word[0])
         return store[word]
+
+    def _rest_of_one(self, word: Word) -> Value | None:
+        """Return wₖ·G from Σ cₖ·wₖ·G = 1, if Newton's method has made the other large products."""
+        own, (base, power) = word[:-1], word[-1]
+        if not (self._varied and power == -1 and own in (terms := expanded(base))):
+            return None
+        others = {w + word[-1:]: -x / terms[own] for w, x in terms.items() if w != own}
+        if self.word(own).is_diagonal or not all(w in self._values for w in others):
+            return None
+        parts = {(): 1 / terms[own], **others}
+        array, doubt = self.polynomial(parts, base.shape, self._space(word))
+        loss = (self._sum_of_moduli(parts, False, _size_of_term) / _norm(Value(array)))[:, 0]
+        return Value(array, doubt * loss) if (loss < _CANCELLATION).all() else None
 
     def _space(self, word: Word) -> Representation:
         return self._spaces[_first_name(word[0][0])]
@@ -346,7 +362,7 @@ class Evaluation:
         if power == -1:
             value = self.word(((base, 1),))
             sizes = self._sum_of_moduli(expanded(base), value.is_diagonal, _size_of_term)
-            return _inverse(value, sizes, self._is_hermitian(base))
+            return _inverse(value, sizes)
         if not isinstance(power, int):
             if power == _HALF:
                 return self._function(MatrixFunction(SQRT, base))
@@ -383,7 +399,7 @@ class Evaluation:
         self, terms: Polynomial, shape: tuple[Expr, Expr], space: Representation
     ) -> Value:
         rows, cols = (len(space.space(size).positions) for size in shape)
-        diagonal, dense, doubt = np.zeros((1, rows)), None, np.full(1, _ROUNDINGS)
+        diagonal, dense, doubt = np.zeros((1, rows)), [], np.full(1, _ROUNDINGS)
         for word, coefficient in terms.items():
             (factor, noise, _), value = self(coefficient), self.word(word) if word else None
             doubt = np.maximum(
@@ -392,30 +408,24 @@ class Evaluation:
             if value is None or value.is_diagonal:
                 diagonal = diagonal + factor[:, None] * (value.array if value else 1)
             else:
-                term = factor[:, None, None] * value.array
-                fits = dense is not None and dense.shape == term.shape and dense.dtype == term.dtype
-                dense = term if dense is None else np.add(dense, term, out=term if fits else None)
+                dense.append((factor, value.array))
         if doubt.max() > _DOUBTFUL:  # the worst term may be one that hardly counts
-            errors = self._sum_of_moduli(terms, dense is None, _error_of_term)
-            sizes = self._sum_of_moduli(terms, dense is None, _size_of_term)
+            errors = self._sum_of_moduli(terms, not dense, _error_of_term)
+            sizes = self._sum_of_moduli(terms, not dense, _size_of_term)
             doubt = _ROUNDINGS + (errors / (sizes + UNDERFLOW)).max(axis=1)
-        if dense is None:
+        if not dense:
             return Value(diagonal if rows == cols else np.zeros((1, rows, cols)), doubt)
-        if diagonal.any():
-            MEMORY.require(_COPIES * dense.nbytes)
-            batch = max(len(dense), len(diagonal))
-            dense = dense if len(dense) == batch else dense.repeat(batch, axis=0)
-            dense = dense.astype(np.result_type(dense, diagonal), copy=False)
-            np.einsum("bii->bi", dense)[:] += diagonal
-        return Value(dense, doubt)
-
-    def _is_hermitian(self, base: Matrix) -> bool:
-        """Tell whether it is a real combination of single self-adjoint letters and the identity."""
-        return all(
-            np.isrealobj(self(x).value)
-            and all(len(w) == 1 and b.is_fixed and b == b.H for b, _ in w)
-            for w, x in expanded(base).items()
+        arrays = [diagonal, *chain(*dense)]
+        total = np.zeros(
+            (max(map(len, arrays)), *dense[0][1].shape[1:]),
+            np.result_type(*{x.dtype for x in arrays}),
         )
+        for factor, array in dense:
+            add_multiple(total, factor, array)
+        if diagonal.any():
+            MEMORY.require(_COPIES * total.nbytes)
+            np.einsum("bii->bi", total)[:] += diagonal
+        return Value(total, doubt)
 
     def _sum_of_moduli(
         self, terms: Polynomial, is_diagonal: bool, weight: Callable[[Jet, Value], Array]
@@ -466,13 +476,12 @@ def _norm(value: Value) -> Array:
     return np.sqrt(np.vecdot(flat, flat).real / value.array.shape[1])[:, None]
 
 
-def _inverse(value: Value, size_of_terms: Array, is_hermitian: bool) -> Value:
+def _inverse(value: Value, size_of_terms: Array) -> Value:
     """Return the inverse, with the error that rounding the terms of its matrix may cause."""
     if value.is_diagonal:
         array = 1 / value.array
         return Value(array, value.doubt * (size_of_terms * abs(array)).max(axis=1))
-    is_large = value.array.shape[1] > _LARGE
-    array = (invert_hermitian if is_large and is_hermitian else invert)(value.array)
+    array = invert_large(value.array)
     condition = size_of_terms * _norm(Value(array)) * np.sqrt(array.shape[1])
     return Value(array, value.doubt * condition[:, 0])
 
