@@ -13,11 +13,13 @@ W, V = rm.Wishart("W", 2), rm.Wishart("V", 0.5)
 A, B = rm.Invariant("A", [1, 2]), rm.Invariant("B", [-1, 0.5, 3])
 K = rm.Invariant("K", rm.from_scipy(stats.uniform(1, 1)))
 MANY, SIGNED = rm.Discrete(np.linspace(1, 3, 70)), rm.Discrete(np.linspace(-1, 3, 70))
+OFF_ZERO = rm.Discrete([0, 1, 2])
 
 LAWS = {
     "sum": lambda: rm.free_add(MANY, SIGNED),
     "noise": lambda: rm.free_add(SIGNED, rm.Semicircle(0.3)),
     "product": lambda: rm.free_multiply(MANY, SIGNED),
+    "long product": lambda: rm.free_multiply(*[MANY] * 2, *[rm.MarchenkoPastur(0.2)] * 3, OFF_ZERO),
     "power": lambda: rm.free_power(SIGNED, 1.5),
     "poisson": lambda: rm.FreePoisson(0.5, SIGNED),
     "covariance": lambda: rm.SampleCovariance(MANY, 2).pushforward(lambda t: 3 - t / 2),

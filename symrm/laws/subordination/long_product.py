@@ -25,10 +25,12 @@ from symrm.exact.state import cached_property, working_bits
 from symrm.laws.product_form import ProductForm
 from symrm.laws.subordination.parts import Part, as_part, has_plain_edges
 from symrm.laws.subordination.stack import Stack, variable
+from symrm.laws.subordination.systems import relative_potential
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import with_hub
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.newton.step import float_step
+from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.system import System, Tails
@@ -47,7 +49,7 @@ _CONSTANT_BITS = 128  # for a sum of many logarithms
 class LongProductSystem(System):
     """The variable is y = log z, and the value is zS = M − 1."""
 
-    scale, has_hub = 1.0, True
+    scale, has_hub, has_potential = 1.0, True, True
 
     def __init__(self, form: ProductForm) -> None:
         self._form, self._side = form, 1
@@ -206,6 +208,29 @@ class LongProductSystem(System):
         level = 1 - above * self._first
         rounding = 4 * ROUNDING * self._form.count * self._first
         return np.where(np.abs(level) <= rounding, 0, level)
+
+    def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
+        """Return that of the product itself, which is log(−z) + V with V = −∫ M d log z.
+
+        V = M − Σ e·(M + log(1 − γM)/γ) + Σ k·share·(Vⱼ(ωⱼ) + log(1 − Mⱼ)).
+        """
+        w, noise = u[:, -1:], np.abs(self.linearize(u, z).noise)
+        moment = 1 / (self._first - w)
+        # Each law has a logarithm like that of a linear factor, with γ = 1/share.
+        rooms = np.append(self._rooms, self._first - 1 / self._shares)
+        weights = np.append(-self._exponents / self._ratios, self._powers * self._shares)
+        logs = log_below((rooms - w) * moment)
+        straight = (1 - self._exponents.sum()) * moment[:, 0]
+        value = straight + logs @ weights + (z - 1j * math.pi if self._side > 0 else -z)
+        sizes = 2 + np.abs(logs) + self._first * (np.abs(moment) + 1 / np.abs(rooms - w))
+        error = 2 * ROUNDING * (sizes @ np.abs(weights) + np.abs(straight))
+        error += np.abs(moment[:, 0]) * noise[:, -1] / np.abs(w[:, 0])  # that of log z
+        for at, (part, share) in enumerate(zip(self.parts, self._shares, strict=True)):
+            own, weight = relative_potential(part, u[:, at]), self._powers[at] * share
+            blur = np.abs(moment[:, 0] / share) ** 2 * noise[:, at] / self._means[at]  # of Mⱼ
+            value += weight * own.value
+            error += weight * (own.error + blur / np.abs(1 - moment[:, 0] / share))
+        return Potential(value, error)
 
     def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
         """Where an atom's mass is just 0, z(M) − z(∞) goes as 1/M², so the density as 1/√d."""

@@ -38,7 +38,7 @@ def _above(w: ComplexArray) -> ComplexArray:
     return w.real + 1j * np.abs(w.imag)
 
 
-def _relative_potential(part: Part, w: ComplexArray, sides: Any = 1) -> Potential:
+def relative_potential(part: Part, w: ComplexArray, sides: Any = 1) -> Potential:
     """Return V(w) = ∫ log(1 - t/w) dμ(t), on the sides of the axis with these signs."""
     value, error = part.log_potential(_above(w))
     value = value - log_below(-_above(w))
@@ -158,8 +158,8 @@ class ProductSystem(ScalarSystem):
         value, shift = self._other.transform_and_shift(omega)
         first = -Dual(z, np.ones((1, len(z)))) / shift
         sides = np.sign(np.where(first.value.imag, first.value.imag, first.partials[0].real))
-        own = _relative_potential(self._positive, first.value, sides)
-        other = _relative_potential(self._other, u[:, 0])
+        own = relative_potential(self._positive, first.value, sides)
+        other = relative_potential(self._other, u[:, 0])
         turn = log_below(-u[:, 0]) - log_below(1 / value.value)
         error = own.error + other.error + np.abs(value.noise / value.value)
         return Potential(log_below(-z) + own.value + other.value + turn, error)
@@ -253,7 +253,7 @@ class PoissonSystem(ScalarSystem):
 
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         omega, rate = u[:, 0], self.rate.value
-        own, error = _relative_potential(self.part, omega)
+        own, error = relative_potential(self.part, omega)
         # The compound Poisson law has V(z) = rate·V₁(ω) + log(ω/z) + z/ω - 1.
         turn = log_below(-omega) - log_below(-z) + z / omega - 1
         error = error + ROUNDING * (np.abs(log_below(-z)) + np.abs(z / omega)) / rate

@@ -15,6 +15,7 @@ from symrm.exact.balls import to_arb
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.potential import Potential
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.spectrum import End, Estimate, Point, Spectrum, Stretch
 
@@ -51,6 +52,12 @@ def _exponential(y: Expr) -> arb:
         return to_arb(y).exp()
 
 
+def _logarithms(z: ComplexArray) -> tuple[np.ndarray, ComplexArray]:
+    """Return the sign of each real part, and the variable y of the engine for that side."""
+    sides = np.where(z.real < 0, -1, 1)
+    return sides, sides * np.log(np.abs(z)) + 1j * np.arctan2(np.abs(z.imag), np.abs(z.real))
+
+
 class NearZero(Protocol):
     """What the logarithm does not reach. Each is found only when it is needed."""
 
@@ -73,6 +80,8 @@ class ExponentialSpectrum(Spectrum):
     Im zS/π is the density of log t, so the first also has the stretches of that.
     """
 
+    has_potential = True
+
     def __init__(
         self, right: Spectrum, left: Spectrum, zero: NearZero, exact: Callable[[Expr], Expr]
     ) -> None:
@@ -92,6 +101,18 @@ class ExponentialSpectrum(Spectrum):
         if (z == 0).any() and self._zero.end_at_zero:
             value[z == 0] = noise[z == 0] = np.nan
         return value, slope, noise
+
+    def log_potential(self, z: ComplexArray) -> Potential:
+        """The engines' own potentials are those of this law. At 0 it is left to the integral."""
+        found = Potential(np.empty_like(z), np.empty(len(z)))
+        with np.errstate(divide="ignore"):
+            sides, y = _logarithms(z)
+        for engine, rows in (self._right, (sides > 0) & (z != 0)), (self._left, sides < 0):
+            if rows.any():
+                found.value[rows], found.error[rows] = engine.log_potential(y[rows])
+        if (rows := z == 0).any():
+            found.value[rows], found.error[rows] = super().log_potential(z[rows])
+        return found
 
     def _limit_at_zero(self) -> complex:
         """Return S(0) where the density reaches 0."""
@@ -116,9 +137,7 @@ class ExponentialSpectrum(Spectrum):
         return value, slope, noise
 
     def _read_off_zero(self, z: ComplexArray, ask: Question) -> Estimate:
-        sides = np.where(z.real < 0, -1, 1)
-        y = sides * np.log(np.abs(z)) + 1j * np.arctan2(np.abs(z.imag), np.abs(z.real))
-        found = np.empty((3, len(z)), complex)
+        (sides, y), found = _logarithms(z), np.empty((3, len(z)), complex)
         for engine, rows in (self._right, sides > 0), (self._left, sides < 0):
             if rows.any():
                 found[:, rows] = ask(engine, y[rows])
