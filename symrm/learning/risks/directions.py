@@ -9,6 +9,21 @@ from symrm.learning.risks.population import condensed
 
 Rule = tuple[Floats, Floats]  # nodes among the eigenvalues, and weights
 
+_STRIP = 256  # rows of a triangle at a time; a product with so many runs at full speed
+
+
+def _forms(matrix: Floats, columns: Floats) -> Floats:
+    """Return vᵀ·T·v for each column v. Half of a symmetric T is enough; a flat T is diagonal."""
+    if matrix.ndim == 1:
+        return np.asarray(matrix @ columns**2)
+    total = np.zeros(columns.shape[1])
+    for start in range(0, len(matrix), _STRIP):
+        rows = slice(start, start + _STRIP)
+        strip = matrix[rows, : rows.stop].copy()
+        strip[:, :start] *= 2
+        total += np.einsum("ij,ij->j", columns[rows], strip @ columns[: rows.stop])
+    return total
+
 
 class Directions:
     """A covariance Σ with the eigenvalues `values`, true weights w, and a test covariance T.
@@ -41,8 +56,7 @@ class Directions:
         elif basis is None:
             self._variances = test if test.ndim == 1 else test.diagonal()
         else:
-            image = test @ basis if test.ndim == 2 else test[:, None] * basis
-            self._variances = np.maximum(np.einsum("ij,ij->j", basis, image), 0)
+            self._variances = np.maximum(_forms(test, basis), 0)
 
     def _rule(self, weights: Floats) -> Rule:
         is_null = self.values == 0
@@ -86,9 +100,8 @@ class Directions:
         """Return vᵀ·T·v for each row v, which has coordinates along the chosen eigenvectors."""
         if self._commutes or self._test is None:
             return np.asarray(rows**2 @ self._variances[chosen])
-        rows = rows if self._basis is None else rows @ self._basis.T
-        image = rows @ self._test if self._test.ndim == 2 else rows * self._test
-        return np.maximum(np.vecdot(image, rows), 0)
+        columns = rows.T if self._basis is None else self._basis @ rows.T
+        return np.maximum(_forms(self._test, columns), 0)
 
     def drawn(self, size: int, rng: Generator) -> np.ndarray | slice:
         """Return the directions of a simulation; without a dimension, `size` by their shares."""
