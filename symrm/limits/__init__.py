@@ -13,8 +13,8 @@ from symrm.limits.questions import (
 )
 from symrm.limits.second_order.question import fluctuations
 from symrm.limits.traces.values import LimitTrace
-from symrm.limits.vectors.outlier import Outlier
-from symrm.limits.vectors.question import outliers
+from symrm.limits.vectors.outliers.outlier import Outlier
+from symrm.limits.vectors.outliers.question import outliers
 
 __all__ = [
     "BrownMeasure",

@@ -24,7 +24,7 @@ from symrm.limits.planner import LAW, TRACE, Question
 from symrm.limits.profiles.activations import without_odd_activations
 from symrm.limits.profiles.averages import ProfileEquivalent
 from symrm.limits.table import PLANNER
-from symrm.limits.vectors.outlier_rules import OUTLIERS
+from symrm.limits.vectors.outliers.rules import OUTLIERS
 from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.expression import Matrix, as_matrix, holds_profile, require_square
 

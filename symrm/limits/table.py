@@ -29,8 +29,8 @@ from symrm.limits.roots import trace_forms
 from symrm.limits.second_order import rules as second_order
 from symrm.limits.traces import polynomials
 from symrm.limits.traces import rules as traces
-from symrm.limits.vectors import outlier_rules
 from symrm.limits.vectors import rules as vectors
+from symrm.limits.vectors.outliers import rules as outlier_rules
 
 _TRACE_FORMS = [
     forms.free_copies,

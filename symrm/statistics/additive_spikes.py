@@ -25,7 +25,7 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.exact.symbols import S, z
 from symrm.laws.discrete import as_law
 from symrm.laws.law import Law
-from symrm.limits.vectors.gaps import (
+from symrm.limits.vectors.outliers.gaps import (
     FLOAT_BITS,
     Gap,
     as_root,

@@ -20,7 +20,7 @@ from symrm.exact.roots import RealRoot
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.laws.discrete import as_discrete
 from symrm.laws.law import Law
-from symrm.limits.vectors.gaps import (
+from symrm.limits.vectors.outliers.gaps import (
     FLOAT_BITS,
     Gap,
     as_root,

@@ -21,7 +21,7 @@ from symrm.laws import SampleCovariance
 from symrm.laws.discrete import as_population
 from symrm.laws.law import Law
 from symrm.laws.value import substituted
-from symrm.limits.vectors.gaps import FLOAT_BITS, compare, first_in_floats, in_lowest_terms
+from symrm.limits.vectors.outliers.gaps import FLOAT_BITS, compare, first_in_floats, in_lowest_terms
 from symrm.statistics.outlier_map import OutlierMap, SpikeWindow
 
 

@@ -25,7 +25,7 @@ from symrm.limits.scaling import order_in_n
 from symrm.limits.traces.values import as_one_trace
 from symrm.limits.vectors.bulk import Sides, bulk_of, bulks
 from symrm.limits.vectors.hidden import with_vectors
-from symrm.limits.vectors.outlier_rules import OUTLIERS
+from symrm.limits.vectors.outliers.rules import OUTLIERS
 from symrm.limits.vectors.roots import has_scalar_bulk
 from symrm.limits.vectors.rounding import denoised
 from symrm.limits.vectors.traces import finite_rank_trace, require_concentration

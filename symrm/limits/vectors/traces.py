@@ -34,7 +34,7 @@ from symrm.limits.vectors.expansion import (
     is_random_form,
 )
 from symrm.limits.vectors.forms import Vector, form, inner_product, mean
-from symrm.limits.vectors.gaps import in_lowest_terms
+from symrm.limits.vectors.outliers.gaps import in_lowest_terms
 from symrm.limits.vectors.rounding import denoised, is_short
 from symrm.limits.vectors.scalars import NoLimitError
 from symrm.matrices.ensembles import Gaussian

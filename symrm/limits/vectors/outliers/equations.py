@@ -30,7 +30,7 @@ from symrm.limits.rewriting import holds
 from symrm.limits.traces.pencils import trace_pencil
 from symrm.limits.vectors.expansion import Direction, as_rows
 from symrm.limits.vectors.forms import normaliser
-from symrm.limits.vectors.perturbation import POINT, Perturbation, rational_form
+from symrm.limits.vectors.outliers.perturbation import POINT, Perturbation, rational_form
 from symrm.matrices.expression import Inverse, Matrix, Zero, add
 from symrm.matrices.scalars import conjugate
 from symrm.numerics.arrays import ComplexArray

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -24,14 +25,25 @@ from symrm.spectra.spectrum import End
 
 FLOAT_BITS = 53
 
+_EQUAL_BITS = 340  # numbers that agree to these 100 digits count as equal
+_ESTIMATE_ERROR = 1e-10  # relative, of what floats give for a position or an overlap
+_QUICK_DIGITS = 1e-12  # an engine whose floats are less accurate iterates, and is slow in balls
+_FLOAT_RANGE = 1e100  # S′ falls like the squared distance from the support, which must be a float
+_APART = 1e-6  # of |x|: nearer to an end, the rounding of x costs S′ its digits
+_SAME_END = 1e-11  # relative: an end of a gap and one of the density, which floats have parted
+_WIDE = 1e-3  # of an edge's position: a gap and a bulk this wide leave room for steps in floats
+_STEPS = 1e-8 * 4.0 ** np.arange(3)  # from a soft edge, in widths; their roots double
+_PER_BIT = 0.69  # just below log 2, so that a point of the gap stays apart from its end
+_FARTHEST = 3000  # the logarithm of a distance past which, towards 0 or ∞, no root is sought
+
 
 def compare(first: Expr, second: Expr) -> int:
-    """Order two numbers or infinities; those that agree to 100 digits count as equal."""
+    """Order two numbers or infinities."""
     if first == second:
         return 0
     if {first, second} & {oo, -oo} or (first.is_Rational and second.is_Rational):
         return 1 if first == oo or second == -oo or (second != oo and first > second) else -1
-    for bits in (FLOAT_BITS, 340):
+    for bits in (FLOAT_BITS, _EQUAL_BITS):
         with working_bits(bits):
             if not (difference := to_arb(first) - to_arb(second)).contains(0):
                 return 1 if difference > 0 else -1
@@ -57,7 +69,7 @@ class _Estimated(ComputedReal):
     def _estimate(self) -> arb:
         with working_bits(FLOAT_BITS):
             function: Any = self.arguments[1]
-            return function(*self.arguments[2:]).mid() * arb(1, 1e-10)
+            return function(*self.arguments[2:]).mid() * arb(1, _ESTIMATE_ERROR)
 
     def ball(self) -> arb:
         return self._estimate if current_bits() <= FLOAT_BITS else super().ball()
@@ -87,7 +99,7 @@ def has_digits(law: Law) -> bool:
 
 def is_numerical(law: Law) -> bool:
     """Tell whether a law's digits beyond a float's are slow to find, or are not there at all."""
-    return not has_digits(law) or (has_density(law) and law.spectrum.accuracy > 1e-12)
+    return not has_digits(law) or (has_density(law) and law.spectrum.accuracy > _QUICK_DIGITS)
 
 
 def first_in_floats(law: Law, function: Callable[..., arb], *arguments: Hashable) -> Expr:
@@ -157,7 +169,8 @@ class Gap:
                 terms = [(mass, 1 / (t - x)) for t, mass in _atom_balls(self.law, 2 * bits + 32)]
                 return sum(m * r for m, r in terms), sum(m * r * r for m, r in terms)
         distance = min(abs(x - to_arb(e)).mid() for e in (self.left, self.right) if e.is_finite)
-        if bits <= FLOAT_BITS and 1e-100 < distance < 1e100 and distance > 1e-6 * abs(x):
+        is_in_range = 1 / _FLOAT_RANGE < distance < _FLOAT_RANGE
+        if bits <= FLOAT_BITS and is_in_range and distance > _APART * abs(x):
             value, slope = self.law.spectrum.transform(np.array([complex(x)]))
             return arb(value[0].real), arb(slope[0].real)
         return self._precise_transform(x)
@@ -183,7 +196,7 @@ class Gap:
         stretches = self.law.spectrum.stretches() if has_density(self.law) else ()
         ends = [stretch.right if side < 0 else stretch.left for stretch in stretches]
         nearest = min(ends, key=lambda end: abs(end.point.floats[0] - float(x)), default=None)
-        is_there = nearest and abs(nearest.point.floats[0] - float(x)) <= 1e-11 * abs(float(x))
+        is_there = nearest and abs(nearest.point.floats[0] - float(x)) <= _SAME_END * abs(float(x))
         return nearest if is_there else None
 
     def transform_at_end(self, side: int) -> arb:
@@ -192,11 +205,11 @@ class Gap:
         assert end is not None
         (near, remainder), spectrum = end.point.floats, self.law.spectrum
         size = min(float(self.right) - float(self.left), self.law.table.centre_and_width[1])
-        if bits <= FLOAT_BITS and end.exponent == 0.5 and size > 1e-3 * abs(near):
+        if bits <= FLOAT_BITS and end.exponent == Fraction(1, 2) and size > _WIDE * abs(near):
             from scipy.interpolate import KroghInterpolator
 
             # S is analytic in the root of the distance, so cubics in that lead to the end.
-            x = near - side * size * 1e-8 * 4.0 ** np.arange(3)
+            x = near - side * size * _STEPS
             root = np.sqrt(np.abs(x - near - remainder))
             value, slope = (part.real for part in spectrum.transform(x + 0j))
             fine, rough = (
@@ -205,7 +218,7 @@ class Gap:
                 )(0)
                 for k in ([0, 1], [1, 2])
             )
-            if abs(fine - rough) < 1e-10 * abs(fine):
+            if abs(fine - rough) < _ESTIMATE_ERROR * abs(fine):
                 return arb(float(fine))
         if not spectrum.has_digits:
             return arb(spectrum.transform(np.array([near + 0j]))[0][0].real)
@@ -225,7 +238,7 @@ class Gap:
         bits = current_bits()
         near, near_value = arb(0), at(arb(0))
         side, end = (-1, self.left) if near_value > 0 else (1, self.right)
-        reach = 0.69 * bits if end.is_finite and end != 0 else 0.69 * bits + 3000
+        reach = _PER_BIT * bits + (0 if end.is_finite and end != 0 else _FARTHEST)
         while True:
             far = arb(side * min(2 * abs(float(near)) + 1, reach))
             if (far_value := at(far)) * near_value <= 0:

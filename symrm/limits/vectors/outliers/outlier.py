@@ -24,14 +24,14 @@ from symrm.exact.rounding import in_floats
 from symrm.exact.symbols import n, z
 from symrm.limits.scaling import order_in_n
 from symrm.limits.vectors.bulk import Sides
-from symrm.limits.vectors.equations import real_zeros, weight_formula
 from symrm.limits.vectors.expansion import Direction
-from symrm.limits.vectors.gaps import in_lowest_terms
 from symrm.limits.vectors.growth import limit_terms
-from symrm.limits.vectors.perturbation import POINT, Perturbation
+from symrm.limits.vectors.outliers.equations import real_zeros, weight_formula
+from symrm.limits.vectors.outliers.gaps import in_lowest_terms
+from symrm.limits.vectors.outliers.perturbation import POINT, Perturbation
+from symrm.limits.vectors.outliers.symbolic import Example, value_of
 from symrm.limits.vectors.rounding import is_short, without_floats
 from symrm.limits.vectors.scalars import NoLimitError
-from symrm.limits.vectors.symbolic import Example, value_of
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix, Zero
 from symrm.matrices.expression.matrix import from_array

@@ -5,8 +5,8 @@ from dataclasses import replace
 from symrm.limits.gaussian_equivalence import errors_as_typed
 from symrm.limits.table import PLANNER
 from symrm.limits.vectors.bulk import Sides
-from symrm.limits.vectors.outlier import Outlier
-from symrm.limits.vectors.outlier_rules import OUTLIERS, determinant, root_as_factor
+from symrm.limits.vectors.outliers.outlier import Outlier
+from symrm.limits.vectors.outliers.rules import OUTLIERS, determinant, root_as_factor
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Matrix, as_matrix, require_square
 

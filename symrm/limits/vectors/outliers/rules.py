@@ -25,15 +25,15 @@ from symrm.limits.profiles.rules import constant_profiles
 from symrm.limits.rewriting import replaced, rewritten
 from symrm.limits.scaling import order_in_n, require_sizes_in_n
 from symrm.limits.vectors.bulk import Sides, bulk_of
-from symrm.limits.vectors.equations import position_equation
-from symrm.limits.vectors.gaps import gaps, in_lowest_terms
 from symrm.limits.vectors.hidden import with_spiked_sums, with_vectors
-from symrm.limits.vectors.outlier import Outlier, Source, under
-from symrm.limits.vectors.perturbation import Perturbation, perturbations
+from symrm.limits.vectors.outliers.equations import position_equation
+from symrm.limits.vectors.outliers.gaps import gaps, in_lowest_terms
+from symrm.limits.vectors.outliers.outlier import Outlier, Source, under
+from symrm.limits.vectors.outliers.perturbation import Perturbation, perturbations
+from symrm.limits.vectors.outliers.search import crossings, runs
+from symrm.limits.vectors.outliers.symbolic import Branch, branches, value_of
 from symrm.limits.vectors.roots import factor_of, has_scalar_bulk, with_factors
 from symrm.limits.vectors.scalars import NoLimitError
-from symrm.limits.vectors.search import crossings, runs
-from symrm.limits.vectors.symbolic import Branch, branches, value_of
 from symrm.matrices.ensembles import Gaussian
 from symrm.matrices.expression import (
     Entrywise,

@@ -12,9 +12,9 @@ from sympy import Expr
 
 from symrm.errors import AccuracyError, NoMomentsError
 from symrm.laws.symbolic.regions import points_between, zeros_of
-from symrm.limits.vectors.equations import numeric_determinant, real_zeros
-from symrm.limits.vectors.gaps import Gap, compare, gaps, in_lowest_terms
-from symrm.limits.vectors.perturbation import POINT, Perturbation
+from symrm.limits.vectors.outliers.equations import numeric_determinant, real_zeros
+from symrm.limits.vectors.outliers.gaps import Gap, compare, gaps, in_lowest_terms
+from symrm.limits.vectors.outliers.perturbation import POINT, Perturbation
 from symrm.numerics.arrays import FloatArray
 
 # In floats, K is taken this near the ends of a gap, over the scale; the later ones serve where a

@@ -21,9 +21,14 @@ from symrm.exact.symbols import z
 from symrm.laws.symbolic.parameters import closed_roots, singular_factors
 from symrm.laws.symbolic.regions import Values, representatives
 from symrm.limits.positivity import has_ridge
-from symrm.limits.vectors.gaps import gaps
-from symrm.limits.vectors.perturbation import POINT, Perturbation
-from symrm.limits.vectors.search import THRESHOLD_DIGITS, Crossing, crossings, float_thresholds
+from symrm.limits.vectors.outliers.gaps import gaps
+from symrm.limits.vectors.outliers.perturbation import POINT, Perturbation
+from symrm.limits.vectors.outliers.search import (
+    THRESHOLD_DIGITS,
+    Crossing,
+    crossings,
+    float_thresholds,
+)
 from symrm.matrices.expression import Inverse, walk
 
 _DIGITS, _SAME = 40, 1e-25  # of the numbers by which a formula is matched with an example

@@ -1,0 +1,1 @@
+"""The eigenvalues that terms of finite rank draw out of the bulk, and their overlaps."""
