@@ -1,5 +1,7 @@
 """Pictures of a check."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 import sympy
@@ -14,6 +16,10 @@ from symrm.verify.transforms import density_on
 from symrm.verify.windows import atoms_of, on_atoms
 
 _MOST_DOTS = 1500  # more complex eigenvalues would hide the density under them
+_DOTS: dict[str, Any] = {"markersize": 1.5, "alpha": 0.6}  # small and faint, for the same reason
+_TAIL = 0.05  # share of the eigenvalues at each end that does not set the range of a picture
+_MARGIN = 0.05  # room round a curve, as a share of its extent
+_HEADROOM = 1.3  # over the highest bar, for a claimed density that the bars may miss
 
 
 def plot_report(report: Report, ax: Axes | None) -> Axes:
@@ -22,7 +28,7 @@ def plot_report(report: Report, ax: Axes | None) -> Axes:
         _deviations(report, ax)
     elif isinstance(report.claim, BrownMeasure):
         values = report.eigenvalues.ravel()[: max(_MOST_DOTS, report.eigenvalues.shape[1])]
-        report.claim.plot(ax).plot(values.real, values.imag, "k.", markersize=1.5, alpha=0.6)
+        report.claim.plot(ax).plot(values.real, values.imag, "k.", **_DOTS)
     else:
         _spectrum(report, report.eigenvalues, ax)
     verdict = "passed" if report.passed else "failed"
@@ -50,7 +56,7 @@ def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
     if not len(values):
         return
     # Outliers and heavy tails are left outside the picture.
-    low, left, right, high = np.quantile(values, [0, 0.05, 0.95, 1])
+    low, left, right, high = np.quantile(values, [0, _TAIL, 1 - _TAIL, 1])
     low, high = max(low, 2 * left - right), min(high, 2 * right - left)
     if isinstance(report.claim, SpikeClaim):
         sampled = report.claim.statistic(rows).evaluate(rows)
@@ -59,13 +65,14 @@ def _spectrum(report: Report, rows: Floats, ax: Axes) -> None:
         )
         ax.axvline(report.claim.position, color="C1", linestyle="--", label="claimed position")
         ax.autoscale(axis="x")
-    counts, edges = np.histogram(values, int(np.clip(len(values) ** 0.5, 10, 80)), (low, high))
+    counts, edges = np.histogram(values, int(np.clip(np.sqrt(len(values)), 10, 80)), (low, high))
     heights = counts / (rows.size * np.diff(edges))
-    top = ax.get_ylim()[1] if is_law else 1.3 * heights.max()
+    top = ax.get_ylim()[1] if is_law else _HEADROOM * heights.max()
     ax.stairs(heights, edges, fill=True, color="0.8", zorder=0, label="eigenvalues")
     if not is_law:
-        points = np.linspace(1.05 * low - 0.05 * high, 1.05 * high - 0.05 * low, 600)
+        margin = _MARGIN * (high - low)
+        points = np.linspace(low - margin, high + margin, 600)
         ax.plot(points, density_on(report.claim, points), label="claimed density")
         ax.set(xlabel="eigenvalue", ylabel="density")
-    ax.set_ylim(0, max(top, 1.05 * np.quantile(heights, 0.95)))
+    ax.set_ylim(0, max(top, (1 + _MARGIN) * np.quantile(heights, 1 - _TAIL)))
     ax.legend()

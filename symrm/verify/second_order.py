@@ -13,7 +13,8 @@ from symrm.exact.arrays import Floats
 from symrm.exact.budgets import Budget
 from symrm.exact.numbers import as_exact, require_numeric
 from symrm.limits import fluctuations, trace
-from symrm.limits.second_order import contours, polynomials
+from symrm.limits.second_order import polynomials
+from symrm.limits.second_order.contours import integrals
 from symrm.limits.second_order.question import Fluctuations
 from symrm.matrices.expression import Matrix
 from symrm.verify.comparison import Statistic
@@ -22,7 +23,7 @@ from symrm.verify.comparison import Statistic
 ROWS, TRIALS = 32, 3_000
 
 # The shift is sought for no longer than the samples take.
-_QUICK = Budget(sizes={polynomials.WORDS: 50_000, contours.WORK: 2_000_000})
+_QUICK = Budget(sizes={polynomials.WORDS: 50_000, integrals.WORK: 2_000_000})
 _ROUNDING = 1e-9  # of a trace, relative to its size
 
 

@@ -11,7 +11,7 @@ from sympy import I, Rational, log, sqrt
 
 import symrm as rm
 from symrm.limits.scaling import limit_expressions
-from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.contours.integrals import by_contours
 from symrm.limits.table import PLANNER
 
 n, t = rm.n, sympy.Symbol("t")
@@ -235,7 +235,7 @@ def test_the_distribution_at_a_finite_size():
         (rm.Wishart("W", 1).log(), "singular|spectrum"),
         (rm.Wishart("W", 2).log(), "singular|atom|positive"),
         (X.log().exp(), "positive"),
-        ((X + W).exp() * Y.exp(), "in one place"),
+        (abs(X + W) * Y.exp(), "not smooth"),
         (abs(X) * Y, "analytic"),
         ((X + Y).function(sympy.Heaviside(t)), "too rough"),
         (X + 1 / n, "smaller"),

@@ -7,7 +7,7 @@ from sympy import Rational, log, sqrt
 
 import symrm as rm
 from symrm.limits.scaling import limit_expressions
-from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.contours.integrals import by_contours
 from symrm.limits.table import PLANNER
 
 n = rm.n
@@ -93,3 +93,23 @@ def test_values_for_the_symbols_of_the_matrices_and_the_kurtosis():
     assert found.at(10).cov.tolist() == [[1.5, 0], [0, 18]]
     with pytest.raises(rm.SymrmError):
         rm.fluctuations(wishart.log()).subs(a, 2)
+
+
+def test_the_likelihood_ratio_test_of_two_covariances():
+    # Bai, Jiang, Yao and Zheng's statistic. The discriminant at its pole is a perfect square.
+    y1, y2 = sympy.symbols("y1 y2", positive=True)
+    F = rm.Wishart("A", y1) * rm.Wishart("B", y2).inv()
+    found = rm.fluctuations((y1 + y2 * F).log() - y2 / (y1 + y2) * F.log())
+    for a, b in (0.2, 0.5), (0.7, 0.1):
+        terms = np.log([1 - a, 1 - b, (a + b - a * b) / (a + b)])
+        shift = terms @ [-b / (a + b), -a / (a + b), 1] / 2
+        variance = -2 * terms @ [(b / (a + b)) ** 2, (a / (a + b)) ** 2, -1]
+        values = [float(x.subs({y1: a, y2: b})) for x in (found.shift, found.variance)]
+        assert values == pytest.approx([shift, variance], rel=1e-12)
+
+
+def test_a_square_discriminant_of_either_sign():
+    theta, X = sympy.Symbol("theta", positive=True), rm.Wigner("X")
+    variance = rm.fluctuations((X + theta + 1 / theta).inv()).variance
+    for value in 3, sympy.Rational(1, 3):  # 2/(z² - 4)²
+        assert variance.subs(theta, value) == sympy.Rational(81, 2048)

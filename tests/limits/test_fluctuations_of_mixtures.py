@@ -7,7 +7,7 @@ from scipy.special import iv
 
 import symrm as rm
 from symrm.limits.scaling import limit_expressions
-from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.contours.integrals import by_contours
 from symrm.limits.table import PLANNER
 
 n, t = rm.n, sympy.Symbol("t")

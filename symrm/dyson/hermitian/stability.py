@@ -24,6 +24,7 @@ from symrm.errors import UnsupportedError
 from symrm.numerics.arrays import ComplexArray
 
 _EQUAL = 1e-13  # relative difference of two entries of G that only rounding sets apart
+_FEW_ROWS, _POWERS = 3, 10  # past so many rows, so many products cost less than the eigenvalues
 
 
 class View(NamedTuple):
@@ -184,16 +185,32 @@ def mean_shift(solution: DysonSolution) -> ComplexArray:
         if x.conjugate in views
         for entry in _entries(view, views[x.conjugate])
     ]
-    index, one = {place: k for k, place in enumerate(places)}, np.eye(len(places))
-    flip = one[[index[x.conjugate, q, p] for x, p, q in places]]
-    transfer = one - stability_operator(solution, solution.transpose())
-    even, odd = (_log_det(one - transfer @ (one + side * flip) / 2) for side in (1, -1))
-    return (even - odd) / 2
+    index, own = {place: k for k, place in enumerate(places)}, np.arange(len(places))
+    flip = np.array([index[x.conjugate, q, p] for x, p, q in places], int)
+    operator = stability_operator(solution, solution.transpose())
+    even = (operator + operator[:, :, flip] * (own != flip))[:, own <= flip][:, :, own <= flip]
+    odd = (operator - operator[:, :, flip])[:, own < flip][:, :, own < flip]
+    return (_log_det(even) - _log_det(odd)) / 2
 
 
 def _log_det(operators: ComplexArray) -> ComplexArray:
-    logarithm: ComplexArray = np.log(np.linalg.eigvals(operators) + 0j).sum(axis=1)
-    return logarithm
+    """Return Σ log(1 - λ) over the eigenvalues of each T, mostly without finding them.
+
+    The determinant gives it up to a multiple of 2πi. The terms of -Σ tr Tᵏ/k before k = 2m give its
+    imaginary part to within 2·Σ|λ|²ᵐ, which is at most twice the squared entries of Tᵐ.
+    """
+    one = np.eye(operators.shape[1])
+    if np.abs(operators.imag).max(initial=0) <= _EQUAL:  # the eigenvalues come in conjugate pairs
+        return np.asarray(np.linalg.slogdet(operators.real)[1] + 0j)
+    power = transfer = (one - operators).astype(np.complex64)  # the series needs one digit
+    phases = -np.einsum("nii->n", transfer).imag.astype(float)
+    for m in range(1, _POWERS + 1) if len(one) > _FEW_ROWS else ():
+        if np.linalg.norm(power, axis=(1, 2)).max() < 1:
+            sign, size = np.linalg.slogdet(operators)
+            return np.asarray(size + 1j * (phases + np.angle(sign * np.exp(-1j * phases))))
+        before, power = power, power @ transfer
+        phases -= np.einsum("nij,nji->n", before, before / (2 * m) + power / (2 * m + 1)).imag
+    return np.asarray(np.log(np.linalg.eigvals(operators) + 0j).sum(axis=1))
 
 
 def _is_symmetric(solution: DysonSolution) -> bool:

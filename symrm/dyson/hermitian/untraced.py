@@ -1,5 +1,6 @@
 """The resolvent of a pencil with its fixed matrices left untraced, and traces of its products."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import product
@@ -68,16 +69,25 @@ def product_traces(
     traces = np.zeros((count, *map(len, columns)), complex)
     factors = (x for own in (first, second) for x in own.frames.pencil.factors if x.is_fixed)
     weights = {float(x.size): cast(FixedFactor, x) for x in factors if x.block is None}
-    for (i, p), (j, q), (k, a), (m, b) in product(*map(enumerate, columns)):
-        if min(p, q, a, b) >= 0:
-            left, right = (
-                first._form(first.framed, p, a, ones),
-                second._form(second.framed, b, q, twos),
-            )
-            if left.any() and right.any():
-                table = _all_traces(left, right, weights.get(first.sizes()[p]))
-                traces[:, i, j, k, m] = table[at_one, at_two]
+    lefts = _stacks(first, columns[0], columns[2], ones)
+    rights = _stacks(second, columns[3], columns[1], twos)
+    for (i, k, left), (m, j, right) in product(lefts, rights):
+        size = first.sizes()[columns[0][i[0]]]
+        table = _all_traces(left, right, weights.get(size)).reshape(len(i), len(ones), len(m), -1)
+        traces[:, i[:, None], j, k[:, None], m] = table[:, at_one, :, at_two]
     return traces
+
+
+def _stacks(
+    resolvent: UntracedResolvent, rows: np.ndarray, cols: np.ndarray, shifts: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray, Array]]:
+    """Return the blocks that are not 0, with their places, in one stack for each shape."""
+    found = defaultdict(list)
+    for (i, p), (j, q) in product(enumerate(rows), enumerate(cols)):
+        if min(p, q) >= 0 and (block := resolvent._form(resolvent.framed, p, q, shifts)).any():
+            found[block.shape].append((i, j, block))
+    columns = (zip(*own, strict=True) for own in found.values())
+    return [(np.array(i), np.array(j), np.concatenate(blocks)) for i, j, blocks in columns]
 
 
 def _all_traces(lefts: Array, rights: Array, factor: FixedFactor | None) -> Array:

@@ -13,19 +13,16 @@ from symrm.laws.value import VARIABLE
 from symrm.limits.functions.forms import in_one_argument
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds
-from symrm.limits.second_order.ellipses import smooth_series
+from symrm.limits.second_order.contours.ellipses import smooth_series
+from symrm.limits.second_order.statistics import is_polynomial
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, Letter, leaves
 from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, Sum, walk
 from symrm.matrices.expression.functions import ScalarFunction
 from symrm.matrices.symmetry import is_self_adjoint
 
-_MOST_TERMS = 100  # of one series; two such take several seconds
+_MOST_TERMS = 24  # of one series; with more, poles are quicker
 _ROUNDING = 1e-15  # share of the largest term below which one is 0, as by symmetry
-
-
-def is_polynomial(matrix: Matrix) -> bool:
-    return not (holds(matrix, Inverse) or holds(matrix, MatrixFunction))
 
 
 def with_polynomials(matrix: Matrix, planner: Planner) -> Matrix:

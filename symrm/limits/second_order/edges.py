@@ -18,10 +18,10 @@ from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.rewriting import replaced, split_constant, split_terms, ties, with_wisharts
-from symrm.limits.second_order.chains import U, as_chain
+from symrm.limits.second_order.closed.chains import U, as_chain
+from symrm.limits.second_order.contours.tied import tied_problem
 from symrm.limits.second_order.fixed import fixed_parts, law_of
 from symrm.limits.second_order.letters import (
-    dyson_problem,
     with_function_letters,
     without_idle_rotations,
 )
@@ -36,6 +36,7 @@ from symrm.matrices.symmetry import is_self_adjoint
 # shift like (2/β - 1)·log(δ)/4. Each further edge at the same place adds as much again.
 _SLOPES = {1: (-1.0, 0.25), 2: (-0.5, 0.0)}
 _OUTSIDE = np.array([1e-9, 1e-11])  # values of δ, in widths of the bulk; the slopes are off by √δ
+_BITS = 52  # of the functions in an expression, so that its edge moves by far less than that
 _CLOSE = 0.05  # the slopes of different kinds of edge differ by 1/4 at least
 _INSIDE = 1e-3 / 2.0 ** np.arange(5)  # where density/√δ, a power series in δ, is extrapolated from
 _SETTLED = 1e-6  # relative change in that from the last point
@@ -77,16 +78,17 @@ def top_edge(matrix: Matrix) -> SoftEdge:
 
 
 def _as_function(limit: Matrix, matrix: Matrix) -> tuple[Matrix, Expr]:
-    """Return a real f and an A with a self-adjoint rational form, such that it is f(A)."""
+    """Return a real f and an A with a self-adjoint form, rational if it can be, that give f(A)."""
     steps = without_idle_rotations, with_function_letters, _with_free_functions
     for step in (None, *(() if fixed_parts(limit) else steps)):
         limit = step(limit) if step else limit
         for argument, formula in as_functions(limit):
             if self_adjoint_form(argument) is not None:
                 return _with_numbers(argument, formula)
-    raise _refusal(
-        matrix, "is not a function of a self-adjoint expression that is rational in free parts"
-    )
+    for argument, formula in as_functions(limit):
+        if self_adjoint_form(argument, is_rational=False) is not None:
+            return _with_numbers(argument, formula)
+    raise _refusal(matrix, "is not a function of a self-adjoint expression")
 
 
 def _with_numbers(argument: Matrix, formula: Expr) -> tuple[Matrix, Expr]:
@@ -150,7 +152,7 @@ def _exact_edge(argument: Matrix, side: int) -> SoftEdge | None:
         return None
     half = sympy.sqrt(chain.square)
     position = chain.centre + 2 * side * half
-    clear = (is_absent | (side * (position - at) > 0) for at, is_absent in chain.atoms)
+    clear = (x.condition | (side * (position - x.at) > 0) for x in chain.atoms)
     if (condition := sympy.And(chain.condition, *clear)) == sympy.false:
         return None
     slope = factored(factored(1 / chain.stieltjes.diff(U)).xreplace({U: side / half}))
@@ -169,7 +171,9 @@ def _edge(argument: Matrix, law: Law, index: int, side: int, matrix: Matrix) -> 
     rough, fine = (np.polyfit(_INSIDE[k:], ratios[k:], len(ratios) - k - 1)[-1] for k in (1, 0))
     if not abs(rough - fine) < _SETTLED * fine:
         raise _refusal(matrix, "has a density that does not vanish there like a square root")
-    problem = dyson_problem(self_adjoint_form(argument))
+    form = self_adjoint_form(argument, is_rational=False)
+    assert form is not None
+    problem = tied_problem(form, _BITS, PLANNER)
     solution = problem.solve(edge + side * width * _OUTSIDE)
     values = np.real([problem.covariance(solution, solution), problem.mean_shift(solution)])
     slopes = np.diff(values).ravel() / np.diff(np.log(_OUTSIDE))

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from symrm.dyson.factors.fixed import FixedPart
+from symrm.dyson.fixed.values import Array
 from symrm.errors import InputError
 from symrm.exact.symbols import n
 from symrm.laws import Law
@@ -29,6 +30,11 @@ def fixed_parts(matrix: Matrix) -> list[FixedPart]:
     return [leaf for leaf in leaves(matrix).values() if isinstance(leaf, FixedPart)]
 
 
+def given_entries(letter: FixedPart) -> Array:
+    """Return the matrix, or a flat array for a diagonal one."""
+    return letter.company.entries(letter.part)
+
+
 def as_written(matrix: Matrix) -> Matrix:
     """Return a limit expression in the user's own fixed matrices, and with their sizes.
 
@@ -36,8 +42,7 @@ def as_written(matrix: Matrix) -> Matrix:
     """
     parts = fixed_parts(matrix)
     images = {
-        x.name: Fixed(x.name, x.company.entries(x.part)) if finite_ranks(x.part) else x.part
-        for x in parts
+        x.name: Fixed(x.name, given_entries(x)) if finite_ranks(x.part) else x.part for x in parts
     }
     if not parts or parts[0].part.shape == parts[0].shape:
         return with_letters(displayed(matrix), images)
@@ -75,18 +80,17 @@ def unbounded(matrix: Matrix) -> InputError:
     )
 
 
-def norm_of(matrix: Matrix, planner: Planner) -> float:
-    """Return the norm of a self-adjoint expression, or a bound for a sum of fixed matrices."""
+def fixed_norm(matrix: Matrix) -> float | None:
+    """Return a bound on the norm of a sum of fixed matrices, and None for any other expression."""
     factor, terms = split_terms(matrix)
     pairs = [(c, getattr(x, "ensemble", None)) for c, x in map(split_coefficient, terms)]
-    if all(isinstance(x, FixedPart) for _, x in pairs):
-        return sum(abs(complex(factor * c)) * _norm(cast(FixedPart, x)) for c, x in pairs)
-    law = law_of(matrix, planner)
-    return max(abs(float(x)) for x in (*np.ravel(law.support()), *law.atoms()))
+    if not all(isinstance(x, FixedPart) for _, x in pairs):
+        return None
+    return sum(abs(complex(factor * c)) * _norm(cast(FixedPart, x)) for c, x in pairs)
 
 
 def _norm(letter: FixedPart) -> float:
-    entries = letter.company.entries(letter.part)
+    entries = given_entries(letter)
     return float(np.linalg.norm(entries, np.inf if entries.ndim == 1 else 2))
 
 
@@ -103,6 +107,6 @@ def is_plainly_regular(matrix: Matrix) -> bool:
 def _is_positive(letter: FixedPart) -> bool:
     if not letter.self_adjoint:
         return False
-    entries = letter.company.entries(letter.part)
+    entries = given_entries(letter)
     values = entries.real if entries.ndim == 1 else np.linalg.eigvalsh(entries)
     return bool(values.min() >= -_ROUNDING * values.max())

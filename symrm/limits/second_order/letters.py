@@ -141,6 +141,14 @@ def dyson_problem(form: Matrix) -> DysonProblem:
     return DysonProblem(reduced(without_haars(form), read_leaf))
 
 
+def corner_size(*problems: DysonProblem) -> int:
+    """Return the number of rows of the stability operator of one problem, or between two."""
+    first, last = problems[0], problems[-1]
+    shared = first.pencil.coefficients.keys() & last.pencil.coefficients.keys()
+    random = (x for x in shared if not x.factor.is_fixed)
+    return sum(len(first.channels.of(x)) * len(last.channels.of(x)) for x in random)
+
+
 def is_cut(matrix: Matrix, kind: Any) -> bool:
     """Tell whether block matrices cut an ensemble of some kind."""
     parts = common_parts(matrix)

@@ -33,7 +33,7 @@ from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.questions import trace
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed, is_own_limit, limit_expressions
-from symrm.limits.second_order.determinants import has_digits
+from symrm.limits.second_order.contours.determinants import has_digits
 from symrm.limits.second_order.diagonals import with_diagonals_in_blocks
 from symrm.limits.second_order.fixed import (
     as_written,
@@ -45,6 +45,7 @@ from symrm.limits.second_order.fixed import (
 )
 from symrm.limits.second_order.letters import Traces
 from symrm.limits.second_order.rules import FLUCTUATIONS
+from symrm.limits.second_order.statistics import are_tied
 from symrm.limits.table import PLANNER
 from symrm.matrices.blocks import Block
 from symrm.matrices.domain import for_allowed_values
@@ -274,7 +275,9 @@ def _are_better_uncut(matrices: Sequence[Matrix], limits: Traces) -> bool:
     nodes = (x for x in walk(*matrices) if isinstance(x, Inverse | MatrixFunction))
     is_cut = holds(limits, Block) and not any(holds(x, Block) for x in matrices)
     needs_equation = any(holds_fixed(x) and is_random(x) for x in nodes)
-    return is_cut and needs_equation and not limits.symbols and not has_digits(limits)
+    if not is_cut or limits.symbols:
+        return False
+    return are_tied(limits.matrices) or (needs_equation and not has_digits(limits))
 
 
 def limits_at_second_order(

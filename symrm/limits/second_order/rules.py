@@ -1,13 +1,12 @@
 """The question of the fluctuations of several traces, and its rules."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import sympy
 
-from symrm.errors import UnsupportedError
+from symrm.exact.budgets import Budget
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
 from symrm.limits.planner import Keeps, Planner, Question, Route, rewriting, rule
@@ -18,13 +17,13 @@ from symrm.limits.rewriting import (
     simplified,
 )
 from symrm.limits.roots.trace_forms import paired_roots
-from symrm.limits.second_order.approximants import is_polynomial, with_polynomials
-from symrm.limits.second_order.circle import of_one_haar_matrix
-from symrm.limits.second_order.closed_forms import of_one_chain
-from symrm.limits.second_order.contours import by_contours
+from symrm.limits.second_order.approximants import with_polynomials
+from symrm.limits.second_order.closed.forms import of_one_chain
+from symrm.limits.second_order.contours.determinants import as_exact_numbers, has_digits
+from symrm.limits.second_order.contours.integrals import by_contours
 from symrm.limits.second_order.cosine_series import as_functions_of_one, by_cosine_series
-from symrm.limits.second_order.determinants import as_exact_numbers, has_digits
 from symrm.limits.second_order.fixed import fixed_parts
+from symrm.limits.second_order.haar_series import of_one_haar_matrix
 from symrm.limits.second_order.letters import (
     SecondOrder,
     Traces,
@@ -32,13 +31,14 @@ from symrm.limits.second_order.letters import (
     with_function_letters,
     without_idle_rotations,
 )
-from symrm.limits.second_order.polynomials import of_polynomials
-from symrm.limits.second_order.statistics import as_statistics
+from symrm.limits.second_order.polynomials import WORDS, of_polynomials
+from symrm.limits.second_order.statistics import are_tied, is_polynomial
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Haar, Invariant, Letter
-from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, is_root, walk
+from symrm.matrices.expression import Matrix, MatrixFunction, add, is_root, walk
 
 _FEW_ATOMS = 4  # with more, the polynomial has a large pencil, and long coefficients
+_FEW_WORDS = Budget(sizes={WORDS: 10_000})  # more take longer than poles
 
 _WITHOUT_CLOSED_FORM = "Finding fluctuations that have no closed form"
 
@@ -77,27 +77,18 @@ def roots_in_pairs(traces: Matrix, planner: Planner) -> Matrix:
 
 
 def _if_better(traces: Matrix, found: Matrix) -> Matrix:
-    """Take a rewriting that leaves polynomials, or without which there are no contour integrals.
+    """Take a rewriting that leaves polynomials, or that spares the approximation of a function.
 
     Any other would only bring radicals into the pencils, or spoil their symmetry.
     """
-    if found == traces or not (holds(found, Inverse) or holds(found, MatrixFunction)):
+    if found == traces or is_polynomial(found):
         return found
-    return found if not _are_statistics(traces) and _are_statistics(found) else traces
-
-
-def _are_statistics(traces: Matrix) -> bool:
-    """Tell whether the contour integrals take the expressions as they are."""
-    with suppress(UnsupportedError):
-        for matrix in traces.children:
-            as_statistics(matrix)
-        return True
-    return False
+    return found if are_tied(traces.children) and not are_tied(found.children) else traces
 
 
 @rewriting("So is an inverse, and U·U* is 1.", keeps=Keeps.EVERYTHING)
 def identities(traces: Matrix, planner: Planner) -> Matrix:
-    if not holds(traces, Inverse) and not holds(traces, MatrixFunction):
+    if is_polynomial(traces):
         return traces
     return traces.rebuild([simplified(matrix) for matrix in traces.children])
 
@@ -110,7 +101,7 @@ def idle_rotations(traces: Matrix, planner: Planner) -> Matrix:
 @rule("The traces of cyclic words in orthogonal polynomials are uncorrelated.")
 def cyclic_words(traces: Matrix, planner: Planner) -> Route | None:
     assert isinstance(traces, Traces)
-    if holds(traces, Inverse) or holds(traces, MatrixFunction) or is_cut(traces, Haar | Invariant):
+    if not is_polynomial(traces) or is_cut(traces, Haar | Invariant):
         return None
     return Route(lambda: of_polynomials(traces.matrices, traces.kurtosis))
 
@@ -147,18 +138,13 @@ def one_haar_matrix(traces: Matrix, planner: Planner) -> Route | None:
 @rule("Functions stand in several places. Each is of one matrix, and as good as a polynomial.")
 def chebyshev_words(traces: Matrix, planner: Planner) -> Route | None:
     assert isinstance(traces, Traces)
-    if _are_statistics(traces) or _are_statistics(with_function_letters(traces)):
+    if traces.symbols or holds(traces, Block) or not are_tied(traces.matrices):
         return None
     matrices = [with_polynomials(matrix, planner) for matrix in traces.matrices]
-    if not all(map(is_polynomial, matrices)) or is_cut(traces, Haar | Invariant):
+    if not all(map(is_polynomial, matrices)):
         return None
-    require_numeric(traces.symbols, _WITHOUT_CLOSED_FORM)
-
-    def in_floats() -> SecondOrder:
-        found = of_polynomials(matrices, traces.kurtosis)
-        return SecondOrder.of(*(np.array(x, complex) for x in found[:2]))
-
-    return Route(in_floats)
+    found = _FEW_WORDS.attempt(partial(of_polynomials, matrices, traces.kurtosis))
+    return found and Route(lambda: SecondOrder.of(*(np.array(x, complex) for x in found[:2])))
 
 
 @rule("Each trace is a log-determinant, or the slope of one at infinity.")
@@ -174,7 +160,7 @@ def log_determinants(traces: Matrix, planner: Planner) -> Route | None:
 
 @rule("Each trace is a contour integral of a log-determinant.")
 def contour_integrals(traces: Matrix, planner: Planner) -> Route:
-    lettered = traces if _are_statistics(traces) else with_function_letters(traces)
+    lettered = with_function_letters(traces) if are_tied(traces.children) else traces
     return _contour_route(traces, _if_better(traces, lettered).children, planner)
 
 

@@ -1,16 +1,15 @@
-"""A trace as a sum of statistics Tr f(A) and Tr f(A)·B, for self-adjoint rational A and B."""
+"""A trace as a sum of statistics Tr f(A) and Tr f(A)·B, for self-adjoint A and B."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple
+from itertools import chain, product
 
 import sympy
 from sympy import Expr
 
-from symrm.errors import UnsupportedError
 from symrm.laws.value import VARIABLE
+from symrm.limits.functions.forms import gathered
 from symrm.limits.rewriting import holds, split_constant, split_terms
 from symrm.limits.scaling import displayed
 from symrm.limits.second_order.fixed import fixed_parts
@@ -30,6 +29,7 @@ from symrm.matrices.expression import (
     is_root,
     multiply,
     split_coefficient,
+    split_exponent,
     walk,
 )
 from symrm.matrices.expression.functions import LOG, ScalarFunction
@@ -37,21 +37,12 @@ from symrm.matrices.symmetry import is_self_adjoint
 
 ITSELF = ScalarFunction(VARIABLE)
 
-_HIGHEST_POLE = 3  # each order costs between two and three digits
-
-
-class Pole(NamedTuple):
-    """A constant plus Σ cₖ/(t - position)ᵏ, from k = 1 on."""
-
-    position: float
-    coefficients: list[float]
-
 
 @dataclass(frozen=True)
 class Statistic:
     """Tr f(matrix), for a real function and a limit expression that has a `self_adjoint_form`.
 
-    Or Tr f(matrix)·times, where both are self-adjoint and rational.
+    Or Tr f(matrix)·times, where both are self-adjoint, and rational unless f is `ITSELF`.
     """
 
     f: ScalarFunction
@@ -63,35 +54,31 @@ class Statistic:
         return displayed(self.matrix)
 
     @property
-    def form(self) -> Matrix:
-        found = self_adjoint_form(self.matrix)
-        assert found is not None
-        return found
+    def is_tied(self) -> bool:
+        """Whether it holds functions besides f, for which rational ones have to stand."""
+        return any(holds(x, MatrixFunction) for x in (self.form, self.times) if x is not None)
 
     @property
-    def pole(self) -> Pole | None:
-        """f, if it has just one pole, of a polynomial A, and B is a fixed matrix."""
-        formula, times = self.f.formula, self.times
-        if times is None or len(fixed_parts(times)) < len(leaves(times)):
-            return None
-        if holds(self.matrix, Inverse) or not formula.is_rational_function(VARIABLE):
-            return None
-        top, bottom = (sympy.Poly(x, VARIABLE) for x in sympy.fraction(sympy.cancel(formula)))
-        if (order := bottom.degree()) < max(top.degree(), 1) or order > _HIGHEST_POLE:
-            return None
-        position = -bottom.nth(order - 1) / (order * bottom.LC())
-        if sympy.expand(bottom.as_expr() - bottom.LC() * (VARIABLE - position) ** order) != 0:
-            return None
-        moved = sympy.Poly(top.as_expr().xreplace({VARIABLE: VARIABLE + position}), VARIABLE)
-        coefficients = (moved.nth(order - k) / bottom.LC() for k in range(1, order + 1))
-        return Pole(float(position), list(map(float, coefficients)))
+    def form(self) -> Matrix:
+        if self.times is not None:  # which stops a product from being turned round
+            return without_wisharts(self.matrix)
+        found = self_adjoint_form(self.matrix, is_rational=False)
+        assert found is not None
+        return found
 
     def __str__(self) -> str:
         return str(MatrixFunction(self.f, self.shown))
 
 
-def self_adjoint_form(matrix: Matrix) -> Matrix | None:
-    """Return a self-adjoint rational expression with the same eigenvalues, apart from zeros.
+Terms = list[tuple[Statistic, Expr]]
+
+
+def is_polynomial(matrix: Matrix) -> bool:
+    return not (holds(matrix, Inverse) or holds(matrix, MatrixFunction))
+
+
+def self_adjoint_form(matrix: Matrix, *, is_rational: bool = True) -> Matrix | None:
+    """Return a self-adjoint expression with the same eigenvalues, apart from zeros.
 
     A product may be turned round, so S·X·X* and √S·X·X*·√S both give X*·S·X.
     """
@@ -100,8 +87,9 @@ def self_adjoint_form(matrix: Matrix) -> Matrix | None:
     factors = list(rest.factors) if isinstance(rest, Product) else [rest]
     if len(factors) > 2 and factors[0] == factors[-1] and is_root(root := factors[0]):
         factors = [root.matrix, *factors[1:-1]]
-    turned = (coefficient * multiply(*factors[k:], *factors[:k]) for k in range(len(factors)))
-    return next(filter(_is_argument, turned), None)
+    turned = [coefficient * multiply(*factors[k:], *factors[:k]) for k in range(len(factors))]
+    others = () if is_rational else filter(is_self_adjoint, [*turned, plain])
+    return next(chain(filter(_is_argument, turned), others), None)
 
 
 def as_statistics(matrix: Matrix) -> dict[Statistic, Expr]:
@@ -111,6 +99,11 @@ def as_statistics(matrix: Matrix) -> dict[Statistic, Expr]:
         for statistic, coefficient in _of_term(term):
             found[statistic] += outer * coefficient
     return dict(found)
+
+
+def are_tied(matrices: Sequence[Matrix]) -> bool:
+    """Tell whether some term has functions in several places, or one inside another."""
+    return any(x.is_tied for matrix in matrices for x in as_statistics(matrix))
 
 
 def as_determinants(matrix: Matrix) -> dict[Statistic, Expr] | None:
@@ -138,7 +131,7 @@ def _as_logarithm(term: Matrix) -> Statistic | None:
     return None
 
 
-def _of_term(term: Matrix) -> list[tuple[Statistic, Expr]]:
+def _of_term(term: Matrix) -> Terms:
     one, is_rational = sympy.S.One, not holds(term, MatrixFunction)
     if (logarithm := _as_logarithm(term)) is not None:
         return [(logarithm, one)]
@@ -146,32 +139,62 @@ def _of_term(term: Matrix) -> list[tuple[Statistic, Expr]]:
         for node, formula in as_functions(term):
             if _is_argument(node) or (not is_rational and self_adjoint_form(node) is not None):
                 return [(Statistic(ScalarFunction(formula), node), one)]
-    factors = list(term.factors) if isinstance(term, Product) else [term]
     if is_rational:  # beside fixed matrices, the pencil of the whole has much more to invert
-        splits = _as_weighted(term, factors) if fixed_parts(term) else ()
-        whole = [(Statistic(ITSELF, part), c) for part, c in _parts(term, term)]
-        return next((x for x in splits if x[0][0].pole is not None), whole)
-    if found := next(_as_weighted(term, factors), None):
+        return (_as_pair(term) if fixed_parts(term) else None) or _as_whole(term)
+    if found := _as_weighted(term):
         return found
-    if (expanded := _multiplied_out(factors)) is not None:
-        return list(as_statistics(expanded).items())
-    raise UnsupportedError(
-        f"Fluctuations need each term to hold functions of one self-adjoint rational expression, "
-        f"in one place, as in (X + Y).exp()*X, or very smooth functions of single matrices, as in "
-        f"X.exp()*Y.exp(), but {displayed(term)} does not."
-    )
+    statistics = {} if (expanded := _multiplied_out(term)) is None else as_statistics(expanded)
+    if statistics and not any(x.is_tied for x in statistics):
+        return list(statistics.items())
+    return _as_tied(gathered(term))
 
 
-def _as_weighted(term: Matrix, factors: list[Matrix]) -> Iterator[list[tuple[Statistic, Expr]]]:
-    """Yield the ways to turn a product round into f(A)·B."""
+def _as_tied(term: Matrix) -> Terms:
+    """Keep an outer function if there is one, since its poles would multiply the inner ones."""
+    for node, formula in as_functions(term):
+        if not _is_moebius(formula) and self_adjoint_form(node, is_rational=False) is not None:
+            return [(Statistic(ScalarFunction(formula), node), sympy.S.One)]
+    return _as_pair(term) or _as_whole(term)
+
+
+def _is_moebius(formula: Expr) -> bool:
+    parts = (x.as_poly(VARIABLE) for x in formula.as_numer_denom())
+    return all(x is not None and x.degree() <= 1 for x in parts)
+
+
+def _as_whole(term: Matrix) -> Terms:
+    return [(Statistic(ITSELF, part), c) for part, c in _parts(term, term)]
+
+
+def _splits(term: Matrix) -> Iterator[tuple[Matrix, Matrix]]:
+    """Yield the ways to turn a product round into two factors."""
+    base, exponent = split_exponent(term)
+    factors = list(base.factors) * exponent if isinstance(base, Product) else []
     for start, count in product(range(len(factors)), range(1, len(factors))):
         turned = factors[start:] + factors[:start]
-        head, tail = multiply(*turned[:count]), multiply(*turned[count:])
+        yield multiply(*turned[:count]), multiply(*turned[count:])
+
+
+def _as_pair(term: Matrix) -> Terms | None:
+    """Return Tr A·B for a self-adjoint A. Unlike A·B + B·A, it needs the pencil of A only once."""
+
+    def cost(pair: tuple[Matrix, Matrix]) -> int:
+        return 0 if is_self_adjoint(pair[1]) else len(str(pair[1]))
+
+    pairs = (x for x in _splits(term) if not is_polynomial(x[0]) and is_self_adjoint(x[0]))
+    if (best := min(pairs, key=cost, default=None)) is None:
+        return None
+    return [(Statistic(ITSELF, best[0], x), c) for x, c in _parts(best[1], term)]
+
+
+def _as_weighted(term: Matrix) -> Terms | None:
+    """Return Tr f(A)·B for a rational A and B."""
+    for head, tail in _splits(term):
         for node, formula in () if holds(tail, MatrixFunction) else as_functions(head):
             if _is_argument(node):
-                yield [
-                    (Statistic(ScalarFunction(formula), node, x), c) for x, c in _parts(tail, term)
-                ]
+                f = ScalarFunction(formula)
+                return [(Statistic(f, node, x), c) for x, c in _parts(tail, term)]
+    return None
 
 
 def _parts(matrix: Matrix, term: Matrix) -> list[tuple[Matrix, Expr]]:
@@ -184,8 +207,9 @@ def _parts(matrix: Matrix, term: Matrix) -> list[tuple[Matrix, Expr]]:
     return found
 
 
-def _multiplied_out(factors: list[Matrix]) -> Matrix | None:
+def _multiplied_out(term: Matrix) -> Matrix | None:
     """Distribute a product over its first sum that holds a function."""
+    factors = term.factors if isinstance(term, Product) else ()
     for k, factor in enumerate(factors):
         if isinstance(factor, Sum) and holds(factor, MatrixFunction):
             return add(*(multiply(*factors[:k], x, *factors[k + 1 :]) for x in factor.terms))

@@ -252,8 +252,8 @@ def approximant_pencil(
         for node, root in roots.items():
             function = replace(root, argument=written[root.argument]).realisation(bits, planner)
             inner = build(root.inner)
-            own = _composed(_in_letters(function, inner.sizes[0]), "\0H", inner)
-            pencil = _composed(pencil, letters[node].name, _composed(own, "\0Q", build(root.frame)))
+            own = composed(_in_letters(function, inner.sizes[0]), "\0H", inner)
+            pencil = composed(pencil, letters[node].name, composed(own, "\0Q", build(root.frame)))
         return pencil
 
     return build(basic)
@@ -265,7 +265,7 @@ def _in_letters(function: Realisation, size: Expr) -> Pencil:
     return Pencil((size,) * function.size, 1, {}, {q: function.constant, h: function.slope})
 
 
-def _composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
+def composed(outer: Pencil, name: str, inner: Pencil) -> Pencil:
     """Put the Schur complement of one self-adjoint pencil in for a letter of another.
 
     If the rows I span the letter's coefficient a, then a = a[:, I]·a[I, I]⁻¹·a[I, :]. So each lower

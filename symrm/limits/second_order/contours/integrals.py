@@ -8,7 +8,8 @@ with variances in proportion to k and with shifts that depend on the parity of k
 terms come from a contour, and the last two of those give the constants for all the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from itertools import accumulate, combinations_with_replacement, pairwise, product
 from typing import NamedTuple
 
@@ -16,22 +17,26 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from symrm.dyson.problem import DysonProblem
+from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.limits.planner import Planner
-from symrm.limits.second_order.circles import contour_for_pole, contour_for_trace
-from symrm.limits.second_order.ellipses import (
+from symrm.limits.second_order.contours.circles import contour_for_trace, rough_norm
+from symrm.limits.second_order.contours.ellipses import (
+    AT_ZERO,
     Contour,
     RoughBulk,
     contours_for,
     too_rough,
 )
-from symrm.limits.second_order.fixed import norm_of
-from symrm.limits.second_order.kurtosis import Loops
+from symrm.limits.second_order.contours.kurtosis import Loops
+from symrm.limits.second_order.contours.tied import tied_problem
+from symrm.limits.second_order.fixed import fixed_norm
 from symrm.limits.second_order.letters import (
     SecondOrder,
+    corner_size,
     cut_alike,
-    dyson_problem,
     without_wisharts,
 )
 from symrm.limits.second_order.statistics import ITSELF, Statistic, as_statistics
@@ -47,6 +52,13 @@ _STENCIL = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}  # ε·F′(0) from F(kε) - F(-kε
 _STEP = 1 / 48  # ε·‖B‖, in clearances of the contour; rounding errors grow like 1/ε²
 _ORDERS = 32, 64, 128  # of the last Chebyshev polynomial of a kink, tried in turn
 _SETTLED = 1e-6  # share of the deviations by which the last quarter of those may change a result
+# Of the rational functions that stand for tied ones, tried in turn. A result that is within this
+# share of the deviations from that of 12 bits fewer has an error some 4,000 times smaller still.
+_BITS, _COARSE = (20, 32, 44), 1e-4
+_LOST = 1e-10  # share of the deviations that is 0, beside the error of those functions
+
+
+ProblemOf = Callable[[Matrix], DysonProblem]
 
 
 class _Part(NamedTuple):
@@ -61,44 +73,77 @@ class _Part(NamedTuple):
 def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) -> SecondOrder:
     """Return the second order of numeric limit expressions."""
     terms = [as_statistics(matrix) for matrix in matrices]
+    found = _integrals(terms, kurtosis, _BITS[0], planner)
+    if not (tied := [x for own in terms for x in own if x.is_tied]):
+        return SecondOrder.of(found[0], found[1:])
+    for bits in _BITS[1:]:
+        coarse, found = found, _integrals(terms, kurtosis, bits, planner)
+        if (abs(found - coarse) <= _COARSE * _scales(found)).all():
+            found[abs(found) < _LOST * _scales(found)] = 0
+            return SecondOrder.of(found[0], found[1:])
+    raise AccuracyError(
+        f"The fluctuations of {tied[0]} do not settle as its functions are approximated more "
+        f"closely. It may be nearly singular; add a ridge."
+    )
+
+
+def _scales(found: ComplexArray) -> FloatArray:
+    """Return the deviations above their products, against which shifts and covariances count."""
+    deviations = np.sqrt(np.abs(found[1:].diagonal()))
+    return np.outer([1, *deviations], deviations)
+
+
+def _integrals(
+    terms: Sequence[dict[Statistic, Expr]], kurtosis: Expr, bits: int, planner: Planner
+) -> ComplexArray:
+    """Return the shifts above the covariances, with tied functions good to so many bits."""
     statistics = dict.fromkeys(x for own in terms for x in own)
-    parts = [part for statistic in statistics for part in _parts(statistic, planner)]
+    problem_of = cache(partial(tied_problem, bits=bits, planner=planner))
+    parts = [part for statistic in statistics for part in _parts(statistic, problem_of, planner)]
     mixing = np.array([[complex(own.get(x.statistic, 0)) for x in parts] for own in terms])
-    forms = cut_alike([x.form for x in parts])
+    problems = list(map(problem_of, cut_alike([x.form for x in parts])))
     rough = [x for x in parts if isinstance(x.contour, RoughBulk)]
     for order in _ORDERS:
         rules = (
             x.contour.contour(order) if isinstance(x.contour, RoughBulk) else x.contour
             for x in parts
         )
-        rows = _Rows([_Sum(*x) for x in zip(forms, rules, strict=True)], float(kurtosis))
+        rows = _Rows([_Sum(*x) for x in zip(problems, rules, strict=True)], float(kurtosis))
         found, other = (rows.summed(parts, mixing, last) for last in (order, 3 * order // 4))
-        deviations = np.sqrt(np.abs(found[1:].diagonal()))
-        if (abs(found - other) <= _SETTLED * np.outer([1, *deviations], deviations)).all():
-            return SecondOrder.of(found[0], found[1:])
+        if (abs(found - other) <= _SETTLED * _scales(found)).all():
+            return found
     raise too_rough(rough[0].statistic)
 
 
-def _parts(statistic: Statistic, planner: Planner) -> Iterator[_Part]:
+def _parts(statistic: Statistic, problem_of: ProblemOf, planner: Planner) -> Iterator[_Part]:
     form = statistic.form
     if statistic == Statistic(ITSELF, statistic.matrix):
-        if (problem := dyson_problem(form)).pencil.coefficients:
+        if (problem := problem_of(form)).pencil.coefficients:
             yield _Part(statistic, form, contour_for_trace(problem), np.ones(1))
         return
-    if (pole := statistic.pole) is not None:
-        contours, rough = [contour_for_pole(dyson_problem(form), pole)], list[RoughBulk]()
-    else:
-        contours, rough = contours_for(statistic, planner)
-    yield from (_Part(statistic, form, bulk, bulk.series) for bulk in rough)
     if statistic.times is None:
+        contours, rough = contours_for(statistic, planner)
+        yield from (_Part(statistic, form, bulk, bulk.series) for bulk in rough)
         yield from (_Part(statistic, form, contour, np.ones(1)) for contour in contours)
         return
-    norm, times = norm_of(statistic.times, planner) or 1, without_wisharts(statistic.times)
+    if statistic.f == ITSELF:  # Tr A·B is the slope of Tr log(A⁻¹ + εB), even if A is singular
+        contours, form = [AT_ZERO._replace(clearance=1 / _norm(form, planner))], form.inv()
+    else:
+        contours = contours_for(statistic, planner)[0]
+    times = without_wisharts(statistic.times)
     for contour in contours:
-        step = sympy.Integer(2) ** round(np.log2(_STEP * contour.clearance / norm))
+        step = sympy.Integer(2) ** round(np.log2(_STEP * contour.clearance / _norm(times, planner)))
         for (k, weight), side in product(_STENCIL.items(), (1, -1)):
             moved = form + side * k * step * times
             yield _Part(statistic, moved, contour, np.array([side * weight / float(step)]))
+
+
+@lru_cache(maxsize=16)
+def _norm(form: Matrix, planner: Planner) -> float:
+    """Return about the norm, or more. The step needs only its order of magnitude."""
+    if (bound := fixed_norm(form)) is None:
+        bound = 2 * rough_norm(tied_problem(form, _BITS[0], planner))
+    return bound or 1.0
 
 
 class _Rows:
@@ -139,9 +184,10 @@ class _Rows:
 class _Sum:
     """Some real sums of log-determinants of one pencil."""
 
-    def __init__(self, form: Matrix, contour: Contour) -> None:
+    def __init__(self, problem: DysonProblem, contour: Contour) -> None:
         WORK.require(2 * len(contour.points) ** 2 * _PAIR, "Keep the bulks further apart.")
-        self.weights, self.problem = contour.weights, dyson_problem(form)
+        self.weights, self.problem = contour.weights, problem
+        self.is_on_axis = not contour.points.imag.any()
         self.solution = contour.solution or self.problem.solve(contour.points)
 
     @cached_property
@@ -169,14 +215,16 @@ class _Sum:
         rows, cols = (
             np.triu_indices(shape[0]) if other is self else np.indices(shape).reshape(2, -1)
         )
-        entries = _PAIR + self.problem.stability(self.solution[0], other.solution[0]).size
+        entries = _PAIR + corner_size(self.problem, other.problem) ** 2
         WORK.require(4 * len(rows) * entries, "Keep the function smooth further from the spectrum.")
+        batches = min(len(rows), 1 + len(rows) * entries // _BATCH)
         direct, crossed = np.zeros((2, *shape), complex)
-        for some in np.array_split(np.arange(len(rows)), 1 + len(rows) * entries // _BATCH):
+        for some in np.array_split(np.arange(len(rows)), batches):
             i, j = rows[some], cols[some]
-            sides = (direct, other.solution), (crossed, other.solution.adjoint())
-            for kernel, solution in sides if len(some) else ():
-                kernel[i, j] = self.problem.covariance(self.solution[i], solution[j])
+            mine, theirs = self.solution[i], other.solution[j]
+            direct[i, j] = crossed[i, j] = self.problem.covariance(mine, theirs)
+            if not other.is_on_axis:
+                crossed[i, j] = self.problem.covariance(mine, theirs.adjoint())
         if other is self:
             direct[cols, rows], crossed[cols, rows] = direct[rows, cols], crossed[rows, cols].conj()
         return np.hstack([direct, crossed])

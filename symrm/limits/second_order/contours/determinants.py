@@ -30,10 +30,16 @@ from symrm.laws import Discrete
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed, limit_expressions
-from symrm.limits.second_order.ellipses import contours_for
+from symrm.limits.second_order.contours.ellipses import contours_for
+from symrm.limits.second_order.contours.kurtosis import loop_weights
 from symrm.limits.second_order.fixed import require_regular
-from symrm.limits.second_order.kurtosis import loop_weights
-from symrm.limits.second_order.letters import SecondOrder, Traces, dyson_problem, is_cut
+from symrm.limits.second_order.letters import (
+    SecondOrder,
+    Traces,
+    corner_size,
+    dyson_problem,
+    is_cut,
+)
 from symrm.limits.second_order.statistics import Statistic, as_determinants
 from symrm.limits.traces.numbers import PRINTED_BITS, enclosed, settled
 from symrm.limits.traces.quantities import Show, Trace
@@ -68,8 +74,7 @@ def has_digits(traces: Traces) -> bool:
     problems = list(map(dyson_problem, forms))
     if any(len(own.pencil.coefficients) > _MOST_GENERATORS for own in problems):
         return False
-    ranks = (len(own.channels.of(x)) for own in problems for x in own.pencil.coefficients)
-    return sum(rank**2 for rank in ranks) <= _LARGEST_CORNER
+    return sum(map(corner_size, problems)) <= _LARGEST_CORNER
 
 
 def as_exact_numbers(traces: Traces, planner: Planner, floats: SecondOrder | None) -> SecondOrder:

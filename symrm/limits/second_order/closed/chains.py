@@ -7,7 +7,7 @@ Since the first B is discrete, all of these are rational in its Ï‰, or in any MÃ
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import sympy
 from sympy import Dummy, Expr
@@ -36,7 +36,8 @@ _FEW_ATOMS = 8  # each adds 1 to the degree of the answer
 _ONE, _ZERO = sympy.S.One, sympy.S.Zero
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True)
+class Point:
     """A value, and the condition on the symbols that goes with it."""
 
     at: Expr
@@ -109,7 +110,7 @@ class Chain:
             **formulas,
             loops=tuple((weight, moved(loop)) for weight, loop in self.loops),
             infinity=point(self.infinity),
-            origin=self.origin and self.origin._replace(at=point(self.origin.at)),
+            origin=self.origin and replace(self.origin, at=point(self.origin.at)),
         )
 
 
@@ -172,7 +173,7 @@ def _affine(chain: Chain, factor: Expr, constant: Expr) -> Chain:
         z=factored(factor * chain.z + constant),
         stieltjes=chain.stieltjes / factor,
         origin=chain.origin if constant == 0 else None,
-        atoms=tuple(x._replace(at=factor * x.at + constant) for x in chain.atoms),
+        atoms=tuple(replace(x, at=factor * x.at + constant) for x in chain.atoms),
     )
 
 
@@ -192,7 +193,7 @@ def _inverted(chain: Chain | None) -> Chain | None:
         stieltjes=factored(-chain.z * (1 + chain.z * chain.stieltjes)),
         infinity=zero,
         origin=Point(chain.infinity, sympy.true),
-        atoms=tuple(x._replace(at=1 / x.at) for x in chain.atoms if x.at != 0),
+        atoms=tuple(replace(x, at=1 / x.at) for x in chain.atoms if x.at != 0),
         real=from_origin(chain.real),
         complex=from_origin(chain.complex),
         bias=chain.bias / _at(chain.bias, zero),
@@ -230,7 +231,7 @@ def _of_sum(terms: tuple[Matrix, ...]) -> Chain | None:
         stieltjes, atoms = chain.stieltjes, tuple[Point, ...]()
         if isinstance(letter, Wishart):
             move, weight = scale / (1 + scale * letter.ratio * stieltjes), letter.ratio
-            atoms = tuple(x._replace(condition=x.condition | (weight < 1)) for x in chain.atoms)
+            atoms = tuple(replace(x, condition=x.condition | (weight < 1)) for x in chain.atoms)
         else:
             move, weight = -(scale**2) * stieltjes, sympy.S.Half
         chain = replace(chain, origin=None, atoms=atoms)
@@ -264,7 +265,7 @@ def _times_wishart(chain: Chain | None, letter: Any, ratio: Expr) -> Chain | Non
     loop = 1 + chain.z * chain.stieltjes  # the step keeps it
     z = chain.z * (1 - ratio * loop)
     is_regular = sympy.And(*(x.condition | sympy.Ne(x.at, 0) for x in chain.atoms), ratio < 1)
-    origin = chain.origin and chain.origin._replace(condition=chain.origin.condition & (ratio < 1))
+    origin = chain.origin and replace(chain.origin, condition=chain.origin.condition & (ratio < 1))
     moved = replace(
         chain, stieltjes=factored((loop - 1) / z), origin=origin, atoms=(Point(_ZERO, is_regular),)
     )

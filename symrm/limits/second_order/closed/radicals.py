@@ -1,6 +1,7 @@
 """Formulas in a few algebraic numbers, which stand as symbols until they are written out."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import sympy
@@ -9,7 +10,7 @@ from sympy import Dummy, Expr
 
 from symrm.exact.balls import to_arb
 from symrm.exact.numbers import from_fmpq
-from symrm.exact.rings import Ring, coefficients_in, factored
+from symrm.exact.rings import Ring, coefficients_in, factored, factors_of
 from symrm.exact.roots import real_roots, univariate
 from symrm.exact.state import working_bits
 
@@ -22,11 +23,19 @@ class Radicals:
 
     def __init__(self) -> None:
         self._roots: dict[Expr, Dummy] = {}  # a symbol for the square root of each radicand
+        self._squares: dict[Expr, Dummy] = {}  # and for each |p|, whose conjugates may vanish
         self._numbers: dict[Dummy, tuple[Expr, Expr]] = {}  # the value, and a polynomial in it
 
-    def root(self, radicand: Expr) -> Expr:
-        root = sympy.sqrt(radicand)
-        return root if root.is_Rational else self._roots.setdefault(radicand, Dummy())
+    def root(self, radicand: Expr, positive: Expr = sympy.S.One) -> Expr:
+        """Return what stands for a root. That of a square may get its sign from `positive`."""
+        content, factors = factors_of(radicand) if radicand.free_symbols else (radicand, [])
+        if not sympy.sqrt(content).is_Rational or any(power % 2 for _, power in factors):
+            return self._roots.setdefault(radicand, Dummy())
+        root = sympy.sqrt(content) * sympy.Mul(*(x ** (power // 2) for x, power in factors))
+        for side, known in product((1, -1), (1, positive)):
+            if factored(side * root / known).is_nonnegative:
+                return side * root
+        return self._squares.setdefault(sympy.sqrt(root**2), Dummy())
 
     def number(self, value: Expr, polynomial: Expr, variable: Dummy) -> Expr:
         """Return what stands for a real root of an irreducible polynomial."""
@@ -46,6 +55,7 @@ class Radicals:
     @property
     def _values(self) -> dict[Expr, Expr]:
         roots = {symbol: sympy.sqrt(radicand) for radicand, symbol in self._roots.items()}
+        roots |= {symbol: value for value, symbol in self._squares.items()}
         return roots | {symbol: value for symbol, (value, _) in self._numbers.items()}
 
     def _as_root(self, value: Expr) -> Expr:

@@ -21,9 +21,9 @@ from symrm.laws.value import VARIABLE
 from symrm.limits.planner import Planner
 from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.rewriting import holds, with_wisharts
-from symrm.limits.second_order.chains import Chain, U, V, as_chain
+from symrm.limits.second_order.closed.chains import Chain, Point, U, V, as_chain
+from symrm.limits.second_order.closed.radicals import Radicals, factored_quotient
 from symrm.limits.second_order.letters import SecondOrder, Traces
-from symrm.limits.second_order.radicals import Radicals, factored_quotient
 from symrm.limits.second_order.statistics import as_formula, self_adjoint_form
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Inverse, Matrix, walk
@@ -138,9 +138,9 @@ class _Forms:
             if _for_positive(positive).has(sympy.I):
                 raise InputError(f"A logarithm needs a positive matrix, but got {positive}.")
             if is_quadratic:  # else the law has been asked already, as for any function
-                for at, is_absent in (chain.centre, sympy.false), *chain.atoms:
-                    value = sympy.cancel(positive).xreplace({VARIABLE: at})
-                    self.condition &= is_absent | (
+                for place in Point(chain.centre, sympy.false), *chain.atoms:
+                    value = sympy.cancel(positive).xreplace({VARIABLE: place.at})
+                    self.condition &= place.condition | (
                         sympy.false if value.has(sympy.zoo) else value > 0
                     )
         return True
@@ -150,7 +150,7 @@ class _Forms:
         radicand = sympy.expand(gap**2 - 4 * square)
         real, imaginary = _for_positive(gap).as_real_imag()
         needs: list[Any] = [radicand > 0] if imaginary == 0 else []
-        needs += [is_absent | sympy.Ne(pole, at) for at, is_absent in self.chain.atoms]
+        needs += [x.condition | sympy.Ne(pole, x.at) for x in self.chain.atoms]
         # The root of gap² - 4h² that is near the gap.
         form = self_adjoint_form(argument) or argument
         is_left = _for_positive(pole).is_negative and is_plainly_positive(form)
@@ -160,7 +160,7 @@ class _Forms:
             bottom = _root_of_denominator(radicand)
             needs.append(bottom > 0)
             inside = sympy.expand(factored(radicand * bottom**2))
-            root = side * self._radicals.root(inside) / bottom
+            root = side * self._radicals.root(inside, square) / bottom
         else:
             root = gap * self._radicals.root(sympy.cancel(radicand / gap**2)) if gap != 0 else gap
         self.condition = sympy.And(self.condition, *needs)

@@ -16,12 +16,10 @@ from symrm.dyson.hermitian.stability import DysonSolution
 from symrm.errors import InputError, UnsupportedError
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import Planner
-from symrm.limits.rewriting import holds
 from symrm.limits.second_order.cosine_series import cosine_series, settled_series
 from symrm.limits.second_order.fixed import is_plainly_regular, law_of
 from symrm.limits.second_order.letters import without_wisharts
-from symrm.limits.second_order.statistics import Statistic
-from symrm.matrices.expression import Inverse
+from symrm.limits.second_order.statistics import Statistic, is_polynomial
 from symrm.matrices.expression.functions import LOG, ScalarFunction
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.functions.landmarks import landmarks
@@ -47,7 +45,7 @@ class Contour(NamedTuple):
     solution: DysonSolution | None = None  # at the points, if it is known already
 
 
-_AT_ZERO = Contour(np.zeros(1, complex), np.full((1, 1), 0.5 + 0j))
+AT_ZERO = Contour(np.zeros(1, complex), np.full((1, 1), 0.5 + 0j))
 
 
 class RoughBulk(NamedTuple):
@@ -71,8 +69,8 @@ def contours_for(statistic: Statistic, planner: Planner) -> tuple[list[Contour],
     """
     matrix, is_alone = statistic.matrix, statistic.times is None
     is_determinant = is_alone and statistic.f == LOG and statistic.form == without_wisharts(matrix)
-    if is_determinant and not holds(matrix, Inverse) and is_plainly_regular(matrix):
-        return [_AT_ZERO], []
+    if is_determinant and is_polynomial(matrix) and is_plainly_regular(matrix):
+        return [AT_ZERO], []
     law = law_of(matrix, planner)
     bulks = [(float(left), float(right)) for left, right in law.support()]
     atoms = [float(x) for x in law.atoms()]
@@ -90,9 +88,7 @@ def contours_for(statistic: Statistic, planner: Planner) -> tuple[list[Contour],
     if is_alone and not bulks:  # its eigenvalues are the atoms at every size
         return [], []
     if is_determinant:  # Tr log A is the pencil's at 0, less that at infinity
-        return [
-            _joined([_AT_ZERO, _at_infinity(*hull)]) if holds(matrix, Inverse) else _AT_ZERO
-        ], []
+        return [AT_ZERO if is_polynomial(matrix) else _joined([AT_ZERO, _at_infinity(*hull)])], []
 
     def outside(left: float, right: float) -> FloatArray:
         return ends[(ends < left) | (ends > right)]

@@ -1,0 +1,1 @@
+"""Closed forms for sums and products of Wigner and Wishart matrices."""
