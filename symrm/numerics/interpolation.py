@@ -1,19 +1,18 @@
 """A costly smooth function at many points, from its values at few."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import FloatArray
 from symrm.numerics.panels import PanelFitter, Panels, chebyshev_rule
 
 _TOLERANCE = 2e-14  # relative to the scale; just above the rounding of the coefficients
 
 
-def hermite_cubic(
-    t: FloatArray, rise: ComplexArray, s0: ComplexArray, s1: ComplexArray
-) -> ComplexArray:
+def hermite_cubic(t: FloatArray, rise: Any, s0: Any, s1: Any) -> Any:
     """Hermite's cubic from 0 at t = 0 to `rise` at t = 1, with the slopes s0 and s1 there."""
     return t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
 

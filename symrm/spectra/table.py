@@ -241,9 +241,10 @@ class DensityTable:
     def _counted(self) -> "list[_Sweep] | None":
         """Sweeps over whole stretches, if there are many and their masses are known."""
         masses = self.spectrum.stretch_masses() if len(self._stretches) > _FEW_STRETCHES else None
-        if masses is None:
+        # They may hold atoms inside the bulks, of which the engine does not know.
+        wanted, accuracy = self.atoms[2], self.spectrum.accuracy
+        if masses is None or not abs(math.fsum(masses) - wanted) <= accuracy * wanted:
             return None
-        self._checked(math.fsum(masses), self.atoms[2])
         place = partial(self._in_stretch, masses)
         return [_Sweep(masses, self.atoms, place, leftward=side) for side in (False, True)]
 

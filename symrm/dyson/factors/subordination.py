@@ -34,7 +34,7 @@ from symrm.dyson.linear_algebra import (
 from symrm.errors import NoMomentsError, SymrmError
 from symrm.exact.balls import to_arb
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.laws.subordination.parts import Part
+from symrm.laws.subordination.parts import DiscretePart, Part
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual
 from symrm.numerics.potential import Potential, log_below
@@ -47,7 +47,7 @@ _LEAST_EIGENVALUE = 1e-100  # times 1/scale; it stands in for 0, and its square 
 _INFINITE = 1e90  # times the law's size: an argument that comes from such an eigenvalue
 _UNREMARKABLE = 0.3711  # c in units of the law's scale; any will do at which H is finite
 # Past so many times the law's size, h cancels enough to try its series: with a tail, and without.
-_FAR_WITH_TAIL, _FAR = 100, 1e6
+_FAR_WITH_TAIL, _FAR = 100, 1e3
 _SERIES_TERMS = 8, 4, 2  # the first count for which the law has moments is used
 _SERIES_AGREES = 100  # rounding errors of h within which the series must lie to replace it
 _NEAR_AXIS = 1e-3  # times the scale: so far across the axis, h is continued
@@ -210,7 +210,7 @@ class AnyLaw(Subordination):
         far = np.flatnonzero(
             np.abs(points) > part.size * (_FAR_WITH_TAIL if any(part.tails()) else _FAR)
         )
-        if far.size and self._series.size:
+        if far.size and not isinstance(part, DiscretePart) and self._series.size:
             *terms, last = self._series
             t, noise = part.size / points[far], found[2, far].real
             error = part.size * (4 * np.abs(last * t ** len(terms)) + 4 * ROUNDING)

@@ -26,7 +26,7 @@ from symrm.spectra.spectrum import Point
 
 # Relative errors of S that are worth a new basis: above the law, at an atom, and just above 0.
 _NOISY, _NOISY_ATOM, _NOISY_NEAR_ZERO = 2e-13, 1e-11, 1e-10
-_WORSE = 30  # a basis that multiplies the error above the law by this is kept to its own point
+_WORSE = 30  # a basis that multiplies the error at a point by this is not used there
 # Heights at which the basis is changed: the first over the scale, and the last over the first.
 _FIRST_HEIGHT, _LOWEST, _LOWEST_AT_ZERO = 0.01, 2e-4, 1e-6
 _FIRST_DESCENT, _DESCENT, _MOST_BASES = 0.05, 0.003, 6  # ratios of heights, wary and bold
@@ -105,7 +105,10 @@ def _adapted_at(system: DysonSystem, x: float, *, if_singular: bool = False) -> 
                 # A hard edge may still lie beside the point.
                 is_poor = not system.singular_at_zero and _is_noisy(step, _NOISY_NEAR_ZERO)
                 return _better(system, z, step) if is_poor else system
-            system, u = _rebased(system, z, step, singular=True)
+            other, u = _rebased(system, z, step, singular=True)
+            if abs(float_step(other, u, np.array([z])).error[0]) > _WORSE * abs(step.error[0]):
+                break
+            system = other
             if height < lowest:
                 break
             lower = np.array([x + 1j * ratio * height])

@@ -30,8 +30,9 @@ from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.spectrum import End, Point
 
-_NARROW = 1e-6  # times the scale: a turning point that floats resolve shows in a wider interval
+_NARROW = 1e-6  # of the law's extent: a turning point that floats resolve shows in a wider interval
 _REACH = 0.5  # times the law's scale: an argument farther from its edge does not meet it here
+_FAR_ARGUMENT = 0.02  # the law's scale over an argument that may be about to pass through ∞
 _DISTANCES = 1e-8, 1e-11  # of ω from the edge, in the same unit, at which X′ is compared
 _SAME_RATE = 1e-3  # relative; X′ then has a limit
 _SLACK = 1e-7  # times the scale, by which X may miss the interval at those distances
@@ -45,18 +46,36 @@ def inherited_edges(
     system: FrameEquations, centre: float, low: float, high: float, outer: GridPoint
 ) -> Iterator[End]:
     """Yield the edges between two points, of which that of `outer` lies in a gap."""
-    least = 0.5 if high - low < _NARROW * system.scale else 1  # the exponent of the density
+    is_narrow = high - low < _NARROW * math.hypot(system.scale, low - centre)
+    least = 0.5 if is_narrow else 1  # the exponent of the density
     ends = [
         (index, end, part.scale * (1 if side % 2 else -1))
         for index, term in enumerate(system.frames.terms)
         if (part := term.self_energy.part) is not None
         for side, end in enumerate(part.ends)
-        if end.point.is_finite and (end.exponent is None or end.exponent > least)
+        if not end.point.is_finite or end.exponent is None or end.exponent > least
     ]
     start = np.append(outer.u.real, outer.x) + 0j
     for index, end, outward in ends:
-        if edge := _edge(_Pinned(system, index, centre), start, end, outward, low, high):
+        equations = _Pinned(system, index, centre, at_infinity=not end.point.is_finite)
+        find = _edge if end.point.is_finite else _image_of_infinity
+        if edge := find(equations, start, end, outward, low, high):
             yield edge
+
+
+def _image_of_infinity(
+    equations: "_Pinned", start: ComplexArray, end: End, outward: float, low: float, high: float
+) -> End | None:
+    """Return the point at which ω passes through ∞, from a gap into a tail of its law."""
+    with working_bits(_ARGUMENT_BITS):
+        k = float(equations.argument(list(map(acb, start)), acb(0)))
+    if not 0 < k * outward < _FAR_ARGUMENT:
+        return None
+    step, good = correct(equations, start[None], np.zeros(1, complex), valleys=False)
+    if not (good[0] and low < step.u[0, -1].real < high):
+        return None
+    position = ComputedReal(_position, equations, tuple(step.u[0].tolist()), sympy.S.Zero)
+    return End(Point(position), None)
 
 
 def _edge(
@@ -116,8 +135,11 @@ def _followed(equations: "_Pinned", state: tuple[complex, ...], omega: tuple, bi
 class _Pinned(Equations):
     """The real Dyson equation with x among the unknowns, and an argument of one generator given."""
 
-    def __init__(self, system: FrameEquations, index: int, centre: float) -> None:
-        self._system, self._index = system, index
+    def __init__(
+        self, system: FrameEquations, index: int, centre: float, *, at_infinity: bool
+    ) -> None:
+        """`at_infinity` puts k in the place of the argument c - 1/k."""
+        self._system, self._index, self._at_infinity = system, index, at_infinity
         self.unknowns, self.scale = system.unknowns + 1, system.scale
         #: The value is x plus this, since x itself may be 0.
         self.offset = _OFFSET * math.hypot(centre, system.scale)
@@ -132,6 +154,7 @@ class _Pinned(Equations):
         whole = subordination(factor.law)
         values = whole.cavity_eigenvalues(core, mean_of_parts(seen, factor.shares), own)
         points = [to_arb(whole.stand_in) - 1 / k for k in values if k != 0]
+        points = values if self._at_infinity else points
         return min(points, key=lambda w: abs(complex(w - near)), default=acb("nan")).real.mid()
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:

@@ -146,7 +146,7 @@ class FrameEquations(HalfPlaneEquations):
         )
         for _ in range(_MOST_STEPS):
             local = self.take(active).evaluation(u, z[active])
-            units = self._sizes(u) + np.abs(local.residual)
+            units = self.sizes(u) + np.abs(local.residual)
             defect = np.sqrt(np.mean(np.abs(local.residual / units) ** 2, axis=1))
             goals = np.maximum(defect, _FINAL_DEFECT / defect).clip(*_LINEAR_GOALS)[:, None]
             large = self.is_large or (is_plain and u.size * self.unknowns > _MANY_ENTRIES)
@@ -160,7 +160,7 @@ class FrameEquations(HalfPlaneEquations):
             u, active = u[going], active[going]
         return result
 
-    def _sizes(self, u: ComplexArray) -> FloatArray:
+    def sizes(self, u: ComplexArray) -> FloatArray:
         """Return the size of each unknown, plus that which the diagonal of E suggests for it."""
         roots = np.sqrt(np.abs(self.frames.matrix(u).diagonal(axis1=1, axis2=2)))
         return np.abs(u) + roots[:, self.frames.row] * roots[:, self.frames.col] + UNDERFLOW

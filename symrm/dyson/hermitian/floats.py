@@ -52,10 +52,16 @@ class FloatPencil(NamedTuple):
             frames, _joined(frames), frames.floats.constant, direction, sizes, weights
         )
 
+    def shifted(self, z: np.ndarray) -> ComplexArray:
+        """Return constant - z·diag(direction), whose entries keep their digits as they cancel.
+
+        For `direction` holds powers of 2, and the remainder of the constant is added last.
+        """
+        return self.constant - z[:, None, None] * np.diag(self.direction) + self.frames.remainder
+
     def inverses(self, energy: ComplexArray, z: np.ndarray) -> Iterator[ComplexArray]:
         """Yield G⁻¹, then the inverse of the cavity of each generator with a stand-in."""
-        vectors = self.frames.floats.vectors
-        fixed = self.constant - z[:, None, None] * np.diag(self.direction)
+        vectors, fixed = self.frames.floats.vectors, self.shifted(z)
         yield fixed - vectors @ energy @ vectors.conj().T
         for term, core in self.terms:
             if (stand_in := term.self_energy.stand_in) is not None:
@@ -103,8 +109,8 @@ class _Resolvent:
 
     def variance(self, z: ComplexArray) -> FloatArray:
         """Return the squared errors of G, in units of one rounding, from dG = -G d(G⁻¹) G."""
-        constant, moved = self._pencil.constant, z[:, None, None] * np.diag(self._pencil.direction)
-        sizes = np.abs(constant) + np.abs(moved) + np.abs(constant - moved - self._matrices)
+        constant = self._pencil.shifted(z)
+        sizes = np.abs(constant) + np.abs(constant - self._matrices)
         squares = np.abs(self.whole) ** 2
         # Elimination also spills errors into entries that are 0.
         spill = _REFINED_SPILL if self._is_refined else _SPILL

@@ -149,6 +149,9 @@ class Frames:
             equation, couplings = self.balls()
         cores = [rounded(coupling.core) for coupling in couplings]
         self.floats = FloatMatrices(rounded(equation.constant), rounded(equation.left), cores)
+        with working_bits(_FLOAT_BITS):
+            #: What the rounding of the constant has left out.
+            self.remainder = rounded(equation.constant - acb_mat(self.floats.constant.tolist()))
         shifts = np.zeros((1, 1, 1), complex) if shifts is None else shifts
         links = shifts.any(axis=0)
         #: The fixed matrices in the constant, if there are any.

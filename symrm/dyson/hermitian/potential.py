@@ -17,6 +17,7 @@ from symrm.dyson.hermitian.traced import TracedEvaluation
 from symrm.dyson.linear_algebra import invert, log_determinant
 from symrm.numerics.arrays import ComplexArray
 from symrm.numerics.potential import Potential
+from symrm.numerics.rounding import ROUNDING
 
 
 def pencil_potential(
@@ -32,6 +33,9 @@ def pencil_potential(
             rows = np.flatnonzero(pencil.sizes == size)
             own = log_determinant(whole[:, rows[:, None], rows])
             value, error = value + size * own.value, error + size * own.error
+        # The constant and E may cancel in G⁻¹, and in each cavity as much again.
+        cancelled = np.abs(resolvent.swapaxes(1, 2) * pencil.shifted(z)).sum(axis=2)
+        error = error + 2 * ROUNDING * cancelled @ pencil.sizes
     else:
         local = TracedEvaluation(pencil, u, z, fixed)
         resolvent, residual = local.traces.value, local.residual

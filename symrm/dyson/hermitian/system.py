@@ -50,7 +50,8 @@ class DysonSystem(FrameEquations, System):
         pencil, unit = frames.pencil, float(frames.units[0] ** 2)
         super().__init__(frames, pencil.outputs, unit, pencil.weights, singular)
         self.parts, self.singular_at_zero = frames.parts, singular
-        self.has_balls = frames.fixed is None
+        self.has_balls = self.takes_exact_z = frames.fixed is None
+        self.is_bounded = pencil.is_polynomial and not any(any(x.tails()) for x in self.parts)
         self.may_hide_peaks = self.has_balls  # beside fixed matrices, floats could not resolve one
         # At an edge E moves by a positive matrix, of which S may see very little.
         self.gauge = 1.0 * (frames.row == frames.col) if self.unknowns > FEW_UNKNOWNS else None

@@ -151,6 +151,11 @@ class Part:
             )
         return _conspicuous(self._steps[1])
 
+    @property
+    def has_exact_levels(self) -> bool:
+        """Whether `steps` owes nothing to a table, and makes no light piece heavier."""
+        return len(self.ends) <= 2 and bool(self._steps[1].min() >= _LIGHT)
+
     @cached_property
     def ends(self) -> list[End]:
         return [end for s in self.law.spectrum.stretches() for end in (s.left, s.right)]

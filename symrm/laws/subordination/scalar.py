@@ -21,7 +21,7 @@ from symrm.spectra.fixed_point.system import System, Tails
 from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
-_NARROW_PAIR = 1e-6  # in widths of the law; a turning point that floats resolve is found before
+_NARROW_PAIR = 1e-6  # of the law's extent; a turning point that floats resolve is found before
 _ALMOST_AT_EDGE = 1e-6  # relative; past a turning point this near, the curve is mostly the edge's
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
@@ -102,15 +102,17 @@ class ScalarSystem(System):
         A density that vanishes faster than linearly may leave no turning point. Any other soft
         edge leaves one, which floats find unless ω is then almost at the edge.
         """
-        if end.exponent is None or end.exponent > 1:
-            return True
-        if end.exponent <= 0:
+        is_thin = end.exponent is None or end.exponent > 1
+        if end.exponent is not None and end.exponent <= 0:
             return False
-        if high - low < _NARROW_PAIR * self.scale:
+        if high - low < _NARROW_PAIR * math.hypot(self.scale, low - self.centre):
             return True
         if end.exponent == 1:  # its form is best measured, once the pair is that narrow
             return False
         edge = end.point.floats[0]
+        if is_thin:  # ω must pass the edge between two points around these
+            x = np.array([3 * low - 2 * high, 3 * high - 2 * low]) + 0j
+            return not np.prod(self.linearize(np.full((2, 1), edge + 0j), x).residual.real) > 0
         distance = math.copysign(_ALMOST_AT_EDGE * max(abs(edge), abs(outward)), outward)
         x = np.array([2 * low - high, 2 * high - low]) + 0j
         local = self.linearize(np.full((2, 1), edge + distance + 0j), x)

@@ -16,6 +16,7 @@ from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.law import FixedLaw
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import limits_with_fixed
+from symrm.limits.laws.calculus import mixture_of_blocks
 from symrm.limits.laws.padding import padded
 from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
 from symrm.limits.positivity import gram_factor
@@ -83,6 +84,11 @@ def free_function_beside_fixed(matrix: Matrix, planner: Planner) -> Matrix:
             if is_random(node) and not holds(node, Block) and not ties(node) & ties(rest):
                 return replaced(matrix, {node: Invariant(name, planner.answer(LAW, node), size)})
     return matrix
+
+
+@rule("Its law is the mixture of those of the blocks, each weighted by its size.")
+def blocks_beside_fixed(matrix: Matrix, planner: Planner) -> Route | None:
+    return mixture_of_blocks(matrix, planner, LAW) if holds_fixed(matrix) else None
 
 
 @rule(
@@ -174,6 +180,7 @@ def _as_square(letter: Matrix, whole: Matrix) -> Matrix | None:
 TABLE = [
     function_beside_fixed,
     free_function_beside_fixed,
+    blocks_beside_fixed,
     pencil_with_fixed,
     positive_factor_beside_fixed,
 ]

@@ -7,6 +7,7 @@ from itertools import product
 import sympy
 
 from symrm.errors import NotALawError
+from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law, MarchenkoPastur, Semicircle, free_add, free_multiply, mixture
 from symrm.laws.points import merged
 from symrm.laws.value import VARIABLE
@@ -18,6 +19,7 @@ from symrm.limits.planner import (
     Keeps,
     Plan,
     Planner,
+    Question,
     Route,
     rule,
     same_as,
@@ -174,13 +176,20 @@ def _free_arcs(matrix: Product) -> Iterator[tuple[Matrix, Matrix]]:
 
 @rule("Its law is the mixture of those of the blocks, each weighted by its size.")
 def block_diagonal(matrix: Matrix, planner: Planner) -> Route | None:
+    return mixture_of_blocks(matrix, planner, LIMIT_LAW)
+
+
+def mixture_of_blocks(matrix: Matrix, planner: Planner, question: Question[Law]) -> Route | None:
+    """Return the route for a block diagonal matrix, whose blocks are each asked the question."""
     if not isinstance(matrix, Block) or matrix.heights != matrix.widths:
         return None
     places = product(range(len(matrix.heights)), repeat=2)
     if not all(i == j or isinstance(matrix.rows[i][j], Zero) for i, j in places):
         return None
-    plans = [planner.plan(LIMIT_LAW, row[i]) for i, row in enumerate(matrix.rows)]
     weights = [sympy.cancel(height / matrix.shape[0]) for height in matrix.heights]
+    if any(weight.has(n) for weight in weights):
+        return None
+    plans = [planner.plan(question, row[i]) for i, row in enumerate(matrix.rows)]
     parts = [plan for plan in plans if plan is not None]
     return Route(lambda *laws: mixture(laws, weights), parts) if parts == plans else None
 

@@ -159,10 +159,7 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def dyson(self) -> DysonSpectrum:
-        spectrum = self.problem.spectrum(lambda: self._sure_atoms)
-        has_tails = any(any(part.tails()) for part in spectrum.system.parts)
-        spectrum.system.is_bounded = self._is_polynomial and not has_tails
-        return spectrum
+        return self.problem.spectrum(lambda: self._sure_atoms)
 
     def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:

@@ -8,6 +8,7 @@ from flint import acb
 
 from symrm.errors import AccuracyError
 from symrm.exact.state import working_bits
+from symrm.numerics.arrays import ComplexArray
 from symrm.numerics.newton.continuation import descend, solve
 from symrm.numerics.newton.corrector import correct_on_branch
 from symrm.numerics.newton.equations import HalfPlaneEquations
@@ -21,6 +22,7 @@ _FULL_FLOAT = 1e-17, 1e-30  # less than an ulp
 _SIMPLE_SOLUTION = 1e-25, 1e-100  # so sharp that the solution is no multiple one
 _FAIR_START = 1e-5  # the relative error of u in floats from which refinement converges
 _SURE_BRANCH = 1e-12  # and that below which it cannot reach the other solution at an edge
+_STAGE, _FLOAT_STAGES = 0.01, 7  # the ratio of heights at which that is checked, and how often
 _SAME_SLOPE = 0.1  # relative; those two solutions have opposite slopes
 _ARRIVED = 1e-60  # a height, over the scale, at which S would be steady if it had a finite limit
 _UNSTEADY = 0.01  # the least exponent of the height that counts as a power
@@ -41,9 +43,23 @@ def follow(
             step, found = correct_on_branch(equations, u, point, stepper=ball_step)
             if found[0]:
                 return step, 0
-        (top, u), depth = equations.start(as_floats(point)), 2.0 ** -(precision // 2)
+        (top, u), depth = _lowest_start(equations, as_floats(point)), 2.0 ** -(precision // 2)
         step, offset = descend(equations, as_balls(u), top, point, depth, stepper=ball_step)
     return step, abs(offset[0])
+
+
+def _lowest_start(
+    equations: HalfPlaneEquations, z: ComplexArray
+) -> tuple[ComplexArray, ComplexArray]:
+    """Return a point on the way down to z and u there, as low as floats go with a fair error."""
+    top, u = equations.start(z)
+    for _ in range(_FLOAT_STAGES):
+        lower = z + (top - z) * _STAGE
+        step, (offset,) = descend(equations, u, top, lower, _STAGE)
+        if offset or not _has_error_below(step, _FAIR_START):
+            break
+        top, u = lower, step.u
+    return top, u
 
 
 def solve_roughly(

@@ -69,6 +69,10 @@ class HalfPlaneEquations(Equations):
         """Improve a guess, or make one, if there is a way that is cheaper than full steps."""
         return u
 
+    def sizes(self, u: ComplexArray) -> FloatArray:
+        """Return the size of each unknown, or for one that happens to vanish, what it could be."""
+        return np.abs(u)
+
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
         """Tell which rows could be the imaginary part of a solution."""
         return np.all(direction >= -tolerance, axis=1)

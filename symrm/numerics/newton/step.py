@@ -194,7 +194,9 @@ def ball_step(equations: HalfPlaneEquations, u: Numbers, z: Numbers) -> NewtonSt
     )
     shift = noise * (abs(complex(point)) or noise * equations.scale)
     moved, moved_value = equations.precise(unknowns, point + shift)
-    weights = noise * np.array(_ball_units(unknowns), float)
+    weights = noise * np.fmax(
+        np.array(_ball_units(unknowns), float), equations.sizes(as_floats(u))[0]
+    )
     signs = np.resize([1, -1, -1], len(weights))  # a pattern of errors with no symmetry
     sides = [
         [a.mid(), ((b - a) / shift).mid(), acb(probe)]

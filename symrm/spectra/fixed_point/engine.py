@@ -27,7 +27,7 @@ from symrm.numerics.newton.mixed_precision import sharp_heights, sharpen
 from symrm.numerics.newton.step import FEW_UNKNOWNS, NewtonStep
 from symrm.numerics.potential import Potential, is_regular, size_of_terms
 from symrm.numerics.prediction import Predictor
-from symrm.numerics.rounding import ROUNDING
+from symrm.numerics.rounding import ROUNDING, parts
 from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.support import SupportSearch
@@ -37,6 +37,7 @@ from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 ACCURACY = 1e-10
 _MARGIN = 10  # between the accuracy and a bound on the rounding, which is only an estimate
 _UNDERFLOWN = 1e-305  # an error this small is all that a subnormal density can have
+_SLOPE_ERROR = 1e-3  # relative, of S′ after a last step that was not confirmed
 _CHUNK = 2**15  # points times unknowns in one batch
 _UNIT_TERMS = 8  # a formula for the potential has a few terms of the size of π
 _NOISY = 1e-11, 1e3  # a poor chart: the relative error of S, and that over what rounding z causes
@@ -88,6 +89,11 @@ class NewtonSpectrum(Spectrum):
 
     def stretches(self) -> Sequence[Stretch]:
         return self._search.stretches
+
+    def stretch_masses(self) -> FloatArray | None:
+        # An ingredient's levels have all digits only if they are plain sums of masses.
+        is_exact = all(part.has_exact_levels for part in self.system.parts)
+        return self._search.stretch_masses() if is_exact else None
 
     def _solve(self, z: ComplexArray) -> tuple[NewtonStep, BoolArray]:
         """Quadratures and outer solvers ask again and again, at points close to the last ones."""
@@ -159,8 +165,9 @@ class NewtonSpectrum(Spectrum):
                 if (regular := is_regular(step.value, step.derivative, step.error)).any():
                     rows, step = rows[regular], step[regular]
                     value, error = engine.system.log_potential(step.u, z[rows])
-                    # The equations hold at a point within rounding of z, and U′ = −S.
-                    terms = np.abs(z[rows] * step.value) + np.abs(value) + _UNIT_TERMS
+                    # The equations may hold only at a point within rounding of z, and U′ = −S.
+                    blur = 0 if self.system.takes_exact_z else np.abs(z[rows] * step.value)
+                    terms = blur + np.abs(value) + _UNIT_TERMS
                     result.value[rows], result.error[rows] = value, error + ROUNDING * terms
         return result
 
@@ -270,6 +277,10 @@ class NewtonSpectrum(Spectrum):
     def _solved(self, origin: Point, offsets: FloatArray, guess: ComplexArray) -> FloatArray:
         system, x = self.system, _position(origin, offsets)
         step, found = solve(system, x + 0j, guess)
+        if system.takes_exact_z:  # x is rounded, so S is carried on to the point that is meant
+            rest = (origin.floats[0] - x) + offsets + origin.floats[1]
+            step.value += (change := rest * step.derivative)
+            step.error += parts(change) * (np.abs(rest / offsets) + _SLOPE_ERROR)
         density = self._sharpened(origin, offsets, step, found)
         if (real := np.flatnonzero(density == 0)).size:  # right only below the range of floats
             inexact = step.error[real].real > ACCURACY * np.abs(step.value[real])

@@ -10,6 +10,7 @@ from flint import acb
 
 from symrm.spectra.fixed_point.grid import (
     LEVEL_ROUNDING,
+    VALUE_ERROR,
     Grid,
     GridPoint,
     Interval,
@@ -69,7 +70,12 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
                 if abs(reach) > _FARTHEST * system.scale:
                     raise unresolved(last.x)
                 x = system.centre + (_STRIDE if len(outwards[side]) > 2 else _FIRST_STRIDE) * reach
-                outwards[side].extend(grid.take(np.array([x]), extrapolate(last, system.centre, x)))
+                # A thin tail is followed until it underflows, or until floats fail.
+                within = VALUE_ERROR if far and _is_thin(system, outwards[side]) else None
+                guess = extrapolate(last, system.centre, x)
+                outwards[side].extend(found := grid.take(np.array([x]), guess, within=within))
+                if not found:
+                    tails[side] = End(Point((2 * side - 1) * sympy.oo), None)
     outer = [*pairwise(outwards[0][::-1]), *pairwise(outwards[1])]
     intervals = [Interval(*ends) for ends in pairwise(middle)]
     intervals += [Interval(*ends, system.centre) for ends in outer]
@@ -77,6 +83,14 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
         SingularPoint(-math.inf, None, tails.get(0)),
         SingularPoint(math.inf, tails.get(1), None),
     ]
+
+
+def _is_thin(system: System, outwards: list[GridPoint]) -> bool:
+    """Tell whether an ingredient's tail makes the density fall like exp(−xᵖ) at the last points."""
+    if len(outwards) < 2 or outwards[-1].in_gap or not any(any(x.tails()) for x in system.parts):
+        return False
+    before, last = (-point.exponent(system.centre) for point in outwards[-2:])
+    return last > max(before * _STEEPENING, STEEPEST_END)
 
 
 def _measured_tail(system: System, outwards: list[GridPoint]) -> End | None:
@@ -88,8 +102,8 @@ def _measured_tail(system: System, outwards: list[GridPoint]) -> End | None:
         before, last = (-point.exponent(system.centre) for point in outwards[-2:])
         end = extrapolated_end(infinity, before, last)
         has_tails = any(any(part.tails()) for part in system.parts)
-        if has_tails and last > max(before * _STEEPENING, STEEPEST_END):
-            return None  # it falls like exp(−xᵖ), and floats follow it until it underflows
+        if _is_thin(system, outwards):
+            return None
         if end.exponent is not None and has_tails:
             # An ingredient's own tail brings logarithms, and is slow in balls; floats go far.
             return end if abs(reach) > _FAR**2 * system.scale else None

@@ -33,10 +33,9 @@ _UNDERFLOW = 1e-250  # below this Im S/|S|, the products in a Newton step leave 
 _NEAR_UNDERFLOW = 1e30 * _UNDERFLOW  # the neighbour of such a point may be this much denser
 
 # The search only compares values, so it accepts larger relative errors than a table does.
-_VALUE_ERROR = 1e-6  # beyond it, the point is solved again in balls
+VALUE_ERROR = 1e-5  # beyond it, the point is solved again in balls
 _DENSITY_ERROR, _TAIL_ERROR = 1e-4, 0.01  # in a bulk, and where the density falls by many powers
 _THIN_TAIL = 1e-20  # Im S/|S| from which on it does
-_LOSS_PER_DECADE = 5  # beside a hard edge, that relative error grows about so much
 
 # Across 0, the mean of the two slopes of S must be near the secant: a term √z would part them.
 _SECANT_MISMATCH = 0.4  # as a share of the slopes
@@ -44,6 +43,8 @@ _SECANT_NOISE = 1e-7  # the relative error of S that the secant may hold
 
 _RANK_JUMP = 12  # a change in log `System.ranks` that no smooth variation between neighbours gives
 _TRAPEZOID_MISMATCH = 0.03  # of the rise of the log density; a nearby singularity makes it larger
+_ARC_MISMATCH = 2 * _TRAPEZOID_MISMATCH  # the same for the square of the density
+_NARROW_BULK = 0.01  # times the scale; in a wider one, tables need the points of a finer grid
 _BLURRED = 10  # Im ω over the width of an ingredient's gap, which closes at about 1
 _STEEPEST_POWER = 4  # an unknown that seems to follow a higher power is near a zero of its own
 _LIFT = 0.3  # times the reach of a guess
@@ -79,9 +80,8 @@ class GridPoint(NamedTuple):
         return self.derivative.imag / (self.value.imag or math.nan)
 
     @property
-    def next_error(self) -> float:
-        """About the relative error of floats at a tenth of the distance to a singular point."""
-        return _LOSS_PER_DECADE * self.error / max(abs(self.value), math.sqrt(abs(self.derivative)))
+    def relative_error(self) -> float:
+        return self.error / max(abs(self.value), math.sqrt(abs(self.derivative)))
 
     def exponent(self, origin: float) -> float:
         """Return α, if the density (in a gap, S) is taken to go like |x − origin|^α."""
@@ -94,7 +94,7 @@ class Interval(NamedTuple):
     left: GridPoint
     right: GridPoint
     origin: float | None = None
-    splits: int = 0  # how often an interval was split to give this one
+    splits: float = 0  # how often an interval was split into four to give this one
 
     @property
     def width(self) -> float:
@@ -163,7 +163,9 @@ class Grid:
             return all(end.value.imag < _NEAR_UNDERFLOW * abs(end.value) for end in (left, right))
         if self.system.unknowns > 1 and left.x < 0 < right.x and not _follows_secant(interval):
             return False
-        return _is_smooth(interval) and not (changes_rank(interval) or self._skips_gap(interval))
+        is_narrow = interval.width < _NARROW_BULK * self.system.scale
+        is_plain = _is_smooth(interval) or (is_narrow and is_arc(interval))
+        return is_plain and not (changes_rank(interval) or self._skips_gap(interval))
 
     def _skips_gap(self, interval: Interval) -> bool:
         """Tell whether an argument passes a gap of its ingredient too low to blur it.
@@ -217,6 +219,23 @@ def _is_smooth(interval: Interval) -> bool:
     )
 
 
+def is_arc(interval: Interval) -> bool:
+    """Tell whether two points lie under one semicircle: (Im S)² is a concave parabola, Re S a line.
+
+    The bulk of one light eigenvalue has that form, and the logarithm of its density would take a
+    dozen points to follow.
+    """
+    left, right, width = interval.left, interval.right, interval.width
+    start, stop = left.value.imag**2, right.value.imag**2
+    first, last = (2 * end.value.imag * end.derivative.imag * width for end in (left, right))
+    top = max(start, stop, (start + stop) / 2 + (first - last) / 8)
+    if not (first >= last and abs((first + last) / 2 - stop + start) < _ARC_MISMATCH * top):
+        return False
+    first, last, height = left.derivative.real * width, right.derivative.real * width, top**0.5
+    mismatch = (first + last) / 2 - (right.value - left.value).real
+    return abs(first - last) < 0.5 * height and abs(mismatch) < _TRAPEZOID_MISMATCH * height
+
+
 def _grid_points(
     system: System,
     x: FloatArray,
@@ -229,7 +248,7 @@ def _grid_points(
         size = np.maximum(np.abs(step.value), np.sqrt(np.abs(step.derivative)))
         share = np.where(step.value.imag < _THIN_TAIL * size, _TAIL_ERROR, _DENSITY_ERROR)
         density_error = share * step.value.imag + _UNDERFLOW * size
-        good: BoolArray = found & (step.error.real <= (within or _VALUE_ERROR) * size)
+        good: BoolArray = found & (step.error.real <= (within or VALUE_ERROR) * size)
         good &= (step.value.imag == 0) | (step.error.imag <= density_error)
     errors = np.where(found, step.error.real, np.inf)
     lacking = ~good if within is None else np.zeros_like(good)

@@ -111,10 +111,11 @@ def _search(
                 return arb(crossing, tolerance.upper()), False
             if not stability((-shallow).exp()) > 0:
                 return _NOT_FOUND, False
-            while deep - shallow > 0.5:
-                middle = ((shallow + deep) / 2).mid()
-                is_stable = stability((-middle).exp()) > 0
-                shallow, deep = (middle, deep) if is_stable else (shallow, middle)
+            if exponent != 1:  # else ∂F/∂ω is nearly linear in the depth, as S′ is
+                while deep - shallow > 0.5:
+                    middle = ((shallow + deep) / 2).mid()
+                    is_stable = stability((-middle).exp()) > 0
+                    shallow, deep = (middle, deep) if is_stable else (shallow, middle)
             depth = _root(lambda d: stability((-d).exp()), shallow, deep, absolute=half_precision)
             share = (-depth).exp()
         if not share.is_finite():

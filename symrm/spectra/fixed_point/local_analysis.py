@@ -38,6 +38,7 @@ _RATIOS = [10] * 4, [10] * 7
 _KNOWN_RATIOS = [10, 100], [1e3, 1e3, 100]  # no exponent needs measuring at a known edge
 # Relative errors of S: for measuring exponents, and for telling a gap from a bulk so much further.
 _CLOSE_ERROR, _ROUGH_ERROR, _ROUGH_DECADES = 1e-8, 1e-5, 12
+_LOSS_PER_STEP = 5, 100  # the range of the factor by which they grow towards a hard edge
 _DRIFTS = 3  # of an exponent, that tell a logarithm
 _WHOLE = 1e-3  # an exponent this near a whole number has settled there
 _FIRST_STEP = 0.6  # of the distance; one point alone gives a poor guess
@@ -71,42 +72,58 @@ class LocalAnalysis:
         self, grid: Grid, interval: Interval, point: Point, known: End | None, *, may_leave: bool
     ) -> None:
         self._may_leave = may_leave
+        self._dead_ends: set[tuple[float, float]] = (
+            set()
+        )  # points left once, with the error allowed
         self._grid, self._point, self._known = grid, point, known
+        self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
         self._x = x = point.floats[0]
-        self.singular: SingularPoint | None = None
         left, right = [interval.left], [interval.right]
-        for ratios in _RATIOS if known is None else _KNOWN_RATIOS:
-            self._close_in([left, right], ratios)
-            if grid.is_settled(Interval(left[-1], right[-1])):
-                break
-            self.singular = self._from_floats(left, right)
-            self.singular = self.singular or self._with_logarithm(left, right)
-            if self.singular is not None:
-                break
-        else:
-            self.singular = self._last_resort(left, right)
+        self.singular = (self._examine if known is None else self._confirm)(left, right)
         self.is_atom = self.singular is not None and _shows_atom(x, left, right)
         self.intervals = [Interval(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
 
-    def _last_resort(self, left: Approach, right: Approach) -> SingularPoint | None:
-        """Go past finer detail with fewer digits, and failing that look at the point in balls."""
-        before = len(left) + len(right)
-        for _ in range(_ROUGH_DECADES if self._known is None else 0):
-            count = len(left) + len(right)
-            if self._is_steady(left) and self._is_steady(right):
-                break
-            self._may_leave = False
-            self._close_in([left, right], [10], _ROUGH_ERROR)
-            if self._grid.is_settled(Interval(left[-1], right[-1])):
+    def _examine(self, left: Approach, right: Approach) -> SingularPoint | None:
+        """Close in until the point proves regular, or one of four ever dearer tests names it."""
+        # 1. While floats keep most digits, the exponents may settle.
+        for ratios in _RATIOS:
+            self._close_in([left, right], ratios)
+            if self._is_regular(left, right):
                 return None
+            if singular := self._from_floats(left, right) or self._with_logarithm(left, right):
+                return singular
+        # 2. Else there may be finer detail, such as a gap. A few digits are enough to pass it.
+        self._may_leave, has_moved = False, False
+        for _ in range(_ROUGH_DECADES):
+            count = len(left) + len(right)
+            self._close_in([left, right], [10], _ROUGH_ERROR)
             if len(left) + len(right) == count:
                 break
+            if self._is_regular(left, right):
+                return None
             if singular := self._with_logarithm(left, right):
                 return singular
-        if len(left) + len(right) > before and (singular := self._from_floats(left, right)):
+            has_moved = True
+        if has_moved and (singular := self._from_floats(left, right)):
             return singular
+        # 3. If floats failed at once, the exponents may show further out.
         if singular := self._from_floats(self._from_afar(left), self._from_afar(right)):
             return singular
+        # 4. Balls measure them far below the reach of floats.
+        return self._from_balls(left, right)
+
+    def _confirm(self, left: Approach, right: Approach) -> SingularPoint | None:
+        """Close in on an edge whose form is known, to see that it is one, and on which side."""
+        for ratios in _KNOWN_RATIOS:
+            self._close_in([left, right], ratios)
+            if self._is_regular(left, right):
+                return None
+        return self._from_balls(left, right)
+
+    def _is_regular(self, left: Approach, right: Approach) -> bool:
+        return self._grid.is_settled(Interval(left[-1], right[-1]))
+
+    def _from_balls(self, left: Approach, right: Approach) -> SingularPoint:
         ends = self._end_in_balls(left, right[-1]), self._end_in_balls(right, left[-1])
         return _singular_point(self._x, ends, left)
 
@@ -133,7 +150,7 @@ class LocalAnalysis:
         That spares several unknowns the costly continuation in balls.
         """
         system, x = self._grid.system, self._x
-        if system.unknowns == 1 or self._known is not None or min(map(len, sides)) < 3:
+        if self._prefers_balls or min(map(len, sides)) < 3:
             return None
         if not all(map(self._is_steady, sides)) or any(map(self._has_logarithm, sides)):
             return None
@@ -151,16 +168,12 @@ class LocalAnalysis:
         if end.root == 1 and ends.count(None) == 1:  # then S has a logarithm, and no such series
             return None
         power = Fraction(-1) if _shows_atom(x, *sides) else min([Fraction(0), *exponents])
-        # Where floats do not last for ten more halvings, shorter steps from further out may do.
-        side = sides[ends[0] is None]
-        trials = (side, 1), (side[:-1], 2)
-        fits = (has_form(system, end, start, power, parts) for start, parts in trials)
-        return singular if any(fits) else None
+        return singular if has_form(system, end, sides[ends[0] is None], power) else None
 
     def _from_afar(self, side: Approach) -> Approach:
         """Return points that end where these begin: beside a hard edge off 0, floats soon fail."""
         x, first = self._x, side[0]
-        if self._grid.system.unknowns == 1 or not first.exponent(x) < -_EXPONENT_NOISE:
+        if self._prefers_balls or not first.exponent(x) < -_EXPONENT_NOISE:
             return []
         far = self._grid.take(x + (first.x - x) * _BACK_OFF)
         return [*far, first] if all(each.in_gap == first.in_gap for each in far) else []
@@ -173,14 +186,14 @@ class LocalAnalysis:
         Finer detail would make it drift ever faster.
         """
         system, x, ends = self._grid.system, self._x, list[End | None]()
-        if system.unknowns == 1 or self._known or not any(part.ends for part in system.parts):
+        if self._prefers_balls or not any(part.ends for part in system.parts):
             return None
         # S is analytic above the point, so finer detail would show on either side.
         if min(abs(side[-1].x - x) for side in sides) > _LOGARITHM_DEPTH * (abs(x) + system.scale):
             return None
         for side in sides:
             kinds = [point.in_gap for point in side[-_DRIFTS - 1 :]]
-            if kinds != kinds[:1] * (_DRIFTS + 1):
+            if len(kinds) < _DRIFTS or len(set(kinds)) > 1:
                 return None
             whole = np.round(exponent := side[-1].exponent(x))
             if side[-1].in_gap:
@@ -201,7 +214,7 @@ class LocalAnalysis:
         for ratio in ratios:
             if self._may_leave and any(map(self._is_noisy, sides)):
                 raise NeedsChart
-            if not (sides := [side for side in sides if self._can_go_on(side[-1], ratio, error)]):
+            if not (sides := [side for side in sides if self._can_go_on(side, ratio, error)]):
                 break
             targets = np.array([x + (side[-1].x - x) / ratio for side in sides])
             guess, reach = self._guesses(sides, targets), np.abs(targets - x) * ratio / 2
@@ -209,6 +222,7 @@ class LocalAnalysis:
             if self._may_leave and len(points) < len(sides):
                 raise NeedsChart
             by_side = {point.x > x: point for point in points}
+            self._dead_ends |= {(side[-1].x, error) for side in sides}
             sides = [side for side in sides if (side[-1].x > x) in by_side]
             for side in sides:
                 side.append(by_side[side[-1].x > x])
@@ -216,14 +230,17 @@ class LocalAnalysis:
     def _is_noisy(self, side: Approach) -> bool:
         """Beside 0 a chart can keep all digits, but that pays only if finer detail follows."""
         point = side[-1]
-        is_plain = self._is_steady(side) or point.next_error < _CLOSE_ERROR
+        is_plain = self._is_steady(side) or _next_error(side) < _CLOSE_ERROR
         unit = abs(self._x) or self._grid.system.scale * is_plain
         least = ROUNDING * (abs(point.value) + unit * abs(point.derivative))
         return point.error > _POOR_CHART * least
 
-    def _can_go_on(self, last: GridPoint, ratio: float, error: float) -> bool:
+    def _can_go_on(self, side: Approach, ratio: float, error: float) -> bool:
+        last = side[-1]
+        if (last.x, error) in self._dead_ends:
+            return False
         is_apart = abs(last.x - self._x) / ratio >= NEAREST_IN_FLOATS * abs(self._x)
-        return is_apart and last.next_error < error and not last.underflows
+        return is_apart and _next_error(side) < error and not last.underflows
 
     def _guesses(self, sides: list[Approach], targets: FloatArray) -> ComplexArray:
         """Follow the powers of the last two points; a first step makes a point halfway for that."""
@@ -265,6 +282,13 @@ class LocalAnalysis:
         if last.in_gap != deep.in_gap:
             raise unresolved(x)
         return None if deep.in_gap else measured_end(point, exponent)
+
+
+def _next_error(side: Approach) -> float:
+    """Return about the relative error of floats one step closer to the point."""
+    *before, last = (point.relative_error for point in side[-2:])
+    loss = last / before[0] if before and before[0] else 0
+    return last * min(max(loss, _LOSS_PER_STEP[0]), _LOSS_PER_STEP[1])
 
 
 def _singular_point(x: float, ends: Sequence[End | None], side: Approach) -> SingularPoint:

@@ -10,12 +10,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from symrm.spectra.fixed_point.grid import Grid, GridPoint, Interval, interpolate
+from symrm.numerics.interpolation import hermite_cubic
+from symrm.spectra.fixed_point.grid import Grid, GridPoint, Interval, interpolate, is_arc
 
 _LIGHTEST = 1e-6  # below it, the halving would take longer than a table of the density
 _RULE_ERROR = 3e-3  # relative, of the integral over an interval that the search takes for smooth
 _LEAST_PEAK = 1e-8  # a mass far above the rounding of a potential
 _MOST_HALVINGS = 5  # each divides the error of the rule by 32
+
+# The midpoint rule in the angle of t = sin²θ, which takes out a square root at either end.
+_ANGLES = (np.arange(32) + 0.5) * math.pi / 64
+_NODES, _WEIGHTS = np.sin(_ANGLES) ** 2, np.sin(2 * _ANGLES) / np.sin(2 * _ANGLES).sum()
 
 
 def may_hide_atom(
@@ -43,11 +48,11 @@ def may_hide_atom(
 
 
 def with_peaks(grid: Grid, intervals: list[Interval]) -> list[Interval]:
-    """Return those of some smooth intervals in bulks that hold more mass than they show."""
+    """Return those of some smooth intervals in bulks that hold another mass than they show."""
     return [
         each
         for each, excess in zip(intervals, _excess(grid, intervals, _LEAST_PEAK), strict=True)
-        if excess > _RULE_ERROR * _integral(each) + _LEAST_PEAK
+        if abs(excess) > _RULE_ERROR * _integral(each) + _LEAST_PEAK
     ]
 
 
@@ -78,5 +83,10 @@ def _integral(interval: Interval) -> float:
         if math.isnan(edge.derivative.real):  # a turning point
             density, slope = inner.value.imag, inner.derivative.imag * (inner.x - edge.x)
             return width * (4 / 5 * density - 4 / 15 * slope) / math.pi
+    if is_arc(interval):  # the cubic is then in the square of the density
+        start, stop = left.value.imag**2, right.value.imag**2
+        first, last = (2 * end.value.imag * end.derivative.imag * width for end in (left, right))
+        squares = start + hermite_cubic(_NODES, stop - start, first, last)
+        return width * float(_WEIGHTS @ np.sqrt(np.abs(squares))) / math.pi
     bend = (left.derivative - right.derivative) * width / 12
     return width * ((left.value + right.value) / 2 + bend).imag / math.pi

@@ -4,9 +4,9 @@
 
 1. explained by a turning point, which is a square-root edge (`turning_points.py`), or
 2. explained by a point at which S follows another power law (`local_analysis.py`), or
-3. split into four.
+3. split.
 
-A smooth interval is split too if it holds more mass than its density shows (`masses.py`), or
+A smooth interval is split too if it holds another mass than its density shows (`masses.py`), or
 a gap between two suspects. The singular points so found, in order, are the ends of the stretches.
 Around a hard edge the search may go on in a chart of its own (`atlas.py`).
 """
@@ -28,6 +28,7 @@ from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.extent import cover_line
 from symrm.spectra.fixed_point.grid import (
+    VALUE_ERROR,
     Grid,
     GridPoint,
     Interval,
@@ -40,13 +41,15 @@ from symrm.spectra.fixed_point.grid import (
 )
 from symrm.spectra.fixed_point.local_analysis import NEAREST_IN_FLOATS, LocalAnalysis, NeedsChart
 from symrm.spectra.fixed_point.masses import may_hide_atom, with_peaks
-from symrm.spectra.fixed_point.power_laws import locate
+from symrm.spectra.fixed_point.power_laws import locate, may_locate
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.fixed_point.turning_points import TurningPoint, find_turning_points
 from symrm.spectra.spectrum import End, Point, Stretch
 
-_SHARES = np.array([0.26, 0.51, 0.76])  # where an interval is split: never at a round number
-_MOST_ROUNDS = 200  # each gains two bits, so this is far more than any grid of floats allows
+# Where an interval is split: never at a round number.
+_QUARTERS, _HALF = np.array([0.26, 0.51, 0.76]), np.array([0.51])
+_MANY_INTERVALS = 40  # from so many on, the points of a round cost more than its overhead
+_MOST_ROUNDS = 200  # each gains a bit or two, so this is far more than any grid of floats allows
 _FEWEST_FLOATS = 16  # in an interval that can still be split
 
 # Times the scale. From this near, a peak shows in the density unless it is 1e-12 wide or an atom.
@@ -62,6 +65,7 @@ _SPLITS_BEFORE_FRACTIONS = 5
 _SINGULAR_POWERS = -1.15, -0.25  # of S: from a pole to the weakest of the usual hard edges
 # A chart may have so many times the error at the ends. Else these move closer, twice at most.
 _WORSE_CHART, _NARROWING, _NARROWINGS = 10, 5, 2
+_NOISY, _SPARE_CHARTS = 1e-9, 3  # a relative error of S that is worth a new chart, and how often
 _SAME_POWER = 0.25  # on the two sides of such a point
 _NARROW = 1e-4  # relative; many wider intervals hold a whole number by accident
 _CHANCE_OF_A_FRACTION = 0.003  # about how likely an interval is to hold so simple a one by accident
@@ -114,6 +118,7 @@ class SupportSearch:
         self._grids = [(-math.inf, math.inf, first)]  # each with the interval that it takes over
         self._known_points = {0.0: sympy.S.Zero} | {float(x): x for x in atoms}
         self._analysed: list[float] = []
+        self._spare_charts = _SPARE_CHARTS
         self.found_atoms: list[float] = []
         intervals, self._singular = cover_line(first)
         self._pending = {first: intervals}
@@ -158,6 +163,19 @@ class SupportSearch:
     @cached_property
     def _positions(self) -> FloatArray:
         return np.sort([point.x for *_, grid in self._grids for point in grid.points])
+
+    def stretch_masses(self) -> FloatArray | None:
+        """Return the rise of the level over each stretch, less the atoms, if gaps part them."""
+        gaps = [p for *_, grid in self._grids for p in grid.points if p.in_gap]
+        gaps = sorted((p for p in gaps if not math.isnan(p.derivative.real)), key=lambda p: p.x)
+        x, levels = np.reshape([(p.x, p.level) for p in gaps], (-1, 2)).T
+        for position, mass in self._atoms:
+            levels[x > position] -= mass
+        ends = [(each.left.point.rough, each.right.point.rough) for each in self.stretches]
+        after = x.searchsorted(np.reshape(ends, (-1, 2)).mean(axis=1))
+        if not (np.diff([0, *after, len(x)]) > 0).all():
+            return None
+        return levels[after] - levels[after - 1]
 
     def may_hide_atom(self, least: float) -> bool:
         """Tell whether a bulk may hold an unknown atom with at least this mass."""
@@ -204,15 +222,32 @@ class SupportSearch:
                 unsettled.append(each)
             elif not each.left.in_gap and each.width > _SHARPEST_PEAK * self._system.scale:
                 smooth.append(each)
-        for interval in self._without_turning_points(grid, unsettled):
+        for interval in self._without_turning_points(grid, self._kept(grid, unsettled)):
             if (candidate := self._candidate(grid.system, interval)) is None:
                 splitting.append(interval)
             else:
                 self._analyse(grid, interval, *candidate)
         self._pending.setdefault(grid, []).extend(self._split(grid, splitting))
 
+    def _kept(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
+        """Return the intervals less one in which floats lose their digits, which gets a chart.
+
+        That happens where the self-energy has a pole, which no suspect announces.
+        """
+        errors = [min(end.relative_error for end in each[:2]) for each in intervals]
+        noisy = [each for each, error in zip(intervals, errors, strict=True) if error > _NOISY]
+        if not (len(noisy) == 1 and self._atlas.has_charts and self._spare_charts):
+            return intervals
+        (interval,) = noisy
+        if grid.system is not self._system or interval.origin in self._analysed:
+            return intervals
+        self._spare_charts -= 1
+        own, moved = self._moved(grid, interval, interval.left.x + interval.width / 2, narrowings=0)
+        self._pending.setdefault(own, []).append(moved)
+        return [each for each in intervals if each is not interval]
+
     def _look_for_peaks(self) -> None:
-        """Split the smooth intervals that hold a gap, or more mass than their density shows."""
+        """Split the smooth intervals that hold a gap, or another mass than their density shows."""
         for grid, intervals in self._smooth.items() if self._system.may_hide_peaks else ():
             whole, parts = self._parted_at_gaps(grid, intervals)
             self._pending[grid] = parts + self._split(grid, with_peaks(grid, whole))
@@ -223,10 +258,8 @@ class SupportSearch:
     ) -> tuple[list[Interval], list[Interval]]:
         """Return the intervals with no gap between two suspects, and the parts of the others.
 
-        A pencil brings the ends of its letters' densities together, as in `Grid._skips_gap`.
+        Two edges that face each other across a narrow gap cancel in S from afar.
         """
-        if not any(end.exponent == 0 for part in self._system.parts for end in part.ends):
-            return intervals, []
         whole, parts, suspects = [], [], self._atlas.suspects
         for interval in intervals:
             left, right = interval.left, interval.right
@@ -246,16 +279,18 @@ class SupportSearch:
             analysis = LocalAnalysis(grid, interval, point, known, may_leave=may_leave)
         except NeedsChart:
             del grid.points[count:]
-            grid, interval = self._moved(grid, interval, x)
+            grid, interval = self._moved(grid, interval, x, _NARROWINGS)
             analysis = LocalAnalysis(grid, interval, point, known, may_leave=False)
         self._pending.setdefault(grid, []).extend(analysis.intervals)
         self._singular += [analysis.singular] if analysis.singular else []
         self.found_atoms += [x] if analysis.is_atom else []
 
-    def _moved(self, grid: Grid, interval: Interval, x: float) -> tuple[Grid, Interval]:
+    def _moved(
+        self, grid: Grid, interval: Interval, x: float, narrowings: int
+    ) -> tuple[Grid, Interval]:
         """Return a grid for the chart at x, and as much of the interval as that chart suits."""
         chart = self._atlas.chart(x)
-        for remaining in range(_NARROWINGS, -1, -1) if chart is not grid.system else ():
+        for remaining in range(narrowings, -1, -1) if chart is not grid.system else ():
             own, old = Grid(chart, self._atoms), interval[:2]
             guess = np.array([end.u for end in self._carried(old, grid.system, chart)])
             left, right = own.take(ends := np.array([end.x for end in old]), guess)
@@ -314,7 +349,19 @@ class SupportSearch:
         return True
 
     def _split(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
-        """Split each interval evenly, in x or in the logarithm of the distance to its origin."""
+        """Quartering takes the fewest rounds, and halving the fewest points."""
+        if len(intervals) < _MANY_INTERVALS:
+            return self._cut(grid, intervals, _QUARTERS)
+        parts = self._cut(grid, intervals, _HALF, within=VALUE_ERROR)
+        uncut = {(each.left.x, each.right.x) for each in intervals}
+        failed = [each for each in parts if (each.left.x, each.right.x) in uncut]
+        halves = [each for each in parts if (each.left.x, each.right.x) not in uncut]
+        return halves + self._cut(grid, failed, _QUARTERS)
+
+    def _cut(
+        self, grid: Grid, intervals: list[Interval], shares: FloatArray, within: float | None = None
+    ) -> list[Interval]:
+        """Cut at these shares of x, or of the logarithm of the distance to the origin."""
         if not intervals:
             return []
         rows = []
@@ -322,21 +369,21 @@ class SupportSearch:
             if right.x - left.x < _FEWEST_FLOATS * math.ulp(left.x):
                 raise unresolved(left.x)
             if origin is None or right.x - left.x < 0.5 * abs(left.x - origin):
-                rows.append(left.x + (right.x - left.x) * _SHARES)
+                rows.append(left.x + (right.x - left.x) * shares)
             else:
                 ratio = (right.x - origin) / (left.x - origin)
-                rows.append(origin + (left.x - origin) * ratio**_SHARES)
+                rows.append(origin + (left.x - origin) * ratio**shares)
         x = np.concatenate(rows)
-        lefts = [interval.left for interval in intervals for _ in _SHARES]
-        rights = [interval.right for interval in intervals for _ in _SHARES]
-        origins = np.repeat(np.array([each.origin for each in intervals], float), len(_SHARES))
-        widths = np.repeat([each.width / 2 for each in intervals], len(_SHARES))
+        lefts = [interval.left for interval in intervals for _ in shares]
+        rights = [interval.right for interval in intervals for _ in shares]
+        origins = np.repeat(np.array([each.origin for each in intervals], float), len(shares))
+        widths = np.repeat([each.width / 2 for each in intervals], len(shares))
         reach = np.fmin(widths, np.abs(x - origins))
         guess = lifted(interpolate(lefts, rights, x, origins), lefts, rights, reach=reach)
-        points = grid.take(x, guess, len(_SHARES), reach=reach)
+        points = grid.take(x, guess, len(shares), reach=reach, within=within)
         found = {point.x: point for point in points}
         return [
-            Interval(*part, origin, splits + 1)
+            Interval(*part, origin, splits + math.log(len(shares) + 1, 4))
             for (left, right, origin, splits), row in zip(intervals, rows, strict=True)
             for part in pairwise([left, *(found[at] for at in row.tolist() if at in found), right])
         ]
@@ -380,6 +427,8 @@ class SupportSearch:
         leftward = not left.in_gap and (right.in_gap or abs(left.growth) > abs(right.growth))
         offset = _STAND_OFF * interval.width * (-1 if leftward else 1)
         if any(abs(other.x - left.x) < _CLEARANCE * interval.width for other in self._singular):
+            return None
+        if not may_locate(system, left if leftward else right, offset):
             return None
         point = Point(ComputedReal(locate, system, left.x, offset))
         try:

@@ -32,6 +32,8 @@ class System(HalfPlaneEquations):
     has_balls = True
     #: Weights of a sum of unknowns that shows each edge more plainly than S does, if there are any.
     gauge: FloatArray | None = None
+    #: Whether its error bounds hold at z itself, and not only at some point within rounding.
+    takes_exact_z = False
     #: Whether it has a formula for `log_potential`.
     has_potential = False
     #: Whether a part of the mass can sit inside a bulk and hardly mix with it, as a block can.

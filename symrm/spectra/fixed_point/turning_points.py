@@ -7,8 +7,9 @@ the far tail of an ingredient. Where a system has a gauge, that takes the place 
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy
@@ -36,6 +37,7 @@ _COEFFICIENT_MISMATCH = 0.7  # between the values of c from the two sides
 _SLOPE_MISMATCH = 0.3  # between 2(x − x₀)·S' and S − S₀
 _MOST_RISES = 3  # S further than this many times 2(x − x₀)·S' from the inner value has a pole
 
+_HIDDEN_ROOT = 0.3  # |Im u′/u′| of a sum, over that of its best term
 _BESIDE = 1e-5  # of the way to the outer point: where the level of a turning point is read
 _OFF_AXIS = 1e-13  # a relative Im x₀ above this is more than rounding
 _AT_ZERO = 1e-12  # a turning point this near 0, beside its interval, is tested for being 0 exactly
@@ -60,21 +62,27 @@ _FIRST_SPACING = 1e-13  # of the parabola's nodes, beside the reach: about the e
 class _Inverted(Equations):
     """The same equations with S given and x unknown, which are regular at a turning point.
 
-    With `real`, the imaginary part that a far tail leaks into them is dropped.
+    With `real`, the imaginary part that a far tail leaks into them is dropped. `gauges` has a row
+    for each point.
     """
 
-    def __init__(self, system: System, *, real: bool) -> None:
+    def __init__(self, system: System, gauges: FloatArray | None, *, real: bool) -> None:
         self.system, self.unknowns, self.real = system, system.unknowns + 1, real
-        self.is_large, self.has_hub = system.is_large, system.has_hub
+        self.is_large, self.has_hub, self._gauges = system.is_large, system.has_hub, gauges
+
+    def take(self, rows: Any) -> Self:
+        some = copy(self)
+        some._gauges = None if self._gauges is None else self._gauges[rows]
+        return some
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
         local = self.system.linearize(u[:, :-1], u[:, -1])
-        if (gauge := self.system.gauge) is not None:
+        if (gauges := self._gauges) is not None:
             local = local._replace(
-                value=u[:, :-1] @ gauge,
-                gradient=np.broadcast_to(gauge, local.gradient.shape),
+                value=(u[:, :-1] * gauges).sum(axis=1),
+                gradient=gauges + 0j,
                 value_drift=np.zeros_like(z),
-                value_noise=local.noise @ gauge,
+                value_noise=(local.noise * gauges).sum(axis=1),
             )
         last = np.zeros_like(u)
         last[:, -1] = 1
@@ -113,7 +121,8 @@ class _Inverted(Equations):
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         residual, value = self.system.precise(u[:-1], u[-1])
-        if (gauge := self.system.gauge) is not None:
+        if self._gauges is not None:
+            gauge = self._gauges[0]
             value = sum(u[i] * float(gauge[i]) for i in np.flatnonzero(gauge).tolist())
         residual = [*residual, value - z]
         return [acb(entry.real) for entry in residual] if self.real else residual, u[-1]
@@ -125,11 +134,25 @@ class TurningPoint(NamedTuple):
     height: float  # how far a tail moves it off the axis
 
 
-def _gauged(system: System, point: GridPoint) -> GridPoint:
-    if system.gauge is None:
-        return point
-    value, derivative = (complex(each @ system.gauge) for each in (point.u, point.slope))
-    return point._replace(value=value, derivative=derivative)
+def _gauges(gauge: FloatArray, inners: Sequence[GridPoint], *, real: bool) -> FloatArray:
+    """Return the gauge for each point in a bulk: the system's, or a single one of its terms.
+
+    The slope of a bare square root is imaginary there. A term with a large real slope, as a tiny
+    ridge brings, would hide the root in the sum.
+    """
+    slopes, gauges = np.array([inner.slope for inner in inners]), np.tile(gauge, (len(inners), 1))
+    whole, terms = (np.nan_to_num(np.abs(x.imag / np.abs(x))) for x in (slopes @ gauge, slopes))
+    terms *= gauge > 0
+    rows = np.flatnonzero(real & (whole < _HIDDEN_ROOT * terms.max(axis=1)))
+    gauges[rows] = np.arange(len(gauge)) == terms[rows].argmax(axis=1)[:, None]
+    return gauges
+
+
+def _gauged(points: Sequence[GridPoint], gauges: FloatArray) -> list[GridPoint]:
+    values = (np.array([point.u for point in points]) * gauges).sum(axis=1).tolist()
+    slopes = (np.array([point.slope for point in points]) * gauges).sum(axis=1).tolist()
+    rows = zip(points, values, slopes, strict=True)
+    return [GridPoint(p.x, p.u, p.slope, value, slope, p.level) for p, value, slope in rows]
 
 
 def _share(outer: GridPoint, inner: GridPoint) -> complex:
@@ -165,18 +188,20 @@ def find_turning_points(
     With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
     """
     found: list[TurningPoint | None] = [None] * len(pairs)
-    inners = [inner for _, inner in pairs]
-    pairs = [(_gauged(system, outer), _gauged(system, inner)) for outer, inner in pairs]
+    outers, inners, gauges = [pair[0] for pair in pairs], [pair[1] for pair in pairs], None
+    if pairs and system.gauge is not None:
+        gauges = _gauges(system.gauge, inners, real=real)
+        pairs = list(zip(_gauged(outers, gauges), _gauged(inners, gauges), strict=True))
     tried = [index for index, pair in enumerate(pairs) if _may_turn(*pair, real=real)]
     if not tried:
         return found
-    equations = _Inverted(system, real=real)
+    equations = _Inverted(system, gauges, real=real).take(tried)
     own = [pairs[index] for index in tried]
     states, values, reaches = _converge(equations, own, slack=True)
     # In a valley of |F|, a slack that is small for u may still spoil dx/dS.
     is_close = [abs(inner.x - outer.x) < _CLOSE_PAIR * abs(outer.x) for outer, inner in own]
     if system.unknowns > 1 and (lost := np.flatnonzero(np.isnan(states[:, -1]) & is_close)).size:
-        again = _converge(equations, [own[row] for row in lost], slack=False)
+        again = _converge(equations.take(lost), [own[row] for row in lost], slack=False)
         states[lost], values[lost], reaches[lost] = again
     u, x = states[:, :-1], states[:, -1].real
     is_real = np.abs(states[:, -1].imag) <= _OFF_AXIS * (np.abs(x) + system.scale)
@@ -194,7 +219,8 @@ def find_turning_points(
         # The unknowns may also turn back at a pole of S, which is a hard edge.
         rise = abs(2 * (inner.x - solution.x) * inner.derivative) + inner.value.imag
         if system.gauge is None or abs(local.value[at] - inner.value) < _MOST_RISES * rise:
-            arguments = equations, tuple(states[row].tolist()), solution.value, float(reaches[row])
+            state = tuple(states[row].tolist())
+            arguments = equations.take([row]), state, solution.value, float(reaches[row])
             point = _point(arguments, depth=abs(solution.x - outer.x))
             height = float(heights[at]) if real and not outer.in_gap else 0.0
             found[tried[row]] = TurningPoint(solution._replace(level=levels[at]), point, height)
@@ -237,8 +263,9 @@ def _converge(
         is_cheap = equations.unknowns <= _FEW_UNKNOWNS
         room = slack * np.abs(move) * (_SHRINKING_SLACK * share if is_cheap else _SLACK)
         stepper = partial(float_step, goal=np.clip(share.min() ** 2 / 100, *_LINEAR_GOALS))
+        own = equations.take(active)
         step, good = correct(
-            equations, guess, s[active], room, stepper=stepper, valleys=not slack, confirm=not slack
+            own, guess, s[active], room, stepper=stepper, valleys=not slack, confirm=not slack
         )
         state[active], tangent[active] = step.u, step.slope
         move *= step.derivative / (rate[active] - step.derivative)
