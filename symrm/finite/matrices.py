@@ -26,13 +26,13 @@ from symrm.matrices.expression import (
     Matrix,
     Zero,
     add,
-    as_matrix,
     multiply,
     require_square,
     scale,
     walk,
 )
 from symrm.matrices.fixed import Fixed
+from symrm.matrices.profiles.steps import in_plain_letters
 
 
 @dataclass(frozen=True, repr=False)
@@ -201,7 +201,9 @@ def expected_matrix(matrix: Matrix, *traces: Matrix) -> ExpectedMatrix:
     >>> rm.expected_matrix(U * A * U.H * B)
     tr(A)*B
     """
-    matrices = tuple(as_matrix(x, "expected_matrix", takes_fixed=True) for x in (matrix, *traces))
+    given = matrix, *traces
+    matrices = tuple(in_plain_letters(x, "expected_matrix", self_adjoint=False) for x in given)
+    matrix, traces = matrices[0], matrices[1:]
     for other in traces:
         require_square(other, "A trace")
     if any(node.cuts for node in walk(multiply_out(matrix))):

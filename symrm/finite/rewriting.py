@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from symrm.errors import InputError, UnsupportedError
+from symrm.exact.numbers import sign
+from symrm.limits.positivity import gram_factor
 from symrm.matrices.blocks import Block, block
 from symrm.matrices.ensembles import Gaussian, Letter, Wishart
 from symrm.matrices.expression import (
@@ -23,7 +25,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     split_exponent,
 )
-from symrm.matrices.expression.functions import ABS
+from symrm.matrices.expression.functions import ABS, PINV
 
 
 def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) -> Matrix:
@@ -31,7 +33,7 @@ def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) ->
 
     def rewrite(node: Matrix, children: list[Matrix]) -> Matrix:
         if not (isinstance(node, Letter) and isinstance(wishart := node.ensemble, Wishart)):
-            return cancel_root(_without_even_modulus(node.rebuild(children)))
+            return cancel_root(_without_even_modulus(_with_plain_inverse(node.rebuild(children))))
         if wishart.samples.is_number and not wishart.samples.is_Integer:
             raise InputError(
                 f"At finite size the number of samples must be whole, but size/ratio is "
@@ -43,6 +45,22 @@ def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) ->
 
     rewritten: Matrix = fold(matrix, rewrite)
     return rewritten
+
+
+def _with_plain_inverse(node: Matrix) -> Matrix:
+    """(F·F*)⁺ is (F·F*)⁻¹ for wide samples F, and F·(F*·F)⁻²·F* for tall ones."""
+    if not (isinstance(node, MatrixFunction) and node.f == PINV):
+        return node
+    if (samples := gram_factor(node.matrix)) is None or samples.cuts:
+        return node
+    if (excess := sign(samples.shape[1] - samples.shape[0])) is None:
+        raise UnsupportedError(
+            f"The mean of {node} depends on which of {samples.shape[0]} and {samples.shape[1]} is "
+            f"larger. Write one as the other plus a positive symbol, or use .inv()."
+        )
+    return (
+        node.matrix.inv() if excess >= 0 else samples * (samples.H * samples).inv() ** 2 * samples.H
+    )
 
 
 def _without_even_modulus(matrix: Matrix) -> Matrix:

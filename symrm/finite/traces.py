@@ -27,11 +27,11 @@ from symrm.finite.validity import for_large_n
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Matrix,
-    as_matrix,
     require_square,
     walk,
 )
 from symrm.matrices.fixed import fixed_letters
+from symrm.matrices.profiles.steps import in_plain_letters
 from symrm.progress import progress
 
 TRACES = Limit("trace_cumulant_order", 10, "order of a cumulant of traces")
@@ -182,8 +182,9 @@ def _result(
 def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix, ...]:
     if not matrices:
         raise InputError(f"{action} needs at least one matrix, but got none.")
+    matrices = [in_plain_letters(x, action, self_adjoint=order is not None) for x in matrices]
     for matrix in matrices:
-        require_square(as_matrix(matrix, action, takes_fixed=True), action)
+        require_square(matrix, action)
     leaves(*matrices)
     if order is not None:
         as_count(order, "order")

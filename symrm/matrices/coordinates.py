@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from sympy import Expr
 
 from symrm.errors import InputError
+from symrm.exact.numbers import as_exact, sign
 from symrm.exact.printing.long_numbers import shown
+from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n
-from symrm.matrices.expression import Identity, Matrix, Substitution
+from symrm.matrices.blocks import block
+from symrm.matrices.expression import Identity, Matrix, Substitution, Zero, add
 from symrm.matrices.expression.matrix import indexed
 from symrm.matrices.fixed import Fixed
 from symrm.matrices.given import Given
@@ -74,11 +77,34 @@ def _between_unit_vectors(key: Any, matrix: Matrix) -> Matrix:
     return left.T * matrix * right
 
 
-def _picker(index: Any, size: Expr) -> Matrix:
-    if isinstance(index, slice) and index == slice(None):
+def _columns(index: slice, size: Expr) -> Matrix:
+    """Return a run of columns of the identity: unit vectors, or blocks if it grows."""
+    ends = (0 if index.start is None else index.start, size if index.stop is None else index.stop)
+    start, stop = (
+        x + size if x.is_negative else x
+        for x in (x if isinstance(x, Expr) else as_exact(x, "An index") for x in ends)
+    )
+    if index.step not in (None, 1) or sign(stop - start) in (0, -1) or sign(size - stop) == -1:
+        raise InputError(
+            f"A slice must be a run of rows or columns within a side of {size}, without a step, "
+            f"but got {shown(index)}."
+        )
+    if (count := as_size(stop - start, "The length of a slice")) == size:
         return Identity(size)
+    if size.is_Integer and count.is_Integer and start.is_Integer:
+        MEMORY.require(8 * int(size * count))
+        return Fixed(f"e_{start}:{stop}[{size}]", np.eye(int(size), int(count), -int(start)))
+    if start.is_Integer and count.is_Integer:
+        return add(*(_picker(start + k, size) * _picker(k, count).T for k in range(count)))
+    before, after = ([[Zero(own, count)]] if own != 0 else [] for own in (start, size - stop))
+    return block([*before, [Identity(count)], *after])
+
+
+def _picker(index: Any, size: Expr) -> Matrix:
+    if isinstance(index, slice):
+        return _columns(index, size)
     if isinstance(index, bool) or not isinstance(index, int | np.integer | sympy.Integer):
-        raise InputError(f"An index must be a whole number or a colon, but got {shown(index)}.")
+        raise InputError(f"An index must be a whole number or a slice, but got {shown(index)}.")
     if index < 0 and not (size.is_Integer and index + size >= 0):
         raise _outside(int(index), size)
     position = int(index + size if index < 0 else index)

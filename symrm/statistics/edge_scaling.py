@@ -13,7 +13,8 @@ from symrm.limits.questions import law
 from symrm.limits.second_order.edges import SoftEdge, top_edge
 from symrm.limits.vectors.hidden import with_vectors
 from symrm.matrices.ensembles import Gaussian, Letter, Wigner, Wishart
-from symrm.matrices.expression import Identity, Matrix, Product, Sum, as_matrix, split_coefficient
+from symrm.matrices.expression import Identity, Matrix, Product, Sum, split_coefficient
+from symrm.matrices.profiles.steps import in_plain_letters
 from symrm.statistics.tracy_widom import TracyWidom
 
 _FEW_EIGENVALUES = 10  # one outlier is normal, and k of them spread like a k × k Wigner matrix
@@ -60,7 +61,7 @@ def largest_eigenvalue_law(
     (3.979975, 0.116765)
     """
     action = "largest_eigenvalue_law"
-    matrix = as_matrix(matrix, action, takes_fixed=True)
+    matrix = in_plain_letters(matrix, action)
     factor, core, shift = _affine_parts(matrix)
     size = {} if n is None else {symbols.n: sympy.Integer(as_count(n, "n", minimum=1))}
 

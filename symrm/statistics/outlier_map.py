@@ -34,7 +34,7 @@ from symrm.limits.vectors.outliers.gaps import (
 from symrm.spectra.inverse_map.critical import Critical
 from symrm.spectra.inverse_map.exact import ExactInverseMap
 from symrm.spectra.inverse_map.population import InverseMap
-from symrm.spectra.positive_rule import positive_rule
+from symrm.spectra.table_rules import positive_rule
 
 _FEW_ATOMS = 12  # past this, exact sums are too long to read
 _DECIDING_BITS, _LEAST_SLOPE = 128, 2.0**-100  # a smaller ψ' is rounding, as at a cusp

@@ -203,3 +203,21 @@ def test_inverses_of_projected_samples():
     assert mean.to_array() == pytest.approx(np.linalg.inv(tall.T @ tall) / 11)
     with pytest.raises(rm.UnsupportedError, match="needs a polynomial"):
         E(inverse, Z.T * Z)
+
+
+def test_the_pseudo_inverse_of_few_samples():
+    # Z⁺·Z is a uniformly random projection, and (Zᵀ·Z)⁺ has the trace of (Z·Zᵀ)⁻¹.
+    data = rm.Gaussian("Z", 3, 10)
+    assert np.allclose(rm.expected_matrix(data.pinv() * data).to_array(), 0.3 * np.eye(10))
+    assert rm.expected_trace((data.T * data).pinv()) == sympy.Rational(3, 10 * (10 - 3 - 1))
+    with pytest.raises(rm.UnsupportedError, match="larger"):
+        rm.expected_trace(rm.Gaussian("Z", *sympy.symbols("N p", positive=True)).pinv()[0, 0])
+
+
+def test_a_corner_of_a_haar_matrix():
+    # The corner 2 × 1 has the squared norm Beta(2, n − 2).
+    size, corner = rm.n, rm.Haar("U", field="complex")[:2, 3:4]
+    found = rm.expected_trace((corner.H * corner) ** 2)
+    assert sympy.cancel(found.as_expr().doit() - 6 / (size * (size + 1))) == 0
+    whole = rm.Gaussian("G", 4, 5)
+    assert np.array_equal(rm.sample(whole[1:3, -2:], rng=0), rm.sample(whole, rng=0)[1:3, -2:])

@@ -23,12 +23,13 @@ from symrm.numerics.linear import solve_each
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.corrector import correct
 from symrm.numerics.newton.equations import FirstOrder, HalfPlaneEquations
-from symrm.numerics.panels import gauss_panels
 from symrm.numerics.rounding import ROUNDING, UNDERFLOW
+from symrm.spectra.table_rules import table_rule
 
 #: Relative; with more error, a law's quadrature rule does not stand for the law.
 RULE_ERROR = 1e-13
 
+_TERMS = 32  # on each cell of a table
 _SWEEPS = 6  # of the plain iteration, before Newton's method
 _HEIGHT = 8  # times the largest point, which lies round the spectrum: there few sweeps suffice
 _SETTLED = 1e-13  # relative, in each entry; a solution that rounding moves by more is left to balls
@@ -39,13 +40,7 @@ _MOST_WORK = 2**24  # entries of the derivative at all points and atoms
 @lru_cache(maxsize=8)
 def quadrature_rule(law: Law) -> tuple[FloatArray, FloatArray]:
     """Return the atoms, and Gauss's rule on the cells of the law's table."""
-    parts = [law.atom_arrays[:2]]
-    for segment in law.table.segments if law.atom_arrays[2] else ():
-        nodes, lengths = gauss_panels(np.union1d(segment.cells, [segment.start, segment.stop]), 32)
-        weights = segment.weight(nodes) * lengths * law.table.normaliser
-        parts += [(segment.position(segment.distance(nodes)), weights), segment.lump()]
-    points, masses = np.hstack(parts)
-    return points, masses
+    return table_rule(law.table, _TERMS)
 
 
 class _Port(NamedTuple):

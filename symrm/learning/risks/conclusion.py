@@ -18,7 +18,7 @@ from symrm.exact.state import working_bits
 from symrm.laws import Law
 from symrm.laws.base import law_at
 from symrm.learning.risks.risk import Risk
-from symrm.spectra.positive_rule import positive_rule
+from symrm.spectra.table_rules import positive_rule
 
 _TOLERANCE = 1e-8  # risks in floats have ten digits
 _TERMS = 20_000  # eigenvalues times entries; of a longer array, evenly spaced entries are tested

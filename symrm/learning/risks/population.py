@@ -13,7 +13,7 @@ from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.laws.discrete import Discrete, as_population
 from symrm.spectra.inverse_map.critical import Load
-from symrm.spectra.positive_rule import positive_rule
+from symrm.spectra.table_rules import positive_rule
 
 _NODES = 16
 _AT_THE_EDGE = 1e-9  # nearer than this share, the rounding of the edge spoils the seventh digit

@@ -19,7 +19,7 @@ from symrm.laws import Law
 from symrm.limits.brown.measure import TURN, BrownMeasure
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.scalar_roots import newton_roots
-from symrm.spectra.positive_rule import positive_rule
+from symrm.spectra.table_rules import positive_rule
 
 # log(y/E t) runs between these. Past them F is within rounding of its limit, or r is below 1e-25.
 _LOG_RANGE = -120.0, 120.0

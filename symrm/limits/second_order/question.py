@@ -56,13 +56,13 @@ from symrm.matrices.expression import (
     Matrix,
     MatrixFunction,
     Scaled,
-    as_matrix,
     holds_fixed,
     require_square,
     walk,
 )
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.given import Given
+from symrm.matrices.profiles.steps import in_plain_letters
 from symrm.matrices.symmetry import is_self_adjoint
 
 _SMOOTH = "positive symbols, and a function that is smooth on the spectrum"
@@ -235,7 +235,7 @@ def fluctuations(*matrices: Matrix, kurtosis: ExactLike = 0) -> Fluctuations:
     """
     if not matrices:
         raise InputError("fluctuations needs at least one matrix, but got none.")
-    given = tuple(as_matrix(matrix, "fluctuations", takes_fixed=True) for matrix in matrices)
+    given = tuple(in_plain_letters(matrix, "fluctuations") for matrix in matrices)
     leaves(*given)
     excess = _as_kurtosis(kurtosis, given)
     plain, limits = limits_at_second_order(given, excess)

@@ -272,7 +272,7 @@ class Matrix(Tree):
         return nodes.Activated(as_activation(function), self)
 
     def __getitem__(self, key: Any) -> Matrix:
-        """Return an entry as a 1 × 1 matrix, or with a colon a row or a column; count from 0."""
+        """Return an entry as a 1 × 1 matrix, or with slices a part; count from 0."""
         return indexed(key, self)
 
     __iter__ = None  # Python would otherwise iterate by index, without end at a symbolic size
@@ -443,7 +443,7 @@ def refuse_profiles(matrix: Matrix, action: str) -> None:
     """Refuse an action, named as the subject of a sentence, that knows no variance profiles."""
     if holds_profile(matrix):
         raise UnsupportedError(
-            f"{action} needs matrices without a variance profile, but there is one in {matrix}. "
+            f"{action} does not take the variance profile in {matrix}. "
             f"rm.law, rm.trace, rm.deterministic_equivalent, rm.sample and rm.check take it."
         )
 

@@ -93,13 +93,11 @@ def test_an_outlier_sees_the_profile():
 @pytest.mark.parametrize(
     "ask",
     [
-        rm.fluctuations,
-        rm.expected_trace,
         rm.derive,
         rm.fixed_point_system,
-        rm.largest_eigenvalue_law,
         rm.gaussian_equivalent,
-        lambda k: rm.trace_cumulant(k, k),
+        lambda k: rm.expected_trace(k * T),
+        lambda k: rm.fluctuations(T * T.T),
         lambda k: rm.law(abs(k) + D).pdf(1),
     ],
 )
@@ -138,3 +136,18 @@ def test_bad_variances_are_refused_by_name(variances, reason):
 def test_a_singular_inverse_is_refused():
     with pytest.raises(rm.NoMomentsError, match="bounded inverses"):
         rm.trace((K - 1).inv())
+
+
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_steps_have_exact_means_at_finite_size(field):
+    steps = np.array([[1, 2, 0], [2, 1, 3], [0, 3, 5]])
+    x = rm.Wigner("X", 3, variances=steps, field=field)
+    rows = steps.sum(axis=1) + (field == "real") * steps.diagonal()
+    assert np.allclose(rm.expected_matrix(x * x).to_array(), np.diag(rows / 3))
+    assert rm.expected_trace(x * x) == sympy.Rational(int(rows.sum()), 9)
+
+
+def test_steps_have_fluctuations():
+    # Tr Z·Zᵀ is a sum of independent squares, each with the variance 2·s².
+    assert float(rm.fluctuations(PROFILED).variance) == pytest.approx((1 + 9) / 2, rel=1e-10)
+    assert rm.fluctuations(K**2).variance == 4 * sympy.Rational(16 + 2 * 64 + 1, 64)
