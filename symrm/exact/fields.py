@@ -54,7 +54,10 @@ class Field:
     (-1 + sqrt(2), False)
     """
 
-    def __init__(self, values: Iterable[Expr] = (), variables: Sequence[Expr] = ()) -> None:
+    def __init__(
+        self, values: Iterable[Expr] = (), variables: Sequence[Expr] = (), rationalises: bool = True
+    ) -> None:
+        """If it `rationalises`, no denominator keeps a square root, but it may get much longer."""
         generators: set[Expr] = set()
         pending = [value for value in set(values) if not value.is_Rational]
         while pending:
@@ -83,7 +86,7 @@ class Field:
             self._relations.insert(
                 0, under.bottom * self.ring.gen(generator) ** exponent.q - under.top
             )
-            if exponent.q == 2 and under.bottom.is_constant():
+            if rationalises and exponent.q == 2 and under.bottom.is_constant():
                 self._square_roots.insert(0, self.ring.index(generator))
         self.zero, self.one = self(sympy.S.Zero), self(sympy.S.One)
 
