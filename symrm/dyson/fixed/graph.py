@@ -90,6 +90,8 @@ class Graph(Builder):
         For each row, the entries of K by their columns.
     blocks, block_of : list
         The rows of each diagonal block, in triangular order, and the block of each row.
+    variances : dict
+        That of each generator, or None for a Haar matrix.
     pairs : dict
         For each row, the pairs that start in it and whose σ is not 0 for want of a path.
     stages : dict
@@ -117,6 +119,7 @@ class Graph(Builder):
         self.blocks = diagonal_blocks(shape)
         self.block_of = {row: k for k, rows in enumerate(self.blocks) for row in rows}
         self.edges = sorted(edges, key=lambda edge: edge[:2])
+        self.variances = {edge.generator: edge.generator.variance for edge in edges}
         self._find_pairs()
         self.stages: dict[tuple[Hashable, ...], list[Pair]] = {}
         for row in sorted(self.pairs):
@@ -190,7 +193,7 @@ class Graph(Builder):
         It is the variance times w for Gaussian entries, and w − σ·w·σ for a Haar matrix.
         """
         e, f = pair
-        if (variance := e.generator.variance) is not None:
+        if (variance := self.variances[e.generator]) is not None:
             return number(variance) * w(pair)
         rows, cols = map(number, haar_shares(e))
         value = cols * w(pair)

@@ -37,6 +37,15 @@ class Equation(NamedTuple):
     side: Quotient | None
 
 
+class TooFewSymbolsError(Exception):
+    """An equation has no symbol to be solved for, so what it makes equal would go unseen."""
+
+
+def _joins_inverses(graph: WrittenGraph) -> bool:
+    """Tell whether it has a linear stage between two inverses."""
+    return any(a != b and isinstance(a, int) and isinstance(b, int) for a, b in graph.stages)
+
+
 class Derivation:
     """The equivalents of some expressions, over one field.
 
@@ -52,7 +61,7 @@ class Derivation:
         The linear unknowns written out, unless that is far too long.
     """
 
-    def __init__(self, setting: Setting, variables: int) -> None:
+    def __init__(self, setting: Setting, variables: int, may_stretch: bool) -> None:
         self.setting, graphs = setting, setting.graphs
         values = [x for graph in graphs for x in graph.scalars()]
         values += [*setting.model.coefficients, *setting.constants.values(), *setting.ridges]
@@ -76,6 +85,9 @@ class Derivation:
         for resolvent in self.resolvents.values():
             self._name_traces(resolvent)
         self._make_canonical()
+        is_free = scalars.is_solved and len(scalars.trades) < len(self.nonlinear)
+        if is_free and may_stretch and any(map(_joins_inverses, graphs)):
+            raise TooFewSymbolsError
         self.blocks: list[list[list[Terms]]] = []
         for graph, own in zip(graphs, forms, strict=True):
             blocks = {k: self.resolvents[form] for k, form in enumerate(own)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
@@ -339,7 +340,8 @@ def _with_letter(matrix: Any, piece: Matrix, letter: Matrix) -> Matrix:
     pairs = [(split_coefficient(x), y) for x, y in ((piece, letter), (piece.H, letter.H))]
 
     def image(node: Matrix, children: list[Matrix]) -> Matrix:
-        node = _without_common_size(node.rebuild(children))
+        is_same = all(map(operator.is_, children, node.children))
+        node = _without_common_size(node if is_same else node.rebuild(children))
         for (coefficient, rest), name in pairs:
             run, factors = _factors(rest), _factors(node)
             at = next((k for k in range(len(factors)) if factors[k : k + len(run)] == run), None)

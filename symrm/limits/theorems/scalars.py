@@ -52,7 +52,7 @@ class Scalars:
         values = set(values)
         self._roots, self._squares = _without_roots(values)
         variables = [_variable(k) for k in range(count)]
-        self.field = Field([*map(self._rational, values), *variables])
+        self.field = Field([*map(self._rational, values), *variables], rationalises=False)
         self.generators = self.field.ring.generators
         self._spare = [self.field.ring.index(x) for x in reversed(variables)]
         self.parameters = set(range(len(self.generators))) - set(self._spare)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 
@@ -70,6 +71,7 @@ class WrittenGraph(Graph):
     def scalars(self) -> Iterator[Expr]:
         """Yield the numbers and formulas that its equations are made of."""
         yield from self.sizes
+        yield from filter(None, self.variances.values())
         yield from (edge.weight for edge in self.edges)
         pending = [entry for row in self.fixed.values() for entry in row.values()]
         for polynomial in pending:
@@ -136,7 +138,7 @@ class Setting:
     ridges : list
         A symbol for each constant that is added to a random matrix under an inverse.
     constants : dict
-        What those stand for that are not the user's own.
+        What those stand for that are not the user's own, and 1 for each factor of a size.
     halves : dict
         For a Gaussian matrix Z that `written` has made, the Wishart matrix Z·Z*/columns.
     """
@@ -166,6 +168,34 @@ class Setting:
         self.owners = [k for k, own in enumerate(terms) for _ in own]
         flat = [term for own in terms for term in own]
         self.graphs = list(map(WrittenGraph, _turned(flat) if is_traced else flat))
+
+    def stretched(self) -> Setting:
+        """Return a copy whose independent sizes have symbolic factors, like named ratios.
+
+        A size acts through the variance of the Gaussian matrices that have so many columns.
+        """
+        sides: list[set[Hashable]] = []  # the rows, and the generators' columns, of one size
+        for graph in self.graphs:
+            links: list[set[Hashable]] = [
+                {(graph, row), *((graph, col) for col in own)} for row, own in graph.fixed.items()
+            ]
+            links += [{(graph, e.end), e.generator} for e in graph.edges]
+            links += [{(graph, e.start), e.generator.adjoint} for e in graph.edges]
+            for link in links:
+                joined = link.union(*(side for side in sides if side & link))
+                sides = [*(side for side in sides if not side & link), joined]
+        factors: dict[Hashable, Symbol] = {}
+        for number, side in enumerate(sides[1:]):
+            factors |= dict.fromkeys(side, sympy.Dummy(f"size{number}", positive=True))
+        other = copy(self)
+        other.graphs, other.constants = list(map(copy, self.graphs)), dict(self.constants)
+        for graph in other.graphs:
+            graph.variances = dict(graph.variances)
+            for generator, variance in graph.variances.items():
+                if generator in factors and variance and generator != generator.adjoint:
+                    graph.variances[generator] = factors[generator] * variance
+                    other.constants[factors[generator]] = sympy.S.One
+        return other
 
     def _as_fixed(self, matrix: Matrix, rotated: Collection[str]) -> Matrix:
         images: dict[Matrix, Matrix] = {}

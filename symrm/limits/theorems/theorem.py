@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial, reduce
 from itertools import count
 
@@ -11,14 +12,14 @@ from sympy import Expr, Symbol
 
 from symrm.dyson.fixed.graph import Edge, haar_shares
 from symrm.dyson.fixed.words import as_matrix
-from symrm.errors import NoEquationError
+from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.fields import Quotient
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import deep_recursion
 from symrm.exact.symbols import n
 from symrm.limits.fixed.model import Bindings
 from symrm.limits.theorems.definitions import edge_letter, entry, rotated
-from symrm.limits.theorems.derivation import Derivation, Equation
+from symrm.limits.theorems.derivation import Derivation, Equation, TooFewSymbolsError
 from symrm.limits.theorems.derivatives import in_derivatives
 from symrm.limits.theorems.fixed_points import right_sides
 from symrm.limits.theorems.resolvents import Resolvent, Unknown, length_of
@@ -59,8 +60,10 @@ class Theorem:
         The matrix whose normalised trace a symbol in those formulas stands for.
     """
 
-    def __init__(self, setting: Setting, is_traced: bool, variables: int) -> None:
-        self._setting, self._derivation = setting, Derivation(setting, variables)
+    def __init__(
+        self, setting: Setting, is_traced: bool, variables: int, may_stretch: bool
+    ) -> None:
+        self._setting, self._derivation = setting, Derivation(setting, variables, may_stretch)
         derivation = self._derivation
         self._scalars, self._algebra = scalars, algebra = derivation.scalars, derivation.algebra
         self.traces: dict[Symbol, Matrix] = {}
@@ -329,24 +332,26 @@ def _without_minus(formula: Expr) -> Expr:
     return sympy.Mul(-factors[0], *(-x if x is sums[0] else x for x in factors[1:]))
 
 
-def _attempt(setting: Setting, is_traced: bool) -> Theorem:
+def _attempt(setting: Setting, is_traced: bool, may_stretch: bool = True) -> Theorem:
     variables = _FIRST_VARIABLES
     while True:
         try:
             with deep_recursion(_FRAMES):
-                return Theorem(setting, is_traced, variables)
+                return Theorem(setting, is_traced, variables, may_stretch)
         except OutOfVariablesError:
             VARIABLES.require(variables := 2 * variables)
+        except TooFewSymbolsError:
+            may_stretch = False
+            with suppress(ZeroDivisionError, SizeLimitError):  # equal sizes may be a pole
+                return _attempt(setting.stretched(), is_traced, may_stretch)
 
 
 @lru_cache(maxsize=32)
 def theorem_of(matrices: Sequence[Matrix], bindings: Bindings, is_traced: bool) -> Theorem:
     """Return the theorem for some expressions that are rational in their random matrices."""
     try:
-        found, rotated_ones = (
-            _attempt(Setting(matrices, bindings, is_traced), is_traced),
-            list[str](),
-        )
+        rotated_ones: list[str] = []
+        found = _attempt(Setting(matrices, bindings, is_traced), is_traced)
         # Freeness takes a mean of several invariant matrices apart, at the price of more unknowns.
         while untried := [name for name in found.tied if name not in rotated_ones]:
             rotated_ones.append(untried[-1])

@@ -150,8 +150,9 @@ def test_the_error_of_the_tangent_kernel_is_that_of_leaving_one_out():
     assert system.values == (h2 / (phi * g1**2), h1 / g1**2 - 1)
 
 
-def test_the_tangent_kernel_as_it_is_typed_has_four_unknowns_too():
-    d, m, relu = phi * n, psi * n, rm.as_activation("relu")
+@pytest.mark.parametrize(("d", "m"), [(phi * n, psi * n), (n / 2, 2 * n)])
+def test_the_tangent_kernel_as_it_is_typed_has_four_unknowns_too(d, m):
+    relu = rm.as_activation("relu")
     X, X0, W = rm.Gaussian("X", d, n), rm.Gaussian("X0", d, n), rm.Gaussian("W", m, d)
 
     def kernel(A, B):
@@ -163,7 +164,9 @@ def test_the_tangent_kernel_as_it_is_typed_has_four_unknowns_too():
     system, values = rm.fixed_point_system(variance), {phi: 0.5, psi: 2, ridge: 0.1}
     assert len(system.definitions) == 4
     assert len(str(system).splitlines()) <= 30
-    given = system.subs(values)
+    g1, _, h1, _ = system.unknowns
+    assert system.value == h1 / g1**2 - 1
+    given = system.subs({x: values[x] for x in variance.free_symbols - {n}})
     assert float(given.value.subs(given.solve())) == pytest.approx(given.numbers()[0], 1e-9)
 
 
