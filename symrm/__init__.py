@@ -8,13 +8,21 @@ from symrm.errors import *
 from symrm.exact import *
 from symrm.exact import isolation as _isolation
 from symrm.laws import *
-from symrm.matrices import *
 
 __version__ = "0.2.0"
 
-_AT_ONCE = ("errors", "exact", "combinatorics", "laws", "matrices")
+_AT_ONCE = ("errors", "exact", "combinatorics", "laws")
 # These are loaded when one of their names is first used, which keeps the import quick.
-_ON_DEMAND = ("limits", "finite", "derivations", "statistics", "estimators", "learning", "verify")
+_ON_DEMAND = (
+    "matrices",
+    "limits",
+    "finite",
+    "derivations",
+    "statistics",
+    "estimators",
+    "learning",
+    "verify",
+)
 
 if _typing.TYPE_CHECKING:
     from symrm.derivations import *
@@ -22,6 +30,7 @@ if _typing.TYPE_CHECKING:
     from symrm.finite import *
     from symrm.learning import *
     from symrm.limits import *
+    from symrm.matrices import *
     from symrm.statistics import *
     from symrm.verify import *
 else:

@@ -55,12 +55,18 @@ def test_no_cycle_of_imports_holds_more_than_four_files():
     assert len(largest) <= 4, sorted(largest)
 
 
-def test_the_import_leaves_out_the_heavy_libraries():
-    script = "import sys, symrm; print(*sys.modules)"
+@pytest.mark.parametrize(
+    ("start", "first_unused"),
+    [("import symrm", "matrices"), ("from symrm.cli import main; main(['--help'])", "dyson")],
+)
+def test_the_start_leaves_out_the_heavy_packages(start, first_unused):
+    script = f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {start}"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert not {"scipy", "matplotlib", "networkx", "tqdm", "sympy.stats", "numpy.random"} & set(
-        run.stdout.split()
-    )
+    loaded = set(run.stdout.split())
+    assert "symrm.laws" in loaded
+    heavy = {"scipy", "matplotlib", "networkx", "tqdm", "sklearn", "sympy.stats", "numpy.random"}
+    later = {f"symrm.{name}" for name in LAYERS[LAYERS.index(first_unused) :] if name != "cli"}
+    assert not (heavy | later) & loaded
 
 
 @pytest.mark.parametrize("page", PAGES)
