@@ -92,10 +92,14 @@ class Ring:
         for other_top, other_bottom in map(self.fraction, value.args):
             if value.is_Mul:
                 top, bottom = top * other_top, bottom * other_bottom
+            elif bottom == other_bottom:
+                top += other_top
             else:
                 shared = bottom.gcd(other_bottom)
                 top = top * (other_bottom / shared) + other_top * (bottom / shared)
                 bottom = bottom * (other_bottom / shared)
+        if bottom.is_one():
+            return top, bottom
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return top / common, bottom / common
 

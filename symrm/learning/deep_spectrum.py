@@ -29,7 +29,6 @@ from symrm.laws.subordination.parts import as_part
 from symrm.laws.subordination.scalar import Constant
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual, sharper
-from symrm.numerics.newton.continuation import iterate
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.system import System
@@ -37,6 +36,7 @@ from symrm.spectra.fixed_point.system import System
 _TOP = 30  # widths above the mean: most of the mass is near 0, and a thin bulk reaches far
 _LADDER = np.geomspace(1e-11, 1, 12)  # by decades, down to where floats still see an edge
 _START_HEIGHT, _START_SLOPE = 4, 0.2  # twice what one level needs for its iteration to contract
+# The derivatives of the four variables of a level by themselves.
 _OMEGA, _POINT, _VALUE, _MOMENT = np.eye(4)[:, :, None]
 
 
@@ -46,6 +46,65 @@ class _Level(NamedTuple):
     rest: Constant  # 1 − rate
     shift: Constant
     shrink: Constant
+
+
+class _Populations:
+    """S and M of the population of each level in a run, at that level's ω.
+
+    With the levels numbered from the inside, and S and M of what comes before the run,
+
+        Sₖ = S·Π_{j ≤ k} shrinkⱼ·Π_{j < k} ωⱼ/pointⱼ,    Mₖ = M + Σ_{j ≤ k} shiftⱼ·Sⱼ.
+
+    All else in level k is a function of ωₖ, pointₖ, Sₖ and Mₖ. So a `Dual` carries its derivatives
+    by these four alone, and `chained` turns them into derivatives by all the unknowns and z.
+    """
+
+    def __init__(
+        self, run: list[int], ratio: Dual, shift: Any, shrink: Any, value: Dual, moment: Dual
+    ) -> None:
+        # The column of each ωₖ. The one before it, or else the last, is what pointₖ depends on.
+        self._own = own = np.array(run)
+        gain = np.cumprod(shrink * _from_inside(ratio.value, 1), axis=0)
+        # Relative errors are added: a bound that is carried through each rotation would double.
+        error = np.cumsum(_from_inside(spread(2 * ratio.noise, 1 / ratio.value), 0), axis=0)
+        self.values = Dual(value.value, 0, value.noise) * Dual(gain, 0, spread(error, gain))
+        terms = self.values.chain(shift * self.values.value, shift)
+        total = Dual(np.cumsum(terms.value, axis=0), 0, np.cumsum(terms.noise, axis=0))
+        self.moments = Dual(moment.value, 0, moment.noise) + total
+        self.values.partials, self.moments.partials = _VALUE, _MOMENT
+
+        # d log Sₖ = d log S + Σ_{j < k} d log(ωⱼ/pointⱼ)
+        by_omega, by_point = (ratio.partials / ratio.value)[:-1, :2].swapaxes(0, 1)
+        logs = np.zeros((len(own), *value.partials.shape), complex)
+        later = np.arange(1, len(own))
+        logs[later, own[:-1]], logs[later, own[:-1] - 1] = by_omega, by_point
+        self._value_slopes = self.values.value * np.cumsum(logs, axis=0) + gain * value.partials
+        self._moment_slopes = np.cumsum(shift * self._value_slopes, axis=0) + moment.partials
+
+    def chained(self, number: Dual, levels: slice = slice(None)) -> Dual:
+        """Return a number of some levels, with its derivatives by the unknowns and z."""
+        shape = len(self._own), 4, number.value.shape[-1]
+        by_omega, by_point, by_value, by_moment = np.moveaxis(
+            np.broadcast_to(number.partials, shape)[levels], 1, 0
+        )
+        slopes = by_value[:, None] * self._value_slopes[levels]
+        slopes += by_moment[:, None] * self._moment_slopes[levels]
+        rows, own = np.arange(len(slopes)), self._own[levels]
+        slopes[rows, own] += by_omega
+        slopes[rows, own - 1] += by_point
+        found = Dual(number.value[levels], slopes)
+        found.noise = number.noise[levels]
+        return found
+
+    def of_last(self, number: Dual) -> Dual:
+        """Return the same for the outermost level alone, without the axis of the levels."""
+        last = self.chained(number, slice(-1, None))
+        return Dual(last.value[0, 0], last.partials[0], last.noise[0, 0])
+
+
+def _from_inside(entries: ComplexArray, first: float) -> ComplexArray:
+    """Give each level the entry of the one inside it."""
+    return np.insert(entries[:-1], 0, first, axis=0)
 
 
 class NestedSystem(System):
@@ -126,53 +185,25 @@ class NestedSystem(System):
     def _through(
         self, run: list[int], omega: Dual, point: Dual, value: Dual, moment: Dual
     ) -> tuple[Dual, Dual, Dual]:
-        """Return the residuals of a run, and S and M after it. They are products and sums.
-
-        Each level is differentiated by its own four numbers, and the chain rule comes last.
-        """
+        """Return the residuals of a run, and S and M after it, from S and M before it."""
         rate, rest, shift, shrink = self._columns[:, run, None]
-        rows, columns = np.arange(len(run)), np.array(run)
-        # Relative errors are added: a bound that is carried through each rotation would double.
         ratio = omega / point
-        logs = ratio.partials / ratio.value
-        errors = spread(2 * ratio.noise, 1 / ratio.value)
-        error = np.cumsum(np.insert(errors[:-1], 0, 0, axis=0), axis=0)
-        gain = np.cumprod(shrink * np.insert(ratio.value[:-1], 0, 1, axis=0), axis=0)
-        values = Dual(value.value, 0, value.noise) * Dual(gain, 0, spread(error, gain))
-        terms = values.chain(shift * values.value, shift)
-        moments = Dual(moment.value, 0, moment.noise) + Dual(
-            np.cumsum(terms.value, axis=0), 0, np.cumsum(terms.noise, axis=0)
-        )
-        values.partials, moments.partials = _VALUE, _MOMENT
-        by_value = np.zeros((len(run), self.unknowns + 1, gain.shape[-1]), complex)
-        by_value[rows[1:], columns[:-1]] = logs[:-1, 0]
-        by_value[rows[1:], columns[:-1] - 1] = logs[:-1, 1]
-        by_value = values.value * np.cumsum(by_value, axis=0) + gain * value.partials
-        by_moment = np.cumsum(shift * by_value, axis=0) + moment.partials
-
-        def chained(number: Dual, at: Any) -> Dual:
-            """Return the entries of some levels, with their derivatives by all the unknowns."""
-            local = np.broadcast_to(number.partials, (len(run), 4, gain.shape[-1]))[at]
-            found = Dual(number.value[at], local[:, 2:3] * by_value[at])
-            found.partials += local[:, 3:] * by_moment[at]
-            found.partials[rows[: len(local)], columns[at]] += local[:, 0]
-            found.partials[rows[: len(local)], columns[at] - 1] += local[:, 1]
-            found.noise = number.noise[at]
-            return found
-
-        inner = omega * values
+        populations = _Populations(run, ratio, shift, shrink, value, moment)
+        values, moments = populations.values, populations.moments
+        # Two forms of 1 − rate·M, of which the first cancels far out and the second near 0.
+        product = omega * values
         factors = sharper(
-            inner.chain(rest - rate * inner.value, -rate, ROUNDING * np.abs(rest)),
+            product.chain(rest - rate * product.value, -rate, ROUNDING * np.abs(rest)),
             moments.chain(1 - rate * moments.value, -rate, ROUNDING),
         )
-        level = self._levels[run[-1]]
+        last = self._levels[run[-1]]
         if run[-1] == 0:  # the point is z, which may be 0
-            after = values / factors if level.covariance else -1 / omega
+            after = values / factors if last.covariance else -1 / omega
         else:
-            after = values * ratio if level.covariance else -factors / point
-        moments = moments if level.covariance else level.rate.value * moments
-        last = (_only(chained(number, slice(-1, None))) for number in (after, moments))
-        return chained(omega * factors - point, slice(None)), next(last), next(last)
+            after = values * ratio if last.covariance else -factors / point
+        moments = moments if last.covariance else last.rate.value * moments
+        residuals = populations.chained(omega * factors - point)
+        return residuals, populations.of_last(after), populations.of_last(moments)
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         inner = (
@@ -195,6 +226,7 @@ class NestedSystem(System):
         return residuals[::-1], value
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        """So far above the axis each ω is about its point less rate·mean."""
         point = top = z + 1j * np.hypot(
             _START_HEIGHT * self.scale, (z.real - self.centre) * _START_SLOPE
         )
@@ -202,7 +234,7 @@ class NestedSystem(System):
         for level, offset in zip(self._levels, self._offsets, strict=True):
             guesses.append(point - offset)
             point = (guesses[-1] - level.shift.value) * level.shrink.value
-        return top, iterate(self, np.column_stack(guesses), top)
+        return top, np.column_stack(guesses)
 
     def first_grid(self) -> FloatArray | None:
         """Each layer pushes the lowest edge towards 0, from where it looks like a hard one."""
@@ -225,8 +257,3 @@ class NestedSystem(System):
             else:
                 mass = (omega > 0) + level.rate.value * (mass - (omega > 0))
         return mass
-
-
-def _only(run: Dual) -> Dual:
-    """Return the entry of a run of one level."""
-    return Dual(run.value[0, 0], run.partials[0], run.noise[0, 0])
