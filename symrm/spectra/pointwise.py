@@ -19,7 +19,7 @@ import numpy as np
 from sympy import Rational
 
 from symrm.errors import AccuracyError
-from symrm.exact.budgets import Budget
+from symrm.exact.budgets import WITHIN_LIMITS, Budget
 from symrm.exact.state import lock
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.step import steps_for
@@ -82,8 +82,9 @@ class FloatEvaluator:
     def _density_alone(self, x: FloatArray, *, with_support: bool) -> FloatArray:
         values = np.zeros_like(x)
         rows = np.isnan(_gaps(self._spectrum, x)[0]) if with_support else np.ones(len(x), bool)
-        if rows.any():
-            values[rows] = density(self._spectrum, x[rows])
+        if rows.any():  # beside an edge balls may meet a size limit, which the table does not
+            found = WITHIN_LIMITS.attempt(partial(density, self._spectrum, x[rows]))
+            values[rows] = np.nan if found is None else found
         return values
 
     def _mass_alone(self, x: FloatArray, *, with_support: bool, above: bool) -> FloatArray:
