@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import sympy
 from sympy import Expr, Rational, Symbol
 
+from symrm.dyson.equations.scalar_equations import ScalarEquations
 from symrm.dyson.inverses.cores import ENTRIES
 from symrm.errors import (
+    InputError,
     NoEquationError,
     NoMomentsError,
     SymrmError,
@@ -34,6 +36,7 @@ from symrm.limits.scaling import displayed
 from symrm.limits.traces.domain import where_inverses_exist
 from symrm.limits.traces.formulas import closed_form, holds_elsewhere
 from symrm.limits.traces.numbers import as_float, evaluate
+from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.limits.traces.quantities import (
     DECIDING_BITS,
     Combination,
@@ -56,6 +59,8 @@ from symrm.limits.traces.system import (
 from symrm.matrices.ensembles import Invariant, Wishart, leaves
 from symrm.matrices.expression import Inverse, Matrix
 
+T = TypeVar("T")
+
 _MOST_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
 _FEW_ATOMS = 64  # the exact sum over more has too long a denominator to read
 # Of the budget, for a closed form. Square roots solve quadratic equations, so those get more.
@@ -73,15 +78,11 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     matrix, real_spectra = trace.matrix, trace.real_spectra
     if not holds(matrix, Inverse):
         return trace.planner.answer(POLYNOMIAL_TRACE, matrix)
-    held, formula = LimitTrace.of(trace), None
+    held = LimitTrace.of(trace)
     regular_pencil(matrix)  # refuses a trace that does not exist
-    with suppress(NoEquationError, NoMomentsError):  # numbers may do without those moments
-        if (system := Budget(effort * QUICK).attempt(lambda: new_system(matrix))) is not None:
-            share = _QUADRATIC_SHARE if system.is_quadratic else _OTHER_SHARE
-            budget = Budget(effort * QUICK * share)
-            formula = budget.attempt(lambda: closed_form(system))
-    if formula is None or system is None:
+    if (found := _formula(matrix, effort * QUICK)) is None:
         return _without_formula(matrix, held)
+    formula, system = found
     if not matrix.free_symbols:
         return exact_number(formula)
     if not (has_ridges := inverses_have_ridges(matrix)):
@@ -94,6 +95,18 @@ def limit_trace(trace: Trace, effort: float = 10) -> Expr:
     if unsigned and system.unknowns:
         return guarded(sympy.Piecewise((formula, sympy.And(*unsigned)), (held, True)), meaning)
     return guarded(formula, meaning)
+
+
+def _formula(matrix: Matrix, work: float) -> tuple[Expr, ScalarEquations] | None:
+    """Return a closed form with the equations that it solves, if so much work finds one."""
+    try:
+        if (system := Budget(work).attempt(lambda: new_system(matrix))) is None:
+            return None
+        share = _QUADRATIC_SHARE if system.is_quadratic else _OTHER_SHARE
+        formula = Budget(work * share).attempt(lambda: closed_form(system))
+    except (NoEquationError, NoMomentsError):  # of some letter; numbers need neither
+        return None
+    return None if formula is None else (formula, system)
 
 
 def as_one_trace(value: Expr, matrix: Matrix) -> Expr:
@@ -125,6 +138,14 @@ def _sizes(matrix: Matrix) -> set[Symbol]:
     sizes = [size for leaf in ensembles for size in leaf.shape]
     sizes += [leaf.ratio for leaf in ensembles if isinstance(leaf, Wishart)]
     return set().union(*(size.free_symbols for size in sizes))
+
+
+def _unless_refused(part: Callable[[], T]) -> T | None:
+    """Printing leaves out what is refused. Asking for that part itself still gives the error."""
+    try:
+        return part()
+    except SymrmError:
+        return None
 
 
 def _guarding(name: str) -> Callable[..., Any]:
@@ -172,7 +193,7 @@ class LimitTrace(Asymptotic, HasInnerMembers):
             )
         values = dict(zip(quantity.symbols, self.args[1:], strict=True))
         written = None
-        with suppress(SymrmError):  # a value that its symbol does not allow
+        with suppress(InputError):  # a value that its symbol does not allow
             written = quantity.written and quantity.written.subs(values)
         return replace(quantity, matrix=quantity.at(self.args[1:]), written=written)
 
@@ -211,7 +232,7 @@ class LimitTrace(Asymptotic, HasInnerMembers):
     def doit(self, **hints: Any) -> Expr:
         """Return a closed form, if there is one for the values that the symbols have been given."""
         if isinstance(self.subject, Trace):
-            with suppress(UnboundParameterError):
+            with suppress(UnboundParameterError):  # whether it exists depends on those symbols
                 return limit_trace(self._trace)
         return self
 
@@ -234,7 +255,8 @@ class LimitTrace(Asymptotic, HasInnerMembers):
         leading = leading_part(self.subject, path, x)
         coefficient = LimitTrace.of(leading)
         if leading.power == 0 and isinstance(self.subject, Trace):
-            with suppress(SymrmError):  # it is continuous where its inverses exist
+            # Where the matrix and its inverses exist it is continuous, and may have a formula.
+            with suppress(InputError, UnboundedInverseError):
                 ends = [step.subs(x, 0) for step in path]
                 coefficient = limit_trace(
                     replace(self.subject, matrix=self.subject.at(ends), written=None), 1
@@ -274,32 +296,32 @@ class LimitTrace(Asymptotic, HasInnerMembers):
 
     def _described(self, show: Show, dots: str) -> tuple[str, list[str]]:
         """Return what the trace is of and what it equals, and the equations of its unknowns."""
-        sides, equations = [], []
-        with suppress(SymrmError):
-            sides += [] if self.free_symbols else [show(self.evalf(self.shown_digits)) + dots]
-        try:
-            trace = self._trace
-        except SymrmError:
+        sides = [digits] if (digits := self._digits(show, dots)) else []
+        if (trace := _unless_refused(lambda: self._trace)) is None:
             pairs = zip(self.subject.symbols, self.args[1:], strict=True)
             given = [f"{show(symbol)} = {show(x)}" for symbol, x in pairs if symbol != x]
             return " = ".join([*sides, self.subject.text(show)]), given
         sides.append(trace.text(show))
-        with suppress(SymrmError):
-            # To tell whether equations hold for all values may take a long, unbroken elimination.
-            budget = Budget(_PRINTING_WORK * QUICK, sizes={ENTRIES: _PRINTING_ENTRIES})
-            system = None if may_change(trace.matrix) else budget.attempt(self.system)
-            if system is not None and length(*system.equations) < _LONGEST_SHOWN:
-                if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
-                    sides.append(show(system.value))
-                equations = [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
-        return " = ".join(sides), equations
+        if (system := _unless_refused(self._short_system)) is None:
+            return " = ".join(sides), []
+        if system.value is not None and length(system.value) < _LONGEST_SHOWN / 2:
+            sides.append(show(system.value))
+        return " = ".join(sides), [f"{show(x.lhs)} = {show(x.rhs)}" for x in system.equations]
+
+    def _short_system(self) -> FixedPointSystem | None:
+        # To tell whether equations hold for all values may take a long, unbroken elimination.
+        budget = Budget(_PRINTING_WORK * QUICK, sizes={ENTRIES: _PRINTING_ENTRIES})
+        system = None if may_change(self._trace.matrix) else budget.attempt(self.system)
+        return system if system is not None and length(*system.equations) < _LONGEST_SHOWN else None
+
+    def _digits(self, show: Show, dots: str) -> str | None:
+        if self.free_symbols:
+            return None
+        return _unless_refused(lambda: show(self.evalf(self.shown_digits)) + dots)
 
     def _brief(self, printer: Any, show: Show, dots: str) -> str | None:
         """Return the digits alone, for a number that is part of a larger expression."""
-        if printer._print_level > 1 and not self.free_symbols:
-            with suppress(SymrmError):
-                return show(self.evalf(self.shown_digits)) + dots
-        return None
+        return self._digits(show, dots) if printer._print_level > 1 else None
 
     def _sympystr(self, printer: Any) -> str:
         if digits := self._brief(printer, str, "…"):
