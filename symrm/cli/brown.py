@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sympy import Expr
@@ -35,6 +36,7 @@ _EXAMPLES = """examples:
 The exit status is 0, or 1 if --check fails, or 2 for bad input.
 """
 
+_IN_PYTHON = "pdf(z, without_curves=True)"
 _DIGITS, _POSITION_DIGITS = 8, 5  # of a float; the height of the rightmost point has fewer
 
 
@@ -45,6 +47,9 @@ def register(commands: Commands) -> None:
     add_definitions(parser)
     parser.add_argument(
         "--at", action="append", default=[], metavar="Z", help="print the density at Z"
+    )
+    parser.add_argument(
+        "--without-curves", action="store_true", help="let --at leave out any mass on curves"
     )
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print JSON, with the boundary")
@@ -72,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
         try:
             return compute()
         except (AccuracyError, UnsupportedError, UnboundParameterError) as reason:
-            missing[name] = for_the_shell(reason)
+            missing[name] = for_the_shell(reason).replace(_IN_PYTHON, "--without-curves")
             return None
 
     atoms, curves = found("atoms", measure.atoms), found("boundary", measure.boundary)
@@ -81,7 +86,8 @@ def run(options: argparse.Namespace) -> int:
         "spectral_radius": _shown(found("spectral_radius", measure.spectral_radius)),
         "rightmost": _shown(found("rightmost", measure.rightmost)),
     }
-    densities = {_shown(z): _shown(measure.pdf(z)) for z in points}
+    pdf = partial(measure.pdf, without_curves=options.without_curves)
+    densities = {_shown(z): _shown(found(f"pdf({_shown(z)})", partial(pdf, z))) for z in points}
     masses = {_shown(z): _shown(mass) for z, mass in (atoms or {}).items()}
     report = rm.check(matrix, measure, rng=options.seed) if options.check else None
     if options.plot:
@@ -95,7 +101,7 @@ def run(options: argparse.Namespace) -> int:
     else:
         facts["atoms"] = ", ".join(f"{mass} at {z}" for z, mass in masses.items()) or "none"
         facts["boundary"] = f"{len(curves)} curve{'s' * (len(curves) > 1)}" if curves else "none"
-        facts |= missing | {f"pdf({z})": density for z, density in densities.items()}
+        facts |= {f"pdf({z})": density for z, density in densities.items()} | missing
         facts |= {} if report is None else {"check": report.verdict}
         for name, text in facts.items():
             print(f"{name.replace('_', ' ')}: {text}")

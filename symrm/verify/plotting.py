@@ -23,7 +23,7 @@ _HEADROOM = 1.3  # over the highest bar, for a claimed density that the bars may
 
 
 def plot_report(report: Report, ax: Axes | None) -> Axes:
-    ax = ax or plt.subplots(layout="constrained")[1]
+    ax = ax or plt.subplots(layout="compressed")[1]
     if report.eigenvalues is None or isinstance(report.claim, sympy.Poly | tuple):
         _deviations(report, ax)
     elif isinstance(report.claim, BrownMeasure):

@@ -12,7 +12,7 @@ from sympy import I, Rational, sqrt
 
 import symrm as rm
 from symrm.cli import main
-from symrm.limits.brown.solved.extremes import highest
+from symrm.limits.brown.solved.extremes import View, highest
 from symrm.limits.brown.solved.pencil import FromPencil
 from symrm.limits.scaling import limit_expressions
 from symrm.limits.table import PLANNER
@@ -97,7 +97,7 @@ def test_the_tip_of_a_thin_ellipse():
     matrix = X + I * Y / 100
     polygon = rm.brown_measure(matrix).boundary()[0][np.r_[7:360:20, 7]]  # it misses the tip
     solver = from_pencil(matrix).solver
-    tip = highest(solver, [polygon], np.real, solver.solve(np.array([3 + 0j])))
+    tip = highest(solver, [polygon], View(np.real), solver.solve(np.array([3 + 0j])))
     assert tip.real == pytest.approx(200 / 10001**0.5, rel=1e-9)
 
 
@@ -212,3 +212,22 @@ def test_the_command(capsys, tmp_path):
     facts = json.loads(capsys.readouterr().out)
     assert (facts["spectral_radius"], facts["pdf"]) == ("1", {"I/2": "0.31830989"})
     assert (tmp_path / "a.png").stat().st_size
+
+
+def test_the_density_vanishes_where_two_parts_touch():
+    assert from_pencil(G + rm.Invariant("D", rm.Discrete([-1, 1]))).pdf(0) == 0
+
+
+def test_a_light_part_is_not_overlooked():
+    law = rm.Discrete([0, 10], [Rational(9999, 10000), Rational(1, 10000)])
+    mu = from_pencil(G + rm.Invariant("D", law))
+    rim = brentq(lambda x: 0.9999 / x**2 + 0.0001 / (x - 10) ** 2 - 1, 10.001, 11, xtol=1e-13)
+    assert (len(mu.boundary()), mu.spectral_radius()) == (2, pytest.approx(rim, rel=1e-9))
+
+
+@pytest.mark.parametrize("measure", [rm.brown_measure, from_pencil])
+def test_the_hole_of_a_haar_matrix_and_a_projection(measure):
+    # It is the disc on which the mean of |z|² and |z − 1|² is below 1.
+    mu = measure(U + rm.Invariant("P", rm.Discrete([0, 1])))
+    z = 0.5 + (0.75**0.5 - np.array([0.0455, 0.0458, 1e-3, -1e-3])) * np.exp(0.3j)
+    assert (mu.pdf(z) > 0).tolist() == [False, False, False, True]

@@ -7,6 +7,7 @@ from scipy.integrate import quad
 from sympy import I, Rational
 
 import symrm as rm
+from symrm.cli import main
 
 X, Y, U, W = rm.Wigner("X"), rm.Wigner("Y"), rm.Haar("U"), rm.Wishart("W", Rational(1, 2))
 ONE, WIDE = rm.Identity(rm.n), rm.Gaussian("G", rm.n, 2 * rm.n) / sympy.sqrt(rm.n)
@@ -78,3 +79,10 @@ def test_an_indefinite_metric_leaves_some_eigenvalues_real():
     with pytest.raises(rm.UnsupportedError, match="without_curves=True"):
         mu.pdf(0.6j)
     assert mu.pdf([0.6j, 1.2j], without_curves=True) * np.pi == pytest.approx([1, 0])
+
+
+def test_the_command_gives_the_other_facts_where_there_is_no_density(capsys):
+    lets = [f"--let={name}=invariant(discrete([0, 1]))" for name in "PQ"]
+    assert main(["brown", "P + i Q", *lets, "--at", "1"]) == 0
+    text = capsys.readouterr().out
+    assert "spectral radius: 1.4142136" in text and "pdf(1): The Brown measure" in text

@@ -35,7 +35,7 @@ def test_dense_matrices_by_singular_values_by_the_pencil_and_by_simulation():
     matrix = M + (1 + rm.Fixed("A", A)) * SMALL * (1 + rm.Fixed("B", B))
     mu, other = rm.brown_measure(matrix), WithFixed(sympy.S.Zero, matrix, PLANNER)
     other = other.named(matrix, PLANNER)
-    assert rm.explain(matrix, "brown_measure").rules == ("deformed circular",)
+    assert rm.explain(matrix, "brown_measure").rules == ("deformation",)
     found, expected = (x.solver.solve(POINTS) for x in (mu, other))
     for name in "density", "transform", "derivative":
         assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8)
@@ -48,12 +48,34 @@ def test_dense_matrices_by_singular_values_by_the_pencil_and_by_simulation():
     assert mu.radial_cdf(mu.spectral_radius() * 1.01) == pytest.approx(1, abs=1e-8)
 
 
-def test_a_wigner_term_moves_the_measure_of_a_circular_one():
-    # It is the image under λ − S(λ) (Zhong), whose derivatives are 1 − S′ and πρ.
-    own = rm.brown_measure(M + SMALL).solver.solve(POINTS)
-    jacobian = abs(1 - own.derivative) ** 2 - (np.pi * own.density) ** 2
-    found = rm.brown_measure(M + rm.Wigner("X", SIZE)).pdf(POINTS - own.transform)
-    assert found == pytest.approx(own.density / jacobian, rel=1e-8)
+@pytest.mark.parametrize(
+    "noise",
+    [
+        (1 + I) * rm.Wigner("X", SIZE),
+        SMALL + I * SMALL.T / 2,
+        rm.Haar("U", SIZE),
+        (1 + rm.Fixed("A", A)) * rm.Haar("U", SIZE) / 2,
+    ],
+    ids=str,
+)
+def test_other_noise_by_singular_values_and_by_the_pencil(noise):
+    mu, z = rm.brown_measure(matrix := M + noise), np.array([0.9 - 0.4j, -1.1, 0.3 + 1j, 4j])
+    assert rm.explain(matrix, "brown_measure").rules == ("deformation",)
+    found, expected = mu.solver.solve(z), WithFixed(0, matrix, PLANNER)._make_solvers()[0].solve(z)
+    for name in "density", "transform", "derivative":
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8)
+    # The gradient of the potential is −S̄, and the rightmost point lies on the boundary.
+    rise = np.diff(mu.log_potential(z + np.array([[-1e-5], [1e-5]])), axis=0)[0] / 2e-5
+    assert rise == pytest.approx(-expected.transform.real, abs=1e-8)
+    assert (mu.pdf(mu.rightmost() + np.array([-1e-7, 1e-7])) > 0).tolist() == [True, False]
+
+
+def test_the_ring_of_a_haar_matrix_and_a_function_along_a_diagonal():
+    # Outside, ∫ dx/|z − x|² < 1, which on the axis is z(z − 1) > 1. In the hole, ∫ |z − x|² < 1.
+    mu = rm.brown_measure(rm.Haar("U") + rm.Diagonal("D", lambda x: x))
+    assert mu.rightmost() == pytest.approx((1 + 5**0.5) / 2, rel=1e-10)
+    assert abs(mu.boundary()[1] - 0.5) ** 2 == pytest.approx(11 / 12, rel=1e-8)
+    assert mu.log_potential(0.5j) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_function_along_a_diagonal_times_a_haar_matrix():
@@ -155,6 +177,6 @@ def test_curves_atoms_and_refusals():
 def test_the_command(capsys):
     lets = ["--let", "G=gaussian()", "--let", "D=diagonal([1, i], n)"]
     assert main(["brown", "G/sqrt(n) - D", *lets, "--explain"]) == 0
-    assert "deformed circular" in capsys.readouterr().out
+    assert "deformation" in capsys.readouterr().out
     assert main(["brown", "G/sqrt(n)", "--let", "G=gaussian(variances=[[0, 2], [2, 0]])"]) == 0
     assert "spectral radius: 1\n" in capsys.readouterr().out

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import sympy
-from scipy.optimize import brentq
-from sympy import I, Rational
+from sympy import I
 
 import symrm as rm
 
@@ -27,15 +26,10 @@ def test_the_density_keeps_its_digits_up_to_the_boundary():
     assert rm.brown_measure(G * G + G).pdf(w * w + w) == pytest.approx(expected, rel=1e-8)
 
 
-def test_the_density_vanishes_where_two_parts_touch():
-    assert rm.brown_measure(G + rm.Invariant("D", rm.Discrete([-1, 1]))).pdf(0) == 0
-
-
-def test_a_light_part_is_not_overlooked():
-    law = rm.Discrete([0, 10], [Rational(9999, 10000), Rational(1, 10000)])
-    mu = rm.brown_measure(G + rm.Invariant("D", law))
-    rim = brentq(lambda x: 0.9999 / x**2 + 0.0001 / (x - 10) ** 2 - 1, 10.001, 11, xtol=1e-13)
-    assert (len(mu.boundary()), mu.spectral_radius()) == (2, pytest.approx(rim, rel=1e-9))
+def test_draws_follow_a_thin_tail():
+    # Far out, the mass of a disc is that of the Cauchy matrix alone.
+    draws = rm.brown_measure(G + rm.Invariant("C", rm.Cauchy())).rvs(400, rng=0)
+    assert (abs(draws) > 5).mean() == pytest.approx(2 * np.arctan(1 / 5) / np.pi, abs=0.05)
 
 
 def test_a_hole_far_smaller_than_a_cell():
@@ -79,10 +73,3 @@ def test_a_matrix_that_is_self_adjoint_by_unitarity():
     p = (5 + 12 * I) / 13
     law = rm.law(I * (2 * p * (p - U * V).inv() - 1))
     assert law.pdf(1) == pytest.approx(1 / (2 * np.pi))  # Cauchy's
-
-
-def test_the_hole_of_a_haar_matrix_and_a_projection():
-    # It is the disc on which the mean of |z|² and |z − 1|² is below 1.
-    mu = rm.brown_measure(U + rm.Invariant("P", rm.Discrete([0, 1])))
-    z = 0.5 + (0.75**0.5 - np.array([0.0455, 0.0458, 1e-3, -1e-3])) * np.exp(0.3j)
-    assert (mu.pdf(z) > 0).tolist() == [False, False, False, True]

@@ -1,11 +1,14 @@
-"""M + L·G·R for a circular G and given matrices, of which L and R are invertible.
+"""M + L·G·R for a circular or a Haar matrix G and given ones, of which L and R are invertible.
 
-With the singular values s of B = L⁻¹(M - z)R⁻¹, the doubled equation is the scalar one
+With the singular values s of B = L⁻¹(M - z)R⁻¹, the doubled equation is a scalar one for t = VW:
 
-    mean 1/(s² + t) = 1,
+| G        | mean 1/(s² + t) | The potential, less a constant       |
+|----------|-----------------|--------------------------------------|
+| circular | 1               | ½ mean log(s² + t) - ½ t             |
+| Haar     | 1/(1 + t)       | ½ mean log(s² + t) - ½ log(1 + t)    |
 
-for t = VW. So the support is where f = mean 1/s² is at least 1. The potential is
-½ mean log(s² + t) - t/2 and a constant, and S and the density are its derivatives.
+So the support is where f = mean 1/s² is at least 1, and for a Haar matrix also mean s². In the hole
+that this leaves, t is infinite. S and the density are derivatives of the potential.
 """
 
 from abc import abstractmethod
@@ -35,10 +38,15 @@ class Deformed(PlaneSolver):
     weights: FloatArray
     #: The spectral radius of L·G·R.
     radius: float
+    is_haar: bool
 
     @abstractmethod
     def _mean_inverse_square(self, z: ComplexArray) -> FloatArray:
         """Return f."""
+
+    @abstractmethod
+    def _mean_square(self, z: ComplexArray) -> FloatArray:
+        """Return the mean of s²."""
 
     @abstractmethod
     def _squares(self, z: ComplexArray) -> FloatArray:
@@ -58,13 +66,21 @@ class Deformed(PlaneSolver):
             [self._mean_inverse_square(z), poles @ self.weights, poles**2 @ self.weights]
         )
 
+    def outer_transform(self, z: ComplexArray) -> ComplexArray:
+        """Return S as it is where t = 0."""
+        return np.asarray(1 / (self.eigenvalues - z[:, None]) @ self.weights)
+
     def locate(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
         with np.errstate(all="ignore"):
             f, transform, derivative = self._in_runs(self._outside, z, len(self.weights))
             margin = np.nan_to_num(1 / f.real) - 1
+        u, slopes = np.zeros((len(z), 1), complex), np.zeros((len(z), 1, 2), complex)
+        if self.is_haar:
+            hole = (to_rim := 1 - self._in_runs(self._mean_square, z, len(self.weights))) > 0
+            margin = np.maximum(margin, to_rim)
+            u[hole], transform[hole], derivative[hole] = 1 / _NEAREST, 0, 0
         inside, zero = margin <= 0, np.zeros(len(z))
         transform[inside] = derivative[inside] = np.nan
-        u, slopes = np.zeros((len(z), 1), complex), np.zeros((len(z), 1, 2), complex)
         return PlaneSolution(
             *(z.copy(), u, slopes, np.ones(len(z), bool), inside, transform, derivative),
             *(zero.copy(), margin, -margin, zero.copy(), zero),
@@ -73,12 +89,12 @@ class Deformed(PlaneSolver):
     def solve(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
         found = self.locate(z)
         if (rows := found.inside).any():
-            t, transform, derivative, density, error = self._in_runs(
-                self._inside, z[rows], self._entries
-            )
+            with np.errstate(all="ignore"):
+                values = self._in_runs(self._inside, z[rows], self._entries)
+            t, transform, derivative, density, error = values
             found.u[rows, 0], found.transform[rows] = t, transform
             found.derivative[rows], found.density[rows] = derivative, density.real
-            found.error[rows] = error.real
+            found.error[rows] = np.nan_to_num(error.real, nan=np.inf)
         return found
 
     def continued(self, start: PlaneSolution, z: ComplexArray) -> PlaneSolution:
@@ -90,6 +106,10 @@ class Deformed(PlaneSolver):
     def _entries(self) -> int:
         return len(self.weights)
 
+    def _stiffness(self, d: FloatArray) -> FloatArray:
+        """Return how fast the left side of the equation falls below the right, as t grows."""
+        return np.asarray((d - self.is_haar * (d @ self.weights)[:, None]) ** 2 @ self.weights)
+
     def _height(self, squares: FloatArray) -> FloatArray:
         """Return t. The reciprocal of the mean is concave, so Newton's method rises to it."""
         least = squares.min(axis=1)
@@ -97,7 +117,8 @@ class Deformed(PlaneSolver):
         def step(t: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
             d = 1 / (squares[rows] + t[:, None])
             mean = d @ self.weights
-            ahead = np.maximum(t + mean * (mean - 1) / (d**2 @ self.weights), 0)
+            excess = (1 - squares[rows]) * d @ self.weights if self.is_haar else mean - 1
+            ahead = np.maximum(t + mean * excess / self._stiffness(d), 0)
             return ahead, _SETTLED * (t + least[rows])
 
         return newton_roots(step, (self.weights - squares).max(axis=1).clip(0))
@@ -105,7 +126,8 @@ class Deformed(PlaneSolver):
     def log_determinant(self, solution: PlaneSolution) -> FloatArray:
         def of(rows: np.ndarray) -> FloatArray:
             t = solution.u[rows].real
-            return np.asarray(np.log(self._squares(solution.z[rows]) + t) @ self.weights - t[:, 0])
+            logs = np.log(self._squares(solution.z[rows]) + t) @ self.weights
+            return np.asarray(logs - (np.log1p(t) if self.is_haar else t)[:, 0])
 
         return np.asarray(self._in_runs(of, np.arange(len(solution.z)), self._entries) / 2)
 
@@ -113,7 +135,10 @@ class Deformed(PlaneSolver):
 class Commuting(Deformed):
     """M has the eigenvalues `values`, where L·R has the moduli `scales`."""
 
-    def __init__(self, values: ComplexArray, scales: FloatArray, weights: FloatArray) -> None:
+    def __init__(
+        self, values: ComplexArray, scales: FloatArray, weights: FloatArray, *, is_haar: bool
+    ) -> None:
+        self.is_haar = is_haar
         cells, places = np.unique(np.column_stack([values, scales]), axis=0, return_inverse=True)
         self.eigenvalues, self._inverse = cells[:, 0] + 0j, 1 / cells[:, 1].real ** 2
         self.weights = np.asarray(np.bincount(places.ravel(), weights), float)
@@ -123,6 +148,9 @@ class Commuting(Deformed):
         gaps = self.eigenvalues - z[:, None]
         return np.asarray((gaps.real**2 + gaps.imag**2) * self._inverse + _NEAREST)
 
+    def _mean_square(self, z: ComplexArray) -> FloatArray:
+        return self._squares(z) @ self.weights
+
     def _mean_inverse_square(self, z: ComplexArray) -> FloatArray:
         return 1 / self._squares(z) @ self.weights
 
@@ -130,17 +158,21 @@ class Commuting(Deformed):
         t = self._height(squares := self._squares(z))
         d, mean = 1 / (squares + t[:, None]), self.weights
         terms = (self.eigenvalues - z[:, None]).conj() * self._inverse * d
-        pull, stiffness = terms * d @ mean, d**2 @ mean
+        pull, stiffness = terms * d @ mean, self._stiffness(d)
         density = (t * (d**2 @ (self._inverse * mean)) + np.abs(pull) ** 2 / stiffness) / np.pi
-        return np.array([t, terms @ mean, terms**2 @ mean - pull**2 / stiffness, density, 0 * t])
+        error = ROUNDING * (d @ mean) / np.sqrt(stiffness)
+        return np.array([t, terms @ mean, terms**2 @ mean - pull**2 / stiffness, density, error])
 
 
 class NotCommuting(Deformed):
     """Inside, each point takes one singular value decomposition."""
 
-    def __init__(self, mean: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    def __init__(
+        self, mean: np.ndarray, left: np.ndarray, right: np.ndarray, *, is_haar: bool
+    ) -> None:
         from scipy.linalg import schur
 
+        self.is_haar = is_haar
         self._triangle, basis = schur(mean, output="complex")
         self._left, self._right = basis.conj().T @ left, right @ basis
         self.eigenvalues, self.weights = (
@@ -178,6 +210,18 @@ class NotCommuting(Deformed):
             f[k] = self._by_substitution(z[k])
         return f
 
+    @cached_property
+    def _paraboloid(self) -> tuple[complex, float, float]:
+        """The c, a and b with mean s² = a + b·|z - c|²."""
+        size, length = len(self._slope), np.linalg.norm(self._slope)
+        centre = complex(np.vdot(self._slope, self._constant) / length**2)
+        least = np.linalg.norm(self._constant - centre * self._slope)
+        return centre, float(least**2 / size), float(length**2 / size)
+
+    def _mean_square(self, z: ComplexArray) -> FloatArray:
+        centre, least, rise = self._paraboloid
+        return np.asarray(least + rise * np.abs(z - centre) ** 2)
+
     def _by_substitution(self, z: complex) -> float:
         from scipy.linalg import solve_triangular
 
@@ -193,9 +237,10 @@ class NotCommuting(Deformed):
         t, mean = self._height(s**2 + _NEAREST), self.weights
         d, slope = 1 / (s**2 + t[:, None]), left.mT.conj() @ self._slope @ right.mT.conj()
         terms = slope.diagonal(0, 1, 2) * s * d
-        pull, stiffness = terms * d @ mean, d**2 @ mean
+        pull, stiffness = terms * d @ mean, self._stiffness(d)
         spread = t * np.einsum("ni,nij,nj->n", d * mean, np.abs(slope) ** 2, d)
         bend = np.einsum("ni,nij,nj->n", s * d * mean, slope * slope.mT, s * d)
         density = (spread + np.abs(pull) ** 2 / stiffness) / np.pi
         error = ROUNDING * s[:, 0] * np.sqrt(d[:, -1])  # each s is off by a rounding of the largest
+        error += ROUNDING * (d @ mean) / np.sqrt(stiffness)
         return np.array([t, terms @ mean, bend - pull**2 / stiffness, density, error])

@@ -14,7 +14,7 @@ import numpy as np
 
 from symrm.dyson.hermitian.shifts import NO_SOLUTION
 from symrm.dyson.plane.doubled import Doubled
-from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
+from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver, nearest_of
 from symrm.errors import AccuracyError
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import solve_each
@@ -83,13 +83,6 @@ def _normalised(rows: FloatArray) -> FloatArray:
     return np.asarray(rows / np.where(lengths > 0, lengths, 1))
 
 
-def _nearest(known: ComplexArray, z: ComplexArray) -> np.ndarray:
-    from scipy.spatial import KDTree
-
-    tree, asked = (np.column_stack([x.real, x.imag]) for x in (known, z))
-    return np.asarray(KDTree(tree, balanced_tree=False).query(asked)[1])
-
-
 def _at_height(equations: HalfPlaneEquations, top: ComplexArray) -> NewtonStep:
     step, reached = solve(equations, top)
     # Where du/dη passes through 0 a path can stall. From higher up it takes other steps.
@@ -142,10 +135,10 @@ class PlaneProblem(PlaneSolver):
             known, rows = np.flatnonzero(is_done & solution.found), np.flatnonzero(~is_done[:size])
             if not (known.size and rows.size):
                 continue
-            nearest = known[_nearest(z[known], z[rows])]
+            nearest = known[nearest_of(z[known], z[rows])]
             failures[rows], last[rows] = (failures[rows] + 1) * (nearest == last[rows]), nearest
             beyond = z[rows] + failures[rows] * (z[rows] - z[nearest])
-            starts = known[_nearest(z[known], beyond)] if failures[rows].any() else nearest
+            starts = known[nearest_of(z[known], beyond)] if failures[rows].any() else nearest
             solution[rows] = self.continued(solution[starts], z[rows])
             is_done[rows] = solution.found[rows]
             # A whole region may lack a start.

@@ -43,6 +43,14 @@ class PlaneSolution:
         return ~self.inside & (self.found | (self.margin > 0))
 
 
+def nearest_of(known: ComplexArray, z: ComplexArray) -> np.ndarray:
+    """Return the index of the known point that is nearest to each z."""
+    from scipy.spatial import KDTree
+
+    tree, asked = (np.column_stack([x.real, x.imag]) for x in (known, z))
+    return np.asarray(KDTree(tree, balanced_tree=False).query(asked)[1])
+
+
 class PlaneSolver(ABC):
     """Its methods take finite points, of which there is at least one."""
 

@@ -7,6 +7,7 @@ from sympy import Lambda
 
 from symrm.dyson.factors.fixed import Company
 from symrm.errors import InputError, UnsupportedError
+from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
@@ -14,9 +15,10 @@ from symrm.limits.brown.parameters import in_terms_of
 from symrm.limits.fixed.model import with_letters
 from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.planner import LAW, Planner
+from symrm.limits.rewriting import replaced, split_constant, split_terms
 from symrm.limits.roots.root_law import root_law
-from symrm.matrices.ensembles import Invariant
-from symrm.matrices.expression import Matrix
+from symrm.matrices.ensembles import Invariant, Letter
+from symrm.matrices.expression import Matrix, holds_fixed, holds_profile, split_coefficient, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
 
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
@@ -63,3 +65,22 @@ def with_law_for_function(matrix: Matrix) -> Matrix:
     if (law := _of_position(first)) is None:
         return matrix
     return with_letters(matrix, {first.name: Diagonal(first.name, law, first.size)})
+
+
+def with_diagonal_for_term(matrix: Matrix) -> Matrix:
+    """If the one invariant matrix has finitely many values and is a term, fix it on the diagonal.
+
+    The other letters are still in random position to it.
+    """
+    letters = {
+        x for x in walk(matrix) if isinstance(x, Letter) and isinstance(x.ensemble, Invariant)
+    }
+    if len(letters) != 1 or holds_fixed(matrix) or holds_profile(matrix) or matrix.free_symbols:
+        return matrix
+    (letter,), terms = letters, split_terms(split_constant(matrix)[1])[1]
+    if not (isinstance(letter, Invariant) and isinstance(letter.law, Discrete)):
+        return matrix
+    if not letter.size.has(n) or letter not in [split_coefficient(term)[1] for term in terms]:
+        return matrix
+    values, weights = zip(*letter.law.atoms().items(), strict=True)
+    return replaced(matrix, {letter: Diagonal(letter.name, values, letter.size, weights=weights)})

@@ -5,7 +5,7 @@ from itertools import dropwhile, takewhile
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import UnsupportedError
 from symrm.laws import Law
-from symrm.limits.brown.diagonals import modulus, with_law_for_function
+from symrm.limits.brown.diagonals import modulus, with_diagonal_for_term, with_law_for_function
 from symrm.limits.brown.graph import on_curve
 from symrm.limits.brown.invariance import is_r_diagonal
 from symrm.limits.brown.measure import BROWN
@@ -17,7 +17,8 @@ from symrm.limits.brown.rules import (
     real_parameter,
 )
 from symrm.limits.brown.solved.circles import with_symmetry
-from symrm.limits.brown.solved.given import DeformedCircular, WithFixed, WithProfiles
+from symrm.limits.brown.solved.deformation import FromSingularValues
+from symrm.limits.brown.solved.given import WithFixed, WithProfiles
 from symrm.limits.fixed.merging import merged
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import is_part, limits_with_fixed
@@ -105,17 +106,18 @@ def singular_values(matrix: Matrix, planner: Planner) -> Matrix:
 
 
 @rule(
-    "It is M + L·G·R with a circular G. For the singular values s of L⁻¹(M − z)R⁻¹, the support is "
-    "where the mean of 1/s² is at least 1, and the density follows from mean 1/(s² + t) = 1."
+    "It is M + L·G·R with a circular or a Haar matrix G, so its measure follows from one scalar "
+    "equation in the singular values of L⁻¹(M − z)R⁻¹. With elliptic noise it is the image of that."
 )
-def deformed_circular(matrix: Matrix, planner: Planner) -> Route | None:
-    if not (holds_fixed(matrix) and is_random(matrix)) or holds_profile(matrix):
+def deformation(matrix: Matrix, planner: Planner) -> Route | None:
+    centre, rest = split_constant(with_diagonal_for_term(matrix))
+    if not (holds_fixed(rest) and is_random(rest)) or holds_profile(rest):
         return None
-    first, *others = fixed_letters(matrix)
+    first, *others = fixed_letters(rest)
     has_law = isinstance(first, Diagonal) and isinstance(first.values, Law) and not others
-    if matrix.free_symbols or irrational_part(matrix) or has_law:  # a law needs no quadrature
+    if matrix.free_symbols or irrational_part(rest) or has_law:  # a law needs no quadrature
         return None
-    measure = DeformedCircular.of(*split_constant(matrix), planner)
+    measure = FromSingularValues.of(centre, rest, planner)
     return None if measure is None else Route(lambda: with_symmetry(measure, matrix, planner))
 
 
@@ -174,7 +176,7 @@ TABLE = (
     curve_beside_given,
     triangular_beside_given,
     exact_singular_values,
-    deformed_circular,
+    deformation,
     singular_values,
     one_fixed_matrix,
     doubled_pencil_with_profiles,

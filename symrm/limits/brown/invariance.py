@@ -53,14 +53,14 @@ def _free_terms(matrix: Matrix, is_wanted: Callable[[Matrix], bool]) -> list[Mat
     return [x for x in terms if is_wanted(x) and not leaves(x).keys() & others.keys()]
 
 
-def _is_haar(term: Matrix) -> bool:
+def is_haar(term: Matrix) -> bool:
     letter = split_coefficient(term)[1]
     return isinstance(letter, Letter) and isinstance(letter.ensemble, Haar)
 
 
 def has_free_normal_term(matrix: Matrix) -> bool:
     """Tell whether it is X + B or U + B, for a Wigner or Haar matrix that is free from B."""
-    names = [name for x in _free_terms(matrix, _is_haar) for name in leaves(x)]
+    names = [name for x in _free_terms(matrix, is_haar) for name in leaves(x)]
     return bool(_free_terms(matrix, is_elliptic)) or any(names.count(x) == 1 for x in names)
 
 

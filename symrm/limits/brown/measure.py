@@ -315,7 +315,7 @@ class BrownMeasure(HasInnerMembers, ABC):
     def no_density(self) -> UnsupportedError:
         return UnsupportedError(
             f"Some of the Brown measure of {self.matrix} lies on curves, so it has no density in "
-            f"the plane. `boundary` shows the curves, and pdf(z, without_curves=True) is the "
+            f"the plane. `boundary` shows the curves, and pdf(z, without_curves=True) gives the "
             f"density of the rest."
         )
 

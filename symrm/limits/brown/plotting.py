@@ -15,7 +15,7 @@ _BRIGHTEST = 0.98  # the quantile of the density that gets the last colour, sinc
 
 
 def plot_measure(measure: BrownMeasure, ax: Axes | None, **style: Any) -> Axes:
-    ax = ax or plt.subplots(layout="constrained")[1]
+    ax = ax or plt.subplots(layout="compressed")[1]
     curves, (atoms, masses) = measure.boundary(), measure.atom_arrays()
     points = np.concatenate([*curves, atoms])
     if not measure.is_bounded:

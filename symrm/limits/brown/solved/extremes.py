@@ -31,6 +31,21 @@ _STENCIL = np.array([0.99, 1.01, 1.98, 2.02])  # two pairs of points, in units o
 _MOST_STEPS = 20
 
 
+class View(NamedTuple):
+    """A point z of an outline stands for the point image(z), whose height counts."""
+
+    of_image: Height
+    image: Callable[[ComplexArray], ComplexArray] = np.asarray
+
+    def height(self, z: ComplexArray) -> FloatArray:
+        return self.of_image(self.image(z))
+
+    def upwards(self, z: complex, step: float) -> complex:
+        """Return the direction in which the height rises at the image of z."""
+        right, above, here = self.of_image(self.image(np.array([z])) + step * np.array([1, 1j, 0]))
+        return complex(np.exp(1j * np.angle(complex(right - here, above - here))))
+
+
 class _Peak(NamedTuple):
     """A corner of the outline, with its sides as steps towards it."""
 
@@ -45,13 +60,13 @@ class _Peak(NamedTuple):
 def highest(
     solver: PlaneSolver,
     outline: list[ComplexArray],
-    height: Height,
+    view: View,
     near: PlaneSolution,
     *,
     has_curves: bool = False,
 ) -> complex:
     """Return the highest point within an outline. `near` holds solutions about it."""
-    peaks: list[_Peak] = []
+    height, peaks = view.height, list[_Peak]()
     for curve in outline:
         steps = np.abs(np.diff(curve))
         corners = curve[:-1][steps > _SAME * np.median(steps)]
@@ -65,16 +80,16 @@ def highest(
         is_end = np.pi - abs(np.angle(peak.sides[0] * peak.sides[1].conj())) > _HAIRPIN
         end = _end_of_curve(solver, peak, size, near) if has_curves and is_end else None
         if end is None or np.diff(height(np.array([peak.z, end])))[0] < -_NEAREST * size:
-            end = _summit(solver, peak, height, near)
+            end = _summit(solver, peak, view, near)
         tops.append(end)
     return complex(tops[height(np.array(tops)).argmax()])
 
 
-def _summit(solver: PlaneSolver, peak: _Peak, height: Height, near: PlaneSolution) -> complex:
+def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -> complex:
     """Cast a fan of parallel rays down at the highest point so far, and zoom in on the best hit."""
     top, width, reach, level = peak.z, peak.step, peak.step, _LEVEL * peak.step
     for _ in range(_MOST_FANS):
-        up = _upwards(height, top, peak.step)
+        up = view.upwards(top, peak.step / _RAYS)
         targets = top + 1j * up * width * np.arange(-_RAYS, _RAYS + 1) / _RAYS
         near = solver.locate(targets + up * reach, near)
         if not (near.found & ~near.inside).all():  # the rays must start outside
@@ -82,7 +97,7 @@ def _summit(solver: PlaneSolver, peak: _Peak, height: Height, near: PlaneSolutio
             continue
         hits = crossings(solver, near, targets - up * reach / 2)
         heights = np.full(len(hits), -np.inf)
-        heights[np.isfinite(hits)] = height(hits[np.isfinite(hits)])
+        heights[np.isfinite(hits)] = view.height(hits[np.isfinite(hits)])
         # On a level rim, as on a circle, another ray beats the middle one only by its rounding.
         best = _RAYS if heights[_RAYS] >= heights.max() - level / _RAYS else int(heights.argmax())
         top = top if np.isnan(hits[best]) else complex(hits[best])
@@ -93,15 +108,17 @@ def _summit(solver: PlaneSolver, peak: _Peak, height: Height, near: PlaneSolutio
         width, reach = width / _RAYS, reach / _RAYS
         if is_level or width < _NARROWEST * peak.step:
             if _is_on_boundary(solver, top, up * reach, near):
-                return top
+                return _vertex(hits[best - 1 : best + 2], heights[best - 1 : best + 2], top)
             break
     raise AccuracyError(f"The boundary of this Brown measure could not be followed near {top:.6g}.")
 
 
-def _upwards(height: Height, z: complex, step: float) -> complex:
-    """Return the direction in which the height rises fastest."""
-    right, above, here = height(z + step * np.array([1, 1j, 0]) / _RAYS)
-    return complex(np.exp(1j * np.angle(complex(right - here, above - here))))
+def _vertex(hits: ComplexArray, heights: FloatArray, best: complex) -> complex:
+    """Return the top of the parabola through three hits, or else the best one."""
+    if len(hits) < 3 or not np.isfinite(heights).all() or heights[1] <= heights[[0, 2]].max():
+        return best
+    place = (heights[0] - heights[2]) / (2 * np.diff(heights, 2)[0])
+    return complex(hits[1] + place * (hits[2] - hits[0]) / 2 + place**2 * np.diff(hits, 2)[0] / 2)
 
 
 def _is_on_boundary(solver: PlaneSolver, z: complex, step: complex, near: PlaneSolution) -> bool:

@@ -17,7 +17,8 @@ from symrm.limits.brown.invariance import turns_with_a_phase
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.limits.brown.solved import outline
 from symrm.limits.brown.solved.density import ACCURACY, from_neighbours, is_accurate
-from symrm.limits.brown.solved.extremes import Height, highest
+from symrm.limits.brown.solved.draws import Kernels, Proposal, by_rejection, tails
+from symrm.limits.brown.solved.extremes import Height, View, highest
 from symrm.limits.brown.solved.singular import LIGHTEST_CURVE, has_circle, has_curve
 from symrm.limits.brown.solved.survey import LIGHTEST, Survey, Window
 from symrm.limits.planner import Planner
@@ -28,18 +29,18 @@ _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spr
 FAR = 30  # times the scale: a distance at which the measure looks like a point
 _FEW = 16  # sampled eigenvalues; most lie within the support, so one of these does
 _OFF_CURVE = 1e-6  # relative; a support that is thinner counts as a curve
-_SIDE, _ROUGH_SIDE = 41, 13  # points of a grid in each direction: for a boundary, and for less
+_ROUGH_SIDE = 13  # points of a grid in each direction, where no boundary is wanted
 _WIDENINGS = 14  # a window is doubled so often at most, until it holds all the mass
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
-_NEIGHBOUR, _LEAST_PROPOSALS = 5, 3000  # for the width of each kernel; for the bound on the ratio
-_LEAST_ACCEPTED = 0.005  # the share of the proposals below which drawing is given up
-_MISSING_IN_DRAWS = 6  # standard errors
 
 
 class Solved(BrownMeasure):
     """The measure of centre + `rest`. All work is done for `rest`, where it loses no digits."""
 
     _inner = "centre", "confirmed", "guide", "scale", "solver", "spread_mass", "tracing"
+
+    #: The number of points in each direction of the grid for a boundary.
+    _side = 41
 
     def __init__(self, centre: Expr, rest: Matrix, planner: Planner) -> None:
         self.centre, self._rest, self._planner = centre, rest, planner
@@ -54,8 +55,8 @@ class Solved(BrownMeasure):
     def _find_atoms(self) -> dict[Expr, Expr]: ...
 
     @abstractmethod
-    def _eigenvalues(self) -> ComplexArray:
-        """Return those of one sample."""
+    def _make_draws(self) -> np.ndarray:
+        """Return a stack of sampled matrices."""
 
     @abstractmethod
     def _is_known_to_have_density(self) -> bool:
@@ -91,13 +92,18 @@ class Solved(BrownMeasure):
                 )
         return solution
 
-    def _solve(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
-        return self.confirmed(self.solver.solve(z - complex(self.centre), near))
+    def _solve(self, z: ComplexArray) -> PlaneSolution:
+        return self.confirmed(self.solver.solve(z - complex(self.centre)))
 
     @cached_property
     def _atoms(self) -> dict[Expr, Expr]:
         self._require_numeric()
         return self._find_atoms()
+
+    @property
+    def _own_atoms(self) -> tuple[ComplexArray, FloatArray]:
+        """The points and the masses for `rest`."""
+        return np.array(list(self._atoms), complex), np.array(list(self._atoms.values()), float)
 
     def atoms(self) -> dict[Expr, Expr]:
         return {point + self.centre: mass for point, mass in self._atoms.items()}
@@ -107,13 +113,20 @@ class Solved(BrownMeasure):
         return float(1 - sum(self._atoms.values(), sympy.S.Zero))
 
     @cached_property
+    def _draws(self) -> np.ndarray:
+        return self._make_draws()
+
+    @cached_property
+    def _eigenvalues(self) -> ComplexArray:
+        return np.linalg.eigvals(self._draws).ravel().astype(complex)
+
+    @cached_property
     def _sample(self) -> ComplexArray:
         """Some eigenvalues of `rest`, off the atoms."""
         self._require_numeric()
-        values = self._eigenvalues()
+        values = self._eigenvalues
         near = _ON_ATOM * np.quantile(np.abs(values), 0.9)
-        atoms = np.array(list(self._atoms), complex)
-        return np.asarray(values[(np.abs(values[:, None] - atoms) > near).all(axis=1)])
+        return np.asarray(values[(np.abs(values[:, None] - self._own_atoms[0]) > near).all(axis=1)])
 
     @property
     def guide(self) -> ComplexArray:
@@ -171,15 +184,20 @@ class Solved(BrownMeasure):
         some = self.guide[:: 1 + len(self.guide) // _FEW]
         return bool(self.solver.locate(some + _OFF_CURVE * self.scale * np.exp(1j)).inside.any())
 
-    def tracing(self, known: PlaneSolution | None = None) -> Transform:
-        """Return S without the atoms. Each call of it starts from the solutions of earlier ones."""
-        points, masses = self.atom_arrays()
+    def tracing(self) -> Transform:
+        """Return S without the atoms, as a function that is quick on repeated calls."""
+        if not self.spread_mass:
+            return lambda z: 0 * z
+        transform = self._transform(self.solver)
+        return lambda z: transform(z - complex(self.centre))
+
+    def _transform(self, solver: PlaneSolver, known: PlaneSolution | None = None) -> Transform:
+        """The same for `rest`. Each call starts from the solutions of earlier ones."""
+        points, masses = self._own_atoms
 
         def transform(z: ComplexArray) -> ComplexArray:
             nonlocal known
-            if not self.spread_mass:
-                return 0 * z
-            found = self._solve(z, known)
+            found = self.confirmed(solver.solve(z, known))
             known = found if known is None else PlaneSolution.join([known, found])
             return np.asarray(found.transform - (1 / (points - z[:, None])) @ masses)
 
@@ -212,12 +230,17 @@ class Solved(BrownMeasure):
             values[off] += np.log(np.abs(z[off, None] - points)) @ masses
         return values
 
+    @property
+    def _outlined(self) -> PlaneSolver:
+        """The solver whose support is outlined."""
+        return self.solver
+
     @cached_property
     def _windows(self) -> list[tuple[Window, PlaneSolution]]:
         """Ever wider ones, with rough grids. The sample may have missed a light part."""
 
         def with_grid(window: Window) -> tuple[Window, PlaneSolution]:
-            return window, self.solver.locate(window.grid(_ROUGH_SIDE))
+            return window, self._outlined.locate(window.grid(_ROUGH_SIDE))
 
         windows = [with_grid(Window.around(self.guide, bounded=self.is_bounded))]
         while self.is_bounded and not self._holds_all(*windows[-1]):
@@ -230,14 +253,14 @@ class Solved(BrownMeasure):
         places = window.places(grid.z[grid.inside])
         if (np.maximum(np.abs(places.real), np.abs(places.imag)) > 1 - 1 / _ROUGH_SIDE).any():
             return False
-        mass = polygon_mass(self.tracing(grid), window.corners + complex(self.centre))
+        mass = polygon_mass(self._transform(self._outlined, grid), window.corners)
         return self.spread_mass - mass < LIGHTEST / 10
 
     def _survey_of(self, first: PlaneSolution) -> Survey:
         """Join a grid on the first window with those on the wider ones."""
         (window, _), *wider = self._windows
-        atoms = np.array(list(self._atoms), complex), np.array(list(self._atoms.values()), float)
-        return Survey(window, PlaneSolution.join([first, *(grid for _, grid in wider)]), atoms)
+        solution = PlaneSolution.join([first, *(grid for _, grid in wider)])
+        return Survey(window, solution, self._own_atoms)
 
     @property
     def _rough_survey(self) -> Survey:
@@ -246,11 +269,14 @@ class Solved(BrownMeasure):
     @cached_property
     def _survey(self) -> Survey:
         window, rough = self._windows[0]
-        first, seeds = self._survey_of(self.solver.locate(window.grid(_SIDE), rough)), self.guide
+        first, seeds = (
+            self._survey_of(self._outlined.locate(window.grid(self._side), rough)),
+            self.guide,
+        )
         # A seed on a curve has no solution, and about its ends S is too rough to show less mass.
         if not self.has_density:
             first, seeds = replace(first, lightest=LIGHTEST_CURVE), seeds[:0]
-        if not (found := first.refined(self.solver, seeds)).is_complete():
+        if not (found := first.refined(self._outlined, seeds)).is_complete():
             raise self._incomplete()
         return found
 
@@ -258,26 +284,25 @@ class Solved(BrownMeasure):
     def _curves(self) -> list[ComplexArray]:
         if not self.spread_mass:
             return []
-        curves, mass = outline.curves(self.solver, self._survey)
+        curves, mass = outline.curves(self._outlined, self._survey)
         if self.is_bounded and abs(mass - self.spread_mass) > _MISSING:
             raise self._incomplete()
         return curves
 
+    def _image(self, z: ComplexArray) -> ComplexArray:
+        """Return the points of the measure that belong to points of the outline."""
+        return z + complex(self.centre)
+
     def boundary(self) -> list[ComplexArray]:
-        return [curve + complex(self.centre) for curve in self._curves]
+        return [self._image(curve) for curve in self._curves]
 
     def _highest(self, height: Height) -> complex:
-        points, centre = self.atom_arrays()[0], complex(self.centre)
-        if self._curves:
+        points = self.atom_arrays()[0]
+        if curves := self._curves:
             near = self._survey.solution[self._survey.solution.outside]
-            top = highest(
-                self.solver,
-                self._curves,
-                lambda z: height(z + centre),
-                near,
-                has_curves=not self.has_density,
-            )
-            points = np.append(points, top + centre)
+            view, has_curves = View(height, self._image), not self.has_density
+            top = highest(self._outlined, curves, view, near, has_curves=has_curves)
+            points = np.append(points, self._image(np.array([top])))
         return complex(points[height(points).argmax()])
 
     def spectral_radius(self) -> float:
@@ -298,36 +323,21 @@ class Solved(BrownMeasure):
         return self.draws_beside_atoms(spread, count, rng)
 
     def _by_rejection(self, count: int, rng: np.random.Generator) -> ComplexArray:
-        """Propose points from a kernel h²/π(h² + r²)² about each sampled eigenvalue.
-
-        Distances are those in which the sample is as high as it is wide. The bound on the ratio of
-        the densities is the largest one met, so the draws are off only on a set with a mass of
-        about 1 in the number of proposals.
-        """
         if not self.has_density:
             raise UnsupportedError(
                 f"Drawing needs a density, but some of the Brown measure of {self.matrix} lies on "
                 f"curves. Sample it with `eigenvalues`."
             )
         window = Window.around(self._sample, bounded=self.is_bounded)
-        centres, area = window.places(self._sample), abs(window.first * window.second)
-        widths = np.sort(np.abs(centres[:, None] - centres), axis=1)[:, _NEIGHBOUR]
-        points, ratios, levels = np.zeros(0, complex), np.zeros(0), np.zeros(0)
-        while (accepted := points[levels * ratios.max(initial=0) < ratios]).size < count:
-            kernel, size = rng.integers(len(centres), size=_LEAST_PROPOSALS), _LEAST_PROPOSALS
-            distance = widths[kernel] * np.sqrt(1 / (1 - rng.random(size)) - 1)
-            new = centres[kernel] + distance * np.exp(2j * np.pi * rng.random(size))
-            squares = np.abs(new[:, None] - centres) ** 2
-            proposal = np.mean((widths / (widths**2 + squares)) ** 2, axis=1) / np.pi
-            solution = self.solver.solve(window.at(new))
-            points, levels = np.append(points, solution.z), np.append(levels, rng.random(size))
-            ratios = np.append(ratios, solution.density * area / proposal)
-            error = _MISSING_IN_DRAWS * ratios.std() / np.sqrt(len(ratios))
-            if abs(ratios.mean() - self.spread_mass) > error:
-                raise self._incomplete()
-            if ratios.mean() < _LEAST_ACCEPTED * ratios.max():
-                raise UnsupportedError(
-                    f"The Brown measure of {self.matrix} has parts too thin to draw from. Sample "
-                    f"it with `eigenvalues`."
-                )
-        return accepted[:count]
+        proposals: list[Proposal] = [Kernels(self._sample, window)]
+        if not self.is_bounded:
+            proposals += tails(self._sample, self.scale)
+        found = by_rejection(
+            lambda z: self.solver.solve(z).density, self.spread_mass, proposals, count, rng
+        )
+        if found is None:
+            raise UnsupportedError(
+                f"The Brown measure of {self.matrix} has parts too thin to draw from. Sample it "
+                f"with `eigenvalues`."
+            )
+        return found

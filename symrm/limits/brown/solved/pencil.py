@@ -17,7 +17,6 @@ from symrm.limits.scaling import displayed
 from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Inverse, Matrix, walk
 from symrm.matrices.sampling import sample
-from symrm.numerics.arrays import ComplexArray
 
 _SAMPLE_ROWS = 200  # of the matrices whose eigenvalues say where to look
 REPEATS = 3  # an atom shows as so many equal eigenvalues
@@ -52,8 +51,8 @@ class FromPencil(Solved):
     def _find_atoms(self) -> dict[Expr, Expr]:
         return atoms_of(self._rest, self._planner)
 
-    def _eigenvalues(self) -> ComplexArray:
-        return np.linalg.eigvals(samples(displayed(self._rest))).ravel().astype(complex)
+    def _make_draws(self) -> np.ndarray:
+        return samples(displayed(self._rest))
 
     def _is_known_to_have_density(self) -> bool:
         return has_smoothing_term(self._rest, self._planner)

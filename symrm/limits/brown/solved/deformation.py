@@ -1,0 +1,179 @@
+"""M + L·G·R with given M, L and R, for noise G whose doubled equation is a scalar one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from sympy import Expr
+
+from symrm.dyson.factors.fixed import FixedPart
+from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting
+from symrm.dyson.plane.elliptic import Elliptic
+from symrm.dyson.plane.solution import PlaneSolver
+from symrm.exact.state import cached_property
+from symrm.limits.brown.invariance import (
+    is_elliptic,
+    is_haar,
+    second_moments,
+)
+from symrm.limits.brown.solved.given import SINGULAR, WithGiven, limits_of
+from symrm.limits.fixed.model import is_random
+from symrm.limits.planner import Planner
+from symrm.limits.rewriting import split_constant, split_terms
+from symrm.matrices.ensembles import Letter, leaves
+from symrm.matrices.expression import Matrix, Product, add, split_coefficient
+from symrm.numerics.arrays import ComplexArray
+
+_ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
+_NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
+_NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
+_AROUND = np.exp(2j * np.pi * (np.arange(8) + 0.3) / 8)
+
+
+class Deformation(NamedTuple):
+    """Σ means + L·noise·R, where each mean, and L and R, is a product of fixed letters."""
+
+    means: list[tuple[Expr, Sequence[Matrix]]]
+    left: Sequence[Matrix]
+    noise: Matrix
+    right: Sequence[Matrix]
+
+
+def _as_deformation(limit: Matrix) -> Deformation | None:
+    """Read a limit expression in this way, if its noise is elliptic or a Haar matrix."""
+    factor, unscaled = split_terms(limit)
+    terms = [factor * term for term in unscaled]
+    means = [_as_product(term) for term in terms if not is_random(term)]
+    coefficient, factors = _as_product(add(*filter(is_random, terms)))
+    (k, *others) = (k for k, x in enumerate(factors) if is_random(x))
+    constant, noise = split_constant(coefficient * factors[k])
+    found = Deformation(means, factors[:k], noise, factors[k + 1 :])
+    if constant != 0:
+        means.append((constant, [*found.left, *found.right]))
+    letters = [*found.left, *found.right, *(x for _, own in means for x in own)]
+    if others or not all(isinstance(x, Letter) and x.is_square for x in letters):
+        return None
+    return found if is_elliptic(noise) or is_haar(noise) else None
+
+
+def _as_product(matrix: Matrix) -> tuple[Expr, Sequence[Matrix]]:
+    coefficient, rest = split_coefficient(matrix)
+    return coefficient, rest.factors if isinstance(rest, Product) else [rest]
+
+
+def _entries(letters: Sequence[Matrix]) -> np.ndarray:
+    """Return their product, which is flat if it is diagonal."""
+    total = np.ones(1)
+    for letter in cast(Sequence[Letter], letters):
+        part = cast(FixedPart, letter.ensemble)
+        array = part.company.entries(part.part)
+        array = array.conj() if letter.conjugated else array
+        array = array.T if letter.transposed else array
+        total = total * array if array.ndim == 1 else _dense(total, len(array)) @ array
+    return total
+
+
+def _dense(array: np.ndarray, size: int) -> np.ndarray:
+    return array if array.ndim == 2 else np.diag(np.broadcast_to(array, size))
+
+
+def _deformed_solver(limit: Matrix, planner: Planner) -> Deformed | Elliptic | None:
+    """Return None if it is no deformation, or if it may have mass on curves."""
+    if (form := _as_deformation(limit)) is None:
+        return None
+    variance, square = map(complex, second_moments(form.noise, planner))
+    means = [complex(factor) * _entries(letters) for factor, letters in form.means]
+    size = max((len(x) for x in means if x.ndim == 2), default=0)
+    mean = np.sum([_dense(x, size) for x in means] if size else means, axis=0) + np.zeros(1)
+    if is_haar(form.noise) and _is_scalar(mean):
+        return None
+    if square and (form.left or form.right):
+        return None
+    if square and abs(square) > (1 - _NO_WIDTH) * variance.real:
+        turned = mean / np.sqrt(square)
+        if _is_scalar(turned - turned.conj().T, np.abs(turned).max()):
+            return None
+    part = next(x for x in leaves(limit).values() if isinstance(x, FixedPart))
+    left, right = variance.real**0.5 * _entries(form.left), _entries(form.right)
+    circular = _by_singular_values(mean, left, right, part, haar=is_haar(form.noise))
+    return Elliptic(circular, square) if circular and square else circular
+
+
+def _is_scalar(array: np.ndarray, size: float = 0) -> bool:
+    rest = array - array.flat[0] * (np.eye(len(array)) if array.ndim == 2 else 1)
+    return bool(np.abs(rest).max() <= _NO_WIDTH * max(size, np.abs(array).max()))
+
+
+def _by_singular_values(
+    mean: np.ndarray, left: np.ndarray, right: np.ndarray, part: FixedPart, *, haar: bool
+) -> Deformed | None:
+    """A flat array is diagonal, with the weights of `part`. Return None if L or R is singular."""
+    from scipy.linalg import schur
+
+    if not (dense := [x for x in (left, right, mean) if x.ndim == 2]):
+        values, scales, weights = np.broadcast_arrays(
+            mean + 0j, np.abs(left * right), part.company.weights(part.part)
+        )
+        return Commuting(values, scales, weights, is_haar=haar) if scales.all() else None
+    size, is_plain = len(dense[0]), left.size == right.size == 1
+    mean, left, right = (_dense(x, size) for x in (mean, left, right))
+    even = np.full(size, 1 / size)
+    if not mean.any():
+        scales = np.linalg.svdvals(right @ left)
+        is_singular = scales[-1] <= SINGULAR * scales[0]
+        return None if is_singular else Commuting(0j * even, scales, even, is_haar=haar)
+    if is_plain:
+        triangle = schur(mean, output="complex")[0]
+        if np.linalg.norm(np.triu(triangle, 1)) < _NOT_NORMAL * np.linalg.norm(triangle):
+            return Commuting(triangle.diagonal(), np.full(size, left[0, 0]), even, is_haar=haar)
+    elif not np.linalg.cond(left) * np.linalg.cond(right) < _ILL_CONDITIONED:
+        return None
+    return NotCommuting(mean, left, right, is_haar=haar)
+
+
+class FromSingularValues(WithGiven):
+    """With elliptic noise, the support that is outlined is that for circular noise."""
+
+    kind = "from the singular values of L⁻¹(M − z)R⁻¹, for its form M + L·G·R"
+
+    def __init__(
+        self, centre: Expr, rest: Matrix, planner: Planner, solvers: list[Deformed | Elliptic]
+    ) -> None:
+        super().__init__(centre, rest, planner)
+        self._own_solvers = solvers
+
+    @staticmethod
+    def of(centre: Expr, rest: Matrix, planner: Planner) -> "FromSingularValues | None":
+        solvers = [x for limit in limits_of(rest) if (x := _deformed_solver(limit, planner))]
+        if len(solvers) > 1 and isinstance(solvers[0], Elliptic):
+            return None  # the circular support can be too thin for a quadrature
+        return FromSingularValues(centre, rest, planner, solvers) if solvers else None
+
+    def _make_solvers(self) -> Sequence[PlaneSolver]:
+        return self._own_solvers
+
+    def _is_known_to_have_density(self) -> bool:
+        return True
+
+    @property
+    def _outlined(self) -> Deformed:
+        own = self._own_solvers[0]
+        return own.circular if isinstance(own, Elliptic) else own
+
+    def _image(self, z: ComplexArray) -> ComplexArray:
+        own = self._own_solvers[0]
+        return super()._image(own.image(z) if isinstance(own, Elliptic) else z)
+
+    @cached_property
+    def guide(self) -> ComplexArray:
+        """Each component holds or surrounds an eigenvalue of M, so no sample is needed."""
+        own = self._outlined
+        values = np.unique(own.eigenvalues)
+        if not self.is_bounded:
+            return self._sample
+        extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]
+        return np.append(values, extremes + own.radius * _AROUND)
+
+    @cached_property
+    def scale(self) -> float:
+        return self._outlined.radius
