@@ -6,7 +6,7 @@ A table of its own would have a stretch between any two edges, and ask every par
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,14 @@ _ON_A_STEP = 5e-13  # a level this close to that of a gap or an atom is taken to
 _LAST_STEP = 1e-13  # a relative change of the mass that ends Newton's method
 _TAIL = 1e-3  # a smaller mass, or density in units of the law's width, is left to the tables
 _QUANTILE_ERROR = 1e-12  # relative
+
+
+class _Reading(NamedTuple):
+    """The mass on one side of some points, the density there, and the error of that mass."""
+
+    mass: FloatArray
+    density: FloatArray
+    error: FloatArray | float
 
 
 class MixtureTable(DensityTable):
@@ -77,43 +85,56 @@ class MixtureTable(DensityTable):
     def _between(
         self, wanted: FloatArray, low: FloatArray, high: FloatArray, *, above: bool
     ) -> FloatArray:
-        """Newton's method on the logarithm of the mass on the lighter side."""
         if not np.isfinite([low, high]).all():
             # At the same level, the mixture's quantile lies among those of the parts.
             own = np.array([table.quantile(wanted, above=above) for table, _ in self._parts])
             low, high = np.maximum(low, own.min(axis=0)), np.minimum(high, own.max(axis=0))
 
-        def step(x: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
-            mass = self.mass_beside(x, above=above)
-            with np.errstate(all="ignore"):
-                excess = np.log(mass / wanted[rows]) * (-1 if above else 1)
-                move = excess * mass / self.density(x)
-            move = np.where(np.isfinite(move), move, np.sign(excess) * (high - low)[rows])
-            return x - move, np.where(np.abs(excess) < _LAST_STEP, np.inf, np.spacing(np.abs(x)))
+        def read(x: FloatArray) -> _Reading:
+            return _Reading(self.mass_beside(x, above=above), self.density(x), 0)
 
-        return newton_roots(step, low / 2 + high / 2, low, high)
+        return _points_with_mass(read, wanted, low, high, above=above)
 
 
 def plain_quantiles(
     parts: Sequence[tuple[ClosedForm, float]], levels: FloatArray, mean: float, deviation: float
 ) -> FloatArray:
     """Solve −Im U(x)/π = level with no table. It is NaN in a tail, at an atom or beside a gap."""
+
+    def read(x: FloatArray) -> _Reading:
+        potential, error = sum(w * np.array(form.log_potential(x + 0j)) for form, w in parts)
+        height = sum(w * form.estimate(x + 0j)[0].imag for form, w in parts)
+        return _Reading(*np.abs([potential.imag, height, error]) / math.pi)
+
     found, is_plain = np.full_like(levels, np.nan), np.minimum(levels, 1 - levels) > _TAIL
     wanted = levels[is_plain]
-    is_sure = np.zeros(len(wanted), bool)
-
-    def step(x: FloatArray, rows: np.ndarray) -> tuple[FloatArray, float]:
-        terms = [w * np.array(form.log_potential(x + 0j)) for form, w in parts]
-        potential, error = np.sum(terms, axis=0)
-        height = sum(w * form.estimate(x + 0j)[0].imag for form, w in parts)
-        excess = -potential.imag - math.pi * wanted[rows]
-        miss = (np.abs(excess) + error.real) / (height * np.abs(x))
-        is_sure[rows] = (miss < _QUANTILE_ERROR) & (height * deviation > _TAIL)
-        move = np.where(height > 0, excess / height, np.sign(excess) * reach)
-        return x - move, _LAST_STEP * deviation
-
-    reach = deviation / math.sqrt(_TAIL)  # by Chebyshev's inequality
+    reach = np.full_like(wanted, deviation / math.sqrt(_TAIL))  # by Chebyshev's inequality
     with np.errstate(all="ignore"):
-        roots = newton_roots(step, np.full_like(wanted, mean), mean - reach, mean + reach)
-    found[is_plain] = np.where(is_sure, roots, np.nan)
+        x = _points_with_mass(read, wanted, mean - reach, mean + reach, _LAST_STEP * deviation)
+        mass, density, error = read(x)
+    is_sure = np.abs(mass - wanted) + error < _QUANTILE_ERROR * density * np.abs(x)
+    found[is_plain] = np.where(is_sure & (density * deviation > _TAIL), x, np.nan)
     return found
+
+
+def _points_with_mass(
+    read: Callable[[FloatArray], _Reading],
+    wanted: FloatArray,
+    low: FloatArray,
+    high: FloatArray,
+    resolution: float = 0,
+    *,
+    above: bool = False,
+) -> FloatArray:
+    """Newton's method on the logarithm of the mass, between two bounds."""
+
+    def step(x: FloatArray, rows: np.ndarray) -> tuple[FloatArray, FloatArray]:
+        mass, density, error = read(x)
+        with np.errstate(all="ignore"):
+            excess = np.log(mass / wanted[rows]) * (-1 if above else 1)
+            move = excess * mass / density
+        move = np.where(np.isfinite(move), move, np.sign(excess) * (high - low)[rows])
+        is_last = np.abs(excess) < _LAST_STEP + error / wanted[rows]
+        return x - move, np.where(is_last, np.inf, np.spacing(np.abs(x)) + resolution)
+
+    return newton_roots(step, low / 2 + high / 2, low, high)
