@@ -13,7 +13,7 @@ import numpy as np
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
-_WINDOW, _STRIDE = 13, 7  # of the runs of nodes that serve together
+_WINDOW, _STRIDE = 15, 9  # of the runs of nodes that serve together
 _FEWEST = 3  # nodes from which two sets of weights can be had
 _MOMENTS = 3  # conditions on the weights from each function; one leaves them loose if those are few
 _SAMPLED = 40  # at most so many of the unknowns give the weights and the doubts

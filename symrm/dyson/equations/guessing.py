@@ -48,6 +48,7 @@ _MARGIN = 8  # equations beyond the unknown coefficients, so that the kernel is 
 _GROWTH = 1.25  # of the number of moments, while it is not
 _POWERS_SQUARED = 2.5  # over the number of moments: the degree in S tends to exceed that in z
 _LAST_TRY = 1.2, 2.4  # if the size limit allows so many times the moments, go straight to it
+_CHEAP_SEARCH = 600  # moments times size; up to this, a try costs more than the moments do
 _NO_LIMIT = 10**9  # moments, in the place of an infinite limit
 _SITE_TRIES = 1000  # a random residue has all its roots with a chance of one in their degree
 _BATCH_ENTRIES = 2**21  # of all the coefficients of G that one batch of sites holds
@@ -197,6 +198,8 @@ class _Search:
                 return _as_relation(rows, step, prime)
             room = int(WORK.value // size - self._spare) if WORK.value < _NO_LIMIT else _NO_LIMIT
             length = room if _LAST_TRY[0] * length < room < _LAST_TRY[1] * length else 2 * length
+            if (2 * length + self._spare) * size <= _CHEAP_SEARCH:
+                length *= 2
 
     def _powers(self, moments: list[int], count: int, prime: int) -> Residues:
         """Return the first powers of zS as rows, in the variable 1/z to the power of the step."""

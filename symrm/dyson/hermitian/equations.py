@@ -119,12 +119,16 @@ class FrameEquations(HalfPlaneEquations):
 
     def _first_guess(self, z: ComplexArray) -> ComplexArray:
         """Where fixed matrices need dense inverses, solve first as if they commuted."""
-        top, u = self.start(z)
+        top, u = self._rough_start(z)
         if self._fixed is None or self._fixed.commuting is self._fixed:
             return self._carried_down(top, u, z)
         rough, above = copy(self), z + 1j * _ROUGH_HEIGHT * self.scale
         rough._fixed = self._fixed.commuting
         return rough._iterated(rough._carried_down(top, u, above), above)
+
+    def _rough_start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        """As `start`, but only the damped iteration has to go on from it."""
+        return self.start(z)
 
     def _carried_down(self, top: ComplexArray, u: ComplexArray, z: ComplexArray) -> ComplexArray:
         """Carry solutions at `top` roughly to z by the damped iteration u ← u - damping·F."""

@@ -71,9 +71,13 @@ class ShiftedEquations(FrameEquations):
         return some
 
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
+        top, u = self._rough_start(z)
+        return top, iterate(self, u, top)
+
+    def _rough_start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         fixed = self.frames.fixed.norm if self.frames.fixed else 0
         top = z + 1j * (_CLEARANCE + fixed + np.abs(self.floats.constant).sum(axis=2).max(axis=1))
-        return top, iterate(self, np.zeros((len(z), self.unknowns), complex), top)
+        return top, -self.evaluation(np.zeros((len(z), self.unknowns), complex), top).residual
 
     def ball_equation(self, z: acb) -> BallEquation:
         equation, units = super().ball_equation(z - acb(self.goals[0])), self.frames.ball_units

@@ -22,7 +22,7 @@ from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.fixed_point.grid import LEVEL_ROUNDING
 from symrm.spectra.pointwise import MARGIN, sharp_height
 
-_FIRST_NODES, _FIRST_IF_COSTLY = 40, 24  # enough for most of a bulk; a further round costs ten
+_FIRST_NODES, _FIRST_IF_COSTLY = 32, 24  # enough for most of a bulk; a further round costs ten
 _COSTLY = 50  # unknowns, from which on the work at each node outweighs that of a round
 _WORK_VECTORS = 8  # of the size of u, that a prediction holds at once
 _ROUNDS, _MOST_NODES = 5, 250  # a law that needs more is better served by its table

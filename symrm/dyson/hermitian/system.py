@@ -29,6 +29,7 @@ DEPTH = 1e-12  # relative; a path that ends above the axis arrives long before i
 _HEIGHT_RATIO = 8  # solutions are kept at heights that grow by this factor
 _ROUGH_GOAL = 1e-4  # for an iterative solve, where only a starting point is wanted
 _WORK_MATRICES = 16  # of the size of E, that a corrected value holds at once
+_NARROW = 16  # a narrower E gains nothing from a longer batch, and pays for its fresh memory
 _RUNGS, _MOST_RUNGS = 6, 18  # heights, each 8 times the last, at which a constant is sought
 _SETTLED_CONSTANT = 1e-13
 _NO_RANK = 1e-11  # a relative eigenvalue of Im E below this is rounding
@@ -127,9 +128,10 @@ class DysonSystem(FrameEquations, System):
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
     ) -> ComplexArray:
+        width = self.frames.width
         values = [
             self.evaluation(u[rows], z[rows]).corrected_value(slope[rows])
-            for rows in batches(self, len(z), _WORK_MATRICES * self.frames.width**2)
+            for rows in batches(self, len(z), _WORK_MATRICES * width * max(width, _NARROW))
         ]
         return np.concatenate(values)
 
