@@ -102,7 +102,8 @@ def plain_quantiles(
     """Solve −Im U(x)/π = level with no table. It is NaN in a tail, at an atom or beside a gap."""
 
     def read(x: FloatArray) -> _Reading:
-        potential, error = sum(w * np.array(form.log_potential(x + 0j)) for form, w in parts)
+        terms = [w * np.array(form.log_potential(x + 0j)) for form, w in parts]
+        potential, error = np.sum(terms, axis=0)
         height = sum(w * form.estimate(x + 0j)[0].imag for form, w in parts)
         return _Reading(*np.abs([potential.imag, height, error]) / math.pi)
 
