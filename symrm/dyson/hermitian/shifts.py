@@ -12,9 +12,10 @@ import numpy as np
 import sympy
 from flint import acb, acb_mat
 
-from symrm.dyson.balls import BallEquation, Coupling
+from symrm.dyson.balls import BallEquation
 from symrm.dyson.channels import Channels
 from symrm.dyson.factors.factor import Generator
+from symrm.dyson.hermitian.corners import View, Views
 from symrm.dyson.hermitian.equations import FrameEquations
 from symrm.dyson.hermitian.frames import Frames
 from symrm.dyson.linear_algebra import identity, rounded, submatrix
@@ -41,7 +42,7 @@ class BallSolution(NamedTuple):
 
     resolvent: acb_mat
     terms: dict[Generator, acb_mat]
-    views: dict[Generator, tuple[Coupling, acb_mat]]  # what each one sees, in frames
+    views: Views  # with arrays of balls
 
 
 class ShiftedEquations(FrameEquations):
@@ -121,8 +122,12 @@ def solve_in_balls(channels: Channels, shift: acb_mat, *, roughly: bool = False)
     equation, energy = equations.ball_equation(goal), frames.ball_matrix(u)
     resolvent, units = equation.resolvent(energy), frames.ball_units
     seen = equation.right * resolvent * equation.left
-    couplings = zip(frames.terms, frames.balls().couplings, strict=True)
-    views = {x.generator: (own, equation.seen_by(own, energy, seen)) for x, own in couplings}
+    views = {}
+    for term, coupling in zip(frames.terms, frames.balls().couplings, strict=True):
+        own = submatrix(energy, *coupling.target)
+        matrices = coupling.core, equation.seen_by(coupling, energy, seen), own
+        core, *stacks = (np.array(matrix.tolist(), object) for matrix in matrices)
+        views[term.generator] = View(term, core, *(stack[None] for stack in stacks))
     return BallSolution(units * resolvent * units, frames.ball_terms(u), views)
 
 

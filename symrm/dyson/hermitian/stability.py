@@ -7,7 +7,7 @@ map changes that corner by T(X), where T = Σ a G₁ (·) G₂ a for semicircula
 
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from symrm.dyson.factors.factor import Generator
 from symrm.dyson.factors.self_energy import Sandwiches
 from symrm.dyson.factors.uncovered import Uncovered
 from symrm.dyson.fixed.constant import FixedConstant
-from symrm.dyson.hermitian.frames import Term
+from symrm.dyson.hermitian.corners import View, by_parity, entries, sandwich, shared, transposed
 from symrm.dyson.hermitian.shifts import ShiftedEquations
 from symrm.dyson.hermitian.untraced import UntracedResolvent, product_traces
 from symrm.dyson.linear_algebra import invert
@@ -25,15 +25,6 @@ from symrm.numerics.arrays import ComplexArray
 
 _EQUAL = 1e-13  # relative difference of two entries of G that only rounding sets apart
 _FEW_ROWS, _POWERS = 3, 10  # past so many rows, so many products cost less than the eigenvalues
-
-
-class View(NamedTuple):
-    """What one generator sees: F* G F, of the whole pencil or of its cavity."""
-
-    term: Term
-    core: ComplexArray
-    seen: ComplexArray
-    own: ComplexArray  # its block of E
 
 
 @dataclass(frozen=True)
@@ -114,8 +105,7 @@ class DysonSolution:
     def transpose(self) -> "DysonSolution":
         """Return the solution of (L - B)ᵀ, whose coefficients and generators are the conjugates."""
         moved = self._mapped(lambda x: x.swapaxes(1, 2), flips=(True, False))
-        views = {x.conjugate: v._replace(core=v.core.conj()) for x, v in moved.views.items()}
-        return replace(moved, views=views)
+        return replace(moved, views=transposed(self.views))
 
 
 def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexArray:
@@ -124,20 +114,16 @@ def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexAr
     The corner has one block for each generator that the two pencils share.
     """
     (count,) = np.broadcast_shapes(first.resolvent.shape[:1], second.resolvent.shape[:1])
-    pairs = [(view, second.views[x]) for x, view in first.views.items() if x in second.views]
+    pairs = shared(first.views, second.views)
     if first.untraced or second.untraced:
         pairs = [(_uncovered(one), _uncovered(two)) for one, two in pairs]
-    entries = [_entries(*pair) for pair in pairs]
-    spans = [slice(*ends) for ends in pairwise(accumulate(map(len, entries), initial=0))]
-    size = sum(map(len, entries))
+    places = [entries(*pair) for pair in pairs]
+    spans = [slice(*ends) for ends in pairwise(accumulate(map(len, places), initial=0))]
+    size = sum(map(len, places))
     operator = np.tile(np.eye(size, dtype=complex), (count, 1, 1))
-    for (one, two), rows, kept in zip(pairs, spans, entries, strict=True):
+    for (one, two), rows, kept in zip(pairs, spans, places, strict=True):
         derivative, feedback = _corner_derivatives(one, two, first.side, second.side, count)
-        for (other, partner), cols, moved in zip(pairs, spans, entries, strict=True):
-            # A change X of that block changes H by seen₁·X·seen₂, unless a stand-in hides it.
-            left = one.seen[:, one.term.source, other.term.target]
-            right = two.seen[:, partner.term.target, two.term.source]
-            is_hidden = other is one and one.term.self_energy.stand_in is not None
+        for (other, partner), cols, moved in zip(pairs, spans, places, strict=True):
             sandwiches = [*(feedback if other is one else ())]
             if first.untraced is not None and second.untraced is not None:
                 columns = _columns(one, True), _columns(two, True), *map(_columns, (other, partner))
@@ -146,7 +132,8 @@ def stability_operator(first: DysonSolution, second: DysonSolution) -> ComplexAr
                     block = np.einsum("nsp,npqab,nqt->nstab", before, traces, after, optimize=True)
                     block = block.reshape(count, before.shape[1] * after.shape[2], -1)
                     operator[:, rows, cols] -= block[:, kept[:, None], moved]
-            elif not is_hidden:
+            else:
+                left, right = sandwich((one, two), (other, partner))
                 sandwiches += [(before @ left, right @ after) for before, after in derivative]
             for a, b in sandwiches:
                 block = np.einsum("npa,nbq->npqab", a, b).reshape(
@@ -178,18 +165,7 @@ def mean_shift(solution: DysonSolution) -> ComplexArray:
     of log det(1 - T) on the symmetric corners, less half of that on the antisymmetric ones.
     """
     _require_covariances(solution.pencil, solution.pencil)
-    views = solution.views
-    places = [
-        (x, *divmod(int(entry), len(views[x.conjugate].core)))
-        for x, view in views.items()
-        if x.conjugate in views
-        for entry in _entries(view, views[x.conjugate])
-    ]
-    index, own = {place: k for k, place in enumerate(places)}, np.arange(len(places))
-    flip = np.array([index[x.conjugate, q, p] for x, p, q in places], int)
-    operator = stability_operator(solution, solution.transpose())
-    even = (operator + operator[:, :, flip] * (own != flip))[:, own <= flip][:, :, own <= flip]
-    odd = (operator - operator[:, :, flip])[:, own < flip][:, :, own < flip]
+    even, odd = by_parity(solution.views, stability_operator(solution, solution.transpose()))
     return (_log_det(even) - _log_det(odd)) / 2
 
 
@@ -245,14 +221,6 @@ def _columns(view: View, is_source: bool = False) -> np.ndarray:
     """Return the columns of a generator's frame, with -1 for those of others that share it."""
     own = view.term.source if is_source else view.term.target
     return np.where(view.core.any(axis=1 - is_source), np.arange(own.start, own.stop), -1)
-
-
-def _entries(one: View, two: View) -> np.ndarray:
-    """Return the flat places in a block of the corner; the parts of a cut matrix do not mix."""
-    parts = len(one.term.generator.factor.shares)
-    return np.flatnonzero(
-        np.kron(np.eye(parts), np.ones((len(one.core) // parts, len(two.core) // parts)))
-    )
 
 
 def _corner_derivatives(
