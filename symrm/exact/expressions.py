@@ -7,12 +7,17 @@ from operator import itemgetter
 
 import sympy
 from flint import fmpq
-from sympy import Add, Basic, Expr, Mul
+from sympy import Add, Basic, Expr, Mul, Pow
 from sympy.core.function import AppliedUndef
 
 from symrm.exact.numbers import from_fmpq
 
 _canonical = cmp_to_key(Basic.compare)
+
+
+def unevaluated_quotient(top: Expr, bottom: Expr) -> Expr:
+    """For a `Ring`: SymPy would first ask whether a sum below the line is infinite, slowly."""
+    return Mul(top, Pow(bottom, -1, evaluate=False), evaluate=False)
 
 
 def unevaluated_sum(*terms: Expr) -> Expr:

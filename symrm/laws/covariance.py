@@ -8,7 +8,7 @@ from sympy.logic.boolalg import Boolean
 
 from symrm.combinatorics.cumulants import moments_to_cumulants
 from symrm.errors import NotALawError
-from symrm.exact.expressions import unevaluated_sum
+from symrm.exact.expressions import unevaluated_quotient, unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import ExactLike, as_nonnegative, as_positive, largest, sign
 from symrm.exact.state import cached_property
@@ -173,7 +173,7 @@ class SampleCovariance(_FromOneLaw):
     def _find_curve(self) -> Curve:
         # S = ∫ dH(t)/(t·b − z), where b = 1 − ratio·(1 + zS)
         b = unevaluated_sum(1 - self.ratio, -self.ratio * z * S)
-        return changed_variables(self, self.population, z / b, b * S)
+        return changed_variables(self, self.population, unevaluated_quotient(z, b), b * S)
 
     def _numerical(self) -> Spectrum:
         return product_spectrum(self) or poisson_spectrum(

@@ -16,7 +16,7 @@ from symrm.combinatorics.cumulants import BITS
 from symrm.errors import InputError, NotALawError
 from symrm.exact.arrays import as_array
 from symrm.exact.balls import to_arb
-from symrm.exact.expressions import unevaluated_sum
+from symrm.exact.expressions import unevaluated_quotient, unevaluated_sum
 from symrm.exact.formulas.cases import not_negative
 from symrm.exact.numbers import as_exact, from_fmpq, require_numeric, sign
 from symrm.exact.scalars import Scalars
@@ -188,7 +188,7 @@ class Discrete(Law):
         # Each symbolic point doubles the number of terms.
         EQUATION_TERMS.require(self.size**2 // 2 * 2 ** sum(not p.is_Rational for p in self.points))
         atoms = zip(self.points, self.weights, strict=True)
-        terms = (w * unevaluated_sum(t, -z) ** -1 for t, w in atoms)
+        terms = (unevaluated_quotient(w, unevaluated_sum(t, -z)) for t, w in atoms)
         return components(ring, ring.fraction(unevaluated_sum(-S, *terms))[0])[0]
 
     def exact_moments(self, count: int) -> list[Expr]:

@@ -112,7 +112,9 @@ def _as_one_node(node: Matrix) -> Matrix:
     base, formula = in_one_argument(node)
     if formula.has(sympy.Piecewise):  # so that t·(1/t) cancels exactly
         formula = sympy.piecewise_fold(formula)
-    factor, formula = sympy.powsimp(formula, combine="exp").as_independent(VARIABLE, as_Add=False)
+    if not formula.is_rational_function(VARIABLE):  # whole powers combine by themselves
+        formula = sympy.powsimp(formula, combine="exp")
+    factor, formula = formula.as_independent(VARIABLE, as_Add=False)
     if base is None or not formula.has(VARIABLE):
         return scale(factor * formula, Identity(node.shape[0]))
     if formula == VARIABLE:

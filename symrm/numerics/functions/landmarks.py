@@ -18,6 +18,7 @@ import sympy
 from flint import arb
 from sympy import Abs, Expr, Max, Min, Piecewise, Symbol
 from sympy.core.relational import Relational
+from sympy.printing.numpy import SciPyPrinter
 
 from symrm.errors import AccuracyError
 from symrm.exact.arrays import as_floats
@@ -84,20 +85,27 @@ def landmarks(formula: Expr, variable: Symbol, grid: FloatArray) -> Landmarks:
     return search.found
 
 
+class _Printer(SciPyPrinter):
+    def doprint(self, expr: Expr) -> str:
+        """Print one expression. SymPy's own method first loads all that it needs for statements."""
+        return str(self._print(expr))
+
+
 @lru_cache(maxsize=256)
 def on_floats(formula: Expr, variable: Symbol | tuple[Symbol, ...]) -> Callable[..., Any]:
     """Compile a formula for NumPy arrays."""
-    from sympy.printing.numpy import SciPyPrinter
-
     # Naming the printer spares the import of all of NumPy's and SciPy's submodules.
-    printer = SciPyPrinter({"fully_qualified_modules": False, "allow_unknown_functions": True})
+    printer = _Printer({"fully_qualified_modules": False, "allow_unknown_functions": True})
     # The printer would cut a float to 15 digits.
     floats = {x: sympy.Float(x, CODE_DIGITS) for x in formula.atoms(sympy.Float)}
     undefined = {sympy.zoo: sympy.nan}  # as in the case of 1/f in which f is 0
     formula = with_float_constants(formula.xreplace(floats | undefined), CODE_DIGITS)
     rare = {x.func for x in formula.atoms(sympy.Function) if not _is_printed(printer, x)}
     own = {kind.__name__: np.vectorize(partial(_by_sympy, kind), [complex]) for kind in rare}
-    return sympy.lambdify(variable, formula, [own], printer, docstring_limit=0)
+    given = variable if isinstance(variable, tuple) else (variable,)
+    names = {x: Symbol(f"_x{k}") for k, x in enumerate(given)}  # SymPy's renaming is far slower
+    code = formula.xreplace(names)
+    return sympy.lambdify([*names.values()], code, [own], printer, docstring_limit=0)
 
 
 def _is_printed(printer: Any, call: Expr) -> bool:
