@@ -259,8 +259,8 @@ class LawBase(Value):
         if not (spectrum or self.spectrum).has_digits:
             raise UnsupportedError(
                 f"dps= needs all the parts of a law to any precision, but {self!r} rests on one "
-                f"that it has in floats alone: a SciPy density, tied square roots or a profile. "
-                f"Leave out dps=."
+                f"that it has in floats alone: a SciPy density, a function of a matrix or a "
+                f"profile. Leave out dps=."
             )
 
     # For users too

@@ -53,7 +53,7 @@ class Integrand:
                 require_numeric(self.formula.free_symbols - {VARIABLE}, _WITHOUT_CLOSED_FORM)
         else:
             raise InputError(f"expect needs a function or a SymPy expression, but got {shown(f)}.")
-        self._takes_arrays = True
+        self._takes_arrays, self._gives_expressions = True, False
 
     def __call__(self, x: FloatArray) -> ComplexArray:
         """Return the values on a flat array: NaN where there is none."""
@@ -75,11 +75,13 @@ class Integrand:
 
     def _at(self, point: np.float64) -> Any:
         try:
-            return self.function(point)
+            value = self.function(point)
         except SymrmError:
             raise
         except (ValueError, ArithmeticError):  # as math.log raises at 0
             return math.nan
+        self._gives_expressions |= isinstance(value, Expr)
+        return value
 
     @property
     def has_rounded_constants(self) -> bool:
@@ -103,6 +105,8 @@ class Integrand:
             # A constant may be what the code returns for anything that it does not know.
             found.is_complete &= not (self.is_callable and self.formula.is_number)
             if not self.is_callable or self._agrees(self.formula, probes):
+                if self._gives_expressions:  # SymPy takes milliseconds for each point
+                    self.function, self._takes_arrays = _on_floats(self.formula), True
                 return found
         self.formula = None
         return Landmarks(is_complete=False)

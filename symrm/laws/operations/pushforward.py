@@ -1,6 +1,6 @@
 """The law of a function of a variable: `Pushforward` if that is rational, and else `Image`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from math import comb
@@ -20,7 +20,7 @@ from symrm.errors import (
     UnsupportedError,
 )
 from symrm.exact.elimination import substitute
-from symrm.exact.numbers import as_exact, require_numeric, sign
+from symrm.exact.numbers import as_digits, as_exact, require_numeric, sign
 from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring, coefficients_in, factored
 from symrm.exact.size_limits import Limit
@@ -37,14 +37,17 @@ from symrm.laws.points import merged
 from symrm.laws.power_series import polynomial_moments
 from symrm.laws.series import moments_from_transform
 from symrm.laws.value import VARIABLE, substituted
-from symrm.numerics.functions.reading import as_formula, is_black_box, real_values
+from symrm.numerics.functions.reading import as_formula, composed, is_black_box, real_values
 from symrm.spectra.curves.closed_forms import ClosedForm
 from symrm.spectra.curves.curve import EQUATION_TERMS, Curve
 from symrm.spectra.derived.branch import Branch, BranchSpectrum
+from symrm.spectra.derived.image_digits import GUARD_DIGITS, ImageDigits
 from symrm.spectra.derived.mixture import MixtureSpectrum, WithFloatsFrom
 from symrm.spectra.derived.monotone import MonotonePart, monotone_parts
 from symrm.spectra.derived.pushforward import PushforwardSpectrum
+from symrm.spectra.digits import Digits
 from symrm.spectra.domains import at_atom, where_undefined
+from symrm.spectra.integrand import Integrand
 from symrm.spectra.spectrum import Spectrum
 
 DEGREE = Limit("function_degree", 100, "degree of a function whose image has exact moments")
@@ -62,7 +65,7 @@ def _shown(value: Expr) -> Expr:
 def pushforward(law: Law, f: Any) -> Law:
     value = as_formula(f, VARIABLE, "pushforward")
     if isinstance(law, Image):
-        return pushforward(law.law, sympy.Lambda(VARIABLE, value.xreplace({VARIABLE: law.formula})))
+        return pushforward(law.law, sympy.Lambda(VARIABLE, composed(value, law.formula, VARIABLE)))
     if not value.is_rational_function(VARIABLE):
         return image(law, value)
     if isinstance(law, Pushforward):
@@ -381,6 +384,21 @@ class Image(Law):
             spectra.append(Discrete({x: m / (1 - rest) for x, m in atoms.items()}).spectrum)
             weights.append(1 - rest)
         return spectra[0] if len(spectra) == 1 else MixtureSpectrum(spectra, weights, list)
+
+    def digits(self, dps: Any) -> Digits:
+        count = as_digits(dps)
+        self.require_digits(self.law.precise_spectrum)
+
+        def mean(g: Callable[[Expr], Any]) -> Any:
+            return self.law.expect(g(self.formula), dps=count)
+
+        return ImageDigits(self.law.digits(count + GUARD_DIGITS), self._monotone_parts, mean, count)
+
+    def expect(self, f: Callable[..., Any] | Expr, *, dps: int | None = None) -> Any:
+        if dps is None or (g := Integrand(f)).formula is None or g.has_rounded_constants:
+            return super().expect(f, dps=dps)
+        both = composed(as_formula(f, VARIABLE, "expect"), self.formula, VARIABLE)
+        return self.law.expect(sympy.Lambda(VARIABLE, both), dps=dps)
 
     def exact_moments(self, count: int) -> list[Expr]:
         require_numeric(self.free_symbols, "A moment of the image of a law")

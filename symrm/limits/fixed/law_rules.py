@@ -35,6 +35,7 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.fixed import fixed_letters
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
+from symrm.numerics.functions.reading import composed
 
 
 @rule("It is {function} at t = the matrix below, so its law is the image of that one's.")
@@ -43,7 +44,7 @@ def function_beside_fixed(matrix: Matrix, planner: Planner) -> Route | None:
         return None
     base, formula = as_function(matrix, VARIABLE)
     if isinstance(base, MatrixFunction):
-        formula, base = formula.xreplace({VARIABLE: base.f.formula}), base.matrix
+        formula, base = composed(formula, base.f.formula, VARIABLE), base.matrix
     if base is None:
         return None
     if not formula.diff(VARIABLE).has(VARIABLE):  # the multiple may be what keeps it bounded

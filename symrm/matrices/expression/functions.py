@@ -7,7 +7,7 @@ from sympy import Expr, Symbol
 
 from symrm.laws.value import VARIABLE
 from symrm.numerics.arrays import FloatArray
-from symrm.numerics.functions.reading import real_values
+from symrm.numerics.functions.reading import composed, real_values
 
 _CONTINUOUS = (
     *(sympy.exp, sympy.log, sympy.Abs, sympy.erf, sympy.erfc),
@@ -73,10 +73,7 @@ class ScalarFunction:
         return not all(isinstance(x, _CONTINUOUS) for x in calls)
 
     def on_exact(self, value: Expr) -> Expr:
-        """Return its value at a number or a formula. One with cases is taken case by case."""
-        if isinstance(value, sympy.Piecewise):
-            return sympy.Piecewise(*((self.on_exact(x), holds) for x, holds in value.args))
-        return self.formula.xreplace({VARIABLE: value})
+        return composed(self.formula, value, VARIABLE)
 
     def on_floats(self, values: FloatArray) -> FloatArray:
         """Return its value at each entry of an array; NaN where it has no real one."""

@@ -50,6 +50,14 @@ def as_formula(f: Any, variable: Symbol, caller: str) -> Expr:
     return sympy.piecewise_fold(exact) if exact.has(sympy.Piecewise) else exact
 
 
+def composed(outer: Expr, inner: Expr, variable: Symbol) -> Expr:
+    """Return outer(inner), case by case, so that no case is evaluated where it does not hold."""
+    whole = sympy.piecewise_fold(inner) if inner.has(sympy.Piecewise) else inner
+    if isinstance(whole, sympy.Piecewise):
+        return sympy.Piecewise(*((composed(outer, x, variable), holds) for x, holds in whole.args))
+    return outer.xreplace({variable: inner})
+
+
 def is_black_box(formula: Expr) -> bool:
     """Tell whether a part of a formula is known only by its values in floats."""
     return bool(formula.atoms(AppliedUndef))

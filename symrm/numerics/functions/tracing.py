@@ -37,7 +37,13 @@ def is_condition(value: Any) -> bool:
 
 def as_number(value: Basic) -> Expr:
     """Return a condition as its indicator function, and a number as it is."""
-    return Piecewise((1, value), (0, True), evaluate=False) if is_condition(value) else value
+    if not is_condition(value):
+        return value
+    # SymPy would evaluate every case inside a condition, also those that are undefined there.
+    for inner in (x for x in sympy.preorder_traversal(value) if isinstance(x, Piecewise)):
+        cases = ((as_number(value.xreplace({inner: x})), holds) for x, holds in inner.args)
+        return Piecewise(*cases, evaluate=False)
+    return Piecewise((1, value), (0, True), evaluate=False)
 
 
 def _as_condition(value: Basic) -> Boolean:
