@@ -17,6 +17,7 @@ from mpmath import libmp
 from sympy import Expr, Rational
 
 from symrm.errors import AccuracyError
+from symrm.exact.formulas.opaque import Sealed
 from symrm.exact.precise import ComputedReal, PreciseReal
 from symrm.exact.state import FLOAT_BITS, current_bits, working_bits
 
@@ -147,7 +148,7 @@ def settled(value: Expr) -> Expr:
         value = value.func(*arguments)
     if not (isinstance(value, Expr) and value.args and value.is_number):
         return value
-    if value.has(PreciseReal, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+    if value.has(PreciseReal, Sealed, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
         return value
     return value if (better := _better_form(value)) is None else better
 

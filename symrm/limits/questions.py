@@ -23,6 +23,7 @@ from symrm.limits.gaussian_equivalence import (
 from symrm.limits.planner import LAW, TRACE, Question
 from symrm.limits.profiles.activations import without_odd_activations
 from symrm.limits.profiles.averages import ProfileEquivalent
+from symrm.limits.roots.letters import with_invariant_roots
 from symrm.limits.table import PLANNER
 from symrm.limits.vectors.outliers.rules import OUTLIERS
 from symrm.matrices.domain import for_allowed_values
@@ -219,6 +220,7 @@ def deterministic_equivalent(
     if holds_profile(checked):
         linear = without_odd_activations(checked, "a deterministic equivalent needs")
         return ProfileEquivalent(equivalent_for_entries(linear, PLANNER), PLANNER)
+    checked = with_invariant_roots(checked)
     checked = with_averages(checked, tied_inverses(checked), PLANNER)
     if has_random_functions(checked):
         return FunctionEquivalent((checked,), (), PLANNER)

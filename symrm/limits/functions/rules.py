@@ -8,6 +8,7 @@ from sympy import Expr
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import AccuracyError, NoMomentsError, NotALawError, UnsupportedError
 from symrm.laws import Discrete, Law
+from symrm.laws.operations.pushforward import Image
 from symrm.laws.value import VARIABLE
 from symrm.limits.functions.forms import (
     functions_in,
@@ -71,6 +72,11 @@ def _image(law: Law, formula: Expr) -> Law:
     return law.pushforward(sympy.Lambda(VARIABLE, formula))
 
 
+def _waits(image: Law) -> bool:
+    """Tell whether it gives nothing until its symbols have values. Traces still give moments."""
+    return isinstance(image, Image) and bool(image.free_symbols)
+
+
 @rule("It is {function} at t = the matrix below, so its law is the image of that one's.")
 def function_of_one_matrix(matrix: Matrix, planner: Planner) -> Route | None:
     if not functions_in(matrix):
@@ -87,7 +93,11 @@ def function_of_one_matrix(matrix: Matrix, planner: Planner) -> Route | None:
     formula = coefficient * f.formula
     shown = formula.xreplace({VARIABLE: f.argument})
     plan = planner.required(LIMIT_LAW, base)
-    return Route(partial(_image, formula=formula), [plan], {"function": shown})
+
+    def image(law: Law) -> Law:
+        return TiedLaw(matrix, planner) if _waits(found := _image(law, formula)) else found
+
+    return Route(image, [plan], {"function": shown})
 
 
 def _period(matrix: Matrix) -> tuple[Matrix, int]:
@@ -107,8 +117,8 @@ def _with_letters(matrix: Matrix, planner: Planner) -> Matrix:
             replaced(matrix, {node: _placeholder(size)})
         ):
             name = next(fresh_names(matrix, f"({displayed(node)})"))
-            law = _image(planner.law(base), node.f.formula)
-            return replaced(matrix, {node: Invariant(name, law, size)})
+            if not _waits(law := _image(planner.law(base), node.f.formula)):
+                return replaced(matrix, {node: Invariant(name, law, size)})
         own = base.law if isinstance(base, Invariant) else None
         if isinstance(own, Discrete) and len(own.points) <= _FEW_ATOMS:
             return replaced(matrix, {node: _interpolant(node, own)})

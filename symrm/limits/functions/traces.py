@@ -19,7 +19,13 @@ from flint import acb, arb
 from sympy import Expr, Symbol
 
 from symrm.dyson.inverses.grids import Grid, NoGridError, exact_point
-from symrm.errors import AccuracyError, NoMomentsError, NotALawError, UnsupportedError
+from symrm.errors import (
+    AccuracyError,
+    NoMomentsError,
+    NotALawError,
+    SizeLimitError,
+    UnsupportedError,
+)
 from symrm.exact.balls import to_acb
 from symrm.exact.formulas.enclosures import value_at
 from symrm.exact.size_limits import Limit
@@ -31,6 +37,7 @@ from symrm.limits.existence import require_defined
 from symrm.limits.functions.forms import Word, functions_in, gathered, is_function, is_nested, words
 from symrm.limits.functions.logarithms import mean_of_logarithms
 from symrm.limits.functions.spectra import fractions_of, has_no_features, is_bounded
+from symrm.limits.functions.tied.approximant_law import as_moments
 from symrm.limits.functions.tied.floats import trace_in_floats
 from symrm.limits.functions.tied.traces import tied_trace
 from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
@@ -46,6 +53,7 @@ from symrm.matrices.expression import (
     Matrix,
     MatrixFunction,
     multiply,
+    split_coefficient,
     walk,
 )
 from symrm.matrices.expression.functions import EXP, ScalarFunction
@@ -147,6 +155,8 @@ class WithFunctions:
         """Raise the accuracy of the terms until their sum has the bits."""
         if self._words is None:
             return self._planned_anew(values, bits) if values else _in_one_pencil(self, bits)
+        if not values and bits <= FLOAT_BITS and (moment := self._long_moment()) is not None:
+            return acb(moment)
         given = dict(zip(self.symbols, values, strict=True))
         if values and any(node.f != EXP for node in functions_in(self.of.matrix)):
             # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
@@ -180,6 +190,15 @@ class WithFunctions:
             f"{self.text(str)} cancels or underflows to less than "
             f"{float(abs(ball).upper()):.0e} in size. Whether it is exactly 0 is not known."
         )
+
+    def _long_moment(self) -> complex | None:
+        """One pencil for a self-adjoint H is quicker than the largest grids for a power of H."""
+        whole, planner = gathered(self.of.matrix, self.powers), self.of.planner
+        is_long = any(len(word.functions) == _MOST_ON_A_GRID for word in self._words or ())
+        if is_long and as_moments(split_coefficient(whole)[1])[1] >= _MOST_ON_A_GRID:
+            with suppress(UnsupportedError, SizeLimitError):  # such as a step
+                return trace_in_floats(with_root_letters(whole, planner), planner)
+        return None
 
     def _planned_anew(self, values: Sequence[Expr], bits: int) -> acb:
         found = self.of.planner.answer(TRACE, displayed(self.of.at(values)))

@@ -39,6 +39,16 @@ def root_name(square: Matrix) -> str:
     return f"√{square}" if isinstance(square, Letter) else f"√({displayed(square)})"
 
 
+def with_invariant_roots(matrix: Matrix) -> Matrix:
+    """Write each invariant matrix that has a root as B², in an expression as users write it."""
+    for root in filter(is_root, list(walk(matrix))):
+        if isinstance(own := root.matrix, Invariant) and not own.is_complex:
+            name = next(fresh_names(matrix, root_name(own)))
+            new = Invariant(name, root_law(own.law), own.size)
+            matrix = replaced(matrix, {root: new, own: new**2})
+    return matrix
+
+
 def with_root_letters(
     matrix: Matrix, planner: Planner, *, signed: bool = False, sparingly: bool = False
 ) -> Matrix:

@@ -181,7 +181,7 @@ OPERATIONS: dict[str, Function] = {
     **{name: _entrywise(name) for name in NAMED},
     **{name: _elementary(name) for name in ("exp", "log", "abs", "sign", "sin", "cos")},
     "ln": _elementary("log"),
-    "sqrt": lambda x: power(x, sympy.S.Half),
+    **dict.fromkeys(("sqrt", "sqrtm"), lambda x: power(x, sympy.S.Half)),
     **dict.fromkeys(("inv", "inverse"), lambda x: power(x, sympy.S.NegativeOne)),
     "transpose": lambda matrix: flip(matrix, "T"),
     "adjoint": lambda matrix: flip(matrix, "H"),

@@ -54,3 +54,27 @@ def test_a_long_word_of_resolvents_is_the_exact_trace():
     assert float(rm.trace(g * Sigma * g * Sigma**2 * g * Sigma)) == pytest.approx(
         float(rm.trace(R * Sigma * R * Sigma**2 * R * Sigma)), rel=1e-11
     )
+
+
+def test_check_takes_a_trace_with_a_step_as_its_claim():
+    matrix = rm.Wishart("W", 0.5).function(lambda x: x > 1) * Sigma
+    assert rm.check(matrix, rm.trace(matrix), n=60, rng=0).passed
+
+
+def test_a_high_moment_from_one_pencil():
+    # With the function 1/t, behind a case that never holds, there is an exact value.
+    X, Y = rm.Wigner("X"), rm.Wigner("Y")
+    A = X + Y + 4
+    found = rm.trace((X * A.function(lambda x: np.where(x > 0, 1 / x, 0)) * X) ** 4)
+    assert float(found) == pytest.approx(float(rm.trace((X * A.inv() * X) ** 4)), rel=1e-11)
+
+
+def test_the_equivalent_of_a_population_with_a_root():
+    array = rm.deterministic_equivalent((C + 1).inv()).to_array(3)
+    assert np.trace(array).real / 3 == pytest.approx(float(rm.trace((C + 1).inv())), rel=1e-12)
+
+
+def test_moments_of_a_pseudo_inverse_on_both_sides_of_one():
+    mean, second = rm.law(rm.Wishart("W", t).pinv()).moments(2)
+    assert [mean.subs(t, 3), second.subs(t, 3)] == [sympy.Rational(1, 6), sympy.Rational(1, 8)]
+    assert mean.subs(t, sympy.S.Half) == 2

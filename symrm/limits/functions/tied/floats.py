@@ -1,18 +1,25 @@
 """The trace of an expression with tied functions in floats: a moment −∮ zᵏ·S(z) dz/(2πi)."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 
 from symrm.errors import AccuracyError
 from symrm.limits.functions.tied.approximant_law import approximant_law, as_moments
 from symrm.limits.planner import Planner
 from symrm.matrices.expression import Matrix, split_coefficient
+from symrm.numerics.arrays import ComplexArray
 
 _BITS = 38, 50, 62  # of the approximants. Each has other poles, and so other rounding errors
 _SAME = 1e-10  # relative; a coarser one that is so close leaves the finer one with 12 digits
-_HIGHEST_ORDER = 2  # each loses as many digits as the circle is wider than the law
-_TURNS = np.exp(1j * np.pi * (np.arange(8) + 0.5) / 8)  # the upper half of the trapezoid rule
-_RADII = 12, 48, 192  # in units of the law's size
-_MASS_ERROR = 2e-13  # the rule adds the moment of order 16 to the mass, and the next to the mean
+_HIGHEST_ORDER = 6  # each loses as many digits as the circle is wider than the law
+_NODES = 8  # of the trapezoid rule on the upper half of a circle, for each two orders
+_FIRST_RADIUS, _RADII = (
+    12,
+    5,
+)  # in units of the law's size, for so few nodes; each is twice the last
+_MASS_ERROR = 2e-13  # the rule adds a high moment to the mass, and the next to the mean
 
 
 def trace_in_floats(matrix: Matrix, planner: Planner) -> complex | None:
@@ -32,10 +39,21 @@ def trace_in_floats(matrix: Matrix, planner: Planner) -> complex | None:
 
 
 def _moment(matrix: Matrix, order: int, bits: int, planner: Planner) -> float:
-    spectrum = approximant_law(matrix, bits, planner).plain
-    for radius in _RADII:
-        z = radius * (abs(spectrum.system.centre) + spectrum.system.scale) * _TURNS
+    z, terms = _circle(matrix, math.ceil(order / 2), bits, planner)
+    return float((terms * z**order).real.mean())
+
+
+@lru_cache(maxsize=8)
+def _circle(
+    matrix: Matrix, density: int, bits: int, planner: Planner
+) -> tuple[ComplexArray, ComplexArray]:
+    """Return nodes z round the spectrum, and −z·S there. More nodes allow a narrower circle."""
+    spectrum, count = approximant_law(matrix, bits, planner).plain, _NODES * density
+    size = abs(spectrum.system.centre) + spectrum.system.scale
+    turns = np.exp(1j * np.pi * (np.arange(count) + 0.5) / count)
+    for doublings in range(_RADII):
+        z = _FIRST_RADIUS ** (1 / density) * 2**doublings * size * turns
         terms = -z * spectrum.estimate(z)[0]
         if abs(terms.real.mean() - 1) < _MASS_ERROR:
-            return float((terms * z**order).real.mean())
+            return z, terms
     raise AccuracyError("No circle holds the spectrum.")

@@ -38,7 +38,7 @@ from symrm.limits.functions.tied.spectrum import TiedSpectrum, moved_stretches
 from symrm.limits.functions.tied.traces import tied_trace
 from symrm.limits.functions.traces import function_trace
 from symrm.limits.laws.matrix_law import LawOfMatrix
-from symrm.limits.planner import Planner
+from symrm.limits.planner import LIMIT_TRACE, Planner
 from symrm.limits.rewriting import simplified
 from symrm.limits.scaling import displayed
 from symrm.matrices.expression import Matrix
@@ -110,6 +110,8 @@ class TiedLaw(LawOfMatrix):
         return [self._trace(self.matrix**order) for order in range(count, 0, -1)][::-1]
 
     def _trace(self, matrix: Matrix) -> Expr:
+        if functions_in(matrix) and matrix.free_symbols:  # it may have a closed form
+            return self.planner.answer(LIMIT_TRACE, matrix)
         if functions_in(matrix):
             return function_trace(matrix, frozenset(), self.planner)
         return tied_trace(matrix, self.planner)
