@@ -16,6 +16,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 _WINDOW, _STRIDE = 15, 9  # of the runs of nodes that serve together
 _FEWEST = 3  # nodes from which two sets of weights can be had
 _MOMENTS = 3  # conditions on the weights from each function; one leaves them loose if those are few
+_CONDITIONS = 3  # at least so many for each node, where there are few functions
 _SAMPLED = 40  # at most so many of the unknowns give the weights and the doubts
 
 
@@ -100,7 +101,7 @@ def _hermite_terms(nodes: FloatArray, data: FloatArray, t: FloatArray) -> FloatA
     """
     count, column = len(nodes), np.concatenate([nodes, nodes])[:, None]
     conditions = [np.column_stack([data, np.arange(2 * count) < count])]
-    for _ in range(_MOMENTS - 1):
+    for _ in range(max(_MOMENTS - 1, _CONDITIONS * count // conditions[0].shape[1])):
         conditions.append(conditions[-1] * column)
         conditions[-1][count:] += conditions[-2][:count]
     triangle = np.linalg.qr(np.nan_to_num(np.concatenate(conditions, axis=1)).T, "r")
