@@ -6,7 +6,8 @@ logarithmic potential U(z) = ∫ log(t − z) dμ(t),
     density(x) = Im S(x + i0)/π,        cdf(x) = −Im U(x + i0)/π.
 
 The table takes over where these cannot give the promised digits, and once they have cost as much
-as it does, so that many points are not slow.
+as it does, so that many points are not slow. Before either, an engine may *sweep* up to a few
+thousand points of the density: it solves at some, and corrects a prediction at the rest.
 """
 
 import math
@@ -64,6 +65,8 @@ class FloatEvaluator:
         if values is None:
             return self._density_unswept(x)
         if (missing := np.isnan(values)).any():
+            if (x[missing] == 0).any():  # most likely a hard edge, which needs the table
+                self._steps_without_table = max(self._steps_without_table, _TABLE_STEPS)
             values[missing] = self._density_unswept(x[missing])
         return values
 

@@ -10,7 +10,6 @@ from sympy import Expr
 from symrm.dyson.channels import Channels
 from symrm.dyson.hermitian.basis import PencilAtlas
 from symrm.dyson.hermitian.frames import Frames
-from symrm.dyson.hermitian.sweep import Sweep
 from symrm.dyson.hermitian.system import DysonSystem
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
@@ -34,10 +33,8 @@ class DysonSpectrum(NewtonSpectrum):
     def swept_density(self, x: FloatArray) -> FloatArray:
         frames = self.system.frames
         # A thin tail is too steep to predict, and a residual with fixed matrices too costly.
-        if frames.has_thin_tails or frames.fixed is not None:
-            return super().swept_density(x)
-        points, places = np.unique(x, return_inverse=True)
-        return Sweep(self.system, points, self.accuracy).run()[places]
+        is_hard = frames.has_thin_tails or frames.fixed is not None
+        return np.full_like(x, np.nan) if is_hard else super().swept_density(x)
 
     def atom_positions(self) -> list[float]:
         """Return where there are atoms that were not given."""

@@ -120,9 +120,9 @@ class DysonSystem(FrameEquations, System):
         tops, u = np.array([top for top, _ in kept]), np.array([step.u[0] for _, step in kept])
         return tops[needed], u[needed]
 
-    def guess_from_above(self, z: ComplexArray) -> ComplexArray:
-        """Return a guess that needs no solution but `above`, and so is poor very far from it."""
-        top, step = self.above
+    def guess_from_above(self, x: FloatArray, heights: FloatArray) -> ComplexArray:
+        """The damped iteration is enough, since `approach` goes on from a rough guess."""
+        (top, step), z = self.above, x + 0j
         return self._carried_down(np.full_like(z, top), step.u.repeat(len(z), axis=0), z)
 
     def corrected_value(

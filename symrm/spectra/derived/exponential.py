@@ -102,6 +102,12 @@ class ExponentialSpectrum(Spectrum):
             value[z == 0] = noise[z == 0] = np.nan
         return value, slope, noise
 
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        density = np.where(x < 0, 0, np.nan)
+        if (rows := x > 0).any():
+            density[rows] = self._right.swept_density(np.log(x[rows])) / x[rows]
+        return density
+
     def log_potential(self, z: ComplexArray) -> Potential:
         """The engines' own potentials are those of this law. At 0 it is left to the integral."""
         found = Potential(np.empty_like(z), np.empty(len(z)))

@@ -31,6 +31,14 @@ class MixtureSpectrum(SummedSpectrum):
         terms = zip(self._spectra, self._weights, strict=True)
         return tuple(sum(float(weight) * np.array(estimate(part, z)) for part, weight in terms))  # type: ignore[arg-type]
 
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        total = np.zeros_like(x)
+        for part, weight in zip(self._spectra, self._weights, strict=True):
+            total += float(weight) * part.swept_density(x)
+            if np.isnan(total).any():
+                return super().swept_density(x)  # the parts' tables are needed anyway
+        return total
+
     def _ball(self, z: acb) -> acb:
         terms = zip(self._spectra, self._weights, strict=True)
         return sum(to_arb(weight) * ball_transform(part, z) for part, weight in terms)

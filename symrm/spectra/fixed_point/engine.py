@@ -31,6 +31,7 @@ from symrm.numerics.rounding import ROUNDING, parts
 from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.support import SupportSearch
+from symrm.spectra.fixed_point.sweep import Sweep
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Estimate, Point, Spectrum, Stretch
 
@@ -39,6 +40,7 @@ _MARGIN = 10  # between the accuracy and a bound on the rounding, which is only 
 _UNDERFLOWN = 1e-305  # an error this small is all that a subnormal density can have
 _SLOPE_ERROR = 1e-3  # relative, of S′ after a last step that was not confirmed
 _CHUNK = 2**15  # points times unknowns in one batch
+_SWEPT_PARTS = 50  # with more, one step at each of a thousand points costs more than a table
 _UNIT_TERMS = 8  # a formula for the potential has a few terms of the size of π
 _NOISY = 1e-11, 1e3  # a poor chart: the relative error of S, and that over what rounding z causes
 _LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
@@ -155,6 +157,12 @@ class NewtonSpectrum(Spectrum):
                 near = [step[[index]] for index in rest]
                 density[rows[rest]] = engine._precise_density(Point(S.Zero), x[rows[rest]], near)
         return density
+
+    def swept_density(self, x: FloatArray) -> FloatArray:
+        if len(self.system.parts) > _SWEPT_PARTS:
+            return super().swept_density(x)
+        points, places = np.unique(x, return_inverse=True)
+        return Sweep(self.system, points, self.accuracy).run()[places]
 
     def log_potential(self, z: ComplexArray) -> Potential:
         if not self.has_potential:

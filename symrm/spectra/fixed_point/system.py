@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.equations import HalfPlaneEquations
 from symrm.numerics.potential import Potential
 from symrm.spectra.spectrum import End
@@ -38,6 +39,10 @@ class System(HalfPlaneEquations):
     has_potential = False
     #: Whether a part of the mass can sit inside a bulk and hardly mix with it, as a block can.
     may_hide_peaks = False
+
+    def guess_from_above(self, x: FloatArray, heights: FloatArray) -> ComplexArray:
+        """Return guesses for real points, some of which may be singular, from small heights."""
+        return solve(self, x + 1j * heights, confirm=False)[0].u
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray

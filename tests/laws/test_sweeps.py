@@ -11,6 +11,7 @@ from symrm.dyson.problem import DysonProblem
 
 X, Y, Z = map(rm.Wigner, "XYZ")
 W, A = rm.Wishart("W", 2), rm.Invariant("A", rm.Discrete([-3, 0.5, 4]))
+SOME = rm.Discrete(np.linspace(1, 3, 40))
 
 
 def swept(spectrum, x):
@@ -37,6 +38,22 @@ def test_a_pencil_needs_no_support_for_a_thousand_densities(matrix, low, high):
     changes = np.flatnonzero(np.diff(found[known] > 0))
     rows = known[np.r_[changes, changes + 1, 5 : len(known) : 110]]
     assert_allclose(found[rows], law.pdf(x[rows], dps=16).astype(float), rtol=1e-11, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("make", "x"),
+    [
+        (lambda: rm.free_add(SOME, SOME * 2), np.linspace(2, 10, 600)),
+        (lambda: rm.SampleCovariance(SOME, 3), np.linspace(-1, 20, 600)),
+        (lambda: rm.free_multiply(*[rm.MarchenkoPastur(1)] * 30), np.geomspace(1e-40, 200, 600)),
+        (lambda: rm.mixture([rm.Semicircle(), rm.free_power(SOME, 3)]), np.linspace(-3, 9.1, 600)),
+    ],
+)
+def test_other_laws_are_swept_too(make, x):
+    law = make()
+    found = swept(law.spectrum, x)
+    assert np.isnan(found).sum() < 5
+    assert_allclose(law.pdf(x), law.table.density(x), rtol=1e-10, atol=0)
 
 
 def test_a_sweep_agrees_with_a_closed_form():

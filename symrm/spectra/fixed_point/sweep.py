@@ -1,4 +1,4 @@
-"""The density of a pencil at a few thousand points, with no search for the support.
+"""A density at a few thousand points, with no search for the support.
 
 Newton's method solves at a few of the points, the *nodes*. Every other point is settled in one of
 two ways, or gets more nodes around it:
@@ -13,13 +13,13 @@ from functools import partial
 
 import numpy as np
 
-from symrm.dyson.hermitian.system import DysonSystem
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.bulk_prediction import BulkPrediction, predict_in_bulk
 from symrm.numerics.newton.corrector import correct_on_branch
 from symrm.numerics.newton.step import batches, float_step
 from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.fixed_point.grid import LEVEL_ROUNDING
+from symrm.spectra.fixed_point.system import System
 from symrm.spectra.pointwise import MARGIN, sharp_height
 
 _FIRST_NODES, _FIRST_IF_COSTLY = 32, 24  # enough for most of a bulk; a further round costs ten
@@ -27,6 +27,7 @@ _COSTLY = 50  # unknowns, from which on the work at each node outweighs that of 
 _WORK_VECTORS = 8  # of the size of u, that a prediction holds at once
 _ROUNDS, _MOST_NODES = 5, 250  # a law that needs more is better served by its table
 _DOUBTS = np.array([1e-5, 1e-3, 1e-2, 0.1])  # a run of open points gets a node, and one for each
+_JUST_ABOVE = 0.01  # of the distance to the next point: the height from which a first guess comes
 _SLOPE_GOAL = 1e-7  # for an iterative solve; the predictions rest on the slopes too
 _FAIR_GUESS = 0.01  # a prediction with a larger doubt is no better than a neighbour's solution
 _LIFT = 0.3  # of the distance to a point: so far a real solution is moved into the half-plane
@@ -36,7 +37,7 @@ _INDEFINITE = 1e-6  # relative to u, far above the error of a prediction that co
 class Sweep:
     """`x` is increasing, and `heights` is Im S there: NaN until it has the accuracy."""
 
-    def __init__(self, system: DysonSystem, x: FloatArray, accuracy: float) -> None:
+    def __init__(self, system: System, x: FloatArray, accuracy: float) -> None:
         self._system, self._x, self._goal = system, x, accuracy / MARGIN
         self.heights, self._is_open = np.full(len(x), np.nan), np.ones(len(x), bool)
         self._is_node = np.zeros(len(x), bool)
@@ -50,7 +51,9 @@ class Sweep:
         """Return the density, or NaN where floats do not settle it soon."""
         count = _FIRST_IF_COSTLY if self._system.unknowns > _COSTLY else _FIRST_NODES
         first = np.linspace(0, len(self._x) - 1, min(count, len(self._x))).round().astype(int)
-        self._solve(first, self._system.guess_from_above(self._x[first] + 0j))
+        spacing = np.diff(self._x, prepend=-np.inf, append=np.inf)
+        room = np.minimum(np.minimum(spacing[first], spacing[first + 1]), self._system.scale)
+        self._solve(first, self._system.guess_from_above(self._x[first], _JUST_ABOVE * room))
         if 2 * np.isnan(self.heights[first]).sum() >= len(first):
             return self.heights / math.pi  # floats fail on much of this law
         for _ in range(_ROUNDS):
@@ -70,7 +73,7 @@ class Sweep:
         """A point at which this fails is not followed from above, as it may be singular."""
         system, z = self._system, self._x[rows] + 0j
         stepper = partial(float_step, goal=_SLOPE_GOAL)
-        start = system.approach(guess, z)
+        start = guess if (better := system.approach(guess, z)) is None else better
         step, found = correct_on_branch(system, start, z, stepper=stepper, confirm=False)
         self._is_open[rows], rows, step = False, rows[found], step[found]
         x, estimate = self._x[rows], (step.value, step.derivative, step.error)
@@ -120,12 +123,20 @@ class Sweep:
         is_near = doubt * (doubt + slope_doubt) < allowed
         if (near := np.flatnonzero(is_near & (noise <= allowed))).size:
             u, at = prediction.u[near], rows[near]
-            found = self._system.corrected_value(u, prediction.slope[near], self._x[at] + 0j)
+            found = self._corrected(u, prediction.slope[near], self._x[at] + 0j)
             miss = np.abs(value[near] / found - 1)
             good = miss * (miss + slope_doubt[near]) < allowed[near]
             good &= self._system.is_positive(u.imag, _INDEFINITE * np.abs(u))
             self.heights[at[good]], self._is_open[at[good]] = found.imag[good], False
         return prediction[self._is_open[rows]]
+
+    def _corrected(self, u: ComplexArray, slope: ComplexArray, z: ComplexArray) -> ComplexArray:
+        """Return S after one Newton step, or NaN. A system may know how to spare the solve."""
+        value = self._system.corrected_value(u, slope, z)
+        if np.isnan(value).all():
+            step = float_step(self._system, u, z)
+            value = np.where(step.error.imag <= self._goal * step.value.imag, step.value, np.nan)
+        return np.where(self._system.is_allowed(value, z), value, np.nan)
 
     def _next_nodes(self, rows: np.ndarray, prediction: BulkPrediction) -> BoolArray:
         """Spread some over each run of open points. Beyond an edge, the nearest point is enough."""
