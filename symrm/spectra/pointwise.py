@@ -35,8 +35,9 @@ _TABLE_STEPS = 400  # that of an ordinary law takes 100 to 400
 _FIRST_TRY = 1200  # about half a second
 _SOLVE_STEPS, _INTEGRAL_STEPS = 30, 500  # for a few points: one descent, and 150 heights
 _NEXT_TRY = 3  # times the last budget, so that all the failed tries cost little more than that one
-# Numbers of points. A sweep costs as much as a table at the most, and always as much as the last.
-_FEWEST_SWEPT, _MOST_SWEPT, _SWEEP_OVERHEAD = 64, 5000, 1500
+# Fewer points are solved one by one, and sweeping more, in all calls together, costs a table.
+_FEWEST_SWEPT, _MOST_SWEPT = 64, 5000
+_SWEEP_OVERHEAD = 1500  # points that a sweep counts as at least, because of its nodes
 
 #: Between the accuracy and a bound on the rounding, which is only an estimate.
 MARGIN = 10
