@@ -57,6 +57,8 @@ class Derivation:
         The equation, and the right side, of each variable that is an unknown.
     traces : dict
         The limit expression whose trace an unknown is.
+    origins : dict
+        The graph and the pair of a linear unknown that is no bare trace.
     solutions : dict
         The linear unknowns written out, unless that is far too long.
     """
@@ -71,6 +73,7 @@ class Derivation:
         self.nonlinear: dict[int, Equation] = {}
         self.linear: dict[int, Quotient] = {}
         self.traces: dict[int, Matrix] = {}
+        self.origins: dict[int, tuple[WrittenGraph, Unknown]] = {}
         self._stages: dict[Hashable, list[Quotient]] = {}
         self.solutions: dict[int, Quotient] = {}
         forms = [[graph.form_of(k) for k in range(len(graph.blocks))] for graph in graphs]
@@ -219,7 +222,8 @@ class Derivation:
                 values[index] = multiples[0]
                 continue
             if (trade := self._as_trace(graph, origins[index], index)) is None:
-                trade = Trade(index, 1, scalars.variable(scalars.new()))
+                self.origins[own := scalars.new()] = graph, origins[index]
+                trade = Trade(index, 1, scalars.variable(own))
             values[index] = scalars.canonical(trade.value)
             (new[index],) = generators_in(trade.value) - scalars.parameters
             if index in solved:

@@ -124,7 +124,8 @@ def random_theorem(matrices: Sequence[Matrix], planner: Planner) -> Theorem | Fo
             f"which traces cannot share. Ask for each trace alone, or add a ridge to each inverse."
         )
     with suppress(NoEquationError):
-        if found := WITHIN_LIMITS.attempt(checked_theorem):
+        found = WITHIN_LIMITS.attempt(checked_theorem)
+        if found and (found.equations or not found.tied):  # else it only repeats the question
             return found
     limit = forms[0].limit or _without_roots(matrices[0], forms[0].whole, planner)
     equations, value = polynomial_equations(limit, has_real_spectra(forms[0].whole), planner)

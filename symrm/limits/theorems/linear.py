@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from symrm.exact.fields import Quotient
+from symrm.exact.budgets import Budget
+from symrm.exact.fields import TERMS, Quotient
 from symrm.limits.theorems.scalars import Scalars
+
+# One more unknown is better than longer equations, until there are so many that none can be read.
+_PRINTABLE, _MOST_KEPT = Budget(sizes={TERMS: 600}), 4
 
 
 class Row(NamedTuple):
@@ -56,6 +61,7 @@ def eliminated(
     """Return at most `count` equations that are left, and the others in the order of removal.
 
     The last of the `traces` goes first, unless its pivot brings a denominator that is not `known`.
+    A few more are left if removing them makes the others too long.
     """
     core, others = dict(rows), {}
 
@@ -66,14 +72,21 @@ def eliminated(
         terms = sum(map(len, factors))
         return bool(terms) and index in traces, terms
 
-    while core:
-        prices = {index: price(index) for index in reversed(core)}
+    def without(index: int) -> tuple[Row, dict[int, Row]]:
+        row = core[index].solved(index)
+        return row, {k: own.put(index, row) for k, own in core.items() if k != index}
+
+    kept: set[int] = set()
+    while prices := {index: price(index) for index in reversed(core) if index not in kept}:
         if len(core) <= count and all(is_dear for is_dear, _ in prices.values()):
             break
         is_dear = min(prices.values())[0]
         index = min(prices, key=lambda k: prices[k][0] if is_dear else prices[k])
-        others[index] = row = core.pop(index).solved(index)
-        core = {k: own.put(index, row) for k, own in core.items()}
+        may_keep = traces and len(kept) < _MOST_KEPT
+        if found := _PRINTABLE.attempt(partial(without, index)) if may_keep else without(index):
+            others[index], core = found
+        else:
+            kept.add(index)
     return core, others
 
 

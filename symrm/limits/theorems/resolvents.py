@@ -12,6 +12,7 @@ from functools import partial
 from itertools import groupby
 from math import prod
 
+import numpy as np
 from flint import fmpq_mpoly
 
 from symrm.dyson.fixed.graph import Pair
@@ -67,9 +68,15 @@ class Resolvent:
         # and then it is so if their equations agree too.
         alike = self._alike() if example else {}
         known = set(algebra.coefficients)
+        zeros = [k for k, value in alike.items() if not value and scalars.is_solved]
         while wrong := self._derive(alike):
             alike = {index: other for index, other in alike.items() if index not in wrong}
         self.origins = {index: x for index, x in self.origins.items() if index not in alike}
+        # An unknown whose terms cancel is 0, though the equations may not show it.
+        hidden = {k for k in zeros if k not in alike and scalars.vanishes(self.sides[k].top)}
+        scalars.example[list(hidden)] = 0
+        if not all(np.isfinite(scalars.number(x)) for x in algebra.coefficients.values() if hidden):
+            raise ZeroDivisionError
         self.nonzero: set[str] = set()
         for pivot in self.inverse.pivots.values():
             self._note_nonzero(*pivot.values())

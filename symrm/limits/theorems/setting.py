@@ -68,6 +68,13 @@ class WrittenGraph(Graph):
         own.inner, self.placements = range(start, len(self.sizes)), outer
         outer.append(own)
 
+    @property
+    def repeats_haar(self) -> bool:
+        """Whether an edge of a Haar matrix has several partners in one inverse."""
+        inner = (pair for (a, b), pairs in self.stages.items() if a == b for pair in pairs)
+        counts = Counter(e for e, _ in inner if e.generator.variance is None)
+        return any(count > 1 for count in counts.values())
+
     def scalars(self) -> Iterator[Expr]:
         """Yield the numbers and formulas that its equations are made of."""
         yield from self.sizes

@@ -30,7 +30,7 @@ from symrm.limits.theorems.scalars import (
     generators_in,
     put,
 )
-from symrm.limits.theorems.setting import Setting
+from symrm.limits.theorems.setting import Setting, WrittenGraph
 from symrm.limits.theorems.shortening import Shortener, in_best_basis
 from symrm.matrices.blocks import block
 from symrm.matrices.ensembles import Invariant, leaves
@@ -225,6 +225,8 @@ class Theorem:
         derivation, scalars = self._derivation, self._scalars
         if index in derivation.traces:
             return self._written_trace(derivation.traces[index])
+        if index in derivation.origins:
+            return scalars.restored(self._origin(*derivation.origins[index]).xreplace(self._images))
         resolvents = derivation.resolvents.values()
         resolvent = next((x for x in resolvents if index in x.equations), None)
         if resolvent is None:
@@ -234,7 +236,9 @@ class Theorem:
         images = {}
         for own in generators_in(value) - scalars.parameters:
             if own in resolvent.origins:
-                image: Expr | None = self._origin(resolvent, resolvent.origins[own])
+                image: Expr | None = self._origin(
+                    resolvent.graph, resolvent.origins[own], resolvent
+                )
             else:
                 image = self._definition(own) if own in self._algebra.coefficients else None
             if image is None:
@@ -262,13 +266,15 @@ class Theorem:
                 return value
             value = best
 
-    def _origin(self, resolvent: Resolvent, unknown: Unknown) -> Expr:
+    def _origin(
+        self, graph: WrittenGraph, unknown: Unknown, resolvent: Resolvent | None = None
+    ) -> Expr:
         """Return w or σ for a pair, in traces of the random matrices.
 
         For an edge e of a Haar matrix U, U·H(end of e, ·) ≈ Σ σ(e, f)·H(end of f, ·). So the traces
         M(e, b) = tr U·H(end of e, start of b) are σ·w, and σ = w − σ·w·σ is (1 + M)⁻¹·w.
         """
-        graph, (kind, (e, f)) = resolvent.graph, unknown
+        kind, (e, f) = unknown
         if kind == "w":
             constant, factor, matrix = self._derivation.trace_of(graph, unknown)
             return constant + (0 if matrix is None else factor * self._written_trace(matrix))
@@ -277,13 +283,16 @@ class Theorem:
             products = entry(graph, a.end, b.start)
             return self._sum_of_traces([multiply(edge_letter(graph, a), x) for x in products])
 
-        if [y for x, y in resolvent.pairs if x == e] == [f] and resolvent.values["w", (f, e)]:
+        partners = [y for x, y in resolvent.pairs if x == e] if resolvent else []
+        if resolvent and partners == [f] and resolvent.values["w", (f, e)]:
             return moment(e, e) / (f.weight * self._sum_of_traces(entry(graph, f.end, e.start)))
-        edges, (rows, cols) = [x for x, y in resolvent.pairs if y == f], haar_shares(e)
+        before = (x for x in graph.partners(f) if graph.has_path(x.end, f.start))
+        edges = [x for x in before if graph.has_path(e.start, x.start)]
+        rows, cols = haar_shares(e)
         left = sympy.Matrix([[rows * moment(a, b) * b.weight for b in edges] for a in edges])
         left += sympy.eye(len(edges))
         right = left.copy()  # for Cramer's rule
-        right[:, edges.index(e)] = [self._origin(resolvent, ("w", (a, f))) for a in edges]
+        right[:, edges.index(e)] = [self._origin(graph, ("w", (a, f))) for a in edges]
         return cols * _determinant(right) / _determinant(left)
 
     def _sum_of_traces(self, products: Sequence[Matrix]) -> Expr:
@@ -350,18 +359,20 @@ def _attempt(setting: Setting, is_traced: bool, may_stretch: bool = True) -> The
 def theorem_of(matrices: Sequence[Matrix], bindings: Bindings, is_traced: bool) -> Theorem:
     """Return the theorem for some expressions that are rational in their random matrices."""
     try:
-        rotated_ones: list[str] = []
         found = _attempt(Setting(matrices, bindings, is_traced), is_traced)
-        # Freeness takes a mean of several invariant matrices apart, at the price of more unknowns.
-        while untried := [name for name in found.tied if name not in rotated_ones]:
-            rotated_ones.append(untried[-1])
-            apart = _attempt(Setting(matrices, bindings, is_traced, rotated_ones), is_traced)
-            if apart.definitions.keys() != apart.equations.keys():
-                break
-            found = apart
     except ZeroDivisionError:
         raise NoEquationError(
             f"The equations of {', '.join(map(str, matrices))} divide by 0. Add a ridge to each "
-            f"inverse, or keep it a symbol."
+            f"inverse, or keep it a symbol. With numbers, rm.trace does not need them."
         ) from None
+    # Freeness takes a mean of several invariant matrices apart, at the price of more unknowns.
+    # These are too many if it stands twice in one inverse.
+    rotated_ones: list[str] = []
+    with suppress(ZeroDivisionError, SizeLimitError):
+        while untried := [name for name in found.tied if name not in rotated_ones]:
+            rotated_ones.append(untried[-1])
+            setting = Setting(matrices, bindings, is_traced, rotated_ones)
+            if any(graph.repeats_haar for graph in setting.graphs):
+                break
+            found = _attempt(setting, is_traced)
     return found

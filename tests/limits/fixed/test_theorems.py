@@ -234,6 +234,19 @@ def test_each_unknown_is_the_trace_that_it_is_said_to_be(name):
     assert complex(system.value.subs(solution)) == pytest.approx(system.numbers()[0], 1e-9)
 
 
+def test_two_resolvents_of_three_free_terms_keep_an_unknown_for_each():
+    other = rm.Haar("U2")
+    R = (U * S * U.T + other * D * other.T + C + ridge).inv()
+    system = rm.fixed_point_system(R * D * R).subs(values_for([R]))
+    assert len(system.unknowns) == 6
+    assert float(system.value.subs(system.solve())) == pytest.approx(system.numbers()[0], 1e-9)
+
+
+def test_an_unknown_that_is_zero_is_not_divided_by():
+    with pytest.raises(rm.NoEquationError, match="divide by 0"):
+        rm.fixed_point_system((U * S * U.T * D * U * S * U.T + 1).inv())
+
+
 def test_an_inverse_with_a_complex_spectrum_needs_no_infinite_unknown():
     """Inside the ring the Neumann series is in U*·S, and its terms are orthogonal."""
     R, values = (U + S).inv(), np.array([0.1, 0.2, 0.6])
