@@ -1,5 +1,6 @@
 """Wick and Stein calculus, and exact expectations at finite size."""
 
+from symrm.finite.central_limit import fluctuations
 from symrm.finite.entries import cyclic_cumulant, entry_cumulant
 from symrm.finite.identities import schur_complement, sherman_morrison, sylvester, woodbury
 from symrm.finite.matrices import expected_matrix
@@ -11,6 +12,7 @@ __all__ = [
     "entry_cumulant",
     "expected_matrix",
     "expected_trace",
+    "fluctuations",
     "loop_equation",
     "resolvent_derivative",
     "schur_complement",

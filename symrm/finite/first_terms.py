@@ -10,8 +10,8 @@ from symrm.errors import SizeLimitError, SymrmError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.finite.expansion import expand_in_size
 from symrm.finite.validity import for_large_n
-from symrm.limits import fluctuations, trace
-from symrm.limits.second_order.question import without_fixed
+from symrm.limits import trace
+from symrm.limits.second_order.question import solved, without_fixed
 from symrm.matrices.expression import Entrywise, Matrix, walk
 from symrm.matrices.words import is_polynomial
 
@@ -44,12 +44,12 @@ def _mean(matrices: Sequence[Matrix], order: int) -> Expr:
     limits = [trace(matrix) for matrix in matrices]
     total = sympy.prod(limits)
     for k, matrix in enumerate(matrices):
-        shift = fluctuations(matrix).shift  # it also refuses what has no expansion in 1/n
+        shift = solved((matrix,), sympy.S.Zero)[1].shifts[0]  # it refuses what has no expansion
         total += order * shift / matrix.shape[0] * sympy.prod(limits[:k] + limits[k + 1 :])
     return total
 
 
 def _covariance(matrices: Sequence[Matrix], order: int) -> Expr:
     first, second = matrices
-    found = fluctuations(*dict.fromkeys(matrices)).covariance[0, -1]
+    found = solved(tuple(dict.fromkeys(matrices)), sympy.S.Zero)[1].covariances[0][-1]
     return found / (first.shape[0] * second.shape[0]) if order == 2 else sympy.S.Zero

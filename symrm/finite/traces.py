@@ -27,6 +27,8 @@ from symrm.finite.validity import for_large_n
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Matrix,
+    MatrixFunction,
+    is_root,
     require_square,
     walk,
 )
@@ -127,7 +129,8 @@ def trace_cumulant(*matrices: Matrix, order: int | None = None) -> Expr:
 
 def _has_fluctuations(matrices: Sequence[Matrix]) -> bool:
     """With unspecified matrices and vectors, the expansion is that of the exact formula."""
-    return all(letter.is_given for letter in fixed_letters(*matrices))
+    has_functions = any(isinstance(x, MatrixFunction) and not is_root(x) for x in walk(*matrices))
+    return has_functions or all(letter.is_given for letter in fixed_letters(*matrices))
 
 
 def _cumulant(checked: tuple[Matrix, ...], order: int | None) -> Expr:

@@ -11,7 +11,6 @@ from symrm.limits.questions import (
     law,
     trace,
 )
-from symrm.limits.second_order.question import fluctuations
 from symrm.limits.traces.values import LimitTrace
 from symrm.limits.vectors.outliers.outlier import Outlier
 from symrm.limits.vectors.outliers.question import outliers
@@ -24,7 +23,6 @@ __all__ = [
     "deterministic_equivalent",
     "explain",
     "fixed_point_system",
-    "fluctuations",
     "gaussian_equivalent",
     "law",
     "linearize",

@@ -13,8 +13,8 @@ from symrm.errors import AccuracyError, InputError, NotALawError, SymrmError
 from symrm.exact.arrays import Floats
 from symrm.exact.numbers import as_count, as_generator, require_numeric
 from symrm.exact.symbols import n as size_symbol
+from symrm.finite.central_limit import Fluctuations
 from symrm.limits import BrownMeasure, brown_measure, law
-from symrm.limits.second_order.question import Fluctuations
 from symrm.matrices.expression import Matrix, holds_fixed
 from symrm.matrices.sampling.draws import Entries
 from symrm.verify import eigenpairs, equivalents, second_order

@@ -12,10 +12,10 @@ from symrm.errors import InputError, SymrmError
 from symrm.exact.arrays import Floats
 from symrm.exact.budgets import Budget
 from symrm.exact.numbers import as_exact, require_numeric
-from symrm.limits import fluctuations, trace
+from symrm.finite.central_limit import Fluctuations, fluctuations
+from symrm.limits import trace
 from symrm.limits.second_order import polynomials
 from symrm.limits.second_order.contours import integrals
-from symrm.limits.second_order.question import Fluctuations
 from symrm.matrices.expression import Matrix
 from symrm.verify.comparison import Statistic
 

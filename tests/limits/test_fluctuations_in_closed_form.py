@@ -113,3 +113,29 @@ def test_a_square_discriminant_of_either_sign():
     variance = rm.fluctuations((X + theta + 1 / theta).inv()).variance
     for value in 3, sympy.Rational(1, 3):  # 2/(z² - 4)²
         assert variance.subs(theta, value) == sympy.Rational(81, 2048)
+
+
+def test_a_log_determinant_does_not_see_the_population():
+    y, kappa = sympy.symbols("y kappa", positive=True)
+    W, root = rm.Wishart("W", y), rm.Fixed("Sigma").sqrt()
+    for matrix in root * W * root, rm.Diagonal("D", [1, 3], rm.n) * W:
+        found = rm.fluctuations(matrix.log(), kurtosis=kappa)
+        assert sympy.expand(found.variance - y * kappa + 2 * sympy.log(1 - y)) == 0
+    with pytest.raises(rm.SymrmError):
+        rm.fluctuations((rm.Diagonal("D", [0, 3], rm.n) * rm.Wishart("W", 0.5)).log())
+
+
+def test_the_statistics_of_two_samples_have_formulas():
+    A, B = rm.Wishart("A", 0.5), rm.Wishart("B", 0.25)
+    root = (A + B).inv().sqrt()
+    statistics = B.log() - (A + B).log(), A * (A + B).inv(), A * B.inv()
+    found = rm.fluctuations(*statistics, kurtosis=1)
+    assert not any(x.has(rm.LimitTrace, sympy.Float) for x in found.covariance.flat)
+    limits = [limit_expressions(x)[x] for x in statistics]
+    other = by_contours(limits, sympy.S.One, PLANNER)
+    assert found.covariance.astype(float) == pytest.approx(np.array(other.covariances, float))
+    assert found.shift.astype(float) == pytest.approx(np.array(other.shifts, float))
+    assert rm.fluctuations(root * A * root).variance == sympy.Rational(64, 845)
+    # These do depend on the basis.
+    for matrix in (A + B).log() - B.log() / 2, A * (A + B + 1).inv(), A * B * (A + B).inv():
+        assert rm.fluctuations(matrix).variance.has(rm.LimitTrace)

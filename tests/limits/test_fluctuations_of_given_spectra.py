@@ -64,7 +64,7 @@ def test_a_rotated_invariant_matrix_is_an_independent_copy():
     [
         # Its shift is -log(2)/2.
         (rm.Invariant("E", rm.from_scipy(stats.expon())), rm.UnsupportedError, "unbounded"),
-        (rm.Fixed("A") * X, rm.UnboundParameterError, "entries of A"),
+        ((rm.Fixed("A") + X).exp(), rm.UnboundParameterError, "entries of A"),
     ],
 )
 def test_what_would_be_wrong_is_refused(matrix, error, reason):

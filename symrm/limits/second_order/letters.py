@@ -4,7 +4,7 @@
 written as the product that defines it, and a Haar matrix as one with the same second order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from symrm.dyson.pencils.assembly import common_parts
 from symrm.dyson.pencils.letters import reduced
 from symrm.dyson.problem import DysonProblem
 from symrm.errors import UnsupportedError
+from symrm.exact.printing.typesetting import scalar_latex
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.laws.value import VARIABLE
@@ -32,6 +33,13 @@ from symrm.matrices.symmetry import is_self_adjoint
 
 _REAL = 1e-9  # share of a result below which its imaginary part is rounding
 _SIGNS = Discrete([-1, 1])
+_TEXT = "Tr({})", "shift of {}", "Var {}", "Cov({}, {})"
+_LATEX = (
+    r"\operatorname{{Tr}}\left({}\right)",
+    r"\text{{shift of }} {}",
+    r"\operatorname{{Var}} {}",
+    r"\operatorname{{Cov}}\left({}, {}\right)",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +83,13 @@ class SecondOrder(NamedTuple):
             return [sympy.sympify(x, strict=True) for x in kept]
 
         return SecondOrder(floats(shifts), [floats(row) for row in covariances])
+
+
+def cumulant_text(matrices: Sequence[Matrix], show: Callable[[object], str]) -> str:
+    """Name the shift of one trace, or the covariance of two."""
+    trace, *forms = _LATEX if show is scalar_latex else _TEXT
+    form = forms[len(matrices) + len(set(matrices)) - 2]
+    return form.format(*(trace.format(show(x)) for x in matrices))
 
 
 @dataclass(frozen=True)

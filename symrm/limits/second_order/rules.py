@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import sympy
@@ -15,6 +16,7 @@ from symrm.limits.rewriting import (
     on_scalars,
     rewritten,
     simplified,
+    with_wisharts,
 )
 from symrm.limits.roots.trace_forms import paired_roots
 from symrm.limits.second_order.approximants import with_polynomials
@@ -31,6 +33,7 @@ from symrm.limits.second_order.letters import (
     with_function_letters,
     without_idle_rotations,
 )
+from symrm.limits.second_order.logarithms import in_fisher_matrices
 from symrm.limits.second_order.polynomials import WORDS, of_polynomials
 from symrm.limits.second_order.statistics import are_tied, is_polynomial
 from symrm.matrices.blocks import Block
@@ -73,7 +76,8 @@ def roots_in_pairs(traces: Matrix, planner: Planner) -> Matrix:
     if not any(map(is_root, walk(traces))):
         return traces
     paired = [paired_roots.function(matrix, planner) for matrix in traces.children]
-    return _if_better(traces, traces.rebuild(paired))
+    found = traces.rebuild(paired)
+    return _if_better(traces, found) if holds(found, MatrixFunction) else found
 
 
 def _if_better(traces: Matrix, found: Matrix) -> Matrix:
@@ -109,8 +113,11 @@ def cyclic_words(traces: Matrix, planner: Planner) -> Route | None:
 @rule("Each Wigner or Wishart matrix in turn moves the point of a log-determinant rationally.")
 def one_chain(traces: Matrix, planner: Planner) -> Route | None:
     assert isinstance(traces, Traces)
-    found = of_one_chain(traces, planner)
-    return None if found is None else Route(lambda: found)
+    plain = with_wisharts(traces)
+    for own in plain, *map(plain.rebuild, in_fisher_matrices(plain.children)):
+        if (found := of_one_chain(cast(Traces, own), planner)) is not None:
+            return Route(partial(SecondOrder, *found))
+    return None
 
 
 @rule("Chebyshev's polynomials of one Wigner or Wishart matrix are uncorrelated.")
@@ -178,8 +185,8 @@ def _contour_route(traces: Matrix, matrices: Sequence[Matrix], planner: Planner)
 
 TABLE = [
     beside_fixed_matrices,
-    interpolation,
     roots_in_pairs,
+    interpolation,
     identities,
     idle_rotations,
     cyclic_words,

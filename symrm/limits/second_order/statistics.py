@@ -10,6 +10,7 @@ from sympy import Expr
 
 from symrm.laws.value import VARIABLE
 from symrm.limits.functions.forms import gathered
+from symrm.limits.positivity import has_ridge
 from symrm.limits.rewriting import holds, split_constant, split_terms
 from symrm.limits.scaling import displayed
 from symrm.limits.second_order.fixed import fixed_parts
@@ -110,8 +111,9 @@ def as_determinants(matrix: Matrix) -> dict[Statistic, Expr] | None:
     """Return the same with only Tr A and Tr log A, if each term is rational or a logarithm."""
     found: dict[Statistic, Expr] = defaultdict(lambda: sympy.S.Zero)
     for outer, term in _random_terms(matrix):
-        if (logarithm := _as_logarithm(term)) is not None:
-            found[logarithm] += outer
+        if logarithms := _as_logarithms(term):
+            for logarithm, sign in logarithms:
+                found[logarithm] += sign * outer
         elif holds(term, MatrixFunction):
             return None
         else:
@@ -125,16 +127,26 @@ def _random_terms(matrix: Matrix) -> list[tuple[Expr, Matrix]]:
     return [(outer * inner, own) for inner, own in map(split_coefficient, terms) if leaves(own)]
 
 
-def _as_logarithm(term: Matrix) -> Statistic | None:
-    if isinstance(term, MatrixFunction) and term.f == LOG and _is_argument(term.matrix):
-        return Statistic(LOG, term.matrix)
-    return None
+def _as_logarithms(term: Matrix) -> Terms:
+    """Read Tr log A, or Tr log(c + A·B⁻¹) as Tr log(c·B + A) - Tr log B for a positive B."""
+    if not (isinstance(term, MatrixFunction) and term.f == LOG):
+        return []
+    if _is_argument(term.matrix):
+        return [(Statistic(LOG, term.matrix), sympy.S.One)]
+    constant, rest = split_constant(term.matrix)
+    scale, rest = split_coefficient(rest)
+    for first, second in _splits(rest) if rest.shape == term.shape else ():
+        if isinstance(second, Inverse) and second.shape == term.shape and has_ridge(second.matrix):
+            pair = constant * second.matrix + scale * first, second.matrix
+            if all(map(_is_argument, pair)):
+                return [(Statistic(LOG, x), sympy.S(k)) for x, k in zip(pair, (1, -1), strict=True)]
+    return []
 
 
 def _of_term(term: Matrix) -> Terms:
     one, is_rational = sympy.S.One, not holds(term, MatrixFunction)
-    if (logarithm := _as_logarithm(term)) is not None:
-        return [(logarithm, one)]
+    if logarithms := _as_logarithms(term):
+        return logarithms
     if not (is_rational and holds(term, Inverse)):  # an inverse may be singular close by
         for node, formula in as_functions(term):
             if _is_argument(node) or (not is_rational and self_adjoint_form(node) is not None):

@@ -20,7 +20,7 @@ from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import Planner
 from symrm.limits.positivity import is_plainly_positive
-from symrm.limits.rewriting import holds, with_wisharts
+from symrm.limits.rewriting import holds
 from symrm.limits.second_order.closed.chains import Chain, Point, U, V, as_chain
 from symrm.limits.second_order.closed.radicals import Radicals, factored_quotient
 from symrm.limits.second_order.letters import SecondOrder, Traces
@@ -47,8 +47,8 @@ class _Function(NamedTuple):
 
 
 def of_one_chain(traces: Traces, planner: Planner) -> SecondOrder | None:
-    """Return the second order of some limit expressions, if they are of this kind."""
-    matrices = with_wisharts(traces).children
+    """Return the second order of limit expressions `with_wisharts`, if they are of this kind."""
+    matrices = traces.matrices
     for argument in (x for x in walk(*matrices) if x.is_square and leaves(x)):
         formulas = [as_formula(x, argument) for x in matrices]
         if not any(x.has(sympy.nan) for x in formulas) and (chain := as_chain(argument)):

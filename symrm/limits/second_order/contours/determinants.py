@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import product
+from itertools import combinations_with_replacement, product
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from symrm.dyson.hermitian.shifts import BallSolution
 from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
-from symrm.exact.printing.typesetting import scalar_latex
+from symrm.exact.budgets import Budget
 from symrm.exact.state import working_bits
 from symrm.laws import Discrete
 from symrm.limits.planner import Planner
@@ -37,6 +37,7 @@ from symrm.limits.second_order.letters import (
     SecondOrder,
     Traces,
     corner_size,
+    cumulant_text,
     dyson_problem,
     is_cut,
 )
@@ -47,17 +48,16 @@ from symrm.limits.traces.values import LimitTrace
 from symrm.matrices.ensembles import Haar, Invariant, leaves
 from symrm.matrices.expression import Inverse, Matrix
 from symrm.matrices.expression.functions import LOG
+from symrm.numerics.newton.refinement import BALL_UNKNOWNS
 
-_LARGEST_CORNER = 80  # unknowns of the stability operators of all terms; more take seconds in balls
-_MOST_GENERATORS = 10  # each may add a block as large as all the others, if they share a frame
-_FARTHEST_BITS = 100  # of 1/ε, which floats must hold for a start; more digits take more points
-_TEXT = "Tr({})", "shift of {}", "Var {}", "Cov({}, {})"
-_LATEX = (
-    r"\operatorname{{Tr}}\left({}\right)",
-    r"\text{{shift of }} {}",
-    r"\operatorname{{Var}} {}",
-    r"\operatorname{{Cov}}\left({}, {}\right)",
+_LARGEST_CORNER = (
+    160  # unknowns of the stability operators of all terms; more take seconds in balls
 )
+_MOST_GENERATORS = 10  # each may add a block as large as all the others, if they share a frame
+# Bits of 1/ε. Nearer points have to be more, but at far ones floats may fail to give a start, and
+# without one more than a few unknowns take seconds.
+_FAR, _NEAR = 100, 32
+_FROM_FLOATS = Budget(sizes={BALL_UNKNOWNS: 12})
 
 
 def has_digits(traces: Traces) -> bool:
@@ -125,11 +125,7 @@ class Cumulant:
         return Traces(matrices, self._traces.kurtosis.xreplace(given))
 
     def text(self, show: Show) -> str:
-        parts = [show(displayed(matrix)) for matrix in self._traces.matrices]
-        trace, *forms = _LATEX if show is scalar_latex else _TEXT
-        return forms[len(parts) + len(set(self._traces.matrices)) - 2].format(
-            *map(trace.format, parts)
-        )
+        return cumulant_text(list(map(displayed, self._traces.matrices)), show)
 
 
 class _Point(NamedTuple):
@@ -148,12 +144,15 @@ def _value(cumulant: Cumulant, values: tuple[Expr, ...], bits: int) -> acb:
 def _approximation(traces: Traces, bits: int) -> acb:
     with working_bits(2 * bits):  # the weights of two traces together are as large as 2^bits
         total, kurtosis = acb(0), to_arb(traces.kurtosis)
-        for points in product(*(_points(matrix, bits) for matrix in traces.matrices)):
+        own = [_points(matrix, bits) for matrix in traces.matrices]
+        is_variance = len(own) > len(set(traces.matrices))  # then each pair counts twice
+        for points in combinations_with_replacement(own[0], 2) if is_variance else product(*own):
             solutions = [x.solution for x in points]
             value = covariance(*solutions) if len(points) > 1 else mean_shift(*solutions)
             if traces.kurtosis != 0:
                 value += kurtosis * _fourth(points).real
-            total += prod(x.weight for x in points) * value
+            twice = is_variance and points[0] is not points[1]
+            total += (1 + twice) * prod(x.weight for x in points) * value
         return total.mid()
 
 
@@ -168,20 +167,25 @@ def _points(matrix: Matrix, bits: int) -> list[_Point]:
     """Return points whose sum is the random part of a trace, with an error of about 2^-bits."""
     found = []
     for statistic, coefficient in _terms(matrix).items():
-        problem = dyson_problem(statistic.form)
-        for weight, z in _rule(statistic, bits) if problem.pencil.coefficients else ():
-            solution = problem.solve_in_balls(acb(z))
-            found.append(_Point(to_acb(coefficient) * weight, problem.pencil, solution))
+        if (problem := dyson_problem(statistic.form)).pencil.coefficients:
+            solve = partial(_solved, statistic, bits)
+            for weight, solution in _FROM_FLOATS.attempt(partial(solve, _FAR)) or solve(_NEAR):
+                found.append(_Point(to_acb(coefficient) * weight, problem.pencil, solution))
     return found
 
 
-def _rule(statistic: Statistic, bits: int) -> Iterator[tuple[arb, arb]]:
+def _solved(statistic: Statistic, bits: int, reach: int) -> list[tuple[arb, BallSolution]]:
+    solve = dyson_problem(statistic.form).solve_in_balls
+    return [(weight, solve(acb(z))) for weight, z in _rule(statistic, bits, reach)]
+
+
+def _rule(statistic: Statistic, bits: int, reach: int) -> Iterator[tuple[arb, arb]]:
     """Yield weights and points. The value and the slope at ε = 0 are Lagrange's, from ±ε, ±2ε, …"""
     if is_logarithm := statistic.f == LOG:
         yield arb(1), arb(0)
         if not holds(statistic.matrix, Inverse):
             return
-    count = ceil(bits / 2 / _FARTHEST_BITS)
+    count = ceil(bits / 2 / reach)
     step = (arb(2) ** (-bits / 2 / count)).mid()
     for k, side in product(range(1, count + 1), (1, -1)):
         share = prod(arb(j * j) / (j * j - k * k) for j in range(1, count + 1) if j != k) / arb(2)
