@@ -27,4 +27,11 @@ JOBS = [
         2,
     ),
     Job("Var Tr exp(XY + YX + X²)", variance(P.exp()), lambda: one_simulation, "one simulation", 2),
+    Job(
+        "Var Tr exp(X + Y)·exp(X)",
+        variance((X + Y).exp() * X.exp()),
+        lambda: one_simulation,
+        "one simulation",
+        0.5,
+    ),
 ]

@@ -50,9 +50,7 @@ from symrm.matrices.expression import Inverse, Matrix
 from symrm.matrices.expression.functions import LOG
 from symrm.numerics.newton.refinement import BALL_UNKNOWNS
 
-_LARGEST_CORNER = (
-    160  # unknowns of the stability operators of all terms; more take seconds in balls
-)
+_LARGEST_CORNER = 80  # unknowns of the stability operators of all terms; more take seconds in balls
 _MOST_GENERATORS = 10  # each may add a block as large as all the others, if they share a frame
 # Bits of 1/ε. Nearer points have to be more, but at far ones floats may fail to give a start, and
 # without one more than a few unknowns take seconds.
