@@ -54,6 +54,13 @@ def _hermitian_basis(size: int, is_real: bool) -> np.ndarray:
     return np.array([*map(np.diag, one), *(x + x.T for x in pairs), *skew])
 
 
+def _combined(weights: np.ndarray, arrays: np.ndarray) -> np.ndarray:
+    """Return Σ weightₖ·arrayₖ, with the weights along the last axis. BLAS is slow for one term."""
+    if len(arrays) == 1:
+        return np.multiply.outer(weights[..., 0], arrays[0])
+    return np.tensordot(weights, arrays, 1)
+
+
 class Coupling:
     """The self-energies of a self-adjoint pencil, at the nodes of a side."""
 
@@ -112,11 +119,13 @@ class Coupling:
 
     def energy(self, u: np.ndarray) -> ComplexArray:
         """Return the self-energy at each node, from arrays that end in (slot, node)."""
-        return np.tensordot(u, self.put, (-2, 0))
+        return _combined(u.mT, self.put)
 
     def traces(self, matrices: np.ndarray, against: np.ndarray) -> np.ndarray:
         """Return tr(againstₖ·matrix), in arrays that end in (k, node)."""
-        return np.tensordot(matrices, against.T, 2).swapaxes(-1, -2)
+        size = self.pencil.size**2
+        flat = matrices.reshape(*matrices.shape[:-2], size)
+        return _combined(flat, against.T.reshape(size, len(against))).mT
 
     def integrated(self, values: np.ndarray, *, absolute: bool = False) -> np.ndarray:
         """Apply each kernel to its slots. Those of a generator that is not linear get the mean."""

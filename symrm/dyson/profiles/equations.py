@@ -167,8 +167,9 @@ class NodeEvaluation:
             return NodeEvaluation(self._equations, self._u[rows], self._z[rows])._formed()
         if (size := self._equations.unknowns) > _MOST_FORMED:
             raise AccuracyError(
-                f"The {size:,} equations of a variance profile are too near a singular point to be "
-                f"solved. Take a larger ridge, or a point off the real axis."
+                f"The {size:,} equations of a variance profile are too many for elimination, and "
+                f"iteration does not settle. Take a larger ridge or a point off the real axis, or "
+                f"give the profile as a small array."
             )
         columns = np.broadcast_to(np.eye(size, dtype=complex), (len(self._z), size, size))
         return self._kept(self._apply(columns).mT)

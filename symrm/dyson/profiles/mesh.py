@@ -148,7 +148,8 @@ def breaks_between(windows: Iterable[Window]) -> tuple[float, ...]:
     """Return those of any function that is built from integrals against these profiles."""
     breaks, slanted = {Fraction(0), Fraction(1)}, set[Line]()
     for window in windows:
-        breaks.update(line.c / line.a for line in window.lines if not line.b)
+        upright = (line for line in window.lines if not line.b)
+        breaks.update(line.c if line.a == 1 else line.c / line.a for line in upright)
         own = [line for line in window.lines if line.a and line.b]
         breaks.update(t for t in crossings(own) if 0 < t < 1)
         slanted.update(own)

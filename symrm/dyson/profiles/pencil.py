@@ -15,7 +15,7 @@ from symrm.dyson.pencils.pencil import Pencil
 from symrm.errors import InputError
 from symrm.exact.state import cached_property
 from symrm.matrices.profiles.lines import COL, ROW, Line
-from symrm.matrices.profiles.profile import Profile
+from symrm.matrices.profiles.profile import Profile, Steps
 from symrm.matrices.profiles.reading import variances_at
 from symrm.numerics.arrays import FloatArray
 
@@ -60,6 +60,8 @@ class Window:
         (x, height), (y, width), found = self.rows, self.cols, list(self.profile.lines)
         if (height, width) != (1, 1):
             found = [Line(a * height, b * width, c - a * x - b * y) for a, b, c in found]
+        elif isinstance(self.profile, Steps):  # an array has hundreds, and none outside
+            return [own.transposed for own in found] if self.transposed else found
         # a·x + b·y is least and greatest at corners.
         found = [own for own in found if abs(2 * own.c - own.a - own.b) < abs(own.a) + abs(own.b)]
         return [own.transposed for own in found] if self.transposed else found
