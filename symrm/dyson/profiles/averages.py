@@ -14,8 +14,9 @@ from symrm.dyson.profiles.mesh import AGREEMENT, Approximation, Mesh, first_brea
 from symrm.dyson.profiles.paths import Paths
 from symrm.dyson.profiles.pencil import ProfiledPencil
 from symrm.errors import AccuracyError
-from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.arrays import BoolArray, ComplexArray
 from symrm.numerics.newton.continuation import solve
+from symrm.numerics.newton.step import NewtonStep
 
 #: For each pair of outputs with a block that is not 0: a number, a diagonal or a dense matrix.
 Blocks = dict[tuple[int, int], np.ndarray]
@@ -42,11 +43,16 @@ def solved_at(model: ProfiledPencil, z: complex, side: Side) -> tuple[NodeEquati
     if not equations.unknowns:
         return equations, np.zeros((1, 0), complex)
     step, found = solve(equations, ORIGIN)
-    is_sharp = step.u_error.max() <= AGREEMENT * np.abs(step.u).max() or not step.u.any()
     in_gap = np.abs(step.u.imag).max() <= step.u_error.max()
-    if not (found[0] and is_sharp and (z.imag or in_gap)):
+    if not (found[0] and is_sharp(step)[0] and (z.imag or in_gap)):
         raise UnboundedError
     return equations, step.u
+
+
+def is_sharp(step: NewtonStep) -> BoolArray:
+    """Tell at which points rounding leaves a solution its digits."""
+    sizes = np.abs(step.u).max(axis=1)
+    return np.asarray((step.u_error.max(axis=1) <= AGREEMENT * sizes) | (sizes == 0))
 
 
 def blocks_of(

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symrm.dyson.linear_algebra import closure
-from symrm.dyson.profiles.averages import Averages, UnboundedError, blocks_of, solved_at
+from symrm.dyson.profiles.averages import Averages, UnboundedError, blocks_of, is_sharp, solved_at
 from symrm.dyson.profiles.cells import Side, side_like
 from symrm.dyson.profiles.coupling import Coupling, Term
 from symrm.dyson.profiles.equations import ORIGIN, NodeEquations
@@ -119,7 +119,7 @@ def _at_poles(model: ProfiledPencil, z: ComplexArray, side: Side) -> ComplexArra
         equations, u = solved_at(model, z[0], side)
         return equations.resolvents(u, ORIGIN).diagonal
     step, found = solve(system := ProfileSystem(Coupling(model, side)), z)
-    if not found.all():
+    if not (found & is_sharp(step)).all():
         raise UnboundedError
     runs = batches(system, len(z), side.entries)
     return np.concatenate([system.resolvents(step.u[run], z[run]).diagonal for run in runs])

@@ -116,7 +116,8 @@ class EntryVariances:
 
     def __init__(self, node: Activated) -> None:
         require_numeric(node.free_symbols, "An activation of a matrix with a variance profile")
-        self._node, windows = node, list(self._windows(node))
+        self._node = node
+        windows = list(self._windows(node))
         terms = 1 if all(x.profile.is_stepped for x in windows) else _TERMS
         self.mesh = Mesh(breaks_between([*windows, *(x.T for x in windows)]), terms)
         NODES.require(len(self.mesh.nodes))

@@ -297,3 +297,23 @@ def test_spikes_that_only_singular_values_or_a_sum_show():
     wide = np.diag(np.linspace(-30, 30, size)) + 0.5 ** abs(index[:, None] - index)
     (top,) = rm.outliers(rm.Wigner("X", size) + (wide + 2 * np.outer(e, e)) - rm.Fixed("B", wide))
     assert (top.position, top.overlap(e)) == (Rational(5, 2), Rational(3, 4))
+
+
+def test_symbols_inside_a_resolvent():
+    root = (1 + theta * A).sqrt()
+    spiked = root * rm.Wishart("W", gamma) * root
+    (top,) = rm.outliers(spiked * (spiked + tau).inv())
+    position = (1 + theta) * (1 + gamma / theta)
+    values = {theta: 3, gamma: 2, tau: 5}
+    assert top.position.subs(values) == (position / (position + tau)).subs(values)
+    assert top.overlap(u).subs(values) == Rational(9 - 2, 3 * (3 + 2))
+    assert top.condition == (theta > sqrt(gamma))
+
+
+def test_a_threshold_beside_irrational_forms():
+    # The forms of the inverse hold √17, which hides repeated roots from a factorisation over Q.
+    model = (W + 1 + theta * A).inv() + X / 10
+    (low,) = rm.outliers(model)
+    threshold = float(low.condition.rhs)
+    counts = [len(rm.outliers(model.subs({theta: round(k * threshold, 3)}))) for k in (0.99, 1.01)]
+    assert counts == [0, 1]

@@ -7,6 +7,7 @@ equation E(D, z) = 0, and every outlier is a root of E(0, z).
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
 import sympy
@@ -85,11 +86,15 @@ def weight_formula(perturbation: Perturbation, vector: Mapping[Direction, Expr])
 def numeric_determinant(perturbation: Perturbation, forms: ComplexArray) -> Expr:
     """Return the determinant of the secular matrix for a Q in floats, in the symbols of C."""
     own = perturbation.directions
+    # Radicals get a float's digits too. As letters, they would make each gcd slow.
+    radicals = (x for x in perturbation.coefficients.atoms(sympy.Pow) if x.is_number and x.is_real)
+    rounded = perturbation.coefficients.xreplace({x: Rational(float(x)) for x in radicals})
     exact = [Rational(x.real) + sympy.I * Rational(x.imag) for x in forms.flat]
     lines = [*perturbation.lines, *map(conjugate, perturbation.lines)]
-    field = Field([*perturbation.coefficients, *lines, *exact], [_VALUE])
+    field = Field([*rounded, *lines, *exact], [_VALUE])
     entries = as_rows(zip(product(own, own), map(field, exact), strict=True))
-    found = sparse.determinant(_secular(perturbation, entries, field), field.one)
+    secular = _secular(replace(perturbation, coefficients=rounded), entries, field)
+    found = sparse.determinant(secular, field.one)
     return field.ring.to_expr(field.reduced(found.top))
 
 

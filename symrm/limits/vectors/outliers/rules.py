@@ -15,11 +15,13 @@ from symrm.exact.formulas.opaque import Call
 from symrm.exact.rounding import in_floats, long_in_floats
 from symrm.exact.symbols import n
 from symrm.laws import Law
+from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.model import is_random
 from symrm.limits.fixed.position import in_random_position
+from symrm.limits.functions.forms import in_one_argument
 from symrm.limits.gaussian_equivalence import EQUIVALENCE, equivalent_for_outliers, kernels_for_law
 from symrm.limits.planner import LAW, Keeps, Planner, Question, Route, rewriting, rule
-from symrm.limits.positivity import is_plainly_positive
+from symrm.limits.positivity import has_ridge, is_plainly_positive
 from symrm.limits.profiles.activations import activations_in_outliers
 from symrm.limits.profiles.rules import constant_profiles
 from symrm.limits.rewriting import replaced, rewritten
@@ -44,7 +46,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.expression.functions import EXP, LOG, SQRT
+from symrm.matrices.expression.functions import EXP, LOG, SQRT, ScalarFunction
 from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
 
 OUTLIERS = Question[list[Outlier]]("outliers", "outliers", Keeps.SPECTRUM, as_written=True)
@@ -101,13 +103,27 @@ def root_as_factor(matrix: Matrix, planner: Planner) -> Matrix:
     return with_factors(matrix)
 
 
+def _as_moebius_map(matrix: Matrix) -> Matrix | None:
+    """Write (a·B + b)·(c·B + d)⁻¹ with symbols as a function of B, if it exists for all values."""
+    inverses = [x for x in walk(matrix) if isinstance(x, Inverse)]
+    if not (matrix.free_symbols and inverses and all(has_ridge(x.matrix) for x in inverses)):
+        return None
+    base, formula = in_one_argument(matrix)
+    if base is None or order_in_n(base) != 0 or not formula.is_rational_function(VARIABLE):
+        return None
+    top, bottom = (sympy.degree(x, VARIABLE) for x in sympy.fraction(sympy.cancel(formula)))
+    is_moebius = top <= bottom == 1 and not formula.has(n)
+    return MatrixFunction(ScalarFunction(formula), base) if is_moebius else None
+
+
 @rule("A function takes outliers to outliers, unless it takes them into the bulk.")
 def function_of_outliers(matrix: Matrix, planner: Planner) -> Route | None:
-    (factor, node), sides = split_coefficient(matrix), Sides(matrix)
+    moebius, sides = _as_moebius_map(matrix), Sides(matrix)
+    factor, node = split_coefficient(moebius or matrix)
     if not isinstance(node, MatrixFunction | Inverse) or has_scalar_bulk(node.matrix, sides):
         return None
-    is_increasing = isinstance(node, MatrixFunction) and node.f in (SQRT, EXP, LOG)
-    if matrix.free_symbols and (factor.free_symbols or not is_increasing):
+    is_one_to_one = moebius or (isinstance(node, MatrixFunction) and node.f in (SQRT, EXP, LOG))
+    if matrix.free_symbols and (factor.free_symbols or not is_one_to_one):
         return None
     if isinstance(node, Inverse) and order_in_n(bulk_of(node.matrix, sides, "An outlier")) != 0:
         return None
@@ -116,6 +132,7 @@ def function_of_outliers(matrix: Matrix, planner: Planner) -> Route | None:
         found = []
         for own in inner:
             value, order = _image(node, factor, bare(own.position))
+            value = sympy.factor(value) if moebius else value
             if order or matrix.free_symbols or any(gap.holds(value) for gap in gaps(law)):
                 found += [_Found(value, order, own.condition, source) for source in own._sources]
         return _collected(found, matrix)
@@ -235,7 +252,7 @@ def _growth(found: _Found) -> Expr:
 
 
 def _typical_position(found: _Found) -> float:
-    examples = found.source.examples
-    if found.position.has(Call):
-        return float(examples[-1].position)
-    return complex(value_of(found.position, dict(examples[-1].values) if examples else {})).real
+    values, position = found.source.examples[-1] if found.source.examples else ((), None)
+    formula = found.position.xreplace(dict.fromkeys(found.position.atoms(Call), position))
+    ones = dict.fromkeys(formula.free_symbols, sympy.S.One)  # a ridge outside leaves the order
+    return complex(value_of(formula, ones | dict(values))).real

@@ -32,6 +32,7 @@ from symrm.limits.vectors.outliers.search import (
 from symrm.matrices.expression import Inverse, walk
 
 _DIGITS, _SAME = 40, 1e-25  # of the numbers by which a formula is matched with an example
+_SHORT_WALL = 24  # a degree; past it, the repeated factors over a number field take seconds
 
 
 class Example(NamedTuple):
@@ -61,10 +62,16 @@ def branches(perturbation: Perturbation, equation: Expr | None) -> list[Branch]:
         _refuse(perturbation, "an inverse that may not exist for all values")
     law, symbols = perturbation.law, tuple(sympy.ordered(perturbation.free_symbols))
     shown: dict[Expr, Expr] = {}
+    has_one_strength = len(symbols) == 1 and not any(x.free_symbols for x in matrices)
+    exact = None
     if equation is not None:
         edges = [law.curve.ring.to_expr(x).xreplace({z: POINT}) for x in singular_factors(law)]
-        formulas, walls = _formulas_and_walls(equation, edges)
-    elif len(symbols) == 1 and not any(x.free_symbols for x in matrices):
+        exact = _formulas_and_walls(equation, edges)
+    if exact and not (
+        has_one_strength and any(_degree_over_radicals(x) > _SHORT_WALL for x in exact[1])
+    ):
+        formulas, walls = exact[0], list(map(_without_repeated_roots, exact[1]))
+    elif has_one_strength:
         thresholds = float_thresholds(perturbation)
         formulas, walls = [], [symbols[0] - x for x in thresholds]
         shown = {x: x.evalf(THRESHOLD_DIGITS) for x in thresholds if x}
@@ -145,6 +152,20 @@ def _formulas_and_walls(equation: Expr, edges: list[Expr]) -> tuple[list[Expr], 
     distinct = {ring.to_expr(x): None for wall in walls for x, _ in wall.factor()[1]}
     formulas = [root for roots in closed for root in roots or ()]
     return formulas, [wall for wall in distinct if wall.free_symbols]
+
+
+def _degree_over_radicals(wall: Expr) -> int:
+    """Return the degree of a polynomial in one symbol that holds radicals, and else 0."""
+    has_radical = any(x.is_number for x in wall.atoms(sympy.Pow))
+    is_plain = len(wall.free_symbols) == 1 and wall.is_polynomial(*wall.free_symbols)
+    return int(sympy.degree(wall, *wall.free_symbols)) if has_radical and is_plain else 0
+
+
+def _without_repeated_roots(wall: Expr) -> Expr:
+    """A wall was factored with each radical as a letter, which hides factors that are squares."""
+    if not 1 < _degree_over_radicals(wall) <= _SHORT_WALL:
+        return wall
+    return sympy.sqf_part(wall, *wall.free_symbols, extension=True)
 
 
 def _margins(walls: Iterable[Expr], strengths: set[Symbol]) -> list[Expr]:
