@@ -193,8 +193,8 @@ def test_a_long_product_whose_ranks_are_equal_in_disguise():
 
 
 def test_the_density_of_a_deep_network_at_its_rounded_edge():
-    mu = rm.RandomFeatures([(1, Rational(9, 10))] * 6, 0.5, 1)
+    mu = rm.RandomFeatures([(1, Rational(9, 10))] * 7, 0.5, 1)
     edge = float(mu.support()[-1][1])
-    with rm.size_limits(ball_unknowns=5):  # as at a depth past 50
+    with rm.size_limits(ball_unknowns=2):  # as at a depth past 50
         inside, at_edge = mu.pdf([edge * (1 - 1e-6), edge])
     assert 0 <= at_edge < inside * 1e-4  # it falls as a square root
