@@ -40,6 +40,17 @@ def gaussians(count):
     return rm.law(product * product.T)
 
 
+def residual(count):
+    root = sympy.sqrt(count * rm.n)
+    product = math.prod(1 + rm.Gaussian(f"G{k}", rm.n, rm.n) / root for k in range(count))
+    return rm.law(product * product.T)
+
+
+def resolvent(count):
+    product = math.prod(rm.Gaussian(f"G{k}", rm.n, rm.n) / sympy.sqrt(rm.n) for k in range(count))
+    return lambda: float(rm.trace((product * product.T + 1).inv()))
+
+
 def unequal(count):
     spreads = (Rational(k, 10 * count) for k in range(1, count + 1))
     return rm.free_multiply(*(rm.Discrete([1 - spread, 1 + spread]) for spread in spreads))
@@ -81,6 +92,8 @@ JOBS = [
     beside_a_simulation(
         "Free sum of 300 Wishart matrices", questions(lambda: rm.free_add(wisharts(300)))
     ),
+    beside_a_simulation("Residual network of 100 layers", questions(lambda: residual(100))),
+    beside_a_simulation("Resolvent of a product of 60 Gaussian matrices", lambda: resolvent(60)),
     beside_a_simulation("Risk after 100 generations", lambda: retraining(100, [1, 2, 4])),
     beside_a_simulation(
         "Risk after 30 generations, with a uniform population",

@@ -92,3 +92,24 @@ def test_high_moments_of_an_inverse_come_from_the_transform():
 def test_exact_moments_of_millions_of_digits_are_refused_at_once():
     with pytest.raises(rm.SizeLimitError, match="bits"):
         rm.Discrete(1 / np.arange(1.0, 1001)).moments(300)
+
+
+def test_distillation_with_a_power_law_against_one_function():
+    S = rm.Invariant("S", 1 / np.arange(1.0, 1001))
+    C = S.sqrt() * rm.Wishart("W", 0.5) * S.sqrt()
+    kept = C * (C + 0.001).inv()
+    one, other = (
+        rm.trace(kept**3 * S * kept**3),
+        rm.trace(C.function(lambda t: (t / (t + 0.001)) ** 6) * S),
+    )
+    assert float(one) == pytest.approx(float(other), rel=1e-10)
+
+
+def test_many_steps_on_fresh_data_against_their_recursion():
+    t, steps = np.array([1.0, 2, 4]), 60
+    S = rm.Invariant("S", [1, 2, 4])
+    E = math.prod(1 - S.sqrt() * rm.Wishart(f"W{k}", 2) * S.sqrt() / 10 for k in range(steps))
+    f = t  # a step averages (1 − C/10)·f(S)·(1 − C/10) to another function of S
+    for _ in range(steps):
+        f = (1 - t / 10) ** 2 * f + 2 * t * np.mean(t * f) / 100
+    assert float(rm.trace(E.T * S * E)) == pytest.approx(f.mean(), rel=1e-12)

@@ -22,7 +22,7 @@ from symrm.dyson.examples import Values, balls_at, dense_balls, longest_number
 from symrm.dyson.factors.factor import Generator, Relation
 from symrm.dyson.hermitian.shifts import hermitised_inverse
 from symrm.dyson.inverses.equation import MOST_ENTRIES, CoreEquation, Energies
-from symrm.dyson.inverses.solver import cheap_guesses, guesses, stable_solution
+from symrm.dyson.inverses.solver import CHEAP_TRIALS, guesses, stable_solution
 from symrm.dyson.linear_algebra import adjoint, inverse, largest_entry
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError
@@ -107,9 +107,8 @@ class Core:
         iterated = guesses(equation, self._near, length)
         own_stage = (self.entries > _FEW_ENTRIES) + (self.entries > MOST_ENTRIES)
         if Search.QUICK in stages:
-            is_near = self._near is not None
-            count = cheap_guesses(self._near) if own_stage == Search.QUICK else int(is_near)
-            yield from islice(iterated, count)
+            trials = CHEAP_TRIALS if own_stage == Search.QUICK else 0
+            yield from islice(iterated, (self._near is not None) + trials)
         if Search.THOROUGH in stages:
             with suppress(AccuracyError, ZeroDivisionError):
                 yield self._in_floats(example)

@@ -32,6 +32,7 @@ from symrm.laws import Discrete, Law
 from symrm.spectra.density_integrals import density_rule
 
 _FEW_PLACES = 4  # up to so many, the pairs cost less than arrays do
+_SHORT_TERMS = 9  # about so many has a short equation
 _DENSITY_ATOMS = 1000  # the rules for a density cost about as much as so many atoms
 
 
@@ -47,8 +48,10 @@ def best_untraced(channels: Channels) -> Generator | None:
     """Return the generator that it pays most to leave untraced.
 
     Its k places cost as much as k³ atoms, if the other generators occur twice. Each atom costs more
-    with the square of the places of the busiest of those.
+    with the square of the places of the busiest of those. Inside an inverse, a law without a short
+    equation gets one of degree k, whose k² terms make its places dearer still.
     """
+    inside = {x.generator for x in channels.groups if x.is_inside}
     counts = Counter(x.generator for x in channels.groups).most_common()
     for index, (generator, places) in enumerate(counts):
         law = generator.factor.law
@@ -56,6 +59,8 @@ def best_untraced(channels: Channels) -> Generator | None:
             continue
         busiest = max((count for k, (_, count) in enumerate(counts) if k != index), default=0)
         most_atoms = places**3 / max(busiest / 2, 1) ** 2
+        if generator in inside and not generator.factor.has_short_relation:
+            most_atoms *= places**2 / _SHORT_TERMS
         if isinstance(law, Discrete):
             if law.size <= most_atoms:
                 return generator

@@ -17,7 +17,9 @@ from symrm.numerics.newton.refinement import find_zero
 _PATIENCE, _BITS_PER_SETBACK = 5, 8
 _SOME_DIGITS = 2**-20  # a relative residual below which an entry is more than rounding
 _SWEEPS = 3, 16, 64  # of the plain iteration, after which Newton's method is tried
-_CHEAP_SWEEPS = 2  # so many of those trials cost less than a solution in floats
+#: So many of those trials cost less than a solution in floats.
+CHEAP_TRIALS = 2
+_BEYOND_FLOATS = 128  # bits of data, as on the way to a limit, where no other guess is near
 _UNREMARKABLE = 0.4271  # in units of a law's scale; no ordinary pencil is singular at this start
 _CLOSE_IN_LOGARITHMS = 1e-3  # such a step leaves σ where plain steps converge
 _LEAST_REACH = 1e-2  # a trust region that has shrunk to this is going round in circles
@@ -100,7 +102,8 @@ def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Itera
     """Yield a solution close by, and then what the iteration σ ← Φ(σ) gives, ever longer."""
     if near is not None:
         yield near
-        yield _rescaled(equation, near, length)
+        if length > _BEYOND_FLOATS:
+            yield _rescaled(equation, near, length)
     means: Energies = {}
     generic: Energies = {}
     for own, paired, self_energy, _ in equation.ports:
@@ -123,11 +126,6 @@ def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Itera
                 if sweep == _SWEEPS[1]:
                     yield _rescaled(equation, sigma, length)
             return
-
-
-def cheap_guesses(near: Energies | None) -> int:
-    """Return how many of the `guesses` come before the first that may take long."""
-    return _CHEAP_SWEEPS + 2 * (near is not None)
 
 
 def _rescaled(equation: CoreEquation, sigma: Energies, length: int) -> Energies:

@@ -20,22 +20,30 @@ from symrm.matrices.expression import (
 
 _HIGH_POWER = 8  # past it, a series in the small pencil of the base beats the pencil of the power
 _MANY_ATOMS = 64  # the moments of more are fractions too long to read
+_MANY_LETTERS, _LONG_WORD = 24, 48  # so many steps, on both sides of a risk, take about a second
 _QUICK_FRACTION = 250_000  # degree³ × digits of the mean, at which the exact value takes a second
 
 
 def is_a_long_fraction(matrix: Matrix) -> bool:
-    """Tell whether a polynomial has a high degree in a matrix with many given eigenvalues.
+    """Tell whether a polynomial has so high a degree in an invariant matrix that it is slow.
 
     Its exact trace is then a fraction of hundreds of digits, and a float should not wait for that.
     """
     if matrix.free_symbols or isinstance(split_coefficient(matrix)[1], Power):
         return False  # a moment has a series
-    return any(
+    return _is_a_long_word(matrix) or any(
         _degree(matrix, leaf) ** 3 * math.log10(mean.q) > _QUICK_FRACTION
         for leaf in leaves(matrix).values()
         if isinstance(leaf, Invariant) and isinstance(leaf.law, Discrete)
         if leaf.law.size > _MANY_ATOMS and (mean := leaf.law.exact_moments(1)[0]).is_Rational
     )
+
+
+def _is_a_long_word(matrix: Matrix) -> bool:
+    """As for many steps on fresh data: numbers cost its length, and the fraction its cube."""
+    if len(own := leaves(matrix).values()) < _MANY_LETTERS:
+        return False
+    return any(_degree(matrix, x) > _LONG_WORD for x in own if isinstance(x, Invariant))
 
 
 def _degree(matrix: Matrix, leaf: Invariant) -> int:

@@ -33,6 +33,7 @@ Show = Callable[[object], str]
 # x^(1/12) moves the slope by less than 1e-5, and a factor log x moves it by more.
 DECIDING_BITS, _STEP_BITS = 96, 12
 _HIGHEST_ROOT, _SLOPE_ERROR = 12, 1e-5
+_LEAST_FOR_FLOATS = 1e-12  # a smaller ridge is lost in their rounding
 
 _TEXT = {"trace": "tr({})", "slope": "diff({}, {})", "limit": "limit({}, {} → 0)"}
 _LATEX = {
@@ -111,7 +112,10 @@ class Trace:
                 is_allowed = all(size.real > 0 and size.imag == 0 for size in sizes)
             with suppress(AccuracyError, InputError):
                 if is_allowed:
-                    return evaluate(self.matrix, example, bits, thorough=False)
+                    # A thorough search pays where the inverses exist, and floats can see them.
+                    is_plain = all(x > _LEAST_FOR_FLOATS for x in values)
+                    thorough = is_plain and inverses_have_ridges(self.matrix)
+                    return evaluate(self.matrix, example, bits, thorough=thorough)
         return evaluate(self.at(values), {}, bits)
 
     def text(self, show: Show) -> str:
