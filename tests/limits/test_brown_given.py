@@ -103,7 +103,7 @@ def test_matrices_with_a_few_rows():
         rm.brown_measure(np.diag([0, 0, 4]) + np.diag([1, 1, 0]) @ noise).atoms()
 
 
-@pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 10)])
+@pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 1000)])
 def test_a_feedforward_chain(size, noise):
     # The squared entries of (M − r)⁻¹ are r^(−2k − 2), on the k-th diagonal.
     k = np.arange(size)
@@ -180,3 +180,20 @@ def test_the_command(capsys):
     assert "deformation" in capsys.readouterr().out
     assert main(["brown", "G/sqrt(n)", "--let", "G=gaussian(variances=[[0, 2], [2, 0]])"]) == 0
     assert "spectral radius: 1\n" in capsys.readouterr().out
+
+
+def test_layers_with_different_masks_are_free():
+    # Each layer keeps 3/4 of the directions, so the disc of radius r has the mass 1/4 + r.
+    first, second = (rm.Diagonal(name, [0, 1], weights=[1, 3]) for name in "DE")
+    mu = rm.brown_measure(first * G * second * H)
+    assert (mu.atoms(), mu.spectral_radius()) == ({0: sympy.Rational(1, 4)}, sympy.Rational(3, 4))
+    assert mu.radial_cdf(0.5) == pytest.approx(0.75)
+
+
+def test_a_lagged_covariance_matrix():
+    # With a cyclic shift it is near X·U·X*, whose radius is √(c + c²) for the ratio c.
+    data = rm.Gaussian("X", 15, 30)
+    matrix = data @ np.roll(np.eye(30), 1, axis=1) @ data.T / 30
+    assert "normal matrix" in rm.explain(matrix, "brown_measure").rules
+    density = rm.brown_measure(matrix).pdf(0.75**0.5 + np.array([-1e-3, 1e-3]))
+    assert (density > 0).tolist() == [True, False]

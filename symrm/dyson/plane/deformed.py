@@ -73,7 +73,7 @@ class Deformed(PlaneSolver):
     def locate(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
         with np.errstate(all="ignore"):
             f, transform, derivative = self._in_runs(self._outside, z, len(self.weights))
-            margin = np.nan_to_num(1 / f.real) - 1
+            margin = -np.log(np.fmin(f.real, 1 / _NEAREST))  # f itself can be as steep as |z|^(-2N)
         u, slopes = np.zeros((len(z), 1), complex), np.zeros((len(z), 1, 2), complex)
         if self.is_haar:
             hole = (to_rim := 1 - self._in_runs(self._mean_square, z, len(self.weights))) > 0

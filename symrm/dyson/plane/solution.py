@@ -54,6 +54,9 @@ def nearest_of(known: ComplexArray, z: ComplexArray) -> np.ndarray:
 class PlaneSolver(ABC):
     """Its methods take finite points, of which there is at least one."""
 
+    #: Whether the points of a call cost far more than the call itself.
+    is_dear = False
+
     @abstractmethod
     def solve(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
         """Solve, perhaps with the help of solutions nearby."""

@@ -12,15 +12,24 @@ from symrm.laws import Discrete, Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.parameters import in_terms_of
-from symrm.limits.fixed.model import with_letters
+from symrm.limits.fixed.model import is_random, with_letters
 from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.planner import LAW, Planner
-from symrm.limits.rewriting import replaced, split_constant, split_terms
+from symrm.limits.rewriting import holds, replaced, split_constant, split_terms
 from symrm.limits.roots.root_law import root_law
+from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Letter
-from symrm.matrices.expression import Matrix, holds_fixed, holds_profile, split_coefficient, walk
-from symrm.matrices.fixed import Diagonal, fixed_letters
+from symrm.matrices.expression import (
+    Entrywise,
+    Matrix,
+    holds_fixed,
+    holds_profile,
+    split_coefficient,
+    walk,
+)
+from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters
 
+_NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
 
@@ -84,3 +93,28 @@ def with_diagonal_for_term(matrix: Matrix) -> Matrix:
         return matrix
     values, weights = zip(*letter.law.atoms().items(), strict=True)
     return replaced(matrix, {letter: Diagonal(letter.name, values, letter.size, weights=weights)})
+
+
+def normal_eigenvalues(array: np.ndarray) -> np.ndarray | None:
+    """Return those of a dense matrix, if it is normal."""
+    from scipy.linalg import schur
+
+    triangle = schur(array, output="complex")[0]
+    is_normal = np.linalg.norm(np.triu(triangle, 1)) < _NOT_NORMAL * np.linalg.norm(triangle)
+    return triangle.diagonal() if is_normal else None
+
+
+def with_eigenvalues(matrix: Matrix) -> Matrix:
+    """If the one fixed matrix is dense and normal, put in the diagonal of its eigenvalues."""
+    fixed, *others = fixed_letters(matrix) or [None]
+    if others or not isinstance(fixed, Fixed) or holds(matrix, Block) or holds(matrix, Entrywise):
+        return matrix
+    if not (fixed.is_given and fixed.is_square and is_random(matrix)) or fixed.is_diagonal:
+        return matrix
+    if {x for x in walk(matrix) if isinstance(x, Letter) and x.is_fixed} - {fixed, fixed.H}:
+        return matrix
+    size = int(fixed.shape[0])
+    if (values := normal_eigenvalues(fixed.dense((size, size)))) is None:
+        return matrix
+    diagonal = Diagonal(fixed.name, values, size)
+    return replaced(matrix, {fixed.H: diagonal.H, fixed: diagonal})

@@ -1,11 +1,18 @@
 """The rules for a Brown measure with vectors, fixed matrices or variance profiles."""
 
-from itertools import dropwhile, takewhile
+from itertools import groupby, takewhile
+from typing import cast
 
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import UnsupportedError
+from symrm.exact.symbols import n
 from symrm.laws import Law
-from symrm.limits.brown.diagonals import modulus, with_diagonal_for_term, with_law_for_function
+from symrm.limits.brown.diagonals import (
+    modulus,
+    with_diagonal_for_term,
+    with_eigenvalues,
+    with_law_for_function,
+)
 from symrm.limits.brown.graph import on_curve
 from symrm.limits.brown.invariance import is_r_diagonal
 from symrm.limits.brown.measure import BROWN
@@ -27,9 +34,10 @@ from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, r
 from symrm.limits.profiles.model import ProfileModel
 from symrm.limits.profiles.rules import constant_profiles
 from symrm.limits.rewriting import split_constant
-from symrm.limits.scaling import limit_expressions
+from symrm.limits.scaling import limit_expressions, order_in_n
 from symrm.limits.vectors.bulk import Sides, bulk_of
 from symrm.limits.vectors.hidden import with_vectors
+from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -69,40 +77,52 @@ def triangular_beside_given(matrix: Matrix, planner: Planner) -> Route | None:
     return of_diagonal_blocks(matrix, BROWN, planner) if _holds_given(matrix) else None
 
 
-def _around_one(matrix: Matrix, planner: Planner) -> Matrix:
-    """Write c + L·A·R as c + A·|R·L| in random position, if A is R-diagonal and all random."""
+def _around_random(matrix: Matrix, planner: Planner) -> Matrix:
+    """Write c + L·A·M·B·R as c + A·|M|·B·|R·L|, with the moduli in random position.
+
+    That holds for any number of R-diagonal factors A, B, … that are free from each other.
+    """
     centre, rest = split_constant(matrix)
     coefficient, word = split_coefficient(rest)
     if holds_profile(matrix) or not isinstance(word, Product) or not is_random(word):
         return matrix
-    left, onwards = (list(cut(is_part, word.factors)) for cut in (takewhile, dropwhile))
-    right, backwards = (list(cut(is_part, onwards[::-1])) for cut in (takewhile, dropwhile))
-    middle = coefficient * multiply(*backwards[::-1])
-    if not (left or right) or holds_fixed(middle) or middle.shape != matrix.shape:
+    left = list(takewhile(is_part, word.factors))
+    turned = [*word.factors[len(left) :], *left]
+    runs = [multiply(*run) for _, run in groupby(turned, is_part)]
+    random, given = runs[::2], runs[1::2]
+    if not given or holds_fixed(whole := coefficient * multiply(*random)):
         return matrix
-    if irrational_part(middle) or not is_r_diagonal(limit_expressions(middle)[middle], planner):
+    if any(x.shape != matrix.shape for x in runs) or irrational_part(whole):
         return matrix
-    outer = multiply(*right[::-1], *left)
-    if (moduli := modulus(outer, next(fresh_names(matrix, "T")), planner)) is None:
+    if sum(len(leaves(x)) for x in random) > len(leaves(*random)):
         return matrix
-    return centre + middle * moduli
+    limits = (limit_expressions(x)[x] for x in (run * n ** -order_in_n(run) for run in random))
+    if not all(is_r_diagonal(x, planner) for x in limits):
+        return matrix
+    moduli = [
+        modulus(*pair, planner) for pair in zip(given, fresh_names(matrix, "T"), strict=False)
+    ]
+    if None in moduli:
+        return matrix
+    runs[1::2] = cast(list[Matrix], moduli)
+    return centre + coefficient * multiply(*runs)
 
 
 _SINGULAR_VALUES = (
-    "It is L·A·R, which has the eigenvalues of A·R·L. No rotation on either side changes A, so "
-    "only the singular values of R·L count."
+    "No rotation on either side changes its random factors, so only the singular values of the "
+    "fixed ones between them count. Those at its ends join: L·A·R has the eigenvalues of A·R·L."
 )
 
 
 @rewriting(_SINGULAR_VALUES, keeps=Keeps.MOMENTS)
 def exact_singular_values(matrix: Matrix, planner: Planner) -> Matrix:
     is_exact = all(map(has_exact_spectrum, fixed_letters(matrix)))
-    return _around_one(matrix, planner) if is_exact else matrix
+    return _around_random(matrix, planner) if is_exact else matrix
 
 
 @rewriting(_SINGULAR_VALUES, keeps=Keeps.MOMENTS)
 def singular_values(matrix: Matrix, planner: Planner) -> Matrix:
-    return _around_one(matrix, planner)
+    return _around_random(matrix, planner)
 
 
 @rule(
@@ -119,6 +139,15 @@ def deformation(matrix: Matrix, planner: Planner) -> Route | None:
         return None
     measure = FromSingularValues.of(centre, rest, planner)
     return None if measure is None else Route(lambda: with_symmetry(measure, matrix, planner))
+
+
+@rewriting(
+    "The random matrices are invariant under rotations, and the one fixed matrix is normal. So it "
+    "may be taken as diagonal.",
+    keeps=Keeps.FIRST_ORDER,
+)
+def normal_matrix(matrix: Matrix, planner: Planner) -> Matrix:
+    return matrix if holds_profile(matrix) else with_eigenvalues(matrix)
 
 
 @rewriting(
@@ -179,6 +208,7 @@ TABLE = (
     deformation,
     singular_values,
     one_fixed_matrix,
+    normal_matrix,
     doubled_pencil_with_profiles,
     doubled_pencil_with_fixed,
 )

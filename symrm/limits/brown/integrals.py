@@ -28,7 +28,7 @@ def _integrals(integrand: Callable[[np.ndarray, FloatArray], FloatArray], count:
         return integrand(index.astype(int), t).reshape(points.shape), 0
 
     def too_rough(panels: Panels) -> np.ndarray:
-        return panels.tail(3) * panels.width > _PANEL_ERROR
+        return ~(panels.tail(3) * panels.width <= _PANEL_ERROR)  # also if a point had no solution
 
     rule, refusal = gauss_rule(_NODES), "The transform of this Brown measure is too rough."
     fitter = PanelFitter(rule, sample, _MOST_PANELS * count, refusal, _halved)

@@ -11,6 +11,7 @@ from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting
 from symrm.dyson.plane.elliptic import Elliptic
 from symrm.dyson.plane.solution import PlaneSolver
 from symrm.exact.state import cached_property
+from symrm.limits.brown.diagonals import normal_eigenvalues
 from symrm.limits.brown.invariance import (
     is_elliptic,
     is_haar,
@@ -25,7 +26,6 @@ from symrm.matrices.expression import Matrix, Product, add, split_coefficient
 from symrm.numerics.arrays import ComplexArray
 
 _ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
-_NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
 _AROUND = np.exp(2j * np.pi * (np.arange(8) + 0.3) / 8)
 
@@ -108,8 +108,6 @@ def _by_singular_values(
     mean: np.ndarray, left: np.ndarray, right: np.ndarray, part: FixedPart, *, haar: bool
 ) -> Deformed | None:
     """A flat array is diagonal, with the weights of `part`. Return None if L or R is singular."""
-    from scipy.linalg import schur
-
     if not (dense := [x for x in (left, right, mean) if x.ndim == 2]):
         values, scales, weights = np.broadcast_arrays(
             mean + 0j, np.abs(left * right), part.company.weights(part.part)
@@ -122,11 +120,9 @@ def _by_singular_values(
         scales = np.linalg.svdvals(right @ left)
         is_singular = scales[-1] <= SINGULAR * scales[0]
         return None if is_singular else Commuting(0j * even, scales, even, is_haar=haar)
-    if is_plain:
-        triangle = schur(mean, output="complex")[0]
-        if np.linalg.norm(np.triu(triangle, 1)) < _NOT_NORMAL * np.linalg.norm(triangle):
-            return Commuting(triangle.diagonal(), np.full(size, left[0, 0]), even, is_haar=haar)
-    elif not np.linalg.cond(left) * np.linalg.cond(right) < _ILL_CONDITIONED:
+    if is_plain and (eigenvalues := normal_eigenvalues(mean)) is not None:
+        return Commuting(eigenvalues, np.full(size, left[0, 0]), even, is_haar=haar)
+    if not (is_plain or np.linalg.cond(left) * np.linalg.cond(right) < _ILL_CONDITIONED):
         return None
     return NotCommuting(mean, left, right, is_haar=haar)
 

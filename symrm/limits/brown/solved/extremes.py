@@ -19,8 +19,9 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 Height = Callable[[ComplexArray], FloatArray]
 
 _RIVALS = 3  # local maxima of the outline that are followed
-_RAYS = 16  # on each side of the middle one; so each zoom narrows the fan that many times
-_MOST_FANS = 30  # with those that only move along the boundary, or step back from it
+_RAYS = 4  # on each side of the middle one; so each zoom narrows the fan that many times
+_SMOOTH, _LEAP = 0.1, 8  # if a parabola fits all hits to this share, it narrows so much more
+_MOST_FANS = 60  # with those that only move along the boundary, or step back from it
 _LEVEL = 1e-8  # of a step of the outline; neighbouring rays that end this level are on the summit
 _NARROWEST = 1e-7  # of that step; on a cusp they never do
 _SAME = 1e-3  # of a usual step; where an outline turns back on a curve, it has a corner twice
@@ -104,21 +105,27 @@ def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -
         if best in (0, 2 * _RAYS) and heights[best] > heights[_RAYS] + level:
             continue  # the summit may lie beside the fan
         is_level = heights[max(best - 1, 0) : best + 2].min() > heights[best] - level
-        is_level &= width < peak.step  # the first rays are too long to end within rounding
-        width, reach = width / _RAYS, reach / _RAYS
+        is_level &= width < peak.step / _RAYS  # longer rays do not end within rounding
+        vertex = _vertex(hits, heights, best)
+        top, zoom = (top, _RAYS) if vertex is None else (vertex, _RAYS * _LEAP)
         if is_level or width < _NARROWEST * peak.step:
-            if _is_on_boundary(solver, top, up * reach, near):
-                return _vertex(hits[best - 1 : best + 2], heights[best - 1 : best + 2], top)
+            if _is_on_boundary(solver, top, up * reach / _RAYS, near):
+                return top
             break
+        width, reach = width / zoom, reach / zoom
     raise AccuracyError(f"The boundary of this Brown measure could not be followed near {top:.6g}.")
 
 
-def _vertex(hits: ComplexArray, heights: FloatArray, best: complex) -> complex:
-    """Return the top of the parabola through three hits, or else the best one."""
-    if len(hits) < 3 or not np.isfinite(heights).all() or heights[1] <= heights[[0, 2]].max():
-        return best
-    place = (heights[0] - heights[2]) / (2 * np.diff(heights, 2)[0])
-    return complex(hits[1] + place * (hits[2] - hits[0]) / 2 + place**2 * np.diff(hits, 2)[0] / 2)
+def _vertex(hits: ComplexArray, heights: FloatArray, best: int) -> complex | None:
+    """Return the top of the parabola through the best hit and its neighbours, if all lie on it."""
+    if not (0 < best < len(hits) - 1 and np.isfinite(heights).all()):
+        return None
+    bends = np.diff(heights, 2)
+    if not (np.abs(bends - bends[best - 1]) < -_SMOOTH * bends[best - 1]).all():
+        return None
+    before, middle, after = hits[best - 1 : best + 2]
+    place = (heights[best - 1] - heights[best + 1]) / (2 * bends[best - 1])
+    return complex(middle + place * (after - before + place * (after - 2 * middle + before)) / 2)
 
 
 def _is_on_boundary(solver: PlaneSolver, z: complex, step: complex, near: PlaneSolution) -> bool:

@@ -29,8 +29,9 @@ _ON_ATOM = 1e-4  # relative distance of a sampled eigenvalue; a Jordan block spr
 FAR = 30  # times the scale: a distance at which the measure looks like a point
 _FEW = 16  # sampled eigenvalues; most lie within the support, so one of these does
 _OFF_CURVE = 1e-6  # relative; a support that is thinner counts as a curve
-_ROUGH_SIDE = 13  # points of a grid in each direction, where no boundary is wanted
-_WIDENINGS = 14  # a window is doubled so often at most, until it holds all the mass
+# Points of a grid in each direction: for a boundary, for one whose points are dear, and for less.
+_SIDE, _DEAR_SIDE, _ROUGH_SIDE = 41, 23, 13
+_WIDENINGS = 40  # a window is doubled so often at most, until it holds all the mass
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 
 
@@ -38,9 +39,6 @@ class Solved(BrownMeasure):
     """The measure of centre + `rest`. All work is done for `rest`, where it loses no digits."""
 
     _inner = "centre", "confirmed", "guide", "scale", "solver", "spread_mass", "tracing"
-
-    #: The number of points in each direction of the grid for a boundary.
-    _side = 41
 
     def __init__(self, centre: Expr, rest: Matrix, planner: Planner) -> None:
         self.centre, self._rest, self._planner = centre, rest, planner
@@ -243,16 +241,19 @@ class Solved(BrownMeasure):
             return window, self._outlined.locate(window.grid(_ROUGH_SIDE))
 
         windows = [with_grid(Window.around(self.guide, bounded=self.is_bounded))]
-        while self.is_bounded and not self._holds_all(*windows[-1]):
-            if len(windows) > _WIDENINGS:
-                raise self._incomplete()
-            windows.append(with_grid(windows[-1][0].doubled()))
-        return windows if len(windows) == 1 else [*windows, with_grid(windows[-1][0].doubled())]
+        if not self.is_bounded:
+            return windows
+        for _ in range(_WIDENINGS):
+            window, grid = windows[-1]
+            places = window.places(grid.z[grid.inside])
+            if (np.maximum(np.abs(places.real), np.abs(places.imag)) > 1 - 1 / _ROUGH_SIDE).any():
+                windows.pop()  # the support reaches its rim
+            elif self._holds_all(window, grid):
+                return windows if len(windows) == 1 else [*windows, with_grid(window.doubled())]
+            windows.append(with_grid(window.doubled()))
+        raise self._incomplete()
 
     def _holds_all(self, window: Window, grid: PlaneSolution) -> bool:
-        places = window.places(grid.z[grid.inside])
-        if (np.maximum(np.abs(places.real), np.abs(places.imag)) > 1 - 1 / _ROUGH_SIDE).any():
-            return False
         mass = polygon_mass(self._transform(self._outlined, grid), window.corners)
         return self.spread_mass - mass < LIGHTEST / 10
 
@@ -268,9 +269,9 @@ class Solved(BrownMeasure):
 
     @cached_property
     def _survey(self) -> Survey:
-        window, rough = self._windows[0]
+        (window, rough), side = self._windows[0], _DEAR_SIDE if self._outlined.is_dear else _SIDE
         first, seeds = (
-            self._survey_of(self._outlined.locate(window.grid(self._side), rough)),
+            self._survey_of(self._outlined.locate(window.grid(side), rough)),
             self.guide,
         )
         # A seed on a curve has no solution, and about its ends S is too rough to show less mass.

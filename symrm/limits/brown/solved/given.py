@@ -94,8 +94,6 @@ def limits_of(matrix: Matrix) -> list[Matrix]:
 
 
 class WithFixed(WithGiven):
-    _side = 23  # each point is dear
-
     def _make_solvers(self) -> list[PlaneProblem]:
         return [PlaneProblem(InFrames(small_pencil(x))) for x in limits_of(self._rest)]
 
