@@ -27,6 +27,8 @@ def matrices():
         "atom": G * half,
         "X + iY²": X + I * Y**2,
         "curve": X + I * X**2,
+        "two projections": half + I * rm.Invariant("Q", rm.Discrete([0, 1])),
+        "partly real": X * (Y + 1),
         "complex diagonal": G / 2 + rm.Diagonal("C", [1, I], rm.n),
         "feedforward chain": chain,
         "profile": rm.Gaussian("P", variances=[[1, 4], [0.5, 2]]) / sympy.sqrt(rm.n),

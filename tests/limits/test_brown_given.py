@@ -8,6 +8,7 @@ from sympy import I, sqrt
 
 import symrm as rm
 from symrm.cli import main
+from symrm.limits.brown.layers import Layers
 from symrm.limits.brown.solved.given import WithFixed
 from symrm.limits.table import PLANNER
 
@@ -197,3 +198,24 @@ def test_a_lagged_covariance_matrix():
     assert "normal matrix" in rm.explain(matrix, "brown_measure").rules
     density = rm.brown_measure(matrix).pdf(0.75**0.5 + np.array([-1e-3, 1e-3]))
     assert (density > 0).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("values", [([0, 1, 2], [0, 0, 1, 3]), ([1, 2], [1, 3, 4])])
+def test_layers_by_their_radii_and_by_the_law_of_their_product(values):
+    first, second = (
+        rm.Haar(x) * rm.Invariant(f"D{x}", rm.Discrete(v))
+        for x, v in zip("UV", values, strict=True)
+    )
+    exact = rm.brown_measure(first * second)
+    mu = Layers(sympy.S.Zero, [rm.brown_measure(x) for x in (first, second)])
+    mu = mu.named(first * second, PLANNER)
+    r = float(exact.spectral_radius()) * np.array([0, 1e-3, 0.3, 0.8, 0.999999, 1.2])
+    for name in "pdf", "radial_cdf", "log_potential":
+        assert getattr(mu, name)(r) == pytest.approx(getattr(exact, name)(r), rel=1e-8)
+
+
+def test_layers_with_dense_weights():
+    mu = rm.brown_measure(A @ SMALL @ B @ rm.Haar("U", SIZE))
+    assert mu.spectral_radius() == pytest.approx(np.linalg.norm(A) * np.linalg.norm(B) / SIZE)
+    # The determinant of a circular matrix is 1/√e.
+    assert mu.log_potential(0) == pytest.approx(np.linalg.slogdet(A @ B)[1] / SIZE - 0.5)

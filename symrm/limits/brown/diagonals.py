@@ -106,7 +106,7 @@ def normal_eigenvalues(array: np.ndarray) -> np.ndarray | None:
 
 def with_eigenvalues(matrix: Matrix) -> Matrix:
     """If the one fixed matrix is dense and normal, put in the diagonal of its eigenvalues."""
-    fixed, *others = fixed_letters(matrix) or [None]
+    fixed, *others = fixed_letters(matrix)
     if others or not isinstance(fixed, Fixed) or holds(matrix, Block) or holds(matrix, Entrywise):
         return matrix
     if not (fixed.is_given and fixed.is_square and is_random(matrix)) or fixed.is_diagonal:

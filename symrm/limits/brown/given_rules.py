@@ -1,7 +1,8 @@
 """The rules for a Brown measure with vectors, fixed matrices or variance profiles."""
 
 from itertools import groupby, takewhile
-from typing import cast
+
+from sympy import Expr
 
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import UnsupportedError
@@ -15,7 +16,9 @@ from symrm.limits.brown.diagonals import (
 )
 from symrm.limits.brown.graph import on_curve
 from symrm.limits.brown.invariance import is_r_diagonal
+from symrm.limits.brown.layers import Layers
 from symrm.limits.brown.measure import BROWN
+from symrm.limits.brown.radial import Radial
 from symrm.limits.brown.rules import (
     DOUBLED_PENCIL,
     ON_A_CURVE,
@@ -37,7 +40,7 @@ from symrm.limits.rewriting import split_constant
 from symrm.limits.scaling import limit_expressions, order_in_n
 from symrm.limits.vectors.bulk import Sides, bulk_of
 from symrm.limits.vectors.hidden import with_vectors
-from symrm.matrices.ensembles import leaves
+from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -49,6 +52,8 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.fixed import Diagonal, fixed_letters
+
+_FEW = 8  # atoms in all layers; with more, the exact law of their product takes seconds
 
 
 def _holds_given(matrix: Matrix) -> bool:
@@ -77,35 +82,36 @@ def triangular_beside_given(matrix: Matrix, planner: Planner) -> Route | None:
     return of_diagonal_blocks(matrix, BROWN, planner) if _holds_given(matrix) else None
 
 
-def _around_random(matrix: Matrix, planner: Planner) -> Matrix:
+def _as_layers(matrix: Matrix, planner: Planner) -> tuple[Expr, list[Matrix]] | None:
     """Write c + L·A·M·B·R as c + A·|M|·B·|R·L|, with the moduli in random position.
 
-    That holds for any number of R-diagonal factors A, B, … that are free from each other.
+    That holds for any number of R-diagonal factors A, B, … that are free from each other. Return c
+    and the layers A·|M|, B·|R·L|, …, each of them bounded.
     """
     centre, rest = split_constant(matrix)
     coefficient, word = split_coefficient(rest)
     if holds_profile(matrix) or not isinstance(word, Product) or not is_random(word):
-        return matrix
+        return None
     left = list(takewhile(is_part, word.factors))
     turned = [*word.factors[len(left) :], *left]
     runs = [multiply(*run) for _, run in groupby(turned, is_part)]
     random, given = runs[::2], runs[1::2]
     if not given or holds_fixed(whole := coefficient * multiply(*random)):
-        return matrix
+        return None
     if any(x.shape != matrix.shape for x in runs) or irrational_part(whole):
-        return matrix
+        return None
     if sum(len(leaves(x)) for x in random) > len(leaves(*random)):
-        return matrix
-    limits = (limit_expressions(x)[x] for x in (run * n ** -order_in_n(run) for run in random))
-    if not all(is_r_diagonal(x, planner) for x in limits):
-        return matrix
-    moduli = [
-        modulus(*pair, planner) for pair in zip(given, fresh_names(matrix, "T"), strict=False)
-    ]
-    if None in moduli:
-        return matrix
-    runs[1::2] = cast(list[Matrix], moduli)
-    return centre + coefficient * multiply(*runs)
+        return None
+    random = [x * n ** -order_in_n(x) for x in (coefficient * random[0], *random[1:])]
+    if order_in_n(whole) != 0:
+        return None
+    if not all(is_r_diagonal(limit_expressions(x)[x], planner) for x in random):
+        return None
+    names = fresh_names(matrix, "T")
+    moduli = [own for x in given if (own := modulus(x, next(names), planner)) is not None]
+    if len(moduli) < len(given):
+        return None
+    return centre, [*map(multiply, random, moduli), *random[len(moduli) :]]
 
 
 _SINGULAR_VALUES = (
@@ -117,12 +123,26 @@ _SINGULAR_VALUES = (
 @rewriting(_SINGULAR_VALUES, keeps=Keeps.MOMENTS)
 def exact_singular_values(matrix: Matrix, planner: Planner) -> Matrix:
     is_exact = all(map(has_exact_spectrum, fixed_letters(matrix)))
-    return _around_random(matrix, planner) if is_exact else matrix
+    if not is_exact or (found := _as_layers(matrix, planner)) is None:
+        return matrix
+    centre, layers = found
+    laws = (x.law for x in leaves(*layers).values() if isinstance(x, Invariant))
+    if len(layers) > 1 and not matrix.free_symbols and sum(len(x.atoms()) for x in laws) > _FEW:
+        return matrix
+    return centre + multiply(*layers)
 
 
-@rewriting(_SINGULAR_VALUES, keeps=Keeps.MOMENTS)
-def singular_values(matrix: Matrix, planner: Planner) -> Matrix:
-    return _around_random(matrix, planner)
+@rule(_SINGULAR_VALUES)
+def singular_values(matrix: Matrix, planner: Planner) -> Route | None:
+    if (found := _as_layers(matrix, planner)) is None:
+        return None
+    centre, layers = found
+    if len(layers) > 1 and not matrix.free_symbols:
+        plans = [planner.required(BROWN, x) for x in layers]
+        if all(isinstance(plan.answer, Radial) for plan in plans):  # none lies on a circle
+            return Route(lambda *parts: Layers(centre, parts).named(matrix, planner), plans)
+    plan = planner.required(BROWN, centre + multiply(*layers))
+    return Route(lambda measure: measure.named(matrix, planner), [plan])
 
 
 @rule(
@@ -147,7 +167,8 @@ def deformation(matrix: Matrix, planner: Planner) -> Route | None:
     keeps=Keeps.FIRST_ORDER,
 )
 def normal_matrix(matrix: Matrix, planner: Planner) -> Matrix:
-    return matrix if holds_profile(matrix) else with_eigenvalues(matrix)
+    is_plain = holds_fixed(matrix) and not holds_profile(matrix)
+    return with_eigenvalues(matrix) if is_plain else matrix
 
 
 @rewriting(

@@ -29,7 +29,7 @@ _LONGEST = 10**15  # a numerator or denominator of an exact radius
 _ENTRIES = 2**18  # of the work arrays
 
 
-class _Rings(NamedTuple):
+class Rings(NamedTuple):
     """One circle for each y. The rates are derivatives by log y."""
 
     square: FloatArray  # r²
@@ -40,22 +40,24 @@ class _Rings(NamedTuple):
 
 
 class Radial(BrownMeasure):
-    """The measure of centre + A, where `law` is that of AA*."""
+    """The measure of centre + A, where `squares` is the law of AA*."""
 
-    def __init__(self, centre: Expr, law: Law) -> None:
-        self._centre, self._law = centre, law
+    _inner = "rings_with", "squares"
+
+    def __init__(self, centre: Expr, squares: Law) -> None:
+        self._centre, self.squares = centre, squares
 
     @property
     def kind(self) -> str:
         return f"symmetric under rotations about {self._centre}"
 
     def atoms(self) -> dict[Expr, Expr]:
-        return {} if (mass := self._law.mass_at_zero()) == 0 else {self._centre: mass}
+        return {} if (mass := self.squares.mass_at_zero()) == 0 else {self._centre: mass}
 
     @cached_property
     def radii(self) -> tuple[Expr, Expr]:
         """The inner and the outer radius of the ring: E[1/t]^(−1/2) and E[t]^(1/2)."""
-        law = self._law
+        law = self.squares
         if self._outer.is_Float:
             return sympy.Float(self._ends[0]) or sympy.S.Zero, self._outer
         if law.mass_at_zero() == 0 and (not law.free_symbols or law.support()[0][0] != 0):
@@ -66,7 +68,7 @@ class Radial(BrownMeasure):
 
     @cached_property
     def _outer(self) -> Expr:
-        return _short(sympy.sqrt(_mean(self._law)))
+        return _short(sympy.sqrt(_mean(self.squares)))
 
     def spectral_radius(self) -> Expr:
         return sympy.Abs(self._centre) + self._outer
@@ -83,7 +85,7 @@ class Radial(BrownMeasure):
     @cached_property
     def _rule(self) -> tuple[FloatArray, FloatArray]:
         require_numeric(self.free_symbols, "This")
-        points, weights, mass = positive_rule(self._law.table)
+        points, weights, mass = positive_rule(self.squares.table)
         return (
             (np.append(points, 0), np.append(weights, 1 - mass)) if mass < 1 else (points, weights)
         )
@@ -91,7 +93,7 @@ class Radial(BrownMeasure):
     @cached_property
     def _ends(self) -> tuple[float, float]:
         """The radii in floats."""
-        law = self._law
+        law = self.squares
         require_numeric(self.free_symbols, "This")
         return float(abs(law.stieltjes(0)) ** -0.5), float(self._outer)
 
@@ -99,7 +101,7 @@ class Radial(BrownMeasure):
         runs = np.array_split(logs, 1 + len(logs) * len(self._rule[0]) // _ENTRIES)
         return np.concatenate([function(np.exp(run)[:, None]) for run in runs], axis=-1)
 
-    def _rings(self, logs: FloatArray) -> _Rings:
+    def _rings(self, logs: FloatArray) -> Rings:
         t, weights = self._rule
 
         def of(y: FloatArray) -> FloatArray:
@@ -110,10 +112,10 @@ class Radial(BrownMeasure):
             rate = y[:, 0] * ((off / mass[:, None]) ** 2 @ weights)
             return np.array([y[:, 0] * beyond / mass, mass, beyond, rate, (low * high) @ weights])
 
-        return _Rings(*self._in_runs(of, logs))
+        return Rings(*self._in_runs(of, logs))
 
     @cached_property
-    def _starts(self) -> tuple[FloatArray, _Rings]:
+    def _starts(self) -> tuple[FloatArray, Rings]:
         t, weights = self._rule
         logs = np.linspace(*_LOG_RANGE, _STARTS) + np.log(t[t > 0]) @ weights[t > 0]
         return logs, self._rings(logs)
@@ -133,6 +135,9 @@ class Radial(BrownMeasure):
 
         start = np.interp(np.log(goals), np.log(known), logs)
         return newton_roots(step, start, logs[0], logs[-1]).clip(logs[0], logs[-1])[places]
+
+    def rings_with(self, masses: FloatArray) -> Rings:
+        return self._rings(self._solve("mass", masses))
 
     def _mass(self, radii: FloatArray) -> FloatArray:
         """Return the mass of discs about the centre."""
@@ -177,13 +182,13 @@ class Radial(BrownMeasure):
     def draws(self, count: int, rng: np.random.Generator) -> ComplexArray:
         levels, radii = rng.random(count), np.zeros(count)
         ring = levels > self.atom_arrays()[1].sum()
-        radii[ring] = np.sqrt(self._rings(self._solve("mass", levels[ring])).square)
+        radii[ring] = np.sqrt(self.rings_with(levels[ring]).square)
         return np.asarray(complex(self._centre) + radii * np.exp(2j * np.pi * rng.random(count)))
 
     def _formula(self, r: Expr) -> Expr:
         """Return F on the ring: the one root of the S-transform's equation that ends at 1."""
         mass, inverse = sympy.Dummy(positive=True), sympy.Dummy(positive=True)
-        equation = self._law.equation("s").xreplace({symbols.z: mass - 1, symbols.S: inverse})
+        equation = self.squares.equation("s").xreplace({symbols.z: mass - 1, symbols.S: inverse})
         roots = sympy.roots(sympy.Poly(equation, mass), cubics=False, quartics=False)
         at_edge = 1 / self._outer**2
         ending = [x for x in roots if sympy.simplify(sympy.limit(x, inverse, at_edge)) == 1]
@@ -195,7 +200,7 @@ class Radial(BrownMeasure):
     def radial_formula(self, r: Expr) -> Expr:
         if self._centre != 0:
             raise self.no_formula("radial distribution")
-        (inner, outer), atom = self.radii, self._law.mass_at_zero()
+        (inner, outer), atom = self.radii, self.squares.mass_at_zero()
         hole = [(atom, r <= inner)] * (inner != 0)
         return sympy.Piecewise((0, r < 0), *hole, (self._formula(r), r < outer), (1, True))
 
