@@ -16,7 +16,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 
 
 class Layers(Radial):
-    """The factors have the centre 0. The one with the largest atom, or else no hole, gives the parameter y."""
+    """The factors lie about 0. That with the largest atom, or else with no hole, gives y."""
 
     def __init__(self, centre: Expr, factors: Sequence[Radial]) -> None:
         self._factors = sorted(factors, key=lambda x: (-x.squares.mass_at_zero(), x.radii[0]))
