@@ -10,7 +10,7 @@ from symrm.limits.functions import closed_forms
 from symrm.limits.functions import rules as functions
 from symrm.limits.functions.fixed.inverses import averaged_inverses
 from symrm.limits.functions.fixed.law import tied_beside_fixed
-from symrm.limits.laws import calculus, chains, factoring, pencils, written
+from symrm.limits.laws import calculus, chains, factoring, pencils, powers, written
 from symrm.limits.planner import (
     CALCULUS,
     FORM_FOR_EQUATIONS,
@@ -70,6 +70,7 @@ PLANNER = Planner(
             roots.one_pencil_for_tied_roots,
             pencils.one_pencil,
             calculus.wishart_matrices,
+            powers.power_letters,
             forms.shorter_words,
             roots.rational_form,
             roots.signed_root_letters,

@@ -96,3 +96,14 @@ def test_an_atom_exactly_on_an_edge():
     law = rm.law(rm.block([[X, 0], [0, rm.Diagonal("D", [2, 3], size=n)]]))
     assert law.support() == [(-2, 2)] and law.atoms() == {2: Rational(1, 4), 3: Rational(1, 4)}
     assert law.cdf(2) == 0.75 and law.ppf(0.6) == 2
+
+
+def test_a_high_power_keeps_its_small_eigenvalues():
+    A, B = rm.Invariant("A", [1, 3, 4]), rm.Wishart("B", Rational(3, 2))
+    law, sampled = rm.law(B * A**12 * B + B), rm.eigenvalues(B * A**12 * B + B, n=150, rng=0)
+    x = np.array([1e2, 1e4, 1e6, 1e7])
+    assert len(Budget(steps=1500).attempt(law.support)) == 1
+    assert_allclose(law.cdf(x), (sampled.reshape(-1, 1) <= x).mean(axis=0), atol=0.015)
+    assert law.moment(1) == pytest.approx(
+        float(Rational(1 + 3**12 + 4**12, 3) * Rational(5, 2) + 1), rel=1e-14
+    )

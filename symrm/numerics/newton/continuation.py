@@ -58,6 +58,16 @@ def solve(
     return step, found
 
 
+def try_guess(
+    equations: HalfPlaneEquations, z: ComplexArray, guess: ComplexArray
+) -> tuple[NewtonStep, BoolArray]:
+    """Solve from a guess alone, with no second try where it fails."""
+    with np.errstate(all="ignore"):
+        stepper = partial(float_step, goal=_UNCONFIRMED_GOAL)
+        start = _approached(equations, guess, z)
+        return correct_on_branch(equations, start, z, stepper=stepper, confirm=False)
+
+
 def solve_near(
     equations: HalfPlaneEquations, z: ComplexArray, guess: ComplexArray, reach: FloatArray
 ) -> tuple[NewtonStep, BoolArray]:
@@ -65,10 +75,8 @@ def solve_near(
 
     Where it fails, it is mostly still fair at that height, from which the way down is short.
     """
+    step, found = try_guess(equations, z, guess)
     with np.errstate(all="ignore"):
-        stepper = partial(float_step, goal=_UNCONFIRMED_GOAL)
-        start = _approached(equations, guess, z)
-        step, found = correct_on_branch(equations, start, z, stepper=stepper, confirm=False)
         if (rows := np.flatnonzero(~found)).size:
             own, top = equations.take(rows), z[rows] + 1j * reach[rows]
             start = _approached(own, guess[rows], top)

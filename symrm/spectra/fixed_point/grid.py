@@ -16,7 +16,13 @@ from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.interpolation import hermite_cubic
 from symrm.numerics.newton.ball_continuation import solve_roughly
-from symrm.numerics.newton.continuation import fitted_power, predicted_move, solve, solve_near
+from symrm.numerics.newton.continuation import (
+    fitted_power,
+    predicted_move,
+    solve,
+    solve_near,
+    try_guess,
+)
 from symrm.numerics.newton.step import NewtonStep, as_floats
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import End
@@ -41,6 +47,7 @@ _THIN_TAIL = 1e-20  # Im S/|S| from which on it does
 _SECANT_MISMATCH = 0.4  # as a share of the slopes
 _SECANT_NOISE = 1e-7  # the relative error of S that the secant may hold
 
+_RESISTING = 8  # splits; an interval that outlasts them holds a singular point of its own
 _RANK_JUMP = 12  # a change in log `System.ranks` that no smooth variation between neighbours gives
 _TRAPEZOID_MISMATCH = 0.03  # of the rise of the log density; a nearby singularity makes it larger
 _ARC_MISMATCH = 2 * _TRAPEZOID_MISMATCH  # the same for the square of the density
@@ -95,10 +102,16 @@ class Interval(NamedTuple):
     right: GridPoint
     origin: float | None = None
     splits: float = 0  # how often an interval was split into four to give this one
+    misses: int = 0  # how often its middle could not be solved from a guess
 
     @property
     def width(self) -> float:
         return self.right.x - self.left.x
+
+    @property
+    def is_amid_detail(self) -> bool:
+        """Whether, if it is very narrow, it owes that to its neighbours, and not to resisting."""
+        return self.splits < _RESISTING
 
 
 class SingularPoint(NamedTuple):
@@ -122,6 +135,7 @@ class Grid:
     def __init__(self, system: System, atoms: list[tuple[float, float]]) -> None:
         self.system, self._atoms = system, atoms
         self.points: list[GridPoint] = []
+        self._masses: dict[float, tuple[float, float]] = {}
 
     def take(
         self,
@@ -145,6 +159,23 @@ class Grid:
         points = _grid_points(self.system, x, step, found, choices, within)
         self.points += points
         return points
+
+    def take_easy(self, x: FloatArray, guess: ComplexArray) -> list[GridPoint]:
+        """Solve at those points at which the guess leads straight to a sharp solution."""
+        GRID_POINTS.require(len(self.points) + len(x))
+        points = _grid_points(
+            self.system, x, *try_guess(self.system, x + 0j, guess), 1, VALUE_ERROR
+        )
+        self.points += points
+        return points
+
+    def masses_below(self, points: Sequence[GridPoint]) -> list[tuple[float, float]]:
+        """Return the distribution function up to a constant, from the potential, and its error."""
+        if new := {point.x: point.u for point in points if point.x not in self._masses}:
+            u, x = np.array([*new.values()]), np.array([*new]) + 0j
+            value, error = self.system.shifted_potential(u, x)
+            self._masses |= zip(new, zip(-value.imag / math.pi, error, strict=True), strict=True)
+        return [self._masses[point.x] for point in points]
 
     def atoms_in(self, interval: Interval) -> float:
         """Return the mass of the known atoms between its ends."""
@@ -204,7 +235,7 @@ def _is_smooth(interval: Interval) -> bool:
     The logarithm of the density must be nearly linear in x, or in log |x − origin|: its slopes
     at the two ends are alike, and the trapezoid rule on them gives its rise.
     """
-    left, right, origin, _ = interval
+    left, right, origin = interval[:3]
     rise = math.log(right.value.imag / left.value.imag)
     slopes = [(left.growth * interval.width, right.growth * interval.width)]
     if origin is not None:

@@ -47,6 +47,7 @@ _EXPONENT_NOISE = 0.2  # less than the difference between the exponents that com
 _BACK_OFF = np.array([300.0, 30.0])  # multiples of a distance at which floats have begun to fail
 _DEPTH_BELOW_GRID = 1e-9  # the exponent in balls is measured at least this much closer
 _NEAREST_INSISTED = 1e-12  # a last step of a factor 100 from here still ends on another float
+_CROWDED = 1e-11  # relative; detail so near a point goes on below the reach of floats
 _POOR_CHART = 1e3  # times the error that the rounding of x alone would cause
 _SLOW_DRIFT = 0.6  # of an exponent, over that a decade before: a term d**(1/4) would fall faster
 _LOGARITHM_DEPTH = 1e-8  # relative; from this near, such a drift is taken for a logarithm's
@@ -78,6 +79,7 @@ class LocalAnalysis:
         self._grid, self._point, self._known = grid, point, known
         self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
         self._x = x = point.floats[0]
+        self._is_crowded = interval.is_amid_detail and interval.width < _CROWDED * abs(x)
         left, right = [interval.left], [interval.right]
         self.singular = (self._examine if known is None else self._confirm)(left, right)
         self.is_atom = self.singular is not None and _shows_atom(x, left, right)
@@ -109,7 +111,9 @@ class LocalAnalysis:
         # 3. If floats failed at once, the exponents may show further out.
         if singular := self._from_floats(self._from_afar(left), self._from_afar(right)):
             return singular
-        # 4. Balls measure them far below the reach of floats.
+        # 4. Balls measure them far below the reach of floats, which must get past all other detail.
+        if self._is_crowded and not self._prefers_balls:
+            raise unresolved(self._x)
         return self._from_balls(left, right)
 
     def _confirm(self, left: Approach, right: Approach) -> SingularPoint | None:
@@ -237,7 +241,8 @@ class LocalAnalysis:
 
     def _can_go_on(self, side: Approach, ratio: float, error: float) -> bool:
         last = side[-1]
-        if (last.x, error) in self._dead_ends:
+        # Beside a logarithm S is far smaller than √S′, by which errors are measured.
+        if (last.x, error) in self._dead_ends or not last.error < _ROUGH_ERROR * abs(last.value):
             return False
         is_apart = abs(last.x - self._x) / ratio >= NEAREST_IN_FLOATS * abs(self._x)
         return is_apart and _next_error(side) < error and not last.underflows

@@ -6,32 +6,33 @@ two shows it.
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
 
 from symrm.numerics.interpolation import hermite_cubic
-from symrm.spectra.fixed_point.grid import Grid, GridPoint, Interval, interpolate, is_arc
+from symrm.spectra.fixed_point.grid import Grid, Interval, interpolate, is_arc
 
 _LIGHTEST = 1e-6  # below it, the halving would take longer than a table of the density
 _RULE_ERROR = 3e-3  # relative, of the integral over an interval that the search takes for smooth
 _LEAST_PEAK = 1e-8  # a mass far above the rounding of a potential
-_MOST_HALVINGS = 5  # each divides the error of the rule by 32
+_MOST_HALVINGS = 8  # each divides the error of the rule by 32, once the density is resolved
 
 # The midpoint rule in the angle of t = sin²θ, which takes out a square root at either end.
 _ANGLES = (np.arange(32) + 0.5) * math.pi / 64
 _NODES, _WEIGHTS = np.sin(_ANGLES) ** 2, np.sin(2 * _ANGLES) / np.sin(2 * _ANGLES).sum()
 
 
-def may_hide_atom(
-    grid: Grid, points: Sequence[GridPoint], skipped: Sequence[float], least: float
-) -> bool:
+def may_hide_atom(grid: Grid, skipped: Sequence[float], least: float) -> bool:
     """Tell whether an atom of at least this mass may lie between two points of a bulk.
 
-    Intervals that hold a point of `skipped` are accounted for. New points go to `grid`.
+    Intervals that hold a point of `skipped` are accounted for.
     """
     if least < _LIGHTEST:
         return True
+    points, grid = grid.points, copy(grid)
+    grid.points = []  # the new ones are no part of the search
     intervals = [
         Interval(left, right)
         for left, right in pairwise(sorted(points, key=lambda point: point.x))
@@ -63,13 +64,9 @@ def _unbalanced(grid: Grid, intervals: list[Interval], tolerance: float) -> list
 
 def _excess(grid: Grid, intervals: list[Interval], tolerance: float) -> list[float]:
     """Return each mass less the known atoms and the integral, or NaN if it is not well known."""
-    if not intervals:
-        return []
-    ends = {end.x: end.u for interval in intervals for end in interval[:2]}
-    value, error = grid.system.shifted_potential(np.array([*ends.values()]), np.array([*ends]) + 0j)
-    below = dict(
-        zip(ends, np.where(error < tolerance / 10, -value.imag / math.pi, math.nan), strict=True)
-    )
+    ends = [end for interval in intervals for end in interval[:2]]
+    found = zip(ends, grid.masses_below(ends), strict=True)
+    below = {end.x: mass if error < tolerance / 10 else math.nan for end, (mass, error) in found}
     return [
         below[each.right.x] - below[each.left.x] - grid.atoms_in(each) - _integral(each)
         for each in intervals

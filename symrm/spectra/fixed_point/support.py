@@ -4,7 +4,7 @@
 
 1. explained by a turning point, which is a square-root edge (`turning_points.py`), or
 2. explained by a point at which S follows another power law (`local_analysis.py`), or
-3. split.
+3. split (`splitting.py`).
 
 A smooth interval is split too if it holds another mass than its density shows (`masses.py`), or
 a gap between two suspects. The singular points so found, in order, are the ends of the stretches.
@@ -28,7 +28,6 @@ from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.extent import cover_line
 from symrm.spectra.fixed_point.grid import (
-    VALUE_ERROR,
     Grid,
     GridPoint,
     Interval,
@@ -36,21 +35,17 @@ from symrm.spectra.fixed_point.grid import (
     changes_rank,
     extrapolate,
     interpolate,
-    lifted,
     unresolved,
 )
 from symrm.spectra.fixed_point.local_analysis import NEAREST_IN_FLOATS, LocalAnalysis, NeedsChart
 from symrm.spectra.fixed_point.masses import may_hide_atom, with_peaks
 from symrm.spectra.fixed_point.power_laws import locate, may_locate
+from symrm.spectra.fixed_point.splitting import split
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.fixed_point.turning_points import TurningPoint, find_turning_points
 from symrm.spectra.spectrum import End, Point, Stretch
 
-# Where an interval is split: never at a round number.
-_QUARTERS, _HALF = np.array([0.26, 0.51, 0.76]), np.array([0.51])
-_MANY_INTERVALS = 40  # from so many on, the points of a round cost more than its overhead
 _MOST_ROUNDS = 200  # each gains a bit or two, so this is far more than any grid of floats allows
-_FEWEST_FLOATS = 16  # in an interval that can still be split
 
 # Times the scale. From this near, a peak shows in the density unless it is 1e-12 wide or an atom.
 _SHARPEST_PEAK = 1e-5
@@ -182,7 +177,7 @@ class SupportSearch:
         skipped = [point.x for point in self._singular if point.x in self._analysed]
         for index, (*_, grid) in enumerate(self._grids):
             taken = [(low + high) / 2 for low, high, _ in self._grids[index + 1 :]]
-            if may_hide_atom(Grid(grid.system, self._atoms), grid.points, skipped + taken, least):
+            if may_hide_atom(grid, skipped + taken, least):
                 return True
         return False
 
@@ -223,11 +218,11 @@ class SupportSearch:
             elif not each.left.in_gap and each.width > _SHARPEST_PEAK * self._system.scale:
                 smooth.append(each)
         for interval in self._without_turning_points(grid, self._kept(grid, unsettled)):
-            if (candidate := self._candidate(grid.system, interval)) is None:
+            if interval.misses or (candidate := self._candidate(grid.system, interval)) is None:
                 splitting.append(interval)
             else:
                 self._analyse(grid, interval, *candidate)
-        self._pending.setdefault(grid, []).extend(self._split(grid, splitting))
+        self._pending.setdefault(grid, []).extend(split(grid, splitting))
 
     def _kept(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
         """Return the intervals less one in which floats lose their digits, which gets a chart.
@@ -250,7 +245,7 @@ class SupportSearch:
         """Split the smooth intervals that hold a gap, or another mass than their density shows."""
         for grid, intervals in self._smooth.items() if self._system.may_hide_peaks else ():
             whole, parts = self._parted_at_gaps(grid, intervals)
-            self._pending[grid] = parts + self._split(grid, with_peaks(grid, whole))
+            self._pending[grid] = parts + split(grid, with_peaks(grid, whole))
         self._smooth = {}
 
     def _parted_at_gaps(
@@ -308,10 +303,11 @@ class SupportSearch:
 
     def _without_turning_points(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
         """Record the turning points, and return the intervals that have none."""
-        edges = [interval for interval in intervals if _outer_first(interval)]
+        fresh = [interval for interval in intervals if not interval.misses]
+        edges = [interval for interval in fresh if _outer_first(interval)]
         overlaps = [
             interval
-            for interval in intervals
+            for interval in fresh
             if not (_outer_first(interval) or interval.left.in_gap) and changes_rank(interval)
         ]
         found = [
@@ -348,52 +344,12 @@ class SupportSearch:
         self._singular.append(SingularPoint(solution.x, *ends))
         return True
 
-    def _split(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
-        """Quartering takes the fewest rounds, and halving the fewest points."""
-        if len(intervals) < _MANY_INTERVALS:
-            return self._cut(grid, intervals, _QUARTERS)
-        parts = self._cut(grid, intervals, _HALF, within=VALUE_ERROR)
-        uncut = {(each.left.x, each.right.x) for each in intervals}
-        failed = [each for each in parts if (each.left.x, each.right.x) in uncut]
-        halves = [each for each in parts if (each.left.x, each.right.x) not in uncut]
-        return halves + self._cut(grid, failed, _QUARTERS)
-
-    def _cut(
-        self, grid: Grid, intervals: list[Interval], shares: FloatArray, within: float | None = None
-    ) -> list[Interval]:
-        """Cut at these shares of x, or of the logarithm of the distance to the origin."""
-        if not intervals:
-            return []
-        rows = []
-        for left, right, origin, _ in intervals:
-            if right.x - left.x < _FEWEST_FLOATS * math.ulp(left.x):
-                raise unresolved(left.x)
-            if origin is None or right.x - left.x < 0.5 * abs(left.x - origin):
-                rows.append(left.x + (right.x - left.x) * shares)
-            else:
-                ratio = (right.x - origin) / (left.x - origin)
-                rows.append(origin + (left.x - origin) * ratio**shares)
-        x = np.concatenate(rows)
-        lefts = [interval.left for interval in intervals for _ in shares]
-        rights = [interval.right for interval in intervals for _ in shares]
-        origins = np.repeat(np.array([each.origin for each in intervals], float), len(shares))
-        widths = np.repeat([each.width / 2 for each in intervals], len(shares))
-        reach = np.fmin(widths, np.abs(x - origins))
-        guess = lifted(interpolate(lefts, rights, x, origins), lefts, rights, reach=reach)
-        points = grid.take(x, guess, len(shares), reach=reach, within=within)
-        found = {point.x: point for point in points}
-        return [
-            Interval(*part, origin, splits + math.log(len(shares) + 1, 4))
-            for (left, right, origin, splits), row in zip(intervals, rows, strict=True)
-            for part in pairwise([left, *(found[at] for at in row.tolist() if at in found), right])
-        ]
-
     def _candidate(self, system: System, interval: Interval) -> tuple[Point, End | None] | None:
         """Name a point that may be why an interval resists splitting, and its form if known.
 
         The cheap guesses come first: 0, a suspect, an ingredient's edge, an atom, a fraction.
         """
-        left, right, _, splits = interval
+        left, right, splits = interval.left, interval.right, interval.splits
         if self._system.singular_at_zero and left.x < 0 < right.x and 0 not in self._analysed:
             return Point(sympy.S.Zero), None
         suspects = self._atlas.suspects
@@ -421,7 +377,8 @@ class SupportSearch:
     def _located(self, system: System, interval: Interval) -> Point | None:
         """Return the point in a very narrow interval at which a power law has its origin."""
         left, right = interval.left, interval.right
-        widths = (interval.width / (share * abs(left.x)) for share in _WIDTHS_TO_LOCATE)
+        shares = _WIDTHS_TO_LOCATE[-1:] if interval.is_amid_detail else _WIDTHS_TO_LOCATE
+        widths = (interval.width / (share * abs(left.x)) for share in shares)
         if not any(1 <= width < _WINDOW for width in widths):
             return None
         leftward = not left.in_gap and (right.in_gap or abs(left.growth) > abs(right.growth))

@@ -30,11 +30,12 @@ from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.system import System
 from symrm.spectra.spectrum import Point
 
-# A bare square root has the exponent 1/2, and meets the other three tests exactly.
+# A bare square root has the exponent 1/2, and meets the other tests exactly.
 _LEAST_EXPONENT = 0.3  # of the density, at the inner point
 _MOST_TWIST = 0.3  # the imaginary part of the zero of 1/S'², in units of the interval
 _COEFFICIENT_MISMATCH = 0.7  # between the values of c from the two sides
 _SLOPE_MISMATCH = 0.3  # between 2(x − x₀)·S' and S − S₀
+_VALUE_MISMATCH = 0.35  # the same for both sides together, with x₀ only estimated
 _MOST_RISES = 3  # S further than this many times 2(x − x₀)·S' from the inner value has a pole
 
 _HIDDEN_ROOT = 0.3  # |Im u′/u′| of a sum, over that of its best term
@@ -164,7 +165,13 @@ def _may_turn(outer: GridPoint, inner: GridPoint, *, real: bool) -> bool:
     share = _share(outer, inner)
     if not real:
         return 0 < share.real < 1 and abs(share.imag) < _MOST_TWIST
-    return 0 < share.real < 1 and not inner.underflows and inner.exponent(outer.x) > _LEAST_EXPONENT
+    if not 0 < share.real < 1 or inner.underflows or not inner.exponent(outer.x) > _LEAST_EXPONENT:
+        return False
+    # Seen from each side, S − S₀ is 2(x − x₀)·S′, and both must lead to about the same S₀.
+    width = inner.x - outer.x
+    before, after = -2 * share.real * outer.derivative, 2 * (1 - share.real) * inner.derivative
+    mismatch = (inner.value - outer.value) / width - (after - before)
+    return abs(mismatch) < _VALUE_MISMATCH * (abs(before) + abs(after))
 
 
 def _fits(turning: GridPoint, *sides: GridPoint) -> bool:
@@ -187,10 +194,33 @@ def find_turning_points(
 
     With `real`, the first of each pair is in a gap or a far tail, and the second in a bulk.
     """
+    if not pairs or system.gauge is None:
+        return _find(system, pairs, None, real=real)
+    inners = [inner for _, inner in pairs]
+    found = _find(system, pairs, gauges := _gauges(system.gauge, inners, real=real), real=real)
+    # Beside a pole of the unknowns they grow towards the edge, and only S shows its root.
+    rows = [
+        row
+        for row, inner in enumerate(_gauged(inners, gauges))
+        if real and found[row] is None and inner.exponent(pairs[row][0].x) < -_LEAST_EXPONENT
+    ]
+    for row, other in zip(
+        rows, _find(system, [pairs[k] for k in rows], None, real=real), strict=True
+    ):
+        found[row] = other
+    return found
+
+
+def _find(
+    system: System,
+    pairs: Sequence[tuple[GridPoint, GridPoint]],
+    gauges: FloatArray | None,
+    *,
+    real: bool,
+) -> list[TurningPoint | None]:
     found: list[TurningPoint | None] = [None] * len(pairs)
-    outers, inners, gauges = [pair[0] for pair in pairs], [pair[1] for pair in pairs], None
-    if pairs and system.gauge is not None:
-        gauges = _gauges(system.gauge, inners, real=real)
+    outers, inners = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    if gauges is not None:
         pairs = list(zip(_gauged(outers, gauges), _gauged(inners, gauges), strict=True))
     tried = [index for index, pair in enumerate(pairs) if _may_turn(*pair, real=real)]
     if not tried:
@@ -218,7 +248,7 @@ def find_turning_points(
         solution, outer, inner = solutions[row], own[row][0], inners[tried[row]]
         # The unknowns may also turn back at a pole of S, which is a hard edge.
         rise = abs(2 * (inner.x - solution.x) * inner.derivative) + inner.value.imag
-        if system.gauge is None or abs(local.value[at] - inner.value) < _MOST_RISES * rise:
+        if gauges is None or abs(local.value[at] - inner.value) < _MOST_RISES * rise:
             state = tuple(states[row].tolist())
             arguments = equations.take([row]), state, solution.value, float(reaches[row])
             point = _point(arguments, depth=abs(solution.x - outer.x))
