@@ -10,10 +10,11 @@ from sympy import Basic, Expr, Inverse, MatrixExpr, MatrixSymbol, Symbol
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Derivation, Reason, listed
 from symrm.derivations.dispatch import choose_method, derive
-from symrm.derivations.setting import setting
+from symrm.derivations.fixed_pencil import dyson_equation
+from symrm.derivations.leave_one_out import leave_out
+from symrm.derivations.setting import setting, title
 from symrm.derivations.verification.checks import OnExamples
 from symrm.derivations.verification.draws import OnDraws
-from symrm.errors import UnsupportedError
 from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import NormalisedTrace, Scalar, adjoint, product, shifted, total
 from symrm.limits import fixed_point_system
@@ -37,12 +38,6 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.fixed import Fixed, fixed_letters
 from symrm.matrices.symmetry import refuse_spectrum
-
-_TITLES = {
-    "leave-one-out": "leaving one column out",
-    "stein": "Stein's identity",
-    "linearization": "linearization",
-}
 
 
 class _Samples(NamedTuple):
@@ -87,12 +82,8 @@ def with_fixed_matrices(model: Matrix, method: str | None) -> Derivation:
         _by_linearization(argument, model, point := argument.names.scalar("w", "zeta"))
     else:
         _by_resolvents(argument, model, parts, point := z)
-    title = Reason(
-        f"The limiting spectrum of {{}}, by {_TITLES[name]}. Its Stieltjes transform is {{}}, the "
-        f"normalised trace tr of its resolvent at {{}}.",
-        *(model, S, point),
-    )
-    return argument.finish(title, name, argument.steps[-1].equation, setting=setting(model, data))
+    result = argument.steps[-1].equation
+    return argument.finish(title(model, name, point), name, result, setting=setting(model, data))
 
 
 def _as_sum(model: Matrix) -> _Sum | None:
@@ -202,16 +193,17 @@ def _leave_one_out(
     argument: Argument,
     term: MatrixExpr,
     delta: Symbol,
-    inverses: Sequence[Basic],
+    inverses: Sequence[MatrixExpr],
     check: OnExamples,
 ) -> None:
     (R, Q), (weight, (X, _)) = inverses, term.as_coeff_matrices()
     x = argument.names.matrix("x", X.rows, sympy.S.One)
     row = adjoint(x, check.is_complex)
-    without = Inverse(total(Inverse(R), product(-weight, x, row)))
-    argument.define(Reason("Leave out a column {} of {}.", x, X), Q, without)
+    without = total(Inverse(R), product(-weight, x, row))
+    reason = Reason("Leave out a column {} of {}.", x, X)
+    leave_out(argument, reason, product(weight, x), row, (R, Q, without), check)
     form = weight * Scalar(product(row, Q, x))
-    words = "The formula of Sherman and Morrison."
+    words: str = Reason("Multiply by {} on the left.", row)
     argument.identity(words, product(row, R), product(1 / (1 + form), row, Q), check)
     words = "{} is independent of {}, so its form concentrates; one column changes no trace."
     argument.limit(Reason(words, x, Q), form, delta)
@@ -228,15 +220,11 @@ def _tested(
 
 
 def _by_linearization(argument: Argument, model: Matrix, point: Symbol) -> None:
-    """State the Dyson equation of the pencil, in the unknowns that substitution leaves."""
+    """Give the pencil and its Dyson equation, and then the unknowns that substitution leaves."""
     system = fixed_point_system(resolvent := (model - point).inv())
-    if missing := set(system.unknowns) - system.definitions.keys():
-        raise UnsupportedError(
-            f"A derivation says which trace each unknown is, but none is known for {len(missing)} "
-            f"of those of {model}. rm.fixed_point_system gives the equations of its resolvent."
-        )
     R = argument.names.matrix("R", model.shape[0])
     check = OnDraws(model, point, R)
+    dyson_equation(argument, resolvent, check)
     short = {resolvent: Fixed(R.name, size=model.shape)}  # a letter without a value
     words: str = Reason("Write {} for {}, and name a combination of traces.", R, resolvent)
     for unknown, value in system.definitions.items():
@@ -246,10 +234,9 @@ def _by_linearization(argument: Argument, model: Matrix, point: Symbol) -> None:
         }
         argument.define(words, unknown, value.xreplace(means))
         words = "Name another."
-    words = (
-        "Write the resolvent as a corner of the inverse of a block matrix that is linear in the "
-        "random ones, with the fixed ones in its constant. As the sizes grow, numbers take the "
-        "place of the random ones. Substitution leaves this of their Dyson equation."
+    words = Reason(
+        "Invert the pencil without its random blocks by elimination. Substitution then leaves this "
+        "of the Dyson equation."
     )
     for equation in system.equations:
         argument.limit(words, equation.lhs, equation.rhs, check)

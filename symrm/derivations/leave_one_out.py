@@ -153,6 +153,27 @@ def _define_matrix(argument: Argument, setting: Setting) -> tuple[MatrixSymbol, 
     return M, R
 
 
+def leave_out(
+    argument: Argument,
+    reason: Reason,
+    column: MatrixExpr,
+    row: MatrixExpr,
+    resolvents: tuple[MatrixExpr, MatrixExpr, MatrixExpr],
+    check: OnExamples,
+) -> Step:
+    """Name the resolvent without column·row, and return the step that puts that back.
+
+    `resolvents` are the whole one, the name of the other, and the matrix that the other inverts.
+    """
+    (R, R_1, without), size = resolvents, column.rows
+    argument.define(
+        Reason("{} This resolvent is independent of it.", reason), R_1, Inverse(without)
+    )
+    B, u, v = MatrixSymbol("B", size, size), *(MatrixSymbol(c, size, 1) for c in "uv")
+    update = substituted(sherman_morrison(B, u, v).rhs, {Inverse(B): R_1, u: column, v.T: row})
+    return argument.identity("The Sherman–Morrison formula puts the column back.", R, update, check)
+
+
 def _column_share(
     argument: Argument,
     setting: Setting,
@@ -162,25 +183,12 @@ def _column_share(
     check: OnExamples,
 ) -> Step:
     """Find the limit of what one column of weight t adds to Tr(MR)."""
-    names, dimension, weight = argument.names, setting.dimension, t / setting.divisor
-    x, R_1 = names.matrix("x", dimension, 1), names.matrix("R_1", dimension)
+    dimension, weight = setting.dimension, t / setting.divisor
+    x, R_1 = argument.names.matrix("x", dimension, 1), argument.names.matrix("R_1", dimension)
     row = adjoint(x, check.is_complex)
-    argument.define(
-        Reason("Leave out one column {}, of weight {}. This resolvent is independent of it.", x, t),
-        R_1,
-        Inverse(shifted(total(M, product(-weight, x, row)), setting.shift - z)),
-    )
-    B, u, v = (
-        MatrixSymbol("B", dimension, dimension),
-        *(MatrixSymbol(c, dimension, 1) for c in "uv"),
-    )
-    values = {Inverse(B): R_1, u: product(weight, x), v.T: row}
-    update = argument.identity(
-        "The Sherman–Morrison formula puts the column back.",
-        R,
-        substituted(sherman_morrison(B, u, v).rhs, values),
-        check,
-    )
+    reason = Reason("Leave out one column {}, of weight {}.", x, t)
+    without = shifted(total(M, product(-weight, x, row)), setting.shift - z)
+    update = leave_out(argument, reason, product(weight, x), row, (R, R_1, without), check)
     inside, outside = Scalar(product(row, R, x)), Scalar(product(row, R_1, x))
     multiplied = total(*(product(row, term, x) for term in update.equation.rhs.args))
     quadratic = argument.identity(

@@ -18,10 +18,10 @@ from symrm.derivations.leave_one_out import leave_one_out
 from symrm.derivations.linearization import linearization
 from symrm.derivations.models import data_names, leading_form, pooled, recognise, recognise_features
 from symrm.derivations.schur import schur
-from symrm.derivations.setting import setting
+from symrm.derivations.setting import setting, title
 from symrm.derivations.verification.simulation import FitsDraws
 from symrm.errors import InputError
-from symrm.exact.symbols import S, n, z
+from symrm.exact.symbols import S, n
 from symrm.finite.notation import Names
 from symrm.laws import Law, MarchenkoPastur, SampleCovariance, Semicircle
 from symrm.limits import gaussian_equivalent, law
@@ -33,15 +33,6 @@ from symrm.limits.scaling import redefined
 from symrm.limits.table import PLANNER
 from symrm.matrices.ensembles import Invariant, Letter, Wigner, Wishart, leaves
 from symrm.matrices.expression import Activated, Matrix, holds_fixed, refuse_profiles, walk
-
-_TITLES = {
-    "gaussian-equivalence": "Gaussian equivalence",
-    "leave-one-out": "leaving one column out",
-    "schur": "the Schur complement",
-    "stein": "Stein's identity",
-    "freeness": "the calculus of free probability",
-    "linearization": "linearization",
-}
 
 
 @derive.register
@@ -82,14 +73,6 @@ def _(model: Matrix, method: str | None = None) -> Derivation:
         result = polynomial.equation.lhs
     letters = setting(equivalent, data_names(equivalent))
     return argument.finish(title(model, name), name, result, FitsDraws(form, limit), letters)
-
-
-def title(model: object, method: str) -> Reason:
-    return Reason(
-        f"The limiting spectrum of {{}}, by {_TITLES[method]}. Its Stieltjes transform is {{}}, "
-        f"the limit of the normalised trace tr of its resolvent at {{}}.",
-        *(model, S, z),
-    )
 
 
 @derive.register

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from sympy import Expr, MatrixSymbol
+from sympy import Expr, MatrixSymbol, Symbol
 
 from symrm.derivations.derivation import Reason, listed
-from symrm.exact.symbols import n
+from symrm.exact.symbols import S, n, z
 from symrm.finite.notation import adjoint, product
 from symrm.laws import Discrete, Law
 from symrm.matrices.ensembles import (
@@ -21,6 +21,22 @@ from symrm.matrices.ensembles import (
 from symrm.matrices.expression import Matrix
 
 _MOST_ATOMS = 12  # that a sentence lists
+_TITLES = {
+    "gaussian-equivalence": "Gaussian equivalence",
+    "leave-one-out": "leaving one column out",
+    "schur": "the Schur complement",
+    "stein": "Stein's identity",
+    "freeness": "the calculus of free probability",
+    "linearization": "linearization",
+}
+
+
+def title(model: object, method: str, point: Symbol = z) -> Reason:
+    return Reason(
+        f"The limiting spectrum of {{}}, by {_TITLES[method]}. Its Stieltjes transform is {{}}, "
+        f"the limit of the normalised trace tr of its resolvent at {{}}.",
+        *(model, S, point),
+    )
 
 
 def setting(matrix: Matrix, data_names: Mapping[str, str]) -> Reason:

@@ -6,7 +6,7 @@ from sympy import sqrt
 
 from symrm.derivations.derivation import Derivation
 from symrm.derivations.dispatch import derive
-from symrm.derivations.methods import title
+from symrm.derivations.setting import title
 from symrm.exact.symbols import n
 from symrm.laws import Discrete
 from symrm.learning.random_features import RandomFeatures

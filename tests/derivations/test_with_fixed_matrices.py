@@ -41,6 +41,18 @@ def test_a_sample_covariance_gets_the_usual_equations():
     assert "delta ≈ gamma*tr(C*G)" in text
 
 
+def test_linearization_shows_the_pencil_and_its_dyson_equation_and_tests_both():
+    pencil, numbers, dyson, *_ = rm.derive((M + G) * (M + G).H).steps
+    assert [str(x) for x in numbers.equation.rhs] == ["G_22 - w", "M", "-M.T", "G_11 + 1"]
+    assert not pencil.check(sympy.Eq(pencil.equation.lhs, swapped(pencil), evaluate=False), [])
+    wrong = sympy.Eq(numbers.equation.lhs, swapped(numbers), evaluate=False)
+    assert not dyson.check(dyson.equation, [pencil, replace(numbers, equation=wrong)])
+
+
+def swapped(step):
+    return step.equation.rhs[::-1, ::-1]
+
+
 def test_one_known_spectrum_leads_to_a_polynomial():
     derivation = rm.derive(rm.Diagonal("D", [1, 2], rm.n) + X)
     assert derivation.equation == rm.law(rm.Invariant("D", [1, 2]) + X).equation()

@@ -11,17 +11,19 @@ from sympy import Basic, Eq, Expr, MatrixSymbol, Symbol
 
 from symrm.derivations.derivation import Step
 from symrm.derivations.verification.checks import definitions
+from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.numbers import sign
 from symrm.exact.symbols import S, n
 from symrm.finite.notation import NormalisedTrace
 from symrm.limits.fixed.model import with_letters
 from symrm.limits.theorems.means import Mean, with_scalars
 from symrm.matrices.ensembles import Gaussian, leaves
-from symrm.matrices.expression import Identity, Matrix, add, multiply, walk
+from symrm.matrices.expression import Identity, Matrix, Zero, add, multiply, split_coefficient, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.sampling import sample
 
 _SHORTEST_SIDE = 200
+_ROUNDING = 1e-8  # what floats may do to the inverse of a pencil above its spectrum
 _MARGIN = 6  # a normalised trace of one draw is off by about 1/size of itself
 
 
@@ -43,6 +45,60 @@ class OnDraws:
         return bool(abs(left - right) <= _MARGIN / draws.side * max(abs(left), abs(right)))
 
 
+class Shown(Deferred):
+    """An expression as a block of a SymPy matrix."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(self._short)
+
+    def _latex(self, printer: Any) -> str:
+        return str(printer._print(self._short))
+
+    @property
+    def _short(self) -> Matrix | Expr:
+        factor, rest = split_coefficient(self.subject)
+        if isinstance(rest, Zero):
+            return sympy.S.Zero
+        return factor if isinstance(rest, Identity) else self.subject
+
+
+@dataclass(frozen=True)
+class HasCorner:
+    """Test on a draw that the inverse of a displayed pencil begins with a matrix."""
+
+    draws: OnDraws
+    corner: Matrix
+
+    def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
+        draws = _Draws(self.draws, {})
+        corner, inverse = draws.sample(self.corner), draws.inverse(equation.rhs)
+        error = abs(np.block(inverse)[: len(corner), : len(corner)] - corner).max()
+        return bool(error <= _ROUNDING * abs(corner).max())
+
+
+@dataclass(frozen=True)
+class HasBlockTraces:
+    """Test L⁻¹ ≈ K⁻¹ on the blocks whose traces, taken of a drawn L⁻¹, stand in K."""
+
+    draws: OnDraws
+    traces: tuple[tuple[tuple[int, int], Symbol], ...]
+
+    def __call__(self, equation: Eq, earlier: Sequence[Step]) -> bool:
+        if not all(isinstance(side, sympy.Inverse) for side in equation.args):
+            return False
+        shown = {step.equation.lhs: step.equation.rhs for step in earlier}
+        drawn = _Draws(self.draws, {}).inverse(shown[equation.lhs.arg])
+        means = {(i, j): drawn[i][j].diagonal().mean() for (i, j), _ in self.traces}
+        draws = _Draws(self.draws, {x: _exact(means[place]) for place, x in self.traces})
+        fixed = draws.inverse(shown[equation.rhs.arg])
+        # A trace that vanishes in the limit is judged by the size of the entries in its block.
+        return all(
+            abs(fixed[i][j].diagonal().mean() - mean) * draws.side
+            <= _MARGIN * np.linalg.norm(drawn[i][j]) / len(drawn[i][j]) ** 0.5
+            for (i, j), mean in means.items()
+        )
+
+
 class _Draws:
     def __init__(self, check: OnDraws, defined: dict[Basic, Basic]) -> None:
         symbols = sorted(check.model.free_symbols - {n}, key=str)
@@ -60,7 +116,7 @@ class _Draws:
         sides = [side for leaf in leaves(model).values() for side in leaf.shape]
         least = min((float(x / n) for x in sides if x.has(n)), default=1)
         self._n = round(_SHORTEST_SIDE / least)
-        array = self._sample(check.model)
+        array = self.sample(check.model)
         self.side, mean = min(len(array), _SHORTEST_SIDE), array.diagonal().mean().real
         spread = abs((array * array.T).sum().real / len(array) - mean**2) ** 0.5
         self._values[check.point] = _exact(complex(mean, max(spread, abs(mean) / self.side) or 1))
@@ -68,15 +124,21 @@ class _Draws:
         self._values[S], self._short = self._trace(resolvent), {str(check.resolvent): resolvent}
         self._meanings = {**dict(check.meanings), check.resolvent: resolvent}
 
-    def _sample(self, matrix: Matrix) -> Any:
+    def sample(self, matrix: Matrix) -> Any:
         own = {x: self._values[x] for x in matrix.free_symbols & self._model.free_symbols - {n}}
         others = {x: self.number(x) for x in matrix.free_symbols - own.keys() - {n}}
         matrix = with_letters(with_scalars(matrix, others).subs(own), self._examples)
         grows = any(side.has(n) for node in walk(matrix) for side in node.shape)
         return sample(matrix, n=self._n if grows else None, rng=0)
 
+    def inverse(self, pencil: Any) -> list[list[Any]]:
+        """Return the blocks of the inverse of a SymPy matrix of `Shown` expressions."""
+        grid = [[self.sample(x.subject) for x in row] for row in pencil.tolist()]
+        cuts = np.cumsum([len(row[0]) for row in grid])[:-1]
+        return [np.hsplit(row, cuts) for row in np.vsplit(np.linalg.inv(np.block(grid)), cuts)]
+
     def _trace(self, matrix: Matrix) -> Expr:
-        return _exact(self._sample(matrix).diagonal().mean())
+        return _exact(self.sample(matrix).diagonal().mean())
 
     def number(self, formula: Any) -> Expr:
         if formula not in self._values:

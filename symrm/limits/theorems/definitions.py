@@ -84,12 +84,19 @@ def _links(
                 yield row, col, scale(placed.factor, Identity(heights[i]))
 
 
+def links(
+    graph: WrittenGraph, marks: set[int], inverses: dict[int, Placement]
+) -> list[tuple[int, int, Matrix]]:
+    """Return the edges of a graph as expressions, with no row of `marks` inside one."""
+    return [x for own in graph.placements for x in _links(graph, own, marks, inverses)]
+
+
 def entry(graph: WrittenGraph, start: int, end: int) -> list[Matrix]:
     """Return the products that add up to the paths between two rows."""
     inverses: dict[int, Placement] = {}
-    links = [x for own in graph.placements for x in _links(graph, own, {start, end}, inverses)]
+    edges = links(graph, {start, end}, inverses)
     first, last = (Identity(graph.sizes[row] * n) for row in (start, end))
-    links += [(_SOURCE, start, first), (end, _SINK, last)]
+    edges += [(_SOURCE, start, first), (end, _SINK, last)]
 
     def joined(row: int) -> tuple[int, Matrix | None]:
         """The rows of an inverse that is cut count as one, of which each selects a part."""
@@ -99,7 +106,7 @@ def entry(graph: WrittenGraph, start: int, end: int) -> list[Matrix]:
         return placed.rows[0], _selector(parts, placed.rows.index(row))
 
     paths: dict[int, dict[int, list[Matrix]]] = defaultdict(lambda: defaultdict(list))
-    for row, col, piece in links:
+    for row, col, piece in edges:
         (row, before), (col, after) = joined(row), joined(col)
         piece = piece if before is None else multiply(before.T, piece)
         paths[row][col].append(piece if after is None else multiply(piece, after))

@@ -220,7 +220,7 @@ class Setting:
 
     def written(self, piece: Matrix, values: Mapping[Symbol, Expr] | None = None) -> Matrix:
         """Return a piece of a limit expression in the user's letters, and as the user wrote it."""
-        plain = self._plain(piece, values)
+        plain = self.plain(piece, values)
         if not self._holds_half(joined := self._with_wisharts(plain)):
             plain = joined
         return replaced(plain, self._as_written) if self.model.grows else plain
@@ -235,7 +235,8 @@ class Setting:
                 table[displayed(parts[node])] = scale(n ** -order_in_n(node), node)
         return table
 
-    def _plain(self, piece: Matrix, values: Mapping[Symbol, Expr] | None = None) -> Matrix:
+    def plain(self, piece: Matrix, values: Mapping[Symbol, Expr] | None = None) -> Matrix:
+        """Return a piece in the user's letters, but with a Wishart matrix in its two halves."""
         unit = self.model.unit
 
         def restore(node: Matrix, children: list[Matrix]) -> Matrix:
