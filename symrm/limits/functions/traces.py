@@ -41,17 +41,19 @@ from symrm.limits.functions.tied.approximant_law import as_moments
 from symrm.limits.functions.tied.floats import trace_in_floats
 from symrm.limits.functions.tied.traces import tied_trace
 from symrm.limits.planner import FORM_FOR_NUMBERS, LIMIT_TRACE, TRACE, Planner
-from symrm.limits.rewriting import holds, ties
+from symrm.limits.rewriting import holds, replaced, ties
 from symrm.limits.roots.letters import with_root_letters
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.traces.numbers import as_float, evaluate
 from symrm.limits.traces.pencils import TracePencil, short_pencil, solved_pencil
 from symrm.limits.traces.quantities import Show, Trace
 from symrm.limits.traces.values import LimitTrace, limit_trace
+from symrm.matrices.ensembles import Letter
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
     MatrixFunction,
+    is_root,
     multiply,
     split_coefficient,
     walk,
@@ -63,6 +65,7 @@ from symrm.progress import progress
 
 KERNEL = Limit("resolvent_traces", 3_000_000, "number of traces of resolvents for one product")
 
+_ROOT = ScalarFunction(sympy.sqrt(abs(VARIABLE)))  # √t, in a form that no rule takes for a root
 _ONE_BY_ONE = 150  # entries of a kernel in arrays cost as much as one that is solved alone
 _MOST_ON_A_GRID = 4  # functions in one product; the kernel of more has too many entries
 _JITTER = 1e-15  # by which the solutions are disturbed, to see what rounding does to the trace
@@ -162,7 +165,7 @@ class WithFunctions:
             # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
             require_defined(limit_expressions(displayed(self.of.at(values))), self.of.planner)
         try:
-            ball, has_digits = self._sum(given, FLOAT_BITS)
+            ball, has_digits = _of_words(self._words, given, FLOAT_BITS, self.of.planner)
         except (AccuracyError, NotALawError, NoMomentsError):
             if not values:
                 raise
@@ -181,7 +184,7 @@ class WithFunctions:
                 break
             lost = used - kept if not ball.contains(0) else _VANISHING_BITS - wanted
             used = 16 * math.ceil(max(wanted + lost + _SPARE_BITS, used + 1) / 16)
-            ball = self._sum(given, used).ball
+            ball = _of_words(self._words, given, used, self.of.planner).ball
         if ball.is_zero() or not ball.contains(0):
             return ball
         if values:
@@ -203,17 +206,6 @@ class WithFunctions:
     def _planned_anew(self, values: Sequence[Expr], bits: int) -> acb:
         found = self.of.planner.answer(TRACE, displayed(self.of.at(values)))
         return _ball(found, bits)
-
-    def _sum(self, given: Mapping[Symbol, Expr], bits: int) -> _Value:
-        total, has_digits = acb(0), True
-        for word in self._words or ():
-            ball, is_analytic = _of_word(word, given, bits, self.of.planner)
-            if ball.contains(0) and word.is_odd(given):
-                continue
-            with working_bits(2 * bits):
-                total += ball * to_acb(word.coefficient.xreplace(given))
-            has_digits &= is_analytic
-        return _Value(total, has_digits)
 
 
 def _ball(number: Expr, bits: int) -> acb:
@@ -237,6 +229,20 @@ def _in_one_pencil(quantity: WithFunctions, bits: int) -> acb:
         ) from error
 
 
+def _of_words(
+    found: Sequence[Word], given: Mapping[Symbol, Expr], bits: int, planner: Planner
+) -> _Value:
+    total, has_digits = acb(0), True
+    for word in found:
+        ball, is_analytic = _of_word(word, given, bits, planner)
+        if ball.contains(0) and word.is_odd(given):
+            continue
+        with working_bits(2 * bits):
+            total += ball * to_acb(word.coefficient.xreplace(given))
+        has_digits &= is_analytic
+    return _Value(total, has_digits)
+
+
 def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Planner) -> _Value:
     if not (nodes := word.functions):
         return _Value(_ball(planner.answer(LIMIT_TRACE, multiply(*word.factors)), bits), True)
@@ -247,6 +253,9 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
         direct = _of_free_factors(word, given, bits, planner)
     if direct is not None:
         return direct
+    shape = tuple(x.matrix if is_function(x) else (x,) for x in word.factors)
+    if (resolvents := _resolvents(shape, planner)) is None:
+        return _of_words(_with_roots_as_functions(word), given, bits, planner)
     found, has_digits = {}, all(law.spectrum.has_digits for law in laws)
     for node, law in dict(zip(nodes, laws, strict=True)).items():
         own, is_analytic = fractions_of(node, given, law, bits, len(nodes))
@@ -254,9 +263,24 @@ def _of_word(word: Word, given: Mapping[Symbol, Expr], bits: int, planner: Plann
             return _unseen(node.f.formula.xreplace(given))
         found[node] = own
         has_digits &= is_analytic
-    shape = tuple(x.matrix if is_function(x) else (x,) for x in word.factors)
-    sums = [found[node] for node in nodes]
-    return _Value(_contracted(_resolvents(shape, planner), sums, bits), has_digits)
+    return _Value(_contracted(resolvents, [found[node] for node in nodes], bits), has_digits)
+
+
+def _with_roots_as_functions(word: Word) -> list[Word]:
+    """A root that neither pairs off nor is free from the rest is a function like any other."""
+
+    def marked(factor: Matrix) -> Matrix:
+        roots = (x for x in walk(factor) if is_root(x) and not isinstance(x.matrix, Letter))
+        return replaced(factor, {x: MatrixFunction(_ROOT, x.matrix) for x in roots})
+
+    written = multiply(*word.factors)
+    whole = gathered(multiply(*(x if is_function(x) else marked(x) for x in word.factors)))
+    if whole == gathered(written) or is_nested(whole):
+        raise UnsupportedError(
+            f"Beside a function, a square root inside an inverse or a function must pair off or be "
+            f"free from the rest, but one in {displayed(written)} does not."
+        )
+    return words(whole)
 
 
 def _of_free_factors(
@@ -322,8 +346,11 @@ class _Resolvents(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> _Resolvents:
-    """`shape` has the argument of each function, and each other factor in a tuple."""
+def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> _Resolvents | None:
+    """`shape` has the argument of each function, and each other factor in a tuple.
+
+    None is for a product in which square roots are left.
+    """
     variables, factors = list[Symbol](), list[Matrix]()
     for part in shape:
         if not isinstance(part, tuple):
@@ -331,10 +358,7 @@ def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> 
         factors.append(part[0] if isinstance(part, tuple) else (part - variables[-1]).inv())
     matrix = planner.form(FORM_FOR_NUMBERS, multiply(*factors)).matrix
     if holds(matrix, MatrixFunction):
-        raise UnsupportedError(
-            f"Beside a function, square roots must pair off or be free from the rest, but those in "
-            f"{displayed(multiply(*(x[0] if isinstance(x, tuple) else x for x in shape)))} are not."
-        )
+        return None
     scalars = short_pencil(matrix).problem.pencil.scalars
     return _Resolvents(matrix, tuple(variables), not any(x.has(sympy.I) for x in scalars))
 

@@ -78,3 +78,13 @@ def test_moments_of_a_pseudo_inverse_on_both_sides_of_one():
     mean, second = rm.law(rm.Wishart("W", t).pinv()).moments(2)
     assert [mean.subs(t, 3), second.subs(t, 3)] == [sympy.Rational(1, 6), sympy.Rational(1, 8)]
     assert mean.subs(t, sympy.S.Half) == 2
+
+
+def test_a_tied_root_beside_a_function():
+    X, Y, A = rm.Wigner("X"), rm.Wigner("Y"), W + Sigma
+    decay = (-W - Y).exp()
+    found = rm.trace((A.sqrt() + X) * decay * (A.sqrt() + X))
+    assert float(found) == pytest.approx(float(rm.trace(decay * (A + 1))), rel=1e-11)
+    found = rm.trace(A.sqrt().inv() * decay)
+    wanted = rm.trace(A.function(lambda x: np.where(x > 0.5, x**-0.5, 0)) * decay)
+    assert float(found) == pytest.approx(float(wanted), rel=1e-11)
