@@ -103,6 +103,7 @@ PLANNER = Planner(
         ],
         LIMIT_TRACE: [
             closed_forms.log_determinant,
+            closed_forms.log_determinant_of_product,
             closed_forms.sum_of_log_determinants,
             closed_forms.sum_over_atoms,
             closed_forms.rational_function,

@@ -9,9 +9,10 @@ from symrm.exact.budgets import Budget
 from symrm.limits.fixed.covariances import with_covariances
 from symrm.limits.fixed.exact import exact_trace, has_exact_trace
 from symrm.limits.fixed.merging import merged, with_rotated_parts
-from symrm.limits.fixed.model import Model, irrational_part
+from symrm.limits.fixed.model import Model, irrational_part, is_random
 from symrm.limits.fixed.position import has_exact_spectrum, in_random_position
 from symrm.limits.fixed.traces import fixed_trace
+from symrm.limits.functions.forms import functions_in, gathered, is_function, is_nested, products
 from symrm.limits.planner import Keeps, Planner, Route, rewriting, rule
 from symrm.matrices.ensembles import Letter
 from symrm.matrices.expression import Matrix, holds_fixed
@@ -59,12 +60,25 @@ def one_fixed_spectrum(matrix: Matrix, planner: Planner) -> Matrix:
     """For a trace this pays where the result can be exact, or where no short pencil holds it."""
     if not holds_fixed(matrix) or len(letters := fixed_letters(matrix)) > 1:
         return matrix
+    if not has_exact_spectrum(letters[0]) and _has_source_condition(matrix):
+        return matrix
     pays = (
         has_exact_spectrum(letters[0])
         or irrational_part(matrix)
         or _SHORT_DERIVATION.attempt(lambda: Model([matrix]).derivation) is None
     )
     return (in_random_position(matrix) if pays else None) or matrix
+
+
+def _has_source_condition(matrix: Matrix) -> bool:
+    """Tell whether a product has a function of the fixed matrix, as Σʳ, and two of random ones.
+
+    In random position it would need poles of its own, and the kernel a third axis.
+    """
+    if all(map(is_random, functions_in(matrix))) or is_nested(matrix):
+        return False
+    found = products(gathered(matrix), lambda x: is_function(x) and is_random(x))
+    return any(sum(map(is_random, word.functions)) > 1 for word in found)
 
 
 @rule("It is a polynomial beside diagonal matrices, whose joint values are exact.")

@@ -25,7 +25,17 @@ from symrm.limits.rewriting import replaced, split_terms
 from symrm.limits.traces.domain import is_invertible
 from symrm.limits.traces.pencils import UnboundedInverseError
 from symrm.matrices.ensembles import Invariant, leaves
-from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, add, split_coefficient, walk
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Product,
+    add,
+    is_root,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
 from symrm.matrices.expression.functions import LOG
 from symrm.numerics.functions.reading import is_black_box
 
@@ -72,6 +82,34 @@ def log_determinant(matrix: Matrix, planner: Planner) -> Route | None:
     return Route(combine, [plan])
 
 
+@rule("The determinant of a product is the product of the determinants.")
+def log_determinant_of_product(matrix: Matrix, planner: Planner) -> Route | None:
+    coefficient, node = split_coefficient(matrix)
+    if not is_function(node) or node.f != LOG or functions_in(node.matrix):
+        return None
+    scale, product = split_coefficient(node.matrix)
+    if not isinstance(product, Product) or not (scale.is_number and scale.is_positive):
+        return None
+    powers: dict[Matrix, Expr] = {}
+    for base, power in map(split_exponent, product.factors):
+        while isinstance(base, Inverse) or is_root(base):
+            base, power = base.matrix, sympy.S(power) / (-1 if isinstance(base, Inverse) else 2)
+        if base.shape != product.shape or not is_plainly_positive(base):
+            return None
+        powers[base] = powers.get(base, 0) + power
+    plans = [planner.first(_CLOSED, LIMIT_TRACE, base.log()) for base in powers]
+    if any(x is None or isinstance(x.answer, FunctionTrace) for x in plans) or not all(
+        powers.values()
+    ):
+        return None
+
+    def combine(*values: Expr) -> Expr:
+        terms = (power * x for power, x in zip(powers.values(), values, strict=True))
+        return coefficient * sum(terms, sympy.log(scale))
+
+    return Route(combine, [x for x in plans if x is not None])
+
+
 @rule("Each log-determinant in the sum has a closed form.")
 def sum_of_log_determinants(matrix: Matrix, planner: Planner) -> Route | None:
     coefficient, terms = split_terms(matrix)
@@ -80,7 +118,9 @@ def sum_of_log_determinants(matrix: Matrix, planner: Planner) -> Route | None:
         return None
     plans = []
     for term in with_functions:
-        if (plan := planner.first((log_determinant,), LIMIT_TRACE, term)) is None:
+        if (
+            plan := planner.first((*_CLOSED, log_determinant_of_product), LIMIT_TRACE, term)
+        ) is None:
             return None
         plans.append(plan)
     try:
@@ -113,6 +153,9 @@ def sum_over_atoms(matrix: Matrix, planner: Planner) -> Route | None:
         return Route(lambda: guarded(value, Cases(value, holds, held)))
     atoms = law.pushforward(sympy.Lambda(VARIABLE, node.f.formula)).exact_atoms.items()
     return Route(lambda: exact_number(coefficient * sympy.Add(*(x * mass for x, mass in atoms))))
+
+
+_CLOSED = log_determinant, sum_over_atoms
 
 
 def _away_from_zero(formula: Expr) -> Expr | None:

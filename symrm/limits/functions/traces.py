@@ -53,6 +53,7 @@ from symrm.matrices.expression import (
     Inverse,
     Matrix,
     MatrixFunction,
+    add,
     is_root,
     multiply,
     split_coefficient,
@@ -101,6 +102,16 @@ class FunctionTrace(LimitTrace):
         matrix = trace.planner.form(FORM_FOR_NUMBERS, trace.at(self.args[1:])).matrix
         return self if holds(matrix, MatrixFunction) else limit_trace(Trace(matrix, trace.planner))
 
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        """Differentiate the functions' formulas, if the symbols stand in those alone."""
+        given, total = dict(zip(self.subject.symbols, self.args[1:], strict=True)), sympy.S.Zero
+        for symbol, value in given.items():
+            if rate := value.diff(x):
+                if (slope := self.subject.slope(symbol)) is None:
+                    return super()._eval_derivative(x)
+                total += rate * slope.subs(given, simultaneous=True)
+        return total
+
     def _eval_evalf(self, prec: int) -> Expr | None:
         if prec > _ON_THE_WAY_TO_A_FLOAT or self.free_symbols:
             return super()._eval_evalf(prec)
@@ -146,6 +157,22 @@ class WithFunctions:
             return None
         parts = (x.matrix if is_function(x) else x for word in found for x in word.factors)
         return None if any(part.free_symbols for part in parts) else found
+
+    def slope(self, symbol: Symbol) -> Expr | None:
+        """Return the derivative by the product rule; None if a step or a kink might move."""
+        nodes = [node for word in self._words or () for node in word.functions]
+        if not nodes or any(x.f.may_jump or x.f.formula.has(sympy.Abs) for x in nodes):
+            return None
+        terms = []
+        for coefficient, factors in self._words or ():
+            terms.append(coefficient.diff(symbol) * multiply(*factors))
+            for k, node in enumerate(factors):
+                if is_function(node) and (rate := node.f.formula.diff(symbol)) != 0:
+                    moved = MatrixFunction(ScalarFunction(rate), node.matrix)
+                    terms.append(coefficient * multiply(*factors[:k], moved, *factors[k + 1 :]))
+        if len({term.shape for term in terms}) > 1:
+            return None
+        return function_trace(add(*terms), frozenset(), self.of.planner)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"of": self.of, "powers": self.powers}

@@ -82,3 +82,14 @@ def test_a_symbolic_pole_holds_outside_the_support(f):
 def test_symbols_without_a_closed_form_are_named():
     with pytest.raises(rm.UnboundParameterError, match=r"without a closed form.* on t"):
         rm.Semicircle().expect(lambda x: np.exp(-t * x))
+
+
+def test_steins_loss_of_a_sample_covariance():
+    Sigma = rm.Invariant("Sigma", rm.Discrete([1, 2, 4]))
+    C = Sigma.sqrt() * rm.Wishart("W", gamma) * Sigma.sqrt()
+    value = rm.trace(C - (2 * C).log())
+    assert not value.has(rm.LimitTrace)
+    wanted = rm.law(C.subs(gamma, 0.25)).expect(lambda x: x - np.log(2 * x))
+    assert float(value.subs(gamma, 0.25)) == pytest.approx(wanted, rel=1e-12)
+    with pytest.raises(rm.SymrmError, match="atom"):
+        value.subs(gamma, 2)

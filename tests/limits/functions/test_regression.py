@@ -88,3 +88,21 @@ def test_a_tied_root_beside_a_function():
     found = rm.trace(A.sqrt().inv() * decay)
     wanted = rm.trace(A.function(lambda x: np.where(x > 0.5, x**-0.5, 0)) * decay)
     assert float(found) == pytest.approx(float(wanted), rel=1e-11)
+
+
+def test_the_slope_of_a_curve_in_time():
+    flow = (-t * C).exp()
+    value = rm.trace(flow * Sigma * flow * Sigma)
+    step = sympy.Rational(1, 10**4)
+    wanted = (float(value.subs(t, 1 + step)) - float(value.subs(t, 1 - step))) / float(2 * step)
+    assert float(value.diff(t).subs(t, 1)) == pytest.approx(wanted, rel=1e-7)
+    assert float(value.subs(t, t**2).diff(t).subs(t, 1)) == pytest.approx(2 * wanted, rel=1e-7)
+
+
+def test_a_source_condition_on_data():
+    def risk(S, C):
+        return float(rm.trace(S**0.4 * (-C).exp() * S * (-C).exp()))
+
+    S = rm.Diagonal("S", np.array([1.0, 2, 4]), 60)
+    Z = rm.Gaussian("Z", 120, 60) * S.sqrt()
+    assert risk(S, Z.T * Z / 120) == pytest.approx(risk(Sigma, C), rel=1e-10)
