@@ -1,11 +1,16 @@
 """Several fixed matrices, against sums over their entries and against routes without them."""
 
+import random
+
 import numpy as np
 import pytest
 import sympy
 from scipy.optimize import fixed_point
 
 import symrm as rm
+from symrm.limits.fixed.parts import limits_with_fixed
+from symrm.limits.second_order.contours.integrals import by_contours
+from symrm.limits.table import PLANNER
 
 P, RNG, n = 12, np.random.default_rng(3), rm.n
 a, b = (x @ x.T / (2 * P) for x in RNG.standard_normal((2, P, 2 * P)))
@@ -86,3 +91,23 @@ def test_a_term_of_rank_one_counts():
 def test_refusals(matrix, reason):
     with pytest.raises(rm.SymrmError, match=reason):
         rm.fluctuations(matrix)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_words_agree_with_contours(seed):
+    rng, draws = random.Random(seed), np.random.default_rng(seed).standard_normal((4, 6, 6)) / 3
+    C, K = rm.Fixed("C", draws[0] + 1), rm.Fixed("K", draws[1] + 1j * draws[2])
+    D, J = rm.Diagonal("D", [1, 2, 4], 6), rm.Fixed("J", draws[3][:, :3])
+    G, kurtosis = rm.Gaussian("G", 6, 3) / sympy.sqrt(6), int(seed not in (1, 2))
+    kinds = [rm.Wigner("Z", 6, field="complex"), rm.Haar("U", 6), rm.Invariant("S", [0, 1], 6)]
+    kinds += [rm.Gaussian("H", 6, 6, field="complex") / 2, G * J.T, G * G.T]
+    x = kinds[seed]
+    first, second = (
+        a * x * b * x.H + c * x
+        for a, b, c in (rng.sample([C, C.T, K, K.H, D], 3) for _ in range(2))
+    )
+    found = rm.fluctuations(first, second, kurtosis=kurtosis)
+    expected = by_contours(limits_with_fixed(first, second), sympy.S(kurtosis), PLANNER)
+    assert np.array([found.shift, *found.covariance], complex) == pytest.approx(
+        np.array([expected.shifts, *expected.covariances], complex), rel=1e-7, abs=1e-7
+    )

@@ -40,21 +40,31 @@ Words = dict[str, Scalar]  # one character for each generator
 WORDS = Limit("orthogonal_words", 1_000_000, "number of words in the fluctuations of a polynomial")
 
 
-def of_polynomials(matrices: Sequence[Matrix], kurtosis: Expr) -> SecondOrder:
+def of_polynomials(
+    matrices: Sequence[Matrix], kurtosis: Expr, kind: "type[Basis] | None" = None
+) -> SecondOrder:
     """Return the second order of limit expressions without inverses and functions."""
     matrices = cut_alike([without_wisharts(matrix) for matrix in matrices])
     pencils = [assemble(matrix, read_leaf)[0] for matrix in matrices]
     longest = max(degree(matrix, lambda leaf: hasattr(leaf, "law")) for matrix in matrices)
-    basis = _Basis(pencils, longest, kurtosis)
-    traces, lower = [basis.trace(pencil) for pencil in pencils], basis.scalars.lower
+    basis = (kind or Basis)(pencils, longest, kurtosis)
+    traces, lower = [basis.trace(pencil) for pencil in pencils], basis.lower
     return SecondOrder(
         [lower(basis.shift(trace)) for trace in traces],
         [[lower(basis.covariance(a, b)) for b in traces] for a in traces],
     )
 
 
-class _Basis:
-    def __init__(self, pencils: Sequence[Pencil], longest: int, kurtosis: Expr) -> None:
+class Basis:
+    """The orthogonal words in the generators of some pencils."""
+
+    def __init__(
+        self,
+        pencils: Sequence[Pencil],
+        longest: int,
+        kurtosis: Expr,
+        constants: Iterable[Expr] = (),
+    ) -> None:
         own = [x for pencil in pencils for x in pencil.coefficients]
         generators = dict.fromkeys(z for x in own for y in (x, x.adjoint) for z in (y, y.conjugate))
         self.code = code = {x: chr(k) for k, x in enumerate(generators)}
@@ -65,6 +75,7 @@ class _Basis:
         self.scalars = Scalars(
             [
                 kurtosis,
+                *constants,
                 *(v for pencil in pencils for entries in pencil.matrices for v in entries.values()),
                 *(v for x in linear for v in (x.variance, *kurtosis_weights(x))),
                 *(v for pairs in laws.values() for pair in pairs for v in pair),
@@ -74,11 +85,14 @@ class _Basis:
         self.variance = {code[x]: lift(x.variance) for x in linear}
         self.recurrence = {code[x]: [(lift(a), lift(b)) for a, b in laws[x]] for x in laws}
         self.fourth = {
-            _least(code[x] + code[x.adjoint]): [
+            least(code[x] + code[x.adjoint]): [
                 lift(kurtosis) * lift(w) for w in kurtosis_weights(x)
             ]
             for x in linear
         }
+
+    def lower(self, value: Scalar) -> Expr:
+        return self.scalars.lower(value)
 
     def trace(self, pencil: Pencil) -> Words:
         """Return the random part of the trace of a pencil's Schur complement, in cyclic words."""
@@ -131,20 +145,23 @@ class _Basis:
         while words:
             shorter: Words = defaultdict(int)
             for word, c in words.items():
-                last = word[-1:]
-                if not word or (last in self.recurrence and not word.strip(last)):
-                    continue  # a function of a given spectrum is not random
-                if word[0] != self.adjoint[ord(last)]:
-                    found[_least(word)] += c
-                elif last in self.recurrence:
-                    _add(shorter, self._turned(word), c)
-                elif last in self.variance:
-                    found[_least(word)] += c
-                    shorter[word[1:-1]] += c * self.variance[last]
-                else:
-                    shorter[word[1:-1]] += c
+                if word and (joined := self.across_ends(word)) is not None:
+                    _add(shorter, joined, c)
+                if word and (joined is None or word[-1] in self.variance):  # Wick order keeps both
+                    found[least(word)] += c
             words = shorter
         return dict(found)
+
+    def across_ends(self, word: str) -> Words | None:
+        """Return what the last letter times the first one gives; None if they are orthogonal."""
+        last = word[-1]
+        if last in self.recurrence and not word.strip(last):
+            return {}  # a function of a given spectrum is not random
+        if word[0] != self.adjoint[ord(last)]:
+            return None
+        if last in self.recurrence:
+            return self._turned(word)
+        return {word[1:-1]: self.variance.get(last, self.scalars.one)} if len(word) > 1 else {}
 
     def _turned(self, word: str) -> Words:
         """Return pₖ(x)·u for the word u·pₖ(x)."""
@@ -158,7 +175,7 @@ class _Basis:
             before, current = current, following
         return current
 
-    def _norm(self, word: str) -> Scalar:
+    def norm(self, word: str) -> Scalar:
         """Return |w|², for a word that does not start in the middle of a run."""
         norm: Scalar = prod(v ** word.count(x) for x, v in self.variance.items() if v != 1)
         for x, run in groupby(word) if self.recurrence else ():
@@ -170,20 +187,20 @@ class _Basis:
         for word, c in trace.items():
             half = word[: len(word) // 2]
             if word == half + half.translate(self.conjugate):
-                total += c * self._norm(half)
+                total += c * self.norm(half)
         return total
 
     def covariance(self, first: Words, second: Words) -> Scalar:
         total = sum(first.get(w, 0) * second.get(w, 0) * v[0] for w, v in self.fourth.items())
         for word, c in first.items():
             partners = word[::-1].translate(self.adjoint), word.translate(self.conjugate)
-            if (other := sum(second.get(_least(partner), 0) for partner in partners)) != 0:
+            if (other := sum(second.get(least(partner), 0) for partner in partners)) != 0:
                 rotations = len(word) // (word + word).find(word, 1)
-                total += c * other * self._norm(word) * rotations
+                total += c * other * self.norm(word) * rotations
         return total
 
 
-def _least(word: str) -> str:
+def least(word: str) -> str:
     """Return the first of the rotations of a word; it starts where a run does."""
     twice, size, low = word + word, len(word), min(word)
     return min([twice[k : k + size] for k, x in enumerate(word) if x == low])

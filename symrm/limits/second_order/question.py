@@ -33,6 +33,7 @@ from symrm.limits.second_order.contours.determinants import has_digits
 from symrm.limits.second_order.diagonals import with_diagonals_in_blocks
 from symrm.limits.second_order.fixed import (
     as_written,
+    fixed_parts,
     is_plainly_regular,
     law_of,
     require_regular,
@@ -41,7 +42,7 @@ from symrm.limits.second_order.fixed import (
 from symrm.limits.second_order.letters import SecondOrder, Traces, cumulant_text
 from symrm.limits.second_order.logarithms import without_fixed_factors
 from symrm.limits.second_order.rules import FLUCTUATIONS
-from symrm.limits.second_order.statistics import are_tied
+from symrm.limits.second_order.statistics import are_tied, is_polynomial
 from symrm.limits.table import PLANNER
 from symrm.matrices.blocks import Block
 from symrm.matrices.domain import for_allowed_values
@@ -169,8 +170,10 @@ def limits_at_second_order(
                 f"Beside an inverse, a function, a vector or a kurtosis, fluctuations need the "
                 f"entries of {letter}. Define it with them, or as a Diagonal of symbols."
             )
-    require_numeric(set().union(*(x.free_symbols for x in matrices)), _WITH_FIXED)
     limits = limits_with_fixed(*matrices)
+    parts = (part.part for x in limits for part in fixed_parts(x))
+    numeric = (*parts, *(x for x in limits if not is_polynomial(x)))
+    require_numeric(set().union(*(x.free_symbols for x in numeric)), _WITH_FIXED)
     written = tuple(
         as_written(y) if finite_ranks(x) else x for x, y in zip(matrices, limits, strict=True)
     )

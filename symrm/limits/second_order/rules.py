@@ -25,6 +25,7 @@ from symrm.limits.second_order.contours.determinants import as_exact_numbers, ha
 from symrm.limits.second_order.contours.integrals import by_contours
 from symrm.limits.second_order.cosine_series import as_functions_of_one, by_cosine_series
 from symrm.limits.second_order.fixed import fixed_parts
+from symrm.limits.second_order.fixed_words import FixedBasis
 from symrm.limits.second_order.haar_series import of_one_haar_matrix
 from symrm.limits.second_order.letters import (
     SecondOrder,
@@ -42,6 +43,7 @@ from symrm.matrices.expression import Matrix, MatrixFunction, add, is_root, walk
 
 _FEW_ATOMS = 4  # with more, the polynomial has a large pencil, and long coefficients
 _FEW_WORDS = Budget(sizes={WORDS: 10_000})  # more take longer than poles
+_WORDS_WITH_FIXED = Budget(sizes={WORDS: 200_000})  # and these longer than a contour
 
 _WITHOUT_CLOSED_FORM = "Finding fluctuations that have no closed form"
 
@@ -171,9 +173,20 @@ def contour_integrals(traces: Matrix, planner: Planner) -> Route:
     return _contour_route(traces, _if_better(traces, lettered).children, planner)
 
 
+@rule("Cyclic words are correlated through the traces of the fixed matrices in them.")
+def words_with_fixed_matrices(traces: Matrix, planner: Planner) -> Route | None:
+    assert isinstance(traces, Traces)
+    if not fixed_parts(traces) or not is_polynomial(traces) or holds(traces, Block):
+        return None
+    found = _WORDS_WITH_FIXED.attempt(
+        partial(of_polynomials, traces.matrices, traces.kurtosis, FixedBasis)
+    )
+    return found and Route(lambda: found)
+
+
 @rule("The fixed matrices stay in the constant of the pencil, whose log-determinant is integrated.")
 def beside_fixed_matrices(traces: Matrix, planner: Planner) -> Route | None:
-    """It comes first, since the other rules take all letters to be invariant."""
+    """It comes early, since the rules after it take all letters to be invariant."""
     return _contour_route(traces, traces.children, planner) if fixed_parts(traces) else None
 
 
@@ -184,6 +197,7 @@ def _contour_route(traces: Matrix, matrices: Sequence[Matrix], planner: Planner)
 
 
 TABLE = [
+    words_with_fixed_matrices,
     beside_fixed_matrices,
     roots_in_pairs,
     interpolation,
