@@ -26,6 +26,8 @@ class Operator(NamedTuple):
     apply: Callable[[ComplexArray], ComplexArray]
     #: Forms the matrices of a slice of the stack.
     dense: Callable[[slice], ComplexArray]
+    #: Multiplies vectors by rough inverses, if the matrices are too far from the identity.
+    preconditioner: Callable[[ComplexArray], ComplexArray] = np.asarray
 
 
 @dataclass(frozen=True)
@@ -110,11 +112,11 @@ def solve_linear(
     up, down = (factors.transpose(0, 2, 1).astype(dtype) for factors in (units, 1 / units))
     lengths = np.linalg.norm(sides / units, axis=1, keepdims=True) + UNDERFLOW
     solved, failed = _arnoldi(
-        lambda vectors: vectors - matrices.apply(vectors * up) * down,
+        lambda vectors: vectors - matrices.apply(matrices.preconditioner(vectors * up)) * down,
         (sides / units / lengths).transpose(0, 2, 1).astype(dtype),
         goals,
     )
-    solved = solved.transpose(0, 2, 1) * (units * lengths)
+    solved = matrices.preconditioner(solved * (units * lengths).mT).mT
     for row in (slice(at, at + 1) for at in np.flatnonzero(failed)):
         solved[row] = solve_linear(matrices.dense(row), sides[row], units[row, :, 0])
     return solved

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from symrm.dyson.linear_algebra import invert
 from symrm.dyson.profiles.cells import Resolvents, product
 from symrm.dyson.profiles.coupling import Coupling
 from symrm.errors import AccuracyError
@@ -15,6 +16,7 @@ from symrm.numerics.rounding import ROUNDING, UNDERFLOW
 ORIGIN = np.zeros(1, complex)
 
 _MANY_UNKNOWNS = 50  # from here on, the Jacobian is applied to vectors and not formed
+_MANY_SLOTS = 20  # at each node; from here on, Arnoldi's method needs a preconditioner
 _MOST_FORMED = 2500  # past this, it is not formed even if that fails
 _NOISE = 4 * ROUNDING  # of an inverse and two sums, over the sizes of their terms
 _LEAST_UNIT = 1e-16  # of the largest unknown, for those that vanish
@@ -162,6 +164,30 @@ class NodeEvaluation:
             traces = np.einsum("plkn,pvln->pvkn", self._local, moves)
         return vectors - self._fed(traces, moves).reshape(vectors.shape)
 
+    @cached_property
+    def _mean_field(self) -> tuple[FloatArray, ComplexArray]:
+        """The shape of a typical move along the nodes, and J⁻¹ − 1 between the means of such."""
+        coupling, count = self._coupling, self._coupling.shape[0]
+        weights = coupling.side.weights
+        shapes = coupling.integrated(np.ones(coupling.shape), absolute=True) + UNDERFLOW
+        shapes /= (shapes @ weights)[:, None]
+        moves = np.eye(count)[None, :, :, None] * shapes
+        means = self._fed(self._local * shapes[:, None], moves) @ weights
+        return shapes, invert(np.eye(count) - means) - np.eye(count)
+
+    def _preconditioned(self, vectors: ComplexArray) -> ComplexArray:
+        """Solve for the means, which hold the slow modes of a large pencil."""
+        coupling, (shapes, excess) = self._coupling, self._mean_field
+        means = vectors.reshape(*vectors.shape[:2], *coupling.shape) @ coupling.side.weights
+        return vectors + ((means @ excess)[..., None] * shapes).reshape(vectors.shape)
+
+    def _jacobian(self) -> ComplexArray | Operator:
+        if not self._equations.is_large:
+            return self._formed()
+        if self._coupling.side.is_local and self._coupling.shape[0] >= _MANY_SLOTS:
+            return Operator(self._apply, self._formed, self._preconditioned)
+        return Operator(self._apply, self._formed)
+
     def _formed(self, rows: slice | None = None) -> ComplexArray:
         if rows is not None:
             return NodeEvaluation(self._equations, self._u[rows], self._z[rows])._formed()
@@ -191,7 +217,7 @@ class NodeEvaluation:
         noise += _LEAST_UNIT * noise.max(axis=1, keepdims=True) + UNDERFLOW
         return FirstOrder(
             residual=self._kept(u - self._image.reshape(u.shape)),
-            jacobian=Operator(self._apply, self._formed) if equations.is_large else self._formed(),
+            jacobian=self._jacobian(),
             drift=self._kept(-drift),
             noise=noise * (1 + 1j),
             value=self._kept(value),
