@@ -109,6 +109,23 @@ def two_groups_theorem():
     return lambda: str(rm.fixed_point_system([signal * R * first * R, first * R * covariance * R]))
 
 
+def tangent_kernel_theorem():
+    import networkx  # noqa: F401
+
+    n, relu = rm.n, rm.as_activation("relu")
+    d, m = GAMMA * n, PSI * n
+    X, X0, W = rm.Gaussian("X", d, n), rm.Gaussian("X0", d, n), rm.Gaussian("W", m, d)
+
+    def kernel(A, B):
+        F, G = (W * Z / d**0.5 for Z in (A, B))
+        slopes = F.apply(relu.derivative).T * G.apply(relu.derivative) / m
+        return rm.hadamard(A.T * B / d, slopes) + F.apply(relu).T * G.apply(relu) / m
+
+    fit = kernel(X0, X) * (kernel(X, X) + RIDGE).inv()
+    miss = X0.T - fit * X.T
+    return lambda: str(rm.fixed_point_system([miss * miss.T / d, fit * fit.T]))
+
+
 def risk_curve():
     import networkx  # noqa: F401
 
@@ -189,6 +206,7 @@ JOBS = [
     Job("Ridge bias and variance, two-valued population", solved_traces(ridge_regression)),
     Job("Test error of linear random features", solved_traces(linear_random_features)),
     Job("Printed theorem for the bias and variance of two groups", two_groups_theorem),
+    Job("Printed theorem for the test error of the tangent kernel", tangent_kernel_theorem),
     Job("Ridge variance from its formula, at 100 ridges", risk_curve),
     Job(
         "Equivalent of a resolvent, two 400 × 400 covariances",

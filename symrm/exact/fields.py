@@ -116,6 +116,7 @@ class Field:
     ) -> "Quotient":
         """Return top/bottom in lowest terms. `gcd` finds their common factor from smaller parts."""
         bottom = self._unit if bottom is None else bottom
+        given = top, bottom
         # In a function of the variables, roots are left alone: else common factors go unseen.
         is_reduced = self.has_relations and not any(
             degree > 0 for part in (top, bottom) for degree in part.degrees()[: self.variables]
@@ -133,7 +134,7 @@ class Field:
                     top, bottom = self.reduced(top * conjugate), norm
         if not bottom:
             raise ZeroDivisionError
-        common = gcd() if gcd and top and not self.has_relations else top.gcd(bottom)
+        common = gcd() if gcd and top and (top, bottom) == given else top.gcd(bottom)
         common *= bottom.leading_coefficient()
         return Quotient(self, top / common, bottom / common)
 
