@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from sympy import Expr
 
 from symrm.errors import NotALawError
+from symrm.laws import free_add
 from symrm.laws.operations.pushforward import law_undefined
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import examples, has_real_spectrum, has_ridge, is_plainly_positive
+from symrm.limits.rewriting import free_terms
 from symrm.limits.scaling import loses_terms
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import Inverse, Matrix, MatrixFunction, Sum, is_root
@@ -33,6 +35,10 @@ def kernel_mass(matrix: Matrix, planner: Planner) -> Expr:
     """Return the share of the dimensions that the kernel of a limit expression has."""
     if is_root(matrix):
         return kernel_mass(matrix.matrix, planner)
+    # The atoms of a free sum follow from those of its terms, without a pencil for all of them.
+    terms = free_terms(matrix) if isinstance(matrix, Sum) else []
+    if len(terms) > 1 and all(map(is_self_adjoint, terms)):
+        return free_add([planner.law(term) for term in terms]).mass_at_zero()
     return planner.law(matrix if is_self_adjoint(matrix) else matrix * matrix.H).mass_at_zero()
 
 

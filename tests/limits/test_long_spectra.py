@@ -113,3 +113,10 @@ def test_many_steps_on_fresh_data_against_their_recursion():
     for _ in range(steps):
         f = (1 - t / 10) ** 2 * f + 2 * t * np.mean(t * f) / 100
     assert float(rm.trace(E.T * S * E)) == pytest.approx(f.mean(), rel=1e-12)
+
+
+def test_the_kernel_of_a_pooled_covariance_with_a_long_spectrum():
+    S = rm.Invariant("S", np.arange(1.0, 1001) ** -1.5)
+    pooled = S.sqrt() * rm.Wishart("V", 4) * S.sqrt() + rm.Wishart("W", 4)
+    with pytest.raises(rm.NotALawError, match="atom of mass 1/2 at 0"):
+        rm.trace(pooled.inv() * S)
