@@ -22,6 +22,7 @@ from symrm.limits.entrywise.activations import Replacer, unless_linear
 from symrm.limits.finite_rank import finite_ranks, refuse_vector_in
 from symrm.limits.gaussian_equivalence import equivalent_for_law, equivalent_for_trace
 from symrm.limits.planner import Keeps, Planner, rewriting
+from symrm.limits.positivity import has_ridge
 from symrm.limits.profiles.entries import (
     NO_MEAN,
     EntryVariances,
@@ -42,6 +43,7 @@ from symrm.matrices.expression import (
     Identity,
     Inverse,
     Matrix,
+    MatrixFunction,
     Zero,
     add,
     fold,
@@ -49,6 +51,7 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
+from symrm.matrices.expression.functions import LOG
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.given import Given
 from symrm.matrices.profiles.profile import Profile
@@ -185,6 +188,13 @@ def _outside(matrix: Matrix, hides: Callable[[Matrix], bool]) -> set[Matrix]:
     return nodes
 
 
+def _hides_outliers(node: Matrix) -> bool:
+    """Tell whether it is an inverse, or a logarithm, to whose trace a power of n adds (log n)/n."""
+    if isinstance(node, MatrixFunction) and node.f == LOG:
+        return has_ridge(node.matrix) and not holds(node.matrix, MatrixFunction)
+    return isinstance(node, Inverse)
+
+
 def _holds_both(matrix: Matrix) -> bool:
     return holds(matrix, Activated) and holds_profile(matrix)
 
@@ -196,7 +206,7 @@ def activations_in_law(matrix: Matrix, planner: Planner) -> Matrix:
 
 @rewriting(_REASON, keeps=Keeps.FIRST_ORDER)
 def activations_in_trace(matrix: Matrix, planner: Planner) -> Matrix:
-    """The means are a term of low rank and of huge norm, which only an inverse makes up for."""
+    """The means are a term of low rank and of huge norm, which a polynomial would count."""
     if not _holds_both(matrix):
         return matrix
     replacer = _Replacer(matrix)
@@ -206,7 +216,7 @@ def activations_in_trace(matrix: Matrix, planner: Planner) -> Matrix:
         return equivalent_for_trace(replacer.centred, planner)
     others = Replacer(replacer.centred, planner)
     centred = others.replace(replacer.centred)
-    outside = _outside(replacer.whole, lambda x: isinstance(x, Inverse))
+    outside = _outside(replacer.whole, _hides_outliers)
     if exposed := [x for x in (*uncentred, *others.means) if {x, x.T} & outside]:
         whole = Replacer(replacer.centred, planner, mean="kept").replace(replacer.with_means())
         if not have_one_trace(whole, centred, planner):

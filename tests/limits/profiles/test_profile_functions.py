@@ -61,8 +61,9 @@ def test_a_profile_along_the_other_diagonal_has_no_atom():
 def test_relu_carries_the_variances_of_the_samples_outside():
     data = rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 9]])
     outside = features(W, X, "relu") * rm.Diagonal("E", [1, 3], 2 * n)
-    found, expected = (rm.trace(resolvent(x)) for x in (features(W, data, "relu"), outside))
-    assert float(found) == pytest.approx(float(expected), rel=1e-8)
+    for model in resolvent, lambda x: (x * x.T / n + 1).log():
+        found, expected = (rm.trace(model(x)) for x in (features(W, data, "relu"), outside))
+        assert float(found) == pytest.approx(float(expected), rel=1e-8)
 
 
 def test_profiles_of_both_factors_that_split_the_network():
