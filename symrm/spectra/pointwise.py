@@ -37,6 +37,7 @@ _SOLVE_STEPS, _INTEGRAL_STEPS = 30, 500  # for a few points: one descent, and 15
 _NEXT_TRY = 3  # times the last budget, so that all the failed tries cost little more than that one
 # Fewer points are solved one by one, and sweeping more, in all calls together, costs a table.
 _FEWEST_SWEPT, _MOST_SWEPT = 64, 5000
+_FEWEST_WITH_SUPPORT = 300  # whose search has left good guesses
 _SWEEP_OVERHEAD = 1500  # points that a sweep counts as at least, because of its nodes
 
 #: Between the accuracy and a bound on the rounding, which is only an estimate.
@@ -57,7 +58,8 @@ class FloatEvaluator:
         self._points_to_sweep = _MOST_SWEPT
 
     def density(self, x: Any) -> Any:
-        if not (_FEWEST_SWEPT <= np.size(x) <= self._points_to_sweep):
+        fewest = _FEWEST_WITH_SUPPORT if self._spectrum.knows_support else _FEWEST_SWEPT
+        if not (fewest <= np.size(x) <= self._points_to_sweep):
             return self._density_unswept(x)
         self._points_to_sweep -= max(len(x), _SWEEP_OVERHEAD)
         values = None

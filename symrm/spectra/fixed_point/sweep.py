@@ -29,6 +29,7 @@ _ROUNDS, _MOST_NODES = 5, 250  # a law that needs more is better served by its t
 _DOUBTS = np.array([1e-5, 1e-3, 1e-2, 0.1])  # a run of open points gets a node, and one for each
 _JUST_ABOVE = 0.01  # of the distance to the next point: the height from which a first guess comes
 _SLOPE_GOAL = 1e-7  # for an iterative solve; the predictions rest on the slopes too
+_CAUTION = 5  # two interpolants share some of their errors, so their difference understates those
 _FAIR_GUESS = 0.01  # a prediction with a larger doubt is no better than a neighbour's solution
 _LIFT = 0.3  # of the distance to a point: so far a real solution is moved into the half-plane
 _INDEFINITE = 1e-6  # relative to u, far above the error of a prediction that counts
@@ -120,12 +121,12 @@ class Sweep:
         noise = (self._noise[sides] * beside.imag / np.abs(beside) ** 2).max(axis=0)
         noise += ROUNDING * np.abs(self._x[rows] * prediction.derivative.imag / value) * tilt
         allowed = np.where(tilt > 0, self._goal * tilt**2, 0)
-        is_near = doubt * (doubt + slope_doubt) < allowed
+        is_near = _CAUTION * doubt * (doubt + slope_doubt) < allowed
         if (near := np.flatnonzero(is_near & (noise <= allowed))).size:
             u, at = prediction.u[near], rows[near]
             found = self._corrected(u, prediction.slope[near], self._x[at] + 0j)
             miss = np.abs(value[near] / found - 1)
-            good = miss * (miss + slope_doubt[near]) < allowed[near]
+            good = _CAUTION * miss * (miss + slope_doubt[near]) < allowed[near]
             good &= self._system.is_positive(u.imag, _INDEFINITE * np.abs(u))
             self.heights[at[good]], self._is_open[at[good]] = found.imag[good], False
         return prediction[self._is_open[rows]]
