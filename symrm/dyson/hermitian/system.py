@@ -208,7 +208,7 @@ class DysonSystem(FrameEquations, System):
 
     def _negative_share(self, matrices: ComplexArray) -> FloatArray:
         total = np.zeros(len(matrices))
-        for size in np.unique(self.floats.sizes):
+        for size in sorted(set(self.floats.sizes.tolist())):
             rows = np.flatnonzero(self.floats.sizes == size)
             total += size * negatives(matrices[:, rows[:, None], rows])
         return total

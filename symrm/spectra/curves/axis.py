@@ -116,7 +116,7 @@ class Axis:
             nodes.append(cuts[:, 1:-1].ravel())
             if sum(map(len, nodes)) > _MOST_NODES:
                 return None
-        return np.unique(np.concatenate(nodes))
+        return np.array(sorted(set(np.concatenate(nodes).tolist())))  # `unique` imports numpy.ma
 
     def _clearance(self, offsets: FloatArray) -> FloatArray:
         return np.abs(offsets - self._singular[:, None]).min(axis=0, initial=np.inf)

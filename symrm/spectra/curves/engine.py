@@ -431,7 +431,7 @@ class CurveSpectrum(Spectrum):
     def swept_density(self, x: FloatArray) -> FloatArray:
         """One probe between two real singularities tells whether the points there lie in a gap."""
         ends = np.array([singularity.floats[0] for singularity in self.tracker.on_axis])
-        if self.curve.degree > MOST_SHEETS or np.isin(x, ends).any():
+        if self.curve.degree > MOST_SHEETS or (x == ends[:, None]).any():
             return super().swept_density(x)  # at a singularity itself, the table is needed anyway
         with working_bits(_BITS):
             probes = [p if p and not p.value.imag.is_zero() else None for p in self._probes]
