@@ -44,6 +44,7 @@ _VALUES_ADVICE = f"Give any parameters values first. {_ADVICE}"
 _ATTEMPTS = 3  # first primes; each is unlucky with a chance of about a degree over 2²¹
 _SPARE_MOMENTS = 10  # and two for each row of the pencil: each is a test modulo the prime
 _FIRST_MOMENTS, _FIRST_POINTS, _FIRST_PRIMES = 16, 12, 4  # enough for a small equation; they grow
+_TINY_PENCIL = 3  # rows
 _MARGIN = 8  # equations beyond the unknown coefficients, so that the kernel is a line
 _GROWTH = 1.25  # of the number of moments, while it is not
 _POWERS_SQUARED = 2.5  # over the number of moments: the degree in S tends to exceed that in z
@@ -110,6 +111,9 @@ class _Search:
             p for p in primes() if (p - 1) % order == 0 and self._conjugates(p, {}, constant)
         )
         self._found: list[int] = []  # the moments at the first site
+        # For a tiny pencil, more primes beside the first cost next to nothing.
+        self._rides_along = series.pencil.size <= _TINY_PENCIL and not generators
+        self._early: list[tuple[_Site, list[int]]] = []  # those sites, with their moments
         self._spare = _SPARE_MOMENTS + 2 * series.pencil.size
 
     def run(self, effort: float | None) -> Guess | None:
@@ -173,17 +177,18 @@ class _Search:
 
     def _discover(self, site: _Site, effort: float | None) -> dict[tuple[int, int], int] | None:
         """Return the irreducible equation at one site, as {(power of z, power of S): residue}."""
-        ring, size, prime = self._arithmetic([site]), self._series.cost, site.prime
-        stream = self._series.moments(ring)
-        moments = self._found = []
+        others = [_Site(p, {}) for p in islice(self._primes, _FIRST_PRIMES * self._rides_along)]
+        ring, size, prime = self._arithmetic([site, *others]), self._series.cost, site.prime
+        stream, found = self._series.moments(ring), list[Residues]()
         length = _FIRST_MOMENTS
         while True:
             count = length + self._spare
             if effort is not None and count * size > effort:
                 return None
             WORK.require(count * size, _ADVICE)
-            fresh = islice(stream, count - len(moments))
-            moments += (int(m[0]) for m in progress(fresh, "Moments", count - len(moments)))
+            found += progress(islice(stream, count - len(found)), "Moments", count - len(found))
+            moments, *more = np.array(found, int).T.tolist()
+            self._found, self._early = moments, list(zip(others, more, strict=True))
             if ring.failed.any():
                 raise _Unlucky
             # A symmetric law needs only every other term, and every other monomial.
@@ -192,7 +197,7 @@ class _Search:
             table = np.zeros((len(powers), powers.shape[1]))
             for i, row in enumerate(powers):
                 table[i, -(-i // step) :] = row[: len(row) - -(-i // step)]
-            rows = hermite_pade(ring.reduce(table), prime, self._spare // step)
+            rows = hermite_pade(Modular([prime]).reduce(table), prime, self._spare // step)
             if rows is not None:
                 self._checked = count
                 return _as_relation(rows, step, prime)
@@ -267,6 +272,9 @@ class _Search:
         self._spent = 0
         roots = self._powers_of_roots()
         monomials = [(*own, *powers) for powers in roots for own in self._support]
+        for site, moments in self._early:
+            if (kernel := self._kernel(moments[: self._length], site.prime)) is not None:
+                yield site.prime, {m: v for m, v in zip(monomials, kernel, strict=True) if v}
         batch = _FIRST_PRIMES
         while not self._parameters:
             sites = [self._random_site(prime) for prime in islice(self._primes, batch)]
