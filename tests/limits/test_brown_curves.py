@@ -58,6 +58,7 @@ def test_heavy_ball_descent_has_its_complex_eigenvalues_on_a_circle():
         (rm.block([[ONE, P * WIDE], [-WIDE.T * P, 0]]), {0: Rational(1, 2), 1: Rational(1, 6)}),
         (rm.block([[0, ONE], [-(W + X**2 + 1).inv(), -W - X**2]]), {}),
         (rm.block([[X, X, ONE], [X, X, ONE], [-ONE, 0, I * X]]), {0: Rational(1, 3)}),
+        (rm.block([[0, ONE], [-WIDE * rm.Diagonal("K", [1, 2], 2 * rm.n) * WIDE.T, -ONE]]), {}),
         (rm.block([[U, ONE], [ONE / 4, -U.H]]), {}),
     ],
     ids=str,

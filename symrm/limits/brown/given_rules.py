@@ -19,6 +19,7 @@ from symrm.limits.brown.invariance import is_r_diagonal
 from symrm.limits.brown.layers import Layers
 from symrm.limits.brown.measure import BROWN
 from symrm.limits.brown.radial import Radial
+from symrm.limits.brown.reducible import common_base
 from symrm.limits.brown.rules import (
     DOUBLED_PENCIL,
     ON_A_CURVE,
@@ -80,6 +81,21 @@ def curve_beside_given(matrix: Matrix, planner: Planner) -> Route | None:
 @rule(TRIANGULAR)
 def triangular_beside_given(matrix: Matrix, planner: Planner) -> Route | None:
     return of_diagonal_blocks(matrix, BROWN, planner) if _holds_given(matrix) else None
+
+
+@rewriting(
+    "Its blocks are functions of one self-adjoint matrix, so only the law of that counts.",
+    keeps=Keeps.FIRST_ORDER,
+)
+def blocks_in_one_matrix(matrix: Matrix, planner: Planner) -> Matrix:
+    if not _holds_given(matrix) or matrix.free_symbols or (found := common_base(matrix)) is None:
+        return matrix
+    base, written_in = found
+    if not is_random(base) or holds_profile(base):
+        return matrix
+    law = planner.answer(LAW, base / (scale := n ** order_in_n(base)))
+    letter = Invariant(next(fresh_names(matrix, "H")), law, base.shape[0])
+    return written if len(leaves(written := written_in(scale * letter))) == 1 else matrix
 
 
 def _as_layers(matrix: Matrix, planner: Planner) -> tuple[Expr, list[Matrix]] | None:
@@ -225,6 +241,7 @@ TABLE = (
     constant_profiles,
     curve_beside_given,
     triangular_beside_given,
+    blocks_in_one_matrix,
     exact_singular_values,
     deformation,
     singular_values,

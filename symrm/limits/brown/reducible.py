@@ -12,8 +12,9 @@ where t has a density; on the rest of the space each letter is one number, which
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -101,23 +102,35 @@ def _own_atoms(parameter: Matrix, planner: Planner) -> dict[Expr, Expr] | None:
     return None if sum(atoms.values()) == 1 else atoms
 
 
-def _by_eigenvalues(matrix: Matrix, planner: Planner) -> _Splitting | None:
-    """Take blocks that are all rational functions of one H, which may itself be an expression."""
+def common_base(matrix: Matrix) -> tuple[Matrix, Callable[[Matrix], Matrix]] | None:
+    """Return a self-adjoint H of which all blocks are rational functions, if there is one.
+
+    With it comes the function that puts another matrix in for H.
+    """
     cells = _cells(matrix)
     for base in dict.fromkeys(inner_parts(cells[0])) if cells else ():
-        formulas = {x: in_terms_of(x, {base: VARIABLE}) for x in cells}
-        is_rational = all(f is not None and f.is_rational_function() for f in formulas.values())
-        if not (is_rational and is_self_adjoint(base)):
-            continue
-        letter = Wigner(next(fresh_names(matrix, "t")), base.shape[0])
-        written = replaced(matrix, {x: rational_at(f, letter) for x, f in formulas.items()})
-        if len(leaves(written)) > 1 or not (pencil := _whole_pencil(written)):
-            return None
-        if (atoms := _own_atoms(base, planner)) is None:
-            return None
-        values = dict.fromkeys(pencil.coefficients, sympy.Matrix([_T]))
-        return _Splitting(pencil, values, base, _common_eigenspaces(pencil, {letter.name: atoms}))
+        found = {x: in_terms_of(x, {base: VARIABLE}) for x in cells}
+        is_rational = all(f is not None and f.is_rational_function() for f in found.values())
+        if is_rational and is_self_adjoint(base):
+            return base, partial(_with_base, matrix, found)
     return None
+
+
+def _with_base(matrix: Matrix, formulas: Mapping[Matrix, Expr], base: Matrix) -> Matrix:
+    return replaced(matrix, {cell: rational_at(f, base) for cell, f in formulas.items()})
+
+
+def _by_eigenvalues(matrix: Matrix, planner: Planner) -> _Splitting | None:
+    if (found := common_base(matrix)) is None:
+        return None
+    base, written_in = found
+    written = written_in(letter := Wigner(next(fresh_names(matrix, "t")), base.shape[0]))
+    if len(leaves(written)) > 1 or not (pencil := _whole_pencil(written)):
+        return None
+    if (atoms := _own_atoms(base, planner)) is None:
+        return None
+    values = dict.fromkeys(pencil.coefficients, sympy.Matrix([_T]))
+    return _Splitting(pencil, values, base, _common_eigenspaces(pencil, {letter.name: atoms}))
 
 
 def _by_projections(matrix: Matrix) -> _Splitting | None:

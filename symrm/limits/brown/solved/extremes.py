@@ -13,7 +13,6 @@ import numpy as np
 from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
 from symrm.errors import AccuracyError
 from symrm.limits.brown.solved.outline import crossings
-from symrm.limits.brown.solved.singular import miss
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 Height = Callable[[ComplexArray], FloatArray]
@@ -24,6 +23,7 @@ _SMOOTH, _LEAP = 0.1, 8  # if a parabola fits all hits to this share, it narrows
 _MOST_FANS = 60  # with those that only move along the boundary, or step back from it
 _LEVEL = 1e-8  # of a step of the outline; neighbouring rays that end this level are on the summit
 _NARROWEST = 1e-7  # of that step; on a cusp they never do
+_FALLING = 0.8  # at half the distance the margin is a half, or 0.71 beyond the end of a curve
 _SAME = 1e-3  # of a usual step; where an outline turns back on a curve, it has a corner twice
 _HAIRPIN = 3  # an outline that turns by this angle goes back along the same curve
 _FARTHEST, _NEAREST = 0.02, 1e-7  # of the size: the first and the last distance from the end
@@ -129,11 +129,10 @@ def _vertex(hits: ComplexArray, heights: FloatArray, best: int) -> complex | Non
 
 
 def _is_on_boundary(solver: PlaneSolver, z: complex, step: complex, near: PlaneSolution) -> bool:
-    """Tell whether one step leads out of the support, and the opposite one in or across a curve."""
-    both = solver.locate(z + step * np.array([1, -1]), near)
-    change = abs(both.transform[1] - both.transform[0])
-    jumps = abs(miss(both[[0]], both[[1]])[0]) > change / 2
-    return bool(not both.inside[0] and (both.inside[1] or jumps))
+    """Tell whether a step back leads inside, or else the margin falls to 0, as at a curve."""
+    found = solver.locate(z + step * np.array([-1, 1, 2]), near)
+    is_falling = 0 < found.margin[1] < _FALLING * found.margin[2]
+    return bool(not found.inside[1] and (found.inside[0] or is_falling))
 
 
 def _end_of_curve(

@@ -26,7 +26,7 @@ _RAY = np.geomspace(0.0137, 30, 32) + 0j  # in units of the largest sampled eige
 _FOLLOWED = 16  # triangles or segments; if a curve crosses many, a few will show it
 
 
-def miss(start: PlaneSolution, end: PlaneSolution) -> ComplexArray:
+def _miss(start: PlaneSolution, end: PlaneSolution) -> ComplexArray:
     """Return the change of S along segments, less the trapezoid rule for its differential."""
     step, slope = end.z - start.z, (start.derivative + end.derivative) / 2
     expected = slope * step - np.pi * (start.density + end.density) / 2 * step.conj()
@@ -61,7 +61,7 @@ def _jumps(
 ) -> Iterator[complex]:
     """Halve segments between known points while S may jump on them, and yield the very short."""
     sides, least = _Segments(known[starts], known[ends]), LIGHTEST_CURVE / scale
-    suspects = sides.where(sides.start.found & sides.end.found & (np.abs(miss(*sides)) > least))
+    suspects = sides.where(sides.start.found & sides.end.found & (np.abs(_miss(*sides)) > least))
     while len(suspects.start.z):
         middles = solver.solve((suspects.start.z + suspects.end.z) / 2, known)
         known = PlaneSolution.join([known, middles])
@@ -86,7 +86,7 @@ def _suspect_halves(wholes: _Segments, middles: PlaneSolution, least: float) -> 
     """Return the halves on which S may jump by more than `least`."""
     starts, ends = [wholes.start, middles], [middles, wholes.end]
     halves = _Segments(PlaneSolution.join(starts), PlaneSolution.join(ends))
-    own, whole = miss(*halves), np.tile(miss(*wholes), 2)
+    own, whole = _miss(*halves), np.tile(_miss(*wholes), 2)
     by_simpson = (4 * (own + np.roll(own, len(middles.z))) - whole) / 3
     is_kink = (halves.start.inside != halves.end.inside) & (np.abs(own) <= _KINK * np.abs(whole))
     is_suspect = (np.abs(by_simpson) > least) & (np.abs(own) > least) & ~is_kink
