@@ -78,6 +78,7 @@ class LocalAnalysis:
         )  # points left once, with the error allowed
         self._grid, self._point, self._known = grid, point, known
         self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
+        self._has_density = any(part.ends for part in grid.system.parts)  # which is slow in balls
         self._x = x = point.floats[0]
         self._is_crowded = interval.is_amid_detail and interval.width < _CROWDED * abs(x)
         left, right = [interval.left], [interval.right]
@@ -154,7 +155,7 @@ class LocalAnalysis:
         That spares several unknowns the costly continuation in balls.
         """
         system, x = self._grid.system, self._x
-        if self._prefers_balls or min(map(len, sides)) < 3:
+        if min(map(len, sides)) < _DRIFTS or (self._prefers_balls and not self._has_density):
             return None
         if not all(map(self._is_steady, sides)) or any(map(self._has_logarithm, sides)):
             return None
