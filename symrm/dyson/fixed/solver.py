@@ -194,6 +194,11 @@ class Solver:
             self.known[unknown] = jet = Jet(exactly(value).value, np.array([error]))
             self.solution.define(unknown, jet)
 
+    @property
+    def linear_sides(self) -> list[Expr]:
+        """The formulas that the unknowns of the linear stages equal."""
+        return [x for stage, last in self._solved if not last for x in stage.equations.values()]
+
     def with_values(self, jets: Mapping[Symbol, Jet]) -> Solver:
         """Put other values in for some means or unknowns, and solve the linear stages again."""
         other = Solver(self._means, self.spaces, {}, self._norm)

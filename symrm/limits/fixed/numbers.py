@@ -19,6 +19,7 @@ from symrm.errors import AccuracyError, InputError, NoMomentsError
 from symrm.exact.numbers import require_numeric
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n
+from symrm.limits.fixed.concentration import require_concentration
 from symrm.limits.fixed.model import Model, is_random
 from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.rewriting import split_constant
@@ -110,6 +111,8 @@ class Solution:
                 f"The deterministic equivalent of {self.model.matrices[0]} loses too many digits "
                 f"in floats: an inverse is singular or nearly so. Take a larger ridge."
             )
+        if is_sharp and formula in self.model.derivation.traces:
+            require_concentration(self.model, self.solver, formula)
         if self._coarse is not None:
             coarse, noise = self._coarse.number(formula)
             if not abs(coarse - value) <= _QUADRATURE_ERROR * abs(value) + error + noise:

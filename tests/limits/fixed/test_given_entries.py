@@ -158,26 +158,35 @@ def test_two_groups_at_the_interpolation_threshold(ridge):
     assert float(rm.trace(S * R * C * R)) == pytest.approx(1 / gap - 1, rel=1e-6)
 
 
-def test_a_decaying_spectrum_gets_its_equivalent_which_has_no_crossing_pairings():
+def test_a_decaying_spectrum_is_refused_only_on_both_sides_of_a_random_matrix():
     decay, first = (INDEX + 1.0) ** -2, np.eye(P)[0]
     rotation = np.linalg.eigh(KERNEL)[1]
     for D, e in (np.diag(decay), first), (rotation * decay @ rotation.T, rotation[:, 0]):
         D = rm.Fixed("D", D)
-        assert float(rm.trace(e @ X @ D @ X @ e)) == pytest.approx(decay.mean())
-        assert float(rm.trace(X * D * X * D)) == pytest.approx(decay.mean() ** 2)
-        share = float(rm.trace(X * D * X * D) / rm.expected_trace(X * D * X * D))
-        assert share == pytest.approx(5 / 7, rel=1 / P)
+        for matrix in P * (e @ X @ D @ X @ e), X * D * X * D:
+            with pytest.raises(rm.InputError, match="does not concentrate"):
+                rm.trace(matrix)
         for matrix in e @ X @ T @ X @ e, X * D * X * T, (X + D) ** 4, (D * W) ** 2:
             exact = float(rm.expected_trace(matrix))
             assert float(rm.trace(matrix)) == pytest.approx(exact, rel=4 / P)
 
 
-def test_a_data_frame_on_the_left_of_a_product_is_told_what_to_do():
+@pytest.mark.parametrize("values", [(INDEX + 1.0) ** -4, 1 + 1000 * (INDEX == 0)])
+def test_the_error_of_a_sample_covariance_is_not_given_as_half_of_its_mean(values):
+    """E Tr (C − D)² is ((Tr D)² + Tr D²)/samples, and the equivalent has only the first term."""
+    D = rm.Diagonal("D", values)
+    Z = rm.Gaussian("Z", 100, P) * D.sqrt()
+    error = (Z.T * Z / 100 - D) ** 2
+    exact = (values.sum() ** 2 + values @ values) / (100 * P)
+    assert float(rm.expected_trace(error)) == pytest.approx(exact)
+    with pytest.raises(rm.InputError, match="does not concentrate"):
+        rm.trace(error)
+
+
+def test_data_frames_and_products_of_lists():
     frame = pd.DataFrame(KERNEL)
     assert X @ frame == X @ KERNEL
-    for left in frame, frame[0]:
-        with pytest.raises(rm.InputError, match=r"rm\.Fixed"):
-            left @ X
+    assert frame + X == KERNEL + X
     assert np.prod([X, S]) == X * S
 
 
