@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
@@ -321,18 +320,6 @@ class Matrix(Tree):
         if not _is_array(other):
             return self.__rmul__(other)
         return (from_array(other).T if _is_flat(other) else from_array(other)) * self
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        """To NumPy it is one object. pandas' ``@`` converts it too, and never defers to it."""
-        caller = sys._getframe(1)
-        if caller.f_code.co_name == "dot" and "pandas" in caller.f_code.co_filename:
-            raise InputError(
-                "pandas does not hand @ over to an expression. Write the data frame or "
-                "series on the left as rm.Fixed(name, data), or as data.to_numpy()."
-            )
-        array = np.empty((), object)
-        array.fill(self)
-        return array
 
     def __truediv__(self, other: Matrix | ExactLike) -> Matrix:
         if not isinstance(other, Matrix):
