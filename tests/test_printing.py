@@ -16,7 +16,9 @@ def test_a_long_expression_keeps_its_ends():
 
 
 def test_a_long_plan_and_a_large_pencil():
-    plan = rm.explain(SQUARE)
+    sizes = [(k + 1) * rm.n for k in range(41)]  # layers of equal sizes would share one plan
+    chain = sympy.prod([rm.Gaussian(f"Layer{k}", *sizes[k : k + 2]) for k in range(40)])
+    plan = rm.explain(chain * chain.T / rm.n**40)
     assert len(repr(plan).splitlines()) < 150 and len(plan.rules) >= 40
     assert "size 22" in (text := repr(rm.linearize(X**22))) and len(text) < 100
 
