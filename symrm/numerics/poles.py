@@ -183,6 +183,7 @@ def _look(f: Function, measure: Measure, low: float, high: float) -> _Look:
     ends = [low + width * _INSIDE, high - width * _INSIDE]
     if width:
         ends = [max(ends[0], math.nextafter(low, high)), min(ends[1], math.nextafter(high, low))]
+    ends += [x for x in (low, high) if Piece(x, x) in measure.pieces]  # exp(−τt) may be 0 beside it
     extra = np.append(ends, f.peaks[(low < f.peaks) & (f.peaks < high)])
     points = np.append(low + width * rule.nodes, extra)
     values = f.on_floats(points)

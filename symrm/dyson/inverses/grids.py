@@ -227,11 +227,8 @@ class _WithRules(BackSubstitution):
         )
         t, n, passed = sparse.add_to({}, first.t), sparse.add_to({}, first.n_prime), list[int]()
         for group in between:
-            rows, own_inverse = (
-                [*left.channels, *passed],
-                self._diagonal(group, self._w, self._sigma),
-            )
-            a, b = self._steps(t, n, rows, group)
+            own_inverse = self._diagonal(group, self._w, self._sigma)
+            a, b = self._steps(t, n, [*left.channels, *passed], group)
             bw = sparse.product(b, sparse.submatrix(self._w, group.channels, group.channels))
             sparse.add_to(t, sparse.product(a, own_inverse.t), -1)
             sparse.add_to(t, sparse.product(b, own_inverse.n))

@@ -3,6 +3,7 @@
 from collections.abc import Container
 
 import sympy
+from sympy import Expr
 
 from symrm.errors import UnsupportedError
 from symrm.exact.symbols import n
@@ -12,11 +13,12 @@ from symrm.limits.entrywise.grams import (
     gram_samples,
     has_large_diagonal,
     is_symmetric_gram,
+    samples_of,
 )
 from symrm.limits.entrywise.scales import bulk_trace, entry_covariance, order
-from symrm.limits.finite_rank import finite_ranks, refuse_few_inputs
+from symrm.limits.finite_rank import FEW, finite_ranks, refuse_few_inputs
 from symrm.limits.planner import Planner
-from symrm.limits.rewriting import replaced
+from symrm.limits.rewriting import holds, replaced
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Gaussian, Letter, leaves
 from symrm.matrices.expression import (
@@ -74,13 +76,37 @@ def require_many_directions(gram: Matrix, planner: Planner) -> None:
             )
     if not is_symmetric_gram(gram) or all(isinstance(x, Gaussian) for x in leaves(gram).values()):
         return
+    refuse_few_directions(gram, _effective_dimension(gram, planner), gram.shape[0])
+
+
+def require_many_inputs(node: Activated, planner: Planner) -> None:
+    """Refuse σ(W·Σ·X) at whole sizes, if Σ has its weight in a finite rank.
+
+    Its entries then have variances of their own, where the equivalent takes one for all.
+    """
+    inner = node.matrix
+    is_mixed = samples_of(inner, linear=True) and samples_of(inner.T, linear=True)
+    if not is_mixed or grows(node) or holds(inner, Entrywise) or finite_ranks(inner):
+        return
+    weights = [x for x in leaves(inner).values() if not isinstance(x, Gaussian)]
+    if weights and not inner.free_symbols and all(x.is_given for x in fixed_letters(inner)):
+        inputs = _effective_dimension(inner.T * inner, planner)
+        if inputs < FEW:
+            refuse_few_directions(node, inputs, min(node.shape))
+
+
+def _effective_dimension(gram: Matrix, planner: Planner) -> Expr:
     variance = entry_covariance(gram, gram, planner)  # a heavy tail is refused here
-    inputs, side = bulk_trace(gram, planner) ** 2 / variance, gram.shape[0]
+    return bulk_trace(gram, planner) ** 2 / variance
+
+
+def refuse_few_directions(part: object, inputs: Expr, side: Expr) -> None:
+    """Refuse if the square part of a function, of the rank d(d + 1)/2, cannot pass for noise."""
     # It is below 1 only if Σ has both signs, and then says nothing.
     if inputs.is_number and side.is_number and inputs >= 1 and inputs * (inputs + 1) / 2 <= side:
         raise UnsupportedError(
             f"Gaussian equivalence needs samples whose dimension is of the order of their number, "
-            f"but in {gram} the effective dimension is {float(inputs):.3g} beside {side}. "
+            f"but in {part} the effective dimension is {float(inputs):.3g} beside {side}. "
             f"{SIMULATE}"
         )
 

@@ -28,6 +28,7 @@ from symrm.limits.entrywise.conditions import (
     require_gram_matrices,
     require_linear_part,
     require_many_directions,
+    require_many_inputs,
     require_plain_weights,
     require_scale,
 )
@@ -94,6 +95,8 @@ def without_kernels(matrix: Matrix, planner: Planner, *, in_norm: bool = False) 
             if has_large_diagonal(node):
                 inside, outside, mean = _large_diagonal(node, planner)
                 images[node] = (node.matrix - inside).apply(node.activation) + outside - mean
+        elif isinstance(node, Activated):
+            require_many_inputs(node, planner)
     if nodes:
         require_linear_part(matrix, {node: expander.expanded(node).terms for node in nodes})
     linear = replaced(matrix, images)

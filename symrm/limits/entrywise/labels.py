@@ -6,6 +6,7 @@ as c₀·1 + c₁·g + b·z for a new Gaussian vector z.
 """
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NoReturn
 
 import sympy
@@ -13,12 +14,13 @@ from sympy import Expr
 
 from symrm.errors import InputError, UnsupportedError
 from symrm.limits.entrywise.activations import Replacer
-from symrm.limits.entrywise.conditions import require_many_directions
+from symrm.limits.entrywise.conditions import refuse_few_directions, require_many_directions
 from symrm.limits.entrywise.given import fixed_beside
-from symrm.limits.entrywise.grams import bare_terms, samples_of
+from symrm.limits.entrywise.grams import bare_terms, ends_and_weights, has_diagonal, samples_of
+from symrm.limits.entrywise.scales import bulk_trace
 from symrm.limits.finite_rank import finite_ranks, refuse_vector_in
 from symrm.limits.fixed.model import is_random
-from symrm.limits.planner import Planner
+from symrm.limits.planner import TRACE, Planner
 from symrm.limits.rewriting import holds
 from symrm.limits.vectors.forms import ones
 from symrm.matrices.blocks import Block
@@ -68,13 +70,35 @@ class _Teacher(Replacer):
             if not letter.is_given:
                 _refuse(node, f"has no known variance, since {letter} is not specified")
         for term in bare_terms(row):
-            if isinstance(term, Product) and is_random(term.factors[0]):
-                inputs = multiply(*term.factors[1:])  # else the variance βᵀΣβ is random
+            factors = term.factors if isinstance(term, Product) else ()
+            if rest := list(dropwhile(lambda x: not is_random(x), factors))[1:]:
+                inputs = multiply(*rest)  # with few directions, the variance βᵀΣβ is random
                 require_many_directions(inputs.T * inputs, self._planner)
         try:
-            return self._covariance(row, row), False
+            variance = self._covariance(row, row)
         except InputError:
             return sympy.S.Zero, False
+        if variance != 0 and not grows(self._whole):
+            for other in self._others:
+                self._require_small_share(row, variance, other)
+        return variance, False
+
+    def _require_small_share(self, row: Matrix, variance: Expr, other: Entrywise) -> None:
+        """Refuse features or a kernel that can learn what is not linear in the labels.
+
+        The teacher's direction has the share 1/d of the variance of d isotropic inputs. It may have
+        far more under a covariance, and then it is as if there were few inputs.
+        """
+        samples, count = ends_and_weights(row)[0], row.shape[1]
+        for side in dict.fromkeys(x for child in other.children for x in (child, child.T)):
+            if holds(side, Entrywise) or not samples & ends_and_weights(side)[0]:
+                continue
+            gram = side if has_diagonal(side) else side.T * side
+            along = self._planner.answer(TRACE, row * gram * row.T) / (variance * count**2)
+            share = along / bulk_trace(gram, self._planner) - 1 / count  # chance gives 1/count
+            if share.is_number and share > 0:
+                place = f"{other}, along the teacher of {row.T},"
+                refuse_few_directions(place, 1 / share, min(other.shape))
 
     def _equivalent(self, node: Activated, inner: Matrix) -> Matrix:
         centred = super()._equivalent(node, inner)
@@ -88,9 +112,9 @@ class _Teacher(Replacer):
 
 
 def _may_be_a_row(row: Matrix, argument: Matrix) -> bool:
-    """Tell whether βᵀX may be like one row of W·X. It is not for a random β, nor for a new W."""
+    """Tell whether βᵀX may be like one row of W·X. Not for a random β, a new W or XᵀX."""
     own = leaves(row)
-    if not any(x.is_fixed and 1 in x.shape for x in own.values()):
+    if has_diagonal(argument) or not any(x.is_fixed and 1 in x.shape for x in own.values()):
         return False
     word = split_coefficient(argument)[1]
     factors = word.factors if isinstance(word, Product) else ()

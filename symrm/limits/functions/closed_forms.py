@@ -97,10 +97,10 @@ def log_determinant_of_product(matrix: Matrix, planner: Planner) -> Route | None
         if base.shape != product.shape or not is_plainly_positive(base):
             return None
         powers[base] = powers.get(base, 0) + power
+    if not all(powers.values()):
+        return None
     plans = [planner.first(_CLOSED, LIMIT_TRACE, base.log()) for base in powers]
-    if any(x is None or isinstance(x.answer, FunctionTrace) for x in plans) or not all(
-        powers.values()
-    ):
+    if any(x is None or isinstance(x.answer, FunctionTrace) for x in plans):
         return None
 
     def combine(*values: Expr) -> Expr:
@@ -118,9 +118,8 @@ def sum_of_log_determinants(matrix: Matrix, planner: Planner) -> Route | None:
         return None
     plans = []
     for term in with_functions:
-        if (
-            plan := planner.first((*_CLOSED, log_determinant_of_product), LIMIT_TRACE, term)
-        ) is None:
+        plan = planner.first((*_CLOSED, log_determinant_of_product), LIMIT_TRACE, term)
+        if plan is None:
             return None
         plans.append(plan)
     try:

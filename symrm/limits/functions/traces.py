@@ -139,6 +139,8 @@ class WithFunctions:
 
     of: Trace
     powers: frozenset[Matrix]
+    #: What it is a derivative of. That must exist too, and 1/t does where log t does not.
+    original: Trace | None = None
 
     @property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -172,10 +174,13 @@ class WithFunctions:
                     terms.append(coefficient * multiply(*factors[:k], moved, *factors[k + 1 :]))
         if len({term.shape for term in terms}) > 1:
             return None
-        return function_trace(add(*terms), frozenset(), self.of.planner)
+        slope = Trace(add(*terms), self.of.planner)
+        if slope.symbols != self.symbols:
+            return None
+        return FunctionTrace.of(WithFunctions(slope, frozenset(), self.original or self.of))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"of": self.of, "powers": self.powers}
+        return {"of": self.of, "powers": self.powers, "original": self.original}
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
         return self._value(tuple(values), bits)
@@ -183,14 +188,15 @@ class WithFunctions:
     @lru_cache(maxsize=256)  # noqa: B019 (equal quantities share their values)
     def _value(self, values: tuple[Expr, ...], bits: int) -> acb:
         """Raise the accuracy of the terms until their sum has the bits."""
+        for trace in filter(None, (self.original, self.of)):
+            # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
+            if values and any(node.f != EXP for node in functions_in(trace.matrix)):
+                require_defined(limit_expressions(displayed(trace.at(values))), trace.planner)
         if self._words is None:
             return self._planned_anew(values, bits) if values else _in_one_pencil(self, bits)
         if not values and bits <= FLOAT_BITS and (moment := self._long_moment()) is not None:
             return acb(moment)
         given = dict(zip(self.symbols, values, strict=True))
-        if values and any(node.f != EXP for node in functions_in(self.of.matrix)):
-            # Gathering makes A of exp(log A), also at values where the logarithm does not exist.
-            require_defined(limit_expressions(displayed(self.of.at(values))), self.of.planner)
         try:
             ball, has_digits = _of_words(self._words, given, FLOAT_BITS, self.of.planner)
         except (AccuracyError, NotALawError, NoMomentsError):

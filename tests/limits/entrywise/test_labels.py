@@ -78,3 +78,38 @@ def test_a_random_teacher_needs_many_directions():
         rm.trace(mean_square((data.T * rm.Gaussian("b", 100, 1)).apply(t**3)))
     given = rm.Fixed("b", np.eye(100)[1] * 2)
     assert float(rm.trace(mean_square((data.T * given).apply(t**3)))) == pytest.approx(15)
+
+
+def test_a_teacher_that_is_one_row_of_a_random_matrix_needs_many_directions_too():
+    data = rm.Diagonal("S", np.arange(1.0, 101) ** -1) * rm.Gaussian("Z", 100, 200)
+    teacher = rm.Gaussian("V", 100, 100) * rm.Fixed("e", np.eye(100)[0])
+    with pytest.raises(rm.UnsupportedError, match="effective dimension"):
+        rm.trace(mean_square((data.T * teacher).apply(t**3)))
+
+
+def power_law_data(decay):
+    values = np.arange(1.0, 201) ** -decay
+    Z = rm.Gaussian("Z", 200, 200)
+    first = (Z.T * rm.Fixed("e", np.eye(200)[0])).apply(t**2 - 1)
+    return rm.Diagonal("S", np.sqrt(values / values.sum())) * Z, first
+
+
+def test_features_learn_a_teacher_along_a_main_direction():
+    # Samples give about a third of what labels with independent noise would.
+    data, y = power_law_data(1)
+    F = (rm.Gaussian("V", 200, 200) * data).apply("relu") / sqrt(200)
+    with pytest.raises(rm.UnsupportedError, match="along the teacher"):
+        rm.trace(y.T * (F.T * F + 0.1).inv() * y / 200)
+
+
+def test_features_of_a_few_directions_are_refused():
+    F = (rm.Gaussian("V", 200, 200) * power_law_data(2)[0]).apply(t**2 - 1) / sqrt(200)
+    with pytest.raises(rm.UnsupportedError, match=r"effective dimension is 2\.4"):
+        rm.trace((F.T * F + 1).inv())
+
+
+def test_a_given_teacher_beside_a_kernel():
+    data, y = power_law_data(0)
+    resolvent = ((data.T * data).apply(sympy.exp(t)) + 0.1).inv()
+    wanted = 2 * float(rm.trace(resolvent))  # an even function is all noise, of variance 2 here
+    assert float(rm.trace(y.T * resolvent * y / 200)) == pytest.approx(wanted, rel=1e-10)

@@ -106,3 +106,21 @@ def test_a_source_condition_on_data():
     S = rm.Diagonal("S", np.array([1.0, 2, 4]), 60)
     Z = rm.Gaussian("Z", 120, 60) * S.sqrt()
     assert risk(S, Z.T * Z / 120) == pytest.approx(risk(Sigma, C), rel=1e-10)
+
+
+def test_a_slope_needs_the_function_itself_to_exist():
+    shift = sympy.Symbol("s", real=True)
+    slope = rm.trace((C + shift).log() * Sigma).diff(shift)
+    wanted = float(rm.trace((C + 1).inv() * Sigma))
+    assert float(slope.subs(shift, 1)) == pytest.approx(wanted, rel=1e-11)
+    for derivative in slope, slope.diff(shift):
+        with pytest.raises(rm.NotALawError, match="logarithm"):
+            float(derivative.subs(shift, -50))
+
+
+def test_a_long_flow_leaves_the_kernel():
+    # Only the atom at 0 sees the function. Half of the dimensions are in the kernel.
+    wide, other = rm.Wishart("W", 2), rm.Wigner("X")
+    value = rm.trace((-(10**20) * wide).exp() * other * (-(10**20) * wide).exp() * other)
+    assert float(value) == pytest.approx(1 / 4, rel=1e-11)
+    assert abs(sympy.N(value, 20) - sympy.Rational(1, 4)) < 1e-19

@@ -15,10 +15,8 @@ _BITS = 38, 50, 62  # of the approximants. Each has other poles, and so other ro
 _SAME = 1e-10  # relative; a coarser one that is so close leaves the finer one with 12 digits
 _HIGHEST_ORDER = 6  # each loses as many digits as the circle is wider than the law
 _NODES = 8  # of the trapezoid rule on the upper half of a circle, for each two orders
-_FIRST_RADIUS, _RADII = (
-    12,
-    5,
-)  # in units of the law's size, for so few nodes; each is twice the last
+_FIRST_RADIUS = 12  # in units of the law's size, for so few nodes
+_RADII = 5  # that are tried, each twice the last
 _MASS_ERROR = 2e-13  # the rule adds a high moment to the mass, and the next to the mean
 
 
