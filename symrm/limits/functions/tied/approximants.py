@@ -29,10 +29,9 @@ from symrm.limits.functions.tied.interpolation import (
 from symrm.limits.functions.tied.rational import PartialFractions, is_hard, rational_power
 from symrm.limits.functions.tied.realisation import Realisation, balanced, realisation
 from symrm.limits.planner import Planner
-from symrm.limits.rewriting import holds, replaced
+from symrm.limits.rewriting import replaced
 from symrm.limits.scaling import displayed
-from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import Wigner
+from symrm.matrices.ensembles import Letter, Wigner
 from symrm.matrices.expression import (
     Identity,
     Inverse,
@@ -235,7 +234,7 @@ def approximant_pencil(
 
     Reducing the approximant's own pencil would be slower, and would mix poles of all sizes.
     """
-    if holds(matrix, Block):
+    if _may_cut_letters(matrix):
         return pencil_of(approximant(matrix, bits, planner))
     basic = in_basic_ensembles(matrix)
     names = fresh_names(basic, "√")
@@ -257,6 +256,14 @@ def approximant_pencil(
         return pencil
 
     return build(basic)
+
+
+def _may_cut_letters(matrix: Matrix) -> bool:
+    """Tell whether blocks cut a side of a letter or of a function, or cut one side in two ways."""
+    cuts = {own for node in walk(matrix) for own in node.cuts}
+    sides = {side for side, _ in cuts}
+    letters = (x for x in walk(matrix) if isinstance(x, Letter) or _as_tied(x))
+    return len(sides) < len(cuts) or any(sides & set(x.shape) for x in letters)
 
 
 def _in_letters(function: Realisation, size: Expr) -> Pencil:
