@@ -9,13 +9,14 @@ from sympy import Expr
 
 from symrm.exact.formulas.cases import Sign
 from symrm.exact.formulas.formula import restricted
+from symrm.exact.numbers import sign
 from symrm.exact.rings import Ring
 from symrm.exact.scalars import Scalars
 from symrm.finite.expansion import by_powers
 from symrm.finite.fixed.symbols import WordTrace
 from symrm.finite.fixed.values import Values
 from symrm.finite.validity import provided
-from symrm.matrices.coordinates import UnitVector
+from symrm.matrices.coordinates import Run, UnitVector
 from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.expression import Matrix
 from symrm.matrices.fixed import fixed_letters
@@ -80,6 +81,9 @@ def with_conditions(
     if least := least_sizes(matrices):
         has_entries = sympy.And(*(Sign(size - k, ">=") for size, k in least.items()))
         value = restricted(value, has_entries, "sizes at which its entries exist, counted from 0")
+    room = (x.shape[0] - x.stop for x in fixed_letters(*matrices) if isinstance(x, Run))
+    if fits := [Sign(x, ">=") for x in room if sign(x) is None]:
+        value = restricted(value, sympy.And(*fits), "slices that lie within their sides")
     if counts := [count for count in counts if not count.is_number]:
         is_whole = sympy.And(*(Sign(count - sympy.floor(count), "==") for count in counts))
         need = f"whole numbers for {', '.join(sorted(map(str, counts)))}, which count eigenvalues"

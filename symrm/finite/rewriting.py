@@ -6,7 +6,9 @@ from functools import reduce
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import sign
 from symrm.limits.positivity import gram_factor
+from symrm.limits.rewriting import replaced
 from symrm.matrices.blocks import Block, block
+from symrm.matrices.coordinates import as_run
 from symrm.matrices.ensembles import Gaussian, Letter, Wishart
 from symrm.matrices.expression import (
     Identity,
@@ -24,8 +26,10 @@ from symrm.matrices.expression import (
     scale,
     split_coefficient,
     split_exponent,
+    walk,
 )
 from symrm.matrices.expression.functions import ABS, PINV
+from symrm.matrices.fixed import fixed_letters
 
 
 def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) -> Matrix:
@@ -45,6 +49,15 @@ def with_gaussian_factors(matrix: Matrix, rename: Callable[[str], str] = str) ->
 
     rewritten: Matrix = fold(matrix, rewrite)
     return rewritten
+
+
+def with_runs(matrices: tuple[Matrix, ...]) -> tuple[Matrix, ...]:
+    """Write the blocks of slices as letters, if there are no other blocks or fixed matrices."""
+    runs = {x: own for x in walk(*matrices) if (own := as_run(x))}
+    has_others = any(isinstance(x, Block) and x not in runs for x in walk(*matrices))
+    if not runs or has_others or fixed_letters(*matrices):
+        return matrices
+    return tuple(replaced(x, runs) for x in matrices)
 
 
 def _with_plain_inverse(node: Matrix) -> Matrix:

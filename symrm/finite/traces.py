@@ -23,6 +23,7 @@ from symrm.finite.fixed.symbols import WordTrace
 from symrm.finite.fixed.values import Values
 from symrm.finite.inverses import with_projected_samples
 from symrm.finite.results import readable, with_conditions, with_given_traces
+from symrm.finite.rewriting import with_runs
 from symrm.finite.validity import for_large_n
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
@@ -90,7 +91,8 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     checked = _arguments(matrices, order, "expected_trace")
 
     def by_wick() -> Expr:
-        return _result(checked, *expectation([*map(with_fixed_letters, checked)])[:2], order)
+        own = with_runs(checked)
+        return _result(own, *expectation([*map(with_fixed_letters, own)])[:2], order)
 
     if order is None or order > 1 or not _has_fluctuations(checked):
         return by_wick()
@@ -134,7 +136,7 @@ def _has_fluctuations(matrices: Sequence[Matrix]) -> bool:
 
 
 def _cumulant(checked: tuple[Matrix, ...], order: int | None) -> Expr:
-    checked = tuple(sorted(checked, key=checked.index))
+    checked = with_runs(tuple(sorted(checked, key=checked.index)))
     groups = dict.fromkeys(g for k in range(len(checked), 0, -1) for g in combinations(checked, k))
     prepared = {matrix: with_fixed_letters(matrix) for matrix in set(checked)}
     lengths = Counter(map(len, groups))

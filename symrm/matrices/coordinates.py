@@ -11,12 +11,12 @@ import sympy
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symrm.errors import InputError
+from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_exact, sign
 from symrm.exact.printing.long_numbers import shown
 from symrm.exact.size_limits import MEMORY
 from symrm.exact.symbols import n
-from symrm.matrices.blocks import block
+from symrm.matrices.blocks import Block, block
 from symrm.matrices.expression import Identity, Matrix, Substitution, Zero, add
 from symrm.matrices.expression.matrix import indexed
 from symrm.matrices.fixed import Fixed
@@ -34,6 +34,28 @@ class Selector(Fixed):
 
     def __init__(self, position: int, size: Expr, width: Expr, name: str) -> None:
         self._define(name, "real", entries=None, size=(size, width), position=position)
+
+    def require_apart(self, other: Any) -> None:
+        """Refuse another one that may share some columns with it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Run(Selector):
+    """The columns of a slice with symbolic ends, as one letter. Two of these may overlap."""
+
+    def __init__(self, start: Any, size: Expr, width: Expr) -> None:
+        super().__init__(start, size, width, f"e_{start}:{start + width}[{size}]")
+
+    @property
+    def stop(self) -> Expr:
+        return self.position + self.shape[1]
+
+    def require_apart(self, other: Any) -> None:
+        if not {sign(other.position - self.stop), sign(self.position - other.stop)} & {0, 1}:
+            raise UnsupportedError(
+                f"An exact average needs slices of one side that are equal or apart, but "
+                f"{self.position}:{self.stop} and {other.position}:{other.stop} may overlap."
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -84,7 +106,9 @@ def _columns(index: slice, size: Expr) -> Matrix:
         x + size if x.is_negative else x
         for x in (x if isinstance(x, Expr) else as_exact(x, "An index") for x in ends)
     )
-    if index.step not in (None, 1) or sign(stop - start) in (0, -1) or sign(size - stop) == -1:
+    is_whole = all(x.is_Integer for x in (start, stop) if x.is_number)
+    is_inside = sign(stop - start) not in (0, -1) and -1 not in (sign(start), sign(size - stop))
+    if not (index.step in (None, 1) and is_whole and is_inside):
         raise InputError(
             f"A slice must be a run of rows or columns within a side of {size}, without a step, "
             f"but got {shown(index)}."
@@ -98,6 +122,18 @@ def _columns(index: slice, size: Expr) -> Matrix:
         return add(*(_picker(start + k, size) * _picker(k, count).T for k in range(count)))
     before, after = ([[Zero(own, count)]] if own != 0 else [] for own in (start, size - stop))
     return block([*before, [Identity(count)], *after])
+
+
+def as_run(node: Matrix) -> Matrix | None:
+    """Return the letter for the blocks that `_columns` gives, or for their transpose."""
+    if not isinstance(node, Block) or (len(node.heights) > 1 and len(node.widths) > 1):
+        return None
+    if len(node.heights) == 1 < len(node.widths):
+        return (own := as_run(node.T)) and own.T
+    places = [k for k, entry in enumerate(node.children) if not isinstance(entry, Zero)]
+    if len(places) != 1 or not isinstance(node.children[places[0]], Identity):
+        return None
+    return Run(sympy.Add(*node.heights[: places[0]]), *node.shape)
 
 
 def _picker(index: Any, size: Expr) -> Matrix:

@@ -221,3 +221,24 @@ def test_a_corner_of_a_haar_matrix():
     assert sympy.cancel(found.as_expr().doit() - 6 / (size * (size + 1))) == 0
     whole = rm.Gaussian("G", 4, 5)
     assert np.array_equal(rm.sample(whole[1:3, -2:], rng=0), rm.sample(whole, rng=0)[1:3, -2:])
+
+
+@pytest.mark.parametrize("field", ["real", "complex"])
+def test_a_corner_with_symbolic_sides(field):
+    size, rows, cols = sympy.symbols("N k m", positive=True)
+    corner = rm.Haar("U", size, field=field)[:rows, :cols]
+    given = rm.Haar("U", 7, field=field)[:2, :3]
+    found, expected = (rm.expected_trace((x * x.H) ** 2) for x in (corner, given))
+    assert found.subs({size: 7, rows: 2, cols: 3}) == expected
+    with pytest.raises(ValueError, match="within"):
+        found.subs({size: 7, rows: 8, cols: 3})
+
+
+def test_slices_that_overlap_or_stick_out_are_refused():
+    x, half, third = rm.Wigner("X"), slice(rm.n / 2), slice(rm.n / 3)
+    assert rm.expected_trace(x[half, half], x[half.stop :, half.stop :]) == 0
+    with pytest.raises(rm.UnsupportedError, match="overlap"):
+        rm.expected_trace(x[half, half], x[third, third])
+    for rows in slice(-20, None), slice(0.5, 2.5):
+        with pytest.raises(rm.InputError, match="slice"):
+            rm.Gaussian("G", 4, 5)[rows, :]

@@ -34,6 +34,7 @@ def cyclic_word(letters: Sequence[Matrix]) -> Matrix:
         (left, a), (right, b) = (factors[k] for k in pair)
         size = left.shape[0]
         if isinstance(right, Selector) and left != right.T:
+            right.require_apart(left.T)
             return Zero(size, size)
         factors[pair[0]] = left, sympy.S.Zero if isinstance(right, Selector) else a + b
         factors = [own for k, own in enumerate(factors) if k != pair[1] and own[1] != 0]
