@@ -317,3 +317,8 @@ def test_a_threshold_beside_irrational_forms():
     threshold = float(low.condition.rhs)
     counts = [len(rm.outliers(model.subs({theta: round(k * threshold, 3)}))) for k in (0.99, 1.01)]
     assert counts == [0, 1]
+
+
+def test_a_constant_quotient_has_no_outlier():
+    (top,) = rm.outliers((W + theta * A + tau) * (W + theta * A + 1).inv())
+    assert [bool(top.condition.subs({theta: 9, tau: x})) for x in (0.5, 1, 2)] == [1, 0, 1]

@@ -12,6 +12,7 @@ from sympy.logic.boolalg import Boolean
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.formulas.formula import bare
 from symrm.exact.formulas.opaque import Call
+from symrm.exact.numbers import sign
 from symrm.exact.rounding import in_floats, long_in_floats
 from symrm.exact.symbols import n
 from symrm.laws import Law
@@ -116,6 +117,13 @@ def _as_moebius_map(matrix: Matrix) -> Matrix | None:
     return MatrixFunction(ScalarFunction(formula), base) if is_moebius else None
 
 
+def _not_constant(node: Matrix) -> Boolean:
+    """Return a·d ≠ b·c for a Möbius map. A constant one takes every outlier into the bulk."""
+    assert isinstance(node, MatrixFunction)
+    slope = sympy.numer(sympy.cancel(node.f.formula.diff(VARIABLE)))
+    return sympy.true if sign(slope) else (slope > 0).simplify() | (slope < 0).simplify()
+
+
 @rule("A function takes outliers to outliers, unless it takes them into the bulk.")
 def function_of_outliers(matrix: Matrix, planner: Planner) -> Route | None:
     moebius, sides = _as_moebius_map(matrix), Sides(matrix)
@@ -129,12 +137,13 @@ def function_of_outliers(matrix: Matrix, planner: Planner) -> Route | None:
         return None
 
     def images(law: Law, inner: list[Outlier]) -> list[Outlier]:
-        found = []
+        found, is_apart = [], _not_constant(moebius) if moebius else sympy.true
         for own in inner:
             value, order = _image(node, factor, bare(own.position))
             value = sympy.factor(value) if moebius else value
             if order or matrix.free_symbols or any(gap.holds(value) for gap in gaps(law)):
-                found += [_Found(value, order, own.condition, source) for source in own._sources]
+                condition = own.condition & is_apart
+                found += [_Found(value, order, condition, source) for source in own._sources]
         return _collected(found, matrix)
 
     bulk = bulk_of(matrix, sides, "An outlier")
