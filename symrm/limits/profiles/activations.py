@@ -19,7 +19,7 @@ from symrm.errors import UnsupportedError
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.limits.entrywise.activations import Replacer, unless_linear
-from symrm.limits.finite_rank import finite_ranks, refuse_vector_in
+from symrm.limits.finite_rank import FEW, finite_ranks, refuse_vector_in
 from symrm.limits.gaussian_equivalence import equivalent_for_law, equivalent_for_trace
 from symrm.limits.planner import Keeps, Planner, rewriting
 from symrm.limits.positivity import has_ridge
@@ -55,11 +55,13 @@ from symrm.matrices.expression.functions import LOG
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.given import Given
 from symrm.matrices.profiles.profile import Profile
+from symrm.matrices.sampling.sizes import grows
 from symrm.numerics.arrays import FloatArray
 
 RANK = Limit("profile_rank", 6, "rank of an activation's slope, as a function of row and column")
 
 _NEGLIGIBLE = 1e-10  # of the largest singular value
+_UNSEEN = 0.01  # of the variance of the entries: the means that may lie beyond a low rank
 _REASON = (
     "An activation acts as its input times a slope, plus independent noise. With a variance "
     "profile, both depend on the position of the entry."
@@ -125,7 +127,10 @@ class _Replacer:
             slopes = np.where(linear**2 > NO_MEAN**2 * square, linear, 0) / np.sqrt(filled)
             total += self._masked(node, mesh, slopes, inner, is_symmetric)
         mean, _, square = hermite_parts(sigma, variances)
-        return _Equivalent(total, mesh, np.where(mean**2 > NO_MEAN**2 * square, mean, 0))
+        means = np.where(mean**2 > NO_MEAN**2 * square, mean, 0)
+        if means.any() and not grows(node):
+            _require_low_rank(node, mesh.weights, means, square - mean**2)
+        return _Equivalent(total, mesh, means)
 
     def _require_uncorrelated(self, node: Activated) -> None:
         for other in walk(self.whole):
@@ -180,6 +185,19 @@ class _Replacer:
                     f"With a variance profile, {need} an odd activation, but {node} has a constant "
                     f"or a quadratic part. rm.law takes it."
                 )
+
+
+def _require_low_rank(
+    node: Matrix, weights: FloatArray, means: FloatArray, spreads: FloatArray
+) -> None:
+    """At whole sizes, means that vary from entry to entry are a second noise, which a law sees."""
+    values = np.linalg.svdvals(means * np.sqrt(np.outer(weights, weights)))
+    rank = max(FEW, int(min(node.shape)) // FEW)
+    if (values[rank:] ** 2).sum() > _UNSEEN * (weights @ spreads @ weights):
+        raise UnsupportedError(
+            f"The means of the entries of {node} must have a low rank, but its variances change "
+            f"too much from entry to entry. Take an odd activation, or a coarser profile."
+        )
 
 
 def _outside(matrix: Matrix, hides: Callable[[Matrix], bool]) -> set[Matrix]:

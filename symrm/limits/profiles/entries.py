@@ -35,11 +35,13 @@ from symrm.matrices.profiles.lines import Line
 from symrm.matrices.profiles.profile import Profile, Steps
 from symrm.numerics.arrays import FloatArray
 from symrm.numerics.panels import chebyshev_rule
+from symrm.numerics.rounding import UNDERFLOW
 
 #: A mean below this share of the root mean square is the rounding of a quadrature.
 NO_MEAN = 1e-12
 
-_TERMS = 24  # on each panel of a mesh, and on each octave of the deviation
+_TERMS = 24  # on each panel of a mesh, and on each range of the deviation
+_FITS = 1e-12  # the last terms of a series in the deviation, relative to its values
 _WHOLE = Fraction(0), Fraction(1)
 
 
@@ -47,21 +49,37 @@ def hermite_parts(sigma: Activation, variances: FloatArray) -> FloatArray:
     """Return c₀, c₁ and E σ² for a normal input of each variance."""
     parts, given = np.zeros((3, *variances.shape)), variances > 0
     parts[0], parts[2] = (at_zero := sigma(0.0)), at_zero**2
-    shares, octaves = np.frexp(np.sqrt(np.where(given, variances, 1)))  # shares are from ½ to 1
-    for octave in np.unique(octaves[given]).tolist():
-        own = given & (octaves == octave)
-        parts[:, own] = chebval(4 * shares[own] - 3, _on_octave(sigma, octave))
+    deviations = np.sqrt(np.where(given, variances, 1))
+    tops = 2 ** np.ceil(np.log2(deviations))
+    for top in np.unique(tops[given]).tolist():
+        own = given & (tops == top)
+        parts[:, own] = _interpolated(sigma, top / 2, top, deviations[own])
+    return parts
+
+
+def _interpolated(sigma: Activation, low: float, high: float, deviations: FloatArray) -> FloatArray:
+    """Halve a range of deviations until a series fits, as a steep σ such as exp needs."""
+    middle, parts = (low + high) / 2, np.zeros((3, len(deviations)))
+    if (series := _series(sigma, low, high)) is not None:
+        return np.asarray(chebval((deviations - middle) / (high - middle), series))
+    for own, ends in (deviations <= middle, (low, middle)), (deviations > middle, (middle, high)):
+        if own.any():
+            parts[:, own] = _interpolated(sigma, *ends, deviations[own])
     return parts
 
 
 @lru_cache(maxsize=256)
-def _on_octave(sigma: Activation, octave: int) -> FloatArray:
-    """Return their Chebyshev series. The rule for the widest input serves the narrower ones."""
-    rule, (t, weights) = chebyshev_rule(_TERMS), sigma.quadrature(sympy.Integer(4) ** octave)
-    shares, values = (1 + rule.nodes[:, None]) / 2, sigma(2.0**octave * t)
+def _series(sigma: Activation, low: float, high: float) -> FloatArray | None:
+    """Return Chebyshev's, if they fit. The rule for the widest input serves the narrower ones."""
+    rule, (t, weights) = chebyshev_rule(_TERMS), sigma.quadrature(sympy.Rational(high) ** 2)
+    shares, values = (low + (high - low) * rule.nodes[:, None]) / high, sigma(high * t)
     masses = weights / shares * np.exp(t**2 * (1 - shares**-2) / 2)
-    parts = np.array([masses @ values, (masses * t / shares) @ values, masses @ values**2])
-    return np.asarray(rule.coefficients(parts).T)
+    squares = masses @ values**2
+    series = rule.coefficients(np.array([masses @ values, (masses * t / shares) @ values, squares]))
+    # Errors count against the least value, unless that is a small part of something small.
+    size = max(squares.min(), min(squares.max(), 1)) + UNDERFLOW
+    is_rough = np.abs(series[:, -2:]).max(axis=1) > _FITS * size ** np.array([0.5, 0.5, 1])
+    return None if is_rough.any() else np.asarray(series.T)
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,7 +155,7 @@ class EntryVariances:
         if order != 0:
             raise UnsupportedError(
                 f"Gaussian equivalence needs entries whose variance stays positive and bounded, "
-                f"but in {node} it is of the order {n**order}. Divide by {n ** (order / 2)} there."
+                f"but in {node} it is of the order {n**order}. Scale it by {n ** (-order / 2)}."
             )
         is_lone = node == self._node and isinstance(split_coefficient(node.matrix)[1], Letter)
         if not (is_lone or is_resolved(self.mesh, values)):

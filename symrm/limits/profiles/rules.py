@@ -114,7 +114,7 @@ def mean_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
 def product_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
     if not holds_profile(matrix):
         return None
-    whole = _with_root_moved(matrix)
+    whole = _with_root_moved(matrix, planner)
     if whole == matrix and is_self_adjoint(matrix):
         return None
     for positive, other in (pair[::k] for pair in self_adjoint_pairs(whole) for k in (1, -1)):
@@ -128,13 +128,20 @@ def product_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
     refuse_spectrum(matrix)
 
 
-def _with_root_moved(matrix: Matrix) -> Matrix:
+def _with_root_moved(matrix: Matrix, planner: Planner) -> Matrix:
     """Write √P·H·√P as P·H, which has the same eigenvalues, if P is random."""
     coefficient, rest = split_coefficient(matrix)
     first, *others = rest.factors if isinstance(rest, Product) else (rest,)
-    if is_root(first) and is_random(first) and others[1:] and others[-1] == first:
+    is_framed = is_random(first) and others[1:] and others[-1] == first
+    if is_framed and is_root(first) and _is_positive(first.matrix, planner):
         return coefficient * multiply(first.matrix, *others[:-1])
     return matrix
+
+
+def _is_positive(matrix: Matrix, planner: Planner) -> bool | None:
+    if is_plainly_positive(without_profiles(matrix)):
+        return True
+    return None if matrix.free_symbols else planner.answer(LAW, matrix).is_nonnegative()
 
 
 def _root(piece: Matrix) -> Matrix | None:
@@ -150,7 +157,14 @@ def variance_profiles(matrix: Matrix, planner: Planner) -> Route | None:
     for node in walk(matrix):
         if isinstance(node, Inverse) and is_random(node) and not node.free_symbols:
             _require_no_kernel(node.matrix, planner)
+        if isinstance(node, MatrixFunction) and is_random(node):
+            _require_in_domain(node, planner)
     return Route(partial(ProfileLaw, matrix, planner))
+
+
+def _require_in_domain(node: MatrixFunction, planner: Planner) -> None:
+    if node.f.needs_positive and _is_positive(node.matrix, planner) is False:
+        raise NotALawError(node.f.refusal(node.matrix, "has negative eigenvalues"))
 
 
 def _require_no_kernel(matrix: Matrix, planner: Planner) -> None:

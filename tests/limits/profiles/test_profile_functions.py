@@ -102,3 +102,30 @@ def test_what_an_activation_refuses(ask, reason):
     data = rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 9]])
     with pytest.raises(rm.UnsupportedError, match=reason):
         ask(lambda activation: features(W, data, activation))
+
+
+def test_a_steep_activation_at_large_variances():
+    # sinh(s·t) has the mean square (exp(2s²) − 1)/2.
+    f = rm.Gaussian("G", variances=[[1, 0], [0, 16]]).apply(sympy.sinh)
+    found = [rm.trace(f * f.T * rm.Diagonal("P", x, n) / n) for x in ([1, 0], [0, 1])]
+    assert list(map(float, found)) == pytest.approx(np.expm1([2, 32]) / 8, rel=1e-8)
+
+
+def test_means_that_vary_from_entry_to_entry_are_refused():
+    mask = np.random.default_rng(0).random((60, 60)) < 0.5
+    with pytest.raises(rm.UnsupportedError, match="low rank"):
+        rm.law((f := rm.Gaussian("G", 60, 60, variances=1.0 * mask).apply("relu")) * f.T / 60)
+
+
+def test_the_root_of_an_indefinite_matrix_is_refused():
+    with pytest.raises(rm.NotALawError, match="negative eigenvalues"):
+        rm.law(HALVES.sqrt() * D * HALVES.sqrt())
+    assert rm.law((HALVES + 3).sqrt() * D * (HALVES + 3).sqrt()).moments(1) == [6]
+
+
+def test_a_function_inside_a_block():
+    # The blocks commute, so each eigenvalue t of K gives a matrix 2 × 2.
+    found = rm.trace((rm.block([[HALVES.exp(), D], [D, HALVES]]) + 7).inv())
+    a, b = sympy.exp(T) + 7, T + 7
+    expected = sum(law.expect((a + b) / (a * b - d**2)) for law, d in PARTS) / 4
+    assert float(found) == pytest.approx(expected, rel=1e-8)
