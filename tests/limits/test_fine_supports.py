@@ -107,3 +107,13 @@ def test_a_high_power_keeps_its_small_eigenvalues():
     assert law.moment(1) == pytest.approx(
         float(Rational(1 + 3**12 + 4**12, 3) * Rational(5, 2) + 1), rel=1e-14
     )
+
+
+@pytest.mark.parametrize("coupling", [Rational(1, 30), Rational(1, 1000)])
+def test_blocks_that_hardly_mix_end_on_the_true_branch(coupling):
+    """The law is symmetric. Just past its edge, the equations turn on a false branch too."""
+    Z = rm.Wigner("Z", field="complex")
+    law = rm.law(rm.block([[X, coupling * X * Z], [coupling * Z * X, X]]))
+    ((low, high),) = np.array(law.support(), float)
+    assert low == pytest.approx(-high, rel=1e-14)
+    assert law.pdf(high + 1e-11) == 0 < law.pdf(high - 1e-11)

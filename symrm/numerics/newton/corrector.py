@@ -132,9 +132,19 @@ def _on_true_branch(equations: HalfPlaneEquations, step: NewtonStep) -> BoolArra
     """Ask for Im u ≥ 0, or for du/dz ≥ 0: a real solution must enter the half-plane when z does."""
     real = _seems_real(step)[:, None]
     direction = np.where(real, step.slope.real, as_floats(step.u).imag)
-    slope_error = _SLOPE_ERROR * step.norm(step.slope)[:, None] * step.weights
     height_error = _INDISTINCT * step.u_error + np.abs(step.correction) / 2
-    return equations.is_positive(direction, np.where(real, slope_error, height_error))
+    return equations.is_positive(direction, np.where(real, _slope_error(step), height_error))
+
+
+def has_definite_slope(equations: HalfPlaneEquations, u: ComplexArray, x: FloatArray) -> BoolArray:
+    """Tell where du/dx ≥ 0 or du/dx ≤ 0, as it is on the two branches that meet at a true edge."""
+    step = float_step(equations, u, x + 0j)
+    slope, error = step.slope.real, _slope_error(step)
+    return equations.is_positive(slope, error) | equations.is_positive(-slope, error)
+
+
+def _slope_error(step: NewtonStep) -> FloatArray:
+    return _SLOPE_ERROR * step.norm(step.slope)[:, None] * step.weights
 
 
 def _settle_on_axis(

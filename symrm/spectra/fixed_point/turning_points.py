@@ -20,7 +20,7 @@ from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.linear import Arrow, Operator
-from symrm.numerics.newton.corrector import correct
+from symrm.numerics.newton.corrector import correct, has_definite_slope
 from symrm.numerics.newton.equations import Equations, FirstOrder
 from symrm.numerics.newton.mixed_precision import sharpen
 from symrm.numerics.newton.refinement import polish
@@ -260,13 +260,18 @@ def _find(
 def _levels(
     system: System, u: ComplexArray, x: FloatArray, outers: Sequence[GridPoint]
 ) -> FloatArray:
-    """Return the level at each turning point whose outer neighbour is in a gap, and else NaN."""
+    """Return the level at each turning point that ends a gap, and else NaN.
+
+    Two blocks that hardly mix, and end close together, also turn where one is on its false branch.
+    """
     levels = np.full(len(x), math.nan)
     if rows := [row for row, outer in enumerate(outers) if outer.in_gap]:
         # At the point itself du/dx has no sign. Beside it u moves as the root of x does.
         rise = np.array([outers[row].u for row in rows]) - u[rows]
         run = np.array([outers[row].x for row in rows]) - x[rows]
-        levels[rows] = system.level((u[rows] + _BESIDE * rise).real, x[rows] + _BESIDE**2 * run)
+        u, x = (u[rows] + _BESIDE * rise).real, x[rows] + _BESIDE**2 * run
+        is_true = system.unknowns == 1 or has_definite_slope(system, u + 0j, x)
+        levels[rows] = np.where(is_true, system.level(u, x), math.nan)
     return levels
 
 
