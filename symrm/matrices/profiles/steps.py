@@ -12,7 +12,7 @@ import sympy
 from sympy import Expr
 
 from symrm.matrices.ensembles import Letter, Profiled
-from symrm.matrices.expression import Matrix, add, as_matrix, fold, holds_profile
+from symrm.matrices.expression import Matrix, Zero, add, as_matrix, fold, holds_profile
 from symrm.matrices.fixed import Diagonal
 from symrm.matrices.profiles.profile import middles
 
@@ -42,7 +42,7 @@ def _written_out(node: Matrix, self_adjoint: bool) -> Matrix:
         rows = cols = sorted({*rows, *cols})
     if max(len(rows), len(cols)) > _FEW_STEPS + 1:
         return node
-    terms, in_halves = list[Matrix](), self_adjoint and own.self_adjoint
+    terms, in_halves = list[Matrix]([Zero(*own.shape)]), self_adjoint and own.self_adjoint
     for a, x in enumerate(middles(rows)):
         marks = [sympy.Integer(a == b) for b in range(len(rows) - 1)]
         deviations = [sympy.sqrt(profile.branch(x, y)) for y in middles(cols)]
@@ -50,7 +50,7 @@ def _written_out(node: Matrix, self_adjoint: bool) -> Matrix:
             deviations = [*marks[:a], deviations[a] / 2, *deviations[a + 1 :]]
         left = _diagonal(f"P{a + 1}[{own.name}]", marks, rows, own.shape[0])
         right = _diagonal(f"E{a + 1}[{own.name}]", deviations, cols, own.shape[1])
-        terms.append(left * own.plain * right)
+        terms += [left * own.plain * right] if any(x != 0 for x in deviations) else []
     whole = add(*terms) + add(*terms).H if in_halves else add(*terms)
     whole = whole.H.T if node.conjugated else whole
     return whole.T if node.transposed else whole

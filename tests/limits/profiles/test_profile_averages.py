@@ -151,3 +151,9 @@ def test_steps_have_fluctuations():
     # Tr Z·Zᵀ is a sum of independent squares, each with the variance 2·s².
     assert float(rm.fluctuations(PROFILED).variance) == pytest.approx((1 + 9) / 2, rel=1e-10)
     assert rm.fluctuations(K**2).variance == 4 * sympy.Rational(16 + 2 * 64 + 1, 64)
+
+
+def test_steps_with_an_empty_corner_have_fluctuations():
+    # The eigenvalues are ± the singular values of a square matrix of the side n/2.
+    bipartite = rm.Wigner("K", variances=[[0, 2], [2, 0]])
+    assert rm.fluctuations(bipartite**2).variance == 8
