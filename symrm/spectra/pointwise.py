@@ -68,8 +68,6 @@ class FloatEvaluator:
         if values is None:
             return self._density_unswept(x)
         if (missing := np.isnan(values)).any():
-            if (x[missing] == 0).any():  # most likely a hard edge, which needs the table
-                self._steps_without_table = max(self._steps_without_table, _TABLE_STEPS)
             values[missing] = self._density_unswept(x[missing])
         return values
 

@@ -55,8 +55,8 @@ class Sweep:
         spacing = np.diff(self._x, prepend=-np.inf, append=np.inf)
         room = np.minimum(np.minimum(spacing[first], spacing[first + 1]), self._system.scale)
         self._solve(first, self._system.guess_from_above(self._x[first], _JUST_ABOVE * room))
-        if 2 * np.isnan(self.heights[first]).sum() >= len(first):
-            return self.heights / math.pi  # floats fail on much of this law
+        if 2 * np.isnan(self.heights[first]).sum() >= len(first) or not self._is_node.any():
+            return self.heights / math.pi  # floats fail on much of this law, or underflow
         for _ in range(_ROUNDS):
             self._settle_gaps()
             if not (rows := np.flatnonzero(self._is_open)).size:
