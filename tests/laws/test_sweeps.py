@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sympy import Rational
 
 import symrm as rm
@@ -66,6 +67,28 @@ def test_a_sweep_agrees_with_a_closed_form():
     expected[inside] = 3**0.5 / (2 * np.pi * t) * (h - (3 * t**2 + 1) / (9 * h))
     spectrum = DysonProblem(small_pencil(X * Y + Y * X)).spectrum()
     assert_allclose(swept(spectrum, x), expected, rtol=1e-10, atol=0)
+
+
+def test_an_edge_inside_a_bulk_keeps_ten_digits():
+    # The blocks hardly mix, and both interpolants miss the narrow one in the same way.
+    matrix = rm.block([[X, Z / 10**8], [Z / 10**8, Y / 30 + 0.5]])
+    x = np.linspace(0.4 + 1 / 15, 0.61 + 1 / 15, 3000)
+    narrow = 30 * np.sqrt(np.maximum(4 - (30 * (x - 0.5)) ** 2, 0))
+    expected = (np.sqrt(4 - x**2) + narrow) / (4 * np.pi)
+    assert_allclose(swept(DysonProblem(small_pencil(matrix)).spectrum(), x), expected, rtol=2e-11)
+
+
+def test_a_point_beside_a_cusp_keeps_ten_digits():
+    matrix, x = rm.Invariant("B", rm.Discrete([-1, 1])) + 1.0001 * X, np.linspace(-0.1, 0.11, 5000)
+    found = swept(DysonProblem(small_pencil(matrix)).spectrum(), x)
+    known = ~np.isnan(found)
+    assert known.sum() > 4990
+    assert_allclose(found[known], rm.law(matrix).table.density(x[known]), rtol=1e-10)
+
+
+def test_points_at_all_of_which_the_density_underflows():
+    law = rm.free_add(rm.from_scipy(stats.norm()), rm.Semicircle())
+    assert not law.pdf(np.linspace(50, 100, 100)).any()
 
 
 def test_a_narrow_bulk_between_two_nodes_is_not_taken_for_a_gap():

@@ -128,7 +128,7 @@ def test_the_corrected_value_is_exact_to_second_order(matrix):
     step = solve(system, z)[0]
     u = step.u * (1 + 1e-9 * np.random.default_rng(0).normal(size=step.u.shape))
     with np.errstate(all="ignore"):
-        assert_allclose(system.corrected_value(u, step.slope, z), step.value, rtol=1e-13)
+        assert_allclose(system.corrected_value(u, step.slope, z)[0], step.value, rtol=1e-13)
 
 
 def test_a_weak_root_inside_a_bulk():

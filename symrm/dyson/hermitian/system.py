@@ -127,13 +127,13 @@ class DysonSystem(FrameEquations, System):
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
-    ) -> ComplexArray:
-        width = self.frames.width
-        values = [
-            self.evaluation(u[rows], z[rows]).corrected_value(slope[rows])
-            for rows in batches(self, len(z), _WORK_MATRICES * width * max(width, _NARROW))
-        ]
-        return np.concatenate(values)
+    ) -> tuple[ComplexArray, FloatArray]:
+        width, values, defects = self.frames.width, np.empty_like(z), np.empty(len(z))
+        for rows in batches(self, len(z), _WORK_MATRICES * width * max(width, _NARROW)):
+            local = self.evaluation(u[rows], z[rows])
+            values[rows] = local.corrected_value(slope[rows])
+            defects[rows] = np.abs(local.residual).max(axis=1) / np.abs(u[rows]).max(axis=1)
+        return values, defects
 
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         (value, error), (constant, doubt) = self.shifted_potential(u, z), self._constant

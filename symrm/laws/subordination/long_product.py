@@ -129,11 +129,11 @@ class LongProductSystem(System):
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
-    ) -> ComplexArray:
+    ) -> tuple[ComplexArray, FloatArray]:
         """A whole Newton step is cheap here, and the bound on its error grows with each factor."""
         step = float_step(self, u, z)
-        is_short = (np.abs(step.correction) <= _SHORT_STEP * np.abs(u)).all(axis=1)
-        return np.where(is_short, step.value, np.nan)
+        defect = np.abs(step.correction / u).max(axis=1)
+        return np.where(defect <= _SHORT_STEP, step.value, np.nan), defect
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         *omegas, w = u

@@ -265,14 +265,14 @@ class NewtonSpectrum(Spectrum):
         if not offsets.size:
             return offsets
         x, order = _position(origin, offsets) + 0j, np.argsort(np.abs(offsets))
-        value = self.system.corrected_value(u[0], slope[0], x).imag
+        value = self.system.corrected_value(u[0], slope[0], x)[0].imag
         # Where the two versions are as one, only rounding is left, whose size changes slowly.
         again = (_disagreement(u) > _SAME_U) | (_disagreement(slope) > _SAME_SLOPE)
         again[order[:_NEAREST]] = again[order[::stride]] = again[order[-1]] = True
         # The second value meets other rounding errors, and a larger one in x.
         second = u[1, again] * (1 + _JOLT), slope[1, again], x[again] * (1 + 4 * ROUNDING)
         other = value.copy()
-        other[again] = self.system.corrected_value(*second).imag
+        other[again] = self.system.corrected_value(*second)[0].imag
         # Beside an edge Im S ∝ √offset, so an error e of Im S is like a shift of x by e·offset,
         # and these shifts change slowly from point to point.
         shifts, checked = np.abs(offsets * (other / value - 1)), order[again[order]]

@@ -124,20 +124,25 @@ class Sweep:
         is_near = _CAUTION * doubt * (doubt + slope_doubt) < allowed
         if (near := np.flatnonzero(is_near & (noise <= allowed))).size:
             u, at = prediction.u[near], rows[near]
-            found = self._corrected(u, prediction.slope[near], self._x[at] + 0j)
-            miss = np.abs(value[near] / found - 1)
-            good = _CAUTION * miss * (miss + slope_doubt[near]) < allowed[near]
+            found, defect = self._corrected(u, prediction.slope[near], self._x[at] + 0j)
+            # Where a prediction is worse than its doubt says, so is its slope.
+            miss = np.maximum(np.abs(value[near] / found - 1), defect)
+            slope_miss = slope_doubt[near] * np.maximum(miss / (doubt[near] + ROUNDING), 1)
+            good = _CAUTION * miss * (miss + slope_miss) < allowed[near]
             good &= self._system.is_positive(u.imag, _INDEFINITE * np.abs(u))
             self.heights[at[good]], self._is_open[at[good]] = found.imag[good], False
         return prediction[self._is_open[rows]]
 
-    def _corrected(self, u: ComplexArray, slope: ComplexArray, z: ComplexArray) -> ComplexArray:
-        """Return S after one Newton step, or NaN. A system may know how to spare the solve."""
-        value = self._system.corrected_value(u, slope, z)
+    def _corrected(
+        self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
+    ) -> tuple[ComplexArray, FloatArray]:
+        """As the system's `corrected_value`, with a whole Newton step if that gives nothing."""
+        value, defect = self._system.corrected_value(u, slope, z)
         if np.isnan(value).all():
             step = float_step(self._system, u, z)
             value = np.where(step.error.imag <= self._goal * step.value.imag, step.value, np.nan)
-        return np.where(self._system.is_allowed(value, z), value, np.nan)
+            defect = step.norm(step.correction) / step.norm(u)
+        return np.where(self._system.is_allowed(value, z), value, np.nan), defect
 
     def _next_nodes(self, rows: np.ndarray, prediction: BulkPrediction) -> BoolArray:
         """Spread some over each run of open points. Beyond an edge, the nearest point is enough."""

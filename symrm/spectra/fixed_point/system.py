@@ -46,9 +46,12 @@ class System(HalfPlaneEquations):
 
     def corrected_value(
         self, u: ComplexArray, slope: ComplexArray, z: ComplexArray
-    ) -> ComplexArray:
-        """Return S to second order in the errors of u and du/dz, or NaN if that takes a solve."""
-        return np.full_like(z, np.nan)
+    ) -> tuple[ComplexArray, FloatArray]:
+        """Return S to second order in the errors of u and du/dz, or NaN if that takes a solve.
+
+        With it comes the *defect*: by how much u misses its equations, relative to its size.
+        """
+        return np.full_like(z, np.nan), np.full(len(z), np.nan)
 
     @abstractmethod
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
