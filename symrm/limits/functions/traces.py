@@ -390,6 +390,8 @@ def _resolvents(shape: tuple[Matrix | tuple[Matrix], ...], planner: Planner) -> 
             variables.append(sympy.Dummy(f"z{len(variables)}", real=True))
         factors.append(part[0] if isinstance(part, tuple) else (part - variables[-1]).inv())
     matrix = planner.form(FORM_FOR_NUMBERS, multiply(*factors)).matrix
+    if len(variables) == 1:  # with such letters each pole is solved alone, too slowly for pairs
+        matrix = with_root_letters(matrix, planner)
     if holds(matrix, MatrixFunction):
         return None
     scalars = short_pencil(matrix).problem.pencil.scalars

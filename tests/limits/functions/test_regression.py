@@ -124,3 +124,10 @@ def test_a_long_flow_leaves_the_kernel():
     value = rm.trace((-(10**20) * wide).exp() * other * (-(10**20) * wide).exp() * other)
     assert float(value) == pytest.approx(1 / 4, rel=1e-11)
     assert abs(sympy.N(value, 20) - sympy.Rational(1, 4)) < 1e-19
+
+
+def test_a_function_beside_the_white_part_of_its_argument():
+    W, root = rm.Wishart("W", 0.5), rm.Wishart("V", 0.25).sqrt()  # the roots do not pair off
+    product, rng = (-root * W * root).exp() * W, np.random.default_rng(0)
+    draws = [np.trace(rm.sample(product, n=200, rng=rng)) / 200 for _ in range(5)]
+    assert float(rm.trace(product)) == pytest.approx(np.mean(draws), abs=3e-3)
