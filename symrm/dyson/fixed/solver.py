@@ -187,6 +187,8 @@ class Solver:
             if stage.resolvents:
                 step, last = self._shortcut(stage) or self._followed(stage)
                 values, noise = step.u[0], step.u_error[0]
+                if (abs(values.imag) <= noise).all():  # the path ends just above the axis
+                    values = values.real
             else:
                 (values, noise), last = self._linear(stage), None
         self._solved.append((stage, last))

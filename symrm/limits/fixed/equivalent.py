@@ -81,7 +81,7 @@ class _Statement:
         if not self._is_random:
             refuse_low_ranks(self.matrices)
             if self._model.skew and self._model.is_numeric:
-                Solution(self._model, [])  # it refuses 0 in a complex spectrum, or in a hole of one
+                Solution(self._model, []).require_resolvents()
         if self.source is None:
             return self._derive()
         if self.planner is not None and self._is_random:

@@ -122,6 +122,12 @@ class Solution:
                 )
         return complex(*(part if abs(part) > error else 0 for part in (value.real, value.imag)))
 
+    def require_resolvents(self) -> None:
+        """Refuse a solution at infinity, which a Haar matrix has inside a ring of eigenvalues."""
+        for stage in self.stages:
+            for trace in stage.resolvents.values():
+                self.number(trace)
+
     def _usual_size(self, formula: Expr) -> float:
         """Return what a trace would be if nothing cancelled, with each inverse at its least."""
         derivation = self.model.derivation

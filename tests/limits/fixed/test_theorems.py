@@ -262,6 +262,22 @@ def test_an_inverse_with_a_complex_spectrum_needs_no_infinite_unknown():
         str(rm.fixed_point_system((A * U + S).inv()).subs(S, values))
 
 
+def test_the_theorem_outside_a_ring_is_not_stated_inside_it():
+    """There the traces are 10/9 and 1, and the series in U gives 0."""
+    W, V = rm.Wishart("W", Rational(1, 10)), rm.Haar("V")
+    for ring in U * W + 0.1, U + V / 2 + 0.1:
+        with pytest.raises((rm.AccuracyError, rm.NoMomentsError)):
+            str(rm.deterministic_equivalent(ring.inv() * U))
+    assert str(rm.deterministic_equivalent((U * W + 2).inv() * U)).endswith("≈ 0")
+
+
+def test_a_real_equivalent_is_a_real_array():
+    resolvent = (A * rm.Wishart("W", 2) * A + 1).inv()
+    array = rm.deterministic_equivalent(resolvent).to_array(2)
+    assert np.isrealobj(array)
+    assert array == pytest.approx(float(rm.trace(resolvent)) * np.eye(2))
+
+
 def test_no_unknown_is_a_multiple_of_another():
     assert len(rm.fixed_point_system(MODELS["nested"]).unknowns) == 1
 
