@@ -27,12 +27,18 @@ def has_exact_spectrum(letter: Deterministic) -> bool:
     return isinstance(letter, Diagonal) and isinstance(letter.values, tuple | Law)
 
 
+def lone_letter(*matrices: Matrix) -> Deterministic | None:
+    """Return the one fixed matrix of some expressions, if nothing else in them sees the basis."""
+    letters = fixed_letters(*matrices)
+    if len(letters) != 1 or any(holds(x, Block) for x in matrices):
+        return None
+    return letters[0] if all(map(_is_invariant, walk(*matrices))) else None
+
+
 def in_random_position(matrix: Matrix, bindings: Bindings = ()) -> Matrix | None:
     """Return the expression with an invariant matrix for its one fixed one, if that keeps it."""
-    letters = fixed_letters(matrix)
-    if len(letters) != 1 or holds(matrix, Block) or not all(map(_is_invariant, walk(matrix))):
+    if (letter := lone_letter(matrix)) is None:
         return None
-    (letter,) = letters
     given = bindings[0] if bindings else letter
     if (law := spectrum_of(given.without_round_off() if rooted_names(matrix) else given)) is None:
         return None

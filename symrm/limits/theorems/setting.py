@@ -208,14 +208,17 @@ class Setting:
         images: dict[Matrix, Matrix] = {}
         for node in walk(matrix):
             letters = [x for x in walk(node) if isinstance(x, Letter)]
-            if len(letters) == 1 and isinstance(leaf := letters[0].ensemble, Invariant):
+            if len(letters) != 1:
+                continue
+            if isinstance(leaf := letters[0].ensemble, Invariant):
                 # The transpose of a complex one is a matrix of its own.
                 fixed = Fixed(leaf.name + "ᵀ" * letters[0].transposed, size=leaf.shape[0])
                 self.letters[fixed.name] = letters[0]
                 images[node] = replaced(node, {letters[0]: fixed})
-                if leaf.name in rotated and node.shape == leaf.shape:
-                    haar = Haar(f"{fixed.name}″", leaf.shape[0], field=leaf.field)
-                    images[node] = haar * images[node] * haar.H
+            if leaf.name in rotated and node.shape == leaf.shape:
+                name = leaf.name + "ᵀ" * letters[0].transposed
+                haar = Haar(f"{name}″", leaf.shape[0], field=leaf.field)
+                images[node] = haar * images.get(node, node) * haar.H
         return replaced(matrix, images)
 
     def written(self, piece: Matrix, values: Mapping[Symbol, Expr] | None = None) -> Matrix:

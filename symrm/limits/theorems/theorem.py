@@ -18,6 +18,7 @@ from symrm.exact.size_limits import Limit
 from symrm.exact.state import deep_recursion
 from symrm.exact.symbols import n
 from symrm.limits.fixed.model import Bindings
+from symrm.limits.fixed.position import lone_letter
 from symrm.limits.theorems.definitions import edge_letter, entry, rotated
 from symrm.limits.theorems.derivation import Derivation, Equation, TooFewSymbolsError
 from symrm.limits.theorems.derivatives import in_derivatives
@@ -318,8 +319,9 @@ class Theorem:
 
     @property
     def tied(self) -> list[str]:
-        """The invariant matrices that share a mean with another matrix."""
-        means = (self.traces[x] for x in self._images.values() if x in self.traces)
+        """The invariant matrices that share a mean, or an equivalent, with another matrix."""
+        means = [self.traces[x] for x in self._images.values() if x in self.traces]
+        means += [x for x in self.values if isinstance(x, Matrix)]
         mixed = (x for mean in means if len(own := leaves(mean)) > 1 for x in own.values())
         return sorted({leaf.name for leaf in mixed if isinstance(leaf, Invariant)})
 
@@ -365,14 +367,16 @@ def theorem_of(matrices: Sequence[Matrix], bindings: Bindings, is_traced: bool) 
             f"The equations of {', '.join(map(str, matrices))} divide by 0. Add a ridge to each "
             f"inverse, or keep it a symbol. With numbers, rm.trace does not need them."
         ) from None
-    # Freeness takes a mean of several invariant matrices apart, at the price of more unknowns.
-    # These are too many if it stands twice in one inverse.
-    rotated_ones: list[str] = []
+    # Freeness takes a mean of several free matrices apart, at the price of more unknowns.
+    # These are too many if the one that is rotated stands twice in one inverse.
+    lone = lone_letter(*matrices) if is_traced else None
+    last = [lone.name] if lone is not None and lone.self_adjoint else []
+    tried, rotated_ones = set[str](), list[str]()
     with suppress(ZeroDivisionError, SizeLimitError):
-        while untried := [name for name in found.tied if name not in rotated_ones]:
-            rotated_ones.append(untried[-1])
-            setting = Setting(matrices, bindings, is_traced, rotated_ones)
-            if any(graph.repeats_haar for graph in setting.graphs):
-                break
-            found = _attempt(setting, is_traced)
+        while found.tied and (untried := [x for x in (*last, *found.tied) if x not in tried]):
+            tried.add(name := untried[-1])
+            setting = Setting(matrices, bindings, is_traced, [*rotated_ones, name])
+            if not any(graph.repeats_haar for graph in setting.graphs):
+                found = _attempt(setting, is_traced)
+                rotated_ones.append(name)
     return found

@@ -217,6 +217,7 @@ MODELS = {
     "blocks": (rm.block([[S, G], [G.T, D]]) + 4).inv(),
     "nested": ((C + ridge).inv() + D + a).inv(),
     "no ridge": (A + B).inv(),
+    "between invariant ones": (A * S * A + ridge).inv(),
     "complex spectrum": (A * G + X + 12).inv(),
     "complex spectrum beside fixed": (S + X + G * D / 2 + 6).inv(),
     "projected": (V * V.T * S * V * V.T + ridge).inv() * D,
@@ -232,6 +233,21 @@ def test_each_unknown_is_the_trace_that_it_is_said_to_be(name):
     for equation in system.equations:
         assert complex(equation.rhs.subs(solution)) == pytest.approx(solution[equation.lhs], 1e-9)
     assert complex(system.value.subs(solution)) == pytest.approx(system.numbers()[0], 1e-9)
+
+
+def test_the_equivalent_of_a_free_sum_is_subordinate_to_its_fixed_term():
+    """With G = tr (A + S + λ)⁻¹ = tr (S + κ)⁻¹, the other subordination is 1/G + λ − κ."""
+    values = np.array([1.0, 2, 5])
+    equivalent = rm.deterministic_equivalent((A + S + ridge).inv())
+    name = re.search(r"≈ \(S \+ (\w+)\)\*\*-1\n", str(equivalent))[1]
+    kappa = equivalent.subs({S: values, ridge: 0.3}).solve()[sympy.Symbol(name)]
+    G = np.mean(1 / (values + kappa))
+    assert np.mean(1 / (np.array([1, 2, 4]) + 1 / G + 0.3 - kappa)) == pytest.approx(G)
+
+
+def test_a_theorem_does_not_depend_on_the_order_of_names():
+    for outer, inner in (A, B), (B, A):
+        assert len(rm.fixed_point_system((outer * inner * outer + ridge).inv()).definitions) == 2
 
 
 def test_two_resolvents_of_three_free_terms_keep_an_unknown_for_each():
