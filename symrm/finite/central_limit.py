@@ -21,21 +21,20 @@ from symrm.exact.state import cached_property
 from symrm.finite.fixed.symbols import as_pairs, with_values
 from symrm.finite.traces import expected_trace, trace_cumulant
 from symrm.limits.fixed.model import is_random
-from symrm.limits.planner import TRACE
-from symrm.limits.questions import trace
-from symrm.limits.second_order.fixed import (
-    with_outliers,
-)
 from symrm.limits.second_order.letters import SecondOrder
-from symrm.limits.second_order.question import as_kurtosis, like_data, require_order_one, solved
-from symrm.limits.table import PLANNER
+from symrm.limits.second_order.question import (
+    as_kurtosis,
+    first_order,
+    like_data,
+    require_order_one,
+    solved,
+)
 from symrm.matrices.ensembles import leaves
 from symrm.matrices.expression import (
     Entrywise,
     Inverse,
     Matrix,
     MatrixFunction,
-    holds_fixed,
     walk,
 )
 from symrm.matrices.fixed import fixed_letters
@@ -62,9 +61,7 @@ class Fluctuations:
 
     @cached_property
     def _limits(self) -> tuple[Expr, ...]:
-        planner = with_outliers(PLANNER)
-        found = (planner.answer(TRACE, x) if holds_fixed(x) else trace(x) for x in self._plain)
-        return tuple(like_data(value, self.matrices) for value in found)
+        return tuple(like_data(first_order(x), self.matrices) for x in self._plain)
 
     @property
     def limit(self) -> Any:

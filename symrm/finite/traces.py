@@ -13,11 +13,10 @@ from symrm.errors import InputError, UnsupportedError
 from symrm.exact.numbers import as_count
 from symrm.exact.scalars import Scalars
 from symrm.exact.size_limits import Limit
-from symrm.exact.symbols import n
 from symrm.finite.averages import STATES
 from symrm.finite.expansion import by_powers, expand_in_size
 from symrm.finite.expectation import expectation
-from symrm.finite.first_terms import first_terms
+from symrm.finite.first_terms import first_terms, has_n
 from symrm.finite.fixed.letters import with_fixed_letters
 from symrm.finite.fixed.symbols import WordTrace
 from symrm.finite.fixed.values import Values
@@ -60,7 +59,7 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     order : int, optional
         Return the expansion in 1/n up to this power. Its first term is `trace`. With a symbolic
         ratio it keeps the condition that the inverses exist. Up to order 1, the matrices may be
-        any that `fluctuations` takes.
+        any that `fluctuations` takes; whole sizes then give the sum of the terms.
 
     Returns
     -------
@@ -91,6 +90,7 @@ def expected_trace(*matrices: Matrix, order: int | None = None) -> Expr:
     checked = _arguments(matrices, order, "expected_trace")
 
     def by_wick() -> Expr:
+        _require_n(checked, order)
         own = with_runs(checked)
         return _result(own, *expectation([*map(with_fixed_letters, own)])[:2], order)
 
@@ -136,6 +136,7 @@ def _has_fluctuations(matrices: Sequence[Matrix]) -> bool:
 
 
 def _cumulant(checked: tuple[Matrix, ...], order: int | None) -> Expr:
+    _require_n(checked, order)
     checked = with_runs(tuple(sorted(checked, key=checked.index)))
     groups = dict.fromkeys(g for k in range(len(checked), 0, -1) for g in combinations(checked, k))
     prepared = {matrix: with_fixed_letters(matrix) for matrix in set(checked)}
@@ -193,10 +194,13 @@ def _arguments(matrices: Sequence[Any], order: Any, action: str) -> tuple[Matrix
     leaves(*matrices)
     if order is not None:
         as_count(order, "order")
-        sizes = {size for node in walk(*matrices) for size in node.shape}
-        if not any(size.has(n) for size in sizes):
-            raise InputError(
-                f"An expansion in 1/n needs sizes that are multiples of rm.n, but these are "
-                f"{', '.join(sorted(map(str, sizes)))}. Leave out order for the exact value."
-            )
     return with_projected_samples(matrices)
+
+
+def _require_n(matrices: Sequence[Matrix], order: int | None) -> None:
+    if order is not None and not has_n(matrices):
+        sizes = {size for node in walk(*matrices) for size in node.shape}
+        raise InputError(
+            f"This expansion in 1/n needs sizes that are multiples of rm.n, but these are "
+            f"{', '.join(sorted(map(str, sizes)))}. Leave out order for the exact value."
+        )

@@ -47,3 +47,14 @@ def test_the_logarithm_of_a_quotient_has_digits():
     assert float(found) == pytest.approx(
         float(rm.fluctuations((1 + root * A * root).log()).variance)
     )
+
+
+def test_first_terms_at_whole_sizes():
+    G, v = rm.Gaussian("G", 50, 100), rm.Fixed("v", np.full((50, 1), 0.1))
+    sample = G * G.T / 100
+    assert rm.expected_trace(sample.inv(), order=1) == 2 + sympy.Rational(4, 100)  # 2/(1 - 2/100)
+    assert rm.trace_cumulant(sample.log(), sample.log(), order=2) == 2 * sympy.log(2) / 50**2
+    spiked = (rm.Wigner("X", 50) + 6 * v * v.T) ** 2
+    assert float(rm.expected_trace(spiked, order=1)) == pytest.approx(1 + (1 + 9) / 50)
+    with pytest.raises(rm.InputError, match="Leave out order"):
+        rm.expected_trace(sample, order=2)

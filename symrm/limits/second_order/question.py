@@ -26,7 +26,9 @@ from symrm.limits.fixed.model import is_random
 from symrm.limits.fixed.parts import limits_with_fixed
 from symrm.limits.functions.spectra import is_bounded
 from symrm.limits.one_fixed import with_fixed_rotated
+from symrm.limits.planner import TRACE
 from symrm.limits.positivity import has_real_spectrum
+from symrm.limits.questions import trace
 from symrm.limits.rewriting import holds
 from symrm.limits.scaling import displayed, is_own_limit, limit_expressions
 from symrm.limits.second_order.contours.determinants import has_digits
@@ -38,6 +40,7 @@ from symrm.limits.second_order.fixed import (
     law_of,
     require_regular,
     unbounded,
+    with_outliers,
 )
 from symrm.limits.second_order.letters import SecondOrder, Traces, cumulant_text
 from symrm.limits.second_order.logarithms import without_fixed_factors
@@ -110,6 +113,11 @@ def solved(matrices: tuple[Matrix, ...], kurtosis: Expr) -> tuple[tuple[Matrix, 
     # Only at whole sizes can a fixed matrix hold a term of a low rank, which `trace` would drop.
     is_kept = own != matrices or matrices[0].shape[0].has(symbols.n)
     return matrices if is_kept else plain, SecondOrder(shifts, covariances)
+
+
+def first_order(plain: Matrix) -> Expr:
+    """Return the limit that goes with the shift, for one of the expressions from `solved`."""
+    return with_outliers(PLANNER).answer(TRACE, plain) if holds_fixed(plain) else trace(plain)
 
 
 def _without_formulas(matrices: tuple[Matrix, ...], kurtosis: Expr) -> SecondOrder:
