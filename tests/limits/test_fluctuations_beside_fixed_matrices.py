@@ -72,6 +72,12 @@ def test_a_weighted_resolvent_agrees_with_the_ellipse():
     assert at_pole == pytest.approx(table(B * sample * abs(sample + 4) ** -2), rel=1e-6)
 
 
+def test_a_weighted_resolvent_with_a_large_ridge():
+    # It is -Tr W·B/ridge², up to a constant and a share of 1/ridge.
+    variance = table(1e12 * (W + A + 1e6).inv() * B)[1, 0]
+    assert variance == pytest.approx(np.trace(b @ b) / P, rel=1e-4)
+
+
 def test_a_term_of_rank_one_counts():
     v = rm.Fixed("v", np.ones(64) / 8)
     found = rm.fluctuations((rm.Wigner("X", 64) + 3 * v * v.T) ** 2)

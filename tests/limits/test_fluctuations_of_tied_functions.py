@@ -66,3 +66,35 @@ def test_the_top_of_a_tied_function():
     )
     assert found.beta == other.beta == 1
     assert float(found.scale) == pytest.approx(float(other.scale), rel=1e-6)
+
+
+SMALL = 1e-6
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shift", "variance"),
+    [
+        ((SMALL * (X + Y)).exp() * (SMALL * X).exp(), 5 / 2, 10),
+        ((SMALL * X).exp() * (1 + SMALL * Y), 1 / 2, 4),
+        (((SMALL * X).exp() + SMALL * Y + 2).log(), 1 / 18, 4 / 9),
+        ((1 + SMALL * (X + rm.Invariant("S", rm.Semicircle()))).inv(), 1, 2),
+    ],
+)
+def test_nearly_constant_functions(matrix, shift, variance):
+    # From the Taylor series: Tr X has the variance 2, and Tr X² the shift 1.
+    assert np.divide(numbers(matrix), SMALL**2) == pytest.approx([shift, variance], rel=1e-4)
+
+
+def test_a_variance_that_is_lost_in_rounding_is_refused():
+    D, E = rm.Diagonal("D", [1, 3], rm.n), rm.Diagonal("E", [2, 1, 4, 5, 7, 8, 9], rm.n)
+    for matrix in (D + SMALL * X).exp() * E, (D + E + SMALL * X / 10).inv():
+        with pytest.raises(rm.AccuracyError, match="too small"):
+            rm.fluctuations(matrix)
+
+
+def test_an_antisymmetric_factor():
+    U = rm.Haar("U")
+    assert numbers(X.exp() * (U - U.T)) == (0, 0)
+    # i·[Y, Z] is complex, centred and free from X, with the second moment 2.
+    variance = -2 * (iv(1, 4) / 2 - iv(1, 2) ** 2)
+    assert numbers(X.exp() * (Y * Z - Z * Y)) == pytest.approx((0, variance), rel=1e-8)

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 import sympy
 
+from symrm.errors import AccuracyError
 from symrm.exact.budgets import Budget
 from symrm.exact.numbers import require_numeric
 from symrm.laws import Discrete
@@ -161,10 +162,16 @@ def log_determinants(traces: Matrix, planner: Planner) -> Route | None:
     assert isinstance(traces, Traces)
     if not has_digits(traces):
         return None
-    if traces.symbols:
-        return Route(lambda: as_exact_numbers(traces, planner, None))
-    floats = partial(by_contours, traces.matrices, traces.kurtosis, planner)
-    return Route(lambda: as_exact_numbers(traces, planner, floats()))
+
+    def exact_or_floats() -> SecondOrder:
+        try:
+            return as_exact_numbers(traces, planner)
+        except AccuracyError:  # balls can fail near the spectrum, where floats do not
+            if traces.symbols:
+                raise
+            return by_contours(traces.matrices, traces.kurtosis, planner)
+
+    return Route(exact_or_floats)
 
 
 @rule("Each trace is a contour integral of a log-determinant.")

@@ -68,7 +68,9 @@ class Statistic:
         return found
 
     def __str__(self) -> str:
-        return str(MatrixFunction(self.f, self.shown))
+        if self.f != ITSELF:
+            return str(MatrixFunction(self.f, self.shown))
+        return str(self.shown if self.times is None else self.shown * displayed(self.times))
 
 
 Terms = list[tuple[Statistic, Expr]]
@@ -213,7 +215,7 @@ def _parts(matrix: Matrix, term: Matrix) -> list[tuple[Matrix, Expr]]:
     """Split a factor into self-adjoint parts, as far as they count in the trace of a term."""
     if is_self_adjoint(matrix):
         return [(matrix, sympy.S.One)]
-    found = [(matrix + matrix.H, sympy.S.Half)]
+    found = [] if is_self_adjoint(sympy.I * matrix) else [(matrix + matrix.H, sympy.S.Half)]
     if term.H != term.T:  # else the trace is real
         found.append((sympy.I * (matrix.H - matrix), sympy.I / 2))
     return found

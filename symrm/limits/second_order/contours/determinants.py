@@ -6,7 +6,6 @@ Tr log A are sums of log-determinants at real points, whose second order is know
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import combinations_with_replacement, product
@@ -22,7 +21,6 @@ from symrm.dyson.factors.factor import Generator
 from symrm.dyson.hermitian.ball_stability import covariance, mean_shift
 from symrm.dyson.hermitian.shifts import BallSolution
 from symrm.dyson.pencils.pencil import Pencil
-from symrm.errors import AccuracyError
 from symrm.exact.balls import to_acb, to_arb
 from symrm.exact.budgets import Budget
 from symrm.exact.state import working_bits
@@ -75,8 +73,8 @@ def has_digits(traces: Traces) -> bool:
     return sum(map(corner_size, problems)) <= _LARGEST_CORNER
 
 
-def as_exact_numbers(traces: Traces, planner: Planner, floats: SecondOrder | None) -> SecondOrder:
-    """Hold each value as a `LimitTrace`, or return `floats` if balls fail, as near the spectrum."""
+def as_exact_numbers(traces: Traces, planner: Planner) -> SecondOrder:
+    """Hold each value as a `LimitTrace`."""
 
     def held(*indices: int) -> Expr:
         own = Traces(tuple(traces.matrices[k] for k in sorted(indices)), traces.kurtosis)
@@ -86,10 +84,7 @@ def as_exact_numbers(traces: Traces, planner: Planner, floats: SecondOrder | Non
         return LimitTrace.of(cumulant)
 
     order = range(len(traces.matrices))
-    with suppress(*([AccuracyError] if floats else [])):
-        return SecondOrder([held(i) for i in order], [[held(i, j) for j in order] for i in order])
-    assert floats is not None
-    return floats
+    return SecondOrder([held(i) for i in order], [[held(i, j) for j in order] for i in order])
 
 
 @dataclass(frozen=True)
@@ -115,8 +110,9 @@ class Cumulant:
         given, planner = dict(zip(self.symbols, values, strict=True)), self.of.planner
         own = (Trace(matrix, planner) for matrix in self._traces.matrices)
         matrices = tuple(x.at([given[symbol] for symbol in x.symbols]) for x in own)
-        for matrix in dict.fromkeys(matrices) if given else ():
-            require_regular(limit_expressions(displayed(matrix), grows=True), planner)
+        for matrix in dict.fromkeys(matrices):
+            if given:
+                require_regular(limit_expressions(displayed(matrix), grows=True), planner)
             for statistic in _terms(matrix):
                 if statistic.f == LOG:
                     contours_for(statistic, planner)

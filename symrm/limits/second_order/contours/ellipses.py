@@ -10,10 +10,11 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebint, chebval
+from numpy.polynomial.chebyshev import chebint, chebsub, chebval
 
 from symrm.dyson.hermitian.stability import DysonSolution
 from symrm.errors import InputError, UnsupportedError
+from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.planner import Planner
 from symrm.limits.second_order.cosine_series import cosine_series, settled_series
@@ -30,6 +31,8 @@ _MISSED = 1e-9  # an error of the series, at a landmark of f, that shows a featu
 _ALIASING = 1e-12  # r⁻ᴺ, by which the trapezoid rule with N points mistakes Tⱼ₊ₙ for Tⱼ
 _GROWTH = 30  # of f′ from the interval to the contour; rounding errors grow by its square
 _POINTS_PER_ORDER = 4  # Tₖ then grows by 10³ at most, and a kink gives it the weight 1/k²
+_NEARLY_CONSTANT = 1 / 8  # standard deviation over mean; rounding errors grow by its inverse square
+_PROBES = 32  # points of each bulk that show the mean and the deviation of f
 _ATOM = 0.1  # half the interval that stands for an atom, in distances to the rest of the spectrum
 
 
@@ -62,10 +65,25 @@ class RoughBulk(NamedTuple):
         return _rule(np.eye(order + 1), self.left, self.right, points)
 
 
-def contours_for(statistic: Statistic, planner: Planner) -> tuple[list[Contour], list[RoughBulk]]:
+def level(mean: float, deviation: float) -> float:
+    """Return the mean of what is nearly constant, and else 0. It would drown the random part."""
+    return float(mean) if deviation < _NEARLY_CONSTANT * abs(mean) else 0.0
+
+
+def mean_and_deviation(f: ScalarFunction, law: Law) -> tuple[float, float]:
+    """Return those of the values of f at the atoms and at evenly spaced points of the bulks."""
+    bulks = (np.linspace(float(left), float(right), _PROBES) for left, right in law.support())
+    with np.errstate(all="ignore"):  # a singular function is refused later, with the reason
+        values = f.on_floats(np.concatenate([[float(x) for x in law.atoms()], *bulks]))
+        return float(values.mean()), float(values.std())
+
+
+def contours_for(
+    statistic: Statistic, planner: Planner, less: float = 0.0
+) -> tuple[list[Contour], list[RoughBulk]]:
     """Return at most one contour, and the bulks that it leaves out.
 
-    For Tr f(A)·B, the contour is that of an antiderivative of f, and goes round the atoms too.
+    For Tr f(A)·B, the contour is that of an antiderivative of f - `less`, round the atoms too.
     """
     matrix, is_alone = statistic.matrix, statistic.times is None
     is_determinant = is_alone and statistic.f == LOG and statistic.form == without_wisharts(matrix)
@@ -94,7 +112,8 @@ def contours_for(statistic: Statistic, planner: Planner) -> tuple[list[Contour],
         return ends[(ends < left) | (ends > right)]
 
     def ellipse(series: FloatArray, left: float, right: float) -> Contour:
-        series = series if is_alone else np.asarray(chebint(series, scl=(right - left) / 2), float)
+        if not is_alone:
+            series = np.asarray(chebint(chebsub(series, less), scl=(right - left) / 2), float)
         return _ellipse(series, left, right, outside(left, right))
 
     # One ellipse round the whole spectrum, or one round each part: whichever has fewer points.

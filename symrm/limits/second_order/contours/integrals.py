@@ -22,17 +22,19 @@ from symrm.errors import AccuracyError
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import cached_property
 from symrm.limits.planner import Planner
-from symrm.limits.second_order.contours.circles import contour_for_trace, rough_norm
+from symrm.limits.second_order.contours.circles import contour_for_trace, rough_extent
 from symrm.limits.second_order.contours.ellipses import (
     AT_ZERO,
     Contour,
     RoughBulk,
     contours_for,
+    level,
+    mean_and_deviation,
     too_rough,
 )
 from symrm.limits.second_order.contours.kurtosis import Loops
 from symrm.limits.second_order.contours.tied import tied_problem
-from symrm.limits.second_order.fixed import fixed_norm
+from symrm.limits.second_order.fixed import fixed_norm, law_of
 from symrm.limits.second_order.letters import (
     SecondOrder,
     corner_size,
@@ -40,15 +42,18 @@ from symrm.limits.second_order.letters import (
     without_wisharts,
 )
 from symrm.limits.second_order.statistics import ITSELF, Statistic, as_statistics
+from symrm.matrices.ensembles import Gaussian, Wigner, Wishart, leaves
 from symrm.matrices.expression import Matrix
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 WORK = Limit("stability_entries", 50_000_000, "number of entries of stability operators in a sum")
 
 _NOISE = 1e-14  # share of the sum of the sizes of its terms, below which a result is 0
+_CLEAR = 100  # a variance so many times above that has about four digits
 _BATCH = 500_000  # entries of stability operators that are held at once
 _PAIR = 32  # entries that cost as much as the fixed work for one pair of points
 _STENCIL = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}  # ε·F′(0) from F(kε) - F(-kε), with an error of ε⁷
+_SHORT_STENCIL = {1: 2 / 3, 2: -1 / 12}  # and of ε⁵, which is below that of tied functions
 _STEP = 1 / 48  # ε·‖B‖, in clearances of the contour; rounding errors grow like 1/ε²
 _ORDERS = 32, 64, 128  # of the last Chebyshev polynomial of a kink, tried in turn
 _SETTLED = 1e-6  # share of the deviations by which the last quarter of those may change a result
@@ -70,33 +75,42 @@ class _Part(NamedTuple):
     coefficients: FloatArray
 
 
+class _Estimate(NamedTuple):
+    values: ComplexArray  # the shifts above the covariances
+    variances: FloatArray  # E|Tr A - E Tr A|², which unlike those vanishes only for a constant
+    noise: FloatArray  # a bound on the rounding errors of these
+
+    @property
+    def scales(self) -> FloatArray:
+        """The deviations above their products, against which shifts and covariances count."""
+        deviations = np.sqrt(self.variances)
+        return np.outer([1, *deviations], deviations)
+
+    def is_near(self, other: "_Estimate", share: float) -> bool:
+        return bool((abs(self.values - other.values) <= share * self.scales).all())
+
+
 def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) -> SecondOrder:
     """Return the second order of numeric limit expressions."""
     terms = [as_statistics(matrix) for matrix in matrices]
     found = _integrals(terms, kurtosis, _BITS[0], planner)
     if not (tied := [x for own in terms for x in own if x.is_tied]):
-        return SecondOrder.of(found[0], found[1:])
+        return SecondOrder.of(found.values[0], found.values[1:])
     for bits in _BITS[1:]:
         coarse, found = found, _integrals(terms, kurtosis, bits, planner)
-        if (abs(found - coarse) <= _COARSE * _scales(found)).all():
-            found[abs(found) < _LOST * _scales(found)] = 0
-            return SecondOrder.of(found[0], found[1:])
+        if found.is_near(coarse, _COARSE):
+            values = np.where(abs(found.values) < _LOST * found.scales, 0, found.values)
+            return SecondOrder.of(values[0], values[1:])
     raise AccuracyError(
         f"The fluctuations of {tied[0]} do not settle as its functions are approximated more "
         f"closely. It may be nearly singular; add a ridge."
     )
 
 
-def _scales(found: ComplexArray) -> FloatArray:
-    """Return the deviations above their products, against which shifts and covariances count."""
-    deviations = np.sqrt(np.abs(found[1:].diagonal()))
-    return np.outer([1, *deviations], deviations)
-
-
 def _integrals(
     terms: Sequence[dict[Statistic, Expr]], kurtosis: Expr, bits: int, planner: Planner
-) -> ComplexArray:
-    """Return the shifts above the covariances, with tied functions good to so many bits."""
+) -> _Estimate:
+    """Return the shifts and the covariances, with tied functions good to so many bits."""
     statistics = dict.fromkeys(x for own in terms for x in own)
     problem_of = cache(partial(tied_problem, bits=bits, planner=planner))
     parts = [part for statistic in statistics for part in _parts(statistic, problem_of, planner)]
@@ -110,40 +124,72 @@ def _integrals(
         )
         rows = _Rows([_Sum(*x) for x in zip(problems, rules, strict=True)], float(kurtosis))
         found, other = (rows.summed(parts, mixing, last) for last in (order, 3 * order // 4))
-        if (abs(found - other) <= _SETTLED * _scales(found)).all():
+        if found.is_near(other, _SETTLED):
+            _require_digits(terms, found)
             return found
     raise too_rough(rough[0].statistic)
 
 
+def _require_digits(terms: Sequence[dict[Statistic, Expr]], found: _Estimate) -> None:
+    """Refuse a variance that is lost in rounding, unless the trace may well be constant.
+
+    It may if statistics cancel, or if eigenvalues are given and only rotated.
+    """
+    for own, variance, noise in zip(terms, found.variances, found.noise, strict=True):
+        varying = [x for x in own if x.times is not None or (len(own) == 1 and _has_entries(x))]
+        if varying and variance < _CLEAR * noise:
+            raise AccuracyError(
+                f"The variance of the trace with {varying[0]} is below {_CLEAR * noise:.0e}, too "
+                f"small beside its terms to be found in floats. Expand in the small quantity."
+            )
+
+
+def _has_entries(statistic: Statistic) -> bool:
+    ensembles = leaves(statistic.matrix).values()
+    return any(isinstance(x, Wigner | Gaussian | Wishart) for x in ensembles)
+
+
 def _parts(statistic: Statistic, problem_of: ProblemOf, planner: Planner) -> Iterator[_Part]:
+    def trace(form: Matrix, coefficient: float) -> Iterator[_Part]:
+        if coefficient and not all(x.is_fixed for x in problem_of(form).pencil.factors):
+            contour = contour_for_trace(problem_of(form))
+            yield _Part(statistic, form, contour, np.array([coefficient]))
+
     form = statistic.form
-    if statistic == Statistic(ITSELF, statistic.matrix):
-        if (problem := problem_of(form)).pencil.coefficients:
-            yield _Part(statistic, form, contour_for_trace(problem), np.ones(1))
+    if statistic.times is None and statistic.f == ITSELF:
+        yield from trace(form, 1.0)
         return
     if statistic.times is None:
         contours, rough = contours_for(statistic, planner)
         yield from (_Part(statistic, form, bulk, bulk.series) for bulk in rough)
         yield from (_Part(statistic, form, contour, np.ones(1)) for contour in contours)
         return
+    # Tr f(A)·B = c·Tr B + Tr (f(A) - c)·B, where c is the level of f(A).
     if statistic.f == ITSELF:  # Tr A·B is the slope of Tr log(A⁻¹ + εB), even if A is singular
-        contours, form = [AT_ZERO._replace(clearance=1 / _norm(form, planner))], form.inv()
+        centre, norm = _extent(form, planner)
+        contours = [AT_ZERO._replace(clearance=1 / norm)]
+        form = (form - sympy.Rational(centre)).inv()
     else:
-        contours = contours_for(statistic, planner)[0]
+        centre = level(*mean_and_deviation(statistic.f, law_of(statistic.matrix, planner)))
+        contours = contours_for(statistic, planner, centre)[0]
     times = without_wisharts(statistic.times)
+    yield from trace(times, centre)
+    norm = sum(map(abs, _extent(times, planner)))
+    stencil = _SHORT_STENCIL if statistic.is_tied else _STENCIL
     for contour in contours:
-        step = sympy.Integer(2) ** round(np.log2(_STEP * contour.clearance / _norm(times, planner)))
-        for (k, weight), side in product(_STENCIL.items(), (1, -1)):
+        step = sympy.Integer(2) ** round(np.log2(_STEP * contour.clearance / norm))
+        for (k, weight), side in product(stencil.items(), (1, -1)):
             moved = form + side * k * step * times
             yield _Part(statistic, moved, contour, np.array([side * weight / float(step)]))
 
 
 @lru_cache(maxsize=16)
-def _norm(form: Matrix, planner: Planner) -> float:
-    """Return about the norm, or more. The step needs only its order of magnitude."""
-    if (bound := fixed_norm(form)) is None:
-        bound = 2 * rough_norm(tied_problem(form, _BITS[0], planner))
-    return bound or 1.0
+def _extent(form: Matrix, planner: Planner) -> tuple[float, float]:
+    """Return the `level` c of A, and about the norm of A - c. The step needs only its order."""
+    if (bound := fixed_norm(form)) is not None:
+        return 0.0, bound or 1.0
+    centre, norm = rough_extent(tied_problem(form, _BITS[0], planner))
+    return centre, 2 * norm
 
 
 class _Rows:
@@ -160,8 +206,8 @@ class _Rows:
             self.covariances[:, self.spans[i], self.spans[j]] = block
             self.covariances[:, self.spans[j], self.spans[i]] = block.swapaxes(1, 2)
 
-    def summed(self, parts: Sequence[_Part], mixing: ComplexArray, last: int) -> ComplexArray:
-        """Return the shifts above the covariances, with the terms after `last` extrapolated."""
+    def summed(self, parts: Sequence[_Part], mixing: ComplexArray, last: int) -> _Estimate:
+        """Return the shifts and the covariances, with the terms after `last` extrapolated."""
         heads = np.zeros((len(parts), self.shifts.shape[1]))
         for head, part, span in zip(heads, parts, self.spans, strict=True):
             head[span][: last + 1] = part.coefficients[: last + 1]
@@ -178,7 +224,8 @@ class _Rows:
         found = np.vstack([mixing @ shifts, mixing @ covariances @ mixing.T])
         sizes = np.abs(mixing) @ np.abs(heads)
         noise = _NOISE * np.vstack([sizes @ self.shifts[1], sizes @ self.covariances[1] @ sizes.T])
-        return np.where(abs(found) > noise, found, 0)
+        variances = np.abs(np.diag(mixing @ covariances @ mixing.conj().T))
+        return _Estimate(np.where(abs(found) > noise, found, 0), variances, noise[1:].diagonal())
 
 
 class _Sum:

@@ -5,6 +5,7 @@ with a few poles, which follows f there, gives nearly the same shift and covaria
 """
 
 from functools import lru_cache
+from math import log2
 
 from symrm.dyson.factors.semicircular import variable
 from symrm.dyson.pencils.letters import fresh_names
@@ -17,6 +18,7 @@ from symrm.limits.functions.tied.interpolation import rational_function, spread_
 from symrm.limits.functions.tied.realisation import balanced, realisation
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import holds, replaced
+from symrm.limits.second_order.contours.ellipses import level, mean_and_deviation
 from symrm.limits.second_order.fixed import fixed_parts, given_entries, law_of
 from symrm.limits.second_order.letters import corner_size, dyson_problem
 from symrm.matrices.blocks import Block
@@ -44,9 +46,8 @@ def tied_problem(form: Matrix, bits: int, planner: Planner) -> DysonProblem:
             f"matrices and no blocks, unlike that in {_names(form)}. Write S*W as "
             f"S.sqrt()*W*S.sqrt()."
         )
-    rest = replaced(
-        form, dict(outer.items())
-    )  # it may be self-adjoint only because f(A) commutes with A
+    rest = replaced(form, dict(outer.items()))
+    # The form may be self-adjoint only because f(A) commutes with A.
     pencil = dyson_problem(rest if is_self_adjoint(rest) else (rest + rest.H) / 2).pencil
     for node, letter in outer.items():
         pencil = composed(pencil, str(letter), _function_pencil(node, bits, planner))
@@ -58,6 +59,9 @@ def tied_problem(form: Matrix, bits: int, planner: Planner) -> DysonProblem:
 @lru_cache(maxsize=16)
 def _function_pencil(node: MatrixFunction, bits: int, planner: Planner) -> Pencil:
     law = law_of(node.matrix, planner)
+    mean, deviation = mean_and_deviation(node.f, law)
+    if deviation and level(mean, deviation):  # only the bits of what varies count
+        bits += round(log2(abs(mean) / deviation))
     try:
         own = realisation(rational_function(law, node.f.formula, bits))
     except UnsupportedError as error:
