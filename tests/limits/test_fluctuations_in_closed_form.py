@@ -118,7 +118,7 @@ def test_a_square_discriminant_of_either_sign():
 def test_a_log_determinant_does_not_see_the_population():
     y, kappa = sympy.symbols("y kappa", positive=True)
     W, root = rm.Wishart("W", y), rm.Fixed("Sigma").sqrt()
-    for matrix in root * W * root, rm.Diagonal("D", [1, 3], rm.n) * W:
+    for matrix in root * W * root, root.inv() ** 2 * W, rm.Diagonal("D", [1, 3], rm.n) * W:
         found = rm.fluctuations(matrix.log(), kurtosis=kappa)
         assert sympy.expand(found.variance - y * kappa + 2 * sympy.log(1 - y)) == 0
     with pytest.raises(rm.SymrmError):

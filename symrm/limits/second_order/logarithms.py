@@ -58,13 +58,14 @@ def without_fixed_factors(matrix: Matrix) -> Matrix:
 
 def _is_positive_fixed(factor: Matrix) -> bool:
     """An unspecified matrix is taken to be positive, as under a root."""
-    letter = factor.matrix if is_root(factor) else factor
-    if not (isinstance(letter, Letter) and letter.is_fixed and letter.ensemble.self_adjoint):
+    if is_root(factor) or isinstance(factor, Inverse | Power):
+        return _is_positive_fixed(factor.children[0])
+    if not (isinstance(factor, Letter) and factor.is_fixed and factor.ensemble.self_adjoint):
         return False
-    law = spectrum_of(letter.ensemble)
+    law = spectrum_of(factor.ensemble)
     if isinstance(law, Discrete):
         return all(x.is_positive for x in law.points)
-    return not getattr(letter.ensemble, "is_given", True)
+    return not getattr(factor.ensemble, "is_given", True)
 
 
 def in_fisher_matrices(matrices: Sequence[Matrix]) -> Iterator[tuple[Matrix, ...]]:

@@ -113,7 +113,7 @@ def contours_for(
 
     def ellipse(series: FloatArray, left: float, right: float) -> Contour:
         if not is_alone:
-            series = np.asarray(chebint(chebsub(series, less), scl=(right - left) / 2), float)
+            series = np.asarray(chebint(chebsub(series, [less]), scl=(right - left) / 2), float)
         return _ellipse(series, left, right, outside(left, right))
 
     # One ellipse round the whole spectrum, or one round each part: whichever has fewer points.
