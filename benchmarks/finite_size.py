@@ -5,7 +5,6 @@ from collections import Counter
 import sympy
 
 import symrm as rm
-import symrm.derivations  # loaded on demand, with symrm.finite; imports are left out of the timings
 from benchmarks.job import Job
 
 d, gamma, t = sympy.symbols("d gamma t")

@@ -1,7 +1,6 @@
 """Shifts and variances of traces."""
 
 import symrm as rm
-import symrm.finite  # loaded on demand, with symrm.limits; imports are left out of the timings
 from benchmarks.job import Job
 from benchmarks.ordinary_inputs import one_simulation
 

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ class Job:
 def time_once(module: str, index: int, side: str) -> float:
     """Time one side. This is not in ``__main__``, which a spawned process cannot import."""
     call = getattr(importlib.import_module(module).JOBS[index], side)()
+    if "symrm" in sys.modules:  # imports are left out, also of the packages that load on demand
+        dir(sys.modules["symrm"])
     gc.collect()
     start = time.perf_counter()
     call()

@@ -5,7 +5,6 @@ import numpy as np
 import sympy
 
 import symrm as rm
-import symrm.limits  # loaded on demand; imports are left out of the timings
 from benchmarks.job import Job
 
 GRID = np.linspace(-2, 6.2, 1000)

@@ -7,7 +7,6 @@ import numpy as np
 import sympy
 
 import symrm as rm
-import symrm.limits  # loaded on demand; imports are left out of the timings
 from benchmarks.job import Job
 
 HEIGHT = 1e-6  # the baselines' Im z

@@ -4,7 +4,6 @@ import numpy as np
 import sympy
 
 import symrm as rm
-import symrm.limits  # loaded on demand; imports are left out of the timings
 from benchmarks.job import Job
 from benchmarks.ordinary_inputs import one_simulation
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 import symrm as rm
-import symrm.limits  # loaded on demand; imports are left out of the timings
 from benchmarks.job import Job
 
 SIDE, POINTS = 100, np.linspace(-2.5, 2.5, 1000)

@@ -34,5 +34,11 @@ JOBS = [
         importing("sympy, numpy"),
         "`import sympy, numpy`",
         1 / 1.3,
-    )
+    ),
+    Job(
+        "`import symrm`, and what the first law of a matrix loads",
+        importing("symrm.limits"),
+        importing("sympy, numpy"),
+        "`import sympy, numpy`",
+    ),
 ]
