@@ -120,3 +120,16 @@ def test_the_kernel_of_a_pooled_covariance_with_a_long_spectrum():
     pooled = S.sqrt() * rm.Wishart("V", 4) * S.sqrt() + rm.Wishart("W", 4)
     with pytest.raises(rm.NotALawError, match="atom of mass 1/2 at 0"):
         rm.trace(pooled.inv() * S)
+
+
+def test_the_ridgeless_bias_of_pooled_data_against_its_two_equations():
+    t, ridge = np.array([1.0, 2, 4]), sympy.Symbol("lambda", positive=True)
+    S = rm.Invariant("S", [1, 2, 4])
+    pooled = S.sqrt() * rm.Wishart("V", 4) * S.sqrt() + rm.Wishart("W", 3)
+    bias = sympy.limit(ridge * rm.trace((pooled + ridge).inv() * S), ridge, 0)
+    # The projection on the kernel acts as (1 + aS + b)⁻¹, where each source takes up its own rank.
+    a = b = 1.0
+    for _ in range(200):
+        kernel = 1 / (1 + a * t + b)
+        a, b = 1 / (4 * np.mean(t * kernel)), 1 / (3 * np.mean(kernel))
+    assert float(bias) == pytest.approx(np.mean(t * kernel), rel=1e-13)

@@ -22,7 +22,7 @@ from symrm.dyson.examples import Values, balls_at, dense_balls, longest_number
 from symrm.dyson.factors.factor import Generator, Relation
 from symrm.dyson.hermitian.shifts import hermitised_inverse
 from symrm.dyson.inverses.equation import MOST_ENTRIES, CoreEquation, Energies
-from symrm.dyson.inverses.solver import CHEAP_TRIALS, guesses, stable_solution
+from symrm.dyson.inverses.solver import CHEAP_TRIALS, guesses, stable_solution, without_rounding
 from symrm.dyson.linear_algebra import adjoint, inverse, largest_entry
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.errors import AccuracyError
@@ -90,7 +90,8 @@ class Core:
             if (sigma := stable_solution(equation, starts, bits, length)) is None:
                 self._failed = example, max(done, search)
                 raise AccuracyError("0 lies in the spectrum of what is inverted, or too near it.")
-            self._near, found = sigma, {"w": equation.seen(sigma), "σ": sigma}
+            self._near = without_rounding(sigma, bits + length)
+            found = {"w": equation.seen(sigma), "σ": sigma}
             return {
                 (name, i, j): found[name].get((i, j), acb(0))
                 for port in equation.ports

@@ -42,6 +42,12 @@ def error_bound(values: Mapping[Any, acb], bits: int) -> arb:
     return max([arb(1), *(abs(x).mid() for x in values.values())]) * arb(2) ** -bits
 
 
+def without_rounding(sigma: Energies, bits: int) -> Energies:
+    """Drop what is left of the entries that vanish by symmetry; their logarithms mean nothing."""
+    least = arb(2) ** -bits
+    return {place: x for place, x in sigma.items() if abs(x).mid() > least}
+
+
 def _refined(equation: CoreEquation, sigma: Energies, bits: int, length: int) -> Energies | None:
     """Solve for the entries that are not 0, and again if that makes others differ from 0."""
     image, patience = equation.image(sigma), _PATIENCE + length // _BITS_PER_SETBACK
@@ -101,9 +107,9 @@ def _is_fixed(equation: CoreEquation, sigma: Energies, image: Energies, bits: in
 def guesses(equation: CoreEquation, near: Energies | None, length: int) -> Iterator[Energies]:
     """Yield a solution close by, and then what the iteration σ ← Φ(σ) gives, ever longer."""
     if near is not None:
-        yield near
-        if length > _BEYOND_FLOATS:
+        if length > _BEYOND_FLOATS:  # a plain Newton step would only double a large entry
             yield _rescaled(equation, near, length)
+        yield near
     means: Energies = {}
     generic: Energies = {}
     for own, paired, self_energy, _ in equation.ports:
@@ -138,7 +144,8 @@ def _rescaled(equation: CoreEquation, sigma: Energies, length: int) -> Energies:
     with suppress(ZeroDivisionError):
         for _ in range(2 * (_PATIENCE + length)):
             image = equation.image(sigma)
-            places = [p for p, x in image.items() if p in sigma and (x / sigma[p]).real > 0]
+            sized = without_rounding(image, current_bits() // 2)  # a derivative has half the bits
+            places = [p for p, x in sized.items() if p in sigma and (x / sigma[p]).real > 0]
             if not places or error_bound(sigma | image, current_bits()) > 1:
                 break
             steps = _logarithmic_step(equation, sigma, image, places)
