@@ -141,7 +141,8 @@ def settled(value: Expr) -> Expr:
     >>> settled(sympy.pi * (sympy.sin(1) ** 2 + sympy.cos(1) ** 2))
     pi
     """
-    if not value.args or (value.is_Pow and value.base.is_Atom and value.exp.is_Rational):
+    rest = value.as_coeff_Mul(rational=True)[1] if value.is_Mul else value
+    if not rest.args or (rest.is_Pow and rest.base.is_Atom and rest.exp.is_Rational):
         return value
     arguments = [settled(argument) for argument in value.args]
     if any(new is not old for new, old in zip(arguments, value.args, strict=True)):

@@ -1,18 +1,43 @@
-"""Long SymPy polynomials, built without the cost of `Add` and `Mul`."""
+"""SymPy expressions that are long or many, built without the cost of `Add`, `Mul` and `Pow`."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cmp_to_key
 from itertools import compress
 from operator import itemgetter
 
 import sympy
-from flint import fmpq
-from sympy import Add, Basic, Expr, Mul, Pow
+from flint import fmpq, fmpz
+from sympy import Add, Basic, Expr, Integer, Mul, Pow, Rational
 from sympy.core.function import AppliedUndef
 
 from symrm.exact.numbers import from_fmpq
 
 _canonical = cmp_to_key(Basic.compare)
+_WORD_BITS = 64  # FLINT factors a number of this length in microseconds, or a millisecond at worst
+
+
+def square_root(value: Expr) -> Expr:
+    """Return what `sympy.sqrt` does, without its slow search for the square factors of a fraction.
+
+    Examples
+    --------
+    >>> square_root(Rational(8, 3))
+    2*sqrt(6)/3
+    """
+    if not value.is_Rational or value.p <= 0:
+        return sympy.sqrt(value)
+    tens = {prime: sympy.multiplicity(prime, value.q) for prime in (2, 5)}  # as a float has
+    parts = value.p, value.q // math.prod(prime**k for prime, k in tens.items())
+    if max(parts).bit_length() > _WORD_BITS:
+        return sympy.sqrt(value)
+    factors = [*tens.items(), *fmpz(parts[0]).factor(), *fmpz(parts[1]).factor()]
+    radicand = math.prod(int(prime) for prime, k in factors if k % 2)
+    coefficient = Rational(math.isqrt(value.p * value.q // radicand), value.q)
+    if radicand == 1:
+        return coefficient
+    root = Pow(Integer(radicand), sympy.S.Half, evaluate=False)
+    return root if coefficient == 1 else Mul._from_args((coefficient, root), True)
 
 
 def unevaluated_quotient(top: Expr, bottom: Expr) -> Expr:

@@ -3,7 +3,7 @@ import pytest
 import sympy
 from flint import fmpq
 
-from symrm.exact.expressions import polynomial_expr
+from symrm.exact.expressions import polynomial_expr, square_root
 from symrm.exact.printing.typesetting import scalar_text
 
 x = sympy.symbols("x:12")
@@ -33,3 +33,9 @@ def test_polynomials_are_in_sympys_canonical_form(generators):
 def test_text_reads_back():
     value = sympy.expand((x[10] - x[2] / 3 + 1) ** 3 * -x[1]) + sympy.sqrt(x[0] + x[1] / 2)
     assert sympy.sympify(scalar_text(value)) == value
+
+
+def test_the_root_of_a_fraction_is_written_as_sympy_writes_it():
+    fractions = ["0", "-3", "4", "12", "9/4", "1/2", "50/27", "1e-31", f"{3**50}/7"]
+    for value in map(sympy.Rational, fractions + [str(k**-2.5) for k in range(2, 20)]):
+        assert square_root(value) == sympy.sqrt(value)

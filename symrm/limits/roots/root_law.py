@@ -15,6 +15,7 @@ from sympy import Expr, Symbol
 from symrm.errors import NoEquationError, NotALawError
 from symrm.exact.balls import to_arb
 from symrm.exact.budgets import WITHIN_LIMITS
+from symrm.exact.expressions import square_root
 from symrm.exact.numbers import require_numeric
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
@@ -104,9 +105,10 @@ class RootLaw(Law):
         return sympy.Float(self.expect(lambda t: t**order), 12)
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        signs = (1, -1) if self.signed else (1,)
-        atoms = self.law.exact_atoms.items()
-        return merged((s * sympy.sqrt(t), mass / len(signs)) for t, mass in atoms for s in signs)
+        atoms = [(square_root(t), mass) for t, mass in self.law.exact_atoms.items()]
+        if self.signed:
+            atoms = [(x, mass / 2) for root, mass in atoms for x in (root, -root)]
+        return merged(atoms)
 
     def is_nonnegative(self) -> bool | None:
         return not self.signed
