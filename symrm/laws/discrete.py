@@ -37,6 +37,7 @@ from symrm.spectra.curves.curve import EQUATION_TERMS, Curve, components, curve_
 from symrm.spectra.spectrum import Point, Spectrum, Stretch
 
 _QUICK_POINTS = 12  # see `Work.bound`; each raises the degree of what is built on the law
+_FEW_DENOMINATORS = 4  # with so few, moments of the highest order still take only seconds
 _WEIGHT_ROUNDING = 1e-9  # far more than normalising changes a weight in floats
 _CANCELLED = 32  # a moved point this much smaller than the shift has lost five bits
 _BLOCK = 2**16  # entries of a work array, which then stays in the cache
@@ -281,7 +282,8 @@ def _rational_moments(points: Sequence[Expr], weights: Sequence[Expr], count: in
     groups: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     for point, weight in zip(points, weights, strict=True):
         groups[point.q, weight.q].append((point.p, weight.p))
-    if len(steps := {step for step, _ in groups}) > 1:  # each order gains their common multiple
+    if len(groups) > _FEW_DENOMINATORS:  # each order gains the bits of their common multiple
+        steps = (step for step, _ in groups)
         BITS.require(math.lcm(*steps).bit_length() * count**2, "Use a lower order, or expect().")
     sums: list[list[fmpq]] = [[] for _ in range(count)]
     for (step, bottom), members in progress(groups.items(), "Moments", len(groups)):

@@ -92,6 +92,8 @@ def test_high_moments_of_an_inverse_come_from_the_transform():
 def test_exact_moments_of_millions_of_digits_are_refused_at_once():
     with pytest.raises(rm.SizeLimitError, match="bits"):
         rm.Discrete(1 / np.arange(1.0, 1001)).moments(300)
+    x = sympy.Rational(1, 10**400)  # a few long fractions add up quickly
+    assert rm.Discrete([x, 1]).moments(280)[-1] == (1 + x**280) / 2
 
 
 def test_distillation_with_a_power_law_against_one_function():

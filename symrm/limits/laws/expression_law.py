@@ -71,6 +71,7 @@ _QUICK = Budget(
 _FEW_ROWS, _FEW_UNKNOWNS = 3, 12
 _FEW_MOMENTS = 24  # past this order, the series of a quick equation beats that of the pencil
 _FEW_TRACES = 6  # moments, which together take about a tenth of a second
+_MOST_TRACES = 10  # moments, which cost about as much as the support and a circle around it
 _ATOM_ROUNDS = 4  # each finds the heaviest atoms inside the bulks, which hide far lighter ones
 
 
@@ -184,10 +185,8 @@ class ExpressionLaw(LawOfMatrix):
             return [limit_trace(Trace(self.matrix**order, self.planner)) for order in orders]
 
         first = traces(range(1, min(count, _FEW_TRACES) + 1))
-        if count <= _FEW_TRACES:
-            return first
         is_numeric = not self.free_symbols and any(x.has(LimitTrace) for x in first)
-        if is_numeric and self.spectrum.has_digits and is_bounded(self):
+        if count > _MOST_TRACES and is_numeric and self.spectrum.has_digits and is_bounded(self):
             return first + moments_from_transform(self, count)[_FEW_TRACES:]
         trace_pencil(self.matrix**count)  # past the size limit, this refuses before the work
         return first + traces(range(_FEW_TRACES + 1, count + 1))
