@@ -31,9 +31,7 @@ Array = NDArray[Any]
 
 _FEW_ORDERS = 8  # up to so many, cumulants are quicker than finding a relation
 _SMALL_PENCIL = 16  # past this size, the products of matrices cost more than the calls to NumPy
-_SMALL_MAP = (
-    20_000  # copies times inputs squared, up to which one matrix is quicker than the rounds
-)
+_SMALL_MAP = 20_000  # copies times inputs squared, up to which one matrix beats the rounds
 
 
 class Arithmetic(Protocol):

@@ -59,11 +59,14 @@ def solve(
 
 
 def try_guess(
-    equations: HalfPlaneEquations, z: ComplexArray, guess: ComplexArray
+    equations: HalfPlaneEquations,
+    z: ComplexArray,
+    guess: ComplexArray,
+    goal: float = _UNCONFIRMED_GOAL,
 ) -> tuple[NewtonStep, BoolArray]:
-    """Solve from a guess alone, with no second try where it fails."""
+    """Solve from a guess alone, with no second try where it fails. `goal` is `float_step`'s."""
     with np.errstate(all="ignore"):
-        stepper = partial(float_step, goal=_UNCONFIRMED_GOAL)
+        stepper = partial(float_step, goal=goal)
         start = _approached(equations, guess, z)
         return correct_on_branch(equations, start, z, stepper=stepper, confirm=False)
 

@@ -136,9 +136,13 @@ class CurveSpectrum(Spectrum):
             germs.append(germ)
         return [None, *germs, None] if self._bounded else [*germs]
 
+    def _bulk_probes(self) -> list[Germ | None]:
+        """Return the probes, with None in each gap."""
+        return [p if p and not p.value.imag.is_zero() else None for p in self._probes]
+
     @cached_property
     def _stretches(self) -> list[Stretch]:
-        probes = [p if p is not None and not p.value.imag.is_zero() else None for p in self._probes]
+        probes = self._bulk_probes()
         stretches, regular = [], []
         opened = probes[0] and self._tail(probes[0], -1)
         for singularity, (before, after) in zip(
@@ -434,7 +438,7 @@ class CurveSpectrum(Spectrum):
         if self.curve.degree > MOST_SHEETS or (x == ends[:, None]).any():
             return super().swept_density(x)  # at a singularity itself, the table is needed anyway
         with working_bits(_BITS):
-            probes = [p if p and not p.value.imag.is_zero() else None for p in self._probes]
+            probes = self._bulk_probes()
             in_bulk = np.array(list(map(bool, probes)))[intervals := ends.searchsorted(x)]
             density = np.where(in_bulk, np.nan, 0)
             if not in_bulk.any():

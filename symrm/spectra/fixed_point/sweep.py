@@ -9,13 +9,12 @@ two ways, or gets more nodes around it:
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.bulk_prediction import BulkPrediction, predict_in_bulk
-from symrm.numerics.newton.corrector import correct_on_branch
+from symrm.numerics.newton.continuation import try_guess
 from symrm.numerics.newton.step import batches, float_step
 from symrm.numerics.rounding import ROUNDING
 from symrm.spectra.fixed_point.grid import LEVEL_ROUNDING
@@ -72,10 +71,7 @@ class Sweep:
 
     def _solve(self, rows: np.ndarray, guess: ComplexArray) -> None:
         """A point at which this fails is not followed from above, as it may be singular."""
-        system, z = self._system, self._x[rows] + 0j
-        stepper = partial(float_step, goal=_SLOPE_GOAL)
-        start = guess if (better := system.approach(guess, z)) is None else better
-        step, found = correct_on_branch(system, start, z, stepper=stepper, confirm=False)
+        step, found = try_guess(self._system, self._x[rows] + 0j, guess, _SLOPE_GOAL)
         self._is_open[rows], rows, step = False, rows[found], step[found]
         x, estimate = self._x[rows], (step.value, step.derivative, step.error)
         self.heights[rows] = sharp_height(x, estimate, self._goal)
@@ -83,7 +79,7 @@ class Sweep:
         self._value[rows], self._derivative[rows] = step.value, step.derivative
         self._level[rows], self._noise[rows] = np.nan, step.error.imag
         if (in_gap := self.heights[rows] == 0).any():
-            self._level[rows[in_gap]] = system.level(step.u[in_gap].real, x[in_gap])
+            self._level[rows[in_gap]] = self._system.level(step.u[in_gap].real, x[in_gap])
         self._is_node[rows] = (step.value.imag > 0) | np.isfinite(self._level[rows])
 
     def _neighbours(self, rows: np.ndarray) -> np.ndarray:
