@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
-from sympy import Rational
+from sympy import Rational, oo
 
 import symrm as rm
 from symrm import n
@@ -117,3 +117,12 @@ def test_blocks_that_hardly_mix_end_on_the_true_branch(coupling):
     ((low, high),) = np.array(law.support(), float)
     assert low == pytest.approx(-high, rel=1e-14)
     assert law.pdf(high + 1e-11) == 0 < law.pdf(high - 1e-11)
+
+
+def test_a_tail_that_thins_out_slowly():
+    """The density falls like exp(-x^(1/8)), which for many decades looks like a power."""
+    B = rm.Wishart("B", Rational(1, 4))
+    law = rm.law(B * GAMMA**8 * B + 10 * B)
+    ((low, high),) = law.support()
+    assert low > 2.5 and high == oo  # 10·B alone begins at 2.5
+    assert law.pdf(float(low) - 1e-4) == 0 < law.pdf(float(low) + 1e-4)

@@ -95,9 +95,7 @@ def _edge(
             return None
         rates.append(-step.derivative[0].real * heading * outward)
     arguments = equations, tuple(state[0].tolist())
-    if not abs(rates[1] - rates[0]) < _SAME_RATE * abs(
-        rates[0]
-    ):  # S' of the generator grows without bound
+    if not abs(rates[1] - rates[0]) < _SAME_RATE * abs(rates[0]):  # the generator's S′ is unbounded
         equation = partial(_miss, *arguments, -heading * math.copysign(1, outward))
         return inherited_edge(equation, end, outward, low, high)
     if rates[1] < 0:
@@ -153,9 +151,9 @@ class _Pinned(Equations):
         core, own = (part_of(x, 0, len(factor.shares)) for x in (core, submatrix(energy, *target)))
         whole = subordination(factor.law)
         values = whole.cavity_eigenvalues(core, mean_of_parts(seen, factor.shares), own)
-        points = [to_arb(whole.stand_in) - 1 / k for k in values if k != 0]
-        points = values if self._at_infinity else points
-        return min(points, key=lambda w: abs(complex(w - near)), default=acb("nan")).real.mid()
+        if not self._at_infinity:
+            values = [to_arb(whole.stand_in) - 1 / k for k in values if k != 0]
+        return min(values, key=lambda w: abs(complex(w - near)), default=acb("nan")).real.mid()
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
         residual = [acb(entry.real) for entry in self._system.precise(u[:-1], u[-1])[0]]

@@ -1,6 +1,7 @@
 """The first grid, which reaches outwards until it holds all the mass or meets a tail."""
 
 import math
+from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import numpy as np
 import sympy
 from flint import acb
 
+from symrm.errors import AccuracyError
 from symrm.spectra.fixed_point.grid import (
     LEVEL_ROUNDING,
     VALUE_ERROR,
@@ -70,10 +72,8 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
                 if abs(reach) > _FARTHEST * system.scale:
                     raise unresolved(last.x)
                 x = system.centre + (_STRIDE if len(outwards[side]) > 2 else _FIRST_STRIDE) * reach
-                # A thin tail is followed until it underflows, or until floats fail.
-                within = VALUE_ERROR if far and _is_thin(system, outwards[side]) else None
-                guess = extrapolate(last, system.centre, x)
-                outwards[side].extend(found := grid.take(np.array([x]), guess, within=within))
+                is_thin = far and _is_thin(system, outwards[side])
+                outwards[side].extend(found := _further(grid, last, x, is_thin=is_thin))
                 if not found:
                     tails[side] = End(Point((2 * side - 1) * sympy.oo), None)
     outer = [*pairwise(outwards[0][::-1]), *pairwise(outwards[1])]
@@ -85,12 +85,26 @@ def cover_line(grid: Grid) -> tuple[list[Interval], list[SingularPoint]]:
     ]
 
 
-def _is_thin(system: System, outwards: list[GridPoint]) -> bool:
-    """Tell whether an ingredient's tail makes the density fall like exp(−xᵖ) at the last points."""
+def _further(grid: Grid, last: GridPoint, x: float, *, is_thin: bool) -> list[GridPoint]:
+    """Solve at x. A thin tail is followed only until it underflows, or until floats fail."""
+    guess = extrapolate(last, grid.system.centre, x)
+    if not is_thin:
+        return grid.take(np.array([x]), guess)
+    with suppress(AccuracyError):
+        grid.system.start(np.array([x + 0j]))  # the points in between may need it
+        return grid.take(np.array([x]), guess, within=VALUE_ERROR)
+    return []
+
+
+def _is_thin(system: System, outwards: list[GridPoint], least: float = STEEPEST_END) -> bool:
+    """Tell whether an ingredient's tail makes the density fall like exp(−xᵖ) at the last points.
+
+    It must by then fall faster than x to the power −`least`.
+    """
     if len(outwards) < 2 or outwards[-1].in_gap or not any(any(x.tails()) for x in system.parts):
         return False
     before, last = (-point.exponent(system.centre) for point in outwards[-2:])
-    return last > max(before * _STEEPENING, STEEPEST_END)
+    return last > max(before * _STEEPENING, least)
 
 
 def _measured_tail(system: System, outwards: list[GridPoint]) -> End | None:
@@ -102,7 +116,7 @@ def _measured_tail(system: System, outwards: list[GridPoint]) -> End | None:
         before, last = (-point.exponent(system.centre) for point in outwards[-2:])
         end = extrapolated_end(infinity, before, last)
         has_tails = any(any(part.tails()) for part in system.parts)
-        if _is_thin(system, outwards):
+        if _is_thin(system, outwards, least=0):  # a high power of a letter thins out only slowly
             return None
         if end.exponent is not None and has_tails:
             # An ingredient's own tail brings logarithms, and is slow in balls; floats go far.

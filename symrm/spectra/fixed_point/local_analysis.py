@@ -73,9 +73,7 @@ class LocalAnalysis:
         self, grid: Grid, interval: Interval, point: Point, known: End | None, *, may_leave: bool
     ) -> None:
         self._may_leave = may_leave
-        self._dead_ends: set[tuple[float, float]] = (
-            set()
-        )  # points left once, with the error allowed
+        self._tried_from = set[tuple[float, float]]()  # x, and the error that the step allowed
         self._grid, self._point, self._known = grid, point, known
         self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
         self._has_density = any(part.ends for part in grid.system.parts)  # which is slow in balls
@@ -142,12 +140,12 @@ class LocalAnalysis:
 
     def _has_logarithm(self, side: Approach) -> bool:
         """Tell whether the density's exponent settles as slowly as 1/log d, as a letter's can."""
-        last, parts = side[-_DRIFTS - 1 :], self._grid.system.parts
+        last = side[-_DRIFTS - 1 :]
         if len(last) <= _DRIFTS or any(point.in_gap for point in last):
             return False
         drifts = np.diff([point.exponent(self._x) for point in last])
         rates = drifts[1:] / drifts[:-1]
-        return any(part.ends for part in parts) and all((rates > _SLOW_DRIFT) & (rates < 1))
+        return self._has_density and all((rates > _SLOW_DRIFT) & (rates < 1))
 
     def _from_floats(self, *sides: Approach) -> SingularPoint | None:
         """Return the power law that the grid suggests, if it holds all the way to the point.
@@ -191,7 +189,7 @@ class LocalAnalysis:
         Finer detail would make it drift ever faster.
         """
         system, x, ends = self._grid.system, self._x, list[End | None]()
-        if self._prefers_balls or not any(part.ends for part in system.parts):
+        if self._prefers_balls or not self._has_density:
             return None
         # S is analytic above the point, so finer detail would show on either side.
         if min(abs(side[-1].x - x) for side in sides) > _LOGARITHM_DEPTH * (abs(x) + system.scale):
@@ -227,7 +225,7 @@ class LocalAnalysis:
             if self._may_leave and len(points) < len(sides):
                 raise NeedsChart
             by_side = {point.x > x: point for point in points}
-            self._dead_ends |= {(side[-1].x, error) for side in sides}
+            self._tried_from |= {(side[-1].x, error) for side in sides}
             sides = [side for side in sides if (side[-1].x > x) in by_side]
             for side in sides:
                 side.append(by_side[side[-1].x > x])
@@ -243,7 +241,7 @@ class LocalAnalysis:
     def _can_go_on(self, side: Approach, ratio: float, error: float) -> bool:
         last = side[-1]
         # Beside a logarithm S is far smaller than √S′, by which errors are measured.
-        if (last.x, error) in self._dead_ends or not last.error < _ROUGH_ERROR * abs(last.value):
+        if (last.x, error) in self._tried_from or not last.error < _ROUGH_ERROR * abs(last.value):
             return False
         is_apart = abs(last.x - self._x) / ratio >= NEAREST_IN_FLOATS * abs(self._x)
         return is_apart and _next_error(side) < error and not last.underflows

@@ -204,9 +204,8 @@ def find_turning_points(
         for row, inner in enumerate(_gauged(inners, gauges))
         if real and found[row] is None and inner.exponent(pairs[row][0].x) < -_LEAST_EXPONENT
     ]
-    for row, other in zip(
-        rows, _find(system, [pairs[k] for k in rows], None, real=real), strict=True
-    ):
+    others = _find(system, [pairs[row] for row in rows], None, real=real)
+    for row, other in zip(rows, others, strict=True):
         found[row] = other
     return found
 
