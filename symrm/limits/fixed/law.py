@@ -104,6 +104,12 @@ class FixedLaw(LawOfMatrix):
     def _shared(self) -> dict[float, int] | None:
         return _shared_eigenvalues(self.matrix, self.dyson.system.scale)
 
+    def mass_at_zero(self) -> Expr:
+        """A kernel that samples show needs no search for the other atoms."""
+        if not self.free_symbols and sympy.S.Zero in self._first_atoms:
+            return self._first_atoms[sympy.S.Zero]
+        return super().mass_at_zero()
+
     def _find_atoms(self) -> dict[Expr, Expr]:
         require_numeric(self.free_symbols, "The atoms of a law with several fixed matrices")
         if self._shared is not None and self.matrix.shape[0].is_number:
