@@ -33,7 +33,7 @@ _EXAMPLES = """examples:
   symrm brown "G/sqrt(n) - D" --let "G=gaussian()" --let "D=diagonal([1, 2+i], n)" --explain
   symrm brown "G/sqrt(n)" --let "G=gaussian(variances=[[1, 4], [1/2, 2]])"
 
-The exit status is 0, or 1 if --check fails, or 2 for bad input.
+The exit status is 0, or 1 if --check fails, or 2 for bad input or if --at gets no density.
 """
 
 _IN_PYTHON = "pdf(z, without_curves=True)"
@@ -105,6 +105,8 @@ def run(options: argparse.Namespace) -> int:
         facts |= {} if report is None else {"check": report.verdict}
         for name, text in facts.items():
             print(f"{name.replace('_', ' ')}: {text}")
+    if refused := [z for z, density in densities.items() if density is None]:
+        raise UnsupportedError(missing[f"pdf({refused[0]})"])
     return int(report is not None and not report.passed)
 
 

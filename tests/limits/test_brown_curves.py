@@ -84,6 +84,19 @@ def test_an_indefinite_metric_leaves_some_eigenvalues_real():
 
 def test_the_command_gives_the_other_facts_where_there_is_no_density(capsys):
     lets = [f"--let={name}=invariant(discrete([0, 1]))" for name in "PQ"]
-    assert main(["brown", "P + i Q", *lets, "--at", "1"]) == 0
-    text = capsys.readouterr().out
+    assert main(["brown", "P + i Q", *lets, "--at", "1"]) == 2
+    text, error = capsys.readouterr()
+    assert "has no density" in error
     assert "spectral radius: 1.4142136" in text and "pdf(1): The Brown measure" in text
+    assert main(["brown", "P + i Q", *lets]) == 0
+    assert main(["brown", "P + i Q", *lets, "--at", "1", "--without-curves"]) == 0
+
+
+def test_a_small_step_keeps_its_digits():
+    # The eigenvalues of 1 − ηJ are 1 − ηλ, and all lie close together.
+    game, step = rm.block([[W, ONE, 0], [0, 0, ONE], [-W, 0, ONE]]), Rational(1, 10**6)
+    mu, flow = rm.brown_measure(1 - step * game), rm.brown_measure(-game)
+    assert (mu.rightmost().real - 1) * 1e6 == pytest.approx(flow.rightmost().real, rel=1e-8)
+    assert mu.log_potential(1 + 1e-6) == pytest.approx(
+        flow.log_potential(1) - np.log(1e6), abs=1e-8
+    )

@@ -219,3 +219,34 @@ def test_layers_with_dense_weights():
     assert mu.spectral_radius() == pytest.approx(np.linalg.norm(A) * np.linalg.norm(B) / SIZE)
     # The determinant of a circular matrix is 1/√e.
     assert mu.log_potential(0) == pytest.approx(np.linalg.slogdet(A @ B)[1] / SIZE - 0.5)
+
+
+def test_the_hole_of_unbounded_layers():
+    # The inner radius is the product of the (mean 1/s²)^(−1/2), which is 1 for H⁻¹.
+    values = np.array([[1, 2, 3, 4, 5], [1, 2, 5, 6, 7]])
+    first, second = (rm.Diagonal(x, v, rm.n) for x, v in zip("DE", values, strict=True))
+    inner, outer = rm.brown_measure(first * H.inv() * second * rm.Haar("U")).radii
+    assert float(inner) == pytest.approx((1 / values**2).mean(axis=1).prod() ** -0.5)
+    assert outer == sympy.oo
+
+
+def test_the_density_on_a_very_thin_support():
+    # For X + iεS with S = ±1 it is (1 − ε²)/4πε² in the middle, up to the order of ε².
+    mu = rm.brown_measure(rm.Wigner("X") + I * rm.Diagonal("S", [-1, 1], rm.n) / 2000)
+    assert mu.pdf(0.3) == pytest.approx((2000**2 - 1) / (4 * np.pi), rel=1e-8)
+
+
+def test_the_atom_of_masked_layers_with_the_same_weights():
+    first, second = rm.Diagonal("D", [0, 1], rm.n), rm.Diagonal("E", [0, 1, 2, 3], rm.n)
+    assert rm.brown_measure(first * G * second * G).atoms() == {0: sympy.Rational(1, 2)}
+
+
+def test_an_atom_from_a_few_rows_is_not_overlooked():
+    def atoms(weights):
+        mask = rm.Diagonal("D", [1, 0, 1], weights=weights)
+        return rm.brown_measure(rm.Diagonal("E", [1, 2, 3], rm.n) + mask * G).atoms()
+
+    with pytest.raises(rm.UnsupportedError, match="has one near 2"):
+        atoms([59, 1, 60])
+    with pytest.raises(rm.UnsupportedError, match="vanishes on a share of only"):
+        atoms([499, 1, 500])

@@ -19,6 +19,17 @@ def test_a_turned_self_adjoint_matrix_lies_on_a_line(matrix):
         rm.brown_measure(matrix).pdf(0)
 
 
+def test_mass_partly_on_a_line_has_no_density():
+    with pytest.raises(rm.UnsupportedError, match="lies on curves"):
+        rm.brown_measure(X * (Y + 1)).pdf(0.3j)
+
+
+def test_discs_for_a_sum_of_words_in_haar_matrices():
+    moduli = abs(rm.eigenvalues(matrix := U * U + V + U * V, 150, rng=0))
+    expected = [(moduli <= r).mean() for r in (1, 1.5)]
+    assert rm.brown_measure(matrix).radial_cdf([1, 1.5]) == pytest.approx(expected, abs=0.03)
+
+
 def test_the_density_keeps_its_digits_up_to_the_boundary():
     # G² + G has the eigenvalues w² + w, with w uniform on the unit disc.
     w = (1 - np.array([1e-7, 1e-9, 1e-12, -1e-9])) * np.exp(0.5j)

@@ -2,25 +2,43 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.polynomial.polynomial import polyval
-from sympy import Expr, Poly
+from sympy import Expr, I, Poly, Rational
 
-from symrm.errors import UnsupportedError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.laws import Law
-from symrm.limits.brown.curve import mean_log
+from symrm.limits.brown.curve import mean_log, nodes
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
+from symrm.numerics.rounding import ROUNDING
 from symrm.numerics.scalar_roots import newton_roots
 
 _NODES = 101  # values of t on each interval, before steps are halved
-_HALVINGS = 30
+_HALVINGS, _MOST_NODES = 30, 4000  # only the rounding of the zeros asks for more nodes
 _STEP = 0.01  # of the median distance of the zeros from their middle: the longest step of a zero
 _ROUNDING = 1e-13  # relative, of a zero; a point this near a circle lies on it
 _FAR = 100  # times that median distance; an unbounded branch is drawn so far
+_SHIFTS = 4  # each brings the centre of a factor several digits nearer to a cluster of zeros
+_ACCURACY = 1e-9  # relative, of the zeros at a typical t
+
+
+class _Factor(NamedTuple):
+    """The coefficient of (z − centre)ʲtᵏ stands in row k and column j."""
+
+    centre: complex
+    array: ComplexArray
+
+    def zeros(self, t: FloatArray) -> ComplexArray:
+        """Return a row of z − centre for each t: the eigenvalues of companion matrices."""
+        *lower, leading = polyval(t, self.array)
+        companions = np.tile(np.eye(len(lower), k=-1, dtype=complex), (len(t), 1, 1))
+        companions[..., -1] = -np.transpose(lower / np.where(leading == 0, _ROUNDING, leading))
+        return np.linalg.eigvals(companions)
 
 
 class OnBranches(BrownMeasure):
@@ -31,10 +49,8 @@ class OnBranches(BrownMeasure):
 
     def __init__(self, law: Law, factors: list[tuple[Poly, int]], atoms: dict[Expr, Expr]) -> None:
         self._law, self._factors, self._atoms = law, factors, atoms
-        #: For each factor, as often as it occurs, the coefficient of zʲtᵏ in row k and column j.
-        self._arrays = [_coefficients(factor) for factor, power in factors for _ in range(power)]
         self._spread = float(1 - sum(law.atoms().values()))
-        count = sum(array.shape[1] - 1 for array in self._arrays)
+        count = sum(factor.degree() * power for factor, power in factors)
         self._weight = float(1 - sum(atoms.values())) / (count * self._spread)
         self._intervals = np.array(law.support(), float).reshape(-1, 2)
 
@@ -47,27 +63,31 @@ class OnBranches(BrownMeasure):
     def density(self, z: ComplexArray) -> FloatArray:
         return np.zeros(len(z))
 
+    @cached_property
+    def _typical(self) -> FloatArray:
+        return np.sort(self._parameters(_NODES, np.random.default_rng(0)))
+
+    @cached_property
+    def _in_floats(self) -> list[_Factor]:
+        """Each factor, as often as it occurs."""
+        t = self._typical[_NODES // 2]
+        return [x for factor, power in self._factors for x in [_about_cluster(factor, t)] * power]
+
     def _zeros(self, t: FloatArray) -> ComplexArray:
-        """Return a row of zeros for each t: the eigenvalues of companion matrices."""
-        columns = []
-        for array in self._arrays:
-            *lower, leading = polyval(t, array)
-            companions = np.tile(np.eye(len(lower), k=-1, dtype=complex), (len(t), 1, 1))
-            companions[..., -1] = -np.transpose(lower / np.where(leading == 0, _ROUNDING, leading))
-            columns.append(np.linalg.eigvals(companions))
-        return np.hstack(columns)
+        return np.hstack([x.centre + x.zeros(t) for x in self._in_floats])
 
     def _refined(self, t: FloatArray, is_long: Callable[[ComplexArray], BoolArray]) -> FloatArray:
         """Halve the steps in t that are too long, judged by the zeros."""
         for _ in range(_HALVINGS):
-            if not (middles := (t[1:] + t[:-1])[is_long(self._zeros(t))] / 2).size:
+            middles = (t[1:] + t[:-1])[is_long(self._zeros(t))] / 2
+            if not middles.size or len(t) > _MOST_NODES:
                 break
             t = np.union1d(t, middles)
         return t
 
     @cached_property
     def _middle_and_size(self) -> tuple[complex, float]:
-        z = self._zeros(self._parameters(_NODES, np.random.default_rng(0)))
+        z = self._zeros(self._typical)
         middle = complex(np.median(z.real), np.median(z.imag))
         return middle, float(np.median(np.abs(z - middle)))
 
@@ -81,7 +101,7 @@ class OnBranches(BrownMeasure):
             moves = np.abs(w[1:, :, None] - w[:-1, None]).min(axis=2)
             return np.asarray((moves > _STEP * (1 + np.abs(w[1:]) ** 2)).any(axis=1))
 
-        return [self._refined(_nodes(low, high), is_long) for low, high in self._intervals]
+        return [self._refined(nodes(low, high, _NODES), is_long) for low, high in self._intervals]
 
     def _with_turns(self, height: Callable[[ComplexArray], FloatArray]) -> FloatArray:
         """Return values of t between which the k-th largest height of a zero is monotone."""
@@ -159,8 +179,9 @@ class OnBranches(BrownMeasure):
         def mean(coefficients: ComplexArray) -> float:
             return mean_log(self._law, Polynomial(coefficients), self._law.atoms())
 
-        spread = np.array([sum(mean(polyval(w, x.T)) for x in self._arrays) for w in z])
-        spread -= sum(mean(x[:, -1]) for x in self._arrays)
+        factors = self._in_floats
+        spread = np.array([sum(mean(polyval(w - c, x.T)) for c, x in factors) for w in z])
+        spread -= sum(mean(x.array[:, -1]) for x in factors)
         points, masses = self.atom_arrays()
         with np.errstate(divide="ignore"):
             return np.asarray(self._weight * spread + np.log(np.abs(z[:, None] - points)) @ masses)
@@ -180,14 +201,32 @@ class OnBranches(BrownMeasure):
         return self.draws_beside_atoms(spread, count, rng)
 
 
-def _coefficients(factor: Poly) -> ComplexArray:
+def _about_cluster(factor: Poly, t: float) -> _Factor:
+    """Expand about the zero that rounding moves most, at a typical t.
+
+    Zeros that lie close together, as near 1 for a small step, lose their digits in powers of z.
+    """
+    centre, tries = 0j, []
+    for _ in range(_SHIFTS):
+        own = _expanded(factor, centre)
+        w, slope = own.zeros(np.array([t]))[0], Polynomial(polyval(t, own.array)).deriv()
+        noise = ROUNDING * polyval(np.abs(w), polyval(abs(t), np.abs(own.array)))
+        with np.errstate(all="ignore"):
+            errors = np.nan_to_num(noise / np.abs(slope(w)) / np.abs(centre + w).max(), nan=np.inf)
+        tries.append((errors.max(), own))
+        if errors.max() < _ROUNDING / 10:
+            break
+        centre += complex(w[errors.argmax()])
+    error, best = min(tries, key=lambda pair: pair[0])
+    if error > _ACCURACY:
+        raise AccuracyError("The curves of this Brown measure lie too close to be told apart.")
+    return best
+
+
+def _expanded(factor: Poly, centre: complex) -> _Factor:
+    z, exact = factor.gens[0], Rational(centre.real) + I * Rational(centre.imag)
+    shifted = Poly(factor.as_expr().subs(z, z + exact), *factor.gens)
     array = np.zeros(np.add(factor.degree_list()[::-1], 1), complex)
-    for (j, k), value in factor.terms():
+    for (j, k), value in shifted.terms():
         array[k, j] = complex(value)
-    return array
-
-
-def _nodes(low: float, high: float) -> FloatArray:
-    if np.isfinite(high - low):
-        return np.linspace(low, high, _NODES)
-    return np.tan(np.linspace(np.arctan(low), np.arctan(high), _NODES)).clip(low, high)
+    return _Factor(centre, array)

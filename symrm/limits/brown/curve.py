@@ -31,6 +31,13 @@ def mean_log(law: Law, polynomial: Polynomial, without: Collection[Expr] = ()) -
     return float(total)
 
 
+def nodes(low: float, high: float, count: int) -> FloatArray:
+    """Return equal steps in t or, on an unbounded interval, in the angle of (t − i)/(t + i)."""
+    if np.isfinite(high - low):
+        return np.linspace(low, high, count)
+    return np.tan(np.linspace(np.arctan(low), np.arctan(high), count)).clip(low, high)
+
+
 class OnCurve(BrownMeasure):
     """The law of function(t), where t has the real law `law`."""
 
@@ -122,11 +129,9 @@ class OnCurve(BrownMeasure):
     def boundary(self) -> list[ComplexArray]:
         curves = []
         for low, high in self._intervals:
-            if np.isfinite(high - low):
-                t = np.linspace(low, high, len(TURN))
-            else:  # equal steps in the angle of (t − i)/(t + i), short of a pole at ∞
-                t = np.tan(np.linspace(np.arctan(low), np.arctan(high), len(TURN)))
-                t = t if np.isfinite(self._at_infinity) else t[np.abs(t) < len(TURN)]
+            t = nodes(low, high, len(TURN))
+            if not np.isfinite(high - low) and not np.isfinite(self._at_infinity):
+                t = t[np.abs(t) < len(TURN)]  # short of the pole at ∞
             curves.append(self._image(t))
         return curves
 

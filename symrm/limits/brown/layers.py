@@ -27,8 +27,12 @@ class Layers(Radial):
         return sympy.prod(x.spectral_radius() for x in self._factors).evalf()
 
     @cached_property
+    def radii(self) -> tuple[Expr, Expr]:
+        return sympy.prod(x.radii[0] for x in self._factors).evalf(), self._outer
+
+    @cached_property
     def _ends(self) -> tuple[float, float]:
-        return float(sympy.prod(x.radii[0] for x in self._factors)), float(self._outer)
+        return float(self.radii[0]), float(self._outer)
 
     def _of_factors(self, logs: FloatArray) -> list[Rings]:
         first = super()._rings(logs)

@@ -10,20 +10,17 @@ from symrm.dyson.factors.fixed import FixedPart
 from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting
 from symrm.dyson.plane.elliptic import Elliptic
 from symrm.dyson.plane.solution import PlaneSolver
+from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.limits.brown.diagonals import normal_eigenvalues
-from symrm.limits.brown.invariance import (
-    is_elliptic,
-    is_haar,
-    second_moments,
-)
-from symrm.limits.brown.solved.given import SINGULAR, WithGiven, limits_of
+from symrm.limits.brown.invariance import is_elliptic, is_haar, second_moments
+from symrm.limits.brown.solved.given import SINGULAR, WithFixed, WithGiven, limits_of
 from symrm.limits.fixed.model import is_random
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import split_constant, split_terms
 from symrm.matrices.ensembles import Letter, leaves
 from symrm.matrices.expression import Matrix, Product, add, split_coefficient
-from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
@@ -150,6 +147,16 @@ class FromSingularValues(WithGiven):
 
     def _is_known_to_have_density(self) -> bool:
         return True
+
+    def density(self, z: ComplexArray) -> FloatArray:
+        try:
+            return super().density(z)
+        except AccuracyError:
+            if not isinstance(self.solver, Elliptic):
+                raise
+        # On a very thin support the Jacobian cancels, while the doubled pencil keeps its digits.
+        general = WithFixed(self.centre, self._rest, self._planner)
+        return general.named(self.matrix, self._planner).density(z)
 
     @property
     def _outlined(self) -> Deformed:

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.fixed import FixedPart
+from symrm.dyson.factors.fixed import Company, FixedPart
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.plane.frames import InFrames
@@ -16,27 +16,27 @@ from symrm.dyson.plane.problem import PlaneProblem
 from symrm.dyson.plane.solution import PlaneSolver
 from symrm.dyson.profiles.cells import Cells, Coordinates
 from symrm.dyson.profiles.mesh import Mesh, first_breaks
-from symrm.errors import UnsupportedError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
+from symrm.exact.symbols import n
 from symrm.laws import Law
-from symrm.limits.brown.invariance import (
-    has_free_normal_term,
-    has_smoothing_term,
-)
+from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_term
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
 from symrm.limits.brown.solved.pencil import REPEATS, has_tail, samples
-from symrm.limits.fixed.parts import limits_with_fixed
+from symrm.limits.fixed.parts import is_part, limits_with_fixed
 from symrm.limits.planner import LAW
 from symrm.limits.profiles.model import ProfileModel
 from symrm.limits.rewriting import split_terms
 from symrm.matrices.ensembles import Gaussian, Profiled, leaves
-from symrm.matrices.expression import Matrix, split_coefficient
+from symrm.matrices.expression import Matrix, split_coefficient, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.profiles.profile import Steps
 
 SINGULAR = 1e-11  # a relative singular value of a sample that only a kernel explains
 _REPEATED = 1e-7  # relative; sampled eigenvalues repel, so several this close lie on an atom
+_LIGHTEST_ZERO = 1 / 400  # the share of a diagonal that a sample of 1,200 rows still shows
+_EXTRAPOLATED = 2**40  # a mass with a longer denominator is a float that met no simple fraction
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
 
@@ -47,20 +47,29 @@ class WithGiven(Solved):
     kind = "from the Dyson equation of its doubled pencil"
 
     def _make_draws(self) -> np.ndarray:
-        return samples(self._rest)
+        """A step on which a diagonal vanishes can make an atom, so the sample must show it."""
+        if self._has_no_atoms() or not self._rest.shape[0].has(n):
+            return samples(self._rest)
+        lightest = min(map(_lightest_zero, filter(is_part, walk(self._rest))), default=1)
+        if lightest < _LIGHTEST_ZERO:
+            raise UnsupportedError(
+                f"A diagonal matrix in {self.matrix} vanishes on a share of only {lightest:.3g}, "
+                f"too little to tell which atoms that makes. Sample it with `eigenvalues`."
+            )
+        return samples(self._rest, lightest)
+
+    def _has_no_atoms(self) -> bool:
+        return self._is_known_to_have_density() or self._has_free_normal_term()
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         """A sample has every kernel that the limit has. Its mass comes from the law of a power."""
-        if self._is_known_to_have_density() or self._has_free_normal_term():
+        if self._has_no_atoms():
             return {}
         if not (values := self._eigenvalues).any():  # it is strictly triangular
             return {sympy.S.Zero: sympy.S.One}
         atoms = {}
         if np.linalg.cond(self._draws[0]) * SINGULAR > 1:
-            power, last, mass = self._rest, sympy.S.Zero, self._kernel(self._rest)
-            while mass != last:
-                power = power * self._rest
-                last, mass = mass, self._kernel(power) if mass != 1 else mass
+            mass = self._kernel(self._rest ** _index(self._draws[0]))
             atoms = {sympy.S.Zero: mass} if mass != 0 else {}
             values = values[np.argsort(np.abs(values))][round(len(values) * float(mass)) + 1 :]
         is_near = np.abs(values[:, None] - values) < _REPEATED * np.abs(values).max(initial=0)
@@ -73,7 +82,12 @@ class WithGiven(Solved):
         return atoms
 
     def _kernel(self, matrix: Matrix) -> Expr:
-        return self._planner.answer(LAW, matrix * matrix.H).mass_at_zero()
+        mass = self._planner.answer(LAW, matrix * matrix.H).mass_at_zero()
+        if mass.is_Rational and mass.q > _EXTRAPOLATED:
+            raise AccuracyError(
+                f"The mass of the atom of {self.matrix} could not be found exactly."
+            )
+        return mass
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -82,6 +96,22 @@ class WithGiven(Solved):
         laws = (x.values for x in diagonals if isinstance(x.values, Law) and not x.size.is_number)
         is_far = any(not np.isfinite(np.array(law.support(), float)).all() for law in laws)
         return not (is_far or has_tail(self._rest))
+
+
+def _index(array: np.ndarray) -> int:
+    """Return the least k for which no later power has a larger kernel than the k-th."""
+    k, power, rank = 1, array, np.linalg.matrix_rank(array)
+    while (lower := np.linalg.matrix_rank(power := power @ array)) < rank:
+        k, rank = k + 1, lower
+    return k
+
+
+def _lightest_zero(part: Matrix) -> float:
+    """Return the least share of a step of a diagonal with the value 0, or 1 if there is none."""
+    company = Company((part,), is_cut=False)
+    if company.representation.is_quadrature or (entries := company.entries(part)).ndim == 2:
+        return 1
+    return float(company.weights(part)[entries == 0].min(initial=1))
 
 
 def limits_of(matrix: Matrix) -> list[Matrix]:

@@ -24,14 +24,17 @@ _FAR_POINTS = 64  # on a circle far beyond the sample
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 
 
-def samples(matrix: Matrix) -> np.ndarray:
-    """Return a stack of draws of an expression as written: several, if its sizes are whole."""
+def samples(matrix: Matrix, lightest: float = 1) -> np.ndarray:
+    """Return a stack of draws of an expression as written: several, if its sizes are whole.
+
+    The share `lightest` of any side gets a few rows.
+    """
     sides = [side for node in walk(matrix) for side in node.shape]
     if not sympy.Tuple(*sides).has(n):
         count = max(_SAMPLE_ROWS // int(matrix.shape[0]), REPEATS)
         return np.array([sample(matrix, rng=seed) for seed in range(count)])
     shares = [float(sympy.limit(side / n, n, sympy.oo)) for side in set(sides) if side.has(n)]
-    size = round(max(_SAMPLE_ROWS / max(shares), REPEATS / min(shares)))
+    size = round(max(_SAMPLE_ROWS / max(shares), REPEATS / (lightest * min(shares))))
     return np.array([sample(matrix, size, rng=0)])
 
 
