@@ -250,3 +250,9 @@ def test_an_atom_from_a_few_rows_is_not_overlooked():
         atoms([59, 1, 60])
     with pytest.raises(rm.UnsupportedError, match="vanishes on a share of only"):
         atoms([499, 1, 500])
+
+
+def test_a_positive_factor_that_takes_the_power_of_n():
+    signs, gains = rm.Diagonal("E", [-1, 0, 1, 2], rm.n), rm.Diagonal("K", [1, -1, 2], rm.n)
+    mu = rm.brown_measure(G * signs * G.H * (gains + 2))
+    assert (mu.kind, mu.law.moments(1)) == ("on a line", [sympy.Rational(1, 2) * 8 / 3])

@@ -15,7 +15,7 @@ from symrm.laws import Law, MarchenkoPastur
 from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.law import FixedLaw
 from symrm.limits.fixed.model import irrational_part, is_random
-from symrm.limits.fixed.parts import limits_with_fixed
+from symrm.limits.fixed.parts import is_part, limits_with_fixed
 from symrm.limits.laws.calculus import mixture_of_blocks
 from symrm.limits.laws.padding import padded
 from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
@@ -160,8 +160,14 @@ def fixed_root(piece: Matrix) -> Matrix | None:
     if is_random(piece) or not holds_fixed(piece) or not is_self_adjoint(piece):
         return None
     require_numeric(piece.free_symbols, f"A test of whether {piece} is positive")
-    array = Company((piece,), is_cut=False).entries(piece)
-    return piece.sqrt() if Value(array[None]).is_positive() else None
+    coefficient, rest = split_coefficient(piece)
+    part = (at_one := coefficient.subs(n, 1)) * rest  # a power of n stays outside the root
+    if not is_part(part):
+        return None
+    array = Company((part,), is_cut=False).entries(part)
+    return (
+        sympy.sqrt(coefficient / at_one) * part.sqrt() if Value(array[None]).is_positive() else None
+    )
 
 
 def _as_square(letter: Matrix, whole: Matrix) -> Matrix | None:
