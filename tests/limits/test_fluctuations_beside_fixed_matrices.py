@@ -72,6 +72,13 @@ def test_a_weighted_resolvent_agrees_with_the_ellipse():
     assert at_pole == pytest.approx(table(B * sample * abs(sample + 4) ** -2), rel=1e-6)
 
 
+def test_the_variance_term_of_ridge_regression():
+    sample = A.sqrt() * W * A.sqrt()
+    R = (sample + 0.01).inv()
+    # The first product is far smaller than its factors, and those in the second are not.
+    assert table(R * sample * B) == pytest.approx(table(-0.01 * R * B), rel=1e-8)
+
+
 def test_a_weighted_resolvent_with_a_large_ridge():
     # It is -Tr W·B/ridge², up to a constant and a share of 1/ridge.
     variance = table(1e12 * (W + A + 1e6).inv() * B)[1, 0]

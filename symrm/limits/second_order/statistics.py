@@ -95,11 +95,14 @@ def self_adjoint_form(matrix: Matrix, *, is_rational: bool = True) -> Matrix | N
     return next(chain(filter(_is_argument, turned), others), None)
 
 
-def as_statistics(matrix: Matrix) -> dict[Statistic, Expr]:
-    """Return statistics and coefficients that add up to the random part of a trace."""
+def as_statistics(matrix: Matrix, *, in_pairs: bool = True) -> dict[Statistic, Expr]:
+    """Return statistics and coefficients that add up to the random part of a trace.
+
+    `in_pairs` lets a rational product beside fixed matrices be split into two factors.
+    """
     found: dict[Statistic, Expr] = defaultdict(lambda: sympy.S.Zero)
     for outer, term in _random_terms(matrix):
-        for statistic, coefficient in _of_term(term):
+        for statistic, coefficient in _of_term(term, in_pairs):
             found[statistic] += outer * coefficient
     return dict(found)
 
@@ -145,7 +148,7 @@ def _as_logarithms(term: Matrix) -> Terms:
     return []
 
 
-def _of_term(term: Matrix) -> Terms:
+def _of_term(term: Matrix, in_pairs: bool) -> Terms:
     one, is_rational = sympy.S.One, not holds(term, MatrixFunction)
     if logarithms := _as_logarithms(term):
         return logarithms
@@ -154,7 +157,7 @@ def _of_term(term: Matrix) -> Terms:
             if _is_argument(node) or (not is_rational and self_adjoint_form(node) is not None):
                 return [(Statistic(ScalarFunction(formula), node), one)]
     if is_rational:  # beside fixed matrices, the pencil of the whole has much more to invert
-        return (_as_pair(term) if fixed_parts(term) else None) or _as_whole(term)
+        return (_as_pair(term) if in_pairs and fixed_parts(term) else None) or _as_whole(term)
     if found := _as_weighted(term):
         return found
     statistics = {} if (expanded := _multiplied_out(term)) is None else as_statistics(expanded)

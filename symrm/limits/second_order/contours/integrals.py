@@ -9,6 +9,7 @@ terms come from a contour, and the last two of those give the constants for all 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from itertools import accumulate, combinations_with_replacement, pairwise, product
 from typing import NamedTuple
@@ -49,7 +50,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 WORK = Limit("stability_entries", 50_000_000, "number of entries of stability operators in a sum")
 
 _NOISE = 1e-14  # share of the sum of the sizes of its terms, below which a result is 0
-_CLEAR = 100  # a variance so many times above that has about four digits
+_CLEAR, _SHARP = 1e2, 3e6  # a variance so many times above that has about four digits, or eight
 _BATCH = 500_000  # entries of stability operators that are held at once
 _PAIR = 32  # entries that cost as much as the fixed work for one pair of points
 _STENCIL = {1: 3 / 4, 2: -3 / 20, 3: 1 / 60}  # ε·F′(0) from F(kε) - F(-kε), with an error of ε⁷
@@ -86,6 +87,14 @@ class _Estimate(NamedTuple):
         deviations = np.sqrt(self.variances)
         return np.outer([1, *deviations], deviations)
 
+    @property
+    def is_sharp(self) -> bool:
+        return bool((self.variances >= _SHARP * self.noise).all())
+
+    @property
+    def second_order(self) -> SecondOrder:
+        return SecondOrder.of(self.values[0], self.values[1:])
+
     def is_near(self, other: "_Estimate", share: float) -> bool:
         return bool((abs(self.values - other.values) <= share * self.scales).all())
 
@@ -93,14 +102,24 @@ class _Estimate(NamedTuple):
 def by_contours(matrices: Sequence[Matrix], kurtosis: Expr, planner: Planner) -> SecondOrder:
     """Return the second order of numeric limit expressions."""
     terms = [as_statistics(matrix) for matrix in matrices]
+    wholes = [as_statistics(matrix, in_pairs=False) for matrix in matrices]
+    if terms != wholes:  # pairs are quicker, but lose digits if A·B is far smaller than ‖A‖·‖B‖
+        with suppress(AccuracyError):
+            if (found := _settled(terms, kurtosis, planner)).is_sharp:
+                return found.second_order
+    return _settled(wholes, kurtosis, planner).second_order
+
+
+def _settled(terms: Sequence[dict[Statistic, Expr]], kurtosis: Expr, planner: Planner) -> _Estimate:
+    """Approximate the tied functions, if there are any, until the result stays."""
     found = _integrals(terms, kurtosis, _BITS[0], planner)
     if not (tied := [x for own in terms for x in own if x.is_tied]):
-        return SecondOrder.of(found.values[0], found.values[1:])
+        return found
     for bits in _BITS[1:]:
         coarse, found = found, _integrals(terms, kurtosis, bits, planner)
         if found.is_near(coarse, _COARSE):
             values = np.where(abs(found.values) < _LOST * found.scales, 0, found.values)
-            return SecondOrder.of(values[0], values[1:])
+            return found._replace(values=values)
     raise AccuracyError(
         f"The fluctuations of {tied[0]} do not settle as its functions are approximated more "
         f"closely. It may be nearly singular; add a ridge."
