@@ -54,6 +54,10 @@ def test_the_resolvent_of_a_long_sum_has_its_closed_form():
     value = rm.trace((total + 1).inv())
     # The sum is 300 times a Wishart matrix of ratio 1/600.
     assert sympy.expand(value**2 / 2 + sympy.Rational(601, 2) * value - 1) == 0
+    ridge = sympy.Symbol("lambda", positive=True)
+    formula = rm.trace((total + ridge).inv())
+    assert sympy.expand(formula.subs(ridge, 1) - value) == 0
+    assert float(formula.subs(ridge, 1e-9)) == pytest.approx(2 / 599, rel=1e-10)
 
 
 def test_the_resolvent_of_a_deep_product_against_its_s_transform():

@@ -31,10 +31,12 @@ _LARGE = 24  # self-energies; an inverse with more is no longer solved in a tent
 
 
 def with_large_parts_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
-    """Replace P in each f(P)⁻¹ with a ridge, if its matrices occur nowhere but in P."""
-    for inverse in [] if matrix.free_symbols else [x for x in walk(matrix) if _is_large(x)]:
+    """Replace a numeric P in each f(P)⁻¹ with a ridge, if its matrices occur nowhere but in P."""
+    for inverse in [x for x in walk(matrix) if _is_large(x)]:
         part = as_function(inverse, VARIABLE)[0]
-        if part is None or isinstance(part, Letter) or not ties(part) <= ties(matrix):
+        if part is None or isinstance(part, Letter) or part.free_symbols:
+            continue
+        if not ties(part) <= ties(matrix):  # it was replaced for an earlier inverse
             continue
         name, size = next(fresh_names(matrix, f"({displayed(part)})")), part.shape[0]
         rest = _with_letter(matrix, part, Invariant(name, [1, 2], size))  # of any law, for now
