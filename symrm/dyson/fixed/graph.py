@@ -165,7 +165,10 @@ class Graph(Builder):
         return block if block == self.block_of[edge.end] else edge
 
     def form_of(self, block: int) -> Hashable:
-        """Describe a diagonal block apart from the numbers of its rows."""
+        """Describe a diagonal block apart from the numbers of its rows and the names of generators.
+
+        Blocks of one form have the same equations, as the resolvents of two like samples do.
+        """
         index = {row: k for k, row in enumerate(self.blocks[block])}
         fixed = frozenset(
             (index[i], index[j], frozenset(entry.items()))
@@ -173,8 +176,15 @@ class Graph(Builder):
             for j, entry in self.fixed[i].items()
             if j in index
         )
-        edges = (e for e in self.edges if self.place_of(e) == block)
-        return fixed, tuple((index[e.start], index[e.end], *e[2:]) for e in edges)
+        edges = [e for e in self.edges if self.place_of(e) == block]
+
+        def form(e: Edge) -> Hashable:
+            partners = tuple(k for k, f in enumerate(edges) if f.generator == e.generator.adjoint)
+            variance = self.variances[e.generator]
+            law = haar_shares(e) if variance is None else variance
+            return index[e.start], index[e.end], e.weight, law, partners
+
+        return fixed, tuple(self.sizes[row] for row in index), tuple(map(form, edges))
 
     def partners(self, edge: Edge) -> Iterator[Edge]:
         """Yield the edges of the adjoint generator."""

@@ -298,6 +298,16 @@ def test_no_unknown_is_a_multiple_of_another():
     assert len(rm.fixed_point_system(MODELS["nested"]).unknowns) == 1
 
 
+def test_like_samples_share_their_unknown():
+    """Two ridgeless fits have the covariance s/(1 − s), if they share s·p samples."""
+    common, *own = (covariance(name, Sigma, n / 2) for name in ("Z0", "Z1", "Z2"))
+    first, second = ((common + x + ridge).inv() for x in own)
+    system = rm.fixed_point_system(gamma * Sigma * first * common * second)
+    assert len(system.unknowns) == 1
+    given, share = system.subs({Sigma: [1, 1], gamma: 2, ridge: 1e-9}), 1 / 4
+    assert float(given.value.subs(given.solve())) == pytest.approx(share / (1 - share), 1e-7)
+
+
 def test_a_theorem_is_not_stated_where_its_unknowns_are_infinite():
     first, second = rm.Invariant("H", [-1, 1]), rm.Invariant("K", [-1, 1])
     matrix = first * (first + second / 2).inv()  # it is (1 + U/2)⁻¹ for a Haar unitary U
