@@ -27,6 +27,7 @@ from symrm.limits.laws.embedded_atoms import missing_atoms
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.positivity import is_plainly_positive
 from symrm.limits.profiles.averages import traces_of_powers
+from symrm.limits.profiles.images import with_preimages
 from symrm.limits.profiles.model import ProfileModel, without_profiles
 from symrm.limits.rewriting import holds
 from symrm.matrices.blocks import Block
@@ -95,6 +96,9 @@ class ProfileLaw(Law):
 
     def _moved(self, scale: Expr, shift: Expr) -> Law | None:
         return _ShiftedLaw(self, scale, shift) if scale == 1 else None
+
+    def pushforward(self, f: Callable[[Expr], Any] | Expr) -> Law:
+        return with_preimages(super().pushforward(f))
 
     def is_nonnegative(self) -> bool | None:
         return is_plainly_positive(without_profiles(self.matrix)) or super().is_nonnegative()

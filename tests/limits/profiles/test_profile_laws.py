@@ -125,6 +125,19 @@ def test_quantiles_and_integrals_beside_a_mass_below_all_floats(triangle):
         law.expect(np.log)  # it is −∞
 
 
+def test_monotone_images_of_a_triangle(triangle):
+    v = np.array([0.3, 2, 2.8])
+    levels = 1 - v / np.pi + np.sin(v) ** 2 / (np.pi * v)
+    x = np.sin(v) / v * np.exp(v / np.tan(v))
+    roots, falling = triangle.pushforward(sqrt), triangle.pushforward(lambda t: -sympy.log(t))
+    assert roots.cdf([-1, 0, *np.sqrt(x), 2]) == pytest.approx([0, 0, *levels, 1], abs=1e-8)
+    assert (2 * roots).ppf(levels) == pytest.approx(2 * np.sqrt(x), rel=1e-8)
+    assert falling.sf(-np.log(x)) == pytest.approx(levels, abs=1e-8)
+    assert falling.ppf(1 - levels) == pytest.approx(-np.log(x), rel=1e-8)
+    with pytest.raises(rm.AccuracyError, match="do not resolve"):
+        roots.ppf(0.01)
+
+
 def test_hard_edges_away_from_zero():
     B = rm.Wigner("B", variances=[[0, 1], [1, 0]])
     law = rm.law(B + rm.Diagonal("D", [5, 6], n))
