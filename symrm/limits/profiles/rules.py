@@ -1,7 +1,8 @@
 """The rules for expressions with variance profiles. They come first, so no other rule meets one."""
 
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 
 import sympy
 from sympy import Expr
@@ -12,11 +13,13 @@ from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.model import is_random, with_letters
+from symrm.limits.functions.forms import is_nested
 from symrm.limits.laws.padding import padded
-from symrm.limits.planner import LAW, Keeps, Planner, Route, rewriting, rule
+from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
 from symrm.limits.positivity import gram_factor, has_ridge, is_plainly_positive
 from symrm.limits.profiles.averages import profile_trace
 from symrm.limits.profiles.functions import as_function
+from symrm.limits.profiles.inverses import is_chain
 from symrm.limits.profiles.law import ProfileLaw
 from symrm.limits.profiles.model import ProfileModel, without_profiles
 from symrm.limits.rewriting import holds, replaced, split_constant
@@ -24,10 +27,16 @@ from symrm.limits.scaling import order_in_n
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Profiled, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
+    Identity,
     Inverse,
     Matrix,
     MatrixFunction,
+    Power,
     Product,
+    Scaled,
+    Sum,
+    Zero,
+    add,
     holds_fixed,
     holds_profile,
     is_root,
@@ -42,6 +51,9 @@ _AT_EACH_POSITION = (
     "A variance profile makes the resolvent depend on the position along the diagonal. So the "
     "Dyson equation of the pencil holds at each position, and the profile couples these."
 )
+_AS_LETTERS = (
+    "A function of an invariant matrix is invariant, and a positive one is the square of its root."
+)
 
 
 @rewriting("A constant profile only scales its matrix.", keeps=Keeps.EVERYTHING)
@@ -55,11 +67,12 @@ def constant_profiles(matrix: Matrix, planner: Planner) -> Matrix:
     return with_letters(matrix, images) if images else matrix
 
 
-@rewriting(
-    "A function of an invariant matrix is invariant, and a positive one is the square of its root.",
-    keeps=Keeps.FIRST_ORDER,
-)
+@rewriting(_AS_LETTERS, keeps=Keeps.FIRST_ORDER)
 def functions_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
+    return _with_functions_as_letters(matrix, planner)
+
+
+def _with_functions_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
     for node in reversed(list(walk(matrix))) if holds_profile(matrix) else ():
         if not (isinstance(node, MatrixFunction) and _is_invariant(base := node.matrix)):
             continue
@@ -71,6 +84,14 @@ def functions_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
             moved = replaced(matrix, {node: new})
             return moved if is_free else with_letters(moved, dict.fromkeys(leaves(base), new**2))
     return matrix
+
+
+@rewriting(_AS_LETTERS, keeps=Keeps.FIRST_ORDER)
+def functions_as_letters_in_trace(matrix: Matrix, planner: Planner) -> Matrix:
+    """A function that stays inside an inverse needs a chain, which holds no invariant matrix."""
+    found = _with_functions_as_letters(matrix, planner)
+    is_tied = found != matrix and is_nested(found) and not is_self_adjoint(found)
+    return matrix if is_tied and is_chain(ProfileModel(matrix).limit) else found
 
 
 def _is_invariant(matrix: Matrix) -> bool:
@@ -177,6 +198,42 @@ def _require_no_kernel(matrix: Matrix, planner: Planner) -> None:
             )
 
 
+@rule("The blocks are multiplied out, and the trace is the mean of those on the diagonal.")
+def blocks_multiplied_out(matrix: Matrix, planner: Planner) -> Route | None:
+    """A function inside a block would take a large pencil. Outside, it is a sum of resolvents."""
+    blocks = (x for x in walk(matrix) if isinstance(x, Block) and is_nested(x))
+    if not holds_profile(matrix) or (first := next(blocks, None)) is None:
+        return None
+    shares = [sympy.cancel(size / matrix.shape[0]) for size in first.heights]
+    if any(x.has(n) for x in shares) or (grid := _in_blocks(matrix, first.heights)) is None:
+        return None
+    plans = [planner.required(TRACE, row[k]) for k, row in enumerate(grid)]
+    return Route(lambda *traces: sympy.expand(sum(map(mul, shares, traces))), plans)
+
+
+def _in_blocks(node: Matrix, sizes: tuple[Expr, ...]) -> list[list[Matrix]] | None:
+    """Return the blocks of a polynomial in block matrices that are all cut at these sizes."""
+    if isinstance(node, Block):
+        return node.grid(node.children) if node.heights == node.widths == sizes else None
+    places = range(len(sizes))
+    if isinstance(node, Identity):
+        return [
+            [Identity(sizes[i]) if i == j else Zero(sizes[i], sizes[j]) for j in places]
+            for i in places
+        ]
+    if not isinstance(node, Sum | Scaled | Product | Power):
+        return None
+    grids = [own for child in node.children if (own := _in_blocks(child, sizes))]
+    if len(grids) < len(node.children):
+        return None
+    if isinstance(node, Sum | Scaled):
+        return [[node.rebuild([x[i][j] for x in grids]) for j in places] for i in places]
+    return reduce(
+        lambda a, b: [[add(*(a[i][k] * b[k][j] for k in places)) for j in places] for i in places],
+        grids * node.exponent if isinstance(node, Power) else grids,
+    )
+
+
 @rule(_AT_EACH_POSITION)
 def trace_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
     return Route(partial(profile_trace, matrix, planner)) if holds_profile(matrix) else None
@@ -190,4 +247,10 @@ FOR_LAWS = (
     product_with_profiles,
     variance_profiles,
 )
-FOR_TRACES = constant_profiles, functions_as_letters, mean_with_profiles, trace_with_profiles
+FOR_TRACES = (
+    constant_profiles,
+    blocks_multiplied_out,
+    functions_as_letters_in_trace,
+    mean_with_profiles,
+    trace_with_profiles,
+)
