@@ -90,10 +90,7 @@ def equivalent_for_trace(matrix: Matrix, planner: Planner) -> Matrix:
     replacer = Replacer(matrix, planner)
     equivalent = replacer.replace(matrix)
     words, exposed = _words_and_exposed(matrix, replacer)
-    hidden = any(
-        isinstance(node, Inverse | MatrixFunction) and holds_activations(node)
-        for node in walk(matrix)
-    )
+    hidden = _hides_activations(matrix)
     if seen := _seen_by_fixed(matrix, replacer, bool(exposed)):
         node, letter = seen
         # At whole sizes the column of ones is a given vector. Features bring several more vectors,
@@ -186,6 +183,21 @@ def _words_and_exposed(matrix: Matrix, replacer: Replacer) -> tuple[_Words, _Wor
     """Return the words in the activations outside inverses, and those of them with a mean."""
     words = fold(matrix, partial(_activations_in_words, replacer)) if replacer.means else set()
     return words, {word for word in words if any(node in replacer.means for node in word)}
+
+
+def _hides_activations(matrix: Matrix) -> bool:
+    return any(
+        isinstance(node, Inverse | MatrixFunction) and holds_activations(node)
+        for node in walk(matrix)
+    )
+
+
+def means_act_as_noise(matrix: Matrix, planner: Planner) -> bool:
+    """Tell whether activations stand only in words A·F·B·Fᵀ, without blocks or vectors."""
+    if _hides_activations(matrix) or holds(matrix, Block) or finite_ranks(matrix):
+        return False
+    words = fold(matrix, partial(_activations_in_words, Replacer(matrix, planner)))
+    return all(len(word) != 1 and _is_short(matrix, word) for word in words)
 
 
 def _ones_in(matrix: Matrix) -> list[Matrix]:

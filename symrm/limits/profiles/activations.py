@@ -20,7 +20,11 @@ from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.limits.entrywise.activations import Replacer, unless_linear
 from symrm.limits.finite_rank import FEW, finite_ranks, refuse_vector_in
-from symrm.limits.gaussian_equivalence import equivalent_for_law, equivalent_for_trace
+from symrm.limits.gaussian_equivalence import (
+    equivalent_for_law,
+    equivalent_for_trace,
+    means_act_as_noise,
+)
 from symrm.limits.planner import Keeps, Planner, rewriting
 from symrm.limits.positivity import has_ridge
 from symrm.limits.profiles.entries import (
@@ -36,6 +40,7 @@ from symrm.limits.profiles.model import without_profiles
 from symrm.limits.rewriting import holds, replaced, rewritten
 from symrm.limits.vectors.forms import ones
 from symrm.limits.vectors.traces import have_one_trace
+from symrm.matrices.activations import Activation
 from symrm.matrices.activations.smooth import is_odd
 from symrm.matrices.ensembles import Gaussian, Letter, Wigner
 from symrm.matrices.expression import (
@@ -62,6 +67,7 @@ RANK = Limit("profile_rank", 6, "rank of an activation's slope, as a function of
 
 _NEGLIGIBLE = 1e-10  # of the largest singular value
 _UNSEEN = 0.01  # of the variance of the entries: the means that may lie beyond a low rank
+_REFINEMENTS = 3  # of the mesh; where a variance vanishes, a slope is smooth but not analytic
 _REASON = (
     "An activation acts as its input times a slope, plus independent noise. With a variance "
     "profile, both depend on the position of the entry."
@@ -77,10 +83,10 @@ class _Equivalent(NamedTuple):
 
 
 class _Replacer:
-    """It leaves the activations whose inputs have no profile."""
+    """It leaves the activations whose inputs have no profile. Means may count as noise."""
 
-    def __init__(self, whole: Matrix) -> None:
-        self.whole = rewritten(whole, unless_linear)
+    def __init__(self, whole: Matrix, *, has_noisy_means: bool = False) -> None:
+        self.whole, self._has_noisy_means = rewritten(whole, unless_linear), has_noisy_means
         self.done: dict[Matrix, _Equivalent] = {}
         self._names = fresh_names(whole, "a")
         self.centred: Matrix = fold(self.whole, self._replace)
@@ -98,8 +104,14 @@ class _Replacer:
             refuse_vector_in(node)
         entries, sigma = EntryVariances(node), node.activation
         self._require_uncorrelated(node)
-        mesh, (coefficient, rest) = entries.mesh, split_coefficient(node.matrix)
+        coefficient, rest = split_coefficient(node.matrix)
         variances = entries.of_argument(node)
+        for _ in range(0 if isinstance(rest, Letter) else _REFINEMENTS):
+            if is_resolved(entries.mesh, slopes := _slopes(sigma, variances)):
+                break
+            entries.refine(slopes)
+            variances = entries.of_argument(node)
+        mesh = entries.mesh
         is_symmetric = isinstance(rest, Letter) and rest.ensemble.self_adjoint
         if isinstance(rest, Letter):  # its profile may break along slanted lines
             size = rest.shape[0] if is_symmetric else 1
@@ -111,7 +123,8 @@ class _Replacer:
         else:
             inputs, factor = Tabulated(mesh, Given(variances, False)), 1.0
             is_split, is_flipped = True, False
-        name, own = f"Z[{node}]", NoiseVariances(sigma, inputs, factor, is_split)
+        name = f"Z[{node}]"
+        own = NoiseVariances(sigma, inputs, factor, is_split, self._has_noisy_means)
         if is_symmetric:
             total = sympy.sqrt(node.shape[0]) * Wigner(name, node.shape[0], variances=own)
         elif is_flipped:
@@ -119,13 +132,7 @@ class _Replacer:
         else:
             total = Gaussian(name, *node.shape, variances=own)
         if is_split:
-            # Where an entry is 0, any slope will do.
-            filled = np.where(
-                variances > _NEGLIGIBLE**2 * variances.max(), variances, variances.max() or 1
-            )
-            _, linear, square = hermite_parts(sigma, filled)
-            slopes = np.where(linear**2 > NO_MEAN**2 * square, linear, 0) / np.sqrt(filled)
-            total += self._masked(node, mesh, slopes, inner, is_symmetric)
+            total += self._masked(node, mesh, _slopes(sigma, variances), inner, is_symmetric)
         mean, _, square = hermite_parts(sigma, variances)
         means = np.where(mean**2 > NO_MEAN**2 * square, mean, 0)
         if means.any() and not grows(node):
@@ -187,6 +194,13 @@ class _Replacer:
                 )
 
 
+def _slopes(sigma: Activation, variances: FloatArray) -> FloatArray:
+    """Return c₁/√V. Where an entry is 0, any slope will do."""
+    filled = np.where(variances > _NEGLIGIBLE**2 * variances.max(), variances, variances.max() or 1)
+    _, linear, square = hermite_parts(sigma, filled)
+    return np.asarray(np.where(linear**2 > NO_MEAN**2 * square, linear, 0) / np.sqrt(filled))
+
+
 def _require_low_rank(
     node: Matrix, weights: FloatArray, means: FloatArray, spreads: FloatArray
 ) -> None:
@@ -232,6 +246,9 @@ def activations_in_trace(matrix: Matrix, planner: Planner) -> Matrix:
         replacer.require_odd("a trace with dense fixed matrices or vectors needs")
     if not (uncentred := [x for x, own in replacer.done.items() if own.means.any()]):
         return equivalent_for_trace(replacer.centred, planner)
+    if means_act_as_noise(replacer.whole, planner):
+        noisy = _Replacer(matrix, has_noisy_means=True).centred
+        return Replacer(noisy, planner, mean="noise").replace(noisy)
     others = Replacer(replacer.centred, planner)
     centred = others.replace(replacer.centred)
     outside = _outside(replacer.whole, _hides_outliers)

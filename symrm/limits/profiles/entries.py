@@ -86,13 +86,14 @@ def _series(sigma: Activation, low: float, high: float) -> FloatArray | None:
 class NoiseVariances(Profile):
     """E σ² − c₀² − c₁², for inputs whose variances are `factor` times a profile.
 
-    Without `is_split`, the linear part c₁ counts as noise too.
+    Without `is_split`, the linear part c₁ counts as noise too, and with `has_mean` so does c₀.
     """
 
     sigma: Activation
     inputs: Profile
     factor: float
     is_split: bool
+    has_mean: bool
 
     @property
     def is_stepped(self) -> bool:  # type: ignore[override]
@@ -104,7 +105,8 @@ class NoiseVariances(Profile):
 
     def at(self, x: FloatArray, y: FloatArray) -> FloatArray:
         mean, linear, square = hermite_parts(self.sigma, self.factor * self.inputs.at(x, y))
-        return np.asarray(np.maximum(square - mean**2 - self.is_split * linear**2, 0))
+        apart = (not self.has_mean) * mean**2 + self.is_split * linear**2
+        return np.asarray(np.maximum(square - apart, 0))
 
     def __repr__(self) -> str:
         return "<computed profile>"
@@ -138,6 +140,12 @@ class EntryVariances:
         windows = list(self._windows(node))
         terms = 1 if all(x.profile.is_stepped for x in windows) else _TERMS
         self.mesh = Mesh(breaks_between([*windows, *(x.T for x in windows)]), terms)
+        NODES.require(len(self.mesh.nodes))
+
+    def refine(self, values: FloatArray) -> None:
+        """Split the panels on which a function of the two positions is far from a polynomial."""
+        functions = np.vstack([values, values.T])[None] + 0j
+        self.mesh = Mesh(self.mesh.split(functions), self.mesh.terms)
         NODES.require(len(self.mesh.nodes))
 
     def _windows(self, node: Matrix) -> Iterator[Window]:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import sympy
+from numpy.polynomial.hermite_e import hermegauss
+from numpy.polynomial.legendre import leggauss
 from sympy import sqrt
 
 import symrm as rm
@@ -129,3 +131,38 @@ def test_a_function_inside_a_block():
     a, b = sympy.exp(T) + 7, T + 7
     expected = sum(law.expect((a + b) / (a * b - d**2)) for law, d in PARTS) / 4
     assert float(found) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_second_moment_counts_the_means_of_features():
+    # The entries have the variances [[3/2, 5/2], [7/2, 11/2]], and relu keeps half of each.
+    weights = rm.Gaussian("W", n, n / 2, variances=[[1, 2], [3, 4]])
+    f = features(weights, rm.Gaussian("X", n / 2, 2 * n, variances=[[1, 1], [1, 2]]), "relu")
+    assert float(rm.trace(f * f.T / n)) == pytest.approx(13 / 4, rel=1e-8)
+    assert float(rm.trace(f * f.T * D / n)) == pytest.approx((4 + 3 * 9) / 4, rel=1e-8)
+
+
+def test_an_activation_of_a_triangular_factor():
+    # The entries of the row at x have the variance x.
+    lower = rm.Gaussian("L", variances=lambda x, y: x > y) / sqrt(n)
+    f = (lower * rm.Gaussian("X")).apply("tanh")
+    (g, masses), (x, lengths) = hermegauss(150), leggauss(40)
+    squares = np.tanh(np.sqrt((x[:, None] + 1) / 2) * g) ** 2 @ masses / masses.sum()
+    assert float(rm.trace(f * f.T / n)) == pytest.approx(squares @ lengths / 2, rel=1e-8)
+
+
+def test_a_free_function_inside_an_inverse():
+    # By subordination the free term acts as a number a, and the other as b, with a + b = 1/g.
+    angles = np.pi * np.arange(1, 60) / 60
+    t, masses = 2 * np.cos(angles), np.sin(angles) ** 2 / 30
+    a, halves = 1.0, np.exp(np.outer([1, np.sqrt(2)], t))
+    for _ in range(100):
+        b = 1 / (1 / (halves + a) @ masses).mean() - a
+        a = 1 / (1 / (np.exp(t) + b) @ masses) - b
+    found = rm.trace((HALVES.exp() + rm.Wigner("Y").exp()).inv() * D)
+    assert float(found) == pytest.approx([0.5, 1.5] @ (1 / (halves + a) @ masses), rel=1e-8)
+
+
+def test_a_polynomial_in_a_block_that_holds_a_function():
+    whole = rm.block([[HALVES.exp(), D], [D, rm.Wigner("Y")]])
+    expected = sum(law.expect((sympy.exp(T) + 1) ** 2) + 2 * d**2 + 2 for law, d in PARTS) / 4
+    assert float(rm.trace((whole + 1) ** 2)) == pytest.approx(expected, rel=1e-8)
