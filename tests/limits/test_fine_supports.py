@@ -126,3 +126,10 @@ def test_a_tail_that_thins_out_slowly():
     ((low, high),) = law.support()
     assert low > 2.5 and high == oo  # 10·B alone begins at 2.5
     assert law.pdf(float(low) - 1e-4) == 0 < law.pdf(float(low) + 1e-4)
+
+
+def test_blocks_that_hardly_mix_turn_on_the_true_branch_within_a_tail():
+    Y, N = rm.Wigner("Y"), rm.Invariant("N", rm.from_scipy(stats.norm()))
+    law = rm.law(rm.block([[X + N / 20, X * Y / 30], [Y * X / 30, X + N / 20]]))
+    low, high = (stretch.left.point.rough for stretch in law.spectrum.stretches()[1:])
+    assert low == pytest.approx(-high, rel=1e-12)

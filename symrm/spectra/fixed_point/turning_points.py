@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from flint import acb, arb
 from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property, current_bits, working_bits
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.linear import Arrow, Operator
 from symrm.numerics.newton.corrector import correct, has_definite_slope
 from symrm.numerics.newton.equations import Equations, FirstOrder
@@ -242,8 +243,10 @@ def _find(
         return found
     local = system.linearize(u[rows], x[rows] + 0j)
     heights = np.abs(local.residual.imag).max(axis=1) / np.abs(local.drift).max(axis=1)
-    levels = _levels(system, u[rows], x[rows], [own[row][0] for row in rows])
-    for at, row in enumerate(rows):
+    is_true, levels = np.ones(len(rows), bool), np.full(len(rows), math.nan)
+    if real:
+        is_true, levels = _beside(system, u[rows], x[rows], [own[row][0] for row in rows])
+    for at, row in compress(enumerate(rows), is_true):
         solution, outer, inner = solutions[row], own[row][0], inners[tried[row]]
         # The unknowns may also turn back at a pole of S, which is a hard edge.
         rise = abs(2 * (inner.x - solution.x) * inner.derivative) + inner.value.imag
@@ -256,22 +259,22 @@ def _find(
     return found
 
 
-def _levels(
+def _beside(
     system: System, u: ComplexArray, x: FloatArray, outers: Sequence[GridPoint]
-) -> FloatArray:
-    """Return the level at each turning point that ends a gap, and else NaN.
+) -> tuple[BoolArray, FloatArray]:
+    """Tell which turning points are on the true branch, and return the levels of those by a gap.
 
     Two blocks that hardly mix, and end close together, also turn where one is on its false branch.
     """
+    # At the point itself du/dx has no sign. Beside it u moves as the root of x does.
+    u = (u + _BESIDE * (np.array([outer.u for outer in outers]) - u)).real
+    x = x + _BESIDE**2 * (np.array([outer.x for outer in outers]) - x)
     levels = np.full(len(x), math.nan)
     if rows := [row for row, outer in enumerate(outers) if outer.in_gap]:
-        # At the point itself du/dx has no sign. Beside it u moves as the root of x does.
-        rise = np.array([outers[row].u for row in rows]) - u[rows]
-        run = np.array([outers[row].x for row in rows]) - x[rows]
-        u, x = (u[rows] + _BESIDE * rise).real, x[rows] + _BESIDE**2 * run
-        is_true = system.unknowns == 1 or has_definite_slope(system, u + 0j, x)
-        levels[rows] = np.where(is_true, system.level(u, x), math.nan)
-    return levels
+        levels[rows] = system.level(u[rows], x[rows])
+    if system.unknowns == 1:
+        return np.ones(len(x), bool), levels
+    return has_definite_slope(system, u + 0j, x), levels
 
 
 def _converge(
