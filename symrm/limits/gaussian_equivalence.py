@@ -22,11 +22,12 @@ from symrm.limits.rewriting import holds, replaced
 from symrm.limits.scaling import displayed, limit_expressions
 from symrm.limits.vectors.hidden import with_vectors
 from symrm.limits.vectors.traces import have_one_trace
-from symrm.matrices.blocks import Block
-from symrm.matrices.ensembles import leaves
+from symrm.matrices.blocks import Block, block
+from symrm.matrices.ensembles import Gaussian, leaves
 from symrm.matrices.expression import (
     Activated,
     Entrywise,
+    Identity,
     Inverse,
     Matrix,
     MatrixFunction,
@@ -50,6 +51,8 @@ KERNELS = (
     "product of them is linear in the Gram matrices, apart from its diagonal and a term of "
     "rank one."
 )
+
+_MOST_PERIODS = 10  # along a side; each letter on it is cut into so many parts
 
 _Words = set[tuple[Matrix, ...]]
 
@@ -108,6 +111,8 @@ def equivalent_for_trace(matrix: Matrix, planner: Planner) -> Matrix:
     if all(map(partial(_is_short, matrix), words)) and not (hidden or ranks):
         lone = (x for x, *others in exposed if isinstance(x, Activated) and not others)
         matrix = replaced(matrix, {x: x + replacer.means[x] for x in lone})
+        if (periodic := _with_periodic_means(matrix, replacer, exposed)) is not None:
+            return periodic
         return Replacer(matrix, planner, mean="noise").replace(matrix)
     # Whole sizes do not show the order in n of a spike in the vectors of the expression.
     if grows(matrix) or not ranks or matrix.shape[0] in ranks:
@@ -198,6 +203,60 @@ def means_act_as_noise(matrix: Matrix, planner: Planner) -> bool:
         return False
     words = fold(matrix, partial(_activations_in_words, Replacer(matrix, planner)))
     return all(len(word) != 1 and _is_short(matrix, word) for word in words)
+
+
+def _with_periodic_means(matrix: Matrix, replacer: Replacer, exposed: _Words) -> Matrix | None:
+    """Return the equivalent if blocks may move the rows or columns of an uncentred activation.
+
+    In tr(A·F·B·Fᵀ) the mean gives 1ᵀA1·1ᵀB1, and a noise gives tr A·tr B. These differ if A holds a
+    shifted identity, unless the noise repeats with a period that divides each shift.
+    """
+    nodes = sorted({word[0] for word in exposed if len(word) == 2}, key=repr)
+    sides = {side for node in nodes for side in node.shape}
+    blocks = {x for x in walk(matrix) if isinstance(x, Block)}
+    cutting = [x for x in blocks if sides & {side for side, _ in x.cuts}]
+    moving = [x for x in cutting if not _is_diagonal(x)]
+    if not moving or _is_one_slice(moving):
+        return None
+    parts = {part for x in blocks for part in (*x.heights, *x.widths)}
+
+    def copies(side: sympy.Expr) -> Matrix:
+        """Return a column of identities, or just one if the side is not cut."""
+        if all(side != own for x in moving for own, _ in x.cuts):
+            return Identity(side)
+        shares = [sympy.cancel(part / side) for part in parts]
+        count = sympy.ilcm(1, *(x.q if x.is_Rational else _MOST_PERIODS + 1 for x in shares))
+        if count > _MOST_PERIODS:
+            raise UnsupportedError(
+                f"This trace counts the mean of {nodes[0]}, whose rows or columns are moved by "
+                f"blocks or slices. That needs cuts at multiples of one k-th of a side, for a k up "
+                f"to {_MOST_PERIODS}. Subtract the mean inside apply."
+            )
+        return block([[Identity(side / count)]] * count)
+
+    images: dict[Matrix, Matrix] = {}
+    for node in nodes:
+        if node not in images:
+            left, right = map(copies, node.shape)
+            noise = Gaussian(f"M[{node}]", left.shape[1], right.shape[1])
+            own = node + replacer.means[node] * left * noise * right.T
+            images |= {node: own, node.T: own.T}
+    return replacer.replace(replaced(matrix, images))
+
+
+def _is_diagonal(node: Block) -> bool:
+    """Tell whether it is block diagonal, and so is each block matrix inside it."""
+    inner = (x for x in walk(*node.children) if isinstance(x, Block))
+    beside = (x for i, row in enumerate(node.rows) for j, x in enumerate(row) if i != j)
+    is_plain = node.heights == node.widths and all(isinstance(x, Zero) for x in beside)
+    return is_plain and all(map(_is_diagonal, inner))
+
+
+def _is_one_slice(blocks: list[Block]) -> bool:
+    """Tell whether they are S and Sᵀ for one slice S, which puts each row back where it was."""
+    first = blocks[0]
+    is_slice = not first.is_square and sum(not isinstance(x, Zero) for x in first.children) == 1
+    return is_slice and set(blocks) <= {first, first.T}
 
 
 def _ones_in(matrix: Matrix) -> list[Matrix]:

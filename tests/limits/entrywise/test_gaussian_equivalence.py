@@ -106,3 +106,12 @@ def test_laws_that_rest_on_a_callable_refuse_digits():
     for law in (rm.law(features * features.T / rm.n), direct, rm.free_add(direct, rm.Semicircle())):
         with pytest.raises(rm.UnsupportedError, match="callable"):
             law.pdf(0.3, dps=30)
+
+
+def test_the_mean_counts_between_rows_that_blocks_or_slices_move():
+    # Two different entries of relu(G) have the mean product 1/(2π).
+    f = rm.Gaussian("G").apply("relu")
+    swap = rm.block([[0, rm.Identity(n / 2)], [rm.Identity(n / 2), 0]])
+    assert rm.trace(f * f.T * swap / n) == 1 / (2 * sympy.pi)
+    assert rm.trace(f[:, : n / 2] * f[:, n / 2 :].T / n) == 1 / (4 * sympy.pi)
+    assert rm.trace(f[:, : n / 2] * f[:, : n / 2].T / n) == sympy.Rational(1, 4)
