@@ -35,12 +35,14 @@ _PROBES = np.linspace(-3, 3, 41) + math.pi / 100  # times the scale, where a qua
 _ATOM_ROUNDS = 4  # each finds the heaviest atoms inside the bulks, which hide far lighter ones
 _SAMPLED, _MOST_SAMPLED = 240, 3000  # the side of samples that show atoms, and a bound on it
 _SAME = 1e-11  # times the scale: eigenvalues, or an atom and a fraction, that rounding sets apart
-# Times the scale. An atom's mass is read at three of these heights, and is extrapolated.
+# Times the scale. An atom's mass is extrapolated from these heights.
 _HEIGHTS = np.array([1e-4, 1e-5, 1e-6, 1e-7])
+_MORE_HEIGHTS = 12  # decades below these, where a steep edge has not let the mass settle
 _SETTLED = 0.9  # beside any singularity weaker than a pole, a decade changes y·Im S by more
 _ROUGH_MASS = 1e-6  # more than rounding does to y·Im S, and less than one eigenvalue of a sample
 _SAME_DIGITS = 1e-4  # relative; eigenvalues that differ by more are close because they are tiny
 _DENOMINATOR, _MASS_ERROR = 10**4, 1e-9  # a mass this near so simple a fraction is that fraction
+_LEAST_SHOWN = 0.5 / _SAMPLED  # half the share of one eigenvalue in a sample
 
 
 class FixedLaw(LawOfMatrix):
@@ -139,21 +141,38 @@ class FixedLaw(LawOfMatrix):
         seen = [y * self.dyson.estimate(x + 1j * y)[0] for y in scale * _HEIGHTS]
         for point, values in zip(points, np.transpose(seen), strict=True):
             # Floats may give out close to a pole. Higher up will do for one that samples show.
-            if points[point] in (self._shared or ()) and not np.isfinite(values[-1]):
+            is_shared = points[point] in (self._shared or ())
+            if is_shared and not np.isfinite(values[-1]):
                 values = values[:-1]
             if not np.isfinite(values[-3:]).all():
                 raise AccuracyError(f"Floats do not tell whether {self!r} has an atom at {point}.")
-            far, middle, near = values[-3:].imag
+            masses = values.imag[np.isfinite(values)]
             # A sample of the true size has at least the share of the limit, and y·Im S has too.
             count = (self._shared or {}).get(points[point], 0) if size.is_Integer else 0
-            if count and count / size <= near + _ROUGH_MASS:
+            if count and count / size <= masses[-1] + _ROUGH_MASS:
                 atoms[point] = count / size
-            elif near > _SETTLED * middle:
-                # The rest falls like a power of y, which Aitken's formula takes out.
-                is_seen = far - middle > 2 * (middle - near) > _MASS_ERROR / 10
-                rest = (middle - near) ** 2 / (far - 2 * middle + near) if is_seen else 0
-                atoms[point] = self._mass(near - rest)
+            elif (is_level := _levels_off(masses)) or (is_shared and not size.is_Integer):
+                mass, error = self._limit(float(point), masses)
+                # At a steep edge, samples also share eigenvalues that are merely tiny.
+                if not is_level and abs(mass) + error < _LEAST_SHOWN:
+                    continue
+                if not error < _MASS_ERROR:
+                    raise AccuracyError(f"Floats do not tell the mass of {self!r} at {point}.")
+                if mass > _MASS_ERROR:
+                    atoms[point] = self._mass(mass)
         return atoms
+
+    def _limit(self, x: float, masses: np.ndarray) -> tuple[float, float]:
+        """Extrapolate y·Im S to y = 0 from ever lower heights. Return the limit and its error."""
+        error, mass = _best_limit(masses)
+        for y in self.dyson.system.scale * _HEIGHTS[-1] * 0.1 ** np.arange(1, _MORE_HEIGHTS + 1):
+            if error < _MASS_ERROR or len(masses) < len(_HEIGHTS):
+                break
+            if not np.isfinite(value := y * self.dyson.estimate(np.array([x + 1j * y]))[0]).all():
+                break
+            masses = np.append(masses, value.imag)
+            error, mass = min((error, mass), _best_limit(masses))
+        return mass, error
 
     def _mass(self, mass: float) -> Expr:
         size = self.matrix.shape[0]
@@ -162,6 +181,30 @@ class FixedLaw(LawOfMatrix):
         ):
             return count / size
         return _simplest(mass, _MASS_ERROR)
+
+
+def _extrapolated(masses: np.ndarray) -> np.ndarray:
+    """Take the leading power of y out of y·Im S, by Aitken's formula for each three heights."""
+    steps = np.diff(masses)
+    before, after = steps[:-1], steps[1:]
+    falls = np.abs(after) < _SETTLED * np.abs(before)
+    return np.asarray(masses[2:] + falls * after**2 / np.where(falls, before - after, 1))
+
+
+def _best_limit(masses: np.ndarray) -> tuple[float, float]:
+    """Extrapolate again and again. Return the least error, twice a last step, and its limit."""
+    found = []
+    while len(masses) > 1:
+        found.append((2 * float(abs(masses[-1] - masses[-2])), float(masses[-1])))
+        masses = _extrapolated(masses)
+    return min(found)
+
+
+def _levels_off(masses: np.ndarray) -> bool:
+    """Tell whether y·Im S seems to have a positive limit, which a steep edge may still exceed."""
+    limits = _extrapolated(masses)[-2:]
+    is_level = len(limits) == 2 and limits.min() > max(_SETTLED * limits.max(), _ROUGH_MASS)
+    return bool(is_level or masses[-1] > _SETTLED * masses[-2])
 
 
 def _simplest(value: float, error: float) -> Expr:

@@ -110,3 +110,12 @@ def test_an_atom_where_floats_give_out_close_to_the_axis():
     kernel, projection = rm.Fixed("K", 0.6 ** abs(index[:, None] - index)), frame * frame.T
     matrix = projection * kernel * projection + 2 * rm.Diagonal("E", [0, 1, 1], 60)
     assert rm.law(matrix).atoms() == {2: sympy.Rational(1, 3)}
+
+
+@pytest.mark.parametrize("values", [[0, 1], [0] + [1] * 39, [1, 2]], ids=["half", "light", "none"])
+def test_an_atom_beside_a_steep_hard_edge(values):
+    # The factors are in general position, so the product has the least of their ranks.
+    G, inner = rm.Gaussian("G", n, n) / sympy.sqrt(n), [0, 1, 2, 3] if values == [0, 1] else [1, 2]
+    B = rm.Diagonal("D", values, n) * G * rm.Diagonal("E", inner, n) * G
+    kernel = sympy.Rational(values.count(0), len(values))
+    assert rm.law(B**2 * (B**2).T)._atoms_at([0.0]) == ({0: kernel} if kernel else {})
