@@ -71,11 +71,17 @@ def test_the_resolvent_of_a_deep_product_against_its_s_transform():
 def test_a_part_that_recurs_outside_its_inverse_is_not_replaced():
     X, Y = rm.Wigner("X"), rm.Wigner("Y")
     P = X * Y + Y * X
-    R = (P**2 + 1).inv()
+    R = (P**4 + 1).inv()
     assert "large parts" in rm.explain(R, "trace").rules
     assert "large parts" not in rm.explain(R * X * Y, "trace").rules
-    assert float(rm.trace(R)) == pytest.approx(rm.law(P).expect(lambda t: 1 / (t**2 + 1)), 1e-10)
-    assert float(rm.trace(R * P * X * Y)) == pytest.approx((1 - float(rm.trace(R))) / 2, 1e-12)
+    assert float(rm.trace(R)) == pytest.approx(rm.law(P).expect(lambda t: 1 / (t**4 + 1)), 1e-10)
+    assert float(rm.trace(R * P**3 * X * Y)) == pytest.approx((1 - float(rm.trace(R))) / 2, 1e-12)
+
+
+def test_a_part_is_not_replaced_where_its_law_costs_more_than_the_inverse():
+    W, S = rm.Wishart("W", 0.5), rm.Invariant("S", [1, 2, 4])
+    for part in (W * S * W * S * W + W, W**4 + S, (W * S) ** 4 * W + W * S * W):
+        assert "large parts" not in rm.explain((part + 1).inv(), "trace").rules
 
 
 def test_a_long_sum_of_copies_is_a_free_power():

@@ -1,19 +1,21 @@
 """One invariant matrix in the place of a large part of an inverse that is free from the rest.
 
 A trace sees such a part only through its law, which the rules for laws find far more cheaply: a
-long sum or a deep product has one scalar equation, and the pencil of P is half that of P² + λ.
+long sum or a deep product has one scalar equation, and P has a smaller pencil than P⁴ + λ.
 """
 
 from collections import Counter
 
 from symrm.dyson.pencils.letters import fresh_names
+from symrm.laws import Law
 from symrm.laws.value import VARIABLE
+from symrm.limits.laws.expression_law import ExpressionLaw
 from symrm.limits.laws.matrix_law import has_tied_functions
 from symrm.limits.planner import LIMIT_LAW, Planner
 from symrm.limits.positivity import has_ridge
 from symrm.limits.rewriting import as_function, holds, rewritten, split_constant, ties
 from symrm.limits.scaling import displayed
-from symrm.matrices.ensembles import Invariant, Letter, Wishart
+from symrm.matrices.ensembles import Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
@@ -27,7 +29,9 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.symmetry import is_self_adjoint
 
-_LARGE = 24  # self-energies; an inverse with more is no longer solved in a tenth of a second
+# With more self-energies, an inverse takes longer than a law does: about a tenth of a second.
+_LARGE, _LARGE_WITH_FEW_LETTERS = 24, 100
+_MANY_LETTERS = 10
 
 
 def with_large_parts_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
@@ -42,12 +46,24 @@ def with_large_parts_as_letters(matrix: Matrix, planner: Planner) -> Matrix:
         rest = _with_letter(matrix, part, Invariant(name, [1, 2], size))  # of any law, for now
         if ties(part) & ties(rest) or not is_self_adjoint(part):
             continue
-        if not has_tied_functions(law := planner.required(LIMIT_LAW, part).answer):
+        law = planner.required(LIMIT_LAW, part).answer
+        if _saves_work(law, part, inverse) and not has_tied_functions(law):
             matrix = _with_letter(matrix, part, Invariant(name, law, size))
     return matrix
 
 
 def _is_large(node: Matrix) -> bool:
+    if not isinstance(node, Inverse) or holds(node.matrix, Inverse):
+        return False
+    least = _LARGE if _has_many_letters(node) else _LARGE_WITH_FEW_LETTERS
+    return _self_energies(node) > least and has_ridge(node.matrix)
+
+
+def _has_many_letters(matrix: Matrix) -> bool:
+    return len(leaves(matrix)) >= _MANY_LETTERS
+
+
+def _self_energies(matrix: Matrix) -> int:
     """A letter that stands in k places has k² self-energies, and a Wishart matrix is two."""
 
     def places(node: Matrix, parts: list[Counter[Matrix]]) -> Counter[Matrix]:
@@ -55,11 +71,14 @@ def _is_large(node: Matrix) -> bool:
             return Counter([node])
         return sum(parts * (node.exponent if isinstance(node, Power) else 1), Counter())
 
-    if not isinstance(node, Inverse) or holds(node.matrix, Inverse):
-        return False
-    counts = fold(node, places).items()
-    entries = sum(k**2 * (1 + isinstance(x.ensemble, Wishart)) for x, k in counts)
-    return entries > _LARGE and has_ridge(node.matrix)
+    counts = fold(matrix, places).items()
+    return sum(k**2 * (1 + isinstance(x.ensemble, Wishart)) for x, k in counts)
+
+
+def _saves_work(law: Law, part: Matrix, inverse: Matrix) -> bool:
+    """A law that needs the very pencil of the inverse only adds the search for its support."""
+    is_smaller = _self_energies(part) < _self_energies(inverse)
+    return is_smaller or _has_many_letters(part) or not isinstance(law, ExpressionLaw)
 
 
 def _with_letter(matrix: Matrix, part: Matrix, letter: Matrix) -> Matrix:
