@@ -79,6 +79,13 @@ def test_the_variance_term_of_ridge_regression():
     assert table(R * sample * B) == pytest.approx(table(-0.01 * R * B), rel=1e-8)
 
 
+def test_the_variance_term_with_a_tiny_ridge():
+    data = A.sqrt() * rm.Gaussian("Z", P, 2 * P)
+    sample = data * data.T / (2 * P)
+    ridgeless = table(sample.inv() * B)
+    assert table((sample + 1e-9) ** -2 * sample * B) == pytest.approx(ridgeless, rel=1e-6)
+
+
 def test_a_weighted_resolvent_with_a_large_ridge():
     # It is -Tr W·B/ridge², up to a constant and a share of 1/ridge.
     variance = table(1e12 * (W + A + 1e6).inv() * B)[1, 0]

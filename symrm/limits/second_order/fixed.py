@@ -15,12 +15,21 @@ from symrm.limits.finite_rank import finite_ranks
 from symrm.limits.fixed.model import with_letters
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.positivity import has_ridge
-from symrm.limits.rewriting import replaced, rewritten, split_terms
+from symrm.limits.rewriting import replaced, rewritten, split_constant, split_terms
 from symrm.limits.scaling import displayed, resized
 from symrm.limits.traces.inverses import unbounded_inverse
 from symrm.limits.vectors.rules import bulk
 from symrm.matrices.ensembles import Invariant, Letter, leaves
-from symrm.matrices.expression import Matrix, MatrixFunction, split_coefficient, walk
+from symrm.matrices.expression import (
+    Inverse,
+    Matrix,
+    MatrixFunction,
+    Product,
+    multiply,
+    split_coefficient,
+    split_exponent,
+    walk,
+)
 from symrm.matrices.fixed import Fixed
 
 _ROUNDING = 1e-13  # share of the largest eigenvalue by which one that is 0 may be negative
@@ -28,6 +37,24 @@ _ROUNDING = 1e-13  # share of the largest eigenvalue by which one that is 0 may 
 
 def fixed_parts(matrix: Matrix) -> list[FixedPart]:
     return [leaf for leaf in leaves(matrix).values() if isinstance(leaf, FixedPart)]
+
+
+def between_resolvents(node: Matrix) -> Matrix:
+    """Write R²·C as R·C·R, for R = (C + λ)⁻¹.
+
+    That stays self-adjoint when the fixed matrices at the ends of C join those beside them.
+    """
+    factors = node.factors if isinstance(node, Product) else ()
+    for k, factor in enumerate(factors):
+        base, exponent = split_exponent(factor)
+        if isinstance(base, Inverse) and exponent > 1:
+            inner = split_coefficient(split_constant(base.matrix)[1])[1]
+            run = inner.factors if isinstance(inner, Product) else (inner,)
+            for start, stop in (k, k + 1 + len(run)), (max(k - len(run), 0), k + 1):
+                if factors[start:stop] in ((factor, *run), (*run, factor)):
+                    middle = base * inner * base ** (exponent - 1)
+                    return multiply(*factors[:start], middle, *factors[stop:])
+    return node
 
 
 def given_entries(letter: FixedPart) -> Array:

@@ -29,12 +29,13 @@ from symrm.limits.one_fixed import with_fixed_rotated
 from symrm.limits.planner import TRACE
 from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.questions import trace
-from symrm.limits.rewriting import holds
+from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.scaling import displayed, is_own_limit, limit_expressions
 from symrm.limits.second_order.contours.determinants import has_digits
 from symrm.limits.second_order.diagonals import with_diagonals_in_blocks
 from symrm.limits.second_order.fixed import (
     as_written,
+    between_resolvents,
     fixed_parts,
     is_plainly_regular,
     law_of,
@@ -178,7 +179,7 @@ def limits_at_second_order(
                 f"Beside an inverse, a function, a vector or a kurtosis, fluctuations need the "
                 f"entries of {letter}. Define it with them, or as a Diagonal of symbols."
             )
-    limits = limits_with_fixed(*matrices)
+    limits = limits_with_fixed(*(rewritten(x, between_resolvents) for x in matrices))
     parts = (part.part for x in limits for part in fixed_parts(x))
     numeric = (*parts, *(x for x in limits if not is_polynomial(x)))
     require_numeric(set().union(*(x.free_symbols for x in numeric)), _WITH_FIXED)
