@@ -124,6 +124,15 @@ class StageEquations(HalfPlaneEquations):
         return np.asarray(1 - np.linalg.eigvals(jacobian), complex)
 
 
+def linear_terms(stage: Stage) -> Iterator[tuple[int, int, Expr]]:
+    """Yield the row, column and formula of each term of [A, b], for a stage u = A·u + b."""
+    index = {unknown: k for k, unknown in enumerate(stage.equations)}
+    for row, side in enumerate(stage.equations.values()):
+        for term in side.args if side.is_Add else (side,):
+            factor, unknown = term.as_independent(*index, as_Add=False)
+            yield row, index.get(unknown, -1), factor
+
+
 def exactly(values: Any) -> Jet:
     array = _real_if_it_is(np.atleast_1d(np.asarray(values, complex)))
     return Jet(array, ROUNDING * abs(array))
@@ -171,16 +180,16 @@ class Solver:
         ridges: Mapping[Symbol, complex],
         norm: Callable[[Symbol, Solver], float],
     ) -> None:
-        self._means, self.spaces, self._norm = means, spaces, norm
+        self.means, self.spaces, self._norm = means, spaces, norm
         self.known = {ridge: exactly(value) for ridge, value in ridges.items()}
         self.solution = self.evaluation(self.known)
         # Each stage, with its equations near the solution unless it is linear.
-        self._solved: list[tuple[Stage, FirstOrder | None]] = []
+        self.solved: list[tuple[Stage, FirstOrder | None]] = []
 
     def evaluation(
         self, symbols: Mapping[Symbol, Jet], varied: frozenset[Symbol] = frozenset()
     ) -> Evaluation:
-        return Evaluation(self._means, self.spaces, symbols, varied)
+        return Evaluation(self.means, self.spaces, symbols, varied)
 
     def solve(self, stage: Stage) -> None:
         with np.errstate(all="ignore"):
@@ -191,7 +200,7 @@ class Solver:
                     values = values.real
             else:
                 (values, noise), last = self._linear(stage), None
-        self._solved.append((stage, last))
+        self.solved.append((stage, last))
         for unknown, value, error in zip(stage.equations, values, noise, strict=True):
             self.known[unknown] = jet = Jet(exactly(value).value, np.array([error]))
             self.solution.define(unknown, jet)
@@ -199,14 +208,14 @@ class Solver:
     @property
     def linear_sides(self) -> list[Expr]:
         """The formulas that the unknowns of the linear stages equal."""
-        return [x for stage, last in self._solved if not last for x in stage.equations.values()]
+        return [x for stage, last in self.solved if not last for x in stage.equations.values()]
 
     def with_values(self, jets: Mapping[Symbol, Jet]) -> Solver:
         """Put other values in for some means or unknowns, and solve the linear stages again."""
-        other = Solver(self._means, self.spaces, {}, self._norm)
+        other = Solver(self.means, self.spaces, {}, self._norm)
         other.known = {**self.known, **jets}
         other.solution = other.evaluation(other.known)
-        for stage, last in self._solved:
+        for stage, last in self.solved:
             if last is None:
                 other.solve(stage)
         return other
@@ -217,7 +226,7 @@ class Solver:
         Near a hard edge they are uncertain together, in a direction that hardly changes the
         formula. The bound of `number` takes them one by one, and may be far too large.
         """
-        stages = [(list(stage.equations), last) for stage, last in self._solved if last]
+        stages = [(list(stage.equations), last) for stage, last in self.solved if last]
         values = {x: self.known[x].value for unknowns, _ in stages for x in unknowns}
         held = {x: Jet(value, _FORESEEN * abs(value)) for x, value in values.items()}
         centre, error = self.with_values(held).number(formula)
@@ -229,16 +238,14 @@ class Solver:
 
     def _linear(self, stage: Stage) -> tuple[ComplexArray, FloatArray]:
         """Solve u = A·u + b, which has a term for each unknown."""
-        index = {unknown: k for k, unknown in enumerate(stage.equations)}
-        table, noise = np.zeros((2, len(index), len(index) + 1), complex)
-        for row, side in enumerate(stage.equations.values()):
-            for term in side.args if side.is_Add else (side,):
-                factor, unknown = term.as_independent(*index, as_Add=False)
-                jet = self.solution(factor)
-                table[row, index.get(unknown, -1)] += jet.value[0]
-                noise[row, index.get(unknown, -1)] += jet.noise[0]
+        count = len(stage.equations)
+        table, noise = np.zeros((2, count, count + 1), complex)
+        for row, column, factor in linear_terms(stage):
+            jet = self.solution(factor)
+            table[row, column] += jet.value[0]
+            noise[row, column] += jet.noise[0]
         try:
-            inverse = np.linalg.inv(np.eye(len(index)) - table[:, :-1])
+            inverse = np.linalg.inv(np.eye(count) - table[:, :-1])
         except np.linalg.LinAlgError:
             raise AccuracyError(NO_SOLUTION) from None
         values = inverse @ table[:, -1]
@@ -250,7 +257,7 @@ class Solver:
         """Yield guesses: the solution for the diagonals alone, an upper bound, and some sweeps."""
         spaces = {name: space.rough() for name, space in self.spaces.items()}
         if spaces != self.spaces:
-            rough = Solver(self._means, spaces, {}, self._norm)
+            rough = Solver(self.means, spaces, {}, self._norm)
             rough.known, rough.solution = self.known, rough.evaluation(self.known)
             if found := rough._shortcut(stage):
                 yield found[0].u

@@ -5,10 +5,12 @@ term. The second is small beside it unless both A and B have a low effective ran
 """
 
 from collections import defaultdict
+from contextlib import suppress
 
 import numpy as np
 from sympy import Expr, Symbol
 
+from symrm.dyson.fixed.refinement import OutOfReachError, Refinement
 from symrm.dyson.fixed.solver import Solver, exactly
 from symrm.dyson.fixed.words import Word
 from symrm.errors import InputError
@@ -16,7 +18,7 @@ from symrm.limits.finite_rank import FEW, MEAN_SHIFT
 from symrm.limits.fixed.model import Model
 
 
-def require_concentration(model: Model, solver: Solver, formula: Expr) -> None:
+def require_concentration(model: Model, solver: Solver, formula: Expr, value: complex) -> None:
     """Refuse a trace that rests on products of means of a low effective rank r.
 
     Between random matrices such a mean fluctuates by 1/√r of itself. All of one size are moved so
@@ -39,9 +41,14 @@ def require_concentration(model: Model, solver: Solver, formula: Expr) -> None:
         moved = {x: exactly(jets[x].value * (1 + sign * step)) for x, step in spread.items()}
         return solver.with_values(jets | moved).number(formula)[0]
 
-    value = solver.number(formula)[0]
     shifts = ((at(spread, 1) + at(spread, -1)) / 2 - value for spread in spreads.values())
     if value and sum(map(abs, shifts)) > MEAN_SHIFT * abs(value):
+        # Moving the means one by one also upsets terms that cancel for every spectrum.
+        with suppress(OutOfReachError), np.errstate(all="ignore"):
+            refined = Refinement(solver)
+            shifts = (refined.curvature(formula, spread) for spread in spreads.values())
+            if sum(map(abs, shifts)) <= MEAN_SHIFT * abs(value):
+                return
         raise InputError(
             f"A trace needs a limit, but that of {model.matrices[0]} does not concentrate: the "
             f"fixed matrices on both sides of a random one act in a few directions only. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,7 @@ import sympy
 from numpy.typing import NDArray
 from sympy import Expr, Symbol
 
+from symrm.dyson.fixed.refinement import OutOfReachError, Refinement
 from symrm.dyson.fixed.solver import Solver, UnboundedError
 from symrm.dyson.fixed.values import Evaluation, Representation, Value, representations
 from symrm.dyson.fixed.words import Polynomial, Word, expanded
@@ -38,6 +40,7 @@ from symrm.matrices.expression import (
 )
 from symrm.matrices.fixed import Fixed, fixed_letters
 from symrm.matrices.symmetry import is_self_adjoint
+from symrm.numerics.rounding import ROUNDING
 
 # A result is refused if the bound on its error passes both of these. The absolute one is in units
 # of the expression's size, and is for results that vanish, such as an odd moment.
@@ -67,6 +70,7 @@ class Solution:
         self._groups = [[equations.means.words[mean]] for mean in held]
         self._groups += [[*expanded(part), *_bases(part)] for part in self._fixed_parts]
         self.solver = self._solved(fine=True)
+        self._refinements: dict[Solver, list[Refinement]] = {}
         is_quadrature = any(space.is_quadrature for space in self.solver.spaces.values())
         self._coarse = self._solved(fine=False) if is_quadrature else None
 
@@ -100,27 +104,43 @@ class Solution:
     def number(self, formula: Expr) -> complex:
         """Return a formula at the solution, or refuse it if too few digits are certain."""
         value, error = self.solver.number(formula)
-        is_sharp = error <= _RELATIVE_ERROR * abs(value)
-        if cmath.isfinite(value) and not is_sharp:
+        if cmath.isfinite(value) and not error <= _RELATIVE_ERROR * abs(value):
             error = min(error, self.solver.sharper_error(formula))
-            is_sharp = error <= _RELATIVE_ERROR * abs(value)
-        if not cmath.isfinite(value) or not (
-            is_sharp or error <= _ABSOLUTE_ERROR * self._usual_size(formula)
-        ):
+        is_refined = cmath.isfinite(value) and not self._is_accurate(formula, value, error)
+        if is_refined:
+            value, error = self._refined(self.solver, formula)
+        if not self._is_accurate(formula, value, error):
             raise AccuracyError(
                 f"The deterministic equivalent of {self.model.matrices[0]} loses too many digits "
                 f"in floats: an inverse is singular or nearly so. Take a larger ridge."
             )
-        if is_sharp and formula in self.model.derivation.traces:
-            require_concentration(self.model, self.solver, formula)
+        if error <= _RELATIVE_ERROR * abs(value) and formula in self.model.derivation.traces:
+            require_concentration(self.model, self.solver, formula, value)
         if self._coarse is not None:
-            coarse, noise = self._coarse.number(formula)
+            coarse, noise = (
+                self._refined(self._coarse, formula) if is_refined else self._coarse.number(formula)
+            )
             if not abs(coarse - value) <= _QUADRATURE_ERROR * abs(value) + error + noise:
                 raise AccuracyError(
                     f"An integral along the diagonal does not settle for {self.model.matrices[0]}, "
                     f"and may diverge. Give the diagonal matrices a whole size or a list of values."
                 )
         return complex(*(part if abs(part) > error else 0 for part in (value.real, value.imag)))
+
+    def _is_accurate(self, formula: Expr, value: complex, error: float) -> bool:
+        return cmath.isfinite(value) and (
+            error <= _RELATIVE_ERROR * abs(value)
+            or error <= _ABSOLUTE_ERROR * self._usual_size(formula)
+        )
+
+    def _refined(self, solver: Solver, formula: Expr) -> tuple[complex, float]:
+        """Return a formula from balls, or NaN. Its error counts what rounding the data does."""
+        with suppress(OutOfReachError):
+            if solver not in self._refinements:
+                self._refinements[solver] = [Refinement(solver, is_shaken=x) for x in (False, True)]
+            (value, error), (moved, noise) = (x.number(formula) for x in self._refinements[solver])
+            return value, error + noise + abs(moved - value) + ROUNDING * abs(value)
+        return cmath.nan, cmath.inf
 
     def require_resolvents(self) -> None:
         """Refuse a solution at infinity, which a Haar matrix has inside a ring of eigenvalues."""
