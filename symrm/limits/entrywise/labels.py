@@ -17,6 +17,7 @@ from symrm.limits.entrywise.activations import Replacer
 from symrm.limits.entrywise.conditions import refuse_few_directions, require_many_directions
 from symrm.limits.entrywise.given import fixed_beside
 from symrm.limits.entrywise.grams import bare_terms, ends_and_weights, has_diagonal, samples_of
+from symrm.limits.entrywise.pieces import with_ones_in_pieces
 from symrm.limits.entrywise.scales import bulk_trace
 from symrm.limits.finite_rank import finite_ranks, refuse_vector_in
 from symrm.limits.fixed.model import is_random
@@ -40,8 +41,9 @@ from symrm.matrices.sampling.sizes import grows
 
 def with_linear_labels(matrix: Matrix, planner: Planner) -> Matrix:
     """Return the expression with each activation of a vector replaced by its equivalent."""
-    has_labels = any(map(_is_label, walk(matrix)))
-    return _Teacher(matrix, planner).replace(matrix) if has_labels else matrix
+    if not any(map(_is_label, walk(matrix))):
+        return matrix
+    return with_ones_in_pieces(_Teacher(matrix, planner).replace(matrix), matrix)
 
 
 def _is_label(node: Matrix) -> bool:

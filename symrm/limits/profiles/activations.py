@@ -19,12 +19,10 @@ from symrm.errors import UnsupportedError
 from symrm.exact.size_limits import Limit
 from symrm.exact.symbols import n
 from symrm.limits.entrywise.activations import Replacer, unless_linear
+from symrm.limits.entrywise.pieces import with_ones_in_pieces
+from symrm.limits.entrywise.words import means_act_as_noise
 from symrm.limits.finite_rank import FEW, finite_ranks, refuse_vector_in
-from symrm.limits.gaussian_equivalence import (
-    equivalent_for_law,
-    equivalent_for_trace,
-    means_act_as_noise,
-)
+from symrm.limits.gaussian_equivalence import equivalent_for_law, equivalent_for_trace
 from symrm.limits.planner import Keeps, Planner, rewriting
 from symrm.limits.positivity import has_ridge
 from symrm.limits.profiles.entries import (
@@ -254,7 +252,7 @@ def activations_in_trace(matrix: Matrix, planner: Planner) -> Matrix:
     outside = _outside(replacer.whole, _hides_outliers)
     if exposed := [x for x in (*uncentred, *others.means) if {x, x.T} & outside]:
         whole = Replacer(replacer.centred, planner, mean="kept").replace(replacer.with_means())
-        if not have_one_trace(whole, centred, planner):
+        if not have_one_trace(with_ones_in_pieces(whole, replacer.whole), centred, planner):
             raise UnsupportedError(
                 f"This trace needs centred entrywise functions, but the entries of {exposed[0]} "
                 f"have means, which give huge outliers that the trace would count. Take an odd "

@@ -115,3 +115,46 @@ def test_the_mean_counts_between_rows_that_blocks_or_slices_move():
     assert rm.trace(f * f.T * swap / n) == 1 / (2 * sympy.pi)
     assert rm.trace(f[:, : n / 2] * f[:, n / 2 :].T / n) == 1 / (4 * sympy.pi)
     assert rm.trace(f[:, : n / 2] * f[:, : n / 2].T / n) == sympy.Rational(1, 4)
+
+
+def test_the_mean_counts_in_a_stack_and_in_a_slice_of_a_slice():
+    f, product = rm.Gaussian("G").apply("relu"), 1 / (2 * sympy.pi)
+    stack, top = rm.block([[f], [f]]), f[: n / 2, :]
+    assert rm.trace(stack[: n / 2, :] * stack[n / 2 : n, :].T / n) == product
+    assert rm.trace(top[: n / 4, :] * top[n / 4 :, :].T / n) == product
+    assert rm.trace(f[: n / 13, :] * f[12 * n / 13 :, :].T / n) == product
+    assert rm.trace(f[: 3 * n / 4, :] * f[n / 4 :, :].T / n) == product
+
+
+def test_a_mean_takes_any_one_cut():
+    f = rm.Gaussian("G").apply("relu")
+    stack = rm.block([[rm.Gaussian("A", n / 13, n)], [rm.Gaussian("B", 12 * n / 13, n)]])
+    assert rm.trace(f * stack * stack.T * f.T / n**2) == sympy.Rational(1, 2)
+
+
+def test_pieces_of_the_column_of_ones_are_equal():
+    f = rm.Gaussian("G").apply("relu")
+    left, right = f[:, : n / 2], f[:, n / 2 :]
+    centred = left - right  # so its resolvent does not make up for the mean
+    other = rm.Gaussian("H", n, n / 2).apply("relu")
+    for matrix in (f.T * (centred * centred.T / n + 1).inv() * f / n, other.T * left / n):
+        with pytest.raises(rm.UnsupportedError, match="centred"):
+            rm.trace(matrix)
+    y = (rm.Gaussian("X").T * rm.Gaussian("b", n, 1) / sympy.sqrt(n)).apply("relu")
+    assert rm.trace(y[: n / 2, :].T * y[n / 2 :, :] / n) == 1 / (4 * sympy.pi)
+
+
+def test_a_test_error_with_slices_is_that_with_independent_samples():
+    def error(train, test):
+        return rm.trace(test.T * (train * train.T / n + 1).inv() * test / n)
+
+    f = rm.Gaussian("G").apply("relu")
+    apart = (rm.Gaussian(x, n, size).apply("relu") for x, size in [("A", n / 2), ("B", n / 13)])
+    assert float(error(f[:, : n / 2], f[:, 12 * n / 13 :])) == pytest.approx(float(error(*apart)))
+
+
+def test_a_mean_takes_a_split_at_a_symbolic_ratio():
+    c = sympy.Symbol("c", positive=True)
+    f = rm.Gaussian("G", n, (c + 1) * n).apply("relu")
+    train, test = f[:, : c * n], f[:, c * n :]
+    assert sympy.expand(rm.trace((train * train.T + 2 * test * test.T) / n)) == c / 2 + 1
