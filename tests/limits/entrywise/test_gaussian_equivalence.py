@@ -158,3 +158,11 @@ def test_a_mean_takes_a_split_at_a_symbolic_ratio():
     f = rm.Gaussian("G", n, (c + 1) * n).apply("relu")
     train, test = f[:, : c * n], f[:, c * n :]
     assert sympy.expand(rm.trace((train * train.T + 2 * test * test.T) / n)) == c / 2 + 1
+
+
+def test_the_means_of_two_slices_add_up_in_an_outlier():
+    # The sum has entries of mean m = 2/√(2π), which give the eigenvalue m²·n.
+    f = rm.Gaussian("G", n, 2 * n).apply("relu")
+    total = f[:, :n] + f[:, n:]
+    (outlier,) = rm.outliers(total * total.T / n)
+    assert sympy.simplify(outlier.position / n) == 2 / sympy.pi
