@@ -100,8 +100,10 @@ def test_matrices_with_a_few_rows():
     mu = rm.brown_measure(np.eye(3, k=1) + noise / 2)
     assert (abs(mu.rvs(400, rng=0)) < 0.6).mean() == pytest.approx(mu.radial_cdf(0.6), abs=0.08)
     # The last row keeps the eigenvalue 4, which one sample shows only once.
+    mean, masked = np.diag([0, 0, 4]), np.diag([1, 1, 0]) @ noise
+    assert rm.brown_measure(mean + masked).atoms() == {4: sympy.Rational(1, 3)}
     with pytest.raises(rm.UnsupportedError, match="has one near 4"):
-        rm.brown_measure(np.diag([0, 0, 4]) + np.diag([1, 1, 0]) @ noise).atoms()
+        rm.brown_measure(mean + masked @ noise).atoms()
 
 
 @pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 1000)])
@@ -242,17 +244,52 @@ def test_the_atom_of_masked_layers_with_the_same_weights():
 
 
 def test_an_atom_from_a_few_rows_is_not_overlooked():
-    def atoms(weights):
+    def atoms(weights, noise):
         mask = rm.Diagonal("D", [1, 0, 1], weights=weights)
-        return rm.brown_measure(rm.Diagonal("E", [1, 2, 3], rm.n) + mask * G).atoms()
+        return rm.brown_measure(rm.Diagonal("E", [1, 2, 3], rm.n) + mask * noise).atoms()
 
     with pytest.raises(rm.UnsupportedError, match="has one near 2"):
-        atoms([59, 1, 60])
-    with pytest.raises(rm.UnsupportedError, match="vanishes on a share of only"):
-        atoms([499, 1, 500])
+        atoms([59, 1, 60], G * H)
+    with pytest.raises(rm.UnsupportedError, match="vanish on a share of only"):
+        atoms([499, 1, 500], G * H)
+    assert atoms([499, 1, 500], G) == {2: sympy.Rational(1, 1000)}
+    for light in profiled(lambda x, y: x > 0.002) * G, profiled([[1, 2]]) * rm.Wishart("W", 1.002):
+        with pytest.raises(rm.UnsupportedError, match="vanish on a share of only"):
+            rm.brown_measure(light).atoms()
 
 
 def test_a_positive_factor_that_takes_the_power_of_n():
     signs, gains = rm.Diagonal("E", [-1, 0, 1, 2], rm.n), rm.Diagonal("K", [1, -1, 2], rm.n)
     mu = rm.brown_measure(G * signs * G.H * (gains + 2))
     assert (mu.kind, mu.law.moments(1)) == ("on a line", [sympy.Rational(1, 2) * 8 / 3])
+
+
+def test_silent_neurons_keep_their_leak():
+    # The other 3/4 of the rows form a circular matrix of the variance 4·3/4, about −2.
+    gains, leaks = (rm.Diagonal(x, v, weights=[1, 3]) for x, v in [("D", [0, 2]), ("E", [5, 2])])
+    mu = rm.brown_measure(G * gains - leaks)
+    assert mu.atoms() == {-5: sympy.Rational(1, 4)}
+    assert (mu.spectral_radius(), mu.rightmost()) == pytest.approx((5, 3**0.5 - 2))
+    assert mu.pdf(-1) == pytest.approx(1 / (4 * np.pi))
+    mask = rm.Diagonal("D", np.arange(300) % 3, rm.n)
+    leaks = rm.Diagonal("E", np.arange(300) // 150 + 0.5j, rm.n)
+    assert list(rm.brown_measure(mask * G - leaks).atoms().values()) == [sympy.Rational(1, 6)] * 2
+    with pytest.raises(rm.UnsupportedError, match="Give arrays"):
+        rm.brown_measure(gains * G - rm.Diagonal("E", lambda x: 1 + x))
+
+
+def test_triangular_profiles_leave_the_diagonal():
+    lower, upper = profiled(lambda x, y: x >= y), profiled(lambda x, y: x <= y, "Q")
+    assert rm.brown_measure(lower).atoms() == {0: 1}
+    assert rm.brown_measure(lower + upper.T + R).atoms() == rm.law(R).atoms()
+    assert rm.brown_measure(lower + upper).spectral_radius() == pytest.approx(1)
+    with pytest.raises(rm.UnsupportedError, match="triangular"):
+        rm.brown_measure(profiled(lambda x, y: (x >= y) | (x > 0.1) & (y > 0.1))).atoms()
+
+
+@pytest.mark.parametrize("share", [sympy.Rational(2, 5), sympy.Rational(499, 1000)])
+def test_a_bipartite_network(share):
+    # Its square has the blocks AB and BA, of which the larger has a kernel.
+    mu = rm.brown_measure(profiled(lambda x, y: (x < float(share)) ^ (y < float(share))))
+    assert mu.atoms() == {0: 1 - 2 * share}
+    assert mu.spectral_radius() == pytest.approx(float(share * (1 - share)) ** 0.25)

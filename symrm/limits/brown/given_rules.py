@@ -30,6 +30,7 @@ from symrm.limits.brown.rules import (
 from symrm.limits.brown.solved.circles import with_symmetry
 from symrm.limits.brown.solved.deformation import FromSingularValues
 from symrm.limits.brown.solved.given import WithFixed, WithProfiles
+from symrm.limits.brown.triangular import silent_rows, triangular_profiles
 from symrm.limits.fixed.merging import merged
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import is_part, limits_with_fixed
@@ -239,10 +240,12 @@ def doubled_pencil_with_fixed(matrix: Matrix, planner: Planner) -> Route | None:
 TABLE = (
     bulk,
     constant_profiles,
+    triangular_profiles,
     curve_beside_given,
     triangular_beside_given,
     blocks_in_one_matrix,
     exact_singular_values,
+    silent_rows,
     deformation,
     singular_values,
     one_fixed_matrix,

@@ -19,7 +19,8 @@ from symrm.matrices.expression import Matrix
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _STEPS = 48  # along the ray
-_BESIDE = 1 + np.array([-1e-6, 1e-6])  # so near the rim, the two sides are still told apart
+# So near the rim, the two sides are still told apart, though a path to one point can get stuck.
+_BESIDE = 1 + np.array([-1e-6, -3e-7, -1e-7, 1e-6])
 _BEYOND = 1.0137  # it keeps the steps off the rim, on which a point of the guide may lie
 _ROUNDS = 40  # in which it is made longer, or steps are halved
 
@@ -115,8 +116,10 @@ class Circles(BrownMeasure):
         outer, inner = np.where(is_out[steps], [steps, steps + 1], [steps + 1, steps])
         ends = crossings(solver, self._solved.confirmed(ray[outer]), ray.z[inner])
         ends = np.where(np.isnan(ends), ray.z[inner], ends)
-        if is_out[-1] and solver.locate(ends[-1] * _BESIDE).inside.tolist() != [True, False]:
-            raise lost
+        if is_out[-1]:
+            *within, beyond = solver.locate(ends[-1] * _BESIDE).inside
+            if beyond or not any(within):
+                raise lost
         return tuple(ends.real.tolist())
 
     def boundary(self) -> list[ComplexArray]:

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.fixed import Company, FixedPart
+from symrm.dyson.factors.fixed import FixedPart
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.plane.frames import InFrames
@@ -23,19 +23,20 @@ from symrm.laws import Law
 from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_term
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
+from symrm.limits.brown.solved.kernels import index_of, lightest_kernel, share_off_cycles
 from symrm.limits.brown.solved.pencil import REPEATS, has_tail, samples
-from symrm.limits.fixed.parts import is_part, limits_with_fixed
+from symrm.limits.fixed.parts import limits_with_fixed
 from symrm.limits.planner import LAW
 from symrm.limits.profiles.model import ProfileModel
 from symrm.limits.rewriting import split_terms
-from symrm.matrices.ensembles import Gaussian, Profiled, leaves
+from symrm.matrices.ensembles import Gaussian, Profiled, ProfiledGaussian, leaves
 from symrm.matrices.expression import Matrix, split_coefficient, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.profiles.profile import Steps
 
 SINGULAR = 1e-11  # a relative singular value of a sample that only a kernel explains
 _REPEATED = 1e-7  # relative; sampled eigenvalues repel, so several this close lie on an atom
-_LIGHTEST_ZERO = 1 / 400  # the share of a diagonal that a sample of 1,200 rows still shows
+_LIGHTEST_ZERO = 1 / 400  # the share of a kernel that a sample of 1,200 rows still shows
 _EXTRAPOLATED = 2**40  # a mass with a longer denominator is a float that met no simple fraction
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
@@ -47,29 +48,37 @@ class WithGiven(Solved):
     kind = "from the Dyson equation of its doubled pencil"
 
     def _make_draws(self) -> np.ndarray:
-        """A step on which a diagonal vanishes can make an atom, so the sample must show it."""
-        if self._has_no_atoms() or not self._rest.shape[0].has(n):
+        """A kernel of any part can make an atom, so the sample must show the lightest."""
+        if self._known_atoms is not None or not self._rest.shape[0].has(n):
             return samples(self._rest)
-        lightest = min(map(_lightest_zero, filter(is_part, walk(self._rest))), default=1)
+        lightest = min(map(lightest_kernel, walk(self._rest)))
         if lightest < _LIGHTEST_ZERO:
             raise UnsupportedError(
-                f"A diagonal matrix in {self.matrix} vanishes on a share of only {lightest:.3g}, "
+                f"A part of {self.matrix} may vanish on a share of only {lightest:.3g}, "
                 f"too little to tell which atoms that makes. Sample it with `eigenvalues`."
             )
         return samples(self._rest, lightest)
 
-    def _has_no_atoms(self) -> bool:
-        return self._is_known_to_have_density() or self._has_free_normal_term()
+    @cached_property
+    def _known_atoms(self) -> dict[Expr, Expr] | None:
+        """Those that a theorem gives, with no sample."""
+        if self._is_known_to_have_density() or self._has_free_normal_term():
+            return {}
+        letter = split_coefficient(self._rest)[1]
+        mass = share_off_cycles(letter.variances) if isinstance(letter, ProfiledGaussian) else None
+        return None if mass is None else {sympy.S.Zero: mass} if mass else {}
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         """A sample has every kernel that the limit has. Its mass comes from the law of a power."""
-        if self._has_no_atoms():
-            return {}
+        if self._known_atoms is not None:
+            return self._known_atoms
         if not (values := self._eigenvalues).any():  # it is strictly triangular
             return {sympy.S.Zero: sympy.S.One}
         atoms = {}
         if np.linalg.cond(self._draws[0]) * SINGULAR > 1:
-            mass = self._kernel(self._rest ** _index(self._draws[0]))
+            mass = self._kernel(self._rest)  # 0 if the sample is only ill conditioned
+            if mass != 0 and (index := index_of(self._draws[0])) > 1:
+                mass = self._kernel(self._rest**index)
             atoms = {sympy.S.Zero: mass} if mass != 0 else {}
             values = values[np.argsort(np.abs(values))][round(len(values) * float(mass)) + 1 :]
         is_near = np.abs(values[:, None] - values) < _REPEATED * np.abs(values).max(initial=0)
@@ -96,22 +105,6 @@ class WithGiven(Solved):
         laws = (x.values for x in diagonals if isinstance(x.values, Law) and not x.size.is_number)
         is_far = any(not np.isfinite(np.array(law.support(), float)).all() for law in laws)
         return not (is_far or has_tail(self._rest))
-
-
-def _index(array: np.ndarray) -> int:
-    """Return the least k for which no later power has a larger kernel than the k-th."""
-    k, power, rank = 1, array, np.linalg.matrix_rank(array)
-    while (lower := np.linalg.matrix_rank(power := power @ array)) < rank:
-        k, rank = k + 1, lower
-    return k
-
-
-def _lightest_zero(part: Matrix) -> float:
-    """Return the least share of a step of a diagonal with the value 0, or 1 if there is none."""
-    company = Company((part,), is_cut=False)
-    if company.representation.is_quadrature or (entries := company.entries(part)).ndim == 2:
-        return 1
-    return float(company.weights(part)[entries == 0].min(initial=1))
 
 
 def limits_of(matrix: Matrix) -> list[Matrix]:
@@ -170,6 +163,21 @@ class WithProfiles(WithGiven):
                 return solvers
             breaks = tuple(sorted([*breaks, *np.convolve(breaks, [0.5, 0.5], "valid").tolist()]))
         return [on(Mesh(breaks, terms)) for terms in _TERMS]
+
+    def _find_atoms(self) -> dict[Expr, Expr]:
+        """A triangular part has an atom, but the eigenvalues of a sample only tend to it."""
+        from scipy.sparse.csgraph import connected_components
+
+        atoms, letters = super()._find_atoms(), leaves(self._rest).values()
+        lines = (line for x in letters if isinstance(x, Profiled) for line in x.variances.lines)
+        if any(line.a * line.b < 0 for line in lines):
+            labels = connected_components(self._draws[0] != 0, connection="strong")[1]
+            if (np.bincount(labels) == 1).sum() >= REPEATS + len(labels) * sum(atoms.values()):
+                raise UnsupportedError(
+                    f"A profile makes a part of {self.matrix} triangular, and the atoms of that "
+                    f"part are not found. Write it as a block matrix."
+                )
+        return atoms
 
     def _is_known_to_have_density(self) -> bool:
         """A Gaussian matrix whose variances have a positive bound holds a circular term."""
