@@ -1,4 +1,4 @@
-"""The spectra of fixed matrices, also of functions along a diagonal, which `law` does not take."""
+"""The spectra of fixed matrices, also of several functions along a diagonal."""
 
 from contextlib import suppress
 
@@ -13,7 +13,6 @@ from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.parameters import in_terms_of
 from symrm.limits.fixed.model import is_random, with_letters
-from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.rewriting import holds, replaced, split_constant, split_terms
 from symrm.limits.roots.root_law import root_law
@@ -64,16 +63,6 @@ def _of_position(matrix: Matrix) -> Law | None:
         if (formula := in_terms_of(written, {position: VARIABLE})) is not None:
             return law.pushforward(Lambda(VARIABLE, formula))
     return None
-
-
-def with_law_for_function(matrix: Matrix) -> Matrix:
-    """If the one fixed matrix is a function along a diagonal, give it the law of its values."""
-    first, *others = fixed_letters(matrix)
-    if others or not isinstance(first, Diagonal) or spectrum_of(first) is not None:
-        return matrix
-    if (law := _of_position(first)) is None:
-        return matrix
-    return with_letters(matrix, {first.name: Diagonal(first.name, law, first.size)})
 
 
 def with_diagonal_for_term(matrix: Matrix) -> Matrix:

@@ -12,7 +12,6 @@ from symrm.limits.brown.diagonals import (
     modulus,
     with_diagonal_for_term,
     with_eigenvalues,
-    with_law_for_function,
 )
 from symrm.limits.brown.graph import on_curve
 from symrm.limits.brown.invariance import is_r_diagonal
@@ -31,10 +30,10 @@ from symrm.limits.brown.solved.circles import with_symmetry
 from symrm.limits.brown.solved.deformation import FromSingularValues
 from symrm.limits.brown.solved.given import WithFixed, WithProfiles
 from symrm.limits.brown.triangular import silent_rows, triangular_profiles
-from symrm.limits.fixed.merging import merged
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import is_part, limits_with_fixed
-from symrm.limits.fixed.position import has_exact_spectrum, in_random_position
+from symrm.limits.fixed.position import has_exact_spectrum
+from symrm.limits.fixed.rules import one_fixed_matrix
 from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
 from symrm.limits.profiles.model import ProfileModel
 from symrm.limits.profiles.rules import constant_profiles
@@ -186,17 +185,6 @@ def deformation(matrix: Matrix, planner: Planner) -> Route | None:
 def normal_matrix(matrix: Matrix, planner: Planner) -> Matrix:
     is_plain = holds_fixed(matrix) and not holds_profile(matrix)
     return with_eigenvalues(matrix) if is_plain else matrix
-
-
-@rewriting(
-    "The random matrices are invariant under rotations, so only the fixed one's spectrum counts.",
-    keeps=Keeps.FIRST_ORDER,
-)
-def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Matrix:
-    if not holds_fixed(matrix) or holds_profile(matrix):
-        return matrix
-    with_law = with_law_for_function(matrix)
-    return in_random_position(with_law) or in_random_position(merged(matrix)) or matrix
 
 
 def _require_pencil(matrix: Matrix, planner: Planner) -> None:

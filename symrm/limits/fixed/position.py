@@ -4,7 +4,12 @@ Rotating all of them at once changes no trace, and leaves the fixed one in rando
 its eigenvalues count. Two fixed matrices would keep their position to each other, and are not free.
 """
 
+import numpy as np
+import sympy
+
 from symrm.laws import Law
+from symrm.laws.distributions.from_scipy import from_scipy
+from symrm.laws.value import VARIABLE
 from symrm.limits.fixed.model import Bindings, with_letters
 from symrm.limits.one_fixed import spectrum_of
 from symrm.limits.rewriting import holds, split_terms
@@ -19,7 +24,10 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.fixed import Deterministic, Diagonal, fixed_letters, rooted_names
+from symrm.matrices.fixed import Deterministic, Diagonal, fixed_letters, midpoints, rooted_names
+from symrm.numerics.functions.reading import as_formula, is_black_box
+
+_PROBES = 256  # positions that show whether a function turns; they choose between two exact routes
 
 
 def has_exact_spectrum(letter: Deterministic) -> bool:
@@ -33,6 +41,25 @@ def lone_letter(*matrices: Matrix) -> Deterministic | None:
     if len(letters) != 1 or any(holds(x, Block) for x in matrices):
         return None
     return letters[0] if all(map(_is_invariant, walk(*matrices))) else None
+
+
+def with_law_for_function(matrix: Matrix) -> Matrix:
+    """If the one fixed matrix is a monotone formula along a diagonal, give it its values' law.
+
+    Where a formula turns that law has a pole, and an integral over the positions does better.
+    """
+    letter = lone_letter(matrix)
+    if not (isinstance(letter, Diagonal) and letter.is_given) or spectrum_of(letter) is not None:
+        return matrix
+    from scipy.stats import uniform
+
+    steps = np.diff(letter.at(midpoints(_PROBES)))
+    if steps.min() < 0 < steps.max():
+        return matrix
+    if is_black_box(formula := as_formula(letter.values, VARIABLE, "Diagonal")):
+        return matrix
+    law = from_scipy(uniform()).pushforward(sympy.Lambda(VARIABLE, formula))
+    return with_letters(matrix, {letter.name: Diagonal(letter.name, law, letter.size)})
 
 
 def in_random_position(matrix: Matrix, bindings: Bindings = ()) -> Matrix | None:

@@ -10,12 +10,16 @@ from symrm.limits.fixed.covariances import with_covariances
 from symrm.limits.fixed.exact import exact_trace, has_exact_trace
 from symrm.limits.fixed.merging import merged, with_rotated_parts
 from symrm.limits.fixed.model import Model, irrational_part, is_random
-from symrm.limits.fixed.position import has_exact_spectrum, in_random_position
+from symrm.limits.fixed.position import (
+    has_exact_spectrum,
+    in_random_position,
+    with_law_for_function,
+)
 from symrm.limits.fixed.traces import fixed_trace
 from symrm.limits.functions.forms import functions_in, gathered, is_function, is_nested, products
 from symrm.limits.planner import Keeps, Planner, Route, rewriting, rule
 from symrm.matrices.ensembles import Letter
-from symrm.matrices.expression import Matrix, holds_fixed
+from symrm.matrices.expression import Matrix, holds_fixed, holds_profile
 from symrm.matrices.fixed import Fixed, fixed_letters
 
 _RANDOM_POSITION = (
@@ -28,9 +32,10 @@ _SHORT_DERIVATION = Budget(sizes={PAIRS: 100, WORDS: 200})
 
 @rewriting(_RANDOM_POSITION, keeps=Keeps.FIRST_ORDER)
 def one_fixed_matrix(matrix: Matrix, planner: Planner) -> Matrix:
-    if not holds_fixed(matrix):
+    if not holds_fixed(matrix) or holds_profile(matrix):
         return matrix
-    return in_random_position(matrix) or in_random_position(merged(matrix)) or matrix
+    with_law = with_law_for_function(matrix)
+    return in_random_position(with_law) or in_random_position(merged(matrix)) or matrix
 
 
 @rewriting("Only the eigenvalues of a randomly rotated matrix count.", keeps=Keeps.FIRST_ORDER)

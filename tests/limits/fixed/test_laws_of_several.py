@@ -80,8 +80,11 @@ def test_an_expression_without_a_random_matrix():
 def test_functions_along_the_diagonal():
     F, G = rm.Diagonal("F", lambda x: 1 + x), rm.Diagonal("G", lambda x: 1 - x)
     assert rm.law(Y + F + G).pdf(2.5) == pytest.approx(rm.Semicircle().pdf(0.5))
+    # In the middle of the uniform law, S = i·y with y = 2·arctan(1/(2·variance·y)).
+    y = np.pi * rm.law(Y / 1000 + F).pdf(1.5)
+    assert y == pytest.approx(2 * np.arctan(0.5e6 / y), rel=1e-10)
     with pytest.raises(rm.SymrmError, match="does not settle"):
-        rm.law(Y / 1000 + F).pdf(1.5)
+        rm.law(Y / 1000 + F + 2 * G).pdf(2.5)
 
 
 @pytest.mark.parametrize(
@@ -119,3 +122,18 @@ def test_an_atom_beside_a_steep_hard_edge(values):
     B = rm.Diagonal("D", values, n) * G * rm.Diagonal("E", inner, n) * G
     kernel = sympy.Rational(values.count(0), len(values))
     assert rm.law(B**2 * (B**2).T)._atoms_at([0.0]) == ({0: kernel} if kernel else {})
+
+
+def test_a_function_along_the_one_diagonal():
+    assert rm.law(rm.Diagonal("D", lambda x: x**2, n)).cdf(0.25) == pytest.approx(0.5, rel=1e-10)
+    # Silverstein's equation, for the uniform population: S = ∫ dt/(t·(1 - γ - γ·z·S) - z).
+    z = 0.3 + 0.2j
+    S = complex(rm.law(rm.Diagonal("D", lambda x: x, n) * rm.Wishart("W", 0.5)).stieltjes(z))
+    slope = 0.5 - 0.5 * z * S
+    assert pytest.approx(np.log(1 - slope / z) / slope, rel=1e-10) == S
+
+
+def test_a_diagonal_plus_a_triangle_has_the_brown_measure_of_the_diagonal():
+    triangle = rm.Gaussian("T", variances=lambda x, y: x <= y) / sympy.sqrt(n)
+    measure = rm.brown_measure(rm.Diagonal("D", lambda x: x, n) + triangle)
+    assert measure.radial_cdf(0.3) == pytest.approx(0.3, abs=1e-8)
