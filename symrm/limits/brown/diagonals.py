@@ -35,7 +35,7 @@ _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow
 def modulus(matrix: Matrix, name: str, planner: Planner) -> Matrix | None:
     """Return √(AA*) in random position, if its law is known."""
     square, size = matrix * matrix.H, matrix.shape[0]
-    with suppress(UnsupportedError):  # a function along a diagonal has no law here
+    with suppress(UnsupportedError):  # of functions, only a lone monotone one has a law here
         return Invariant(name, root_law(planner.answer(LAW, square)), size)
     if not all(isinstance(x, Diagonal) for x in fixed_letters(matrix)) or matrix.free_symbols:
         return None

@@ -51,13 +51,13 @@ def with_law_for_function(matrix: Matrix) -> Matrix:
     letter = lone_letter(matrix)
     if not (isinstance(letter, Diagonal) and letter.is_given) or spectrum_of(letter) is not None:
         return matrix
-    from scipy.stats import uniform
-
     steps = np.diff(letter.at(midpoints(_PROBES)))
     if steps.min() < 0 < steps.max():
         return matrix
     if is_black_box(formula := as_formula(letter.values, VARIABLE, "Diagonal")):
         return matrix
+    from scipy.stats import uniform
+
     law = from_scipy(uniform()).pushforward(sympy.Lambda(VARIABLE, formula))
     return with_letters(matrix, {letter.name: Diagonal(letter.name, law, letter.size)})
 
