@@ -7,6 +7,7 @@ its eigenvalues count. Two fixed matrices would keep their position to each othe
 import numpy as np
 import sympy
 
+from symrm.errors import InputError
 from symrm.laws import Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
@@ -54,7 +55,11 @@ def with_law_for_function(matrix: Matrix) -> Matrix:
     steps = np.diff(letter.at(midpoints(_PROBES)))
     if steps.min() < 0 < steps.max():
         return matrix
-    if is_black_box(formula := as_formula(letter.values, VARIABLE, "Diagonal")):
+    try:
+        formula = as_formula(letter.values, VARIABLE, "Diagonal")
+    except (AttributeError, InputError):  # it takes only arrays, as with x.astype
+        return matrix
+    if is_black_box(formula):
         return matrix
     from scipy.stats import uniform
 

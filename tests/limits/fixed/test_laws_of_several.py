@@ -137,3 +137,9 @@ def test_a_diagonal_plus_a_triangle_has_the_brown_measure_of_the_diagonal():
     triangle = rm.Gaussian("T", variances=lambda x, y: x <= y) / sympy.sqrt(n)
     measure = rm.brown_measure(rm.Diagonal("D", lambda x: x, n) + triangle)
     assert measure.radial_cdf(0.3) == pytest.approx(0.3, abs=1e-8)
+
+
+def test_a_function_along_the_diagonal_that_takes_only_arrays():
+    step = rm.Diagonal("D", lambda x: 1 + (x > 0.5).astype(float), n)
+    listed = rm.Diagonal("D", [1, 2], n)
+    assert rm.law(Y + step).pdf(1.2) == pytest.approx(rm.law(Y + listed).pdf(1.2))
