@@ -32,7 +32,7 @@ from symrm.limits.brown.solved.given import WithFixed, WithProfiles
 from symrm.limits.brown.triangular import silent_rows, triangular_profiles
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import is_part, limits_with_fixed
-from symrm.limits.fixed.position import has_exact_spectrum
+from symrm.limits.fixed.position import has_exact_spectrum, with_law_for_function
 from symrm.limits.fixed.rules import one_fixed_matrix
 from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
 from symrm.limits.profiles.model import ProfileModel
@@ -187,6 +187,15 @@ def normal_matrix(matrix: Matrix, planner: Planner) -> Matrix:
     return with_eigenvalues(matrix) if is_plain else matrix
 
 
+@rewriting(
+    "The random matrices are invariant under rotations, so only the values of the diagonal count.",
+    keeps=Keeps.FIRST_ORDER,
+)
+def one_function(matrix: Matrix, planner: Planner) -> Matrix:
+    is_plain = is_random(matrix) and not holds_profile(matrix)
+    return with_law_for_function(matrix, may_turn=True) if is_plain else matrix
+
+
 def _require_pencil(matrix: Matrix, planner: Planner) -> None:
     if not is_random(matrix):
         raise UnsupportedError(
@@ -236,6 +245,7 @@ TABLE = (
     silent_rows,
     deformation,
     singular_values,
+    one_function,
     one_fixed_matrix,
     normal_matrix,
     doubled_pencil_with_profiles,

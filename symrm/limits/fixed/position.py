@@ -44,16 +44,16 @@ def lone_letter(*matrices: Matrix) -> Deterministic | None:
     return letters[0] if all(map(_is_invariant, walk(*matrices))) else None
 
 
-def with_law_for_function(matrix: Matrix) -> Matrix:
-    """If the one fixed matrix is a monotone formula along a diagonal, give it its values' law.
+def with_law_for_function(matrix: Matrix, *, may_turn: bool = False) -> Matrix:
+    """If the one fixed matrix is a formula along a diagonal, give it the law of its values.
 
-    Where a formula turns that law has a pole, and an integral over the positions does better.
+    Where a formula turns that law has a pole. On the real axis, the positions then do better.
     """
     letter = lone_letter(matrix)
     if not (isinstance(letter, Diagonal) and letter.is_given) or spectrum_of(letter) is not None:
         return matrix
     steps = np.diff(letter.at(midpoints(_PROBES)))
-    if steps.min() < 0 < steps.max():
+    if not may_turn and steps.min() < 0 < steps.max():
         return matrix
     try:
         formula = as_formula(letter.values, VARIABLE, "Diagonal")
