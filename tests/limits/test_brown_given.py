@@ -106,7 +106,7 @@ def test_matrices_with_a_few_rows():
         rm.brown_measure(mean + masked @ noise).atoms()
 
 
-@pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 1000)])
+@pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 10), (30, 1000)])
 def test_a_feedforward_chain(size, noise):
     # The squared entries of (M − r)⁻¹ are r^(−2k − 2), on the k-th diagonal.
     k = np.arange(size)

@@ -97,7 +97,9 @@ def test_an_outlier_sees_the_profile():
         rm.fixed_point_system,
         rm.gaussian_equivalent,
         lambda k: rm.expected_trace(k * T),
+        lambda k: rm.trace_cumulant(k, T),
         lambda k: rm.fluctuations(T * T.T),
+        lambda k: rm.largest_eigenvalue_law(T * T.T),
         lambda k: rm.law(abs(k) + D).pdf(1),
     ],
 )

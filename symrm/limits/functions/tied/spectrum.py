@@ -157,10 +157,8 @@ class TiedSpectrum(Spectrum):
         spectra = (law.plain if is_plain else law.dyson for law in laws)
         for (_, coarse), (spectrum, fine) in pairwise((x, x.estimate(z)) for x in spectra):
             fine = _with_measured_error(fine, coarse[0])
-            if is_plain and not self._is_sharp(
-                fine
-            ):  # a finer one would lose still more to rounding
-                return None
+            if is_plain and not self._is_sharp(fine):
+                return None  # a finer one would lose still more to rounding
             if self._agree(fine[0], coarse[0]) and self._agree(fine[0].imag, coarse[0].imag):
                 return spectrum, fine
         return None
