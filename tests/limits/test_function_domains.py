@@ -89,3 +89,8 @@ def test_images_of_a_normal_law():
     slopes = normal.pushforward(lambda h: (1 - np.tanh(h / 10) ** 2) ** 2)
     wanted = 2 * scipy.stats.norm.sf(10 * math.acosh(0.9**-0.25))
     assert slopes.cdf(0.9) == pytest.approx(wanted, rel=1e-9)
+
+
+def test_a_callable_that_takes_only_arrays_is_refused_by_name():
+    with pytest.raises(rm.InputError, match="one number for a number"):
+        rm.Semicircle().pushforward(lambda x: 1 + (x > 0.5).astype(float))

@@ -57,7 +57,7 @@ def with_law_for_function(matrix: Matrix, *, may_turn: bool = False) -> Matrix:
         return matrix
     try:
         formula = as_formula(letter.values, VARIABLE, "Diagonal")
-    except (AttributeError, InputError):  # it takes only arrays, as with x.astype
+    except InputError:  # it takes only arrays, as with x.astype
         return matrix
     if is_black_box(formula):
         return matrix

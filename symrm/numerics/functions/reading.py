@@ -104,7 +104,7 @@ def _called(f: Callable[[Any], Any], points: Any) -> FloatArray:
             return complex(f(point))
         except (ValueError, ArithmeticError):  # as math.log raises at 0
             return np.nan
-        except TypeError as error:
+        except (TypeError, AttributeError) as error:  # it wants an array, as x.astype does
             raise InputError(
                 f"A function must give one number for a number, but raised: {error}. With symbols "
                 f"in it, write it with SymPy's functions."
