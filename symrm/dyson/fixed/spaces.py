@@ -91,7 +91,10 @@ def _around_kinks(letter: Diagonal, breaks: FloatArray) -> FloatArray:
         size = np.abs(panels.values).max(axis=1)
         # Beside 1, rounding the position alone changes a singular function by this share.
         rounding = np.finfo(float).eps / (1 - panels.high)
-        is_rough = panels.tail(2) > (_FIT + rounding) * size + _SAME_END * np.median(size)
+        # Beside a zero it does so by the slope times that rounding.
+        slope = np.ptp(panels.values, axis=1) / panels.width
+        least = _SAME_END * np.median(size) + 8 * np.finfo(float).eps * panels.high * slope
+        is_rough = panels.tail(2) > (_FIT + rounding) * size + least
         return np.asarray(is_rough & (panels.width > _NARROWEST * panels.high))
 
     refusal = f"The function of {letter.name} is too rough to integrate. Give a list of values."
