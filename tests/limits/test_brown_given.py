@@ -102,8 +102,7 @@ def test_matrices_with_a_few_rows():
     # The last row keeps the eigenvalue 4, which one sample shows only once.
     mean, masked = np.diag([0, 0, 4]), np.diag([1, 1, 0]) @ noise
     assert rm.brown_measure(mean + masked).atoms() == {4: sympy.Rational(1, 3)}
-    with pytest.raises(rm.UnsupportedError, match="has one near 4"):
-        rm.brown_measure(mean + masked @ noise).atoms()
+    assert rm.brown_measure(mean + masked @ noise).atoms() == {4: sympy.Rational(1, 3)}
 
 
 @pytest.mark.parametrize(("size", "noise"), [(6, 2), (30, 10), (30, 1000)])
@@ -243,19 +242,75 @@ def test_the_atom_of_masked_layers_with_the_same_weights():
     assert rm.brown_measure(first * G * second * G).atoms() == {0: sympy.Rational(1, 2)}
 
 
-def test_an_atom_from_a_few_rows_is_not_overlooked():
-    def atoms(weights, noise):
-        mask = rm.Diagonal("D", [1, 0, 1], weights=weights)
-        return rm.brown_measure(rm.Diagonal("E", [1, 2, 3], rm.n) + mask * noise).atoms()
+THOUSANDTH = sympy.Rational(1, 1000)
+STEPS = rm.Diagonal("E", [1, 2, 3], rm.n)
+MASK = rm.Diagonal("D", [1, 0, 1], weights=[499, 1, 500])
 
-    with pytest.raises(rm.UnsupportedError, match="has one near 2"):
-        atoms([59, 1, 60], G * H)
-    with pytest.raises(rm.UnsupportedError, match="vanish on a share of only"):
-        atoms([499, 1, 500], G * H)
-    assert atoms([499, 1, 500], G) == {2: sympy.Rational(1, 1000)}
-    for light in profiled(lambda x, y: x > 0.002) * G, profiled([[1, 2]]) * rm.Wishart("W", 1.002):
-        with pytest.raises(rm.UnsupportedError, match="vanish on a share of only"):
-            rm.brown_measure(light).atoms()
+
+@pytest.mark.parametrize(
+    ("matrix", "atoms"),
+    [
+        (STEPS + MASK * G, {2: THOUSANDTH}),
+        (STEPS + MASK * G * H, {2: THOUSANDTH}),
+        (sqrt(2) * STEPS + rm.Haar("U") * MASK, {2 * sqrt(2): THOUSANDTH}),
+        (STEPS + G * H * rm.Diagonal("F", lambda x: x > 0.001), {1: THOUSANDTH}),
+        (STEPS + G * rm.Diagonal("F", lambda x: np.maximum(x - 0.001, 0)), {1: THOUSANDTH}),
+        (profiled(lambda x, y: x > 0.001) * G, {0: THOUSANDTH}),
+        (profiled([[1, 2]]) * rm.Wishart("W", 1.002), {0: sympy.Rational(1, 501)}),
+        (
+            R * G * STEPS * rm.Invariant("T", rm.Discrete([0, 1], [0.001, 0.999])) * G,
+            {0: THOUSANDTH},
+        ),
+        # A kernel of 501/1000 meets each half of the space in 1/1000, and the rest meets neither.
+        (
+            R + I * STEPS * rm.Invariant("T", rm.Discrete([0, 1], [0.501, 0.499])),
+            {1: THOUSANDTH, -2: THOUSANDTH},
+        ),
+        (R + I * STEPS * rm.Invariant("T", rm.Discrete([0, 1], [0.5, 0.5])) * G, {}),
+        (
+            profiled([[0, 0, 0], [3, 1, 0], [0, 1, 0]]) - STEPS,
+            dict.fromkeys([-1, -3], 1 / sympy.S(3)),
+        ),
+        (profiled(lambda x, y: x + y < 0.8), {0: sympy.Rational(1, 5)}),
+        (profiled(lambda x, y: x + y < 1), {}),
+    ],
+    ids=str,
+)
+def test_atoms_however_light(matrix, atoms):
+    assert rm.brown_measure(matrix).atoms() == atoms
+
+
+def test_silent_rows_beside_a_haar_matrix():
+    # The other half is a truncated unitary matrix, whose disc of radius r has r²/(1 − r²) of it.
+    mask = rm.Diagonal("D", [1, 0], rm.n)
+    mu = rm.brown_measure(mask * rm.Haar("U") + rm.Diagonal("M", [0, 0.25], rm.n))
+    assert mu.atoms() == {sympy.Rational(1, 4): sympy.S.Half}
+    assert mu.radial_cdf([0.2, 0.6]) == pytest.approx([0.02 / 0.96, 0.5 + 0.18 / 0.64], abs=1e-8)
+    assert mu.pdf(0.25) == pytest.approx(0.5 / np.pi / (15 / 16) ** 2, rel=1e-8)
+    assert mu.spectral_radius() == pytest.approx(0.5**0.5, rel=1e-9)
+
+
+def test_atoms_at_the_roots_of_a_cubic():
+    one, noise = rm.Identity(rm.n), rm.Invariant("P", rm.Discrete([0, 1])) * G
+    mu = rm.brown_measure(rm.block([[0, one, 0], [0, 0, one], [one + noise, one, 0]]))
+    points = np.sort(np.array(list(mu.atoms()), complex))
+    assert points == pytest.approx(np.sort(np.roots([1, 0, -1, -1])))
+    assert set(mu.atoms().values()) == {sympy.Rational(1, 6)}
+
+
+def test_matrices_without_noise():
+    third, sixth = sympy.Rational(1, 3), sympy.Rational(1, 6)
+    joint = {1 + I: third, 2 + I: sixth, 2 - 2 * I: sixth, 3 - 2 * I: third}
+    assert rm.brown_measure(STEPS + I * R).atoms() == joint
+    assert rm.brown_measure(STEPS + I * R + profiled(lambda x, y: x > y)).atoms() == joint
+    assert rm.brown_measure(rm.Fixed("J", [[1, 1], [-1, 3]])).atoms() == {2: 1}
+    with pytest.raises(rm.AccuracyError, match="far from normal"):
+        rm.brown_measure(rm.Fixed("T", np.eye(99, k=1) + np.eye(99, k=-1) / 4)).atoms()
+    circle = rm.brown_measure(rm.Diagonal("C", lambda x: 2 * np.exp(2j * np.pi * x)))
+    assert circle.log_potential([1j, 3]) == pytest.approx(np.log([2, 3]))
+    bent = rm.brown_measure(rm.Diagonal("F", lambda x: np.maximum(x - 0.25, 0)) + I * R)
+    assert (bent.atoms(), len(bent.boundary())) == ({I: sympy.Rational(1, 4)}, 2)
+    assert bent.radial_cdf(4.25**0.5) == pytest.approx(0.75)
 
 
 def test_a_positive_factor_that_takes_the_power_of_n():
@@ -283,8 +338,8 @@ def test_triangular_profiles_leave_the_diagonal():
     assert rm.brown_measure(lower).atoms() == {0: 1}
     assert rm.brown_measure(lower + upper.T + R).atoms() == rm.law(R).atoms()
     assert rm.brown_measure(lower + upper).spectral_radius() == pytest.approx(1)
-    with pytest.raises(rm.UnsupportedError, match="triangular"):
-        rm.brown_measure(profiled(lambda x, y: (x >= y) | (x > 0.1) & (y > 0.1))).atoms()
+    partly = profiled(lambda x, y: (x >= y) | (x > 0.1) & (y > 0.1))
+    assert rm.brown_measure(partly).atoms() == {0: sympy.Rational(1, 10)}
 
 
 @pytest.mark.parametrize("share", [sympy.Rational(2, 5), sympy.Rational(499, 1000)])

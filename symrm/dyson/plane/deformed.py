@@ -1,4 +1,4 @@
-"""M + L·G·R for a circular or a Haar matrix G and given ones, of which L and R are invertible.
+"""M + L·G·R for a circular or a Haar matrix G and given ones. A dense L or R is invertible.
 
 With the singular values s of B = L⁻¹(M - z)R⁻¹, the doubled equation is a scalar one for t = VW:
 
@@ -19,7 +19,7 @@ import numpy as np
 
 from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
 from symrm.exact.state import cached_property
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING
 from symrm.numerics.scalar_roots import newton_roots
 from symrm.progress import progress
@@ -27,6 +27,7 @@ from symrm.progress import progress
 _ENTRIES = 2**16  # of the work arrays, which then stay in the cache
 _SETTLED = 1e-9  # a relative Newton step in t that leaves its square
 _CONDITION = 1e-11 / ROUNDING  # the cancellation that a sum over pairs of eigenvectors may have
+_SILENT = 1e-50  # relative; it stands for a zero of L·R, and its root for the least distance there
 _NEAREST = 1e-100  # an s² below this is a pole of f, and still has a square
 
 
@@ -39,6 +40,8 @@ class Deformed(PlaneSolver):
     #: The spectral radius of L·G·R.
     radius: float
     is_haar: bool
+    #: For each eigenvalue, whether no noise reaches it. It is then an atom, and its s is infinite.
+    is_silent: BoolArray
 
     @abstractmethod
     def _mean_inverse_square(self, z: ComplexArray) -> FloatArray:
@@ -140,13 +143,15 @@ class Commuting(Deformed):
     ) -> None:
         self.is_haar = is_haar
         cells, places = np.unique(np.column_stack([values, scales]), axis=0, return_inverse=True)
-        self.eigenvalues, self._inverse = cells[:, 0] + 0j, 1 / cells[:, 1].real ** 2
         self.weights = np.asarray(np.bincount(places.ravel(), weights), float)
         self.radius = float(scales**2 @ weights) ** 0.5
+        self.eigenvalues, self.is_silent = cells[:, 0] + 0j, cells[:, 1] == 0
+        self._inverse = 1 / cells[:, 1].real.clip(_SILENT * self.radius) ** 2
+        self._least = np.where(self.is_silent, 1 / _SILENT, _NEAREST)
 
     def _squares(self, z: ComplexArray) -> FloatArray:
         gaps = self.eigenvalues - z[:, None]
-        return np.asarray((gaps.real**2 + gaps.imag**2) * self._inverse + _NEAREST)
+        return np.asarray((gaps.real**2 + gaps.imag**2) * self._inverse + self._least)
 
     def _mean_square(self, z: ComplexArray) -> FloatArray:
         return self._squares(z) @ self.weights
@@ -159,7 +164,8 @@ class Commuting(Deformed):
         d, mean = 1 / (squares + t[:, None]), self.weights
         terms = (self.eigenvalues - z[:, None]).conj() * self._inverse * d
         pull, stiffness = terms * d @ mean, self._stiffness(d)
-        density = (t * (d**2 @ (self._inverse * mean)) + np.abs(pull) ** 2 / stiffness) / np.pi
+        spread = t * (d**2 @ (self._inverse * mean * ~self.is_silent))
+        density = (spread + np.abs(pull) ** 2 / stiffness) / np.pi
         error = ROUNDING * (d @ mean) / np.sqrt(stiffness)
         return np.array([t, terms @ mean, terms**2 @ mean - pull**2 / stiffness, density, error])
 
@@ -172,7 +178,7 @@ class NotCommuting(Deformed):
     ) -> None:
         from scipy.linalg import schur
 
-        self.is_haar = is_haar
+        self.is_haar, self.is_silent = is_haar, np.zeros(len(mean), bool)
         self._triangle, basis = schur(mean, output="complex")
         self._left, self._right = basis.conj().T @ left, right @ basis
         self.eigenvalues, self.weights = (

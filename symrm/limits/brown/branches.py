@@ -13,7 +13,7 @@ from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.laws import Law
 from symrm.limits.brown.curve import mean_log, nodes
-from symrm.limits.brown.measure import BrownMeasure
+from symrm.limits.brown.measure import Height, Searched
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.rounding import ROUNDING
 from symrm.numerics.scalar_roots import newton_roots
@@ -41,7 +41,7 @@ class _Factor(NamedTuple):
         return np.linalg.eigvals(companions)
 
 
-class OnBranches(BrownMeasure):
+class OnBranches(Searched):
     """Beside the atoms, all zeros of the `factors` of χ weigh the same, for t off its own atoms."""
 
     kind = "on curves"
@@ -103,7 +103,7 @@ class OnBranches(BrownMeasure):
 
         return [self._refined(nodes(low, high, _NODES), is_long) for low, high in self._intervals]
 
-    def _with_turns(self, height: Callable[[ComplexArray], FloatArray]) -> FloatArray:
+    def _with_turns(self, height: Height) -> FloatArray:
         """Return values of t between which the k-th largest height of a zero is monotone."""
 
         def is_beside_turn(z: ComplexArray) -> BoolArray:
@@ -142,17 +142,9 @@ class OnBranches(BrownMeasure):
                 return False
         return True
 
-    def _highest(self, height: Callable[[ComplexArray], FloatArray]) -> complex:
+    def highest(self, height: Height) -> complex:
         points = np.append(self._zeros(self._with_turns(height)), self.atom_arrays()[0])
         return complex(points[height(points).argmax()])
-
-    def spectral_radius(self) -> float:
-        return abs(self._highest(np.abs)) if self.is_bounded else np.inf
-
-    def rightmost(self) -> complex:
-        if not self.is_bounded:
-            raise self.unbounded()
-        return self._highest(np.real)
 
     def disc_mass(self, radii: FloatArray) -> FloatArray:
         """Find each t at which a zero crosses a circle, and add up the masses in between."""

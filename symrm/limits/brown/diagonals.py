@@ -1,9 +1,11 @@
 """The spectra of fixed matrices, also of several functions along a diagonal."""
 
 from contextlib import suppress
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
-from sympy import Lambda
+from sympy import Expr, I, Lambda, Piecewise, Rational, expand_complex
 
 from symrm.dyson.factors.fixed import Company
 from symrm.errors import InputError, UnsupportedError
@@ -11,10 +13,10 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
-from symrm.limits.brown.parameters import in_terms_of
-from symrm.limits.fixed.model import is_random, with_letters
+from symrm.limits.brown.solved.models import as_share
+from symrm.limits.fixed.model import is_random
 from symrm.limits.planner import LAW, Planner
-from symrm.limits.rewriting import holds, replaced, split_constant, split_terms
+from symrm.limits.rewriting import holds, on_scalars, replaced, split_constant, split_terms
 from symrm.limits.roots.root_law import root_law
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Letter
@@ -26,9 +28,14 @@ from symrm.matrices.expression import (
     split_coefficient,
     walk,
 )
-from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters
+from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters, midpoints
+from symrm.matrices.profiles.lines import ROW
+from symrm.matrices.profiles.profile import Surface
+from symrm.numerics.functions.reading import as_formula, is_black_box, real_values
+from symrm.numerics.functions.tracing import traced
 
 _NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
+_PROBES = midpoints(16)  # at which a traced formula is compared with its callable
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
 
@@ -52,17 +59,51 @@ def _at_nodes(square: Matrix) -> Law | None:
         return Discrete(*fine) if np.abs(first / second - 1).max() < _AGREEMENT else None
 
 
-def _of_position(matrix: Matrix) -> Law | None:
-    """Return the image of the uniform law, if the matrix is a real formula in the position."""
+def _position() -> Law:
     from scipy.stats import uniform
 
-    position = Invariant("x", law := from_scipy(uniform()), matrix.shape[0])
-    values = {x.name: x.values for x in fixed_letters(matrix) if isinstance(x, Diagonal)}
+    return from_scipy(uniform())
+
+
+def _in_position(matrix: Matrix) -> Expr | None:
+    """Return an expression in diagonal matrices as a formula in the position, if it is one."""
     with suppress(InputError, UnsupportedError):
-        written = with_letters(matrix, {name: position.function(f) for name, f in values.items()})
-        if (formula := in_terms_of(written, {position: VARIABLE})) is not None:
-            return law.pushforward(Lambda(VARIABLE, formula))
+        formulas = {x.name: _formula(cast(Diagonal, x)) for x in fixed_letters(matrix)}
+        return on_scalars(matrix, formulas)
     return None
+
+
+def _of_position(matrix: Matrix) -> Law | None:
+    with suppress(InputError, UnsupportedError):
+        if (formula := _in_position(matrix)) is not None:
+            return _position().pushforward(Lambda(VARIABLE, formula))
+    return None
+
+
+def smooth_pieces(matrix: Matrix) -> list[tuple[Expr, Law, Expr]] | None:
+    """Return the share of each stretch of such a formula, with a real law that it maps there."""
+    if (formula := _in_position(matrix)) is None or is_black_box(formula):
+        return None
+    whole, pieces = Surface(formula.xreplace({VARIABLE: ROW})), []
+    cuts = sorted({0, 1, *(Rational(c / a) for a, _, c in whole.lines if 0 < c / a < 1)})
+    for low, high in pairwise(cuts):
+        own = whole.branch(middle := as_share((low + high) / 2), middle)
+        moved = own.xreplace({ROW: low + (high - low) * VARIABLE})
+        image = (_position(), moved) if own.has(ROW) else (Discrete([0]), own + VARIABLE)
+        pieces.append((Rational(high - low), *image))
+    return pieces
+
+
+def _formula(letter: Diagonal) -> Expr:
+    if isinstance(values := letter.values, tuple):
+        conditions = [*(Rational(as_share(end)) > VARIABLE for end in letter.ends()[:-1]), True]
+        return Piecewise(*zip(values, conditions, strict=True))
+    # It may be the real or the imaginary part of a complex formula.
+    if callable(values) and (own := traced(values, VARIABLE)) is not None and own.has(I):
+        part = as_formula(Lambda(VARIABLE, expand_complex(own)), VARIABLE, "Diagonal")
+        if np.allclose(real_values(part, VARIABLE, _PROBES), letter.at(_PROBES)):
+            return part
+    return as_formula(values, VARIABLE, "Diagonal")
 
 
 def with_diagonal_for_term(matrix: Matrix) -> Matrix:

@@ -2,14 +2,18 @@
 
 from itertools import groupby, takewhile
 
+import sympy
 from sympy import Expr
 
+from symrm.dyson.factors.fixed import Company
 from symrm.dyson.pencils.letters import fresh_names
 from symrm.errors import UnsupportedError
+from symrm.exact.numbers import require_numeric
 from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.limits.brown.diagonals import (
     modulus,
+    smooth_pieces,
     with_diagonal_for_term,
     with_eigenvalues,
 )
@@ -17,6 +21,7 @@ from symrm.limits.brown.graph import on_curve
 from symrm.limits.brown.invariance import is_r_diagonal
 from symrm.limits.brown.layers import Layers
 from symrm.limits.brown.measure import BROWN
+from symrm.limits.brown.mixture import Mixture
 from symrm.limits.brown.radial import Radial
 from symrm.limits.brown.reducible import common_base
 from symrm.limits.brown.rules import (
@@ -28,8 +33,8 @@ from symrm.limits.brown.rules import (
 )
 from symrm.limits.brown.solved.circles import with_symmetry
 from symrm.limits.brown.solved.deformation import FromSingularValues
-from symrm.limits.brown.solved.given import WithFixed, WithProfiles
-from symrm.limits.brown.triangular import silent_rows, triangular_profiles
+from symrm.limits.brown.solved.given import WithFixed, WithoutNoise, WithProfiles
+from symrm.limits.brown.triangular import triangular_profiles
 from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.parts import is_part, limits_with_fixed
 from symrm.limits.fixed.position import has_exact_spectrum, with_law_for_function
@@ -96,6 +101,26 @@ def blocks_in_one_matrix(matrix: Matrix, planner: Planner) -> Matrix:
     law = planner.answer(LAW, base / (scale := n ** order_in_n(base)))
     letter = Invariant(next(fresh_names(matrix, "H")), law, base.shape[0])
     return written if len(leaves(written := written_in(scale * letter))) == 1 else matrix
+
+
+@rule("It is not random, so its measure is that of its own eigenvalues.")
+def without_noise(matrix: Matrix, planner: Planner) -> Route | None:
+    if is_random(matrix) or not holds_fixed(matrix):
+        return None
+    require_numeric(matrix.free_symbols, f"The Brown measure of {matrix}")
+    if not is_part(matrix):
+        raise UnsupportedError(f"{matrix} is not random, so its coefficients must not hold n.")
+    if not Company((matrix,), is_cut=False).representation.is_quadrature:
+        return Route(lambda: WithoutNoise(sympy.S.Zero, matrix, planner).named(matrix, planner))
+    if (pieces := smooth_pieces(matrix)) is None:
+        raise UnsupportedError(
+            f"Without noise, a Brown measure needs lists or formulas along the diagonals, but "
+            f"{matrix} has others. Give arrays of their values."
+        )
+    parts = [on_curve(law, function).named(matrix, planner) for _, law, function in pieces]
+    shares = [share for share, _, _ in pieces]
+    whole = Mixture(parts, shares, "on curves") if parts[1:] else parts[0]
+    return Route(lambda: whole.named(matrix, planner))
 
 
 def _as_layers(matrix: Matrix, planner: Planner) -> tuple[Expr, list[Matrix]] | None:
@@ -197,11 +222,6 @@ def one_function(matrix: Matrix, planner: Planner) -> Matrix:
 
 
 def _require_pencil(matrix: Matrix, planner: Planner) -> None:
-    if not is_random(matrix):
-        raise UnsupportedError(
-            f"A Brown measure needs a random matrix or a real spectrum, but {matrix} has neither. "
-            f"`eigenvalues` gives its eigenvalues."
-        )
     if part := irrational_part(matrix):
         raise UnsupportedError(
             f"Beside fixed matrices or a profile, a Brown measure needs an expression that is "
@@ -242,7 +262,7 @@ TABLE = (
     triangular_beside_given,
     blocks_in_one_matrix,
     exact_singular_values,
-    silent_rows,
+    without_noise,
     deformation,
     singular_values,
     one_function,

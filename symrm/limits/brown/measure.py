@@ -23,6 +23,8 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Height = Callable[[ComplexArray], FloatArray]
+
 _TYPICAL = 400  # points, from which the frame of a picture is taken
 
 #: The angles of the points on a closed curve that has a formula.
@@ -329,6 +331,24 @@ class BrownMeasure(HasInnerMembers, ABC):
         return UnsupportedError(
             f"A rightmost point needs a bounded support, but that of {self.matrix} is unbounded."
         )
+
+
+class Searched(BrownMeasure):
+    """A measure whose extreme points have no formula. It says itself whether it is bounded."""
+
+    _inner: ClassVar[Collection[str]] = ("highest",)
+
+    @abstractmethod
+    def highest(self, height: Height) -> complex:
+        """Return the point of a bounded support with the largest modulus or real part."""
+
+    def spectral_radius(self) -> float:
+        return abs(self.highest(np.abs)) if self.is_bounded else np.inf
+
+    def rightmost(self) -> complex:
+        if not self.is_bounded:
+            raise self.unbounded()
+        return self.highest(np.real)
 
 
 BROWN = Question[BrownMeasure]("Brown measure", "Brown measure", Keeps.TRACE, as_written=True)

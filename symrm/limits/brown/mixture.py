@@ -1,4 +1,4 @@
-"""The measure of a block triangular matrix: the mixture of those of its diagonal blocks."""
+"""A mixture of measures, such as those of the diagonal blocks of a block triangular matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +10,20 @@ from symrm.exact.numbers import require_numeric
 from symrm.limits.brown.measure import BrownMeasure
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
+_BLOCKS = "a mixture of those of its diagonal blocks"
+
 
 class Mixture(BrownMeasure):
     """Its boundary is made of those of all the parts, also where they overlap."""
 
-    def __init__(self, parts: Sequence[BrownMeasure], weights: Sequence[Expr]) -> None:
-        self._parts, self._weights = parts, weights
+    def __init__(
+        self, parts: Sequence[BrownMeasure], weights: Sequence[Expr], kind: str = _BLOCKS
+    ) -> None:
+        self._parts, self._weights, self._kind = parts, weights, kind
 
     @property
     def kind(self) -> str:
-        return "a mixture of those of its diagonal blocks"
+        return self._kind
 
     @property
     def has_density(self) -> bool:  # type: ignore[override]

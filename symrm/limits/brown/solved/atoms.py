@@ -16,13 +16,14 @@ from sympy import Expr
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
-from symrm.errors import UnsupportedError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.invariance import is_elliptic
+from symrm.limits.brown.solved.kernels import shared_masses
+from symrm.limits.brown.solved.models import Models
 from symrm.limits.existence import kernel_mass
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import free_terms, rewritten
@@ -31,6 +32,7 @@ from symrm.matrices.expression import Matrix, Sum
 
 CHOICES = Limit("brown_atom_choices", 500, "number of ways to put atoms in for the matrices")
 
+_DIGITS = 17  # of a root that has no exact form here
 _ARBITRARY = 10**9  # numbers are drawn below this, so two draws hardly ever agree by chance
 
 
@@ -40,7 +42,14 @@ def atoms_of(matrix: Matrix, planner: Planner) -> dict[Expr, Expr]:
     # A free Wigner or Gaussian term moves every candidate, however many atoms the others have.
     if isinstance(matrix, Sum) and any(map(is_elliptic, free_terms(matrix))):
         return atoms
-    for point in _candidates(small_pencil(rewritten(matrix, _without_haar))):
+    pencil = small_pencil(rewritten(matrix, _without_haar))
+    candidates = _candidates(pencil)
+    if any(x.has(sympy.CRootOf, sympy.Float) for x in candidates):  # no law takes such a shift
+        found = shared_masses(Models(pencil)).items()
+        return {
+            min(candidates, key=lambda x: abs(complex(x) - z)): sympy.Rational(m) for z, m in found
+        }
+    for point in candidates:
         power, last, mass = matrix - point, sympy.S.Zero, kernel_mass(matrix - point, planner)
         while mass != last:
             power = power * (matrix - point)
@@ -92,10 +101,15 @@ def determinant(pencil: Pencil, values: Mapping[Generator, sympy.Matrix]) -> Exp
 
 def exact_zeros(polynomial: Expr) -> dict[Expr, int]:
     """Return those of a determinant, which may be atoms, with their multiplicities."""
-    roots = sympy.roots(own := sympy.Poly(polynomial, VARIABLE), cubics=False, quartics=False)
-    if sum(roots.values()) < own.degree():
-        raise UnsupportedError(f"There may be atoms at the roots of {polynomial}.")
-    return {sympy.expand(root): count for root, count in roots.items()}
+    zeros: dict[Expr, int] = {}
+    for factor, power in sympy.Poly(polynomial, VARIABLE, extension=True).factor_list()[1]:
+        roots = sympy.roots(factor, cubics=False, quartics=False, multiple=True)
+        if len(roots) < factor.degree():
+            is_rational = all(x.is_Rational for x in factor.coeffs())
+            roots = factor.all_roots(radicals=False) if is_rational else factor.nroots(_DIGITS)
+        for root in map(sympy.expand, roots):
+            zeros[root] = zeros.get(root, 0) + power
+    return zeros
 
 
 def _candidates(pencil: Pencil) -> list[Expr]:

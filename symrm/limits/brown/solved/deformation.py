@@ -1,6 +1,7 @@
 """M + L·G·R with given M, L and R, for noise G whose doubled equation is a scalar one."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,11 +11,13 @@ from symrm.dyson.factors.fixed import FixedPart
 from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting
 from symrm.dyson.plane.elliptic import Elliptic
 from symrm.dyson.plane.solution import PlaneSolver
-from symrm.errors import AccuracyError
+from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.limits.brown.diagonals import normal_eigenvalues
 from symrm.limits.brown.invariance import is_elliptic, is_haar, second_moments
-from symrm.limits.brown.solved.given import SINGULAR, WithFixed, WithGiven, limits_of
+from symrm.limits.brown.solved.given import WithFixed, limits_of, masses_of
+from symrm.limits.brown.solved.kernels import LONG_DIAGONAL
+from symrm.limits.brown.solved.models import FLAT
 from symrm.limits.fixed.model import is_random
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import split_constant, split_terms
@@ -23,6 +26,8 @@ from symrm.matrices.expression import Matrix, Product, add, split_coefficient
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
+_SINGULAR = 1e-11  # a relative singular value that only a kernel explains
+_NODES = 8  # a step has more in a quadrature
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
 _AROUND = np.exp(2j * np.pi * (np.arange(8) + 0.3) / 8)
 
@@ -104,18 +109,28 @@ def _is_scalar(array: np.ndarray, size: float = 0) -> bool:
 def _by_singular_values(
     mean: np.ndarray, left: np.ndarray, right: np.ndarray, part: FixedPart, *, haar: bool
 ) -> Deformed | None:
-    """A flat array is diagonal, with the weights of `part`. Return None if L or R is singular."""
+    """A flat array is diagonal, with the weights of `part`. A dense L or R must be invertible."""
     if not (dense := [x for x in (left, right, mean) if x.ndim == 2]):
         values, scales, weights = np.broadcast_arrays(
             mean + 0j, np.abs(left * right), part.company.weights(part.part)
         )
-        return Commuting(values, scales, weights, is_haar=haar) if scales.all() else None
+        if not scales.all() and not (values.any() and scales.any()):
+            return None
+        if part.company.representation.is_quadrature:
+            # Beside a zero of a function, rounding makes more of them.
+            is_silent = (scales == 0) & (weights @ (scales == 0) > FLAT)
+            if len(np.unique(values[is_silent])) * _NODES > is_silent.sum():
+                raise UnsupportedError(LONG_DIAGONAL)
+            values, scales, weights = (
+                x[is_silent | (scales > 0)] for x in (values, scales, weights)
+            )
+        return Commuting(values, scales, weights, is_haar=haar)
     size, is_plain = len(dense[0]), left.size == right.size == 1
     mean, left, right = (_dense(x, size) for x in (mean, left, right))
     even = np.full(size, 1 / size)
     if not mean.any():
         scales = np.linalg.svdvals(right @ left)
-        is_singular = scales[-1] <= SINGULAR * scales[0]
+        is_singular = scales[-1] <= _SINGULAR * scales[0]
         return None if is_singular else Commuting(0j * even, scales, even, is_haar=haar)
     if is_plain and (eigenvalues := normal_eigenvalues(mean)) is not None:
         return Commuting(eigenvalues, np.full(size, left[0, 0]), even, is_haar=haar)
@@ -124,7 +139,7 @@ def _by_singular_values(
     return NotCommuting(mean, left, right, is_haar=haar)
 
 
-class FromSingularValues(WithGiven):
+class FromSingularValues(WithFixed):
     """With elliptic noise, the support that is outlined is that for circular noise."""
 
     kind = "from the singular values of L⁻¹(M − z)R⁻¹, for its form M + L·G·R"
@@ -147,6 +162,10 @@ class FromSingularValues(WithGiven):
 
     def _is_known_to_have_density(self) -> bool:
         return True
+
+    def _float_atoms(self) -> dict[complex, Fraction]:
+        own = self._outlined
+        return masses_of(own.eigenvalues[own.is_silent], own.weights[own.is_silent])
 
     def density(self, z: ComplexArray) -> FloatArray:
         try:
@@ -171,7 +190,7 @@ class FromSingularValues(WithGiven):
     def guide(self) -> ComplexArray:
         """Each component holds or surrounds an eigenvalue of M, so no sample is needed."""
         own = self._outlined
-        values = np.unique(own.eigenvalues)
+        values = np.unique(own.eigenvalues[~own.is_silent])
         if not self.is_bounded:
             return self._sample
         extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]

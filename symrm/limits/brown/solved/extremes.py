@@ -12,10 +12,9 @@ import numpy as np
 
 from symrm.dyson.plane.solution import PlaneSolution, PlaneSolver
 from symrm.errors import AccuracyError
+from symrm.limits.brown.measure import Height
 from symrm.limits.brown.solved.outline import crossings
 from symrm.numerics.arrays import ComplexArray, FloatArray
-
-Height = Callable[[ComplexArray], FloatArray]
 
 _RIVALS = 3  # local maxima of the outline that are followed
 _RAYS = 4  # on each side of the middle one; so each zoom narrows the fan that many times

@@ -14,11 +14,11 @@ from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.limits.brown.integrals import Transform, polygon_mass, potentials
 from symrm.limits.brown.invariance import turns_with_a_phase
-from symrm.limits.brown.measure import BrownMeasure
+from symrm.limits.brown.measure import Height, Searched
 from symrm.limits.brown.solved import outline
 from symrm.limits.brown.solved.density import ACCURACY, from_neighbours, is_accurate
 from symrm.limits.brown.solved.draws import Kernels, Proposal, by_rejection, tails
-from symrm.limits.brown.solved.extremes import Height, View, highest
+from symrm.limits.brown.solved.extremes import View, highest
 from symrm.limits.brown.solved.singular import LIGHTEST_CURVE, has_circle, has_curve
 from symrm.limits.brown.solved.survey import LIGHTEST, Survey, Window
 from symrm.limits.planner import Planner
@@ -35,7 +35,7 @@ _WIDENINGS = 40  # a window is doubled so often at most, until it holds all the 
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 
 
-class Solved(BrownMeasure):
+class Solved(Searched):
     """The measure of centre + `rest`. All work is done for `rest`, where it loses no digits."""
 
     _inner = "centre", "confirmed", "guide", "scale", "solver", "spread_mass", "tracing"
@@ -297,7 +297,7 @@ class Solved(BrownMeasure):
     def boundary(self) -> list[ComplexArray]:
         return [self._image(curve) for curve in self._curves]
 
-    def _highest(self, height: Height) -> complex:
+    def highest(self, height: Height) -> complex:
         points = self.atom_arrays()[0]
         if curves := self._curves:
             near = self._survey.solution[self._survey.solution.outside]
@@ -305,14 +305,6 @@ class Solved(BrownMeasure):
             top = highest(self._outlined, curves, view, near, has_curves=has_curves)
             points = np.append(points, self._image(np.array([top])))
         return complex(points[height(points).argmax()])
-
-    def spectral_radius(self) -> float:
-        return abs(self._highest(np.abs)) if self.is_bounded else np.inf
-
-    def rightmost(self) -> complex:
-        if not self.is_bounded:
-            raise self.unbounded()
-        return self._highest(np.real)
 
     def typical_points(self) -> ComplexArray:
         return self._sample + complex(self.centre)

@@ -1,13 +1,17 @@
 """Brown measures with given matrices or variance profiles. `rest` is then as it was written."""
 
+from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.fixed import FixedPart
+from symrm.dyson.factors.fixed import Company, FixedPart
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.plane.frames import InFrames
@@ -16,28 +20,27 @@ from symrm.dyson.plane.problem import PlaneProblem
 from symrm.dyson.plane.solution import PlaneSolver
 from symrm.dyson.profiles.cells import Cells, Coordinates
 from symrm.dyson.profiles.mesh import Mesh, first_breaks
-from symrm.errors import AccuracyError, UnsupportedError
+from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
-from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_term
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
-from symrm.limits.brown.solved.kernels import index_of, lightest_kernel, share_off_cycles
-from symrm.limits.brown.solved.pencil import REPEATS, has_tail, samples
+from symrm.limits.brown.solved.kernels import SAME, shared_eigenvalues, shared_masses
+from symrm.limits.brown.solved.models import Models, as_share
+from symrm.limits.brown.solved.pencil import has_tail, samples
+from symrm.limits.fixed.exact import is_exact, joint_spectrum
 from symrm.limits.fixed.parts import limits_with_fixed
-from symrm.limits.planner import LAW
 from symrm.limits.profiles.model import ProfileModel
-from symrm.limits.rewriting import split_terms
-from symrm.matrices.ensembles import Gaussian, Profiled, ProfiledGaussian, leaves
-from symrm.matrices.expression import Matrix, split_coefficient, walk
+from symrm.limits.rewriting import on_scalars, split_terms
+from symrm.matrices.ensembles import Gaussian, Profiled, leaves
+from symrm.matrices.expression import Matrix, split_coefficient
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.profiles.profile import Steps
+from symrm.numerics.arrays import ComplexArray, FloatArray
 
-SINGULAR = 1e-11  # a relative singular value of a sample that only a kernel explains
-_REPEATED = 1e-7  # relative; sampled eigenvalues repel, so several this close lie on an atom
-_LIGHTEST_ZERO = 1 / 400  # the share of a kernel that a sample of 1,200 rows still shows
-_EXTRAPOLATED = 2**40  # a mass with a longer denominator is a float that met no simple fraction
+_DENOMINATOR = 10**4  # an atom within rounding of so simple a fraction lies at that fraction
+_LEAST_SAMPLED = 1 / 400  # the share off the atoms that a sample of 1,200 rows still shows
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
 
@@ -47,56 +50,26 @@ class WithGiven(Solved):
 
     kind = "from the Dyson equation of its doubled pencil"
 
-    def _make_draws(self) -> np.ndarray:
-        """A kernel of any part can make an atom, so the sample must show the lightest."""
-        if self._known_atoms is not None or not self._rest.shape[0].has(n):
-            return samples(self._rest)
-        lightest = min(map(lightest_kernel, walk(self._rest)))
-        if lightest < _LIGHTEST_ZERO:
-            raise UnsupportedError(
-                f"A part of {self.matrix} may vanish on a share of only {lightest:.3g}, "
-                f"too little to tell which atoms that makes. Sample it with `eigenvalues`."
-            )
-        return samples(self._rest, lightest)
+    @abstractmethod
+    def _models(self) -> Models: ...
 
-    @cached_property
-    def _known_atoms(self) -> dict[Expr, Expr] | None:
-        """Those that a theorem gives, with no sample."""
+    def _make_draws(self) -> np.ndarray:
+        return samples(self._rest, max(self.spread_mass, _LEAST_SAMPLED))
+
+    def _float_atoms(self) -> dict[complex, Fraction]:
         if self._is_known_to_have_density() or self._has_free_normal_term():
             return {}
-        letter = split_coefficient(self._rest)[1]
-        mass = share_off_cycles(letter.variances) if isinstance(letter, ProfiledGaussian) else None
-        return None if mass is None else {sympy.S.Zero: mass} if mass else {}
+        return shared_masses(self._models())
 
     def _find_atoms(self) -> dict[Expr, Expr]:
-        """A sample has every kernel that the limit has. Its mass comes from the law of a power."""
-        if self._known_atoms is not None:
-            return self._known_atoms
-        if not (values := self._eigenvalues).any():  # it is strictly triangular
-            return {sympy.S.Zero: sympy.S.One}
-        atoms = {}
-        if np.linalg.cond(self._draws[0]) * SINGULAR > 1:
-            mass = self._kernel(self._rest)  # 0 if the sample is only ill conditioned
-            if mass != 0 and (index := index_of(self._draws[0])) > 1:
-                mass = self._kernel(self._rest**index)
-            atoms = {sympy.S.Zero: mass} if mass != 0 else {}
-            values = values[np.argsort(np.abs(values))][round(len(values) * float(mass)) + 1 :]
-        is_near = np.abs(values[:, None] - values) < _REPEATED * np.abs(values).max(initial=0)
-        if (repeated := values[is_near.sum(axis=1) >= REPEATS]).size:
-            raise UnsupportedError(
-                f"Beside given matrices or a profile, an atom is only found at the constant term, "
-                f"but {self.matrix} has one near {repeated[0] + complex(self.centre):.6g}. Sample "
-                f"it with `eigenvalues`."
-            )
-        return atoms
-
-    def _kernel(self, matrix: Matrix) -> Expr:
-        mass = self._planner.answer(LAW, matrix * matrix.H).mass_at_zero()
-        if mass.is_Rational and mass.q > _EXTRAPOLATED:
-            raise AccuracyError(
-                f"The mass of the atom of {self.matrix} could not be found exactly."
-            )
-        return mass
+        """Most lie at the values that are left when the random matrices are 0."""
+        found, atoms = self._float_atoms(), Counter[Expr]()
+        names = {complex(x): x for x in _values_without_noise(self._rest)} if found else {}
+        error = SAME * max(map(abs, [0, *found, *names]))
+        for z, mass in sorted(found.items(), key=lambda atom: (atom[0].real, atom[0].imag)):
+            known = [name for value, name in names.items() if abs(value - z) <= error / 100]
+            atoms[known[0] if known else _simplest(z, error)] += sympy.Rational(mass)
+        return dict(atoms)
 
     @cached_property
     def is_bounded(self) -> bool:
@@ -105,6 +78,30 @@ class WithGiven(Solved):
         laws = (x.values for x in diagonals if isinstance(x.values, Law) and not x.size.is_number)
         is_far = any(not np.isfinite(np.array(law.support(), float)).all() for law in laws)
         return not (is_far or has_tail(self._rest))
+
+
+def _values_without_noise(matrix: Matrix) -> list[Expr]:
+    cells = joint_spectrum(fixed_letters(matrix)) if is_exact(matrix) else []
+    zeros = dict.fromkeys(leaves(matrix), sympy.S.Zero)
+    values = (sympy.expand(on_scalars(matrix, {**zeros, **own})) for _, own in cells)
+    return [x for x in values if x.is_number and x.is_finite]
+
+
+def _simplest(z: complex, error: float) -> Expr:
+    fractions = (Fraction(x).limit_denominator(_DENOMINATOR) for x in (z.real, z.imag))
+    real, imaginary = (
+        sympy.Rational(simple) if abs(simple - x) <= error / 100 else sympy.Float(x)
+        for simple, x in zip(fractions, (z.real, z.imag), strict=True)
+    )
+    return real + sympy.I * imaginary
+
+
+def masses_of(values: ComplexArray, weights: FloatArray) -> dict[complex, Fraction]:
+    """Add up the weights of equal values."""
+    points, index = np.unique(values, return_inverse=True)
+    ends = map(as_share, np.cumsum([0, *np.bincount(index, weights)]))
+    masses = (high - low for low, high in pairwise(ends))
+    return {complex(z): mass for z, mass in zip(points, masses, strict=True) if mass}
 
 
 def limits_of(matrix: Matrix) -> list[Matrix]:
@@ -117,8 +114,11 @@ def limits_of(matrix: Matrix) -> list[Matrix]:
 
 
 class WithFixed(WithGiven):
-    def _make_solvers(self) -> list[PlaneProblem]:
+    def _make_solvers(self) -> Sequence[PlaneSolver]:
         return [PlaneProblem(InFrames(small_pencil(x))) for x in limits_of(self._rest)]
+
+    def _models(self) -> Models:
+        return Models.with_fixed(small_pencil(limits_of(self._rest)[0]))
 
     def _is_known_to_have_density(self) -> bool:
         return has_smoothing_term(limits_of(self._rest)[0], self._planner)
@@ -127,7 +127,26 @@ class WithFixed(WithGiven):
         return has_free_normal_term(limits_of(self._rest)[0])
 
 
+class WithoutNoise(WithFixed):
+    kind = "made of atoms"
+
+    def _float_atoms(self) -> dict[complex, Fraction]:
+        company = Company((self._rest,), is_cut=False)
+        if (entries := company.entries(self._rest)).ndim == 1:
+            return masses_of(entries, company.weights(self._rest))
+        counts = shared_eigenvalues(entries, entries, [])
+        if counts.total() < len(entries):
+            raise AccuracyError(
+                f"{self.matrix} is so far from normal that floats do not tell its eigenvalues."
+            )
+        return {z: Fraction(count, len(entries)) for z, count in counts.items()}
+
+
 class WithProfiles(WithGiven):
+    def _models(self) -> Models:
+        model = ProfileModel(self._rest)
+        return Models.with_profiles(model.small_pencil(model.limit))
+
     def _make_solvers(self) -> Sequence[PlaneSolver]:
         model = ProfileModel(self._rest)
         # The equation is solved for a multiple whose entries are near 1.
@@ -163,21 +182,6 @@ class WithProfiles(WithGiven):
                 return solvers
             breaks = tuple(sorted([*breaks, *np.convolve(breaks, [0.5, 0.5], "valid").tolist()]))
         return [on(Mesh(breaks, terms)) for terms in _TERMS]
-
-    def _find_atoms(self) -> dict[Expr, Expr]:
-        """A triangular part has an atom, but the eigenvalues of a sample only tend to it."""
-        from scipy.sparse.csgraph import connected_components
-
-        atoms, letters = super()._find_atoms(), leaves(self._rest).values()
-        lines = (line for x in letters if isinstance(x, Profiled) for line in x.variances.lines)
-        if any(line.a * line.b < 0 for line in lines):
-            labels = connected_components(self._draws[0] != 0, connection="strong")[1]
-            if (np.bincount(labels) == 1).sum() >= REPEATS + len(labels) * sum(atoms.values()):
-                raise UnsupportedError(
-                    f"A profile makes a part of {self.matrix} triangular, and the atoms of that "
-                    f"part are not found. Write it as a block matrix."
-                )
-        return atoms
 
     def _is_known_to_have_density(self) -> bool:
         """A Gaussian matrix whose variances have a positive bound holds a circular term."""

@@ -1,98 +1,145 @@
-"""The kernels that make atoms beside given matrices and variance profiles."""
+"""The atoms beside given matrices and profiles: the eigenvalues that all models of a pencil share.
+
+Let v list the rows of a model, and let m(v) be the multiplicity of such an eigenvalue. A direct sum
+of two models is a special one, so m(u + v) ≤ m(u) + m(v), and in the limit m is convex. Write the
+true shares as Σ tₖ·vₖ, with small whole vₖ and tₖ > 0. If m(Σ vₖ) = Σ m(vₖ), then m is linear
+between the vₖ, and the atom is Σ tₖ·m(vₖ), however light it is.
+"""
 
 import math
+from collections import Counter
+from contextlib import suppress
 from fractions import Fraction
-from itertools import pairwise
+from functools import cache
+from itertools import combinations, pairwise
 
 import numpy as np
-import sympy
-from sympy import Expr
 
-from symrm.dyson.factors.fixed import Company
-from symrm.exact.symbols import n
-from symrm.limits.fixed.parts import is_part
-from symrm.matrices.ensembles import Invariant, Profiled, Wishart
-from symrm.matrices.expression import Matrix, Product
-from symrm.matrices.profiles.profile import Profile, middles
+from symrm.errors import AccuracyError, UnsupportedError
+from symrm.limits.brown.solved.models import Models, as_share
+from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.rounding import ROUNDING
 
-_MOST_UNITS = 10**6  # the common denominator of the cuts, up to which floats count whole units
+_Corner = tuple[int, ...]
 
+_SIDES = 12, 60  # rows of a first model; and of another, if an inverse does not exist in that
+_MOST_ROWS = 700  # or else twice those of the given matrices
+SAME = 1e-10  # relative; eigenvalues of two models that agree so far owe nothing to chance
+# Rounding spreads a Jordan block of size k by its k-th root.
+_SPREADS = SAME, 1e-7, 1e-5, 1e-3, 1e-2, 0.1
+_ILL_CONDITIONED = 1e-5  # an eigenvalue that rounding moves so far may belong to a longer block
 
-def index_of(array: np.ndarray) -> int:
-    """Return the least k for which no later power has a larger kernel than the k-th."""
-    from scipy.linalg import orth
-
-    # The powers themselves would lose their small singular values to rounding.
-    k, image = 1, orth(array)
-    while image.size and (smaller := orth(array @ image)).shape != image.shape:
-        k, image = k + 1, smaller
-    return k
-
-
-def lightest_kernel(node: Matrix) -> float:
-    """Return the least share on which it may vanish, or 1 if there is none."""
-    if is_part(node):
-        return _lightest_zero(node)
-    if isinstance(node, Profiled):
-        return _narrowest_gap(node.variances)
-    if isinstance(node, Invariant):
-        return float(node.law.mass_at_zero()) or 1
-    if isinstance(node, Wishart):
-        inner = [node.samples]
-    else:
-        inner = [x.shape[1] for x in node.factors[:-1]] if isinstance(node, Product) else []
-    lacks = (1 - sympy.limit(side / node.shape[0], n, sympy.oo) for side in inner)
-    return float(min((x for x in lacks if x > 0), default=1))
+LONG_DIAGONAL = (
+    "On rows that no noise reaches, the eigenvalues of this matrix follow a function or a long "
+    "list along a diagonal. Give arrays of at most 300 values."
+)
+_IN_FLOATS = "Floats do not tell the atoms of this Brown measure"
+_ADVICE = "Sample it with `eigenvalues`."
 
 
-def _narrowest_gap(profile: Profile) -> float:
-    """A kernel needs zeros along the diagonal. Its share is a difference of widths of steps."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import structural_rank
-
-    cuts = _cuts(profile)
-    marks = sorted({*cuts, *(1 - t for t in cuts)})
-    x, gaps = np.array(middles(marks), float), {high - low for low, high in pairwise(marks)}
-    if (pattern := profile.at(x[:, None], x) != 0).diagonal().all():
-        return 1
-    if profile.is_stepped and len(gaps) == 1:
-        return float(1 - structural_rank(csr_array(pattern)) / len(x)) or 1
-    return float(min(gaps))
+def shared_masses(models: Models) -> dict[complex, Fraction]:
+    """Return the atoms."""
+    for side in _SIDES:
+        with suppress(np.linalg.LinAlgError):
+            return _masses(models, _first_corners(models, side))
+    raise AccuracyError(f"{_IN_FLOATS}, since an inverse in it is nearly singular. {_ADVICE}")
 
 
-def _lightest_zero(part: Matrix) -> float:
-    """Return the least share of a step of a diagonal with the value 0, or 1 if there is none."""
-    company = Company((part,), is_cut=False)
-    if company.representation.is_quadrature or (entries := company.entries(part)).ndim == 2:
-        return 1
-    return float(company.weights(part)[entries == 0].min(initial=1))
+def _first_corners(models: Models, side: int) -> dict[_Corner, Fraction]:
+    """Return the tₖ of the vₖ. For a uniform θ, the mean of ⌊x + θ⌋ is x."""
+    places = models.places
+
+    def rounded(unit: Fraction) -> dict[_Corner, Fraction]:
+        steps = sorted({Fraction(0), Fraction(1), *(-x * unit % 1 for x in places)})
+        return {
+            tuple(math.floor(x * unit + low) for x in places): (high - low) / unit
+            for low, high in pairwise(steps)
+        }
+
+    whole = Fraction(
+        math.lcm(*(x.denominator for x in places)), math.gcd(*(x.numerator for x in places))
+    )
+    least = Fraction(math.ceil(side / places[-1])) if models.arrays else side / places[-1]
+    corners = rounded(least)
+    return corners if whole > least * len(corners) else rounded(whole * math.ceil(least / whole))
 
 
-def _cuts(profile: Profile) -> list[Fraction]:
-    """Return 0, 1 and the places between at which its lines meet the sides of the square."""
-    cuts = {(c - b * y) / a for a, b, c in profile.lines if a for y in (0, 1)}
-    cuts |= {(c - a * x) / b for a, b, c in profile.lines if b for x in (0, 1)}
-    return sorted({Fraction(0), Fraction(1), *(t for t in cuts if 0 < t < 1)})
+def _masses(models: Models, corners: dict[_Corner, Fraction]) -> dict[complex, Fraction]:
+    """Where m bends between two corners, their sum replaces one, as in Euclid's algorithm."""
+    places, rng, points = models.places, np.random.default_rng(0), list[complex]()
+    most = max(_MOST_ROWS, 2 * max(corner[-1] for corner in corners))
+
+    @cache
+    def counts(*terms: _Corner) -> Counter[complex]:
+        rows = dict(zip(places, _sum(*terms), strict=True))
+        if rows[places[-1]] > most:
+            raise AccuracyError(f"{_IN_FLOATS}, which would take too large a model. {_ADVICE}")
+        return shared_eigenvalues(models.draw(rows, rng), models.draw(rows, rng), points)
+
+    def is_linear(*terms: _Corner) -> bool:
+        return counts(*terms) == sum(map(counts, terms), Counter())
+
+    # A cell of one row makes matrices commute, so the sum is taken twice.
+    while (seen := sum(map(counts, corners), Counter())) and not is_linear(*corners, *corners):
+        if counts(*corners, *corners).keys() - seen.keys():
+            raise UnsupportedError(LONG_DIAGONAL)
+        if pair := next((x for x in combinations(corners, 2) if not is_linear(*x)), None):
+            light, heavy = sorted(pair, key=corners.__getitem__)
+            corners[_sum(*pair)] = share = corners.pop(light)
+            corners[heavy] -= share
+            corners = {x: t for x, t in corners.items() if t}
+        else:
+            corners = {_sum(x, x): t / 2 for x, t in corners.items()}
+    total = sum(map(as_share, models.pencil.sizes[: models.pencil.outputs]))
+    return {z: sum(t * counts(x)[z] for x, t in corners.items()) / Fraction(total) for z in seen}
 
 
-def share_off_cycles(profile: Profile) -> Expr | None:
-    """Return the atom of a square Gaussian matrix with a stepped profile, or None.
+def _sum(*corners: _Corner) -> _Corner:
+    return tuple(map(sum, zip(*corners, strict=True)))
 
-    Its eigenvalues off 0 are as many as the rows that disjoint cycles of its entries can cover.
-    That is the largest circulation among the steps, in which none passes on more than its width.
+
+def _eigenvalues(matrix: ComplexArray) -> ComplexArray:
+    """Split a block triangular form first, since rounding would spread its Jordan blocks."""
+    from scipy.sparse.csgraph import connected_components
+
+    count, labels = connected_components(matrix != 0, connection="strong")
+    blocks = (matrix[np.ix_(labels == k, labels == k)] for k in range(count))
+    return np.concatenate([np.zeros(0, complex), *map(np.linalg.eigvals, blocks)])
+
+
+def shared_eigenvalues(
+    first: ComplexArray, second: ComplexArray, points: list[complex]
+) -> Counter[complex]:
+    """Count those of two matrices. One among the known `points` keeps its digits; others join them.
+
+    Rounding spreads a multiple eigenvalue z, but the polynomial of the cluster stays near (x − z)ᵏ.
     """
-    from scipy.optimize import linprog
-    from scipy.sparse import eye_array
+    from scipy.sparse.csgraph import connected_components
 
-    if not profile.is_stepped:
-        return None
-    cuts = _cuts(profile)
-    x, units = np.array(middles(cuts), float), math.lcm(*(t.denominator for t in cuts))
-    if (pattern := profile.at(x[:, None], x) != 0).diagonal().all():
-        return sympy.S.Zero
-    if units > _MOST_UNITS or not pattern.any():
-        return None
-    leaving, entering = (eye_array(len(x), format="csc")[:, k] for k in pattern.nonzero())
-    widths = np.diff([int(t * units) for t in cuts])
-    best = linprog(-np.ones(pattern.sum()), leaving, widths, leaving - entering, 0 * widths)
-    return 1 - sympy.Rational(round(-best.fun), units)
+    size, found = len(first), Counter[complex]()
+    # A few roundings more show which digits are sure.
+    jitter = 1 + 4 * ROUNDING * np.exp(1j * np.arange(size**2) ** 2.0).reshape(size, size)
+    own, other, again = map(_eigenvalues, (first, second * jitter, first * jitter))
+    scale = float(np.linalg.norm(first) / max(size, 1) ** 0.5) or 1.0
+    z, is_own = np.append(own, other) / scale, np.arange(2 * size) < size
+    for spread in _SPREADS:
+        labels = connected_components(np.abs(z[:, None] - z) < spread, directed=False)[1]
+        is_left = np.ones(len(z), bool)
+        for k in np.flatnonzero(np.bincount(labels) > 1):
+            cluster, mine = z[labels == k], z[(labels == k) & is_own]
+            if 2 * len(mine) != len(cluster):
+                continue
+            errors = [np.poly(x - mine.mean())[1:] for x in (mine, z[(labels == k) & ~is_own])]
+            if np.abs(errors).max() < SAME * len(mine):
+                mean = mine.mean()
+                point = complex(
+                    *(x * scale * (abs(x) > SAME / 100) for x in (mean.real, mean.imag))
+                )
+                known = [x for x in points if abs(x - point) < 10 * SAME * scale]
+                points += [point] * (not known)
+                found[known[0] if known else point] += len(mine)
+                is_left[labels == k] = False
+        z, is_own = z[is_left], is_own[is_left]
+    if (np.abs(z[is_own, None] - again / scale).min(axis=1, initial=1) > _ILL_CONDITIONED).any():
+        raise AccuracyError(f"{_IN_FLOATS}, whose matrices are too far from normal. {_ADVICE}")
+    return found

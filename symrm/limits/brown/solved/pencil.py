@@ -19,7 +19,7 @@ from symrm.matrices.expression import Inverse, Matrix, walk
 from symrm.matrices.sampling import sample
 
 _SAMPLE_ROWS = 200  # of the matrices whose eigenvalues say where to look
-REPEATS = 3  # an atom shows as so many equal eigenvalues
+_FEWEST = 3  # samples, or rows of a light part
 _FAR_POINTS = 64  # on a circle far beyond the sample
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 
@@ -31,10 +31,10 @@ def samples(matrix: Matrix, lightest: float = 1) -> np.ndarray:
     """
     sides = [side for node in walk(matrix) for side in node.shape]
     if not sympy.Tuple(*sides).has(n):
-        count = max(_SAMPLE_ROWS // int(matrix.shape[0]), REPEATS)
+        count = max(_SAMPLE_ROWS // int(matrix.shape[0]), _FEWEST)
         return np.array([sample(matrix, rng=seed) for seed in range(count)])
     shares = [float(sympy.limit(side / n, n, sympy.oo)) for side in set(sides) if side.has(n)]
-    size = round(max(_SAMPLE_ROWS / max(shares), REPEATS / (lightest * min(shares))))
+    size = round(max(_SAMPLE_ROWS / max(shares), _FEWEST / (lightest * min(shares))))
     return np.array([sample(matrix, size, rng=0)])
 
 
