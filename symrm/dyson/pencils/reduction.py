@@ -185,6 +185,9 @@ class _Realization:
                     if column := sparse.times(state.column, a):
                         row = sparse.times(state.row, self.a.get(x.adjoint, {}))
                         queue.append(_State(x.rows, row, column))
+        states = [_State(state.size, dict(state.row), dict(state.column)) for state in states]
+        if self._field.is_rational:  # a row would need the conjugate of any other multiplier
+            _to_echelon_form(states)
         return _diagonalised(states)
 
     def _plain_states(self) -> list[_State]:
@@ -239,9 +242,22 @@ def _closure(starts: Mapping[Generator, Rows], steps: Mapping[Generator, Rows]) 
     return list(span.basis.values())
 
 
-def _diagonalised(states: list[_State]) -> list[_State]:
+def _to_echelon_form(states: list[_State]) -> None:
+    """Combine the states until each column has a 1 where the others have 0.
+
+    Past an inverse, the columns of long words are nearly parallel, like any powers of a matrix.
+    These stay close to the unit vectors of the given pencil, and so keep its few, modest entries.
+    """
+    for state in states:
+        pivot = min(state.column)
+        for other in states:
+            if share := (other.column.get(pivot, 0) - (other is state)) / state.column[pivot]:
+                sparse.accumulate(other.column, dict(state.column), -share)
+                sparse.accumulate(other.row, dict(state.row), -share)
+
+
+def _diagonalised(pending: list[_State]) -> list[_State]:
     """Bring the Hermitian Hankel matrix to blocks of size 1 and 2, and drop its kernel."""
-    pending = [_State(state.size, dict(state.row), dict(state.column)) for state in states]
     done = []
     while pending:
         first = pending.pop(0)
