@@ -16,6 +16,7 @@ _STEPS = 120  # of Arnoldi's method; past that, forming the matrix is quicker
 _SINGLE_GOAL, _SINGLE_UNITS = 1e-5, 1e-9
 _EXHAUSTED = 1e-18  # a new basis vector this short is 0, and still divides in single precision
 _REAL_PAYS = 40  # past this size, real elimination saves more than the test for it costs
+_CACHED_ENTRIES = 25_000  # 400 kB; ten times as many cost four times as much for each
 _PIVOTED = 12  # up to this size, a full elimination with pivots costs no more than an `Arrow`
 
 
@@ -28,6 +29,21 @@ class Operator(NamedTuple):
     dense: Callable[[slice], ComplexArray]
     #: Multiplies vectors by rough inverses, if the matrices are too far from the identity.
     preconditioner: Callable[[ComplexArray], ComplexArray] = np.asarray
+
+
+@dataclass(frozen=True)
+class LongStack:
+    """A stack of matrices that are formed a few at a time, just before they are used."""
+
+    dense: Callable[[slice], ComplexArray]
+    count: int
+    size: int
+
+    def __getitem__(self, rows: slice) -> ComplexArray:
+        return self.dense(rows)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> ComplexArray:
+        return np.concatenate([self[rows] for rows in cached_runs(self.count, self.size**2)])
 
 
 @dataclass(frozen=True)
@@ -62,6 +78,10 @@ class Arrow:
         return np.block([[square, self.columns], [self.rows, self.corner]])
 
 
+#: The forms in which `solve_linear` takes a stack.
+Matrices = ComplexArray | LongStack | Operator | Arrow
+
+
 def with_hub(
     diagonal: ComplexArray, column: ComplexArray, row: ComplexArray, corner: ComplexArray
 ) -> ComplexArray | Arrow:
@@ -73,6 +93,12 @@ def with_hub(
     matrices[:, range(size), range(size)] = diagonal
     matrices[:, :-1, -1], matrices[:, -1, :-1], matrices[:, -1, -1] = column, row, corner
     return matrices
+
+
+def cached_runs(count: int, entries: int) -> list[slice]:
+    """Cut a stack of matrices into runs whose temporary arrays need no fresh pages of memory."""
+    size = max(1, _CACHED_ENTRIES // max(entries, 1))
+    return [slice(start, start + size) for start in range(0, max(count, 1), size)]
 
 
 def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
@@ -92,7 +118,7 @@ def solve_each(matrices: ComplexArray, sides: ComplexArray) -> ComplexArray:
 
 
 def solve_linear(
-    matrices: ComplexArray | Operator | Arrow,
+    matrices: Matrices,
     sides: ComplexArray,
     units: FloatArray,
     goals: Any = RESIDUAL_GOAL,
@@ -105,7 +131,9 @@ def solve_linear(
         return matrices.solve(sides)
     units = (units / units.max(axis=1, keepdims=True))[..., None]
     if not isinstance(matrices, Operator):
-        return solve_each(matrices / units, sides / units)  # the units guide the pivoting
+        factors, runs = 1 / units, cached_runs(len(units), units.shape[1] ** 2)
+        scaled = ((matrices[r] * factors[r], sides[r] * factors[r]) for r in runs)
+        return np.concatenate([solve_each(*pair) for pair in scaled])  # the units guide the pivots
     goals = np.broadcast_to(goals, sides[:, 0].shape)
     is_rough = goals.min() >= _SINGLE_GOAL and units.min() > _SINGLE_UNITS
     dtype = np.complex64 if is_rough else complex

@@ -29,7 +29,7 @@ UNKNOWNS = Limit("dyson_unknowns", 2500, "number of unknowns in the Dyson equati
 #: From this many unknowns on, the Jacobian is applied to vectors and not formed.
 MANY_UNKNOWNS = 150
 _SAFER_BY_ELIMINATION = 4  # beside a hard edge, that bound is so many times higher
-_MANY_ENTRIES = 40_000  # in a batch of Jacobians: Arnoldi's method then pays for smaller ones too,
+_MANY_ENTRIES = 80_000  # in a batch of Jacobians: Arnoldi's method then pays for smaller ones too,
 _SOME_UNKNOWNS = 20  # down to this size
 
 _HEIGHTS = 0.6 ** np.arange(1, 15)  # shares of the way down; one damped step is taken at each

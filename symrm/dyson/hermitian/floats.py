@@ -18,7 +18,7 @@ from symrm.dyson.factors.self_energy import Linear, Sandwiches
 from symrm.dyson.hermitian.frames import Frames, Term
 from symrm.dyson.linear_algebra import invert
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.linear import Operator
+from symrm.numerics.linear import LongStack, Operator, cached_runs
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.rounding import ROUNDING
 
@@ -215,7 +215,7 @@ class Evaluation:
 
     def jacobian(
         self, real: BoolArray, shift: FloatArray, *, large: bool
-    ) -> ComplexArray | Operator:
+    ) -> ComplexArray | LongStack | Operator:
         """Return ∂F/∂u + shift, without its imaginary part where that is only rounding."""
         frames, dependences = self._pencil.frames, list(self._dependences())
         count, unknowns = self._u.shape
@@ -231,7 +231,8 @@ class Evaluation:
             return matrices
 
         if not large:
-            return dense(slice(None))
+            is_short = len(cached_runs(count, unknowns**2)) == 1
+            return dense(slice(None)) if is_short else LongStack(dense, count, unknowns)
         blocks = {term.target.start: term.target for term in frames.terms}.values()
         some_real = real.any()
 

@@ -8,7 +8,7 @@ import numpy as np
 from flint import acb
 
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.linear import Arrow, Operator
+from symrm.numerics.linear import Matrices
 from symrm.numerics.rounding import ROUNDING, UNDERFLOW
 
 
@@ -16,7 +16,7 @@ class FirstOrder(NamedTuple):
     """F and S to first order, for n points and d unknowns. Noise is as in `rounding.py`."""
 
     residual: ComplexArray  # F, (n, d)
-    jacobian: ComplexArray | Operator | Arrow  # ∂F/∂u, (n, d, d)
+    jacobian: Matrices  # ∂F/∂u, (n, d, d)
     drift: ComplexArray  # ∂F/∂z, (n, d)
     noise: ComplexArray  # of F, (n, d)
     value: ComplexArray  # S, (n,)

@@ -14,8 +14,8 @@ from flint import acb, acb_mat, arb
 
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
-from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.numerics.linear import Arrow, Operator, solve_linear
+from symrm.numerics.arrays import FloatArray
+from symrm.numerics.linear import Matrices, solve_linear
 from symrm.numerics.newton.equations import Equations
 from symrm.numerics.newton.step import differences, largest, residual_and_value
 
@@ -122,7 +122,7 @@ def _is_slow(size: arb, rate: arb, bits: int, cost: int) -> bool:
     return float((size.log() + bits * math.log(2)) / -rate.log()) > 2 * (cost + 2)
 
 
-def float_solver(jacobian: ComplexArray | Operator | Arrow, units: FloatArray) -> Solver:
+def float_solver(jacobian: Matrices, units: FloatArray) -> Solver:
     """Return the solver of a stack of one Jacobian in floats; `units` is as in `solve_linear`."""
 
     def apply(side: Sequence[acb]) -> list[acb]:
