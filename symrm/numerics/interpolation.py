@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from symrm.numerics.arrays import FloatArray
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.panels import PanelFitter, Panels, chebyshev_rule
 
 _TOLERANCE = 2e-14  # relative to the scale; just above the rounding of the coefficients
@@ -15,6 +15,27 @@ _TOLERANCE = 2e-14  # relative to the scale; just above the rounding of the coef
 def hermite_cubic(t: FloatArray, rise: Any, s0: Any, s1: Any) -> Any:
     """Hermite's cubic from 0 at t = 0 to `rise` at t = 1, with the slopes s0 and s1 there."""
     return t * rise + t * (1 - t) * ((1 - t) * (s0 - rise) + t * (rise - s1))
+
+
+def local_quintic(
+    nodes: FloatArray, values: ComplexArray, x: FloatArray
+) -> tuple[ComplexArray, FloatArray, FloatArray]:
+    """Interpolate each row through the three nodes on each side of x, in Newton's form.
+
+    Return the values, their errors and the span of those nodes; NaN where one of them is missing.
+    The error is the last term, or what that would be one node away if it vanishes by chance.
+    """
+    first, margin = nodes.searchsorted(x) + 1, np.full((1 + len(values), 4), np.nan)
+    padded = np.hstack([margin, np.vstack([nodes, values]), margin])
+    nodes, differences = padded[0].real, padded[1:]
+    result, product = differences[:, first], np.ones(len(x))
+    for order in range(1, 6):
+        differences = np.diff(differences) * (1 / (nodes[order:] - nodes[:-order]))
+        product *= x - nodes[first + order - 1]
+        result += differences[:, first] * product
+    last = np.fmax.reduce(np.abs(differences[:, first + np.array([[-1], [0], [1]])]), axis=1)
+    errors = np.where(np.isnan(result), np.nan, np.abs(last * product))
+    return result, errors, nodes[first + 5] - nodes[first]
 
 
 def interpolated(

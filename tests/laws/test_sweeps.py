@@ -116,3 +116,18 @@ def test_a_curve_needs_no_table_for_a_thousand_densities(make, low, high):
     assert not np.isnan(found).any()
     exact = law.pdf([Rational(point) for point in x[rows]], dps=16).astype(float)
     assert_allclose(found[rows], exact, rtol=1e-13, atol=0)
+
+
+def test_a_pencil_with_inverses_keeps_the_entries_of_its_expression():
+    inverse = (1 + X * X + Y * Y).inv()
+    pencil = small_pencil(inverse * Y * X + X * Y * inverse + X * inverse**2 * X)
+    entries = {abs(value) for matrix in pencil.matrices for value in matrix.values()}
+    assert entries <= {1, 2}
+
+
+def test_interpolated_corrections_keep_ten_digits_at_every_point():
+    # Some predictions of this law have a spurious pole between two samples.
+    letter = rm.Invariant("B", rm.Discrete([-1, 0.5, 2]))
+    half = letter * Y * X + X * letter**2 * X + Y * letter
+    law, x = rm.law(X + half + half.T), np.linspace(-14, 34, 2000)
+    assert_allclose(swept(law.dyson, x), law.table.density(x), rtol=2e-11, atol=0)
