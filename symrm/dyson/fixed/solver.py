@@ -46,6 +46,8 @@ class UnboundedError(Exception):
 class StageEquations(HalfPlaneEquations):
     """F = u − (right sides). z moves one ridge, to its known value minus side·(z − end)."""
 
+    tests_branch = False
+
     def __init__(
         self,
         solver: Solver,

@@ -25,6 +25,9 @@ _POWERS = -3, 1  # the range of p: from a double pole of u to a point where it i
 _OFF_THE_POLE = 1.000001  # for 1, so that ∫ hᵖ dh has one formula at p = −1 too
 _PURE_POWER = 0.3  # how closely h·u′/u must match p + 1 for u itself to count as a power of h
 _WORST_MISS = 1.5  # a correction this much longer than the prediction has jumped to another path
+# Where no test tells the branch, a correction must be less than moving z by this share of its new
+# offset would cause, and in the last step less than the next share of the prediction.
+_SURE, _SURE_MISS = 1.0, 0.3
 _STRAIGHT = 0.5, 0.25  # relative changes of du/dz, in the last step and in what is left of the path
 # The ratio is raised to a power: after a failure, and by how far off the prediction was.
 _RETREAT, _SURPRISES, _BOLDNESS = 0.4, np.array([0.3, 1]), np.array([2, 1.3, 1])
@@ -143,14 +146,17 @@ def descend(
             equations.take(index), last.u + move, z[index] + target, _SLACK * np.abs(target)
         )
         miss = step.norm(as_floats(step.u - last.u) - move)
-        good &= (miss / step.norm(move) < _WORST_MISS) | in_noise
+        surprise = miss / step.norm(step.slope) / np.abs(target)
+        is_near = miss / step.norm(move) < _WORST_MISS
+        if not equations.tests_branch:
+            is_near &= np.where(arriving, miss / step.norm(move) < _SURE_MISS, surprise < _SURE)
+        good &= is_near | in_noise
 
         bend = step.norm(step.slope - last.slope) / step.norm(last.slope)
         ready[index] = good & (bend < _STRAIGHT[0]) & (bend * shrink < _STRAIGHT[1] * (1 - shrink))
         fitted = fitted_power(last.slope, step.slope, shrink)
         doubted = power[index] / np.where(arriving, 1, 2)[:, None]  # a last step uses no power
         power[index] = np.where(good[:, None], fitted, doubted)
-        surprise = miss / step.norm(step.slope) / np.abs(target)
         boldness = np.where(good, _BOLDNESS[_SURPRISES.searchsorted(surprise, "right")], _RETREAT)
         ratio[index] = np.maximum(ratio[index] ** np.where(arriving, 1, boldness), _LEAST_RATIO)
         failures[index] += ~good

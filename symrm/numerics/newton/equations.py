@@ -60,6 +60,8 @@ class HalfPlaneEquations(Equations):
 
     #: The distance in z over which the solution changes, away from its singular points.
     scale: float
+    #: Whether `is_positive` tells the true branch. If not, only the path from above does.
+    tests_branch = True
 
     @abstractmethod
     def start(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
