@@ -15,7 +15,7 @@ from symrm.limits.finite_rank import FEW, finite_ranks, is_narrow
 from symrm.limits.fixed.merging import as_one, is_numeric
 from symrm.limits.fixed.model import is_random
 from symrm.limits.vectors.rounding import denoised
-from symrm.matrices.ensembles import Ensemble, Gaussian, Invariant, Letter, Wishart, leaves
+from symrm.matrices.ensembles import Ensemble, Gaussian, Haar, Invariant, Letter, Wishart, leaves
 from symrm.matrices.expression import (
     Identity,
     Matrix,
@@ -136,12 +136,19 @@ def _in_small_clusters(ordered: NDArray[Any], noise: float) -> NDArray[Any]:
 
 
 def _spiked_invariant(letter: Invariant, law: Discrete, any_bulk: bool) -> Written | None:
-    """With Π for the projection on random vectors, it is (1 − Π)·B·(1 − Π) and the spikes."""
+    """If the other eigenvalues are equal, the spikes lie on random vectors. Else it is U·D·U*.
+
+    Cutting random vectors out of a bulk that is no number would put eigenvalues into its gaps.
+    """
     size = letter.size
     if not law.free_symbols:  # seen in floats, since a long spectrum is slow to make exact
         values = np.repeat(law.point_array, np.rint(int(size) * law.weight_array).astype(int))
         if len(values) != size or not len(places := _spikes(values, any_bulk)):
             return None
+        if np.ptp(np.delete(values, places)) > 0:
+            haar = Haar(f"{letter.name}′", size, field=letter.field)
+            diagonal = _spiked_given(letter, values, None, any_bulk)
+            return diagonal and (lambda f: haar * diagonal(f) * haar.H)
     masses = (
         zip(law.points, law.weights, strict=True) if law.free_symbols else law.exact_atoms.items()
     )
@@ -149,22 +156,12 @@ def _spiked_invariant(letter: Invariant, law: Discrete, any_bulk: bool) -> Writt
     if not all(count.is_Integer for count in counts.values()):
         return None
     points = [point for point, count in counts.items() for _ in range(count)]
-    if law.free_symbols and not len(places := _symbolic_spikes(points)):
+    if not len(places := _symbolic_spikes(points)):
         return None
-    spikes = [points[k] for k in places]
-    rest = [point for point in points if point not in spikes]
-    one, bulk = Identity(size), Invariant(f"{letter.name}′0", rest, size, field=letter.field)
-    names = (f"{letter.name}′{k}" for k in range(1, len(spikes) + 1))
-    vectors = (Gaussian(name, size, 1, field=letter.field) for name in names)
-    lines = [u * u.H / size for u in vectors]
-
-    def written(f: ScalarFunction | None) -> Matrix:
-        outside = one - add(*lines)
-        base = _applied(one * rest[0] if len(set(rest)) == 1 else bulk, f)
-        terms = (_applied(one * x, f) * line for x, line in zip(spikes, lines, strict=True))
-        return add(base * outside if len(set(rest)) == 1 else outside * base * outside, *terms)
-
-    return written
+    one, level = Identity(size), max(counts, key=counts.__getitem__)
+    names = (f"{letter.name}′{k}" for k in range(1, len(places) + 1))
+    lines = [Gaussian(name, size, 1, field=letter.field) / sympy.sqrt(size) for name in names]
+    return partial(_with_spikes, one * level, one * level, [one * points[k] for k in places], lines)
 
 
 def _spiked_symbols(letter: Diagonal, values: tuple[Expr, ...]) -> Written | None:

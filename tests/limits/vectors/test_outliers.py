@@ -322,3 +322,11 @@ def test_a_threshold_beside_irrational_forms():
 def test_a_constant_quotient_has_no_outlier():
     (top,) = rm.outliers((W + theta * A + tau) * (W + theta * A + 1).inv())
     assert [bool(top.condition.subs({theta: 9, tau: x})) for x in (0.5, 1, 2)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("kind", [rm.Diagonal, rm.Invariant])
+def test_a_spike_puts_no_outlier_into_a_gap_of_its_own_spectrum(kind):
+    """A spike t lies at t − S(t)/16, for the Stieltjes transform S of the other eigenvalues."""
+    spiked = kind("S", [1] * 200 + [5] * 199 + [12], 400)
+    (top,) = rm.outliers(rm.Wigner("X", 400) / 4 + spiked)
+    assert float(top.position) == pytest.approx(12 + (1 / 11 + 1 / 7) / 32, abs=2e-5)
