@@ -94,3 +94,8 @@ def test_images_of_a_normal_law():
 def test_a_callable_that_takes_only_arrays_is_refused_by_name():
     with pytest.raises(rm.InputError, match="one number for a number"):
         rm.Semicircle().pushforward(lambda x: 1 + (x > 0.5).astype(float))
+
+
+def test_a_step_at_an_exact_number():
+    step = rm.Wigner("X").function(lambda x: x > sympy.sqrt(2))
+    assert float(rm.trace(step)) == pytest.approx(1 / 4 - 1 / (2 * math.pi))

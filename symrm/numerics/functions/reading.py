@@ -101,7 +101,8 @@ def _black_box(f: Callable[[Any], Any]) -> Any:
 def _called(f: Callable[[Any], Any], points: Any) -> FloatArray:
     def at(point: float) -> complex:
         try:
-            return complex(f(point))
+            value = f(point)
+            return complex(bool(value) if is_condition(value) else value)
         except (ValueError, ArithmeticError):  # as math.log raises at 0
             return np.nan
         except (TypeError, AttributeError) as error:  # it wants an array, as x.astype does
