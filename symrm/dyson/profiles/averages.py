@@ -24,6 +24,10 @@ Blocks = dict[tuple[int, int], np.ndarray]
 Averages = tuple[list[Blocks], float]
 
 _TERMS = 12, 16  # of the two rules; single entries converge more slowly than a transform does
+# The path ends this share of the scale above its goal. Outside a spectrum in the plane all unknowns
+# vanish at the goal itself, and Newton's method would chase their relative digits.
+_ABOVE = 1e-40
+_LINEAR = 0.01  # Im u that is this close to its slope times the height is linear in that
 
 
 class UnboundedError(Exception):
@@ -42,8 +46,10 @@ def solved_at(model: ProfiledPencil, z: complex, side: Side) -> tuple[NodeEquati
     equations = NodeEquations.at(Coupling(model, side), z)
     if not equations.unknowns:
         return equations, np.zeros((1, 0), complex)
-    step, found = solve(equations, ORIGIN)
-    in_gap = np.abs(step.u.imag).max() <= step.u_error.max()
+    height = _ABOVE * equations.scale
+    step, found = solve(equations, ORIGIN + 1j * height)
+    rise = height * step.slope.real  # Im u in a gap; a share p of it where u is like zᵖ
+    in_gap = np.abs(step.u.imag - rise).max() <= step.u_error.max() + _LINEAR * np.abs(rise).max()
     if not (found[0] and is_sharp(step)[0] and (z.imag or in_gap)):
         raise UnboundedError
     return equations, step.u

@@ -159,3 +159,14 @@ def test_steps_with_an_empty_corner_have_fluctuations():
     # The eigenvalues are ± the singular values of a square matrix of the side n/2.
     bipartite = rm.Wigner("K", variances=[[0, 2], [2, 0]])
     assert rm.fluctuations(bipartite**2).variance == 8
+
+
+@pytest.mark.parametrize("size", [40, 100])
+def test_an_inverse_outside_a_spectrum_in_the_plane_with_many_cells(size):
+    """There the noise drops out, whatever its profile."""
+    noise = rm.Gaussian("H", size, size, variances=[[1, 3], [0.5, 2]]) / size**0.5
+    values = np.linspace(-1, 3, size)
+    shifted = noise + rm.Diagonal("D", values)
+    for z in 14, 3 + 4j:
+        found = complex(rm.trace((shifted - z).inv()))
+        assert found == pytest.approx(np.mean(1 / (values - z)), rel=1e-10)
