@@ -16,7 +16,7 @@ from symrm.dyson.factors.atoms import FewAtoms, TwoAtoms
 from symrm.dyson.factors.cut import Cut
 from symrm.dyson.factors.factor import Blocks, FreeFactor, Generator, Relation
 from symrm.dyson.factors.self_energy import SelfEnergy
-from symrm.dyson.factors.subordination import AnyLaw, Subordination
+from symrm.dyson.factors.subordination import FEW_ATOMS, AnyLaw, Subordination
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import current_bits, working_bits
 from symrm.laws.inverse_transforms import curve_of
@@ -27,7 +27,6 @@ from symrm.matrices.ensembles import Invariant, Letter
 DEGREE = Limit("letter_degree", 14, "degree of the equation of a matrix inside an expression")
 
 _SHORT_DEGREE = 8  # in S and z together; elimination from a longer equation is seldom quick
-_FEW_ATOMS = 12  # one inverse for each costs less than an eigenvalue problem in balls
 _MASS_BITS = 256  # the mass is found anew only when the precision passes a multiple of this
 
 
@@ -101,7 +100,7 @@ class InvariantFactor(FreeFactor):
 def subordination(law: Law) -> Subordination:
     """Return the self-energy of a whole matrix with a numeric law."""
     part = as_part(law) if law.spectrum.has_digits else _RoundedPart(law)
-    if not isinstance(part, DiscretePart) or len(part.points) > _FEW_ATOMS:
+    if not isinstance(part, DiscretePart) or len(part.points) > FEW_ATOMS:
         return AnyLaw(part)
     return TwoAtoms(part) if len(part.points) == 2 else FewAtoms(part)
 

@@ -44,6 +44,8 @@ class SelfEnergy(ABC):
     stand_in: Expr | None = None
     #: The generator's law, if the map goes by its transform. A pencil inherits its edges and tails.
     part: Part | None = None
+    #: Whether E has poles all along the axis, and does not depend on `own`.
+    has_many_poles = False
 
     def without_tails(self) -> "SelfEnergy":
         """Return the same, or a quicker one in which a tiny imaginary part may lose its digits."""

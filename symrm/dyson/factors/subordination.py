@@ -40,6 +40,9 @@ from symrm.numerics.dual import Dual
 from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING, UNDERFLOW
 
+#: Up to so many, one inverse for each costs less than an eigenvalue problem in balls.
+FEW_ATOMS = 12
+
 # Relative sizes that are rounding: of H - H*, of Im k, of v* W v (whose v has half the digits).
 _HERMITIAN, _REAL_EIGENVALUE, _NO_SIDE = 1e-15, 1e-12, 1e-7
 _UNRESOLVED = 1e-13  # relative; a jump, an argument or a k is not known more finely than this
@@ -159,6 +162,7 @@ class AnyLaw(Subordination):
         # The arguments c - 1/k lose their digits if c is far larger than most of the eigenvalues.
         middle, width = part.core
         super().__init__(part, Rational(middle + _UNREMARKABLE * width))
+        self.has_many_poles = isinstance(part, DiscretePart) and len(part.points) > FEW_ATOMS
 
     def without_tails(self) -> Self:
         other = copy(self)

@@ -61,13 +61,15 @@ class FrameEquations(HalfPlaneEquations):
         many = MANY_UNKNOWNS * (_SAFER_BY_ELIMINATION if singular else 1)
         self.is_large = self.unknowns >= many and not (frames.has_thin_tails or frames.fixed)
 
-    def evaluation(self, u: ComplexArray, z: ComplexArray) -> Evaluation | TracedEvaluation:
+    def evaluation(
+        self, u: ComplexArray, z: ComplexArray, *, eliminate: bool = False
+    ) -> Evaluation | TracedEvaluation:
         if self._fixed is None:
-            return Evaluation(self.floats, u, z)
+            return Evaluation(self.floats, u, z, eliminate=eliminate)
         return TracedEvaluation(self.floats, u, z, self._fixed)
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
-        return self.evaluation(u, z).first_order(large=self.is_large)
+        return self.evaluation(u, z, eliminate=True).first_order(large=self.is_large)
 
     def ball_equation(self, z: acb) -> BallEquation:
         """Return the equation of the balanced pencil at one point."""
@@ -149,8 +151,8 @@ class FrameEquations(HalfPlaneEquations):
             self._singular or self.frames.has_thin_tails or self.unknowns < _SOME_UNKNOWNS
         )
         for _ in range(_MOST_STEPS):
-            local = self.take(active).evaluation(u, z[active])
-            units = self.sizes(u) + np.abs(local.residual)
+            local = self.take(active).evaluation(u, z[active], eliminate=True)
+            units = self.sizes(u := local.u) + np.abs(local.residual)
             defect = np.sqrt(np.mean(np.abs(local.residual / units) ** 2, axis=1))
             goals = np.maximum(defect, _FINAL_DEFECT / defect).clip(*_LINEAR_GOALS)[:, None]
             large = self.is_large or (is_plain and u.size * self.unknowns > _MANY_ENTRIES)

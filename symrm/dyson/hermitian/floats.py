@@ -14,7 +14,7 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from symrm.dyson.factors.self_energy import Linear, Sandwiches
+from symrm.dyson.factors.self_energy import Linear, Response, Sandwiches
 from symrm.dyson.hermitian.frames import Frames, Term
 from symrm.dyson.linear_algebra import invert
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
@@ -52,6 +52,16 @@ class FloatPencil(NamedTuple):
             frames, _joined(frames), frames.floats.constant, direction, sizes, weights
         )
 
+    @property
+    def lead(self) -> tuple[Term, ComplexArray] | None:
+        """The term whose self-energy is no good unknown for Newton's method, if there is one.
+
+        It has a pole between any two atoms of its law, while G is smooth there. But it depends
+        only on the other terms, so it can be eliminated.
+        """
+        terms = (each for each in self.terms if each[0].self_energy.has_many_poles)
+        return next(terms, None) if len(self.terms) > 1 else None
+
     def shifted(self, z: np.ndarray) -> ComplexArray:
         """Return constant - z·diag(direction), whose entries keep their digits as they cancel.
 
@@ -61,13 +71,21 @@ class FloatPencil(NamedTuple):
 
     def inverses(self, energy: ComplexArray, z: np.ndarray) -> Iterator[ComplexArray]:
         """Yield G⁻¹, then the inverse of the cavity of each generator with a stand-in."""
-        vectors, fixed = self.frames.floats.vectors, self.shifted(z)
-        yield fixed - vectors @ energy @ vectors.conj().T
+        fixed = self.shifted(z)
+        yield self.inverse(fixed, energy)
         for term, core in self.terms:
-            if (stand_in := term.self_energy.stand_in) is not None:
-                other = energy.astype(complex)
-                other[:, term.target, term.target] = -float(stand_in) * core
-                yield fixed - vectors @ other @ vectors.conj().T
+            if term.self_energy.stand_in is not None:
+                yield self.inverse(fixed, _with_stand_in(energy, term, core))
+
+    def inverse(self, shifted: ComplexArray, energy: ComplexArray) -> ComplexArray:
+        vectors = self.frames.floats.vectors
+        return shifted - vectors @ energy @ vectors.conj().T
+
+
+def _with_stand_in(energy: ComplexArray, term: Term, core: ComplexArray) -> ComplexArray:
+    other = energy.astype(complex)
+    other[:, term.target, term.target] = -float(cast(Expr, term.self_energy.stand_in)) * core
+    return other
 
 
 def _joined(frames: Frames) -> list[tuple[Term, ComplexArray]]:
@@ -162,23 +180,42 @@ class _Dependence(NamedTuple):
 class Evaluation:
     """F and S at some points; derivatives and errors are found on request."""
 
-    def __init__(self, pencil: FloatPencil, u: ComplexArray, z: ComplexArray) -> None:
-        self._pencil, self._u, self._z = pencil, u, z
-        frames, energy = pencil.frames, pencil.frames.matrix(u)
-        resolvents = (_Resolvent(pencil, matrices) for matrices in pencil.inverses(energy, z))
-        self._resolvent = next(resolvents)
-        self.residual, self._responses = u.copy(), []
-        for term, core in pencil.terms:
-            seen = self._resolvent if term.self_energy.stand_in is None else next(resolvents)
-            source, target = term.source, term.target
-            response = term.self_energy.in_floats(
-                core, seen.framed[:, source, source], energy[:, target, target]
-            )
-            self.residual[:, frames.unknowns_in(target)] -= frames.coordinates(
-                target, response.value
-            )
-            self._responses.append((term, seen, response))
+    def __init__(
+        self, pencil: FloatPencil, u: ComplexArray, z: ComplexArray, *, eliminate: bool = False
+    ) -> None:
+        """With `eliminate`, all is taken at `self.u`, where the leading term is solved exactly."""
+        self._pencil, self._given, self.u, self._z = pencil, u, u, z
+        frames, energy, shifted = pencil.frames, pencil.frames.matrix(u), pencil.shifted(z)
+        self._responses: list[tuple[Term, _Resolvent, Response]] = []
+        if lead := pencil.lead if eliminate else None:
+            self.u, target = u.copy(), lead[0].target
+            value = self._respond(*lead, shifted, energy).value
+            self.u[:, frames.unknowns_in(target)] = frames.coordinates(target, value)
+            self.u.imag[self.in_gap()] = 0
+            energy = frames.matrix(self.u)
+        self._resolvent = _Resolvent(pencil, pencil.inverse(shifted, energy))
+        for each in pencil.terms:
+            if each is not lead:
+                self._respond(*each, shifted, energy)
+        self.residual = self.u.copy()
+        for term, _, response in self._responses:
+            own = frames.coordinates(term.target, response.value)
+            self.residual[:, frames.unknowns_in(term.target)] -= own
         self.value = self._output(self._resolvent.whole)
+
+    def _respond(
+        self, term: Term, core: ComplexArray, shifted: ComplexArray, energy: ComplexArray
+    ) -> Response:
+        pencil, source, target = self._pencil, term.source, term.target
+        if term.self_energy.stand_in is None:
+            seen = self._resolvent
+        else:
+            seen = _Resolvent(pencil, pencil.inverse(shifted, _with_stand_in(energy, term, core)))
+        block, own = seen.framed[:, source, source], energy[:, target, target]
+        self._responses.append(
+            (term, seen, response := term.self_energy.in_floats(core, block, own))
+        )
+        return response
 
     def _output(self, matrices: np.ndarray) -> np.ndarray:
         weights = self._pencil.weights
@@ -218,7 +255,7 @@ class Evaluation:
     ) -> ComplexArray | LongStack | Operator:
         """Return ∂F/∂u + shift, without its imaginary part where that is only rounding."""
         frames, dependences = self._pencil.frames, list(self._dependences())
-        count, unknowns = self._u.shape
+        count, unknowns = self.u.shape
 
         def dense(rows: slice) -> ComplexArray:
             matrices = np.zeros((len(real[rows]), unknowns, unknowns), complex)
@@ -268,13 +305,13 @@ class Evaluation:
 
     def in_gap(self) -> BoolArray:
         """Tell where F is real."""
-        real = (self._z.imag == 0) & ~self._u.imag.any(axis=1)
+        real = (self._z.imag == 0) & ~self._given.imag.any(axis=1)
         for _, _, response in self._responses:
             real &= response.in_gap
         return real
 
     def first_order(self, *, large: bool) -> FirstOrder:
-        pencil, frames, u, z = self._pencil, self._pencil.frames, self._u, self._z
+        pencil, frames, u, z = self._pencil, self._pencil.frames, self.u, self._z
         drift, noise = np.zeros_like(u), ROUNDING * np.abs(u)
         own_noise, steepness = np.zeros((2, *u.shape))
         resolves_tails = np.full(len(z), frames.is_real and pencil.frames.has_thin_tails)
@@ -306,6 +343,11 @@ class Evaluation:
         gradient = pencil.weights @ frames.images(whole.right(), whole.left, outputs, outputs)
         value_drift = self._output((whole.whole[:, outputs] * pencil.direction) @ whole.whole)
         residual, value, in_gap = self.residual, self.value, self.in_gap()
+        if u is not self._given:  # along the tangents, so that the step lands as one from self.u
+            back, operator = self._given - u, self.jacobian(in_gap, np.zeros(len(z)), large=True)
+            assert isinstance(operator, Operator)
+            residual = residual + operator.apply(back[:, None])[:, 0]
+            value = value + (gradient * back).sum(axis=1)
         if in_gap.any():
             for array in residual, drift, value, gradient, value_drift:
                 array.imag[in_gap] = 0

@@ -56,6 +56,8 @@ class DysonSystem(FrameEquations, System):
         self.may_hide_peaks = self.has_balls  # beside fixed matrices, floats could not resolve one
         # At an edge E moves by a positive matrix, of which S may see very little.
         self.gauge = 1.0 * (frames.row == frames.col) if self.unknowns > FEW_UNKNOWNS else None
+        if self.gauge is not None and (lead := self.floats.lead):  # its poles would hide the root
+            self.gauge[frames.unknowns_in(lead[0].target)] = 0
         with np.errstate(all="ignore"):
             if known is None:
                 z, self.scale = 1j / unit, 1.0

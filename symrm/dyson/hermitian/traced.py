@@ -22,7 +22,7 @@ class TracedEvaluation:
     def __init__(
         self, pencil: FloatPencil, u: ComplexArray, z: ComplexArray, fixed: FixedConstant
     ) -> None:
-        self._pencil, self._u, self._z, frames = pencil, u, z, pencil.frames
+        self._pencil, self.u, self._z, frames = pencil, u, z, pencil.frames
         energy, vectors = frames.matrix(u), frames.floats.vectors
         self.traces = fixed.traces(next(pencil.inverses(energy, z)))
         seen = vectors.conj().T @ self.traces.value @ vectors
@@ -51,7 +51,7 @@ class TracedEvaluation:
 
     def slopes_along(self, shifts: np.ndarray) -> tuple[ComplexArray, ComplexArray]:
         """The same, with some matrices that are taken from the constant in the place of z."""
-        frames, (count, unknowns) = self._pencil.frames, self._u.shape
+        frames, (count, unknowns) = self._pencil.frames, self.u.shape
         ones = np.eye(unknowns + len(shifts), unknowns, dtype=complex)
         vectors, basis = frames.floats.vectors, frames.matrix(ones)
         changes = -vectors @ basis @ vectors.conj().T
@@ -75,14 +75,14 @@ class TracedEvaluation:
 
     def jacobian(self, real: BoolArray, shift: FloatArray, *, large: bool) -> ComplexArray:
         """Return ∂F/∂u + shift, without its imaginary part where that is only rounding."""
-        unknowns = self._u.shape[1]
+        unknowns = self.u.shape[1]
         matrices = self._slopes[0][:, :-1].swapaxes(1, 2) + shift[:, None, None] * np.eye(unknowns)
         matrices.imag[real] = 0
         return np.asarray(matrices)
 
     def in_gap(self) -> BoolArray:
         """Tell where F is real."""
-        real = (self._z.imag == 0) & ~self._u.imag.any(axis=1)
+        real = (self._z.imag == 0) & ~self.u.imag.any(axis=1)
         for _, response in self._responses:
             real &= response.in_gap
         return real
@@ -90,10 +90,10 @@ class TracedEvaluation:
     def first_order(self, *, large: bool) -> FirstOrder:
         frames, (slopes, traces) = self._pencil.frames, self._slopes
         # Forming Ω rounds each of its terms.
-        terms = np.abs(np.column_stack([self._u, self._z]))
+        terms = np.abs(np.column_stack([self.u, self._z]))
         blur = self.traces.noise + ROUNDING * np.einsum("nk,nkij->nij", terms, np.abs(traces))
         sizes = np.abs(frames.floats.vectors)
-        seen, noise = sizes.T @ blur @ sizes, ROUNDING * np.abs(self._u)
+        seen, noise = sizes.T @ blur @ sizes, ROUNDING * np.abs(self.u)
         for term, response in self._responses:
             block, part = seen[:, term.source, term.source], frames.unknowns_in(term.target)
             error = sum(np.abs(a) @ block @ np.abs(b) for a, b in response.derivative)
