@@ -147,9 +147,8 @@ class FrameEquations(HalfPlaneEquations):
         guess is kept.
         """
         result, u, active = guess.copy(), guess, np.arange(len(z))
-        is_plain = not (
-            self._singular or self.frames.has_thin_tails or self.unknowns < _SOME_UNKNOWNS
-        )
+        is_hard = self._singular or self.frames.has_thin_tails or self.floats.lead
+        is_plain = not (is_hard or self.unknowns < _SOME_UNKNOWNS)
         for _ in range(_MOST_STEPS):
             local = self.take(active).evaluation(u, z[active], eliminate=True)
             units = self.sizes(u := local.u) + np.abs(local.residual)
