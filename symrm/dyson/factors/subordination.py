@@ -110,7 +110,7 @@ class Subordination(SelfEnergy):
         """Return ∫ log det(1 + (t - c) H W) dμ(t), on the branch that is 0 at t = c."""
 
 
-def _sides(core: ComplexArray, points: ComplexArray, vectors: ComplexArray) -> FloatArray:
+def argument_sides(core: ComplexArray, points: ComplexArray, vectors: ComplexArray) -> FloatArray:
     """Return the side of the axis to which each argument belongs, or 0 if it lies well off it."""
     forms = (vectors.conj() * (core @ vectors)).sum(axis=1).real
     sizes = (np.abs(vectors) * (np.abs(core) @ np.abs(vectors))).sum(axis=1)
@@ -252,7 +252,7 @@ class AnyLaw(Subordination):
         """Return the function of K, and the part of it that the law's density adds on the axis."""
         points, values, vectors = self._eigenvalues(core, block)
         outer, dual = core @ vectors, invert(vectors)
-        sides = _sides(core, points, vectors)
+        sides = argument_sides(core, points, vectors)
         heights, slopes, noise, jump, jump_slope = self._heights(points, sides)
         slopes, jump_slope = slopes / values**2, jump_slope / values**2
         blur = 2 * ROUNDING * np.abs(values).max(axis=1, keepdims=True)
@@ -358,7 +358,7 @@ class AnyLaw(Subordination):
     def _mean_logarithm(self, core: ComplexArray, block: ComplexArray) -> Potential:
         # Each argument ω adds ∫ log((t - ω)/(c - ω)) dμ(t), on its own side of the axis.
         points, values, vectors = self._eigenvalues(core, block)
-        sides = _sides(core, points, vectors)
+        sides = argument_sides(core, points, vectors)
         sides = np.where(sides == 0, np.sign(points.imag), sides)
         upper = points.real + 1j * np.abs(points.imag)
         value, error = (x.reshape(points.shape) for x in self.part.log_potential(upper.ravel()))

@@ -1,16 +1,18 @@
 """The Dyson equation of L - z Λ, as the system from which the fixed-point engine reads a law."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
 
 import numpy as np
+from flint import acb
 
 from symrm.dyson.hermitian.edges import inherited_edges
 from symrm.dyson.hermitian.equations import FrameEquations
 from symrm.dyson.hermitian.frames import Frames
-from symrm.dyson.hermitian.potential import pencil_potential
+from symrm.dyson.hermitian.potential import pencil_potential, precise_potential
 from symrm.dyson.hermitian.shifts import NO_SOLUTION, ShiftedEquations
 from symrm.dyson.linear_algebra import invert, negatives
 from symrm.errors import AccuracyError
@@ -51,7 +53,7 @@ class DysonSystem(FrameEquations, System):
         pencil, unit = frames.pencil, float(frames.units[0] ** 2)
         super().__init__(frames, pencil.outputs, unit, pencil.weights, singular)
         self.parts, self.singular_at_zero = frames.parts, singular
-        self.has_balls = self.takes_exact_z = frames.fixed is None
+        self.has_balls = self.takes_exact_z = self.has_precise_potential = frames.fixed is None
         self.is_bounded = pencil.is_polynomial and not any(any(x.tails()) for x in self.parts)
         self.may_hide_peaks = self.has_balls  # beside fixed matrices, floats could not resolve one
         # At an edge E moves by a positive matrix, of which S may see very little.
@@ -140,6 +142,10 @@ class DysonSystem(FrameEquations, System):
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         (value, error), (constant, doubt) = self.shifted_potential(u, z), self._constant
         return Potential(value - constant, error + doubt)
+
+    def precise_potential(self, u: Sequence[acb], x: float) -> tuple[complex, float]:
+        value, error = precise_potential(self.floats, self.ball_equation(acb(x)), u)
+        return value - self._constant[0], error + self._constant[1]
 
     def shifted_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         return pencil_potential(self.floats, self._fixed, u, z)

@@ -24,6 +24,7 @@ from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.newton.ball_continuation import follow, solve_precisely
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.newton.mixed_precision import sharp_heights, sharpen
+from symrm.numerics.newton.refinement import polish
 from symrm.numerics.newton.step import FEW_UNKNOWNS, NewtonStep
 from symrm.numerics.potential import Potential, is_regular, size_of_terms
 from symrm.numerics.prediction import Predictor
@@ -42,6 +43,7 @@ _SLOPE_ERROR = 1e-3  # relative, of S′ after a last step that was not confirme
 _CHUNK = 2**15  # points times unknowns in one batch
 _SWEPT_PARTS = 50  # with more, one step at each of a thousand points costs more than a table
 _UNIT_TERMS = 8  # a formula for the potential has a few terms of the size of π
+_LEAST_MASS = 3e-4  # those terms leave a smaller one short of the accuracy, even without cancelling
 _NOISY = 1e-11, 1e3  # a poor chart: the relative error of S, and that over what rounding z causes
 _LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
 
@@ -176,8 +178,25 @@ class NewtonSpectrum(Spectrum):
                     # The equations may hold only at a point within rounding of z, and U′ = −S.
                     blur = 0 if self.system.takes_exact_z else np.abs(z[rows] * step.value)
                     terms = blur + np.abs(value) + _UNIT_TERMS
-                    result.value[rows], result.error[rows] = value, error + ROUNDING * terms
+                    rough = Potential(value, error + ROUNDING * terms)
+                    result.value[rows], result.error[rows] = engine._sharper(rough, step, z[rows])
         return result
+
+    def _sharper(self, rough: Potential, step: NewtonStep, z: ComplexArray) -> Potential:
+        """Evaluate the potential in balls where floats leave a mass short of the accuracy."""
+        value, error = rough
+        sides = np.array([-value.imag, math.pi + value.imag])
+        is_short = ((sides > math.pi * _LEAST_MASS) & (2 * error > ACCURACY * sides)).any(axis=0)
+        for at in np.flatnonzero(is_short & (z.imag == 0) & self.system.has_precise_potential):
+            u, x = list(map(acb, step.u[at])), z[at].real
+            if not (solution := polish(self.system, u, acb(x), _TRANSFORM_BITS, imaginary=False)):
+                continue
+            with working_bits(_DERIVATIVE_BITS):
+                exact, doubt = self.system.precise_potential(solution.u, x)
+            doubt += ROUNDING * (abs(exact) + _UNIT_TERMS)
+            if doubt < error[at] and abs(exact - value[at]) < _MARGIN * error[at]:
+                value[at], error[at] = exact, doubt
+        return Potential(value, error)
 
     def transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
         values, derivatives = np.empty_like(z), np.empty_like(z)

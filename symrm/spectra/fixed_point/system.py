@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from flint import acb
 
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import solve
@@ -35,8 +36,8 @@ class System(HalfPlaneEquations):
     gauge: FloatArray | None = None
     #: Whether its error bounds hold at z itself, and not only at some point within rounding.
     takes_exact_z = False
-    #: Whether it has a formula for `log_potential`.
-    has_potential = False
+    #: Whether it has a formula for `log_potential`, and one for `precise_potential`.
+    has_potential = has_precise_potential = False
     #: Whether a part of the mass can sit inside a bulk and hardly mix with it, as a block can.
     may_hide_peaks = False
 
@@ -64,6 +65,10 @@ class System(HalfPlaneEquations):
 
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         """Return ∫ log(t − z) dμ(t) from solutions, by a formula that is stationary in u."""
+        raise NotImplementedError
+
+    def precise_potential(self, u: Sequence[acb], x: float) -> tuple[complex, float]:
+        """Return the same and its error at one point, from a solution in balls."""
         raise NotImplementedError
 
     def shifted_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
