@@ -18,7 +18,7 @@ from symrm.dyson.linear_algebra import invert
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.numerics.newton.continuation import descend, solve
+from symrm.numerics.newton.continuation import descend, solve, try_guess
 from symrm.numerics.newton.step import NewtonStep, float_step
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.system import System
@@ -61,6 +61,7 @@ class PencilAtlas(Atlas):
         # The basis for 0 mostly serves everywhere.
         allowed = max(_NOISY, _WORSE * abs(first.above[1].error[0] / first.above[1].value[0]))
         super().__init__(first if _is_noisy(at_zero.above[1], allowed) else at_zero)
+        at_zero.main = self.system
 
     @cached_property
     def _suspects(self) -> list[Suspect]:
@@ -80,7 +81,22 @@ class PencilAtlas(Atlas):
         x = next((known for known in self._charts if abs(known - x) <= _SAME_POINT * abs(x)), x)
         if x not in self._charts:
             self._charts[x] = _adapted_at(system, x)
+            self._charts[x].main = system
         return self._charts[x]
+
+    def chart_from(self, system: System, z: complex, u: ComplexArray) -> DysonSystem:
+        assert isinstance(system, DysonSystem)
+        with np.errstate(all="ignore"), suppress(AccuracyError):
+            step = float_step(system, u[None], point := np.array([z]))
+            for _ in range(_MOST_BASES):
+                other, guess = _rebased(system, z, step, singular=system.singular_at_zero)
+                better, (found,) = try_guess(other, point, guess)
+                if not (found and _WORSE * abs(better.error[0]) < abs(step.error[0])):
+                    break
+                system, step, other.main = other, better, self.system
+                if not _is_noisy(step, _NOISY):
+                    break
+        return system
 
     def carried(self, u: Sequence[ComplexArray], old: System, new: System) -> ComplexArray:
         assert isinstance(old, DysonSystem) and isinstance(new, DysonSystem)

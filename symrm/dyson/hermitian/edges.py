@@ -6,7 +6,9 @@ is X at the generator's edge, unless X turns back before it.
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy
@@ -15,7 +17,6 @@ from sympy import Expr
 
 from symrm.dyson.factors.cut import mean_of_parts, part_of
 from symrm.dyson.factors.invariant import subordination
-from symrm.dyson.hermitian.equations import FrameEquations
 from symrm.dyson.linear_algebra import submatrix
 from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
@@ -26,13 +27,18 @@ from symrm.numerics.newton.corrector import correct
 from symrm.numerics.newton.equations import Equations, FirstOrder
 from symrm.numerics.newton.refinement import polish
 from symrm.numerics.rounding import ROUNDING
-from symrm.spectra.fixed_point.grid import GridPoint
+from symrm.spectra.fixed_point.grid import Grid, GridPoint, extrapolate
 from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.spectrum import End, Point
+
+if TYPE_CHECKING:
+    from symrm.dyson.hermitian.system import DysonSystem
 
 _NARROW = 1e-6  # of the law's extent: a turning point that floats resolve shows in a wider interval
 _REACH = 0.5  # times the law's scale: an argument farther from its edge does not meet it here
 _FAR_ARGUMENT = 0.02  # the law's scale over an argument that may be about to pass through ∞
+_POLE = 0.5  # a relative change of the unknowns, along their tangent, up to that point
+_NODE_RATIO, _FIRST_NODES = 0.7, 4  # of successive distances; after so many, the error must fall
 _DISTANCES = 1e-8, 1e-11  # of ω from the edge, in the same unit, at which X′ is compared
 _SAME_RATE = 1e-3  # relative; X′ then has a limit
 _SLACK = 1e-7  # times the scale, by which X may miss the interval at those distances
@@ -43,7 +49,7 @@ _GUARD_BITS = 64, 48, 44  # beyond those wanted: in the arithmetic, in X, and in
 
 
 def inherited_edges(
-    system: FrameEquations, centre: float, low: float, high: float, outer: GridPoint
+    system: "DysonSystem", centre: float, low: float, high: float, outer: GridPoint
 ) -> Iterator[End]:
     """Yield the edges between two points, of which that of `outer` lies in a gap."""
     is_narrow = high - low < _NARROW * math.hypot(system.scale, low - centre)
@@ -55,32 +61,70 @@ def inherited_edges(
         for side, end in enumerate(part.ends)
         if not end.point.is_finite or end.exponent is None or end.exponent > least
     ]
-    start = np.append(outer.u.real, outer.x) + 0j
     for index, end, outward in ends:
         equations = _Pinned(system, index, centre, at_infinity=not end.point.is_finite)
         find = _edge if end.point.is_finite else _image_of_infinity
-        if edge := find(equations, start, end, outward, low, high):
-            yield edge
+        with suppress(AccuracyError):  # it is only a candidate, and the search has other ways
+            if edge := find(equations, outer, end, outward, low, high):
+                yield edge
 
 
 def _image_of_infinity(
-    equations: "_Pinned", start: ComplexArray, end: End, outward: float, low: float, high: float
+    equations: "_Pinned", outer: GridPoint, end: End, outward: float, low: float, high: float
 ) -> End | None:
     """Return the point at which ω passes through ∞, from a gap into a tail of its law."""
+    start, tangent = np.append(outer.u.real, outer.x) + 0j, np.append(outer.slope.real, 1)
     with working_bits(_ARGUMENT_BITS):
-        k = float(equations.argument(list(map(acb, start)), acb(0)))
-    if not 0 < k * outward < _FAR_ARGUMENT:
+        state, move = list(map(acb, start)), arb(high - low) * arb((1, -_ARGUMENT_BITS // 2))
+        k = equations.argument(state, acb(0))
+        if not 0 < k * outward < _FAR_ARGUMENT:
+            return None
+        moved = [entry + move * rate for entry, rate in zip(state, tangent.tolist(), strict=True)]
+        guess = outer.x - float(k * move / (equations.argument(moved, acb(k)) - k))
+    if not abs(guess - outer.x) < 2 * (high - low):
         return None
+    # Often k vanishes just because another letter's self-energy has a pole.
+    if np.abs(outer.slope).max() * abs(guess - outer.x) > _POLE * np.abs(outer.u).max():
+        edge = Point(ComputedReal(_limit, equations, tuple(start.tolist()), guess))
+        return End(edge, None) if low < guess < high and low < edge.floats[0] < high else None
     step, good = correct(equations, start[None], np.zeros(1, complex), valleys=False)
     if not (good[0] and low < step.u[0, -1].real < high):
         return None
-    position = ComputedReal(_position, equations, tuple(step.u[0].tolist()), sympy.S.Zero)
-    return End(Point(position), None)
+    edge = _point(equations, tuple(step.u[0].tolist()), sympy.S.Zero)
+    return End(edge, None) if low < edge.floats[0] < high else None
+
+
+def _limit(equations: "_Pinned", state: tuple[complex, ...], guess: float) -> arb:
+    """Return X at k = 0 by Neville's extrapolation, from solutions in the gap that close in on it.
+
+    The unknowns are infinite there, but X has a series in k.
+    """
+    bits, grid = current_bits(), Grid(equations.system, [])
+    x, u = state[-1].real, np.array([state[:-1]])
+    nodes, estimates, error = list[arb](), list[arb](), arb("inf")
+    with working_bits(2 * bits):
+        while (found := grid.take_easy(np.array([x]), u)) and (point := found[0]).in_gap:
+            rough = list(map(acb, point.u))
+            if not (exact := polish(grid.system, rough, acb(x), 3 * bits // 2, imaginary=False)):
+                break
+            k, row = equations.argument([*exact.u, acb(x)], acb(0)), [arb(x)]
+            for node, estimate in zip(nodes[::-1], estimates, strict=True):
+                row.append(((row[-1] * node - estimate * k) / (node - k)).mid())
+            if nodes:
+                last, error, guess = error, abs(row[-1] - estimates[-1]), float(row[-1])
+                if error < abs(guess) * arb((1, -bits)):
+                    return arb(row[-1], error.upper())
+                if len(nodes) > _FIRST_NODES and not error < last:
+                    break
+            nodes, estimates, x = [*nodes, k], row, guess + _NODE_RATIO * (x - guess)
+            u = extrapolate(point, guess, x)
+    raise AccuracyError(f"The edge near {guess} could not be refined to {bits} bits.")
 
 
 def _edge(
-    equations: "_Pinned", start: ComplexArray, end: End, outward: float, low: float, high: float
+    equations: "_Pinned", outer: GridPoint, end: End, outward: float, low: float, high: float
 ) -> End | None:
+    start = np.append(outer.u.real, outer.x) + 0j
     corner, heading = end.point.floats[0], 1 if start[-1] == low else -1
     with working_bits(_ARGUMENT_BITS):
         omega = float(equations.argument(list(map(acb, start)), acb(corner)))
@@ -100,10 +144,16 @@ def _edge(
         return inherited_edge(equation, end, outward, low, high)
     if rates[1] < 0:
         return None
-    with working_bits(_ZERO_BITS):
-        is_zero = low < 0 < high and _position(*arguments, end.point.value).contains(0)
-    edge = Point(sympy.S.Zero if is_zero else ComputedReal(_position, *arguments, end.point.value))
+    edge = _point(*arguments, end.point.value)
     return End(edge, end.exponent, end.root) if low < edge.floats[0] < high else None
+
+
+def _point(equations: "_Pinned", state: tuple[complex, ...], omega: Expr) -> Point:
+    with working_bits(_ZERO_BITS):
+        is_small = abs(state[-1]) < _SLACK * equations.scale
+        if is_small and _position(equations, state, omega).contains(0):
+            return Point(sympy.S.Zero)
+    return Point(ComputedReal(_position, equations, state, omega))
 
 
 def _position(equations: "_Pinned", state: tuple[complex, ...], omega: Expr) -> arb:
@@ -134,17 +184,17 @@ class _Pinned(Equations):
     """The real Dyson equation with x among the unknowns, and an argument of one generator given."""
 
     def __init__(
-        self, system: FrameEquations, index: int, centre: float, *, at_infinity: bool
+        self, system: "DysonSystem", index: int, centre: float, *, at_infinity: bool
     ) -> None:
         """`at_infinity` puts k in the place of the argument c - 1/k."""
-        self._system, self._index, self._at_infinity = system, index, at_infinity
+        self.system, self._index, self._at_infinity = system, index, at_infinity
         self.unknowns, self.scale = system.unknowns + 1, system.scale
         #: The value is x plus this, since x itself may be 0.
         self.offset = _OFFSET * math.hypot(centre, system.scale)
 
     def argument(self, state: Sequence[acb], near: acb) -> arb:
         """Return the generator's argument c - 1/k that is nearest to a point."""
-        frames, equation = self._system.frames, self._system.ball_equation(state[-1])
+        frames, equation = self.system.frames, self.system.ball_equation(state[-1])
         factor, energy = frames.terms[self._index].generator.factor, frames.ball_matrix(state[:-1])
         target, source, _, core = frames.balls().couplings[self._index]
         seen = submatrix(equation.seen(energy), *source)
@@ -156,11 +206,11 @@ class _Pinned(Equations):
         return min(values, key=lambda w: abs(complex(w - near)), default=acb("nan")).real.mid()
 
     def precise(self, u: Sequence[acb], z: acb) -> tuple[list[acb], acb]:
-        residual = [acb(entry.real) for entry in self._system.precise(u[:-1], u[-1])[0]]
+        residual = [acb(entry.real) for entry in self.system.precise(u[:-1], u[-1])[0]]
         return [*residual, self.argument(u, z) - z], u[-1] + self.offset
 
     def linearize(self, u: ComplexArray, z: ComplexArray) -> FirstOrder:
-        local = self._system.linearize(u[:, :-1], u[:, -1])
+        local = self.system.linearize(u[:, :-1], u[:, -1])
         with working_bits(_ARGUMENT_BITS):
             state, near = list(map(acb, u[0])), acb(z[0])
             step = arb(np.abs(u).max()) * arb((1, -_ARGUMENT_BITS // 2))

@@ -70,6 +70,8 @@ class DysonSystem(FrameEquations, System):
                 self.centre, self.scale, z, u = known
                 self.above = z, self._followed(z, u, z)
         self._starts = {0: self.above}
+        #: The chart that serves far from the axis.
+        self.main = self
 
     def _first_solution(self, shifted: ShiftedEquations, z: complex) -> NewtonStep:
         """Solve at z, given the same equation in a form that has a start of its own."""
@@ -119,7 +121,12 @@ class DysonSystem(FrameEquations, System):
         base = self.above[0]
         reach = np.maximum(np.abs(z - base.real) / (2 * base.imag), 1)
         needed = np.ceil(np.log(reach) / math.log(_HEIGHT_RATIO)).astype(int)
-        self._climb(needed.max() + 1)
+        if self.main is self:
+            self._climb(needed.max() + 1)
+        else:  # it may not reach so high, and then a longer way leads down from a lower start
+            with suppress(AccuracyError):
+                self._climb(needed.max() + 1)
+            needed = np.minimum(needed, len(self._starts) - 1)
         kept = [self._starts[power] for power in range(needed.max() + 1)]
         tops, u = np.array([top for top, _ in kept]), np.array([step.u[0] for _, step in kept])
         return tops[needed], u[needed]
@@ -156,11 +163,13 @@ class DysonSystem(FrameEquations, System):
 
         Far above a law, U = -log S + (1 - S²/S′)/2 up to the third cumulant times S³.
         """
+        if self.main is not self:  # the congruence between two charts has the determinant 1
+            return self.main._constant
         fixed = self._fixed
         if fixed and fixed.commuting is not fixed and self.frames.pencil.is_polynomial:
             # It is then the same for all fixed matrices, and commuting ones need no large inverse.
             rough, (top, step) = copy(self), self.above
-            rough._fixed = fixed.commuting
+            rough._fixed, rough.main = fixed.commuting, rough
             rough._starts = {0: (top, rough._followed(top, step.u, top))}
             return rough._constant
         best, constants = (complex("nan"), math.inf), np.empty(0, complex)

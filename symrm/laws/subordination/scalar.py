@@ -16,13 +16,14 @@ from symrm.numerics.dual import Dual
 from symrm.numerics.newton.continuation import iterate
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.spectra.fixed_point.grid import GridPoint
-from symrm.spectra.fixed_point.inherited import inherited_edge
+from symrm.spectra.fixed_point.inherited import image_of_infinity, inherited_edge
 from symrm.spectra.fixed_point.system import System, Tails
 from symrm.spectra.spectrum import End
 
 _OMEGA, _Z = np.eye(2)[:, :, None]
 _NARROW_PAIR = 1e-6  # of the law's extent; a turning point that floats resolve is found before
 _ALMOST_AT_EDGE = 1e-6  # relative; past a turning point this near, the curve is mostly the edge's
+_FAR = 1e5  # times its size, where an ingredient acts as its mean, and h has digits left
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
 
@@ -89,10 +90,12 @@ class ScalarSystem(System):
     def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
         edges = (
             inherited_edge(view.equation, end, outward, low, high)
+            if end.point.is_finite
+            else image_of_infinity(view.equation, outward, low, high)
             for part, view in self.views()
             for index, end in enumerate(part.ends)
             for outward in [part.scale * (1 if index % 2 else -1)]
-            if end.point.is_finite and view._may_inherit(end, outward, low, high)
+            if view._may_inherit(end, outward, low, high)
         )
         return [edge for edge in edges if edge is not None]
 
@@ -102,6 +105,10 @@ class ScalarSystem(System):
         A density that vanishes faster than linearly may leave no turning point. Any other soft
         edge leaves one, which floats find unless ω is then almost at the edge.
         """
+        if not end.point.is_finite:  # Φ(∞, x) must pass through ∞, and Φ otherwise rises with x
+            far = np.full(2, -_FAR * outward + 0j)
+            shift = self.equation(Dual.exact(far), Dual.exact(np.array([low, high]) + 0j))[0].value
+            return bool(shift[0].real < shift[1].real)
         is_thin = end.exponent is None or end.exponent > 1
         if end.exponent is not None and end.exponent <= 0:
             return False

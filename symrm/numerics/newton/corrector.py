@@ -155,6 +155,11 @@ def _settle_on_axis(
     if (mirrored := on_axis & (as_floats(step.value).imag < 0)).any():
         for field in step.u, step.value, step.slope, step.derivative:
             field[mirrored] = 2 * _real_part(field[mirrored]) - field[mirrored]
+        # Where a transform is continued across the axis, the mirror image need be no solution.
+        if (rows := np.flatnonzero(mirrored & ~_seems_real(step))).size:
+            own = equations.take(rows)
+            step[rows], converged[rows] = correct(own, step.u[rows], z[rows], stepper=stepper)
+            on_axis &= converged
     inexact = as_floats(step.u).imag.any(axis=1) | step.correction.imag.any(axis=1)
     index = np.flatnonzero(on_axis & inexact & _seems_real(step))
     if not index.size:

@@ -29,6 +29,10 @@ class Atlas:
         """Return the system for the points near x."""
         return self.system
 
+    def chart_from(self, system: System, z: complex, u: ComplexArray) -> System:
+        """Return one for the points near z, given a rough solution there in another chart."""
+        return system
+
     def carried(self, u: Sequence[ComplexArray], old: System, new: System) -> ComplexArray:
         """Return rows of unknowns, or of their slopes, in another chart."""
         return np.asarray(u)

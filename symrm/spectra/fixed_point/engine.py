@@ -28,7 +28,7 @@ from symrm.numerics.newton.refinement import polish
 from symrm.numerics.newton.step import FEW_UNKNOWNS, NewtonStep
 from symrm.numerics.potential import Potential, is_regular, size_of_terms
 from symrm.numerics.prediction import Predictor
-from symrm.numerics.rounding import ROUNDING, parts
+from symrm.numerics.rounding import ROUNDING, UNDERFLOW, parts
 from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.support import SupportSearch
@@ -45,6 +45,7 @@ _SWEPT_PARTS = 50  # with more, one step at each of a thousand points costs more
 _UNIT_TERMS = 8  # a formula for the potential has a few terms of the size of π
 _LEAST_MASS = 3e-4  # those terms leave a smaller one short of the accuracy, even without cancelling
 _NOISY = 1e-11, 1e3  # a poor chart: the relative error of S, and that over what rounding z causes
+_RING = math.log(1000)  # one chart serves distances that differ by this factor
 _LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
 
 # Predictions. Their *disagreement* is the relative difference between the best two.
@@ -79,6 +80,7 @@ class NewtonSpectrum(Spectrum):
         self.has_digits = all(part.law.spectrum.has_digits for part in system.parts)
         self.has_potential = system.has_potential
         self._predictors: dict[tuple[Point, float], Predictor] = {}
+        self._ring_charts: dict[tuple[float, float], System] = {}
         self._last: tuple[ComplexArray, ComplexArray, ComplexArray] | None = None  # z, u, du/dz
 
     @cached_property
@@ -131,19 +133,38 @@ class NewtonSpectrum(Spectrum):
             size, error = size_of_terms(step.value, step.derivative), np.abs(step.error)
             least = ROUNDING * np.abs(z * step.derivative)
             poor = np.flatnonzero(~found | (error > np.fmax(_NOISY[0] * size, _NOISY[1] * least)))
-        if poor.size and self._atlas.has_charts and (suspects := self._atlas.suspects).size:
-            nearest = suspects[np.abs(z[poor, None] - suspects).argmin(axis=1)]
-            for x in np.unique(nearest).tolist():
-                if (chart := self._atlas.chart(x)) is not self.system:
-                    rows = poor[nearest == x]
-                    guess = self._atlas.carried(step.u[rows], self.system, chart)
-                    own, good = solve(chart, z[rows], guess, confirm=True)
-                    good &= ~found[rows] | (np.abs(own.error) < error[rows])
-                    found[rows[good]] = False
-                    if good.any():
-                        yield rows[good], self._in_chart(chart), own[good]
+        if poor.size and self._atlas.has_charts:
+            for chart, some in self._charts(z[poor], step[poor], found[poor]):
+                rows = poor[some]
+                guess = self._atlas.carried(list(step.u[rows]), self.system, chart)
+                own, good = solve(chart, z[rows], guess, confirm=True)
+                good &= ~found[rows] | (np.abs(own.error) < error[rows])
+                found[rows[good]] = False
+                if good.any():
+                    yield rows[good], self._in_chart(chart), own[good]
         if found.any():
             yield np.flatnonzero(found), self, step[found]
+
+    def _charts(
+        self, z: ComplexArray, step: NewtonStep, found: BoolArray
+    ) -> Iterator[tuple[System, BoolArray]]:
+        """Yield other charts for points at which this one is poor, and which points each is for.
+
+        Those at about the same distance from a suspect share a chart, which comes from one of
+        their solutions. Without a solution, the suspect's own chart must do.
+        """
+        suspects = np.append(self._atlas.suspects, 0.0)
+        nearest = suspects[np.abs(z[:, None] - suspects).argmin(axis=1)]
+        rings = np.where(found, np.log(np.abs(z - nearest) + UNDERFLOW) // _RING, np.inf)
+        for x, ring in sorted({*zip(nearest.tolist(), rings.tolist(), strict=True)}):
+            some = (nearest == x) & (rings == ring)
+            if ring < np.inf and (x, ring) not in self._ring_charts:
+                at = np.where(some, np.abs(step.error / step.value), -1).argmax()
+                self._ring_charts[x, ring] = self._atlas.chart_from(self.system, z[at], step.u[at])
+            if (
+                chart := self._ring_charts.get((x, ring)) or self._atlas.chart(x)
+            ) is not self.system:
+                yield chart, some
 
     def estimate(self, z: ComplexArray) -> Estimate:
         value, slope, error = np.full((3, len(z)), complex(np.nan, np.nan))
@@ -207,17 +228,22 @@ class NewtonSpectrum(Spectrum):
         return values, derivatives
 
     def _transform(self, z: ComplexArray) -> tuple[ComplexArray, ComplexArray]:
-        step, found = self._solve(z)
-        with np.errstate(invalid="ignore"):
-            good = found & (np.abs(step.error) <= self.accuracy / _MARGIN * np.abs(step.value))
-        for index in progress(np.flatnonzero(~good), "Refining"):
-            point, near = acb(z[index]), _row(step, found, index)
-            solution = solve_precisely(self.system, point, _TRANSFORM_BITS, near)
-            value = step.value[index] = complex(solution.value)
-            if near is None or not abs(step.error[index]) < _DERIVATIVE_ERROR * abs(value):
-                closer = follow(self.system, point, _DERIVATIVE_BITS, near and near.u[0])[0]
-                step.derivative[index] = closer.derivative[0]
-        return step.value, step.derivative
+        values, derivatives = np.full((2, len(z)), complex(np.nan, np.nan))
+        for rows, engine, step in self._solutions(z):
+            values[rows], derivatives[rows] = step.value, step.derivative
+            with np.errstate(invalid="ignore"):
+                good = np.abs(step.error) <= self.accuracy / _MARGIN * np.abs(step.value)
+            for at in progress(np.flatnonzero(~good), "Refining"):
+                values[rows[at]], derivatives[rows[at]] = engine._in_balls(z[rows[at]], step[[at]])
+        for index in progress(np.flatnonzero(np.isnan(values)), "Refining"):
+            values[index], derivatives[index] = self._in_balls(z[index], None)
+        return values, derivatives
+
+    def _in_balls(self, z: complex, near: NewtonStep | None) -> tuple[complex, complex]:
+        value = complex(solve_precisely(self.system, acb(z), _TRANSFORM_BITS, near).value)
+        if near is None or not abs(near.error[0]) < _DERIVATIVE_ERROR * abs(value):
+            near = follow(self.system, acb(z), _DERIVATIVE_BITS, near and near.u[0])[0]
+        return value, near.derivative[0]
 
     def precise_transform(self, z: acb) -> acb:
         _, engine, near = next(self._solutions(np.array([complex(z)])), (None, self, None))

@@ -14,6 +14,7 @@ import sympy
 from flint import acb, arb
 
 from symrm.errors import AccuracyError
+from symrm.exact.balls import to_arb, to_rational
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import current_bits, working_bits
 from symrm.numerics.scalar_roots import secant_root
@@ -23,6 +24,7 @@ from symrm.spectra.spectrum import End, Point
 Equation = Callable[[Any, Any], tuple[Any, Any]]
 
 _SHALLOW = 10  # a turning point farther than e⁻¹⁰ from the edge is within the reach of floats
+_SHORT = 2**40  # a fraction with such a denominator does not match 128 bits by chance
 _NOT_FOUND = arb("nan")
 
 
@@ -48,6 +50,33 @@ def inherited_edge(
     if end.exponent is not None and end.exponent.denominator == 2 and end.root == 1:
         return End(point, end.exponent, 2)
     return End(point, None)
+
+
+def image_of_infinity(equation: Equation, outward: float, low: float, high: float) -> End | None:
+    """Return the point between two at which ω passes through ∞, into an ingredient's tail."""
+    arguments = equation, outward, low, high
+    with working_bits(128):
+        x = _pole(*arguments)
+    if not low < x < high:
+        return None
+    with working_bits(128):
+        unit = sympy.Rational(2) ** math.frexp(max(-low, high))[1]
+        fraction = unit * (to_rational(x) / unit).limit_denominator(_SHORT)
+        is_fraction = x.overlaps(to_arb(fraction))
+    return End(Point(fraction if is_fraction else ComputedReal(_pole, *arguments)), None)
+
+
+def _pole(equation: Equation, outward: float, low: float, high: float) -> arb:
+    """Return the x at which Φ(ω, x) = ω, for an ω beyond all digits on the side of the gap."""
+    bits = current_bits()
+    omega, tolerance = acb(-outward * arb((1, 2 * bits))), max(-low, high) * arb((1, -bits))
+
+    def reciprocal(x: arb) -> arb:
+        return (1 / (omega - equation(omega, acb(x))[0])).real.mid()
+
+    with working_bits(8 * bits):  # h(ω) cancels twice the digits of ω, and ω - Φ once more
+        root = _root(reciprocal, arb(low), arb(high), absolute=tolerance / 256)
+        return arb(root.mid(), tolerance.upper())
 
 
 def _edge(*arguments: Any) -> arb:

@@ -41,6 +41,7 @@ _CLOSE_ERROR, _ROUGH_ERROR, _ROUGH_DECADES = 1e-8, 1e-5, 12
 _LOSS_PER_STEP = 5, 100  # the range of the factor by which they grow towards a hard edge
 _DRIFTS = 3  # of an exponent, that tell a logarithm
 _WHOLE = 1e-3  # an exponent this near a whole number has settled there
+_DRIFT_NOISE = 30  # the rounding in an exponent, over the relative error of S
 _FIRST_STEP = 0.6  # of the distance; one point alone gives a poor guess
 _MOST_IN_DETAIL = 8  # unknowns; with more, a whole table in balls takes minutes
 _EXPONENT_NOISE = 0.2  # less than the difference between the exponents that commonly occur
@@ -77,6 +78,8 @@ class LocalAnalysis:
         self._grid, self._point, self._known = grid, point, known
         self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
         self._has_density = any(part.ends for part in grid.system.parts)  # which is slow in balls
+        ends = (end for part in grid.system.parts for end in part.ends)
+        self._has_odd_ends = any(end.exponent != 0.5 for end in ends)  # which bring logarithms
         self._x = x = point.floats[0]
         self._is_crowded = interval.is_amid_detail and interval.width < _CROWDED * abs(x)
         left, right = [interval.left], [interval.right]
@@ -105,6 +108,8 @@ class LocalAnalysis:
             if singular := self._with_logarithm(left, right):
                 return singular
             has_moved = True
+        if singular := self._with_logarithm(left, right, is_last=True):
+            return singular
         if has_moved and (singular := self._from_floats(left, right)):
             return singular
         # 3. If floats failed at once, the exponents may show further out.
@@ -181,12 +186,13 @@ class LocalAnalysis:
         far = self._grid.take(x + (first.x - x) * _BACK_OFF)
         return [*far, first] if all(each.in_gap == first.in_gap for each in far) else []
 
-    def _with_logarithm(self, *sides: Approach) -> SingularPoint | None:
+    def _with_logarithm(self, *sides: Approach, is_last: bool = False) -> SingularPoint | None:
         """Return the point if S has a logarithm there, which rules out a test by its series.
 
         An ingredient's density brings one where it jumps, or ends like a whole power; and balls
         are slow for that. The exponent is then whole too, or it settles as slowly as 1/log d.
-        Finer detail would make it drift ever faster.
+        Finer detail would make it drift ever faster. Beside a hard edge the logarithm may also be
+        in a later term. Its exponent counts once floats have gone as far as they can (`is_last`).
         """
         system, x, ends = self._grid.system, self._x, list[End | None]()
         if self._prefers_balls or not self._has_density:
@@ -205,9 +211,19 @@ class LocalAnalysis:
                 ends.append(End(self._point, Fraction(int(whole))))
             elif self._is_steady(side) and any(map(self._has_logarithm, sides)):
                 ends.append(End(self._point, None))
+            elif is_last and all(map(self._has_settled, sides)):
+                ends.append(measured_end(self._point, exponent))
             else:
                 return None
+        if is_last and any(ends):
+            return _singular_point(x, ends, sides[0])
         return SingularPoint(x, *ends) if any(ends) else None
+
+    def _has_settled(self, side: Approach) -> bool:
+        """Tell whether the exponent has all but stopped, as later terms of a series let it."""
+        earlier, last = np.abs(np.diff([point.exponent(self._x) for point in side[-_DRIFTS:]]))
+        noise = _DRIFT_NOISE * side[-1].error / abs(side[-1].value)
+        return self._has_odd_ends and last < _WHOLE and last < earlier + noise
 
     def _close_in(
         self, sides: list[Approach], ratios: Sequence[float], error: float = _CLOSE_ERROR
@@ -226,9 +242,15 @@ class LocalAnalysis:
                 raise NeedsChart
             by_side = {point.x > x: point for point in points}
             self._tried_from |= {(side[-1].x, error) for side in sides}
-            sides = [side for side in sides if (side[-1].x > x) in by_side]
+            sides = [side for side in sides if self._is_told(side, by_side.get(side[-1].x > x))]
             for side in sides:
                 side.append(by_side[side[-1].x > x])
+
+    def _is_told(self, side: Approach, point: GridPoint | None) -> bool:
+        """Within rounding of a letter's edge, a gap looks like a density that underflows."""
+        if point is None or not (side[-1].in_gap and point.underflows):
+            return point is not None
+        return abs(point.x - self._x) > _CROWDED * self._grid.system.scale
 
     def _is_noisy(self, side: Approach) -> bool:
         """Beside 0 a chart can keep all digits, but that pays only if finer detail follows."""
@@ -266,6 +288,8 @@ class LocalAnalysis:
         system, point, x, last = self._grid.system, self._point, self._x, side[-1]
         if self._known is not None and last.in_gap != opposite.in_gap:
             return None if last.in_gap else self._known
+        if self._known and opposite.underflows and not (last.underflows or last.in_gap):
+            return self._known  # a tail so thin does no more to an edge than a gap does
         if last.underflows or (self._known is not None and system.unknowns > 1 and not last.in_gap):
             return End(point, None)
         if opposite.underflows and last.in_gap:

@@ -50,6 +50,7 @@ _MOST_ROUNDS = 200  # each gains a bit or two, so this is far more than any grid
 # Times the scale. From this near, a peak shows in the density unless it is 1e-12 wide or an atom.
 _SHARPEST_PEAK = 1e-5
 _SAME_SUSPECT = 1e-12  # times the scale: two that differ by rounding alone
+_OFF_MIDDLE = 0.47  # between two suspects; by symmetry, the middle is often singular itself
 
 _FAR_TAIL = 1e-5  # a density this much below its neighbour's acts as a gap does on a turning point
 _SHARP_EDGE = 1e-23  # a tail that moves a turning point less far off the axis leaves its root exact
@@ -60,7 +61,7 @@ _SPLITS_BEFORE_FRACTIONS = 5
 _SINGULAR_POWERS = -1.15, -0.25  # of S: from a pole to the weakest of the usual hard edges
 # A chart may have so many times the error at the ends. Else these move closer, twice at most.
 _WORSE_CHART, _NARROWING, _NARROWINGS = 10, 5, 2
-_NOISY, _SPARE_CHARTS = 1e-9, 3  # a relative error of S that is worth a new chart, and how often
+_NOISY, _SPARE_CHARTS = 1e-11, 12  # a relative error of S that is worth a new chart, and how often
 _SAME_POWER = 0.25  # on the two sides of such a point
 _NARROW = 1e-4  # relative; many wider intervals hold a whole number by accident
 _CHANCE_OF_A_FRACTION = 0.003  # about how likely an interval is to hold so simple a one by accident
@@ -225,21 +226,22 @@ class SupportSearch:
         self._pending.setdefault(grid, []).extend(split(grid, splitting))
 
     def _kept(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
-        """Return the intervals less one in which floats lose their digits, which gets a chart.
+        """Return the intervals less those in which floats lose their digits, which get charts.
 
         That happens where the self-energy has a pole, which no suspect announces.
         """
-        errors = [min(end.relative_error for end in each[:2]) for each in intervals]
-        noisy = [each for each, error in zip(intervals, errors, strict=True) if error > _NOISY]
-        if not (len(noisy) == 1 and self._atlas.has_charts and self._spare_charts):
-            return intervals
-        (interval,) = noisy
-        if grid.system is not self._system or interval.origin in self._analysed:
-            return intervals
-        self._spare_charts -= 1
-        own, moved = self._moved(grid, interval, interval.left.x + interval.width / 2, narrowings=0)
-        self._pending.setdefault(own, []).append(moved)
-        return [each for each in intervals if each is not interval]
+        kept = []
+        for interval in intervals:
+            best, worst = sorted(interval[:2], key=lambda end: end.relative_error)
+            if best.relative_error > _NOISY and self._atlas.has_charts and self._spare_charts:
+                self._spare_charts -= 1
+                chart = self._atlas.chart_from(grid.system, worst.x + 0j, worst.u)
+                own, moved = self._moved(grid, interval, chart)
+                if own is not grid:
+                    self._pending.setdefault(own, []).append(moved)
+                    continue
+            kept.append(interval)
+        return kept
 
     def _look_for_peaks(self) -> None:
         """Split the smooth intervals that hold a gap, or another mass than their density shows."""
@@ -259,7 +261,8 @@ class SupportSearch:
         for interval in intervals:
             left, right = interval.left, interval.right
             inside = suspects[(left.x < suspects) & (suspects < right.x)]
-            x = (inside[1:] + inside[:-1])[np.diff(inside) > _SAME_SUSPECT * self._system.scale] / 2
+            apart = np.diff(inside)
+            x = (inside[:-1] + _OFF_MIDDLE * apart)[apart > _SAME_SUSPECT * self._system.scale]
             gaps = [point for point in grid.take(x) if point.in_gap] if x.size else []
             if gaps:
                 parts += [Interval(*ends) for ends in pairwise([left, *gaps, right])]
@@ -274,17 +277,17 @@ class SupportSearch:
             analysis = LocalAnalysis(grid, interval, point, known, may_leave=may_leave)
         except NeedsChart:
             del grid.points[count:]
-            grid, interval = self._moved(grid, interval, x, _NARROWINGS)
+            grid, interval = self._moved(grid, interval, self._atlas.chart(x), x)
             analysis = LocalAnalysis(grid, interval, point, known, may_leave=False)
         self._pending.setdefault(grid, []).extend(analysis.intervals)
         self._singular += [analysis.singular] if analysis.singular else []
         self.found_atoms += [x] if analysis.is_atom else []
 
     def _moved(
-        self, grid: Grid, interval: Interval, x: float, narrowings: int
+        self, grid: Grid, interval: Interval, chart: System, x: float | None = None
     ) -> tuple[Grid, Interval]:
-        """Return a grid for the chart at x, and as much of the interval as that chart suits."""
-        chart = self._atlas.chart(x)
+        """Return a grid for a chart, and as much of the interval around x as that chart suits."""
+        narrowings = 0 if x is None else _NARROWINGS
         for remaining in range(narrowings, -1, -1) if chart is not grid.system else ():
             own, old = Grid(chart, self._atoms), interval[:2]
             guess = np.array([end.u for end in self._carried(old, grid.system, chart)])
@@ -292,7 +295,7 @@ class SupportSearch:
             if left.error + right.error <= _WORSE_CHART * (old[0].error + old[1].error):
                 self._grids.append((left.x, right.x, own))
                 return own, interval._replace(left=left, right=right)
-            if remaining:
+            if remaining and x is not None:
                 inner = x + (ends - x) / _NARROWING
                 guess = np.concatenate([*map(extrapolate, old, (x, x), inner)])
                 left, right = grid.take(inner, guess, reach=np.abs(ends - x) / 2)
