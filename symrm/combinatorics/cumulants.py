@@ -1,6 +1,7 @@
 """Conversions between the moments of one variable and its four kinds of cumulants."""
 
 from collections.abc import Iterable
+from operator import mul
 from typing import Any
 
 from sympy import Expr
@@ -22,6 +23,12 @@ KINDS = ("classical", "free", "boolean", "monotone")
 
 ORDER = Limit("cumulant_order", 2_000, "order of moments or cumulants")
 BITS = Limit("cumulant_bits", 10**8, "number of bits in a series of moments or cumulants")
+PRODUCTS = Limit(
+    "formula_products",
+    3 * 10**7,
+    "number of products of terms in formulas with roots or denominators",
+)
+_PRODUCTS_ADVICE = "Use a lower order, or give the symbols values first."
 SYMBOLIC_ORDER = Limit("symbolic_order", 200, "order of moments or cumulants that are not rational")
 
 
@@ -133,12 +140,20 @@ def convert_scalars(
         # The value of order j has about j times the bits that the input gains with each order.
         growth = max((value.height_bits() / j for j, value in enumerate(values, 1)), default=0)
         BITS.require(growth * len(values) ** 2, "Use a lower order, or shorter fractions.")
-        return (series.to_moments if to_moments else series.to_cumulants)(values, kind)
+        convert = series.to_moments if to_moments else series.to_cumulants
+        step = series.denominator_step(values)
+        found = convert([value * step**j for j, value in enumerate(values, 1)], kind)
+        return [value / step**j for j, value in enumerate(found, 1)]
     SYMBOLIC_ORDER.require(len(values))
-    converted, terms = [], [0]
+    converted, terms, work = [], [0], [0]
     for value in recurrences.convert(values, kind, scalars, to_moments=to_moments):
         converted.append(value)
         terms.append(terms[-1] + len(value))
         expected = expected_total(terms[1:], len(values))
         TERMS.require(expected, f"That is what to expect after order {len(converted)}.")
+        if scalars.has_relations and kind in ("free", "monotone"):
+            # Order n multiplies each given value by a row of n − j entries like a converted one.
+            rows = [j * len(own) for j, own in enumerate(converted, 1)]
+            work.append(work[-1] + sum(map(mul, map(len, values), reversed(rows))))
+            PRODUCTS.require(expected_total(work[1:], len(values)), _PRODUCTS_ADVICE)
     return converted

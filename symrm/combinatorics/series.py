@@ -5,7 +5,7 @@ M = 1 + Σ m_j z^j holds the moments and K = Σ κ_j z^j the cumulants. Lists st
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import isqrt
 from operator import mul
 
@@ -14,6 +14,7 @@ from flint import fmpq, fmpq_poly, fmpq_series, fmpz, fmpz_poly
 from symrm.exact.state import series_terms
 
 _LONG = 300  # the terms from which one call to FLINT can take seconds
+_LAST_TERMS, _SLACK = 4, 1.2  # show the step, whose last power may be so much longer than needed
 _PIECE = 100  # the terms that share a denominator
 
 
@@ -51,6 +52,18 @@ def to_cumulants(moments: Sequence[fmpq], kind: str) -> list[fmpq]:
             inverse = fmpq_series([0, 1, *moments]).reversion()
             return _coefficients(1 / fmpq_series(inverse.coeffs()[1:]), 1, order)
     return _monotone_cumulants(moments)
+
+
+def denominator_step(values: Sequence[fmpq]) -> fmpz:
+    """Return d if the denominators grow like dʲ, and else 1.
+
+    FLINT brings a series to one denominator, which makes its first term as long as its last.
+    Every conversion commutes with scaling the variable by d, and that keeps the terms short.
+    """
+    bottoms = [value.q for value in values[-_LAST_TERMS:]]
+    step = reduce(fmpz.lcm, (b // b.gcd(a) for a, b in pairwise(bottoms)), fmpz(1))
+    length = len(values) * (step.bit_length() - 1)
+    return step if values and length < _SLACK * bottoms[-1].bit_length() else fmpz(1)
 
 
 def _factorials(order: int) -> list[fmpz]:

@@ -60,7 +60,9 @@ def polynomial_expr(
         for exponents, coefficient in terms
     ]
     powers = {(i, e): generators[i] ** e for i, e in {p for pairs, _ in sparse for p in pairs}}
-    if len(sparse) < 3 or not all(_is_inert(generators[i]) for i, _ in powers):
+    others = {pair: power for pair, power in powers.items() if not _is_inert(generators[pair[0]])}
+    is_plain = len({i for i, _ in others}) < 2 and all(map(_is_power_of_sum, others.values()))
+    if len(sparse) < 3 or not is_plain:
         return Add(*(Mul(number, *(powers[p] for p in pairs)) for pairs, number in sparse))
 
     # Nothing can combine, so all that `Add` and `Mul` would do is to sort their arguments.
@@ -89,6 +91,11 @@ def polynomial_expr(
     split = sum(single.compare(products[0][1]) < 0 for single in singles) if products else 0
     middle = map(itemgetter(1), products)
     return Add._from_args([*constant, *singles[:split], *middle, *singles[split:]], True)
+
+
+def _is_power_of_sum(power: Expr) -> bool:
+    """Tell one with symbols, such as √(c + 1), which combines only with its own kind."""
+    return bool(power.is_Pow and power.base.is_Add and power.base.free_symbols)
 
 
 def _is_inert(generator: Expr) -> bool:

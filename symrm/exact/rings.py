@@ -1,6 +1,9 @@
 """Rational functions of users' symbols and constants, as FLINT polynomials."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import sub
 
 import sympy
 from flint import fmpq_mpoly, fmpq_mpoly_ctx
@@ -10,9 +13,11 @@ from symrm.exact.expressions import polynomial_expr
 from symrm.exact.numbers import from_fmpq, to_fmpq
 from symrm.exact.state import cached_property
 
+_FEW_TERMS = 8  # a longer sum is worth reading in one piece
 _LARGEST_POWER = 64  # of a generator exp(1/q); FLINT cannot factor at far higher degrees
 
 
+@lru_cache(maxsize=1024)
 def _split_power(value: Expr) -> tuple[Expr, int]:
     """Write a symbol, constant or power as generator**exponent."""
     base, exponent = value.as_base_exp()
@@ -88,8 +93,10 @@ class Ring:
                 raise KeyError(value)
             top, bottom = self.fraction(generator)[:: 1 if exponent > 0 else -1]
             return top ** abs(exponent), bottom ** abs(exponent)
+        is_long = value.is_Add and len(value.args) > _FEW_TERMS
+        parts = self._collected(value.args) if is_long else map(self.fraction, value.args)
         top, bottom = one * int(value.is_Mul), one
-        for other_top, other_bottom in map(self.fraction, value.args):
+        for other_top, other_bottom in parts:
             if value.is_Mul:
                 top, bottom = top * other_top, bottom * other_bottom
             elif bottom == other_bottom:
@@ -102,6 +109,29 @@ class Ring:
             return top, bottom
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return top / common, bottom / common
+
+    def _collected(self, terms: Iterable[Expr]) -> Iterator[tuple[fmpq_mpoly, fmpq_mpoly]]:
+        """Yield one fraction for all the terms that differ only by numbers and generators."""
+        groups: dict[tuple[Expr, ...], Counter[tuple[int, ...]]] = defaultdict(Counter)
+        for term in terms:
+            number, exponents, others = sympy.S.One, [0] * len(self.generators), []
+            for factor in sympy.Mul.make_args(term):
+                if factor.is_Rational:
+                    number *= factor
+                    continue
+                generator, power = (factor, 1) if factor in self._index else _split_power(factor)
+                if generator in self._index:
+                    exponents[self._index[generator]] += power
+                else:
+                    others.append(factor)
+            groups[tuple(others)][tuple(exponents)] += to_fmpq(number)
+        for shared, own in groups.items():
+            lowest = [min(0, *column) for column in zip(*own, strict=True)]
+            shifted = {tuple(map(sub, key, lowest)): number for key, number in own.items()}
+            top, bottom = map(self.context.from_dict, (shifted, {tuple(-k for k in lowest): 1}))
+            for other_top, other_bottom in map(self.fraction, shared):
+                top, bottom = top * other_top, bottom * other_bottom
+            yield top, bottom
 
     def to_expr(self, polynomial: fmpq_mpoly) -> Expr:
         """Return the expanded SymPy expression; this is slow, so do it once, at the end."""

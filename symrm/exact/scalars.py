@@ -42,6 +42,8 @@ class Scalars:
         self._relations: list[fmpq_mpoly] = []
         if symbolic:
             self._adjoin(symbolic)
+        #: Whether there are roots or denominators, whose products are sparse and so far slower.
+        self.has_relations = bool(self._relations)
         self.one: Scalar = self.zero + 1
 
     def _adjoin(self, values: set[Expr]) -> None:
@@ -72,6 +74,9 @@ class Scalars:
             for factor, power in factors:
                 lifted *= ring.gen(inverses[str(factor)]) ** power
             self._lifted[value] = lifted
+        # Without these, a divisor and its inverse would pile up side by side.
+        pairs = zip(inverses.values(), self._divisors, strict=True)
+        self._relations += [ring.gen(inverse) * divisor - 1 for inverse, divisor in pairs]
         for generator in distinct:
             base, exponent = generator.as_base_exp()
             if _is_root_of_sum(generator) and exponent.p == 1 and fractions[base][1] == 1:

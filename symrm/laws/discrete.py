@@ -3,12 +3,14 @@
 import math
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
 import sympy
-from flint import acb, fmpq
+from flint import acb, fmpq, fmpz
 from sympy import Expr, Rational, Symbol
 from sympy.logic.boolalg import Boolean
 
@@ -285,13 +287,37 @@ def _rational_moments(points: Sequence[Expr], weights: Sequence[Expr], count: in
     if len(groups) > _FEW_DENOMINATORS:  # each order gains the bits of their common multiple
         steps = (step for step, _ in groups)
         BITS.require(math.lcm(*steps).bit_length() * count**2, "Use a lower order, or expect().")
-    sums: list[list[fmpq]] = [[] for _ in range(count)]
+    parts = []
     for (step, bottom), members in progress(groups.items(), "Moments", len(groups)):
-        tops, terms = zip(*members, strict=True)
-        for column in sums:
-            terms, bottom = tuple(map(operator.mul, terms, tops)), bottom * step
-            column.append(fmpq(sum(terms), bottom))
-    return [from_fmpq(_sum_in_pairs(column)) for column in sums]
+        (tops, terms), sums = zip(*members, strict=True), []
+        for _ in range(count):
+            terms = tuple(map(operator.mul, terms, tops))
+            sums.append(fmpz(sum(terms)))
+        parts.append(_PowerSums(sums, fmpz(bottom), fmpz(step)))
+    total = _sum_in_pairs(parts)
+    bottoms = _geometric(total.bottom, total.step)
+    return [from_fmpq(fmpq(*pair)) for pair in zip(total.tops, bottoms, strict=False)]
+
+
+@dataclass
+class _PowerSums:
+    """That of order j ≥ 1 is a top over bottom·stepʲ. So a sum needs no gcd of long numbers."""
+
+    tops: list[fmpz]
+    bottom: fmpz
+    step: fmpz
+
+    def __add__(self, other: "_PowerSums") -> "_PowerSums":
+        bottom, step = self.bottom.lcm(other.bottom), self.step.lcm(other.step)
+        left, right = (
+            map(operator.mul, x.tops, _geometric(bottom // x.bottom, step // x.step))
+            for x in (self, other)
+        )
+        return _PowerSums(list(map(operator.add, left, right)), bottom, step)
+
+
+def _geometric(factor: fmpz, ratio: fmpz) -> Iterator[fmpz]:
+    return accumulate(repeat(ratio), operator.mul, initial=factor * ratio)
 
 
 def _sum_in_pairs(terms: list[Any]) -> Any:

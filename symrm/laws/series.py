@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from functools import lru_cache
+from itertools import product
 from typing import Any, cast
 
 import sympy
@@ -118,6 +119,8 @@ def _unique_solution(terms: Terms, count: int) -> list[Expr]:
     if scalars.is_rational:
         return _rational_solution(terms, count)
     SYMBOLIC_ORDER.require(count)
+    if max(j for _, j in terms) == 2:
+        return _quadratic_solution(terms, factor, count)
     rest = [(i, j, scalars.lift(c)) for (i, j), c in terms.items() if (i, j) != (0, 1)]
     # powers[j][k] is the coefficient of x**k in u**j.
     powers = [[scalars.one] + [scalars.zero] * count] + [
@@ -130,6 +133,30 @@ def _unique_solution(terms: Terms, count: int) -> list[Expr]:
             products = (a * b for a, b in zip(powers[j - 1], powers[1][::-1], strict=True))
             powers[j].append(scalars.reduce(sum(products)))
     return [scalars.lower(term) for term in powers[1]]
+
+
+def _quadratic_solution(terms: Terms, factor: Expr, count: int) -> list[Expr]:
+    """The same for a·u² + b·u + c = 0, with no product of two long terms. `factor` is −1/b(0).
+
+    With Δ = b² − 4ac, the series s = 2a·u + b is √Δ, so that 2Δ·s′ = Δ′·s.
+    """
+    lowest = min(i for i, j in terms if j == 2)
+    scalars = Scalars([factor, inverse := _reciprocal(terms[lowest, 2]), *terms.values()])
+    c, b, a = ({i: scalars.lift(x) for (i, j), x in terms.items() if j == k} for k in range(3))
+    delta: dict[int, Any] = defaultdict(int)  # over its first term
+    for left, right, weight in (b, b, 1), (a, c, -4):
+        for (i, x), (j, y) in product(left.items(), right.items()):
+            delta[i + j] += scalars.reduce(weight * x * y * scalars.lift(factor) ** 2)
+    s, u = [b[0]], list[Any]()
+    for k in range(1, count + lowest):
+        earlier = (
+            x * s[k - j] * fmpq(3 * j - 2 * k, 2 * k) for j, x in delta.items() if 0 < j <= k
+        )
+        s.append(scalars.reduce(sum(earlier, scalars.zero)))
+        if k >= lowest:
+            known = sum(x * u[k - i] for i, x in a.items() if lowest < i <= k)
+            u.append(scalars.reduce(((s[k] - b.get(k, 0)) / 2 - known) * scalars.lift(inverse)))
+    return list(map(scalars.lower, u))
 
 
 def _rational_solution(terms: Terms, count: int) -> list[Expr]:

@@ -11,6 +11,7 @@ GENERATORS = [
     x[8:],
     (sympy.pi, x[0], sympy.Function("f")(x[0]), sympy.IndexedBase("k")[1], sympy.Dummy("x0")),
     (sympy.sqrt(2), x[0], sympy.I),
+    (1 / sympy.cbrt(x[0] ** 2 + 4), x[0], x[1]),
 ]
 
 

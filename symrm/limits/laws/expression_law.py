@@ -71,6 +71,7 @@ _QUICK = Budget(
 _FEW_ROWS, _FEW_UNKNOWNS = 3, 12
 _FEW_MOMENTS = 24  # past this order, the series of a quick equation beats that of the pencil
 _FEW_TRACES = 6  # moments, which together take about a tenth of a second
+_LATE_EFFORT = 3  # for the closed form of each later one, which would fill pages
 _MOST_TRACES = 10  # moments, which cost about as much as the support and a circle around it
 _ATOM_ROUNDS = 4  # each finds the heaviest atoms inside the bulks, which hide far lighter ones
 
@@ -180,16 +181,18 @@ class ExpressionLaw(LawOfMatrix):
 
     def _moments_as_traces(self, count: int) -> list[Expr]:
         """A trace costs its order to the fourth, which pays only while it has a closed form."""
-
-        def traces(orders: range) -> list[Expr]:
-            return [limit_trace(Trace(self.matrix**order, self.planner)) for order in orders]
-
-        first = traces(range(1, min(count, _FEW_TRACES) + 1))
-        is_numeric = not self.free_symbols and any(x.has(LimitTrace) for x in first)
+        orders = range(1, min(count, _FEW_TRACES) + 1)
+        found = [limit_trace(Trace(self.matrix**order, self.planner)) for order in orders]
+        is_numeric = not self.free_symbols and any(x.has(LimitTrace) for x in found)
         if count > _MOST_TRACES and is_numeric and self.spectrum.has_digits and is_bounded(self):
-            return first + moments_from_transform(self, count)[_FEW_TRACES:]
+            return found + moments_from_transform(self, count)[_FEW_TRACES:]
         trace_pencil(self.matrix**count)  # past the size limit, this refuses before the work
-        return first + traces(range(_FEW_TRACES + 1, count + 1))
+        for order in range(_FEW_TRACES + 1, count + 1):
+            trace = Trace(self.matrix**order, self.planner)
+            # Formulas only grow with the order, though every other one may be 0.
+            is_hopeless = self.free_symbols and isinstance(found[-2], LimitTrace)
+            found.append(LimitTrace.of(trace) if is_hopeless else limit_trace(trace, _LATE_EFFORT))
+        return found
 
     @cached_property
     def _exact_atoms(self) -> dict[Expr, Expr] | None:
