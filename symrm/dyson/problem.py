@@ -1,5 +1,7 @@
 """The Dyson problem of a pencil: one factorisation, and every way in which it is solved."""
 
+from collections.abc import Callable
+
 import numpy as np
 from flint import acb, acb_mat
 from numpy.typing import ArrayLike
@@ -129,9 +131,11 @@ class DysonProblem:
         """Return the term of order 1 in the mean of Tr log(L - B); as for `covariance`."""
         return mean_shift(solution)
 
-    def spectrum(self, atoms: Atoms = None) -> DysonSpectrum:
+    def spectrum(self, atoms: Atoms = None, are_all: Callable[[], bool] = bool) -> DysonSpectrum:
         """Return the law that the pencil stands for; pass its atoms if they are known."""
-        return (TracedSpectrum if self.pencil.has_fixed else DysonSpectrum)(self._frames, atoms)
+        if self.pencil.has_fixed:
+            return TracedSpectrum(self._frames, atoms)
+        return DysonSpectrum(self._frames, atoms, are_all)
 
     def plain_spectrum(self) -> NewtonSpectrum:
         """Return the same for points far from hard edges, without their bases, which take long."""

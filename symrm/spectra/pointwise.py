@@ -27,7 +27,7 @@ from symrm.numerics.newton.step import steps_for
 from symrm.numerics.potential import Estimate, is_regular, size_of_terms
 from symrm.numerics.rounding import ROUNDING
 from symrm.progress import progress
-from symrm.spectra.spectrum import Spectrum
+from symrm.spectra.spectrum import ROUGH_EDGE, Spectrum
 from symrm.spectra.table import DensityTable
 
 # Costs, in the steps of a `Budget`.
@@ -42,7 +42,6 @@ _SWEEP_OVERHEAD = 1500  # points that a sweep counts as at least, because of its
 
 #: Between the accuracy and a bound on the rounding, which is only an estimate.
 MARGIN = 10
-_ROUGH_EDGE = 1e-7  # relative; far more than the error of an edge from floats alone
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
 
 
@@ -137,7 +136,7 @@ def _gaps(spectrum: Spectrum, x: FloatArray) -> tuple[FloatArray, FloatArray]:
     ends = np.array([-np.inf, *edges, np.inf])
     after = ends.searchsorted(x, "right")
     low, high = ends[after - 1], ends[after]
-    inside = (after % 2 == 1) & (np.minimum(x - low, high - x) > _ROUGH_EDGE * np.abs(x))
+    inside = (after % 2 == 1) & (np.minimum(x - low, high - x) > ROUGH_EDGE * np.abs(x))
     return np.where(inside, low, np.nan), np.where(inside, high, np.nan)
 
 

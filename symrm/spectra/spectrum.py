@@ -18,6 +18,9 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.potential import Estimate, Potential, integrated_potential, size_of_terms
 from symrm.numerics.rounding import UNDERFLOW
 
+#: A relative distance that is far more than the error of `Point.rough`.
+ROUGH_EDGE = 1e-7
+
 _MINUS_INFINITY = -oo
 
 # Just above the axis, S(x + iy) is found from S and S' on the axis and S' a little higher.

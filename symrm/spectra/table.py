@@ -6,7 +6,7 @@ tails keep their digits. Before that, the masses and the atoms must add up to 1.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from symrm.exact.state import cached_property, lock, working_bits
 from symrm.numerics.arrays import FloatArray
 from symrm.spectra.log_segments import make_segment
 from symrm.spectra.segments import NeedsOrigin, Segment
-from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
+from symrm.spectra.spectrum import ROUGH_EDGE, End, Point, Spectrum, Stretch
 
 _CHUNK = 16384  # work arrays of this length stay in the cache
 _STEEP = (
@@ -81,15 +81,29 @@ class DensityTable:
         self.spectrum, self._find_atoms = spectrum, atoms
         self._stretches = spectrum.stretches()
         self._built: dict[int, tuple[FloatArray, list[Segment]]] = {}
-        limits = [
-            limit
-            for stretch in self._stretches
-            for limit in (
-                stretch.left.point.floats[0],
-                math.nextafter(stretch.right.point.floats[0], math.inf),
-            )
-        ]
-        self._limits = np.minimum.accumulate(np.array(limits)[::-1])[::-1].copy()
+        self._edges = [end.point for each in self._stretches for end in (each.left, each.right)]
+        self._limits = np.array([edge.rough for edge in self._edges], float)
+        self._is_rough = np.ones(len(self._edges), bool)
+        self._has_rough_limits = len(self._stretches) > _FEW_STRETCHES
+        self._sharpen(range(0 if self._has_rough_limits else len(self._edges)))
+
+    def _sharpen(self, edges: Iterable[int]) -> None:
+        """Give some limits of the stretches all their digits, which takes balls for each."""
+        with lock:
+            limits, is_rough = self._limits.copy(), self._is_rough.copy()
+            for at in edges:
+                x = self._edges[at].floats[0]
+                limits[at], is_rough[at] = math.nextafter(x, math.inf) if at % 2 else x, False
+            self._limits, self._is_rough = limits, is_rough
+            self._thresholds = np.minimum.accumulate(limits[::-1])[::-1].copy()
+
+    def _sharpen_near(self, x: Any) -> None:
+        points, margins = np.sort(x, axis=None), ROUGH_EDGE * np.abs(self._limits)
+        with np.errstate(invalid="ignore"):  # an infinite end has no neighbours
+            low = points.searchsorted(self._limits - margins)
+            high = points.searchsorted(self._limits + margins, "right")
+        if (near := np.flatnonzero(self._is_rough & (low < high))).size:
+            self._sharpen(near.tolist())
 
     @cached_property
     def atoms(self) -> tuple[FloatArray, FloatArray, float]:
@@ -182,8 +196,10 @@ class DensityTable:
             thresholds, segments = self._segments_of(region // 2)
             return _by_region(thresholds, points, partial(in_stretch, segments))
 
+        if self._has_rough_limits:
+            self._sharpen_near(x)
         with np.errstate(divide="ignore"):
-            return _by_region(self._limits, x, in_region)
+            return _by_region(self._thresholds, x, in_region)
 
     def density(self, x: Any) -> Any:
         """This and the methods below take a finite float, or a flat array of them."""

@@ -133,3 +133,29 @@ def test_blocks_that_hardly_mix_turn_on_the_true_branch_within_a_tail():
     law = rm.law(rm.block([[X + N / 20, X * Y / 30], [Y * X / 30, X + N / 20]]))
     low, high = (stretch.left.point.rough for stretch in law.spectrum.stretches()[1:])
     assert low == pytest.approx(-high, rel=1e-12)
+
+
+def test_a_bulk_below_the_spacing_of_floats_is_not_dropped():
+    """A third of the mass lies within 0.001 of 10¹², where floats are 0.0001 apart."""
+    A, B = rm.Invariant("A", [1, 2, 10]), rm.Invariant("B", np.arange(1.0, 21) ** -0.5)
+    law = rm.law(A**12 + B / 1000)
+    with pytest.raises(rm.AccuracyError, match="finer than floats"):
+        law.support()
+    assert law.cdf(3e4) == pytest.approx(2 / 3, rel=1e-10)
+    with pytest.raises(rm.AccuracyError, match="finer than floats"):
+        rm.law(10**10 * A + (X * B + B * X) / 10**6).support()
+
+
+def test_many_edges_beside_poles_of_the_self_energy():
+    """XA + AX + 100A has a bulk for each of the larger eigenvalues a of A, close to 100a."""
+    values = np.arange(1.0, 101) ** -0.5
+    A = rm.Invariant("A", values)
+    edges = support_in(2500, X * A + A * X + 100 * A)
+    sampled = rm.eigenvalues(X * A + A * X + 100 * A, n=400, rng=0).ravel()
+    middles = (edges[1:, 0] + edges[:-1, 1]) / 2
+    above = (sampled > middles[-20:, None]).sum(axis=1)
+    assert above.tolist() == list(range(80, 0, -4))
+    law = rm.law(X * A + A * X + 100 * A)
+    assert_allclose(law.sf(middles[-20:]), above / 400, rtol=1e-10)
+    # To first order a bulk is a semicircle of variance 4a²/100.
+    assert edges[-1, 1] - edges[-1, 0] == pytest.approx(0.8, rel=0.01)

@@ -19,16 +19,22 @@ Atoms = Mapping[Expr, Expr] | Callable[[], Mapping[Expr, Expr]] | None
 
 
 class DysonSpectrum(NewtonSpectrum):
-    """Atoms that are given spare the search for them."""
+    """Atoms that are given spare the search for them. `are_all` tells if there are no others."""
 
     system: DysonSystem
 
-    def __init__(self, frames: Frames, atoms: Atoms = None) -> None:
+    def __init__(
+        self, frames: Frames, atoms: Atoms = None, are_all: Callable[[], bool] = bool
+    ) -> None:
+        self._are_all = are_all
         # A tiny density keeps its digits only as the imaginary part of a real equation.
         if frames.has_thin_tails and any(x.has(sympy.I) for x in frames.pencil.scalars):
             frames = Frames(Channels(frames.pencil.real_form()))
         atlas, known = PencilAtlas(frames), atoms if callable(atoms) else partial(dict, atoms or {})
         super().__init__(atlas.system, known, atlas)
+
+    def knows_all_atoms(self) -> bool:
+        return self._are_all()
 
     def swept_density(self, x: FloatArray) -> FloatArray:
         frames = self.system.frames

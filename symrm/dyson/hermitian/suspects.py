@@ -66,9 +66,9 @@ def _numbers(part: Part | None) -> list[Expr]:
         for end in part.ends
         if end.point.is_finite and end.exponent is not None and end.exponent < 1
     ]
-    if part.law.atom_arrays[1].max(initial=0) < _HEAVY:
-        return jumps or [Rational(part.centre)]
-    return [*part.law.heavy_atoms(Rational(_HEAVY)), *jumps]
+    has_heavy = part.law.atom_arrays[1].max(initial=0) >= _HEAVY
+    atoms = part.law.heavy_atoms(Rational(_HEAVY)) if has_heavy else ()
+    return [*atoms, *jumps] or [Rational(part.centre)]
 
 
 def exact_point(pencil: Pencil, suspect: Suspect, scale: float) -> Point:

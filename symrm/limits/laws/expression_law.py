@@ -161,7 +161,9 @@ class ExpressionLaw(LawOfMatrix):
 
     @cached_property
     def dyson(self) -> DysonSpectrum:
-        return self.problem.spectrum(lambda: self._sure_atoms)
+        return self.problem.spectrum(
+            lambda: self._sure_atoms, lambda: self._exact_atoms is not None
+        )
 
     def exact_moments(self, count: int) -> list[Expr]:
         if self._is_polynomial:

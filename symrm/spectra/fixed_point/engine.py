@@ -87,7 +87,10 @@ class NewtonSpectrum(Spectrum):
     def _search(self) -> SupportSearch:
         atoms = self.known_atoms()
         with np.errstate(all="ignore"):
-            return SupportSearch(self._atlas, atoms)
+            return SupportSearch(self._atlas, atoms, all_atoms=self.knows_all_atoms())
+
+    def knows_all_atoms(self) -> bool:
+        return True
 
     @property
     def knows_support(self) -> bool:

@@ -104,11 +104,12 @@ def _simple_fraction(interval: Interval) -> Fraction:
 class SupportSearch:
     """The stretches of a system's law, and the grid that shows them.
 
-    `atoms` are the exact atoms that are known; any others end up in `found_atoms`.
+    `atoms` are the exact atoms that are known. Unless that is `all_atoms`, any others end up in
+    `found_atoms`.
     """
 
-    def __init__(self, atlas: Atlas, atoms: Mapping[Expr, Expr]) -> None:
-        self._atlas, self._system = atlas, atlas.system
+    def __init__(self, atlas: Atlas, atoms: Mapping[Expr, Expr], *, all_atoms: bool) -> None:
+        self._atlas, self._system, self._has_all_atoms = atlas, atlas.system, all_atoms
         self._atoms = [(float(x), float(mass)) for x, mass in atoms.items()]
         first = Grid(self._system, self._atoms)
         self._grids = [(-math.inf, math.inf, first)]  # each with the interval that it takes over
@@ -280,6 +281,9 @@ class SupportSearch:
             grid, interval = self._moved(grid, interval, self._atlas.chart(x), x)
             analysis = LocalAnalysis(grid, interval, point, known, may_leave=False)
         self._pending.setdefault(grid, []).extend(analysis.intervals)
+        is_new = not any(math.isclose(x, at, rel_tol=NEAREST_IN_FLOATS) for at, _ in self._atoms)
+        if analysis.is_atom and is_new and self._has_all_atoms:
+            raise unresolved(x)  # a bulk that is narrower than the spacing of floats
         self._singular += [analysis.singular] if analysis.singular else []
         self.found_atoms += [x] if analysis.is_atom else []
 
