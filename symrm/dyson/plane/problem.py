@@ -44,6 +44,7 @@ _CONTRACTION = 0.8  # a step longer than this share of the last one ends the ite
 # above the goal and its step is not hopeless. At a distance d from the boundary 1e-16/d is left.
 _GOAL, _TOLERATED, _HOPELESS, _ROUNDS = 2e-9, 1e-5, 1e-3, 3
 _FEW_POINTS = 150  # so many are followed from above; any others start from a solved neighbour
+_FEW_DEAR_POINTS = 12  # the same, where a point costs more than a call
 _ENTRIES = 2**16  # of the work arrays, which then stay in the cache
 _DEAR = 500  # so many of them for one point take a tenth of a millisecond
 _GROWTH, _LAST_WAVES = 3, 3  # of the points from wave to wave, and the waves that have them all
@@ -113,12 +114,13 @@ class PlaneProblem(PlaneSolver):
         self.doubled, self._is_height = doubled, doubled.sides != 0
         self._phases = np.where(self._is_height, 1j, 1)
         self.is_dear = doubled.entries > _DEAR or doubled.pencil.has_fixed
+        self._few = _FEW_DEAR_POINTS if self.is_dear else _FEW_POINTS
 
     def solve(self, z: ComplexArray, near: PlaneSolution | None = None) -> PlaneSolution:
         order = np.random.default_rng(0).permutation(len(z))
         if near is not None:
             return self._in_waves(near, z[order])[len(near.z) + np.argsort(order)]
-        count = max(len(z) >> (len(z) // _FEW_POINTS).bit_length(), 1)
+        count = max(len(z) >> (len(z) // self._few).bit_length(), 1)
         first = self._from_above(z[order[:count]])
         # A path down in η can lose its way where a self-energy has a pole.
         is_astray = ~first.found & (first.height >= _HEIGHTS[1])
