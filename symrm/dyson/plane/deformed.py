@@ -1,4 +1,4 @@
-"""M + L·G·R for a circular or a Haar matrix G and given ones. A dense L or R is invertible.
+"""M + L·G·R for a circular or a Haar matrix G and given ones.
 
 With the singular values s of B = L⁻¹(M - z)R⁻¹, the doubled equation is a scalar one for t = VW:
 
@@ -126,10 +126,13 @@ class Deformed(PlaneSolver):
 
         return newton_roots(step, (self.weights - squares).max(axis=1).clip(0))
 
+    def _logarithms(self, z: ComplexArray, t: FloatArray) -> FloatArray:
+        return np.asarray(np.log(self._squares(z) + t))
+
     def log_determinant(self, solution: PlaneSolution) -> FloatArray:
         def of(rows: np.ndarray) -> FloatArray:
             t = solution.u[rows].real
-            logs = np.log(self._squares(solution.z[rows]) + t) @ self.weights
+            logs = self._logarithms(solution.z[rows], t) @ self.weights
             return np.asarray(logs - (np.log1p(t) if self.is_haar else t)[:, 0])
 
         return np.asarray(self._in_runs(of, np.arange(len(solution.z)), self._entries) / 2)
@@ -186,11 +189,13 @@ class NotCommuting(Deformed):
             np.full(len(mean), 1 / len(mean)),
         )
         self.radius = float(np.linalg.norm(right @ left)) / len(mean) ** 0.5
-        before, after = np.linalg.inv(left), np.linalg.inv(right)
-        self._constant, self._slope = (
-            before @ mean @ after,
-            before @ after,
-        )  # B = constant - z·slope
+        self._given = mean, left, right
+
+    @cached_property
+    def _line(self) -> tuple[np.ndarray, np.ndarray]:
+        """The constant and the slope in B = constant - z·slope."""
+        mean, before, after = self._given[0], *map(np.linalg.inv, self._given[1:])
+        return before @ mean @ after, before @ after
 
     @property
     def _entries(self) -> int:
@@ -219,9 +224,10 @@ class NotCommuting(Deformed):
     @cached_property
     def _paraboloid(self) -> tuple[complex, float, float]:
         """The c, a and b with mean s² = a + b·|z - c|²."""
-        size, length = len(self._slope), np.linalg.norm(self._slope)
-        centre = complex(np.vdot(self._slope, self._constant) / length**2)
-        least = np.linalg.norm(self._constant - centre * self._slope)
+        constant, slope = self._line
+        size, length = len(slope), np.linalg.norm(slope)
+        centre = complex(np.vdot(slope, constant) / length**2)
+        least = np.linalg.norm(constant - centre * slope)
         return centre, float(least**2 / size), float(length**2 / size)
 
     def _mean_square(self, z: ComplexArray) -> FloatArray:
@@ -236,12 +242,12 @@ class NotCommuting(Deformed):
         return float(np.nan_to_num(np.linalg.norm(inverse) ** 2 / len(inverse), nan=np.inf))
 
     def _squares(self, z: ComplexArray) -> FloatArray:
-        return np.linalg.svdvals(self._constant - z[:, None, None] * self._slope) ** 2
+        return np.linalg.svdvals(self._line[0] - z[:, None, None] * self._line[1]) ** 2
 
     def _inside(self, z: ComplexArray) -> ComplexArray:
-        left, s, right = np.linalg.svd(self._constant - z[:, None, None] * self._slope)
+        left, s, right = np.linalg.svd(self._line[0] - z[:, None, None] * self._line[1])
         t, mean = self._height(s**2 + _NEAREST), self.weights
-        d, slope = 1 / (s**2 + t[:, None]), left.mT.conj() @ self._slope @ right.mT.conj()
+        d, slope = 1 / (s**2 + t[:, None]), left.mT.conj() @ self._line[1] @ right.mT.conj()
         terms = slope.diagonal(0, 1, 2) * s * d
         pull, stiffness = terms * d @ mean, self._stiffness(d)
         spread = t * np.einsum("ni,nij,nj->n", d * mean, np.abs(slope) ** 2, d)
@@ -250,3 +256,52 @@ class NotCommuting(Deformed):
         error = ROUNDING * s[:, 0] * np.sqrt(d[:, -1])  # each s is off by a rounding of the largest
         error += ROUNDING * (d @ mean) / np.sqrt(stiffness)
         return np.array([t, terms @ mean, bend - pull**2 / stiffness, density, error])
+
+
+class WithKernel(NotCommuting):
+    """L or R is singular, so K = R(M - z)⁻¹L stands for B⁻¹, and its singular values σ for 1/s.
+
+    The first term of the potential is then mean log |eigenvalue - z| + ½ mean log(1 + tσ²). These
+    cancel near an eigenvalue of M, and so that must not be far from normal.
+    """
+
+    @cached_property
+    def _ports(self) -> tuple[ComplexArray, ComplexArray, ComplexArray]:
+        """The eigenvalues of M, and R and L in the basis of its eigenvectors."""
+        mean, left, right = self._given
+        values, vectors = np.linalg.eig(mean)
+        return values, right @ vectors, np.linalg.solve(vectors, left)
+
+    def _transfer(self, z: ComplexArray, power: int = 1) -> ComplexArray:
+        """Return R(M - z)⁻ᵏL."""
+        values, right, left = self._ports
+        gaps = values - z[:, None, None]
+        return np.asarray(right / np.where(gaps == 0, ROUNDING * self.radius, gaps) ** power @ left)
+
+    def _mean_square(self, z: ComplexArray) -> FloatArray:
+        return np.full(len(z), np.inf)
+
+    def _squares(self, z: ComplexArray) -> FloatArray:
+        return 1 / (np.linalg.svdvals(self._transfer(z)) ** 2 + _NEAREST)
+
+    def _logarithms(self, z: ComplexArray, t: FloatArray) -> FloatArray:
+        gaps = np.abs(self._ports[0] - z[:, None])
+        is_far = gaps.min(axis=1, keepdims=True) * _CONDITION > self.radius
+        return np.log(np.where(is_far, gaps, np.nan) ** 2) + np.log1p(t / self._squares(z))
+
+    def _inside(self, z: ComplexArray) -> ComplexArray:
+        left, s, right = np.linalg.svd(self._transfer(z))
+        t, mean = self._height(1 / (s**2 + _NEAREST)), self.weights
+        slope, second = (left.mT.conj() @ self._transfer(z, k) @ right.mT.conj() for k in (2, 3))
+        e, poles = 1 / (1 + t[:, None] * s**2), 1 / (self._ports[0] - z[:, None])
+        terms, stiffness = slope.diagonal(0, 1, 2) * s * e, self._stiffness(s**2 * e)
+        pull = terms * e @ mean
+        spread = t * np.einsum("ni,nij,nj->n", e * mean, np.abs(slope) ** 2, e)
+        bend = t**2 * np.einsum("ni,nij,nj->n", s * e * mean, slope * slope.mT, s * e)
+        bend += (poles**2 - 2 * t[:, None] * second.diagonal(0, 1, 2) * s * e) @ mean
+        density = (spread + np.abs(pull) ** 2 / stiffness) / np.pi
+        sizes = np.linalg.norm(self._ports[1], axis=0) * np.linalg.norm(self._ports[2], axis=1)
+        error = ROUNDING * (np.abs(poles) ** 2 @ sizes) * np.sqrt(t / density)
+        error += ROUNDING * (s**2 * e @ mean) / np.sqrt(stiffness)
+        transform = (poles - t[:, None] * terms) @ mean
+        return np.array([t, transform, bend - pull**2 / stiffness, density, error])

@@ -14,7 +14,7 @@ from symrm.laws import Discrete, Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.solved.models import as_share
-from symrm.limits.fixed.model import is_random
+from symrm.limits.fixed.model import is_random, with_letters
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.rewriting import holds, on_scalars, replaced, split_constant, split_terms
 from symrm.limits.roots.root_law import root_law
@@ -33,9 +33,11 @@ from symrm.matrices.profiles.lines import ROW
 from symrm.matrices.profiles.profile import Surface
 from symrm.numerics.functions.reading import as_formula, is_black_box, real_values
 from symrm.numerics.functions.tracing import traced
+from symrm.numerics.panels import gauss_panels
 
 _NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
 _PROBES = midpoints(16)  # at which a traced formula is compared with its callable
+_PANELS = 8  # of a short rule
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
 
@@ -80,13 +82,32 @@ def _of_position(matrix: Matrix) -> Law | None:
     return None
 
 
+def _breaks(formula: Expr) -> list[Expr]:
+    """Return 0, 1 and the positions between them at which a formula may not be smooth."""
+    lines = Surface(formula.xreplace({VARIABLE: ROW})).lines
+    return sorted({Rational(t) for t in (0, 1, *(c / a for a, _, c in lines)) if 0 <= t <= 1})
+
+
+def at_gauss_nodes(matrix: Matrix, terms: int) -> Matrix:
+    """Put in lists with weights for the diagonals on the sides where some is a function."""
+    diagonals = [x for x in fixed_letters(matrix) if isinstance(x, Diagonal)]
+    images = {}
+    for size in {x.size for x in diagonals if callable(x.values)}:
+        own, breaks = [x for x in diagonals if x.size == size], [np.linspace(0, 1, _PANELS + 1)]
+        for x in own:
+            with suppress(InputError, UnsupportedError):  # the rules then disagree at its kinks
+                breaks.append(x.ends() if x.is_listed else np.array(_breaks(_formula(x)), float))
+        nodes, weights = gauss_panels(np.unique(np.concatenate(breaks)), terms)
+        images |= {x.name: Diagonal(x.name, x.at(nodes), size, weights=weights) for x in own}
+    return with_letters(matrix, images)
+
+
 def smooth_pieces(matrix: Matrix) -> list[tuple[Expr, Law, Expr]] | None:
     """Return the share of each stretch of such a formula, with a real law that it maps there."""
     if (formula := _in_position(matrix)) is None or is_black_box(formula):
         return None
     whole, pieces = Surface(formula.xreplace({VARIABLE: ROW})), []
-    cuts = sorted({0, 1, *(Rational(c / a) for a, _, c in whole.lines if 0 < c / a < 1)})
-    for low, high in pairwise(cuts):
+    for low, high in pairwise(_breaks(formula)):
         own = whole.branch(middle := as_share((low + high) / 2), middle)
         moved = own.xreplace({ROW: low + (high - low) * VARIABLE})
         image = (_position(), moved) if own.has(ROW) else (Discrete([0]), own + VARIABLE)
@@ -132,6 +153,26 @@ def normal_eigenvalues(array: np.ndarray) -> np.ndarray | None:
     triangle = schur(array, output="complex")[0]
     is_normal = np.linalg.norm(np.triu(triangle, 1)) < _NOT_NORMAL * np.linalg.norm(triangle)
     return triangle.diagonal() if is_normal else None
+
+
+def is_like_a_shift(matrix: Matrix) -> bool:
+    """Tell whether its one fixed matrix S leads from each level of the rows only to the next.
+
+    The diagonal unitary matrix exp(iθ·level) then turns S, and keeps the law of all else.
+    """
+    from scipy.sparse.csgraph import laplacian
+
+    letters = fixed_letters(matrix)
+    if len(letters) != 1 or not isinstance(fixed := letters[0], Fixed) or not fixed.is_square:
+        return False
+    if holds(matrix, Block) or holds(matrix, Entrywise) or holds_profile(matrix):
+        return False
+    links = 1.0 * (fixed.dense((int(fixed.shape[0]),) * 2) != 0)
+    if links.diagonal().any() or (links * links.T).any():
+        return False
+    levels = np.linalg.lstsq(laplacian(links + links.T), (links - links.T).sum(axis=0))[0]
+    rows, cols = links.nonzero()
+    return np.allclose(levels[cols] - levels[rows], 1)
 
 
 def with_eigenvalues(matrix: Matrix) -> Matrix:

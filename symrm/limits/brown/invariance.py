@@ -7,6 +7,7 @@ import sympy
 from sympy import Expr
 
 from symrm.laws import Discrete, Semicircle
+from symrm.limits.brown.diagonals import is_like_a_shift
 from symrm.limits.planner import POLYNOMIAL_TRACE, Planner
 from symrm.limits.rewriting import free_terms, replaced, split_terms, ties
 from symrm.limits.scaling import redefined
@@ -80,10 +81,15 @@ def has_smoothing_term(matrix: Matrix, planner: Planner) -> bool:
 
 
 def turns_with_a_phase(matrix: Matrix) -> bool:
-    """Tell whether a phase on some Gaussian or Haar matrices, which keeps their laws, turns it."""
-    letters = [x for x in walk(matrix) if isinstance(x, Letter) and _takes_phase(x.ensemble)]
-    groups = [letters, *([x for x in letters if x.ensemble == one.ensemble] for one in letters)]
-    return any(_degree(matrix, set(group)) not in (0, None) for group in groups)
+    """Tell whether it turns with a phase on some letters, which keeps the law of the whole.
+
+    Gaussian and Haar matrices take one, and so does a lone fixed matrix that is like a shift.
+    """
+    has_shift, letters = is_like_a_shift(matrix), (x for x in walk(matrix) if isinstance(x, Letter))
+    own = [x for x in letters if (has_shift if x.is_fixed else _takes_phase(x.ensemble))]
+    alone = [{x for x in own if x.ensemble == one.ensemble} for one in own]
+    groups = [set(own), {x for x in own if not x.is_fixed}, *alone]
+    return any(_degree(matrix, group) not in (0, None) for group in groups)
 
 
 def _takes_phase(leaf: Matrix) -> bool:

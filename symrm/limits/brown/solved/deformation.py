@@ -8,7 +8,7 @@ import numpy as np
 from sympy import Expr
 
 from symrm.dyson.factors.fixed import FixedPart
-from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting
+from symrm.dyson.plane.deformed import Commuting, Deformed, NotCommuting, WithKernel
 from symrm.dyson.plane.elliptic import Elliptic
 from symrm.dyson.plane.solution import PlaneSolver
 from symrm.errors import AccuracyError, UnsupportedError
@@ -16,7 +16,7 @@ from symrm.exact.state import cached_property
 from symrm.limits.brown.diagonals import normal_eigenvalues
 from symrm.limits.brown.invariance import is_elliptic, is_haar, second_moments
 from symrm.limits.brown.solved.given import WithFixed, limits_of, masses_of
-from symrm.limits.brown.solved.kernels import LONG_DIAGONAL
+from symrm.limits.brown.solved.kernels import LONG_DIAGONAL, shared_masses
 from symrm.limits.brown.solved.models import FLAT
 from symrm.limits.fixed.model import is_random
 from symrm.limits.planner import Planner
@@ -26,6 +26,7 @@ from symrm.matrices.expression import Matrix, Product, add, split_coefficient
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
+_FAR_FROM_NORMAL = 1e4  # the condition of the eigenvectors of M, beside a singular L or R
 _SINGULAR = 1e-11  # a relative singular value that only a kernel explains
 _NODES = 8  # a step has more in a quadrature
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
@@ -109,14 +110,15 @@ def _is_scalar(array: np.ndarray, size: float = 0) -> bool:
 def _by_singular_values(
     mean: np.ndarray, left: np.ndarray, right: np.ndarray, part: FixedPart, *, haar: bool
 ) -> Deformed | None:
-    """A flat array is diagonal, with the weights of `part`. A dense L or R must be invertible."""
+    """A flat array is diagonal, with the weights of `part`."""
     if not (dense := [x for x in (left, right, mean) if x.ndim == 2]):
         values, scales, weights = np.broadcast_arrays(
             mean + 0j, np.abs(left * right), part.company.weights(part.part)
         )
-        if not scales.all() and not (values.any() and scales.any()):
+        is_function = part.company.representation.is_quadrature
+        if not scales.all() and not (scales.any() and (is_function or values.any())):
             return None
-        if part.company.representation.is_quadrature:
+        if is_function:
             # Beside a zero of a function, rounding makes more of them.
             is_silent = (scales == 0) & (weights @ (scales == 0) > FLAT)
             if len(np.unique(values[is_silent])) * _NODES > is_silent.sum():
@@ -134,9 +136,11 @@ def _by_singular_values(
         return None if is_singular else Commuting(0j * even, scales, even, is_haar=haar)
     if is_plain and (eigenvalues := normal_eigenvalues(mean)) is not None:
         return Commuting(eigenvalues, np.full(size, left[0, 0]), even, is_haar=haar)
-    if not (is_plain or np.linalg.cond(left) * np.linalg.cond(right) < _ILL_CONDITIONED):
-        return None
-    return NotCommuting(mean, left, right, is_haar=haar)
+    if is_plain or np.linalg.cond(left) * np.linalg.cond(right) < _ILL_CONDITIONED:
+        return NotCommuting(mean, left, right, is_haar=haar)
+    if np.linalg.cond(np.linalg.eig(mean)[1]) < _FAR_FROM_NORMAL and (right @ left).any():
+        return WithKernel(mean, left, right, is_haar=haar)
+    return None
 
 
 class FromSingularValues(WithFixed):
@@ -164,16 +168,17 @@ class FromSingularValues(WithFixed):
         return True
 
     def _float_atoms(self) -> dict[complex, Fraction]:
-        own = self._outlined
+        if isinstance(own := self._outlined, WithKernel):
+            return shared_masses(self._models())
         return masses_of(own.eigenvalues[own.is_silent], own.weights[own.is_silent])
 
     def density(self, z: ComplexArray) -> FloatArray:
         try:
             return super().density(z)
         except AccuracyError:
-            if not isinstance(self.solver, Elliptic):
+            if not isinstance(self.solver, Elliptic | WithKernel):
                 raise
-        # On a very thin support the Jacobian cancels, while the doubled pencil keeps its digits.
+        # Terms cancel on a very thin support, or beside an eigenvalue of M. The pencil keeps them.
         general = WithFixed(self.centre, self._rest, self._planner)
         return general.named(self.matrix, self._planner).density(z)
 
@@ -191,6 +196,8 @@ class FromSingularValues(WithFixed):
         """Each component holds or surrounds an eigenvalue of M, so no sample is needed."""
         own = self._outlined
         values = np.unique(own.eigenvalues[~own.is_silent])
+        if isinstance(own, WithKernel):  # some lie on atoms, and S loses its digits at the others
+            values = self._sample
         if not self.is_bounded:
             return self._sample
         extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]

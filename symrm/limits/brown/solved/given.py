@@ -17,12 +17,14 @@ from symrm.dyson.pencils.pencil import Entries, Pencil
 from symrm.dyson.plane.frames import InFrames
 from symrm.dyson.plane.nodes import AtNodes
 from symrm.dyson.plane.problem import PlaneProblem
+from symrm.dyson.plane.short_rules import ShortRules
 from symrm.dyson.plane.solution import PlaneSolver
 from symrm.dyson.profiles.cells import Cells, Coordinates
 from symrm.dyson.profiles.mesh import Mesh, first_breaks
 from symrm.errors import AccuracyError
 from symrm.exact.state import cached_property
 from symrm.laws import Law
+from symrm.limits.brown.diagonals import at_gauss_nodes
 from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_term
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
@@ -41,6 +43,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _DENOMINATOR = 10**4  # an atom within rounding of so simple a fraction lies at that fraction
 _LEAST_SAMPLED = 1 / 400  # the share off the atoms that a sample of 1,200 rows still shows
+_SHORT_TERMS = 16, 12  # nodes on each panel of the two short rules for a diagonal
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
 
@@ -115,7 +118,14 @@ def limits_of(matrix: Matrix) -> list[Matrix]:
 
 class WithFixed(WithGiven):
     def _make_solvers(self) -> Sequence[PlaneSolver]:
-        return [PlaneProblem(InFrames(small_pencil(x))) for x in limits_of(self._rest)]
+        def problem(limit: Matrix) -> PlaneProblem:
+            return PlaneProblem(InFrames(small_pencil(limit)))
+
+        long = list(map(problem, limits_of(self._rest)))
+        if len(long) == 1:
+            return long
+        short = [problem(*limits_with_fixed(at_gauss_nodes(self._rest, k))) for k in _SHORT_TERMS]
+        return [ShortRules(short[0], short[1], x) for x in long]
 
     def _models(self) -> Models:
         return Models.with_fixed(small_pencil(limits_of(self._rest)[0]))
