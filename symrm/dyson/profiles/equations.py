@@ -197,6 +197,12 @@ class NodeEvaluation:
                 f"iteration does not settle. Take a larger ridge or a point off the real axis, or "
                 f"give the profile as a small array."
             )
+        coupling = self._coupling
+        if coupling.side.is_local and coupling.terms and not self._chains:
+            # Slot l at node j moves slot k at node i by one product.
+            own = (x.kernel.T for x in coupling.terms for _ in x.basis)
+            moves = self._local.swapaxes(1, 2)[:, :, None] * np.array(list(own))[:, :, None]
+            return self._kept(np.eye(size) - moves.reshape(-1, size, size))
         columns = np.broadcast_to(np.eye(size, dtype=complex), (len(self._z), size, size))
         return self._kept(self._apply(columns).mT)
 
