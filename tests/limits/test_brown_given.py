@@ -348,3 +348,55 @@ def test_a_bipartite_network(share):
     mu = rm.brown_measure(profiled(lambda x, y: (x < float(share)) ^ (y < float(share))))
     assert mu.atoms() == {0: 1 - 2 * share}
     assert mu.spectral_radius() == pytest.approx(float(share * (1 - share)) ** 0.25)
+
+
+@pytest.mark.parametrize("noise", [SMALL, rm.Haar("U", SIZE)], ids=str)
+def test_a_dense_mean_beside_masked_noise(noise):
+    # Two columns vanish, and the other rows and columns form a smaller matrix.
+    mask = np.diag([0, 0, 1, 1, 1, 1])
+    mu = rm.brown_measure(matrix := (M + noise) @ mask)
+    assert rm.explain(matrix, "brown_measure").rules == ("deformation",)
+    assert mu.atoms() == {0: sympy.Rational(1, 3)}
+    other = WithFixed(sympy.S.Zero, matrix, PLANNER).named(matrix, PLANNER)
+    found, expected = (x.solver.solve(POINTS) for x in (mu, other))
+    for name in "density", "transform", "derivative":
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-8)
+    rise = np.diff(mu.log_potential(POINTS + np.array([[-1e-5], [1e-5]])), axis=0)[0] / 2e-5
+    assert rise == pytest.approx(-expected.transform.real, abs=1e-7)
+    assert (mu.pdf(mu.rightmost() + np.array([-1e-7, 1e-7])) > 0).tolist() == [True, False]
+
+
+def test_weak_noise():
+    # On the axis, ∫ dx/(z − x)² = 1/z(z − 1).
+    thin = rm.brown_measure(rm.Diagonal("D", lambda x: x) + G / 30)
+    assert thin.spectral_radius() == pytest.approx(0.5 + (0.25 + 1 / 900) ** 0.5, rel=1e-10)
+    assert thin.pdf(0.5) == pytest.approx(900 / (2 * np.pi), rel=0.01)
+    with pytest.raises(rm.AccuracyError, match="too weak"):
+        rm.brown_measure(rm.Diagonal("D", lambda x: x) + G / 1000)
+    # For the N-th roots of 1, the mean of 1/|root − r|² is (rᴺ + 1)/(rᴺ − 1)(r² − 1).
+    discs = rm.brown_measure(np.roll(np.eye(40), 1, 0) + rm.Haar("U", 40) / 100)
+    radius = brentq(lambda r: (r**40 + 1) / (r**40 - 1) / (r**2 - 1) - 1e4, 1.0001, 2, xtol=1e-14)
+    assert (len(discs.boundary()), discs.spectral_radius()) == (40, pytest.approx(radius, rel=1e-9))
+
+
+def test_a_shift_turns_with_a_phase():
+    data = rm.Gaussian("X", 3, SIZE)
+    mu = rm.brown_measure(matrix := data @ np.eye(SIZE, k=1) @ data.T / SIZE)
+    other = WithFixed(sympy.S.Zero, matrix, PLANNER).named(matrix, PLANNER).solver
+    assert mu.kind == "symmetric under rotations about 0"
+    assert mu.density(POINTS) == pytest.approx(other.solve(POINTS).density, rel=1e-8)
+    for mean in np.triu(np.ones((SIZE, SIZE)), 1), np.roll(np.eye(SIZE), 1, 0):
+        assert "symmetric" not in rm.brown_measure(mean + SMALL).kind
+
+
+def test_short_rules_along_a_diagonal():
+    # The two terms have the law of one, for which the equation is a scalar one.
+    gain, z = rm.Diagonal("F", lambda x: np.abs(x - 0.3)), np.array([1.01, 1.1j, -2, -1.8 + 0.1j])
+    one, two = (rm.brown_measure(R + x) for x in (5 * gain * G, 3 * gain * G + 4 * gain * H))
+    assert two.density(z) == pytest.approx(one.density(z), rel=1e-8)
+
+
+def test_a_profile_beside_a_haar_matrix():
+    rows, haar = rm.Diagonal("L", [1, 2], rm.n), rm.Haar("U")
+    mu, other = (rm.brown_measure(x + haar) for x in (profiled([[1], [4]]), rows * G))
+    assert mu.density(POINTS) == pytest.approx(other.density(POINTS), rel=1e-8)

@@ -13,6 +13,7 @@ that this leaves, t is infinite. S and the density are derivatives of the potent
 
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,8 @@ class Deformed(PlaneSolver):
         """Return f."""
 
     @abstractmethod
-    def _mean_square(self, z: ComplexArray) -> FloatArray:
-        """Return the mean of s²."""
+    def _paraboloid(self) -> tuple[complex, float, float]:
+        """Return the c, a and b with mean s² = a + b·|z - c|²."""
 
     @abstractmethod
     def _squares(self, z: ComplexArray) -> FloatArray:
@@ -58,6 +59,19 @@ class Deformed(PlaneSolver):
     @abstractmethod
     def _inside(self, z: ComplexArray) -> ComplexArray:
         """Return t, S, ∂S/∂z, the density and its error, as five rows."""
+
+    @cached_property
+    def hole(self) -> tuple[complex, float] | None:
+        """The centre and the radius of the disc that a Haar matrix leaves empty."""
+        centre, least, rise = self._paraboloid() if self.is_haar else (0, 1, 1)
+        return (centre, ((1 - least) / rise) ** 0.5) if least < 1 else None
+
+    @cached_property
+    def circular(self) -> "Deformed":
+        """The solver for circular noise, whose support only lacks that hole."""
+        twin = copy(self)
+        twin.is_haar, twin.hole = False, None
+        return twin
 
     def _in_runs(self, function: Callable[..., Any], z: ComplexArray, entries: int) -> Any:
         runs = np.array_split(z, min(len(z), 1 + len(z) * entries // _ENTRIES))
@@ -78,8 +92,8 @@ class Deformed(PlaneSolver):
             f, transform, derivative = self._in_runs(self._outside, z, len(self.weights))
             margin = -np.log(np.fmin(f.real, 1 / _NEAREST))  # f itself can be as steep as |z|^(-2N)
         u, slopes = np.zeros((len(z), 1), complex), np.zeros((len(z), 1, 2), complex)
-        if self.is_haar:
-            hole = (to_rim := 1 - self._in_runs(self._mean_square, z, len(self.weights))) > 0
+        if self.hole:
+            hole = (to_rim := 1 - np.abs(z - self.hole[0]) / self.hole[1]) > 0
             margin = np.maximum(margin, to_rim)
             u[hole], transform[hole], derivative[hole] = 1 / _NEAREST, 0, 0
         inside, zero = margin <= 0, np.zeros(len(z))
@@ -156,8 +170,10 @@ class Commuting(Deformed):
         gaps = self.eigenvalues - z[:, None]
         return np.asarray((gaps.real**2 + gaps.imag**2) * self._inverse + self._least)
 
-    def _mean_square(self, z: ComplexArray) -> FloatArray:
-        return self._squares(z) @ self.weights
+    def _paraboloid(self) -> tuple[complex, float, float]:
+        shares = self._inverse * self.weights
+        centre = complex(np.average(self.eigenvalues, weights=shares))
+        return centre, float(self._squares(np.array([centre]))[0] @ self.weights), shares.sum()
 
     def _mean_inverse_square(self, z: ComplexArray) -> FloatArray:
         return 1 / self._squares(z) @ self.weights
@@ -221,18 +237,12 @@ class NotCommuting(Deformed):
             f[k] = self._by_substitution(z[k])
         return f
 
-    @cached_property
     def _paraboloid(self) -> tuple[complex, float, float]:
-        """The c, a and b with mean s² = a + b·|z - c|²."""
         constant, slope = self._line
         size, length = len(slope), np.linalg.norm(slope)
         centre = complex(np.vdot(slope, constant) / length**2)
         least = np.linalg.norm(constant - centre * slope)
         return centre, float(least**2 / size), float(length**2 / size)
-
-    def _mean_square(self, z: ComplexArray) -> FloatArray:
-        centre, least, rise = self._paraboloid
-        return np.asarray(least + rise * np.abs(z - centre) ** 2)
 
     def _by_substitution(self, z: complex) -> float:
         from scipy.linalg import solve_triangular
@@ -278,8 +288,8 @@ class WithKernel(NotCommuting):
         gaps = values - z[:, None, None]
         return np.asarray(right / np.where(gaps == 0, ROUNDING * self.radius, gaps) ** power @ left)
 
-    def _mean_square(self, z: ComplexArray) -> FloatArray:
-        return np.full(len(z), np.inf)
+    def _paraboloid(self) -> tuple[complex, float, float]:
+        return 0, np.inf, np.inf
 
     def _squares(self, z: ComplexArray) -> FloatArray:
         return 1 / (np.linalg.svdvals(self._transfer(z)) ** 2 + _NEAREST)

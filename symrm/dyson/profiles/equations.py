@@ -200,7 +200,7 @@ class NodeEvaluation:
         coupling = self._coupling
         if coupling.side.is_local and coupling.terms and not self._chains:
             # Slot l at node j moves slot k at node i by one product.
-            own = (x.kernel.T for x in coupling.terms for _ in x.basis)
+            own = (x.kernel.T for x in coupling.terms for _ in x.put)
             moves = self._local.swapaxes(1, 2)[:, :, None] * np.array(list(own))[:, :, None]
             return self._kept(np.eye(size) - moves.reshape(-1, size, size))
         columns = np.broadcast_to(np.eye(size, dtype=complex), (len(self._z), size, size))

@@ -37,7 +37,6 @@ from symrm.numerics.panels import gauss_panels
 
 _NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
 _PROBES = midpoints(16)  # at which a traced formula is compared with its callable
-_PANELS = 8  # of a short rule
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
 
@@ -85,15 +84,15 @@ def _of_position(matrix: Matrix) -> Law | None:
 def _breaks(formula: Expr) -> list[Expr]:
     """Return 0, 1 and the positions between them at which a formula may not be smooth."""
     lines = Surface(formula.xreplace({VARIABLE: ROW})).lines
-    return sorted({Rational(t) for t in (0, 1, *(c / a for a, _, c in lines)) if 0 <= t <= 1})
+    return list(map(Rational, [0, *sorted({c / a for a, _, c in lines if 0 < c / a < 1}), 1]))
 
 
-def at_gauss_nodes(matrix: Matrix, terms: int) -> Matrix:
+def at_gauss_nodes(matrix: Matrix, panels: int, terms: int) -> Matrix:
     """Put in lists with weights for the diagonals on the sides where some is a function."""
     diagonals = [x for x in fixed_letters(matrix) if isinstance(x, Diagonal)]
-    images = {}
+    images: dict[str, Matrix] = {}
     for size in {x.size for x in diagonals if callable(x.values)}:
-        own, breaks = [x for x in diagonals if x.size == size], [np.linspace(0, 1, _PANELS + 1)]
+        own, breaks = [x for x in diagonals if x.size == size], [np.linspace(0, 1, panels + 1)]
         for x in own:
             with suppress(InputError, UnsupportedError):  # the rules then disagree at its kinks
                 breaks.append(x.ends() if x.is_listed else np.array(_breaks(_formula(x)), float))

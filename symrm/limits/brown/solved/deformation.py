@@ -1,7 +1,8 @@
 """M + L·G·R with given M, L and R, for noise G whose doubled equation is a scalar one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import chain
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -15,7 +16,9 @@ from symrm.errors import AccuracyError, UnsupportedError
 from symrm.exact.state import cached_property
 from symrm.limits.brown.diagonals import normal_eigenvalues
 from symrm.limits.brown.invariance import is_elliptic, is_haar, second_moments
-from symrm.limits.brown.solved.given import WithFixed, limits_of, masses_of
+from symrm.limits.brown.measure import TURN
+from symrm.limits.brown.solved.density import ACCURACY
+from symrm.limits.brown.solved.given import WithFixed, gauss_limits, limits_of, masses_of
 from symrm.limits.brown.solved.kernels import LONG_DIAGONAL, shared_masses
 from symrm.limits.brown.solved.models import FLAT
 from symrm.limits.fixed.model import is_random
@@ -23,10 +26,13 @@ from symrm.limits.planner import Planner
 from symrm.limits.rewriting import split_constant, split_terms
 from symrm.matrices.ensembles import Letter, leaves
 from symrm.matrices.expression import Matrix, Product, add, split_coefficient
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 
 _ILL_CONDITIONED = 1e6  # past this, dividing by a dense L or R costs the density its digits
 _FAR_FROM_NORMAL = 1e4  # the condition of the eigenvectors of M, beside a singular L or R
+_BESIDE = 1e-7  # relative; so far from an eigenvalue of M, rounding makes no pole of f
+_PANELS = 512, 2048  # of finer quadratures; the support must be about as wide as one
+_PROBES = np.linspace(0.13, 0.89, 6)  # positions at which two of them are compared
 _SINGULAR = 1e-11  # a relative singular value that only a kernel explains
 _NODES = 8  # a step has more in a quadrature
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
@@ -143,8 +149,18 @@ def _by_singular_values(
     return None
 
 
+def _agreeing(fine: Deformed | Elliptic, coarse: Deformed | Elliptic) -> BoolArray:
+    """Compare two quadratures at some eigenvalues of M. Weak noise leaves a thin support there."""
+    if len(np.unique((own := fine.circular).eigenvalues)) * _NODES <= len(own.eigenvalues):
+        return np.ones(1, bool)  # M has steps
+    shares = np.cumsum(own.weights * ~own.is_silent)
+    z = own.eigenvalues[shares.searchsorted(_PROBES * shares[-1])] + _BESIDE * own.radius * 1j
+    first, second = fine.solve(z).transform, coarse.solve(z).transform
+    return np.asarray(np.abs(first - second) * own.radius < ACCURACY / 100)
+
+
 class FromSingularValues(WithFixed):
-    """With elliptic noise, the support that is outlined is that for circular noise."""
+    """The support that is outlined is that for circular noise."""
 
     kind = "from the singular values of L⁻¹(M − z)R⁻¹, for its form M + L·G·R"
 
@@ -156,10 +172,20 @@ class FromSingularValues(WithFixed):
 
     @staticmethod
     def of(centre: Expr, rest: Matrix, planner: Planner) -> "FromSingularValues | None":
-        solvers = [x for limit in limits_of(rest) if (x := _deformed_solver(limit, planner))]
-        if len(solvers) > 1 and isinstance(solvers[0], Elliptic):
-            return None  # the circular support can be too thin for a quadrature
-        return FromSingularValues(centre, rest, planner, solvers) if solvers else None
+        def solvers(limits: Iterable[Matrix]) -> list[Deformed | Elliptic]:
+            return [x for limit in limits if (x := _deformed_solver(limit, planner))]
+
+        if len(own := solvers(limits_of(rest))) > 1:
+            if isinstance(own[0], Elliptic):
+                return None  # the circular support can be too thin for a quadrature
+            finer = (solvers(gauss_limits(rest, panels)) for panels in _PANELS)
+            fair = (x for x in chain([own], finer) if len(x) > 1 and _agreeing(*x).all())
+            if not _agreeing(*(own := next(fair, own))).any():
+                raise AccuracyError(
+                    f"The noise in {rest} is too weak for an integral along the diagonal. Give an "
+                    f"array of the values of its function."
+                )
+        return FromSingularValues(centre, rest, planner, own) if own else None
 
     def _make_solvers(self) -> Sequence[PlaneSolver]:
         return self._own_solvers
@@ -184,8 +210,18 @@ class FromSingularValues(WithFixed):
 
     @property
     def _outlined(self) -> Deformed:
-        own = self._own_solvers[0]
-        return own.circular if isinstance(own, Elliptic) else own
+        return self._own_solvers[0].circular
+
+    @property
+    def _lightest(self) -> float:
+        """The guide has a point in each component, so none is sought by its mass."""
+        return np.inf if self.is_bounded else super()._lightest
+
+    def boundary(self) -> list[ComplexArray]:
+        if not (isinstance(own := self.solver, Deformed) and own.hole):
+            return super().boundary()
+        centre, radius = own.hole
+        return [*super().boundary(), self._image(centre + radius * np.exp(1j * (TURN % TURN[-1])))]
 
     def _image(self, z: ComplexArray) -> ComplexArray:
         own = self._own_solvers[0]
@@ -196,8 +232,10 @@ class FromSingularValues(WithFixed):
         """Each component holds or surrounds an eigenvalue of M, so no sample is needed."""
         own = self._outlined
         values = np.unique(own.eigenvalues[~own.is_silent])
-        if isinstance(own, WithKernel):  # some lie on atoms, and S loses its digits at the others
-            values = self._sample
+        if isinstance(own, WithKernel):  # an atom need not lie in the rest of the support
+            step = _BESIDE * own.radius
+            is_off = (np.abs(values[:, None] - self._own_atoms[0]) > step).all(axis=1)
+            values = values[is_off | own.locate(values + step).inside]
         if not self.is_bounded:
             return self._sample
         extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]

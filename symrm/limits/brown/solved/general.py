@@ -233,6 +233,11 @@ class Solved(Searched):
         """The solver whose support is outlined."""
         return self.solver
 
+    @property
+    def _lightest(self) -> float:
+        """The least mass of a component that is sought. About the ends of a curve S is rough."""
+        return LIGHTEST if self.has_density else LIGHTEST_CURVE
+
     @cached_property
     def _windows(self) -> list[tuple[Window, PlaneSolution]]:
         """Ever wider ones, with rough grids. The sample may have missed a light part."""
@@ -270,13 +275,9 @@ class Solved(Searched):
     @cached_property
     def _survey(self) -> Survey:
         (window, rough), side = self._windows[0], _DEAR_SIDE if self._outlined.is_dear else _SIDE
-        first, seeds = (
-            self._survey_of(self._outlined.locate(window.grid(side), rough)),
-            self.guide,
-        )
-        # A seed on a curve has no solution, and about its ends S is too rough to show less mass.
-        if not self.has_density:
-            first, seeds = replace(first, lightest=LIGHTEST_CURVE), seeds[:0]
+        first = self._survey_of(self._outlined.locate(window.grid(side), rough))
+        first = replace(first, lightest=self._lightest)
+        seeds = self.guide if self.has_density else self.guide[:0]  # a curve has no solution
         if not (found := first.refined(self._outlined, seeds)).is_complete():
             raise self._incomplete()
         return found

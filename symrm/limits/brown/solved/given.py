@@ -43,7 +43,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _DENOMINATOR = 10**4  # an atom within rounding of so simple a fraction lies at that fraction
 _LEAST_SAMPLED = 1 / 400  # the share off the atoms that a sample of 1,200 rows still shows
-_SHORT_TERMS = 16, 12  # nodes on each panel of the two short rules for a diagonal
+_GAUSS_TERMS, _FEW_PANELS = (16, 12), 8  # the nodes on a panel of a diagonal; and of a short rule
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
 
@@ -116,6 +116,11 @@ def limits_of(matrix: Matrix) -> list[Matrix]:
     return [fine, *limits_with_fixed(matrix, is_fine=False)]
 
 
+def gauss_limits(matrix: Matrix, panels: int) -> list[Matrix]:
+    """The same with two rules on even panels, which do not shrink towards the ends."""
+    return [limits_with_fixed(at_gauss_nodes(matrix, panels, k))[0] for k in _GAUSS_TERMS]
+
+
 class WithFixed(WithGiven):
     def _make_solvers(self) -> Sequence[PlaneSolver]:
         def problem(limit: Matrix) -> PlaneProblem:
@@ -124,8 +129,8 @@ class WithFixed(WithGiven):
         long = list(map(problem, limits_of(self._rest)))
         if len(long) == 1:
             return long
-        short = [problem(*limits_with_fixed(at_gauss_nodes(self._rest, k))) for k in _SHORT_TERMS]
-        return [ShortRules(short[0], short[1], x) for x in long]
+        short, check = map(problem, gauss_limits(self._rest, _FEW_PANELS))
+        return [ShortRules(short, check, x) for x in long]
 
     def _models(self) -> Models:
         return Models.with_fixed(small_pencil(limits_of(self._rest)[0]))
