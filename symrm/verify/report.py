@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ROWS_SHOWN = 5
+_FEW_STATISTICS = 2  # as a shift and a variance are, which have scales of their own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,11 +74,10 @@ class Report:
         """The result in one sentence."""
         scope = f"{self.trials} trials at n = {self.n}"
         if self.passed:
-            blind = max(c.allowance + self.threshold * c.standard_error for c in self.comparisons)
             return (
                 f"Passed: {self.subject} agrees with {scope}. The largest deviation is "
                 f"{self.deviation:.1f} standard errors ({self.threshold:.1f} are allowed)."
-            ) + f" An error below about {blind:.2g} would not show." * (self.eigenvalues is None)
+            ) + (self._unseen() if self.eigenvalues is None else "")
         failed = [c for c in self.comparisons if c.deviation > self.threshold]
         # A wrong mean or variance says more to a reader than a wrong transform.
         worst = next((c for c in failed if c.name in ("mean", "variance")), failed[0])
@@ -93,6 +93,17 @@ class Report:
             f"{worst.sampled:.{digits}g} in the samples but {worst.claimed:.{digits}g} in the "
             f"claim, which is {size}."
         )
+
+    def _unseen(self) -> str:
+        """Say how small an error would pass: for each of a few statistics, or for the bluntest."""
+        blind = {c: c.allowance + self.threshold * c.standard_error for c in self.comparisons}
+        if len(blind) > _FEW_STATISTICS:
+            return f" An error below about {max(blind.values()):.2g} would not show."
+        parts = []
+        for c, error in blind.items():
+            share = f" ({100 * error / abs(c.claimed):.2g}%)" if error < abs(c.claimed) else ""
+            parts.append(f"{error:.2g}{share} in the {c.name}")
+        return f" An error below about {', or '.join(parts)} would not show."
 
     def _table(self) -> list[list[str]]:
         return [["", "sampled", "claimed", "std. error", "allowance", "deviation"]] + [

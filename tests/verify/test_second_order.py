@@ -1,5 +1,7 @@
 """Checks of a claimed shift and variance, and of a limit with the help of the shift."""
 
+import re
+
 import pytest
 
 import symrm as rm
@@ -27,3 +29,9 @@ def test_the_shift_shows_an_error_of_one_percent_in_a_limit():
 def test_rounded_sizes_are_refused():
     with pytest.raises(rm.InputError, match="rounded"):
         rm.check(W, variance=1, n=33)
+
+
+def test_a_passing_verdict_says_what_it_would_not_see():
+    verdict = rm.check(X**2, shift=1, variance=4, rng=0, trials=600).verdict
+    (share,) = re.findall(r"\((\d+)%\) in the variance", verdict)
+    assert 20 < int(share) < 70 and "in the shift" in verdict
