@@ -18,12 +18,13 @@ from symrm.exact.numbers import ExactLike, as_exact, as_nonnegative
 from symrm.exact.printing.long_numbers import shown
 from symrm.exact.symbols import n
 from symrm.laws import Law
-from symrm.laws.value import substituted
+from symrm.laws.value import VARIABLE, substituted
 from symrm.matrices.ensembles import Ensemble, Letter, leaves
 from symrm.matrices.expression import Matrix, Substitution, is_root, walk
 from symrm.matrices.expression.matrix import from_array
 from symrm.matrices.given import Given, as_given, shared, without_negative_noise
 from symrm.matrices.scalars import Shape, as_size, real_and_imaginary, shape_text
+from symrm.numerics.functions.reading import as_formula
 
 # So many values of a diagonal are kept as exact numbers; more are data, and stay floats.
 _EXACT_VALUES = 32
@@ -202,6 +203,7 @@ class Diagonal(Deterministic):
         if values is None or isinstance(values, Law) or _is_function(values):
             if weights is not None:
                 raise InputError(f"weights need a sequence of values, but {name} has none.")
+            values = _with_its_symbols(values)
         else:
             values, count = _as_sequence(values, f"The values of {name}")
             if weights is None:
@@ -289,6 +291,16 @@ def midpoints(count: int) -> Floats:
 
 def _is_function(values: Any) -> bool:
     return isinstance(values, sympy.Lambda) or (callable(values) and not isinstance(values, Expr))
+
+
+def _with_its_symbols(values: Any) -> Any:
+    """Return a callable that holds symbols as a formula, in which `subs` finds them."""
+    if isinstance(values, Law | sympy.Lambda) or not callable(values):
+        return values
+    with suppress(Exception), np.errstate(all="ignore"):  # users' code may fail in any way
+        if values(np.float64(1 / np.pi)).free_symbols:
+            return sympy.Lambda(VARIABLE, as_formula(values, VARIABLE, "Diagonal"))
+    return values
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def with_law_for_function(matrix: Matrix, *, may_turn: bool = False) -> Matrix:
     letter = lone_letter(matrix)
     if not (isinstance(letter, Diagonal) and letter.is_given) or spectrum_of(letter) is not None:
         return matrix
+    if letter.free_symbols - letter.size.free_symbols:
+        return matrix
     steps = np.diff(letter.at(midpoints(_PROBES)))
     if not may_turn and steps.min() < 0 < steps.max():
         return matrix

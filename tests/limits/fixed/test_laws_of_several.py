@@ -143,3 +143,10 @@ def test_a_function_along_the_diagonal_that_takes_only_arrays():
     step = rm.Diagonal("D", lambda x: 1 + (x > 0.5).astype(float), n)
     listed = rm.Diagonal("D", [1, 2], n)
     assert rm.law(Y + step).pdf(1.2) == pytest.approx(rm.law(Y + listed).pdf(1.2))
+
+
+def test_a_function_along_the_diagonal_may_hold_symbols():
+    slope = sympy.Symbol("a", positive=True)
+    ramp = rm.Diagonal("D", lambda x: slope * x, n)
+    assert rm.trace((Y * ramp) ** 2).subs(slope, 3) == pytest.approx(9 / 4)
+    assert rm.law(Y + ramp).subs(slope, 3).moment(2) == pytest.approx(1 + 3)
