@@ -138,13 +138,6 @@ class Field:
         common *= bottom.leading_coefficient()
         return Quotient(self, top / common, bottom / common)
 
-    def solved(self, equation: fmpq_mpoly, index: int) -> "Quotient | None":
-        """Return the value of a generator, if a polynomial that vanishes is of degree 1 in it."""
-        if equation.degrees()[index] != 1:
-            return None
-        constant, slope = coefficients_in(equation, index)
-        return self.quotient(-constant, slope)
-
     def to_expr(self, element: Element) -> Expr:
         if not isinstance(element, Quotient):
             return from_fmpq(fmpq(element))
@@ -184,17 +177,22 @@ class Quotient:
             self._length = sum(len(factor) for factor, _ in parts)
         return self._length
 
-    def put(self, index: int, value: "Quotient") -> "Quotient":
-        """Put a value in for one generator."""
-
-        def horner(polynomial: fmpq_mpoly) -> Quotient:
-            spend(_PUT_WORK * len(polynomial))
-            parts = map(self.field.quotient, reversed(coefficients_in(polynomial, index)))
-            return reduce(lambda total, part: total * value + part, parts, self.field.zero)
-
-        if max(self.top.degrees()[index], self.bottom.degrees()[index]) <= 0:
+    def put(self, index: int, value: "Quotient", power: int = 1) -> "Quotient":
+        """Put a value in for a power of one generator."""
+        sides = [coefficients_in(side, index) for side in (self.top, self.bottom)]
+        if not (degree := (max(map(len, sides)) - 1) // power):
             return self
-        return horner(self.top) / horner(self.bottom)
+        spend(_PUT_WORK * (len(self.top) + len(self.bottom)))
+        generator = self.top.context().gen(index)
+        powers = [value.top**k * value.bottom ** (degree - k) for k in range(degree + 1)]
+        top, bottom = (
+            sum(
+                (x * generator ** (k % power) * powers[k // power] for k, x in enumerate(own) if x),
+                self.field.zero.top,
+            )
+            for own in sides
+        )
+        return self.field.quotient(top, bottom)
 
     def __bool__(self) -> bool:
         return not self.top.is_zero()

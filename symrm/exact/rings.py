@@ -162,9 +162,8 @@ def factored(value: Expr) -> Expr:
 
 def coefficients_in(polynomial: fmpq_mpoly, index: int) -> list[fmpq_mpoly]:
     """Return the coefficients of the powers of one generator, from the constant term up."""
-    terms: list[dict[tuple[int, ...], object]] = [
-        {} for _ in range(polynomial.degrees()[index] + 1)
-    ]
-    for exponents, coefficient in polynomial.terms():
-        terms[exponents[index]][(*exponents[:index], 0, *exponents[index + 1 :])] = coefficient
-    return [polynomial.context().from_dict(part) for part in terms]
+    generator, found = polynomial.context().gen(index), []
+    while polynomial:
+        polynomial, remainder = divmod(polynomial, generator)
+        found.append(remainder)
+    return found

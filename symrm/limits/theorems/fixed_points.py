@@ -6,8 +6,9 @@ from math import prod
 from flint import fmpq_mpoly
 
 from symrm.exact.fields import Quotient
+from symrm.exact.rings import coefficients_in
 from symrm.limits.theorems.derivation import Equation
-from symrm.limits.theorems.scalars import Scalars, coefficients, generators_in, put
+from symrm.limits.theorems.scalars import Scalars, generators_in, put
 
 # In symbols. An equation without a denominator has no poles for a solver to meet, and one that
 # was derived in this form can be iterated.
@@ -40,7 +41,7 @@ def _combined(own: fmpq_mpoly, others: list[fmpq_mpoly], scalars: Scalars) -> It
 
 def _forms(polynomial: fmpq_mpoly, index: int, scalars: Scalars) -> Iterator[tuple[Quotient, int]]:
     """u·q + p = 0 is u = −p/q; and c·u + r = 0, with a known c, is u = −r/c."""
-    constant, *others = coefficients(polynomial, index)
+    constant, *others = coefficients_in(polynomial, index) or [polynomial]
     unknown, whole = scalars.variable(index), scalars.polynomial(polynomial)
     # Means may have relations that the basis does not show, and then p/q may be 0/0.
     if others and constant and not (scalars.is_solved and scalars.vanishes(constant)):

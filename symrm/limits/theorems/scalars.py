@@ -14,6 +14,7 @@ from sympy import Expr, Symbol
 
 from symrm.exact.fields import Field, Quotient
 from symrm.exact.numbers import sign
+from symrm.exact.rings import coefficients_in
 
 _VANISHING = 1e-11  # of the sum of its terms' sizes, a polynomial is 0 in the example
 _GENERATOR = re.compile(r"x(\d+)")  # how FLINT prints one
@@ -125,7 +126,7 @@ class Scalars:
 
     def solved(self, polynomial: fmpq_mpoly, index: int, is_checked: bool = True) -> Trade | None:
         """Solve for a generator, or its square, if a polynomial that vanishes is linear in it."""
-        first, *others = coefficients(polynomial, index)
+        first, *others = coefficients_in(polynomial, index) or [polynomial]
         if not 1 <= len(others) <= 2 or (len(others) == 2 and others[0]):
             return None
         if is_checked and self.is_solved and self.vanishes(others[-1]):
@@ -164,31 +165,9 @@ def factors_in(*values: Quotient) -> set[str]:
     return {str(factor) for part in parts for factor, _ in part.factor()[1]}
 
 
-def coefficients(polynomial: fmpq_mpoly, index: int) -> list[fmpq_mpoly]:
-    """Return those of the powers of one generator, from the constant term up."""
-    generator, found = polynomial.context().gen(index), list[fmpq_mpoly]()
-    while polynomial or not found:
-        polynomial, remainder = divmod(polynomial, generator)
-        found.append(remainder)
-    return found
-
-
 def put(value: Quotient, trade: Trade) -> Quotient:
     """Return a rational function with a trade's value in the place of its generator."""
-    index, power, image = trade
-    sides = [coefficients(side, index) for side in (value.top, value.bottom)]
-    if (count := max(map(len, sides))) <= power:
-        return value
-    generator, degree = value.top.context().gen(index), (count - 1) // power
-    powers = [image.top**k * image.bottom ** (degree - k) for k in range(degree + 1)]
-    top, bottom = (
-        sum(
-            (x * generator ** (k % power) * powers[k // power] for k, x in enumerate(side) if x),
-            value.field.zero.top,
-        )
-        for side in sides
-    )
-    return value.field.quotient(top, bottom)
+    return value.put(trade.generator, trade.value, trade.power)
 
 
 def _is_root(power: Expr) -> bool:

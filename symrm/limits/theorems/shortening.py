@@ -14,8 +14,9 @@ from sympy import Expr
 from symrm.exact.budgets import Budget
 from symrm.exact.fields import TERMS, Quotient
 from symrm.exact.numbers import from_fmpq
+from symrm.exact.rings import coefficients_in
 from symrm.limits.theorems.algebra import Algebra, Mean
-from symrm.limits.theorems.scalars import Scalars, Trade, coefficients, generators_in, put
+from symrm.limits.theorems.scalars import Scalars, Trade, generators_in, put
 
 K = TypeVar("K", bound=Hashable)
 
@@ -35,7 +36,7 @@ def _pieces(value: Quotient, outer: Collection[int], scalars: Scalars) -> list[Q
     """Split a formula into a term for each of some variables, in which it is linear."""
     pieces, rest = list[fmpq_mpoly](), value.top
     for index in sorted(generators_in(value.top).intersection(outer) - generators_in(value.bottom)):
-        without = coefficients(rest, index)[0]
+        without = rest.subs({index: 0})
         pieces, rest = [*pieces, rest - without], without
     return [scalars.field.quotient(top, value.bottom) for top in (*pieces, rest) if top]
 
@@ -61,7 +62,7 @@ def in_best_basis(
             own = generators_in(value) & algebra.means.keys()
             for index in sorted(own) if own - paid <= used else ():
                 equation = (value - scalars.variable(spare)).top
-                slope, rest = equation.derivative(index), coefficients(equation, index)[0]
+                slope, rest = equation.derivative(index), equation.subs({index: 0})
                 if index in used and len(slope) == 1:
                     trade = Trade(index, 1, scalars.field.quotient(-rest, slope))
                     state = {
@@ -173,7 +174,8 @@ class Shortener:
         quotient = self._scalars.field.quotient
         for index in sorted(generators_in(value.top) - generators_in(value.bottom)):
             generator = value.top.context().gen(index)
-            parts = [x * generator**k for k, x in enumerate(coefficients(value.top, index)) if x]
+            powers = enumerate(coefficients_in(value.top, index))
+            parts = [x * generator**k for k, x in powers if x]
             if len(parts) > 1:
                 yield [quotient(part, value.bottom) for part in parts]
             if len(parts) > 2:

@@ -14,6 +14,7 @@ from symrm.dyson.fixed.graph import Edge, haar_shares
 from symrm.dyson.fixed.words import as_matrix
 from symrm.errors import NoEquationError, SizeLimitError
 from symrm.exact.fields import Quotient
+from symrm.exact.rings import coefficients_in
 from symrm.exact.size_limits import Limit
 from symrm.exact.state import deep_recursion
 from symrm.exact.symbols import n
@@ -24,13 +25,7 @@ from symrm.limits.theorems.derivation import Derivation, Equation, TooFewSymbols
 from symrm.limits.theorems.derivatives import in_derivatives
 from symrm.limits.theorems.fixed_points import right_sides
 from symrm.limits.theorems.resolvents import Resolvent, Unknown, length_of
-from symrm.limits.theorems.scalars import (
-    OutOfVariablesError,
-    Trade,
-    coefficients,
-    generators_in,
-    put,
-)
+from symrm.limits.theorems.scalars import OutOfVariablesError, Trade, generators_in, put
 from symrm.limits.theorems.setting import Setting, WrittenGraph
 from symrm.limits.theorems.shortening import Shortener, in_best_basis
 from symrm.matrices.blocks import block
@@ -198,7 +193,7 @@ class Theorem:
         def polynomial(value: Quotient, rows: Expr, cols: Expr) -> Matrix:
             terms, rest = [], value.top
             for index in generators_in(rest).intersection(words):
-                rest, slope = coefficients(rest, index)
+                rest, slope = coefficients_in(rest, index)
                 factor = self._formula(scalars.field.quotient(slope, value.bottom))
                 terms.append(factor * self._word(index))
             if rest:
