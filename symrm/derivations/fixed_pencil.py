@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import sympy
 from sympy import Expr, ImmutableMatrix, Inverse, Symbol
@@ -9,19 +10,37 @@ from sympy import Expr, ImmutableMatrix, Inverse, Symbol
 from symrm.derivations.argument import Argument
 from symrm.derivations.derivation import Reason, listed
 from symrm.derivations.linearization import PENCIL
-from symrm.derivations.verification.draws import HasBlockTraces, HasCorner, OnDraws, Shown
+from symrm.derivations.verification.draws import HasBlockTraces, HasCorner, OnDraws
 from symrm.dyson.fixed.graph import Pair
 from symrm.dyson.fixed.words import as_matrix
+from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.symbols import n
 from symrm.limits.gaussian_equivalence import equivalent_for_trace
 from symrm.limits.rewriting import split_terms
 from symrm.limits.table import PLANNER
 from symrm.limits.theorems.definitions import links
 from symrm.limits.theorems.setting import Setting
-from symrm.matrices.expression import Identity, Matrix, Zero, add
+from symrm.matrices.expression import Identity, Matrix, Zero, add, split_coefficient
 
 #: The terms in each block, by the rows of a graph.
 Terms = Mapping[tuple[int, int], Sequence[Matrix]]
+
+
+class _Entry(Deferred):
+    """A block of a pencil, wrapped for SymPy. A multiple of the identity prints as its number."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(self._short)
+
+    def _latex(self, printer: Any) -> str:
+        return str(printer._print(self._short))
+
+    @property
+    def _short(self) -> Matrix | Expr:
+        factor, rest = split_coefficient(self.subject)
+        if isinstance(rest, Zero):
+            return sympy.S.Zero
+        return factor if isinstance(rest, Identity) else self.subject
 
 
 class _Pencil:
@@ -40,7 +59,7 @@ class _Pencil:
         def entry(i: int, j: int) -> Expr:
             sums = map(split_terms, terms.get((i, j), ()))
             parts = (-factor * part for factor, own in sums for part in own)
-            return Shown.of(add(Zero(self.sizes[i], self.sizes[j]), *parts), ())
+            return _Entry.of(add(Zero(self.sizes[i], self.sizes[j]), *parts), ())
 
         return ImmutableMatrix([[entry(i, j) for j in self.rows] for i in self.rows])
 

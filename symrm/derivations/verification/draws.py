@@ -11,14 +11,13 @@ from sympy import Basic, Eq, Expr, MatrixSymbol, Symbol
 
 from symrm.derivations.derivation import Step
 from symrm.derivations.verification.checks import definitions
-from symrm.exact.formulas.opaque import Deferred
 from symrm.exact.numbers import sign
 from symrm.exact.symbols import S, n
 from symrm.finite.notation import NormalisedTrace
 from symrm.limits.fixed.model import with_letters
 from symrm.limits.theorems.means import Mean, with_scalars
 from symrm.matrices.ensembles import Gaussian, leaves
-from symrm.matrices.expression import Identity, Matrix, Zero, add, multiply, split_coefficient, walk
+from symrm.matrices.expression import Identity, Matrix, add, multiply, walk
 from symrm.matrices.fixed import Diagonal, fixed_letters
 from symrm.matrices.sampling import sample
 
@@ -43,23 +42,6 @@ class OnDraws:
         draws = _Draws(self, definitions(earlier))
         left, right = (complex(draws.number(side)) for side in equation.args)
         return bool(abs(left - right) <= _MARGIN / draws.side * max(abs(left), abs(right)))
-
-
-class Shown(Deferred):
-    """An expression as a block of a SymPy matrix."""
-
-    def _sympystr(self, printer: Any) -> str:
-        return str(self._short)
-
-    def _latex(self, printer: Any) -> str:
-        return str(printer._print(self._short))
-
-    @property
-    def _short(self) -> Matrix | Expr:
-        factor, rest = split_coefficient(self.subject)
-        if isinstance(rest, Zero):
-            return sympy.S.Zero
-        return factor if isinstance(rest, Identity) else self.subject
 
 
 @dataclass(frozen=True)
@@ -132,7 +114,7 @@ class _Draws:
         return sample(matrix, n=self._n if grows else None, rng=0)
 
     def inverse(self, pencil: Any) -> list[list[Any]]:
-        """Return the blocks of the inverse of a SymPy matrix of `Shown` expressions."""
+        """Return the blocks of the inverse of a pencil, whose entries each have a `subject`."""
         grid = [[self.sample(x.subject) for x in row] for row in pencil.tolist()]
         cuts = np.cumsum([len(row[0]) for row in grid])[:-1]
         return [np.hsplit(row, cuts) for row in np.vsplit(np.linalg.inv(np.block(grid)), cuts)]
