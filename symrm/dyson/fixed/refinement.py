@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from copy import copy
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import acb, acb_mat, arb
@@ -39,15 +38,22 @@ class OutOfReachError(Exception):
     """The matrices are too large or too dense, or the solution does not settle."""
 
 
+class Tilt(NamedTuple):
+    """Factors on the weights of the coordinates of each size, and on quadratic forms."""
+
+    weights: Mapping[tuple[Representation, Expr], Array]
+    forms: Mapping[Word, acb]
+
+
+_LEVEL = Tilt({}, {})
+
+
 class Refinement:
     """The stages of a solver, solved again. With `is_shaken`, the data move as in rounding."""
 
-    def __init__(self, solver: Solver, *, is_shaken: bool = False) -> None:
-        self._solver, self._shake = solver, _SHAKE * is_shaken
+    def __init__(self, solver: Solver, *, is_shaken: bool = False, tilt: Tilt = _LEVEL) -> None:
+        self._solver, self._shake, self._tilt = solver, _SHAKE * is_shaken, tilt
         self._constants: dict[Word, Value] = {}
-        # Factors on the weights of the coordinates of a size, and on quadratic forms.
-        self._tilts: dict[tuple[Representation, Expr], Array] = {}
-        self._scales: dict[Word, acb] = {}
         with working_bits(_BITS):
             self._known = {x: self._data(jet.value)[0] for x, jet in solver.known.items()}
             self._solve()
@@ -55,7 +61,7 @@ class Refinement:
     def number(self, formula: Expr) -> tuple[complex, float]:
         """Return a formula at the solution, and a bound on the error of the arithmetic."""
         with working_bits(_BITS):
-            ball = self._ball(formula)
+            ball = self.ball(formula)
             return complex(ball), float(ball.rad()) if ball.is_finite() else math.inf
 
     def curvature(self, formula: Expr, spread: Mapping[Symbol, float]) -> complex:
@@ -78,14 +84,13 @@ class Refinement:
                 weights = space.space(size).weights
                 first, second = (np.average(sizes**k, weights=weights) for k in (1, 2))
                 tilts[side] = np.maximum(tilts.get(side, 0), share * sizes * first / second)
-            total = -2 * self._ball(formula)
+            total = -2 * self.ball(formula)
             for step in acb(_NUDGE), acb(-_NUDGE):
-                other = copy(self)
-                other._known = dict(self._known)
-                other._tilts = {side: 1 + x.astype(object) * step for side, x in tilts.items()}
-                other._scales = {word: 1 + step * share for word, share in forms.items()}
-                other._solve()
-                total += other._ball(formula)
+                tilt = Tilt(
+                    {side: 1 + x.astype(object) * step for side, x in tilts.items()},
+                    {word: 1 + step * share for word, share in forms.items()},
+                )
+                total += Refinement(self._solver, tilt=tilt).ball(formula)
             return complex(total / (2 * _NUDGE**2))
 
     def _solve(self) -> None:
@@ -107,7 +112,7 @@ class Refinement:
         for _ in range(_STEPS):
             self._known.update(zip(stage.equations, u, strict=True))
             self._forget()
-            step = inverse @ (u - np.array([self._ball(x) for x in stage.equations.values()]))
+            step = inverse @ (u - np.array([self.ball(x) for x in stage.equations.values()]))
             pairs = [(abs(dx), abs(x)) for dx, x in zip(step, u, strict=True)]
             if all(dx <= _SETTLED * x / 2 for dx, x in pairs):
                 for unknown, (_, x) in zip(stage.equations, pairs, strict=True):
@@ -122,7 +127,7 @@ class Refinement:
         count = len(stage.equations)
         table = np.full((count, count + 1), acb(0))
         for row, column, factor in linear_terms(stage):
-            table[row, column] += self._ball(factor)
+            table[row, column] += self.ball(factor)
         matrix = acb_mat((np.eye(count, dtype=object) - table[:, :-1]).tolist())
         values = matrix.solve(acb_mat(table[:, -1:].tolist()), nonstop=True).entries()
         for unknown, value in zip(stage.equations, values, strict=True):
@@ -137,16 +142,17 @@ class Refinement:
             balls = balls + balls * (self._shake * (bits % _PRIME / _PRIME - 0.5))
         return np.asarray(balls)
 
-    def _ball(self, formula: Expr) -> acb:
+    def ball(self, formula: Expr) -> acb:
+        """Return a formula at the solution, at the working precision."""
         if formula not in self._balls:
             if (word := self._solver.means.words.get(formula)) is not None:
                 ball = self._mean(word)
             elif formula.is_number:
                 ball = to_acb(formula)
             elif formula.is_Pow:
-                ball = self._ball(formula.base) ** int(formula.exp)
+                ball = self.ball(formula.base) ** int(formula.exp)
             else:
-                parts = map(self._ball, formula.args)
+                parts = map(self.ball, formula.args)
                 ball = sum(parts, acb(0)) if formula.is_Add else math.prod(parts, start=acb(1))
             self._balls[formula] = ball
         return self._balls[formula]
@@ -162,7 +168,7 @@ class Refinement:
         product = reduce(_times, factors[start:] + factors[:start])
         if product.is_diagonal:
             return np.asarray(product.array[0])
-        if self._tilts and product.array.size > 1:
+        if self._tilt.weights and product.array.size > 1:
             raise OutOfReachError  # a weighted trace of dense matrices is not cyclic
         return np.asarray(product.array[0].diagonal())
 
@@ -175,9 +181,9 @@ class Refinement:
             weights = np.full(len(terms), acb(1))
             if space.weights is not None:
                 weights = self._data(space.weights)
-            weights = weights * self._tilts.get(side, 1)
+            weights = weights * self._tilt.weights.get(side, 1)
             mean = terms @ weights / weights.sum()
-        return acb(mean * self._scales.get(word, 1))
+        return acb(mean * self._tilt.forms.get(word, 1))
 
     def _power(self, base: Matrix, power: Any) -> Value:
         word = ((base, power),)
@@ -201,7 +207,7 @@ class Refinement:
             factors = [self._power(*factor) for factor in word]
             if not all(factor.is_diagonal for factor in factors):
                 raise OutOfReachError
-            scalar = np.array([[self._ball(coefficient)]])
+            scalar = np.array([[self.ball(coefficient)]])
             total = total + math.prod((factor.array for factor in factors), start=scalar)
         return Value(total)
 
