@@ -15,7 +15,26 @@ from symrm.numerics.panels import gauss_rule
 _AROUND_A_KINK = np.array([-8, -5, -3, -1.5, 0, 1.5, 3, 5, 8])
 _NODES = 16  # on each panel
 _BATCH = 16  # Hermite functions at a time; it divides their number
+_PAIRS, _ROWS = 64, 256  # integrals, and rows of a double one, whose nodes are held at once
+
+# Distances are in standard deviations.
 _WIDEST = 37.0  # the Gaussian density underflows just beyond
+_PROBE_STEP = 0.247  # no round number, so that the probes miss the zeros of a periodic function
+_LEAST_REACH, _MARGIN = 9, 0.5  # that of a bounded function, and what is added to any
+_PRODUCT_REACH = 0.75  # of the reach of one factor, since a product falls as fast as a square
+_HEADROOM = 1.5  # the panels go this far past the reach, for the corner of a double integral
+# The widths of panels: under Hermite functions, whose wavelength is about 6/√order; on the outer
+# axis of a double integral; and on any other.
+_HERMITE_PANEL, _WAVES, _OUTER_PANEL, _PANEL = 1.5, 10, 2, 3
+
+# Shares of the peak of |σ|·√density: its rounding, and the most that may be left at the ends.
+_ROUNDING, _TAIL = 1e-15, 1e-9
+_VANISHING = 1e-100  # a function with no larger tail is 0, and its shares say nothing
+_TINY = 1e-300  # stands for a norm of 0
+_UNSEEN = 2.0**-60  # of the largest norm: at a smaller one, no feature shows in the kernel
+
+_BESIDE_A_KINK = np.array([1e-9, 1e-12])  # relative distances, at which slopes are compared
+_STEEPER = 1.05  # the nearer slope of a bounded one exceeds the other by less
 
 
 def _rule(edges: Floats) -> tuple[Floats, Floats]:
@@ -34,7 +53,7 @@ def _within(points: Floats, scale: Floats, reach: float, centre: Floats | float 
     count = (np.searchsorted(points, centre + reach * scale) - start).max()
     chosen = points.take(start[:, None] + np.arange(count), mode="clip")
     with np.errstate(over="ignore"):
-        scaled = (chosen - np.reshape(centre, (-1, 1))) / np.maximum(scale, 1e-300)[:, None]
+        scaled = (chosen - np.reshape(centre, (-1, 1))) / np.maximum(scale, _TINY)[:, None]
     return np.clip(scaled, -reach, reach)
 
 
@@ -48,12 +67,12 @@ def _merged(grid: Floats, extra: Floats) -> Floats:
 
 def _require_bounded_slope(activation: Activation, kinks: Floats) -> None:
     """Refuse a cusp such as √|t|: the mean square of its slope may be infinite."""
-    steps = np.maximum(1, np.abs(kinks)) * np.array([1e-9, 1e-12])[:, None] * [[[-1]], [[1]]]
+    steps = np.maximum(1, np.abs(kinks)) * _BESIDE_A_KINK[:, None] * [[[-1]], [[1]]]
     values = activation(kinks + steps)
-    rises = np.abs(values - activation(kinks)) - 1e-15 * np.abs(values)
+    rises = np.abs(values - activation(kinks)) - _ROUNDING * np.abs(values)
     far, near = np.moveaxis(rises / np.abs(steps), 1, 0)
     # A kink that was found in floats is slightly off, so one side may show the other's slope.
-    if (steep := near.max(axis=0) > 1.05 * np.abs(far).max(axis=0)).any():
+    if (steep := near.max(axis=0) > _STEEPER * np.abs(far).max(axis=0)).any():
         raise UnsupportedError(
             f"The tangent kernel needs an activation of bounded slope, but {activation.name} has "
             f'none near {kinks[steep][0]:g}. Use trained="output", or round off that point.'
@@ -80,9 +99,9 @@ class Quadrature:
             _require_bounded_slope(activation, self.kinks)
         largest = float(norms.max())
         self.reach = max(map(self._reach, {largest, norms.min(initial=largest, where=norms > 0)}))
-        top = int(np.ceil(np.log2(max(largest * self.reach * 1.5, 1e-300))))
+        top = int(np.ceil(np.log2(max(largest * self.reach * _HEADROOM, _TINY))))
         # symrm's own activations have no narrow features to search for.
-        levels = np.ceil(np.log2(norms[norms > largest * 2.0**-60]) / 3 - 1 / 3)
+        levels = np.ceil(np.log2(norms[norms > largest * _UNSEEN]) / 3 - 1 / 3)
         deviations = () if activation.label else tuple((8.0 ** np.unique(levels)).tolist())
         try:
             # The panels of a function serve its derivative, which may be known only roughly.
@@ -94,18 +113,19 @@ class Quadrature:
 
     def _reach(self, norm: float) -> float:
         """Return how many deviations out the function still adds to its second moment."""
-        points = _grid(_WIDEST, 0.247)
+        points = _grid(_WIDEST, _PROBE_STEP)
         size = np.abs(self.function(norm * points)) * np.exp(-(points**2) / 4)
-        if not np.isfinite(size).all() or max(size[0], size[-1]) > 1e-9 * size.max() > 1e-100:
+        if not np.isfinite(size).all() or max(size[0], size[-1]) > _TAIL * size.max() > _VANISHING:
             raise InputError(
                 f"The kernel needs an activation with a finite variance, but {self.name} is "
                 f"undefined or grows too fast for inputs of norm {norm:.3g}. Scale the inputs down."
             )
-        return float(np.abs(points[size > 1e-15 * size.max()]).max(initial=9)) + 0.5
+        counted = points[size > _ROUNDING * size.max()]
+        return float(np.abs(counted).max(initial=_LEAST_REACH)) + _MARGIN
 
     def _shared_cuts(self, norms: Floats, count: int) -> Floats:
         """Return panels from 0 up that fit the function on both sides, at all the norms."""
-        grid = _grid(self.reach, min(1.5, 10 / np.sqrt(count + 1)))
+        grid = _grid(self.reach, min(_HERMITE_PANEL, _WAVES / np.sqrt(count + 1)))
         cuts = np.unique(np.abs(np.append(grid, _within(self.edges, norms, self.reach))))
         cuts[0] = 0
         if not self.scales_freely:
@@ -138,14 +158,14 @@ class Quadrature:
 
     def parallel(self, first: Floats, second: Floats) -> Floats:
         """Return E σ(first·s)·σ(second·s) for arrays of deviations; `second` may be negative."""
-        reach, values = self.reach * 0.75, np.empty(len(first))
-        for start in range(0, len(first), 64):
-            a, b = first[start : start + 64], second[start : start + 64]
+        reach, values = self.reach * _PRODUCT_REACH, np.empty(len(first))
+        for start in range(0, len(first), _PAIRS):
+            a, b = first[start : start + _PAIRS], second[start : start + _PAIRS]
             cuts = np.where(b < 0, -1, 1)[:, None] * _within(self.edges, np.abs(b), reach)
             cuts = np.hstack([cuts, _within(self.edges, a, reach)])
-            nodes, weights = _rule(_merged(_grid(reach, 3), cuts))
+            nodes, weights = _rule(_merged(_grid(reach, _PANEL), cuts))
             product = self.function(a[:, None] * nodes) * self.function(b[:, None] * nodes)
-            values[start : start + 64] = np.vecdot(weights, product)
+            values[start : start + _PAIRS] = np.vecdot(weights, product)
         return values
 
     def pair(
@@ -157,9 +177,9 @@ class Quadrature:
         combine: Callable[[Floats, Floats], Floats] = np.multiply,
     ) -> float:
         """Return E combine(σ(first·s), σ(second·(cosine·s + sine·w))) over standard s and w."""
-        reach = self.reach * 0.75  # a product falls as fast as a square
+        reach = self.reach * _PRODUCT_REACH
         slope, blur = second * cosine, second * sine
-        cuts = [_grid(reach, 2), _within(self.edges, np.array([first]), reach)[0]]
+        cuts = [_grid(reach, _OUTER_PANEL), _within(self.edges, np.array([first]), reach)[0]]
         if slope:
             # The integral over w blurs each kink to the width `blur`, and hides finer detail.
             blurred = (self.kinks[:, None] + blur * _AROUND_A_KINK).ravel()
@@ -170,10 +190,10 @@ class Quadrature:
         if not blur:
             return float(weights @ combine(left, self.function(centres)))
         total = 0.0
-        for start in range(0, len(outer), 256):
-            rows = slice(start, start + 256)
+        for start in range(0, len(outer), _ROWS):
+            rows = slice(start, start + _ROWS)
             extra = _within(self.edges, np.full_like(centres[rows], blur), reach, centres[rows])
-            inner, inner_weights = _rule(_merged(_grid(reach, 3), extra))
+            inner, inner_weights = _rule(_merged(_grid(reach, _PANEL), extra))
             right = self.function(centres[rows, None] + blur * inner)
             total += weights[rows] @ np.vecdot(inner_weights, combine(left[rows, None], right))
         return float(total)
