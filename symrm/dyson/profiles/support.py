@@ -42,7 +42,7 @@ class FloatSearch(SupportSearch):
     def __init__(self, system: System) -> None:
         self.isolated: dict[float, float] = {}
         self._least = self.resolution = RESOLUTION * system.scale
-        super().__init__(Atlas(system), {})
+        super().__init__(Atlas(system), {}, all_atoms=False)
 
     @property
     def regular_points(self) -> list[GridPoint]:
