@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
 from symrm.exact.printing.completion import HasInnerMembers
@@ -35,6 +36,11 @@ class Tree(HasInnerMembers):
         return 1 + max((child.depth for child in self.children), default=0)
 
     @cached_property
+    def _descendants(self) -> tuple[Any, ...]:
+        """Kept, since each rule of the planner walks the same tree again."""
+        return tuple(_in_postorder(self.children))
+
+    @cached_property
     def _key(self) -> Hashable:
         return tuple(getattr(self, field.name) for field in fields(self))
 
@@ -62,6 +68,10 @@ class Tree(HasInnerMembers):
 
 def walk(*roots: T) -> Iterator[T]:
     """Yield each distinct subexpression once, children before their parents."""
+    return chain(roots[0]._descendants, roots) if len(roots) == 1 else _in_postorder(roots)
+
+
+def _in_postorder(roots: Sequence[T]) -> Iterator[T]:
     seen: set[T] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:

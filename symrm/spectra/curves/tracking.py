@@ -1,6 +1,6 @@
 """Analytic continuation of one solution S(z) of a polynomial equation, in ball arithmetic.
 
-A step stays within half the distance to the nearest singular point, where the Taylor series
+A step stays well within the distance to the nearest singular point, where the Taylor series
 converges. It is accepted only if the series' tail and Newton's correction are both far smaller
 than the distance to any other solution, so the path cannot change sheets.
 """
@@ -30,6 +30,7 @@ _MIRROR = arb(0.2)  # a solution this near the axis is nearer its mirror image t
 
 _FLOAT_DISTANCE = 1e-9  # a smaller distance, beside |z|, is measured in balls
 _LEAST_FLOAT = 1e-300
+_LONGEST = 0.75  # step, over the radius of convergence: the tail is then thrice its last term
 _SHORT_OF_END = 0.999  # a waypoint must not be the end, which failed
 _STEEPEST_CUT = 1e-6  # the factor by which a failed step shrinks, at most
 
@@ -230,7 +231,7 @@ class Tracker:
 
     def march(self, germ: Germ, z: acb, accuracy: int = FLOAT_BITS) -> Germ:
         """Continue along the straight line to z, which must miss the singular points."""
-        share = 0.5
+        share = _LONGEST
         while share > _LEAST_FLOAT:
             remaining, clearance = (z - germ.z).abs_upper(), self.clearance(germ)
             if remaining <= clearance * _power_of_two(-accuracy - 8):
@@ -238,18 +239,18 @@ class Tracker:
                 settled = (self.settle(at, germ.value, accuracy, germ.loss) for at in (z, germ.z))
                 return next(filter(None, settled), germ)
             stride = (clearance * share).mid()
-            if remaining <= stride and share == 0.5:
+            if remaining <= stride and share == _LONGEST:
                 found = self._step(germ, z, accuracy)
                 if found is not None:
                     return found
             else:
-                stride = min(stride, (remaining * (2 * share)).mid() * _SHORT_OF_END)
+                stride = min(stride, (remaining * (share / _LONGEST)).mid() * _SHORT_OF_END)
                 with working_bits(64 + max(0, _log2(germ.z.abs_upper() / stride))):
                     waypoint = (germ.z + (z - germ.z) * (stride / remaining)).mid()
                 found = self._step(germ, waypoint, FLOAT_BITS)
             # Beside a point where two sheets cross, the first steps have to be very short.
             shorter = share * max(min(0.5, 16 * share), _STEEPEST_CUT)
-            germ, share = (germ, shorter) if found is None else (found, min(0.5, 2 * share))
+            germ, share = (germ, shorter) if found is None else (found, min(_LONGEST, 2 * share))
             if not self.clearance(germ) > _power_of_two(-_MOST_LOSS // 4):
                 break
         raise AccuracyError(f"The solution could not be followed to z = {complex(z)}.")
