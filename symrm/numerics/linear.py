@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _SINGLE_GOAL, _SINGLE_UNITS = 1e-5, 1e-9
 _EXHAUSTED = 1e-18  # a new basis vector this short is 0, and still divides in single precision
 _REAL_PAYS = 40  # past this size, real elimination saves more than the test for it costs
 _CACHED_ENTRIES = 25_000  # 400 kB; ten times as many cost four times as much for each
+_LARGE_BLOCK = 2**24  # bytes; above all temporary arrays, and never touched
 _PIVOTED = 12  # up to this size, a full elimination with pivots costs no more than an `Arrow`
 
 
@@ -93,6 +95,15 @@ def with_hub(
     matrices[:, range(size), range(size)] = diagonal
     matrices[:, :-1, -1], matrices[:, -1, :-1], matrices[:, -1, -1] = column, row, corner
     return matrices
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spare temporary arrays the cost of fresh pages, which is up to a sixth of a density's.
+
+    The C library returns freed memory to the system at once, until it has freed a larger block.
+    """
+    np.empty(_LARGE_BLOCK, np.uint8)
 
 
 def cached_runs(count: int, entries: int) -> list[slice]:

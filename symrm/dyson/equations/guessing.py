@@ -10,7 +10,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, islice, product
-from math import isqrt, lcm, prod
+from math import inf, isqrt, lcm, prod
 from operator import mul
 
 import numpy as np
@@ -81,9 +81,11 @@ class _Unlucky(Exception):
     """The first prime hid a part of the equation."""
 
 
-def guess_equation(series: DysonSeries, effort: float | None = None) -> Guess | None:
-    """Return the equation; with `effort`, give up and return None past that much search."""
-    search = _Search(series)
+def guess_equation(
+    series: DysonSeries, effort: float | None = None, most_terms: float = inf
+) -> Guess | None:
+    """Return the equation, or None if it takes more search or more terms than these."""
+    search = _Search(series, most_terms)
     for _ in range(_ATTEMPTS):
         try:
             return search.run(effort)
@@ -93,8 +95,8 @@ def guess_equation(series: DysonSeries, effort: float | None = None) -> Guess | 
 
 
 class _Search:
-    def __init__(self, series: DysonSeries) -> None:
-        self._series = series
+    def __init__(self, series: DysonSeries, most_terms: float) -> None:
+        self._series, self._most_terms = series, most_terms
         field = Field(series.scalars)
         generators = [g for g in field.ring.generators if g is not sympy.I]
         self._roots = [g for g in reversed(generators) if g.is_Pow and g.exp.is_Rational]
@@ -183,7 +185,7 @@ class _Search:
         length = _FIRST_MOMENTS
         while True:
             count = length + self._spare
-            if effort is not None and count * size > effort:
+            if length > self._most_terms or (effort is not None and count * size > effort):
                 return None
             WORK.require(count * size, _ADVICE)
             found += progress(islice(stream, count - len(found)), "Moments", count - len(found))

@@ -19,7 +19,7 @@ from symrm.errors import AccuracyError
 from symrm.exact.balls import to_arb
 from symrm.exact.size_limits import Limit
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
-from symrm.numerics.linear import cholesky, solve_linear
+from symrm.numerics.linear import cholesky, keep_freed_memory, solve_linear
 from symrm.numerics.newton.equations import FirstOrder, HalfPlaneEquations
 from symrm.numerics.newton.step import batches
 from symrm.numerics.rounding import UNDERFLOW
@@ -53,6 +53,7 @@ class FrameEquations(HalfPlaneEquations):
         """`direction` is `unit` on so many first rows. With `singular`, 0 is near a hard edge."""
         self.frames, self.unknowns = frames, len(frames.row)
         UNKNOWNS.require(self.unknowns, "Moments and simulation do not need this equation.")
+        keep_freed_memory()
         direction = np.where(np.arange(frames.pencil.size) < rows, unit, 0.0)
         self.floats = FloatPencil.of(frames, direction, weights)
         self._unit, self._weights, self._singular = unit, weights, singular

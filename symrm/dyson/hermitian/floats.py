@@ -43,14 +43,15 @@ class FloatPencil(NamedTuple):
     direction: FloatArray
     sizes: FloatArray  # of the blocks, in units of that of the whole expression
     weights: FloatArray
+    is_framed: bool  # or else F is the identity, as one frame for all generators often is
 
     @staticmethod
     def of(frames: Frames, direction: FloatArray, shares: Sequence[Expr]) -> "FloatPencil":
         pencil, weights = frames.pencil, direction[: len(shares)] * np.array(shares, float)
         sizes = np.array(pencil.sizes, float) / float(sum(pencil.sizes[: pencil.outputs]))
-        return FloatPencil(
-            frames, _joined(frames), frames.floats.constant, direction, sizes, weights
-        )
+        constant, vectors, _ = frames.floats
+        is_framed = not np.array_equal(vectors, np.eye(pencil.size))
+        return FloatPencil(frames, _joined(frames), constant, direction, sizes, weights, is_framed)
 
     @property
     def lead(self) -> tuple[Term, ComplexArray] | None:
@@ -79,7 +80,7 @@ class FloatPencil(NamedTuple):
 
     def inverse(self, shifted: ComplexArray, energy: ComplexArray) -> ComplexArray:
         vectors = self.frames.floats.vectors
-        return shifted - vectors @ energy @ vectors.conj().T
+        return shifted - (vectors @ energy @ vectors.conj().T if self.is_framed else energy)
 
 
 def _with_stand_in(energy: ComplexArray, term: Term, core: ComplexArray) -> ComplexArray:
@@ -118,8 +119,10 @@ class _Resolvent:
         self._is_refined = pencil.frames.has_thin_tails or (np.abs(self.whole) > _LARGE).any()
         if self._is_refined:
             self.whole += self.whole @ (np.eye(len(vectors)) - matrices @ self.whole)
-        self.left = vectors.conj().T @ self.whole
-        self.framed = self.left @ vectors
+        self.left = self.framed = self.whole
+        if pencil.is_framed:
+            self.left = vectors.conj().T @ self.whole
+            self.framed = self.left @ vectors
 
     def right(self) -> ComplexArray:
         frames = self._pencil.frames

@@ -14,7 +14,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ Pivots = tuple[tuple[int, ...], tuple[int, ...]]  # rows and columns
 
 _ALL = slice(None)
 _PIVOT_BITS = 400  # enough to tell the entries that vanish after elimination from those that do not
+_COSTLY, _CHART_GROWTH = 30, 1.2  # unknowns from which fewer pay; how many more a chart may get
 _FLOAT_BITS = 128  # from which the frames are rounded
 
 
@@ -212,11 +213,16 @@ class Frames:
     def _shared_rows(self, pivots: dict[Generator, Pivots]) -> tuple[int, ...]:
         """Return the rows of one frame for all linear generators, if that has fewer unknowns."""
         linear = [generator for generator in pivots if generator.is_linear]
-        support = sorted({i for generator in linear for i, _ in self.pencil.stacked[generator]})
+        rows = [{i for i, _ in self.pencil.stacked[generator]} for generator in linear]
+        support = sorted(set().union(*rows))
+        apart = sum(math.comb(len(pivots[generator][0]) + 1, 2) for generator in linear)
+        # Only the pairs of rows that one generator reaches are unknowns, until the basis changes.
+        pairs = {pair for own in rows for pair in combinations_with_replacement(sorted(own), 2)}
+        is_near = math.comb(len(support) + 1, 2) < _CHART_GROWTH * apart
+        is_fewer = _COSTLY < len(pairs) < apart and is_near
         if self.basis is not None:
             support = np.flatnonzero(self.basis.vectors[support].any(axis=0)).tolist()
-        apart = sum(math.comb(len(pivots[generator][0]) + 1, 2) for generator in linear)
-        return tuple(support) if math.comb(len(support) + 1, 2) < apart else ()
+        return tuple(support) if is_fewer or math.comb(len(support) + 1, 2) < apart else ()
 
     def balls(self) -> BallMatrices:
         """Return the matrices at the current precision."""

@@ -69,6 +69,7 @@ _QUICK = Budget(
 )
 # A pencil with more rows and more unknowns than these leaves no hope of a small equation.
 _FEW_ROWS, _FEW_UNKNOWNS = 3, 12
+_FOLLOWED_TERMS = 64  # an equation with more is too large to be followed, but may name the edges
 _FEW_MOMENTS = 24  # past this order, the series of a quick equation beats that of the pencil
 _FEW_TRACES = 6  # moments, which together take about a tenth of a second
 _LATE_EFFORT = 3  # for the closed form of each later one, which would fill pages
@@ -92,17 +93,26 @@ class ExpressionLaw(LawOfMatrix):
         return not holds(self.matrix, Inverse)
 
     @cached_property
+    def _small_curve(self) -> Curve | None:
+        return self._curve_if_quick(_FOLLOWED_TERMS)
+
+    @cached_property
     def _quick_curve(self) -> Curve | None:
+        return self.__dict__.get("_small_curve") or self._curve_if_quick(math.inf)
+
+    def _curve_if_quick(self, most_terms: float) -> Curve | None:
         with suppress(NoEquationError, AccuracyError):
-            return afresh(partial(_QUICK.attempt, partial(self._short_search, self.pencil)))
+            return afresh(partial(_QUICK.attempt, partial(self._short_search, most_terms)))
         return None
 
-    def _short_search(self, pencil: Pencil) -> Curve | None:
+    def _short_search(self, most_terms: float) -> Curve | None:
+        pencil = self.pencil
         others = [(x.factor, len(a)) for x, a in pencil.coefficients.items() if not x.is_linear]
         is_slow = any(k > 1 and x.law and not isinstance(x.law, Discrete) for x, k in others)
         if is_slow and not self._is_polynomial:
             return None  # elimination starts from many digits, which are slow for such a law
-        return self._search(_QUICK_SEARCH) if all(x.has_short_relation for x, _ in others) else None
+        is_short = all(x.has_short_relation for x, _ in others)
+        return self._search(_QUICK_SEARCH, most_terms) if is_short else None
 
     def _equation_work(self) -> Work:
         return Work() if self._quick_curve else unbounded_work("is not found by a short search")
@@ -113,11 +123,11 @@ class ExpressionLaw(LawOfMatrix):
         assert curve is not None
         return curve
 
-    def _search(self, effort: int | None) -> Curve | None:
+    def _search(self, effort: int | None, most_terms: float = math.inf) -> Curve | None:
         if not self._is_polynomial:
             return self._for_all_values(eliminated_curve(self.matrix, self.pencil))
         try:
-            guess = guess_equation(self.problem.series(), effort)
+            guess = guess_equation(self.problem.series(), effort, most_terms)
         except NoMomentsError:  # a letter such as Cauchy's has an equation but no series
             return eliminated_curve(self.matrix, self.pencil) if effort is None else None
         return None if guess is None else as_curve(guess)
@@ -140,7 +150,12 @@ class ExpressionLaw(LawOfMatrix):
             with suppress(SymrmError):
                 if self.problem.unknowns > _FEW_UNKNOWNS:
                     return solved_numerically("Its pencil is too large for a small equation")
+                if self._lacks_small_curve():
+                    return solved_numerically("A short search finds no small equation")
         return super().engine
+
+    def _lacks_small_curve(self) -> bool:
+        return self._is_polynomial and self._small_curve is None
 
     def _numerical(self) -> Spectrum:
         return self.dyson if self._on_circle is None else self._on_circle.spectrum
@@ -262,6 +277,9 @@ class JoinedLaw(ExpressionLaw):
 
     def _equation_work(self) -> Work:
         return Work()
+
+    def _lacks_small_curve(self) -> bool:
+        return False  # its parts decide
 
     def _find_curve(self) -> Curve:
         return self._by_parts.curve
