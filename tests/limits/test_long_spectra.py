@@ -145,3 +145,18 @@ def test_the_ridgeless_bias_of_pooled_data_against_its_two_equations():
         kernel = 1 / (1 + a * t + b)
         a, b = 1 / (4 * np.mean(t * kernel)), 1 / (3 * np.mean(kernel))
     assert float(bias) == pytest.approx(np.mean(t * kernel), rel=1e-13)
+
+
+@pytest.mark.parametrize("side", [2, 1j, 0])
+def test_a_block_matrix_in_one_long_spectrum_has_only_atoms(side):
+    t = 1 / np.arange(1.0, 101)
+    B = rm.Invariant("B", t)
+    matrix = rm.block([[(B + 1).inv(), side * B**2], [(side * B**2).H, 1]])
+    small = np.array([[1 / (t + 1), side * t**2], [np.conj(side) * t**2, 1 + 0 * t]])
+    values = np.sort(np.linalg.eigvalsh(small.transpose(2, 0, 1)).ravel())
+    law = rm.law(matrix)
+    atoms = sorted((float(x), mass) for x, mass in law.atoms().items())
+    found = [x for x, mass in atoms for _ in range(200 * mass)]
+    assert law.support() == [] and found == pytest.approx(values, rel=1e-12)
+    assert law.cdf(0.9) == pytest.approx(np.mean(values <= 0.9), rel=1e-12)
+    assert float(law.moments(2)[1]) == pytest.approx(np.mean(values**2), rel=1e-12)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import sympy
 from sympy import Expr, Rational
 
 from symrm.dyson.equations import elimination, guessing, scalar_equations
@@ -26,7 +25,6 @@ from symrm.errors import (
 from symrm.exact.budgets import WITHIN_LIMITS, Budget
 from symrm.exact.size_limits import afresh
 from symrm.exact.state import cached_property
-from symrm.laws import Cauchy
 from symrm.laws.base import law_at
 from symrm.laws.discrete import Discrete
 from symrm.laws.engine import (
@@ -38,7 +36,6 @@ from symrm.laws.engine import (
 from symrm.laws.law import Law
 from symrm.laws.operations.components import lies_on
 from symrm.laws.series import is_bounded, moments_from_curve, moments_from_transform
-from symrm.laws.value import VARIABLE
 from symrm.limits.laws.atoms import (
     HEAVY,
     SAME_POSITION,
@@ -51,14 +48,14 @@ from symrm.limits.laws.atoms import (
 from symrm.limits.laws.embedded_atoms import missing_atoms
 from symrm.limits.laws.equations import as_curve, eliminated_curve
 from symrm.limits.laws.matrix_law import LawOfMatrix, constituents
+from symrm.limits.laws.one_letter import on_atoms, on_circle
 from symrm.limits.planner import Planner
-from symrm.limits.rewriting import as_function, holds, replaced, rewritten
+from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.traces.pencils import UnboundedInverseError, trace_pencil
 from symrm.limits.traces.quantities import Trace
 from symrm.limits.traces.regions import may_change, one_from_each_region
 from symrm.limits.traces.values import LimitTrace, limit_trace
-from symrm.matrices.ensembles import Haar, Letter, Wigner
-from symrm.matrices.expression import Inverse, Matrix, split_coefficient, walk
+from symrm.matrices.expression import Inverse, Matrix, split_coefficient
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import Spectrum
 
@@ -158,21 +155,11 @@ class ExpressionLaw(LawOfMatrix):
         return self._is_polynomial and self._small_curve is None
 
     def _numerical(self) -> Spectrum:
-        return self.dyson if self._on_circle is None else self._on_circle.spectrum
+        return self.dyson if self._of_one_letter is None else self._of_one_letter.spectrum
 
     @cached_property
-    def _on_circle(self) -> Law | None:
-        """The law of a function of one Haar matrix, which is (t + i)/(t - i) for a Cauchy t."""
-        letters = {x for x in walk(self.matrix) if isinstance(x, Letter)}
-        first = min(letters, key=str, default=None)
-        if not (first and isinstance(first.ensemble, Haar) and letters <= {first, first.H}):
-            return None
-        plain = Wigner("t", first.shape[0])
-        commuting = replaced(self.matrix, {first: plain, first.H: plain.inv()})
-        base, function = as_function(commuting, (VARIABLE + sympy.I) / (VARIABLE - sympy.I))
-        if base != plain or self.free_symbols or (function := sympy.cancel(function)).has(sympy.I):
-            return None
-        return Cauchy().pushforward(sympy.Lambda(VARIABLE, function))
+    def _of_one_letter(self) -> Law | None:
+        return None if self.free_symbols else on_circle(self.matrix) or on_atoms(self.pencil)
 
     @cached_property
     def dyson(self) -> DysonSpectrum:
@@ -216,8 +203,8 @@ class ExpressionLaw(LawOfMatrix):
         """The atoms, if they can be had without the equation and without the density."""
         if self.pencil.coefficients and has_no_atoms(self.matrix):
             return {}
-        if self._on_circle is not None:
-            return self._on_circle.exact_atoms
+        if self._of_one_letter is not None:
+            return self._of_one_letter.exact_atoms
         return None if self.free_symbols else generic_atoms(self.matrix, self.pencil.size)
 
     @cached_property
