@@ -66,6 +66,7 @@ PLANNER = Planner(
             functions.tied_functions,
             chains.deep_product,
             forms.free_copies,
+            forms.turned_blocks,
             roots.paired_roots,
             roots.one_pencil_for_tied_roots,
             pencils.one_pencil,

@@ -160,3 +160,15 @@ def test_a_block_matrix_in_one_long_spectrum_has_only_atoms(side):
     assert law.support() == [] and found == pytest.approx(values, rel=1e-12)
     assert law.cdf(0.9) == pytest.approx(np.mean(values <= 0.9), rel=1e-12)
     assert float(law.moments(2)[1]) == pytest.approx(np.mean(values**2), rel=1e-12)
+
+
+def test_a_unitary_matrix_that_only_turns_a_block_drops_out():
+    A, U, C = rm.Invariant("A", 1 / np.arange(1.0, 31)), rm.Haar("U"), rm.Invariant("C", [-1, 1])
+    for matrix in (
+        rm.block([[0, C / 2], [C / 2, A]]),
+        rm.block([[A, U], [U.H, 1]]),
+        rm.block([[0, A * C], [C * A, 1]]),
+    ):
+        sampled = np.sort(rm.eigenvalues(matrix, n=30, rng=0).ravel())
+        assert sorted(map(float, rm.law(matrix).atoms())) == pytest.approx(sampled, abs=1e-12)
+    assert "turned blocks" not in rm.explain(rm.block([[A, U], [U.H, A]])).rules
