@@ -14,6 +14,7 @@ Around a hard edge the search may go on in a chart of its own (`atlas.py`).
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from heapq import nlargest
 from itertools import pairwise
 
 import numpy as np
@@ -56,6 +57,7 @@ _FAR_TAIL = 1e-5  # a density this much below its neighbour's acts as a gap does
 _SHARP_EDGE = 1e-23  # a tail that moves a turning point less far off the axis leaves its root exact
 _REFINEMENT = 1e-10  # a turning point's grid point is within this share of its refined position
 
+_MOST_EXAMINED = 40  # intervals in a round, those split most; hundreds only hold light bulks
 _SPLITS_BEFORE_KNOWN_POINTS = 2  # a smooth interval is mostly settled by then
 _SPLITS_BEFORE_FRACTIONS = 5
 _SINGULAR_POWERS = -1.15, -0.25  # of S: from a pole to the weakest of the usual hard edges
@@ -83,6 +85,10 @@ def _outer_first(interval: Interval) -> tuple[GridPoint, GridPoint] | None:
 def _is_buried(outer: GridPoint, inner: GridPoint) -> bool:
     """Tell whether a tail is too thin to have any effect on the edge of a bulk within it."""
     return outer.value.imag < _SHARP_EDGE * inner.value.imag
+
+
+def _can_wait(interval: Interval) -> bool:
+    return interval.width > NEAREST_IN_FLOATS * abs(interval.left.x)
 
 
 def _looks_singular(interval: Interval, x: float) -> bool:
@@ -219,8 +225,11 @@ class SupportSearch:
                 unsettled.append(each)
             elif not each.left.in_gap and each.width > _SHARPEST_PEAK * self._system.scale:
                 smooth.append(each)
-        for interval in self._without_turning_points(grid, self._kept(grid, unsettled)):
-            if interval.misses or (candidate := self._candidate(grid.system, interval)) is None:
+        unexplained = self._without_turning_points(grid, self._kept(grid, unsettled))
+        examined = set(map(id, nlargest(_MOST_EXAMINED, unexplained, key=lambda x: x.splits)))
+        for interval in unexplained:
+            waits = interval.misses or (id(interval) not in examined and _can_wait(interval))
+            if waits or (candidate := self._candidate(grid.system, interval)) is None:
                 splitting.append(interval)
             else:
                 self._analyse(grid, interval, *candidate)
@@ -365,8 +374,7 @@ class SupportSearch:
                 x = (point := self._atlas.exact_suspect(index)).floats[0]
                 if left.x < x < right.x and x not in self._analysed:
                     return point, None
-        can_wait = interval.width > NEAREST_IN_FLOATS * abs(left.x)
-        if splits < _SPLITS_BEFORE_KNOWN_POINTS and can_wait:
+        if splits < _SPLITS_BEFORE_KNOWN_POINTS and _can_wait(interval):
             return None
         if (sides := _outer_first(interval)) and (sides[0].in_gap or _is_buried(*sides)):
             for end in system.inherited_edges(left.x, right.x, sides[0]):
