@@ -44,6 +44,7 @@ _BESIDE = 1e-5  # of the way to the outer point: where the level of a turning po
 _OFF_AXIS = 1e-13  # a relative Im x₀ above this is more than rounding
 _AT_ZERO = 1e-12  # a turning point this near 0, beside its interval, is tested for being 0 exactly
 
+_SAME_GUESS = 0.7  # relative, between the moves to the edge that its two sides suggest
 _MOST_SECANT_STEPS = 16
 _SECANT_TOLERANCE = 1e-9  # in S; x is stationary there, so its error is the square of this
 # A secant step needs x(S) only to a share of its own length. For few unknowns, steps are cheap
@@ -293,9 +294,15 @@ def _converge(
     state, tangent = np.column_stack([u, x]), np.column_stack([slope * rate[:, None], rate])
     reach, depth = np.abs(move), np.abs(move * rate) / 2
     active, done = np.arange(len(pairs)), np.zeros(len(pairs), bool)
+    bend = np.zeros_like(state)  # half the second derivative by S
+    if equations.real:  # the first step then leads to the better guess from inside the bulk
+        edge, value = _from_inside([inner for _, inner in pairs])
+        rows = np.flatnonzero(np.abs((value - s) / move - 1) < _SAME_GUESS)
+        move[rows] = (value - s)[rows]
+        bend[rows] = ((edge - state) / move[:, None] - tangent)[rows] / move[rows, None]
     for _ in range(_MOST_SECANT_STEPS):
         s[active] += move
-        guess = state[active] + tangent[active] * move[:, None]
+        guess = state[active] + (tangent[active] + bend[active] * move[:, None]) * move[:, None]
         share = np.abs(move) / reach[active]
         is_cheap = equations.unknowns <= _FEW_UNKNOWNS
         room = slack * np.abs(move) * (_SHRINKING_SLACK * share if is_cheap else _SLACK)
@@ -304,6 +311,7 @@ def _converge(
         step, good = correct(
             own, guess, s[active], room, stepper=stepper, valleys=not slack, confirm=not slack
         )
+        bend[active] = (step.slope - tangent[active]) / (2 * move[:, None])
         state[active], tangent[active] = step.u, step.slope
         move *= step.derivative / (rate[active] - step.derivative)
         rate[active] = step.derivative
@@ -318,6 +326,14 @@ def _converge(
         if not active.size:
             break
     return np.where(done[:, None], state, np.nan), s, reach
+
+
+def _from_inside(inners: Sequence[GridPoint]) -> tuple[FloatArray, FloatArray]:
+    """Guess u with x, and S, at the edges: (Im S)² and the real parts are smooth up to them."""
+    x, u, slope, s, derivative = map(np.array, list(zip(*inners, strict=True))[:5])
+    back = -s.imag / (2 * derivative.imag)
+    edge = np.column_stack([u.real + slope.real * back[:, None], x + back])
+    return edge, s.real + derivative.real * back
 
 
 def _point(arguments: tuple, depth: float) -> Point:
