@@ -110,3 +110,17 @@ def test_a_spike_has_tracy_widom_only_well_below_its_threshold():
     for strength in 1, 1.2, 3:
         with pytest.raises(rm.UnsupportedError, match="outlier"):
             top(strength)
+
+
+@pytest.mark.parametrize("size", [20, 40])
+def test_a_spiked_population_with_a_kurtosis(size):
+    """For the effective ridge κ and d = γ·mean (t/(t + κ))², the variance is k·d − 2·log(1 − d)."""
+    values, kappa = np.array([5] + [1] * (size - 1)), 1.0
+    for _ in range(60):
+        kappa = 1 + kappa * np.mean(values / (values + kappa)) / 2
+    second = np.mean((values / (values + kappa)) ** 2) / 2
+    covariance = rm.Diagonal("S", values.tolist()) * rm.Wishart("W", 0.5, size=size)
+    found = rm.fluctuations((covariance + 1).log(), kurtosis=3)
+    assert float(found.variance) == pytest.approx(3 * second - 2 * np.log(1 - second))
+    limit = np.mean(np.log(1 + values / kappa)) + 2 * (np.log(kappa) - 1 + 1 / kappa)
+    assert float(found.limit) == pytest.approx(limit)

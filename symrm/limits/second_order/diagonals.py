@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise
 import sympy
 from sympy import Expr
 
+from symrm.limits.finite_rank import is_narrow
 from symrm.limits.rewriting import holds, on_scalars, replaced
 from symrm.limits.second_order.letters import diagonal_blocks
 from symrm.matrices.blocks import Block
@@ -31,6 +32,8 @@ def with_diagonals_in_blocks(matrices: Sequence[Matrix]) -> tuple[Matrix, ...] |
     sizes = [fixed[0].shape[0] * (stop - start) for start, stop in pairwise([0, *ends])]
     if len(sizes) > FEW_PARTS or any(x.is_number and not x.is_Integer for x in sizes):
         return None
+    if any(x.is_number and is_narrow(x, fixed[0].shape[0]) for x in sizes):
+        return None  # a spike, whose block would be a vector
     points = [
         {name: own[min(stop for stop in own if stop >= end)] for name, own in steps.items()}
         for end in ends
