@@ -33,7 +33,7 @@ from symrm.dyson.linear_algebra import (
     submatrix,
 )
 from symrm.exact.balls import to_arb
-from symrm.numerics.arrays import ComplexArray
+from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual
 from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING
@@ -41,19 +41,26 @@ from symrm.numerics.rounding import ROUNDING
 _NO_ARGUMENT = 1e-18  # an eigenvalue k of H W this far below 1/size adds nothing that floats show
 
 
+def weighted_log_determinant(matrices: ComplexArray, sizes: FloatArray) -> Potential:
+    """Return Σ size·log det over the blocks of rows that have the same size."""
+    value, error = np.zeros(len(matrices), complex), np.zeros(len(matrices))
+    for size in np.unique(sizes):
+        rows = np.flatnonzero(sizes == size)
+        own = log_determinant(matrices[:, rows[:, None], rows] + 0j)
+        value, error = value + size * own.value, error + size * own.error
+    return Potential(value, error)
+
+
 def pencil_potential(
     pencil: FloatPencil, fixed: FixedConstant | None, u: ComplexArray, z: ComplexArray
 ) -> Potential:
     frames, vectors = pencil.frames, pencil.frames.floats.vectors
     inverses = pencil.inverses(energy := frames.matrix(u), z)
-    whole, value, error = next(inverses), np.zeros_like(z), np.zeros(len(z))
+    whole = next(inverses)
     total = sum(frames.pencil.sizes[: frames.pencil.outputs])
     if fixed is None:
         resolvent, residual = invert(whole), Evaluation(pencil, u, z).residual
-        for size in np.unique(pencil.sizes):
-            rows = np.flatnonzero(pencil.sizes == size)
-            own = log_determinant(whole[:, rows[:, None], rows])
-            value, error = value + size * own.value, error + size * own.error
+        value, error = weighted_log_determinant(whole, pencil.sizes)
         # The constant and E may cancel in G⁻¹, and in each cavity as much again.
         cancelled = np.abs(resolvent.swapaxes(1, 2) * pencil.shifted(z)).sum(axis=2)
         error = error + 2 * ROUNDING * cancelled @ pencil.sizes

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ from flint import acb
 from symrm.dyson.hermitian.edges import inherited_edges
 from symrm.dyson.hermitian.equations import FrameEquations
 from symrm.dyson.hermitian.frames import Frames
-from symrm.dyson.hermitian.potential import pencil_potential, precise_potential
+from symrm.dyson.hermitian.potential import pencil_potential, precise_potential, weighted_log_determinant
 from symrm.dyson.hermitian.shifts import NO_SOLUTION, ShiftedEquations
 from symrm.dyson.linear_algebra import invert, negatives
 from symrm.errors import AccuracyError
@@ -165,13 +164,11 @@ class DysonSystem(FrameEquations, System):
         """
         if self.main is not self:  # the congruence between two charts has the determinant 1
             return self.main._constant
-        fixed = self._fixed
-        if fixed and fixed.commuting is not fixed and self.frames.pencil.is_polynomial:
-            # It is then the same for all fixed matrices, and commuting ones need no large inverse.
-            rough, (top, step) = copy(self), self.above
-            rough._fixed, rough.main = fixed.commuting, rough
-            rough._starts = {0: (top, rough._followed(top, step.u, top))}
-            return rough._constant
+        if (pencil := self.frames.pencil).is_polynomial:  # the generators then have no part in it
+            inner = slice(pencil.outputs, None)
+            block, sizes = self.floats.constant[None, inner, inner], self.floats.sizes[inner]
+            value, error = weighted_log_determinant(block, sizes)
+            return value[0] + math.log(self._unit), error[0]
         best, constants = (complex("nan"), math.inf), np.empty(0, complex)
         while best[1] > _SETTLED_CONSTANT and len(constants) < _MOST_RUNGS:
             with suppress(AccuracyError):  # floats may not reach so far

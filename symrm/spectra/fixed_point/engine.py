@@ -154,11 +154,12 @@ class NewtonSpectrum(Spectrum):
         """Yield other charts for points at which this one is poor, and which points each is for.
 
         Those at about the same distance from a suspect share a chart, which comes from one of
-        their solutions. Without a solution, the suspect's own chart must do.
+        their solutions. Without a fair one, the suspect's own chart must do.
         """
         suspects = np.append(self._atlas.suspects, 0.0)
         nearest = suspects[np.abs(z[:, None] - suspects).argmin(axis=1)]
-        rings = np.where(found, np.log(np.abs(z - nearest) + UNDERFLOW) // _RING, np.inf)
+        is_fair = found & (np.abs(step.error) < _SHARPENABLE * np.abs(step.value))
+        rings = np.where(is_fair, np.log(np.abs(z - nearest) + UNDERFLOW) // _RING, np.inf)
         for x, ring in sorted({*zip(nearest.tolist(), rings.tolist(), strict=True)}):
             some = (nearest == x) & (rings == ring)
             if ring < np.inf and (x, ring) not in self._ring_charts:
