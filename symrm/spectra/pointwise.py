@@ -42,6 +42,7 @@ _SWEEP_OVERHEAD = 1500  # points that a sweep counts as at least, because of its
 
 #: Between the accuracy and a bound on the rounding, which is only an estimate.
 MARGIN = 10
+_OFF_MIDDLE = 0.47  # of a gap; by symmetry, its very middle is often a pole of the unknowns
 _DENSITY_BITS = 40  # for a density that floats leave short of the accuracy
 
 
@@ -94,7 +95,8 @@ class FloatEvaluator:
         if with_support:  # the middle between two edges or atoms has the same mass, and is regular
             (low, high), atoms = _gaps(self._spectrum, x), np.r_[-np.inf, self._atoms(), np.inf]
             after = atoms.searchsorted(x, "right")
-            middles = (np.maximum(low, atoms[after - 1]) + np.minimum(high, atoms[after])) / 2
+            low, high = np.maximum(low, atoms[after - 1]), np.minimum(high, atoms[after])
+            middles = (1 - _OFF_MIDDLE) * low + _OFF_MIDDLE * high
             x = np.where(np.isnan(middles), x, middles)
         points, places = np.unique(x, return_inverse=True)
         masses = 1.0 * ((points > 0) != above)

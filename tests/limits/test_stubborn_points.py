@@ -73,3 +73,12 @@ def test_an_edge_beside_a_pole_of_the_self_energy_gets_a_chart():
     inside, outside = law.stieltjes(float(edge) * np.array([1 - 1e-5, 1 + 1e-5]) + 1e-18j).imag
     assert inside > 0.1 and outside < 1e-6
     assert law.cdf(0.1) == pytest.approx(0.5, rel=1e-10)
+
+
+def test_a_chart_that_wears_out_beside_an_atom_is_renewed():
+    A, B = rm.Wishart("A", 2), rm.Wishart("B", 1)
+    law = rm.law(rm.block([[0, A * B / 1000], [B * A / 1000, A]]))
+    (_, gap), (hard, _), _ = Budget(steps=3000).attempt(law.support)
+    assert hard == 0 and law.atoms() == {0: Rational(1, 4)}
+    # Just the n/2 eigenvalues that the rank of A B allows are negative.
+    assert law.cdf(float(gap) / 2) == pytest.approx(0.25, rel=1e-10)

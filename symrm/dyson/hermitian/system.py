@@ -11,7 +11,11 @@ from flint import acb
 from symrm.dyson.hermitian.edges import inherited_edges
 from symrm.dyson.hermitian.equations import FrameEquations
 from symrm.dyson.hermitian.frames import Frames
-from symrm.dyson.hermitian.potential import pencil_potential, precise_potential, weighted_log_determinant
+from symrm.dyson.hermitian.potential import (
+    pencil_potential,
+    precise_potential,
+    weighted_log_determinant,
+)
 from symrm.dyson.hermitian.shifts import NO_SOLUTION, ShiftedEquations
 from symrm.dyson.linear_algebra import invert, negatives
 from symrm.errors import AccuracyError

@@ -66,12 +66,15 @@ def solve_roughly(
     equations: HalfPlaneEquations, z: acb, near: NewtonStep | None = None
 ) -> NewtonStep:
     """Return a solution and its derivatives to the precision of floats, however hard z is."""
-    share, floor = _FULL_FLOAT
+    (share, floor), reached = _FULL_FLOAT, math.inf
     for precision in _PRECISIONS:
         step, height = follow(equations, z, precision, near and near.u[0])
         value, error = complex(step.value[0]), step.error[0].real
         if not height and error < share * (abs(value.imag) or abs(value) + floor / equations.scale):
             return step
+        if height > _STAGE * reached:  # it is not for lack of digits that the path ends
+            break
+        reached = height or math.inf
     raise _no_convergence(z)
 
 

@@ -45,6 +45,7 @@ _SWEPT_PARTS = 50  # with more, one step at each of a thousand points costs more
 _UNIT_TERMS = 8  # a formula for the potential has a few terms of the size of π
 _LEAST_MASS = 3e-4  # those terms leave a smaller one short of the accuracy, even without cancelling
 _NOISY = 1e-11, 1e3  # a poor chart: the relative error of S, and that over what rounding z causes
+_FAIR = 1e-7  # a relative error of S that leaves a point well within the regular ones
 _RING = math.log(1000)  # one chart serves distances that differ by this factor
 _LONGEST_MOVE = 0.5  # relative to u; the last solutions are no guess for points farther away
 
@@ -79,7 +80,7 @@ class NewtonSpectrum(Spectrum):
         self.system, self.known_atoms, self._atlas = system, atoms, atlas or Atlas(system)
         self.has_digits = all(part.law.spectrum.has_digits for part in system.parts)
         self.has_potential = system.has_potential
-        self._predictors: dict[tuple[Point, float], Predictor] = {}
+        self._predictors: dict[tuple[Point, float, System], Predictor] = {}
         self._ring_charts: dict[tuple[float, float], System] = {}
         self._last: tuple[ComplexArray, ComplexArray, ComplexArray] | None = None  # z, u, du/dz
 
@@ -136,39 +137,43 @@ class NewtonSpectrum(Spectrum):
             size, error = size_of_terms(step.value, step.derivative), np.abs(step.error)
             least = ROUNDING * np.abs(z * step.derivative)
             poor = np.flatnonzero(~found | (error > np.fmax(_NOISY[0] * size, _NOISY[1] * least)))
+            shares = np.where(found, error / np.abs(step.value), np.inf)
         if poor.size and self._atlas.has_charts:
-            for chart, some in self._charts(z[poor], step[poor], found[poor]):
-                rows = poor[some]
+            for chart, rows, bound in self._charts(z, step.u, shares, poor):
                 guess = self._atlas.carried(list(step.u[rows]), self.system, chart)
+                guess[found[rows] & (shares[rows] > 1)] = np.nan  # it is all rounding
                 own, good = solve(chart, z[rows], guess, confirm=True)
-                good &= ~found[rows] | (np.abs(own.error) < error[rows])
-                found[rows[good]] = False
+                with np.errstate(all="ignore"):
+                    good &= np.abs(own.error / own.value) < np.fmin(shares[rows], bound)
+                found[rows[good]], shares[rows[good]] = False, 0
                 if good.any():
                     yield rows[good], self._in_chart(chart), own[good]
         if found.any():
             yield np.flatnonzero(found), self, step[found]
 
     def _charts(
-        self, z: ComplexArray, step: NewtonStep, found: BoolArray
-    ) -> Iterator[tuple[System, BoolArray]]:
-        """Yield other charts for points at which this one is poor, and which points each is for.
+        self, z: ComplexArray, u: ComplexArray, shares: FloatArray, poor: np.ndarray
+    ) -> Iterator[tuple[System, np.ndarray, float]]:
+        """Yield other charts for poor points, with those points and the error that will do.
 
-        Those at about the same distance from a suspect share a chart, which comes from one of
-        their solutions. Without a fair one, the suspect's own chart must do.
+        Points at about the same distance from a suspect share a chart, which comes from one of
+        their solutions. If that leaves large relative errors (`shares`), the suspect's own is made.
         """
         suspects = np.append(self._atlas.suspects, 0.0)
-        nearest = suspects[np.abs(z[:, None] - suspects).argmin(axis=1)]
-        is_fair = found & (np.abs(step.error) < _SHARPENABLE * np.abs(step.value))
-        rings = np.where(is_fair, np.log(np.abs(z - nearest) + UNDERFLOW) // _RING, np.inf)
-        for x, ring in sorted({*zip(nearest.tolist(), rings.tolist(), strict=True)}):
-            some = (nearest == x) & (rings == ring)
-            if ring < np.inf and (x, ring) not in self._ring_charts:
-                at = np.where(some, np.abs(step.error / step.value), -1).argmax()
-                self._ring_charts[x, ring] = self._atlas.chart_from(self.system, z[at], step.u[at])
-            if (
-                chart := self._ring_charts.get((x, ring)) or self._atlas.chart(x)
-            ) is not self.system:
-                yield chart, some
+        nearest = suspects[np.abs(z[poor, None] - suspects).argmin(axis=1)]
+        rings = np.log(np.abs(z[poor] - nearest) + UNDERFLOW) // _RING
+        for x in np.unique(nearest).tolist():
+            is_fair = (nearest == x) & (shares[poor] < _SHARPENABLE)
+            for ring in np.unique(rings[is_fair]).tolist():
+                rows = poor[is_fair & (rings == ring)]
+                if (x, ring) not in self._ring_charts:
+                    at = rows[shares[rows].argmax()]
+                    self._ring_charts[x, ring] = self._atlas.chart_from(self.system, z[at], u[at])
+                if (chart := self._ring_charts[x, ring]) is not self.system:
+                    yield chart, rows, _FAIR
+            rows = poor[(nearest == x) & ~(shares[poor] < _FAIR)]
+            if rows.size and (chart := self._atlas.chart(x)) is not self.system:
+                yield chart, rows, math.inf
 
     def estimate(self, z: ComplexArray) -> Estimate:
         value, slope, error = np.full((3, len(z)), complex(np.nan, np.nan))
@@ -254,7 +259,10 @@ class NewtonSpectrum(Spectrum):
         return solve_precisely(engine.system, z.mid(), current_bits(), near).value
 
     def density(self, origin: Point, offsets: FloatArray) -> FloatArray:
-        return self._in_chart(self._search.chart(origin.floats[0]))._density(origin, offsets)
+        density = np.empty_like(offsets)
+        for chart, rows in self._search.charts(origin.floats[0], _position(origin, offsets)):
+            density[rows] = self._in_chart(chart)._density(origin, offsets[rows])
+        return density
 
     def _density(self, origin: Point, offsets: FloatArray) -> FloatArray:
         density, near = np.full_like(offsets, np.nan), np.zeros(len(offsets), bool)
@@ -280,7 +288,7 @@ class NewtonSpectrum(Spectrum):
 
     def _predictions(self, origin: Point, offsets: FloatArray) -> tuple[ComplexArray, ComplexArray]:
         """Return two versions of u and du/dx, after solving at more points if that pays."""
-        key = origin, np.sign(offsets[0])
+        key = origin, np.sign(offsets[0]), self.system
         if key not in self._predictors:
             self._predictors[key] = Predictor(
                 *self._search.solutions(origin.floats[0], key[1], self.system)

@@ -11,6 +11,7 @@ import numpy as np
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.newton.continuation import solve
 from symrm.numerics.rounding import ROUNDING
+from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.grid import (
     Grid,
     GridPoint,
@@ -62,18 +63,30 @@ class NeedsChart(Exception):
     """Floats lose more digits on the way to the point than they would in other unknowns."""
 
 
+class ChartWornOut(Exception):
+    """Holds a chart that goes on from the last points, its interval, and those outside that."""
+
+
 class LocalAnalysis:
     """The form of the density on the two sides of a point inside an interval.
 
     `singular` is None if the point is regular, and `intervals` are those between the new grid
     points, which are still to be settled. `known` is the form that the point has if it is an edge.
-    With `may_leave`, it raises `NeedsChart` rather than go on with few digits.
+    With `may_leave`, it raises `NeedsChart` rather than go on with few digits. It raises
+    `ChartWornOut` rather than go on in balls, if the atlas has a chart that spares them.
     """
 
     def __init__(
-        self, grid: Grid, interval: Interval, point: Point, known: End | None, *, may_leave: bool
+        self,
+        grid: Grid,
+        interval: Interval,
+        point: Point,
+        known: End | None,
+        atlas: Atlas,
+        *,
+        may_leave: bool,
     ) -> None:
-        self._may_leave = may_leave
+        self._atlas, self._may_leave = atlas, may_leave
         self._tried_from = set[tuple[float, float]]()  # x, and the error that the step allowed
         self._grid, self._point, self._known = grid, point, known
         self._prefers_balls = grid.system.unknowns == 1 and grid.system.has_balls  # cheap there
@@ -85,7 +98,10 @@ class LocalAnalysis:
         left, right = [interval.left], [interval.right]
         self.singular = (self._examine if known is None else self._confirm)(left, right)
         self.is_atom = self.singular is not None and _shows_atom(x, left, right)
-        self.intervals = [Interval(*step, x) for step in (*pairwise(left), *pairwise(right[::-1]))]
+        self.intervals = self._intervals(left, right)
+
+    def _intervals(self, left: Approach, right: Approach) -> list[Interval]:
+        return [Interval(*step, self._x) for step in (*pairwise(left), *pairwise(right[::-1]))]
 
     def _examine(self, left: Approach, right: Approach) -> SingularPoint | None:
         """Close in until the point proves regular, or one of four ever dearer tests names it."""
@@ -112,6 +128,7 @@ class LocalAnalysis:
             return singular
         if has_moved and (singular := self._from_floats(left, right)):
             return singular
+        self._leave_if_worn_out(left, right)
         # 3. If floats failed at once, the exponents may show further out.
         if singular := self._from_floats(self._from_afar(left), self._from_afar(right)):
             return singular
@@ -119,6 +136,14 @@ class LocalAnalysis:
         if self._is_crowded and not self._prefers_balls:
             raise unresolved(self._x)
         return self._from_balls(left, right)
+
+    def _leave_if_worn_out(self, left: Approach, right: Approach) -> None:
+        system, x = self._grid.system, self._x
+        # In a gap G may be all atom, which hides the subspaces of a hard edge beneath it.
+        last = min(left[-1], right[-1], key=lambda point: (point.in_gap, abs(point.x - x)))
+        if (chart := self._atlas.chart_from(system, last.x + 0j, last.u)) is not system:
+            left, right = (side[:-1] or side for side in (left, right))
+            raise ChartWornOut(chart, Interval(left[-1], right[-1]), self._intervals(left, right))
 
     def _confirm(self, left: Approach, right: Approach) -> SingularPoint | None:
         """Close in on an edge whose form is known, to see that it is one, and on which side."""

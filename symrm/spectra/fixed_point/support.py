@@ -12,7 +12,7 @@ Around a hard edge the search may go on in a chart of its own (`atlas.py`).
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from heapq import nlargest
 from itertools import pairwise
@@ -24,7 +24,7 @@ from sympy import Expr
 from symrm.errors import AccuracyError
 from symrm.exact.precise import ComputedReal
 from symrm.exact.state import cached_property
-from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.progress import progress
 from symrm.spectra.fixed_point.atlas import Atlas
 from symrm.spectra.fixed_point.extent import cover_line
@@ -38,7 +38,12 @@ from symrm.spectra.fixed_point.grid import (
     interpolate,
     unresolved,
 )
-from symrm.spectra.fixed_point.local_analysis import NEAREST_IN_FLOATS, LocalAnalysis, NeedsChart
+from symrm.spectra.fixed_point.local_analysis import (
+    NEAREST_IN_FLOATS,
+    ChartWornOut,
+    LocalAnalysis,
+    NeedsChart,
+)
 from symrm.spectra.fixed_point.masses import may_hide_atom, with_peaks
 from symrm.spectra.fixed_point.power_laws import locate, may_locate
 from symrm.spectra.fixed_point.splitting import split
@@ -63,6 +68,7 @@ _SPLITS_BEFORE_FRACTIONS = 5
 _SINGULAR_POWERS = -1.15, -0.25  # of S: from a pole to the weakest of the usual hard edges
 # A chart may have so many times the error at the ends. Else these move closer, twice at most.
 _WORSE_CHART, _NARROWING, _NARROWINGS = 10, 5, 2
+_MOST_CHARTS = 4  # one after the other, on the way to a singular point
 _NOISY, _SPARE_CHARTS = 1e-11, 12  # a relative error of S that is worth a new chart, and how often
 _SAME_POWER = 0.25  # on the two sides of such a point
 _NARROW = 1e-4  # relative; many wider intervals hold a whole number by accident
@@ -141,9 +147,19 @@ class SupportSearch:
         if not (self.stretches or self.found_atoms or sympy.Add(*atoms.values()) == 1):
             raise unresolved(self._system.centre)
 
-    def chart(self, x: float) -> System:
-        """Return the system in which the search looked at x."""
-        return next(grid.system for low, high, grid in self._grids[::-1] if low <= x <= high)
+    def charts(self, origin: float, x: FloatArray) -> Iterator[tuple[System, BoolArray]]:
+        """Yield the systems in which the search closed in on a point, and which x each serves.
+
+        The outermost of the point's own charts also serves all that lie beyond it.
+        """
+        first, *own = (each for each in self._grids if each[0] <= origin <= each[1])
+        rest = np.ones(len(x), bool)
+        for low, high, grid in own[:0:-1]:
+            if (rows := rest & (low <= x) & (x <= high)).any():
+                yield grid.system, rows
+                rest = rest & ~rows
+        if rest.any():
+            yield (own[0] if own else first)[2].system, rest
 
     def points(self, system: System) -> list[GridPoint]:
         """Return all the grid points in order, with the unknowns of one chart."""
@@ -283,12 +299,19 @@ class SupportSearch:
     def _analyse(self, grid: Grid, interval: Interval, point: Point, known: End | None) -> None:
         self._analysed.append(x := point.floats[0])
         count, may_leave = len(grid.points), known is None and self._atlas.has_charts
-        try:
-            analysis = LocalAnalysis(grid, interval, point, known, may_leave=may_leave)
-        except NeedsChart:
-            del grid.points[count:]
-            grid, interval = self._moved(grid, interval, self._atlas.chart(x), x)
-            analysis = LocalAnalysis(grid, interval, point, known, may_leave=False)
+        for remaining in range(_MOST_CHARTS if may_leave else 0, -1, -1):
+            atlas = self._atlas if remaining else Atlas(grid.system)
+            try:
+                analysis = LocalAnalysis(grid, interval, point, known, atlas, may_leave=may_leave)
+                break
+            except NeedsChart:
+                del grid.points[count:]
+                grid, interval = self._moved(grid, interval, self._atlas.chart(x), x)
+            except ChartWornOut as worn:
+                chart, interval, outer = worn.args
+                self._pending.setdefault(grid, []).extend(outer)
+                grid, interval = self._moved(grid, interval, chart, x)
+            may_leave = False
         self._pending.setdefault(grid, []).extend(analysis.intervals)
         is_new = not any(math.isclose(x, at, rel_tol=NEAREST_IN_FLOATS) for at, _ in self._atoms)
         if analysis.is_atom and is_new and self._has_all_atoms:
@@ -404,9 +427,10 @@ class SupportSearch:
             return None
         point = Point(ComputedReal(locate, system, left.x, offset))
         try:
-            return point if left.x < point.floats[0] < right.x else None
+            self._known_points[point.floats[0]] = point.value  # it may be a neighbour's
         except AccuracyError:  # no power law yet: there is finer detail to resolve first
             return None
+        return point if left.x < point.floats[0] < right.x else None
 
     def _join_singular_points(self) -> list[Stretch]:
         stretches, opened = [], None
