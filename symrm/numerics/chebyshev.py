@@ -18,6 +18,8 @@ _MOST_PANELS = 4000
 _GOAL = 1e-12  # up to which halving goes on past the tolerance, while it gains digits cheaply
 # It does so while the last two coefficients are this many times smaller than the two from here.
 _STILL_FALLING, _EARLIER = 30, 12
+_RIPPLE = 1e-13  # smaller last coefficients are rounding
+_BALANCE = 3  # of the widths of neighbours; halving towards a singular point gives 2
 _JUMP = 40  # tolerances between the ends of two neighbours; the errors of 2·20 terms may add up
 _TOO_ROUGH = "The density is too rough to tabulate to the promised accuracy."
 
@@ -84,15 +86,26 @@ def fit(
 
     fitter = PanelFitter(chebyshev_rule(_TERMS), checked, _MOST_PANELS, _TOO_ROUGH, trusted)
     panels = fitter.fit(breaks, _too_rough)
-    while suspect and (torn := _beside_jumps(panels)).any():
+    while suspect and (torn := _beside_jumps(panels) | _beside_finer(panels)).any():
         panels = fitter.refine(panels, torn, _too_rough)
     return Piecewise(panels.breaks, panels.coefficients.T.copy())
 
 
 def _too_rough(panels: Panels) -> BoolArray:
+    """A series that has stopped falling may hold a ripple that is too fine for its nodes. Its last
+    two terms are then small only by chance, so all the later ones count."""
     tail = panels.tail(2)
     earlier = np.abs(panels.coefficients[:, _EARLIER : _EARLIER + 2]).max(axis=1)
-    return (tail > panels.noise) | ((tail > _GOAL) & (tail * _STILL_FALLING <= earlier))
+    is_falling = tail * _STILL_FALLING <= earlier
+    level = np.where(is_falling | (tail < _RIPPLE), tail, panels.tail(_TERMS - _EARLIER))
+    return (level > panels.noise) | (is_falling & (tail > _GOAL))
+
+
+def _beside_finer(panels: Panels) -> BoolArray:
+    """Detail that made a neighbour narrow may reach into a panel, and slip between its nodes."""
+    widths = np.r_[np.inf, panels.width, np.inf]
+    is_wide = panels.width > _BALANCE * np.minimum(widths[:-2], widths[2:])
+    return is_wide & (panels.tail(_TERMS - _EARLIER) > _GOAL)
 
 
 def _beside_jumps(panels: Panels) -> BoolArray:

@@ -131,3 +131,16 @@ def test_interpolated_corrections_keep_ten_digits_at_every_point():
     half = letter * Y * X + X * letter**2 * X + Y * letter
     law, x = rm.law(X + half + half.T), np.linspace(-14, 34, 2000)
     assert_allclose(swept(law.dyson, x), law.table.density(x), rtol=2e-11, atol=0)
+
+
+def test_a_table_resolves_faint_ripples():
+    # Each eigenvalue leaves one, and they fade towards the lower edge.
+    points, ratio = 1 / np.arange(1.0, 201), 0.01
+    law = rm.SampleCovariance(rm.Discrete(points), ratio)
+    x = np.linspace(0.0053, 0.0075, 400)
+    omega = -1 / (ratio * law.stieltjes(x + 1e-12j) - (1 - ratio) / x)
+    for _ in range(4):  # Newton's method on Silverstein's equation
+        terms = points / (omega[:, None] - points)
+        slope = 1 - ratio * (terms**2).mean(axis=1)
+        omega -= (omega * (1 + ratio * terms.mean(axis=1)) - x) / slope
+    assert_allclose(law.table.density(x), (-1 / omega).imag / (ratio * np.pi), rtol=4e-11)
