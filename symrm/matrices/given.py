@@ -22,6 +22,7 @@ from symrm.numerics.rounding import ROUNDING
 _ROUND_OFF = 2 / 3
 # A negative variance up to this share of the largest is round-off, also of single precision.
 NEGATIVE_ROUND_OFF = 1e-6
+_STRIP = 64  # rows that are compared with their columns at a time, which then stay in the cache
 _NOISE_SPREAD = 4  # round-off that reaches −ε leaves other zero eigenvalues up to about this × ε
 
 
@@ -35,7 +36,10 @@ class Given:
         self.array.flags.writeable = False
         self.is_self_adjoint = is_self_adjoint
         self._last: tuple[Any, NDArray[Any]] | None = None
-        self.checksum = zlib.crc32(self.array.data, zlib.crc32(str(self.shape).encode()))
+
+    @cached_property
+    def checksum(self) -> int:
+        return zlib.crc32(self.array.data, zlib.crc32(str(self.shape).encode()))
 
     @property
     def is_diagonal(self) -> bool:
@@ -175,9 +179,10 @@ def _read(entries: Any, name: str) -> Given:
         return Given(array, False)
     if np.count_nonzero(array) == np.count_nonzero(diagonal := array.diagonal()):
         return Given(diagonal, np.isrealobj(diagonal))
-    adjoint = np.ascontiguousarray(array.conj().T)
-    if np.array_equal(array, adjoint):
+    strips = (slice(start, start + _STRIP) for start in range(0, len(array), _STRIP))
+    if all(np.array_equal(array[s, : s.stop], array[: s.stop, s].conj().T) for s in strips):
         return Given(array, True)
+    adjoint = np.ascontiguousarray(array.conj().T)
     epsilon = float(np.finfo(typed.dtype if typed.dtype.kind in "fc" else float).eps)
     tolerance = max(epsilon, float(np.finfo(float).eps)) ** _ROUND_OFF * np.abs(array).max()
     if np.abs(array - adjoint).max() <= tolerance:
