@@ -30,6 +30,7 @@ from symrm.limits.second_order import rules as second_order
 from symrm.limits.traces import polynomials
 from symrm.limits.traces import rules as traces
 from symrm.limits.vectors import rules as vectors
+from symrm.limits.vectors.laws import bulk
 from symrm.limits.vectors.outliers import rules as outlier_rules
 
 _TRACE_FORMS = [
@@ -47,7 +48,7 @@ PLANNER = Planner(
         LAW: [
             activations_in_law,
             written.kernels,
-            vectors.bulk,
+            bulk,
             forms.projections,
             *profiles.FOR_LAWS,
             fixed.one_fixed_matrix,

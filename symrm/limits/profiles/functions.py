@@ -25,6 +25,7 @@ from symrm.limits.profiles.inverses import is_chain, poles_of
 from symrm.limits.profiles.model import ProfileModel, without_profiles
 from symrm.limits.rewriting import rewritten
 from symrm.limits.scaling import order_in_n
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.expression import Matrix, MatrixFunction, Power, Product, Scaled, Sum, multiply
 from symrm.matrices.expression.functions import ScalarFunction
 from symrm.progress import progress
@@ -113,7 +114,8 @@ def _pole_by_pole(
     choices: list[list[tuple[complex, Matrix]]] = [[(1, factor)] for factor in factors]
     for k, node in nodes.items():
         base, is_halved = node.matrix, is_real and k == min(nodes)
-        sums = poles_of(node, planner.answer(LAW, base), len(nodes), base, is_halved=is_halved)
+        law = with_outliers(planner).answer(LAW, base)
+        sums = poles_of(node, law, len(nodes), base, is_halved=is_halved)
         choices[k] = [(w, (base - exact_point(z)).inv()) for z, w in zip(*sums, strict=True)]
     PRODUCTS.require(size := math.prod(map(len, choices)), "Ask for fewer or smoother functions.")
     total = 0 if size else average(sympy.S.Zero * whole)

@@ -31,6 +31,7 @@ from symrm.limits.planner import LAW, LIMIT_LAW, Planner, Route, rule, same_as
 from symrm.limits.profiles.diagonals import along_diagonal, is_diagonal
 from symrm.limits.rewriting import holds, rewritten
 from symrm.limits.scaling import displayed, is_own_limit, limit_expressions, resized
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.ensembles import Ensemble, Gaussian, Letter, Profiled, Wigner, leaves
 from symrm.matrices.expression import (
     Entrywise,
@@ -140,8 +141,8 @@ class ProfileModel:
     @cached_property
     def planner(self) -> Planner:
         """One that knows the law of each part of the limit expression."""
-        own = self._planner
-        assert own is not None
+        assert self._planner is not None
+        own = with_outliers(self._planner)
 
         @rule("Each stand-in is written out again.")
         def as_written(part: Matrix, planner: Planner) -> Route | None:

@@ -24,6 +24,7 @@ from symrm.limits.profiles.law import ProfileLaw
 from symrm.limits.profiles.model import ProfileModel, without_profiles
 from symrm.limits.rewriting import holds, replaced, split_constant
 from symrm.limits.scaling import order_in_n
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Invariant, Profiled, Wigner, Wishart, leaves
 from symrm.matrices.expression import (
@@ -125,7 +126,7 @@ def mean_with_profiles(matrix: Matrix, planner: Planner) -> Route | None:
             return sympy.sympify(law.expect(sympy.Lambda(VARIABLE, found[1])))
         return profile_trace(matrix, planner)
 
-    return Route(mean, [planner.required(LAW, found[0])])
+    return Route(mean, [with_outliers(planner).required(LAW, found[0])])
 
 
 @rule(

@@ -1,7 +1,7 @@
 """Laws and bounds for limit expressions whose fixed matrices stay in the constant of the pencil."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -11,32 +11,23 @@ from symrm.errors import InputError
 from symrm.exact.symbols import n
 from symrm.laws import Law
 from symrm.limits.existence import require_defined
-from symrm.limits.finite_rank import finite_ranks, random_sizes_grow
+from symrm.limits.finite_rank import finite_ranks
 from symrm.limits.fixed.model import with_letters
 from symrm.limits.planner import (
     LAW,
-    LIMIT_LAW,
-    LIMIT_TRACE,
-    TRACE,
     Planner,
-    Question,
-    Route,
-    Rule,
-    rule,
-    same_as,
 )
 from symrm.limits.positivity import has_ridge
-from symrm.limits.rewriting import holds, replaced, rewritten, split_constant, split_terms
-from symrm.limits.scaling import displayed, limit_expressions, resized
+from symrm.limits.rewriting import replaced, rewritten, split_constant, split_terms
+from symrm.limits.scaling import displayed, resized
 from symrm.limits.traces.inverses import unbounded_inverse
-from symrm.limits.vectors.rules import bulk
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.ensembles import Invariant, Letter, leaves
 from symrm.matrices.expression import (
     Inverse,
     Matrix,
     MatrixFunction,
     Product,
-    holds_fixed,
     multiply,
     split_coefficient,
     split_exponent,
@@ -90,27 +81,6 @@ def as_written(matrix: Matrix) -> Matrix:
         return node if node.children else resized(node, 1 / n)
 
     return with_letters(rewritten(matrix, written), images)
-
-
-def _spikes_as_atoms(question: Question[Any]) -> Rule:
-    @rule("A few spikes in a given spectrum stay in it, as atoms of a small mass.")
-    def spikes_as_atoms(matrix: Matrix, planner: Planner) -> Route | None:
-        if holds_fixed(matrix) or not holds(matrix, Invariant) or finite_ranks(matrix):
-            return None
-        parts = limit_expressions(matrix, random_sizes_grow(matrix))
-        require_defined(parts, planner)
-        return same_as(planner.plan(question, parts[matrix]))
-
-    return spikes_as_atoms
-
-
-_IN_LAW, _IN_TRACE = map(_spikes_as_atoms, (LIMIT_LAW, LIMIT_TRACE))
-
-
-def with_outliers(planner: Planner) -> Planner:
-    """Return the planner that keeps the terms of a low rank in a law, since they move a trace."""
-    rules = (_IN_LAW if x is bulk else x for x in planner.tables[LAW])
-    return Planner({**planner.tables, LAW: rules}).with_rule(TRACE, _IN_TRACE)
 
 
 def law_of(matrix: Matrix, planner: Planner) -> Law:

@@ -26,7 +26,7 @@ from symrm.limits.fixed.model import is_random
 from symrm.limits.fixed.parts import limits_with_fixed
 from symrm.limits.functions.spectra import is_bounded
 from symrm.limits.one_fixed import with_fixed_rotated
-from symrm.limits.planner import TRACE
+from symrm.limits.planner import LIMIT_TRACE, TRACE, Planner, Route, rule
 from symrm.limits.positivity import has_real_spectrum
 from symrm.limits.questions import trace
 from symrm.limits.rewriting import holds, rewritten
@@ -41,13 +41,13 @@ from symrm.limits.second_order.fixed import (
     law_of,
     require_regular,
     unbounded,
-    with_outliers,
 )
 from symrm.limits.second_order.letters import SecondOrder, Traces, cumulant_text
 from symrm.limits.second_order.logarithms import without_fixed_factors
 from symrm.limits.second_order.rules import FLUCTUATIONS
 from symrm.limits.second_order.statistics import are_tied, is_polynomial
 from symrm.limits.table import PLANNER
+from symrm.limits.vectors.laws import AS_ATOMS, with_outliers, with_spikes_as_atoms
 from symrm.matrices.blocks import Block
 from symrm.matrices.domain import for_allowed_values
 from symrm.matrices.ensembles import Gaussian, Invariant, Letter, Wigner, Wishart, leaves
@@ -116,9 +116,15 @@ def solved(matrices: tuple[Matrix, ...], kurtosis: Expr) -> tuple[tuple[Matrix, 
     return matrices if is_kept else plain, SecondOrder(shifts, covariances)
 
 
+@rule(AS_ATOMS)
+def _spikes_in_trace(matrix: Matrix, planner: Planner) -> Route | None:
+    return with_spikes_as_atoms(LIMIT_TRACE, matrix, planner)
+
+
 def first_order(plain: Matrix) -> Expr:
     """Return the limit that goes with the shift, for one of the expressions from `solved`."""
-    return with_outliers(PLANNER).answer(TRACE, plain) if holds_fixed(plain) else trace(plain)
+    planner = with_outliers(PLANNER).with_rule(TRACE, _spikes_in_trace)
+    return planner.answer(TRACE, plain) if holds_fixed(plain) else trace(plain)
 
 
 def _without_formulas(matrices: tuple[Matrix, ...], kurtosis: Expr) -> SecondOrder:

@@ -17,8 +17,7 @@ from symrm.limits.fixed.model import irrational_part, is_random
 from symrm.limits.fixed.position import in_random_position
 from symrm.limits.functions.spectra import fractions_of, on_spectrum
 from symrm.limits.gaussian_equivalence import equivalent_for_trace
-from symrm.limits.planner import LAW, TRACE, Keeps, Planner, Route, rewriting, rule
-from symrm.limits.positivity import has_real_spectrum
+from symrm.limits.planner import LAW, TRACE, Planner, Route, rule
 from symrm.limits.profiles.averages import form_of
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.scaling import order_in_n
@@ -47,24 +46,11 @@ from symrm.matrices.fixed import fixed_letters
 from symrm.matrices.sampling import sample
 from symrm.matrices.sampling.sizes import grows
 from symrm.matrices.scalars import border_of
-from symrm.matrices.symmetry import is_self_adjoint, refuse_spectrum, self_adjoint_pairs
+from symrm.matrices.symmetry import is_self_adjoint
 
 # Partial fractions add up to this share of their terms. A sum is promised to the next share of
 # itself, or else must be below the last number.
 _ROUNDING, _PROMISED, _NEGLIGIBLE = 1e-13, 1e-6, 1e-9
-
-
-@rewriting("Terms of finite rank move only a few eigenvalues.", keeps=Keeps.FIRST_ORDER)
-def bulk(matrix: Matrix, planner: Planner) -> Matrix:
-    written = with_vectors(matrix)
-    if not (sides := Sides(written)).ranks:
-        return matrix
-    found = bulk_of(written, sides, "A law")
-    if not (
-        is_self_adjoint(matrix) or has_real_spectrum(matrix) or any(self_adjoint_pairs(matrix))
-    ):
-        refuse_spectrum(matrix)
-    return found
 
 
 @rule("The matrix between the two given vectors is averaged at each position along its diagonal.")

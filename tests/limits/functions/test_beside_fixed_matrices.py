@@ -162,3 +162,9 @@ def test_the_root_of_a_block_diagonal_matrix_with_a_ridge():
 def test_refusals_inside_an_inverse(matrix, message):
     with pytest.raises(rm.SymrmError, match=message):
         rm.trace(matrix)
+
+
+def test_a_step_counts_the_outlier_of_a_spike_beside_other_fixed_matrices():
+    spiked, other = rm.Diagonal("S", [8] + [1] * 39), rm.Diagonal("D", np.linspace(1, 2, 40))
+    matrix = spiked * rm.Wishart("W", 0.5, size=40) * spiked + other
+    assert float(rm.trace(matrix.function(lambda t: t > 20))) == pytest.approx(1 / 40)

@@ -1,5 +1,7 @@
 """Functions and activations of matrices with variance profiles."""
 
+import math
+
 import numpy as np
 import pytest
 import sympy
@@ -166,3 +168,17 @@ def test_a_polynomial_in_a_block_that_holds_a_function():
     whole = rm.block([[HALVES.exp(), D], [D, rm.Wigner("Y")]])
     expected = sum(law.expect((sympy.exp(T) + 1) ** 2) + 2 * d**2 + 2 for law, d in PARTS) / 4
     assert float(rm.trace((whole + 1) ** 2)) == pytest.approx(expected, rel=1e-8)
+
+
+def test_a_function_counts_the_outlier_of_a_given_spike():
+    """It is against the Taylor series, whose terms are traces of polynomials."""
+    noise = rm.Wigner("P", 40, variances=[[1, 2], [2, 0.5]])
+    spiked = noise + rm.Diagonal("S", [8] + [1] * 39)
+    weight = rm.Diagonal("D", [2, 1], 40)
+    scaled = (spiked / 80).exp()
+    series = sum((spiked / 80) ** k / math.factorial(k) for k in range(1, 6)) + 1
+    for factor in 1, weight:
+        wanted = float(rm.trace(series * factor))
+        assert float(rm.trace(scaled * factor)) == pytest.approx(wanted, rel=1e-8)
+    step = spiked.function(lambda t: t > 6)
+    assert float(rm.trace(step)) == pytest.approx(1 / 40)

@@ -24,6 +24,7 @@ from symrm.limits.functions.tied.approximants import approximant_pencil
 from symrm.limits.planner import LAW, LIMIT_LAW, TRACE, Planner, Route, rule, same_as
 from symrm.limits.rewriting import holds, replaced
 from symrm.limits.scaling import displayed, resized
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.blocks import Block
 from symrm.matrices.ensembles import Flipped, leaves
 from symrm.matrices.expression import (
@@ -113,6 +114,7 @@ def _as_written(matrix: Matrix, planner: Planner) -> Route | None:
 
 def tied_limit(matrix: Matrix, planner: Planner) -> tuple[Matrix, Planner]:
     """Return the limit expression for the approximants, and a planner that knows its letters."""
+    planner = with_outliers(planner)
     for node in (x for x in walk(matrix) if isinstance(x, MatrixFunction) and is_random(x)):
         if finding := law_undefined(node.f.formula, planner.answer(LAW, node.matrix)):
             raise NotALawError(node.f.refusal(node.matrix, finding))

@@ -35,6 +35,7 @@ from symrm.limits.functions.forms import Word, gathered, high_degrees, in_one_ar
 from symrm.limits.functions.spectra import fractions_of
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.scaling import displayed, limit_expressions, loses_terms
+from symrm.limits.vectors.laws import with_outliers
 from symrm.matrices.blocks import Block
 from symrm.matrices.expression import (
     Inverse,
@@ -90,7 +91,7 @@ def _law(argument: Matrix, grows: bool, bindings: Bindings, planner: Planner) ->
             f"Beside fixed matrices, a function needs an argument without vectors, but got "
             f"{written}. Give the sum of its fixed terms as one array."
         )
-    return planner.answer(LAW, with_letters(written, {x.name: x for x in own}))
+    return with_outliers(planner).answer(LAW, with_letters(written, {x.name: x for x in own}))
 
 
 @dataclass(frozen=True, repr=False)
