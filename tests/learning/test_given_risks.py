@@ -137,3 +137,10 @@ def test_refusals(arguments, words):
         rm.ridge_risk(0.25, **arguments)
     with pytest.raises(rm.InputError, match=words):
         rm.gradient_flow_risk(0.25, 1, **arguments)
+
+
+def test_one_negative_direction_in_a_large_test_covariance_is_found():
+    basis = np.linalg.qr(np.random.default_rng(0).standard_normal((300, 300)))[0]
+    values = np.r_[-1e-3, np.linspace(1, 2, 299)]
+    with pytest.raises(rm.InputError, match="negative variance"):
+        rm.ridge_risk(2, 0.1, covariance=np.ones(300), test_covariance=basis * values @ basis.T)

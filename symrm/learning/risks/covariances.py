@@ -25,6 +25,8 @@ from symrm.matrices.sampling.sizes import grows
 from symrm.matrices.sampling.spectra import sample
 from symrm.numerics.linear import cholesky
 
+_STRIP = 128  # rows at a time; a product with so many runs at full speed
+
 Covariance = Given | Diagonal | None  # a `Diagonal` only if its size is symbolic
 
 
@@ -212,11 +214,22 @@ def _positive(test: Given) -> Floats:
     if test.is_diagonal:
         _require_positive(test.array, "test_covariance")
         return np.maximum(test.array, 0)
-    shifted = test.array.copy()  # no diagonal entry exceeds the largest eigenvalue
-    shifted.flat[:: len(shifted) + 1] += NEGATIVE_ROUND_OFF * shifted.diagonal().max()
-    if cholesky(shifted) is None:  # far quicker than the eigenvalues
+    # No diagonal entry exceeds the largest eigenvalue.
+    if not _is_definite(test.array, NEGATIVE_ROUND_OFF * test.array.diagonal().max()):
         _require_positive(test.eigenvalues, "test_covariance")
     return test.array
+
+
+def _is_definite(matrix: Floats, shift: float) -> bool:
+    """Try Cholesky's method on matrix + shift, by strips: that needs no copy of the whole."""
+    upper = np.empty_like(matrix)
+    for start in range(0, len(matrix), _STRIP):
+        rows = slice(start, start + _STRIP)
+        strip = matrix[rows, start:] - upper[:start, rows].T @ upper[:start, start:]
+        if (factor := cholesky(strip[:, :_STRIP] + shift * np.eye(len(strip)))) is None:
+            return False
+        upper[rows, start:] = np.linalg.inv(factor) @ strip  # its diagonal block is never read
+    return True
 
 
 def _require_positive(eigenvalues: Floats, name: str) -> None:
