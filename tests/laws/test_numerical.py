@@ -228,3 +228,17 @@ def test_a_narrow_gap_between_equal_jumps(blur):
     law = blur(rm.mixture(halves, [0.5, 0.5]), sympy.Rational(1, 1000))
     (_, low), (high, _) = law.support()
     assert_allclose([float(low), float(high)], [2, 2.01], atol=2.1e-3)
+
+
+@pytest.mark.parametrize("noise", [Semicircle(), Discrete(np.arange(1.0, 31) ** -1.5)])
+def test_the_mass_in_a_narrow_bulk_far_from_zero_needs_no_table(noise):
+    """After a shift the same bulk lies at 0, where nothing cancels."""
+    top = sympy.Rational(65611, 10)
+    far, near = (
+        free_add(Discrete([t - shift for t in (*range(14), top)]), noise / 1000)
+        for shift in (0, top)
+    )
+    x = 6561.1 + np.array([5e-5, 8e-5, 1e-4])
+    offsets = [float(sympy.Rational(at) - top) for at in x]
+    assert_allclose(far.cdf(x), near.cdf(offsets), rtol=1e-12)
+    assert near.pdf(offsets).min() > 50 and "table" not in vars(far)

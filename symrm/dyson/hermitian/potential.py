@@ -34,7 +34,6 @@ from symrm.dyson.linear_algebra import (
 )
 from symrm.exact.balls import to_arb
 from symrm.numerics.arrays import ComplexArray, FloatArray
-from symrm.numerics.dual import Dual
 from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING
 
@@ -137,11 +136,8 @@ def _letter_potential(
     arguments = [stand_in - 1 / values[i] for i in kept]
     points = np.array(arguments, complex)
     sides = argument_sides(rounded(core), points[None], rounded(vectors.mid())[None, :, kept])[0]
-    upper = points.real + 1j * np.abs(points.imag)
-    value, error = part.log_potential(upper)
-    # Each ω adds U(ω) - log(c - ω). Floats take U at a rounded ω, and U′ = -S leads on from there.
-    rests = np.array([(exact - complex(exact)).real for exact in arguments], float)
-    apart = np.array([(stand_in - exact).real for exact in arguments], float) - 1j * upper.imag
-    value = value - rests * part.transforms(Dual.exact(upper))[0].value - log_below(apart)
+    value, error = part.precise_potential(arguments)  # each ω adds U(ω) - log(c - ω)
+    apart = np.array([(stand_in - exact).real for exact in arguments], float)
+    value = value - log_below(apart - 1j * np.abs(points.imag))
     value.imag *= np.where(sides == 0, np.sign(points.imag), sides)
     return value.sum() - now, error.sum()

@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from symrm.numerics.rounding import ROUNDING, parts
 from symrm.numerics.sums import CauchySums, logarithmic_sums
 from symrm.spectra.fixed_point.estimates import ball_transform, estimate, transform_noise
 from symrm.spectra.fixed_point.system import Tails
-from symrm.spectra.spectrum import End
+from symrm.spectra.spectrum import End, Point
 
 _LIGHT = 1e-11  # a level counts every atom and bulk with at least this mass, so that it shows
 _LIGHTEST = 1e-24  # a bulk is about as wide as the root of its mass
@@ -105,6 +105,19 @@ class Part:
 
     def _potential(self, w: ComplexArray) -> Potential:
         return self.law.spectrum.log_potential(w)
+
+    def precise_potential(self, w: Sequence[acb]) -> Potential:
+        """Return U at Re w + i·|Im w|, for points whose real parts have more digits than floats."""
+        points = np.array(w, complex)
+        upper = points.real + 1j * np.abs(points.imag)
+        rests = np.array([exact.real - float(exact.real) for exact in w], float)
+        value, error = self.log_potential(upper)
+        slope = -self.transforms(Dual.exact(upper))[0].value
+        return Potential(value + slope * rests + self._lost_to_rounding(upper), error)
+
+    def _lost_to_rounding(self, w: ComplexArray) -> ComplexArray:
+        """Return what U gains if the law has its exact numbers in place of their floats."""
+        return np.zeros_like(w)
 
     def shift(self, w: Any) -> Any:
         """Return h(w) = -1/S(w) - w, which maps the upper half-plane to itself."""
@@ -192,7 +205,7 @@ class DiscretePart(Part):
     """Sums over the points give M without the cancellation in 1 + w S(w)."""
 
     def __init__(self, law: Discrete) -> None:
-        self.points, self.weights = law.point_array, law.weight_array
+        self.points, self.weights, self._atoms = law.point_array, law.weight_array, law
         self._sums = CauchySums(
             self.points, np.column_stack([self.weights, self.weights * self.points])
         )
@@ -216,6 +229,11 @@ class DiscretePart(Part):
     def _potential(self, w: ComplexArray) -> Potential:
         value = logarithmic_sums(self.points, self.weights, w)
         return Potential(value, 4 * ROUNDING * (1 + np.abs(value)))
+
+    def _lost_to_rounding(self, w: ComplexArray) -> ComplexArray:
+        nearest = np.abs(self.points - w[:, None]).argmin(axis=1)  # no other atom's shows
+        rests = [Point(self._atoms.points[at]).ball() - self.points[at] for at in nearest]
+        return self.weights[nearest] * np.array(rests, float) / (self.points[nearest] - w)
 
     @cached_property
     def _steps(self) -> tuple[FloatArray, FloatArray]:

@@ -23,6 +23,7 @@ from symrm.spectra.spectrum import End
 _OMEGA, _Z = np.eye(2)[:, :, None]
 _NARROW_PAIR = 1e-6  # of the law's extent; a turning point that floats resolve is found before
 _ALMOST_AT_EDGE = 1e-6  # relative; past a turning point this near, the curve is mostly the edge's
+_NEAR_ROOT = 1e-3  # times its scale: from farther off a square root, floats find the turning point
 _FAR = 1e5  # times its size, where an ingredient acts as its mean, and h has digits left
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
@@ -95,9 +96,16 @@ class ScalarSystem(System):
             for part, view in self.views()
             for index, end in enumerate(part.ends)
             for outward in [part.scale * (1 if index % 2 else -1)]
-            if view._may_inherit(end, outward, low, high)
+            if self._is_near(part, end, outer) and view._may_inherit(end, outward, low, high)
         )
         return [edge for edge in edges if edge is not None]
+
+    def _is_near(self, part: Part, end: End, outer: GridPoint) -> bool:
+        """Tell whether ω is near a square-root end of its ingredient, or the end is no such one."""
+        if end.exponent != 1 / 2 or not end.point.is_finite:
+            return True
+        omega = self.argument(self.parts.index(part), outer.u[None], np.array([outer.x]))[0]
+        return not abs(omega - end.point.floats[0]) > _NEAR_ROOT * part.scale
 
     def _may_inherit(self, end: End, outward: float, low: float, high: float) -> bool:
         """Tell whether a search in balls is worth its time.

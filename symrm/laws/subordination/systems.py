@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import sympy
+from flint import acb
 from sympy import Expr
 
 from symrm.laws.law import Law
@@ -48,7 +49,7 @@ def relative_potential(part: Part, w: ComplexArray, sides: Any = 1) -> Potential
 class SumSystem(ScalarSystem):
     """S(z) = S₁(ω₁) = S₂(ω₂), with ω₁ = z + h₂(ω₂) and ω₂ = z + h₁(ω₁). The unknown is ω₁."""
 
-    has_potential = True
+    has_potential = has_precise_potential = True
 
     def __init__(self, first: Law, second: Law) -> None:
         self.parts = self._first, self._second = as_part(first), as_part(second)
@@ -74,6 +75,13 @@ class SumSystem(ScalarSystem):
         error = first.error + second.error + np.abs(value.noise / value.value)
         return Potential(first.value + second.value - log_below(1 / value.value), error)
 
+    def precise_potential(self, u: Sequence[acb], x: float) -> tuple[complex, float]:
+        value, shift = self._first.transform_and_shift(u[0])
+        first = self._first.precise_potential(u)
+        second = self._second.precise_potential([x + shift])
+        total = first.value + second.value - log_below(np.array([1 / value], complex))
+        return total[0], first.error[0] + second.error[0]
+
     def tails(self) -> Tails:
         left, right = zip(self._first.tails(), self._second.tails(), strict=True)
         return _heaviest(left, -1), _heaviest(right, 1)
@@ -90,7 +98,7 @@ class SumSystem(ScalarSystem):
 class NoiseSystem(ScalarSystem):
     """A semicircle is added: S(z) = S₁(ω), with ω = z - mean + variance·S₁(ω)."""
 
-    has_potential = True
+    has_potential = has_precise_potential = True
 
     def __init__(self, law: Law, noise: Semicircle) -> None:
         part = self._part = as_part(law)
@@ -115,6 +123,10 @@ class NoiseSystem(ScalarSystem):
         pull = u[:, 0] + self._mean.value - z
         value, error = self._part.log_potential(_above(u[:, 0]))
         return Potential(value + own * (pull - self._variance.value * own / 2), error)
+
+    def precise_potential(self, u: Sequence[acb], x: float) -> tuple[complex, float]:
+        own, (value, error) = self._part.transforms(u[0])[0], self._part.precise_potential(u)
+        return value[0] + complex(self._variance.like(own) * own**2 / 2), error[0]
 
 
 class ProductSystem(ScalarSystem):
