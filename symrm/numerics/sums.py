@@ -5,6 +5,7 @@ A block of points c + r·s, with |s| ≤ 1, is seen from afar through its moment
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
@@ -16,6 +17,7 @@ from symrm.exact.state import cached_property, current_bits, working_bits
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.rounding import UNDERFLOW
 
+_MANY_RUNS, _RECENT = 4, 6  # from so many runs on, Taylor series are kept; so many of them
 _DIRECT = 1500  # up to this many points, every term is summed
 _TERMS, _REACH = 22, 6  # the expansion of a block is used from six radii, and 6⁻²² < 1e-17
 _BLOCK = 2.5  # times √points: the size that balances the near terms against the expansions
@@ -163,15 +165,58 @@ class BallSums:
 
     A run of terms is one fraction P(w − c)/Q(w − c), whose polynomials FLINT evaluates far more
     quickly than Python adds the terms. Where that cancels too much, they are added one by one.
+
+    Newton's method and its differences ask for many w that share a third of their digits. Those
+    come from three terms of the Taylor series at a recent one.
     """
 
     def __init__(self, terms: Callable[[], list[tuple[arb, arb]]]) -> None:
         self._find_terms, self._bits = terms, 0
+        self._recent: deque[list[acb]] = deque(maxlen=_RECENT)  # w, then Taylor coefficients
 
     def __call__(self, w: acb) -> acb:
         wanted = current_bits() + _GUARD_BITS
         if wanted + _RUN_BITS > self._bits:
             self._prepare(2 * wanted + _RUN_BITS)
+        if len(self._runs) < _MANY_RUNS or not (w.is_exact() and (room := self._room(w)) > 0):
+            return self._summed(w, wanted)
+        reach = room * arb((1, -wanted // 3 - _GUARD_BITS))
+        with working_bits(wanted + _RUN_BITS):
+            for series in self._recent:
+                is_near = abs(w - series[0]) < reach and (
+                    series[0].imag == 0 or not w.imag.is_zero()
+                )
+                if is_near and (total := self._near(series, w, room)).rel_accuracy_bits() >= wanted:
+                    return total
+            centre = acb(w.real) if abs(w.imag) < reach else w
+            self._recent.appendleft(series := [centre, self._summed(centre, wanted)])
+            total = self._near(series, w, room)
+        return total if total.rel_accuracy_bits() >= wanted else self._summed(w, wanted)
+
+    def _room(self, w: acb) -> arb:
+        """Return half the distance to the nearest point, or 0 if floats do not show it."""
+        distance = np.abs(self._floats - (near := complex(w))).min()
+        return arb(distance / 2 if _NARROWEST * abs(near) < distance < math.inf else 0)
+
+    def _near(self, series: list[acb], w: acb, room: arb) -> acb:
+        if (step := w - series[0]).is_zero():
+            return series[1]
+        if len(series) == 2:
+            first = second = acb(0)
+            for c, *polynomials in self._runs:
+                x = (series[0].real if series[0].imag == 0 else series[0]) - c
+                (p, p1, p2), (q, q1, q2) = (
+                    (f(x), (slope := f.derivative())(x), slope.derivative()(x) / 2)
+                    for f in polynomials
+                )
+                rate = (p1 - p / q * q1) / q
+                first, second = first + rate, second + (p2 - p / q * q2 - rate * q1) / q
+            series += [first, second]
+        rest = arb(0, (self._mass * abs(step) ** 3 / room**4).upper())
+        total = series[1] + step * (series[2] + step * series[3])
+        return total + (rest if step.imag == 0 == series[0].imag else acb(rest, rest))
+
+    def _summed(self, w: acb, wanted: int) -> acb:
         point = w.real if w.imag == 0 else w  # real arithmetic takes half the time
         with working_bits(wanted + _RUN_BITS):
             total = acb(sum(top(point - c) / bottom(point - c) for c, top, bottom in self._runs))
@@ -189,4 +234,6 @@ class BallSums:
                     factor = arb_poly([t - centre, -1])
                     top, bottom = top * factor + bottom * weight, bottom * factor
                 runs.append((centre, top, bottom))
+            self._mass = sum((abs(weight) for _, weight in terms), arb(0))
         self._terms, self._runs, self._bits = terms, runs, bits
+        self._floats = np.array([float(t) for t, _ in terms])

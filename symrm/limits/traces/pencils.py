@@ -49,6 +49,7 @@ ROWS = Limit("trace_rows", 400, "number of rows in the pencil of a trace whose l
 _MOST_ROTATIONS = 8  # what stands before the first inverse is rarely longer
 _LONG_WORD = 40  # blocks; with more, the resolvent identity would link each inverse to many others
 _RARE = 12  # places; data that an estimator uses a few times, on both sides of a risk
+_FEW_ATOMS = 100  # more meet a zero of S only by design, and take a second to rewrite
 _DENOMINATOR = 79  # of a number beside a spectrum: short, but in no ordinary input
 _GAP = 127 / _DENOMINATOR  # its distance from the spectrum, in units of the law's scale
 
@@ -184,7 +185,9 @@ def _with_inverted_letters(matrix: Matrix) -> Matrix | None:
         leaf = node.ensemble
         if not isinstance(leaf, Invariant) or leaf.name not in names or leaf.law.free_symbols:
             continue
-        ends = [float(x) for x in (*leaf.law.atoms(), *sum(leaf.law.support(), ()))]
+        if len(atoms := leaf.law.atoms()) > _FEW_ATOMS:
+            continue
+        ends = [float(x) for x in (*atoms, *sum(leaf.law.support(), ()))]
         gap = _GAP * subordination(leaf.law).part.scale
         points = (x for x in (min(ends) - gap, max(ends) + gap) if abs(x) < float("inf"))
         if gap and (point := next(points, None)) is not None:

@@ -65,6 +65,7 @@ _MOST_FLOAT_BITS = 90  # SymPy asks for up to so many on its way to a float
 _FEW_ATOMS = 64  # the exact sum over more has too long a denominator to read
 # Of the budget, for a closed form. Square roots solve quadratic equations, so those get more.
 _QUADRATIC_SHARE, _OTHER_SHARE = 5, 1 / 2
+_STEPS_AT_LIMIT = 800  # to solve at a limit itself; showing that nothing does takes far more
 _PRINTING_WORK = 2  # times the budget that nobody waits for, for the equations in a repr
 _PRINTING_ENTRIES = 40  # self-energies; a larger inverse may take seconds to show its equations
 _LONGEST_SHOWN = 1_000  # nodes in the equations that a trace prints with
@@ -258,9 +259,9 @@ class LimitTrace(Asymptotic, HasInnerMembers):
             # Where the matrix and its inverses exist it is continuous, and may have a formula.
             with suppress(InputError, UnboundedInverseError):
                 ends = [step.subs(x, 0) for step in path]
-                coefficient = limit_trace(
-                    replace(self.subject, matrix=self.subject.at(ends), written=None), 1
-                )
+                at_end = replace(self.subject, matrix=self.subject.at(ends), written=None)
+                found = Budget(steps=_STEPS_AT_LIMIT).attempt(lambda: limit_trace(at_end, 1))
+                coefficient = coefficient if found is None else found
         return coefficient, leading.power, leading.tiny(DECIDING_BITS)
 
     def _eval_nseries(self, x: Symbol, n: int, logx: Any = None, cdir: Any = 0) -> Expr:
