@@ -82,3 +82,11 @@ def test_a_chart_that_wears_out_beside_an_atom_is_renewed():
     assert hard == 0 and law.atoms() == {0: Rational(1, 4)}
     # Just the n/2 eigenvalues that the rank of A B allows are negative.
     assert law.cdf(float(gap) / 2) == pytest.approx(0.25, rel=1e-10)
+
+
+def test_an_atom_does_not_excuse_a_false_solution_beside_it():
+    # On the range of B the matrix is positive, and B has a kernel of a third.
+    A, B = rm.Invariant("A", [2, 4, 10]), rm.Wishart("B", Rational(3, 2))
+    law = rm.law(B * A**4 * B + 2 * B)
+    (low, _), _ = Budget(steps=2000).attempt(law.support)
+    assert low > 0 and law.atoms() == {0: Rational(1, 3)}

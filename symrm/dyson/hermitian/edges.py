@@ -27,7 +27,7 @@ from symrm.numerics.newton.corrector import correct
 from symrm.numerics.newton.equations import Equations, FirstOrder
 from symrm.numerics.newton.refinement import polish
 from symrm.numerics.rounding import ROUNDING
-from symrm.spectra.fixed_point.grid import Grid, GridPoint, extrapolate
+from symrm.spectra.fixed_point.grid import GridPoint
 from symrm.spectra.fixed_point.inherited import inherited_edge
 from symrm.spectra.spectrum import End, Point
 
@@ -38,7 +38,8 @@ _NARROW = 1e-6  # of the law's extent: a turning point that floats resolve shows
 _REACH = 0.5  # times the law's scale: an argument farther from its edge does not meet it here
 _FAR_ARGUMENT = 0.02  # the law's scale over an argument that may be about to pass through ∞
 _POLE = 0.5  # a relative change of the unknowns, along their tangent, up to that point
-_NODE_RATIO, _FIRST_NODES = 0.7, 4  # of successive distances; after so many, the error must fall
+_FIRST_STEP, _GUESS_NODES = 1e-4, 6  # the share of the distance, which then grows; the last nodes
+_NODE_RATIO, _FIRST_NODES = 0.5, 6  # of successive distances; after so many, the error must fall
 _DISTANCES = 1e-8, 1e-11  # of ω from the edge, in the same unit, at which X′ is compared
 _SAME_RATE = 1e-3  # relative; X′ then has a limit
 _SLACK = 1e-7  # times the scale, by which X may miss the interval at those distances
@@ -99,14 +100,13 @@ def _limit(equations: "_Pinned", state: tuple[complex, ...], guess: float) -> ar
 
     The unknowns are infinite there, but X has a series in k.
     """
-    bits, grid = current_bits(), Grid(equations.system, [])
-    x, u = state[-1].real, np.array([state[:-1]])
+    bits, x, u = current_bits(), state[-1].real, np.array(state[:-1])
     nodes, estimates, error = list[arb](), list[arb](), arb("inf")
+    points, solutions = np.empty(0), np.empty((0, len(u)))
     with working_bits(2 * bits):
-        while (found := grid.take_easy(np.array([x]), u)) and (point := found[0]).in_gap:
-            rough = list(map(acb, point.u))
-            if not (exact := polish(grid.system, rough, acb(x), 3 * bits // 2, imaginary=False)):
-                break
+        while exact := polish(
+            equations.system, list(map(acb, u)), acb(x), 5 * bits // 4, imaginary=False
+        ):
             k, row = equations.argument([*exact.u, acb(x)], acb(0)), [arb(x)]
             for node, estimate in zip(nodes[::-1], estimates, strict=True):
                 row.append(((row[-1] * node - estimate * k) / (node - k)).mid())
@@ -116,8 +116,14 @@ def _limit(equations: "_Pinned", state: tuple[complex, ...], guess: float) -> ar
                     return arb(row[-1], error.upper())
                 if len(nodes) > _FIRST_NODES and not error < last:
                     break
-            nodes, estimates, x = [*nodes, k], row, guess + _NODE_RATIO * (x - guess)
-            u = extrapolate(point, guess, x)
+            points = np.append(points, x)[-_GUESS_NODES:]
+            solutions = np.vstack([solutions, np.array(exact.u, complex).real])[-_GUESS_NODES:]
+            ratio = max(_NODE_RATIO, 1 - _FIRST_STEP * 10.0 ** len(nodes))
+            nodes, estimates, x = [*nodes, k], row, guess + ratio * (x - guess)
+            # Floats would not find the next solution, but (x - edge)² u is smooth.
+            distances = (points - guess) / (x - guess)
+            weights = [math.prod((1 - t) / (s - t) for t in distances if t != s) for s in distances]
+            u = (weights * distances**2) @ solutions
     raise AccuracyError(f"The edge near {guess} could not be refined to {bits} bits.")
 
 

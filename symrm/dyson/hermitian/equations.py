@@ -105,11 +105,16 @@ class FrameEquations(HalfPlaneEquations):
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
         finite, one = np.isfinite((direction + tolerance).sum(axis=1)), np.eye(self.frames.width)
         matrices = self.frames.matrix(np.where(finite[:, None], direction, 0))
-        slack = 2 * np.linalg.norm(tolerance, axis=1)
-        if finite.all() and cholesky(matrices + slack[:, None, None] * one) is not None:
+        bounds = np.abs(self.frames.matrix(np.where(finite[:, None], tolerance, 0)))
+        slack = 2 * np.linalg.norm(tolerance, axis=1, keepdims=True)
+        if not self.is_large:  # beside an atom one entry is huge, and must not excuse the others
+            roots = np.sqrt(bounds.diagonal(axis1=1, axis2=2) + UNDERFLOW)
+            slack = np.fmin(slack, 4 * roots * (bounds / roots[:, None]).sum(axis=2))  # Gershgorin
+        matrices = matrices + np.where(finite[:, None], slack, 0)[..., None] * one
+        if finite.all() and cholesky(matrices) is not None:
             return finite  # as it mostly is, and far quicker than eigenvalues
         values = np.linalg.eigvalsh(matrices)
-        return finite & (values[:, 0] >= -slack - _SEMIDEFINITE * values[:, -1])
+        return finite & (values[:, 0] >= -_SEMIDEFINITE * values[:, -1])
 
     def approach(self, u: ComplexArray | None, z: ComplexArray) -> ComplexArray:
         u = self._first_guess(z) if u is None else u

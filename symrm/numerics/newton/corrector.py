@@ -13,6 +13,7 @@ from symrm.numerics.newton.step import (
     as_floats,
     float_step,
 )
+from symrm.numerics.rounding import ROUNDING
 
 _MOST_STEPS = 30  # convergence from a fair guess takes under ten
 _CONTRACTION = 0.8  # a step longer than this share of the last one is a setback
@@ -31,6 +32,7 @@ _SHORT_STEP = 3e-9  # relative; what a step leaves is its square, which is then 
 _SHORT_STEP_ERROR = 1e-9  # the relative error of u up to which that can be relied on
 _ROUGHLY_STEADY_SLOPE = 0.1  # enough to turn a slack in z into one in u
 _SLOPE_ERROR = 1e-7  # relative; in a gap, smaller entries of du/dz may have either sign
+_SLOPE_OVER_U = 1e5  # unless u is this much sharper still
 _MANY_UNKNOWNS = 100  # past this, the probes leave some entries of the error bound too small
 
 
@@ -144,7 +146,11 @@ def has_definite_slope(equations: HalfPlaneEquations, u: ComplexArray, x: FloatA
 
 
 def _slope_error(step: NewtonStep) -> FloatArray:
-    return _SLOPE_ERROR * step.norm(step.slope)[:, None] * step.weights
+    share = np.full(len(step.u), _SLOPE_ERROR)
+    if step.u.shape[1] <= _MANY_UNKNOWNS:  # then the slope comes from elimination
+        error = step.norm(step.u_error + np.abs(step.correction)) / step.norm(as_floats(step.u))
+        share = np.fmin(share, _SLOPE_OVER_U * np.maximum(error, ROUNDING))
+    return (share * step.norm(step.slope))[:, None] * step.weights
 
 
 def _settle_on_axis(
