@@ -11,6 +11,8 @@ import symrm as rm
 from benchmarks.estimators import simulation
 from benchmarks.job import Job
 
+RIDGE = sympy.Symbol("lambda", positive=True)
+
 
 def questions(make):
     """Build a law, and ask for its support, its atoms, 100 densities and a value of the cdf."""
@@ -74,6 +76,18 @@ def retraining(generations, spectrum):
     return run
 
 
+def vanishing_ridge():
+    """The share of the kernel of two pooled covariances, one with 1,000 eigenvalues."""
+    S, T = rm.Invariant("S", 1 / np.arange(1.0, 1001)), rm.Invariant("T", [1, 2])
+    C = S.sqrt() * rm.Wishart("V", 4) * S.sqrt() + T.sqrt() * rm.Wishart("W", 4) * T.sqrt()
+    return lambda: float(sympy.limit(RIDGE * rm.trace((C + RIDGE).inv()), RIDGE, 0))
+
+
+def symbolic_moments():
+    X, W = rm.Wigner("X"), rm.Wishart("W", sympy.Symbol("gamma", positive=True))
+    return lambda: rm.law((W + RIDGE).inv() + X * W * X).moments(30)
+
+
 def beside_a_simulation(name, side, target=None):
     return Job(name, side, simulation, "one simulation", target)
 
@@ -106,6 +120,18 @@ JOBS = [
     beside_a_simulation(
         "Random features of depth 50",
         questions(lambda: rm.RandomFeatures("tanh", 0.5, 1, depth=50)),
+    ),
+    beside_a_simulation(
+        "Random features of depth 180, 1,000 densities",
+        lambda: (
+            lambda: rm.RandomFeatures("tanh", 0.5, 1, depth=180).pdf(np.linspace(0.01, 1, 1000))
+        ),
+    ),
+    beside_a_simulation("A vanishing ridge beside 1,000 eigenvalues", vanishing_ridge),
+    beside_a_simulation("30 moments of a law with an inverse and symbols", symbolic_moments),
+    beside_a_simulation(
+        "100 moments of 1,000 fractions",
+        lambda: lambda: rm.Discrete([Rational(1, k) for k in range(1, 1001)]).moments(100),
     ),
     beside_a_simulation(
         "Median of a mixture of 200 laws", lambda: lambda: rm.mixture(wisharts(200)).ppf(0.5)

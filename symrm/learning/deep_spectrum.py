@@ -29,6 +29,7 @@ from symrm.laws.subordination.parts import as_part
 from symrm.laws.subordination.scalar import Constant
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual, sharper
+from symrm.numerics.linear import keep_freed_memory
 from symrm.numerics.newton.equations import FirstOrder
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.system import System
@@ -74,12 +75,17 @@ class _Populations:
         self.values.partials, self.moments.partials = _VALUE, _MOMENT
 
         # d log Sₖ = d log S + Σ_{j < k} d log(ωⱼ/pointⱼ)
-        by_omega, by_point = (ratio.partials / ratio.value)[:-1, :2].swapaxes(0, 1)
-        logs = np.zeros((len(own), *value.partials.shape), complex)
-        later = np.arange(1, len(own))
-        logs[later, own[:-1]], logs[later, own[:-1] - 1] = by_omega, by_point
-        self._value_slopes = self.values.value * np.cumsum(logs, axis=0) + gain * value.partials
-        self._moment_slopes = np.cumsum(shift * self._value_slopes, axis=0) + moment.partials
+        by_omega, by_point = (ratio.partials / ratio.value)[:, :2].swapaxes(0, 1)
+        logs = np.zeros(value.partials.shape, complex)
+        self._value_slopes, self._moment_slopes = np.empty((2, len(own), *logs.shape), complex)
+        # One level at a time: its rows stay in the cache, which a cumulative sum of all does not.
+        total_slopes = moment.partials
+        for k, column in enumerate(run):
+            row = np.multiply(self.values.value[k], logs, out=self._value_slopes[k])
+            row += gain[k] * value.partials
+            total_slopes = np.add(total_slopes, shift[k] * row, out=self._moment_slopes[k])
+            logs[column] += by_omega[k]
+            logs[column - 1] += by_point[k]
 
     def chained(self, number: Dual, levels: slice = slice(None)) -> Dual:
         """Return a number of some levels, with its derivatives by the unknowns and z."""
@@ -125,6 +131,7 @@ class NestedSystem(System):
             )
         self.unknowns, self._core = len(self._levels), as_part(law)
         self.parts = (self._core,)
+        keep_freed_memory()
         self.centre, deviation = self._core.centre, self._core.scale
         self._offsets: list[float] = []
         for level in reversed(self._levels):
