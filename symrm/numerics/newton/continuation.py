@@ -27,7 +27,8 @@ _PURE_POWER = 0.3  # how closely h·u′/u must match p + 1 for u itself to coun
 _WORST_MISS = 1.5  # a correction this much longer than the prediction has jumped to another path
 # Where no test tells the branch, a correction must be less than moving z by this share of its new
 # offset would cause, and in the last step less than the next share of the prediction.
-_SURE, _SURE_MISS = 1.0, 0.3
+_SURE, _SURE_MISS = 0.25, 0.1
+_CAUTION = 6  # and the next step is chosen as if the surprise had been so many times larger
 _STRAIGHT = 0.5, 0.25  # relative changes of du/dz, in the last step and in what is left of the path
 # The ratio is raised to a power: after a failure, and by how far off the prediction was.
 _RETREAT, _SURPRISES, _BOLDNESS = 0.4, np.array([0.3, 1]), np.array([2, 1.3, 1])
@@ -150,6 +151,7 @@ def descend(
         is_near = miss / step.norm(move) < _WORST_MISS
         if not equations.tests_branch:
             is_near &= np.where(arriving, miss / step.norm(move) < _SURE_MISS, surprise < _SURE)
+            surprise *= _CAUTION
         good &= is_near | in_noise
 
         bend = step.norm(step.slope - last.slope) / step.norm(last.slope)
