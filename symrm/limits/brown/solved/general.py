@@ -245,7 +245,8 @@ class Solved(Searched):
         def with_grid(window: Window) -> tuple[Window, PlaneSolution]:
             return window, self._outlined.locate(window.grid(_ROUGH_SIDE))
 
-        windows = [with_grid(Window.around(self.guide, bounded=self.is_bounded))]
+        first = Window.around(self.guide, bounded=self.is_bounded, is_spread=self._is_spread)
+        windows = [with_grid(first)]
         if not self.is_bounded:
             return windows
         for _ in range(_WIDENINGS):

@@ -17,6 +17,7 @@ from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 _MARGIN = 0.15  # the share of its width by which a window exceeds the eigenvalues, on each side
 _OFF_CENTRE = 0.0137  # of a cell; it keeps the grid off axes of symmetry, where S may be singular
 _THINNEST = 1e-6  # a window is at least this share of its length wide
+_ABOUT_CURVES = 0.1  # the same if all mass lies on curves, close to which points are dear
 _TAIL = 0.1  # the window of an unbounded support is three times as wide as all but these tails
 _FLAT = 1e-6  # relative; in a hole S may be constant but for rounding
 LIGHTEST = 1e-6  # the mass of a component that is still sought
@@ -38,7 +39,7 @@ class Window:
     second: complex
 
     @staticmethod
-    def around(points: ComplexArray, *, bounded: bool) -> "Window":
+    def around(points: ComplexArray, *, bounded: bool, is_spread: bool = True) -> "Window":
         """Return a window along the principal axes of some eigenvalues."""
         middle = complex(np.median(points.real), np.median(points.imag))
         turn = np.exp(0.5j * np.angle(((points - middle) ** 2).sum())) if bounded else 1
@@ -47,7 +48,8 @@ class Window:
         low, high, first, last = np.quantile([turned.real, turned.imag], levels, axis=1)
         if not bounded:
             low, high = np.maximum(low, 2 * first - last), np.minimum(high, 2 * last - first)
-        sides = np.maximum((high - low) / 2, _THINNEST * (high - low).max()) * (1 + 2 * _MARGIN)
+        least = _THINNEST if is_spread else _ABOUT_CURVES
+        sides = np.maximum((high - low) / 2, least * (high - low).max()) * (1 + 2 * _MARGIN)
         centre = middle + turn * complex(*(low + high)) / 2
         return Window(centre, turn * sides[0], 1j * turn * sides[1])
 
