@@ -400,3 +400,11 @@ def test_a_profile_beside_a_haar_matrix():
     rows, haar = rm.Diagonal("L", [1, 2], rm.n), rm.Haar("U")
     mu, other = (rm.brown_measure(x + haar) for x in (profiled([[1], [4]]), rows * G))
     assert mu.density(POINTS) == pytest.approx(other.density(POINTS), rel=1e-8)
+
+
+def test_few_active_rows():
+    # They form an elliptic matrix of 1/20 of the size.
+    mu = rm.brown_measure(rm.Diagonal("D", [1, 0], weights=[1, 19]) * (G + G.T / 2))
+    assert mu.pdf(0.01) == pytest.approx(rm.brown_measure(G + G.T / 2).pdf(0), rel=1e-8)
+    with pytest.raises(rm.AccuracyError, match="very weak noise"):
+        rm.brown_measure(R + MASK * G * H / 10**9).atoms()

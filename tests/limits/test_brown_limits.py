@@ -84,3 +84,12 @@ def test_a_matrix_that_is_self_adjoint_by_unitarity():
     p = (5 + 12 * I) / 13
     law = rm.law(I * (2 * p * (p - U * V).inv() - 1))
     assert law.pdf(1) == pytest.approx(1 / (2 * np.pi))  # Cauchy's
+
+
+def test_a_short_curve_inside_the_support_is_not_overlooked():
+    few, most = (rm.Diagonal(x, v, weights=[1, 4]) for x, v in [("P", [1, 0]), ("Q", [0, 1])])
+    noise = rm.Gaussian("G") / sympy.sqrt(rm.n)
+    mu = rm.brown_measure(few * (rm.Wigner("X") / 100 + 0.3) * few + most * noise * most)
+    with pytest.raises(rm.UnsupportedError, match="lies on curves"):
+        mu.pdf(0.5j)
+    assert mu.pdf(0.5j, without_curves=True) == pytest.approx(1 / np.pi, rel=1e-8)

@@ -123,8 +123,12 @@ class Solved(Searched):
         """Some eigenvalues of `rest`, off the atoms."""
         self._require_numeric()
         values = self._eigenvalues
-        near = _ON_ATOM * np.quantile(np.abs(values), 0.9)
-        return np.asarray(values[(np.abs(values[:, None] - self._own_atoms[0]) > near).all(axis=1)])
+        distances = np.abs(values[:, None] - self._own_atoms[0]).min(axis=1, initial=np.inf)
+        if self._atoms:
+            values = values[distances > _ON_ATOM * np.quantile(distances, 1 - self.spread_mass / 2)]
+        if self.spread_mass and len(values) < 2:
+            raise self._incomplete()
+        return np.asarray(values)
 
     @property
     def guide(self) -> ComplexArray:
@@ -172,7 +176,7 @@ class Solved(Searched):
             return self._is_spread
         if turns_with_a_phase(self._rest):
             return not has_circle(self.solver, np.abs(self.guide).max(), self.scale)
-        return not has_curve(self.solver, self._rough_survey, self.scale)
+        return not has_curve(self.solver, self._rough_survey, self._sample, self.scale)
 
     @cached_property
     def _is_spread(self) -> bool:

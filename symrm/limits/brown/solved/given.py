@@ -42,7 +42,7 @@ from symrm.matrices.profiles.profile import Steps
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _DENOMINATOR = 10**4  # an atom within rounding of so simple a fraction lies at that fraction
-_LEAST_SAMPLED = 1 / 400  # the share off the atoms that a sample of 1,200 rows still shows
+_CHANCE = 1e-4  # the share of all numbers that such fractions may then claim
 _GAUSS_TERMS, _FEW_PANELS = (16, 12), 8  # the nodes on a panel of a diagonal; and of a short rule
 _TERMS = 10, 7  # nodes on each panel of a smooth profile, in the fine and in the coarse rule
 _HALVINGS, _PROBES = 3, 6  # of its panels, until the rules agree at so many sampled eigenvalues
@@ -57,7 +57,7 @@ class WithGiven(Solved):
     def _models(self) -> Models: ...
 
     def _make_draws(self) -> np.ndarray:
-        return samples(self._rest, max(self.spread_mass, _LEAST_SAMPLED))
+        return samples(self._rest, self.spread_mass or 1)
 
     def _float_atoms(self) -> dict[complex, Fraction]:
         if self._is_known_to_have_density() or self._has_free_normal_term():
@@ -68,9 +68,9 @@ class WithGiven(Solved):
         """Most lie at the values that are left when the random matrices are 0."""
         found, atoms = self._float_atoms(), Counter[Expr]()
         names = {complex(x): x for x in _values_without_noise(self._rest)} if found else {}
-        error = SAME * max(map(abs, [0, *found, *names]))
+        error = SAME / 100 * max(map(abs, [0, *found, *names]))
         for z, mass in sorted(found.items(), key=lambda atom: (atom[0].real, atom[0].imag)):
-            known = [name for value, name in names.items() if abs(value - z) <= error / 100]
+            known = [name for value, name in names.items() if abs(value - z) <= error]
             atoms[known[0] if known else _simplest(z, error)] += sympy.Rational(mass)
         return dict(atoms)
 
@@ -91,9 +91,10 @@ def _values_without_noise(matrix: Matrix) -> list[Expr]:
 
 
 def _simplest(z: complex, error: float) -> Expr:
-    fractions = (Fraction(x).limit_denominator(_DENOMINATOR) for x in (z.real, z.imag))
+    longest = int(np.clip((_CHANCE / (error or SAME)) ** 0.5, 1, _DENOMINATOR))
+    fractions = (Fraction(x).limit_denominator(longest) for x in (z.real, z.imag))
     real, imaginary = (
-        sympy.Rational(simple) if abs(simple - x) <= error / 100 else sympy.Float(x)
+        sympy.Rational(simple) if abs(simple - x) <= error else sympy.Float(x)
         for simple, x in zip(fractions, (z.real, z.imag), strict=True)
     )
     return real + sympy.I * imaginary

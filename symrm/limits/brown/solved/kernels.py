@@ -27,6 +27,7 @@ _MOST_ROWS = 700  # or else twice those of the given matrices
 SAME = 1e-10  # relative; eigenvalues of two models that agree so far owe nothing to chance
 # Rounding spreads a Jordan block of size k by its k-th root.
 _SPREADS = SAME, 1e-7, 1e-5, 1e-3, 1e-2, 0.1
+_UNEXPLAINED = 1e3  # a cluster so much wider than rounding moves it is no Jordan block
 _ILL_CONDITIONED = 1e-5  # an eigenvalue that rounding moves so far may belong to a longer block
 
 LONG_DIAGONAL = (
@@ -110,36 +111,44 @@ def _eigenvalues(matrix: ComplexArray) -> ComplexArray:
 def shared_eigenvalues(
     first: ComplexArray, second: ComplexArray, points: list[complex]
 ) -> Counter[complex]:
-    """Count those of two matrices. One among the known `points` keeps its digits; others join them.
+    """Count those of two matrices, and add new ones to the known `points`.
 
     Rounding spreads a multiple eigenvalue z, but the polynomial of the cluster stays near (x − z)ᵏ.
     """
-    from scipy.sparse.csgraph import connected_components
-
     size, found = len(first), Counter[complex]()
+    scale = float(np.linalg.norm(first) / max(size, 1) ** 0.5) or 1.0
     # A few roundings more show which digits are sure.
     jitter = 1 + 4 * ROUNDING * np.exp(1j * np.arange(size**2) ** 2.0).reshape(size, size)
-    own, other, again = map(_eigenvalues, (first, second * jitter, first * jitter))
-    scale = float(np.linalg.norm(first) / max(size, 1) ** 0.5) or 1.0
-    z, is_own = np.append(own, other) / scale, np.arange(2 * size) < size
+    own, other, again = (_eigenvalues(x) / scale for x in (first, second * jitter, first * jitter))
+    doubts = np.abs(own[:, None] - again).min(axis=1, initial=1)
     for spread in _SPREADS:
-        labels = connected_components(np.abs(z[:, None] - z) < spread, directed=False)[1]
-        is_left = np.ones(len(z), bool)
-        for k in np.flatnonzero(np.bincount(labels) > 1):
-            cluster, mine = z[labels == k], z[(labels == k) & is_own]
-            if 2 * len(mine) != len(cluster):
+        labels, shared = np.split(_clusters(np.append(own, other), spread), [len(own)]), []
+        for k in np.intersect1d(*labels):
+            mine, theirs = own[labels[0] == k], other[labels[1] == k]
+            errors = np.append(*(np.poly(x - mine.mean())[1:] for x in (mine, theirs)))
+            if len(mine) != len(theirs) or np.abs(errors).max() > SAME * len(mine):
                 continue
-            errors = [np.poly(x - mine.mean())[1:] for x in (mine, z[(labels == k) & ~is_own])]
-            if np.abs(errors).max() < SAME * len(mine):
-                mean = mine.mean()
-                point = complex(
-                    *(x * scale * (abs(x) > SAME / 100) for x in (mean.real, mean.imag))
-                )
-                known = [x for x in points if abs(x - point) < 10 * SAME * scale]
-                points += [point] * (not known)
-                found[known[0] if known else point] += len(mine)
-                is_left[labels == k] = False
-        z, is_own = z[is_left], is_own[is_left]
-    if (np.abs(z[is_own, None] - again / scale).min(axis=1, initial=1) > _ILL_CONDITIONED).any():
+            radius = np.abs(np.append(mine, theirs) - mine.mean()).max()
+            if radius > SAME + _UNEXPLAINED * doubts[labels[0] == k].max():
+                raise AccuracyError(f"{_IN_FLOATS} from very weak noise. {_ADVICE}")
+            found[_among(points, mine.mean(), scale)] += len(mine)
+            shared.append(k)
+        keeps = [~np.isin(x, shared) for x in labels]
+        own, doubts, other = own[keeps[0]], doubts[keeps[0]], other[keeps[1]]
+    if (doubts > _ILL_CONDITIONED).any():
         raise AccuracyError(f"{_IN_FLOATS}, whose matrices are too far from normal. {_ADVICE}")
     return found
+
+
+def _clusters(z: ComplexArray, spread: float) -> np.ndarray:
+    from scipy.sparse.csgraph import connected_components
+
+    return np.asarray(connected_components(np.abs(z[:, None] - z) < spread, directed=False)[1])
+
+
+def _among(points: list[complex], z: complex, scale: float) -> complex:
+    """Return the known point that is z·scale but for rounding, after adding it if there is none."""
+    if known := [x for x in points if abs(x / scale - z) < 10 * SAME]:
+        return known[0]
+    points.append(scale * complex(*(x * (abs(x) > SAME / 100) for x in (z.real, z.imag))))
+    return points[-1]

@@ -18,8 +18,8 @@ from symrm.matrices.ensembles import Invariant, leaves
 from symrm.matrices.expression import Inverse, Matrix, walk
 from symrm.matrices.sampling import sample
 
-_SAMPLE_ROWS = 200  # of the matrices whose eigenvalues say where to look
-_FEWEST = 3  # samples, or rows of a light part
+_SAMPLE_ROWS, _MOST_ROWS = 200, 900  # of the matrices whose eigenvalues say where to look
+_FEWEST, _LIGHT_ROWS = 3, 30  # samples of whole sizes; rows of a light part
 _FAR_POINTS = 64  # on a circle far beyond the sample
 _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 
@@ -27,14 +27,21 @@ _LEAK = 1e-9  # the mass beyond that circle that is more than rounding
 def samples(matrix: Matrix, lightest: float = 1) -> np.ndarray:
     """Return a stack of draws of an expression as written: several, if its sizes are whole.
 
-    The share `lightest` of any side gets a few rows.
+    The share `lightest` of the whole gets enough rows to show its place.
     """
     sides = [side for node in walk(matrix) for side in node.shape]
     if not sympy.Tuple(*sides).has(n):
         count = max(_SAMPLE_ROWS // int(matrix.shape[0]), _FEWEST)
         return np.array([sample(matrix, rng=seed) for seed in range(count)])
     shares = [float(sympy.limit(side / n, n, sympy.oo)) for side in set(sides) if side.has(n)]
-    size = round(max(_SAMPLE_ROWS / max(shares), _FEWEST / (lightest * min(shares))))
+    whole = float(sympy.limit(matrix.shape[0] / n, n, sympy.oo)) or max(shares)
+    size = round(
+        max(
+            _SAMPLE_ROWS / max(shares),
+            min(_LIGHT_ROWS / (lightest * whole), _MOST_ROWS / max(shares)),
+            _FEWEST / min(shares),
+        )
+    )
     return np.array([sample(matrix, size, rng=0)])
 
 
@@ -55,7 +62,7 @@ class FromPencil(Solved):
         return atoms_of(self._rest, self._planner)
 
     def _make_draws(self) -> np.ndarray:
-        return samples(displayed(self._rest))
+        return samples(displayed(self._rest), self.spread_mass or 1)
 
     def _is_known_to_have_density(self) -> bool:
         return has_smoothing_term(self._rest, self._planner)

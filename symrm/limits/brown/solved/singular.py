@@ -21,6 +21,8 @@ LIGHTEST_CURVE = 1e-4  # the least mass that is sought, and so about the relativ
 _SPLITS = 5  # of the triangles outside that hold such a mass, so that a side crosses a short curve
 _SHORTEST = 1e-7  # relative; a support that is thinner counts as a curve
 _CUSP = 0.02  # relative; over no more than this length, the tip of a cusp may be so thin
+_STEEP = 0.1  # relative; the jump across such a tip is less
+_AT_POLE = 1e-5  # relative; closer eigenvalues may lie at a pole, where S is as steep as at a jump
 _KINK = 0.75  # the share of the miss that a half keeps: between that for a kink and for a jump
 _RAY = np.geomspace(0.0137, 30, 32) + 0j  # in units of the largest sampled eigenvalue
 _FOLLOWED = 16  # triangles or segments; if a curve crosses many, a few will show it
@@ -41,13 +43,29 @@ class _Segments(NamedTuple):
         return _Segments(self.start[rows], self.end[rows])
 
 
-def has_curve(solver: PlaneSolver, survey: Survey, scale: float) -> bool:
-    """Tell whether S jumps on sides of the triangles, in places that no cusp explains."""
+def has_curve(solver: PlaneSolver, survey: Survey, sample: ComplexArray, scale: float) -> bool:
+    """Tell whether S jumps on sides of the triangles, in places that no cusp explains.
+
+    A curve may be too short for those. Sampled eigenvalues then crowd on it, and S jumps by much.
+    """
+    if (points := _across_crowds(sample, scale)).size:
+        across, starts = solver.solve(points, survey.solution), np.arange(len(points) // 2)
+        if any(size * scale > _STEEP for _, size in _jumps(solver, across, starts, ~starts, scale)):
+            return True
     survey = _about_short_curves(solver, survey)
     starts, ends = survey.sides
     jumps = _jumps(solver, survey.solution, starts[starts < ends], ends[starts < ends], scale)
-    first = next(jumps, None)
-    return first is not None and any(abs(z - first) > _CUSP * scale for z in jumps)
+    first, _ = next(jumps, (None, 0))
+    return first is not None and any(abs(z - first) > _CUSP * scale for z, _ in jumps)
+
+
+def _across_crowds(sample: ComplexArray, scale: float) -> ComplexArray:
+    """Return segments between the closest eigenvalues, from the k-th point to the k-th last."""
+    gaps = np.abs(sample[:, None] - sample) + np.diag(np.full(len(sample), np.inf))
+    rows = np.argsort(least := gaps.min(axis=1))
+    rows = rows[least[rows] > _AT_POLE * scale][:_FOLLOWED]
+    steps = sample[gaps[rows].argmin(axis=1)] - sample[rows]
+    return np.append(sample[rows] + (0.4 + 1j) * steps, (sample[rows] + (0.4 - 1.3j) * steps)[::-1])
 
 
 def has_circle(solver: PlaneSolver, reach: float, scale: float) -> bool:
@@ -58,8 +76,11 @@ def has_circle(solver: PlaneSolver, reach: float, scale: float) -> bool:
 
 def _jumps(
     solver: PlaneSolver, known: PlaneSolution, starts: np.ndarray, ends: np.ndarray, scale: float
-) -> Iterator[complex]:
-    """Halve segments between known points while S may jump on them, and yield the very short."""
+) -> Iterator[tuple[complex, float]]:
+    """Halve segments between known points while S may jump on them, and yield the very short.
+
+    With each comes the size of its jump.
+    """
     sides, least = _Segments(known[starts], known[ends]), LIGHTEST_CURVE / scale
     suspects = sides.where(sides.start.found & sides.end.found & (np.abs(_miss(*sides)) > least))
     while len(suspects.start.z):
@@ -67,7 +88,7 @@ def _jumps(
         known = PlaneSolution.join([known, middles])
         suspects = _suspect_halves(suspects, middles, least)
         is_short = np.abs(suspects.end.z - suspects.start.z) < _SHORTEST * scale
-        yield from suspects.start.z[is_short]
+        yield from zip(suspects.start.z[is_short], np.abs(_miss(*suspects))[is_short], strict=True)
         suspects = suspects.where(~is_short)
 
 
