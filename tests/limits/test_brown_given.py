@@ -389,9 +389,10 @@ def test_a_shift_turns_with_a_phase():
         assert "symmetric" not in rm.brown_measure(mean + SMALL).kind
 
 
-def test_short_rules_along_a_diagonal():
+@pytest.mark.parametrize("f", [lambda x: np.abs(x - 0.3), lambda x: 0.3 + np.exp(-1e5 * x)])
+def test_short_rules_along_a_diagonal(f):
     # The two terms have the law of one, for which the equation is a scalar one.
-    gain, z = rm.Diagonal("F", lambda x: np.abs(x - 0.3)), np.array([1.01, 1.1j, -2, -1.8 + 0.1j])
+    gain, z = rm.Diagonal("F", f), np.array([1.01, 1.1j, -2, -1.8 + 0.1j])
     one, two = (rm.brown_measure(R + x) for x in (5 * gain * G, 3 * gain * G + 4 * gain * H))
     assert two.density(z) == pytest.approx(one.density(z), rel=1e-8)
 

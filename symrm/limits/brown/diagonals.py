@@ -8,6 +8,7 @@ import numpy as np
 from sympy import Expr, I, Lambda, Piecewise, Rational, expand_complex
 
 from symrm.dyson.factors.fixed import Company
+from symrm.dyson.fixed.spaces import diagonal_space
 from symrm.errors import InputError, UnsupportedError
 from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
@@ -36,6 +37,7 @@ from symrm.numerics.functions.tracing import traced
 from symrm.numerics.panels import gauss_panels
 
 _NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
+_ORDERS = np.array([[1], [2]])  # of the moments by which two rules are compared
 _PROBES = midpoints(16)  # at which a traced formula is compared with its callable
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
@@ -87,17 +89,26 @@ def _breaks(formula: Expr) -> list[Expr]:
     return list(map(Rational, [0, *sorted({c / a for a, _, c in lines if 0 < c / a < 1}), 1]))
 
 
-def at_gauss_nodes(matrix: Matrix, panels: int, terms: int) -> Matrix:
-    """Put in lists with weights for the diagonals on the sides where some is a function."""
+def at_gauss_nodes(matrix: Matrix, panels: int, terms: int) -> Matrix | None:
+    """Put in lists with weights for the diagonals on the sides where some is no list.
+
+    Return None if that changes their first moments, as a narrow feature between the nodes would.
+    """
     diagonals = [x for x in fixed_letters(matrix) if isinstance(x, Diagonal)]
     images: dict[str, Matrix] = {}
-    for size in {x.size for x in diagonals if callable(x.values)}:
+    for size in {x.size for x in diagonals if not x.is_listed}:
         own, breaks = [x for x in diagonals if x.size == size], [np.linspace(0, 1, panels + 1)]
         for x in own:
-            with suppress(InputError, UnsupportedError):  # the rules then disagree at its kinks
+            with suppress(InputError, UnsupportedError):
                 breaks.append(x.ends() if x.is_listed else np.array(_breaks(_formula(x)), float))
         nodes, weights = gauss_panels(np.unique(np.concatenate(breaks)), terms)
-        images |= {x.name: Diagonal(x.name, x.at(nodes), size, weights=weights) for x in own}
+        long = diagonal_space(own, fine=True)
+        for x in own:
+            values, powers = x.at(nodes), x.at(long.positions) ** _ORDERS
+            change = values**_ORDERS @ weights - powers @ np.asarray(long.weights)
+            if not (np.abs(change) <= _AGREEMENT * np.abs(powers) @ np.asarray(long.weights)).all():
+                return None
+            images[x.name] = Diagonal(x.name, values, size, weights=weights)
     return with_letters(matrix, images)
 
 

@@ -118,8 +118,9 @@ def limits_of(matrix: Matrix) -> list[Matrix]:
 
 
 def gauss_limits(matrix: Matrix, panels: int) -> list[Matrix]:
-    """The same with two rules on even panels, which do not shrink towards the ends."""
-    return [limits_with_fixed(at_gauss_nodes(matrix, panels, k))[0] for k in _GAUSS_TERMS]
+    """The same with two rules on even panels, or with none if these do not fit the functions."""
+    lists = [x for k in _GAUSS_TERMS if (x := at_gauss_nodes(matrix, panels, k)) is not None]
+    return [limits_with_fixed(x)[0] for x in lists] if len(lists) > 1 else []
 
 
 class WithFixed(WithGiven):
@@ -128,9 +129,9 @@ class WithFixed(WithGiven):
             return PlaneProblem(InFrames(small_pencil(limit)))
 
         long = list(map(problem, limits_of(self._rest)))
-        if len(long) == 1:
+        if len(long) == 1 or not (limits := gauss_limits(self._rest, _FEW_PANELS)):
             return long
-        short, check = map(problem, gauss_limits(self._rest, _FEW_PANELS))
+        short, check = map(problem, limits)
         return [ShortRules(short, check, x) for x in long]
 
     def _models(self) -> Models:
