@@ -409,3 +409,9 @@ def test_few_active_rows():
     assert mu.pdf(0.01) == pytest.approx(rm.brown_measure(G + G.T / 2).pdf(0), rel=1e-8)
     with pytest.raises(rm.AccuracyError, match="very weak noise"):
         rm.brown_measure(R + MASK * G * H / 10**9).atoms()
+
+
+def test_a_smooth_profile_that_feeds_forward():
+    # Each half has rank one, and its squared radius is the integral of 1 + x over it.
+    mu = rm.brown_measure(profiled(lambda x, y: (1 + x) * ((x > 0.5) | (y < 0.5))))
+    assert mu.spectral_radius() == pytest.approx((7 / 8) ** 0.5, rel=1e-9)

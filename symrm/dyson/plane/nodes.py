@@ -33,7 +33,7 @@ class _Coupling(Coupling):
     def _terms(self, model: ProfiledPencil) -> list[Term]:
         """Drop the variances from cells to others that never lead back: they move no eigenvalue."""
         terms = super()._terms(model)
-        if not (model.is_stepped and self.side.is_local) or any(x.law for x in terms):
+        if not self.side.is_local or any(x.law for x in terms):
             return terms
         own = (x for x in model.random if x in self._plain.coefficients)
         reach = closure(np.any([self.side.kernel(x) != 0 for x in own], axis=0))

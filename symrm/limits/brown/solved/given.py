@@ -29,7 +29,7 @@ from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_te
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
 from symrm.limits.brown.solved.kernels import SAME, shared_eigenvalues, shared_masses
-from symrm.limits.brown.solved.models import Models, as_share
+from symrm.limits.brown.solved.models import NUDGE, Models, as_share
 from symrm.limits.brown.solved.pencil import has_tail, samples
 from symrm.limits.fixed.exact import is_exact, joint_spectrum
 from symrm.limits.fixed.parts import limits_with_fixed
@@ -38,7 +38,7 @@ from symrm.limits.rewriting import on_scalars, split_terms
 from symrm.matrices.ensembles import Gaussian, Profiled, leaves
 from symrm.matrices.expression import Matrix, split_coefficient
 from symrm.matrices.fixed import Diagonal, fixed_letters
-from symrm.matrices.profiles.profile import Steps
+from symrm.matrices.profiles.profile import middles
 from symrm.numerics.arrays import ComplexArray, FloatArray
 
 _DENOMINATOR = 10**4  # an atom within rounding of so simple a fraction lies at that fraction
@@ -201,7 +201,7 @@ class WithProfiles(WithGiven):
         return [on(Mesh(breaks, terms)) for terms in _TERMS]
 
     def _is_known_to_have_density(self) -> bool:
-        """A Gaussian matrix whose variances have a positive bound holds a circular term."""
+        """A Gaussian matrix with variances all along its diagonal holds circular blocks there."""
         terms = split_terms(self._rest)[1]
         return any(
             _holds_circular(letter) and letter.name not in leaves(*terms[:k], *terms[k + 1 :])
@@ -213,8 +213,11 @@ class WithProfiles(WithGiven):
 def _holds_circular(letter: Profiled | Gaussian) -> bool:
     if not isinstance(letter, Profiled):
         return True
-    steps = letter.variances
-    return not letter.self_adjoint and isinstance(steps, Steps) and bool(steps.array.all())
+    crossings = (c / (a + b) for a, b, c in letter.variances.lines if a + b)
+    cuts = sorted({Fraction(0), Fraction(1), *(t for t in crossings if 0 < t < 1)})
+    x = np.array(middles(cuts), float)
+    near = letter.variances.at(x + np.array([[-NUDGE], [0], [NUDGE]]), x)
+    return not letter.self_adjoint and bool((near > 0).all())
 
 
 def _times(entries: Entries, factor: Expr) -> Entries:

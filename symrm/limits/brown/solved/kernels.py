@@ -123,9 +123,9 @@ def shared_eigenvalues(
     doubts = np.abs(own[:, None] - again).min(axis=1, initial=1)
     for spread in _SPREADS:
         labels, shared = np.split(_clusters(np.append(own, other), spread), [len(own)]), []
-        for k in np.intersect1d(*labels):
+        for k in np.intersect1d(labels[0], labels[1]):
             mine, theirs = own[labels[0] == k], other[labels[1] == k]
-            errors = np.append(*(np.poly(x - mine.mean())[1:] for x in (mine, theirs)))
+            errors = np.concatenate([np.poly(x - mine.mean())[1:] for x in (mine, theirs)])
             if len(mine) != len(theirs) or np.abs(errors).max() > SAME * len(mine):
                 continue
             radius = np.abs(np.append(mine, theirs) - mine.mean()).max()

@@ -30,7 +30,7 @@ _DENOMINATOR = 10**7  # a share in floats is the nearest fraction with at most t
 _LIGHT = 1 / 301  # lighter values of a list, but for 0, count as varying
 FLAT = 1e-6  # on a shorter stretch, only rounding may have made a function constant
 _OFF_MIDDLE = 0.382  # where a function is read in each row; at a middle it may vanish by symmetry
-_NUDGE = 1e-9  # across a line of a profile
+NUDGE = 1e-9  # across a line of a profile
 _SINGULAR = 1e-12  # relative, of a singular value that only a kernel explains
 _ZERO = 1e-14  # relative, of an entry that only rounding has made
 
@@ -106,7 +106,7 @@ class Models:
     def _pattern(self, x: Generator, rows: Rows) -> np.ndarray:
         """An entry on a slanting line counts, unless it would close a triangle."""
         t, u = (self._positions(side, rows, 0.5) for side in (x.rows, x.cols))
-        nudge = 0 if self._whole else _NUDGE
+        nudge = 0 if self._whole else NUDGE
         above, below = (
             self.variances[x].variances(t[:, None] + e, u) != 0 for e in (nudge, -nudge)
         )
