@@ -271,6 +271,10 @@ MASK = rm.Diagonal("D", [1, 0, 1], weights=[499, 1, 500])
             profiled([[0, 0, 0], [3, 1, 0], [0, 1, 0]]) - STEPS,
             dict.fromkeys([-1, -3], 1 / sympy.S(3)),
         ),
+        (
+            R * (1 - rm.Invariant("T", rm.Discrete([0, 1], [0.001, 0.999]))) * (G + G.T) * STEPS,
+            {0: 1 - THOUSANDTH},
+        ),
         (profiled(lambda x, y: x + y < 0.8), {0: sympy.Rational(1, 5)}),
         (profiled(lambda x, y: x + y < 1), {}),
     ],

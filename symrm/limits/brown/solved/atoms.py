@@ -8,6 +8,7 @@ of the pencil with numbers for its generators, which stay when the arbitrary num
 import math
 import random
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import product
 
 import sympy
@@ -16,8 +17,10 @@ from sympy import Expr
 from symrm.dyson.factors.factor import Generator
 from symrm.dyson.pencils.letters import small_pencil
 from symrm.dyson.pencils.pencil import Pencil
+from symrm.errors import AccuracyError
 from symrm.exact import sparse
 from symrm.exact.fields import Field
+from symrm.exact.precise import ComputedReal
 from symrm.exact.rings import Ring
 from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
@@ -38,25 +41,27 @@ _ARBITRARY = 10**9  # numbers are drawn below this, so two draws hardly ever agr
 
 def atoms_of(matrix: Matrix, planner: Planner) -> dict[Expr, Expr]:
     """Return the atoms of a numeric, rational limit expression."""
-    atoms: dict[Expr, Expr] = {}
     # A free Wigner or Gaussian term moves every candidate, however many atoms the others have.
     if isinstance(matrix, Sum) and any(map(is_elliptic, free_terms(matrix))):
-        return atoms
-    pencil = small_pencil(rewritten(matrix, _without_haar))
-    candidates = _candidates(pencil)
-    if any(x.has(sympy.CRootOf, sympy.Float) for x in candidates):  # no law takes such a shift
-        found = shared_masses(Models(pencil)).items()
-        return {
-            min(candidates, key=lambda x: abs(complex(x) - z)): sympy.Rational(m) for z, m in found
-        }
-    for point in candidates:
-        power, last, mass = matrix - point, sympy.S.Zero, kernel_mass(matrix - point, planner)
-        while mass != last:
-            power = power * (matrix - point)
-            last, mass = mass, kernel_mass(power, planner) if mass != 1 else mass
-        if mass != 0:
-            atoms[point] = mass
-    return atoms
+        return {}
+    candidates = _candidates(pencil := small_pencil(rewritten(matrix, _without_haar)))
+    # No law takes the root of a cubic as a shift, and floats may hide a very light atom from one.
+    if not any(x.has(sympy.CRootOf, sympy.Float) for x in candidates):
+        with suppress(AccuracyError):
+            masses = {x: _whole_kernel(matrix - x, planner) for x in candidates}
+            if not any(x.has(ComputedReal) for x in masses.values()):
+                return {x: mass for x, mass in masses.items() if mass != 0}
+    found = shared_masses(Models(pencil)).items()
+    return {min(candidates, key=lambda x: abs(complex(x) - z)): sympy.Rational(m) for z, m in found}
+
+
+def _whole_kernel(matrix: Matrix, planner: Planner) -> Expr:
+    """Return the share of the kernel of a high power."""
+    power, last, mass = matrix, sympy.S.Zero, kernel_mass(matrix, planner)
+    while mass != last:
+        power = power * matrix
+        last, mass = mass, kernel_mass(power, planner) if mass != 1 else mass
+    return mass
 
 
 def _without_haar(node: Matrix) -> Matrix:

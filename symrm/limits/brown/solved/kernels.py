@@ -23,7 +23,7 @@ from symrm.numerics.rounding import ROUNDING
 _Corner = tuple[int, ...]
 
 _SIDES = 12, 60  # rows of a first model; and of another, if an inverse does not exist in that
-_MOST_ROWS = 700  # or else twice those of the given matrices
+_MOST_ROWS = 1500  # of a pencil; a model may always have twice the rows of the given matrices
 SAME = 1e-10  # relative; eigenvalues of two models that agree so far owe nothing to chance
 # Rounding spreads a Jordan block of size k by its k-th root.
 _SPREADS = SAME, 1e-7, 1e-5, 1e-3, 1e-2, 0.1
@@ -68,7 +68,7 @@ def _first_corners(models: Models, side: int) -> dict[_Corner, Fraction]:
 def _masses(models: Models, corners: dict[_Corner, Fraction]) -> dict[complex, Fraction]:
     """Where m bends between two corners, their sum replaces one, as in Euclid's algorithm."""
     places, rng, points = models.places, np.random.default_rng(0), list[complex]()
-    most = max(_MOST_ROWS, 2 * max(corner[-1] for corner in corners))
+    most = max(_MOST_ROWS / max(models.pencil.size, 2), 2 * max(corner[-1] for corner in corners))
 
     @cache
     def counts(*terms: _Corner) -> Counter[complex]:

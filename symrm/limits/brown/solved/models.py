@@ -107,21 +107,20 @@ class Models:
         """An entry on a slanting line counts, unless it would close a triangle."""
         t, u = (self._positions(side, rows, 0.5) for side in (x.rows, x.cols))
         nudge = 0 if self._whole else NUDGE
-        above, below = (
-            self.variances[x].variances(t[:, None] + e, u) != 0 for e in (nudge, -nudge)
-        )
-        return np.where(
-            (x.rows == x.cols) & np.eye(len(t), len(u), dtype=bool), above & below, above | below
-        )
+        at, is_own = self.variances[x].variances, np.eye(len(t), len(u)) * (x.rows == x.cols)
+        above, below = (at(t[:, None] + step, u) != 0 for step in (nudge, -nudge))
+        return np.where(is_own, above & below, above | below)
+
+    def _invariant(self, own: InvariantFactor, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        """The widest cell's value is not rotated, so that alone it leaves no rounding."""
+        values = self.diagonals[own](self._positions(own, rows, _OFF_MIDDLE))
+        basis, last = _unitary(len(values), len(values), rng), values[-1:]
+        return np.asarray(basis * (values - last) @ basis.conj().T + last * np.eye(len(values)))
 
     def draw(self, rows: Rows, rng: np.random.Generator) -> ComplexArray:
         """Return the Schur complement of the pencil. Raise `LinAlgError` if there is none."""
-        pencil, invariant = self.pencil, {}
-        for factor in self.cuts:
-            if isinstance(factor, InvariantFactor):
-                values = self.diagonals[factor](self._positions(factor, rows, _OFF_MIDDLE))
-                basis = _unitary(len(values), len(values), rng)
-                invariant[factor] = basis * values @ basis.conj().T
+        pencil, factors = self.pencil, (x for x in self.cuts if isinstance(x, InvariantFactor))
+        invariant = {x: self._invariant(x, rows, rng) for x in factors}
 
         def value(x: Generator) -> np.ndarray:
             height, width = rows[_length(x.rows)], rows[_length(x.cols)]
@@ -133,9 +132,8 @@ class Models:
                 starts = [0, *accumulate(rows[_length(size)] for size in own.parts)]
                 top, left = (starts[k] for k in x.place or (0, 0))
                 return invariant[own][top : top + height, left : left + width]
-            return _unitary(height, width, rng) * (
-                x not in self.variances or self._pattern(x, rows)
-            )
+            pattern = self._pattern(x, rows) if x in self.variances else 1
+            return _unitary(height, width, rng) * pattern
 
         ends = [0, *accumulate(rows[_length(size)] for size in pencil.sizes)]
         blocks, whole = [slice(*x) for x in pairwise(ends)], np.zeros((ends[-1],) * 2, complex)
@@ -146,10 +144,18 @@ class Models:
             for (i, j), entry in entries.items():
                 whole[blocks[i], blocks[j]] += complex(entry) * array
         k = ends[pencil.outputs]
-        if not pencil.is_polynomial and np.linalg.cond(whole[k:, k:]) * _SINGULAR > 1:
+        inverse = np.linalg.inv(inner := whole[k:, k:])
+        if _largest(inverse) * _largest(inner) * _SINGULAR > 1 and not pencil.is_polynomial:
             raise np.linalg.LinAlgError
-        matrix = whole[:k, :k] - whole[:k, k:] @ np.linalg.solve(whole[k:, k:], whole[k:, :k])
-        return np.where(np.abs(matrix) > _ZERO * np.abs(matrix).max(initial=0), matrix, 0)
+        matrix = whole[:k, :k] - whole[:k, k:] @ (inverse @ whole[k:, :k])
+        terms = np.abs(whole[:k, :k]) + np.abs(whole[:k, k:]) @ np.abs(inverse) @ np.abs(
+            whole[k:, :k]
+        )
+        return np.where(np.abs(matrix) > _ZERO * _largest(terms), matrix, 0)
+
+
+def _largest(array: np.ndarray) -> float:
+    return float(np.abs(array).max(initial=0))
 
 
 def _length(side: Expr | FreeFactor) -> Fraction:
