@@ -156,7 +156,9 @@ class BrownMeasure(HasInnerMembers, ABC):
         return masses if masses.ndim else float(masses)
 
     def atoms(self) -> dict[Expr, Expr]:
-        """Return the points that have a mass of their own, with those masses, exactly.
+        """Return the points that have a mass of their own, with those masses.
+
+        Beside fixed matrices, a point that is not recognised as an exact number is a float.
 
         Returns
         -------
