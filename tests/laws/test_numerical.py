@@ -14,7 +14,9 @@ from scipy.integrate import quad
 
 import symrm as rm
 from symrm import Arcsine, Discrete, MarchenkoPastur, SampleCovariance, Semicircle, free_add
+from symrm.laws.subordination.systems import NoiseSystem
 from symrm.numerics.sums import CauchySums
+from symrm.spectra.fixed_point.engine import NewtonSpectrum
 
 
 def forced(law, engine):
@@ -242,3 +244,12 @@ def test_the_mass_in_a_narrow_bulk_far_from_zero_needs_no_table(noise):
     offsets = [float(sympy.Rational(at) - top) for at in x]
     assert_allclose(far.cdf(x), near.cdf(offsets), rtol=1e-12)
     assert near.pdf(offsets).min() > 50 and "table" not in vars(far)
+
+
+@pytest.mark.parametrize(("count", "deviation"), [(46, 1.798), (50, 1.647), (45, 2.19)])
+def test_evenly_spaced_bulks_are_not_taken_for_one(count, deviation):
+    """The tops of two such bulks look like points of one flat density."""
+    atoms, noise = Discrete(range(1, count + 1)), Semicircle() * deviation
+    searched = NewtonSpectrum(NoiseSystem(atoms, noise)).stretches()
+    edges = [(each.left.point.rough, each.right.point.rough) for each in searched]
+    assert_allclose(edges, np.array(free_add(atoms, noise).support(), float), rtol=1e-10)

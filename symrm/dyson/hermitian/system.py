@@ -194,6 +194,10 @@ class DysonSystem(FrameEquations, System):
                 break
         return best
 
+    def lightest_bulk(self) -> float:
+        # A letter may fill only the smallest block. Fixed matrices make weighing too slow.
+        return super().lightest_bulk() * self.floats.sizes.min() if self.has_balls else math.inf
+
     def inherited_edges(self, low: float, high: float, outer: GridPoint) -> list[End]:
         return list(inherited_edges(self, self.centre, low, high, outer)) if self.has_balls else []
 

@@ -62,6 +62,9 @@ def centre_and_scale(transform: Callable[[complex], complex], z: complex) -> tup
 class Part:
     """The arguments of the transforms are `Dual` arrays or single balls."""
 
+    #: The least mass of an atom, if the law has nothing else.
+    lightest_atom = math.inf
+
     def __init__(self, law: Law) -> None:
         self.law = law
         self._last: tuple[acb, int, acb] | None = None  # ω, the precision and S
@@ -206,6 +209,7 @@ class DiscretePart(Part):
 
     def __init__(self, law: Discrete) -> None:
         self.points, self.weights, self._atoms = law.point_array, law.weight_array, law
+        self.lightest_atom = float(self.weights.min())
         self._sums = CauchySums(
             self.points, np.column_stack([self.weights, self.weights * self.points])
         )

@@ -27,6 +27,8 @@ from symrm.spectra.derived.overlay import sum_of_ends
 from symrm.spectra.fixed_point.system import Tails
 from symrm.spectra.spectrum import End, Point
 
+_LIGHT = 0.01  # the mass of an atom in a long spectrum
+
 
 def _heaviest(ends: Sequence[End | None], side: int) -> End | None:
     """Return the tail that these tails of the ingredients give together."""
@@ -37,6 +39,14 @@ def _heaviest(ends: Sequence[End | None], side: int) -> End | None:
 def _above(w: ComplexArray) -> ComplexArray:
     """Return an argument of the upper half-plane, which rounding may have moved across the axis."""
     return w.real + 1j * np.abs(w.imag)
+
+
+def _keeps_bulks(part: Part, other: Part, excess: float) -> bool:
+    """Tell whether one has many atoms, and is the wider (by `excess`) if both have.
+
+    Its argument then follows z smoothly from bulk to bulk, while the other's has poles.
+    """
+    return part.lightest_atom < _LIGHT and (excess > 1 or other.lightest_atom >= _LIGHT)
 
 
 def relative_potential(part: Part, w: ComplexArray, sides: Any = 1) -> Potential:
@@ -52,7 +62,9 @@ class SumSystem(ScalarSystem):
     has_potential = has_precise_potential = True
 
     def __init__(self, first: Law, second: Law) -> None:
-        self.parts = self._first, self._second = as_part(first), as_part(second)
+        parts = as_part(first), as_part(second)
+        is_reversed = _keeps_bulks(*parts[::-1], parts[1].scale / parts[0].scale)
+        self.parts = self._first, self._second = parts[::-1] if is_reversed else parts
         self.centre = self._first.centre + self._second.centre
         self.scale = math.hypot(self._first.scale, self._second.scale)
 
@@ -139,6 +151,9 @@ class ProductSystem(ScalarSystem):
 
     def __init__(self, positive: Law, other: Law) -> None:
         first, second = as_part(positive), as_part(other)
+        excess = first.scale * second.size / (second.scale * first.size)
+        if _keeps_bulks(first, second, excess) and other.is_nonnegative():
+            first, second = second, first
         self.parts = self._positive, self._other = first, second
         self.centre = first.centre * second.centre
         self.scale = math.hypot(first.size * second.scale, first.scale * second.centre)

@@ -55,6 +55,7 @@ _MOST_ROUNDS = 200  # each gains a bit or two, so this is far more than any grid
 
 # Times the scale. From this near, a peak shows in the density unless it is 1e-12 wide or an atom.
 _SHARPEST_PEAK = 1e-5
+_WHOLE_BULK = 0.9  # of its mass; from top to top, an interval seems to hold more than all of it
 _SAME_SUSPECT = 1e-12  # times the scale: two that differ by rounding alone
 _OFF_MIDDLE = 0.47  # between two suspects; by symmetry, the middle is often singular itself
 
@@ -127,6 +128,7 @@ class SupportSearch:
         self._grids = [(-math.inf, math.inf, first)]  # each with the interval that it takes over
         self._known_points = {0.0: sympy.S.Zero} | {float(x): x for x in atoms}
         self._analysed: list[float] = []
+        self._lightest_bulk = self._system.lightest_bulk()
         self._spare_charts = _SPARE_CHARTS
         self.found_atoms: list[float] = []
         intervals, self._singular = cover_line(first)
@@ -239,7 +241,7 @@ class SupportSearch:
         for each in intervals:
             if not grid.is_settled(each):
                 unsettled.append(each)
-            elif not each.left.in_gap and each.width > _SHARPEST_PEAK * self._system.scale:
+            elif not each.left.in_gap and self._needs_weighing(each):
                 smooth.append(each)
         unexplained = self._without_turning_points(grid, self._kept(grid, unsettled))
         examined = set(map(id, nlargest(_MOST_EXAMINED, unexplained, key=lambda x: x.splits)))
@@ -250,6 +252,13 @@ class SupportSearch:
             else:
                 self._analyse(grid, interval, *candidate)
         self._pending.setdefault(grid, []).extend(split(grid, splitting))
+
+    def _needs_weighing(self, smooth: Interval) -> bool:
+        """Tell whether it could hide a peak, or lead from the top of one bulk to another."""
+        system, height = self._system, max(end.value.imag for end in smooth[:2])
+        if system.may_hide_peaks and smooth.width > _SHARPEST_PEAK * system.scale:
+            return True
+        return smooth.width * height / math.pi > _WHOLE_BULK * self._lightest_bulk
 
     def _kept(self, grid: Grid, intervals: list[Interval]) -> list[Interval]:
         """Return the intervals less those in which floats lose their digits, which get charts.
@@ -271,7 +280,7 @@ class SupportSearch:
 
     def _look_for_peaks(self) -> None:
         """Split the smooth intervals that hold a gap, or another mass than their density shows."""
-        for grid, intervals in self._smooth.items() if self._system.may_hide_peaks else ():
+        for grid, intervals in self._smooth.items():
             whole, parts = self._parted_at_gaps(grid, intervals)
             self._pending[grid] = parts + split(grid, with_peaks(grid, whole))
         self._smooth = {}

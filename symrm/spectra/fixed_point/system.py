@@ -1,5 +1,6 @@
 """Equations F(u, z) = 0 whose solution gives a Stieltjes transform S(u, z)."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -74,6 +75,11 @@ class System(HalfPlaneEquations):
     def shifted_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         """Return the same up to a constant, which may be the dearest part."""
         return self.log_potential(u, z)
+
+    def lightest_bulk(self) -> float:
+        """Return the least mass that an atom of an ingredient gives a bulk, if weighing works."""
+        masses = (part.lightest_atom for part in self.parts if self.has_potential)
+        return min(masses, default=math.inf)
 
     def argument(self, index: int, u: ComplexArray, x: FloatArray) -> ComplexArray:
         """Return ω at which these solutions take the transform of one of `parts`, or NaN."""
