@@ -26,7 +26,7 @@ BITS = Limit("cumulant_bits", 10**8, "number of bits in a series of moments or c
 PRODUCTS = Limit(
     "formula_products",
     3 * 10**7,
-    "number of products of terms in formulas with roots or denominators",
+    "number of products of terms in formulas with roots and denominators",
 )
 _PRODUCTS_ADVICE = "Use a lower order, or give the symbols values first."
 SYMBOLIC_ORDER = Limit("symbolic_order", 200, "order of moments or cumulants that are not rational")
@@ -151,7 +151,7 @@ def convert_scalars(
         terms.append(terms[-1] + len(value))
         expected = expected_total(terms[1:], len(values))
         TERMS.require(expected, f"That is what to expect after order {len(converted)}.")
-        if scalars.has_relations and kind in ("free", "monotone"):
+        if scalars.is_sparse and kind in ("free", "monotone"):
             # Order n multiplies each given value by a row of n − j entries like a converted one.
             rows = [j * len(own) for j, own in enumerate(converted, 1)]
             work.append(work[-1] + sum(map(mul, map(len, values), reversed(rows))))

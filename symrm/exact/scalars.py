@@ -40,10 +40,10 @@ class Scalars:
         self.zero: Scalar = fmpq(0)
         self._lifted: dict[Expr, fmpq_mpoly] = {}
         self._relations: list[fmpq_mpoly] = []
+        #: Whether denominators stand beside the root of a sum. Products are then sparse, and slow.
+        self.is_sparse = False
         if symbolic:
             self._adjoin(symbolic)
-        #: Whether there are roots or denominators, whose products are sparse and so far slower.
-        self.has_relations = bool(self._relations)
         self.one: Scalar = self.zero + 1
 
     def _adjoin(self, values: set[Expr]) -> None:
@@ -74,9 +74,10 @@ class Scalars:
             for factor, power in factors:
                 lifted *= ring.gen(inverses[str(factor)]) ** power
             self._lifted[value] = lifted
-        # Without these, a divisor and its inverse would pile up side by side.
-        pairs = zip(inverses.values(), self._divisors, strict=True)
-        self._relations += [ring.gen(inverse) * divisor - 1 for inverse, divisor in pairs]
+        self.is_sparse = bool(inverses) and any(map(_is_root_of_sum, distinct))
+        if self.is_sparse:  # the squares of a root would pile up beside their own inverses
+            pairs = zip(inverses.values(), self._divisors, strict=True)
+            self._relations += [ring.gen(inverse) * divisor - 1 for inverse, divisor in pairs]
         for generator in distinct:
             base, exponent = generator.as_base_exp()
             if _is_root_of_sum(generator) and exponent.p == 1 and fractions[base][1] == 1:

@@ -51,3 +51,10 @@ def test_moments_of_many_fractions_are_exact():
     assert moments == [sum(w * t**j for t, w in pairs) for j in range(1, 13)]
     m1, m2, m3 = moments[:3]
     assert law.free_cumulants(12)[2] == m3 - 3 * m1 * m2 + 2 * m1**3
+
+
+def test_denominators_without_a_root_meet_no_limit_on_products():
+    ratio = sympy.Symbol("gamma", positive=True)
+    with rm.size_limits(formula_products=100):
+        last = rm.law(rm.Wishart("W", ratio).inv()).free_cumulants(12)[-1]
+    assert sympy.cancel(last - sympy.catalan(11) * ratio**11 / (1 - ratio) ** 23) == 0
