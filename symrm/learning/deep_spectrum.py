@@ -250,6 +250,9 @@ class NestedSystem(System):
         top = self.centre + _TOP * self.scale
         return np.append(-top * _LADDER[0], top * _LADDER)
 
+    def argument(self, index: int, u: ComplexArray, x: FloatArray) -> ComplexArray:
+        return (u[:, -1] - self._levels[-1].shift.value) * self._levels[-1].shrink.value
+
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
         inner = [
             (w - a.shift.value) * a.shrink.value for a, w in zip(self._levels, u.T, strict=True)

@@ -15,6 +15,7 @@ from scipy.integrate import quad
 import symrm as rm
 from symrm import Arcsine, Discrete, MarchenkoPastur, SampleCovariance, Semicircle, free_add
 from symrm.laws.subordination.systems import NoiseSystem
+from symrm.numerics.newton.continuation import solve
 from symrm.numerics.sums import CauchySums
 from symrm.spectra.fixed_point.engine import NewtonSpectrum
 
@@ -253,3 +254,44 @@ def test_evenly_spaced_bulks_are_not_taken_for_one(count, deviation):
     searched = NewtonSpectrum(NoiseSystem(atoms, noise)).stretches()
     edges = [(each.left.point.rough, each.right.point.rough) for each in searched]
     assert_allclose(edges, np.array(free_add(atoms, noise).support(), float), rtol=1e-10)
+
+
+def _lattice(count, start=1):
+    return Discrete(range(start, start + count))
+
+
+@pytest.mark.parametrize(
+    ("law", "x"),
+    [
+        (free_add(_lattice(46), Semicircle() * 1.2705, MarchenkoPastur(0.5) * 1.815), 25.3),
+        (rm.InformationPlusNoise(_lattice(47, 201), 0.5, 1.979**2 / 220), 216.46),
+        (rm.free_power(_lattice(53), 1.017), 32.546),
+        (
+            free_add(
+                rm.mixture([_lattice(54), Semicircle() - 5], [0.9, 0.1]), 2.098 * Semicircle()
+            ),
+            42.59,
+        ),
+    ],
+)
+def test_no_operation_loses_a_gap_between_evenly_spaced_bulks(law, x):
+    assert law.spectrum.estimate(np.array([x + 0j]))[0].imag == 0
+    assert not any(s.left.point.rough < x < s.right.point.rough for s in law.spectrum.stretches())
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        free_add(_lattice(15), Semicircle(0.02, 3), MarchenkoPastur(0.5) * -0.1),
+        free_add(*[Discrete([0, k], [0.9, 0.1]) for k in (1, 1, 2, 3, 5, 7, 11, 13, 17, 19, 23)]),
+        rm.InformationPlusNoise(_lattice(15), 0.3, 0.05),
+        rm.InformationPlusNoise(Discrete([0] * 60 + list(range(1, 20))), 3, 0.1),
+    ],
+)
+def test_the_potential_gives_the_integral_of_the_density(law):
+    x = np.linspace(-1.03, 24.1, 15)
+    value, error = law.spectrum.system.log_potential(
+        solve(law.spectrum.system, x + 0j)[0].u, x + 0j
+    )
+    assert_allclose(-value.imag / np.pi, law.table.mass_beside(x, above=False), atol=1e-12)
+    assert error.max() < 1e-11

@@ -25,6 +25,7 @@ from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.dual import Dual
 from symrm.numerics.linear import with_hub
 from symrm.numerics.newton.equations import FirstOrder
+from symrm.numerics.potential import Potential, log_below
 from symrm.numerics.rounding import ROUNDING, parts, spread
 from symrm.spectra.fixed_point.system import System, Tails
 
@@ -32,7 +33,7 @@ _SWEEPS = 4  # at the height of the start, each shrinks the error of a first gue
 
 
 class LongSumSystem(System):
-    has_hub = True
+    has_hub = has_potential = True
 
     def __init__(
         self, powers: Mapping[Law, Expr], noise: Semicircle, rate: Expr, jump: Law
@@ -112,6 +113,26 @@ class LongSumSystem(System):
         for part, omega, power in zip(self._laws, u.T, self._powers, strict=False):
             total += power * (part.level(omega) - falling)
         return total
+
+    def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
+        """U = log(−F) + Σ kⱼ·(Uⱼ(ωⱼ) − log(−F)) + rate·V(F) − variance/2F² + (rest − F)/F.
+
+        V belongs to the jumps, and rest = z − mean − Σ kⱼ·(ωⱼ − F). This is stationary in u.
+        """
+        u = u.real + 1j * np.abs(u.imag)  # rounding may have moved one across the axis
+        omega, hub = u[:, :-1], u[:, -1]
+        rest = z - self._mean.value - (omega - hub[:, None]) @ self._powers
+        sizes = np.abs(z) + abs(self._mean.value) + np.abs(omega) @ self._powers
+        logarithm, noise = log_below(-hub), self._variance.value / (2 * hub**2)
+        value = logarithm - noise + rest / hub - 1
+        error = 2 * ROUNDING * (sizes / np.abs(hub) + np.abs(noise))
+        weights = [*self._powers, self._rate.value]
+        for part, argument, weight in zip(self.parts, u.T, weights, strict=True):
+            if weight:
+                own = part.log_potential(argument)
+                value += weight * (own.value - logarithm)
+                error += weight * (own.error + 2 * ROUNDING * (1 + np.abs(logarithm)))
+        return Potential(value, error)
 
     def argument(self, index: int, u: ComplexArray, x: FloatArray) -> ComplexArray:
         return u[:, index]

@@ -182,6 +182,11 @@ class Part:
         rows = np.reshape([end.point.rough for end in self.ends[1:-1]], (-1, 2))
         return rows[rows[:, 0] < rows[:, 1]]
 
+    @cached_property
+    def gaps_between_atoms(self) -> FloatArray:
+        positions = self.law.atom_arrays[0]
+        return np.column_stack([positions[:-1], positions[1:]])
+
     def level(self, w: FloatArray) -> FloatArray:
         """Return the distribution function in gaps, and NaN well inside the stretches."""
         bounds = np.array([end.point.floats[0] for end in self.ends])

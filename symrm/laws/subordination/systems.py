@@ -294,6 +294,8 @@ class SignalSystem(ScalarSystem):
     This is Dozier and Silverstein's equation for information plus noise.
     """
 
+    has_potential = True
+
     def __init__(self, signal: Law, ratio: Expr, variance: Expr) -> None:
         part = self._part = as_part(signal)
         self.parts = (part,)
@@ -318,3 +320,17 @@ class SignalSystem(ScalarSystem):
 
     def level(self, u: FloatArray, x: FloatArray) -> FloatArray:
         return self._part.level(u[:, 0]) + self._zeros * (1.0 * (x > 0) - (u[:, 0] > 0))
+
+    def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
+        # U = U₁(ω) + (1 - c)·ω·S₁ + (1 - 1/ratio)·(log c + 1 - c), and then a term that makes it
+        # stationary in ω.
+        omega, share = Dual.exact(_above(u[:, 0])), -self._rest.value / self._gain.value
+        own, (residual, whole) = (
+            self._part.transforms(omega)[0],
+            self.equation(omega, Dual.exact(z)),
+        )
+        factor = 1 - self._gain.value * own
+        added = self._gain.value * own * (omega * own) - self._rest.value * own + whole * residual
+        value, error = self._part.log_potential(omega.value)
+        error = error + np.abs(added.noise) + np.abs(share * factor.noise / factor.value)
+        return Potential(value + added.value + share * log_below(factor.value), error)

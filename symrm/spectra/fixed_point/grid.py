@@ -53,6 +53,8 @@ _TRAPEZOID_MISMATCH = 0.03  # of the rise of the log density; a nearby singulari
 _ARC_MISMATCH = 2 * _TRAPEZOID_MISMATCH  # the same for the square of the density
 _NARROW_BULK = 0.01  # times the scale; in a wider one, tables need the points of a finer grid
 _BLURRED = 10  # Im ω over the width of an ingredient's gap, which closes at about 1
+_BLURRED_ATOMS = 0.7  # the same between two atoms; if they are evenly spaced, it closes at 0.38
+_LONG_STRIDE = 0.4  # of that width: over a shorter one, the slopes of the density show the dip
 _STEEPEST_POWER = 4  # an unknown that seems to follow a higher power is near a zero of its own
 _LIFT = 0.3  # times the reach of a guess
 _GRADED_SPAN = 0.7  # log 2: from this ratio of distances on, a power law beats a cubic
@@ -196,22 +198,34 @@ class Grid:
             return False
         is_narrow = interval.width < _NARROW_BULK * self.system.scale
         is_plain = _is_smooth(interval) or (is_narrow and is_arc(interval))
-        return is_plain and not (changes_rank(interval) or self._skips_gap(interval))
+        return is_plain and not changes_rank(interval)
 
-    def _skips_gap(self, interval: Interval) -> bool:
-        """Tell whether an argument passes a gap of its ingredient too low to blur it.
+    def skip_gaps(self, intervals: Sequence[Interval]) -> BoolArray:
+        """Tell in which of some intervals in bulks an argument strides over a gap of its law.
 
-        Where equal jumps of the density face each other, their logarithms in S cancel from afar.
+        That counts only if it is too low to blur the gap. The density may look smooth all the same:
+        the tops of evenly spaced bulks are level, and equal jumps that face each other cancel.
         """
-        left, right = interval.left, interval.right
-        for index, part in enumerate(self.system.parts):
-            if part.gaps.size:
-                u, x = np.array([left.u, right.u]), np.array([left.x, right.x])
-                omega, (low, high) = self.system.argument(index, u, x), part.gaps.T
-                is_passed = (omega.real.min() < low) & (high < omega.real.max())
-                if (is_passed & (np.abs(omega.imag).min() < _BLURRED * (high - low))).any():
-                    return True
-        return False
+        skips, ends = np.zeros(len(intervals), bool), [p for each in intervals for p in each[:2]]
+        u, x = np.array([end.u for end in ends]), np.array([end.x for end in ends])
+        for index, part in enumerate(self.system.parts if intervals else ()):
+            for gaps, blur in (part.gaps, _BLURRED), (part.gaps_between_atoms, _BLURRED_ATOMS):
+                if gaps.size:
+                    skips |= _stride_over(self.system.argument(index, u, x), gaps, blur)
+        return skips
+
+
+def _stride_over(omega: ComplexArray, gaps: FloatArray, blur: float) -> BoolArray:
+    """Take the points in pairs. `gaps` has a row with two ends for each, from left to right."""
+    pairs, widths = omega.reshape(-1, 2), gaps[:, 1] - gaps[:, 0]
+    low, high = pairs.real.min(axis=1), pairs.real.max(axis=1)
+    least, most = np.abs(pairs.imag).min(axis=1) / blur, (high - low) / _LONG_STRIDE
+    first, last = gaps[:, 1].searchsorted(low), gaps[:, 0].searchsorted(high)
+    strides = (least < np.minimum(most, widths.max())) & (first < last)
+    for at in np.flatnonzero(strides).tolist():
+        met = widths[first[at] : last[at]]
+        strides[at] = ((least[at] < met) & (met < most[at])).any()
+    return strides
 
 
 def changes_rank(interval: Interval) -> bool:

@@ -237,12 +237,17 @@ class SupportSearch:
 
     def _refine(self, grid: Grid, intervals: list[Interval]) -> None:
         """Take one round of the search, and leave the intervals for the next."""
-        unsettled, splitting, smooth = [], [], self._smooth.setdefault(grid, [])
+        unsettled, splitting, smooth = [], [], []
         for each in intervals:
             if not grid.is_settled(each):
                 unsettled.append(each)
-            elif not each.left.in_gap and self._needs_weighing(each):
+            elif not (each.left.in_gap or each.left.underflows or each.right.underflows):
                 smooth.append(each)
+        for each, skips_gap in zip(smooth, grid.skip_gaps(smooth), strict=True):
+            if skips_gap:
+                unsettled.append(each)
+            elif self._needs_weighing(each):
+                self._smooth.setdefault(grid, []).append(each)
         unexplained = self._without_turning_points(grid, self._kept(grid, unsettled))
         examined = set(map(id, nlargest(_MOST_EXAMINED, unexplained, key=lambda x: x.splits)))
         for interval in unexplained:
