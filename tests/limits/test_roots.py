@@ -131,3 +131,10 @@ def test_digits_are_not_taken_from_one_approximant():
     for call, argument in (law.expect, abs), (law.r_transform, 0.01), (law.s_transform, -0.01):
         with pytest.raises(rm.UnsupportedError, match="dps="):
             call(argument, dps=25)
+
+
+def test_an_even_function_of_a_root_needs_no_root():
+    root = rm.law(rm.Wishart("W", 2).sqrt())
+    assert root.pushforward(lambda t: t**2) == rm.MarchenkoPastur(2)
+    expected = rm.MarchenkoPastur(2).expect(lambda t: (t + t**0.5) ** 2)
+    assert float(root.pushforward(lambda t: t**2 + t).moments(2)[1]) == pytest.approx(expected)

@@ -47,3 +47,11 @@ def test_the_root_of_a_free_part_waits_for_values():
     value = rm.trace((rm.Wishart("W", 0.5) + ridge).sqrt())
     wanted = rm.MarchenkoPastur(0.5).expect(lambda t: (t + 1) ** 0.5)
     assert float(value.subs(ridge, 1)) == pytest.approx(wanted, 1e-12)
+
+
+def test_a_trace_with_fixed_matrices_refuses_a_limit():
+    ridge = sympy.Symbol("lambda", positive=True)
+    S, T = rm.Diagonal("S", list(range(1, 41))), rm.Diagonal("T", list(range(40, 0, -1)))
+    value = rm.trace((S * rm.Wishart("W", 4, 40) * S + T + ridge).inv())
+    with pytest.raises(rm.UnsupportedError, match="no limit of its own"):
+        sympy.limit(ridge * value, ridge, 0)

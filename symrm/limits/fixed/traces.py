@@ -168,6 +168,17 @@ class FixedTrace(Deferred):
             "expression: the derivative of an inverse R by its ridge is -R**2."
         )
 
+    def _eval_is_meromorphic(self, x: Symbol, a: Any) -> bool:
+        return True  # which sends `sympy.limit` to the refusal below
+
+    def _eval_as_leading_term(self, x: Symbol, logx: Any = None, cdir: Any = 0) -> Expr:
+        if not self.has(x):
+            return self
+        raise UnsupportedError(
+            "A trace with fixed matrices gives floats, and has no limit of its own. Give the "
+            "symbol values close to the point, or use Invariant for matrices in random position."
+        )
+
     def _sympystr(self, printer: Any) -> str:
         text = "the sum of\n" * (len(self.subject.matrices) > 1) + repr(self.system())
         return text if printer._print_level <= 1 else f"[{' '.join(text.split())}]"

@@ -1,7 +1,7 @@
 """The law of the square root of a positive variable."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -28,9 +28,10 @@ from symrm.laws.engine import (
 from symrm.laws.operations.components import changed_variables
 from symrm.laws.points import merged
 from symrm.laws.series import require_moments
-from symrm.laws.value import substituted
+from symrm.laws.value import VARIABLE, substituted
 from symrm.limits.functions.tied.rational import is_hard, rational_power
 from symrm.numerics.arrays import ComplexArray, FloatArray
+from symrm.numerics.functions.reading import as_formula
 from symrm.progress import progress
 from symrm.spectra.curves.curve import Curve
 from symrm.spectra.spectrum import End, Point, Spectrum, Stretch
@@ -112,6 +113,14 @@ class RootLaw(Law):
 
     def is_nonnegative(self) -> bool | None:
         return not self.signed
+
+    def pushforward(self, f: Callable[[Expr], Any] | Expr) -> Law:
+        value = as_formula(f, VARIABLE, "pushforward")
+        of_square = value.xreplace({VARIABLE: sympy.sqrt(VARIABLE)})
+        is_even = all(x.is_rational_function(VARIABLE) for x in (value, of_square))
+        if is_even and self.law.is_nonnegative():  # then no root of an atom is needed
+            return self.law.pushforward(sympy.Lambda(VARIABLE, of_square))
+        return super().pushforward(f)
 
 
 def _integrated_moment(root: RootLaw, order: int) -> arb:

@@ -32,6 +32,7 @@ Show = Callable[[object], str]
 # A power is read off at x = 4^-96 and at 4^12 times that. There a next term of relative order
 # x^(1/12) moves the slope by less than 1e-5, and a factor log x moves it by more.
 DECIDING_BITS, _STEP_BITS = 96, 12
+_SHARED_BITS = 72  # one value serves all floats, and its rougher twin is the one that decided
 _HIGHEST_ROOT, _SLOPE_ERROR = 12, 1e-5
 _LEAST_FOR_FLOATS = 1e-12  # a smaller ridge is lost in their rounding
 
@@ -187,7 +188,7 @@ class Leading:
         return ()
 
     def value(self, values: Sequence[Expr], bits: int) -> acb:
-        return settled(partial(enclosed, self.near), bits)
+        return settled(partial(enclosed, self.near), max(bits, _SHARED_BITS))
 
     def tiny(self, bits: int) -> Rational:
         """Return an x that is negligible beside every number in the data."""
