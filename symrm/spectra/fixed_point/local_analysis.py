@@ -97,7 +97,9 @@ class LocalAnalysis:
         self._is_crowded = interval.is_amid_detail and interval.width < _CROWDED * abs(x)
         left, right = [interval.left], [interval.right]
         self.singular = (self._examine if known is None else self._confirm)(left, right)
-        self.is_atom = self.singular is not None and _shows_atom(x, left, right)
+        # Points that came no closer say nothing about a pole at an edge that was expected.
+        is_told = known is None or len(left) > 1
+        self.is_atom = self.singular is not None and is_told and _shows_atom(x, left, right)
         self.intervals = self._intervals(left, right)
 
     def _intervals(self, left: Approach, right: Approach) -> list[Interval]:
