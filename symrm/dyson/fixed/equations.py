@@ -18,6 +18,7 @@ from sympy import Expr, Symbol
 
 from symrm.dyson.fixed.graph import Graph, Pair
 from symrm.dyson.fixed.paths import Arithmetic, BlockInverse, Paths
+from symrm.dyson.fixed.stability import Stability
 from symrm.dyson.fixed.words import (
     Means,
     Polynomial,
@@ -48,12 +49,15 @@ class Stage:
         from which Newton's method descends.
     is_gaussian : bool
         Whether all its generators are, so that the true solution is an attracting one.
+    stability : Stability
+        The test of a solution, unless the stage is linear.
     """
 
     equations: Mapping[Symbol, Expr]
     resolvents: Mapping[Symbol, Expr] = field(default_factory=dict)
     guesses: Mapping[Symbol, Expr] = field(default_factory=dict)
     is_gaussian: bool = True
+    stability: Stability | None = None
 
 
 class Equations:
@@ -127,7 +131,7 @@ class Equations:
         return sympy.Add(constant, *(x * unknown for unknown, x in terms.items()))
 
     def add_inverse(
-        self, sides: dict[Symbol, Expr], resolvents: dict[Symbol, Expr], is_gaussian: bool
+        self, graph: Graph, block: int, sides: dict[Symbol, Expr], resolvents: dict[Symbol, Expr]
     ) -> list[Expr]:
         """Add the stage of a diagonal block, and return what its symbols stand for."""
         means = self.means
@@ -148,7 +152,10 @@ class Equations:
         ridges = (ridge for ridge in reversed(self.ridges) if ridge in resolvents)
         resolvents = {ridge: means.substituted(resolvents[ridge], final) for ridge in ridges}
         self.named |= {side: unknown for unknown, side in left.items() if side in means.words}
-        self.stages.append(Stage(left, resolvents, guesses, is_gaussian))
+        pairs = graph.stages[block, block]
+        is_gaussian = all(e.generator.is_linear for e, _ in pairs)
+        stability = Stability(graph, block, dict(zip(pairs, values, strict=True)), _ARITHMETIC)
+        self.stages.append(Stage(left, resolvents, guesses, is_gaussian, stability))
         return values
 
     def _shortened(self, sides: dict[Symbol, Expr]) -> tuple[list[Expr], dict[Symbol, Expr]]:
@@ -256,7 +263,8 @@ class _Stages(Paths[Polynomial]):
             return self._equations.mean(self.between(pair[0].end, pair[1].start))
 
         self._sigmas |= {pair: sympy.Dummy("sigma") for pair in pairs}
-        return {self._sigmas[x]: self.graph.self_energy(x, w, self.sigma, sympy.S) for x in pairs}
+        side = partial(self.graph.self_energy, w=w, sigma=self.sigma, number=sympy.S, to_solve=True)
+        return {self._sigmas[x]: side(x) for x in pairs}
 
     def _inside(self, block: int) -> list[Expr]:
         graph, equations = self.graph, self._equations
@@ -267,6 +275,4 @@ class _Stages(Paths[Polynomial]):
             for ridge in constant.free_symbols & set(equations.ridges):
                 share = graph.sizes[row] * equations.mean(self.between(row, row))
                 resolvents[ridge] = resolvents.get(ridge, 0) + share
-        return equations.add_inverse(
-            sides, resolvents, all(e.generator.is_linear for e, _ in pairs)
-        )
+        return equations.add_inverse(graph, block, sides, resolvents)

@@ -197,21 +197,25 @@ class Graph(Builder):
         w: Callable[[Pair], Any],
         sigma: Callable[[Pair], Any],
         number: Callable[[Expr], Any],
+        *,
+        to_solve: bool = False,
     ) -> Any:
         """Return σ for a pair, in any arithmetic; w is the trace of H between its edges.
 
-        It is the variance times w for Gaussian entries, and w − σ·w·σ for a Haar matrix.
+        It is the variance times w for Gaussian entries, and w − σ·w·σ for a Haar matrix. That has
+        false solutions which cross the true one, so the form `to_solve` is w − σ·σ·w.
         """
         e, f = pair
         if (variance := self.variances[e.generator]) is not None:
             return number(variance) * w(pair)
         rows, cols = map(number, haar_shares(e))
+        share, second, third = (cols, sigma, w) if to_solve else (rows, w, sigma)
         value = cols * w(pair)
         for a in (a for first, a in self.pairs[e.start] if first == e):
             for b in self.partners(a):
                 if self.has_path(a.end, b.start) and self.has_path(b.end, f.start):
-                    weight = rows * number(a.weight) * number(b.weight)
-                    value -= weight * sigma((e, a)) * w((a, b)) * sigma((b, f))
+                    weight = share * number(a.weight) * number(b.weight)
+                    value -= weight * sigma((e, a)) * second((a, b)) * third((b, f))
         return value
 
     def has_path(self, start: int, end: int) -> bool:

@@ -3,6 +3,7 @@
 An inverse (M + s)⁻¹ has M with a real spectrum, so its stage is followed from s − i∞ down to s;
 for nested inverses, the inner ones first. At a real ridge a shortcut is tried before that: a real
 solution that attracts the plain iteration enters the upper half-plane with z, so is the true one.
+The end of a path is tested as in `stability.py`.
 """
 
 from __future__ import annotations
@@ -31,16 +32,22 @@ _OUT_OF_SIGHT = 1e8  # times as high, an outer inverse leaves an inner one as it
 # method would take all the unknowns to be real, which with complex entries they are not.
 _END = 1e-40
 _REAL = 1e-9  # a relative imaginary part of a resolvent's trace that is more than rounding
+_PLAIN = 1e6  # error bounds; beside a pole of a self-energy, the bound is far too small
 # Relative steps: one this short is the last, if ten times the next is foreseen to be negligible.
 _SHORT_STEP, _SAFETY, _FORESEEN = 1e-6, 10, 1e-13
 _MARGINAL = 1e-9  # an eigenvalue of the iteration this close to 1 belongs to an edge
+_UNSTABLE = 1e-6  # a radius this far above 1 is more than the rounding just above a bulk
+_TESTED = 2**18  # entries of a word at the points that are tested together; many words are held
 
 
 class UnboundedError(Exception):
-    """0 lies in the spectrum of the matrix that has this ridge."""
+    """0 lies in the spectrum of the matrix that has this ridge.
 
-    def __init__(self, ridge: Symbol) -> None:
-        self.ridge = ridge
+    Unless that `is_certain`, it may lie in a gap, at a pole of the self-energy of a Haar matrix.
+    """
+
+    def __init__(self, ridge: Symbol, is_certain: bool) -> None:
+        self.ridge, self.is_certain = ridge, is_certain
 
 
 class StageEquations(HalfPlaneEquations):
@@ -108,7 +115,7 @@ class StageEquations(HalfPlaneEquations):
         return self.last
 
     def is_positive(self, direction: FloatArray, tolerance: FloatArray) -> BoolArray:
-        return np.ones(len(direction), bool)  # the unknowns have signs of their own
+        return np.ones(len(direction), bool)  # the unknowns have no signs; see `is_true`
 
     def is_allowed(self, value: ComplexArray, z: ComplexArray) -> BoolArray | bool:
         is_outermost = self._ridge == next(iter(self._stage.resolvents))
@@ -119,6 +126,15 @@ class StageEquations(HalfPlaneEquations):
             return self
         known = {**self._known, self._ridge: exactly(ridge[rows])}
         return type(self)(self._solver, self._stage, known, self._ridge, self._side, self._end)
+
+    def is_true(self, u: ComplexArray) -> bool:
+        """Tell whether solutions at the end of the path are all the true ones."""
+        assert self._stage.stability is not None
+        for rows in np.array_split(np.arange(len(u)), self._solver.runs(len(u), _TESTED)):
+            at = self.take(rows).evaluation(u[rows], np.full(len(rows), self._end), frozenset())
+            if not (self._stage.stability.radius(at, len(rows)) < 1 + _UNSTABLE).all():
+                return False
+        return True
 
     def multipliers(self) -> ComplexArray:
         """Return the eigenvalues of the plain iteration, at the last point that was evaluated."""
@@ -192,6 +208,11 @@ class Solver:
         self, symbols: Mapping[Symbol, Jet], varied: frozenset[Symbol] = frozenset()
     ) -> Evaluation:
         return Evaluation(self.means, self.spaces, symbols, varied)
+
+    def runs(self, points: int, entries: int) -> int:
+        """Return into how many runs to cut a batch, for words with at most so many entries."""
+        widest = max((space.entries for space in self.spaces.values()), default=1)
+        return min(points, 1 + points * widest // entries)
 
     def solve(self, stage: Stage) -> None:
         with np.errstate(all="ignore"):
@@ -294,15 +315,16 @@ class Solver:
             if not (arrived[0] and is_real) or (
                 stage.is_gaussian and equations.multipliers().real.max() > 1 - _MARGINAL
             ):
-                raise UnboundedError(ridge)
-        if not arrived[0]:
+                in_bulk = arrived[0] and value.imag > _PLAIN * abs(step.error[0])
+                raise UnboundedError(ridge, stage.is_gaussian or in_bulk)
+        if not (arrived[0] and equations.is_true(step.u)):
             raise AccuracyError(NO_SOLUTION)
         return step, equations.last
 
     def followed(
         self, stage: Stage, known: Mapping[Symbol, Jet]
     ) -> tuple[StageEquations, NewtonStep, BoolArray]:
-        """Follow a stage down to its ridges, and tell where it arrived.
+        """Follow a stage down to its ridges, and tell where it arrived, if on any solution.
 
         The outermost ridge may be a batch, all of it on one side of the axis.
         """
@@ -321,7 +343,7 @@ class Solver:
             u = equations.start(top)[1] if u is None else np.repeat(u, len(top), axis=0)
             step, offset = descend(equations, u, top, np.full_like(top, end), 1.0)
             if offset.any() and ridge != next(iter(stage.resolvents)):
-                raise UnboundedError(ridge)
+                raise UnboundedError(ridge, stage.is_gaussian)
             u = step.u
         return equations, step, offset == 0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from fractions import Fraction
 from functools import lru_cache, reduce
@@ -325,6 +325,28 @@ class Evaluation:
                 terms = np.einsum("...ij,...ji->...i", left.array, right.array)
             doubt = left.doubt + right.doubt
         return Jet(terms.mean(axis=1), (doubt + _ROUNDINGS) * abs(terms).mean(axis=1))
+
+    def gram(self, polynomials: Sequence[Polynomial], count: int, *, is_centred: bool) -> Array:
+        """Return tr A·B* for polynomials of one shape, or for these less their traces."""
+        word = next((word for terms in polynomials for word in terms if word), None)
+        if word is None:
+            values = [
+                Value(self(terms.get((), sympy.S.Zero)).value[:, None]) for terms in polynomials
+            ]
+            weights = None
+        else:
+            shape, space = (word[0][0].shape[0], word[-1][0].shape[1]), self._space(word)
+            values = [self.polynomial(terms, shape, space) for terms in polynomials]
+            weights = space.space(shape[0]).weights
+        is_diagonal = all(x.is_diagonal for x in values)
+        arrays = (x.array if is_diagonal else x.dense() for x in values)
+        stack = np.stack([np.broadcast_to(x, (count, *x.shape[1:])) for x in arrays], axis=1)
+        if is_centred:
+            diagonals = stack if is_diagonal else np.einsum("...ii->...i", stack)
+            diagonals -= np.average(diagonals, -1, weights, keepdims=True)
+        shares = 1 / stack.shape[2] if weights is None else weights
+        flat = stack.reshape(count, len(values), -1)
+        return np.asarray(flat * shares @ flat.conj().mT)
 
     # Matrices.
 

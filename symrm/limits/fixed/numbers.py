@@ -48,6 +48,7 @@ _RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-6, 1e-12
 _QUADRATURE_ERROR = 1e-8  # between the coarse rule and the fine one, whose own error is far less
 _SINGULAR = 0.01  # the relative error of an inverse that rounding alone has made possible
 _NO_RIDGE = 1e3  # a guess at the condition number of what is inverted without a ridge
+_NEAR_POLE = "too near a pole that the equations of a Haar matrix have in a gap"
 
 
 class Solution:
@@ -94,6 +95,7 @@ class Solution:
             inverted = model.written_inverse(error.ridge)
             skewed = (x for x in fixed_letters(inverted) if x.is_square and not x.self_adjoint)
             hole = "" if has_real_spectrum(inverted) else ", or is enclosed by it"
+            hole += "" if error.is_certain else f", or is {_NEAR_POLE}"
             raise NoMomentsError(
                 f"A deterministic equivalent needs bounded inverses, but 0 lies in the spectrum "
                 f"of {inverted}{hole}. Add a ridge."
@@ -110,9 +112,10 @@ class Solution:
         if is_refined:
             value, error = self._refined(self.solver, formula)
         if not self._is_accurate(formula, value, error):
+            pole = "" if all(x.is_gaussian for x in self.stages) else f", or 0 is {_NEAR_POLE}"
             raise AccuracyError(
                 f"The deterministic equivalent of {self.model.matrices[0]} loses too many digits "
-                f"in floats: an inverse is singular or nearly so. Take a larger ridge."
+                f"in floats: an inverse is singular or nearly so{pole}. Take a larger ridge."
             )
         if error <= _RELATIVE_ERROR * abs(value) and formula in self.model.derivation.traces:
             require_concentration(self.model, self.solver, formula, value)

@@ -4,11 +4,21 @@ import numpy as np
 import pytest
 
 import symrm as rm
+from symrm.dyson.fixed import solver
+from symrm.dyson.fixed.stability import Stability
+from symrm.limits.fixed.equivalent import FixedPointSystem
+from symrm.limits.table import PLANNER
+from symrm.numerics.newton.corrector import correct
 
 SIZE = 40
 X, U = rm.Wigner("X", SIZE), rm.Haar("U", SIZE)
 T = rm.Diagonal("T", np.repeat([-2, 0.5, 0.5, 3], 10))
 D = rm.Diagonal("D", np.repeat([0.1, 0.1, 0.1, 10], 10))
+
+
+def numbers(matrix):
+    """Return a trace from the scalar equations, even where a law would give it."""
+    return FixedPointSystem((matrix,), (), PLANNER).numbers()
 
 
 def by_subordination(z):
@@ -49,3 +59,47 @@ def test_random_projections_at_a_tiny_ridge(ridge):
     second = np.sum((values / (values + kappa)) ** 2)
     wanted = second / (30 - second) + 30 / (400 - 30)
     assert float(found) * 400 / 30 == pytest.approx(wanted, rel=1e-6)
+
+
+def test_a_false_solution_is_refused(monkeypatch):
+    """End the path on the other root of m = −1/(m + z)."""
+    descend = solver.descend
+
+    def astray(equations, u, top, end, depth):
+        step, offset = descend(equations, u, top, end, depth)
+        other, found = correct(equations, 1 / step.u, end)
+        assert found.all()
+        assert not np.allclose(other.u, step.u)
+        return other, offset
+
+    monkeypatch.setattr(solver, "descend", astray)
+    with pytest.raises(rm.AccuracyError, match="could not be solved"):
+        numbers((X + T / 100 - 3 - 1j).inv())
+
+
+V, Z = rm.Haar("V", SIZE, 10), rm.Gaussian("Z", SIZE, 80)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "x"),
+    [
+        (X + U * D * U.T + T, 0.5),
+        (U * D + D * U.T + T, 0.5),
+        (V.T * (T + X) * V + rm.Diagonal("G", [1, 4], 10), 2),
+        (D * Z * Z.T * D / 80 + rm.Fixed("F", np.eye(SIZE, k=1) + np.eye(SIZE, k=-1)), 80),
+    ],
+)
+def test_the_radius_of_the_true_solution_tends_to_one_in_a_bulk(monkeypatch, matrix, x):
+    radius, seen = Stability.radius, []
+    monkeypatch.setattr(Stability, "radius", lambda *own: seen.append(radius(*own)) or seen[-1])
+    numbers((matrix - x - 1e-6j).inv())
+    assert 1 - 1e-4 < seen[-1][0] < 1
+
+
+def test_a_pole_in_a_gap_is_not_taken_for_the_spectrum():
+    wide, narrow = rm.Diagonal("A", [-3, 3], SIZE), rm.Diagonal("B", [-0.5, 0.5], SIZE)
+    matrix = U * wide * U.T + narrow
+    with pytest.raises(rm.SymrmError, match="pole that the equations|could not be solved"):
+        numbers((matrix - 1e-9).inv())
+    with pytest.raises(rm.NoMomentsError, match=r"spectrum of [^,]*\. Add a ridge"):
+        numbers((matrix - 3.1).inv())

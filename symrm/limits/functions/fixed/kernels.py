@@ -34,13 +34,13 @@ def solved_axis(solver: Solver, stages: list[Stage], ridge: Symbol, poles: Compl
 
 
 def _unknowns(solver: Solver, stage: Stage, ridge: Symbol, poles: ComplexArray) -> Axis:
-    widest = max((space.entries for space in solver.spaces.values()), default=1)
     steps = []
-    for own in np.array_split(poles, min(len(poles), 1 + len(poles) * widest // _WORK)):
+    for own in np.array_split(poles, solver.runs(len(poles), _WORK)):
         with np.errstate(all="ignore"):
-            _, step, arrived = solver.followed(stage, {**solver.known, ridge: exactly(-own)})
-        if not arrived.all():
-            raise AccuracyError(NO_SOLUTION)
+            known = {**solver.known, ridge: exactly(-own)}
+            equations, step, arrived = solver.followed(stage, known)
+            if not (arrived.all() and equations.is_true(step.u)):
+                raise AccuracyError(NO_SOLUTION)
         steps.append(step)
     values, errors = np.vstack([x.u for x in steps]).T, np.vstack([x.u_error for x in steps]).T
     return dict(zip(stage.equations, map(Jet, values, errors), strict=True))
