@@ -50,7 +50,7 @@ class _Pencil:
         self.setting = Setting([equivalent_for_trace(resolvent, PLANNER)], (), is_traced=True)
         (self.graph,) = self.setting.graphs
         self.rows = range(self.graph.sinks.stop, len(self.graph.sizes))
-        self.sizes = [size * n / self.setting.model.unit for size in self.graph.sizes]
+        self.sizes = [self.setting.true_size(size * n) for size in self.graph.sizes]
         PENCIL.require(len(self.rows), "rm.fixed_point_system gives the equations alone.")
 
     def shown(self, terms: Terms) -> ImmutableMatrix:
@@ -73,7 +73,7 @@ def dyson_equation(argument: Argument, resolvent: Matrix, draws: OnDraws) -> Non
     for row, col, piece in links(graph, set(pencil.rows), {}):
         terms[row, col].append(setting.plain(piece))
     corner = setting.plain(graph.placements[-1].node)
-    halves = [Reason("{} is {}", y, x * x.H / x.shape[1]) for x, y in setting.halves.items()]
+    halves = [Reason("{} is {}", y, x * x.H / y.samples) for x, y in setting.halves.items()]
     words = Reason(
         "This block matrix is linear in the random matrices. By Schur's complement, the first "
         "corner of its inverse is {}.{}",

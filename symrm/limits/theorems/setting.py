@@ -147,7 +147,7 @@ class Setting:
     constants : dict
         What those stand for that are not the user's own, and 1 for each factor of a size.
     halves : dict
-        For a Gaussian matrix Z that `written` has made, the Wishart matrix Z·Z*/columns.
+        For a Gaussian matrix Z that `written` has made, the Wishart matrix Z·Z*/samples.
     """
 
     def __init__(
@@ -158,7 +158,7 @@ class Setting:
         rotated: Collection[str] = (),
     ) -> None:
         self.matrices, self.letters = tuple(matrices), dict[str, Matrix](leaves(*matrices))
-        self.halves: dict[Matrix, Matrix] = {}
+        self.halves: dict[Matrix, Wishart] = {}
         self._rotations = {f"{name}″" for name in rotated}
         fixed = [self._as_fixed(x, rotated) for x in matrices]
         self.model = model = Model(fixed, bindings, keeps_inverses=True)
@@ -240,12 +240,11 @@ class Setting:
 
     def plain(self, piece: Matrix, values: Mapping[Symbol, Expr] | None = None) -> Matrix:
         """Return a piece in the user's letters, but with a Wishart matrix in its two halves."""
-        unit = self.model.unit
 
         def restore(node: Matrix, children: list[Matrix]) -> Matrix:
             match node:
                 case Identity() | Zero():
-                    rows, cols = (size / unit for size in node.shape)
+                    rows, cols = map(self.true_size, node.shape)
                     return Identity(rows) if isinstance(node, Identity) else Zero(rows, cols)
                 case Letter():
                     return self._letter(node)
@@ -256,16 +255,21 @@ class Setting:
         found: Matrix = fold(piece, restore)
         return found
 
+    def true_size(self, size: Expr) -> Expr:
+        """Return a size of a limit expression as it was given; samples are rounded as in a draw."""
+        own = size / self.model.unit
+        return sympy.Integer(max(round(own), 1)) if own.is_number else own
+
     def _letter(self, letter: Letter) -> Matrix:
         ensemble, unit = letter.ensemble, self.model.unit
         if ensemble.name.replace("ᵀ″", "″") in self._rotations:  # in a trace, U meets U*
-            return Identity(letter.shape[0] / unit)
+            return Identity(self.true_size(letter.shape[0]))
         own = self.letters[ensemble.name]
         if not isinstance(ensemble, Gaussian):
             return with_letters(letter, {ensemble.name: own})
         if isinstance(own, Wishart):
             name = next(x for k in count() if (x := f"Z{k or ''}_{own.name}") not in self.letters)
-            half = Gaussian(name, *(size / unit for size in ensemble.shape), field=own.field)
+            half = Gaussian(name, *map(self.true_size, ensemble.shape), field=own.field)
             self.halves[half], own = own, half
         return with_letters(letter, {ensemble.name: own}) / sympy.sqrt(n / unit)
 
@@ -281,7 +285,7 @@ class Setting:
                 if isinstance(left, Letter) and left.ensemble in self.halves:
                     whole = self.halves[left.ensemble]
                     if right == left.H and not left.transposed:
-                        own = (whole.T if left.conjugated else whole) * left.shape[1]
+                        own = (whole.T if left.conjugated else whole) * whole.samples
                         return joined(multiply(*factors[:k], own, *factors[k + 2 :]))
             return node
 

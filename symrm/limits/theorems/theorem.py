@@ -310,7 +310,7 @@ class Theorem:
         """The Wishart matrices whose Gaussian halves stand in a definition, each in its half."""
         held = set().union(*(leaves(x).values() for x in self.traces.values()))
         pairs = self._setting.halves.items()
-        return [(whole, x * x.H / x.shape[1]) for x, whole in pairs if x in held]
+        return [(whole, x * x.H / whole.samples) for x, whole in pairs if x in held]
 
     @property
     def tied(self) -> list[str]:

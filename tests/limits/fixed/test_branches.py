@@ -99,7 +99,7 @@ def test_the_radius_of_the_true_solution_tends_to_one_in_a_bulk(monkeypatch, mat
 def test_a_pole_in_a_gap_is_not_taken_for_the_spectrum():
     wide, narrow = rm.Diagonal("A", [-3, 3], SIZE), rm.Diagonal("B", [-0.5, 0.5], SIZE)
     matrix = U * wide * U.T + narrow
-    with pytest.raises(rm.SymrmError, match="pole that the equations|could not be solved"):
+    with pytest.raises(rm.SymrmError, match=r"pole that the equations|could not be solved"):
         numbers((matrix - 1e-9).inv())
     with pytest.raises(rm.NoMomentsError, match=r"spectrum of [^,]*\. Add a ridge"):
         numbers((matrix - 3.1).inv())

@@ -353,3 +353,12 @@ def test_subs_keeps_the_unknowns_but_not_past_a_pole():
 
 def test_a_ridge_that_is_a_number_needs_no_search_for_regions():
     assert rm.fixed_point_system((X * Y * X + Y * W * Y + A + 3).inv()).definitions
+
+
+def test_the_samples_of_a_wishart_matrix_need_not_be_a_whole_number():
+    def printed(size):
+        S = rm.Diagonal("S", np.linspace(1, 2, 50), size)
+        C = S.sqrt() * rm.Wishart("V", 3, size) * S.sqrt() + rm.Wishart("W", 2, size)
+        return str(rm.trace(ridge * S * (C + ridge).inv()))
+
+    assert printed(1000) == printed(300)
