@@ -284,6 +284,42 @@ def test_atoms_however_light(matrix, atoms):
     assert rm.brown_measure(matrix).atoms() == atoms
 
 
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        np.eye(SIZE, k=1) + 1e-20 * SMALL * rm.Haar("U", SIZE) * SMALL,
+        STEPS + rm.Diagonal("F", lambda x: x**20) * G * H,
+        R + 1e-6 * profiled([[0, 1], [1, 0]]),
+    ],
+    ids=["shift", "fading", "bipartite"],
+)
+def test_weak_noise_feigns_no_atom(matrix):
+    with pytest.raises(rm.AccuracyError, match="hardly moves"):
+        rm.brown_measure(matrix).atoms()
+
+
+def test_atoms_beside_weak_noise_and_large_entries():
+    half = sympy.S.Half
+    assert rm.brown_measure(STEPS + MASK * G * H / 10**6).atoms() == {2: THOUSANDTH}
+    assert rm.brown_measure(rm.Fixed("T", [[1, 1e12], [0, 2]])).atoms() == {1: half, 2: half}
+    assert rm.brown_measure(rm.Fixed("T", [[0, 2**40], [2**-40, 0]])).atoms() == {-1: half, 1: half}
+
+
+def test_an_irrational_mass_is_a_float():
+    mask = rm.Diagonal("D", [0, 1], weights=[1, sqrt(2)])
+    for noise in G, G * H, I:
+        mass = rm.brown_measure(R + mask * noise).atoms()[1]
+        assert mass.is_Float
+        assert float(mass) == pytest.approx(2**0.5 - 1, abs=1e-12)
+
+
+def test_a_support_that_narrows_to_a_tip():
+    # The mean of x²/|x + z|² is infinite all along (−1, 0), so the support reaches 0.
+    abundances = rm.Diagonal("F", lambda x: x)
+    for noise in G / 2, G / 5:
+        assert rm.brown_measure(-abundances * (1 + noise)).rightmost() == pytest.approx(0, abs=1e-9)
+
+
 def test_silent_rows_beside_a_haar_matrix():
     # The other half is a truncated unitary matrix, whose disc of radius r has r²/(1 − r²) of it.
     mask = rm.Diagonal("D", [1, 0], rm.n)
@@ -411,7 +447,7 @@ def test_few_active_rows():
     # They form an elliptic matrix of 1/20 of the size.
     mu = rm.brown_measure(rm.Diagonal("D", [1, 0], weights=[1, 19]) * (G + G.T / 2))
     assert mu.pdf(0.01) == pytest.approx(rm.brown_measure(G + G.T / 2).pdf(0), rel=1e-8)
-    with pytest.raises(rm.AccuracyError, match="very weak noise"):
+    with pytest.raises(rm.AccuracyError, match="hardly moves"):
         rm.brown_measure(R + MASK * G * H / 10**9).atoms()
 
 

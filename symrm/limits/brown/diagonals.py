@@ -14,7 +14,7 @@ from symrm.exact.symbols import n
 from symrm.laws import Discrete, Law
 from symrm.laws.distributions.from_scipy import from_scipy
 from symrm.laws.value import VARIABLE
-from symrm.limits.brown.solved.models import as_share
+from symrm.limits.brown.solved.models import as_mass, as_share
 from symrm.limits.fixed.model import is_random, with_letters
 from symrm.limits.planner import LAW, Planner
 from symrm.limits.rewriting import holds, on_scalars, replaced, split_constant, split_terms
@@ -32,12 +32,14 @@ from symrm.matrices.expression import (
 from symrm.matrices.fixed import Diagonal, Fixed, fixed_letters, midpoints
 from symrm.matrices.profiles.lines import ROW
 from symrm.matrices.profiles.profile import Surface
+from symrm.numerics.arrays import FloatArray
 from symrm.numerics.functions.reading import as_formula, is_black_box, real_values
 from symrm.numerics.functions.tracing import traced
 from symrm.numerics.panels import gauss_panels
 
 _NOT_NORMAL = 1e-13  # relative, above the diagonal of Schur's form
 _ORDERS = np.array([[1], [2]])  # of the moments by which two rules are compared
+_GRADING = 4.0 ** -np.arange(1, 13)  # of a panel; the last leaves a node 10⁻¹² from the end
 _PROBES = midpoints(16)  # at which a traced formula is compared with its callable
 _AGREEMENT = 1e-11  # relative, of the means of t and 1/t by two rules; a narrow ring loses digits
 
@@ -89,6 +91,12 @@ def _breaks(formula: Expr) -> list[Expr]:
     return list(map(Rational, [0, *sorted({c / a for a, _, c in lines if 0 < c / a < 1}), 1]))
 
 
+def _panel_ends(panels: int) -> FloatArray:
+    """They are even. Many of them also narrow towards 0 and 1, where a support may have a tip."""
+    near = _GRADING / panels if panels > len(_GRADING) else _GRADING[:0]
+    return np.concatenate([np.linspace(0, 1, panels + 1), near, 1 - near])
+
+
 def at_gauss_nodes(matrix: Matrix, panels: int, terms: int) -> Matrix | None:
     """Put in lists with weights for the diagonals on the sides where some is no list.
 
@@ -97,7 +105,7 @@ def at_gauss_nodes(matrix: Matrix, panels: int, terms: int) -> Matrix | None:
     diagonals = [x for x in fixed_letters(matrix) if isinstance(x, Diagonal)]
     images: dict[str, Matrix] = {}
     for size in {x.size for x in diagonals if not x.is_listed}:
-        own, breaks = [x for x in diagonals if x.size == size], [np.linspace(0, 1, panels + 1)]
+        own, breaks = [x for x in diagonals if x.size == size], [_panel_ends(panels)]
         for x in own:
             with suppress(InputError, UnsupportedError):
                 breaks.append(x.ends() if x.is_listed else np.array(_breaks(_formula(x)), float))
@@ -121,7 +129,7 @@ def smooth_pieces(matrix: Matrix) -> list[tuple[Expr, Law, Expr]] | None:
         own = whole.branch(middle := as_share((low + high) / 2), middle)
         moved = own.xreplace({ROW: low + (high - low) * VARIABLE})
         image = (_position(), moved) if own.has(ROW) else (Discrete([0]), own + VARIABLE)
-        pieces.append((Rational(high - low), *image))
+        pieces.append((as_mass(high - low), *image))
     return pieces
 
 

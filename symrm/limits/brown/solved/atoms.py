@@ -26,7 +26,7 @@ from symrm.exact.size_limits import Limit
 from symrm.laws.value import VARIABLE
 from symrm.limits.brown.invariance import is_elliptic
 from symrm.limits.brown.solved.kernels import shared_masses
-from symrm.limits.brown.solved.models import Models
+from symrm.limits.brown.solved.models import Models, as_mass
 from symrm.limits.existence import kernel_mass
 from symrm.limits.planner import Planner
 from symrm.limits.rewriting import free_terms, rewritten
@@ -52,7 +52,7 @@ def atoms_of(matrix: Matrix, planner: Planner) -> dict[Expr, Expr]:
             if not any(x.has(ComputedReal) for x in masses.values()):
                 return {x: mass for x, mass in masses.items() if mass != 0}
     found = shared_masses(Models(pencil)).items()
-    return {min(candidates, key=lambda x: abs(complex(x) - z)): sympy.Rational(m) for z, m in found}
+    return {min(candidates, key=lambda x: abs(complex(x) - z)): as_mass(m) for z, m in found}
 
 
 def _whole_kernel(matrix: Matrix, planner: Planner) -> Expr:

@@ -35,6 +35,7 @@ _PANELS = 512, 2048  # of finer quadratures; the support must be about as wide a
 _PROBES = np.linspace(0.13, 0.89, 6)  # positions at which two of them are compared
 _SINGULAR = 1e-11  # a relative singular value that only a kernel explains
 _NODES = 8  # a step has more in a quadrature
+_SEEDS = 40  # so many values of a function across their range guide the outline
 _NO_WIDTH = 1e-9  # relative; a support that is thinner is left to the doubled pencil
 _AROUND = np.exp(2j * np.pi * (np.arange(8) + 0.3) / 8)
 
@@ -223,6 +224,10 @@ class FromSingularValues(WithFixed):
         centre, radius = own.hole
         return [*super().boundary(), self._image(centre + radius * np.exp(1j * (TURN % TURN[-1])))]
 
+    def _tips(self) -> ComplexArray:
+        """Where L·R fades, the support narrows to the eigenvalues of M."""
+        return self._image(self._outlined.eigenvalues) if self._solvers[1:] else super()._tips()
+
     def _image(self, z: ComplexArray) -> ComplexArray:
         own = self._own_solvers[0]
         return super()._image(own.image(z) if isinstance(own, Elliptic) else z)
@@ -238,6 +243,11 @@ class FromSingularValues(WithFixed):
             values = values[is_off | own.locate(values + step).inside]
         if not self.is_bounded:
             return self._sample
+        if (
+            self._solvers[1:] and len(values) > _SEEDS
+        ):  # the nodes of a quadrature lie along a few curves
+            step = np.abs(values - values[0]).max() / _SEEDS
+            values = values[np.unique(np.round(values / step), return_index=True)[1]]
         extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]
         return np.append(values, extremes + own.radius * _AROUND)
 

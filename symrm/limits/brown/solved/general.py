@@ -32,6 +32,8 @@ _OFF_CURVE = 1e-6  # relative; a support that is thinner counts as a curve
 # Points of a grid in each direction: for a boundary, for one whose points are dear, and for less.
 _SIDE, _DEAR_SIDE, _ROUGH_SIDE = 41, 23, 13
 _WIDENINGS = 40  # a window is doubled so often at most, until it holds all the mass
+_ROUNDED = 1e-12  # masses in floats that lack so much of 1 are all there is
+_BEYOND = 1e-6  # relative; two quadratures agree on an extreme point to half of this
 _MISSING = 0.02  # the mass that the polygons of a boundary may lack, or have in excess
 
 
@@ -83,12 +85,14 @@ class Solved(Searched):
             is_off = np.abs(rough.transform - solution.transform) > ACCURACY / self.scale
             is_off |= np.abs(rough.density - solution.density) > ACCURACY * solution.density
             if (is_off := is_off & is_accurate(rough) & is_accurate(solution)).any():
-                where = solution.z[is_off][0] + complex(self.centre)
-                raise AccuracyError(
-                    f"A function along a diagonal, or a profile, varies too quickly for the Brown "
-                    f"measure of {self.matrix} at {where:.6g}. Give an array of its values."
-                )
+                raise self._too_quick(solution.z[is_off][0] + complex(self.centre))
         return solution
+
+    def _too_quick(self, where: complex) -> AccuracyError:
+        return AccuracyError(
+            f"A function along a diagonal, or a profile, varies too quickly for the Brown "
+            f"measure of {self.matrix} at {where:.6g}. Give an array of its values."
+        )
 
     def _solve(self, z: ComplexArray) -> PlaneSolution:
         return self.confirmed(self.solver.solve(z - complex(self.centre)))
@@ -108,7 +112,8 @@ class Solved(Searched):
 
     @property
     def spread_mass(self) -> float:
-        return float(1 - sum(self._atoms.values(), sympy.S.Zero))
+        rest = 1 - sum(self._atoms.values(), sympy.S.Zero)
+        return 0.0 if rest.is_Float and abs(rest) < _ROUNDED else float(rest)
 
     @cached_property
     def _draws(self) -> np.ndarray:
@@ -304,13 +309,28 @@ class Solved(Searched):
         return [self._image(curve) for curve in self._curves]
 
     def highest(self, height: Height) -> complex:
-        points = self.atom_arrays()[0]
+        points = np.append(self.atom_arrays()[0], self._tips())
         if curves := self._curves:
             near = self._survey.solution[self._survey.solution.outside]
             view, has_curves = View(height, self._image), not self.has_density
             top = highest(self._outlined, curves, view, near, has_curves=has_curves)
             points = np.append(points, self._image(np.array([top])))
-        return complex(points[height(points).argmax()])
+        best = complex(points[height(points).argmax()])
+        if self.spread_mass and self._solvers[1:]:
+            self._confirm_extreme(best, View(height).upwards(best, _BEYOND * self.scale))
+        return best
+
+    def _tips(self) -> ComplexArray:
+        """Return points of the support at which it may be too thin for an outline."""
+        return np.zeros(0, complex)
+
+    def _confirm_extreme(self, z: complex, up: complex) -> None:
+        """Both quadratures must leave a point just beyond z outside, by a like margin."""
+        beyond = np.array([z - complex(self.centre) + _BEYOND * self.scale * up])
+        fine, coarse = (solver.locate(beyond) for solver in self._solvers)
+        is_like = fine.outside & (np.abs(coarse.margin - fine.margin) < fine.margin / 2)
+        if (fine.found & coarse.found & ~is_like).any():
+            raise self._too_quick(z)
 
     def typical_points(self) -> ComplexArray:
         return self._sample + complex(self.centre)

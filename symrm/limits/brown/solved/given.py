@@ -1,7 +1,7 @@
 """Brown measures with given matrices or variance profiles. `rest` is then as it was written."""
 
 from abc import abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -29,7 +29,7 @@ from symrm.limits.brown.invariance import has_free_normal_term, has_smoothing_te
 from symrm.limits.brown.solved.density import ACCURACY
 from symrm.limits.brown.solved.general import Solved
 from symrm.limits.brown.solved.kernels import SAME, shared_eigenvalues, shared_masses
-from symrm.limits.brown.solved.models import NUDGE, Models, as_share
+from symrm.limits.brown.solved.models import NUDGE, Models, as_mass, as_share
 from symrm.limits.brown.solved.pencil import has_tail, samples
 from symrm.limits.fixed.exact import is_exact, joint_spectrum
 from symrm.limits.fixed.parts import limits_with_fixed
@@ -66,13 +66,13 @@ class WithGiven(Solved):
 
     def _find_atoms(self) -> dict[Expr, Expr]:
         """Most lie at the values that are left when the random matrices are 0."""
-        found, atoms = self._float_atoms(), Counter[Expr]()
+        found, atoms = self._float_atoms(), defaultdict[Expr, Fraction](Fraction)
         names = {complex(x): x for x in _values_without_noise(self._rest)} if found else {}
         error = SAME / 100 * max(map(abs, [0, *found, *names]))
         for z, mass in sorted(found.items(), key=lambda atom: (atom[0].real, atom[0].imag)):
             known = [name for value, name in names.items() if abs(value - z) <= error]
-            atoms[known[0] if known else _simplest(z, error)] += sympy.Rational(mass)
-        return dict(atoms)
+            atoms[known[0] if known else _simplest(z, error)] += mass
+        return {point: as_mass(mass) for point, mass in atoms.items()}
 
     @cached_property
     def is_bounded(self) -> bool:

@@ -36,6 +36,7 @@ LONG_DIAGONAL = (
 )
 _IN_FLOATS = "Floats do not tell the atoms of this Brown measure"
 _ADVICE = "Sample it with `eigenvalues`."
+_WEAK_NOISE = f"{_IN_FLOATS} from eigenvalues that its noise hardly moves. {_ADVICE}"
 
 
 def shared_masses(models: Models) -> dict[complex, Fraction]:
@@ -71,11 +72,12 @@ def _masses(models: Models, corners: dict[_Corner, Fraction]) -> dict[complex, F
     most = max(_MOST_ROWS / max(models.pencil.size, 2), 2 * max(corner[-1] for corner in corners))
 
     @cache
-    def counts(*terms: _Corner) -> Counter[complex]:
+    def counts(*terms: _Corner, amplified: bool = False) -> Counter[complex]:
         rows = dict(zip(places, _sum(*terms), strict=True))
         if rows[places[-1]] > most:
             raise AccuracyError(f"{_IN_FLOATS}, which would take too large a model. {_ADVICE}")
-        return shared_eigenvalues(models.draw(rows, rng), models.draw(rows, rng), points)
+        first, second = (models.draw(rows, rng, amplified=amplified) for _ in range(2))
+        return shared_eigenvalues(first, second, [] if amplified else points)
 
     def is_linear(*terms: _Corner) -> bool:
         return counts(*terms) == sum(map(counts, terms), Counter())
@@ -91,6 +93,9 @@ def _masses(models: Models, corners: dict[_Corner, Fraction]) -> dict[complex, F
             corners = {x: t for x, t in corners.items() if t}
         else:
             corners = {_sum(x, x): t / 2 for x, t in corners.items()}
+    # Noise that is lost in rounding feigns atoms, which go when it is amplified.
+    if seen and sum(counts(x, amplified=True).total() for x in corners) < seen.total():
+        raise AccuracyError(_WEAK_NOISE)
     total = sum(map(as_share, models.pencil.sizes[: models.pencil.outputs]))
     return {z: sum(t * counts(x)[z] for x, t in corners.items()) / Fraction(total) for z in seen}
 
@@ -99,12 +104,16 @@ def _sum(*corners: _Corner) -> _Corner:
     return tuple(map(sum, zip(*corners, strict=True)))
 
 
-def _eigenvalues(matrix: ComplexArray) -> ComplexArray:
-    """Split a block triangular form first, since rounding would spread its Jordan blocks."""
+def _diagonal_blocks(matrix: ComplexArray) -> list[ComplexArray]:
+    """Return those of a block triangular form. Rounding would spread its Jordan blocks."""
     from scipy.sparse.csgraph import connected_components
 
     count, labels = connected_components(matrix != 0, connection="strong")
-    blocks = (matrix[np.ix_(labels == k, labels == k)] for k in range(count))
+    return [matrix[np.ix_(labels == k, labels == k)] for k in range(count)]
+
+
+def _eigenvalues(matrix: ComplexArray) -> ComplexArray:
+    blocks = _diagonal_blocks(matrix)
     return np.concatenate([np.zeros(0, complex), *map(np.linalg.eigvals, blocks)])
 
 
@@ -115,8 +124,12 @@ def shared_eigenvalues(
 
     Rounding spreads a multiple eigenvalue z, but the polynomial of the cluster stays near (x − z)ᵏ.
     """
+    from scipy.linalg import matrix_balance
+
     size, found = len(first), Counter[complex]()
-    scale = float(np.linalg.norm(first) / max(size, 1) ** 0.5) or 1.0
+    # Entries that balancing takes away, however large, move no eigenvalue.
+    norms = [np.linalg.norm(matrix_balance(x)[0]) for x in _diagonal_blocks(first)]
+    scale = float(np.linalg.norm(norms) / max(size, 1) ** 0.5) or 1.0
     # A few roundings more show which digits are sure.
     jitter = 1 + 4 * ROUNDING * np.exp(1j * np.arange(size**2) ** 2.0).reshape(size, size)
     own, other, again = (_eigenvalues(x) / scale for x in (first, second * jitter, first * jitter))
@@ -130,7 +143,7 @@ def shared_eigenvalues(
                 continue
             radius = np.abs(np.append(mine, theirs) - mine.mean()).max()
             if radius > SAME + _UNEXPLAINED * doubts[labels[0] == k].max():
-                raise AccuracyError(f"{_IN_FLOATS} from very weak noise. {_ADVICE}")
+                raise AccuracyError(_WEAK_NOISE)
             found[_among(points, mine.mean(), scale)] += len(mine)
             shared.append(k)
         keeps = [~np.isin(x, shared) for x in labels]

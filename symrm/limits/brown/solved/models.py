@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from typing import cast
 
 import numpy as np
-from sympy import Expr
+from sympy import Expr, Float, Rational
 
 from symrm.dyson.factors.factor import FreeFactor, Generator
 from symrm.dyson.factors.fixed import FixedFactor
@@ -33,10 +33,16 @@ _OFF_MIDDLE = 0.382  # where a function is read in each row; at a middle it may 
 NUDGE = 1e-9  # across a line of a profile
 _SINGULAR = 1e-12  # relative, of a singular value that only a kernel explains
 _ZERO = 1e-14  # relative, of an entry that only rounding has made
+_WEAK, _RAISED = 1e-4, 0.05  # an amplified model takes this power of relative sizes below that one
 
 
 def as_share(value: float | Expr) -> Fraction:
     return Fraction(float(value)).limit_denominator(_DENOMINATOR)
+
+
+def as_mass(share: Fraction | Rational) -> Expr:
+    """A fraction with a long denominator may only be near the true share, so it is a float."""
+    return Rational(share) if share.denominator <= _DENOMINATOR // 100 else Float(float(share))
 
 
 @dataclass
@@ -117,9 +123,8 @@ class Models:
         basis, last = _unitary(len(values), len(values), rng), values[-1:]
         return np.asarray(basis * (values - last) @ basis.conj().T + last * np.eye(len(values)))
 
-    def draw(self, rows: Rows, rng: np.random.Generator) -> ComplexArray:
-        """Return the Schur complement of the pencil. Raise `LinAlgError` if there is none."""
-        pencil, factors = self.pencil, (x for x in self.cuts if isinstance(x, InvariantFactor))
+    def _generators(self, rows: Rows, rng: np.random.Generator) -> dict[Generator, np.ndarray]:
+        factors = (x for x in self.cuts if isinstance(x, InvariantFactor))
         invariant = {x: self._invariant(x, rows, rng) for x in factors}
 
         def value(x: Generator) -> np.ndarray:
@@ -135,27 +140,52 @@ class Models:
             pattern = self._pattern(x, rows) if x in self.variances else 1
             return _unitary(height, width, rng) * pattern
 
+        return {x: value(x) for x in self.pencil.coefficients}
+
+    def draw(self, rows: Rows, rng: np.random.Generator, *, amplified: bool) -> ComplexArray:
+        """Return the Schur complement of the pencil. Raise `LinAlgError` if there is none.
+
+        If it is `amplified`, its weak terms and the weak values of its diagonals are made strong.
+        """
+        pencil, values = self.pencil, self._generators(rows, rng)
+        if amplified:
+            values |= {x: a * _gains(np.abs(a)) for x, a in values.items() if _is_diagonal(a)}
         ends = [0, *accumulate(rows[_length(size)] for size in pencil.sizes)]
         blocks, whole = [slice(*x) for x in pairwise(ends)], np.zeros((ends[-1],) * 2, complex)
         for (i, j), entry in pencil.constant.items():
             np.fill_diagonal(whole[blocks[i], blocks[j]], complex(entry))
-        for x, entries in pencil.coefficients.items():
-            array = value(x)
-            for (i, j), entry in entries.items():
-                whole[blocks[i], blocks[j]] += complex(entry) * array
-        k = ends[pencil.outputs]
+        terms = [
+            ((blocks[i], blocks[j]), complex(entry) * values[x])
+            for x, entries in pencil.coefficients.items()
+            for (i, j), entry in entries.items()
+        ]
+        gains = _gains(np.array([_largest(whole), *(_largest(term) for _, term in terms)]))[1:]
+        for (place, term), gain in zip(terms, gains, strict=True):
+            whole[place] += gain * term if amplified else term
+        return self._complement(whole, ends[pencil.outputs])
+
+    def _complement(self, whole: ComplexArray, k: int) -> ComplexArray:
         inverse = np.linalg.inv(inner := whole[k:, k:])
-        if _largest(inverse) * _largest(inner) * _SINGULAR > 1 and not pencil.is_polynomial:
+        if _largest(inverse) * _largest(inner) * _SINGULAR > 1 and not self.pencil.is_polynomial:
             raise np.linalg.LinAlgError
-        matrix = whole[:k, :k] - whole[:k, k:] @ (inverse @ whole[k:, :k])
-        terms = np.abs(whole[:k, :k]) + np.abs(whole[:k, k:]) @ np.abs(inverse) @ np.abs(
-            whole[k:, :k]
-        )
+        corner, right, below = whole[:k, :k], whole[:k, k:], whole[k:, :k]
+        matrix = corner - right @ (inverse @ below)
+        terms = np.abs(corner) + np.abs(right) @ np.abs(inverse) @ np.abs(below)
         return np.where(np.abs(matrix) > _ZERO * _largest(terms), matrix, 0)
 
 
 def _largest(array: np.ndarray) -> float:
     return float(np.abs(array).max(initial=0))
+
+
+def _is_diagonal(array: np.ndarray) -> bool:
+    return np.count_nonzero(array) == np.count_nonzero(array.diagonal())
+
+
+def _gains(sizes: FloatArray) -> FloatArray:
+    """Return factors that bring weak sizes near the largest, and keep different ones apart."""
+    shares = sizes / (_largest(sizes) or 1)
+    return np.where((shares > 0) & (shares < _WEAK), shares, 1) ** (_RAISED - 1)
 
 
 def _length(side: Expr | FreeFactor) -> Fraction:
