@@ -313,6 +313,15 @@ def test_an_irrational_mass_is_a_float():
         assert float(mass) == pytest.approx(2**0.5 - 1, abs=1e-12)
 
 
+def test_the_ring_of_two_gains_in_symbols():
+    a, b = sympy.symbols("a b", positive=True)
+    mu = rm.brown_measure(rm.Haar("U") * rm.Diagonal("T", [a, b], rm.n))
+    assert mu.radial_cdf(a).subs(b, a) == 1
+    inner, outer = mu.radii
+    assert sympy.simplify(2 / inner**2 - a**-2 - b**-2) == 0
+    assert sympy.simplify(2 * outer**2 - a**2 - b**2) == 0
+
+
 def test_a_support_that_narrows_to_a_tip():
     # The mean of x²/|x + z|² is infinite all along (−1, 0), so the support reaches 0.
     abundances = rm.Diagonal("F", lambda x: x)

@@ -60,9 +60,10 @@ class Radial(BrownMeasure):
         law = self.squares
         if self._outer.is_Float:
             return sympy.Float(self._ends[0]) or sympy.S.Zero, self._outer
-        if law.mass_at_zero() == 0 and (not law.free_symbols or law.support()[0][0] != 0):
+        reaches_zero = law.free_symbols and any(low == 0 for low, _ in law.support())
+        if law.mass_at_zero() == 0 and not reaches_zero:
             return _short(1 / sympy.sqrt(_mean(law.pushforward(lambda t: 1 / t)))), self._outer
-        if law.free_symbols and law.support()[0][0] != 0 and not law.mass_at_zero().is_positive:
+        if law.free_symbols and not reaches_zero and not law.mass_at_zero().is_positive:
             require_numeric(law.free_symbols, "The inner radius")
         return sympy.S.Zero, self._outer
 
@@ -201,7 +202,7 @@ class Radial(BrownMeasure):
         if self._centre != 0:
             raise self.no_formula("radial distribution")
         (inner, outer), atom = self.radii, self.squares.mass_at_zero()
-        hole = [(atom, r <= inner)] * (inner != 0)
+        hole = [(atom, r < inner)] * (inner != 0)
         return sympy.Piecewise((0, r < 0), *hole, (self._formula(r), r < outer), (1, True))
 
     def density_formula(self, z: Expr) -> Expr:
