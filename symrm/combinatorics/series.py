@@ -14,6 +14,9 @@ from flint import fmpq, fmpq_poly, fmpq_series, fmpz, fmpz_poly
 from symrm.exact.state import series_terms
 
 _LONG = 300  # the terms from which one call to FLINT can take seconds
+_LONG_BITS = (
+    10**5
+)  # of a whole series; past that, Lagrange's formula is twice as quick as reverting
 _LAST_TERMS, _SLACK = 4, 1.2  # show the step, whose last power may be so much longer than needed
 _PIECE = 100  # the terms that share a denominator
 
@@ -27,7 +30,7 @@ def to_moments(cumulants: Sequence[fmpq], kind: str) -> list[fmpq]:
             return list(map(mul, _coefficients(series.exp(), 1, order), factorials))
         if kind == "boolean":  # M = 1/(1 − K)
             return _coefficients(1 / (1 - fmpq_series([0, *cumulants])), 1, order)
-        if kind == "free" and order >= _LONG:  # Lagrange: m_j = [z^j] (1 + K)^(j+1)/(j + 1)
+        if kind == "free" and _is_long(cumulants):  # Lagrange: m_j = [z^j] (1 + K)^(j+1)/(j + 1)
             found = _power_coefficients(fmpq_poly([1, *cumulants]), order + 1, -1)
             return [value / k for k, value in enumerate(found[1:], 2)]
         if kind == "free":  # zM is the inverse function of z/(1 + K)
@@ -45,7 +48,7 @@ def to_cumulants(moments: Sequence[fmpq], kind: str) -> list[fmpq]:
             return list(map(mul, _coefficients(series.log(), 1, order), factorials))
         if kind == "boolean":
             return _coefficients(-1 / fmpq_series([1, *moments]), 1, order)
-        if kind == "free" and order >= _LONG:  # Lagrange: κ_j = [z^j] M^(1−j)/(1 − j)
+        if kind == "free" and _is_long(moments):  # Lagrange: κ_j = [z^j] M^(1−j)/(1 − j)
             found = _power_coefficients(_polynomial(1 / fmpq_series([1, *moments])), order - 1, 1)
             return [moments[0], *(value / -k for k, value in enumerate(found, 1))]
         if kind == "free":
@@ -64,6 +67,12 @@ def denominator_step(values: Sequence[fmpq]) -> fmpz:
     step = reduce(fmpz.lcm, (b // b.gcd(a) for a, b in pairwise(bottoms)), fmpz(1))
     length = len(values) * (step.bit_length() - 1)
     return step if values and length < _SLACK * bottoms[-1].bit_length() else fmpz(1)
+
+
+def _is_long(values: Sequence[fmpq]) -> bool:
+    return (
+        len(values) >= _LONG or len(values) * fmpq_poly(values).numer().height_bits() > _LONG_BITS
+    )
 
 
 def _factorials(order: int) -> list[fmpz]:
