@@ -176,17 +176,22 @@ def _in_product(factors: list[Matrix]) -> list[Matrix]:
     return factors
 
 
+def letter_count(matrix: Matrix) -> int:
+    """Count the letters and constants, with powers written out. No part has a higher degree."""
+
+    def letters(node: Matrix, counts: list[int]) -> int:
+        return (sum(counts) or 1) * (node.exponent if isinstance(node, Power) else 1)
+
+    return fold(matrix, letters)
+
+
 def high_degrees(matrix: Matrix, least: int) -> dict[Matrix, int]:
     """Return the largest parts that are rational functions of a high degree, such as (1 − η·C)ᵏ.
 
     Their argument has a real spectrum. A plain power of it is none.
     """
-
-    def letters(node: Matrix, counts: list[int]) -> int:
-        return (sum(counts) or 1) * (node.exponent if isinstance(node, Power) else 1)
-
     found: dict[Matrix, int] = {}
-    pending = [matrix] if fold(matrix, letters) >= least else []
+    pending = [matrix] if letter_count(matrix) >= least else []
     for node in pending:
         base, formula = in_one_argument(node)
         if (

@@ -16,6 +16,7 @@ from symrm.limits.functions.forms import (
     high_degrees,
     is_function,
     is_nested,
+    letter_count,
     words,
 )
 from symrm.limits.functions.spectra import is_bounded
@@ -249,7 +250,8 @@ def _high_powers(matrix: Matrix) -> frozenset[Matrix]:
     """Return the powers that count as functions. A moment, which is one power, has a series."""
     rest = split_coefficient(matrix)[1]
     is_moment = isinstance(rest, Power) and rest.exponent <= _HIGHEST_MOMENT
-    if is_moment and not holds(matrix, Inverse) and not functions_in(matrix):
+    is_easy = letter_count(matrix) < _HIGH_DEGREE or (is_moment and not holds(matrix, Inverse))
+    if is_easy and not functions_in(matrix):
         return frozenset()
     powers = {x: k for x, k in high_degrees(matrix, _HIGH_POWER).items() if _is_bounded(x)}
     degree = sum(powers.get(x, 0) for node in walk(matrix) for x in node.children)
