@@ -25,7 +25,7 @@ ORDER = Limit("cumulant_order", 2_000, "order of moments or cumulants")
 BITS = Limit("cumulant_bits", 10**8, "number of bits in a series of moments or cumulants")
 PRODUCTS = Limit(
     "formula_products",
-    3 * 10**7,
+    10**8,
     "number of products of terms in formulas with roots and denominators",
 )
 _PRODUCTS_ADVICE = "Use a lower order, or give the symbols values first."

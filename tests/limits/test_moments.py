@@ -39,7 +39,7 @@ def test_long_formulas_with_roots_are_refused_early():
     ratio = sympy.Symbol("gamma", positive=True)
     law = rm.law((rm.Wishart("W", ratio) + 1).inv() + rm.Wigner("X"))
     with pytest.raises(rm.SizeLimitError, match="products of terms"):
-        law.moments(36)
+        law.moments(50)
 
 
 def test_moments_of_many_fractions_are_exact():
