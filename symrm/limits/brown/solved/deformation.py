@@ -150,10 +150,15 @@ def _by_singular_values(
     return None
 
 
+def _has_steps(own: Deformed) -> bool:
+    """Tell whether M takes few values at the nodes of a quadrature."""
+    return len(np.unique(own.eigenvalues)) * _NODES <= len(own.eigenvalues)
+
+
 def _agreeing(fine: Deformed | Elliptic, coarse: Deformed | Elliptic) -> BoolArray:
     """Compare two quadratures at some eigenvalues of M. Weak noise leaves a thin support there."""
-    if len(np.unique((own := fine.circular).eigenvalues)) * _NODES <= len(own.eigenvalues):
-        return np.ones(1, bool)  # M has steps
+    if _has_steps(own := fine.circular):
+        return np.ones(1, bool)
     shares = np.cumsum(own.weights * ~own.is_silent)
     z = own.eigenvalues[shares.searchsorted(_PROBES * shares[-1])] + _BESIDE * own.radius * 1j
     first, second = fine.solve(z).transform, coarse.solve(z).transform
@@ -243,10 +248,8 @@ class FromSingularValues(WithFixed):
             values = values[is_off | own.locate(values + step).inside]
         if not self.is_bounded:
             return self._sample
-        if (
-            self._solvers[1:] and len(values) > _SEEDS
-        ):  # the nodes of a quadrature lie along a few curves
-            step = np.abs(values - values[0]).max() / _SEEDS
+        if self._solvers[1:] and not _has_steps(own):  # the nodes lie along a few curves
+            step = np.abs(values - values[0]).max() / _SEEDS or 1
             values = values[np.unique(np.round(values / step), return_index=True)[1]]
         extremes = values[(values * _AROUND[:, None].conj()).real.argmax(axis=1)]
         return np.append(values, extremes + own.radius * _AROUND)
