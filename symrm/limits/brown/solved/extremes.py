@@ -88,6 +88,7 @@ def highest(
 def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -> complex:
     """Cast a fan of parallel rays down at the highest point so far, and zoom in on the best hit."""
     top, width, reach, level = peak.z, peak.step, peak.step, _LEVEL * peak.step
+    record = -np.inf  # a fan moves on only while it rises; its outer rays may just be more exact
     for _ in range(_MOST_FANS):
         up = view.upwards(top, peak.step / _RAYS)
         targets = top + 1j * up * width * np.arange(-_RAYS, _RAYS + 1) / _RAYS
@@ -101,7 +102,8 @@ def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -
         # On a level rim, as on a circle, another ray beats the middle one only by its rounding.
         best = _RAYS if heights[_RAYS] >= heights.max() - level / _RAYS else int(heights.argmax())
         top = top if np.isnan(hits[best]) else complex(hits[best])
-        if best in (0, 2 * _RAYS) and heights[best] > heights[_RAYS] + level:
+        if best in (0, 2 * _RAYS) and heights[best] > max(heights[_RAYS], record) + level:
+            record = heights[best]
             continue  # the summit may lie beside the fan
         is_level = heights[max(best - 1, 0) : best + 2].min() > heights[best] - level
         is_level &= width < peak.step / _RAYS  # longer rays do not end within rounding
