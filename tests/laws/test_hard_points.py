@@ -8,6 +8,8 @@ from scipy import stats
 
 import symrm as rm
 from symrm.exact.budgets import Budget
+from symrm.limits.laws.expression_law import ExpressionLaw
+from symrm.limits.table import PLANNER
 from symrm.spectra import pointwise
 
 X, Y = rm.Wigner("X"), rm.Wigner("Y")
@@ -122,3 +124,29 @@ def test_quantiles_where_a_segment_ends_with_hardly_any_mass():
     assert_allclose(exponential.ppf(levels), stats.expon.ppf(levels), rtol=1e-9)
     assert_allclose(exponential.isf(levels), stats.expon.isf(levels), rtol=1e-9)
     assert exponential.median() == pytest.approx(np.log(2), rel=1e-12)
+
+
+def _edges(spectrum):
+    return [end.point.rough for each in spectrum.stretches() for end in (each.left, each.right)]
+
+
+def test_narrow_bulks_beside_an_atom_do_not_count_as_part_of_it():
+    wide = rm.Discrete(
+        [sympy.Rational(1504, 3), sympy.Rational(1508, 3)], [5 / sympy.S(6), 1 / sympy.S(6)]
+    )
+    law = rm.free_add(wide, rm.Discrete([0, 1, 3], [0.4, 0.3, 0.3]) * 3e-8)
+    assert_allclose(_edges(law._numerical()), np.array(law.support(), float).ravel(), rtol=1e-14)
+
+
+def test_a_soft_edge_near_an_atom_of_a_letter_is_not_moved_onto_it():
+    wide, narrow = rm.Discrete([500, 501]), rm.Discrete([0, 4e-6, 12e-6], [0.4, 0.3, 0.3])
+    pencil = ExpressionLaw(rm.Invariant("A", wide) + rm.Invariant("B", narrow), PLANNER).dyson
+    assert_allclose(_edges(pencil), _edges(rm.free_add(wide, narrow).spectrum), rtol=1e-14)
+
+
+def test_a_block_matrix_in_one_uniform_letter():
+    """Each eigenvalue t of the letter gives t times the golden ratio, and -t over it."""
+    B, golden = rm.Invariant("B", rm.from_scipy(stats.uniform())), (1 + 5**0.5) / 2
+    law = rm.law(rm.block([[0, B], [B, B]]))
+    assert_allclose(np.array(law.support(), float), [[-1 / golden, golden]], rtol=1e-14)
+    assert_allclose(law.ppf([0.1, 0.6]), [-0.8 / golden, 0.2 * golden], rtol=1e-10)

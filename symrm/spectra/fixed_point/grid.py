@@ -230,8 +230,14 @@ def _stride_over(omega: ComplexArray, gaps: FloatArray, blur: float) -> BoolArra
 
 def changes_rank(interval: Interval) -> bool:
     """Tell whether a second bulk begins or ends beneath the one that covers the interval."""
-    before, after = interval.left.ranks, interval.right.ranks
-    return bool(before.size and np.abs(np.log(before / after)).max() > _RANK_JUMP)
+    if not interval.left.ranks.size:
+        return False
+    for low, high in (interval.left, interval.right), (interval.right, interval.left):
+        risen = high.ranks[np.log(high.ranks / low.ranks) > _RANK_JUMP]
+        # Beside a logarithm of S, rounding alone can raise a rank so far.
+        if risen.size and risen.max() > min(high.error / high.value.imag, _DENSITY_ERROR):
+            return True
+    return False
 
 
 def _follows_secant(interval: Interval) -> bool:

@@ -44,6 +44,7 @@ _DRIFTS = 3  # of an exponent, that tell a logarithm
 _WHOLE = 1e-3  # an exponent this near a whole number has settled there
 _DRIFT_NOISE = 30  # the rounding in an exponent, over the relative error of S
 _FIRST_STEP = 0.6  # of the distance; one point alone gives a poor guess
+_SHORT_STEP = 0.85  # of the distance; a square root that looks so steep is within 1/12 of it
 _MOST_IN_DETAIL = 8  # unknowns; with more, a whole table in balls takes minutes
 _EXPONENT_NOISE = 0.2  # less than the difference between the exponents that commonly occur
 _BACK_OFF = np.array([300.0, 30.0])  # multiples of a distance at which floats have begun to fail
@@ -53,6 +54,7 @@ _CROWDED = 1e-11  # relative; detail so near a point goes on below the reach of 
 _POOR_CHART = 1e3  # times the error that the rounding of x alone would cause
 _SLOW_DRIFT = 0.6  # of an exponent, over that a decade before: a term d**(1/4) would fall faster
 _LOGARITHM_DEPTH = 1e-8  # relative; from this near, such a drift is taken for a logarithm's
+_SAME_MASS = 1e-7  # levels make the lightest atoms heavier, by less than this in all
 _SETTLED_MASS = 0.9  # beside any singularity weaker than a pole, a decade changes d²·S' by more
 
 #: Grid points on one side of the point, each closer to it than the one before.
@@ -94,6 +96,7 @@ class LocalAnalysis:
         ends = (end for part in grid.system.parts for end in part.ends)
         self._has_odd_ends = any(end.exponent != 0.5 for end in ends)  # which bring logarithms
         self._x = x = point.floats[0]
+        self._residue = 0.0  # the mass of an atom at the point, once balls have measured it
         self._is_crowded = interval.is_amid_detail and interval.width < _CROWDED * abs(x)
         left, right = [interval.left], [interval.right]
         self.singular = (self._examine if known is None else self._confirm)(left, right)
@@ -160,7 +163,22 @@ class LocalAnalysis:
 
     def _from_balls(self, left: Approach, right: Approach) -> SingularPoint:
         ends = self._end_in_balls(left, right[-1]), self._end_in_balls(right, left[-1])
+        if not any(ends) and left[-1].in_gap and right[-1].in_gap:
+            self._pass_narrow_bulks(left, right)
         return _singular_point(self._x, ends, left)
+
+    def _pass_narrow_bulks(self, left: Approach, right: Approach) -> None:
+        """Close in until only the point's own atom is left: from afar, bulks pass for it."""
+        x = self._x
+        while not abs(right[-1].level - left[-1].level - self._residue) < _SAME_MASS:
+            if self._is_regular(left, right):
+                return
+            side = max(left, right, key=lambda side: abs(side[-1].x - x))
+            if abs(side[-1].x - x) < max(
+                _NEAREST_INSISTED * abs(x), DEPTH * self._grid.system.scale
+            ):
+                raise unresolved(x)
+            side += self._grid.take(np.array([x + (side[-1].x - x) / 10]))
 
     def _is_steady(self, side: Approach) -> bool:
         """Tell whether the exponent settles. Finer detail makes it drift ever faster."""
@@ -322,11 +340,16 @@ class LocalAnalysis:
         if opposite.underflows and last.in_gap:
             return None
         if not last.in_gap and last.exponent(x) > STEEPEST_END:
-            return End(point, None)
+            # The density is as steep just inside a soft edge, and a short step would pass that.
+            closer = np.array([x + (last.x - x) * _SHORT_STEP])
+            (last,) = self._grid.take(closer, last.u[None])
+            if last.underflows or (not last.in_gap and last.exponent(x) > STEEPEST_END / 2):
+                return End(point, None)
+            side.append(last)
         distance = min(DEPTH * system.scale, _DEPTH_BELOW_GRID * abs(last.x - x))
         offset = math.copysign(distance, last.x - x)
         deep = solve_in_balls(system, point.plus(offset))
-        exponent = deep.growth * offset
+        exponent, self._residue = deep.growth * offset, deep.derivative.real * offset**2
         while abs(last.x - x) > max(100 * distance, _NEAREST_INSISTED * abs(x)):
             if last.in_gap == deep.in_gap and abs(last.exponent(x) - exponent) < _EXPONENT_NOISE:
                 break
