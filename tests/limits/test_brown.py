@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 from scipy.optimize import brentq, minimize_scalar
 from sympy import I, Rational, sqrt
 
@@ -231,3 +232,18 @@ def test_the_hole_of_a_haar_matrix_and_a_projection(measure):
     mu = measure(U + rm.Invariant("P", rm.Discrete([0, 1])))
     z = 0.5 + (0.75**0.5 - np.array([0.0455, 0.0458, 1e-3, -1e-3])) * np.exp(0.3j)
     assert (mu.pdf(z) > 0).tolist() == [False, False, False, True]
+
+
+def test_a_ring_whose_hole_closes_with_a_symbol():
+    deformed, two = rm.brown_measure(U + a * G), rm.brown_measure(U + a * V)
+    for value in (Rational(1, 2), Rational(3, 2)):
+        assert deformed.radii[0].subs(a, value) == sqrt(max(0, 1 - value**2))
+        assert two.radii[0].subs(a, value) == sqrt(abs(1 - value**2))
+    solved = from_pencil(U + G / 2).radial_cdf(1)
+    assert float(deformed.radial_cdf(r).subs({a: 0.5, r: 1})) == pytest.approx(solved, abs=1e-8)
+
+
+def test_abundances_down_to_zero_leave_a_community_marginally_stable():
+    """1 + G/2 has a positive real part, so nothing lies right of 0. L is not invertible."""
+    L = rm.Invariant("L", rm.from_scipy(stats.uniform()))
+    assert rm.brown_measure(-L * (1 + G / 2)).rightmost() == 0

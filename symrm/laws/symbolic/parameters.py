@@ -4,6 +4,7 @@ The equation gives the candidates. Which of them belong to the law can change on
 in the space of parameters, so one numeric example in each region decides.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations, pairwise
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from symrm.exact.roots import in_radicals, irreducible_roots, quadratic_roots, u
 from symrm.laws.base import LawBase
 from symrm.laws.symbolic.branching import branches_over
 from symrm.laws.symbolic.regions import (
+    AnyLaw,
     Values,
     examples,
     first_law_between,
@@ -202,15 +204,40 @@ def atoms_from_curve(law: LawBase) -> dict[Expr, Expr]:
                 m for p, m in example.exact_atoms.items() if _index_of(p, [position], values) == 0
             ]
             taken.append(_index_of(found[0], masses, values) if found else 0)
-        used = [masses[index] for index in sorted({index for index in taken if index is not None})]
-        for index, (values, _) in zip(taken, examples, strict=True):
-            largest = max(
-                used, key=lambda mass: sympy.re(mass.xreplace(values).evalf(50)), default=0
-            )
-            if index is None or largest != masses[index]:
-                raise UnsupportedError(_no_atoms_message(law))
-        atoms[position] = sympy.Max(*(mass.expand() for mass in used))
+        if (mass := _as_maximum(masses, taken, [values for values, _ in examples])) is None:
+            raise UnsupportedError(_no_atoms_message(law))
+        atoms[position] = mass if isinstance(mass, sympy.Max) else mass.expand()
     return atoms
+
+
+def harmonic_mean(law: AnyLaw, at_example: Callable[[AnyLaw], Expr]) -> Expr:
+    """Return 1/E[1/t] = 1/S(0) of a positive law, from 0 and the roots of its equation."""
+    curve, candidates = law.curve, [sympy.S.Zero]
+    for factor in factors_with(coefficients_in(curve.polynomial, 0)[0], 1):
+        candidates += [factored(1 / s) for s in closed_roots(factor, curve.ring, 1) or () if s != 0]
+    # The sheet on which S(0) lies can also change where an edge or an atom passes through 0.
+    at_zero = (coefficients_in(factor, 0)[0] for factor in edge_factors(curve))
+    walls = [*map(curve.ring.to_expr, at_zero), *(a - b for a, b in combinations(candidates, 2))]
+    regions = representatives(law, [*walls, *_walls(law, _branching_factors(law))])
+    taken = [_index_of(at_example(example), candidates, values) for values, example in regions]
+    if (largest := _as_maximum(candidates, taken, [values for values, _ in regions])) is None:
+        raise NoEquationError(
+            f"The mean of 1/t has no one closed form for all values of {_names(law)}. Give them "
+            f"values with subs()."
+        )
+    return largest
+
+
+def _as_maximum(
+    candidates: list[Expr], taken: list[int | None], regions: list[Values]
+) -> Expr | None:
+    """Return the Max of the candidates that are taken, if that is the one taken in each region."""
+    used = [candidates[index] for index in sorted({index for index in taken if index is not None})]
+    for index, values in zip(taken, regions, strict=True):
+        largest = max(used, key=lambda each: sympy.re(each.xreplace(values).evalf(50)), default=0)
+        if index is None or largest != candidates[index]:
+            return None
+    return sympy.Max(*(each.expand() for each in used)) if len(used) > 1 else used[0]
 
 
 def _names(law: LawBase) -> str:

@@ -16,6 +16,7 @@ from symrm.exact.formulas.formula import bare
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.laws import Law
+from symrm.laws.symbolic.parameters import harmonic_mean
 from symrm.limits.brown.measure import TURN, BrownMeasure
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.scalar_roots import newton_roots
@@ -60,12 +61,8 @@ class Radial(BrownMeasure):
         law = self.squares
         if self._outer.is_Float:
             return sympy.Float(self._ends[0]) or sympy.S.Zero, self._outer
-        reaches_zero = law.free_symbols and any(low == 0 for low, _ in law.support())
-        if law.mass_at_zero() == 0 and not reaches_zero:
-            return _short(1 / sympy.sqrt(_mean(law.pushforward(lambda t: 1 / t)))), self._outer
-        if law.free_symbols and not reaches_zero and not law.mass_at_zero().is_positive:
-            require_numeric(law.free_symbols, "The inner radius")
-        return sympy.S.Zero, self._outer
+        square = harmonic_mean(law, _inner_square) if law.free_symbols else _inner_square(law)
+        return _short(sympy.sqrt(square)), self._outer
 
     @cached_property
     def _outer(self) -> Expr:
@@ -192,7 +189,8 @@ class Radial(BrownMeasure):
         equation = self.squares.equation("s").xreplace({symbols.z: mass - 1, symbols.S: inverse})
         roots = sympy.roots(sympy.Poly(equation, mass), cubics=False, quartics=False)
         at_edge = 1 / self._outer**2
-        ending = [x for x in roots if sympy.simplify(sympy.limit(x, inverse, at_edge)) == 1]
+        ends = {x: sympy.factor(sympy.limit(x, inverse, at_edge), deep=True) for x in roots}
+        ending = [x for x, end in ends.items() if sympy.simplify(end) == 1]
         if len(ending) != 1:
             raise self.no_formula("radial distribution")
         radius = sympy.Dummy(positive=True)
@@ -215,6 +213,10 @@ def _short(radius: Expr) -> Expr:
     """Long fractions come from data in floats, and are not exact."""
     is_long = any(max(x.p, x.q) > _LONGEST for x in radius.atoms(sympy.Rational))
     return radius.evalf() if is_long and radius.is_number else radius
+
+
+def _inner_square(law: Law) -> Expr:
+    return 1 / _mean(law.pushforward(lambda t: 1 / t)) if law.mass_at_zero() == 0 else sympy.S.Zero
 
 
 def _mean(law: Law) -> Expr:

@@ -80,12 +80,14 @@ def highest(
         is_end = np.pi - abs(np.angle(peak.sides[0] * peak.sides[1].conj())) > _HAIRPIN
         end = _end_of_curve(solver, peak, size, near) if has_curves and is_end else None
         if end is None or np.diff(height(np.array([peak.z, end])))[0] < -_NEAREST * size:
-            end = _summit(solver, peak, view, near)
+            end = _summit(solver, peak, view, near, size)
         tops.append(end)
     return complex(tops[height(np.array(tops)).argmax()])
 
 
-def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -> complex:
+def _summit(
+    solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution, size: float
+) -> complex:
     """Cast a fan of parallel rays down at the highest point so far, and zoom in on the best hit."""
     top, width, reach, level = peak.z, peak.step, peak.step, _LEVEL * peak.step
     record = -np.inf  # a fan moves on only while it rises; its outer rays may just be more exact
@@ -114,6 +116,8 @@ def _summit(solver: PlaneSolver, peak: _Peak, view: View, near: PlaneSolution) -
                 return top
             break
         width, reach = width / zoom, reach / zoom
+    if abs(top) < _NEAREST * size:  # a corner at the constant term, where the equation is singular
+        return 0j
     raise AccuracyError(f"The boundary of this Brown measure could not be followed near {top:.6g}.")
 
 
