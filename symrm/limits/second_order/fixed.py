@@ -13,10 +13,7 @@ from symrm.laws import Law
 from symrm.limits.existence import require_defined
 from symrm.limits.finite_rank import finite_ranks
 from symrm.limits.fixed.model import with_letters
-from symrm.limits.planner import (
-    LAW,
-    Planner,
-)
+from symrm.limits.planner import LAW, Planner
 from symrm.limits.positivity import has_ridge
 from symrm.limits.rewriting import replaced, rewritten, split_constant, split_terms
 from symrm.limits.scaling import displayed, resized

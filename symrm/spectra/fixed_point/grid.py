@@ -196,6 +196,8 @@ class Grid:
             return all(end.value.imag < _NEAR_UNDERFLOW * abs(end.value) for end in (left, right))
         if self.system.unknowns > 1 and left.x < 0 < right.x and not _follows_secant(interval):
             return False
+        if not self.system.has_balls and _joins_tops(interval):  # with balls it is weighed
+            return False
         is_narrow = interval.width < _NARROW_BULK * self.system.scale
         is_plain = _is_smooth(interval) or (is_narrow and is_arc(interval))
         return is_plain and not changes_rank(interval)
@@ -247,6 +249,14 @@ def _follows_secant(interval: Interval) -> bool:
     slopes = abs(left.derivative) + abs(right.derivative)
     mismatch = abs(left.derivative + right.derivative - 2 * secant)
     return not mismatch > _SECANT_MISMATCH * slopes + noise
+
+
+def _joins_tops(interval: Interval) -> bool:
+    """Tell whether Re S falls at both ends, as on the top of a bulk, but not between them."""
+    left, right = interval.left, interval.right
+    secant = (right.value - left.value).real / interval.width
+    falls = max(left.derivative.real, right.derivative.real) < min(secant, 0)
+    return falls and not _follows_secant(interval)
 
 
 def _is_smooth(interval: Interval) -> bool:

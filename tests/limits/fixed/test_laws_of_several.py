@@ -150,3 +150,14 @@ def test_a_function_along_the_diagonal_may_hold_symbols():
     ramp = rm.Diagonal("D", lambda x: slope * x, n)
     assert rm.trace((Y * ramp) ** 2).subs(slope, 3) == pytest.approx(9 / 4)
     assert rm.law(Y + ramp).subs(slope, 3).moment(2) == pytest.approx(1 + 3)
+
+
+@pytest.mark.parametrize(("count", "deviation"), [(48, 2.14), (65, 1.61)])
+def test_no_gap_between_evenly_spaced_bulks_is_lost(count, deviation):
+    """The tops of the bulks are level, so from one to another the density looks flat."""
+    values = np.arange(count)
+    spaced = rm.Diagonal("A", np.repeat(values, 4))
+    scales = rm.Diagonal("B", np.repeat(1 + 1e-4 * (values % 2), 4))
+    found = rm.law(spaced + deviation * scales * rm.Wigner("X", 4 * count) * scales).support()
+    wanted = rm.free_add(rm.Discrete(list(range(count))), rm.Semicircle() * deviation).support()
+    assert_allclose(np.array(found, float), np.array(wanted, float), atol=1e-3)
