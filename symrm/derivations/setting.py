@@ -19,6 +19,7 @@ from symrm.matrices.ensembles import (
     leaves,
 )
 from symrm.matrices.expression import Matrix
+from symrm.matrices.scalars import rounded_size
 
 _MOST_ATOMS = 12  # that a sentence lists
 _TITLES = {
@@ -71,7 +72,7 @@ def _described(letter: Ensemble, data_names: Mapping[str, str]) -> Reason:
         case Gaussian():
             return _gaussian(rows, cols, letter.field)
         case Wishart():
-            X = MatrixSymbol(data_names[letter.name], rows, letter.samples)
+            X = MatrixSymbol(data_names[letter.name], rows, rounded_size(letter.samples))
             gram = product(1 / letter.samples, X, adjoint(X, letter.is_complex))
             return Reason("{}, where {} is {}", gram, X, _gaussian(rows, X.cols, letter.field))
         case Haar():

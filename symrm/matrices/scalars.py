@@ -47,6 +47,11 @@ def as_size(value: ExactLike, name: str) -> Expr:
     return ratio * n if size.has(n) else ratio
 
 
+def rounded_size(size: Expr) -> Expr:
+    """Round a number of samples, which a ratio need not make whole. Symbols are left alone."""
+    return sympy.Integer(max(round(size), 1)) if size.is_number else size
+
+
 def as_side(value: ExactLike, name: str) -> Expr:
     """Return a size, or c*n + k: the side of a block matrix with a few rows of its own."""
     border = border_of(size := as_exact(value, name, allow_size=True))

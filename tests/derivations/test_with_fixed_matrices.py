@@ -92,3 +92,9 @@ def test_a_kernel_is_not_called_an_activation():
 def test_a_haar_matrix_may_stand_four_times():
     frame = rm.Haar("V", rm.n, rm.n / 2)
     assert "tr(V*V.T*R)" in str(rm.derive(frame * frame.T * A * frame * frame.T + B))
+
+
+def test_the_samples_of_a_wishart_matrix_need_not_be_a_whole_number():
+    first, second = (rm.Diagonal(x, np.linspace(1, top, 10)) for x, top in (("A", 2), ("B", 5)))
+    derivation = rm.derive(first.sqrt() * rm.Wishart("V", 3, 10) * first.sqrt() + second)
+    assert "10 × 3 " in " ".join(str(derivation).split())

@@ -35,6 +35,7 @@ from symrm.matrices.expression import (
     walk,
 )
 from symrm.matrices.fixed import Fixed
+from symrm.matrices.scalars import rounded_size
 
 
 @dataclass
@@ -257,8 +258,7 @@ class Setting:
 
     def true_size(self, size: Expr) -> Expr:
         """Return a size of a limit expression as it was given; samples are rounded as in a draw."""
-        own = size / self.model.unit
-        return sympy.Integer(max(round(own), 1)) if own.is_number else own
+        return rounded_size(size / self.model.unit)
 
     def _letter(self, letter: Letter) -> Matrix:
         ensemble, unit = letter.ensemble, self.model.unit
