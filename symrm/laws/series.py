@@ -219,6 +219,8 @@ def _next_term(law: LawBase, leading: dict[int, Expr], known: list[Expr]) -> Exp
 def _nearest(law: LawBase, known: list[Expr], candidates: list[Expr]) -> int:
     """Return the index of the candidate that the transform approaches far from the axis."""
     real = {index: c for index, c in enumerate(candidates) if c.is_real is not False}
+    if not real:
+        raise NoMomentsError(f"{law!r} has no moment of order {len(known)} or above.")
     for height_bits in _HEIGHT_BITS:
         with working_bits((len(known) + 2) * height_bits + 128):
             point = acb(0, 2**height_bits)

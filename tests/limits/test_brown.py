@@ -243,6 +243,23 @@ def test_a_ring_whose_hole_closes_with_a_symbol():
     assert float(deformed.radial_cdf(r).subs({a: 0.5, r: 1})) == pytest.approx(solved, abs=1e-8)
 
 
+@pytest.mark.parametrize(("shift", "value"), [(a, 3), (a - 3, 6)])
+def test_a_radius_that_is_infinite_for_some_values_only(shift, value):
+    matrix = U * (X + shift) ** -1
+    with pytest.raises(rm.UnboundParameterError, match="some values only"):
+        rm.brown_measure(matrix).spectral_radius()
+    radius = rm.brown_measure(matrix.subs({a: value})).spectral_radius()
+    assert float(radius) ** 2 == pytest.approx((3 / 5**0.5 - 1) / 2)  # E[1/(x + 3)²]
+    assert rm.brown_measure(a * G * H**-1).spectral_radius() == sympy.oo
+
+
+def test_radial_formulas_without_a_closed_form_are_refused():
+    with pytest.raises(rm.NoEquationError, match="no one closed form"):
+        _ = rm.brown_measure(U * (X + a)).radii  # the root that holds for a > 2 is complex below
+    with pytest.raises(rm.UnsupportedError, match="No formula"):
+        rm.brown_measure((U + a * G) ** -1).radial_cdf(r)
+
+
 def test_abundances_down_to_zero_leave_a_community_marginally_stable():
     """1 + G/2 has a positive real part, so nothing lies right of 0. L is not invertible."""
     L = rm.Invariant("L", rm.from_scipy(stats.uniform()))

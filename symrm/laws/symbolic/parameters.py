@@ -216,16 +216,35 @@ def harmonic_mean(law: AnyLaw, at_example: Callable[[AnyLaw], Expr]) -> Expr:
     for factor in factors_with(coefficients_in(curve.polynomial, 0)[0], 1):
         candidates += [factored(1 / s) for s in closed_roots(factor, curve.ring, 1) or () if s != 0]
     # The sheet on which S(0) lies can also change where an edge or an atom passes through 0.
-    at_zero = (coefficients_in(factor, 0)[0] for factor in edge_factors(curve))
-    walls = [*map(curve.ring.to_expr, at_zero), *(a - b for a, b in combinations(candidates, 2))]
-    regions = representatives(law, [*walls, *_walls(law, _branching_factors(law))])
+    walls = [*_walls_at(law, 0), *(a - b for a, b in combinations(candidates, 2))]
+    regions = representatives(law, walls)
     taken = [_index_of(at_example(example), candidates, values) for values, example in regions]
-    if (largest := _as_maximum(candidates, taken, [values for values, _ in regions])) is None:
+    points = [values for values, _ in regions]
+    largest = _as_maximum(candidates, taken, points)
+    # A Max has no value where one of its roots is complex.
+    if largest is None or not all(
+        x.is_real for values in points for x in _evaluated(_branches(largest), (*values.items(),))
+    ):
         raise NoEquationError(
             f"The mean of 1/t has no one closed form for all values of {_names(law)}. Give them "
             f"values with subs()."
         )
     return largest
+
+
+def tail_examples(law: AnyLaw) -> list[AnyLaw]:
+    """Return an example from each region of the symbols in which the tails stay alike."""
+    return [example for _, example in representatives(law, _walls_at(law, -1))]
+
+
+def _walls_at(law: LawBase, end: int) -> list[Expr]:
+    """Return where the law changes its shape, or an edge passes through 0 (end 0) or ∞ (end −1)."""
+    passing = (coefficients_in(factor, 0)[end] for factor in edge_factors(law.curve))
+    return [*map(law.curve.ring.to_expr, passing), *_walls(law, _branching_factors(law))]
+
+
+def _branches(formula: Expr) -> tuple[Expr, ...]:
+    return formula.args if isinstance(formula, sympy.Max) else ()
 
 
 def _as_maximum(

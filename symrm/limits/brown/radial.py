@@ -13,10 +13,11 @@ from sympy import Expr
 from symrm.errors import NoMomentsError
 from symrm.exact import symbols
 from symrm.exact.formulas.formula import bare
+from symrm.exact.formulas.limits import Asymptotic
 from symrm.exact.numbers import require_numeric
 from symrm.exact.state import cached_property
 from symrm.laws import Law
-from symrm.laws.symbolic.parameters import harmonic_mean
+from symrm.laws.symbolic.parameters import harmonic_mean, tail_examples
 from symrm.limits.brown.measure import TURN, BrownMeasure
 from symrm.numerics.arrays import ComplexArray, FloatArray
 from symrm.numerics.scalar_roots import newton_roots
@@ -185,6 +186,8 @@ class Radial(BrownMeasure):
 
     def _formula(self, r: Expr) -> Expr:
         """Return F on the ring: the one root of the S-transform's equation that ends at 1."""
+        if self._outer.has(Asymptotic):  # without a closed form for it, no root is seen to end so
+            raise self.no_formula("radial distribution")
         mass, inverse = sympy.Dummy(positive=True), sympy.Dummy(positive=True)
         equation = self.squares.equation("s").xreplace({symbols.z: mass - 1, symbols.S: inverse})
         roots = sympy.roots(sympy.Poly(equation, mass), cubics=False, quartics=False)
@@ -223,4 +226,6 @@ def _mean(law: Law) -> Expr:
     try:
         return bare(law.moments(1)[0])
     except NoMomentsError:
+        if law.free_symbols and any(_mean(each) is not sympy.oo for each in tail_examples(law)):
+            require_numeric(law.free_symbols, "A radius that is infinite for some values only")
         return sympy.oo
