@@ -14,9 +14,7 @@ from flint import fmpq, fmpq_poly, fmpq_series, fmpz, fmpz_poly
 from symrm.exact.state import series_terms
 
 _LONG = 300  # the terms from which one call to FLINT can take seconds
-_LONG_BITS = (
-    10**5
-)  # of a whole series; past that, Lagrange's formula is twice as quick as reverting
+_LONG_BITS = 10**5  # of a whole series; past that, Lagrange is twice as quick as reverting
 _LAST_TERMS, _SLACK = 4, 1.2  # show the step, whose last power may be so much longer than needed
 _PIECE = 100  # the terms that share a denominator
 
