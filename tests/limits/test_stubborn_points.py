@@ -13,7 +13,9 @@ from symrm.exact.budgets import Budget
 def test_a_tail_runs_out_at_each_zero_of_the_other_terms_transform():
     # 1/x + 1/(x - 1) + 1/(x - 3) = 0, moved by the mean of the gamma law.
     law = rm.free_add(rm.Discrete([0, 1, 3]), rm.from_scipy(stats.gamma(2, scale=0.1)))
-    for (_, found), sign in zip(law.support(), (-1, 1), strict=False):
+    *bounded, (_, top) = law.support()
+    assert top == sympy.oo
+    for (_, found), sign in zip(bounded, (-1, 1), strict=True):
         exact = (4 + sign * sympy.sqrt(7)) / 3 + Rational(1, 5)
         assert abs(sympy.N(found - exact, 40)) < 1e-35
     product = rm.free_multiply(rm.Discrete([0, 1, 81]), rm.from_scipy(stats.gamma(2, scale=0.1)))
