@@ -54,6 +54,11 @@ class FloatPencil(NamedTuple):
         return FloatPencil(frames, _joined(frames), constant, direction, sizes, weights, is_framed)
 
     @property
+    def shares(self) -> FloatArray:
+        """For each row of E, the size of the block that it acts on."""
+        return self.sizes[np.abs(self.frames.floats.vectors).argmax(axis=0)]
+
+    @property
     def lead(self) -> tuple[Term, ComplexArray] | None:
         """The term whose self-energy is no good unknown for Newton's method, if there is one.
 
@@ -232,8 +237,7 @@ class Evaluation:
         """
         pencil, seen, frames = self._pencil, self._resolvent, self._pencil.frames
         outputs = len(pencil.weights)
-        sizes = pencil.sizes[np.abs(frames.floats.vectors).argmax(axis=0)]
-        defect = frames.matrix(self.residual) * sizes
+        defect = frames.matrix(self.residual) * pencil.shares
         terms = (seen.framed @ frames.matrix(slope)) * (seen.framed @ defect).swapaxes(1, 2)
         for term, other, _ in self._responses:
             if other is not seen:

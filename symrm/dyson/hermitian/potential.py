@@ -69,7 +69,7 @@ def pencil_potential(
         both = fixed.total(lambda x: np.transpose(log_determinant(x + 0j)), whole)
         value, error = both[:, 0] / float(total), both[:, 1].real / float(total)
     # With the residual R added to E, the trace is stationary too.
-    shares = pencil.sizes[np.abs(vectors).argmax(axis=0)]
+    shares = pencil.shares
     adjusted = energy + frames.matrix(residual)
     traced = adjusted * (vectors.conj().T @ resolvent @ vectors).swapaxes(1, 2)
     is_linear = np.zeros(frames.width, bool)
@@ -96,7 +96,7 @@ def precise_potential(
         rows = np.flatnonzero(pencil.sizes == size).tolist()
         block = submatrix(whole, rows, rows)
         value += size * _logarithm(block.det(), log_determinant(rounded(block)[None]))
-    shares = pencil.sizes[np.abs(frames.floats.vectors).argmax(axis=0)]
+    shares = pencil.shares
     total, traced = sum(frames.pencil.sizes[: frames.pencil.outputs]), set[int]()
     for term, coupling in zip(frames.terms, frames.balls().couplings, strict=True):
         own, block = (submatrix(x, *coupling.target) for x in (energy, seen))

@@ -18,7 +18,7 @@ from sympy import Expr
 
 from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.subordination.parts import as_part
+from symrm.laws.subordination.parts import above, as_part
 from symrm.laws.subordination.scalar import Constant, start_above
 from symrm.laws.subordination.stack import Stack
 from symrm.numerics.arrays import ComplexArray, FloatArray
@@ -119,7 +119,7 @@ class LongSumSystem(System):
 
         V belongs to the jumps, and rest = z − mean − Σ kⱼ·(ωⱼ − F). This is stationary in u.
         """
-        u = u.real + 1j * np.abs(u.imag)  # rounding may have moved one across the axis
+        u = above(u)
         omega, hub = u[:, :-1], u[:, -1]
         rest = z - self._mean.value - (omega - hub[:, None]) @ self._powers
         sizes = np.abs(z) + abs(self._mean.value) + np.abs(omega) @ self._powers

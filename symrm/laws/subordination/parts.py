@@ -34,6 +34,11 @@ _FASTEST_FALL = 1000  # of the height in one step, lest a width that is only rou
 _MOST_MOVES = 100  # at that rate they cover all floats
 
 
+def above(w: ComplexArray) -> ComplexArray:
+    """Return an argument of the upper half-plane, which rounding may have moved across the axis."""
+    return w.real + 1j * np.abs(w.imag)
+
+
 def _conspicuous(masses: FloatArray) -> FloatArray:
     """Return the mass to the left of each gap, with light pieces made heavier."""
     raised = np.maximum(masses, _LIGHT)
@@ -103,7 +108,7 @@ class Part:
         """Return U(w) = ∫ log(t - w) dμ(t). On the axis it is the limit from above."""
         value, error = np.full_like(w, np.nan), np.full(len(w), np.inf)
         if (finite := np.isfinite(w)).any():
-            value[finite], error[finite] = self._potential((w.real + 1j * np.abs(w.imag))[finite])
+            value[finite], error[finite] = self._potential(above(w)[finite])
         return Potential(np.where(w.imag < 0, value.conj(), value), error)
 
     def _potential(self, w: ComplexArray) -> Potential:
@@ -111,8 +116,7 @@ class Part:
 
     def precise_potential(self, w: Sequence[acb]) -> Potential:
         """Return U at Re w + i·|Im w|, for points whose real parts have more digits than floats."""
-        points = np.array(w, complex)
-        upper = points.real + 1j * np.abs(points.imag)
+        upper = above(np.array(w, complex))
         rests = np.array([exact.real - float(exact.real) for exact in w], float)
         value, error = self.log_potential(upper)
         slope = -self.transforms(Dual.exact(upper))[0].value

@@ -17,7 +17,7 @@ from sympy import Expr
 
 from symrm.laws.law import Law
 from symrm.laws.semicircle import Semicircle
-from symrm.laws.subordination.parts import Part, as_part
+from symrm.laws.subordination.parts import Part, above, as_part
 from symrm.laws.subordination.scalar import Constant, ScalarSystem
 from symrm.numerics.arrays import BoolArray, ComplexArray, FloatArray
 from symrm.numerics.dual import Dual, sharper
@@ -27,7 +27,7 @@ from symrm.spectra.derived.overlay import sum_of_ends
 from symrm.spectra.fixed_point.system import Tails
 from symrm.spectra.spectrum import End, Point
 
-_LIGHT = 0.01  # the mass of an atom in a long spectrum
+_LONG_SPECTRUM_ATOM = 0.01  # the mass of an atom in a long spectrum
 
 
 def _heaviest(ends: Sequence[End | None], side: int) -> End | None:
@@ -36,23 +36,20 @@ def _heaviest(ends: Sequence[End | None], side: int) -> End | None:
     return sum_of_ends(Point(side * sympy.oo), present) if present else None
 
 
-def _above(w: ComplexArray) -> ComplexArray:
-    """Return an argument of the upper half-plane, which rounding may have moved across the axis."""
-    return w.real + 1j * np.abs(w.imag)
-
-
 def _keeps_bulks(part: Part, other: Part, excess: float) -> bool:
     """Tell whether one has many atoms, and is the wider (by `excess`) if both have.
 
     Its argument then follows z smoothly from bulk to bulk, while the other's has poles.
     """
-    return part.lightest_atom < _LIGHT and (excess > 1 or other.lightest_atom >= _LIGHT)
+    return part.lightest_atom < _LONG_SPECTRUM_ATOM and (
+        excess > 1 or other.lightest_atom >= _LONG_SPECTRUM_ATOM
+    )
 
 
 def relative_potential(part: Part, w: ComplexArray, sides: Any = 1) -> Potential:
     """Return V(w) = ∫ log(1 - t/w) dμ(t), on the sides of the axis with these signs."""
-    value, error = part.log_potential(_above(w))
-    value = value - log_below(-_above(w))
+    value, error = part.log_potential(above(w))
+    value = value - log_below(-above(w))
     return Potential(value.real + 1j * sides * value.imag, error)
 
 
@@ -82,8 +79,8 @@ class SumSystem(ScalarSystem):
 
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         value, shift = self._first.transform_and_shift(Dual.exact(u[:, 0]))
-        first = self._first.log_potential(_above(u[:, 0]))
-        second = self._second.log_potential(_above(z + shift.value))
+        first = self._first.log_potential(above(u[:, 0]))
+        second = self._second.log_potential(above(z + shift.value))
         error = first.error + second.error + np.abs(value.noise / value.value)
         return Potential(first.value + second.value - log_below(1 / value.value), error)
 
@@ -133,7 +130,7 @@ class NoiseSystem(ScalarSystem):
         # U = U₁(ω) + variance·S²/2, written so that it is stationary in ω.
         own = self._part.transforms(Dual.exact(u[:, 0]))[0].value
         pull = u[:, 0] + self._mean.value - z
-        value, error = self._part.log_potential(_above(u[:, 0]))
+        value, error = self._part.log_potential(above(u[:, 0]))
         return Potential(value + own * (pull - self._variance.value * own / 2), error)
 
     def precise_potential(self, u: Sequence[acb], x: float) -> tuple[complex, float]:
@@ -238,7 +235,7 @@ class PowerSystem(ScalarSystem):
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         # U = U₁(ω) + (power - 1)·(U₁(ω) + log S); the last term makes it stationary in ω.
         residual, own = self.equation(Dual.exact(u[:, 0]), Dual.exact(z))
-        (value, error), extra = self._part.log_potential(_above(u[:, 0])), self._extra.value
+        (value, error), extra = self._part.log_potential(above(u[:, 0])), self._extra.value
         value = value + extra * (value - log_below(1 / own.value)) + own.value * residual.value
         return Potential(value, (1 + extra) * (error + np.abs(own.noise / own.value)))
 
@@ -324,7 +321,7 @@ class SignalSystem(ScalarSystem):
     def log_potential(self, u: ComplexArray, z: ComplexArray) -> Potential:
         # U = U₁(ω) + (1 - c)·ω·S₁ + (1 - 1/ratio)·(log c + 1 - c), and then a term that makes it
         # stationary in ω.
-        omega, share = Dual.exact(_above(u[:, 0])), -self._rest.value / self._gain.value
+        omega, share = Dual.exact(above(u[:, 0])), -self._rest.value / self._gain.value
         own, (residual, whole) = (
             self._part.transforms(omega)[0],
             self.equation(omega, Dual.exact(z)),
