@@ -92,3 +92,13 @@ def test_an_atom_does_not_excuse_a_false_solution_beside_it():
     law = rm.law(B * A**4 * B + 2 * B)
     (low, _), _ = Budget(steps=2000).attempt(law.support)
     assert low > 0 and law.atoms() == {0: Rational(1, 3)}
+
+
+def test_a_hard_edge_that_floats_approach_from_one_side_only():
+    A = rm.Invariant("A", rm.from_scipy(stats.uniform()))
+    B = rm.Invariant("B", rm.from_scipy(stats.gamma(2)), field="complex")
+    matrix = rm.block([[0, A * B], [B * A, B]])
+    edges = np.array(rm.law(matrix).support(), float)
+    sampled = rm.eigenvalues(matrix, n=200, rng=0).reshape(-1, 1)
+    assert edges[0, 0] == -np.inf and edges[-1, 1] == np.inf  # as B is unbounded
+    assert ((edges[:, 0] <= sampled) & (sampled <= edges[:, 1])).any(axis=1).all()

@@ -266,6 +266,8 @@ class LocalAnalysis:
 
     def _has_settled(self, side: Approach) -> bool:
         """Tell whether the exponent has all but stopped, as later terms of a series let it."""
+        if len(side) < _DRIFTS:
+            return False
         earlier, last = np.abs(np.diff([point.exponent(self._x) for point in side[-_DRIFTS:]]))
         noise = _DRIFT_NOISE * side[-1].error / abs(side[-1].value)
         return self._has_odd_ends and last < _WHOLE and last < earlier + noise
