@@ -102,3 +102,9 @@ def test_a_hard_edge_that_floats_approach_from_one_side_only():
     sampled = rm.eigenvalues(matrix, n=200, rng=0).reshape(-1, 1)
     assert edges[0, 0] == -np.inf and edges[-1, 1] == np.inf  # as B is unbounded
     assert ((edges[:, 0] <= sampled) & (sampled <= edges[:, 1])).any(axis=1).all()
+
+
+def test_the_top_edge_of_a_high_power_hardly_feels_noise():
+    law = rm.law(rm.Wishart("A", Rational(4, 5)) ** 12 + rm.Wigner("B"))
+    top = float(Budget(steps=1500).attempt(law.support)[-1][1])
+    assert top == pytest.approx((1 + 0.8**0.5) ** 24, rel=1e-10)

@@ -23,7 +23,7 @@ from symrm.spectra.spectrum import End
 _OMEGA, _Z = np.eye(2)[:, :, None]
 _NARROW_PAIR = 1e-6  # of the law's extent; a turning point that floats resolve is found before
 _ALMOST_AT_EDGE = 1e-6  # relative; past a turning point this near, the curve is mostly the edge's
-_NEAR_ROOT = 1e-3  # times its scale: from farther off a square root, floats find the turning point
+_NEAR_ROOT = 1e-3  # relative: from farther off a square root, floats find the turning point
 _FAR = 1e5  # times its size, where an ingredient acts as its mean, and h has digits left
 _START_SLOPE = 0.1  # far from the law, so little of the distance keeps the map contracting
 
@@ -105,7 +105,8 @@ class ScalarSystem(System):
         if end.exponent != 1 / 2 or not end.point.is_finite:
             return True
         omega = self.argument(self.parts.index(part), outer.u[None], np.array([outer.x]))[0]
-        return not abs(omega - end.point.floats[0]) > _NEAR_ROOT * part.scale
+        edge = end.point.floats[0]  # that of a high power lies far beyond the scale of its core
+        return not abs(omega - edge) > _NEAR_ROOT * max(abs(edge), part.scale)
 
     def _may_inherit(self, end: End, outward: float, low: float, high: float) -> bool:
         """Tell whether a search in balls is worth its time.
